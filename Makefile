@@ -1,0 +1,23 @@
+PYTHON ?= python3
+BIN := .venv/bin
+COMMA := ,
+
+.PHONY: install test demo
+
+install: .venv/installed
+
+# A sourced ROS brings its own rclpy, which the wheels must not shadow.
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(if $(ROS_DISTRO),--system-site-packages) .venv
+	$(BIN)/pip install --quiet -c constraints.txt -e ".[train,dev$(if $(ROS_DISTRO),,$(COMMA)ros)]"
+	touch $@
+
+test: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest
+
+demo: install
+	$(BIN)/python examples/demo.py

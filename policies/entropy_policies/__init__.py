@@ -1,0 +1,1 @@
+"""The policy file, its runtime, the monitor, classical controllers and the bag layout."""

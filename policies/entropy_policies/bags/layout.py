@@ -1,0 +1,48 @@
+"""The topics that the nodes exchange and a bag keeps."""
+
+from enum import StrEnum
+
+FORMAT_VERSION = 1
+
+ODOM = "odom"
+COMMAND = "command"
+APPLIED = "applied"
+SIGNALS = "signals"
+STATUS = "status"
+ALARM = "alarm"
+GOAL_POSE = "goal_pose"
+PATH = "path"
+DIAGNOSTICS = "/diagnostics"
+
+# Names without a leading slash are under the robot's namespace.
+TOPIC_TYPES = {
+    ODOM: "nav_msgs/msg/Odometry",
+    COMMAND: "sensor_msgs/msg/JointState",
+    APPLIED: "sensor_msgs/msg/JointState",
+    SIGNALS: "sensor_msgs/msg/JointState",
+    STATUS: "diagnostic_msgs/msg/DiagnosticArray",
+    ALARM: "diagnostic_msgs/msg/DiagnosticArray",
+    GOAL_POSE: "geometry_msgs/msg/PoseStamped",
+    PATH: "nav_msgs/msg/Path",
+    DIAGNOSTICS: "diagnostic_msgs/msg/DiagnosticArray",
+}
+
+
+class Phase(StrEnum):
+    """What the driver is doing: the message of a `status`."""
+
+    DISARMED = "disarmed"
+    ARMED = "armed"
+    STOPPING = "stopping"
+    ESTOP = "estop"
+    CRASHED = "crashed"
+
+
+class Source(StrEnum):
+    """Who made a command: the `frame_id` of a `command` or `applied`."""
+
+    IDLE = "idle"  # nobody is flying: motors off
+    POLICY = "policy"
+    FALLBACK = "fallback"
+    HELD = "held"  # no command came in time, so the driver kept the one before
+    STOP = "stop"

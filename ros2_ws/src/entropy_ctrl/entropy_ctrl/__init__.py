@@ -1,0 +1,1 @@
+"""ROS 2 nodes, drivers and the recorder."""

@@ -1,0 +1,1 @@
+"""Robots, tasks, references, injected faults and the worlds that simulate them."""

@@ -1,0 +1,36 @@
+"""Writing files so that a crash or a full disk loses nothing."""
+
+import os
+import uuid
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Leave either the whole new file at `path`, or what was there before."""
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def create_dated_folder(parent: Path, prefix: str) -> Path:
+    """Create `parent/prefix-DATE-TIME`, numbered if that name is taken."""
+    parent.mkdir(parents=True, exist_ok=True)
+    name = f"{prefix}-{datetime.now():%Y%m%d-%H%M%S}"
+    for attempt in count(1):
+        folder = parent / (name if attempt == 1 else f"{name}-{attempt}")
+        try:
+            folder.mkdir()
+        except FileExistsError:
+            continue
+        break
+    return folder

@@ -1,0 +1,1 @@
+"""Learners, run folders, export and evaluation."""
