@@ -1,0 +1,178 @@
+"""What the recorder keeps: the seconds around each failure, and everything if asked."""
+
+import shutil
+from collections import deque
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from entropy_policies.bags.writer import BagWriter, standard_types
+from entropy_sim.errors import InputError
+from entropy_sim.files import create_dated_folder
+
+RING_BYTES = 32 * 2**20
+# What Python spends on a kept message besides its data.
+MESSAGE_OVERHEAD_BYTES = 300
+# How long a failure bag waits past its end for the other topics of a batch, unless a flush comes first.
+LATE_NS = 1_000_000_000
+# A smaller step back within one topic is disorder, not a jump of the clock.
+JUMP_NS = 100_000_000
+MAX_REASONS = 8
+
+
+class _Message(NamedTuple):
+    topic: str
+    type_name: str
+    time_ns: int
+    data: bytes
+
+
+class _SteadyClock:
+    """Message time with its jumps back taken out.
+
+    Each topic is followed by itself, because batches step back in time from one topic to the next.
+    """
+
+    def __init__(self) -> None:
+        self.now_ns = 0
+        self._now_offset_ns = 0
+        self._last_and_offset_ns: dict[str, tuple[int, int]] = {}
+
+    def advance(self, topic: str, time_ns: int) -> int:
+        last_ns, offset_ns = self._last_and_offset_ns.get(topic, (time_ns, 0))
+        if time_ns < last_ns - JUMP_NS:
+            offset_ns += last_ns - time_ns
+        self._last_and_offset_ns[topic] = time_ns, offset_ns
+        if time_ns + offset_ns >= self.now_ns:
+            self.now_ns, self._now_offset_ns = time_ns + offset_ns, offset_ns
+        return time_ns + offset_ns
+
+    def not_before_now(self, time_ns: int) -> int:
+        return max(self.now_ns, time_ns + self._now_offset_ns)
+
+
+class _Ring:
+    """The latest messages, and of each latched topic the one that was in force when they began."""
+
+    def __init__(self) -> None:
+        self._entries: deque[tuple[int, bool, _Message]] = deque()
+        self._in_force: dict[str, _Message] = {}
+        self._bytes = 0
+
+    def add(self, message: _Message, steady_ns: int, latched: bool, keep_from_ns: int) -> None:
+        self._entries.append((steady_ns, latched, message))
+        self._bytes += len(message.data) + MESSAGE_OVERHEAD_BYTES
+        while self._entries and (self._entries[0][0] < keep_from_ns or self._bytes > RING_BYTES):
+            _, was_latched, oldest = self._entries.popleft()
+            self._bytes -= len(oldest.data) + MESSAGE_OVERHEAD_BYTES
+            if was_latched:
+                self._in_force[oldest.topic] = oldest
+
+    def save(self, bag: BagWriter, now_ns: int) -> None:
+        # At its own time, an old latched message would make a player wait through the silence after it.
+        start_ns = min((message.time_ns for _, latched, message in self._entries if not latched), default=now_ns)
+        for message in self._in_force.values():
+            bag.write(*message._replace(time_ns=start_ns))
+        for _, _, message in self._entries:
+            bag.write(*message._replace(time_ns=max(message.time_ns, start_ns)))
+        bag.flush()
+
+
+class Recording:
+    """Failure bags under `failure_dir`, and one bag of everything at `record_dir`.
+
+    `bags` lists every bag begun. A failed write ends that bag and sets `problem`; it never raises.
+    """
+
+    def __init__(
+        self, failure_dir: Path, record_dir: Path | None, about: dict[str, str], before_s: float, after_s: float
+    ) -> None:
+        self.bags: list[Path] = []
+        self.problem: str | None = None
+        self._failure_dir = failure_dir
+        self._about = about
+        self._before_ns = round(before_s * 1e9)
+        self._after_ns = round(after_s * 1e9)
+        self._clock = _SteadyClock()
+        self._ring = _Ring()
+        self._reasons: list[str] = []
+        self._failure_end_ns = 0
+        self._failure_bag: BagWriter | None = None
+        self._full_bag: BagWriter | None = None
+        standard_types()  # slow to load, so not left until a failure
+        if record_dir is not None:
+            try:
+                self._full_bag = BagWriter(record_dir, about)
+            except OSError as error:
+                raise InputError(_cannot_record(error)) from error
+            self.bags.append(record_dir)
+
+    def add(self, topic: str, type_name: str, time_ns: int, data: bytes, latched: bool = False) -> None:
+        message = _Message(topic, type_name, time_ns, data)
+        # A latched message can be of any age, so it says nothing about the time.
+        steady_ns = self._clock.now_ns if latched else self._clock.advance(topic, time_ns)
+        self._ring.add(message, steady_ns, latched, keep_from_ns=self._clock.now_ns - self._before_ns)
+        self._full_bag = self._attempt(self._full_bag, lambda bag: bag.write(*message))
+        if self._clock.now_ns > self._failure_end_ns + LATE_NS:
+            self._close_failure_bag()
+        if latched or steady_ns <= self._failure_end_ns:
+            self._failure_bag = self._attempt(self._failure_bag, lambda bag: bag.write(*message))
+
+    def trigger(self, reason: str, time_ns: int) -> None:
+        """Save the ring and the next `after_s` seconds, in the failure bag that is open or else in a new one."""
+        self._close_failure_bag_if_over()
+        self._failure_end_ns = max(self._failure_end_ns, self._clock.not_before_now(time_ns) + self._after_ns)
+        if self._failure_bag is None:
+            self._reasons = [reason]
+            self._failure_bag = self._attempt(self._open_failure_bag(reason), lambda bag: self._ring.save(bag, time_ns))
+        elif reason not in self._reasons and len(self._reasons) < MAX_REASONS:
+            self._reasons.append(reason)
+            changes = {"reason": "; ".join(self._reasons)}
+            self._failure_bag = self._attempt(self._failure_bag, lambda bag: bag.update_about(changes))
+
+    def flush(self) -> None:
+        """Make all that was added survive a kill. Call it between batches."""
+        self._close_failure_bag_if_over()
+        self._failure_bag = self._attempt(self._failure_bag, BagWriter.flush)
+        self._full_bag = self._attempt(self._full_bag, BagWriter.flush)
+
+    def close(self) -> None:
+        self._close_failure_bag()
+        self._attempt(self._full_bag, BagWriter.close)
+        self._full_bag = None
+
+    def _open_failure_bag(self, reason: str) -> BagWriter | None:
+        folder = None
+        try:
+            folder = create_dated_folder(self._failure_dir, "failure")
+            bag = BagWriter(folder, self._about | {"reason": reason})
+        except OSError as error:
+            self.problem = _cannot_record(error)
+            if folder is not None:
+                shutil.rmtree(folder, ignore_errors=True)
+            return None
+        self.bags.append(folder)
+        return bag
+
+    def _close_failure_bag_if_over(self) -> None:
+        if self._clock.now_ns > self._failure_end_ns:
+            self._close_failure_bag()
+
+    def _close_failure_bag(self) -> None:
+        self._attempt(self._failure_bag, BagWriter.close)
+        self._failure_bag = None
+
+    def _attempt(self, bag: BagWriter | None, action: Callable[[BagWriter], None]) -> BagWriter | None:
+        """Return the bag if it can still be written after the action."""
+        if bag is None:
+            return None
+        try:
+            action(bag)
+        except OSError as error:
+            self.problem = _cannot_record(error)
+            return None
+        return bag
+
+
+def _cannot_record(error: OSError) -> str:
+    return f"cannot record to {error.filename}: {error.strerror}"
