@@ -1,0 +1,188 @@
+"""Tables of numbers, as editors, scripts and spreadsheets save them."""
+
+import codecs
+import csv
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from entropy_sim.errors import InputError
+
+MAX_BYTES = 8_000_000
+MAX_TITLE_LINES = 100
+MAX_LINE_LENGTH = 10_000
+
+# For each SI unit, the units that a header may give instead, and their size.
+UNITS = {
+    "m": {"m": 1.0, "cm": 0.01, "mm": 0.001},
+    "s": {"s": 1.0, "sec": 1.0, "ms": 0.001},
+    "rad": {"rad": 1.0, "deg": math.pi / 180, "°": math.pi / 180},
+}
+
+_SEPARATORS = ";\t ,"  # the comma comes last, as beside any other it is a decimal comma
+_PADDING = _SEPARATORS + '"'
+_COMMENT_MARKS = ("#", "%", "//")
+_NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*|,\d+)?|[.,]\d+)(?:[eE][-+]?\d+)?")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_UNIT_NAMES = "|".join(unit for sizes in UNITS.values() for unit in sizes)
+_UNIT = re.compile(rf"[\[(]([^\[(]*)[\])]$|[_ /]({_UNIT_NAMES})$")
+_TYPOGRAPHY = str.maketrans({"\N{MINUS SIGN}": "-", "\N{NO-BREAK SPACE}": " "})
+
+Line = tuple[int, str]
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of equal width. `names` are in lower case, without their `units`; both are empty without a header."""
+
+    path: Path
+    names: tuple[str, ...]
+    units: tuple[str, ...]
+    header_line: int
+    rows: list[list[str]]
+    lines: list[int]
+
+    @property
+    def width(self) -> int:
+        return len(self.rows[0])
+
+    def error(self, cause: str, row: int | None = None) -> InputError:
+        """An error that names the line of this row or, without one, of the header."""
+        return _error(self.path, self.header_line if row is None else self.lines[row], cause)
+
+    def column(self, key: str | int, unit: str | None = None) -> np.ndarray:
+        """The finite numbers under this name or at this index, converted to `unit`, a key of UNITS."""
+        if isinstance(key, str) and self.names.count(key) != 1:
+            raise self.error(f"needs one column named {key}, and has {self.names.count(key)}")
+        index = self.names.index(key) if isinstance(key, str) else key
+        cells = [row[index] for row in self.rows]
+        values = np.array([float(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else math.nan for cell in cells])
+        for row in np.flatnonzero(~np.isfinite(values))[:1]:
+            found = f"holds {cells[row][:40]!r}" if cells[row] else "is empty"
+            raise self.error(f"column {index + 1} {found}, and needs a finite number", row)
+        given = self.units[index] if self.units else ""
+        if not (unit and given):
+            return values
+        if given not in UNITS[unit]:
+            raise self.error(f"column {index + 1} is in {given!r}, and must be in one of {', '.join(UNITS[unit])}")
+        return values * UNITS[unit][given]
+
+
+def read_table(path: str | Path) -> Table:
+    """Read a table of two or more columns. Columns that are never asked for may hold text."""
+    path = Path(path)
+    lines = _read_lines(path)
+    start, separator = _find_first_row(path, lines)
+    body = [(number, _split(text, separator)) for number, text in lines[start:] if not _is_comment(text)]
+    first_line, first_row = body[0]
+    header_line, header = _find_header(lines[:start], separator, _filled_width(first_row)) or (first_line, [])
+    if any(map(_NUMBER.fullmatch, header)):
+        raise _error(path, header_line, "mixes numbers with text or gaps, so it is neither a header nor a row")
+    width = len(header) or _filled_width(first_row)
+    for number, cells in body:
+        if len(cells) < width or any(cells[width:]):
+            cut = "; the file seems to be cut short" if number == body[-1][0] and len(cells) < width else ""
+            raise _error(path, number, f"has {_filled_width(cells)} values, and line {header_line} has {width}{cut}")
+    labels = [_name_and_unit(cell) for cell in header]
+    table = Table(
+        path,
+        names=tuple(name for name, _ in labels),
+        units=tuple(unit for _, unit in labels),
+        header_line=header_line,
+        rows=[cells[:width] for _, cells in body],
+        lines=[number for number, _ in body],
+    )
+    _require_clear_commas(table)
+    return table
+
+
+def _error(path: Path, line: int, cause: str) -> InputError:
+    return InputError(f"{path}, line {line}: {cause}")
+
+
+def _read_lines(path: Path) -> list[Line]:
+    """The lines that hold anything, with their numbers."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from error
+    if len(content) > MAX_BYTES:
+        raise InputError(f"{path}: is larger than {MAX_BYTES / 1e6:g} MB, the most a table may be")
+    encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    # Numbers are ASCII, so a title in another encoding does no harm.
+    text = content.decode(encoding, errors="replace").translate(_TYPOGRAPHY)
+    if "\0" in text:
+        raise InputError(f"{path}: is not text; save it as CSV in UTF-8")
+    lines = [(number, line) for number, line in enumerate(text.splitlines(), 1) if line.strip(_PADDING)]
+    for number, line in lines:
+        if len(line) > MAX_LINE_LENGTH:
+            raise _error(path, number, f"is longer than {MAX_LINE_LENGTH} characters")
+    return lines
+
+
+def _is_comment(text: str) -> bool:
+    return text.lstrip(_PADDING).startswith(_COMMENT_MARKS)
+
+
+def _split(text: str, separator: str) -> list[str]:
+    text = text.partition(" #")[0]
+    if separator == " ":
+        text = text.replace("\t", " ").strip()
+    return [cell.strip() for cell in next(csv.reader([text], delimiter=separator, skipinitialspace=True))]
+
+
+def _filled_width(cells: Sequence[str]) -> int:
+    return max((index for index, cell in enumerate(cells, 1) if cell), default=0)
+
+
+def _find_first_row(path: Path, lines: list[Line]) -> tuple[int, str]:
+    """The index of the first line that is mostly numbers, and the separator that makes it so."""
+    candidates = [index for index, (_, text) in enumerate(lines) if not _is_comment(text)]
+    for index in candidates[: MAX_TITLE_LINES + 1]:
+        splits = {separator: _split(lines[index][1], separator) for separator in _SEPARATORS}
+        numbers = {separator: sum(bool(_NUMBER.fullmatch(c)) for c in cells) for separator, cells in splits.items()}
+        best = max(_SEPARATORS, key=numbers.__getitem__)
+        if numbers[best] > max(1, sum(map(bool, splits[best])) / 2):
+            return index, best
+    raise InputError(f"{path}: has no rows of numbers separated by commas, semicolons, tabs or spaces")
+
+
+def _find_header(above: list[Line], separator: str, width: int) -> tuple[int, list[str]] | None:
+    """The nearest line above the rows that has several cells or, failing that, a comment that names each column."""
+    commented = None
+    for number, text in reversed(above[-MAX_TITLE_LINES:]):
+        comment = _is_comment(text)
+        text = text.lstrip("#%/ ") if comment else text
+        # Scripts often write the header with another separator than the rows.
+        splits = [_split(text, other) for other in separator + _SEPARATORS.replace(" ", "")]
+        cells = next((cells for cells in splits if _filled_width(cells) == width), splits[0])
+        cells = cells[: _filled_width(cells)]
+        has_numbers = any(map(_NUMBER.fullmatch, cells))
+        if not comment and (len(cells) > 1 or has_numbers):
+            return number, cells
+        if comment and len(cells) == width and not has_numbers:
+            commented = commented or (number, cells)
+    return commented
+
+
+def _name_and_unit(label: str) -> tuple[str, str]:
+    label = label.lower()
+    unit = _UNIT.search(label)
+    return (label[: unit.start()].strip(" _/"), (unit[1] or unit[2] or "").strip()) if unit else (label, "")
+
+
+def _require_clear_commas(table: Table) -> None:
+    """Refuse a table whose commas could as well group thousands as mark decimals."""
+    commas = [
+        (row, cell) for row, cells in enumerate(table.rows) for cell in cells if "," in cell and _NUMBER.fullmatch(cell)
+    ]
+    doubtful = [(row, cell) for row, cell in commas if _THOUSANDS.fullmatch(cell)]
+    if doubtful and len(doubtful) == len(commas):
+        row, cell = doubtful[0]
+        decimal, whole = cell.replace(",", "."), cell.replace(",", "")
+        raise table.error(f"{cell} could mean {decimal} or {whole}; write it as one of these", row)
