@@ -1,11 +1,11 @@
 """Tables of numbers, as editors, scripts and spreadsheets save them."""
 
-import codecs
 import csv
 import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -25,11 +25,14 @@ UNITS = {
 
 _SEPARATORS = ";\t ,"  # the comma comes last, as beside any other it is a decimal comma
 _PADDING = _SEPARATORS + '"'
-_COMMENT_MARKS = ("#", "%", "//")
+# A spreadsheet's #DIV/0!, #N/A or #### is a bad cell. Taken for a comment, it would drop its row unseen.
+_HASH = r"#(?!(?:[\w/]+[!?]|N/?[AV]|#+(?=[,;\t]))(?:[,;\t\"]| +[-+.\d]))"
+_COMMENT = re.compile(rf"{_HASH}|%|//|```")
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*|,\d+)?|[.,]\d+)(?:[eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _UNIT_NAMES = "|".join(unit for sizes in UNITS.values() for unit in sizes)
 _UNIT = re.compile(rf"[\[(]([^\[(]*)[\])]$|[_ /]({_UNIT_NAMES})$")
+_UNIT_CELL = re.compile(rf"[\[(].*[\])]|{_UNIT_NAMES}|-|")
 _TYPOGRAPHY = str.maketrans({"\N{MINUS SIGN}": "-", "\N{NO-BREAK SPACE}": " "})
 
 Line = tuple[int, str]
@@ -79,7 +82,7 @@ def read_table(path: str | Path) -> Table:
     start, separator = _find_first_row(path, lines)
     body = [(number, _split(text, separator)) for number, text in lines[start:] if not _is_comment(text)]
     first_line, first_row = body[0]
-    header_line, header = _find_header(lines[:start], separator, _filled_width(first_row)) or (first_line, [])
+    header_line, header = _find_header(path, lines[:start], separator, _filled_width(first_row)) or (first_line, [])
     if any(map(_NUMBER.fullmatch, header)):
         raise _error(path, header_line, "mixes numbers with text or gaps, so it is neither a header nor a row")
     width = len(header) or _filled_width(first_row)
@@ -113,12 +116,13 @@ def _read_lines(path: Path) -> list[Line]:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from error
     if len(content) > MAX_BYTES:
         raise InputError(f"{path}: is larger than {MAX_BYTES / 1e6:g} MB, the most a table may be")
-    encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
     # Numbers are ASCII, so a title in another encoding does no harm.
-    text = content.decode(encoding, errors="replace").translate(_TYPOGRAPHY)
+    text = content.decode("utf-8-sig", errors="replace").translate(_TYPOGRAPHY)
     if "\0" in text:
-        raise InputError(f"{path}: is not text; save it as CSV in UTF-8")
+        raise InputError(f"{path}: is not UTF-8 text; save it as CSV in UTF-8")
     lines = [(number, line) for number, line in enumerate(text.splitlines(), 1) if line.strip(_PADDING)]
+    if not lines:
+        raise InputError(f"{path}: is empty")
     for number, line in lines:
         if len(line) > MAX_LINE_LENGTH:
             raise _error(path, number, f"is longer than {MAX_LINE_LENGTH} characters")
@@ -126,7 +130,7 @@ def _read_lines(path: Path) -> list[Line]:
 
 
 def _is_comment(text: str) -> bool:
-    return text.lstrip(_PADDING).startswith(_COMMENT_MARKS)
+    return bool(_COMMENT.match(text.lstrip(_PADDING)))
 
 
 def _split(text: str, separator: str) -> list[str]:
@@ -152,9 +156,10 @@ def _find_first_row(path: Path, lines: list[Line]) -> tuple[int, str]:
     raise InputError(f"{path}: has no rows of numbers separated by commas, semicolons, tabs or spaces")
 
 
-def _find_header(above: list[Line], separator: str, width: int) -> tuple[int, list[str]] | None:
+def _find_header(path: Path, above: list[Line], separator: str, width: int) -> tuple[int, list[str]] | None:
     """The nearest line above the rows that has several cells or, failing that, a comment that names each column."""
     commented = None
+    units: list[str] = []  # from a row of their own, below the names
     for number, text in reversed(above[-MAX_TITLE_LINES:]):
         comment = _is_comment(text)
         text = text.lstrip("#%/ ") if comment else text
@@ -163,17 +168,26 @@ def _find_header(above: list[Line], separator: str, width: int) -> tuple[int, li
         cells = next((cells for cells in splits if _filled_width(cells) == width), splits[0])
         cells = cells[: _filled_width(cells)]
         has_numbers = any(map(_NUMBER.fullmatch, cells))
-        if not comment and (len(cells) > 1 or has_numbers):
-            return number, cells
-        if comment and len(cells) == width and not has_numbers:
+        if not comment and not units and any(cells) and all(map(_UNIT_CELL.fullmatch, cells)):
+            units = [cell.strip("[]()-") for cell in cells]
+        elif not comment and (len(cells) > 1 or has_numbers):
+            return number, [
+                f"{cell}[{unit}]" if unit else cell for cell, unit in zip_longest(cells, units, fillvalue="")
+            ]
+        elif comment and len(cells) == width and not has_numbers:
             commented = commented or (number, cells)
+    if units:
+        raise _error(path, above[-1][0], "gives units, and needs the names of the columns on the line above")
     return commented
 
 
 def _name_and_unit(label: str) -> tuple[str, str]:
     label = label.lower()
     unit = _UNIT.search(label)
-    return (label[: unit.start()].strip(" _/"), (unit[1] or unit[2] or "").strip()) if unit else (label, "")
+    if not unit:
+        return label, ""
+    name, given = label[: unit.start()].strip(" _/"), (unit[1] or unit[2] or "").strip()
+    return name.removesuffix(f"[{given}]"), given  # a row of units may repeat the header's
 
 
 def _require_clear_commas(table: Table) -> None:
