@@ -6,12 +6,22 @@ motors, the point is slowed and the average taken again.
 """
 
 import math
+from functools import cache
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from entropy_sim.errors import InputError
-from entropy_sim.references.feasibility import MAX_SPEED, MAX_YAW_RATE, require_feasible, within_motion_limits
-from entropy_sim.references.reference import ACCELERATION, MAX_DURATION, YAW, Curve, Reference, sample
+from entropy_sim.quadrotor.constants import PERIOD, VOLUME_HALF_WIDTH, VOLUME_HEIGHT
+from entropy_sim.references.feasibility import (
+    EDGE_MARGIN,
+    MAX_SPEED,
+    MAX_YAW_RATE,
+    MIN_HEIGHT,
+    require_feasible,
+    within_motion_limits,
+)
+from entropy_sim.references.reference import ACCELERATION, MAX_DURATION, YAW, Reference, sample
 
 MAX_POINTS = 100_000
 MAX_DEVIATION = 0.05
@@ -22,7 +32,8 @@ _TOP_YAW_RATE = 0.8 * MAX_YAW_RATE
 _END_SPEED = 0.3
 _ACCELERATION = 1.5
 _CELL_LENGTH = 0.02  # of a stretch flown at one speed
-_STEP = 0.05  # seconds between the samples that are averaged and checked
+_PERIODS_PER_STEP = 5
+_STEP = _PERIODS_PER_STEP * PERIOD  # seconds between the samples that are averaged and checked
 _DEGREE = 5
 _WINDOW = np.hanning(19) ** 2 / (np.hanning(19) ** 2).sum()
 _SLOWING = 0.8
@@ -34,22 +45,24 @@ _MAX_ROUNDS = 40
 
 def path_reference(name: str, points: np.ndarray, speed: float = DEFAULT_SPEED) -> Reference:
     """Fly rows of x, y, z and yaw from rest to rest, within MAX_DEVIATION of the polyline and at `speed` at most."""
-    return require_feasible(smooth_path(name, points, speed))
+    points = _checked(name, points, speed)
+    _require_inside(name, points)  # first, as smoothing the way to a distant point would hold up the caller
+    return require_feasible(_smoothed(name, points, speed))
 
 
 def smooth_path(name: str, points: np.ndarray, speed: float = DEFAULT_SPEED) -> Reference:
     """As `path_reference`, but also for a path that leaves the flight volume."""
-    points = _checked(name, points, speed)
+    return _smoothed(name, _checked(name, points, speed), speed)
+
+
+def _smoothed(name: str, points: np.ndarray, speed: float) -> Reference:
     speed = min(speed, _TOP_SPEED)
     # Progress is the time a point would be reached if nothing slowed the flight; pace is its rate, up to 1.
     with np.errstate(over="ignore"):
         legs = np.diff(points, axis=0)
         leg_times = np.maximum(np.linalg.norm(legs[:, :3], axis=1) / speed, np.abs(legs[:, 3]) / _TOP_YAW_RATE)
         progress = np.append(0.0, leg_times.cumsum())
-    if progress[-1] > MAX_DURATION:
-        raise InputError(
-            f"{name}: is too long to fly at {speed:g} m/s in the {MAX_DURATION:.0f} s a reference may last"
-        )
+    _require_short(name, progress[-1])
     if progress[-1] < 1e-9:
         return Reference.from_curve(name, lambda times, order: np.tile(points[0] * (order == 0), (len(times), 1)), 0)
 
@@ -60,18 +73,20 @@ def smooth_path(name: str, points: np.ndarray, speed: float = DEFAULT_SPEED) -> 
     for _ in range(_MAX_ROUNDS):
         pace = _ramped(pace, 2 * _ACCELERATION * float(cell) / speed)
         edge_times = rest + np.append(0.0, (cell / pace).cumsum())
+        _require_short(name, edge_times[-1] + rest + _STEP)
         times = np.arange(math.ceil((edge_times[-1] + rest) / _STEP) + 1) * _STEP
         point_times = np.interp(progress, edges, edge_times)
         progress_due = np.interp(times, edge_times, edges)
         due = np.column_stack([np.interp(progress_due, progress, values) for values in points.T])
-        curve = _moving_average(due)
+        averages = _moving_average(due)
 
-        setpoints = sample(curve, times)
+        setpoints = _spline_setpoints(averages, 1)
+        passed = np.column_stack([np.interp(point_times, times, values) for values in setpoints.T[:3]])
         checked_times = np.append(times, point_times)
-        misses = np.vstack([setpoints[:, :3] - due[:, :3], (curve(point_times, 0) - points)[:, :3]])
+        misses = np.vstack([setpoints[:, :3] - due[:, :3], passed - points[:, :3]])
         deviation = np.linalg.norm(misses, axis=1)
-        if times[-1] > MAX_DURATION or not _strained(setpoints, deviation, _ACCEPT_MARGIN).any():
-            return Reference.from_curve(name, curve, times[-1])
+        if not _strained(setpoints, deviation, _ACCEPT_MARGIN).any():
+            return Reference(name, _spline_setpoints(averages, _PERIODS_PER_STEP))
         strains = np.sort(checked_times[_strained(setpoints, deviation, _SLOW_MARGIN)])
         before_cell = np.searchsorted(strains, edge_times[:-1] - _SLOWING_REACH)
         pace[np.searchsorted(strains, edge_times[1:] + _SLOWING_REACH) > before_cell] *= _SLOWING
@@ -102,6 +117,21 @@ def _checked(name: str, points: np.ndarray, speed: float) -> np.ndarray:
     return points
 
 
+def _require_inside(name: str, points: np.ndarray) -> None:
+    reach, top = VOLUME_HALF_WIDTH - EDGE_MARGIN, VOLUME_HEIGHT - EDGE_MARGIN
+    low, high = (-reach, -reach, MIN_HEIGHT), (reach, reach, top)
+    for row, axis in np.argwhere((points[:, :3] < low) | (points[:, :3] > high))[:1]:
+        raise InputError(
+            f"{name}: not feasible: point {row + 1} has {'xyz'[axis]} = {points[row, axis]:g} m,"
+            f" and the flight volume allows {low[axis]:g} to {high[axis]:g}"
+        )
+
+
+def _require_short(name: str, duration: float) -> None:
+    if duration > MAX_DURATION:
+        raise InputError(f"{name}: is too long to fly in the {MAX_DURATION:.0f} s a reference may last")
+
+
 def _ramped(pace: np.ndarray, most_change: float) -> np.ndarray:
     """The fastest pace, up to this one, whose square changes by `most_change` a cell at most."""
     ramp = most_change * np.arange(len(pace))
@@ -110,14 +140,28 @@ def _ramped(pace: np.ndarray, most_change: float) -> np.ndarray:
     return np.sqrt(np.minimum(speeding_up, slowing_down))
 
 
-def _moving_average(samples: np.ndarray) -> Curve:
-    from scipy.interpolate import BSpline
+def _moving_average(samples: np.ndarray) -> np.ndarray:
+    """Spline coefficients: one centred on each sample, with two more before the first and three after the last."""
+    before = len(_WINDOW) // 2 + _DEGREE // 2
+    padded = samples[np.arange(-before, len(samples) + before + 1).clip(0, len(samples) - 1)]
+    return np.column_stack([np.convolve(values, _WINDOW, mode="valid") for values in padded.T])
 
-    padding = (len(_WINDOW) + _DEGREE) // 2
-    padded = np.pad(samples, ((padding, padding), (0, 0)), mode="edge")
-    averages = np.column_stack([np.convolve(values, _WINDOW, mode="valid") for values in padded.T])
-    knots = (np.arange(len(averages) + _DEGREE + 1) - _DEGREE - 1) * _STEP
-    return BSpline.construct_fast(knots, averages, _DEGREE)
+
+def _spline_setpoints(coefficients: np.ndarray, per_step: int) -> np.ndarray:
+    """Evenly spaced setpoints of a uniform B-spline. Importing scipy for it would stall a node for half a second."""
+    windows = sliding_window_view(coefficients, _DEGREE + 1, axis=0).transpose(0, 2, 1)
+    rows = np.arange((len(windows) - 1) * per_step + 1)
+    return sample(lambda _, order: (_spline_weights(per_step, order) @ windows).reshape(-1, 4)[: len(rows)], rows)
+
+
+@cache
+def _spline_weights(per_step: int, order: int) -> np.ndarray:
+    """What each of the nearest coefficients adds to this derivative, at evenly spaced times within a step."""
+    knots = np.arange(_DEGREE + 2)
+    since_start = np.arange(per_step)[:, None] / per_step + np.arange(_DEGREE, -1, -1)
+    powers = np.maximum(since_start[..., None] - knots, 0) ** (_DEGREE - order)
+    signs = [(-1) ** knot * math.comb(_DEGREE + 1, knot) for knot in knots]
+    return powers @ signs / (math.factorial(_DEGREE - order) * _STEP**order)
 
 
 def _strained(setpoints: np.ndarray, deviation: np.ndarray, margin: float) -> np.ndarray:
