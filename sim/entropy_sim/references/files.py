@@ -2,18 +2,18 @@
 
 import logging
 import math
+import os
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.polynomial.polynomial import polyder
 
 from entropy_sim.errors import InputError
-from entropy_sim.quadrotor.constants import HOVER_POINT, PERIOD
+from entropy_sim.quadrotor.constants import HOVER_POINT
 from entropy_sim.references.feasibility import require_feasible
 from entropy_sim.references.paths import smooth_path, unwrap_yaw
+from entropy_sim.references.pieces import BRIDGE_TIME, POWERS, Pieces, through_points
 from entropy_sim.references.reference import MAX_DURATION, POSITION, VELOCITY, Reference
 from entropy_sim.tables import Table, read_table
 
@@ -22,13 +22,14 @@ logger = logging.getLogger(__name__)
 # The largest step between polynomial pieces, by derivative: well above rounding, and below what upsets a controller.
 MAX_JUMPS = (("position", "m", 0.01), ("velocity", "m/s", 0.05), ("acceleration", "m/s^2", 0.5))
 MAX_YAW_JUMP = 0.02
+# Crazyswarm's own examples have a few pieces that are offset from their neighbours, though the velocity runs on.
+MAX_BRIDGES, MAX_BRIDGE_LENGTH = 10, 0.5
 # Through closer points, a spline turns their rounding into snap.
 MIN_POINT_INTERVAL = 0.2
 MAX_POINT_MISS = 0.02
 MIN_HOLD = 0.5
 
-_POWERS = 8
-_POLYNOMIAL_COLUMNS = ("duration", *(f"{axis}^{power}" for axis in ("x", "y", "z", "yaw") for power in range(_POWERS)))
+_POLYNOMIAL_COLUMNS = ("duration", *(f"{axis}^{power}" for axis in ("x", "y", "z", "yaw") for power in range(POWERS)))
 _WAYPOINT_COLUMNS = ("id", "x", "y", "z", "t")
 _ALIASES = {"time": "t", "timestamp": "t", "heading": "yaw", "psi": "yaw"}
 _LARGEST_VALUE = 1e30  # far beyond any flight, and small enough that no arithmetic here overflows
@@ -39,28 +40,6 @@ class _Reading:
     format: str
     reference: Reference
     flaw: str | None = None  # why it cannot be flown, where its setpoints would not show that
-
-
-@dataclass(frozen=True)
-class _Pieces:
-    """Polynomials flown in turn. Coefficients are [power, piece, axis], in the time since the piece began."""
-
-    durations: np.ndarray
-    coefficients: np.ndarray
-
-    def evaluate(self, pieces: np.ndarray, elapsed: np.ndarray, order: int) -> np.ndarray:
-        values = np.zeros((*elapsed.shape, 4))
-        for coefficient in polyder(self.coefficients, order)[::-1]:
-            values = values * elapsed[..., None] + coefficient[pieces]
-        return values
-
-    def __call__(self, times: np.ndarray, order: int) -> np.ndarray:
-        starts = np.append(0.0, self.durations[:-1].cumsum())
-        pieces = np.searchsorted(starts, times, side="right") - 1
-        return self.evaluate(pieces, times - starts[pieces], order)
-
-    def reference(self, name: str) -> Reference:
-        return Reference.from_curve(name, self, self.durations.sum())
 
 
 def read_reference(source: str | Path, absolute: bool = False) -> Reference:
@@ -99,7 +78,7 @@ def _require_flyable(reading: _Reading) -> Reference:
 def _read(source: str | Path, absolute: bool) -> _Reading:
     name = str(source)
     path, mark, drone = name.rpartition("#")
-    if not (mark and drone.isdecimal()) or Path(name).exists():
+    if not (mark and drone.isdecimal()) or os.path.exists(name):  # noqa: PTH110  (Path.exists can raise)
         path, drone = name, ""
     table = read_table(path)
     table = replace(table, names=tuple(_ALIASES.get(label, label) for label in table.names or _guess_names(table)))
@@ -110,7 +89,7 @@ def _read(source: str | Path, absolute: bool) -> _Reading:
     known = _POLYNOMIAL_COLUMNS if is_polynomial else (*_WAYPOINT_COLUMNS, "yaw")
     unknown = [label for label in table.names if label and label not in known]
     if is_polynomial and any("^" in label for label in unknown):
-        raise table.error(f"polynomials need the powers 0 to {_POWERS - 1} of x, y, z and yaw, and no others")
+        raise table.error(f"polynomials need the powers 0 to {POWERS - 1} of x, y, z and yaw, and no others")
     if is_polynomial:
         reading = _read_polynomials(name, table, absolute)
     elif is_waypoints:
@@ -118,7 +97,7 @@ def _read(source: str | Path, absolute: bool) -> _Reading:
     elif "t" in table.names:
         reading = _read_timed_points(name, table)
     else:
-        reading = _Reading("points", smooth_path(name, _points(table)))
+        reading = _read_points(name, table)
     if unknown:
         logger.warning("%s: ignoring the columns %s", path, ", ".join(unknown))
     return reading
@@ -154,8 +133,17 @@ def _require_rows(table: Table, valid: np.ndarray, cause: str) -> None:
 
 
 def _points(table: Table) -> np.ndarray:
-    yaw = _column(table, "yaw", "rad") if "yaw" in table.names else np.zeros(len(table.rows))
-    return np.column_stack([*(_column(table, axis, "m") for axis in "xyz"), unwrap_yaw(yaw)])
+    return np.column_stack([*(_column(table, axis, "m") for axis in "xyz"), _yaw(table)])
+
+
+def _yaw(table: Table) -> np.ndarray:
+    if "yaw" not in table.names:
+        return np.zeros(len(table.rows))
+    yaw = _column(table, "yaw", "rad")
+    if not table.units[table.names.index("yaw")]:
+        cause = "a yaw of over two turns may be in degrees; name the column yaw[deg] or yaw[rad]"
+        _require_rows(table, np.abs(yaw) <= 2 * math.tau, cause)
+    return unwrap_yaw(yaw)
 
 
 def _times(table: Table) -> np.ndarray:
@@ -170,24 +158,26 @@ def _read_polynomials(name: str, table: Table, absolute: bool) -> _Reading:
     _require_rows(table, durations > 0, "the duration must be above 0")
     _require_rows(table, durations <= MAX_DURATION, f"the duration may be {MAX_DURATION:.0f} s at most")
     columns = [_column(table, label, "rad" if label.startswith("yaw") else "m") for label in _POLYNOMIAL_COLUMNS[1:]]
-    coefficients = np.reshape(columns, (4, _POWERS, -1)).transpose(1, 2, 0)
+    coefficients = np.reshape(columns, (4, POWERS, -1)).transpose(1, 2, 0)
     if not absolute:
         coefficients[0, :, :3] += HOVER_POINT - coefficients[0, 0, :3]
-    pieces = _Pieces(durations, coefficients)
+    pieces = Pieces(durations, coefficients)
     # A yaw that wraps between pieces is no jump.
-    coefficients[0, 1:, 3] -= math.tau * np.round(_jumps(pieces, 0)[:, 3] / math.tau).cumsum()
-    return _Reading("polynomials", pieces.reference(name), _first_jump(table, pieces))
+    coefficients[0, 1:, 3] -= math.tau * np.round(pieces.jumps(0)[:, 3] / math.tau).cumsum()
+    gaps = np.linalg.norm(pieces.jumps(0)[:, :3], axis=1)
+    bridged = np.flatnonzero((gaps > MAX_JUMPS[0][2]) & (gaps <= MAX_BRIDGE_LENGTH))[:MAX_BRIDGES].tolist()
+    flaw = _first_jump(table, pieces, bridged)
+    if bridged and not flaw:
+        listed = ", ".join(f"{gaps[joint]:.2g} m at line {table.lines[joint + 1]}" for joint in bridged)
+        logger.warning("%s: the position jumps by %s; spreading each jump over %g s", name, listed, BRIDGE_TIME)
+    return _Reading("polynomials", pieces.reference(name, bridged), flaw)
 
 
-def _jumps(pieces: _Pieces, order: int) -> np.ndarray:
-    before = np.arange(len(pieces.durations) - 1)
-    ends = pieces.evaluate(before, pieces.durations[:-1], order)
-    return pieces.evaluate(before + 1, np.zeros(len(before)), order) - ends
-
-
-def _first_jump(table: Table, pieces: _Pieces) -> str | None:
-    checks = [(*limit, np.linalg.norm(_jumps(pieces, order)[:, :3], axis=1)) for order, limit in enumerate(MAX_JUMPS)]
-    for what, unit, most, sizes in [*checks, ("yaw", "rad", MAX_YAW_JUMP, np.abs(_jumps(pieces, 0)[:, 3]))]:
+def _first_jump(table: Table, pieces: Pieces, bridged: list[int]) -> str | None:
+    jumps = [pieces.jumps(order) for order in range(len(MAX_JUMPS))]
+    jumps[0][bridged, :3] = 0
+    checks = [(*limit, np.linalg.norm(jump[:, :3], axis=1)) for limit, jump in zip(MAX_JUMPS, jumps, strict=True)]
+    for what, unit, most, sizes in [*checks, ("yaw", "rad", MAX_YAW_JUMP, np.abs(jumps[0][:, 3]))]:
         for joint in np.flatnonzero(sizes > most)[:1]:
             cause = f"the {what} jumps by {sizes[joint]:.3g} {unit} from the piece before, and the most is {most:g}"
             return str(table.error(f"not feasible: {cause}", joint + 1))
@@ -208,7 +198,15 @@ def _read_waypoints(name: str, table: Table, drone: str) -> _Reading:
         logger.warning("%s holds drones %s: using %.0f; pick another with %s#ID", name, listed, chosen, name)
     rows = np.flatnonzero(ids == chosen)
     table = replace(table, rows=[table.rows[row] for row in rows], lines=[table.lines[row] for row in rows])
-    return _Reading("waypoints", _through(_times(table), _points(table), np.ones(len(rows), bool)).reference(name))
+    return _Reading(
+        "waypoints", through_points(_times(table), _points(table), np.ones(len(rows), bool)).reference(name)
+    )
+
+
+def _read_points(name: str, table: Table) -> _Reading:
+    if "id" in table.names and 1 < len(np.unique(_column(table, "id"))) < len(table.rows):
+        raise table.error("has the waypoints of several drones, and needs a column t with their arrival times")
+    return _Reading("points", smooth_path(name, _points(table)))
 
 
 def _read_timed_points(name: str, table: Table) -> _Reading:
@@ -220,34 +218,9 @@ def _read_timed_points(name: str, table: Table) -> _Reading:
     knots = np.union1d(kept, len(times) - 1)
     holds = ~np.diff(points[knots], axis=0).any(axis=1) & (np.diff(times[knots]) >= MIN_HOLD)
     stops = np.append(True, holds) | np.append(holds, True)
-    pieces = _through(times[knots], points[knots], stops)
+    pieces = through_points(times[knots], points[knots], stops)
     reference = pieces.reference(name)
     misses = np.linalg.norm((pieces(times, 0) - points)[:, :3], axis=1)
     cause = f"not feasible: a smooth flight misses this point by {misses.max():.3g} m, and the most is {MAX_POINT_MISS}"
     flaw = str(table.error(cause, int(misses.argmax()))) if misses.max() > MAX_POINT_MISS else None
     return _Reading("timed points", reference, flaw)
-
-
-def _through(times: np.ndarray, points: np.ndarray, stops: np.ndarray) -> _Pieces:
-    """Reach each point at its time: at rest where it `stops`, as both ends must, and on a quintic spline between."""
-    if len(points) == 1:
-        return _through(np.array([0.0, PERIOD]), points.repeat(2, axis=0), stops.repeat(2))
-    states = np.zeros((4, *points.shape))  # position to jerk
-    states[0] = points
-    for first, last in pairwise(np.flatnonzero(stops)):
-        if last > first + 1:
-            from scipy.interpolate import make_interp_spline
-
-            run, rest = slice(first, last + 1), [(order, np.zeros(4)) for order in (1, 2)]
-            spline = make_interp_spline(times[run], points[run], k=5, bc_type=(rest, rest))
-            states[1:, run] = [spline(times[run], order) for order in (1, 2, 3)]
-    durations = np.diff(times)
-    scales = (durations ** np.arange(_POWERS)[:, None])[..., None]
-    # Each row gives one derivative, at one end, of a polynomial that lasts a unit of time.
-    conditions = [
-        [math.perm(power, order) * end ** max(power - order, 0) for power in range(_POWERS)]
-        for end in (0, 1)
-        for order in range(4)
-    ]
-    ends = np.concatenate([states[:, :-1] * scales[:4], states[:, 1:] * scales[:4]])
-    return _Pieces(durations, np.linalg.solve(conditions, ends.reshape(_POWERS, -1)).reshape(ends.shape) / scales)
