@@ -13,6 +13,7 @@ import numpy as np
 from entropy_sim.errors import InputError
 
 MAX_BYTES = 8_000_000
+MAX_LINES = 250_000
 MAX_TITLE_LINES = 100
 MAX_LINE_LENGTH = 10_000
 
@@ -116,11 +117,13 @@ def _read_lines(path: Path) -> list[Line]:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from error
     if len(content) > MAX_BYTES:
         raise InputError(f"{path}: is larger than {MAX_BYTES / 1e6:g} MB, the most a table may be")
-    # Numbers are ASCII, so a title in another encoding does no harm.
-    text = content.decode("utf-8-sig", errors="replace").translate(_TYPOGRAPHY)
-    if "\0" in text:
+    if b"\0" in content:
         raise InputError(f"{path}: is not UTF-8 text; save it as CSV in UTF-8")
-    lines = [(number, line) for number, line in enumerate(text.splitlines(), 1) if line.strip(_PADDING)]
+    # Numbers are ASCII, so a title in another encoding does no harm.
+    texts = content.decode("utf-8-sig", errors="replace").translate(_TYPOGRAPHY).splitlines()
+    if len(texts) > MAX_LINES:
+        raise InputError(f"{path}: has {len(texts)} lines, and a table may have {MAX_LINES} at most")
+    lines = [(number, line) for number, line in enumerate(texts, 1) if line.strip(_PADDING)]
     if not lines:
         raise InputError(f"{path}: is empty")
     for number, line in lines:

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from entropy_sim.errors import InputError
-from entropy_sim.tables import MAX_BYTES, read_table
+from entropy_sim.tables import MAX_BYTES, MAX_LINES, read_table
 
 CLEAN = "x,y,z\n0,-1.5,1\n2.25,0,1e1\n"
 
@@ -62,6 +62,7 @@ REFUSED = {
     "line 1: is longer than": "1," * 6000,
     "is not UTF-8 text": bytes(range(256)),
     "save it as CSV in UTF-8": CLEAN.encode("utf-16"),
+    "may have 250000 at most": "0,0,1\n" * (MAX_LINES + 1),
     "is larger than 8 MB": b"1" * (MAX_BYTES + 1),
 }
 
