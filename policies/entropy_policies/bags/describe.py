@@ -1,0 +1,45 @@
+"""What a bag holds, for `inspect`."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from entropy_policies.bags.namespaces import lacking_topics
+from entropy_policies.bags.reader import STORAGE_SUFFIXES, BagReader, storage_files
+from entropy_policies.bags.writer import METADATA_FILE, standard_types
+
+
+def is_bag(path: Path | str) -> bool:
+    """Whether the path is meant as a bag, going by names alone. `describe_bag` says what is wrong with a bad one."""
+    path = Path(path)
+    try:
+        if path.is_dir():
+            return (path / METADATA_FILE).is_file() or bool(storage_files(path))
+        return path.is_file() and (path.name == METADATA_FILE or path.name.endswith((*STORAGE_SUFFIXES, ".bag")))
+    except OSError:
+        return False
+
+
+def describe_bag(path: Path | str) -> dict[str, Any]:
+    """Count the messages that can really be read, whatever the bag's index says."""
+    bag = BagReader(path)
+    counts: Counter[str] = Counter()
+    first_ns, last_ns = 2**64, 0
+    for topic, _, time_ns, _ in bag.messages():
+        counts[topic] += 1
+        if time_ns < first_ns:
+            first_ns = time_ns
+        if time_ns > last_ns:
+            last_ns = time_ns
+    types = dict(sorted(bag.types.items()))
+    return {
+        "kind": "bag",
+        "topics": {topic: counts[topic] for topic in types},
+        "duration_s": max(last_ns - first_ns, 0) / 1e9,
+        "about": bag.about,
+        "loss": bag.loss,
+        "lacks": lacking_topics({topic: types[topic] for topic in counts}),
+        "unknown_types": {
+            topic: types[topic] for topic in sorted(counts) if types[topic] not in standard_types().types
+        },
+    }
