@@ -1,0 +1,96 @@
+"""A robot's messages decoded into flat arrays, so that a long flight takes little memory."""
+
+import struct
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from rosbags.serde import SerdeError
+
+from entropy_policies.bags.layout import ALARM, APPLIED, ODOM, SIGNALS, STATUS, TOPIC_TYPES
+from entropy_policies.bags.namespaces import split_topic
+from entropy_policies.bags.storage import Message
+from entropy_policies.bags.writer import standard_types
+
+
+class Table:
+    """Messages of one shape. A message's place is its number in the bag."""
+
+    def __init__(self) -> None:
+        self.stamps_ns = array("q")
+        self.places = array("q")
+        self._values = array("d")
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def add(self, stamp_ns: int, place: int, values: Iterable[float]) -> None:
+        self.stamps_ns.append(stamp_ns)
+        self.places.append(place)
+        self._values.extend(values)
+
+    def values(self) -> np.ndarray:
+        return np.asarray(self._values).reshape(len(self), -1)
+
+
+class Event(NamedTuple):
+    stamp_ns: int
+    place: int
+    message: str
+    reason: str
+
+
+class Shape(NamedTuple):
+    """What the JointStates of one table share."""
+
+    names: tuple[str, ...]
+    frame_id: str
+
+
+class Columns:
+    """The topics of one namespace."""
+
+    def __init__(self) -> None:
+        self.odom = Table()
+        self.applied: defaultdict[Shape, Table] = defaultdict(Table)
+        self.signals: defaultdict[Shape, Table] = defaultdict(Table)
+        self.statuses: list[Event] = []
+        self.alarms: list[Event] = []
+        self.malformed: Counter[str] = Counter()
+
+    def add(self, name: str, place: int, message: Any) -> None:
+        stamp_ns = message.header.stamp.sec * 1_000_000_000 + message.header.stamp.nanosec
+        if name == ODOM:
+            pose, twist = message.pose.pose, message.twist.twist
+            p, q, v, w = pose.position, pose.orientation, twist.linear, twist.angular
+            self.odom.add(stamp_ns, place, (p.x, p.y, p.z, q.w, q.x, q.y, q.z, v.x, v.y, v.z, w.x, w.y, w.z))
+        elif name in (APPLIED, SIGNALS):
+            tables, values = (self.applied, message.velocity) if name == APPLIED else (self.signals, message.position)
+            if not 0 < len(values) == len(message.name) == len(set(message.name)):
+                raise ValueError("needs one value for each name, and no name twice")
+            tables[Shape(tuple(message.name), message.header.frame_id)].add(stamp_ns, place, values.tolist())
+        else:
+            status = message.status[0]
+            reason = next((pair.value for pair in status.values if pair.key == "reason"), "")
+            (self.statuses if name == STATUS else self.alarms).append(Event(stamp_ns, place, status.message, reason))
+
+
+def decode_columns(messages: Iterable[Message]) -> dict[str, Columns]:
+    """By namespace. Other topics are never decoded, so their types do not matter."""
+    decode = standard_types().deserialize_cdr
+    robots: defaultdict[str, Columns] = defaultdict(Columns)
+    routes: dict[tuple[str, str], tuple[Columns, str] | None] = {}
+    for place, (topic, type_name, _, data) in enumerate(messages):
+        if (topic, type_name) not in routes:
+            namespace, name = split_topic(topic)
+            wanted = name in (ODOM, APPLIED, SIGNALS, STATUS, ALARM) and type_name == TOPIC_TYPES[name]
+            routes[topic, type_name] = (robots[namespace], name) if wanted else None
+        if route := routes[topic, type_name]:
+            columns, name = route
+            try:
+                columns.add(name, place, decode(data, type_name))
+            except (SerdeError, ValueError, IndexError, AssertionError, struct.error):
+                columns.malformed[name] += 1
+    return dict(robots)

@@ -1,0 +1,189 @@
+"""A recorded flight as arrays, and the steps in it that can be learned from."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from entropy_policies.bags.columns import Columns, decode_columns
+from entropy_policies.bags.layout import APPLIED, ODOM, Phase, Source
+from entropy_policies.bags.pairing import event_rows, pair
+from entropy_policies.bags.reader import BagReader
+from entropy_sim.errors import InputError
+
+# States this many periods apart, give or take, follow one another. One lost state makes it two.
+PERIOD_TOLERANCE = 0.5
+# A step this much longer than the speed explains is a reset or a tracking glitch.
+LEAP_M = 0.25
+
+
+class Alarm(NamedTuple):
+    time: float
+    reason: str
+
+
+class PhaseChange(NamedTuple):
+    time: float
+    phase: str  # a layout.Phase
+    reason: str
+    row: int  # the first state in this phase; the number of states if there is none
+
+
+class Transitions(NamedTuple):
+    """Steps from state `rows[i]` of a flight to the next. Each unbroken run ends terminated or truncated."""
+
+    rows: np.ndarray
+    states: np.ndarray
+    applied: np.ndarray
+    next_states: np.ndarray
+    sources: np.ndarray
+    terminated: np.ndarray  # the step ended in a crash
+    truncated: np.ndarray  # the record breaks off after the step, so its future value still counts
+
+
+@dataclass(frozen=True, eq=False)
+class Flight:
+    """One row for each recorded state. What was not recorded for a state is NaN, or "" in `sources`."""
+
+    time: np.ndarray  # [T] s, the driver's stamps; steps back where its clock did
+    states: np.ndarray  # [T, 13] position, quaternion (w, x, y, z), body velocity, body rates
+    actuators: tuple[str, ...]
+    applied: np.ndarray  # [T, n] what the driver applied in answer to the state
+    sources: np.ndarray  # [T] a layout.Source
+    signals: dict[str, np.ndarray]
+    alarms: list[Alarm]
+    phases: list[PhaseChange]
+    period_s: float
+    about: dict[str, str]
+    loss: str | None
+
+    def transitions(self) -> Transitions:
+        """The steps under power whose two states and applied command were all recorded."""
+        down, crashes, begins = np.zeros((3, len(self.time)), dtype=bool)
+        for change in self.phases:
+            down[change.row :] = change.phase == Phase.CRASHED
+            crashes[change.row : change.row + 1] |= change.phase == Phase.CRASHED
+            # A simulator may have put the robot back at its start.
+            begins[change.row : change.row + 1] |= change.phase in (Phase.DISARMED, Phase.ARMED)
+        # A reset can bear the stamp of the crash before it.
+        crashed = down | crashes
+        begins &= ~crashes
+
+        valid = np.isfinite(self.states).all(axis=1) & self.states[:, 3:7].any(axis=1)
+        with np.errstate(invalid="ignore", over="ignore"):
+            moved_m = np.linalg.norm(np.diff(self.states[:, :3], axis=0), axis=1)
+            leaps = moved_m > np.linalg.norm(self.states[:-1, 7:10], axis=1) * self.period_s + LEAP_M
+        follows = np.abs(np.diff(self.time) - self.period_s) < PERIOD_TOLERANCE * self.period_s
+        flying = valid & np.isfinite(self.applied).all(axis=1) & (self.sources != Source.IDLE.value) & ~crashed
+        usable = flying[:-1] & valid[1:] & follows & ~leaps & ~begins[1:]
+
+        rows = np.flatnonzero(usable)
+        terminated = crashed[rows + 1]
+        return Transitions(
+            rows=rows,
+            states=self.states[rows],
+            applied=self.applied[rows],
+            next_states=self.states[rows + 1],
+            sources=self.sources[rows],
+            terminated=terminated,
+            truncated=~np.append(usable, False)[rows + 1] & ~terminated,
+        )
+
+
+def read_flight(path: Path | str, namespace: str | None = None, actuators: Sequence[str] | None = None) -> Flight:
+    """`namespace` picks one robot of several. `actuators` orders the columns of `applied`; the bag does by default."""
+    bag = BagReader(path)
+    columns = _choose_robot(decode_columns(bag.messages()), namespace, bag)
+    stamps_ns = np.asarray(columns.odom.stamps_ns)
+    period_s = _period_s(bag, stamps_ns)
+    names = _actuators(columns, actuators, bag.path)
+    applied, sources = _applied(columns, names)
+    rows = event_rows(columns.odom, columns.statuses, reach_ns=(1 + PERIOD_TOLERANCE) * period_s * 1e9)
+
+    misfits = sum(len(table) for shape, table in columns.applied.items() if set(shape.names) != set(names))
+    malformed = columns.malformed + Counter({APPLIED: misfits})
+    losses = [bag.loss, *(f"malformed {name} messages were left out ({count})" for name, count in malformed.items())]
+    return Flight(
+        time=stamps_ns / 1e9,
+        states=columns.odom.values(),
+        actuators=names,
+        applied=applied,
+        sources=sources,
+        signals=_signals(columns),
+        alarms=[Alarm(event.stamp_ns / 1e9, event.message) for event in columns.alarms],
+        phases=[
+            PhaseChange(event.stamp_ns / 1e9, event.message, event.reason, row)
+            for event, row in zip(columns.statuses, rows, strict=True)
+        ],
+        period_s=period_s,
+        about=bag.about,
+        loss="; ".join(filter(None, losses)) or None,
+    )
+
+
+def _choose_robot(robots: dict[str, Columns], namespace: str | None, bag: BagReader) -> Columns:
+    def lacks(columns: Columns) -> list[str]:
+        return [name for name, found in ((ODOM, columns.odom), (APPLIED, columns.applied)) if not found]
+
+    flown = ", ".join(f"/{name}" for name, columns in sorted(robots.items()) if not lacks(columns))
+    candidates = list(robots.values()) if namespace is None else [robots.get(namespace.strip("/"), Columns())]
+    whole = [columns for columns in candidates if not lacks(columns)]
+    if len(whole) == 1:
+        return whole[0]
+    if whole:
+        raise InputError(f"{bag.path} holds several robots; choose one namespace of {flown}")
+    if flown:
+        raise InputError(f"{bag.path} holds no flight under {namespace}, only under {flown}")
+    missing = min(map(lacks, [*candidates, Columns()]), key=len)
+    raise InputError(
+        f"{bag.path} holds no flight: it lacks readable messages on {' and '.join(missing)}"
+        + (f" ({bag.loss})" if bag.loss else "")
+    )
+
+
+def _period_s(bag: BagReader, stamps_ns: np.ndarray) -> float:
+    if "period_s" not in bag.about:
+        steps_ns = np.diff(stamps_ns)
+        return float(np.median(steps_ns[steps_ns > 0])) / 1e9 if (steps_ns > 0).any() else math.nan
+    try:
+        period_s = float(bag.about["period_s"])
+    except ValueError:
+        period_s = math.nan
+    if not 0 < period_s < math.inf:
+        raise InputError(f"{bag.path} has period_s {bag.about['period_s']!r}, which is not a positive number")
+    return period_s
+
+
+def _actuators(columns: Columns, wanted: Sequence[str] | None, path: Path) -> tuple[str, ...]:
+    orders: Counter[tuple[str, ...]] = Counter()
+    for shape, table in columns.applied.items():
+        orders[shape.names] += len(table)
+    usual = orders.most_common(1)[0][0]
+    if wanted is not None and sorted(wanted) != sorted(usual):
+        raise InputError(f"{path} commands {', '.join(usual)}, not {', '.join(wanted)}")
+    return usual if wanted is None else tuple(wanted)
+
+
+def _applied(columns: Columns, names: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
+    tables = {shape: table for shape, table in columns.applied.items() if set(shape.names) == set(names)}
+    applied = np.full((len(columns.odom), len(names)), np.nan)
+    shapes = np.full(len(columns.odom), len(tables))
+    pairs = pair(columns.odom, list(tables.values()))
+    for number, ((shape, table), (rows, picks)) in enumerate(zip(tables.items(), pairs, strict=True)):
+        applied[rows] = table.values()[picks][:, [shape.names.index(name) for name in names]]
+        shapes[rows] = number
+    return applied, np.array([*(shape.frame_id for shape in tables), ""])[shapes]
+
+
+def _signals(columns: Columns) -> dict[str, np.ndarray]:
+    names = dict.fromkeys(name for shape in columns.signals for name in shape.names)
+    signals = {name: np.full(len(columns.odom), np.nan) for name in names}
+    pairs = pair(columns.odom, list(columns.signals.values()))
+    for (shape, table), (rows, picks) in zip(columns.signals.items(), pairs, strict=True):
+        for name, values in zip(shape.names, table.values().T, strict=True):
+            signals[name][rows] = values[picks]
+    return signals
