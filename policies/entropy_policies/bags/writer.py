@@ -46,6 +46,7 @@ class BagWriter:
         self._about = about | {VERSION_KEY: str(FORMAT_VERSION)}
         self._counts: Counter[tuple[str, str]] = Counter()
         self._finished_files: list[dict[str, Any]] = []
+        self._chunks = self._unflushed_bytes = self._file_count = self._first_ns = self._last_ns = 0
         self._start_file()
 
     def write(self, topic: str, type_name: str, time_ns: int, data: bytes) -> None:
@@ -91,10 +92,14 @@ class BagWriter:
         self._file = self._path.open("xb")
         self._mcap = Writer(self._file)
         self._channels: dict[tuple[str, str], int] = {}
-        self._chunks = self._unflushed_bytes = self._file_count = self._first_ns = self._last_ns = 0
-        with self._closing_on_failure():
-            self._mcap.start(profile="ros2")
-        self.update_about({})
+        try:
+            with self._closing_on_failure():
+                self._mcap.start(profile="ros2")
+            self.update_about({})
+        except OSError:
+            # It holds no message, and would make the next attempt take the folder for a bag.
+            self._path.unlink()
+            raise
 
     def _finish_file(self) -> None:
         with self._closing_on_failure():
@@ -103,6 +108,7 @@ class BagWriter:
             os.fsync(self._file.fileno())
             self._file.close()
         self._finished_files.append({"path": self._path.name} | _span(self._first_ns, self._last_ns, self._file_count))
+        self._chunks = self._unflushed_bytes = self._file_count = self._first_ns = self._last_ns = 0
 
     def _channel(self, topic: str, type_name: str) -> int:
         if (topic, type_name) not in self._channels:

@@ -4,8 +4,8 @@ import shutil
 from collections import deque
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
 
+from entropy_policies.bags.storage import Message
 from entropy_policies.bags.writer import BagWriter, standard_types
 from entropy_sim.errors import InputError
 from entropy_sim.files import create_dated_folder
@@ -17,18 +17,13 @@ MESSAGE_OVERHEAD_BYTES = 300
 LATE_NS = 1_000_000_000
 # A smaller step back within one topic is disorder, not a jump of the clock.
 JUMP_NS = 100_000_000
+# A time this far from the others is from another clock, such as the wall's during a simulation.
+FOREIGN_NS = 60_000_000_000
 MAX_REASONS = 8
 
 
-class _Message(NamedTuple):
-    topic: str
-    type_name: str
-    time_ns: int
-    data: bytes
-
-
 class _SteadyClock:
-    """Message time with its jumps back taken out.
+    """Message time with its jumps back, and its leaps far ahead, taken out.
 
     Each topic is followed by itself, because batches step back in time from one topic to the next.
     """
@@ -42,24 +37,32 @@ class _SteadyClock:
         last_ns, offset_ns = self._last_and_offset_ns.get(topic, (time_ns, 0))
         if time_ns < last_ns - JUMP_NS:
             offset_ns += last_ns - time_ns
+        offset_ns = self._plausible_offset_ns(time_ns, offset_ns)
         self._last_and_offset_ns[topic] = time_ns, offset_ns
         if time_ns + offset_ns >= self.now_ns:
             self.now_ns, self._now_offset_ns = time_ns + offset_ns, offset_ns
         return time_ns + offset_ns
 
     def not_before_now(self, time_ns: int) -> int:
-        return max(self.now_ns, time_ns + self._now_offset_ns)
+        return max(self.now_ns, time_ns + self._plausible_offset_ns(time_ns, self._now_offset_ns))
+
+    def _plausible_offset_ns(self, time_ns: int, offset_ns: int) -> int:
+        # Followed blindly, one time in the far future would make all later messages too old to keep.
+        for candidate_ns in (offset_ns, self._now_offset_ns):
+            if abs(time_ns + candidate_ns - self.now_ns) <= FOREIGN_NS:
+                return candidate_ns
+        return self.now_ns - time_ns
 
 
 class _Ring:
     """The latest messages, and of each latched topic the one that was in force when they began."""
 
     def __init__(self) -> None:
-        self._entries: deque[tuple[int, bool, _Message]] = deque()
-        self._in_force: dict[str, _Message] = {}
+        self._entries: deque[tuple[int, bool, Message]] = deque()
+        self._in_force: dict[str, Message] = {}
         self._bytes = 0
 
-    def add(self, message: _Message, steady_ns: int, latched: bool, keep_from_ns: int) -> None:
+    def add(self, message: Message, steady_ns: int, latched: bool, keep_from_ns: int) -> None:
         self._entries.append((steady_ns, latched, message))
         self._bytes += len(message.data) + MESSAGE_OVERHEAD_BYTES
         while self._entries and (self._entries[0][0] < keep_from_ns or self._bytes > RING_BYTES):
@@ -108,7 +111,7 @@ class Recording:
             self.bags.append(record_dir)
 
     def add(self, topic: str, type_name: str, time_ns: int, data: bytes, latched: bool = False) -> None:
-        message = _Message(topic, type_name, time_ns, data)
+        message = Message(topic, type_name, time_ns, data)
         # A latched message can be of any age, so it says nothing about the time.
         steady_ns = self._clock.now_ns if latched else self._clock.advance(topic, time_ns)
         self._ring.add(message, steady_ns, latched, keep_from_ns=self._clock.now_ns - self._before_ns)
