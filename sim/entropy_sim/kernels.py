@@ -1,7 +1,9 @@
 """The decorator for compiled functions."""
 
 import hashlib
+import sys
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -10,16 +12,21 @@ import numba
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def _cache_folder() -> str:
-    # numba notices a change to a kernel's own file only, not to the kernels and constants compiled into it.
-    package = Path(__file__).parent
+@cache
+def _digest(package: Path) -> bytes:
     sources = (path.read_bytes() for path in sorted(package.rglob("*.py")))
-    compiled = b"".join(source for source in sources if b"@kernel" in source or b"Kernels compile" in source)
-    root = Path(numba.config.CACHE_DIR or package / "__pycache__")
-    return str(root / f"kernels-{hashlib.sha256(compiled).hexdigest()[:12]}")
+    return hashlib.sha256(
+        b"".join(text for text in sources if b"@kernel" in text or b"Kernels compile" in text)
+    ).digest()
 
 
-_CACHE_FOLDER = _cache_folder()
+def _cache_folder(function: Callable[..., Any]) -> str:
+    # numba notices a change to a kernel's own file only, not to the kernels and constants compiled into it.
+    own_package = Path(sys.modules[function.__module__.partition(".")[0]].__path__[0])
+    digest = hashlib.sha256(_digest(Path(__file__).parent) + _digest(own_package)).hexdigest()
+    return str(Path(numba.config.CACHE_DIR or own_package / "__pycache__") / f"kernels-{digest[:12]}")
+
+
 # Not "nnan" or "ninf": kernels must be able to see a non-finite number.
 _FAST_MATH = {"contract", "arcp", "nsz", "reassoc"}
 
@@ -30,7 +37,7 @@ def kernel(function: Function) -> Function:
     That spares the reference counting of array views, which otherwise costs more than the physics.
     A module whose constants are compiled in, but which has no kernel, says "Kernels compile" in its docstring.
     """
-    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE_FOLDER
+    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _cache_folder(function)
     try:
         compile_ = numba.njit(cache=True, fastmath=_FAST_MATH, error_model="numpy", forceinline=True, _nrt=False)
         return cast(Function, compile_(function))

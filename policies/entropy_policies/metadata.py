@@ -1,0 +1,49 @@
+"""What a policy file says about itself."""
+
+from typing import Any, Self
+
+from pydantic import BaseModel, PositiveFloat
+
+from entropy_policies.monitor import Limits
+from entropy_sim.task import Channel, TaskSpec
+
+FORMAT_VERSION = 1
+METADATA_KEY = "entropy_ctrl"
+OBSERVATION, ACTION = "obs", "action"
+
+
+class Metadata(BaseModel, frozen=True):
+    format_version: int = FORMAT_VERSION
+    task: str
+    period_s: PositiveFloat | None
+    observations: tuple[Channel, ...]
+    actions: tuple[Channel, ...]
+    training: dict[str, Any] = {}
+    thresholds: dict[str, Limits] = {}  # by signal
+    samples: dict[str, list[Any]]  # rows of the input, and of what the trainer gave for each output
+
+    @classmethod
+    def for_task(cls, spec: TaskSpec, **fields: Any) -> Self:
+        return cls(task=spec.name, period_s=spec.period, observations=spec.observations, actions=spec.actions, **fields)
+
+    def differences(self, spec: TaskSpec) -> list[str]:
+        """Each way in which the policy does not fit a task."""
+        found = []
+        if self.task != spec.name:
+            found.append(f"it was trained for '{self.task}'")
+        if self.period_s != spec.period:
+            found.append(f"its period is {self.period_s} s, not {spec.period} s")
+        for kind, own, wanted in [
+            ("observation", self.observations, spec.observations),
+            ("action", self.actions, spec.actions),
+        ]:
+            if len(own) != len(wanted):
+                found.append(f"it has {len(own)} {kind}s, not {len(wanted)}")
+            elif own != wanted:
+                index = next(index for index in range(len(own)) if own[index] != wanted[index])
+                found.append(f"its {kind} {index} is {_label(own[index])}, not {_label(wanted[index])}")
+        return found
+
+
+def _label(channel: Channel) -> str:
+    return f"'{channel.name}' [{channel.unit}]" if channel.unit else f"'{channel.name}'"

@@ -1,0 +1,158 @@
+"""Loading and running a policy file."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from pydantic import ValidationError
+
+from entropy_policies.metadata import ACTION, FORMAT_VERSION, METADATA_KEY, OBSERVATION, Metadata
+from entropy_policies.monitor import Limits
+from entropy_sim.errors import InputError
+from entropy_sim.task import TaskSpec
+
+SHIPPED = Path(__file__).with_name("shipped")
+MAX_BYTES = 2**30
+REPLAY_TOLERANCE = 1e-3  # wider than at export, for another processor's rounding
+
+
+def shipped_policies() -> list[str]:
+    return sorted(path.stem for path in SHIPPED.glob("*.onnx"))
+
+
+def load_policy(source: str | Path) -> "Policy":
+    """Load a shipped policy by name, a policy file, or the policy of a run folder."""
+    path = SHIPPED / f"{source}.onnx" if source in shipped_policies() else Path(source)
+    if path.is_dir():
+        path /= "policy.onnx"
+    if not path.is_file():
+        raise InputError(f"{path}: no such policy file; the shipped policies are {', '.join(shipped_policies())}")
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path}: a policy file may hold {MAX_BYTES >> 20} MiB at most")
+    return Policy(str(source), path.read_bytes())
+
+
+def varies(signal: np.ndarray) -> bool:
+    """A constant signal says nothing about the state, so it must not reassure a monitor."""
+    return bool(np.ptp(signal) > 1e-4)
+
+
+class Policy:
+    """A policy file that has loaded and reproduced its samples."""
+
+    def __init__(self, name: str, content: bytes, replay: bool = True) -> None:
+        self.name = name
+        self._session = _open_session(name, content)
+        self.metadata = _read_metadata(name, self._session)
+        self.outputs = tuple(output.name for output in self._session.get_outputs())
+        self.signals = tuple(output for output in self.outputs if output != ACTION)
+        if replay:
+            self._replay()
+
+    def __call__(self, observations: np.ndarray) -> dict[str, np.ndarray]:
+        """The action and signals for observations [batch, n]."""
+        results = self._session.run(None, {OBSERVATION: np.asarray(observations, np.float32)})
+        return dict(zip(self.outputs, results, strict=True))
+
+    def bind(self, count: int) -> "BoundPolicy":
+        observations = np.zeros((count, len(self.metadata.observations)), np.float32)
+        return BoundPolicy(self._session, observations, self(observations))
+
+    def require_fit(self, spec: TaskSpec) -> None:
+        if differences := self.metadata.differences(spec):
+            raise InputError(f"{self.name}: does not fit the task '{spec.name}': {'; '.join(differences)}")
+
+    def signal_limits(self) -> dict[str, Limits]:
+        """For each signal, the file's thresholds, or none if it has none or the signal is constant."""
+        thresholds, samples = self.metadata.thresholds, self.metadata.samples
+        return {
+            name: thresholds.get(name, Limits()) if varies(np.array(samples[name])) else Limits()
+            for name in self.signals
+        }
+
+    def describe(self) -> dict[str, Any]:
+        monitored = [name for name, limits in self.signal_limits().items() if limits != Limits()]
+        fields = self.metadata.model_dump(mode="json", exclude={"samples"})
+        return {"kind": "policy", **fields, "signals": list(self.signals), "monitored_signals": monitored}
+
+    def _replay(self) -> None:
+        samples = self.metadata.samples
+        if missing := {OBSERVATION, ACTION, *self.outputs} - samples.keys():
+            raise InputError(f"{self.name}: has no samples of {', '.join(sorted(missing))}")
+        try:
+            results = self(np.reshape(samples[OBSERVATION], (-1, len(self.metadata.observations))))
+            gaps = {
+                name: largest_gap(results[name], np.array(samples[name], float)) for name in {ACTION, *self.outputs}
+            }
+        except Exception as error:  # ONNX Runtime's errors share no narrower base
+            raise InputError(f"{self.name}: cannot replay its samples: {_cause(error)}") from error
+        for name, gap in gaps.items():
+            if not gap <= REPLAY_TOLERANCE:
+                raise InputError(f"{self.name}: its output '{name}' is off by {gap:.2g} from what its trainer gave")
+
+
+class BoundPolicy:
+    """Inference on fixed buffers: fill in `observations`, call `run`, and read `outputs`."""
+
+    def __init__(
+        self, session: onnxruntime.InferenceSession, observations: np.ndarray, outputs: dict[str, np.ndarray]
+    ) -> None:
+        self.observations, self.outputs = observations, outputs
+        self._session, self._binding = session, session.io_binding()
+        self._binding.bind_ortvalue_input(OBSERVATION, onnxruntime.OrtValue.ortvalue_from_numpy(observations))
+        for name, values in outputs.items():
+            self._binding.bind_ortvalue_output(name, onnxruntime.OrtValue.ortvalue_from_numpy(values))
+
+    def run(self) -> None:
+        self._session.run_with_iobinding(self._binding)
+
+
+def largest_gap(actual: np.ndarray, expected: np.ndarray) -> float:
+    """Absolute, or relative for values above 1."""
+    return float(np.max(np.abs(actual - expected.reshape(actual.shape)) / np.maximum(1, np.abs(actual))))
+
+
+def _cause(error: Exception) -> str:
+    # ONNX Runtime starts with its own error code, source file and function signature.
+    return re.sub(
+        r"^\[ONNXRuntimeError\] : \d+ : \w+ : (.*?\.(cc|h):\d+ .*\) (?=[A-Z]))?", "", " ".join(str(error).split())
+    )
+
+
+def _open_session(name: str, content: bytes) -> onnxruntime.InferenceSession:
+    if not content:
+        raise InputError(f"{name}: the file is empty")
+    options = onnxruntime.SessionOptions()
+    # A pool of threads would spin between steps, and gains nothing on a small network.
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 4
+    try:
+        return onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"], enable_fallback=False)
+    except Exception as error:
+        raise InputError(f"{name}: not a whole ONNX model that this runtime can load: {_cause(error)}") from error
+
+
+def _read_metadata(name: str, session: onnxruntime.InferenceSession) -> Metadata:
+    text = session.get_modelmeta().custom_metadata_map.get(METADATA_KEY)
+    if text is None:
+        inputs, outputs = (
+            ", ".join(f"'{port.name}' {port.shape}" for port in ports)
+            for ports in (session.get_inputs(), session.get_outputs())
+        )
+        raise InputError(
+            f"{name}: not a policy file: it takes {inputs} and gives {outputs}, but lacks the metadata that names"
+            " its task, period, observations and actions"
+        )
+    try:
+        fields = json.loads(text)
+        if (version := fields["format_version"]) <= FORMAT_VERSION:
+            return Metadata.model_validate(fields)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(f"{name}: damaged metadata: {'.'.join(map(str, first['loc']))}: {first['msg']}") from error
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{name}: damaged metadata: {error}") from error
+    raise InputError(f"{name}: has format version {version}, and this release reads up to {FORMAT_VERSION}; upgrade")

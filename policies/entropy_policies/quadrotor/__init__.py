@@ -1,0 +1,1 @@
+"""Flying the quadrotor: the classical controller and the control step."""

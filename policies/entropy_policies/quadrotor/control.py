@@ -1,0 +1,121 @@
+"""The control step for any number of quadrotors: actor, monitor and fallback."""
+
+import math
+
+import numpy as np
+
+from entropy_policies.metadata import ACTION
+from entropy_policies.monitor import Limits, Monitor
+from entropy_policies.policy import Policy
+from entropy_policies.quadrotor import geometric
+from entropy_sim.kernels import kernel
+from entropy_sim.quadrotor import interface, state
+from entropy_sim.quadrotor.constants import PERIOD
+from entropy_sim.references import reference
+from entropy_sim.vectors import axes_of, clamp, minus, norm, quaternion, vector
+
+# Each lies beyond what a feasible reference asks for. `_watch_all` fills them in, in this order.
+LIMITS = {
+    "state_age_s": Limits(high=0.055),
+    "tracking_error_m": Limits(high=0.12, margin=0.06, patience=2),
+    "heading_error_rad": Limits(high=0.7, margin=0.3, patience=2),
+    "tilt_rad": Limits(high=0.75, margin=0.15, patience=2),
+    "rate_radps": Limits(high=5.0, margin=2.0, patience=2),
+    "speed_mps": Limits(high=3.6, margin=0.3, patience=2),
+    "action_size": Limits(),
+}
+_BUILT_IN_SIGNALS = len(LIMITS)
+
+
+class Control:
+    """Without a policy, the geometric controller flies alone. Unmonitored, only a non-finite signal hands over."""
+
+    def __init__(
+        self, policy: Policy | None, count: int = 1, monitored: bool = True, gains: geometric.Gains | None = None
+    ) -> None:
+        if policy is not None:
+            policy.require_fit(interface.SPEC)
+        limits = LIMITS | (policy.signal_limits() if policy else {})
+        self.monitor = Monitor(limits if monitored else dict.fromkeys(limits, Limits()), count, PERIOD)
+        self.commands = np.zeros((count, 4))
+        self._actor = policy.bind(count) if policy else None
+        if self._actor is None:
+            self.observations = np.zeros((count, len(interface.SPEC.observations)), np.float32)
+            self.actions = np.zeros((count, 4), np.float32)
+        else:
+            self.observations, self.actions = self._actor.observations, self._actor.outputs[ACTION]
+        self._signals = [self._actor.outputs[name].reshape(count) for name in policy.signals] if self._actor else []
+        self._gains = np.array([gains or geometric.Gains()], geometric.GAINS)
+        self._memories = np.zeros(count, interface.MEMORY)
+        self._fallback_memories = np.zeros(count, geometric.MEMORY)
+        self._in_charge = self.monitor.fallback if policy else np.ones(count, bool)
+
+    def reset(self, rotor_speed: float = 0.0) -> None:
+        self._memories[:] = self._fallback_memories[:] = 0
+        self._memories["rotors"] = rotor_speed
+        self.monitor.reset()
+
+    def step(self, states: np.ndarray, setpoints: np.ndarray, state_age: float = PERIOD) -> np.ndarray:
+        """Rotor speeds for valid `states` [robot, 13], a period after the last. `state_age` is the true interval."""
+        signals = self.monitor.signals
+        _observe_all(self._memories, states, setpoints, self.observations)
+        if self._actor is not None:
+            self._actor.run()
+            for column, values in enumerate(self._signals, _BUILT_IN_SIGNALS):
+                signals[:, column] = values
+            _watch_all(states, setpoints, self.actions, state_age, signals)
+            self.monitor.update()
+        _command_all(
+            self._gains,
+            self._in_charge,
+            self._memories,
+            self._fallback_memories,
+            states,
+            setpoints,
+            self.actions,
+            self.commands,
+        )
+        return self.commands
+
+
+@kernel
+def _observe_all(memories: np.ndarray, states: np.ndarray, setpoints: np.ndarray, observations: np.ndarray) -> None:
+    for robot in range(len(states)):
+        interface.observe(memories[robot], states[robot], setpoints[robot], observations[robot])
+
+
+@kernel
+def _watch_all(states: np.ndarray, setpoints: np.ndarray, actions: np.ndarray, age: float, signals: np.ndarray) -> None:
+    for robot in range(len(states)):
+        sensed, setpoint, action = states[robot], setpoints[robot], actions[robot]
+        axes = axes_of(quaternion(sensed, state.ATTITUDE))
+        signals[robot, 0] = age
+        signals[robot, 1] = norm(minus(vector(setpoint, reference.POSITION), vector(sensed, state.POSITION)))
+        signals[robot, 2] = 2 * math.asin(min(1.0, abs(interface.heading_error(axes, setpoint)) / 2))
+        signals[robot, 3] = math.acos(clamp(axes[2][2], -1.0, 1.0))
+        signals[robot, 4] = norm(vector(sensed, state.RATES))
+        signals[robot, 5] = norm(vector(sensed, state.VELOCITY))
+        signals[robot, 6] = (abs(action[0]) + abs(action[1]) + abs(action[2]) + abs(action[3])) / 4
+
+
+@kernel
+def _command_all(
+    gains: np.ndarray,
+    fallback: np.ndarray,
+    memories: np.ndarray,
+    fallback_memories: np.ndarray,
+    states: np.ndarray,
+    setpoints: np.ndarray,
+    actions: np.ndarray,
+    commands: np.ndarray,
+) -> None:
+    for robot in range(len(states)):
+        memory, command = memories[robot], commands[robot]
+        if fallback[robot]:
+            geometric.control(
+                gains[0], fallback_memories[robot], memory.rotors, states[robot], setpoints[robot], command
+            )
+        else:
+            geometric.shadow(fallback_memories[robot], memory.rotors, states[robot], setpoints[robot])
+            interface.mix_action(actions[robot], command)
+        interface.remember_command(memory, command)

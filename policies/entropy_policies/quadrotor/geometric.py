@@ -1,0 +1,157 @@
+"""The classical controller: geometric tracking with the reference's rates fed forward and the motor lag led.
+
+A PID on position gives the thrust vector, and a PID on the rotation to that vector gives the torque.
+It knows the nominal robot only, and senses what a policy senses.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from entropy_sim.kernels import kernel
+from entropy_sim.quadrotor import constants as c
+from entropy_sim.quadrotor import state
+from entropy_sim.quadrotor.forces import speed_for, thrust_at
+from entropy_sim.quadrotor.interface import (
+    AIRBORNE_THRUST,
+    heading_error,
+    lift_derivative,
+    needed_lift,
+    needed_rates,
+    tilt_following,
+)
+from entropy_sim.references import reference
+from entropy_sim.vectors import (
+    Axes,
+    Vector,
+    axes_of,
+    clamp,
+    cross,
+    dot,
+    minus,
+    norm,
+    plus,
+    quaternion,
+    scaled,
+    shortened,
+    store,
+    times,
+    to_body,
+    to_world,
+    vector,
+)
+
+
+class Gains(NamedTuple):
+    """Accelerations per error. The defaults come from benchmarks/tune_geometric.py."""
+
+    position: float = 12.0
+    velocity: float = 5.0
+    position_integral: float = 5.0
+    height: float = 30.0
+    climb: float = 10.0
+    height_integral: float = 30.0
+    tilt: float = 120.0
+    tilt_rate: float = 20.0
+    tilt_integral: float = 100.0
+    yaw: float = 20.0
+    yaw_rate: float = 8.0
+    # How many times over the gap between wanted and estimated rotor thrust is commanded.
+    thrust_lead: float = 4.0
+    torque_lead: float = 5.0
+
+
+GAINS = np.dtype([(name, float) for name in Gains._fields])
+MEMORY = np.dtype([("position_integral", float, 3), ("tilt_integral", float, 3)])
+
+_MAX_ERROR = 0.3  # m: a far reference is neared at a bounded speed
+_MAX_INTEGRATED_ERROR = 0.1
+_MAX_SIDEWAYS = 0.75  # tangent of the largest tilt asked for
+_MIN_LIFT = 3.0
+_MAX_LIFT_INTEGRAL, _MAX_TILT_INTEGRAL = 5.0, 100.0  # m/s^2, rad/s^2
+_TRIM_TIME = 0.5
+
+
+@kernel
+def _wanted_lift(gains: Any, memory: Any, axes: Axes, sensed: np.ndarray, setpoint: np.ndarray, dt: float) -> Vector:
+    error = minus(vector(setpoint, reference.POSITION), vector(sensed, state.POSITION))
+    velocity_error = minus(vector(setpoint, reference.VELOCITY), to_world(axes, vector(sensed, state.VELOCITY)))
+    integral_gain = (gains.position_integral, gains.position_integral, gains.height_integral)
+    integral = plus(vector(memory.position_integral), times(integral_gain, shortened(error, _MAX_INTEGRATED_ERROR)), dt)
+    store(memory.position_integral, 0, shortened(integral, _MAX_LIFT_INTEGRAL))
+    sideways = shortened((error[0], error[1], 0.0), _MAX_ERROR)
+    lift = plus(plus(needed_lift(setpoint), integral), sideways, gains.position)
+    x, y, z = plus(lift, times((gains.velocity, gains.velocity, gains.climb), velocity_error))
+    z = max(z + gains.height * clamp(error[2], -_MAX_ERROR, _MAX_ERROR), _MIN_LIFT)
+    x, y, _ = shortened((x, y, 0.0), _MAX_SIDEWAYS * min(z, c.GRAVITY))
+    return x, y, z
+
+
+@kernel
+def _allocate(lift: float, roll: float, pitch: float, yaw: float, command: np.ndarray) -> None:
+    """From shares of one rotor's thrust to speeds. Staying upright comes first, then height, then heading."""
+    room = (c.MAX_THRUST - c.MIN_THRUST) / 2
+    share = min(1.0, room / (abs(roll) + abs(pitch) + 1e-12))
+    reach = share * (abs(roll) + abs(pitch))
+    lift = clamp(lift, c.MIN_THRUST + reach, c.MAX_THRUST - reach)
+    for rotor in range(4):
+        command[rotor] = lift + share * (c.ROLL_SIGNS[rotor] * roll + c.PITCH_SIGNS[rotor] * pitch)
+        sign = c.YAW_SIGNS[rotor]
+        yaw = sign * clamp(sign * yaw, c.MIN_THRUST - command[rotor], c.MAX_THRUST - command[rotor])
+    for rotor in range(4):
+        command[rotor] = speed_for(command[rotor] + c.YAW_SIGNS[rotor] * yaw)
+
+
+@kernel
+def _estimate(rotors: np.ndarray) -> tuple[float, Vector]:
+    """The total thrust, and its signed sums about each axis."""
+    thrust, torque = 0.0, (0.0, 0.0, 0.0)
+    for rotor in range(4):
+        force = thrust_at(rotors[rotor])
+        thrust += force
+        torque = plus(torque, (c.ROLL_SIGNS[rotor], c.PITCH_SIGNS[rotor], c.YAW_SIGNS[rotor]), force)
+    return thrust, torque
+
+
+@kernel
+def shadow(memory: Any, rotors: np.ndarray, sensed: np.ndarray, setpoint: np.ndarray) -> None:
+    """While another controller flies, keep the integrals at the trim that it holds, so that a handover is smooth."""
+    thrust, (roll, pitch, _) = _estimate(rotors)
+    if thrust > AIRBORNE_THRUST:
+        lift = scaled(axes_of(quaternion(sensed, state.ATTITUDE))[2], thrust / c.MASS)
+        trim = shortened(minus(lift, needed_lift(setpoint)), _MAX_LIFT_INTEGRAL)
+        store(memory.position_integral, 0, _smoothed(vector(memory.position_integral), trim))
+        trim = (roll * c.ROTOR_OFFSET / c.INERTIA[0], pitch * c.ROTOR_OFFSET / c.INERTIA[1], 0.0)
+        store(memory.tilt_integral, 0, _smoothed(vector(memory.tilt_integral), trim))
+
+
+@kernel
+def _smoothed(old: Vector, new: Vector) -> Vector:
+    return plus(old, minus(new, old), c.PERIOD / _TRIM_TIME)
+
+
+@kernel
+def control(
+    gains: Any, memory: Any, rotors: np.ndarray, sensed: np.ndarray, setpoint: np.ndarray, command: np.ndarray
+) -> None:
+    """Fill in rotor speeds for one period. `rotors` are their estimated speeds."""
+    thrust, torque = _estimate(rotors)
+    dt = c.PERIOD if thrust > AIRBORNE_THRUST else 0.0  # errors are not integrated while the rotors spin up
+
+    axes, rates = axes_of(quaternion(sensed, state.ATTITUDE)), vector(sensed, state.RATES)
+    lift = _wanted_lift(gains, memory, axes, sensed, setpoint, dt)
+    x, y, z = to_body(axes, scaled(lift, 1 / norm(lift)))
+    tilt_error = scaled((-y, x, 0.0), np.sqrt(2 / max(1 + z, 1e-6)))  # of length 2 sin(angle / 2)
+    integral = plus(vector(memory.tilt_integral), tilt_error, gains.tilt_integral * dt)
+    store(memory.tilt_integral, 0, shortened(integral, _MAX_TILT_INTEGRAL))
+
+    spin_up = times((gains.tilt_rate, gains.tilt_rate, gains.yaw_rate), minus(needed_rates(axes, setpoint), rates))
+    spin_up = plus(plus(spin_up, tilt_error, gains.tilt), (0.0, 0.0, gains.yaw), heading_error(axes, setpoint))
+    spin_up = plus(plus(spin_up, integral), tilt_following(axes, lift_derivative(setpoint, 2), setpoint))
+    wanted_torque = plus(times(c.INERTIA, spin_up), cross(rates, times(c.INERTIA, rates)))
+    wanted_torque = times(wanted_torque, (1 / c.ROTOR_OFFSET, 1 / c.ROTOR_OFFSET, 1 / c.TORQUE_PER_THRUST))
+
+    thrust += gains.thrust_lead * (c.MASS * dot(lift, axes[2]) - thrust)
+    thrust += c.MOTOR_LAG * c.MASS * dot(lift_derivative(setpoint, 1), axes[2])
+    roll, pitch, yaw = plus(torque, minus(wanted_torque, torque), gains.torque_lead)
+    _allocate(thrust / 4, roll / 4, pitch / 4, yaw / 4, command)

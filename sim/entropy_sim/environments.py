@@ -1,0 +1,86 @@
+"""Our tasks as Gymnasium environments."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.spaces import Box
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from entropy_sim.catalogue import make_task
+from entropy_sim.task import Task
+
+
+def _observation_space(task: Task) -> Box:
+    largest = np.finfo(np.float32).max
+    return Box(-largest, largest, (len(task.spec.observations),), np.float32)
+
+
+def _unpredictable_seed() -> int:
+    return int(np.random.default_rng().integers(2**63))
+
+
+class TaskEnv(gymnasium.Env):
+    def __init__(self, task: str, render_mode: None = None, **options: object) -> None:
+        self._task = make_task(task, 1, _unpredictable_seed(), **options)
+        self.observation_space = _observation_space(self._task)
+        self.action_space = self._task.spec.action_space
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
+        super().reset(seed=seed)
+        if seed is not None:
+            self._task.seed(seed)
+        return self._task.reset()[0].copy(), {}
+
+    def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict]:
+        observations, rewards, terminated, truncated = self._task.step(np.asarray(action)[None])
+        return observations[0].copy(), float(rewards[0]), bool(terminated[0]), bool(truncated[0]), {}
+
+    def close(self) -> None:
+        self._task.close()
+
+
+class TaskVectorEnv(VectorEnv):
+    def __init__(
+        self,
+        task: str,
+        num_envs: int = 1,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        render_mode: None = None,
+        **options: object,
+    ) -> None:
+        self._task = make_task(task, num_envs, _unpredictable_seed(), **options)
+        self._mode = AutoresetMode(autoreset_mode)
+        self._ended = np.zeros(num_envs, dtype=bool)
+        self.metadata = {"autoreset_mode": self._mode}
+        self.num_envs = num_envs
+        self.single_observation_space = _observation_space(self._task)
+        self.single_action_space = self._task.spec.action_space
+        self.observation_space = batch_space(self.single_observation_space, num_envs)
+        self.action_space = batch_space(self.single_action_space, num_envs)
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
+        super().reset(seed=seed)
+        if seed is not None:
+            self._task.seed(seed)
+        which = (options or {}).get("reset_mask", np.ones(self.num_envs, dtype=bool))
+        self._ended[which] = False
+        return self._task.reset(which).copy(), {}
+
+    def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict]:
+        observations, *outcome = self._task.step(actions)
+        rewards, terminated, truncated = (part.copy() for part in outcome)
+        info: dict[str, Any] = {}
+        if self._mode is AutoresetMode.NEXT_STEP and self._ended.any():
+            observations = self._task.reset(self._ended)
+            rewards[self._ended] = terminated[self._ended] = truncated[self._ended] = 0
+        self._ended = terminated | truncated
+        if self._mode is AutoresetMode.SAME_STEP and self._ended.any():
+            ended = self._ended.copy()
+            info = {"final_obs": observations.copy(), "_final_obs": ended, "final_info": {}, "_final_info": ended}
+            observations = self._task.reset(ended)
+        return observations.copy(), rewards, terminated, truncated, info
+
+    def close_extras(self, **_: object) -> None:
+        self._task.close()

@@ -1,0 +1,51 @@
+"""Faults to inject into a simulated robot, written NAME=SIZE[@SECONDS]."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from entropy_sim.errors import InputError
+
+
+class FaultKind(NamedTuple):
+    meaning: str
+    lowest: float
+    highest: float
+
+
+LATEST_START = 7200
+
+KINDS = {
+    "motor": FaultKind("the share of its thrust that one rotor keeps", 0, 1),
+    "payload": FaultKind("added mass, as a share of the robot's own", -0.5, 3),
+    "wind": FaultKind("wind along x, m/s", -30, 30),
+    "latency": FaultKind("added delay of commands, s", 0, 0.3),
+    "noise": FaultKind("a factor on sensor noise", 0, 50),
+    "push": FaultKind("a sudden change of velocity along y, m/s", -10, 10),
+}
+
+
+class Fault(NamedTuple):
+    name: str
+    size: float
+    start: float = 0.0  # seconds from arming
+
+
+def parse_fault(text: str) -> Fault:
+    name, _, numbers = text.partition("=")
+    name = name.strip().lower()
+    if name not in KINDS:
+        raise InputError(f"fault '{text}': unknown name; choose from {', '.join(KINDS)}")
+    try:
+        fault = Fault(name, *map(float, numbers.split("@", maxsplit=1)))
+    except ValueError:
+        raise InputError(f"fault '{text}': write it as NAME=SIZE[@SECONDS], such as motor=0.7@3") from None
+    kind = KINDS[name]
+    if not kind.lowest <= fault.size <= kind.highest:
+        raise InputError(f"fault '{text}': the size ({kind.meaning}) must be from {kind.lowest} to {kind.highest}")
+    if not 0 <= fault.start <= LATEST_START:
+        raise InputError(f"fault '{text}': the start must be from 0 to {LATEST_START} s")
+    return fault
+
+
+def parse_faults(texts: Iterable[str]) -> tuple[Fault, ...]:
+    return tuple(map(parse_fault, texts))

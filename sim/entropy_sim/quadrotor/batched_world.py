@@ -1,0 +1,51 @@
+"""The world for training: rigid bodies over a floor, integrated in one kernel."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from entropy_sim.kernels import kernel
+from entropy_sim.quadrotor import constants as c
+from entropy_sim.quadrotor.forces import SUBSTEP, spin_rotors, wrench
+from entropy_sim.quadrotor.world import World
+from entropy_sim.vectors import axes_of, cross, minus, plus, quaternion, scaled, store, times, turned, vector
+
+
+class BatchedWorld(World):
+    def _move(self) -> None:
+        _move_all(self.robots)
+
+
+@kernel
+def _move_all(robots: np.ndarray) -> None:
+    # Robots in the inner loop do not wait for each other's results, so the processor overlaps them.
+    for _ in range(c.SUBSTEPS):
+        for index in range(len(robots)):
+            _substep(robots[index])
+
+
+@kernel
+def _substep(robot: Any) -> None:
+    """Semi-implicit Euler, as in PyBullet."""
+    spin_rotors(robot)
+    attitude, rates, inertia = quaternion(robot.attitude), vector(robot.rates), vector(robot.inertia)
+    force, torque = wrench(robot, axes_of(attitude))
+    velocity = plus(vector(robot.velocity), plus((0.0, 0.0, -c.GRAVITY), force, 1 / robot.mass), SUBSTEP)
+    torque = minus(torque, cross(rates, times(inertia, rates)))
+    rates = plus(rates, (torque[0] / inertia[0], torque[1] / inertia[1], torque[2] / inertia[2]), SUBSTEP)
+    store(robot.position, 0, plus(vector(robot.position), velocity, SUBSTEP))
+    store(robot.attitude, 0, turned(attitude, scaled(rates, SUBSTEP)))
+    store(robot.velocity, 0, velocity)
+    store(robot.rates, 0, rates)
+    if robot.position[2] < c.REST_HEIGHT:
+        _stand(robot)
+
+
+@kernel
+def _stand(robot: Any) -> None:
+    half_yaw = math.atan2(robot.attitude[3], robot.attitude[0])
+    robot.position[2] = c.REST_HEIGHT
+    store(robot.attitude, 0, (math.cos(half_yaw), 0.0, 0.0, math.sin(half_yaw)))
+    store(robot.velocity, 0, (0.0, 0.0, 0.0))
+    store(robot.rates, 0, (0.0, 0.0, 0.0))

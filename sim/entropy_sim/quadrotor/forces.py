@@ -1,0 +1,74 @@
+"""The force model: how rotors follow commands, and the force and torque on the body. Both worlds apply it."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from entropy_sim.kernels import kernel
+from entropy_sim.quadrotor import constants as c
+from entropy_sim.vectors import Axes, Vector, minus, plus, times, to_body, to_world, vector
+
+SUBSTEP = c.PERIOD / c.SUBSTEPS
+COMMAND_HISTORY = 32  # periods: room for the longest latency fault
+
+ROBOT = np.dtype(
+    [
+        ("position", float, 3),
+        ("attitude", float, 4),
+        ("velocity", float, 3),  # world frame
+        ("rates", float, 3),  # body frame
+        ("rotors", float, 4),  # rad/s
+        ("targets", float, 4),  # the rotor speeds being commanded now, after the delay
+        ("mass", float),
+        ("inertia", float, 3),
+        ("response", float),  # the share of the gap to its target that a rotor closes in a substep
+        ("strength", float, 4),  # the share of its thrust that each rotor gives
+        ("wind", float, 3),
+        ("noise", float),
+        ("delay", float),  # periods
+        ("steps", np.int64),
+        ("stream", np.uint64),
+        ("crashed", bool),
+        ("commands", float, (COMMAND_HISTORY, 4)),
+    ],
+    align=True,
+)
+
+
+@kernel
+def thrust_at(speed: float) -> float:
+    """Of one sound rotor. The fitted curve dips below zero near standstill."""
+    return max(0.0, (c.THRUST_QUADRATIC * speed + c.THRUST_LINEAR) * speed)
+
+
+def _speed_for(thrust: float) -> float:
+    return (math.sqrt(c.THRUST_LINEAR**2 + 4 * c.THRUST_QUADRATIC * thrust) - c.THRUST_LINEAR) / (
+        2 * c.THRUST_QUADRATIC
+    )
+
+
+speed_for = kernel(_speed_for)
+MIN_SPEED, MAX_SPEED = _speed_for(c.MIN_THRUST), _speed_for(c.MAX_THRUST)
+HOVER_SPEED = _speed_for(c.MASS * c.GRAVITY / 4)
+
+
+@kernel
+def spin_rotors(robot: Any) -> None:
+    for rotor in range(4):
+        robot.rotors[rotor] += robot.response * (robot.targets[rotor] - robot.rotors[rotor])
+
+
+@kernel
+def wrench(robot: Any, axes: Axes) -> tuple[Vector, Vector]:
+    """The force in the world frame, without gravity, and the torque in the body frame."""
+    lift = roll = pitch = yaw = 0.0
+    for rotor in range(4):
+        thrust = robot.strength[rotor] * thrust_at(robot.rotors[rotor])
+        lift += thrust
+        roll += c.ROLL_SIGNS[rotor] * thrust
+        pitch += c.PITCH_SIGNS[rotor] * thrust
+        yaw += c.YAW_SIGNS[rotor] * thrust
+    airflow = to_body(axes, minus(vector(robot.wind), vector(robot.velocity)))
+    force = plus((0.0, 0.0, lift), times(c.DRAG, airflow))
+    return to_world(axes, force), (c.ROTOR_OFFSET * roll, c.ROTOR_OFFSET * pitch, c.TORQUE_PER_THRUST * yaw)

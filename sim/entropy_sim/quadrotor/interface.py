@@ -1,0 +1,176 @@
+"""What a quadrotor policy sees and what its action means. Training and the policy node both call this."""
+
+import math
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from entropy_sim.kernels import kernel
+from entropy_sim.quadrotor import constants as c
+from entropy_sim.quadrotor import state
+from entropy_sim.quadrotor.forces import HOVER_SPEED, MAX_SPEED, MIN_SPEED, thrust_at
+from entropy_sim.references import reference
+from entropy_sim.task import Channel, TaskSpec, xyz
+from entropy_sim.vectors import (
+    Axes,
+    Vector,
+    axes_of,
+    clamp,
+    minus,
+    norm,
+    plus,
+    quaternion,
+    scaled,
+    shortened,
+    store,
+    times,
+    to_body,
+    to_world,
+    vector,
+)
+
+_MIXES = ("collective", "roll", "pitch", "yaw")
+_MIX_SIGNS = ((1.0, 1.0, 1.0, 1.0), c.ROLL_SIGNS, c.PITCH_SIGNS, c.YAW_SIGNS)
+_MIX_RANGES = (600.0, 250.0, 250.0, 300.0)  # rad/s of each rotor, at an action of 1
+
+# Vectors are in the body frame, so that a policy need not learn each heading anew.
+SPEC = TaskSpec(
+    name="quadrotor",
+    observations=(
+        *xyz("position_error", "m"),
+        *xyz("velocity_error", "m/s"),
+        *xyz("error_integral", "m s"),
+        *xyz("reference_lift", "m/s^2"),
+        *xyz("reference_jerk", "m/s^3"),
+        *xyz("reference_snap", "m/s^4"),
+        *xyz("rate_error", "rad/s"),
+        Channel("heading_error", "rad"),
+        Channel("reference_yaw_rate", "rad/s"),
+        Channel("extra_lift", "m/s^2"),
+        *(Channel(f"rotors_{mix}") for mix in _MIXES),
+    ),
+    actions=tuple(Channel(mix) for mix in _MIXES),
+    action_space=Box(-1, 1, (4,), np.float32),
+    period=c.PERIOD,
+)
+
+# All that is remembered from one step to the next.
+MEMORY = np.dtype(
+    [("integral", float, 3), ("rotors", float, 4), ("climb", float), ("extra_lift", float), ("started", bool)],
+    align=True,
+)
+
+# Larger errors look the same, so that a policy far from its reference acts as it did in training.
+_LARGEST_ERROR, _LARGEST_VELOCITY_ERROR, _LARGEST_HEADING_ERROR = 0.3, 1.5, 0.7
+_LARGEST_INTEGRATED_ERROR = 0.05
+_INTEGRAL_KEPT = math.exp(-c.PERIOD / 2.0)
+_OBSERVER_SPEED = 5.0  # rad/s
+AIRBORNE_THRUST = 0.6 * c.MASS * c.GRAVITY
+_ROTOR_RESPONSE = 1 - math.exp(-c.PERIOD / c.MOTOR_LAG)
+_DRAG_PER_MASS = (c.DRAG[0] / c.MASS, c.DRAG[1] / c.MASS, c.DRAG[2] / c.MASS)
+
+
+@kernel
+def needed_lift(setpoint: np.ndarray) -> Vector:
+    """The thrust per mass that flies a setpoint against gravity and drag, in the world frame."""
+    drag = times(_DRAG_PER_MASS, vector(setpoint, reference.VELOCITY))
+    return plus(plus(vector(setpoint, reference.ACCELERATION), drag), (0.0, 0.0, c.GRAVITY))
+
+
+@kernel
+def tilt_following(axes: Axes, lift_change: Vector, setpoint: np.ndarray) -> Vector:
+    """The roll and pitch derivative that matches a derivative of the needed lift."""
+    x, y, _ = scaled(to_body(axes, lift_change), 1 / norm(needed_lift(setpoint)))
+    return -y, x, 0.0
+
+
+@kernel
+def lift_derivative(setpoint: np.ndarray, order: int) -> Vector:
+    """The first or second derivative of the needed lift."""
+    column = reference.ACCELERATION + 3 * order
+    return plus(vector(setpoint, column), times(_DRAG_PER_MASS, vector(setpoint, column - 3)))
+
+
+@kernel
+def needed_rates(axes: Axes, setpoint: np.ndarray) -> Vector:
+    """The body rates that fly a setpoint."""
+    roll, pitch, _ = tilt_following(axes, lift_derivative(setpoint, 1), setpoint)
+    return roll, pitch, setpoint[reference.YAW_RATE]
+
+
+@kernel
+def heading_error(axes: Axes, setpoint: np.ndarray) -> float:
+    """The yaw still to turn: 2 sin(angle / 2), which is near the angle and, unlike it, needs no arctangent."""
+    x, y, _ = axes[0]
+    cosine, sine = setpoint[reference.YAW_COS], setpoint[reference.YAW_SIN]
+    aligned = (x * cosine + y * sine) / math.sqrt(x * x + y * y + 1e-12)
+    return math.copysign(math.sqrt(max(0.0, 2 - 2 * aligned)), x * sine - y * cosine)
+
+
+@kernel
+def _extra_lift(memory: Any, axes: Axes, sensed: np.ndarray) -> float:
+    """The upward acceleration that the commands do not explain, as from a robot lighter than nominal."""
+    climb = to_world(axes, vector(sensed, state.VELOCITY))[2]
+    thrust = 0.0
+    for rotor in range(4):
+        thrust += thrust_at(memory.rotors[rotor])
+    # Until its rotors can carry it, the robot may be standing on the floor.
+    if memory.started and thrust > AIRBORNE_THRUST:
+        surprise = climb - memory.climb
+        memory.extra_lift = clamp(memory.extra_lift + _OBSERVER_SPEED**2 * c.PERIOD * surprise, -3.0, 3.0)
+        climb = memory.climb + 2 * _OBSERVER_SPEED * c.PERIOD * surprise
+    acceleration = thrust / c.MASS * axes[2][2] - c.GRAVITY - _DRAG_PER_MASS[2] * climb + memory.extra_lift
+    memory.climb, memory.started = climb + c.PERIOD * acceleration, True
+    return memory.extra_lift
+
+
+@kernel
+def observe(memory: Any, sensed: np.ndarray, setpoint: np.ndarray, observation: np.ndarray) -> None:
+    """Fill in the observation. Call it once a period, since it integrates."""
+    axes = axes_of(quaternion(sensed, state.ATTITUDE))
+    error = minus(vector(setpoint, reference.POSITION), vector(sensed, state.POSITION))
+    velocity_error = minus(to_body(axes, vector(setpoint, reference.VELOCITY)), vector(sensed, state.VELOCITY))
+    integral = scaled(vector(memory.integral), _INTEGRAL_KEPT)
+    integral = plus(integral, shortened(error, _LARGEST_INTEGRATED_ERROR), c.PERIOD)
+    store(memory.integral, 0, integral)
+    store(observation, 0, to_body(axes, shortened(error, _LARGEST_ERROR)))
+    store(observation, 3, shortened(velocity_error, _LARGEST_VELOCITY_ERROR))
+    store(observation, 6, to_body(axes, integral))
+    store(observation, 9, to_body(axes, needed_lift(setpoint)))
+    store(observation, 12, to_body(axes, vector(setpoint, reference.JERK)))
+    store(observation, 15, to_body(axes, vector(setpoint, reference.SNAP)))
+    store(observation, 18, minus(needed_rates(axes, setpoint), vector(sensed, state.RATES)))
+    observation[21] = clamp(heading_error(axes, setpoint), -_LARGEST_HEADING_ERROR, _LARGEST_HEADING_ERROR)
+    observation[22] = setpoint[reference.YAW_RATE]
+    observation[23] = _extra_lift(memory, axes, sensed)
+    for mix in range(4):
+        offset = 0.0
+        for rotor in range(4):
+            offset += _MIX_SIGNS[mix][rotor] * (memory.rotors[rotor] - HOVER_SPEED)
+        observation[24 + mix] = clamp(offset / (4 * _MIX_RANGES[mix]), -1.0, 1.0)
+
+
+@kernel
+def mix_action(action: np.ndarray, command: np.ndarray) -> None:
+    """Turn an action into rotor speeds about hover."""
+    for rotor in range(4):
+        speed = HOVER_SPEED
+        for mix in range(4):
+            speed += _MIX_SIGNS[mix][rotor] * _MIX_RANGES[mix] * clamp(action[mix], -1.0, 1.0)
+        command[rotor] = clamp(speed, MIN_SPEED, MAX_SPEED)
+
+
+@kernel
+def remember_command(memory: Any, command: np.ndarray) -> None:
+    """Estimate the rotor speeds at the time the next command will begin to act. A Crazyflie cannot sense them."""
+    for rotor in range(4):
+        memory.rotors[rotor] += _ROTOR_RESPONSE * (command[rotor] - memory.rotors[rotor])
+
+
+@kernel
+def forget(memory: Any, rotor_speed: float) -> None:
+    store(memory.integral, 0, (0.0, 0.0, 0.0))
+    store(memory.rotors, 0, (rotor_speed, rotor_speed, rotor_speed, rotor_speed))
+    memory.climb = memory.extra_lift = 0.0
+    memory.started = False

@@ -1,0 +1,168 @@
+"""The `quadrotor` task: start in the air near a random reference, and follow it."""
+
+import math
+from collections.abc import Sequence
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+
+from entropy_sim.errors import InputError
+from entropy_sim.faults import Fault, parse_faults
+from entropy_sim.kernels import kernel
+from entropy_sim.quadrotor import constants as c
+from entropy_sim.quadrotor.forces import speed_for
+from entropy_sim.quadrotor.interface import (
+    MEMORY,
+    SPEC,
+    forget,
+    heading_error,
+    mix_action,
+    needed_lift,
+    needed_rates,
+    observe,
+    remember_command,
+)
+from entropy_sim.quadrotor.world import World, hold_rotors, renew, sense
+from entropy_sim.randomness import normal_vector, uniform
+from entropy_sim.references import reference
+from entropy_sim.references.curves import random_laps
+from entropy_sim.task import Step, Task
+from entropy_sim.vectors import axes_of, minus, norm, plus, quaternion, store, to_body, turned, vector
+
+WORLDS = {
+    "pybullet": "entropy_sim.quadrotor.bullet_world:BulletWorld",
+    "batched": "entropy_sim.quadrotor.batched_world:BatchedWorld",
+}
+EPISODE_STEPS = 500
+LOST_ERROR = 0.6  # m from the reference, where an episode ends
+_LAPS, _LAPS_SEED = 128, 0
+_EPISODE = np.dtype([("lap", np.int64), ("row", np.int64), ("steps", np.int64)])
+
+
+def make_world(name: str, count: int, seed: int, faults: Sequence[Fault] = ()) -> World:
+    if name not in WORLDS:
+        raise InputError(f"unknown world '{name}'; choose from {', '.join(WORLDS)}")
+    return resolve_name(WORLDS[name])(count, seed, faults)
+
+
+class QuadrotorTask(Task):
+    spec = SPEC
+
+    def __init__(self, count: int, seed: int, world: str = "batched", faults: Sequence[str] = ()) -> None:
+        self.count = count
+        self.world = make_world(world, count, seed, parse_faults(faults))
+        self._laps = random_laps(_LAPS, _LAPS_SEED)
+        self._episodes = np.zeros(count, _EPISODE)
+        self._memories = np.zeros(count, MEMORY)
+        self._commands = np.zeros((count, 4))
+        self._step = Step.zeros(count, len(SPEC.observations))
+
+    def seed(self, seed: int) -> None:
+        self.world.seed(seed)
+
+    def reset(self, which: np.ndarray | None = None) -> np.ndarray:
+        which = np.ones(self.count, bool) if which is None else which
+        world, observations = self.world, self._step.observations
+        _start_all(which, world.robots, world.states, self._episodes, self._memories, self._laps, observations)
+        return observations
+
+    def step(self, actions: np.ndarray) -> Step:
+        actions = np.ascontiguousarray(actions, np.float32).reshape(self.count, 4)
+        _command_all(actions, self._memories, self._commands)
+        states = self.world.step(self._commands)
+        _score_all(self.world.robots, states, self._episodes, self._memories, self._laps, *self._step)
+        return self._step
+
+    def snapshot(self) -> dict[str, np.ndarray]:
+        return {name: records.view(np.uint8).copy() for name, records in self._records().items()}
+
+    def restore(self, snapshot: dict[str, np.ndarray]) -> None:
+        for name, records in self._records().items():
+            records.view(np.uint8)[:] = snapshot[name]
+
+    def close(self) -> None:
+        self.world.close()
+
+    def _records(self) -> dict[str, np.ndarray]:
+        own = {"episodes": self._episodes, "memories": self._memories, "observations": self._step.observations}
+        return {"robots": self.world.robots, **own}
+
+
+@kernel
+def reward(robot: Any, setpoint: np.ndarray) -> float:
+    """1 on the reference, falling towards 0 away from it. One half rewards millimetres, the other decimetres."""
+    error = norm(minus(vector(setpoint, reference.POSITION), vector(robot.position)))
+    velocity_error = norm(minus(vector(setpoint, reference.VELOCITY), vector(robot.velocity)))
+    cost = 80 * error + velocity_error + 2 * abs(heading_error(axes_of(quaternion(robot.attitude)), setpoint))
+    return 0.5 / (1 + cost) + 0.5 / (1 + cost / 8)
+
+
+@kernel
+def _start(robot: Any, memory: Any, setpoint: np.ndarray) -> None:
+    renew(robot)
+    upset = uniform(robot, 0.0, 1.0) ** 2  # mostly small, which is where precision is learned
+    half_yaw = 0.5 * (setpoint[reference.YAW] + upset * uniform(robot, -1.0, 1.0))
+    level = (math.cos(half_yaw), 0.0, 0.0, math.sin(half_yaw))
+    lift = to_body(axes_of(level), needed_lift(setpoint))
+    tilt = (-lift[1] / c.GRAVITY, lift[0] / c.GRAVITY, 0.0)
+    store(robot.attitude, 0, turned(level, plus(tilt, normal_vector(robot, 0.2 * upset))))
+    store(robot.position, 0, plus(vector(setpoint, reference.POSITION), normal_vector(robot, 0.12 * upset)))
+    store(robot.velocity, 0, plus(vector(setpoint, reference.VELOCITY), normal_vector(robot, 0.4 * upset)))
+    store(robot.rates, 0, plus(needed_rates(axes_of(level), setpoint), normal_vector(robot, 1.0 * upset)))
+    speed = speed_for(robot.mass * norm(lift) / 4) * (1 + upset * uniform(robot, -0.2, 0.1))
+    hold_rotors(robot, speed)
+    forget(memory, speed)
+
+
+@kernel
+def _start_all(
+    which: np.ndarray,
+    robots: np.ndarray,
+    states: np.ndarray,
+    episodes: np.ndarray,
+    memories: np.ndarray,
+    laps: np.ndarray,
+    observations: np.ndarray,
+) -> None:
+    for index in range(len(robots)):
+        if which[index]:
+            robot, episode = robots[index], episodes[index]
+            episode.lap = int(uniform(robot, 0.0, laps.shape[0]))
+            episode.row = int(uniform(robot, 0.0, laps.shape[1]))
+            episode.steps = 0
+            setpoint = laps[episode.lap, episode.row]
+            _start(robot, memories[index], setpoint)
+            sense(robot, states[index])
+            observe(memories[index], states[index], setpoint, observations[index])
+
+
+@kernel
+def _command_all(actions: np.ndarray, memories: np.ndarray, commands: np.ndarray) -> None:
+    for index in range(len(actions)):
+        mix_action(actions[index], commands[index])
+        remember_command(memories[index], commands[index])
+
+
+@kernel
+def _score_all(
+    robots: np.ndarray,
+    states: np.ndarray,
+    episodes: np.ndarray,
+    memories: np.ndarray,
+    laps: np.ndarray,
+    observations: np.ndarray,
+    rewards: np.ndarray,
+    terminated: np.ndarray,
+    truncated: np.ndarray,
+) -> None:
+    for index in range(len(robots)):
+        robot, episode = robots[index], episodes[index]
+        episode.row = episode.row + 1 if episode.row + 1 < laps.shape[1] else 0
+        episode.steps += 1
+        setpoint = laps[episode.lap, episode.row]
+        observe(memories[index], states[index], setpoint, observations[index])
+        rewards[index] = reward(robot, setpoint)
+        lost = norm(minus(vector(setpoint, reference.POSITION), vector(robot.position))) > LOST_ERROR
+        terminated[index] = robot.crashed or lost or axes_of(quaternion(robot.attitude))[2][2] < 0
+        truncated[index] = episode.steps >= EPISODE_STEPS and not terminated[index]

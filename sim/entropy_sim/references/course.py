@@ -1,0 +1,118 @@
+"""A reference, and the smooth way from wherever the robot is to its start."""
+
+import math
+from collections.abc import Callable, Iterable
+
+import numpy as np
+from numpy.polynomial.polynomial import polyder, polyval
+
+from entropy_sim.errors import InputError
+from entropy_sim.faults import Fault
+from entropy_sim.quadrotor.constants import PERIOD, VOLUME_HALF_WIDTH, VOLUME_HEIGHT
+from entropy_sim.references import files
+from entropy_sim.references.curves import BUILT_IN
+from entropy_sim.references.feasibility import MIN_HEIGHT, within_motion_limits
+from entropy_sim.references.reference import POSITION, SETPOINT_SIZE, SNAP, YAW, YAW_COS, YAW_RATE, Reference, sample
+
+DEFAULT_REFERENCE = "figure-eight"
+APPROACH_SPEED = 1.0  # m/s and rad/s, at the fastest
+_SHORTEST_LEG = 1.0
+_AFTER_FAULT = 3.0
+_PEAK_OVER_MEAN_SPEED = 35 / 16  # of a rest-to-rest leg
+# Turns position, velocity, acceleration and jerk at both ends of a unit of time into a polynomial's coefficients.
+_HERMITE = np.linalg.inv([polyval(end, polyder(np.eye(8), order)) for end in (0, 1) for order in range(4)])
+
+
+def load_reference(source: str, absolute: bool = False) -> Reference:
+    """A built-in reference by name, or else a file."""
+    return BUILT_IN[source]() if source in BUILT_IN else files.read_reference(source, absolute)
+
+
+def resting_setpoint(position: np.ndarray, yaw: float) -> np.ndarray:
+    setpoint = np.zeros(SETPOINT_SIZE)
+    setpoint[POSITION : POSITION + 3], setpoint[YAW] = position, yaw
+    setpoint[YAW_COS:] = math.cos(yaw), math.sin(yaw)
+    return setpoint
+
+
+class Course:
+    """From the setpoint `start`: brake, cross in a straight line, run up to the reference's speed, and fly it."""
+
+    def __init__(self, start: np.ndarray, reference: Reference) -> None:
+        self.reference = reference
+        leaving, arriving = _motion(start), _motion(reference.at(0))
+        braking, stop = _change_speed(leaving, direction=1)
+        run_up, run_up_start = _change_speed(arriving, direction=-1)
+        run_up_start[0, 3] = stop[0, 3] + math.remainder(run_up_start[0, 3] - stop[0, 3], math.tau)
+        gap = run_up_start[0] - stop[0]
+        duration = _PEAK_OVER_MEAN_SPEED * max(math.hypot(*gap[:3]), abs(gap[3])) / APPROACH_SPEED
+        crossing, _ = _gentle_leg(lambda _: (stop, run_up_start), duration)
+        self._approach = np.concatenate([braking, crossing, run_up])
+        x, y, z = self._approach[:, POSITION : POSITION + 3].T
+        lowest = min(MIN_HEIGHT, start[POSITION + 2]) - 1e-6
+        if z.min() < lowest or z.max() > VOLUME_HEIGHT or np.abs([x, y]).max() > VOLUME_HALF_WIDTH:
+            raise InputError(f"{reference.name}: not feasible: the approach to it would leave the flight volume")
+
+    @property
+    def approach_steps(self) -> int:
+        return len(self._approach)
+
+    @property
+    def steps(self) -> int:
+        """Up to the end of the reference's first pass."""
+        return len(self._approach) + len(self.reference.setpoints)
+
+    def steps_with(self, faults: Iterable[Fault]) -> int:
+        """`steps`, or more if a fault would otherwise have no time to show."""
+        return max([self.steps, *(round((fault.start + _AFTER_FAULT) / PERIOD) for fault in faults)])
+
+    def at(self, step: int) -> np.ndarray:
+        row = step - len(self._approach)
+        return self._approach[step] if row < 0 else self.reference.at(row)
+
+    def is_scored(self, step: int) -> bool:
+        """After the approach, and before a reference that has an end reaches it."""
+        return step >= len(self._approach) and (step < self.steps or self.reference.loop_from is not None)
+
+
+def _motion(setpoint: np.ndarray) -> np.ndarray:
+    """[derivative, axis], for x, y, z and yaw."""
+    return np.column_stack([setpoint[POSITION:SNAP].reshape(4, 3), [setpoint[YAW], setpoint[YAW_RATE], 0, 0]])
+
+
+def _change_speed(moving: np.ndarray, direction: int) -> tuple[np.ndarray, np.ndarray]:
+    """The leg that joins a motion with the rest after it (1) or before it (-1), and that rest."""
+
+    def rest(duration: float) -> np.ndarray:
+        shift = direction * moving[1] * duration / 2 + moving[2] * duration**2 / 10
+        return np.vstack([moving[0] + shift, np.zeros((3, 4))])
+
+    if np.abs(moving[1:]).max() < 1e-6:
+        return np.empty((0, SETPOINT_SIZE)), rest(0)
+    leg, duration = _gentle_leg(lambda time: (moving, rest(time)) if direction > 0 else (rest(time), moving), 0)
+    return leg, rest(duration)
+
+
+def _gentle_leg(ends: Callable[[float], tuple[np.ndarray, np.ndarray]], duration: float) -> tuple[np.ndarray, float]:
+    """A leg between ends that may depend on its duration, which is stretched until the motors can follow it.
+
+    From the very edge of the limits no such leg may exist. The one that is longest within them is then taken.
+    """
+    tried = []
+    for stretch in 1.25 ** np.arange(8):
+        steps = math.ceil(max(duration, _SHORTEST_LEG) * stretch / PERIOD)
+        leg = _leg(*ends(steps * PERIOD), steps)
+        tried.append((within_motion_limits(leg).mean(), leg))
+        if tried[-1][0] == 1:
+            break
+    _, leg = max(tried, key=lambda attempt: attempt[0])
+    return leg, len(leg) * PERIOD
+
+
+def _leg(start: np.ndarray, end: np.ndarray, steps: int) -> np.ndarray:
+    duration = steps * PERIOD
+    scale = duration ** np.arange(4)[:, None]
+    coefficients = _HERMITE @ np.vstack([start * scale, end * scale])
+    return sample(
+        lambda shares, order: polyval(shares, polyder(coefficients, order, 1 / duration)).T, np.arange(steps) / steps
+    )
