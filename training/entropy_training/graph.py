@@ -1,0 +1,50 @@
+"""Writing an actor as an ONNX graph, node by node. It takes milliseconds, where tracing it with torch takes seconds."""
+
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from onnx import helper, numpy_helper
+
+from entropy_policies.metadata import OBSERVATION
+
+# Old enough for the runtimes that robots' computers carry.
+OPSET, IR_VERSION = 17, 8
+
+
+class Graph:
+    """Values are known by name, and shaped [batch, ...]. The input is `OBSERVATION`."""
+
+    def __init__(self) -> None:
+        self._nodes: list[onnx.NodeProto] = []
+        self._constants: list[onnx.TensorProto] = []
+
+    def node(self, operator: str, *inputs: str | torch.Tensor | np.ndarray | float, **attributes: Any) -> str:
+        names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
+        output = f"{operator.lower()}_{len(self._nodes)}"
+        self._nodes.append(helper.make_node(operator, names, [output], **attributes))
+        return output
+
+    def model(self, outputs: dict[str, str], examples: dict[str, np.ndarray]) -> onnx.ModelProto:
+        """Examples of the input and of each output give their types and shapes."""
+        ports = {
+            name: helper.make_tensor_value_info(
+                name, helper.np_dtype_to_tensor_dtype(example.dtype), ["batch", *example.shape[1:]]
+            )
+            for name, example in examples.items()
+        }
+        nodes = self._nodes + [helper.make_node("Identity", [value], [name]) for name, value in outputs.items()]
+        graph = helper.make_graph(
+            nodes, "policy", [ports[OBSERVATION]], [ports[name] for name in outputs], self._constants
+        )
+        opsets = [helper.make_opsetid("", OPSET)]
+        return helper.make_model(graph, producer_name="entropy_ctrl", opset_imports=opsets, ir_version=IR_VERSION)
+
+    def _constant(self, value: torch.Tensor | np.ndarray | float) -> str:
+        array = value.cpu().numpy() if isinstance(value, torch.Tensor) else np.asarray(value)
+        name = f"constant_{len(self._constants)}"
+        self._constants.append(
+            numpy_helper.from_array(array.astype(np.float32) if array.dtype == float else array, name)
+        )
+        return name

@@ -1,0 +1,99 @@
+"""Any Gymnasium environment as a task."""
+
+import logging
+import math
+from collections.abc import Sequence
+
+import gymnasium
+import numpy as np
+from gymnasium.spaces import Box, Discrete, flatdim, flatten
+
+from entropy_sim.catalogue import TASKS, make_task
+from entropy_sim.errors import InputError
+from entropy_sim.task import Channel, Step, Task, TaskSpec
+
+logger = logging.getLogger(__name__)
+
+MAX_OBSERVATION_SIZE = 4096
+
+
+def task_name(name: str) -> str:
+    """Our own Gymnasium ids stand for the batched task behind them."""
+    short = name.removeprefix("entropy_sim:").removeprefix("entropy/").removesuffix("-v0")
+    return short if short in TASKS else name
+
+
+def open_task(name: str, count: int, seed: int) -> Task:
+    """One of our tasks, or else a Gymnasium id."""
+    if name in TASKS:
+        return make_task(name, count, seed)
+    try:
+        return GymTask(name, [gymnasium.make(name) for _ in range(count)], seed)
+    except (gymnasium.error.UnregisteredEnv, gymnasium.error.DeprecatedEnv) as error:
+        raise InputError(f"unknown task '{name}': choose from {', '.join(TASKS)} or a Gymnasium id. {error}") from None
+    except (gymnasium.error.Error, ImportError) as error:
+        raise InputError(f"task '{name}' cannot be made: {error}") from None
+
+
+class GymTask(Task):
+    """An environment's own state cannot be saved, so a snapshot holds each open episode's seed and actions."""
+
+    def __init__(self, name: str, environments: Sequence[gymnasium.Env], seed: int) -> None:
+        self._environments, self.count = environments, len(environments)
+        self._space, actions = environments[0].observation_space, environments[0].action_space
+        if not isinstance(actions, Box | Discrete):
+            raise InputError(f"task '{name}': its actions are {type(actions).__name__}; only Box and Discrete work")
+        if not self._space.is_np_flattenable or flatdim(self._space) > MAX_OBSERVATION_SIZE:
+            raise InputError(f"task '{name}': its observation must flatten to {MAX_OBSERVATION_SIZE} numbers at most")
+        self.spec = TaskSpec(
+            name,
+            tuple(Channel(f"observation_{index}") for index in range(flatdim(self._space))),
+            tuple(Channel(f"action_{index}") for index in range(math.prod(actions.shape or ()))),
+            actions,
+        )
+        self._step = Step.zeros(self.count, flatdim(self._space))
+        self._actions: list[list[np.ndarray]] = [[] for _ in environments]
+        self.seed(seed)
+
+    def seed(self, seed: int) -> None:
+        self._seeds = np.random.SeedSequence(seed).generate_state(self.count).astype(np.int64) // 4
+
+    def reset(self, which: np.ndarray | None = None) -> np.ndarray:
+        for index in range(self.count) if which is None else which.nonzero()[0]:
+            self._seeds[index] += 1
+            self._begin(index)
+        return self._step.observations
+
+    def step(self, actions: np.ndarray) -> Step:
+        for index, action in enumerate(np.array(actions, self.spec.action_space.dtype)):
+            self._take(index, action)
+        return self._step
+
+    def snapshot(self) -> dict[str, np.ndarray]:
+        actions = {f"actions_{index}": np.array(actions) for index, actions in enumerate(self._actions)}
+        return {"seeds": self._seeds.copy(), "observations": self._step.observations.copy(), **actions}
+
+    def restore(self, snapshot: dict[str, np.ndarray]) -> None:
+        self._seeds = snapshot["seeds"].copy()
+        for index in range(self.count):
+            self._begin(index)
+            for action in snapshot[f"actions_{index}"]:
+                self._take(index, action)
+        if not np.array_equal(self._step.observations, snapshot["observations"]):
+            logger.warning("%s does not repeat an episode from its seed, so this resume is not exact", self.spec.name)
+
+    def close(self) -> None:
+        for environment in self._environments:
+            environment.close()
+
+    def _begin(self, index: int) -> None:
+        observation, _ = self._environments[index].reset(seed=int(self._seeds[index]))
+        self._step.observations[index] = flatten(self._space, observation)
+        self._actions[index].clear()
+
+    def _take(self, index: int, action: np.ndarray) -> None:
+        self._actions[index].append(action)
+        step = self._step
+        outcome = self._environments[index].step(action.copy() if action.ndim else action.item())
+        observation, step.rewards[index], step.terminated[index], step.truncated[index], _ = outcome
+        step.observations[index] = flatten(self._space, observation)

@@ -1,0 +1,31 @@
+"""From an actor's range of -1 to 1 to a task's own bounds, alike in training and in the policy file."""
+
+import numpy as np
+from gymnasium.spaces import Box
+from torch import Tensor
+
+from entropy_training.graph import Graph
+
+
+class Bounds:
+    """An action without finite bounds is not scaled."""
+
+    def __init__(self, space: Box) -> None:
+        self._shape = space.shape
+        low, high = (bound.astype(np.float32).reshape(-1, 1) for bound in (space.low, space.high))
+        # Rounding to float32 must not widen the bounds.
+        self._low = np.where(low < space.low.reshape(-1, 1), np.nextafter(low, high), low)
+        self._high = np.where(high > space.high.reshape(-1, 1), np.nextafter(high, low), high)
+        bounded = np.isfinite(low) & np.isfinite(high)
+        low, high = np.where(bounded, low, -1) / 2, np.where(bounded, high, 1) / 2
+        self._centre, self._reach = high + low, high - low
+
+    def actions(self, unit: Tensor) -> np.ndarray:
+        """[sample, ...] from [number, sample]."""
+        actions = np.minimum(np.maximum(unit.cpu().numpy() * self._reach + self._centre, self._low), self._high)
+        return actions.T.reshape(-1, *self._shape)
+
+    def build(self, graph: Graph, unit: str) -> str:
+        actions = graph.node("Add", graph.node("Mul", unit, self._reach.T), self._centre.T)
+        actions = graph.node("Min", graph.node("Max", actions, self._low.T), self._high.T)
+        return actions if len(self._shape) == 1 else graph.node("Reshape", actions, np.array([-1, *self._shape]))

@@ -1,0 +1,124 @@
+"""How an on-policy actor's output becomes a random action. Tensors are [number, sample]."""
+
+import math
+from abc import ABC, abstractmethod
+
+import numpy as np
+import torch
+from gymnasium.spaces import Box, Discrete
+from torch import Tensor
+
+from entropy_policies.metadata import ACTION
+from entropy_training.graph import Graph
+from entropy_training.learners.bounds import Bounds
+
+
+class Distribution(ABC):
+    output_size: int  # of the actor
+    draw_size: int  # numbers that describe one draw
+    parameters: Tensor
+    gradient: Tensor
+
+    @abstractmethod
+    def noise(self, steps: int, count: int, generator: torch.Generator) -> Tensor:
+        """The randomness of a whole rollout, [step, number, sample]."""
+
+    @abstractmethod
+    def draw(self, output: Tensor, noise: Tensor, out: Tensor) -> None: ...
+
+    @abstractmethod
+    def task_actions(self, draws: Tensor) -> np.ndarray:
+        """What the task's `step` takes, [sample, ...]."""
+
+    @abstractmethod
+    def log_probability(self, output: Tensor, draws: Tensor) -> Tensor:
+        """Up to a constant."""
+
+    @abstractmethod
+    def backward(self, weights: Tensor, entropy_weight: float) -> Tensor:
+        """Differentiate -sum(weights * the last log_probability) - entropy_weight * mean entropy.
+
+        Returns the derivative by the output, and sets `gradient`.
+        """
+
+    @abstractmethod
+    def deploy(self, output: Tensor) -> dict[str, np.ndarray]:
+        """The likeliest action, and the signals."""
+
+    @abstractmethod
+    def build(self, graph: Graph, output: str) -> dict[str, str]:
+        """`deploy`, in a graph."""
+
+
+class Gaussian(Distribution):
+    """A spread that does not depend on the state. Draws from -1 to 1 span the action's bounds, and are clipped."""
+
+    def __init__(self, space: Box, spread: float, device: torch.device) -> None:
+        self.output_size = self.draw_size = math.prod(space.shape)
+        self.parameters = torch.full((self.output_size, 1), math.log(spread), device=device)
+        self.gradient = torch.zeros_like(self.parameters)
+        self._bounds = Bounds(space)
+
+    def noise(self, steps: int, count: int, generator: torch.Generator) -> Tensor:
+        shape = (steps, self.output_size, count)
+        return torch.randn(shape, generator=generator, device=generator.device).mul_(self.parameters.exp())
+
+    def draw(self, output: Tensor, noise: Tensor, out: Tensor) -> None:
+        torch.add(output, noise, out=out)
+
+    def task_actions(self, draws: Tensor) -> np.ndarray:
+        return self._bounds.actions(draws)
+
+    def log_probability(self, output: Tensor, draws: Tensor) -> Tensor:
+        self._precision = self.parameters.neg().exp_()
+        self._scores = (draws - output).mul_(self._precision)
+        self._squares = self._scores.square()
+        return self._squares.sum(0).mul_(-0.5).sub_(self.parameters.sum())
+
+    def backward(self, weights: Tensor, entropy_weight: float) -> Tensor:
+        torch.sub(weights.sum() - entropy_weight, self._squares.mv(weights)[:, None], out=self.gradient)
+        return self._scores.mul_(weights).mul_(self._precision.neg_())
+
+    def deploy(self, output: Tensor) -> dict[str, np.ndarray]:
+        # Its entropy is the same in every state, so it is no signal.
+        return {ACTION: self.task_actions(output)}
+
+    def build(self, graph: Graph, output: str) -> dict[str, str]:
+        return {ACTION: self._bounds.build(graph, output)}
+
+
+class Categorical(Distribution):
+    def __init__(self, space: Discrete, device: torch.device) -> None:
+        self.output_size, self.draw_size, self.first = int(space.n), 1, int(space.start)
+        self.parameters = self.gradient = torch.zeros(0, device=device)
+
+    def noise(self, steps: int, count: int, generator: torch.Generator) -> Tensor:
+        # Adding Gumbel noise to logits and taking the largest draws from their softmax.
+        noise = torch.empty(steps, self.output_size, count, device=generator.device)
+        return noise.exponential_(generator=generator).log_().neg_()
+
+    def draw(self, output: Tensor, noise: Tensor, out: Tensor) -> None:
+        out.copy_((output + noise).argmax(0))
+
+    def task_actions(self, draws: Tensor) -> np.ndarray:
+        return draws[0].cpu().numpy().astype(np.int64) + self.first
+
+    def log_probability(self, output: Tensor, draws: Tensor) -> Tensor:
+        self._logs, self._choices = output.log_softmax(0), draws.long()
+        return self._logs.gather(0, self._choices)[0]
+
+    def backward(self, weights: Tensor, entropy_weight: float) -> Tensor:
+        shares = self._logs.exp()
+        entropy = -(shares * self._logs).sum(0)
+        error = shares * (weights + entropy_weight / len(weights) * (self._logs + entropy))
+        return error.scatter_add_(0, self._choices, -weights[None])
+
+    def deploy(self, output: Tensor) -> dict[str, np.ndarray]:
+        entropy = -(output.softmax(0) * output.log_softmax(0)).sum(0)
+        return {ACTION: self.task_actions(output.argmax(0, keepdim=True)), "entropy": entropy.cpu().numpy()}
+
+    def build(self, graph: Graph, output: str) -> dict[str, str]:
+        choice = graph.node("ArgMax", output, axis=1, keepdims=0)
+        terms = graph.node("Mul", graph.node("Softmax", output), graph.node("LogSoftmax", output))
+        entropy = graph.node("Neg", graph.node("ReduceSum", terms, np.array([1]), keepdims=0))
+        return {ACTION: graph.node("Add", choice, np.array(self.first)), "entropy": entropy}

@@ -1,0 +1,120 @@
+"""What the training loop and the export need from a learner."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Self
+
+import numpy as np
+import torch
+from pydantic import BaseModel, BeforeValidator, Field, PositiveInt, ValidationError
+
+from entropy_sim.errors import CheckFailed, InputError
+from entropy_sim.task import Task, TaskSpec
+from entropy_training.graph import Graph
+
+
+def _split_widths(value: object) -> object:
+    return str(value).strip("[]()").replace(",", " ").split() if isinstance(value, str | int) else value
+
+
+Widths = Annotated[
+    tuple[Annotated[int, Field(gt=0, le=4096)], ...], BeforeValidator(_split_widths), Field(max_length=8)
+]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+    """A field's default suits most Gymnasium tasks. `TUNED` holds what differs for ours."""
+
+    TUNED: ClassVar[dict[str, dict[str, Any]]] = {}
+
+    steps: PositiveInt = 200_000
+    worlds: int = Field(8, gt=0, le=65_536)
+    gamma: float = Field(0.99, ge=0, lt=1)
+
+    @classmethod
+    def for_task(cls, task: str, changes: Mapping[str, object]) -> Self:
+        if unknown := sorted(changes.keys() - cls.model_fields.keys()):
+            raise InputError(f"unknown setting '{unknown[0]}'; choose from {', '.join(cls.model_fields)}")
+        try:
+            return cls.model_validate({**cls.TUNED.get(task, {}), **changes})
+        except ValidationError as error:
+            first = error.errors()[0]
+            where = f"setting {first['loc'][0]}={first['input']}" if first["loc"] else "settings"
+            raise InputError(f"{where}: {first['msg'].removeprefix('Value error, ')}") from None
+
+
+class Learner(ABC):
+    settings_class: ClassVar[type[Settings]]
+
+    def __init__(self, task: Task, settings: Settings, seed: int, device: torch.device) -> None:
+        self.task, self.device = task, device
+        self.generator = torch.Generator(device).manual_seed(seed)
+        self.steps = self.updates = 0
+        self._returns = np.zeros(task.count)
+        self._finished: list[float] = []
+
+    @classmethod
+    @abstractmethod
+    def require_fit(cls, spec: TaskSpec) -> None:
+        """Refuse a task whose actions it cannot learn."""
+
+    @abstractmethod
+    def advance(self) -> None:
+        """Take some steps and learn from them. A run can stop and resume between any two calls."""
+
+    @abstractmethod
+    def measures(self) -> dict[str, float]:
+        """Figures of the last `advance`, for the log."""
+
+    @abstractmethod
+    def tensors(self) -> list[torch.Tensor]:
+        """Every tensor that outlives an `advance`. Resuming copies into them."""
+
+    @abstractmethod
+    def recent_observations(self) -> np.ndarray: ...
+
+    @abstractmethod
+    def act(self, observations: np.ndarray) -> dict[str, np.ndarray]:
+        """The deployed action and the signals, by the name of their output in the policy file."""
+
+    @abstractmethod
+    def build(self, graph: Graph) -> dict[str, str]:
+        """Write `act` into the graph, and return the value for each output."""
+
+    def count_step(self, rewards: np.ndarray, ended: np.ndarray | None) -> None:
+        """Tally a step of every world. `ended` masks those whose episode ended, if any did."""
+        self.steps += len(rewards)
+        self._returns += rewards
+        if ended is not None:
+            self._finished += self._returns[ended].tolist()
+            self._returns[ended] = 0
+
+    def take_returns(self) -> list[float]:
+        """The returns of the episodes that ended since the last call."""
+        finished, self._finished = self._finished, []
+        return finished
+
+    def require_finite(self, **values: torch.Tensor) -> None:
+        """Blame the first of these that holds a NaN or an infinity."""
+        for name, tensor in values.items():
+            if not tensor.sum().isfinite():
+                raise CheckFailed(f"non-finite {name.replace('_', ' ')} by step {self.steps}")
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "steps": self.steps,
+            "updates": self.updates,
+            "returns": torch.from_numpy(self._returns),
+            "generator": self.generator.get_state(),
+            "tensors": [tensor.cpu() for tensor in self.tensors()],
+            "task": {name: torch.from_numpy(array) for name, array in self.task.snapshot().items()},
+        }
+
+    def load_state(self, state: dict[str, Any]) -> None:
+        self.steps, self.updates = state["steps"], state["updates"]
+        self._returns[:] = state["returns"].numpy()
+        self.generator.set_state(state["generator"])
+        for tensor, saved in zip(self.tensors(), state["tensors"], strict=True):
+            tensor.copy_(saved)
+        self.task.restore({name: tensor.numpy() for name, tensor in state["task"].items()})

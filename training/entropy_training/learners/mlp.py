@@ -1,0 +1,96 @@
+"""A small ReLU network with its backward pass written out.
+
+At these sizes autograd's bookkeeping and allocation cost more than the arithmetic. Activations are [feature, sample],
+which makes narrow layers several times quicker, and end in a row of ones, so that a bias is a weight's last column.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache, partial
+from itertools import pairwise
+
+import torch
+from torch import Tensor
+
+from entropy_training.graph import Graph
+
+
+def split_like(flat: Tensor, shapes: Sequence[tuple[int, int]]) -> list[Tensor]:
+    """Matrices that share the memory of one vector, so that one operation can reach them all."""
+    parts = flat.split([rows * columns for rows, columns in shapes])
+    return [part.view(shape) for part, shape in zip(parts, shapes, strict=True)]
+
+
+def with_ones(rows: Tensor) -> Tensor:
+    """A network's inputs, from [sample, feature]."""
+    return torch.nn.functional.pad(rows, (0, 1), value=1.0).T
+
+
+class _Workspace:
+    """Buffers and their views for one batch size. Making a view takes as long as a small product."""
+
+    def __init__(self, sizes: Sequence[int], device: torch.device, batch: int) -> None:
+        self.padded = [torch.ones(size + 1, batch, device=device) for size in sizes[1:-1]]
+        self.transposed = [padded.T for padded in self.padded]
+        self.hidden = [padded[:-1] for padded in self.padded]
+        self.errors = [torch.empty_like(hidden) for hidden in self.hidden]
+        self.output = torch.empty(sizes[-1], batch, device=device)
+
+
+class Mlp:
+    """With `shortcut`, a linear map from input to output runs beside the hidden layers, as the last weight."""
+
+    def __init__(
+        self,
+        sizes: Sequence[int],
+        output_gain: float,
+        shortcut: bool,
+        generator: torch.Generator,
+    ) -> None:
+        self.sizes, self.shortcut = tuple(sizes), shortcut and len(sizes) > 2
+        self.shapes = [(outputs, inputs + 1) for inputs, outputs in pairwise(sizes)]
+        self._depth = len(self.shapes) - 1
+        self.shapes += [(sizes[-1], sizes[0] + 1)] * self.shortcut
+        self.parameters = torch.zeros(sum(rows * columns for rows, columns in self.shapes), device=generator.device)
+        self.gradient = torch.zeros_like(self.parameters)
+        self.weights, self.gradients = split_like(self.parameters, self.shapes), split_like(self.gradient, self.shapes)
+        self._backward_weights = [weight[:, :-1].T for weight in self.weights]
+        self._workspace = lru_cache(maxsize=8)(partial(_Workspace, self.sizes, generator.device))
+        for weight, gain in zip(self.weights, [math.sqrt(2)] * self._depth + [output_gain], strict=False):
+            weight[:, :-1] = torch.nn.init.orthogonal_(weight[:, :-1].clone(), gain, generator)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """[output, sample] for `inputs` [input + 1, sample]. The next call of that batch size overwrites it."""
+        work, below = self._workspace(inputs.shape[1]), inputs
+        for layer in range(self._depth):
+            torch.mm(self.weights[layer], below, out=work.hidden[layer]).relu_()
+            below = work.padded[layer]
+        torch.mm(self.weights[self._depth], below, out=work.output)
+        return work.output.addmm_(self.weights[-1], inputs) if self.shortcut else work.output
+
+    def backward(self, inputs: Tensor, error: Tensor) -> None:
+        """Set `gradient` from a loss's derivative `error` by the output of the last `forward(inputs)`."""
+        work, transposed = self._workspace(inputs.shape[1]), inputs.T
+        if self.shortcut:
+            torch.mm(error, transposed, out=self.gradients[-1])
+        for layer in reversed(range(self._depth)):
+            torch.mm(error, work.transposed[layer], out=self.gradients[layer + 1])
+            error = torch.mm(self._backward_weights[layer + 1], error, out=work.errors[layer])
+            torch.ops.aten.threshold_backward.grad_input(error, work.hidden[layer], 0, grad_input=error)
+        torch.mm(error, transposed, out=self.gradients[0])
+
+    def rescale_output(self, factor: Tensor, shift: Tensor) -> None:
+        """From now on give factor * output + shift."""
+        for weight in self.weights[self._depth :]:
+            weight.mul_(factor)
+        self.weights[-1][:, -1] += shift
+
+    def build(self, graph: Graph, inputs: str) -> str:
+        def layer(below: str, weight: Tensor) -> str:
+            return graph.node("Gemm", below, weight[:, :-1], weight[:, -1], transB=1)
+
+        value = inputs
+        for weight in self.weights[: self._depth]:
+            value = graph.node("Relu", layer(value, weight))
+        value = layer(value, self.weights[self._depth])
+        return graph.node("Add", value, layer(inputs, self.weights[-1])) if self.shortcut else value

@@ -1,0 +1,177 @@
+"""Proximal policy optimisation with the clipped objective (Schulman et al., 2017)."""
+
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+import torch
+from gymnasium.spaces import Discrete
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from torch import Tensor
+
+from entropy_policies.metadata import OBSERVATION
+from entropy_sim.task import Task, TaskSpec
+from entropy_training.graph import Graph
+from entropy_training.learners.distributions import Categorical, Distribution, Gaussian
+from entropy_training.learners.learner import Learner, Settings, Share, Widths
+from entropy_training.learners.mlp import Mlp, with_ones
+from entropy_training.learners.normaliser import Normaliser
+from entropy_training.learners.optimisers import Adam, Soap
+from entropy_training.learners.rollout import Rollout, advantages
+
+MAX_BATCH = 2**21
+_CRITIC_CHUNK = 2048  # samples whose activations still fit a core's cache
+
+
+class PpoSettings(Settings, frozen=True):
+    TUNED: ClassVar[dict[str, dict[str, Any]]] = {
+        "quadrotor": {
+            "steps": 2_000_000,
+            "decay_steps": 2_000_000,
+            "worlds": 256,
+            "rollout": 32,
+            "epochs": 1,
+            "minibatch": 1024,
+            "gamma": 0.975,
+            "gae_lambda": 0.96,
+            "clip": 0.3,
+            "actor": (),
+            "critic": (32, 32),
+            "actor_rate": 6e-3,
+            "critic_rate": 1e-2,
+            "spread_rate": 3e-3,
+            "spread": 0.55,
+        }
+    }
+
+    rollout: PositiveInt = 256
+    epochs: PositiveInt = 5
+    minibatch: PositiveInt = 256
+    gae_lambda: Share = 0.95
+    clip: PositiveFloat = 0.2
+    entropy_weight: NonNegativeFloat = 0.0
+    actor: Widths = (64, 64)
+    critic: Widths = (64, 64)
+    optimiser: Literal["soap", "adam"] = "soap"
+    actor_rate: float = Field(5e-4, gt=0, le=1)
+    critic_rate: float = Field(2e-3, gt=0, le=1)
+    spread_rate: Share = 1e-3
+    spread: PositiveFloat = 0.6
+    # Apart from `steps`, so that a run that is resumed and made longer equals one that was long from the start.
+    decay_steps: PositiveInt | None = None
+    final_rate_share: Share = 0.02
+
+    @model_validator(mode="after")
+    def _limit_batch(self) -> Self:
+        if not 2 <= self.worlds * self.rollout <= MAX_BATCH:
+            raise ValueError(f"worlds * rollout must be from 2 to {MAX_BATCH}")
+        return self
+
+
+class Ppo(Learner):
+    settings_class = PpoSettings
+
+    def __init__(self, task: Task, settings: PpoSettings, seed: int, device: torch.device) -> None:
+        super().__init__(task, settings, seed, device)
+        self.settings, space, size = settings, task.spec.action_space, len(task.spec.observations)
+        self.distribution: Distribution = (
+            Categorical(space, device) if isinstance(space, Discrete) else Gaussian(space, settings.spread, device)
+        )
+        self.actor = Mlp([size, *settings.actor, self.distribution.output_size], 0.01, True, self.generator)
+        self.critic = Mlp([size, *settings.critic, 1], 0.1, False, self.generator)
+        self._actor_optimiser, self._critic_optimiser = (
+            Soap(network) if settings.optimiser == "soap" else Adam(network.parameters, network.gradient)
+            for network in (self.actor, self.critic)
+        )
+        self._spread_optimiser = Adam(self.distribution.parameters, self.distribution.gradient)
+        self.normaliser, self._value_normaliser = Normaliser(size, device), Normaliser(1, device)
+        self.rollout = Rollout(self, settings.rollout, self.normaliser, self.actor, self.distribution)
+        self._last_ratios = self._last_value_errors = torch.ones(1)
+
+    @classmethod
+    def require_fit(cls, spec: TaskSpec) -> None:
+        """It learns discrete and continuous actions alike."""
+
+    def advance(self) -> None:
+        settings, rollout = self.settings, self.rollout
+        decayed = min(1.0, self.steps / settings.decay_steps) if settings.decay_steps else 0.0
+        rate_share = 1 - decayed * (1 - settings.final_rate_share)
+        # Between rollouts, so that a rollout is learned from as it was seen.
+        self.normaliser.update(rollout.observations[:: max(1, rollout.rewards.size // 1024)].flatten(0, 1))
+        rollout.collect()
+        self.require_finite(observations=rollout.observations, rewards=torch.from_numpy(rollout.rewards))
+        inputs, targets = rollout.inputs[:-1].flatten(0, 1), self._targets()
+        for _ in range(settings.epochs):
+            order = torch.randperm(len(inputs), generator=self.generator, device=self.device)
+            for chosen in order.tensor_split(max(1, len(inputs) // settings.minibatch)):
+                self._update(inputs.index_select(0, chosen).T, targets.index_select(1, chosen), rate_share)
+        self.require_finite(critic_weights=self.critic.parameters, actor_weights=self.actor.parameters)
+
+    def value(self, inputs: Tensor) -> Tensor:
+        normalised = torch.cat([self.critic.forward(part)[0].clone() for part in inputs.split(_CRITIC_CHUNK, dim=1)])
+        return normalised / self._value_normaliser.scale + self._value_normaliser.mean
+
+    def _targets(self) -> Tensor:
+        """Rows of the draws, their log probability, their advantage and the critic's target."""
+        rollout, settings = self.rollout, self.settings
+        values, next_values = rollout.values(self.value)
+        estimates = advantages(rollout.rewards, values, next_values, rollout.ended, settings.gamma, settings.gae_lambda)
+        returns = torch.from_numpy(estimates + values).view(-1, 1).to(self.device)
+        estimates = (estimates - estimates.mean()) / (estimates.std() + 1e-8)
+
+        # The critic learns values of unit spread, and keeps its meaning as that spread moves (PopArt).
+        scaling = self._value_normaliser
+        old_mean, old_scale = scaling.mean.clone(), scaling.scale.clone()
+        scaling.update(returns)
+        if self.updates:
+            self.critic.rescale_output(scaling.scale / old_scale, (old_mean - scaling.mean) * scaling.scale)
+
+        draws, outputs = (part.transpose(0, 1).flatten(1) for part in (rollout.draws, rollout.outputs))
+        rows = (self.distribution.log_probability(outputs, draws), torch.from_numpy(estimates).to(self.device).ravel())
+        return torch.cat([draws, torch.stack(rows), scaling(returns).T])
+
+    def _update(self, inputs: Tensor, targets: Tensor, rate_share: float) -> None:
+        settings, distribution, size = self.settings, self.distribution, inputs.shape[1]
+        draws, (old_log_probability, advantage, value_target) = targets[:-3], targets[-3:]
+
+        # loss = -mean(min(ratio * A, clip(ratio) * A)). By the log probability, its slope is -ratio * A until the
+        # ratio has moved past the clip in the direction of A, and 0 from there.
+        log_probability = distribution.log_probability(self.actor.forward(inputs), draws)
+        ratio = log_probability.sub_(old_log_probability).clamp_(max=3.0).exp_()
+        weights = (ratio * advantage).mul_((ratio - 1).mul_(advantage.sign()) < settings.clip).div_(size)
+        self.actor.backward(inputs, distribution.backward(weights, settings.entropy_weight))
+        self._actor_optimiser.step(rate_share * settings.actor_rate)
+        self._spread_optimiser.step(rate_share * settings.spread_rate)
+
+        # loss = mean((value - target)^2) / 2
+        value_errors = self.critic.forward(inputs).sub_(value_target)
+        self.critic.backward(inputs, value_errors / size)
+        self._critic_optimiser.step(rate_share * settings.critic_rate)
+        self._last_ratios, self._last_value_errors = ratio, value_errors
+        self.updates += 1
+
+    def measures(self) -> dict[str, float]:
+        ratios = self._last_ratios
+        return {
+            "reward": float(self.rollout.rewards.mean()),
+            "kl": float((ratios - 1 - ratios.log()).mean()),
+            "value_loss": float(self._last_value_errors.square().mean() / 2),
+        }
+
+    def tensors(self) -> list[Tensor]:
+        optimisers = (self._actor_optimiser, self._critic_optimiser, self._spread_optimiser)
+        owners = (*optimisers, self.normaliser, self._value_normaliser)
+        return [
+            *(tensor for owner in owners for tensor in owner.tensors()),
+            self.rollout.latest,
+            self.rollout.observations,
+        ]
+
+    def recent_observations(self) -> np.ndarray:
+        return self.rollout.observations.flatten(0, 1).cpu().numpy()
+
+    def act(self, observations: np.ndarray) -> dict[str, np.ndarray]:
+        inputs = with_ones(self.normaliser(torch.tensor(observations, dtype=torch.float32, device=self.device)))
+        return self.distribution.deploy(self.actor.forward(inputs))
+
+    def build(self, graph: Graph) -> dict[str, str]:
+        return self.distribution.build(graph, self.actor.build(graph, self.normaliser.build(graph, OBSERVATION)))

@@ -1,0 +1,100 @@
+"""A run folder: `config.json`, `checkpoint.pt`, `policy.onnx` and TensorBoard's event files."""
+
+import fcntl
+import io
+import json
+import os
+import platform
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import torch
+from pydantic import BaseModel, Field, ValidationError
+
+from entropy_sim.errors import InputError
+from entropy_sim.files import create_dated_folder, write_atomically
+from entropy_training.learners.learner import Learner
+
+FORMAT_VERSION = 1
+CONFIG, CHECKPOINT, POLICY = "config.json", "checkpoint.pt", "policy.onnx"
+_LIBRARIES = ("entropy-ctrl", "torch", "numpy", "numba", "gymnasium", "onnx", "onnxruntime")
+
+
+def _versions() -> dict[str, str]:
+    return {"python": platform.python_version(), **{name: version(name) for name in _LIBRARIES}}
+
+
+class RunConfig(BaseModel, frozen=True):
+    format_version: int = Field(FORMAT_VERSION, le=FORMAT_VERSION)
+    task: str
+    algo: str
+    seed: int
+    device: str
+    settings: dict[str, Any]
+    versions: dict[str, str] = Field(default_factory=_versions)
+
+
+def read_config(folder: Path) -> RunConfig:
+    path = folder / CONFIG
+    if not path.is_file():
+        raise InputError(f"{folder}: not a run folder: it has no {CONFIG}")
+    try:
+        return RunConfig.model_validate(json.loads(path.read_bytes()))
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+    except ValueError as error:
+        raise InputError(f"{path}: not JSON: {error}") from None
+
+
+def require_unused(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder}: already exists; choose another folder, or continue its run with --resume")
+
+
+@contextmanager
+def open_run(folder: Path | None, config: RunConfig, resume: bool) -> Iterator[Path]:
+    """Make the folder if need be, and keep other trainers out of it."""
+    if folder is None:
+        folder = create_dated_folder(Path("runs"), re.sub(r"[^\w.-]+", "_", f"{config.task}-{config.algo}"))
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"{folder}: another process is training in it") from None
+        if not resume:
+            require_unused(folder)
+        yield folder
+    finally:
+        os.close(lock)
+
+
+def write_config(folder: Path, config: RunConfig) -> None:
+    write_atomically(folder / CONFIG, config.model_dump_json(indent=2).encode())
+
+
+def save_checkpoint(folder: Path, learner: Learner, learn_s: float) -> None:
+    content = io.BytesIO()
+    torch.save({"learner": learner.state(), "learn_s": learn_s}, content)
+    write_atomically(folder / CHECKPOINT, content.getvalue())
+
+
+def load_checkpoint(folder: Path, learner: Learner) -> float:
+    """Put the learner where the run stopped, and return the seconds it had learned for."""
+    path = folder / CHECKPOINT
+    if not path.exists():
+        if (folder / POLICY).exists():
+            raise InputError(f"{path}: is missing, so the run cannot be continued")
+        return 0.0  # it was killed before its first checkpoint
+    try:
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+        learner.load_state(checkpoint["learner"])
+    except Exception as error:  # a damaged archive fails in many ways
+        raise InputError(f"{path}: damaged, or not from this run: {str(error).partition('. ')[0]}") from error
+    return checkpoint["learn_s"]

@@ -1,0 +1,172 @@
+"""Training a policy: from a task's name to a run folder with a checked policy file."""
+
+import math
+import signal
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from pkgutil import resolve_name
+from statistics import fmean
+from typing import Any
+
+import torch
+from torch.utils.tensorboard import SummaryWriter
+from tqdm import tqdm
+
+from entropy_sim.errors import CheckFailed, InputError
+from entropy_sim.randomness import require_seed
+from entropy_training import runs
+from entropy_training.algorithms import ALGORITHMS
+from entropy_training.export import export_policy
+from entropy_training.gym_task import open_task, task_name
+from entropy_training.learners.learner import Learner, Settings
+
+CHECKPOINT_INTERVAL = 30.0  # seconds
+_LOG_POINTS = 100
+
+
+@dataclass(frozen=True)
+class Trained:
+    run: Path
+    policy: Path
+    steps: int
+    updates: int
+    learn_s: float
+    config: dict[str, Any]
+
+
+def train(
+    task: str,
+    algo: str | None = None,
+    *,
+    seed: int | None = None,
+    steps: int | None = None,
+    out: str | Path | None = None,
+    settings: Mapping[str, object] | None = None,
+    resume: bool = False,
+    device: str | None = None,
+    threads: int = 1,
+    progress: bool = True,
+) -> Trained:
+    """Train until `steps` in all, rounded up to a whole rollout. A new run defaults to PPO, seed 0 and the CPU."""
+    folder = None if out is None else Path(out)
+    changes = {**(settings or {}), **({} if steps is None else {"steps": steps})}
+    given = {"task": task_name(task), "algo": algo, "seed": seed, "device": device}
+    config, chosen = _configure(
+        {key: value for key, value in given.items() if value is not None}, changes, folder, resume
+    )
+    with ExitStack() as stack:
+        stack.enter_context(_torch_set_up(threads))
+        worlds = stack.enter_context(closing(open_task(config.task, chosen.worlds, config.seed)))
+        learner_class(config.algo).require_fit(worlds.spec)
+        learner = learner_class(config.algo)(worlds, chosen, config.seed, _device(config.device))
+        folder = stack.enter_context(runs.open_run(folder, config, resume))
+        learn_s = runs.load_checkpoint(folder, learner) if resume else 0.0
+        runs.write_config(folder, config)
+        learn_s = _learn(learner, chosen.steps, folder, learn_s, progress)
+        tally = {"steps": learner.steps, "updates": learner.updates, "learn_s": round(learn_s, 3)}
+        training = config.model_dump(exclude={"format_version", "task"}) | tally
+        export_policy(learner, folder / runs.POLICY, training)
+    summary = config.model_dump(include={"task", "algo", "seed", "device"}) | config.settings
+    return Trained(folder, folder / runs.POLICY, learner.steps, learner.updates, learn_s, summary)
+
+
+def learner_class(algo: str) -> type[Learner]:
+    if algo not in ALGORITHMS:
+        raise InputError(f"unknown learner '{algo}'; choose from {', '.join(ALGORITHMS)}")
+    return resolve_name(ALGORITHMS[algo])
+
+
+def _configure(
+    given: dict[str, Any], changes: dict[str, object], folder: Path | None, resume: bool
+) -> tuple[runs.RunConfig, Settings]:
+    if not resume:
+        if folder is not None:
+            runs.require_unused(folder)
+        fields = {"algo": "ppo", "seed": 0, "device": "cpu"} | given
+        require_seed(fields["seed"])
+        settings = learner_class(fields["algo"]).settings_class.for_task(fields["task"], changes)
+        return runs.RunConfig(**fields, settings=settings.model_dump(mode="json")), settings
+    if folder is None:
+        raise InputError("--resume needs the run's folder, as --out DIR")
+    saved = runs.read_config(folder)
+    settings = learner_class(saved.algo).settings_class.for_task(saved.task, saved.settings | changes)
+    before, now = saved.model_dump() | saved.settings, given | settings.model_dump(mode="json")
+    for key, value in now.items():
+        if key != "steps" and value != before.get(key, value):
+            raise InputError(f"{folder}: its {key} is {before[key]}, and a resumed run cannot change it to {value}")
+    return saved.model_copy(update={"settings": settings.model_dump(mode="json")}), settings
+
+
+def _device(name: str) -> torch.device:
+    if name != "cpu" and name not in [f"cuda:{index}" for index in range(torch.cuda.device_count())] + (
+        ["cuda"] * torch.cuda.is_available()
+    ):
+        raise InputError(
+            f"device '{name}' is not available: torch {torch.__version__} finds {torch.cuda.device_count()} CUDA devices"
+        )
+    return torch.device(name)
+
+
+@contextmanager
+def _torch_set_up(threads: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    torch.set_flush_denormal(True)  # the moments of a dead unit decay into denormals, which are slow
+    try:
+        with torch.inference_mode():
+            yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(before)
+
+
+@contextmanager
+def _deferred_stop() -> Iterator[threading.Event]:
+    """Turn Ctrl-C and SIGTERM into a flag, so that a run stops where it can resume."""
+    stop = threading.Event()
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    with ExitStack() as stack:
+        for number in numbers:
+            stack.callback(signal.signal, number, signal.signal(number, lambda *_: stop.set()))
+        yield stop
+
+
+def _learn(learner: Learner, steps: int, folder: Path, learn_s: float, progress: bool) -> float:
+    """Returns the seconds of learning, with `learn_s` from earlier sittings."""
+    with (
+        _deferred_stop() as stop,
+        SummaryWriter(str(folder), purge_step=learner.steps + 1) as log,
+        tqdm(total=steps, initial=learner.steps, unit="step", unit_scale=True, disable=not progress) as bar,
+    ):
+        began = saved = time.perf_counter()
+        logged = 0
+        while learner.steps < steps and not stop.is_set():
+            try:
+                learner.advance()
+            except CheckFailed as error:
+                raise CheckFailed(f"{folder}: stopped, and any checkpoint is from before: {error}") from None
+            if (point := math.floor(_LOG_POINTS * learner.steps / steps)) > logged:
+                logged = point
+                _report(learner, log, bar)
+            bar.update(min(learner.steps, steps) - bar.n)
+            if (now := time.perf_counter()) - saved > CHECKPOINT_INTERVAL:
+                runs.save_checkpoint(folder, learner, learn_s + now - began)
+                saved = time.perf_counter()
+        learn_s += time.perf_counter() - began
+        runs.save_checkpoint(folder, learner, learn_s)
+    if learner.steps < steps:
+        raise KeyboardInterrupt(f"stopped at step {learner.steps}; continue with --resume --out {folder}")
+    return learn_s
+
+
+def _report(learner: Learner, log: SummaryWriter, bar: tqdm) -> None:
+    measures = learner.measures()
+    if returns := learner.take_returns():
+        measures["return"] = fmean(returns)
+        bar.set_postfix_str(f"return {measures['return']:.4g}", refresh=False)
+    for name, value in measures.items():
+        log.add_scalar(name, value, learner.steps)
