@@ -48,4 +48,5 @@ def parse_fault(text: str) -> Fault:
 
 
 def parse_faults(texts: Iterable[str]) -> tuple[Fault, ...]:
-    return tuple(map(parse_fault, texts))
+    """Each text holds any number of faults, separated by commas or spaces."""
+    return tuple(parse_fault(part) for text in texts for part in text.replace(",", " ").split())

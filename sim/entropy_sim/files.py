@@ -22,6 +22,11 @@ def write_atomically(path: Path, content: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
+def is_taken(folder: Path) -> bool:
+    """Whether writing a new folder here could overwrite something."""
+    return folder.exists() and (not folder.is_dir() or any(folder.iterdir()))
+
+
 def create_dated_folder(parent: Path, prefix: str) -> Path:
     """Create `parent/prefix-DATE-TIME`, numbered if that name is taken."""
     parent.mkdir(parents=True, exist_ok=True)

@@ -10,9 +10,8 @@ import numpy as np
 from entropy_policies.quadrotor.control import Control
 from entropy_sim.faults import Fault
 from entropy_sim.kernels import kernel
-from entropy_sim.quadrotor.constants import REST_HEIGHT
 from entropy_sim.quadrotor.task import make_world, reward
-from entropy_sim.references.course import Course, resting_setpoint
+from entropy_sim.references.course import from_the_floor
 from entropy_sim.references.reference import POSITION, SETPOINT_SIZE, Reference
 from entropy_sim.vectors import minus, norm, vector
 
@@ -36,7 +35,7 @@ class FlightScores:
 def fly(control: Control, world: str, reference: Reference, faults: Sequence[Fault], seed: int) -> FlightScores:
     """One episode for each robot of the control step."""
     count = len(control.commands)
-    course = Course(resting_setpoint(np.array([0, 0, REST_HEIGHT]), 0), reference)
+    course = from_the_floor(reference)
     steps = course.steps_with(faults)
     tallies, setpoints, scored_steps = np.zeros(count, _TALLY), np.zeros((count, SETPOINT_SIZE)), 0
     alarmed = np.zeros(count, bool)

@@ -16,7 +16,7 @@ import torch
 from pydantic import BaseModel, Field, ValidationError
 
 from entropy_sim.errors import InputError
-from entropy_sim.files import create_dated_folder, write_atomically
+from entropy_sim.files import create_dated_folder, is_taken, write_atomically
 from entropy_training.learners.learner import Learner
 
 FORMAT_VERSION = 1
@@ -52,7 +52,7 @@ def read_config(folder: Path) -> RunConfig:
 
 
 def require_unused(folder: Path) -> None:
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+    if is_taken(folder):
         raise InputError(f"{folder}: already exists; choose another folder, or continue its run with --resume")
 
 

@@ -1,8 +1,6 @@
 """Training a policy: from a task's name to a run folder with a checked policy file."""
 
 import math
-import signal
-import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
@@ -17,6 +15,7 @@ from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 from entropy_sim.errors import CheckFailed, InputError
+from entropy_sim.interrupts import deferred_stop
 from entropy_sim.randomness import require_seed
 from entropy_training import runs
 from entropy_training.algorithms import ALGORITHMS
@@ -102,17 +101,16 @@ def _configure(
 
 
 def _device(name: str) -> torch.device:
-    if name != "cpu" and name not in [f"cuda:{index}" for index in range(torch.cuda.device_count())] + (
-        ["cuda"] * torch.cuda.is_available()
-    ):
-        raise InputError(
-            f"device '{name}' is not available: torch {torch.__version__} finds {torch.cuda.device_count()} CUDA devices"
-        )
+    count = torch.cuda.device_count()
+    if name not in ["cpu", *["cuda"][:count], *(f"cuda:{index}" for index in range(count))]:
+        raise InputError(f"device '{name}' is not available: torch {torch.__version__} finds {count} CUDA devices")
     return torch.device(name)
 
 
 @contextmanager
 def _torch_set_up(threads: int) -> Iterator[None]:
+    if not 1 <= threads <= 256:
+        raise InputError(f"threads must be from 1 to 256, not {threads}")
     before = torch.get_num_threads()
     torch.set_num_threads(threads)
     torch.set_flush_denormal(True)  # the moments of a dead unit decay into denormals, which are slow
@@ -124,21 +122,10 @@ def _torch_set_up(threads: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-@contextmanager
-def _deferred_stop() -> Iterator[threading.Event]:
-    """Turn Ctrl-C and SIGTERM into a flag, so that a run stops where it can resume."""
-    stop = threading.Event()
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    with ExitStack() as stack:
-        for number in numbers:
-            stack.callback(signal.signal, number, signal.signal(number, lambda *_: stop.set()))
-        yield stop
-
-
 def _learn(learner: Learner, steps: int, folder: Path, learn_s: float, progress: bool) -> float:
     """Returns the seconds of learning, with `learn_s` from earlier sittings."""
     with (
-        _deferred_stop() as stop,
+        deferred_stop() as stop,
         SummaryWriter(str(folder), purge_step=learner.steps + 1) as log,
         tqdm(total=steps, initial=learner.steps, unit="step", unit_scale=True, disable=not progress) as bar,
     ):

@@ -44,5 +44,5 @@ class Source(StrEnum):
     IDLE = "idle"  # nobody is flying: motors off
     POLICY = "policy"
     FALLBACK = "fallback"
-    HELD = "held"  # no command came in time, so the driver kept the one before
+    HELD = "held"  # no command came in time, so the driver kept the actuators as they were
     STOP = "stop"

@@ -16,7 +16,7 @@ from ruamel.yaml import YAML
 
 from entropy_policies.bags.layout import FORMAT_VERSION
 from entropy_sim.errors import InputError
-from entropy_sim.files import write_atomically
+from entropy_sim.files import is_taken, write_atomically
 
 METADATA_FILE = "metadata.yaml"
 ABOUT_RECORD = "entropy_ctrl"
@@ -35,12 +35,16 @@ def standard_types() -> Typestore:
     return get_typestore(Stores.ROS2_JAZZY)
 
 
+def require_new_bag(folder: Path) -> None:
+    if is_taken(folder):
+        raise InputError(f"{folder} already exists and is not an empty folder; a bag is never overwritten")
+
+
 class BagWriter:
     """A new bag. A failed write raises an OSError that names the file, and leaves the bag unfinished but readable."""
 
     def __init__(self, folder: Path, about: dict[str, str]) -> None:
-        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-            raise InputError(f"{folder} already exists and is not an empty folder; a bag is never overwritten")
+        require_new_bag(folder)
         folder.mkdir(parents=True, exist_ok=True)
         self.folder = folder
         self._about = about | {VERSION_KEY: str(FORMAT_VERSION)}

@@ -20,9 +20,10 @@ LIMITS = {
     "tracking_error_m": Limits(high=0.12, margin=0.06, patience=2),
     "heading_error_rad": Limits(high=0.7, margin=0.3, patience=2),
     "tilt_rad": Limits(high=0.75, margin=0.15, patience=2),
-    "rate_radps": Limits(high=5.0, margin=2.0, patience=2),
+    "rate_error_radps": Limits(high=1.5, margin=0.5, patience=2),
     "speed_mps": Limits(high=3.6, margin=0.3, patience=2),
     "action_size": Limits(),
+    "invalid_states": Limits(high=0.0),
 }
 _BUILT_IN_SIGNALS = len(LIMITS)
 
@@ -44,26 +45,29 @@ class Control:
             self.actions = np.zeros((count, 4), np.float32)
         else:
             self.observations, self.actions = self._actor.observations, self._actor.outputs[ACTION]
-        self._signals = [self._actor.outputs[name].reshape(count) for name in policy.signals] if self._actor else []
+        self._signals = [self._actor.outputs[name].reshape(count) for name in policy.signals] if policy and self._actor else []
         self._gains = np.array([gains or geometric.Gains()], geometric.GAINS)
         self._memories = np.zeros(count, interface.MEMORY)
         self._fallback_memories = np.zeros(count, geometric.MEMORY)
         self._in_charge = self.monitor.fallback if policy else np.ones(count, bool)
 
-    def reset(self, rotor_speed: float = 0.0) -> None:
+    def reset(self, rotor_speeds: float | np.ndarray = 0.0) -> None:
         self._memories[:] = self._fallback_memories[:] = 0
-        self._memories["rotors"] = rotor_speed
+        self._memories["rotors"] = rotor_speeds
         self.monitor.reset()
 
-    def step(self, states: np.ndarray, setpoints: np.ndarray, state_age: float = PERIOD) -> np.ndarray:
-        """Rotor speeds for valid `states` [robot, 13], a period after the last. `state_age` is the true interval."""
+    def step(self, states: np.ndarray, setpoints: np.ndarray, state_age: float = PERIOD, invalid: int = 0) -> np.ndarray:
+        """Rotor speeds for valid `states` [robot, 13], a period after the last.
+
+        `state_age` is the true time since the last step, and `invalid` counts the states refused in that time.
+        """
         signals = self.monitor.signals
         _observe_all(self._memories, states, setpoints, self.observations)
         if self._actor is not None:
             self._actor.run()
             for column, values in enumerate(self._signals, _BUILT_IN_SIGNALS):
                 signals[:, column] = values
-            _watch_all(states, setpoints, self.actions, state_age, signals)
+            _watch_all(states, setpoints, self.actions, state_age, invalid, signals)
             self.monitor.update()
         _command_all(
             self._gains,
@@ -85,7 +89,7 @@ def _observe_all(memories: np.ndarray, states: np.ndarray, setpoints: np.ndarray
 
 
 @kernel
-def _watch_all(states: np.ndarray, setpoints: np.ndarray, actions: np.ndarray, age: float, signals: np.ndarray) -> None:
+def _watch_all(states: np.ndarray, setpoints: np.ndarray, actions: np.ndarray, age: float, invalid: int, signals: np.ndarray) -> None:
     for robot in range(len(states)):
         sensed, setpoint, action = states[robot], setpoints[robot], actions[robot]
         axes = axes_of(quaternion(sensed, state.ATTITUDE))
@@ -93,9 +97,10 @@ def _watch_all(states: np.ndarray, setpoints: np.ndarray, actions: np.ndarray, a
         signals[robot, 1] = norm(minus(vector(setpoint, reference.POSITION), vector(sensed, state.POSITION)))
         signals[robot, 2] = 2 * math.asin(min(1.0, abs(interface.heading_error(axes, setpoint)) / 2))
         signals[robot, 3] = math.acos(clamp(axes[2][2], -1.0, 1.0))
-        signals[robot, 4] = norm(vector(sensed, state.RATES))
+        signals[robot, 4] = norm(minus(interface.needed_rates(axes, setpoint), vector(sensed, state.RATES)))
         signals[robot, 5] = norm(vector(sensed, state.VELOCITY))
         signals[robot, 6] = (abs(action[0]) + abs(action[1]) + abs(action[2]) + abs(action[3])) / 4
+        signals[robot, 7] = invalid
 
 
 @kernel

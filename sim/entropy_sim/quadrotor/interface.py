@@ -67,7 +67,7 @@ _LARGEST_INTEGRATED_ERROR = 0.05
 _INTEGRAL_KEPT = math.exp(-c.PERIOD / 2.0)
 _OBSERVER_SPEED = 5.0  # rad/s
 AIRBORNE_THRUST = 0.6 * c.MASS * c.GRAVITY
-_ROTOR_RESPONSE = 1 - math.exp(-c.PERIOD / c.MOTOR_LAG)
+ROTOR_RESPONSE = 1 - math.exp(-c.PERIOD / c.MOTOR_LAG)
 _DRAG_PER_MASS = (c.DRAG[0] / c.MASS, c.DRAG[1] / c.MASS, c.DRAG[2] / c.MASS)
 
 
@@ -165,7 +165,7 @@ def mix_action(action: np.ndarray, command: np.ndarray) -> None:
 def remember_command(memory: Any, command: np.ndarray) -> None:
     """Estimate the rotor speeds at the time the next command will begin to act. A Crazyflie cannot sense them."""
     for rotor in range(4):
-        memory.rotors[rotor] += _ROTOR_RESPONSE * (command[rotor] - memory.rotors[rotor])
+        memory.rotors[rotor] += ROTOR_RESPONSE * (command[rotor] - memory.rotors[rotor])
 
 
 @kernel

@@ -57,6 +57,10 @@ class QuadrotorTask(Task):
         self._memories = np.zeros(count, MEMORY)
         self._commands = np.zeros((count, 4))
         self._step = Step.zeros(count, len(SPEC.observations))
+        # Load the kernels now, so that the first step costs what any other does.
+        self.reset()
+        self.step(np.zeros((count, 4)))
+        self.seed(seed)
 
     def seed(self, seed: int) -> None:
         self.world.seed(seed)

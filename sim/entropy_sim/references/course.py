@@ -8,7 +8,7 @@ from numpy.polynomial.polynomial import polyder, polyval
 
 from entropy_sim.errors import InputError
 from entropy_sim.faults import Fault
-from entropy_sim.quadrotor.constants import PERIOD, VOLUME_HALF_WIDTH, VOLUME_HEIGHT
+from entropy_sim.quadrotor.constants import PERIOD, REST_HEIGHT, VOLUME_HALF_WIDTH, VOLUME_HEIGHT
 from entropy_sim.references import files
 from entropy_sim.references.curves import BUILT_IN
 from entropy_sim.references.feasibility import MIN_HEIGHT, within_motion_limits
@@ -18,6 +18,7 @@ DEFAULT_REFERENCE = "figure-eight"
 APPROACH_SPEED = 1.0  # m/s and rad/s, at the fastest
 _SHORTEST_LEG = 1.0
 _AFTER_FAULT = 3.0
+_FARTHEST = 30.0  # m: the flight volume's diagonal
 _PEAK_OVER_MEAN_SPEED = 35 / 16  # of a rest-to-rest leg
 # Turns position, velocity, acceleration and jerk at both ends of a unit of time into a polynomial's coefficients.
 _HERMITE = np.linalg.inv([polyval(end, polyder(np.eye(8), order)) for end in (0, 1) for order in range(4)])
@@ -45,12 +46,15 @@ class Course:
         run_up, run_up_start = _change_speed(arriving, direction=-1)
         run_up_start[0, 3] = stop[0, 3] + math.remainder(run_up_start[0, 3] - stop[0, 3], math.tau)
         gap = run_up_start[0] - stop[0]
+        if math.hypot(*gap[:3]) > _FARTHEST:
+            raise InputError(f"{reference.name}: not feasible: it starts more than {_FARTHEST:g} m from the robot")
         duration = _PEAK_OVER_MEAN_SPEED * max(math.hypot(*gap[:3]), abs(gap[3])) / APPROACH_SPEED
         crossing, _ = _gentle_leg(lambda _: (stop, run_up_start), duration)
         self._approach = np.concatenate([braking, crossing, run_up])
         x, y, z = self._approach[:, POSITION : POSITION + 3].T
         lowest = min(MIN_HEIGHT, start[POSITION + 2]) - 1e-6
-        if z.min() < lowest or z.max() > VOLUME_HEIGHT or np.abs([x, y]).max() > VOLUME_HALF_WIDTH:
+        highest, widest = max(VOLUME_HEIGHT, z[0]), max(VOLUME_HALF_WIDTH, abs(x[0]), abs(y[0]))
+        if z.min() < lowest or z.max() > highest + 1e-6 or np.abs([x, y]).max() > widest + 1e-6:
             raise InputError(f"{reference.name}: not feasible: the approach to it would leave the flight volume")
 
     @property
@@ -73,6 +77,11 @@ class Course:
     def is_scored(self, step: int) -> bool:
         """After the approach, and before a reference that has an end reaches it."""
         return step >= len(self._approach) and (step < self.steps or self.reference.loop_from is not None)
+
+
+def from_the_floor(reference: Reference) -> Course:
+    """The course of a simulated robot, which starts at the origin."""
+    return Course(resting_setpoint(np.array([0, 0, REST_HEIGHT]), 0), reference)
 
 
 def _motion(setpoint: np.ndarray) -> np.ndarray:

@@ -25,14 +25,14 @@ _CRITIC_CHUNK = 2048  # samples whose activations still fit a core's cache
 class PpoSettings(Settings, frozen=True):
     TUNED: ClassVar[dict[str, dict[str, Any]]] = {
         "quadrotor": {
-            "steps": 2_000_000,
-            "decay_steps": 2_000_000,
-            "worlds": 256,
-            "rollout": 32,
+            "steps": 2_500_000,
+            "decay_steps": 2_500_000,
+            "worlds": 128,
+            "rollout": 64,
             "epochs": 1,
             "minibatch": 1024,
             "gamma": 0.975,
-            "gae_lambda": 0.96,
+            "gae_lambda": 0.97,
             "clip": 0.3,
             "actor": (),
             "critic": (32, 32),

@@ -121,8 +121,8 @@ class Recording:
         if latched or steady_ns <= self._failure_end_ns:
             self._failure_bag = self._attempt(self._failure_bag, lambda bag: bag.write(*message))
 
-    def trigger(self, reason: str, time_ns: int) -> None:
-        """Save the ring and the next `after_s` seconds, in the failure bag that is open or else in a new one."""
+    def trigger(self, reason: str, time_ns: int) -> bool:
+        """Save the ring and the next `after_s` seconds, in the open failure bag or a new one. False if it cannot."""
         self._close_failure_bag_if_over()
         self._failure_end_ns = max(self._failure_end_ns, self._clock.not_before_now(time_ns) + self._after_ns)
         if self._failure_bag is None:
@@ -132,6 +132,7 @@ class Recording:
             self._reasons.append(reason)
             changes = {"reason": "; ".join(self._reasons)}
             self._failure_bag = self._attempt(self._failure_bag, lambda bag: bag.update_about(changes))
+        return self._failure_bag is not None
 
     def flush(self) -> None:
         """Make all that was added survive a kill. Call it between batches."""

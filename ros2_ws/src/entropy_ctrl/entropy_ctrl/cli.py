@@ -1,0 +1,131 @@
+"""The `entropy-ctrl` command. Each subcommand is one Python function, imported when it is called."""
+
+import argparse
+import json
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from dataclasses import asdict, is_dataclass
+from importlib.metadata import version
+from pkgutil import resolve_name
+from typing import Any, NoReturn
+
+from entropy_ctrl.printing import as_text
+
+_TRAINING_PACKAGES = ("torch", "onnx", "tensorboard", "tqdm", "matplotlib")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"error: {message} (see `{self.prog} --help`)\n")
+
+
+class _Settings(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, pairs: Any, _: Any = None) -> None:
+        settings = vars(namespace).setdefault(self.dest, {})
+        for pair in pairs:
+            key, equals, value = pair.partition("=")
+            if not equals:
+                parser.error(f"--set takes KEY=VALUE, not '{pair}'")
+            settings[key] = None if value.lower() in ("none", "null") else value
+
+
+def _add_flight_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--reference", metavar="FILE", help="a reference file, figure-eight (default) or hover")
+    add("--absolute", action="store_true", help="do not shift a polynomial file to the hover point")
+    add("--fault", dest="faults", action="extend", nargs="+", metavar="NAME=SIZE[@SECONDS]", help="inject faults")
+    add("--seed", type=int, metavar="N", help="draws the robots and their noise (default 0)")
+    add("--no-monitor", dest="monitor", action="store_false", help="hand over only on a non-finite signal")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="entropy-ctrl", description="Train a robot policy, score it, and run it over ROS 2.")
+    parser.add_argument("--version", action="version", version=version("entropy-ctrl"))
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, function: str, summary: str) -> argparse.ArgumentParser:
+        # An option that is left out keeps the function's own default.
+        sub = commands.add_parser(name, help=summary, description=summary, argument_default=argparse.SUPPRESS)
+        sub.add_argument("--json", action="store_true", default=False, help="print one JSON object")
+        sub.set_defaults(function=function)
+        return sub
+
+    command("tasks", "entropy_training.listing:listing", "list tasks, learners, faults and shipped policies")
+
+    add = command("train", "entropy_training.train:train", "train a policy, export it and check the export").add_argument
+    add("task", help="one of ours, or any Gymnasium id")
+    add("--algo", metavar="A", help="the learner (default ppo)")
+    add("--seed", type=int, metavar="N", help="default 0")
+    add("--steps", type=int, metavar="N", help="steps in all, those before a resume included")
+    add("--out", metavar="DIR", help="a new run folder (default: a dated one under runs/)")
+    add("--set", dest="settings", action=_Settings, nargs="+", metavar="KEY=VALUE", help="change the learner's settings")
+    add("--resume", action="store_true", help="continue the run in --out")
+    add("--device", help="cpu (default) or cuda")
+    add("--threads", type=int, metavar="N", help="for torch (default 1)")
+
+    sub = command("eval", "entropy_training.evaluate:evaluate", "score a policy beside the classical controller")
+    sub.add_argument("policy", help="a policy file, a run folder or a shipped name")
+    sub.add_argument("--world", choices=("pybullet", "batched"), help="default pybullet")
+    sub.add_argument("--episodes", type=int, metavar="N", help="default 20")
+    _add_flight_options(sub)
+
+    sub = command("run", "entropy_ctrl.run:run", "run the ROS 2 stack")
+    add = sub.add_argument
+    add("robot", help="quadrotor")
+    add("--policy", metavar="P", help="a policy file, a run folder or a shipped name (default quadrotor-ppo)")
+    add("--driver", metavar="D", help="default pybullet")
+    _add_flight_options(sub)
+    add("--duration", type=float, metavar="S", help="from arming (default: to the reference's end; 0: until Ctrl-C)")
+    add("--record", metavar="DIR", help="keep everything, in a new bag")
+    add("--failure-folder", metavar="DIR", help="where failure bags go (default bags)")
+    add("--lockstep", action="store_true", help="step as soon as each state is answered")
+    add("--gui", action="store_true", help="open PyBullet's window")
+    add("--namespace", metavar="NAME", help="default quadrotor")
+    add("--use-sim-time", action="store_true", help="publish /clock, and run the nodes on it")
+    add("--network", action="store_true", help="let other machines reach the nodes")
+
+    add = command("inspect", "entropy_ctrl.inspection:inspect", "describe a policy, bag or reference").add_argument
+    add("source", metavar="PATH")
+    add("--absolute", action="store_true", help="do not shift a polynomial file to the hover point")
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = vars(_parser().parse_args(arguments))
+    function, as_json = options.pop("function"), options.pop("json")
+    logging.basicConfig(format="warning: %(message)s")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # a pool of threads only slows arrays this small
+    try:
+        return _call(function, options, as_json)
+    except KeyboardInterrupt as interrupt:
+        print(str(interrupt) or "stopped", file=sys.stderr)
+        return 130
+
+
+def _call(function: str, options: dict[str, Any], as_json: bool) -> int:
+    from entropy_sim.errors import CheckFailed, InputError
+
+    try:
+        with redirect_stdout(sys.stderr):  # whatever a task prints is not the result
+            result = resolve_name(function)(**options)
+    except ModuleNotFoundError as error:
+        if error.name not in _TRAINING_PACKAGES:
+            raise
+        return _fail(f"{error.name} is not installed: install this project's `train` extra", 2)
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 2)
+    except InputError as error:
+        return _fail(str(error), 2)
+    except CheckFailed as error:
+        return _fail(str(error), 1)
+    fields = asdict(result) if is_dataclass(result) and not isinstance(result, type) else result
+    print(json.dumps(fields, default=str) if as_json else as_text(fields))
+    return 0
+
+
+def _fail(message: str, status: int) -> int:
+    print(f"error: {message}", file=sys.stderr)
+    return status

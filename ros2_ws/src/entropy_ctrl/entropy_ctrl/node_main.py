@@ -1,0 +1,59 @@
+"""Running one node as a process: `ros2 run entropy_ctrl NAME`, or `python -m entropy_ctrl.node_main NAME`."""
+
+import gc
+import json
+import os
+import signal
+import sys
+from functools import partial
+from pathlib import Path
+from pkgutil import resolve_name
+
+from entropy_ctrl.network import environment
+
+
+def run_node(target: str) -> int:
+    # Before the slow imports, so that an early Ctrl-C is quiet too. Further signals change nothing.
+    signals: list[int] = []
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda number, _: signals.append(number))
+    os.environ.update(environment(), OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1")
+
+    import rclpy
+    from rclpy.executors import SingleThreadedExecutor
+    from rclpy.signals import SignalHandlerOptions
+
+    from entropy_sim.errors import InputError
+    from entropy_sim.files import write_atomically
+
+    # rclpy's own handlers would shut the context down before the robot is stopped and the bag closed.
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    try:
+        node = resolve_name(target)()
+        executor = SingleThreadedExecutor()
+        executor.add_node(node)
+        # A full collection over the imported modules would take several periods.
+        gc.freeze()
+        try:
+            # Every node has a timer, so this returns soon after a signal.
+            while not signals and not node.finished:
+                executor.spin_once()
+        finally:
+            node.wind_down()
+        if node.parameters.summary_file:
+            write_atomically(Path(node.parameters.summary_file), json.dumps(node.summary()).encode())
+        node.destroy_node()
+    except (InputError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    finally:
+        rclpy.try_shutdown()
+    return 0
+
+
+driver = partial(run_node, "entropy_ctrl.nodes.driver:DriverNode")
+policy = partial(run_node, "entropy_ctrl.nodes.policy:PolicyNode")
+recorder = partial(run_node, "entropy_ctrl.nodes.recorder:RecorderNode")
+
+if __name__ == "__main__":
+    sys.exit({"driver": driver, "policy": policy, "recorder": recorder}[sys.argv[1]]())

@@ -1,0 +1,1 @@
+"""The ROS 2 nodes. They move messages; the decisions are made in plain objects."""

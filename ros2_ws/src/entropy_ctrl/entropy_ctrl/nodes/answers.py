@@ -1,0 +1,47 @@
+"""A driver's inbox. Only a sound command that answers its latest state counts, so a replayed bag moves nothing."""
+
+import time
+from collections import deque
+from collections.abc import Sequence
+
+import numpy as np
+from sensor_msgs.msg import JointState
+
+from entropy_ctrl.latencies import Latencies
+from entropy_ctrl.nodes import messages
+
+_REMEMBERED_STATES = 20
+
+
+class Answers:
+    def __init__(self, actuators: Sequence[str]) -> None:
+        self.latest: tuple[np.ndarray, str] | None = None  # the speeds and their source
+        self.late = self.rejected = 0
+        self.problem: str | None = None
+        self.latencies = Latencies()
+        self._actuators = actuators
+        self._asked: deque[tuple[int, int]] = deque(maxlen=_REMEMBERED_STATES)
+
+    def ask(self, stamp_ns: int) -> None:
+        """Call this just before the state is published."""
+        self.latest = None
+        self._asked.appendleft((stamp_ns, time.time_ns()))
+
+    def receive(self, command: JointState, received_ns: int, timed: bool) -> None:
+        """`received_ns` is when the middleware had it, on the system clock."""
+        stamp_ns = messages.nanoseconds(command.header.stamp)
+        asked_ns = next((asked_ns for asked, asked_ns in self._asked if asked == stamp_ns), None)
+        try:
+            if asked_ns is None:
+                raise ValueError("its stamp is not that of a recent state")
+            speeds = messages.read_command(command, self._actuators)
+        except ValueError as error:
+            self.rejected += 1
+            self.problem = f"a command was rejected: {error}"
+            return
+        if timed:
+            self.latencies.add(received_ns - asked_ns)
+        if stamp_ns == self._asked[0][0]:
+            self.latest = speeds, command.header.frame_id
+        else:
+            self.late += timed

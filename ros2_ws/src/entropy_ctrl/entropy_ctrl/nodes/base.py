@@ -1,0 +1,88 @@
+"""What the nodes share: parameters, health reports, and subscriptions that are polled."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, Generic
+
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
+from rcl_interfaces.msg import ParameterDescriptor
+from rclpy.callback_groups import CallbackGroup
+from rclpy.clock import Clock, ClockType
+from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.subscription import Subscription
+
+from entropy_ctrl.nodes import messages
+from entropy_ctrl.parameters import Model, validated
+from entropy_policies.bags import layout
+
+# Deep, so that a recorder that falls behind in lockstep loses nothing.
+KEEP_ALL = QoSProfile(depth=4000)
+LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+LATCHED_CHANGES = QoSProfile(depth=20, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+# Best effort matches reliable and best-effort publishers alike.
+NEWEST = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
+ANSWERS = QoSProfile(depth=20, reliability=ReliabilityPolicy.BEST_EFFORT)
+
+OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
+HEALTH_PERIOD = 0.5
+
+
+class _Polled(CallbackGroup):
+    """The executor leaves these alone. Each time it wakes costs more than a whole control step."""
+
+    def can_execute(self, entity: object) -> bool:
+        return False
+
+
+def take_all(subscription: Subscription) -> Iterator[tuple[Any, dict[str, int]]]:
+    """The messages that are waiting, each with the middleware's record of it."""
+    with subscription.handle:
+        while (taken := subscription.handle.take_message(subscription.msg_type, subscription.raw)) is not None:
+            yield taken
+
+
+class StackNode(Node, Generic[Model]):
+    def __init__(self, name: str, model: type[Model]) -> None:
+        super().__init__(name)
+        values = {}
+        for key, field in model.model_fields.items():
+            # Dynamic typing lets `5` stand for `5.0`. The model checks the type.
+            limits = " ".join(map(str, field.metadata))
+            descriptor = ParameterDescriptor(
+                description=field.description, additional_constraints=limits, read_only=True, dynamic_typing=True
+            )
+            values[key] = self.declare_parameter(key, field.default, descriptor).value
+        self.parameters: Model = validated(model, values)
+        self.sim_time: bool = self.get_parameter("use_sim_time").value
+        self.finished = False
+        self._polled = _Polled()
+        self._steady_clock = Clock(clock_type=ClockType.STEADY_TIME)
+        self._diagnostics = self.create_publisher(DiagnosticArray, layout.DIAGNOSTICS, 10)
+        self._last_health: tuple[bytes, str] | None = None
+        self.every(HEALTH_PERIOD, self.report_health)
+
+    def every(self, seconds: float, callback: Callable[[], None]) -> None:
+        """On the steady clock, which neither pauses nor jumps."""
+        self.create_timer(seconds, callback, clock=self._steady_clock)
+
+    def create_polled(self, message_type: type, topic: str, qos: QoSProfile, raw: bool = False) -> Subscription:
+        """A subscription to read with `take_all`."""
+        return self.create_subscription(message_type, topic, lambda _: None, qos, callback_group=self._polled, raw=raw)
+
+    def health(self) -> tuple[bytes, str]:
+        """A diagnostic level, and a sentence."""
+        raise NotImplementedError
+
+    def summary(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def wind_down(self) -> None:
+        """Called once before the process exits, however that comes about."""
+
+    def report_health(self) -> None:
+        level, sentence = health = self.health()
+        if health != self._last_health and level != OK:
+            self.get_logger().warning(sentence)
+        self._last_health = health
+        stamp_ns = self.get_clock().now().nanoseconds
+        self._diagnostics.publish(messages.report(self.get_fully_qualified_name(), stamp_ns, level, sentence, self.summary()))

@@ -1,0 +1,70 @@
+"""Between our arrays and ROS messages. ROS puts a quaternion's w last; we put it first."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from builtin_interfaces.msg import Time
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from geometry_msgs.msg import Pose
+from nav_msgs.msg import Odometry
+from sensor_msgs.msg import JointState
+from transforms3d.euler import quat2euler
+
+WORLD_FRAME = "odom"
+
+
+def nanoseconds(stamp: Time) -> int:
+    return stamp.sec * 10**9 + stamp.nanosec
+
+
+def stamp_at(stamp_ns: int) -> Time:
+    return Time(sec=stamp_ns // 10**9, nanosec=stamp_ns % 10**9)
+
+
+def read_state(odometry: Odometry) -> tuple[float, ...]:
+    pose, twist = odometry.pose.pose, odometry.twist.twist
+    p, q, v, w = pose.position, pose.orientation, twist.linear, twist.angular
+    return p.x, p.y, p.z, q.w, q.x, q.y, q.z, v.x, v.y, v.z, w.x, w.y, w.z
+
+
+def write_state(odometry: Odometry, sensed: Sequence[float]) -> None:
+    pose, twist = odometry.pose.pose, odometry.twist.twist
+    p, q, v, w = pose.position, pose.orientation, twist.linear, twist.angular
+    p.x, p.y, p.z, q.w, q.x, q.y, q.z, v.x, v.y, v.z, w.x, w.y, w.z = sensed
+
+
+def read_point(pose: Pose, height: float, yaw: float) -> tuple[float, float, float, float]:
+    """x, y, z and yaw. A pose drawn on the floor takes `height`, and one with no orientation takes `yaw`."""
+    p, q = pose.position, pose.orientation
+    attitude = (q.w, q.x, q.y, q.z)
+    return p.x, p.y, height if p.z <= 0 else p.z, quat2euler(attitude)[2] if any(attitude) else yaw
+
+
+def read_command(command: JointState, actuators: Sequence[str]) -> np.ndarray:
+    """Speeds in the order of `actuators`. A ValueError says what is wrong with the message."""
+    names, speeds = list(command.name), command.velocity
+    if len(speeds) != len(names):
+        raise ValueError(f"it has {len(names)} names and {len(speeds)} velocities")
+    for name in (*actuators, *names):
+        if name not in actuators:
+            raise ValueError(f"'{name}' is not an actuator")
+        if names.count(name) != 1:
+            raise ValueError(f"'{name}' is {'repeated' if name in names else 'missing'}")
+        if not math.isfinite(speeds[names.index(name)]):
+            raise ValueError(f"'{name}' is not finite")
+    return np.array([speeds[names.index(name)] for name in actuators])
+
+
+def report(name: str, stamp_ns: int, level: bytes, message: str, values: Mapping[str, object]) -> DiagnosticArray:
+    pairs = [KeyValue(key=key, value=str(value)) for key, value in values.items()]
+    array = DiagnosticArray(status=[DiagnosticStatus(level=level, name=name, message=message, values=pairs)])
+    array.header.stamp = stamp_at(stamp_ns)
+    return array
+
+
+def read_status(array: DiagnosticArray) -> tuple[str, str]:
+    """The phase and the reason."""
+    for status in array.status:
+        return status.message, next((pair.value for pair in status.values if pair.key == "reason"), "")
+    return "", ""

@@ -1,0 +1,134 @@
+"""The policy node: it answers each state with a command from the actor, or from the fallback."""
+
+import math
+import time
+from array import array
+from typing import Any
+
+from diagnostic_msgs.msg import DiagnosticArray
+from nav_msgs.msg import Odometry
+from sensor_msgs.msg import JointState
+
+from entropy_ctrl.nodes import messages
+from entropy_ctrl.nodes.base import ERROR, KEEP_ALL, LATCHED_CHANGES, NEWEST, OK, WARN, StackNode
+from entropy_ctrl.nodes.requests import Requests
+from entropy_ctrl.parameters import PolicyParameters
+from entropy_policies.bags import layout
+from entropy_policies.bags.layout import Phase, Source
+from entropy_policies.policy import load_policy
+from entropy_policies.quadrotor.pilot import Pilot
+from entropy_sim.errors import InputError
+from entropy_sim.quadrotor.constants import PERIOD, ROTORS
+from entropy_sim.references.course import load_reference
+
+STARTING_TIME = 2.0  # seconds that a driver gets to appear before its absence is reported
+SLOW_INTERVAL = 1.25 * PERIOD
+
+
+class PolicyNode(StackNode[PolicyParameters]):
+    def __init__(self) -> None:
+        super().__init__("policy", PolicyParameters)
+        parameters = self.parameters
+        policy, reference = load_policy(parameters.policy), load_reference(parameters.reference, parameters.absolute)
+        self._pilot = Pilot(policy, reference, parameters.monitor)
+        if parameters.period and not math.isclose(parameters.period, PERIOD):
+            raise InputError(f"period={parameters.period}: {policy.name} was trained at a period of {PERIOD} s")
+        self._error_column, self._speed_column = map(self._pilot.signal_names.index, ("tracking_error_m", "speed_mps"))
+        # A driver ignores commands unless it is armed, so a source of states without a status can be answered.
+        self._armed = True
+        self._source = Source.POLICY
+        self._alarms: int = 0
+        self._last_alarm: str | None = None
+        self._scored_steps, self._squared_errors, self._speeds = 0, 0.0, 0.0
+        self._began = time.monotonic()
+        # Since the last health report.
+        self._states = self._steps = 0
+        self._intervals = 0.0
+        self._problem: str | None = None
+
+        self._command_message, self._signal_message = JointState(name=ROTORS), JointState(name=self._pilot.signal_names)
+        self._command = self.create_publisher(JointState, layout.COMMAND, KEEP_ALL)
+        self._signals = self.create_publisher(JointState, layout.SIGNALS, KEEP_ALL)
+        self._alarm = self.create_publisher(DiagnosticArray, layout.ALARM, 10)
+        self._requests = Requests(self, self._pilot.target)
+        self.create_subscription(DiagnosticArray, layout.STATUS, self._note_status, LATCHED_CHANGES)
+        self._odom = self.create_subscription(Odometry, layout.ODOM, self._answer, NEWEST)
+
+    def health(self) -> tuple[bytes, str]:
+        states, steps, intervals, problem = self._states, self._steps, self._intervals, self._problem
+        self._states, self._steps, self._intervals, self._problem = 0, 0, 0.0, None
+        starting = time.monotonic() - self._began < STARTING_TIME
+        if problem:
+            return ERROR, problem
+        if self.sim_time and not self.get_clock().now().nanoseconds:
+            return OK if starting else WARN, "use_sim_time is set, and nothing has come on /clock"
+        if not states:
+            return OK if starting else WARN, f"waiting for states on {self._odom.topic_name}"
+        if not self._armed:
+            return OK, "idle until the driver is armed"
+        if not steps and states > 2:
+            return ERROR, f"the stamps on {self._odom.topic_name} are not advancing"
+        if intervals > steps * SLOW_INTERVAL:
+            return WARN, f"states are slow: about {steps / intervals:.0f} Hz, for a policy of {1 / PERIOD:.0f} Hz"
+        if self._source is Source.FALLBACK:
+            return WARN, f"the fallback is in control: {self._last_alarm}"
+        return OK, "the policy is in control"
+
+    def summary(self) -> dict[str, Any]:
+        scored = self._scored_steps
+        return {
+            "alarms": self._alarms,
+            "last_alarm": self._last_alarm,
+            "rmse_m": math.sqrt(self._squared_errors / scored) if scored else None,
+            "speed_mps": self._speeds / scored if scored else None,
+        }
+
+    def _note_status(self, status: DiagnosticArray) -> None:
+        self._armed, self._source = messages.read_status(status)[0] == Phase.ARMED, Source.POLICY
+        self._pilot.reset()
+
+    def _answer(self, odometry: Odometry) -> None:
+        pilot, stamp = self._pilot, odometry.header.stamp
+        self._states += 1
+        if not self._armed:
+            self._send(stamp, [0.0] * len(ROTORS), Source.IDLE)
+        elif pilot.step(messages.read_state(odometry), messages.nanoseconds(stamp)):
+            self._send(stamp, pilot.command.tolist(), pilot.source)
+            self._account(stamp)  # after the command, which is what the robot waits for
+        elif pilot.problem:
+            self._problem = pilot.problem
+        self._take_request()
+
+    def _send(self, stamp: Any, speeds: list[float], source: Source) -> None:
+        command = self._command_message
+        command.header.stamp, command.header.frame_id, command.velocity = stamp, source.value, array("d", speeds)
+        self._command.publish(command)
+
+    def _account(self, stamp: Any) -> None:
+        pilot, signals = self._pilot, self._pilot.signals()
+        self._signal_message.header.stamp, self._signal_message.position = stamp, array("d", signals)
+        self._signals.publish(self._signal_message)
+        self._steps += 1
+        self._intervals += pilot.pacer.interval
+        if pilot.scored:
+            self._scored_steps += 1
+            self._squared_errors += signals[self._error_column] ** 2
+            self._speeds += signals[self._speed_column]
+        if pilot.source is not self._source:
+            self._source = pilot.source
+            if self._source is Source.FALLBACK:
+                self._alarms, self._last_alarm = self._alarms + 1, pilot.control.monitor.reason()
+                name = self.get_fully_qualified_name()
+                self._alarm.publish(messages.report(name, messages.nanoseconds(stamp), WARN, self._last_alarm, {}))
+            else:
+                self.get_logger().info("the policy is in control again")
+            self.report_health()
+
+    def _take_request(self) -> None:
+        try:
+            if reference := self._requests.take():
+                self._pilot.follow(reference)
+        except InputError as error:
+            self._problem = str(error)
+        if self._pilot.refusal:
+            self._problem, self._pilot.refusal = self._pilot.refusal, None

@@ -1,0 +1,109 @@
+"""The recorder node: it keeps the robot's topics in a ring, and saves them when something fails."""
+
+import os
+import struct
+import time
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from diagnostic_msgs.msg import DiagnosticArray
+from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.serialization import deserialize_message
+from std_srvs.srv import Trigger
+
+from entropy_ctrl.nodes import messages
+from entropy_ctrl.nodes.base import ERROR, KEEP_ALL, LATCHED_CHANGES, OK, StackNode, take_all
+from entropy_ctrl.parameters import RecorderParameters
+from entropy_ctrl.recording import Recording
+from entropy_policies.bags import layout
+from entropy_policies.bags.layout import Phase
+from entropy_sim.quadrotor.constants import PERIOD
+
+POLL_PERIOD = 0.05
+# At shutdown, the longest wait for the driver to finish its stop.
+LINGER = 3.0
+_ANY_PUBLISHER = QoSProfile(depth=100, reliability=ReliabilityPolicy.BEST_EFFORT)
+# Others send these, with stamps from any clock or none. They are filed at the time of the latest state.
+_FROM_OUTSIDE = (layout.GOAL_POSE, layout.PATH, layout.DIAGNOSTICS)
+_QOS = {layout.STATUS: LATCHED_CHANGES} | dict.fromkeys(_FROM_OUTSIDE, _ANY_PUBLISHER)
+
+
+class RecorderNode(StackNode[RecorderParameters]):
+    def __init__(self) -> None:
+        super().__init__("recorder", RecorderParameters)
+        parameters = self.parameters
+        about = {"robot": "quadrotor", "period_s": str(PERIOD), "stack": parameters.about}
+        record = Path(parameters.record) if parameters.record else None
+        self._recording = Recording(Path(parameters.failure_folder), record, about, parameters.before, parameters.after)
+        self._now_ns = self._announced_bags = 0
+        self._phase = ""
+        self._inputs = []
+        for topic, type_name in layout.TOPIC_TYPES.items():
+            package, _, name = type_name.rpartition("/")
+            kind = resolve_name(f"{package.replace('/', '.')}:{name}")
+            subscription = self.create_polled(kind, topic, _QOS.get(topic, KEEP_ALL), raw=True)
+            self._inputs.append((topic, subscription.topic_name, type_name, subscription))
+        self.create_service(Trigger, "mark_failure", self._mark_failure)
+        self.every(POLL_PERIOD, self._poll)
+        os.nice(10)  # this thread only: writing must not delay control, but the middleware must keep receiving
+
+    def health(self) -> tuple[bytes, str]:
+        problem = self._recording.problem
+        return (ERROR, problem) if problem else (OK, "recording")
+
+    def summary(self) -> dict[str, Any]:
+        return {"bags": [str(bag.absolute()) for bag in self._recording.bags], "recording_problem": self._recording.problem}
+
+    def wind_down(self) -> None:
+        deadline = time.monotonic() + LINGER
+        self._poll()
+        while self._phase in (Phase.ARMED, Phase.STOPPING) and time.monotonic() < deadline:
+            time.sleep(POLL_PERIOD)
+            self._poll()
+        time.sleep(POLL_PERIOD)
+        self._poll()
+        self._recording.close()
+
+    def _mark_failure(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
+        self._poll()
+        recording = self._recording
+        response.success = recording.trigger("mark_failure", self._now_ns)
+        response.message = str(recording.bags[-1].absolute()) if response.success else recording.problem
+        return response
+
+    def _poll(self) -> None:
+        # In the order sent, so that a trigger finds the ring as it then stood, however large the batch.
+        batch = []
+        for topic, full_name, type_name, subscription in self._inputs:
+            for data, record in take_all(subscription):
+                batch.append((record["source_timestamp"], topic, full_name, type_name, data))
+        for _, topic, full_name, type_name, data in sorted(batch, key=lambda entry: entry[0]):
+            time_ns = self._now_ns if topic in _FROM_OUTSIDE else _stamp_ns(data)
+            if topic == layout.ODOM:
+                self._now_ns = time_ns
+            if self._now_ns or topic not in _FROM_OUTSIDE:
+                self._recording.add(full_name, type_name, time_ns, data, latched=topic == layout.STATUS)
+            if topic in (layout.STATUS, layout.ALARM):
+                self._trigger_on_failure(topic, deserialize_message(data, DiagnosticArray), time_ns)
+        self._recording.flush()
+        for bag in self._recording.bags[self._announced_bags :]:
+            self.get_logger().info(f"recording {bag}")
+        self._announced_bags = len(self._recording.bags)
+
+    def _trigger_on_failure(self, topic: str, report: DiagnosticArray, time_ns: int) -> None:
+        message, reason = messages.read_status(report)
+        if topic == layout.ALARM:
+            self._recording.trigger(f"alarm: {message}", time_ns)
+            return
+        failed = message != Phase.DISARMED and any(status.level == ERROR for status in report.status)
+        # A failure that was latched before this node started has nothing in the ring.
+        if failed and self._phase:
+            self._recording.trigger(f"{message}: {reason}", time_ns)
+        self._phase = message
+
+
+def _stamp_ns(data: bytes) -> int:
+    """Every recorded type starts with a header, whose stamp follows the four bytes that give the byte order."""
+    seconds, nanoseconds = struct.unpack_from("<iI" if data[1] & 1 else ">iI", data, 4)
+    return max(0, seconds * 10**9 + nanoseconds)

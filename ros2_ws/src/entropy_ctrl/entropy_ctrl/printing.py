@@ -1,0 +1,41 @@
+"""A command's result as text for people."""
+
+import textwrap
+from collections.abc import Mapping
+from typing import Any
+
+# A result under this key is printed as a column beside the figures that it repeats.
+_BESIDE = "classical"
+_WIDTH = 110
+
+
+def as_text(result: Mapping[str, Any], indent: str = "") -> str:
+    beside = result.get(_BESIDE, {})
+    own = {key: value for key, value in result.items() if key != _BESIDE and key not in beside}
+    width = max((len(_plain(key)) for key in result), default=0) + 2
+    lines = []
+    for key, value in own.items():
+        if isinstance(value, Mapping) and value:
+            lines += [indent + _plain(key), as_text(value, indent + "  ")]
+        else:
+            label = f"{indent}{_plain(key):{width}}"
+            wrapping = {"initial_indent": label, "subsequent_indent": " " * len(label)}
+            lines += textwrap.wrap(_plain(value), _WIDTH, **wrapping, break_long_words=False, break_on_hyphens=False)
+    if beside:
+        rows = [("", "policy", _BESIDE), *((key, _plain(result[key]), _plain(beside[key])) for key in beside)]
+        column = max(len(row[1]) for row in rows) + 2
+        lines += ["", *(f"{key:{width}}{first:{column}}{second}" for key, first, second in rows)]
+    return "\n".join(lines)
+
+
+def _plain(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    if isinstance(value, Mapping):
+        value = [f"{key}: {_plain(part)}" for key, part in value.items()]
+    if isinstance(value, list | tuple):
+        nested = any(isinstance(part, list | tuple) for part in value)
+        return ("; " if nested else ", ").join(_plain(part) for part in value if part != "") or "-"
+    # Names from other people's files must not reach the terminal as control codes.
+    text = "-" if value is None or value == "" else str(value)
+    return text if text.isprintable() else repr(text)

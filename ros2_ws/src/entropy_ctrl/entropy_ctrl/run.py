@@ -1,0 +1,102 @@
+"""Running the stack as real ROS 2 nodes, one process each, without `ros2 launch`."""
+
+import ctypes
+import json
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from entropy_ctrl.network import environment
+from entropy_ctrl.parameters import validated
+from entropy_ctrl.stack import StackOptions, nodes
+from entropy_policies.bags.writer import require_new_bag
+from entropy_policies.policy import load_policy
+from entropy_sim.errors import CheckFailed, InputError
+from entropy_sim.faults import parse_faults
+from entropy_sim.interrupts import deferred_stop
+from entropy_sim.quadrotor.constants import PERIOD
+from entropy_sim.quadrotor.interface import SPEC
+from entropy_sim.references.course import from_the_floor, load_reference
+
+ROBOTS = {"quadrotor": ("pybullet",)}
+_EXIT_WAIT = 30.0  # seconds, enough for a node that is still compiling its kernels
+_PR_SET_PDEATHSIG = 1
+
+
+def run(
+    robot: str, *, driver: str = "pybullet", faults: Sequence[str] = (), duration: float | None = None, **options: object
+) -> dict[str, Any]:
+    """Fly until `duration`, by default the reference's end, or until Ctrl-C. `options` are those of StackOptions."""
+    if robot not in ROBOTS:
+        raise InputError(f"unknown robot '{robot}'; choose from {', '.join(ROBOTS)}")
+    if driver not in ROBOTS[robot]:
+        raise InputError(f"unknown driver '{driver}' for {robot}; choose from {', '.join(ROBOTS[robot])}")
+    if not find_spec("rclpy"):
+        raise InputError("running needs ROS 2: source an installation, or install this project's `ros` extra")
+    given = {key: str(value) if isinstance(value, Path) else value for key, value in options.items()}
+    stack = validated(StackOptions, {**given, "fault": ",".join(faults), "duration": duration or 0})
+    # The nodes check these too. Checking first gives one error, before anything has started.
+    load_policy(stack.policy).require_fit(SPEC)
+    steps = from_the_floor(load_reference(stack.reference, stack.absolute)).steps_with(parse_faults(faults))
+    if stack.record:
+        require_new_bag(Path(stack.record))
+    if duration is None:
+        stack = stack.model_copy(update={"duration": steps * PERIOD})
+    with TemporaryDirectory() as folder:
+        return _supervise(stack, Path(folder))
+
+
+def start_node(name: str, stack: StackOptions, parameters: dict[str, Any], folder: Path) -> subprocess.Popen:
+    """Start a node in a session of its own. It gets SIGTERM if this process dies."""
+    parameter_file = folder / f"{name}.yaml"
+    parameter_file.write_text(json.dumps({"/**": {"ros__parameters": parameters}}, ensure_ascii=False), "utf-8")
+    arguments = ["--ros-args", "--params-file", str(parameter_file), "-r", f"__ns:=/{stack.namespace.lstrip('/')}"]
+    prctl = ctypes.CDLL(None).prctl
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", "entropy_ctrl.node_main", name, *arguments],
+        env=environment(stack.network),
+        stdin=subprocess.DEVNULL,
+        stdout=2,  # stdout is for the result
+        start_new_session=True,
+        preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM),
+    )
+
+
+def _supervise(stack: StackOptions, folder: Path) -> dict[str, Any]:
+    processes: dict[str, subprocess.Popen] = {}
+    with deferred_stop() as stop, ExitStack() as exits:
+        # They stop in the reverse order: the driver lands while the recorder still listens.
+        for name, parameters in reversed(nodes(stack).items()):
+            summary = {"summary_file": str(folder / f"{name}.json")}
+            processes[name] = start_node(name, stack, parameters | summary, folder)
+            exits.callback(_end, processes[name])
+        while not stop.is_set() and all(process.poll() is None for process in processes.values()):
+            time.sleep(0.05)
+        if not stop.is_set() and processes["driver"].poll() is None:
+            time.sleep(0.3)  # a node has died: let the driver's own watchdog answer for it
+    result: dict[str, Any] = {}
+    for name, process in reversed(processes.items()):
+        if process.returncode == 2:
+            raise InputError(f"the {name} node refused to run")
+        if process.returncode == -signal.SIGTERM and stop.is_set():
+            raise KeyboardInterrupt("stopped before the nodes had started")
+        if process.returncode:
+            raise CheckFailed(f"the {name} node died with status {process.returncode}")
+        result |= json.loads((folder / f"{name}.json").read_text())
+    return result
+
+
+def _end(process: subprocess.Popen) -> None:
+    process.terminate()
+    try:
+        process.wait(_EXIT_WAIT)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        process.wait()

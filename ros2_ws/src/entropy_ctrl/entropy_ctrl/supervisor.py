@@ -1,0 +1,97 @@
+"""A driver's last word on what moves: arming, the watchdog and the two stops. It holds no ROS."""
+
+from typing import Protocol
+
+import numpy as np
+
+from entropy_policies.bags.layout import Phase, Source
+
+FIRST_COMMAND_WAIT = 2.0  # seconds from arming
+
+
+class ControlledStop(Protocol):
+    def begin(self, sensed: np.ndarray, settled: np.ndarray) -> None:
+        """`settled` is where the actuators are estimated to be."""
+
+    def command(self, sensed: np.ndarray) -> np.ndarray | None:
+        """None once the robot is at rest."""
+
+
+class Supervisor:
+    """`decide` is called once a period. Methods that can refuse return why, or else None."""
+
+    def __init__(self, stop: ControlledStop, actuators: int, response: float, period: float, watchdog: float) -> None:
+        """`response` is the share of the gap to its command that an actuator closes in a period."""
+        self.phase, self.reason = Phase.DISARMED, "start"
+        self.changes: list[tuple[Phase, str]] = [(self.phase, self.reason)]  # for the driver to announce
+        self.moving = False  # whether a command has been followed since arming
+        self._stop, self._response = stop, response
+        self._patience, self._first_patience = round(watchdog / period), round(FIRST_COMMAND_WAIT / period)
+        self._off, self._settled = np.zeros(actuators), np.zeros(actuators)
+        self._unanswered = 0
+        self._stop_begun = False
+
+    def arm(self, reason: str) -> str | None:
+        if self.phase is Phase.DISARMED:
+            self._unanswered = 0
+            self._enter(Phase.ARMED, reason)
+        return {
+            Phase.STOPPING: "it is still stopping",
+            Phase.ESTOP: "the emergency stop is latched; call clear_estop",
+            Phase.CRASHED: "it has crashed; call reset",
+        }.get(self.phase)
+
+    def stop(self, reason: str) -> None:
+        """The controlled stop."""
+        if self.phase is Phase.ARMED:
+            self._stop_begun = False
+            self._enter(Phase.STOPPING if self.moving else Phase.DISARMED, reason)
+
+    def estop(self) -> None:
+        self._enter(Phase.ESTOP, "estop")
+
+    def clear_estop(self) -> None:
+        if self.phase is Phase.ESTOP:
+            self._enter(Phase.DISARMED, "clear_estop")
+
+    def crash(self) -> None:
+        if self.phase not in (Phase.ESTOP, Phase.CRASHED):
+            self._enter(Phase.CRASHED, "it hit the floor or left the flight volume")
+
+    def reset(self) -> str | None:
+        if self.phase is Phase.ESTOP:
+            return self.arm("")
+        self._settled[:] = 0
+        self._enter(Phase.DISARMED, "reset")
+        return None
+
+    def decide(self, sensed: np.ndarray, answer: tuple[np.ndarray, str] | None) -> tuple[np.ndarray, str]:
+        """The command to apply and its source, given the checked answer to `sensed` if one came in time."""
+        command, source = self._choose(sensed, answer)
+        self._settled += self._response * (command - self._settled)
+        return command, source
+
+    def _choose(self, sensed: np.ndarray, answer: tuple[np.ndarray, str] | None) -> tuple[np.ndarray, str]:
+        if self.phase is Phase.ARMED:
+            if answer is not None and answer[1] != Source.IDLE:
+                self._unanswered, self.moving = 0, True
+                return answer
+            self._unanswered += 1
+            if self._unanswered >= (self._patience if self.moving else self._first_patience):
+                self.stop("watchdog")
+            elif self.moving:
+                # Commands lead slow actuators by overshooting. Repeating one would go on overshooting.
+                return self._settled.copy(), Source.HELD
+        if self.phase is Phase.STOPPING:
+            if not self._stop_begun:
+                self._stop.begin(sensed, self._settled)
+                self._stop_begun = True
+            if (command := self._stop.command(sensed)) is not None:
+                return command, Source.STOP
+            self._enter(Phase.DISARMED, self.reason)
+            return self._off, Source.STOP
+        return self._off, Source.STOP if self.phase is Phase.ESTOP else Source.IDLE
+
+    def _enter(self, phase: Phase, reason: str) -> None:
+        self.phase, self.reason, self.moving = phase, reason, False
+        self.changes.append((phase, reason))

@@ -1,0 +1,24 @@
+<?xml version="1.0"?>
+<package format="3">
+  <name>entropy_ctrl</name>
+  <version>0.1.0</version>
+  <description>Driver, policy and recorder nodes that run a learned policy under a monitor</description>
+  <maintainer email="maintainers@example.org">entropy_ctrl maintainers</maintainer>
+  <license>Apache-2.0</license>
+
+  <exec_depend>diagnostic_msgs</exec_depend>
+  <exec_depend>geometry_msgs</exec_depend>
+  <exec_depend>launch</exec_depend>
+  <exec_depend>launch_ros</exec_depend>
+  <exec_depend>nav_msgs</exec_depend>
+  <exec_depend>rclpy</exec_depend>
+  <exec_depend>rosgraph_msgs</exec_depend>
+  <exec_depend>sensor_msgs</exec_depend>
+  <exec_depend>std_msgs</exec_depend>
+  <exec_depend>std_srvs</exec_depend>
+  <exec_depend>tf2_msgs</exec_depend>
+
+  <export>
+    <build_type>ament_python</build_type>
+  </export>
+</package>

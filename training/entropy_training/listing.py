@@ -1,0 +1,14 @@
+"""What there is to train, inject and run."""
+
+from typing import Any
+
+from entropy_policies.policy import shipped_policies
+from entropy_sim.catalogue import TASKS
+from entropy_sim.faults import KINDS
+from entropy_training.algorithms import ALGORITHMS
+
+
+def listing() -> dict[str, Any]:
+    meanings = {name: entry.summary for name, entry in TASKS.items()} | {name: kind.meaning for name, kind in KINDS.items()}
+    names = {"tasks": list(TASKS), "algos": list(ALGORITHMS), "faults": list(KINDS), "policies": shipped_policies()}
+    return names | {"meanings": meanings}
