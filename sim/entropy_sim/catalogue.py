@@ -15,6 +15,19 @@ TASKS = {
     "quadrotor": Entry(
         "a Crazyflie 2 follows a reference, commanded per motor at 100 Hz", "entropy_sim.quadrotor.task:QuadrotorTask"
     ),
+    "toy": Entry("study: two decisions, where entropy favours the bad branch", "entropy_sim.study.toy:Toy"),
+    "vehicle-circle": Entry(
+        "study: a car chases a point round a circle", "entropy_sim.study.vehicle_circle:VehicleCircle"
+    ),
+    "quadrotor-line": Entry(
+        "study: a quadrotor follows a line, commanded per rotor", "entropy_sim.study.quadrotor_line:QuadrotorLine"
+    ),
+    "quadrotor-line-simple": Entry(
+        "study: a quadrotor follows a line, commanded by thrust and pitch torque",
+        "entropy_sim.study.quadrotor_line:QuadrotorLineSimple",
+    ),
+    "acrobot": Entry("study: two links balance by a torque at the elbow", "entropy_sim.study.acrobot:Acrobot"),
+    "obstacle2d": Entry("study: a point goes round a wall to its goal", "entropy_sim.study.obstacle2d:Obstacle2D"),
 }
 
 
