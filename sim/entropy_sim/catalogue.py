@@ -26,6 +26,9 @@ TASKS = {
         "study: a quadrotor follows a line, commanded by thrust and pitch torque",
         "entropy_sim.study.quadrotor_line:QuadrotorLineSimple",
     ),
+    "opencat-sprint": Entry(
+        "study: a Bittle runs as fast as it can, in PyBullet", "entropy_sim.study.opencat_sprint:OpenCatSprint"
+    ),
     "acrobot": Entry("study: two links balance by a torque at the elbow", "entropy_sim.study.acrobot:Acrobot"),
     "obstacle2d": Entry("study: a point goes round a wall to its goal", "entropy_sim.study.obstacle2d:Obstacle2D"),
 }

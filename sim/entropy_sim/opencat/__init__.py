@@ -1,0 +1,1 @@
+"""Petoi's Bittle, a quadruped that runs the OpenCat firmware."""
