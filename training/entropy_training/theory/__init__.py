@@ -1,0 +1,1 @@
+"""Exact answers to where entropy misleads, after "When Maximum Entropy Misleads Policy Optimization"."""
