@@ -26,6 +26,12 @@ class Graph:
         self._nodes.append(helper.make_node(operator, names, [output], **attributes))
         return output
 
+    def double(self, value: str | torch.Tensor | float) -> str:
+        return self.node("Cast", value, to=onnx.TensorProto.DOUBLE)
+
+    def single(self, value: str) -> str:
+        return self.node("Cast", value, to=onnx.TensorProto.FLOAT)
+
     def model(self, outputs: dict[str, str], examples: dict[str, np.ndarray]) -> onnx.ModelProto:
         """Examples of the input and of each output give their types and shapes."""
         ports = {

@@ -1,6 +1,7 @@
 """From an actor's range of -1 to 1 to a task's own bounds, alike in training and in the policy file."""
 
 import numpy as np
+import torch
 from gymnasium.spaces import Box
 from torch import Tensor
 
@@ -24,6 +25,11 @@ class Bounds:
         """[sample, ...] from [number, sample]."""
         actions = np.minimum(np.maximum(unit.cpu().numpy() * self._reach + self._centre, self._low), self._high)
         return actions.T.reshape(-1, *self._shape)
+
+    def unit(self, actions: np.ndarray) -> Tensor:
+        """The inverse of `actions`."""
+        offsets = np.asarray(actions, np.float32).reshape(-1, len(self._centre)).T - self._centre
+        return torch.from_numpy(np.divide(offsets, self._reach, out=np.zeros_like(offsets), where=self._reach > 0))
 
     def build(self, graph: Graph, unit: str) -> str:
         actions = graph.node("Add", graph.node("Mul", unit, self._reach.T), self._centre.T)

@@ -14,6 +14,16 @@ from torch import Tensor
 
 from entropy_training.graph import Graph
 
+_HAS_WIDE_KERNELS = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+_WIDE = 128  # below this, setting up a oneDNN call costs more than it saves
+
+
+def _wide_product(left: Tensor, right: Tensor, out: Tensor) -> Tensor:
+    """Like `torch.mm`, but it may leave `out` alone. On AMD, mm's MKL shuns AVX-512 and takes twice oneDNN's time."""
+    if right.shape[1] < _WIDE:
+        return torch.mm(left, right, out=out)
+    return torch.ops.mkldnn._linear_pointwise(left, right.T, None, "none", [], "")
+
 
 def split_like(flat: Tensor, shapes: Sequence[tuple[int, int]]) -> list[Tensor]:
     """Matrices that share the memory of one vector, so that one operation can reach them all."""
@@ -55,6 +65,8 @@ class Mlp:
         self.gradient = torch.zeros_like(self.parameters)
         self.weights, self.gradients = split_like(self.parameters, self.shapes), split_like(self.gradient, self.shapes)
         self._backward_weights = [weight[:, :-1].T for weight in self.weights]
+        wide = _HAS_WIDE_KERNELS and generator.device.type == "cpu"
+        self._products = [_wide_product if wide and min(shape) >= _WIDE else torch.mm for shape in self.shapes]
         self._workspace = lru_cache(maxsize=8)(partial(_Workspace, self.sizes, generator.device))
         for weight, gain in zip(self.weights, [math.sqrt(2)] * self._depth + [output_gain], strict=False):
             weight[:, :-1] = torch.nn.init.orthogonal_(weight[:, :-1].clone(), gain, generator)
@@ -63,7 +75,8 @@ class Mlp:
         """[output, sample] for `inputs` [input + 1, sample]. The next call of that batch size overwrites it."""
         work, below = self._workspace(inputs.shape[1]), inputs
         for layer in range(self._depth):
-            torch.mm(self.weights[layer], below, out=work.hidden[layer]).relu_()
+            hidden = work.hidden[layer]
+            torch.clamp_min(self._products[layer](self.weights[layer], below, out=hidden), 0, out=hidden)
             below = work.padded[layer]
         torch.mm(self.weights[self._depth], below, out=work.output)
         return work.output.addmm_(self.weights[-1], inputs) if self.shortcut else work.output
@@ -74,10 +87,22 @@ class Mlp:
         if self.shortcut:
             torch.mm(error, transposed, out=self.gradients[-1])
         for layer in reversed(range(self._depth)):
-            torch.mm(error, work.transposed[layer], out=self.gradients[layer + 1])
-            error = torch.mm(self._backward_weights[layer + 1], error, out=work.errors[layer])
-            torch.ops.aten.threshold_backward.grad_input(error, work.hidden[layer], 0, grad_input=error)
+            gradient = self.gradients[layer + 1]
+            gradient.copy_(self._products[layer + 1](error, work.transposed[layer], out=gradient))
+            error = self._error_below(layer, error, work)
         torch.mm(error, transposed, out=self.gradients[0])
+
+    def input_gradient(self, error: Tensor, count: int) -> Tensor:
+        """A loss's derivative by the first `count` inputs of the last `forward`, from that by its output."""
+        work, below = self._workspace(error.shape[1]), error
+        for layer in reversed(range(self._depth)):
+            below = self._error_below(layer, below, work)
+        gradient = torch.mm(self._backward_weights[0][:count], below)
+        return gradient.addmm_(self._backward_weights[-1][:count], error) if self.shortcut else gradient
+
+    def _error_below(self, layer: int, error: Tensor, work: _Workspace) -> Tensor:
+        error = self._products[layer + 1](self._backward_weights[layer + 1], error, out=work.errors[layer])
+        return torch.ops.aten.threshold_backward.grad_input(error, work.hidden[layer], 0, grad_input=error)
 
     def rescale_output(self, factor: Tensor, shift: Tensor) -> None:
         """From now on give factor * output + shift."""
@@ -85,9 +110,10 @@ class Mlp:
             weight.mul_(factor)
         self.weights[-1][:, -1] += shift
 
-    def build(self, graph: Graph, inputs: str) -> str:
+    def build(self, graph: Graph, inputs: str, double: bool = False) -> str:
         def layer(below: str, weight: Tensor) -> str:
-            return graph.node("Gemm", below, weight[:, :-1], weight[:, -1], transB=1)
+            parts = (weight[:, :-1], weight[:, -1])
+            return graph.node("Gemm", below, *(map(graph.double, parts) if double else parts), transB=1)
 
         value = inputs
         for weight in self.weights[: self._depth]:

@@ -1,0 +1,81 @@
+"""An action value: the least of a few networks, each with a slowly following copy."""
+
+from functools import reduce
+
+import torch
+from torch import Tensor
+
+from entropy_training.graph import Graph
+from entropy_training.learners.mlp import Mlp
+from entropy_training.learners.off_policy_settings import OffPolicySettings
+from entropy_training.learners.optimisers import Adam, Soap
+
+
+def make_optimiser(network: Mlp, settings: OffPolicySettings) -> Adam:
+    if settings.optimiser == "soap":
+        return Soap(network, refresh=32)
+    return Adam(network.parameters, network.gradient)
+
+
+class Critics:
+    """Inputs are [action, observation, 1] by sample, and values [1, sample]. The next call may overwrite them."""
+
+    def __init__(
+        self, observation_size: int, action_size: int, settings: OffPolicySettings, generator: torch.Generator
+    ) -> None:
+        self._action_size = action_size
+        sizes = [action_size + observation_size, *settings.critic, 1]
+        self.networks = [Mlp(sizes, 0.1, False, generator) for _ in range(settings.critics)]
+        self._targets = [Mlp(sizes, 0.1, False, generator) for _ in range(settings.critics)]
+        self._optimisers = [make_optimiser(network, settings) for network in self.networks]
+        self.errors = torch.zeros(1, device=generator.device)
+        self.start_from(self)
+
+    def start_from(self, other: "Critics") -> None:
+        for network, target, source in zip(self.networks, self._targets, other.networks, strict=True):
+            target.parameters.copy_(network.parameters.copy_(source.parameters))
+
+    def value(self, inputs: Tensor) -> Tensor:
+        return reduce(torch.minimum, [network.forward(inputs) for network in self.networks])
+
+    def target_value(self, inputs: Tensor) -> Tensor:
+        return reduce(torch.minimum, [target.forward(inputs) for target in self._targets])
+
+    def value_and_slope(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """The value, and its derivative by the action."""
+        values = [network.forward(inputs) for network in self.networks]
+        first = (values[0] <= values[-1]).float()
+        slope = self.networks[0].input_gradient(first, self._action_size)
+        if len(values) == 2:
+            slope += self.networks[1].input_gradient(1 - first, self._action_size)
+        return reduce(torch.minimum, values), slope
+
+    def fit(self, inputs: Tensor, wanted: Tensor, rate: float, tau: float) -> None:
+        """One step on sum((value - wanted)^2) / 2. The optimisers ignore a loss's scale."""
+        for network, target, optimiser in zip(self.networks, self._targets, self._optimisers, strict=True):
+            self.errors = network.forward(inputs) - wanted
+            network.backward(inputs, self.errors)
+            optimiser.step(rate)
+            target.parameters.lerp_(network.parameters, tau)
+
+    def loss(self) -> Tensor:
+        return self.errors.square().mean()
+
+    def tensors(self) -> list[Tensor]:
+        learned = [tensor for optimiser in self._optimisers for tensor in optimiser.tensors()]
+        return learned + [target.parameters for target in self._targets]
+
+    def double_value(self, inputs: Tensor) -> Tensor:
+        """`value` of float64 inputs, for differences that float32 would round away."""
+        values = []
+        for network in self.networks:
+            below = inputs[:-1]
+            for weight in network.weights:
+                value = torch.addmm(weight[:, -1:].double(), weight[:, :-1].double(), below)
+                below = value.relu()
+            values.append(value)
+        return reduce(torch.minimum, values)
+
+    def build(self, graph: Graph, inputs: str) -> str:
+        """`double_value`, in a graph."""
+        return graph.node("Min", *(network.build(graph, inputs, double=True) for network in self.networks))

@@ -1,0 +1,183 @@
+"""The off-policy loop: a few steps in every world into the replay memory, then a few updates from it."""
+
+import math
+from abc import abstractmethod
+from typing import Any, cast
+
+import numpy as np
+import torch
+from gymnasium.spaces import Box
+from torch import Tensor
+
+from entropy_policies.metadata import OBSERVATION
+from entropy_sim.errors import InputError
+from entropy_sim.task import Task, TaskSpec
+from entropy_training.graph import Graph
+from entropy_training.learners.bounds import Bounds
+from entropy_training.learners.critics import Critics, make_optimiser
+from entropy_training.learners.learner import Learner
+from entropy_training.learners.mlp import Mlp, with_ones
+from entropy_training.learners.normaliser import Normaliser
+from entropy_training.learners.off_policy_settings import OffPolicySettings
+from entropy_training.learners.replay import Replay, lengthen
+
+
+class Inputs:
+    """A critic's inputs, [action, observation, 1] by sample, with views of their parts."""
+
+    def __init__(self, observation_size: int, action_size: int, count: int, device: torch.device) -> None:
+        self.critic = torch.ones(action_size + observation_size + 1, count, device=device)
+        self.actions, self.actor = self.critic[:action_size], self.critic[action_size:]
+        self.observation_rows = self.actor[:-1].T
+
+
+def with_each(actions: Tensor, actor_inputs: Tensor) -> Tensor:
+    """A critic's inputs for several actions in each state, [draw, action, state]. Its values view as [draw, state]."""
+    return torch.cat([actions.transpose(0, 1), actor_inputs[:, None].expand(-1, len(actions), -1)]).flatten(1)
+
+
+class Batch:
+    """Transitions drawn from the replay memory, as the networks take them."""
+
+    def __init__(self, learner: "OffPolicy", size: int) -> None:
+        self._learner, self._rows = learner, learner.replay.empty_rows(size)
+        self._drawn = learner.replay.split(self._rows)
+        self.now, self.next = learner.new_inputs(size), learner.new_inputs(size)
+        self._actions, _, _, self.rewards, self.discounts, self.skipped = (part.T for part in self._drawn)
+
+    def draw(self) -> None:
+        learner = self._learner
+        learner.replay.draw(learner.generator, self._rows)
+        self.now.actions.copy_(self._actions)
+        self.now.observation_rows.copy_(learner.scaled(self._drawn.observations))
+        self.next.observation_rows.copy_(learner.scaled(self._drawn.next_observations))
+
+    def backed_up(self, next_values: Tensor) -> Tensor:
+        return torch.addcmul(self.rewards, self.discounts, next_values)
+
+
+class OffPolicy(Learner):
+    outputs_per_action = 1
+
+    def __init__(self, task: Task, settings: OffPolicySettings, seed: int, device: torch.device) -> None:
+        super().__init__(task, settings, seed, device)
+        space = cast(Box, task.spec.action_space)
+        self.settings, self.bounds = settings, Bounds(space)
+        self.observation_size, self.action_size = len(task.spec.observations), math.prod(space.shape)
+        self.replay = Replay(settings.memory, self.observation_size, self.action_size, device)
+        self.normaliser = Normaliser(self.observation_size, device)
+        sizes = [self.observation_size, *settings.actor, self.outputs_per_action * self.action_size]
+        self.actor = Mlp(sizes, 0.01, settings.shortcut, self.generator)
+        self.actor_optimiser = make_optimiser(self.actor, settings)
+        self.critics = Critics(self.observation_size, self.action_size, settings, self.generator)
+        self.batch = Batch(self, settings.batch)
+        self._acting = self.new_inputs(task.count)
+        self._latest = torch.from_numpy(task.reset().copy())
+        self._rollout = self.replay.empty_rows(settings.rollout, task.count).cpu()
+        self._steps = self.replay.split(self._rollout)
+        self._step_arrays = [[part.numpy() for part in step] for step in zip(*self._steps, strict=True)]
+        self._ended = np.zeros((settings.rollout, task.count), bool)
+        self._mean_reward = 0.0
+
+    @classmethod
+    def require_fit(cls, spec: TaskSpec) -> None:
+        space = spec.action_space
+        if not (isinstance(space, Box) and space.is_bounded() and np.issubdtype(space.dtype, np.floating)):
+            raise InputError(
+                f"task '{spec.name}': this learner needs continuous actions with finite bounds, not {space}; use ppo"
+            )
+
+    @abstractmethod
+    def explore(self, inputs: Inputs) -> None:
+        """Fill in the actions to try."""
+
+    @abstractmethod
+    def update_critics(self, batch: Batch, rate: float) -> None: ...
+
+    @abstractmethod
+    def update_actor(self, inputs: Inputs, rate: float) -> None:
+        """It may overwrite the actions."""
+
+    def advance(self) -> None:
+        settings = self.settings
+        self._collect()
+        if self.steps < settings.warm_up:
+            return
+        decayed = min(1.0, self.steps / settings.decay_steps) if settings.decay_steps else 0.0
+        rate_share = 1 - decayed * (1 - settings.final_rate_share)
+        for _ in range(settings.updates):
+            self.batch.draw()
+            self.update_critics(self.batch, rate_share * settings.critic_rate)
+            self.updates += 1
+            if self.updates % settings.actor_every == 0:
+                self.update_actor(self.batch.now, rate_share * settings.actor_rate)
+        self.require_finite(**self.losses(), actor_weights=self.actor.parameters)
+
+    def _collect(self) -> None:
+        settings, task, acting, latest = self.settings, self.task, self._acting, self._latest.numpy()
+        for ended, (actions, before, after, rewards, discounts, _) in zip(self._ended, self._step_arrays, strict=True):
+            if self.steps < settings.warm_up:
+                acting.actions.uniform_(-1, 1, generator=self.generator)
+            else:
+                acting.observation_rows.copy_(self.scaled(self._latest.to(self.device)))
+                self.explore(acting)
+            unit = acting.actions.cpu()
+            step = task.step(self.bounds.actions(unit))
+            actions[:], before[:], after[:], rewards[:, 0] = unit.numpy().T, latest, step.observations, step.rewards
+            discounts[:, 0] = settings.gamma * ~step.terminated
+            any_ended = np.logical_or(step.terminated, step.truncated, out=ended).any()
+            self.count_step(step.rewards, ended if any_ended else None)
+            latest[:] = task.reset(ended) if any_ended else step.observations
+        steps = self._steps
+        if not np.isfinite(self._rollout.numpy()).all():
+            self.require_finite(
+                observations=steps.observations + steps.next_observations, actions=steps.actions, rewards=steps.rewards
+            )
+        self._mean_reward = float(steps.rewards.mean())
+        if settings.normalise:
+            self.normaliser.update(steps.observations.flatten(0, 1).to(self.device))
+        if settings.span > 1:
+            lengthen(steps, self._ended, settings.span, settings.gamma)
+        self.replay.add(self._rollout.flatten(0, 1))
+
+    def new_inputs(self, count: int) -> Inputs:
+        return Inputs(self.observation_size, self.action_size, count, self.device)
+
+    def scaled(self, observations: Tensor) -> Tensor:
+        return self.normaliser(observations) if self.settings.normalise else observations
+
+    def build_scaled(self, graph: Graph) -> str:
+        return self.normaliser.build(graph, OBSERVATION) if self.settings.normalise else OBSERVATION
+
+    def noise(self, *shape: int) -> Tensor:
+        return torch.randn(shape, generator=self.generator, device=self.device)
+
+    def actor_inputs(self, observations: np.ndarray) -> Tensor:
+        return with_ones(self.scaled(torch.tensor(observations, dtype=torch.float32, device=self.device)))
+
+    def q_of(self, critics: Critics, observations: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        """[sample], for actions as the task takes them."""
+        inputs = torch.cat([self.bounds.unit(actions).to(self.device), self.actor_inputs(observations)])
+        # In pieces, since a network keeps its buffers for each batch size.
+        return torch.cat([critics.value(part)[0].clone() for part in inputs.split(2048, dim=1)]).cpu().numpy()
+
+    def losses(self) -> dict[str, Tensor]:
+        return {"critic_loss": self.critics.loss()}
+
+    def measures(self) -> dict[str, float]:
+        return {"reward": self._mean_reward} | {name: float(loss) for name, loss in self.losses().items()}
+
+    def tensors(self) -> list[Tensor]:
+        return [*self.actor_optimiser.tensors(), *self.critics.tensors(), *self.normaliser.tensors(), self._latest]
+
+    def state(self) -> dict[str, Any]:
+        # A copy, since saving a view saves all the memory behind it.
+        return super().state() | {"replay": self.replay.filled.to("cpu", copy=True)}
+
+    def load_state(self, state: dict[str, Any]) -> None:
+        super().load_state(state)
+        self.replay.added = self.steps
+        self.replay.filled.copy_(state["replay"])
+
+    def recent_observations(self) -> np.ndarray:
+        return self.replay.split(self.replay.filled).observations.cpu().numpy()

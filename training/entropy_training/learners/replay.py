@@ -1,0 +1,72 @@
+"""The replay memory of the off-policy learners."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from entropy_sim.errors import InputError
+
+MAX_BYTES = 2**33
+
+
+class Transitions(NamedTuple):
+    """Each may span several steps. All are [sample, number]."""
+
+    actions: Tensor  # from -1 to 1
+    observations: Tensor
+    next_observations: Tensor
+    rewards: Tensor  # the discounted sum over the span
+    discounts: Tensor  # of the next observation's value; 0 where the episode terminated
+    skipped: Tensor  # the summed discounts of the steps inside the span
+
+
+class Replay:
+    """A ring of float32 rows, allocated once."""
+
+    def __init__(self, capacity: int, observation_size: int, action_size: int, device: torch.device) -> None:
+        self._widths = [action_size, observation_size, observation_size, 1, 1, 1]
+        if (size := 4 * capacity * sum(self._widths)) > MAX_BYTES:
+            raise InputError(f"setting memory={capacity}: needs {size / 2**30:.0f} GiB; {MAX_BYTES >> 30} is the most")
+        self._rows = torch.empty(capacity, sum(self._widths), dtype=torch.float32, device=device)
+        self.added = 0
+
+    @property
+    def filled(self) -> Tensor:
+        return self._rows[: self.added]
+
+    def split(self, rows: Tensor) -> Transitions:
+        return Transitions(*rows.split_with_sizes(self._widths, -1))
+
+    def add(self, rows: Tensor) -> None:
+        start = self.added % len(self._rows)
+        room = min(len(rows), len(self._rows) - start)
+        self._rows[start : start + room] = rows[:room]
+        if room < len(rows):
+            self._rows[: len(rows) - room] = rows[room:]
+        self.added += len(rows)
+
+    def draw(self, generator: torch.Generator, out: Tensor) -> None:
+        chosen = torch.randint(len(self.filled), out.shape[:1], generator=generator, device=generator.device)
+        torch.index_select(self._rows, 0, chosen, out=out)
+
+    def latest(self, count: int) -> Tensor:
+        return self._rows[torch.arange(max(0, self.added - count), self.added) % len(self._rows)]
+
+    def empty_rows(self, *shape: int) -> Tensor:
+        return self._rows.new_zeros(*shape, self._rows.shape[1])
+
+
+def lengthen(steps: Transitions, ended: np.ndarray, span: int, gamma: float) -> None:
+    """Make single steps, [step, world, number] on the CPU, span up to `span` steps of their episode and rollout."""
+    _, _, following, rewards, discounts, skipped = (part.numpy() for part in steps)
+    skipped[:] = 0
+    goes_on = ~ended[:-1]
+    first_rewards = rewards[:-1][goes_on]
+    for _ in range(span - 1):
+        # A step, then the next one's transition, which is one shorter.
+        rewards[:-1][goes_on] = first_rewards + gamma * rewards[1:][goes_on]
+        discounts[:-1][goes_on] = gamma * discounts[1:][goes_on]
+        skipped[:-1][goes_on] = gamma * (1 + skipped[1:][goes_on])
+        following[:-1][goes_on] = following[1:][goes_on]

@@ -1,0 +1,153 @@
+"""Soft actor-critic (Haarnoja et al., 2018), at a fixed temperature or a learned one."""
+
+import math
+from typing import ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from entropy_policies.metadata import ACTION
+from entropy_sim.errors import InputError
+from entropy_sim.task import Task
+from entropy_training.graph import Graph
+from entropy_training.learners.critics import Critics
+from entropy_training.learners.off_policy import Batch, Inputs, OffPolicy
+from entropy_training.learners.off_policy_settings import SacAutoSettings, SacSettings
+from entropy_training.learners.optimisers import Adam
+from entropy_training.learners.squashed import SquashedGaussian, SquashedGaussianGraph
+
+
+class Sac(OffPolicy):
+    """`critics` learn the soft Q. `plain`, if there, learns the same policy's Q without entropy, and only watches."""
+
+    settings_class: ClassVar[type[SacSettings]] = SacSettings
+    settings: SacSettings
+    outputs_per_action = 2
+
+    def __init__(self, task: Task, settings: SacSettings, seed: int, device: torch.device) -> None:
+        super().__init__(task, settings, seed, device)
+        self.actor.weights[-1][self.action_size :, -1] = math.log(settings.spread)
+        self.alpha = torch.tensor(settings.alpha, device=device)
+        self.plain = self._new_plain_critics() if settings.plain_critic else None
+        self.next_surprise = torch.zeros(1, device=device)
+
+    def policy(self, actor_inputs: Tensor) -> SquashedGaussian:
+        return SquashedGaussian(self.actor.forward(actor_inputs))
+
+    def explore(self, inputs: Inputs) -> None:
+        self.policy(inputs.actor).actions(self.noise(*inputs.actions.shape), out=inputs.actions)
+
+    def update_critics(self, batch: Batch, rate: float) -> None:
+        soft_value, self.next_surprise = self.soft_value(batch.next)
+        # Each step inside a longer span earns the entropy found at the span's end.
+        wanted = batch.backed_up(soft_value).addcmul_(batch.skipped, self.next_surprise * self.alpha)
+        self.critics.fit(batch.now.critic, wanted, rate, self.settings.tau)
+        if self.plain is not None:
+            self._update_plain(self.plain, batch, rate, self.settings.tau)
+
+    def soft_value(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
+        """V = Q - alpha * log pi and -log pi, at an action that it draws into `inputs`."""
+        policy, noise = self.policy(inputs.actor), self.noise(*inputs.actions.shape)
+        policy.actions(noise, out=inputs.actions)
+        surprise = policy.surprise(noise)
+        return torch.addcmul(self.critics.target_value(inputs.critic), self.alpha, surprise), surprise
+
+    def update_actor(self, inputs: Inputs, rate: float) -> None:
+        # loss = alpha * log pi(action) - Q(action)
+        policy, noise = self.policy(inputs.actor), self.noise(*inputs.actions.shape)
+        actions = policy.actions(noise, out=inputs.actions)
+        self.actor.backward(inputs.actor, policy.backward(noise, actions, self.q_slope(inputs, policy), self.alpha))
+        self.actor_optimiser.step(rate)
+
+    def q_slope(self, inputs: Inputs, policy: SquashedGaussian) -> Tensor:
+        """The derivative by the action of the Q that the actor climbs."""
+        return self.critics.value_and_slope(inputs.critic)[1]
+
+    def soft_q(self, observations: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        return self.q_of(self.critics, observations, actions)
+
+    def plain_q(self, observations: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        """A run that has no plain critic first fits one."""
+        return self.q_of(self.plain or self.fit_plain_critic(), observations, actions)
+
+    def sample_actions(self, observations: np.ndarray, count: int) -> np.ndarray:
+        """[count, observation, ...], as the task takes them."""
+        draws = self.policy(self.actor_inputs(observations)).actions(
+            self.noise(count, self.action_size, len(observations))
+        )
+        return np.stack([self.bounds.actions(draw) for draw in draws])
+
+    def fit_plain_critic(self, updates: int = 2000) -> Critics:
+        """Evaluate the present policy on the replay memory. The learner then no longer fits its run's checkpoint."""
+        if not self.replay.added:
+            raise InputError("a plain critic cannot be fitted before any step has been taken")
+        self.plain = self._new_plain_critics()
+        for update in range(updates):
+            self.batch.draw()
+            self.explore(self.batch.next)
+            # The policy stands still, so the targets can follow quickly.
+            self._update_plain(self.plain, self.batch, self.settings.critic_rate * (1 - update / updates), tau=0.2)
+        self.require_finite(plain_critic_loss=self.plain.loss())
+        return self.plain
+
+    def _new_plain_critics(self) -> Critics:
+        # With a generator of its own, so that having them does not change the run.
+        plain = Critics(self.observation_size, self.action_size, self.settings, torch.Generator(self.device))
+        plain.start_from(self.critics)
+        return plain
+
+    @staticmethod
+    def _update_plain(plain: Critics, batch: Batch, rate: float, tau: float) -> None:
+        plain.fit(batch.now.critic, batch.backed_up(plain.target_value(batch.next.critic)), rate, tau)
+
+    def losses(self) -> dict[str, Tensor]:
+        return super().losses() | ({"plain_critic_loss": self.plain.loss()} if self.plain else {})
+
+    def measures(self) -> dict[str, float]:
+        return super().measures() | {"entropy": float(self.next_surprise.mean()), "alpha": float(self.alpha)}
+
+    def tensors(self) -> list[Tensor]:
+        return [*super().tensors(), self.alpha, *(self.plain.tensors() if self.plain else [])]
+
+    def act(self, observations: np.ndarray) -> dict[str, np.ndarray]:
+        policy = self.policy(inputs := self.actor_inputs(observations))
+        signals = {name: values.cpu().numpy() for name, values in self.signals(inputs, policy).items()}
+        return {ACTION: self.bounds.actions(policy.mean.tanh()), **signals}
+
+    def signals(self, actor_inputs: Tensor, policy: SquashedGaussian) -> dict[str, Tensor]:
+        return {"entropy": policy.entropy()}
+
+    def build(self, graph: Graph) -> dict[str, str]:
+        inputs = self.build_scaled(graph)
+        policy = SquashedGaussianGraph(graph, self.actor.build(graph, inputs), self.action_size)
+        return {
+            ACTION: self.bounds.build(graph, graph.node("Tanh", policy.mean)),
+            **self.build_signals(graph, inputs, policy),
+        }
+
+    def build_signals(self, graph: Graph, inputs: str, policy: SquashedGaussianGraph) -> dict[str, str]:
+        return {"entropy": policy.entropy()}
+
+
+class SacAuto(Sac):
+    """One temperature for all states, moved until the mean entropy meets a target."""
+
+    settings_class = SacAutoSettings
+    settings: SacAutoSettings
+
+    def __init__(self, task: Task, settings: SacAutoSettings, seed: int, device: torch.device) -> None:
+        super().__init__(task, settings, seed, device)
+        self._log_alpha, self._excess_entropy = self.alpha.log(), torch.zeros_like(self.alpha)
+        self._alpha_optimiser = Adam(self._log_alpha, self._excess_entropy)
+
+    def update_actor(self, inputs: Inputs, rate: float) -> None:
+        super().update_actor(inputs, rate)
+        # loss = log alpha * (entropy - target)
+        target = self.settings.target_entropy * self.action_size
+        torch.sub(self.next_surprise.mean(), target, out=self._excess_entropy)
+        self._alpha_optimiser.step(self.settings.alpha_rate)
+        torch.exp(self._log_alpha, out=self.alpha)
+
+    def tensors(self) -> list[Tensor]:
+        return super().tensors() + self._alpha_optimiser.tensors()
