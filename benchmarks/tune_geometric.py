@@ -17,7 +17,15 @@ from entropy_sim.references.reference import POSITION, VELOCITY, YAW
 
 SEED = 1000
 SETTLING_STEPS, STEPS = 250, 650
-FAULTS = ["motor=0.85@2.5", "payload=0.2@2.5", "push=2@3", "latency=0.02", "latency=0.04", "wind=4@2.5", "noise=3"]
+FAULTS = [
+    "motor=0.85@2.5",
+    "payload=0.2@2.5",
+    "push=2@3",
+    "latency=0.03,push=2@3",
+    "latency=0.05,push=0.5@3",
+    "wind=4@2.5",
+    "noise=3",
+]
 LAPS = np.ascontiguousarray(random_laps(64, SEED).swapaxes(0, 1))
 
 

@@ -33,7 +33,9 @@ def _start(context: LaunchContext) -> list[Node]:
     if given["rviz"].lower() == "true":
         config = get_package_share_path("entropy_ctrl") / "rviz" / "quadrotor.rviz"
         clock = {"use_sim_time": options.use_sim_time}
-        actions.append(Node(package="rviz2", executable="rviz2", arguments=["-d", str(config)], parameters=[clock], **shared))
+        actions.append(
+            Node(package="rviz2", executable="rviz2", arguments=["-d", str(config)], parameters=[clock], **shared)
+        )
     return actions
 
 

@@ -59,7 +59,7 @@ class GymTask(Task):
         self._seeds = np.random.SeedSequence(seed).generate_state(self.count).astype(np.int64) // 4
 
     def reset(self, which: np.ndarray | None = None) -> np.ndarray:
-        for index in range(self.count) if which is None else which.nonzero()[0]:
+        for index in range(self.count) if which is None else which.nonzero()[0].tolist():
             self._seeds[index] += 1
             self._begin(index)
         return self._step.observations

@@ -9,6 +9,8 @@ from entropy_training.algorithms import ALGORITHMS
 
 
 def listing() -> dict[str, Any]:
-    meanings = {name: entry.summary for name, entry in TASKS.items()} | {name: kind.meaning for name, kind in KINDS.items()}
+    meanings = {name: entry.summary for name, entry in TASKS.items()} | {
+        name: kind.meaning for name, kind in KINDS.items()
+    }
     names = {"tasks": list(TASKS), "algos": list(ALGORITHMS), "faults": list(KINDS), "policies": shipped_policies()}
     return names | {"meanings": meanings}

@@ -85,7 +85,7 @@ def _configure(
     if not resume:
         if folder is not None:
             runs.require_unused(folder)
-        fields = {"algo": "ppo", "seed": 0, "device": "cpu"} | given
+        fields: dict[str, Any] = {"algo": "ppo", "seed": 0, "device": "cpu"} | given
         require_seed(fields["seed"])
         settings = learner_class(fields["algo"]).settings_class.for_task(fields["task"], changes)
         return runs.RunConfig(**fields, settings=settings.model_dump(mode="json")), settings

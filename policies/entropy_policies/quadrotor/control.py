@@ -20,7 +20,7 @@ LIMITS = {
     "tracking_error_m": Limits(high=0.12, margin=0.06, patience=2),
     "heading_error_rad": Limits(high=0.7, margin=0.3, patience=2),
     "tilt_rad": Limits(high=0.75, margin=0.15, patience=2),
-    "rate_error_radps": Limits(high=1.5, margin=0.5, patience=2),
+    "rate_error_radps": Limits(high=1.8, margin=0.6, patience=2),
     "speed_mps": Limits(high=3.6, margin=0.3, patience=2),
     "action_size": Limits(),
     "invalid_states": Limits(high=0.0),
@@ -45,7 +45,9 @@ class Control:
             self.actions = np.zeros((count, 4), np.float32)
         else:
             self.observations, self.actions = self._actor.observations, self._actor.outputs[ACTION]
-        self._signals = [self._actor.outputs[name].reshape(count) for name in policy.signals] if policy and self._actor else []
+        self._signals = (
+            [self._actor.outputs[name].reshape(count) for name in policy.signals] if policy and self._actor else []
+        )
         self._gains = np.array([gains or geometric.Gains()], geometric.GAINS)
         self._memories = np.zeros(count, interface.MEMORY)
         self._fallback_memories = np.zeros(count, geometric.MEMORY)
@@ -56,7 +58,9 @@ class Control:
         self._memories["rotors"] = rotor_speeds
         self.monitor.reset()
 
-    def step(self, states: np.ndarray, setpoints: np.ndarray, state_age: float = PERIOD, invalid: int = 0) -> np.ndarray:
+    def step(
+        self, states: np.ndarray, setpoints: np.ndarray, state_age: float = PERIOD, invalid: int = 0
+    ) -> np.ndarray:
         """Rotor speeds for valid `states` [robot, 13], a period after the last.
 
         `state_age` is the true time since the last step, and `invalid` counts the states refused in that time.
@@ -89,7 +93,9 @@ def _observe_all(memories: np.ndarray, states: np.ndarray, setpoints: np.ndarray
 
 
 @kernel
-def _watch_all(states: np.ndarray, setpoints: np.ndarray, actions: np.ndarray, age: float, invalid: int, signals: np.ndarray) -> None:
+def _watch_all(
+    states: np.ndarray, setpoints: np.ndarray, actions: np.ndarray, age: float, invalid: int, signals: np.ndarray
+) -> None:
     for robot in range(len(states)):
         sensed, setpoint, action = states[robot], setpoints[robot], actions[robot]
         axes = axes_of(quaternion(sensed, state.ATTITUDE))

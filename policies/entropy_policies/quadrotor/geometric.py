@@ -45,23 +45,23 @@ from entropy_sim.vectors import (
 class Gains(NamedTuple):
     """Accelerations per error. The defaults come from benchmarks/tune_geometric.py."""
 
-    position: float = 24.1
-    velocity: float = 7.12
-    position_integral: float = 30.8
-    height: float = 38.0
-    climb: float = 8.06
-    height_integral: float = 43.9
-    tilt: float = 141.0
-    tilt_rate: float = 15.9
-    tilt_integral: float = 26.3
-    yaw: float = 70.6
-    yaw_rate: float = 16.3
+    position: float = 16.8
+    velocity: float = 5.0
+    position_integral: float = 13.8
+    height: float = 26.5
+    climb: float = 9.5
+    height_integral: float = 31.7
+    tilt: float = 113.0
+    tilt_rate: float = 13.3
+    tilt_integral: float = 102.0
+    yaw: float = 59.9
+    yaw_rate: float = 16.1
     # How many times over the gap between wanted and estimated rotor thrust is commanded.
-    thrust_lead: float = 11.1
-    torque_lead: float = 14.5
+    thrust_lead: float = 3.52
+    torque_lead: float = 17.6
 
 
-# Tuned for sound robots alone: half the error, but unstable with 20 ms more delay. It is a baseline, not a fallback.
+# Tuned for sound robots alone: far more accurate, but unstable with 20 ms more delay. A baseline, not a fallback.
 PRECISE = Gains(48.4, 8.73, 0.0255, 37.4, 8.22, 60.6, 346.0, 26.1, 1.85, 94.5, 13.3, 7.32, 8.71)
 
 GAINS = np.dtype([(name, float) for name in Gains._fields])

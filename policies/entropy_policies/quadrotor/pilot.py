@@ -28,7 +28,12 @@ class Pilot:
 
     def __init__(self, policy: Policy, reference: Reference, monitored: bool = True) -> None:
         self.control = Control(policy, 1, monitored)
-        self.signal_names = ("mode", *self.control.monitor.names, *(f"reference_{part}" for part in "xyz"), "reference_yaw")
+        self.signal_names = (
+            "mode",
+            *self.control.monitor.names,
+            *(f"reference_{part}" for part in "xyz"),
+            "reference_yaw",
+        )
         self.command = self.control.commands[0]
         self.pacer = Pacer(PERIOD)
         self.problem: str | None = None  # with the last state, if it was refused

@@ -17,5 +17,7 @@ setup(
         (f"share/{NAME}/launch", [str(path) for path in Path("launch").glob("*.launch.py")]),
         (f"share/{NAME}/rviz", [str(path) for path in Path("rviz").glob("*.rviz")]),
     ],
-    entry_points={"console_scripts": [f"{node} = {NAME}.node_main:{node}" for node in ("driver", "policy", "recorder")]},
+    entry_points={
+        "console_scripts": [f"{node} = {NAME}.node_main:{node}" for node in ("driver", "policy", "recorder")]
+    },
 )

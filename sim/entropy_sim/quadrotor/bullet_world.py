@@ -69,7 +69,7 @@ class BulletWorld(World):
     def _adopt_edits(self) -> None:
         """Tell PyBullet what a reset, a fault or the caller has changed in `robots` since the last period."""
         _note_edits(self.robots, self._as_left, self._edited)
-        for index in self._edited.nonzero()[0]:
+        for index in self._edited.nonzero()[0].tolist():
             robot, body, motion, client = self.robots[index], self._bodies[index], self._motion[index], self._client
             _write_motion(self.robots, index, motion)
             pybullet.changeDynamics(

@@ -32,7 +32,7 @@ from entropy_sim.vectors import (
 
 _MIXES = ("collective", "roll", "pitch", "yaw")
 _MIX_SIGNS = ((1.0, 1.0, 1.0, 1.0), c.ROLL_SIGNS, c.PITCH_SIGNS, c.YAW_SIGNS)
-_MIX_RANGES = (600.0, 250.0, 250.0, 300.0)  # rad/s of each rotor, at an action of 1
+_MIX_RANGES = (600.0, 400.0, 400.0, 300.0)  # rad/s of each rotor, at an action of 1
 
 # Vectors are in the body frame, so that a policy need not learn each heading anew.
 SPEC = TaskSpec(
@@ -49,6 +49,8 @@ SPEC = TaskSpec(
         Channel("reference_yaw_rate", "rad/s"),
         Channel("extra_lift", "m/s^2"),
         *(Channel(f"rotors_{mix}") for mix in _MIXES),
+        *xyz("near_position_error", "m"),
+        *xyz("near_velocity_error", "m/s"),
     ),
     actions=tuple(Channel(mix) for mix in _MIXES),
     action_space=Box(-1, 1, (4,), np.float32),
@@ -62,7 +64,9 @@ MEMORY = np.dtype(
 )
 
 # Larger errors look the same, so that a policy far from its reference acts as it did in training.
-_LARGEST_ERROR, _LARGEST_VELOCITY_ERROR, _LARGEST_HEADING_ERROR = 0.3, 1.5, 0.7
+_LARGEST_ERROR, _LARGEST_VELOCITY_ERROR, _LARGEST_HEADING_ERROR = 0.3, 1.0, 0.5
+# The errors again, cut short. They let a policy be stiff near its reference and gentle far from it.
+_NEAR_ERROR, _NEAR_VELOCITY_ERROR = 0.03, 0.15
 _LARGEST_INTEGRATED_ERROR = 0.05
 _INTEGRAL_KEPT = math.exp(-c.PERIOD / 2.0)
 _OBSERVER_SPEED = 5.0  # rad/s
@@ -149,6 +153,8 @@ def observe(memory: Any, sensed: np.ndarray, setpoint: np.ndarray, observation: 
         for rotor in range(4):
             offset += _MIX_SIGNS[mix][rotor] * (memory.rotors[rotor] - HOVER_SPEED)
         observation[24 + mix] = clamp(offset / (4 * _MIX_RANGES[mix]), -1.0, 1.0)
+    store(observation, 28, to_body(axes, shortened(error, _NEAR_ERROR)))
+    store(observation, 31, shortened(velocity_error, _NEAR_VELOCITY_ERROR))
 
 
 @kernel

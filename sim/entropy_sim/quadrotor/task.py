@@ -28,14 +28,14 @@ from entropy_sim.randomness import normal_vector, uniform
 from entropy_sim.references import reference
 from entropy_sim.references.curves import random_laps
 from entropy_sim.task import Step, Task
-from entropy_sim.vectors import axes_of, minus, norm, plus, quaternion, store, to_body, turned, vector
+from entropy_sim.vectors import axes_of, dot, minus, norm, plus, quaternion, store, to_body, turned, vector
 
 WORLDS = {
     "pybullet": "entropy_sim.quadrotor.bullet_world:BulletWorld",
     "batched": "entropy_sim.quadrotor.batched_world:BatchedWorld",
 }
-EPISODE_STEPS = 500
-LOST_ERROR = 0.6  # m from the reference, where an episode ends
+EPISODE_STEPS = 400
+LOST_ERROR = 0.8  # m from the reference, where an episode ends
 _LAPS, _LAPS_SEED = 128, 0
 _EPISODE = np.dtype([("lap", np.int64), ("row", np.int64), ("steps", np.int64)])
 
@@ -98,7 +98,9 @@ def reward(robot: Any, setpoint: np.ndarray) -> float:
     """1 on the reference, falling towards 0 away from it. One half rewards millimetres, the other decimetres."""
     error = norm(minus(vector(setpoint, reference.POSITION), vector(robot.position)))
     velocity_error = norm(minus(vector(setpoint, reference.VELOCITY), vector(robot.velocity)))
-    cost = 80 * error + velocity_error + 2 * abs(heading_error(axes_of(quaternion(robot.attitude)), setpoint))
+    axes = axes_of(quaternion(robot.attitude))
+    rate_error = minus(needed_rates(axes, setpoint), vector(robot.rates))
+    cost = 80 * error + velocity_error + 2 * abs(heading_error(axes, setpoint)) + 0.2 * dot(rate_error, rate_error)
     return 0.5 / (1 + cost) + 0.5 / (1 + cost / 8)
 
 
@@ -112,7 +114,7 @@ def _start(robot: Any, memory: Any, setpoint: np.ndarray) -> None:
     tilt = (-lift[1] / c.GRAVITY, lift[0] / c.GRAVITY, 0.0)
     store(robot.attitude, 0, turned(level, plus(tilt, normal_vector(robot, 0.2 * upset))))
     store(robot.position, 0, plus(vector(setpoint, reference.POSITION), normal_vector(robot, 0.12 * upset)))
-    store(robot.velocity, 0, plus(vector(setpoint, reference.VELOCITY), normal_vector(robot, 0.4 * upset)))
+    store(robot.velocity, 0, plus(vector(setpoint, reference.VELOCITY), normal_vector(robot, 0.6 * upset)))
     store(robot.rates, 0, plus(needed_rates(axes_of(level), setpoint), normal_vector(robot, 1.0 * upset)))
     speed = speed_for(robot.mass * norm(lift) / 4) * (1 + upset * uniform(robot, -0.2, 0.1))
     hold_rotors(robot, speed)

@@ -18,6 +18,8 @@ DEFAULT_REFERENCE = "figure-eight"
 APPROACH_SPEED = 1.0  # m/s and rad/s, at the fastest
 _SHORTEST_LEG = 1.0
 _AFTER_FAULT = 3.0
+# A course from the floor begins this high. Lingering in contact with it winds a controller up.
+_LIFT_OFF_HEIGHT = 0.05
 _FARTHEST = 30.0  # m: the flight volume's diagonal
 _PEAK_OVER_MEAN_SPEED = 35 / 16  # of a rest-to-rest leg
 # Turns position, velocity, acceleration and jerk at both ends of a unit of time into a polynomial's coefficients.
@@ -42,6 +44,7 @@ class Course:
     def __init__(self, start: np.ndarray, reference: Reference) -> None:
         self.reference = reference
         leaving, arriving = _motion(start), _motion(reference.at(0))
+        leaving[0, 2] = max(leaving[0, 2], _LIFT_OFF_HEIGHT)
         braking, stop = _change_speed(leaving, direction=1)
         run_up, run_up_start = _change_speed(arriving, direction=-1)
         run_up_start[0, 3] = stop[0, 3] + math.remainder(run_up_start[0, 3] - stop[0, 3], math.tau)

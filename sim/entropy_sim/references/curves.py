@@ -1,6 +1,7 @@
 """Generated references: the built-in ones, and the random ones that policies train on."""
 
 import math
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
@@ -37,7 +38,7 @@ def figure_eight(width: float = 2.0, lap: float = 7.0) -> Reference:
     return require_feasible(Reference.from_curve("figure-eight", curve, lap, loop_from=0))
 
 
-BUILT_IN = {"figure-eight": figure_eight, "hover": hover}
+BUILT_IN: dict[str, Callable[[], Reference]] = {"figure-eight": figure_eight, "hover": hover}
 
 
 @cache

@@ -18,8 +18,8 @@ class Bounds:
         self._low = np.where(low < space.low.reshape(-1, 1), np.nextafter(low, high), low)
         self._high = np.where(high > space.high.reshape(-1, 1), np.nextafter(high, low), high)
         bounded = np.isfinite(low) & np.isfinite(high)
-        low, high = np.where(bounded, low, -1) / 2, np.where(bounded, high, 1) / 2
-        self._centre, self._reach = high + low, high - low
+        half_low, half_high = np.where(bounded, low, -1) / 2, np.where(bounded, high, 1) / 2
+        self._centre, self._reach = half_high + half_low, half_high - half_low
 
     def actions(self, unit: Tensor) -> np.ndarray:
         """[sample, ...] from [number, sample]."""

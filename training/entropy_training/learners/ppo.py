@@ -31,7 +31,7 @@ class PpoSettings(Settings, frozen=True):
             "rollout": 64,
             "epochs": 1,
             "minibatch": 1024,
-            "gamma": 0.975,
+            "gamma": 0.985,
             "gae_lambda": 0.97,
             "clip": 0.3,
             "actor": (),
@@ -39,7 +39,7 @@ class PpoSettings(Settings, frozen=True):
             "actor_rate": 6e-3,
             "critic_rate": 1e-2,
             "spread_rate": 3e-3,
-            "spread": 0.55,
+            "spread": 0.45,
         }
     }
 

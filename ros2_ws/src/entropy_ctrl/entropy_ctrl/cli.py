@@ -23,7 +23,9 @@ class _Parser(argparse.ArgumentParser):
 
 
 class _Settings(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, pairs: Any, _: Any = None) -> None:
+    def __call__(
+        self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, pairs: Any, _: Any = None
+    ) -> None:
         settings = vars(namespace).setdefault(self.dest, {})
         for pair in pairs:
             key, equals, value = pair.partition("=")
@@ -55,13 +57,17 @@ def _parser() -> argparse.ArgumentParser:
 
     command("tasks", "entropy_training.listing:listing", "list tasks, learners, faults and shipped policies")
 
-    add = command("train", "entropy_training.train:train", "train a policy, export it and check the export").add_argument
+    add = command(
+        "train", "entropy_training.train:train", "train a policy, export it and check the export"
+    ).add_argument
     add("task", help="one of ours, or any Gymnasium id")
     add("--algo", metavar="A", help="the learner (default ppo)")
     add("--seed", type=int, metavar="N", help="default 0")
     add("--steps", type=int, metavar="N", help="steps in all, those before a resume included")
     add("--out", metavar="DIR", help="a new run folder (default: a dated one under runs/)")
-    add("--set", dest="settings", action=_Settings, nargs="+", metavar="KEY=VALUE", help="change the learner's settings")
+    add(
+        "--set", dest="settings", action=_Settings, nargs="+", metavar="KEY=VALUE", help="change the learner's settings"
+    )
     add("--resume", action="store_true", help="continue the run in --out")
     add("--device", help="cpu (default) or cuda")
     add("--threads", type=int, metavar="N", help="for torch (default 1)")

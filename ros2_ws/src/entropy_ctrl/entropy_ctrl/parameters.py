@@ -13,7 +13,9 @@ Absolute = Annotated[bool, Field(False, description="do not shift a polynomial f
 Monitored = Annotated[bool, Field(True, description="hand over to the fallback when a signal leaves its limits")]
 Faults = Annotated[str, Field("", description="faults to inject, as NAME=SIZE[@SECONDS], separated by commas")]
 Seed = Annotated[int, Field(0, ge=0, lt=2**63, description="draws the robot's build and its sensor noise")]
-Duration = Annotated[float, Field(0.0, ge=0, le=1e9, description="seconds from arming to landing and exit; 0 for no end")]
+Duration = Annotated[
+    float, Field(0.0, ge=0, le=1e9, description="seconds from arming to landing and exit; 0 for no end")
+]
 Lockstep = Annotated[bool, Field(False, description="step as soon as each state is answered, not in real time")]
 Gui = Annotated[bool, Field(False, description="open PyBullet's window")]
 Record = Annotated[str, Field("", description="a new folder for a bag of the whole run")]

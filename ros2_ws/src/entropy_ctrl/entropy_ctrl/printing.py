@@ -19,8 +19,10 @@ def as_text(result: Mapping[str, Any], indent: str = "") -> str:
             lines += [indent + _plain(key), as_text(value, indent + "  ")]
         else:
             label = f"{indent}{_plain(key):{width}}"
-            wrapping = {"initial_indent": label, "subsequent_indent": " " * len(label)}
-            lines += textwrap.wrap(_plain(value), _WIDTH, **wrapping, break_long_words=False, break_on_hyphens=False)
+            wrapper = textwrap.TextWrapper(
+                _WIDTH, label, " " * len(label), break_long_words=False, break_on_hyphens=False
+            )
+            lines += wrapper.wrap(_plain(value))
     if beside:
         rows = [("", "policy", _BESIDE), *((key, _plain(result[key]), _plain(beside[key])) for key in beside)]
         column = max(len(row[1]) for row in rows) + 2

@@ -31,7 +31,12 @@ _PR_SET_PDEATHSIG = 1
 
 
 def run(
-    robot: str, *, driver: str = "pybullet", faults: Sequence[str] = (), duration: float | None = None, **options: object
+    robot: str,
+    *,
+    driver: str = "pybullet",
+    faults: Sequence[str] = (),
+    duration: float | None = None,
+    **options: object,
 ) -> dict[str, Any]:
     """Fly until `duration`, by default the reference's end, or until Ctrl-C. `options` are those of StackOptions."""
     if robot not in ROBOTS:

@@ -6,7 +6,11 @@ from pydantic import Field
 
 from entropy_ctrl import parameters as p
 
-NODES = {"driver": p.DriverParameters, "policy": p.PolicyParameters, "recorder": p.RecorderParameters}
+NODES: dict[str, type[p.NodeParameters]] = {
+    "driver": p.DriverParameters,
+    "policy": p.PolicyParameters,
+    "recorder": p.RecorderParameters,
+}
 
 
 class StackOptions(p.Parameters, frozen=True):
@@ -23,7 +27,9 @@ class StackOptions(p.Parameters, frozen=True):
     gui: p.Gui
     record: p.Record
     failure_folder: p.FailureFolder
-    namespace: str = Field("quadrotor", pattern=r"^/?([A-Za-z_]\w*(/[A-Za-z_]\w*)*)?$", max_length=100, description="the robot's namespace")
+    namespace: str = Field(
+        "quadrotor", pattern=r"^/?([A-Za-z_]\w*(/[A-Za-z_]\w*)*)?$", max_length=100, description="the robot's namespace"
+    )
     use_sim_time: bool = Field(False, description="publish /clock from the simulation, and run the nodes on it")
     network: bool = Field(False, description="let other machines reach the nodes, by your own DDS settings")
 

@@ -34,7 +34,7 @@ class _Polled(CallbackGroup):
         return False
 
 
-def take_all(subscription: Subscription) -> Iterator[tuple[Any, dict[str, int]]]:
+def take_all(subscription: Subscription) -> Iterator[tuple[Any, Any]]:
     """The messages that are waiting, each with the middleware's record of it."""
     with subscription.handle:
         while (taken := subscription.handle.take_message(subscription.msg_type, subscription.raw)) is not None:
@@ -85,4 +85,6 @@ class StackNode(Node, Generic[Model]):
             self.get_logger().warning(sentence)
         self._last_health = health
         stamp_ns = self.get_clock().now().nanoseconds
-        self._diagnostics.publish(messages.report(self.get_fully_qualified_name(), stamp_ns, level, sentence, self.summary()))
+        self._diagnostics.publish(
+            messages.report(self.get_fully_qualified_name(), stamp_ns, level, sentence, self.summary())
+        )

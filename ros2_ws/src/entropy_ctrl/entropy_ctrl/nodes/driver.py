@@ -62,7 +62,11 @@ class DriverNode(StackNode[DriverParameters]):
     def health(self) -> tuple[bytes, str]:
         problem, self._answers.problem = self._answers.problem, None
         supervisor = self._supervisor
-        return (WARN, problem) if problem else (_level(supervisor.phase, supervisor.reason), f"{supervisor.phase}: {supervisor.reason}")
+        return (
+            (WARN, problem)
+            if problem
+            else (_level(supervisor.phase, supervisor.reason), f"{supervisor.phase}: {supervisor.reason}")
+        )
 
     def summary(self) -> dict[str, Any]:
         answers = self._answers
@@ -187,7 +191,9 @@ class DriverNode(StackNode[DriverParameters]):
                 self._failure = self._failure or f"{phase}: {reason}"
                 self._may_arm_itself = False
             self.get_logger().info(f"{phase}: {reason}")
-            self._status.publish(messages.report(self.get_fully_qualified_name(), self._stamp_ns, level, str(phase), {"reason": reason}))
+            self._status.publish(
+                messages.report(self.get_fully_qualified_name(), self._stamp_ns, level, str(phase), {"reason": reason})
+            )
         self._supervisor.changes.clear()
 
 

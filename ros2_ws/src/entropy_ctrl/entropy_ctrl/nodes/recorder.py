@@ -53,7 +53,10 @@ class RecorderNode(StackNode[RecorderParameters]):
         return (ERROR, problem) if problem else (OK, "recording")
 
     def summary(self) -> dict[str, Any]:
-        return {"bags": [str(bag.absolute()) for bag in self._recording.bags], "recording_problem": self._recording.problem}
+        return {
+            "bags": [str(bag.absolute()) for bag in self._recording.bags],
+            "recording_problem": self._recording.problem,
+        }
 
     def wind_down(self) -> None:
         deadline = time.monotonic() + LINGER

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 from geometry_msgs.msg import PoseStamped
@@ -50,7 +51,7 @@ class Requests:
 def _plan(topic: str, kind: type, data: bytes, target: np.ndarray) -> Reference:
     if len(data) > MAX_BYTES:
         raise InputError(f"{topic}: a message may hold {MAX_BYTES >> 20} MiB at most")
-    request = deserialize_message(data, kind)
+    request: Any = deserialize_message(data, kind)
     if request.header.frame_id.lstrip("/") not in WORLD_FRAMES:
         raise InputError(f"{topic}: its frame is '{request.header.frame_id}', not '{messages.WORLD_FRAME}'")
     poses = request.poses if kind is Path else [request]

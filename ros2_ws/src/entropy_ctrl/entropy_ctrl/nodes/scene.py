@@ -25,7 +25,9 @@ class Scene:
         if find_spec("tf2_msgs"):
             from tf2_msgs.msg import TFMessage
 
-            self._transform = TransformStamped(header=self._odometry.header, child_frame_id=self._odometry.child_frame_id)
+            self._transform = TransformStamped(
+                header=self._odometry.header, child_frame_id=self._odometry.child_frame_id
+            )
             self._transforms = TFMessage(transforms=[self._transform])
             self._tf = node.create_publisher(TFMessage, "/tf", 100)
 
