@@ -1,6 +1,12 @@
+import json
 from pathlib import Path
 
+import numpy as np
+import onnx
+import onnxruntime
 import pytest
+
+from entropy_policies.policy import SHIPPED
 
 
 @pytest.fixture(scope="session")
@@ -10,3 +16,26 @@ def shared():
     if not (folder / "data").is_dir():
         pytest.skip("needs third-party sample files in ../shared/data")
     return folder
+
+
+@pytest.fixture
+def altered_policy(tmp_path):
+    """Writes the shipped quadrotor policy with its graph or metadata changed, and its samples made to match."""
+
+    def alter(graph=None, resample=True, **fields):
+        model = onnx.load(SHIPPED / "quadrotor-ppo.onnx")
+        metadata = json.loads(model.metadata_props[0].value)
+        if graph:
+            graph(model)
+        if graph and resample:
+            session = onnxruntime.InferenceSession(model.SerializeToString())
+            outputs = session.run(None, {"obs": np.array(metadata["samples"]["obs"], np.float32)})
+            metadata["samples"] |= {
+                port.name: rows.tolist() for port, rows in zip(session.get_outputs(), outputs, strict=True)
+            }
+        model.metadata_props[0].value = json.dumps(metadata | fields)
+        path = tmp_path / f"altered-{len(list(tmp_path.glob('altered-*')))}.onnx"
+        onnx.save(model, path)
+        return path
+
+    return alter

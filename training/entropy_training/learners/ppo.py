@@ -56,6 +56,7 @@ class PpoSettings(Settings, frozen=True):
     critic_rate: float = Field(2e-3, gt=0, le=1)
     spread_rate: Share = 1e-3
     spread: PositiveFloat = 0.6
+    scale_actions: bool = True  # otherwise draws are in the task's own units, and start round 0
     # Apart from `steps`, so that a run that is resumed and made longer equals one that was long from the start.
     decay_steps: PositiveInt | None = None
     final_rate_share: Share = 0.02
@@ -74,7 +75,9 @@ class Ppo(Learner):
         super().__init__(task, settings, seed, device)
         self.settings, space, size = settings, task.spec.action_space, len(task.spec.observations)
         self.distribution: Distribution = (
-            Categorical(space, device) if isinstance(space, Discrete) else Gaussian(space, settings.spread, device)
+            Categorical(space, device)
+            if isinstance(space, Discrete)
+            else Gaussian(space, settings.spread, device, settings.scale_actions)
         )
         self.actor = Mlp([size, *settings.actor, self.distribution.output_size], 0.01, True, self.generator)
         self.critic = Mlp([size, *settings.critic, 1], 0.1, False, self.generator)
@@ -116,14 +119,17 @@ class Ppo(Learner):
         values, next_values = rollout.values(self.value)
         estimates = advantages(rollout.rewards, values, next_values, rollout.ended, settings.gamma, settings.gae_lambda)
         returns = torch.from_numpy(estimates + values).view(-1, 1).to(self.device)
-        estimates = (estimates - estimates.mean()) / (estimates.std() + 1e-8)
+        level_error = float(estimates.mean())
+        estimates = (estimates - level_error) / (estimates.std() + 1e-8)
 
         # The critic learns values of unit spread, and keeps its meaning as that spread moves (PopArt).
         scaling = self._value_normaliser
         old_mean, old_scale = scaling.mean.clone(), scaling.scale.clone()
         scaling.update(returns)
         if self.updates:
-            self.critic.rescale_output(scaling.scale / old_scale, (old_mean - scaling.mean) * scaling.scale)
+            # Its mean error is put right at once. By gradient steps, a value that keeps rising would stay ahead.
+            shift = (old_mean + level_error - scaling.mean) * scaling.scale
+            self.critic.rescale_output(scaling.scale / old_scale, shift)
 
         draws, outputs = (part.transpose(0, 1).flatten(1) for part in (rollout.draws, rollout.outputs))
         rows = (self.distribution.log_probability(outputs, draws), torch.from_numpy(estimates).to(self.device).ravel())

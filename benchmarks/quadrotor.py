@@ -1,0 +1,68 @@
+"""Training time, tracking error and simulation speed: `python benchmarks/quadrotor.py REFERENCE_FILE`."""
+
+import json
+import os
+import resource
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from report import SEEDS, show
+
+from entropy_policies.policy import load_policy
+from entropy_policies.quadrotor.control import Control
+from entropy_policies.quadrotor.geometric import PRECISE
+from entropy_sim.catalogue import make_task
+from entropy_sim.references.course import load_reference
+from entropy_training.flights import fly
+
+EPISODES = 100
+
+
+def steps_a_second(count, seed):
+    """Of the whole task: physics, sensors, observation, reward and resets."""
+    task = make_task("quadrotor", count, seed)
+    actions = np.random.default_rng(seed).uniform(-0.1, 0.1, (16, count, 4)).astype(np.float32)
+    task.reset()
+    steps, began = 0, time.perf_counter()
+    while time.perf_counter() - began < 0.4:
+        _, _, terminated, truncated = task.step(actions[steps % 16])
+        if (ended := terminated | truncated).any():
+            task.reset(ended)
+        steps += 1
+    return steps * count / (time.perf_counter() - began)
+
+
+def main(reference):
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    for count in (256, 2560):
+        show(f"batched world, {count} robots", [steps_a_second(count, seed) / 1e6 for seed in SEEDS], "million steps/s")
+    figures = defaultdict(list)
+    for seed in SEEDS:
+        with TemporaryDirectory() as folder:
+            command = [sys.executable, "-m", "entropy_ctrl", "train", "quadrotor", "--json", f"--seed={seed}"]
+            began = time.perf_counter()
+            trained = json.loads(subprocess.run([*command, "--out", folder], capture_output=True, check=True).stdout)
+            figures["whole train command", "s"].append(time.perf_counter() - began)
+            figures["learning", "s"].append(trained["learn_s"])
+            policy = load_policy(trained["policy"])
+        for name, control in [
+            ("policy", Control(policy, EPISODES)),
+            ("geometric, as the fallback", Control(None, EPISODES)),
+            ("geometric, tuned for accuracy alone", Control(None, EPISODES, gains=PRECISE)),
+        ]:
+            scores = fly(control, "pybullet", reference, (), seed)
+            figures[f"{name}: RMSE", "cm"].append(100 * scores.rmse_m)
+            figures[f"{name}: crashes", f"of {EPISODES}"].append(EPISODES * scores.failure_rate)
+            if name == "policy":
+                figures["policy: alarms", f"of {EPISODES}"].append(EPISODES * scores.alarm_rate)
+    for (name, unit), values in figures.items():
+        show(name, values, unit)
+    print(f"training's peak memory: {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1000:.0f} MB")
+
+
+if __name__ == "__main__":
+    main(load_reference(sys.argv[1]))

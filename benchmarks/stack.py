@@ -1,0 +1,129 @@
+"""The ROS 2 stack's latency, error and cost: `python benchmarks/stack.py REFERENCE_FILE [--hour]`."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import psutil
+import rclpy
+from diagnostic_msgs.msg import DiagnosticArray
+from nav_msgs.msg import Odometry
+from rclpy.qos import QoSProfile, ReliabilityPolicy
+from report import SEEDS, show
+from sensor_msgs.msg import JointState
+
+from entropy_ctrl.network import environment
+
+NAMESPACE = "benchmark"
+ROTORS = ["rotor_front_right", "rotor_back_right", "rotor_back_left", "rotor_front_left"]
+
+
+def echo():
+    """The least a node can do: answer each Odometry with a JointState. The rotors idle, so the robot stays down."""
+    rclpy.init()
+    node = rclpy.create_node("echo", namespace=NAMESPACE)
+    publisher = node.create_publisher(JointState, "command", 10)
+    command = JointState(name=ROTORS, velocity=[0.0] * 4)
+
+    def answer(odometry):
+        command.header.stamp = odometry.header.stamp
+        publisher.publish(command)
+
+    node.create_subscription(Odometry, "odom", answer, QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT))
+    rclpy.spin(node)
+
+
+def start(name, folder, **parameters):
+    from entropy_ctrl.run import start_node
+    from entropy_ctrl.stack import StackOptions
+
+    summary = {"summary_file": str(folder / f"{name}.json")}
+    return start_node(name, StackOptions(namespace=NAMESPACE), parameters | summary, folder)
+
+
+def end(*processes):
+    for process in processes:
+        process.terminate()
+        process.wait()
+
+
+def time_the_echo(folder, duration):
+    """The same driver times it, with the same recorder listening."""
+    others = [start("recorder", folder), subprocess.Popen([sys.executable, __file__, "echo"], env=environment())]
+    start("driver", folder, duration=duration, await_recorder=True).wait()
+    end(*others)
+    return json.loads((folder / "driver.json").read_text())
+
+
+def seconds_to_ready(name, folder, listener):
+    """From starting the process to its first health report reaching another node. That report waits half a second."""
+    heard = []
+    subscription = listener.create_subscription(DiagnosticArray, "/diagnostics", heard.append, 10)
+    began, process = time.perf_counter(), start(name, folder)
+    while not heard:
+        rclpy.spin_once(listener, timeout_sec=0.01)
+    seconds = time.perf_counter() - began
+    end(process)
+    listener.destroy_subscription(subscription)
+    return seconds
+
+
+def real_time(reference, folder):
+    from entropy_ctrl.run import run
+    from entropy_training.evaluate import evaluate
+
+    figures = defaultdict(list)
+    for seed in SEEDS:
+        flown = run("quadrotor", reference=reference, seed=seed, namespace=NAMESPACE, failure_folder=folder)
+        echoed = time_the_echo(folder, flown["steps"] / 100)
+        for percentile in ("p50", "p99"):
+            ours, theirs = (result[f"latency_{percentile}_ms"] for result in (flown, echoed))
+            for name, value in [("stack", ours), ("empty echo", theirs), ("stack less echo", ours - theirs)]:
+                figures[f"state to command, {percentile}: {name}", "ms"].append(value)
+        figures["periods missed", "%"].append(100 * flown["missed"] / flown["steps"])
+        figures["alarms", ""].append(flown["alarms"])
+        figures["RMSE in real time", "cm"].append(100 * flown["rmse_m"])
+        expected = evaluate("quadrotor-ppo", reference=reference, seed=seed, episodes=1)["rmse_m"]
+        figures["RMSE less eval's", "cm"].append(100 * (flown["rmse_m"] - expected))
+    os.environ.update(environment())
+    rclpy.init()
+    listener = rclpy.create_node("listener")
+    for name in ("driver", "policy", "recorder"):
+        figures[f"{name}: first health report after", "s"] = [seconds_to_ready(name, folder, listener) for _ in SEEDS]
+    for (name, unit), values in figures.items():
+        show(name, values, unit)
+
+
+def hour(folder):
+    """Memory over a simulated hour in lockstep, with everything recorded."""
+    nodes = {
+        "recorder": start("recorder", folder, record=str(folder / "bag")),
+        "policy": start("policy", folder),
+        "driver": start("driver", folder, lockstep=True, duration=3600, await_recorder=True),
+    }
+    sizes = defaultdict(list)
+    while nodes["driver"].poll() is None:
+        for name, process in nodes.items():
+            sizes[name].append(psutil.Process(process.pid).memory_info().rss / 1e6)
+        time.sleep(1)
+    end(*nodes.values())
+    for name, megabytes in sizes.items():
+        marks = [f"{megabytes[int(share * len(megabytes))]:.1f}" for share in (0.1, 0.5, 0.97)]
+        print(f"{name}: {', '.join(marks)} MB early, halfway and late;", (folder / f"{name}.json").read_text())
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("reference")
+    parser.add_argument("--hour", action="store_true")
+    arguments = parser.parse_args()
+    if arguments.reference == "echo":
+        echo()
+    with TemporaryDirectory() as temporary:
+        hour(Path(temporary)) if arguments.hour else real_time(arguments.reference, Path(temporary))

@@ -1,0 +1,118 @@
+import math
+from itertools import count
+
+import pytest
+from diagnostic_msgs.msg import DiagnosticArray
+from nav_msgs.msg import Odometry
+from rcl_interfaces.srv import DescribeParameters, SetParameters
+from rclpy.parameter import Parameter
+from rclpy.qos import QoSProfile, ReliabilityPolicy
+from transforms3d.euler import euler2quat
+
+from entropy_ctrl.nodes import messages
+from entropy_ctrl.parameters import PolicyParameters
+from entropy_policies.policy import load_policy
+from entropy_policies.quadrotor.pilot import Pilot
+from entropy_sim.references.curves import hover
+
+HOVERING = [0.0, 0.0, 1.0, 1.0, *[0.0] * 9]
+
+
+class Source:
+    """Plays the driver's part, without a status."""
+
+    def __init__(self, probe, reliability=ReliabilityPolicy.RELIABLE, **parameters):
+        probe.start("policy", reference="hover", **parameters)
+        self.probe, self.commands = probe, probe.joints("command")
+        self.odom = probe.node.create_publisher(Odometry, "odom", QoSProfile(depth=10, reliability=reliability))
+        self.ask(HOVERING, 10**6)
+
+    def send(self, sensed, seconds):
+        odometry = Odometry()
+        odometry.header.stamp = messages.stamp_at(round(seconds * 1e9))
+        messages.write_state(odometry, [float(value) for value in sensed])
+        self.odom.publish(odometry)
+
+    def ask(self, sensed, seconds):
+        """A stamp before the last begins a new episode."""
+        stamp = messages.stamp_at(round(seconds * 1e9))
+        answers = lambda: [command for command in self.commands if command.header.stamp == stamp]  # noqa: E731
+        if seconds == 10**6:  # until the nodes have found each other, an answer can be lost
+            stamps = count(seconds, 0.01)
+            return self.probe.until(lambda: self.commands, lambda: self.send(sensed, next(stamps)))
+        return self.probe.until(answers, lambda: self.send(sensed, seconds))[0]
+
+
+@pytest.mark.parametrize("reliability", [ReliabilityPolicy.RELIABLE, ReliabilityPolicy.BEST_EFFORT])
+def test_it_commands_what_the_control_step_does_for_either_quaternion_sign(probe, reliability):
+    source, attitude = Source(probe, reliability), euler2quat(math.radians(20), math.radians(-10), math.pi / 2)
+    sensed = [0, 0, 1, *attitude, 0, -1, 0, 0, -1, 0]
+    pilot = Pilot(load_policy("quadrotor-ppo"), hover())
+    pilot.step(sensed, 0)
+    for seconds, sign in [(20, 1), (10, -1)]:
+        answer = source.ask([*sensed[:3], *sign * attitude, *sensed[7:]], seconds)
+        assert list(answer.velocity) == pytest.approx(pilot.command)
+        assert answer.header.frame_id == "policy"
+
+
+def test_ros_puts_w_last():
+    odometry = Odometry()
+    messages.write_state(odometry, [float(value) for value in range(13)])
+    assert (odometry.pose.pose.orientation.w, odometry.pose.pose.orientation.z, odometry.twist.twist.angular.x) == (
+        3,
+        6,
+        10,
+    )
+    assert messages.read_state(odometry) == tuple(range(13))
+
+
+def test_bad_sources_are_reported_and_get_no_command(probe):
+    source, alarms = Source(probe), probe.listen(DiagnosticArray, "alarm")
+    source.ask(HOVERING, 10)
+    answered = len(source.commands)
+    probe.until_said("not advancing", lambda: source.send(HOVERING, 10))
+    probe.until_said("not finite", lambda: source.send([math.nan, *HOVERING[1:]], 10.01))
+    assert len(source.commands) == answered
+    answer = source.ask(HOVERING, 10.01)
+    assert answer.header.frame_id == "fallback" and all(map(math.isfinite, answer.velocity))
+    assert "invalid_states" in probe.until(lambda: alarms)[0].status[0].message
+    stamps = count(10.05, 0.04)
+    probe.until_said("states are slow", lambda: source.send(HOVERING, next(stamps)))
+
+
+def test_it_names_the_topic_it_awaits_and_describes_its_fixed_parameters(probe):
+    probe.start("policy")
+    assert probe.until_said("waiting for states").endswith(f"/{probe.namespace}/odom")
+
+    def call(kind, name, **fields):
+        client = probe.node.create_client(kind, f"policy/{name}")
+        probe.until(client.service_is_ready)
+        future = client.call_async(kind.Request(**fields))
+        probe.until(future.done)
+        return future.result()
+
+    descriptors = call(DescribeParameters, "describe_parameters", names=list(PolicyParameters.model_fields)).descriptors
+    assert [item.description for item in descriptors] == [
+        field.description for field in PolicyParameters.model_fields.values()
+    ]
+    change = Parameter("monitor", value=False).to_parameter_msg()
+    assert not call(SetParameters, "set_parameters", parameters=[change]).results[0].successful
+
+
+def test_a_missing_clock_is_reported(probe):
+    probe.start("policy", use_sim_time=True)
+    assert "use_sim_time" in probe.until_said("/clock")
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters", "cause"),
+    [
+        ("policy", {"period": 0.02}, "trained at a period of 0.01 s"),
+        ("policy", {"policy": "missing.onnx"}, "missing.onnx: no such policy file"),
+        ("driver", {"watchdog": 5}, "watchdog=5: Input should be less than or equal to 1"),
+    ],
+)
+def test_a_bad_parameter_stops_a_node_with_one_error(probe, capfd, name, parameters, cause):
+    assert probe.start(name, **parameters).wait() == 2
+    printed = capfd.readouterr().err
+    assert cause in printed and "Traceback" not in printed

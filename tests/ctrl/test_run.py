@@ -1,0 +1,66 @@
+import json
+import os
+import signal
+
+import psutil
+import pytest
+
+from entropy_ctrl.run import run
+from entropy_policies.bags.describe import describe_bag
+from entropy_policies.bags.flight import read_flight
+from entropy_policies.policy import shipped_policies
+from entropy_training.evaluate import evaluate
+
+
+@pytest.mark.parametrize("policy", [name for name in shipped_policies() if name.startswith("quadrotor-")])
+def test_the_stack_flies_as_eval_does_and_records_every_step(probe, policy):
+    result = run("quadrotor", policy=policy, lockstep=True, record="bag", namespace=probe.namespace)
+    assert (result["missed"], result["alarms"], result["failed"]) == (0, 0, False)
+    assert result["rmse_m"] == pytest.approx(evaluate(policy, episodes=1)["rmse_m"], abs=0.004)
+    flight = read_flight(*result["bags"])
+    assert (flight.transitions().sources == "policy").sum() == result["steps"] > 1000
+    assert flight.states[-1, 2] < 0.05 and not (probe.folder / "bags").exists()
+
+
+def test_a_fault_hands_over_and_leaves_the_seconds_around_it(probe):
+    result = run("quadrotor", faults=["latency=0.04@12"], duration=18, lockstep=True, namespace=probe.namespace)
+    assert result["alarms"] >= 1 and not result["failed"] and "rate_error_radps" in result["last_alarm"]
+    flight = read_flight(result["bags"][0])
+    alarm_time = flight.alarms[0][0]
+    assert alarm_time - flight.time[0] == pytest.approx(10, abs=0.1) and flight.time[-1] - alarm_time > 2.9
+    assert set(flight.sources[flight.time < alarm_time]) == {"policy"}
+    assert flight.sources[flight.time >= alarm_time][0] == "fallback"
+
+
+def test_a_crash_is_a_failure_with_a_bag_that_ends_in_it(probe):
+    result = run(
+        "quadrotor", faults=["motor=0.2@3"], duration=6, monitor=False, lockstep=True, namespace=probe.namespace
+    )
+    assert result["failed"] and result["alarms"] == 0
+    assert read_flight(*result["bags"]).transitions().terminated.sum() == 1
+
+
+@pytest.mark.parametrize("signals", [[signal.SIGINT], [signal.SIGINT] * 2, [signal.SIGTERM], [signal.SIGKILL]], ids=str)
+def test_a_signal_lands_the_robot_closes_the_bag_and_leaves_no_process(probe, command, signals):
+    options = ["--duration", 0, "--record", "bag", "--lockstep", "--json", "--namespace", probe.namespace]
+    process, states = command("run", "quadrotor", *options), probe.states()
+    probe.until(lambda: states and states[-1].pose.pose.position.z > 0.5)
+    children = psutil.Process(process.pid).children()
+    for number in signals:
+        os.killpg(process.pid, number)
+    printed, logged = process.communicate(timeout=60)
+    assert len(children) == 3 and "Traceback" not in logged
+    probe.until(lambda: not any(child.is_running() and child.status() != "zombie" for child in children))
+    if signals != [signal.SIGKILL]:
+        assert process.returncode == 0 and not json.loads(printed)["failed"]
+    assert describe_bag("bag")["loss"] is None
+    flight = read_flight("bag")
+    last = (flight.sources != "").nonzero()[0][-1]
+    assert flight.sources[last] == "stop" and not flight.applied[last].any() and flight.states[last, 2] < 0.05
+
+
+def test_a_second_stack_in_one_namespace_is_refused(probe, command):
+    probe.start("driver", auto_arm=False)
+    probe.until_phase("disarmed")
+    process = command("run", "quadrotor", "--namespace", probe.namespace)
+    assert "another driver publishes" in process.communicate(timeout=90)[1] and process.returncode == 2
