@@ -9,15 +9,15 @@ from entropy_training.graph import Graph
 
 
 class Bounds:
-    """An action without finite bounds is not scaled."""
+    """An action without finite bounds is not scaled. Without `scaled` none is, and actions are only clipped."""
 
-    def __init__(self, space: Box) -> None:
+    def __init__(self, space: Box, scaled: bool = True) -> None:
         self._shape = space.shape
         low, high = (bound.astype(np.float32).reshape(-1, 1) for bound in (space.low, space.high))
         # Rounding to float32 must not widen the bounds.
         self._low = np.where(low < space.low.reshape(-1, 1), np.nextafter(low, high), low)
         self._high = np.where(high > space.high.reshape(-1, 1), np.nextafter(high, low), high)
-        bounded = np.isfinite(low) & np.isfinite(high)
+        bounded = np.isfinite(low) & np.isfinite(high) & scaled
         half_low, half_high = np.where(bounded, low, -1) / 2, np.where(bounded, high, 1) / 2
         self._centre, self._reach = half_high + half_low, half_high - half_low
 

@@ -53,11 +53,11 @@ class Distribution(ABC):
 class Gaussian(Distribution):
     """A spread that does not depend on the state. Draws from -1 to 1 span the action's bounds, and are clipped."""
 
-    def __init__(self, space: Box, spread: float, device: torch.device) -> None:
+    def __init__(self, space: Box, spread: float, device: torch.device, scaled: bool = True) -> None:
         self.output_size = self.draw_size = math.prod(space.shape)
         self.parameters = torch.full((self.output_size, 1), math.log(spread), device=device)
         self.gradient = torch.zeros_like(self.parameters)
-        self._bounds = Bounds(space)
+        self._bounds = Bounds(space, scaled)
 
     def noise(self, steps: int, count: int, generator: torch.Generator) -> Tensor:
         shape = (steps, self.output_size, count)
