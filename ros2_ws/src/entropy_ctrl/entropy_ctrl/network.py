@@ -1,6 +1,7 @@
 """Keeping DDS on this machine. Anyone who can reach a ROS 2 graph can arm the robot."""
 
 import os
+import warnings
 from importlib.metadata import distributions
 from pathlib import Path
 
@@ -12,7 +13,8 @@ _LOOPBACK = {
     "CYCLONEDDS_URI": (
         "<General><Interfaces><NetworkInterface address='127.0.0.1'/></Interfaces>"
         "<AllowMulticast>false</AllowMulticast></General>"
-        "<Discovery><ParticipantIndex>auto</ParticipantIndex><Peers><Peer address='127.0.0.1'/></Peers></Discovery>"
+        "<Discovery><ParticipantIndex>auto</ParticipantIndex><MaxAutoParticipantIndex>32</MaxAutoParticipantIndex>"
+        "<Peers><Peer address='127.0.0.1'/></Peers></Discovery>"
     ),
     # Any other range makes the middleware add transports of its own.
     "ROS_AUTOMATIC_DISCOVERY_RANGE": "SYSTEM_DEFAULT",
@@ -24,8 +26,15 @@ _LOOPBACK = {
 
 def environment(network: bool = False) -> dict[str, str]:
     """This process's environment, confined to loopback unless the user has chosen otherwise, here or by SWITCH."""
-    if network or os.environ.get(SWITCH) == "1":
-        return {**os.environ, SWITCH: "1"}
+    # ONNX Runtime otherwise reports its use to Microsoft.
+    inherited = {"ORT_DISABLE_TELEMETRY": "1", **os.environ}
+    if network or inherited.get(SWITCH) == "1":
+        return {**inherited, SWITCH: "1"}
+    middleware = inherited.get("RMW_IMPLEMENTATION", "")
+    already_confined = _LOOPBACK.items() <= inherited.items()
+    if middleware and "fastrtps" not in middleware and not already_confined:
+        # Cyclone sends on loopback alone when told to, but binds its ports on every interface.
+        warnings.warn(f"{middleware} may listen on every interface; only Fast DDS is kept on 127.0.0.1", stacklevel=1)
     # Up to Jazzy (rclpy 7) the profile's variable had another name, which later releases warn about.
     renamed = any(int(found.version.split(".")[0]) >= 9 for found in distributions(name="rclpy"))
-    return {**os.environ, **_LOOPBACK, "FASTRTPS_DEFAULT_PROFILES_FILE": "" if renamed else _PROFILE}
+    return {**inherited, **_LOOPBACK, "FASTRTPS_DEFAULT_PROFILES_FILE": "" if renamed else _PROFILE}

@@ -1,0 +1,159 @@
+"""The ament package, its launch file, and what the nodes expose to the network."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import warnings
+from importlib.util import find_spec
+from pathlib import Path
+from xml.etree import ElementTree
+
+import psutil
+import pytest
+from nav_msgs.msg import Odometry
+from ruamel.yaml import YAML
+from std_msgs.msg import String
+
+from entropy_ctrl.network import environment
+from entropy_ctrl.nodes.base import LATCHED
+from entropy_ctrl.stack import NODES, StackOptions
+from entropy_policies.bags import layout
+from entropy_policies.bags.reader import BagReader
+
+ROOT = Path(__file__).parents[2]
+PACKAGE = ROOT / "ros2_ws" / "src" / "entropy_ctrl"
+
+
+@pytest.fixture
+def plain_environment(monkeypatch):
+    monkeypatch.setattr(os, "environ", {})
+    return os.environ
+
+
+@pytest.mark.parametrize("name", NODES)
+def test_a_node_listens_on_loopback_only(probe, name):
+    # As `ros2 run` would: the node has to confine itself, whatever the user has exported.
+    users = {key: value for key, value in os.environ.items() if "PROFILES_FILE" not in key}
+    users["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "SUBNET"
+    line = [sys.executable, "-m", "entropy_ctrl.node_main", name, "--ros-args", "-r", f"__ns:=/{probe.namespace}"]
+    probe.processes.append(node := subprocess.Popen(line, env=users))
+    probe.until(probe.sentences)
+    assert {socket.laddr.ip for socket in psutil.Process(node.pid).net_connections("inet")} == {"127.0.0.1"}
+
+
+def test_opening_the_network_keeps_the_users_settings_down_to_the_nodes(plain_environment):
+    plain_environment["ROS_STATIC_PEERS"] = "robot"
+    assert environment()["ROS_STATIC_PEERS"] == ""
+    plain_environment.update(environment(network=True))
+    assert environment()["ROS_STATIC_PEERS"] == "robot"
+    assert "FASTDDS_DEFAULT_PROFILES_FILE" not in environment()
+
+
+@pytest.mark.parametrize("network", [False, True])
+def test_onnx_runtimes_telemetry_is_off(plain_environment, network):
+    assert environment(network)["ORT_DISABLE_TELEMETRY"] == "1"
+
+
+def test_a_middleware_that_cannot_be_confined_is_named_once(plain_environment):
+    plain_environment["RMW_IMPLEMENTATION"] = "rmw_cyclonedds_cpp"
+    with pytest.warns(UserWarning, match="rmw_cyclonedds_cpp may listen on every interface"):
+        plain_environment.update(environment())
+    with warnings.catch_warnings(action="error"):
+        assert environment() == plain_environment
+
+
+def test_the_manifest_names_every_message_package_that_is_recorded():
+    declared = {entry.text for entry in ElementTree.parse(PACKAGE / "package.xml").iter("exec_depend")}
+    assert {name.partition("/")[0] for name in layout.TOPIC_TYPES.values()} <= declared
+
+
+def test_the_manual_lists_every_launch_argument():
+    manual = (ROOT / "docs" / "launch.md").read_text()
+    assert [name for name in StackOptions.model_fields if f"| `{name}` |" not in manual] == []
+
+
+def test_rviz_is_set_to_the_drivers_topics_and_frames(probe):
+    view = YAML().load(PACKAGE / "rviz" / "quadrotor.rviz")["Visualization Manager"]
+    displays = {display["Name"]: display for display in view["Displays"]}
+    model = displays["Crazyflie"]
+    states = probe.listen(Odometry, displays["Trail"]["Topic"]["Value"])
+    descriptions = probe.listen(String, model["Description Topic"]["Value"], LATCHED)
+    probe.start("driver")
+    probe.until(lambda: states and descriptions)
+    (link,) = ElementTree.fromstring(descriptions[0].data).iter("link")
+    assert states[0].header.frame_id == view["Global Options"]["Fixed Frame"]
+    assert states[0].child_frame_id == f"{probe.namespace}/{link.get('name')}"
+    assert model["TF Prefix"] == StackOptions().namespace
+
+
+def test_the_transform_repeats_the_state(probe):
+    tf2 = pytest.importorskip("tf2_msgs.msg", reason="needs tf2_msgs, from a ROS 2 installation")
+    states, heard = probe.states(), probe.listen(tf2.TFMessage, "/tf")
+    probe.start("driver")
+
+    def pairs():
+        transforms = [message.transforms[0] for message in heard]
+        return [(state, transform) for state in states for transform in transforms if state.header == transform.header]
+
+    for state, stamped in probe.until(lambda: len(pairs()) > 2 and pairs()):
+        position, shift = state.pose.pose.position, stamped.transform.translation
+        assert stamped.child_frame_id == state.child_frame_id
+        assert (shift.x, shift.y, shift.z) == (position.x, position.y, position.z)
+        assert stamped.transform.rotation == state.pose.pose.orientation
+
+
+@pytest.fixture(scope="module")
+def workspace(tmp_path_factory):
+    # Not `launch`: from the project's root that finds our own folder.
+    if not (find_spec("launch_ros") and find_spec("colcon_ros") and shutil.which("ros2")):
+        pytest.skip("needs ros2 launch and colcon, from a ROS 2 installation")
+    folder = tmp_path_factory.mktemp("workspace")
+    subprocess.run([sys.executable, "-m", "colcon", "build", "--base-paths", PACKAGE], cwd=folder, check=True)
+    return folder
+
+
+@pytest.fixture
+def launch(workspace, probe):
+    def start(*arguments):
+        script = '. "$0" && exec ros2 launch entropy_ctrl quadrotor_sim.launch.py "$@"'
+        line = ["bash", "-c", script, workspace / "install" / "setup.bash", f"namespace:={probe.namespace}", *arguments]
+        process = subprocess.Popen(
+            line, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, start_new_session=True
+        )
+        probe.processes.append(process)
+        return process
+
+    return start
+
+
+def test_launch_flies_for_its_duration_and_records(launch, probe):
+    process = launch("lockstep:=true", "duration:=1", "record:=flight")
+    output = process.communicate(timeout=120)[0]
+    assert process.returncode == 0, output
+    assert (
+        sum(message.topic.endswith(layout.SIGNALS) for message in BagReader(probe.folder / "flight").messages()) >= 100
+    )
+
+
+@pytest.mark.parametrize(("argument", "cause"), [("seed:=x", "seed=x"), ("policy:=absent", "no such policy")])
+def test_launch_fails_on_bad_input(launch, argument, cause):
+    process = launch(argument)
+    output = process.communicate(timeout=120)[0]
+    assert process.returncode == 1
+    assert cause in output
+    assert "Traceback" not in output
+
+
+@pytest.mark.parametrize(("send", "number"), [(os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM)])
+def test_stopping_launch_lands_and_closes_the_bag(launch, probe, send, number):
+    process = launch("lockstep:=true", "record:=flight")
+    signals = probe.joints(layout.SIGNALS)
+    probe.until(lambda: len(signals) > 50)
+    children = psutil.Process(process.pid).children()
+    send(process.pid, number)
+    assert "Traceback" not in process.communicate(timeout=60)[0]
+    assert psutil.wait_procs(children, timeout=60)[1] == []
+    probe.until(lambda: ("disarmed", "shutdown") in probe.phases())
+    assert (probe.folder / "flight" / "metadata.yaml").is_file()
