@@ -15,6 +15,7 @@ import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
 from nav_msgs.msg import Odometry
 from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.signals import SignalHandlerOptions
 from report import SEEDS, show
 from sensor_msgs.msg import JointState
 
@@ -26,7 +27,7 @@ ROTORS = ["rotor_front_right", "rotor_back_right", "rotor_back_left", "rotor_fro
 
 def echo():
     """The least a node can do: answer each Odometry with a JointState. The rotors idle, so the robot stays down."""
-    rclpy.init()
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     node = rclpy.create_node("echo", namespace=NAMESPACE)
     publisher = node.create_publisher(JointState, "command", 10)
     command = JointState(name=ROTORS, velocity=[0.0] * 4)

@@ -42,15 +42,15 @@ def main() -> None:
     print(f"   {trained.steps:,} steps in {trained.learn_s:.1f} s: {trained.policy}")
 
     print(f"2. Flying a figure eight over ROS 2, in PyBullet, with the fault {FAULT}.")
-    flown = run("quadrotor", policy=trained.policy, faults=[FAULT], duration=FAULT_TIME + 4, failure_folder=folder)
+    flown = run("quadrotor", policy=trained.policy, faults=[FAULT], duration=FAULT_TIME + 3, failure_folder=folder)
     print(f"   Error {100 * flown['rmse_m']:.1f} cm. State to command in {flown['latency_p50_ms']:.2f} ms.")
     if not flown["alarms"]:
         raise SystemExit(f"The monitor did not hand over. The driver says: {flown['failure']}")
     print(f"   The monitor handed over to the geometric controller: {flown['last_alarm']}.")
     print(f"   {flown['failure'] or 'The robot flew on, and landed.'}")
 
-    plot(read_flight(flown["bags"][-1]), folder / "handover.png")
-    print(f"3. The failure bag is {flown['bags'][-1]}\n   Its plot is {folder / 'handover.png'}")
+    plot(read_flight(flown["bags"][0]), folder / "handover.png")
+    print(f"3. The failure bag is {flown['bags'][0]}\n   Its plot is {folder / 'handover.png'}")
 
 
 if __name__ == "__main__":

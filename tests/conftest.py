@@ -3,10 +3,9 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 
-from entropy_policies.policy import SHIPPED
+from entropy_policies.policy import SHIPPED, onnxruntime  # as the product imports it, with telemetry off
 
 
 @pytest.fixture(scope="session")

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from geometry_msgs.msg import PoseStamped
 from nav_msgs.msg import Odometry, Path
+from rclpy.serialization import serialize_message
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import JointState
 
@@ -15,7 +16,7 @@ from entropy_sim.quadrotor.constants import ROTORS
 
 
 def position(states):
-    return np.array(messages.read_state(states[-1])[:3]) if states else np.zeros(3)
+    return np.array(messages.read_state(serialize_message(states[-1]))[:3]) if states else np.zeros(3)
 
 
 def pose(x, y, z, frame="odom"):

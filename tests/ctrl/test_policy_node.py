@@ -7,6 +7,7 @@ from nav_msgs.msg import Odometry
 from rcl_interfaces.srv import DescribeParameters, SetParameters
 from rclpy.parameter import Parameter
 from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.serialization import serialize_message
 from transforms3d.euler import euler2quat
 
 from entropy_ctrl.nodes import messages
@@ -55,15 +56,18 @@ def test_it_commands_what_the_control_step_does_for_either_quaternion_sign(probe
         assert answer.header.frame_id == "policy"
 
 
-def test_ros_puts_w_last():
-    odometry = Odometry()
+@pytest.mark.parametrize("frame", ["x" * length for length in range(9)])
+def test_ros_puts_w_last_and_the_state_is_found_behind_any_frame_name(frame):
+    odometry = Odometry(child_frame_id=frame)
+    odometry.header.stamp = messages.stamp_at(1234567890123)
     messages.write_state(odometry, [float(value) for value in range(13)])
     assert (odometry.pose.pose.orientation.w, odometry.pose.pose.orientation.z, odometry.twist.twist.angular.x) == (
         3,
         6,
         10,
     )
-    assert messages.read_state(odometry) == tuple(range(13))
+    data = serialize_message(odometry)
+    assert (messages.read_stamp(data), *messages.read_state(data)) == (1234567890123, *range(13))
 
 
 def test_bad_sources_are_reported_and_get_no_command(probe):

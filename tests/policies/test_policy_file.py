@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import psutil
 import pytest
@@ -92,6 +96,12 @@ def test_a_policy_for_something_else_is_refused_with_the_difference(altered_poli
 def test_other_peoples_networks_are_refused_with_their_shapes(shared, name):
     with pytest.raises(InputError, match=rf"{name}\.onnx: not a policy file: it takes '.*' \["):
         load_policy(shared / "data" / "onnx" / f"{name}.onnx")
+
+
+def test_telemetry_is_off_before_the_runtime_is_imported():
+    code = "import os, sys, entropy_policies; print(os.environ['ORT_DISABLE_TELEMETRY'], 'onnxruntime' in sys.modules)"
+    environment = {key: value for key, value in os.environ.items() if key != "ORT_DISABLE_TELEMETRY"}
+    assert subprocess.check_output([sys.executable, "-c", code], env=environment, text=True) == "1 False\n"
 
 
 def test_inference_starts_no_threads():

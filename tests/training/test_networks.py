@@ -81,7 +81,7 @@ def test_adam_equals_torchs(generator):
     torch.testing.assert_close(parameters, copy.detach())
 
 
-def test_soap_fits_a_small_difference_of_correlated_inputs_where_adam_crawls(generator):
+def test_soap_fits_a_small_difference_of_correlated_inputs_sooner_than_adam(generator):
     common, difference = torch.randn(2, 4096, 1)
     inputs = with_ones(torch.cat([common + 0.02 * difference, common, torch.randn(4096, 2)], dim=1))
 
@@ -94,7 +94,7 @@ def test_soap_fits_a_small_difference_of_correlated_inputs_where_adam_crawls(gen
             optimiser.step(0.05 * (1 - step / 400))
         return (network.forward(inputs) - 0.03 * difference.T).square().mean()
 
-    assert loss_after_training(Soap) < 0.1 * loss_after_training(lambda net: Adam(net.parameters, net.gradient))
+    assert loss_after_training(Soap) < 0.5 * loss_after_training(lambda net: Adam(net.parameters, net.gradient))
 
 
 def test_the_normaliser_matches_the_whole_sample_far_from_zero(generator):

@@ -159,11 +159,14 @@ def observe(memory: Any, sensed: np.ndarray, setpoint: np.ndarray, observation: 
 
 @kernel
 def mix_action(action: np.ndarray, command: np.ndarray) -> None:
-    """Turn an action into rotor speeds about hover."""
+    """Turn an action into rotor speeds about hover. Roll and pitch take room from the collective, to stay upright."""
+    collective, roll, pitch, yaw = action
+    roll, pitch = _MIX_RANGES[1] * clamp(roll, -1.0, 1.0), _MIX_RANGES[2] * clamp(pitch, -1.0, 1.0)
+    highest = max(HOVER_SPEED, MAX_SPEED - (abs(roll) + abs(pitch)) / 2)
+    base = min(HOVER_SPEED + _MIX_RANGES[0] * clamp(collective, -1.0, 1.0), highest)
+    yaw = _MIX_RANGES[3] * clamp(yaw, -1.0, 1.0)
     for rotor in range(4):
-        speed = HOVER_SPEED
-        for mix in range(4):
-            speed += _MIX_SIGNS[mix][rotor] * _MIX_RANGES[mix] * clamp(action[mix], -1.0, 1.0)
+        speed = base + c.ROLL_SIGNS[rotor] * roll + c.PITCH_SIGNS[rotor] * pitch + c.YAW_SIGNS[rotor] * yaw
         command[rotor] = clamp(speed, MIN_SPEED, MAX_SPEED)
 
 

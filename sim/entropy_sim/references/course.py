@@ -19,7 +19,7 @@ APPROACH_SPEED = 1.0  # m/s and rad/s, at the fastest
 _SHORTEST_LEG = 1.0
 _AFTER_FAULT = 3.0
 # A course from the floor begins this high. Lingering in contact with it winds a controller up.
-_LIFT_OFF_HEIGHT = 0.05
+_LIFT_OFF_HEIGHT = 0.03
 _FARTHEST = 30.0  # m: the flight volume's diagonal
 _PEAK_OVER_MEAN_SPEED = 35 / 16  # of a rest-to-rest leg
 # Turns position, velocity, acceleration and jerk at both ends of a unit of time into a polynomial's coefficients.

@@ -11,11 +11,13 @@ from pkgutil import resolve_name
 
 from entropy_ctrl.network import environment
 
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
 
 def run_node(target: str) -> int:
     # Before the slow imports, so that an early Ctrl-C is quiet too. Further signals change nothing.
     signals: list[int] = []
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in _STOP_SIGNALS:
         signal.signal(number, lambda number, _: signals.append(number))
     os.environ.update(environment(), OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1")
 
@@ -48,6 +50,8 @@ def run_node(target: str) -> int:
         return 2
     finally:
         rclpy.try_shutdown()
+        for number in _STOP_SIGNALS:
+            signal.signal(number, signal.SIG_IGN)  # Python drops its own handlers while it exits
     return 0
 
 

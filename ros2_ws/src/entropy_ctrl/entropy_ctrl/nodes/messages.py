@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from struct import Struct
 
 import numpy as np
 from builtin_interfaces.msg import Time
@@ -13,6 +14,10 @@ from transforms3d.euler import quat2euler
 
 WORLD_FRAME = "odom"
 
+# By byte order, which the last bit of a CDR message's second byte gives.
+_STAMP = [Struct(f"{order}iI") for order in "><"]
+_ODOMETRY_TAIL = [Struct(f"{order}7d288x6d288x") for order in "><"]  # pose and twist, each with its covariance
+
 
 def nanoseconds(stamp: Time) -> int:
     return stamp.sec * 10**9 + stamp.nanosec
@@ -22,10 +27,17 @@ def stamp_at(stamp_ns: int) -> Time:
     return Time(sec=stamp_ns // 10**9, nanosec=stamp_ns % 10**9)
 
 
-def read_state(odometry: Odometry) -> tuple[float, ...]:
-    pose, twist = odometry.pose.pose, odometry.twist.twist
-    p, q, v, w = pose.position, pose.orientation, twist.linear, twist.angular
-    return p.x, p.y, p.z, q.w, q.x, q.y, q.z, v.x, v.y, v.z, w.x, w.y, w.z
+def read_stamp(data: bytes) -> int:
+    """Of a serialised message that starts with a header."""
+    seconds, nanoseconds = _STAMP[data[1] & 1].unpack_from(data, 4)
+    return seconds * 10**9 + nanoseconds
+
+
+def read_state(data: bytes) -> tuple[float, ...]:
+    """Of a serialised Odometry. Having rclpy build the message would take longer than the whole control step."""
+    tail = _ODOMETRY_TAIL[data[1] & 1]
+    x, y, z, qx, qy, qz, qw, *twist = tail.unpack_from(data, len(data) - tail.size)
+    return x, y, z, qw, qx, qy, qz, *twist
 
 
 def write_state(odometry: Odometry, sensed: Sequence[float]) -> None:

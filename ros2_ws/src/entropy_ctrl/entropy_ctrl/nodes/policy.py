@@ -47,12 +47,15 @@ class PolicyNode(StackNode[PolicyParameters]):
         self._problem: str | None = None
 
         self._command_message, self._signal_message = JointState(name=ROTORS), JointState(name=self._pilot.signal_names)
+        self._signal_message.header.stamp = self._command_message.header.stamp  # one object, set once a step
         self._command = self.create_publisher(JointState, layout.COMMAND, KEEP_ALL)
         self._signals = self.create_publisher(JointState, layout.SIGNALS, KEEP_ALL)
         self._alarm = self.create_publisher(DiagnosticArray, layout.ALARM, 10)
         self._requests = Requests(self, self._pilot.target)
         self.create_subscription(DiagnosticArray, layout.STATUS, self._note_status, LATCHED_CHANGES)
-        self._odom = self.create_subscription(Odometry, layout.ODOM, self._answer, NEWEST)
+        # The first line logged takes more than a period, so it must not be an alarm.
+        self.get_logger().info(f"{policy.name} is ready to fly {reference.name}")
+        self._odom = self.create_subscription(Odometry, layout.ODOM, self._answer, NEWEST, raw=True)
 
     def health(self) -> tuple[bytes, str]:
         states, steps, intervals, problem = self._states, self._steps, self._intervals, self._problem
@@ -68,7 +71,7 @@ class PolicyNode(StackNode[PolicyParameters]):
             return OK, "idle until the driver is armed"
         if not steps and states > 2:
             return ERROR, f"the stamps on {self._odom.topic_name} are not advancing"
-        if intervals > steps * SLOW_INTERVAL:
+        if steps > 2 and intervals > steps * SLOW_INTERVAL:
             return WARN, f"states are slow: about {steps / intervals:.0f} Hz, for a policy of {1 / PERIOD:.0f} Hz"
         if self._source is Source.FALLBACK:
             return WARN, f"the fallback is in control: {self._last_alarm}"
@@ -87,26 +90,27 @@ class PolicyNode(StackNode[PolicyParameters]):
         self._armed, self._source = messages.read_status(status)[0] == Phase.ARMED, Source.POLICY
         self._pilot.reset()
 
-    def _answer(self, odometry: Odometry) -> None:
-        pilot, stamp = self._pilot, odometry.header.stamp
+    def _answer(self, odometry: bytes) -> None:
+        pilot, stamp_ns = self._pilot, messages.read_stamp(odometry)
         self._states += 1
         if not self._armed:
-            self._send(stamp, [0.0] * len(ROTORS), Source.IDLE)
-        elif pilot.step(messages.read_state(odometry), messages.nanoseconds(stamp)):
-            self._send(stamp, pilot.command.tolist(), pilot.source)
-            self._account(stamp)  # after the command, which is what the robot waits for
+            self._send(stamp_ns, [0.0] * len(ROTORS), Source.IDLE)
+        elif pilot.step(messages.read_state(odometry), stamp_ns):
+            self._send(stamp_ns, pilot.command.tolist(), pilot.source)
+            self._account(stamp_ns)  # after the command, which is what the robot waits for
         elif pilot.problem:
             self._problem = pilot.problem
         self._take_request()
 
-    def _send(self, stamp: Any, speeds: list[float], source: Source) -> None:
-        command = self._command_message
-        command.header.stamp, command.header.frame_id, command.velocity = stamp, source.value, array("d", speeds)
+    def _send(self, stamp_ns: int, speeds: list[float], source: Source) -> None:
+        command, header = self._command_message, self._command_message.header
+        header.stamp.sec, header.stamp.nanosec = divmod(stamp_ns, 10**9)
+        header.frame_id, command.velocity = source.value, array("d", speeds)
         self._command.publish(command)
 
-    def _account(self, stamp: Any) -> None:
+    def _account(self, stamp_ns: int) -> None:
         pilot, signals = self._pilot, self._pilot.signals()
-        self._signal_message.header.stamp, self._signal_message.position = stamp, array("d", signals)
+        self._signal_message.position = array("d", signals)
         self._signals.publish(self._signal_message)
         self._steps += 1
         self._intervals += pilot.pacer.interval
@@ -119,10 +123,10 @@ class PolicyNode(StackNode[PolicyParameters]):
             if self._source is Source.FALLBACK:
                 self._alarms, self._last_alarm = self._alarms + 1, pilot.control.monitor.reason()
                 name = self.get_fully_qualified_name()
-                self._alarm.publish(messages.report(name, messages.nanoseconds(stamp), WARN, self._last_alarm, {}))
+                self._alarm.publish(messages.report(name, stamp_ns, WARN, self._last_alarm, {}))
+                self.get_logger().warning(f"alarm: {self._last_alarm}")
             else:
                 self.get_logger().info("the policy is in control again")
-            self.report_health()
 
     def _take_request(self) -> None:
         try:

@@ -1,7 +1,6 @@
 """The recorder node: it keeps the robot's topics in a ring, and saves them when something fails."""
 
 import os
-import struct
 import time
 from pathlib import Path
 from pkgutil import resolve_name
@@ -82,7 +81,7 @@ class RecorderNode(StackNode[RecorderParameters]):
             for data, record in take_all(subscription):
                 batch.append((record["source_timestamp"], topic, full_name, type_name, data))
         for _, topic, full_name, type_name, data in sorted(batch, key=lambda entry: entry[0]):
-            time_ns = self._now_ns if topic in _FROM_OUTSIDE else _stamp_ns(data)
+            time_ns = self._now_ns if topic in _FROM_OUTSIDE else max(0, messages.read_stamp(data))
             if topic == layout.ODOM:
                 self._now_ns = time_ns
             if self._now_ns or topic not in _FROM_OUTSIDE:
@@ -104,9 +103,3 @@ class RecorderNode(StackNode[RecorderParameters]):
         if failed and self._phase:
             self._recording.trigger(f"{message}: {reason}", time_ns)
         self._phase = message
-
-
-def _stamp_ns(data: bytes) -> int:
-    """Every recorded type starts with a header, whose stamp follows the four bytes that give the byte order."""
-    seconds, nanoseconds = struct.unpack_from("<iI" if data[1] & 1 else ">iI", data, 4)
-    return max(0, seconds * 10**9 + nanoseconds)
