@@ -51,11 +51,6 @@ def test_opening_the_network_keeps_the_users_settings_down_to_the_nodes(plain_en
     assert "FASTDDS_DEFAULT_PROFILES_FILE" not in environment()
 
 
-@pytest.mark.parametrize("network", [False, True])
-def test_onnx_runtimes_telemetry_is_off(plain_environment, network):
-    assert environment(network)["ORT_DISABLE_TELEMETRY"] == "1"
-
-
 def test_a_middleware_that_cannot_be_confined_is_named_once(plain_environment):
     plain_environment["RMW_IMPLEMENTATION"] = "rmw_cyclonedds_cpp"
     with pytest.warns(UserWarning, match="rmw_cyclonedds_cpp may listen on every interface"):

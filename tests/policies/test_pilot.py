@@ -152,7 +152,7 @@ def test_a_new_goal_in_flight_is_reached_without_an_alarm(world):
 def test_the_controlled_stop_lands_from_full_speed(name):
     world, pilot, descent = make_world(name, 1, 0), Pilot(load_policy("quadrotor-ppo"), figure_eight()), Descent()
     world.reset()
-    fly(pilot, world, 700)
+    fly(pilot, world, 760)
     assert np.linalg.norm(world.robots["velocity"]) > 1
     descent.begin(world.states[0], world.robots["rotors"][0])
     steps = 0

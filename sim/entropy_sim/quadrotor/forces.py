@@ -30,6 +30,7 @@ ROBOT = np.dtype(
         ("steps", np.int64),
         ("stream", np.uint64),
         ("crashed", bool),
+        ("slot_mask", np.int64),  # only as many slots of `commands` are used as the faults need, to spare the cache
         ("commands", float, (COMMAND_HISTORY, 4)),
     ],
     align=True,

@@ -119,8 +119,8 @@ def _extra_lift(memory: Any, axes: Axes, sensed: np.ndarray) -> float:
     thrust = 0.0
     for rotor in range(4):
         thrust += thrust_at(memory.rotors[rotor])
-    # Until its rotors can carry it, the robot may be standing on the floor.
-    if memory.started and thrust > AIRBORNE_THRUST:
+    # The floor's push is not lift.
+    if memory.started and thrust > AIRBORNE_THRUST and sensed[state.POSITION + 2] > c.REST_HEIGHT + 0.01:
         surprise = climb - memory.climb
         memory.extra_lift = clamp(memory.extra_lift + _OBSERVER_SPEED**2 * c.PERIOD * surprise, -3.0, 3.0)
         climb = memory.climb + 2 * _OBSERVER_SPEED * c.PERIOD * surprise

@@ -37,7 +37,9 @@ WORLDS = {
 EPISODE_STEPS = 400
 LOST_ERROR = 0.8  # m from the reference, where an episode ends
 _LAPS, _LAPS_SEED = 128, 0
-_EPISODE = np.dtype([("lap", np.int64), ("row", np.int64), ("steps", np.int64)])
+_EPISODE = np.dtype(
+    [("lap", np.int64), ("row", np.int64), ("steps", np.int64), ("setpoint", float, reference.SETPOINT_SIZE)]
+)
 
 
 def make_world(name: str, count: int, seed: int, faults: Sequence[Fault] = ()) -> World:
@@ -162,11 +164,16 @@ def _score_all(
     terminated: np.ndarray,
     truncated: np.ndarray,
 ) -> None:
-    for index in range(len(robots)):
-        robot, episode = robots[index], episodes[index]
+    # Setpoints come from far apart in memory. In a loop of their own, the processor fetches many at once.
+    for index in range(len(episodes)):
+        episode = episodes[index]
         episode.row = episode.row + 1 if episode.row + 1 < laps.shape[1] else 0
         episode.steps += 1
-        setpoint = laps[episode.lap, episode.row]
+        for column in range(reference.SETPOINT_SIZE):
+            episode.setpoint[column] = laps[episode.lap, episode.row, column]
+    for index in range(len(robots)):
+        robot, episode = robots[index], episodes[index]
+        setpoint = episode.setpoint
         observe(memories[index], states[index], setpoint, observations[index])
         rewards[index] = reward(robot, setpoint)
         lost = norm(minus(vector(setpoint, reference.POSITION), vector(robot.position))) > LOST_ERROR

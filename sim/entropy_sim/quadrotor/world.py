@@ -28,6 +28,7 @@ class World(ABC):
         self.states = np.zeros((count, state.STATE_SIZE))
         rows = [(FAULTS.index(fault.name), fault.size, round(fault.start / c.PERIOD)) for fault in faults]
         self._faults = np.array(rows, dtype=float).reshape(-1, 3)
+        self.robots["slot_mask"] = (COMMAND_HISTORY if any(fault.name == "latency" for fault in faults) else 2) - 1
         self.seed(seed)
 
     def seed(self, seed: int) -> None:
@@ -75,7 +76,7 @@ def hold_rotors(robot: Any, speed: float) -> None:
     """As if this speed had long been commanded."""
     for rotor in range(4):
         robot.rotors[rotor] = speed
-        for age in range(COMMAND_HISTORY):
+        for age in range(robot.slot_mask + 1):
             robot.commands[age, rotor] = speed
 
 
@@ -111,9 +112,9 @@ def _delay(robot: Any, command: np.ndarray) -> None:
     periods = int(robot.delay)
     for rotor in range(4):
         speed = clamp(command[rotor], MIN_SPEED, MAX_SPEED) if command[rotor] > 0 else 0.0
-        robot.commands[robot.steps % COMMAND_HISTORY, rotor] = speed
-        newer = robot.commands[(robot.steps - periods) % COMMAND_HISTORY, rotor]
-        older = robot.commands[(robot.steps - periods - 1) % COMMAND_HISTORY, rotor]
+        robot.commands[robot.steps & robot.slot_mask, rotor] = speed
+        newer = robot.commands[(robot.steps - periods) & robot.slot_mask, rotor]
+        older = robot.commands[(robot.steps - periods - 1) & robot.slot_mask, rotor]
         robot.targets[rotor] = 0.0 if robot.crashed else newer + (robot.delay - periods) * (older - newer)
 
 

@@ -20,6 +20,7 @@ _SHORTEST_LEG = 1.0
 _AFTER_FAULT = 3.0
 # A course from the floor begins this high. Lingering in contact with it winds a controller up.
 _LIFT_OFF_HEIGHT = 0.03
+_SPIN_UP_STEPS = 60  # four motor lags, before it climbs
 _FARTHEST = 30.0  # m: the flight volume's diagonal
 _PEAK_OVER_MEAN_SPEED = 35 / 16  # of a rest-to-rest leg
 # Turns position, velocity, acceleration and jerk at both ends of a unit of time into a polynomial's coefficients.
@@ -53,7 +54,8 @@ class Course:
             raise InputError(f"{reference.name}: not feasible: it starts more than {_FARTHEST:g} m from the robot")
         duration = _PEAK_OVER_MEAN_SPEED * max(math.hypot(*gap[:3]), abs(gap[3])) / APPROACH_SPEED
         crossing, _ = _gentle_leg(lambda _: (stop, run_up_start), duration)
-        self._approach = np.concatenate([braking, crossing, run_up])
+        spin_up = crossing[:1].repeat(_SPIN_UP_STEPS * (start[POSITION + 2] < MIN_HEIGHT and not len(braking)), axis=0)
+        self._approach = np.concatenate([spin_up, braking, crossing, run_up])
         x, y, z = self._approach[:, POSITION : POSITION + 3].T
         lowest = min(MIN_HEIGHT, start[POSITION + 2]) - 1e-6
         highest, widest = max(VOLUME_HEIGHT, z[0]), max(VOLUME_HALF_WIDTH, abs(x[0]), abs(y[0]))

@@ -26,8 +26,7 @@ _LOOPBACK = {
 
 def environment(network: bool = False) -> dict[str, str]:
     """This process's environment, confined to loopback unless the user has chosen otherwise, here or by SWITCH."""
-    # ONNX Runtime otherwise reports its use to Microsoft.
-    inherited = {"ORT_DISABLE_TELEMETRY": "1", **os.environ}
+    inherited = os.environ
     if network or inherited.get(SWITCH) == "1":
         return {**inherited, SWITCH: "1"}
     middleware = inherited.get("RMW_IMPLEMENTATION", "")

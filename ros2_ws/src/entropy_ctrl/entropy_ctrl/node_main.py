@@ -37,9 +37,8 @@ def run_node(target: str) -> int:
         # A full collection over the imported modules would take several periods.
         gc.freeze()
         try:
-            # Every node has a timer, so this returns soon after a signal.
             while not signals and not node.finished:
-                executor.spin_once()
+                node.work(executor)
         finally:
             node.wind_down()
         if node.parameters.summary_file:

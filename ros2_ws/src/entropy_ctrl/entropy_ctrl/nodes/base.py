@@ -7,6 +7,8 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.callback_groups import CallbackGroup
 from rclpy.clock import Clock, ClockType
+from rclpy.executors import Executor
+from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.subscription import Subscription
@@ -41,6 +43,19 @@ def take_all(subscription: Subscription) -> Iterator[tuple[Any, Any]]:
             yield taken
 
 
+class Doorbell:
+    """Waits for one subscription alone, as `rclpy.wait_for_message` does. It wakes far sooner than an executor."""
+
+    def __init__(self, node: Node, subscription: Subscription) -> None:
+        self._subscription = subscription
+        self._wait_set = rclpy_implementation.WaitSet(1, 0, 0, 0, 0, 0, node.context.handle)
+
+    def wait(self, seconds: float) -> None:
+        self._wait_set.clear_entities()
+        self._wait_set.add_subscription(self._subscription.handle)
+        self._wait_set.wait(round(seconds * 1e9))
+
+
 class StackNode(Node, Generic[Model]):
     def __init__(self, name: str, model: type[Model]) -> None:
         super().__init__(name)
@@ -68,6 +83,10 @@ class StackNode(Node, Generic[Model]):
     def create_polled(self, message_type: type, topic: str, qos: QoSProfile, raw: bool = False) -> Subscription:
         """A subscription to read with `take_all`."""
         return self.create_subscription(message_type, topic, lambda _: None, qos, callback_group=self._polled, raw=raw)
+
+    def work(self, executor: Executor) -> None:
+        """Wait for something to do, and do it. There is always a timer, so this soon returns."""
+        executor.spin_once()
 
     def health(self) -> tuple[bytes, str]:
         """A diagnostic level, and a sentence."""

@@ -3,14 +3,16 @@
 import math
 import time
 from array import array
+from itertools import islice
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray
 from nav_msgs.msg import Odometry
+from rclpy.executors import Executor
 from sensor_msgs.msg import JointState
 
 from entropy_ctrl.nodes import messages
-from entropy_ctrl.nodes.base import ERROR, KEEP_ALL, LATCHED_CHANGES, NEWEST, OK, WARN, StackNode
+from entropy_ctrl.nodes.base import ERROR, KEEP_ALL, LATCHED_CHANGES, NEWEST, OK, WARN, Doorbell, StackNode, take_all
 from entropy_ctrl.nodes.requests import Requests
 from entropy_ctrl.parameters import PolicyParameters
 from entropy_policies.bags import layout
@@ -55,7 +57,18 @@ class PolicyNode(StackNode[PolicyParameters]):
         self.create_subscription(DiagnosticArray, layout.STATUS, self._note_status, LATCHED_CHANGES)
         # The first line logged takes more than a period, so it must not be an alarm.
         self.get_logger().info(f"{policy.name} is ready to fly {reference.name}")
-        self._odom = self.create_subscription(Odometry, layout.ODOM, self._answer, NEWEST, raw=True)
+        self._odom = self.create_polled(Odometry, layout.ODOM, NEWEST, raw=True)
+        self._doorbell = Doorbell(self, self._odom)
+        self._chores_due = 0.0
+
+    def work(self, executor: Executor) -> None:
+        self._doorbell.wait(2 * PERIOD)
+        for odometry, _ in islice(take_all(self._odom), 1):
+            self._answer(odometry)
+        # All else waits until a state has been answered, when there is most time before the next.
+        if (now := time.monotonic()) > self._chores_due:
+            self._chores_due = now + PERIOD / 4
+            executor.spin_once(timeout_sec=0)
 
     def health(self) -> tuple[bytes, str]:
         states, steps, intervals, problem = self._states, self._steps, self._intervals, self._problem
