@@ -93,6 +93,16 @@ def _parser() -> argparse.ArgumentParser:
     add("--use-sim-time", action="store_true", help="publish /clock, and run the nodes on it")
     add("--network", action="store_true", help="let other machines reach the nodes")
 
+    add = command(
+        "reproduce", "entropy_training.reproduction.reproduce:reproduce", "run a paper's experiment, or continue it"
+    ).add_argument
+    add("name", help="toy, sac-ppo, control, dynamics, figure-11, table-3 or table-4")
+    add("--size", help="quick (default), small or paper")
+    add("--out", metavar="DIR", help="where experiments share their runs (default runs/reproduction)")
+    add("--tasks", nargs="+", metavar="TASK", help="only these of its tasks")
+    add("--budgets", type=int, metavar="N", help="the most for a cell that has not levelled off (default 1; 0: report)")
+    add("--jobs", type=int, metavar="N", help="processes (default 1)")
+
     add = command("inspect", "entropy_ctrl.inspection:inspect", "describe a policy, bag or reference").add_argument
     add("source", metavar="PATH")
     add("--absolute", action="store_true", help="do not shift a polynomial file to the hover point")
@@ -128,7 +138,10 @@ def _call(function: str, options: dict[str, Any], as_json: bool) -> int:
     except CheckFailed as error:
         return _fail(str(error), 1)
     fields = asdict(result) if is_dataclass(result) and not isinstance(result, type) else result
-    print(json.dumps(fields, default=str) if as_json else as_text(fields))
+    if as_json:
+        print(json.dumps(fields, default=str))
+    else:
+        print(result.as_text() if hasattr(result, "as_text") else as_text(fields))
     return 0
 
 

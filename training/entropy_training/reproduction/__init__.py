@@ -1,0 +1,1 @@
+"""The experiments of "When Maximum Entropy Misleads Policy Optimization"."""

@@ -1,0 +1,147 @@
+"""How large the experiments are: each learner's settings at each size."""
+
+import json
+import math
+from typing import Any, NamedTuple
+
+from entropy_training.learners.off_policy_settings import OffPolicySettings, Table
+from entropy_training.reproduction.cells import (
+    ACROBOT,
+    HOPPER,
+    METHODS,
+    OBSTACLE,
+    OPENCAT,
+    QUADROTOR,
+    SIMPLE,
+    TOY,
+    VEHICLE,
+    Cell,
+)
+from entropy_training.train import learner_class
+
+_EVERY_TASK = "*"
+
+# Tables 1 and 2. Budgets, worlds and first spreads are from the paper's code.
+_PAPER_PPO: Table = {
+    _EVERY_TASK: {
+        "steps": 2_000_000,
+        "worlds": 16,
+        "rollout": 128,
+        "epochs": 10,
+        "minibatch": 64,
+        "gamma": 0.99,
+        "gae_lambda": 0.95,
+        "clip": 0.2,
+        "entropy_weight": 0.0,
+        "actor": (256, 256),
+        "critic": (256, 256),
+        "optimiser": "adam",
+        "actor_rate": 3e-4,
+        "critic_rate": 3e-4,
+        "spread_rate": 3e-4,
+        "spread": math.exp(-0.5),
+        "decay_steps": None,
+    },
+    # There the spread depends on the state. Ours does not, and starts where that code starts such a one.
+    TOY: {"steps": 100_000, "actor": (64, 64), "critic": (64, 64), "spread": math.exp(-2)},
+    VEHICLE: {"spread": math.exp(-1)},
+    QUADROTOR: {"spread": math.exp(-1)},
+    SIMPLE: {"spread": math.exp(-1)},
+    OPENCAT: {"actor_rate": 1e-4, "critic_rate": 1e-4, "spread_rate": 1e-4},
+    ACROBOT: {"steps": 1_000_000},
+    OBSTACLE: {"steps": 50_000},
+    HOPPER: {"worlds": 64, "rollout": 32},
+}
+
+# Every state of a batch is judged, which AdaEnt's own defaults find too slow.
+_PAPER_OFF_POLICY: Table = {_EVERY_TASK: {"actor_batch": None, "switch_samples": 100}}
+
+_SMALL_PPO: Table = {
+    _EVERY_TASK: {
+        "steps": 1_800_000,
+        "worlds": 128,
+        "rollout": 40,
+        "epochs": 3,
+        "minibatch": 512,
+        "gae_lambda": 0.9,
+        "actor": (32, 32),
+        "critic": (32, 32),
+        "optimiser": "soap",
+        "actor_rate": 2e-3,
+        "critic_rate": 5e-3,
+    },
+    TOY: {
+        "steps": 120_000,
+        "rollout": 16,
+        "epochs": 10,
+        "optimiser": "adam",
+        "actor_rate": 1e-4,
+        "critic_rate": 1e-3,
+        "spread_rate": 3e-3,
+    },
+    OPENCAT: {"steps": 24_000, "worlds": 4, "rollout": 125, "minibatch": 250},
+    OBSTACLE: {"steps": 120_000, "rollout": 16},
+    HOPPER: {"steps": 60_000, "worlds": 8, "rollout": 125, "minibatch": 250},
+}
+_SMALL_OFF_POLICY: Table = {
+    _EVERY_TASK: {
+        "steps": 60_000,
+        "worlds": 32,
+        "rollout": 10,
+        "updates": 80,
+        "actor_every": 2,
+        "batch": 128,
+        "actor_batch": 64,
+        "switch_samples": 25,
+        "tau": 0.02,
+        "actor": (32, 32),
+        "critic": (64, 64),
+        "shortcut": True,
+        "normalise": True,
+        "optimiser": "soap",
+        "actor_rate": 1e-3,
+        "critic_rate": 3e-3,
+    },
+    TOY: {"steps": 24_000, "updates": 40, "critic": (32, 32)},
+    QUADROTOR: {"steps": 120_000},
+    SIMPLE: {"steps": 120_000},
+    OPENCAT: {"steps": 24_000, "worlds": 4, "rollout": 80, "memory": 100_000, "optimiser": "adam"},
+    HOPPER: {"worlds": 4, "rollout": 80},
+}
+
+_QUICK_PPO: Table = {_EVERY_TASK: {"steps": 8192, "worlds": 8, "rollout": 64, "minibatch": 256}}
+_QUICK_OFF_POLICY: Table = {
+    _EVERY_TASK: {"steps": 4096, "worlds": 8, "rollout": 16, "updates": 16, "memory": 100_000, "warm_up": 512}
+}
+
+
+class Size(NamedTuple):
+    """Its tables change the paper's settings, in turn. None touches a temperature, a discount or a threshold."""
+
+    seeds: int
+    points: int  # on the curve of one budget
+    episodes: int  # behind each point
+    can_level_off: bool  # a curve that has had no time to rise is flat too
+    ppo: tuple[Table, ...] = ()
+    off_policy: tuple[Table, ...] = ()
+
+
+SIZES = {
+    "quick": Size(2, 4, 2, False, (_SMALL_PPO, _QUICK_PPO), (_SMALL_OFF_POLICY, _QUICK_OFF_POLICY)),
+    "small": Size(5, 12, 10, True, (_SMALL_PPO,), (_SMALL_OFF_POLICY,)),
+    "paper": Size(5, 20, 10, True),
+}
+
+
+def settings_of(cell: Cell, size: str) -> dict[str, Any]:
+    """As JSON holds them. `steps` is one budget."""
+    method = METHODS[cell.method]
+    settings_class = learner_class(method.algo).settings_class
+    if issubclass(settings_class, OffPolicySettings):
+        settings, tables = settings_class.paper(cell.task), (_PAPER_OFF_POLICY, *SIZES[size].off_policy)
+    else:
+        settings, tables = {}, (_PAPER_PPO, *SIZES[size].ppo)
+    for table in tables:
+        settings |= table[_EVERY_TASK] | table.get(cell.task, {})
+    own = {name: value for name, value in settings.items() if name in settings_class.model_fields}
+    return json.loads(json.dumps(own | method.changes))
