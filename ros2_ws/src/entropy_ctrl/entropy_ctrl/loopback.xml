@@ -18,6 +18,8 @@
       </userTransports>
       <useBuiltinTransports>false</useBuiltinTransports>
       <builtin>
+        <!-- A node whose first announcements are lost would otherwise stay unseen for 3 s. -->
+        <discovery_config><leaseAnnouncement><sec>0</sec><nanosec>700000000</nanosec></leaseAnnouncement></discovery_config>
         <!-- Naming a unicast locator turns multicast off. Peers on this machine are found by their ports. -->
         <metatrafficUnicastLocatorList>
           <locator><udpv4><address>127.0.0.1</address></udpv4></locator>
