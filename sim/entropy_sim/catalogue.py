@@ -15,6 +15,9 @@ TASKS = {
     "quadrotor": Entry(
         "a Crazyflie 2 follows a reference, commanded per motor at 100 Hz", "entropy_sim.quadrotor.task:QuadrotorTask"
     ),
+    "vehicle": Entry(
+        "an F1TENTH car follows a track, by steering angle and speed at 50 Hz", "entropy_sim.vehicle.task:VehicleTask"
+    ),
     "toy": Entry("study: two decisions, where entropy favours the bad branch", "entropy_sim.study.toy:Toy"),
     "vehicle-circle": Entry(
         "study: a car chases a point round a circle", "entropy_sim.study.vehicle_circle:VehicleCircle"

@@ -1,6 +1,6 @@
 """Faults to inject into a simulated robot, written NAME=SIZE[@SECONDS]."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from entropy_sim.errors import InputError
@@ -17,10 +17,12 @@ LATEST_START = 7200
 KINDS = {
     "motor": FaultKind("the share of its thrust that one rotor keeps", 0, 1),
     "payload": FaultKind("added mass, as a share of the robot's own", -0.5, 3),
+    "friction": FaultKind("the share of their grip that the tyres keep", 0.05, 1.5),
+    "steering": FaultKind("the share of the commanded angle that the wheels reach", 0, 1.5),
     "wind": FaultKind("wind along x, m/s", -30, 30),
     "latency": FaultKind("added delay of commands, s", 0, 0.3),
     "noise": FaultKind("a factor on sensor noise", 0, 50),
-    "push": FaultKind("a sudden change of velocity along y, m/s", -10, 10),
+    "push": FaultKind("a sudden change of velocity along y (for a car, its own y), m/s", -10, 10),
 }
 
 
@@ -45,6 +47,12 @@ def parse_fault(text: str) -> Fault:
     if not 0 <= fault.start <= LATEST_START:
         raise InputError(f"fault '{text}': the start must be from 0 to {LATEST_START} s")
     return fault
+
+
+def require_known(faults: Iterable[Fault], robot: str, known: Sequence[str]) -> None:
+    for fault in faults:
+        if fault.name not in known:
+            raise InputError(f"fault '{fault.name}': the {robot} has no such fault; choose from {', '.join(known)}")
 
 
 def parse_faults(texts: Iterable[str]) -> tuple[Fault, ...]:

@@ -21,6 +21,7 @@ MAX_LINE_LENGTH = 10_000
 UNITS = {
     "m": {"m": 1.0, "cm": 0.01, "mm": 0.001},
     "s": {"s": 1.0, "sec": 1.0, "ms": 0.001},
+    "m/s": {"m/s": 1.0, "mps": 1.0, "km/h": 1 / 3.6, "kmh": 1 / 3.6, "kph": 1 / 3.6},
     "rad": {"rad": 1.0, "deg": math.pi / 180, "°": math.pi / 180},
 }
 
@@ -57,6 +58,11 @@ class Table:
     def error(self, cause: str, row: int | None = None) -> InputError:
         """An error that names the line of this row or, without one, of the header."""
         return _error(self.path, self.header_line if row is None else self.lines[row], cause)
+
+    def require(self, valid: np.ndarray, cause: str) -> None:
+        """Refuse the first row that is not `valid`."""
+        if not valid.all():
+            raise self.error(cause, int(valid.argmin()))
 
     def column(self, key: str | int, unit: str | None = None) -> np.ndarray:
         """The finite numbers under this name or at this index, converted to `unit`, a key of UNITS."""
@@ -185,7 +191,7 @@ def _find_header(path: Path, above: list[Line], separator: str, width: int) -> t
 
 
 def _name_and_unit(label: str) -> tuple[str, str]:
-    label = label.lower()
+    label = label.lower().lstrip("# ")  # a spreadsheet keeps the mark of a commented header in its cell
     unit = _UNIT.search(label)
     if not unit:
         return label, ""

@@ -13,10 +13,10 @@ from entropy_sim.errors import InputError
 from entropy_sim.quadrotor.constants import REST_HEIGHT
 from entropy_sim.quadrotor.forces import HOVER_SPEED, MAX_SPEED, MIN_SPEED
 from entropy_sim.quadrotor.interface import MEMORY, observe
-from entropy_sim.quadrotor.state import yaw
 from entropy_sim.quadrotor.task import make_world
 from entropy_sim.references.course import resting_setpoint
 from entropy_sim.references.curves import figure_eight, hover
+from entropy_sim.state import yaw
 
 MS = 1_000_000
 HOVERING = [0, 0, 1, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0]

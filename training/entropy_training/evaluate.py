@@ -11,12 +11,15 @@ import numpy as np
 from entropy_policies.metadata import ACTION
 from entropy_policies.policy import Policy, load_policy
 from entropy_policies.quadrotor.control import Control
+from entropy_policies.vehicle.control import Control as VehicleControl
 from entropy_sim.errors import InputError
 from entropy_sim.faults import parse_faults
 from entropy_sim.randomness import require_seed
 from entropy_sim.references.course import DEFAULT_REFERENCE, load_reference
+from entropy_sim.tracks.files import DEFAULT_TRACK, load_track
 from entropy_training.flights import fly
 from entropy_training.gym_task import open_task
+from entropy_training.laps import drive
 
 MAX_EPISODES = 10_000
 MAX_EPISODE_STEPS = 100_000  # for a task that has no time limit of its own
@@ -28,6 +31,7 @@ def evaluate(
     world: str | None = None,
     reference: str | Path | None = None,
     absolute: bool = False,
+    speed_scale: float = 1.0,
     faults: Sequence[str] = (),
     episodes: int = 20,
     seed: int = 0,
@@ -39,17 +43,28 @@ def evaluate(
     require_seed(seed)
     loaded = load_policy(policy)
     setting = {"policy": str(policy), "task": loaded.metadata.task, "episodes": episodes, "seed": seed}
-    if loaded.metadata.task != "quadrotor":
+    task = loaded.metadata.task
+    if speed_scale != 1 and task != "vehicle":
+        raise InputError(f"{policy}: a speed scale does not apply to '{task}'")
+    if task not in ("quadrotor", "vehicle"):
         if world or reference or faults:
-            raise InputError(f"{policy}: a world, reference or fault does not apply to '{loaded.metadata.task}'")
+            raise InputError(f"{policy}: a world, reference or fault does not apply to '{task}'")
         return setting | _play(loaded, episodes, seed)
-    flown = load_reference(str(reference or DEFAULT_REFERENCE), absolute)
-    world = world or "pybullet"
-    scores, classical = (
-        asdict(fly(Control(pilot, episodes, monitor), world, flown, parse_faults(faults), seed))
-        for pilot in (loaded, None)
-    )
-    conditions = {"world": world, "reference": flown.name, "faults": list(faults), "monitor": monitor}
+    world, injected = world or "pybullet", parse_faults(faults)
+    if task == "vehicle":
+        track = load_track(str(reference or DEFAULT_TRACK), speed_scale)
+        name, setting = track.name, setting | {"speed_scale": speed_scale}
+        scores, classical = (
+            asdict(drive(VehicleControl(pilot, episodes, monitor), world, track, injected, seed))
+            for pilot in (loaded, None)
+        )
+    else:
+        flown = load_reference(str(reference or DEFAULT_REFERENCE), absolute)
+        name = flown.name
+        scores, classical = (
+            asdict(fly(Control(pilot, episodes, monitor), world, flown, injected, seed)) for pilot in (loaded, None)
+        )
+    conditions = {"world": world, "reference": name, "faults": list(faults), "monitor": monitor}
     return setting | conditions | scores | {"classical": classical}
 
 

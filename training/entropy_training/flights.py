@@ -1,9 +1,7 @@
 """Scoring quadrotor flights: take off, approach the reference and fly it, with the control step that the node uses."""
 
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,32 +12,16 @@ from entropy_sim.quadrotor.task import make_world, reward
 from entropy_sim.references.course import from_the_floor
 from entropy_sim.references.reference import POSITION, SETPOINT_SIZE, Reference
 from entropy_sim.vectors import minus, norm, vector
-
-_TALLY = np.dtype([(name, float) for name in ("returns", "squared_errors", "largest_error", "speeds")])
-
-
-@dataclass(frozen=True)
-class FlightScores:
-    """Means over episodes. A robot that has crashed goes on adding to its error."""
-
-    rmse_m: float
-    rmse_std_m: float
-    max_error_m: float
-    speed_mps: float
-    return_mean: float
-    failure_rate: float
-    alarm_rate: float
-    alarm_causes: dict[str, int]
+from entropy_training.scores import TALLY, FirstAlarms, Scores, summarise
 
 
-def fly(control: Control, world: str, reference: Reference, faults: Sequence[Fault], seed: int) -> FlightScores:
-    """One episode for each robot of the control step."""
+def fly(control: Control, world: str, reference: Reference, faults: Sequence[Fault], seed: int) -> Scores:
+    """One episode for each robot of the control step. One that has crashed goes on adding to its error."""
     count = len(control.commands)
     course = from_the_floor(reference)
     steps = course.steps_with(faults)
-    tallies, setpoints, scored_steps = np.zeros(count, _TALLY), np.zeros((count, SETPOINT_SIZE)), 0
-    alarmed = np.zeros(count, bool)
-    causes = np.zeros(count, int)
+    tallies, setpoints, scored_steps = np.zeros(count, TALLY), np.zeros((count, SETPOINT_SIZE)), 0
+    alarms = FirstAlarms(control.monitor)
     control.reset()
     with closing(make_world(world, count, seed, faults)) as robots:
         states = robots.reset()
@@ -48,19 +30,8 @@ def fly(control: Control, world: str, reference: Reference, faults: Sequence[Fau
             scored_steps += (scored := course.is_scored(step))
             _tally_all(tallies, robots.robots, setpoints, scored)
             states = robots.step(control.step(states, setpoints))
-            np.copyto(causes, control.monitor.watches["cause"], where=~alarmed)
-            alarmed |= control.monitor.fallback
-        rmse = np.sqrt(tallies["squared_errors"] / scored_steps)
-        return FlightScores(
-            rmse_m=float(rmse.mean()),
-            rmse_std_m=float(rmse.std()),
-            max_error_m=float(tallies["largest_error"].max()),
-            speed_mps=float(tallies["speeds"].mean() / scored_steps),
-            return_mean=float(tallies["returns"].mean()),
-            failure_rate=float(robots.robots["crashed"].mean()),
-            alarm_rate=float(alarmed.mean()),
-            alarm_causes=dict(Counter(control.monitor.names[cause] for cause in causes[alarmed])),
-        )
+            alarms.note()
+        return summarise(tallies, scored_steps, robots.robots["crashed"], alarms)
 
 
 @kernel

@@ -4,12 +4,13 @@ import math
 
 import numpy as np
 
-from entropy_policies.metadata import ACTION
-from entropy_policies.monitor import Limits, Monitor
+from entropy_policies.control import MonitoredControl
+from entropy_policies.monitor import Limits
 from entropy_policies.policy import Policy
 from entropy_policies.quadrotor import geometric
+from entropy_sim import state
 from entropy_sim.kernels import kernel
-from entropy_sim.quadrotor import interface, state
+from entropy_sim.quadrotor import interface
 from entropy_sim.quadrotor.constants import PERIOD
 from entropy_sim.references import reference
 from entropy_sim.vectors import axes_of, clamp, minus, norm, quaternion, vector
@@ -25,33 +26,18 @@ LIMITS = {
     "action_size": Limits(),
     "invalid_states": Limits(high=0.0),
 }
-_BUILT_IN_SIGNALS = len(LIMITS)
 
 
-class Control:
-    """Without a policy, the geometric controller flies alone. Unmonitored, only a non-finite signal hands over."""
+class Control(MonitoredControl):
+    """Without a policy, the geometric controller flies alone."""
 
     def __init__(
         self, policy: Policy | None, count: int = 1, monitored: bool = True, gains: geometric.Gains | None = None
     ) -> None:
-        if policy is not None:
-            policy.require_fit(interface.SPEC)
-        limits = LIMITS | (policy.signal_limits() if policy else {})
-        self.monitor = Monitor(limits if monitored else dict.fromkeys(limits, Limits()), count, PERIOD)
-        self.commands = np.zeros((count, 4))
-        self._actor = policy.bind(count) if policy else None
-        if self._actor is None:
-            self.observations = np.zeros((count, len(interface.SPEC.observations)), np.float32)
-            self.actions = np.zeros((count, 4), np.float32)
-        else:
-            self.observations, self.actions = self._actor.observations, self._actor.outputs[ACTION]
-        self._signals = (
-            [self._actor.outputs[name].reshape(count) for name in policy.signals] if policy and self._actor else []
-        )
+        super().__init__(policy, interface.SPEC, LIMITS, count, monitored)
         self._gains = np.array([gains or geometric.Gains()], geometric.GAINS)
         self._memories = np.zeros(count, interface.MEMORY)
         self._fallback_memories = np.zeros(count, geometric.MEMORY)
-        self._in_charge = self.monitor.fallback if policy else np.ones(count, bool)
 
     def reset(self, rotor_speeds: float | np.ndarray = 0.0) -> None:
         self._memories[:] = self._fallback_memories[:] = 0
@@ -65,13 +51,9 @@ class Control:
 
         `state_age` is the true time since the last step, and `invalid` counts the states refused in that time.
         """
-        signals = self.monitor.signals
         _observe_all(self._memories, states, setpoints, self.observations)
-        if self._actor is not None:
-            self._actor.run()
-            for column, values in enumerate(self._signals, _BUILT_IN_SIGNALS):
-                signals[:, column] = values
-            _watch_all(states, setpoints, self.actions, state_age, invalid, signals)
+        if self._act():
+            _watch_all(states, setpoints, self.actions, state_age, invalid, self.monitor.signals)
             self.monitor.update()
         _command_all(
             self._gains,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from entropy_policies.quadrotor.control import Control
-from entropy_sim.quadrotor import state
+from entropy_sim import state
 from entropy_sim.quadrotor.constants import PERIOD, REST_HEIGHT
 from entropy_sim.references.course import resting_setpoint
 from entropy_sim.references.reference import VELOCITY

@@ -8,11 +8,11 @@ import numpy as np
 from entropy_sim.kernels import kernel
 from entropy_sim.quadrotor import constants as c
 from entropy_sim.quadrotor.forces import SUBSTEP, spin_rotors, wrench
-from entropy_sim.quadrotor.world import World
+from entropy_sim.quadrotor.world import QuadrotorWorld
 from entropy_sim.vectors import axes_of, cross, minus, plus, quaternion, scaled, store, times, turned, vector
 
 
-class BatchedWorld(World):
+class BatchedWorld(QuadrotorWorld):
     def _move(self) -> None:
         _move_all(self.robots)
 

@@ -8,30 +8,19 @@ import numpy as np
 from entropy_sim.kernels import kernel
 from entropy_sim.quadrotor import constants as c
 from entropy_sim.vectors import Axes, Vector, minus, plus, times, to_body, to_world, vector
+from entropy_sim.worlds.world import BODY, bookkeeping
 
 SUBSTEP = c.PERIOD / c.SUBSTEPS
-COMMAND_HISTORY = 32  # periods: room for the longest latency fault
 
 ROBOT = np.dtype(
     [
-        ("position", float, 3),
-        ("attitude", float, 4),
-        ("velocity", float, 3),  # world frame
-        ("rates", float, 3),  # body frame
+        *BODY,
         ("rotors", float, 4),  # rad/s
         ("targets", float, 4),  # the rotor speeds being commanded now, after the delay
-        ("mass", float),
-        ("inertia", float, 3),
         ("response", float),  # the share of the gap to its target that a rotor closes in a substep
         ("strength", float, 4),  # the share of its thrust that each rotor gives
         ("wind", float, 3),
-        ("noise", float),
-        ("delay", float),  # periods
-        ("steps", np.int64),
-        ("stream", np.uint64),
-        ("crashed", bool),
-        ("slot_mask", np.int64),  # only as many slots of `commands` are used as the faults need, to spare the cache
-        ("commands", float, (COMMAND_HISTORY, 4)),
+        *bookkeeping(len(c.ROTORS)),
     ],
     align=True,
 )

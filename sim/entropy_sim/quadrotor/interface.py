@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box
 
+from entropy_sim import state
 from entropy_sim.kernels import kernel
 from entropy_sim.quadrotor import constants as c
-from entropy_sim.quadrotor import state
 from entropy_sim.quadrotor.forces import HOVER_SPEED, MAX_SPEED, MIN_SPEED, thrust_at
 from entropy_sim.references import reference
 from entropy_sim.task import Channel, TaskSpec, xyz

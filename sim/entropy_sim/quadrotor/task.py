@@ -2,12 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 
-from entropy_sim.errors import InputError
 from entropy_sim.faults import Fault, parse_faults
 from entropy_sim.kernels import kernel
 from entropy_sim.quadrotor import constants as c
@@ -23,12 +21,14 @@ from entropy_sim.quadrotor.interface import (
     observe,
     remember_command,
 )
-from entropy_sim.quadrotor.world import World, hold_rotors, renew, sense
+from entropy_sim.quadrotor.world import hold_rotors, renew, sense
 from entropy_sim.randomness import normal_vector, uniform
 from entropy_sim.references import reference
 from entropy_sim.references.curves import random_laps
-from entropy_sim.task import Step, Task
+from entropy_sim.task import Step
 from entropy_sim.vectors import axes_of, dot, minus, norm, plus, quaternion, store, to_body, turned, vector
+from entropy_sim.worlds.task import RobotTask
+from entropy_sim.worlds.world import World, open_world
 
 WORLDS = {
     "pybullet": "entropy_sim.quadrotor.bullet_world:BulletWorld",
@@ -43,29 +43,16 @@ _EPISODE = np.dtype(
 
 
 def make_world(name: str, count: int, seed: int, faults: Sequence[Fault] = ()) -> World:
-    if name not in WORLDS:
-        raise InputError(f"unknown world '{name}'; choose from {', '.join(WORLDS)}")
-    return resolve_name(WORLDS[name])(count, seed, faults)
+    return open_world(WORLDS, name, count, seed, faults)
 
 
-class QuadrotorTask(Task):
+class QuadrotorTask(RobotTask):
     spec = SPEC
 
     def __init__(self, count: int, seed: int, world: str = "batched", faults: Sequence[str] = ()) -> None:
-        self.count = count
-        self.world = make_world(world, count, seed, parse_faults(faults))
         self._laps = random_laps(_LAPS, _LAPS_SEED)
-        self._episodes = np.zeros(count, _EPISODE)
-        self._memories = np.zeros(count, MEMORY)
         self._commands = np.zeros((count, 4))
-        self._step = Step.zeros(count, len(SPEC.observations))
-        # Load the kernels now, so that the first step costs what any other does.
-        self.reset()
-        self.step(np.zeros((count, 4)))
-        self.seed(seed)
-
-    def seed(self, seed: int) -> None:
-        self.world.seed(seed)
+        super().__init__(make_world(world, count, seed, parse_faults(faults)), seed, _EPISODE, MEMORY)
 
     def reset(self, which: np.ndarray | None = None) -> np.ndarray:
         which = np.ones(self.count, bool) if which is None else which
@@ -79,20 +66,6 @@ class QuadrotorTask(Task):
         states = self.world.step(self._commands)
         _score_all(self.world.robots, states, self._episodes, self._memories, self._laps, *self._step)
         return self._step
-
-    def snapshot(self) -> dict[str, np.ndarray]:
-        return {name: records.view(np.uint8).copy() for name, records in self._records().items()}
-
-    def restore(self, snapshot: dict[str, np.ndarray]) -> None:
-        for name, records in self._records().items():
-            records.view(np.uint8)[:] = snapshot[name]
-
-    def close(self) -> None:
-        self.world.close()
-
-    def _records(self) -> dict[str, np.ndarray]:
-        own = {"episodes": self._episodes, "memories": self._memories, "observations": self._step.observations}
-        return {"robots": self.world.robots, **own}
 
 
 @kernel

@@ -1,7 +1,6 @@
 """What both worlds share: each robot's own build, faults, command delay, crashes and sensors."""
 
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,48 +9,31 @@ import numpy as np
 from entropy_sim.faults import Fault
 from entropy_sim.kernels import kernel
 from entropy_sim.quadrotor import constants as c
-from entropy_sim.quadrotor import state
-from entropy_sim.quadrotor.forces import COMMAND_HISTORY, MAX_SPEED, MIN_SPEED, ROBOT, SUBSTEP
-from entropy_sim.randomness import normal_vector, streams, uniform
-from entropy_sim.vectors import axes_of, clamp, norm, plus, quaternion, store, to_body, turned, vector
+from entropy_sim.quadrotor.forces import MAX_SPEED, MIN_SPEED, ROBOT, SUBSTEP
+from entropy_sim.randomness import uniform
+from entropy_sim.vectors import axes_of, clamp, norm, quaternion, store, vector
+from entropy_sim.worlds.world import World, delayed, estimate, hold_command
 
 FAULTS = ("motor", "payload", "wind", "latency", "noise", "push")
 _MOTOR, _PAYLOAD, _WIND, _LATENCY, _NOISE, _PUSH = range(len(FAULTS))
 _FLOOR_MARGIN = 0.05  # a tilted rotor meets the floor well before the centre does
 
 
-class World(ABC):
-    """`count` quadrotors that do not meet. `robots` holds the truth about each, and `states` what it senses."""
+class QuadrotorWorld(World):
+    """Quadrotors start on the floor at the origin, and take rotor speeds."""
 
     def __init__(self, count: int, seed: int, faults: Sequence[Fault] = ()) -> None:
-        self.robots = np.zeros(count, ROBOT)
-        self.states = np.zeros((count, state.STATE_SIZE))
-        rows = [(FAULTS.index(fault.name), fault.size, round(fault.start / c.PERIOD)) for fault in faults]
-        self._faults = np.array(rows, dtype=float).reshape(-1, 3)
-        self.robots["slot_mask"] = (COMMAND_HISTORY if any(fault.name == "latency" for fault in faults) else 2) - 1
-        self.seed(seed)
-
-    def seed(self, seed: int) -> None:
-        self.robots["stream"] = streams(seed, len(self.robots))
+        super().__init__(np.zeros(count, ROBOT), seed, c.PERIOD, faults, "quadrotor", FAULTS)
 
     def reset(self) -> np.ndarray:
-        """Stand a newly drawn robot on the floor at the origin, in every place, and return the states."""
         _renew_all(self.robots, self.states)
         return self.states
 
     def step(self, commands: np.ndarray) -> np.ndarray:
-        """Take rotor speeds in answer to `states`, and advance a period. They act from the period after."""
         _begin_period(self.robots, commands, self._faults)
         self._move()
         _sense_all(self.robots, self.states)
         return self.states
-
-    def close(self) -> None:  # noqa: B027
-        """Release the simulator, if there is one."""
-
-    @abstractmethod
-    def _move(self) -> None:
-        """Apply the force model to `robots` for one period."""
 
 
 @kernel
@@ -76,19 +58,12 @@ def hold_rotors(robot: Any, speed: float) -> None:
     """As if this speed had long been commanded."""
     for rotor in range(4):
         robot.rotors[rotor] = speed
-        for age in range(robot.slot_mask + 1):
-            robot.commands[age, rotor] = speed
+        hold_command(robot, rotor, speed)
 
 
 @kernel
 def sense(robot: Any, sensed: np.ndarray) -> None:
-    noise = robot.noise
-    attitude = turned(quaternion(robot.attitude), normal_vector(robot, noise * c.ATTITUDE_NOISE))
-    velocity = plus(vector(robot.velocity), normal_vector(robot, noise * c.VELOCITY_NOISE))
-    store(sensed, state.POSITION, plus(vector(robot.position), normal_vector(robot, noise * c.POSITION_NOISE)))
-    store(sensed, state.ATTITUDE, attitude)
-    store(sensed, state.VELOCITY, to_body(axes_of(attitude), velocity))
-    store(sensed, state.RATES, plus(vector(robot.rates), normal_vector(robot, noise * c.RATE_NOISE)))
+    estimate(robot, (c.POSITION_NOISE, c.ATTITUDE_NOISE, c.VELOCITY_NOISE, c.RATE_NOISE), sensed)
 
 
 @kernel
@@ -109,13 +84,10 @@ def _inject(robot: Any, kind: int, size: float) -> None:
 
 @kernel
 def _delay(robot: Any, command: np.ndarray) -> None:
-    periods = int(robot.delay)
     for rotor in range(4):
         speed = clamp(command[rotor], MIN_SPEED, MAX_SPEED) if command[rotor] > 0 else 0.0
-        robot.commands[robot.steps & robot.slot_mask, rotor] = speed
-        newer = robot.commands[(robot.steps - periods) & robot.slot_mask, rotor]
-        older = robot.commands[(robot.steps - periods - 1) & robot.slot_mask, rotor]
-        robot.targets[rotor] = 0.0 if robot.crashed else newer + (robot.delay - periods) * (older - newer)
+        target = delayed(robot, rotor, speed)
+        robot.targets[rotor] = 0.0 if robot.crashed else target
 
 
 @kernel

@@ -123,13 +123,8 @@ def _guess_names(table: Table) -> tuple[str, ...]:
 
 def _column(table: Table, name: str, unit: str | None = None) -> np.ndarray:
     values = table.column(name, unit)
-    _require_rows(table, np.abs(values) <= _LARGEST_VALUE, f"{name} is too large")
+    table.require(np.abs(values) <= _LARGEST_VALUE, f"{name} is too large")
     return values
-
-
-def _require_rows(table: Table, valid: np.ndarray, cause: str) -> None:
-    if not valid.all():
-        raise table.error(cause, int(valid.argmin()))
 
 
 def _points(table: Table) -> np.ndarray:
@@ -142,21 +137,21 @@ def _yaw(table: Table) -> np.ndarray:
     yaw = _column(table, "yaw", "rad")
     if not table.units[table.names.index("yaw")]:
         cause = "a yaw of over two turns may be in degrees; name the column yaw[deg] or yaw[rad]"
-        _require_rows(table, np.abs(yaw) <= 2 * math.tau, cause)
+        table.require(np.abs(yaw) <= 2 * math.tau, cause)
     return unwrap_yaw(yaw)
 
 
 def _times(table: Table) -> np.ndarray:
     """Seconds since the first row."""
     times = _column(table, "t", "s")
-    _require_rows(table, np.diff(times, prepend=-math.inf) > 1e-9, "t must be later than at the point before")
+    table.require(np.diff(times, prepend=-math.inf) > 1e-9, "t must be later than at the point before")
     return times - times[0]
 
 
 def _read_polynomials(name: str, table: Table, absolute: bool) -> _Reading:
     durations = _column(table, "duration", "s")
-    _require_rows(table, durations > 0, "the duration must be above 0")
-    _require_rows(table, durations <= MAX_DURATION, f"the duration may be {MAX_DURATION:.0f} s at most")
+    table.require(durations > 0, "the duration must be above 0")
+    table.require(durations <= MAX_DURATION, f"the duration may be {MAX_DURATION:.0f} s at most")
     columns = [_column(table, label, "rad" if label.startswith("yaw") else "m") for label in _POLYNOMIAL_COLUMNS[1:]]
     coefficients = np.reshape(columns, (4, POWERS, -1)).transpose(1, 2, 0)
     if not absolute:
@@ -186,7 +181,7 @@ def _first_jump(table: Table, pieces: Pieces, bridged: list[int]) -> str | None:
 
 def _read_waypoints(name: str, table: Table, drone: str) -> _Reading:
     ids = _column(table, "id")
-    _require_rows(table, (ids % 1 == 0) & (ids >= 0), "the id must be a whole number, 0 or more")
+    table.require((ids % 1 == 0) & (ids >= 0), "the id must be a whole number, 0 or more")
     drones = np.unique(ids)
     listed = ", ".join(f"{each:.0f}" for each in drones[:20]) + (", ..." if len(drones) > 20 else "")
     if len(drones) == len(ids) > 1 and not drone:

@@ -40,7 +40,24 @@ class PpoSettings(Settings, frozen=True):
             "critic_rate": 1e-2,
             "spread_rate": 3e-3,
             "spread": 0.45,
-        }
+        },
+        "vehicle": {
+            "steps": 3_000_000,
+            "decay_steps": 3_000_000,
+            "worlds": 128,
+            "rollout": 64,
+            "epochs": 1,
+            "minibatch": 1024,
+            "gamma": 0.99,
+            "gae_lambda": 0.95,
+            "clip": 0.3,
+            "actor": (64,),
+            "critic": (32, 32),
+            "actor_rate": 6e-3,
+            "critic_rate": 1e-2,
+            "spread_rate": 3e-3,
+            "spread": 0.4,
+        },
     }
 
     rollout: PositiveInt = 256

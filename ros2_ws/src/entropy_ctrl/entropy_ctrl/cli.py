@@ -36,7 +36,11 @@ class _Settings(argparse.Action):
 
 def _add_flight_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--reference", metavar="FILE", help="a reference file, figure-eight (default) or hover")
+    add(
+        "--reference",
+        metavar="FILE",
+        help="a file, figure-eight (default) or hover; for a car, a file or lap",
+    )
     add("--absolute", action="store_true", help="do not shift a polynomial file to the hover point")
     add("--fault", dest="faults", action="extend", nargs="+", metavar="NAME=SIZE[@SECONDS]", help="inject faults")
     add("--seed", type=int, metavar="N", help="draws the robots and their noise (default 0)")
@@ -76,6 +80,7 @@ def _parser() -> argparse.ArgumentParser:
     sub.add_argument("policy", help="a policy file, a run folder or a shipped name")
     sub.add_argument("--world", choices=("pybullet", "batched"), help="default pybullet")
     sub.add_argument("--episodes", type=int, metavar="N", help="default 20")
+    sub.add_argument("--speed-scale", type=float, metavar="X", help="a factor on a track's speeds (default 1)")
     _add_flight_options(sub)
 
     sub = command("run", "entropy_ctrl.run:run", "run the ROS 2 stack")

@@ -8,18 +8,21 @@ from entropy_policies.policy import load_policy, shipped_policies
 from entropy_sim.errors import InputError
 from entropy_sim.references.curves import BUILT_IN
 from entropy_sim.references.files import describe_reference
+from entropy_sim.tracks.files import DEFAULT_TRACK, describe_track, is_track
 
 
 def inspect(source: str | Path, absolute: bool = False) -> dict[str, Any]:
-    """Describe a policy, run folder, bag or reference. `kind` says which it is."""
+    """Describe a policy, run folder, bag, reference or track. `kind` says which it is."""
     path = Path(source)
     if source in shipped_policies() or path.suffix.lower() == ".onnx" or (path / "policy.onnx").is_file():
         return load_policy(source).describe()
     if source in BUILT_IN:
         reference = BUILT_IN[str(source)]()
         return {"kind": "reference", "length_m": reference.length, "duration_s": reference.duration, "feasible": True}
+    if source == DEFAULT_TRACK:
+        return describe_track(source)
     if is_bag(path):
         return describe_bag(path)
     if path.is_dir():
         raise InputError(f"{path}: this folder holds neither a bag nor a policy.onnx")
-    return describe_reference(source, absolute)
+    return describe_track(source) if is_track(path) else describe_reference(source, absolute)

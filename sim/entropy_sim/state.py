@@ -1,4 +1,4 @@
-"""What a Crazyflie's estimator reports, as one row of numbers. Kernels compile its column numbers in."""
+"""What a robot's estimator reports, as one row of numbers. Kernels compile its column numbers in."""
 
 import math
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ VELOCITY = 7  # body frame, as in nav_msgs/Odometry
 RATES = 10  # body frame
 STATE_SIZE = 13
 
-_LARGEST = 1e6  # beyond any flight, and small enough that no controller overflows
+_LARGEST = 1e6  # beyond any journey, and small enough that no controller overflows
 
 
 def flaw(sensed: Sequence[float]) -> str | None:

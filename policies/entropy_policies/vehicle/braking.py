@@ -1,0 +1,43 @@
+"""The car's controlled stop: brake as hard as the bend allows, and keep to the bend."""
+
+import math
+
+import numpy as np
+
+from entropy_sim import state
+from entropy_sim.tracks.speeds import MOST_CORNERING, TOP_SPEED, most_braking
+from entropy_sim.vehicle.constants import MAX_STEERING, PERIOD, SPEED_LAG, WHEELBASE
+
+_YAW_DAMPING = 0.15  # rad of steering per rad/s. Braking unloads the rear, and the car would turn in.
+_SLOW = 1.0  # m/s, below which the yaw rate says less of the bend than the steering does
+_SETTLING_STEPS = round(3 * SPEED_LAG / PERIOD)
+
+
+class Braking:
+    """A driver holds one, so that it can stop without the policy node. It needs no track."""
+
+    def __init__(self) -> None:
+        self._speed = self._curvature = 0.0
+        self._settling = 0
+
+    def begin(self, sensed: np.ndarray, last_command: np.ndarray) -> None:
+        self._speed, self._settling = float(sensed[state.VELOCITY]), _SETTLING_STEPS
+        if abs(self._speed) < _SLOW:
+            self._curvature = math.tan(last_command[0]) / WHEELBASE
+        else:
+            most = MOST_CORNERING / self._speed**2
+            self._curvature = float(np.clip(sensed[state.RATES + 2] / self._speed, -most, most))
+
+    def command(self, sensed: np.ndarray) -> np.ndarray | None:
+        """The steering angle and speed for this period, or None once the car stands. It ends whatever is sensed."""
+        forward, yaw_rate = sensed[state.VELOCITY], sensed[state.RATES + 2]
+        braking = most_braking(min(abs(self._speed), TOP_SPEED), self._curvature)
+        self._speed = math.copysign(max(0.0, abs(self._speed) - braking * PERIOD), self._speed)
+        self._settling -= self._speed == 0
+        if self._settling < 0:
+            return None
+        steering = math.atan(WHEELBASE * self._curvature)
+        if forward > _SLOW:
+            steering += _YAW_DAMPING * (self._curvature * forward - yaw_rate)
+        speed = math.copysign(max(0.0, abs(self._speed) - braking * SPEED_LAG), self._speed)
+        return np.array([np.clip(steering, -MAX_STEERING, MAX_STEERING), speed])

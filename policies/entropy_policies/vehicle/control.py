@@ -1,0 +1,103 @@
+"""The control step for any number of cars on one track: actor, monitor and fallback."""
+
+import math
+
+import numpy as np
+
+from entropy_policies.control import MonitoredControl
+from entropy_policies.monitor import Limits
+from entropy_policies.policy import Policy
+from entropy_policies.vehicle.gains import FALLBACK, GAINS, PRECISE, Gains
+from entropy_policies.vehicle.pursuit import pursue
+from entropy_sim import state
+from entropy_sim.kernels import kernel
+from entropy_sim.vehicle import interface
+from entropy_sim.vehicle.constants import PERIOD
+
+# Each lies beyond what a feasible track asks for. `_watch_all` fills them in, in this order.
+LIMITS = {
+    "state_age_s": Limits(high=0.105),
+    "tracking_error_m": Limits(high=0.2, margin=0.08, patience=2),
+    "heading_error_rad": Limits(high=0.5, margin=0.25, patience=2),
+    "slip_rad": Limits(high=0.4, margin=0.15, patience=2),
+    "yaw_rate_error_radps": Limits(high=1.5, margin=0.7, patience=3),
+    "speed_mps": Limits(high=9.0, margin=0.5, patience=2),
+    "action_size": Limits(),
+    "invalid_states": Limits(high=0.0),
+}
+FALLBACK_SHARE = 0.5  # of the track's speed, which the fallback brakes to
+_SLIP_FLOOR = 1.0  # m/s, below which the direction of travel is mostly noise
+
+
+class Control(MonitoredControl):
+    """Without a policy, pure pursuit drives alone, with its precise gains and at the track's full speed."""
+
+    def __init__(
+        self, policy: Policy | None, count: int = 1, monitored: bool = True, gains: Gains | None = None
+    ) -> None:
+        super().__init__(policy, interface.SPEC, LIMITS, count, monitored)
+        self.memories = np.zeros(count, interface.MEMORY)
+        self._gains = np.array([gains or (FALLBACK if policy else PRECISE)], GAINS)
+
+    def reset(self, speeds: float | np.ndarray = 0.0) -> None:
+        """To row 0 of a track."""
+        self.memories[:] = 0
+        self.memories["speed"] = speeds
+        self.monitor.reset()
+
+    def step(self, states: np.ndarray, rows: np.ndarray, state_age: float = PERIOD, invalid: int = 0) -> np.ndarray:
+        """Steering angles and speeds for valid `states` [robot, 13] on a track's `rows`, a period after the last.
+
+        `state_age` is the true time since the last step, and `invalid` counts the states refused in that time.
+        """
+        _observe_all(self.memories, states, rows, self.monitor.fallback, self.observations)
+        if self._act():
+            _watch_all(self.memories, states, self.actions, state_age, invalid, self.monitor.signals)
+            self.monitor.update()
+        _command_all(self._gains, self._in_charge, self.memories, states, rows, self.actions, self.commands)
+        return self.commands
+
+
+@kernel
+def _observe_all(
+    memories: np.ndarray, states: np.ndarray, rows: np.ndarray, braking: np.ndarray, observations: np.ndarray
+) -> None:
+    for robot in range(len(states)):
+        share = FALLBACK_SHARE if braking[robot] else 1.0
+        interface.observe(memories[robot], states[robot], rows, share, observations[robot])
+
+
+@kernel
+def _watch_all(
+    memories: np.ndarray, states: np.ndarray, actions: np.ndarray, age: float, invalid: int, signals: np.ndarray
+) -> None:
+    for robot in range(len(states)):
+        memory, forward, left = memories[robot], states[robot, state.VELOCITY], states[robot, state.VELOCITY + 1]
+        signals[robot, 0] = age
+        signals[robot, 1] = abs(memory.lateral_error)
+        signals[robot, 2] = abs(memory.heading_error)
+        signals[robot, 3] = math.atan(abs(left) / max(abs(forward), _SLIP_FLOOR))
+        signals[robot, 4] = abs(memory.yaw_rate_error)
+        signals[robot, 5] = math.sqrt(forward * forward + left * left)
+        signals[robot, 6] = (abs(actions[robot, 0]) + abs(actions[robot, 1])) / 2
+        signals[robot, 7] = invalid
+
+
+@kernel
+def _command_all(
+    gains: np.ndarray,
+    fallback: np.ndarray,
+    memories: np.ndarray,
+    states: np.ndarray,
+    rows: np.ndarray,
+    actions: np.ndarray,
+    commands: np.ndarray,
+) -> None:
+    for robot in range(len(states)):
+        memory, command = memories[robot], commands[robot]
+        if fallback[robot]:
+            memory.integral = 0.0  # these errors are not the policy's
+            pursue(gains[0], memory, states[robot], rows, command)
+        else:
+            interface.apply_action(memory, actions[robot], command)
+        interface.remember_command(memory, command)

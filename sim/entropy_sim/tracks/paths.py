@@ -1,0 +1,154 @@
+"""From points to a track that a car can steer."""
+
+import logging
+import math
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+from scipy.ndimage import gaussian_filter1d, maximum_filter1d
+
+from entropy_sim.errors import InputError
+from entropy_sim.tracks import speeds
+from entropy_sim.tracks.track import (
+    CURVATURE,
+    LEFT,
+    RIGHT,
+    SIGHT,
+    SPACING,
+    SPEED,
+    Track,
+    goal_track,
+    rows_along,
+    rows_of,
+)
+
+logger = logging.getLogger(__name__)
+
+MAX_LENGTH, MIN_LENGTH = 50_000.0, 0.5
+MAX_SPEED_SCALE = 4.0
+MAX_SHIFT = 0.75  # m by which smoothing may move the line: enough to round a right angle
+_NOTABLE_SHIFT = 0.2
+SAME_POINT = 0.01
+_FARTHEST = 5e5  # m from the origin, within what a state may hold
+_SMOOTHINGS = np.geomspace(0.08, 0.6, 20)  # m, each on top of the last
+_MOST_CURVATURE_CHANGE = 1.5  # 1/m^2
+
+
+def path_track(name: str, poses: np.ndarray, speed_scale: float = 1.0) -> Track:
+    """An open track through rows of x, y and yaw. One pose is a goal, and only then does the yaw count."""
+    if not len(poses):
+        raise InputError(f"{name}: has no points")
+    _require_near(name, poses)
+    if np.ptp(poses[:, :2], axis=0).max() < MIN_LENGTH:
+        return goal_track(name, tuple(poses[-1].tolist()))
+    return track_through(name, poses[:, :2], closed=False, speed_scale=speed_scale)
+
+
+def track_through(
+    name: str,
+    points: np.ndarray,
+    closed: bool,
+    given_speeds: np.ndarray | None = None,
+    widths: np.ndarray | None = None,
+    speed_scale: float = 1.0,
+) -> Track:
+    """A spline through the points, smoothed no more than steering needs. `widths` are to the right and left."""
+    if not 0.05 <= speed_scale <= MAX_SPEED_SCALE:
+        raise InputError(f"the speed scale must be from 0.05 to {MAX_SPEED_SCALE:g}, not {speed_scale}")
+    _require_near(name, points)
+    kept = _distinct(points, closed)
+    distances = _distances(points[kept])
+    if not MIN_LENGTH <= distances[-1] <= MAX_LENGTH:
+        limits = f"from {MIN_LENGTH:g} m to {MAX_LENGTH / 1000:g} km"
+        raise InputError(f"{name}: is {distances[-1]:.3g} m long, and a track may be {limits}")
+    rows, places = _steerable_rows(name, distances, points[kept], closed)
+    if given_speeds is None:
+        rows[:, SPEED] = speeds.cornering_speeds(rows[:, CURVATURE], speeds.CRUISE_SPEED, speeds.CRUISE_CORNERING)
+    else:
+        rows[:, SPEED] = np.interp(places, distances, given_speeds[kept])
+    rows[:, SPEED] = np.maximum(speed_scale * rows[:, SPEED], speeds.SLOWEST)
+    if widths is not None:
+        rows[:, RIGHT], rows[:, LEFT] = (np.interp(places, distances, side) for side in widths[kept].T)
+    if not closed:
+        left_to_go = SPACING * np.arange(len(rows))[::-1]
+        rows[:, SPEED] = np.minimum(rows[:, SPEED], np.sqrt(2 * speeds.STOPPING * left_to_go))
+        run_out = rows_along(Track(name, rows, closed).pose(-1), np.zeros(SIGHT + 1), 0.0)
+        rows = np.concatenate([rows, run_out[1:]])
+    speeds.limit_speeds(rows, closed)
+    return Track(name, rows, closed)
+
+
+def _require_near(name: str, values: np.ndarray) -> None:
+    if not (np.abs(values) < _FARTHEST).all():
+        raise InputError(f"{name}: has a point that is not finite, or is over {_FARTHEST / 1000:g} km from the origin")
+
+
+def _distinct(points: np.ndarray, closed: bool) -> list[int]:
+    """Indices of the points without repeats, and back to the first if the line is closed."""
+    listed, kept = points.tolist(), [0]
+    for index, point in enumerate(listed):
+        if math.dist(point, listed[kept[-1]]) > SAME_POINT:
+            kept.append(index)
+    if closed and math.dist(listed[kept[-1]], listed[0]) <= SAME_POINT:
+        kept.pop()
+    return [*kept, 0] if closed else kept
+
+
+def _distances(points: np.ndarray) -> np.ndarray:
+    return np.append(0, np.hypot(*np.diff(points, axis=0).T).cumsum())
+
+
+def _steerable_rows(
+    name: str, distances: np.ndarray, points: np.ndarray, closed: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rows, and where each lies among `distances`."""
+    places = np.linspace(0, distances[-1], round(2 * distances[-1] / SPACING) + 1)
+    smooth = line = _spline(distances, points, closed)(places)
+    for smoothing in _SMOOTHINGS:
+        if (shifts := np.hypot(*(smooth - line).T)).max() > MAX_SHIFT:
+            break
+        lengths = _distances(smooth) + 1e-9 * np.arange(len(smooth))  # rising, even where the line doubles back
+        even = np.linspace(0, lengths[-1], max(3, round(lengths[-1] / SPACING)) + 1)
+        spline = _spline(lengths, smooth, closed)
+        yaws = np.unwrap(np.arctan2(*spline(even, 1).T[::-1]))
+        curvatures = np.gradient(yaws, even[1])
+        changes = np.gradient(curvatures, even[1])
+        excess = np.maximum(np.abs(curvatures) / speeds.MOST_CURVATURE, np.abs(changes) / _MOST_CURVATURE_CHANGE)
+        if excess.max() <= 1:
+            if shifts.max() > _NOTABLE_SHIFT:
+                x, y = line[shifts.argmax()]
+                logger.warning(
+                    "%s: cutting the bend near (%.2f, %.2f) by %.2f m, to steer it", name, x, y, shifts.max()
+                )
+            count = len(even) - closed
+            return rows_of(spline(even), yaws, curvatures, 0)[:count], np.interp(even, lengths, places)[:count]
+        worst = line[np.searchsorted(lengths, even[excess.argmax()])]
+        too_sharp = np.zeros(len(line))
+        too_sharp[np.searchsorted(lengths, even[excess > 1])] = 1
+        smooth = _smoothed_near(too_sharp, smooth, smoothing / places[1], closed)
+    radius = 1 / speeds.MOST_CURVATURE
+    raise InputError(
+        f"{name}: not feasible: near ({worst[0]:.2f}, {worst[1]:.2f}) it turns inside the car's {radius:.1f} m radius"
+    )
+
+
+def _spline(distances: np.ndarray, points: np.ndarray, closed: bool) -> CubicSpline:
+    return CubicSpline(distances, points, bc_type="periodic" if closed else "natural")
+
+
+def _smoothed_near(marks: np.ndarray, line: np.ndarray, sigma: float, closed: bool) -> np.ndarray:
+    """The rest of the line stays where its author put it."""
+    mode = "wrap" if closed else "nearest"
+    weights = gaussian_filter1d(maximum_filter1d(marks, math.ceil(12 * sigma), mode=mode), 2 * sigma, mode=mode)
+    weights[-1] = weights[0] if closed else weights[-1]
+    return line + weights[:, None] * (_smoothed(line, sigma, closed) - line)
+
+
+def _smoothed(line: np.ndarray, sigma: float, closed: bool) -> np.ndarray:
+    if closed:
+        smooth = gaussian_filter1d(line[:-1], sigma, axis=0, mode="wrap")
+        return np.vstack([smooth, smooth[0]])
+    # Mirrored through its ends, which then stay where they are.
+    margin = math.ceil(4 * sigma) + 1
+    padded = np.pad(line, ((margin, margin), (0, 0)), "reflect", reflect_type="odd")
+    return gaussian_filter1d(padded, sigma, axis=0)[margin:-margin]

@@ -1,0 +1,1 @@
+"""An F1TENTH-sized car."""

@@ -1,0 +1,43 @@
+"""An F1TENTH car in SI units. Kernels compile these in.
+
+Body, tyre and limit values are the defaults of f1tenth/f1tenth_gym (4fdb9c7). Lags, noise and spreads are our own.
+Frames follow REP 103: x forward, y left, z up. A state is that of the centre of mass.
+"""
+
+import math
+
+GRAVITY = 9.81
+MASS = 3.74
+INERTIA = (0.02, 0.04, 0.04712)  # only the last is the source's, and only it acts on a flat floor
+FRONT, REAR = 0.15875, 0.17145  # from the centre of mass to each axle
+WHEELBASE = FRONT + REAR
+REST_HEIGHT = 0.074  # of the centre of mass
+FRICTION = 1.0489
+FRONT_STIFFNESS, REAR_STIFFNESS = 4.718, 5.4562  # side force per radian of slip, as a share of the grip
+
+ACTUATORS = ("steering", "speed")  # rad, positive to the left; m/s
+MAX_STEERING, MAX_STEERING_RATE = 0.4189, 3.2
+MAX_ACCELERATION = 9.51
+MIN_SPEED, MAX_SPEED = -5.0, 20.0
+# First-order time constants of the steering servo, and of the base's own speed loop.
+STEERING_LAG, SPEED_LAG = 0.03, 0.15
+
+PERIOD = 0.02
+SUBSTEPS = 4
+
+# Standard deviations of the state estimate, on each axis.
+POSITION_NOISE = 0.01
+VELOCITY_NOISE = 0.03
+ATTITUDE_NOISE = math.radians(0.5)
+RATE_NOISE = 0.02
+
+# Each car is drawn uniformly from this share around the nominal value.
+MASS_SPREAD = 0.1
+INERTIA_SPREAD = 0.2
+LAG_SPREAD = 0.2
+FRICTION_SPREAD = 0.05
+STIFFNESS_SPREAD = 0.05  # each axle by itself
+LARGEST_TRIM = 0.01  # rad by which the steering is off centre
+
+# Sliding sideways faster than this, and faster than it rolls, a car has spun out.
+SPIN_SPEED = 2.0

@@ -1,0 +1,1 @@
+"""What the worlds and tasks of all robots share."""

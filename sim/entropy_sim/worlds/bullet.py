@@ -1,0 +1,110 @@
+"""Rigid bodies over a floor in PyBullet, pushed by a robot's force model."""
+
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pybullet
+
+from entropy_sim.errors import InputError
+from entropy_sim.kernels import kernel
+from entropy_sim.vectors import Vector, axes_of, quaternion, store, to_body, to_world, vector
+
+_FLOOR_GROUP, _ROBOT_GROUP = 1, 2
+# Columns of a body's motion as PyBullet has it: the quaternion's w is last, and rates are in the world frame.
+_POSITION, _ATTITUDE, _VELOCITY, _RATES = slice(0, 3), slice(3, 7), slice(7, 10), slice(10, 13)
+
+
+class Bodies:
+    """One body for each record of `robots`, whose `BODY` fields it keeps in step with PyBullet."""
+
+    def __init__(self, robots: np.ndarray, urdf: Path, substep: float, gravity: float, gui: bool) -> None:
+        self._robots, count = robots, len(robots)
+        if gui and sys.platform == "linux" and not os.environ.get("DISPLAY"):
+            raise InputError("gui: there is no display (DISPLAY is not set)")
+        self._client = client = pybullet.connect(pybullet.GUI if gui else pybullet.DIRECT)
+        pybullet.setGravity(0, 0, -gravity, client)
+        pybullet.setTimeStep(substep, client)
+        if gui:
+            pybullet.configureDebugVisualizer(pybullet.COV_ENABLE_GUI, False, physicsClientId=client)
+        plane = pybullet.createCollisionShape(pybullet.GEOM_PLANE, physicsClientId=client)
+        floor = pybullet.createMultiBody(0, plane, physicsClientId=client)
+        pybullet.setCollisionFilterGroupMask(floor, -1, _FLOOR_GROUP, _ROBOT_GROUP, client)
+        self._bodies = [pybullet.loadURDF(str(urdf), physicsClientId=client) for _ in range(count)]
+        for body in self._bodies:
+            pybullet.setCollisionFilterGroupMask(body, -1, _ROBOT_GROUP, _FLOOR_GROUP, client)
+            # PyBullet damps every body unless told not to. Drag belongs to the force model.
+            pybullet.changeDynamics(body, -1, linearDamping=0, angularDamping=0, physicsClientId=client)
+        self._motion = np.zeros((count, 13))
+        self._wrenches = np.zeros((count, 6))
+        self._as_left = np.full((count, 17), np.nan)
+        self._edited = np.zeros(count, dtype=bool)
+
+    def close(self) -> None:
+        if pybullet.isConnected(self._client):
+            pybullet.disconnect(self._client)
+
+    def look_at(self, point: Vector, distance: float) -> None:
+        pybullet.resetDebugVisualizerCamera(distance, 20, -25, point, self._client)
+
+    def move(self, substeps: int, push_all: Callable[[np.ndarray, np.ndarray], None]) -> None:
+        """Before each substep, `push_all(robots, wrenches)` gives each force and torque, in the world frame."""
+        client = self._client
+        self._adopt_edits()
+        for _ in range(substeps):
+            push_all(self._robots, self._wrenches)
+            for body, push, motion in zip(self._bodies, self._wrenches.tolist(), self._motion.tolist(), strict=True):
+                pybullet.applyExternalForce(body, -1, push[:3], motion[_POSITION], pybullet.WORLD_FRAME, client)
+                pybullet.applyExternalTorque(body, -1, push[3:], pybullet.WORLD_FRAME, client)
+            pybullet.stepSimulation(client)
+            self._motion[:] = [
+                sum(pybullet.getBasePositionAndOrientation(body, client) + pybullet.getBaseVelocity(body, client), ())
+                for body in self._bodies
+            ]
+            _read_motion(self._robots, self._motion)
+        _note_edits(self._robots, self._as_left, self._edited)
+
+    def _adopt_edits(self) -> None:
+        """Tell PyBullet what a reset, a fault or the caller has changed in `robots` since the last period."""
+        _note_edits(self._robots, self._as_left, self._edited)
+        for index in self._edited.nonzero()[0].tolist():
+            robot, body, motion, client = self._robots[index], self._bodies[index], self._motion[index], self._client
+            _write_motion(self._robots, index, motion)
+            pybullet.changeDynamics(
+                body, -1, mass=robot["mass"], localInertiaDiagonal=robot["inertia"].tolist(), physicsClientId=client
+            )
+            pybullet.resetBasePositionAndOrientation(body, motion[_POSITION], motion[_ATTITUDE], client)
+            pybullet.resetBaseVelocity(body, motion[_VELOCITY], motion[_RATES], client)
+
+
+@kernel
+def _note_edits(robots: np.ndarray, as_left: np.ndarray, edited: np.ndarray) -> None:
+    for index in range(len(robots)):
+        robot = robots[index]
+        pose = vector(robot.position) + quaternion(robot.attitude)
+        now = pose + vector(robot.velocity) + vector(robot.rates) + vector(robot.inertia) + (robot.mass,)
+        edited[index] = False
+        for column in range(len(now)):
+            edited[index] |= as_left[index, column] != now[column]
+        store(as_left[index], 0, now)
+
+
+@kernel
+def _read_motion(robots: np.ndarray, motions: np.ndarray) -> None:
+    for index in range(len(robots)):
+        robot, motion = robots[index], motions[index]
+        x, y, z, w = quaternion(motion, 3)
+        store(robot.position, 0, vector(motion, 0))
+        store(robot.attitude, 0, (w, x, y, z))
+        store(robot.velocity, 0, vector(motion, 7))
+        store(robot.rates, 0, to_body(axes_of((w, x, y, z)), vector(motion, 10)))
+
+
+@kernel
+def _write_motion(robots: np.ndarray, index: int, motion: np.ndarray) -> None:
+    robot = robots[index]
+    w, x, y, z = quaternion(robot.attitude)
+    rates = to_world(axes_of((w, x, y, z)), vector(robot.rates))
+    store(motion, 0, vector(robot.position) + (x, y, z, w) + vector(robot.velocity) + rates)  # noqa: RUF005

@@ -1,0 +1,160 @@
+import math
+
+import numpy as np
+import pytest
+
+from entropy_policies.policy import BoundPolicy, load_policy
+from entropy_policies.vehicle.braking import Braking
+from entropy_policies.vehicle.pilot import Pilot
+from entropy_sim.errors import InputError
+from entropy_sim.faults import parse_faults
+from entropy_sim.state import yaw
+from entropy_sim.tracks.files import load_track
+from entropy_sim.tracks.paths import path_track
+from entropy_sim.tracks.track import goal_track
+from entropy_sim.vehicle.task import make_world
+
+PERIOD_NS = 20_000_000
+LAP = load_track("lap")
+
+
+class Car:
+    def __init__(self, track=None, start=None, faults=(), world="batched", seed=0):
+        self.pilot = Pilot(load_policy("vehicle-ppo"), track)
+        self.world = make_world(world, 1, seed, parse_faults(faults), start or (track.start if track else (0, 0, 0)))
+        self.sensed, self.truth = self.world.reset()[0], self.world.robots[0]
+        self.run(1)
+
+    def run(self, steps, twist=None):
+        """The signals of each step, by name."""
+        signals = []
+        for _ in range(steps):
+            if twist:
+                self.pilot.drive(*twist)
+            assert self.pilot.step(self.sensed.tolist(), int(self.truth["steps"]) * PERIOD_NS)
+            signals.append(self.pilot.signals())
+            self.world.step(self.pilot.command[None])
+        return dict(zip(self.pilot.signal_names, np.transpose(signals), strict=True))
+
+    @property
+    def speed(self):
+        return np.linalg.norm(self.truth["velocity"])
+
+    @property
+    def alarms(self):
+        return self.pilot.control.monitor.alarms[0]
+
+
+@pytest.mark.parametrize("start", [None, (0, 0, 0), (3, -9, 2.5)])
+def test_it_joins_a_lap_from_anywhere_without_an_alarm(start):
+    car = Car(LAP, start)
+    assert not car.pilot.scored
+    car.run(600)
+    signals = car.run(700)
+    assert car.pilot.scored and car.alarms == 0
+    assert signals["tracking_error_m"].max() < 0.08 and signals["speed_mps"].mean() > 5
+
+
+@pytest.mark.parametrize("goal", [(4, 0, 0), (0, 0, math.pi), (0, 0, 3 * math.pi), (-3, 2, -1)])
+@pytest.mark.parametrize("track", [None, LAP])
+def test_it_parks_at_a_goal_from_rest_and_from_speed(goal, track):
+    car = Car(track)
+    car.run(110)
+    car.pilot.follow(path_track("goal_pose", np.array([goal], float)))
+    car.run(1200)
+    assert car.truth["position"][:2] == pytest.approx(goal[:2], abs=0.08)
+    assert math.remainder(yaw(car.sensed) - goal[2], math.tau) == pytest.approx(0, abs=0.15)
+    assert car.pilot.command == pytest.approx((0, 0), abs=0.1) and car.speed < 1e-3
+    assert car.alarms == 0 and not car.pilot.scored
+
+
+def test_it_drives_a_path_that_ends_where_it_began_once():
+    angles = np.linspace(0, math.tau, 40)
+    car = Car(path_track("path", np.column_stack([3 * np.sin(angles), 3 - 3 * np.cos(angles), angles])))
+    assert 0.02 * car.run(600)["speed_mps"].clip(0.15).sum() == pytest.approx(6 * math.pi, abs=1.5)
+    assert car.truth["position"][:2] == pytest.approx((0, 0), abs=0.1) and car.speed < 1e-3 and car.alarms == 0
+
+
+@pytest.mark.parametrize("twist", [(0.3, 0.1), (1, 0), (2, -1), (5, 1), (-0.5, 0.25)])
+def test_cmd_vel_is_followed_and_expires(twist):
+    car = Car()
+    car.run(200, twist)
+    motion = [(car.run(1, twist), car.sensed[[7, 12]])[1] for _ in range(100)]
+    assert np.mean(motion, axis=0) == pytest.approx(twist, rel=0.05, abs=0.02)
+    assert car.run(24)["reference_speed"][-1] == pytest.approx(max(0, twist[0])) and car.pilot.command[1] != 0
+    car.run(130)
+    assert car.speed < 0.01 and car.pilot.command[1] == 0 and car.alarms == 0
+
+
+def test_a_wild_cmd_vel_is_held_to_what_the_car_can_do():
+    car = Car(LAP)
+    car.run(100)
+    for twist in [(1e9, 0), (8, 1e9), (8, -8), (-1e9, 1), (3, 3), (1e-300, 1e300), (0, 5)]:
+        car.run(120, twist)
+    assert not car.truth["crashed"] and car.speed < 0.01
+    with pytest.raises(InputError, match="cmd_vel"):
+        car.pilot.drive(math.nan, 0)
+
+
+def test_without_a_track_or_with_one_out_of_reach_it_stands():
+    idle, far = Car(), Car(LAP, (900, 0, 0))
+    for car in (idle, far):
+        car.run(100)
+        assert car.speed == 0
+    assert idle.pilot.refusal is None and "more than 200 m" in far.pilot.refusal
+    with pytest.raises(InputError, match="more than 200 m"):
+        idle.pilot.follow(goal_track("goal_pose", (500, 0, 0)))
+
+
+def test_a_non_finite_state_or_action_never_becomes_a_command(monkeypatch):
+    car = Car(LAP)
+    car.run(100)
+    assert not car.pilot.step([math.nan, *car.sensed[1:]], 10**12) and "not finite" in car.pilot.problem
+    with monkeypatch.context() as patch:
+        patch.setattr(BoundPolicy, "run", lambda self: self.outputs["action"].fill(math.nan))
+        signals = car.run(100)
+    assert car.pilot.source == "fallback" and np.isfinite(car.pilot.command).all()
+    assert signals["speed_mps"][-1] < 3.3 and signals["tracking_error_m"].max() < 0.5
+    car.run(400)
+    assert car.pilot.source == "policy" and car.speed > 3.5
+
+
+def test_lost_states_trip_the_monitor_and_do_not_lose_the_place():
+    car = Car(LAP)
+    car.run(100)
+    for _ in range(20):
+        car.world.step(car.pilot.command[None])
+    car.run(1)
+    assert "state_age_s" in car.pilot.control.monitor.reason()
+    assert math.dist(car.pilot.target()[:2], car.truth["position"][:2]) < 0.5
+
+
+def test_a_reset_forgets_the_episode():
+    car = Car(LAP)
+    car.pilot.reset()
+    standing = car.sensed.tolist()
+    car.pilot.step(standing, 0)
+    first = car.pilot.control.observations.copy()
+    car.run(100, (2, 1))
+    car.pilot.reset()
+    assert car.pilot.step(standing, 0) and np.array_equal(car.pilot.control.observations, first)
+
+
+def test_each_robot_refuses_the_others_policy():
+    with pytest.raises(InputError, match="trained for 'quadrotor'"):
+        Pilot(load_policy("quadrotor-ppo"), None)
+
+
+@pytest.mark.parametrize(
+    ("world", "twist"), [("pybullet", (6, 1)), ("batched", (8, 0)), ("batched", (7, -1)), ("batched", (-1, 0.5))]
+)
+def test_the_controlled_stop_brakes_without_a_spin(world, twist):
+    car, braking = Car(world=world), Braking()
+    car.run(250, twist)
+    assert car.speed > 0.95 * abs(twist[0])
+    braking.begin(car.sensed, car.pilot.command)
+    slides = []
+    while (command := braking.command(car.sensed)) is not None:
+        slides.append(abs(car.world.step(command[None])[0, 8]))
+    car.world.close()
+    assert len(slides) < 160 and max(slides) < 1.8 and car.speed < 0.05 and not car.truth["crashed"]

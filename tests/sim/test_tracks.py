@@ -1,0 +1,131 @@
+import math
+
+import numpy as np
+import pytest
+
+from entropy_sim.errors import InputError
+from entropy_sim.tracks import speeds
+from entropy_sim.tracks.approach import approach
+from entropy_sim.tracks.curves import random_lines
+from entropy_sim.tracks.files import describe_track, is_track, load_track
+from entropy_sim.tracks.paths import path_track
+from entropy_sim.tracks.track import CURVATURE, LEFT, RIGHT, SPEED, advanced, goal_track
+
+ANGLES = np.linspace(0, math.tau, 60, endpoint=False)
+CIRCLE = 5 * np.column_stack([np.cos(ANGLES), np.sin(ANGLES)])
+
+
+@pytest.fixture
+def written(tmp_path):
+    def write(text):
+        (path := tmp_path / "track.csv").write_text(text)
+        return path
+
+    return write
+
+
+def circle(header, *extra, separator=","):
+    return "\n".join([header, *(separator.join(map(str, (*point, *extra))) for point in CIRCLE)])
+
+
+@pytest.mark.parametrize(
+    ("header", "extra", "scale", "speed"),
+    [
+        ("", (), 1, 5),  # sqrt(5 m/s^2 * 5 m)
+        ("x,y", (), 0.5, 2.5),
+        ("# x_m, y_m, vx_mps", (3,), 0.85, 2.55),
+        ('"# x_m","y_m"', (), 1, 5),
+        ("x,y,speed [km/h]", (7.2,), 1, 2),
+        ("x,y,v", (50,), 1, math.sqrt(5 * speeds.MOST_CORNERING)),
+    ],
+)
+def test_speed_comes_from_the_file_or_the_curvature(written, header, extra, scale, speed):
+    track = load_track(written(circle(header, *extra)), scale)
+    assert track.closed and track.length == pytest.approx(10 * math.pi, rel=1e-3)
+    assert track.rows[:, CURVATURE] == pytest.approx(0.2, rel=0.01)
+    assert track.rows[:, SPEED] == pytest.approx(speed, rel=0.01)
+    assert track.start == pytest.approx((5, 0, math.pi / 2), abs=1e-3)
+
+
+def test_widths_keep_their_sides(written):
+    rows = load_track(written(circle("x_m;y_m;w_tr_right_m;w_tr_left_m", 1, 2, separator=";"))).rows
+    assert set(rows[:, RIGHT]) == {1} and set(rows[:, LEFT]) == {2}
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("x,y\n1,1", "0 m long"),
+        ("x,y\n0,0\n90000,0", "50 km"),
+        ("x,y\n0,0\n1e308,-1e308", "from the origin"),
+        ("x,y\n0,0\n1,nan", "line 3"),
+        ("x,z\n0,0\n1,1", "column named y"),
+        ("0,0,1,1\n5,0,1,1", "cannot tell what its 4 columns mean"),
+        ("x,y,v\n0,0,1\n5,0,-1", "line 3: the speed"),
+        ("x,y,v\n0,0,0\n5,0,0", "every speed is 0"),
+        ("x,y,w_tr_right,w_tr_left\n0,0,1,0\n5,0,1,1", "line 2: a width"),
+        ("x,y\n0,0\n5,0\n1,0", r"not feasible: near \([45]\.\d+, 0.00\)"),
+    ],
+)
+def test_a_bad_file_is_refused_with_its_cause(written, text, cause):
+    with pytest.raises(InputError, match=rf"track\.csv.*{cause}"):
+        load_track(written(text))
+
+
+@pytest.mark.parametrize(
+    ("file", "length"),
+    [
+        ("f1tenth_racetracks/Spielberg_centerline.csv", 343),
+        ("f1tenth_racetracks/Spielberg_raceline.csv", 338.13),
+        ("f1tenth_gym/example_waypoints.csv", 156.36),
+        ("tumftm/Monza.csv", 5790),
+        ("tumftm/Norisring.csv", 2260),
+    ],
+)
+def test_peoples_files_are_read(shared, file, length):
+    described = describe_track(path := shared / "data/tracks" / file)
+    assert is_track(path) and described["closed"] and described["length_m"] == pytest.approx(length, rel=0.005)
+
+
+def test_flights_are_not_tracks(shared):
+    assert not any(map(is_track, (shared / "data/tracks/crazyswarm").glob("*.csv")))
+
+
+@pytest.mark.parametrize("file", ["f1tenth_racetracks/Spielberg_raceline.csv", "f1tenth_gym/example_waypoints.csv"])
+def test_no_limit_slows_a_race_line_at_85_percent(shared, file):
+    path = shared / "data/tracks" / file
+    along, *_, curvatures, given, _ = np.loadtxt(path, delimiter=";").T
+    track = load_track(path, 0.85)
+    assert track.duration == pytest.approx((2 * np.diff(along) / (given[1:] + given[:-1])).sum() / 0.85, rel=1e-3)
+    assert np.abs(track.rows[:, CURVATURE]).max() == pytest.approx(np.abs(curvatures).max(), rel=0.02)
+
+
+def test_progress_keeps_its_branch_at_a_crossing():
+    track, progress = load_track("lap"), 0.0
+    noise = np.random.default_rng(0).normal(0, 0.03, (2 * track.end, 2))
+    for row, point in enumerate(np.tile(track.rows[:, :2], (2, 1)) + noise):
+        progress = advanced(track.rows, progress, *point)
+        assert progress == pytest.approx(row, abs=1.5)
+
+
+def test_a_planners_staircase_with_a_right_angle_is_rounded_and_ends_at_rest():
+    leg = np.arange(0, 6, 0.05)
+    points = np.vstack([np.column_stack([leg, 0.05 * (leg // 1 % 2)]), np.column_stack([6 + 0 * leg, leg])])
+    track = path_track("path", np.column_stack([points, np.zeros(len(points))]))
+    assert np.abs(track.rows[:, CURVATURE]).max() <= speeds.MOST_CURVATURE
+    assert track.pose(track.end)[:2] == pytest.approx((6, 5.95)) and track.rows[track.end, SPEED] == 0
+
+
+def test_random_lines_keep_within_the_limits():
+    lines = random_lines(16, 0)
+    speed, changes = lines[..., SPEED], np.diff(lines[..., SPEED] ** 2) / 0.2
+    assert (speed**2 * np.abs(lines[..., CURVATURE])).max() == pytest.approx(speeds.MOST_CORNERING)
+    assert -speeds.MOST_BRAKING - 1e-6 <= changes.min() < changes.max() <= speeds.MOST_ACCELERATION + 1e-6
+
+
+def test_an_approach_reaches_any_goal_without_a_gap():
+    for x, y, yaw, speed in np.random.default_rng(0).uniform((-5, -5, -7, 0), (5, 5, 7, 6), (100, 4)):
+        way = approach(goal_track("goal", (x, y, yaw)), (0, 0, 1), speed)
+        steps = np.linalg.norm(np.diff(way.track.rows[:, :4], axis=0), axis=1)
+        assert way.track.start == pytest.approx((0, 0, 1)) and steps.max() < 0.15
+        assert way.track.rows[way.rows, :2] == pytest.approx((x, y))

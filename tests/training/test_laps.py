@@ -1,0 +1,71 @@
+import pytest
+
+from entropy_policies.policy import shipped_policies
+from entropy_sim.errors import InputError
+from entropy_sim.tracks.files import load_track
+from entropy_training.evaluate import evaluate
+from entropy_training.train import train
+
+
+@pytest.mark.parametrize("name", [name for name in shipped_policies() if name.startswith("vehicle-")])
+def test_shipped_policies_lap_in_pybullet_without_an_alarm(name):
+    scores = evaluate(name, episodes=4)
+    assert scores["rmse_m"] < min(0.05, scores["classical"]["rmse_m"] / 2)
+    assert scores["failure_rate"] == scores["alarm_rate"] == scores["classical"]["failure_rate"] == 0
+    assert scores["lap_time_s"] == pytest.approx(load_track("lap").duration, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    "file",
+    [
+        "f1tenth_racetracks/Spielberg_raceline.csv",
+        "f1tenth_racetracks/Spielberg_centerline.csv",
+        "f1tenth_gym/example_waypoints.csv",
+    ],
+)
+def test_the_policy_halves_pure_pursuits_error_on_peoples_tracks(shared, file):
+    scores = evaluate("vehicle-ppo", reference=shared / "data/tracks" / file, speed_scale=0.85, world="batched")
+    assert scores["rmse_m"] < min(0.05, scores["classical"]["rmse_m"] / 2)
+    assert scores["failure_rate"] == scores["alarm_rate"] == 0
+
+
+def test_a_track_of_kilometres_is_lapped(shared):
+    scores = evaluate("vehicle-ppo", reference=shared / "data/tracks/tumftm/Norisring.csv", world="batched", episodes=2)
+    assert scores["rmse_m"] < 0.01 and scores["lap_time_s"] == pytest.approx(2260 / 6, rel=0.01)
+
+
+def test_an_open_track_is_driven_to_its_end(tmp_path):
+    (path := tmp_path / "bend.csv").write_text("x,y\n0,0\n10,0\n20,5\n")
+    scores = evaluate("vehicle-ppo", reference=path, world="batched")
+    assert scores["failure_rate"] == scores["alarm_rate"] == 0 and 3 < scores["lap_time_s"] < 6
+
+
+def test_a_car_without_steering_loses_every_lap_even_to_a_late_fault():
+    scores = evaluate("vehicle-ppo", world="batched", faults=["steering=0@20"])
+    assert scores["failure_rate"] == scores["alarm_rate"] == 1 and scores["lap_time_s"] is None
+
+
+def test_the_monitor_saves_laps_that_the_policy_alone_would_lose():
+    alone, monitored = (
+        evaluate("vehicle-ppo", world="batched", faults=["push=3@3"], monitor=on) for on in (False, True)
+    )
+    assert alone["failure_rate"] > 0.5 > monitored["failure_rate"]
+
+
+def test_a_short_training_learns_to_hold_the_line(tmp_path):
+    trained = train("vehicle", steps=300_000, settings={"decay_steps": 300_000}, out=tmp_path, progress=False)
+    scores = evaluate(trained.policy, world="batched", monitor=False)
+    assert scores["rmse_m"] < 0.05 and scores["failure_rate"] == 0
+
+
+@pytest.mark.parametrize(
+    ("policy", "options", "cause"),
+    [
+        ("vehicle-ppo", {"speed_scale": 0}, "speed scale must be"),
+        ("vehicle-ppo", {"faults": ["motor=0.5"]}, "no such fault"),
+        ("quadrotor-ppo", {"speed_scale": 0.5}, "does not apply"),
+    ],
+)
+def test_bad_options_are_refused(policy, options, cause):
+    with pytest.raises(InputError, match=cause):
+        evaluate(policy, **options)

@@ -1,0 +1,54 @@
+"""What is reported of any robot's episodes."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from entropy_policies.monitor import Monitor
+
+TALLY = [(name, float) for name in ("returns", "squared_errors", "largest_error", "speeds")]
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Means over episodes."""
+
+    rmse_m: float
+    rmse_std_m: float
+    max_error_m: float
+    speed_mps: float
+    return_mean: float
+    failure_rate: float
+    alarm_rate: float
+    alarm_causes: dict[str, int]
+
+
+class FirstAlarms:
+    """Which robots have had an alarm, and the cause of the first. Call `note` after each step."""
+
+    def __init__(self, monitor: Monitor) -> None:
+        self._monitor = monitor
+        self._alarmed, self._causes = np.zeros(len(monitor.watches), bool), np.zeros(len(monitor.watches), int)
+
+    def note(self) -> None:
+        np.copyto(self._causes, self._monitor.watches["cause"], where=~self._alarmed)
+        self._alarmed |= self._monitor.fallback
+
+    def causes(self) -> dict[str, int]:
+        return dict(Counter(self._monitor.names[cause] for cause in self._causes[self._alarmed]))
+
+
+def summarise(tallies: np.ndarray, scored_steps: np.ndarray | int, failed: np.ndarray, alarms: FirstAlarms) -> Scores:
+    """`tallies` have the fields of TALLY."""
+    rmse, causes = np.sqrt(tallies["squared_errors"] / scored_steps), alarms.causes()
+    return Scores(
+        rmse_m=float(rmse.mean()),
+        rmse_std_m=float(rmse.std()),
+        max_error_m=float(tallies["largest_error"].max()),
+        speed_mps=float((tallies["speeds"] / scored_steps).mean()),
+        return_mean=float(tallies["returns"].mean()),
+        failure_rate=float(failed.mean()),
+        alarm_rate=sum(causes.values()) / len(tallies),
+        alarm_causes=causes,
+    )
