@@ -1,7 +1,7 @@
 """Training time, lateral error and lap times: `python benchmarks/vehicle.py RACE_LINE...`."""
 
-import os
 import sys
+import time
 from collections import defaultdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,11 +16,12 @@ SPEED_SCALE = 0.85
 
 
 def main(race_lines):
-    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     figures = defaultdict(list)
     for seed in SEEDS:
         with TemporaryDirectory() as folder:
+            began = time.process_time()
             trained = train("vehicle", seed=seed, out=folder, progress=False)
+            figures["training and export, CPU time", "s"].append(time.process_time() - began)
             figures["learning", "s"].append(trained.learn_s)
             for path in race_lines:
                 scores = evaluate(trained.policy, reference=path, speed_scale=SPEED_SCALE, episodes=EPISODES, seed=seed)
