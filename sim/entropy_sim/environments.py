@@ -17,6 +17,14 @@ def _observation_space(task: Task) -> Box:
     return Box(-largest, largest, (len(task.spec.observations),), np.float32)
 
 
+def _checked(task: Task, actions: np.ndarray) -> np.ndarray:
+    """Kernels check neither bounds nor values."""
+    actions, shape = np.asarray(actions), (task.count, *(task.spec.action_space.shape or ()))
+    if actions.shape != shape or not np.isfinite(actions).all():
+        raise ValueError(f"actions must be finite and of shape {shape}; these have shape {actions.shape}")
+    return actions
+
+
 def _unpredictable_seed() -> int:
     return int(np.random.default_rng().integers(2**63))
 
@@ -34,7 +42,7 @@ class TaskEnv(gymnasium.Env):
         return self._task.reset()[0].copy(), {}
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict]:
-        observations, rewards, terminated, truncated = self._task.step(np.asarray(action)[None])
+        observations, rewards, terminated, truncated = self._task.step(_checked(self._task, np.asarray(action)[None]))
         return observations[0].copy(), float(rewards[0]), bool(terminated[0]), bool(truncated[0]), {}
 
     def close(self) -> None:
@@ -47,12 +55,14 @@ class TaskVectorEnv(VectorEnv):
         task: str,
         num_envs: int = 1,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        max_episode_steps: int | None = None,
         render_mode: None = None,
         **options: object,
     ) -> None:
         self._task = make_task(task, num_envs, _unpredictable_seed(), **options)
         self._mode = AutoresetMode(autoreset_mode)
         self._ended = np.zeros(num_envs, dtype=bool)
+        self._steps, self._step_limit = np.zeros(num_envs, int), max_episode_steps or np.inf
         self.metadata = {"autoreset_mode": self._mode}
         self.num_envs = num_envs
         self.single_observation_space = _observation_space(self._task)
@@ -65,22 +75,30 @@ class TaskVectorEnv(VectorEnv):
         if seed is not None:
             self._task.seed(seed)
         which = (options or {}).get("reset_mask", np.ones(self.num_envs, dtype=bool))
+        if not isinstance(which, np.ndarray) or which.dtype != bool or which.shape != (self.num_envs,):
+            raise ValueError(f"reset_mask must be an array of {self.num_envs} booleans")
         self._ended[which] = False
-        return self._task.reset(which).copy(), {}
+        return self._restart(which).copy(), {}
 
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict]:
-        observations, *outcome = self._task.step(actions)
+        observations, *outcome = self._task.step(_checked(self._task, actions))
         rewards, terminated, truncated = (part.copy() for part in outcome)
+        self._steps += 1
+        truncated |= self._steps >= self._step_limit
         info: dict[str, Any] = {}
         if self._mode is AutoresetMode.NEXT_STEP and self._ended.any():
-            observations = self._task.reset(self._ended)
+            observations = self._restart(self._ended)
             rewards[self._ended] = terminated[self._ended] = truncated[self._ended] = 0
         self._ended = terminated | truncated
         if self._mode is AutoresetMode.SAME_STEP and self._ended.any():
             ended = self._ended.copy()
             info = {"final_obs": observations.copy(), "_final_obs": ended, "final_info": {}, "_final_info": ended}
-            observations = self._task.reset(ended)
+            observations = self._restart(ended)
         return observations.copy(), rewards, terminated, truncated, info
+
+    def _restart(self, which: np.ndarray) -> np.ndarray:
+        self._steps[which] = 0
+        return self._task.reset(which)
 
     def close_extras(self, **_: object) -> None:
         self._task.close()

@@ -49,4 +49,5 @@ def parse_fault(text: str) -> Fault:
 
 def parse_faults(texts: Iterable[str]) -> tuple[Fault, ...]:
     """Each text holds any number of faults, separated by commas or spaces."""
+    texts = [texts] if isinstance(texts, str) else texts
     return tuple(parse_fault(part) for text in texts for part in text.replace(",", " ").split())

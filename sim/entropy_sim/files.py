@@ -6,6 +6,8 @@ from datetime import datetime
 from itertools import count
 from pathlib import Path
 
+from entropy_sim.errors import InputError
+
 
 def write_atomically(path: Path, content: bytes) -> None:
     """Leave either the whole new file at `path`, or what was there before."""
@@ -25,6 +27,13 @@ def write_atomically(path: Path, content: bytes) -> None:
 def is_taken(folder: Path) -> bool:
     """Whether writing a new folder here could overwrite something."""
     return folder.exists() and (not folder.is_dir() or any(folder.iterdir()))
+
+
+def require_writable(folder: Path) -> None:
+    """Refuse now a folder that could not be made or written to later. It is not created."""
+    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
+        raise InputError(f"{folder}: cannot be written: {existing} is not a writable folder")
 
 
 def create_dated_folder(parent: Path, prefix: str) -> Path:

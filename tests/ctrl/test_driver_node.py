@@ -34,7 +34,7 @@ def answer(names, speeds, stamp_ns):
 
 @pytest.fixture
 def answers():
-    answers = Answers(["left", "right"])
+    answers = Answers(["left", "right"], lambda speed: min(speed, 5))
     answers.ask(100), answers.ask(200)
     return answers
 
@@ -60,6 +60,11 @@ def test_joint_order_does_not_matter(answers, command):
 def test_a_bad_command_is_rejected_with_the_reason(answers, command, cause):
     answers.receive(command, 0, True)
     assert answers.latest is None and answers.rejected == 1 and cause in answers.problem
+
+
+def test_a_command_is_held_to_the_actuators_limits_and_a_stranger_is_named(answers):
+    answers.receive(answer(["left", "right"], [1, 1e300], 200), 0, True)
+    assert (answers.latest[0].tolist(), answers.latest[1]) == ([1, 5], "external")
 
 
 def test_a_late_command_is_dropped_and_counted(answers):
@@ -99,7 +104,8 @@ def test_the_driver_lands_by_itself_when_the_policy_is_killed(probe):
     probe.until(lambda: applied[-1].header.frame_id == "idle" and position(states)[2] < 0.02)
     assert probe.phases()[-2:] == [("stopping", "watchdog"), ("disarmed", "watchdog")]
     sources = [command.header.frame_id for command in applied]
-    assert sources[sources.index("stop") - 24 : sources.index("stop")] == ["held"] * 24
+    last_answer = max(index for index, source in enumerate(sources) if source in ("policy", "fallback"))
+    assert set(sources[last_answer + 1 : last_answer + 25]) <= {"held", "stop"} and sources[last_answer + 25] == "stop"
     bag = probe.until(lambda: list(probe.folder.glob("bags/*/metadata.yaml")))[0].parent
     assert describe_bag(bag)["about"]["reason"].endswith("stopping: watchdog")
 

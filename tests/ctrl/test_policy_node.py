@@ -12,6 +12,7 @@ from transforms3d.euler import euler2quat
 
 from entropy_ctrl.nodes import messages
 from entropy_ctrl.parameters import PolicyParameters
+from entropy_policies.bags.describe import describe_bag
 from entropy_policies.policy import load_policy
 from entropy_policies.quadrotor.pilot import Pilot
 from entropy_sim.references.curves import hover
@@ -68,6 +69,15 @@ def test_ros_puts_w_last_and_the_state_is_found_behind_any_frame_name(frame):
     )
     data = serialize_message(odometry)
     assert (messages.read_stamp(data), *messages.read_state(data)) == (1234567890123, *range(13))
+
+
+def test_the_recorder_keeps_best_effort_states(probe):
+    recorder = probe.start("recorder", record="bag")
+    source, stamps = Source(probe, ReliabilityPolicy.BEST_EFFORT), count(10, 0.01)
+    probe.until(lambda: source.odom.get_subscription_count() == 2)
+    probe.until(lambda: len(source.commands) > 100, lambda: source.send(HOVERING, next(stamps)))
+    recorder.terminate()
+    assert recorder.wait() == 0 and describe_bag("bag")["topics"][f"/{probe.namespace}/odom"] > 50
 
 
 def test_bad_sources_are_reported_and_get_no_command(probe):

@@ -9,6 +9,7 @@ from entropy_ctrl.run import run
 from entropy_policies.bags.describe import describe_bag
 from entropy_policies.bags.flight import read_flight
 from entropy_policies.policy import shipped_policies
+from entropy_sim.errors import InputError
 from entropy_training.evaluate import evaluate
 
 
@@ -59,8 +60,21 @@ def test_a_signal_lands_the_robot_closes_the_bag_and_leaves_no_process(probe, co
     assert flight.sources[last] == "stop" and not flight.applied[last].any() and flight.states[last, 2] < 0.05
 
 
-def test_a_second_stack_in_one_namespace_is_refused(probe, command):
-    probe.start("driver", auto_arm=False)
-    probe.until_phase("disarmed")
-    process = command("run", "quadrotor", "--namespace", probe.namespace)
-    assert "another driver publishes" in process.communicate(timeout=90)[1] and process.returncode == 2
+def test_a_second_stack_in_one_namespace_is_refused_and_the_first_flies_on(probe):
+    probe.start("driver", lockstep=True), probe.start("policy")
+    probe.until_phase("armed")
+    with pytest.raises(InputError, match="driver is already running"):
+        run("quadrotor", namespace=probe.namespace)
+    assert [twin.wait() for twin in (probe.start("driver"), probe.start("policy"))] == [2, 2]
+    states = probe.states()
+    probe.until(lambda: len(states) > 100)
+    assert probe.phases()[-1][0] == "armed" and states[-1].pose.pose.position.z > 0.5
+
+
+def test_a_run_stopped_before_it_flies_still_ends_and_leaves_no_empty_bag(probe):
+    recorder = probe.start("recorder", record="unused")
+    probe.until_said("recording")
+    recorder.terminate()
+    assert recorder.wait() == 0 and not list((probe.folder / "unused").iterdir())
+    driver = probe.start("driver", duration=0.2)
+    assert probe.call("estop").success and driver.wait(60) == 0

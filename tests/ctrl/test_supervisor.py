@@ -45,6 +45,14 @@ def test_a_missed_period_holds_the_actuator_where_it_is_not_the_last_command():
     assert applied(supervisor, GO, None, None)[1:] == [(2, "held"), (2, "held")]
 
 
+@pytest.mark.parametrize(("every", "phase"), [(3, "armed"), (5, "disarmed")])
+def test_a_controller_that_answers_too_few_states_is_stopped(every, phase):
+    supervisor = Supervisor(TwoStepStop(), 1, response=1.0, period=0.01, watchdog=0.1)
+    supervisor.arm("test")
+    applied(supervisor, *([GO] + [None] * (every - 1)) * 20)
+    assert supervisor.phase == phase
+
+
 def test_arming_lapses_if_no_controller_answers(supervisor):
     supervisor.arm("test")
     applied(supervisor, *[None] * 20)

@@ -54,6 +54,17 @@ def test_same_step_mode_keeps_the_true_last_observation():
     assert np.array_equal((restarted != last).any(axis=1), info["_final_obs"])
 
 
+def test_the_vector_id_takes_a_time_limit_and_refuses_what_a_kernel_would_misread():
+    worlds, still = gymnasium.make_vec(ID, 8, max_episode_steps=2, faults="wind=2"), np.zeros((8, 4))
+    worlds.reset(seed=0)
+    assert [worlds.step(still)[3].all() for _ in range(5)] == [False, True, False, False, True]
+    for actions in (still.T, still * np.nan):
+        with pytest.raises(ValueError, match="finite and of shape"):
+            worlds.step(actions)
+    with pytest.raises(ValueError, match="8 booleans"):
+        worlds.reset(options={"reset_mask": np.array([3, 5])})
+
+
 def test_a_snapshot_continues_exactly():
     task, other = make_task("quadrotor", 8, 0), make_task("quadrotor", 8, 1)
     actions = np.random.default_rng(0).uniform(-0.2, 0.2, (20, 8, 4))

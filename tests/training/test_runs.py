@@ -9,6 +9,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from entropy_sim.errors import InputError
 from entropy_training import runs
+from entropy_training.curves import Curves
 from entropy_training.learners.ppo import Ppo
 from entropy_training.train import train
 
@@ -42,6 +43,7 @@ def test_runs_without_a_folder_get_one_each(tmp_path, monkeypatch):
     ("options", "cause"),
     [
         ({}, "already exists"),
+        ({"resume": True, "steps": 100}, "has taken 400 steps"),
         ({"resume": True, "seed": 5}, "its seed is 4"),
         ({"resume": True, "settings": {"gamma": 0.5}}, "its gamma is 0.99"),
     ],
@@ -81,6 +83,11 @@ def test_a_failed_checkpoint_write_leaves_the_earlier_one(run, monkeypatch):
             short(run, resume=True, steps=800)
     assert contents(run) | {"config.json": b""} == before | {"config.json": b""}
     assert short(run, resume=True, steps=800).steps == 800
+
+
+def test_curves_that_cannot_be_written_cost_one_warning(tmp_path, caplog):
+    Curves(tmp_path / "gone", 0).add(1, {"return": 1.0})
+    assert len(caplog.records) == 1 and "gone/events.out" in caplog.text
 
 
 def test_ctrl_c_stops_where_the_run_can_resume(tmp_path, monkeypatch):

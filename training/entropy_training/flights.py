@@ -45,7 +45,7 @@ def fly(control: Control, world: str, reference: Reference, faults: Sequence[Fau
         states = robots.reset()
         for step in range(steps):
             setpoints[:] = course.at(step)
-            scored_steps += (scored := course.is_scored(step))
+            scored_steps += (scored := step >= course.approach_steps)
             _tally_all(tallies, robots.robots, setpoints, scored)
             states = robots.step(control.step(states, setpoints))
             np.copyto(causes, control.monitor.watches["cause"], where=~alarmed)

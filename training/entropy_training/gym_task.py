@@ -31,7 +31,9 @@ def open_task(name: str, count: int, seed: int) -> Task:
         return GymTask(name, [gymnasium.make(name) for _ in range(count)], seed)
     except (gymnasium.error.UnregisteredEnv, gymnasium.error.DeprecatedEnv) as error:
         raise InputError(f"unknown task '{name}': choose from {', '.join(TASKS)} or a Gymnasium id. {error}") from None
-    except (gymnasium.error.Error, ImportError) as error:
+    except InputError:
+        raise
+    except (gymnasium.error.Error, ImportError, ValueError) as error:
         raise InputError(f"task '{name}' cannot be made: {error}") from None
 
 

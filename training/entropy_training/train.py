@@ -11,7 +11,6 @@ from statistics import fmean
 from typing import Any
 
 import torch
-from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 from entropy_sim.errors import CheckFailed, InputError
@@ -19,6 +18,7 @@ from entropy_sim.interrupts import deferred_stop
 from entropy_sim.randomness import require_seed
 from entropy_training import runs
 from entropy_training.algorithms import ALGORITHMS
+from entropy_training.curves import Curves
 from entropy_training.export import export_policy
 from entropy_training.gym_task import open_task, task_name
 from entropy_training.learners.learner import Learner, Settings
@@ -64,6 +64,8 @@ def train(
         learner = learner_class(config.algo)(worlds, chosen, config.seed, _device(config.device))
         folder = stack.enter_context(runs.open_run(folder, config, resume))
         learn_s = runs.load_checkpoint(folder, learner) if resume else 0.0
+        if resume and chosen.steps < min(learner.steps, runs.read_config(folder).settings["steps"]):
+            raise InputError(f"{folder}: has taken {learner.steps} steps, and --steps counts those too")
         runs.write_config(folder, config)
         learn_s = _learn(learner, chosen.steps, folder, learn_s, progress)
         tally = {"steps": learner.steps, "updates": learner.updates, "learn_s": round(learn_s, 3)}
@@ -126,11 +128,10 @@ def _learn(learner: Learner, steps: int, folder: Path, learn_s: float, progress:
     """Returns the seconds of learning, with `learn_s` from earlier sittings."""
     with (
         deferred_stop() as stop,
-        SummaryWriter(str(folder), purge_step=learner.steps + 1) as log,
         tqdm(total=steps, initial=learner.steps, unit="step", unit_scale=True, disable=not progress) as bar,
     ):
         began = saved = time.perf_counter()
-        logged = 0
+        log, logged = Curves(folder, learner.steps + 1), 0
         while learner.steps < steps and not stop.is_set():
             try:
                 learner.advance()
@@ -150,10 +151,9 @@ def _learn(learner: Learner, steps: int, folder: Path, learn_s: float, progress:
     return learn_s
 
 
-def _report(learner: Learner, log: SummaryWriter, bar: tqdm) -> None:
+def _report(learner: Learner, log: Curves, bar: tqdm) -> None:
     measures = learner.measures()
     if returns := learner.take_returns():
         measures["return"] = fmean(returns)
         bar.set_postfix_str(f"return {measures['return']:.4g}", refresh=False)
-    for name, value in measures.items():
-        log.add_scalar(name, value, learner.steps)
+    log.add(learner.steps, measures)

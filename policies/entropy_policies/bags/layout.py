@@ -44,5 +44,6 @@ class Source(StrEnum):
     IDLE = "idle"  # nobody is flying: motors off
     POLICY = "policy"
     FALLBACK = "fallback"
+    EXTERNAL = "external"  # a controller other than the policy node
     HELD = "held"  # no command came in time, so the driver kept the actuators as they were
     STOP = "stop"

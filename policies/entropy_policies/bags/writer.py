@@ -53,6 +53,14 @@ class BagWriter:
         self._chunks = self._unflushed_bytes = self._file_count = self._first_ns = self._last_ns = 0
         self._start_file()
 
+    def remove_if_empty(self) -> bool:
+        """After `close`: a bag without a message would only block the retry of a run that never began."""
+        if self._counts:
+            return False
+        for path in [self.folder / METADATA_FILE, *(self.folder / file["path"] for file in self._finished_files)]:
+            path.unlink()
+        return True
+
     def write(self, topic: str, type_name: str, time_ns: int, data: bytes) -> None:
         """Add one CDR-encoded message."""
         if self._chunks >= CHUNKS_PER_FILE:

@@ -1,14 +1,12 @@
 """The world for checking and for ROS: PyBullet moves the bodies and handles contact."""
 
-import os
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pybullet
 
-from entropy_sim.errors import InputError
+from entropy_sim.display import require_display
 from entropy_sim.faults import Fault
 from entropy_sim.kernels import kernel
 from entropy_sim.quadrotor import constants as c
@@ -25,8 +23,8 @@ _POSITION, _ATTITUDE, _VELOCITY, _RATES = slice(0, 3), slice(3, 7), slice(7, 10)
 class BulletWorld(World):
     def __init__(self, count: int, seed: int, faults: Sequence[Fault] = (), gui: bool = False) -> None:
         super().__init__(count, seed, faults)
-        if gui and sys.platform == "linux" and not os.environ.get("DISPLAY"):
-            raise InputError("gui: there is no display (DISPLAY is not set)")
+        if gui:
+            require_display()
         self._client = client = pybullet.connect(pybullet.GUI if gui else pybullet.DIRECT)
         pybullet.setGravity(0, 0, -c.GRAVITY, client)
         pybullet.setTimeStep(SUBSTEP, client)

@@ -55,6 +55,12 @@ HOVER_SPEED = _speed_for(c.MASS * c.GRAVITY / 4)
 
 
 @kernel
+def reachable(speed: float) -> float:
+    """What a rotor makes of a command: it is off, or within its limits."""
+    return min(max(speed, MIN_SPEED), MAX_SPEED) if speed > 0 else 0.0
+
+
+@kernel
 def spin_rotors(robot: Any) -> None:
     for rotor in range(4):
         robot.rotors[rotor] += robot.response * (robot.targets[rotor] - robot.rotors[rotor])

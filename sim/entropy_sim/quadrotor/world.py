@@ -11,9 +11,9 @@ from entropy_sim.faults import Fault
 from entropy_sim.kernels import kernel
 from entropy_sim.quadrotor import constants as c
 from entropy_sim.quadrotor import state
-from entropy_sim.quadrotor.forces import COMMAND_HISTORY, MAX_SPEED, MIN_SPEED, ROBOT, SUBSTEP
+from entropy_sim.quadrotor.forces import COMMAND_HISTORY, ROBOT, SUBSTEP, reachable
 from entropy_sim.randomness import normal_vector, streams, uniform
-from entropy_sim.vectors import axes_of, clamp, norm, plus, quaternion, store, to_body, turned, vector
+from entropy_sim.vectors import axes_of, norm, plus, quaternion, store, to_body, turned, vector
 
 FAULTS = ("motor", "payload", "wind", "latency", "noise", "push")
 _MOTOR, _PAYLOAD, _WIND, _LATENCY, _NOISE, _PUSH = range(len(FAULTS))
@@ -111,7 +111,7 @@ def _inject(robot: Any, kind: int, size: float) -> None:
 def _delay(robot: Any, command: np.ndarray) -> None:
     periods = int(robot.delay)
     for rotor in range(4):
-        speed = clamp(command[rotor], MIN_SPEED, MAX_SPEED) if command[rotor] > 0 else 0.0
+        speed = reachable(command[rotor])
         robot.commands[robot.steps & robot.slot_mask, rotor] = speed
         newer = robot.commands[(robot.steps - periods) & robot.slot_mask, rotor]
         older = robot.commands[(robot.steps - periods - 1) & robot.slot_mask, rotor]

@@ -14,6 +14,7 @@ from entropy_training.graph import Graph
 
 
 def _split_widths(value: object) -> object:
+    value = () if value is None else value
     return str(value).strip("[]()").replace(",", " ").split() if isinstance(value, str | int) else value
 
 

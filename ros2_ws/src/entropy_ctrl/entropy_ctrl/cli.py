@@ -94,6 +94,13 @@ def _parser() -> argparse.ArgumentParser:
     add("--network", action="store_true", help="let other machines reach the nodes")
 
     add = command(
+        "diagnose", "entropy_training.diagnosis.diagnose:diagnose", "show where entropy misleads a run"
+    ).add_argument
+    add("run", help="a run folder")
+    add("--out", metavar="DIR", help="where the pictures go (default RUN/diagnosis)")
+    add("--seed", type=int, metavar="N", help="draws the episodes (default 0)")
+
+    add = command(
         "reproduce", "entropy_training.reproduction.reproduce:reproduce", "run a paper's experiment, or continue it"
     ).add_argument
     add("name", help="toy, sac-ppo, control, dynamics, figure-11, table-3 or table-4")
@@ -142,7 +149,7 @@ def _call(function: str, options: dict[str, Any], as_json: bool) -> int:
         print(json.dumps(fields, default=str))
     else:
         print(result.as_text() if hasattr(result, "as_text") else as_text(fields))
-    return 0
+    return _fail(problem, 2) if (problem := fields.get("recording_problem")) else 0
 
 
 def _fail(message: str, status: int) -> int:

@@ -142,8 +142,10 @@ class Recording:
 
     def close(self) -> None:
         self._close_failure_bag()
-        self._attempt(self._full_bag, BagWriter.close)
+        full_bag = self._attempt(self._full_bag, BagWriter.close)
         self._full_bag = None
+        if full_bag is not None and full_bag.remove_if_empty():
+            self.bags.remove(full_bag.folder)
 
     def _open_failure_bag(self, reason: str) -> BagWriter | None:
         folder = None

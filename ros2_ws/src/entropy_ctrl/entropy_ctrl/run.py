@@ -13,13 +13,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from entropy_ctrl.claims import claim
 from entropy_ctrl.network import environment
 from entropy_ctrl.parameters import validated
 from entropy_ctrl.stack import StackOptions, nodes
 from entropy_policies.bags.writer import require_new_bag
 from entropy_policies.policy import load_policy
+from entropy_sim.display import require_display
 from entropy_sim.errors import CheckFailed, InputError
 from entropy_sim.faults import parse_faults
+from entropy_sim.files import require_writable
 from entropy_sim.interrupts import deferred_stop
 from entropy_sim.quadrotor.constants import PERIOD
 from entropy_sim.quadrotor.interface import SPEC
@@ -50,7 +53,12 @@ def run(
     # The nodes check these too. Checking first gives one error, before anything has started.
     load_policy(stack.policy).require_fit(SPEC)
     steps = from_the_floor(load_reference(stack.reference, stack.absolute)).steps_with(parse_faults(faults))
+    claim(str(Path("/", stack.namespace, "driver"))).close()
+    require_writable(Path(stack.failure_folder))
+    if stack.gui:
+        require_display()
     if stack.record:
+        require_writable(Path(stack.record))
         require_new_bag(Path(stack.record))
     if duration is None:
         stack = stack.model_copy(update={"duration": steps * PERIOD})

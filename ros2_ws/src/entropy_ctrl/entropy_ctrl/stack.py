@@ -28,7 +28,10 @@ class StackOptions(p.Parameters, frozen=True):
     record: p.Record
     failure_folder: p.FailureFolder
     namespace: str = Field(
-        "quadrotor", pattern=r"^/?([A-Za-z_]\w*(/[A-Za-z_]\w*)*)?$", max_length=100, description="the robot's namespace"
+        "quadrotor",
+        pattern=r"^/?([A-Za-z_][A-Za-z0-9_]*(/[A-Za-z_][A-Za-z0-9_]*)*)?$",
+        max_length=100,
+        description="the robot's namespace",
     )
     use_sim_time: bool = Field(False, description="publish /clock from the simulation, and run the nodes on it")
     network: bool = Field(False, description="let other machines reach the nodes, by your own DDS settings")

@@ -74,7 +74,8 @@ class Supervisor:
     def _choose(self, sensed: np.ndarray, answer: tuple[np.ndarray, str] | None) -> tuple[np.ndarray, str]:
         if self.phase is Phase.ARMED:
             if answer is not None and answer[1] != Source.IDLE:
-                self._unanswered, self.moving = 0, True
+                # One answer does not wipe the slate: a controller that answers under a third of the states is stopped.
+                self._unanswered, self.moving = max(0, self._unanswered - 2) if self.moving else 0, True
                 return answer
             self._unanswered += 1
             if self._unanswered >= (self._patience if self.moving else self._first_patience):

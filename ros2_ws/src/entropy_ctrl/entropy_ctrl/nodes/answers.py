@@ -2,24 +2,27 @@
 
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from sensor_msgs.msg import JointState
 
 from entropy_ctrl.latencies import Latencies
 from entropy_ctrl.nodes import messages
+from entropy_policies.bags.layout import Source
 
 _REMEMBERED_STATES = 20
+_OWN_SOURCES = (Source.IDLE, Source.POLICY, Source.FALLBACK)
 
 
 class Answers:
-    def __init__(self, actuators: Sequence[str]) -> None:
+    def __init__(self, actuators: Sequence[str], reachable: Callable[[float], float]) -> None:
+        """`reachable` holds a command to what an actuator can do."""
         self.latest: tuple[np.ndarray, str] | None = None  # the speeds and their source
         self.late = self.rejected = 0
         self.problem: str | None = None
         self.latencies = Latencies()
-        self._actuators = actuators
+        self._actuators, self._reachable = actuators, reachable
         self._asked: deque[tuple[int, int]] = deque(maxlen=_REMEMBERED_STATES)
 
     def ask(self, stamp_ns: int) -> None:
@@ -42,6 +45,7 @@ class Answers:
         if timed:
             self.latencies.add(received_ns - asked_ns)
         if stamp_ns == self._asked[0][0]:
-            self.latest = speeds, command.header.frame_id
+            source = command.header.frame_id if command.header.frame_id in _OWN_SOURCES else Source.EXTERNAL
+            self.latest = np.array([self._reachable(speed) for speed in speeds]), source
         else:
             self.late += timed

@@ -13,6 +13,7 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.subscription import Subscription
 
+from entropy_ctrl.claims import claim
 from entropy_ctrl.nodes import messages
 from entropy_ctrl.parameters import Model, validated
 from entropy_policies.bags import layout
@@ -59,6 +60,7 @@ class Doorbell:
 class StackNode(Node, Generic[Model]):
     def __init__(self, name: str, model: type[Model]) -> None:
         super().__init__(name)
+        self._claim = claim(self.get_fully_qualified_name())
         values = {}
         for key, field in model.model_fields.items():
             # Dynamic typing lets `5` stand for `5.0`. The model checks the type.

@@ -21,6 +21,7 @@ from entropy_sim.errors import InputError
 from entropy_sim.faults import parse_faults
 from entropy_sim.quadrotor.bullet_world import URDF, BulletWorld
 from entropy_sim.quadrotor.constants import PERIOD, ROTORS
+from entropy_sim.quadrotor.forces import reachable
 from entropy_sim.quadrotor.interface import ROTOR_RESPONSE
 
 PERIOD_NS = round(PERIOD * 1e9)
@@ -38,7 +39,7 @@ class DriverNode(StackNode[DriverParameters]):
         descent = Descent()
         self._warm_up(descent)
         self._supervisor = Supervisor(descent, len(ROTORS), ROTOR_RESPONSE, PERIOD, parameters.watchdog)
-        self._answers = Answers(ROTORS)
+        self._answers = Answers(ROTORS, reachable)
         self._stamp_ns = 0 if self.sim_time else time.time_ns()
         self._asked_at = time.monotonic()
         self._steps = self._missed = self._elapsed_steps = self._ready_steps = 0
@@ -86,6 +87,7 @@ class DriverNode(StackNode[DriverParameters]):
         self._may_arm_itself = False
         self._supervisor.stop("the duration is over" if self.finished else "shutdown")
         self._step()
+        time.sleep(0.05)  # for the policy node to hear of the stop before the states rush by
         while self._supervisor.phase is Phase.STOPPING:
             self._step()
         self._world.close()
@@ -95,6 +97,7 @@ class DriverNode(StackNode[DriverParameters]):
         sensed = self._world.reset()[0] + 1
         descent.begin(sensed, sensed[:4])
         descent.command(sensed)
+        reachable(0.0)
         self._world.step(self._world.robots["rotors"].copy())
         self._world.seed(self.parameters.seed)
 
@@ -104,7 +107,7 @@ class DriverNode(StackNode[DriverParameters]):
     def _arm(self, wanted: bool) -> str | None:
         self._may_arm_itself = False
         if wanted:
-            return self._supervisor.arm("arm")
+            return self._rival() or self._supervisor.arm("arm")
         self._supervisor.stop("disarm")
         return None
 
@@ -160,9 +163,12 @@ class DriverNode(StackNode[DriverParameters]):
             if world.robots["crashed"][0]:
                 supervisor.crash()
         self._stamp_ns += PERIOD_NS
+        if not self.sim_time and supervisor.phase is Phase.DISARMED and time.time_ns() - self._stamp_ns > 5 * PERIOD_NS:
+            self._stamp_ns = time.time_ns()  # time lost to stalls is made up only while nothing flies
         self._announce_changes()
         self._scene.set_state(world.states[0], self._stamp_ns)
-        self._elapsed_steps += self._world_running
+        stopped_first = self.parameters.auto_arm and not self._may_arm_itself and supervisor.phase is not Phase.ARMED
+        self._elapsed_steps += self._world_running or stopped_first
         duration = self.parameters.duration
         self.finished = self.finished or (duration > 0 and self._elapsed_steps >= max(1, round(duration / PERIOD)))
         self._answers.ask(self._stamp_ns)
@@ -172,17 +178,20 @@ class DriverNode(StackNode[DriverParameters]):
     def _arm_itself_when_ready(self) -> None:
         if not self._may_arm_itself:
             return
-        answer = self._answers.latest
-        # A policy node that still sends commands has not yet heard of the reset.
-        controller_ready = answer is not None and answer[1] not in (Source.POLICY, Source.FALLBACK)
         recorder_ready = self._applied.get_subscription_count() > 0 or not self.parameters.await_recorder
-        self._ready_steps += controller_ready and recorder_ready
+        self._ready_steps += self._answers.latest is not None and recorder_ready
         if self._ready_steps >= READY_STEPS:
-            topic = self.resolve_topic_name(layout.ODOM)
-            if self.count_publishers(topic) > 1:
-                raise InputError(f"another driver publishes {topic}; stop it, or choose another namespace")
+            if rival := self._rival():
+                raise InputError(rival)
             self._may_arm_itself = False
             self._supervisor.arm("a simulation arms itself")
+
+    def _rival(self) -> str | None:
+        """Under another name or on another machine, where no claim keeps it out."""
+        topic = self.resolve_topic_name(layout.ODOM)
+        return (
+            f"another driver publishes {topic}; choose another namespace" if self.count_publishers(topic) > 1 else None
+        )
 
     def _announce_changes(self) -> None:
         for phase, reason in self._supervisor.changes:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping, Sequence
 from struct import Struct
 
-import numpy as np
 from builtin_interfaces.msg import Time
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from geometry_msgs.msg import Pose
@@ -53,7 +52,7 @@ def read_point(pose: Pose, height: float, yaw: float) -> tuple[float, float, flo
     return p.x, p.y, height if p.z <= 0 else p.z, quat2euler(attitude)[2] if any(attitude) else yaw
 
 
-def read_command(command: JointState, actuators: Sequence[str]) -> np.ndarray:
+def read_command(command: JointState, actuators: Sequence[str]) -> list[float]:
     """Speeds in the order of `actuators`. A ValueError says what is wrong with the message."""
     names, speeds = list(command.name), command.velocity
     if len(speeds) != len(names):
@@ -65,7 +64,7 @@ def read_command(command: JointState, actuators: Sequence[str]) -> np.ndarray:
             raise ValueError(f"'{name}' is {'repeated' if name in names else 'missing'}")
         if not math.isfinite(speeds[names.index(name)]):
             raise ValueError(f"'{name}' is not finite")
-    return np.array([speeds[names.index(name)] for name in actuators])
+    return [speeds[names.index(name)] for name in actuators]
 
 
 def report(name: str, stamp_ns: int, level: bytes, message: str, values: Mapping[str, object]) -> DiagnosticArray:

@@ -54,7 +54,7 @@ class PolicyNode(StackNode[PolicyParameters]):
         self._signals = self.create_publisher(JointState, layout.SIGNALS, KEEP_ALL)
         self._alarm = self.create_publisher(DiagnosticArray, layout.ALARM, 10)
         self._requests = Requests(self, self._pilot.target)
-        self.create_subscription(DiagnosticArray, layout.STATUS, self._note_status, LATCHED_CHANGES)
+        self._status = self.create_polled(DiagnosticArray, layout.STATUS, LATCHED_CHANGES)
         # The first line logged takes more than a period, so it must not be an alarm.
         self.get_logger().info(f"{policy.name} is ready to fly {reference.name}")
         self._odom = self.create_polled(Odometry, layout.ODOM, NEWEST, raw=True)
@@ -63,7 +63,10 @@ class PolicyNode(StackNode[PolicyParameters]):
 
     def work(self, executor: Executor) -> None:
         self._doorbell.wait(2 * PERIOD)
-        for odometry, _ in islice(take_all(self._odom), 1):
+        states = list(islice(take_all(self._odom), 1))
+        for status, _ in take_all(self._status):  # a change is sent before the state that it applies to
+            self._note_status(status)
+        for odometry, _ in states:
             self._answer(odometry)
         # All else waits until a state has been answered, when there is most time before the next.
         if (now := time.monotonic()) > self._chores_due:

@@ -17,12 +17,13 @@ from entropy_ctrl.parameters import RecorderParameters
 from entropy_ctrl.recording import Recording
 from entropy_policies.bags import layout
 from entropy_policies.bags.layout import Phase
+from entropy_sim.files import require_writable
 from entropy_sim.quadrotor.constants import PERIOD
 
 POLL_PERIOD = 0.05
 # At shutdown, the longest wait for the driver to finish its stop.
 LINGER = 3.0
-_ANY_PUBLISHER = QoSProfile(depth=100, reliability=ReliabilityPolicy.BEST_EFFORT)
+_ANY_PUBLISHER = QoSProfile(depth=1000, reliability=ReliabilityPolicy.BEST_EFFORT)
 # Others send these, with stamps from any clock or none. They are filed at the time of the latest state.
 _FROM_OUTSIDE = (layout.GOAL_POSE, layout.PATH, layout.DIAGNOSTICS)
 _QOS = {layout.STATUS: LATCHED_CHANGES} | dict.fromkeys(_FROM_OUTSIDE, _ANY_PUBLISHER)
@@ -34,6 +35,7 @@ class RecorderNode(StackNode[RecorderParameters]):
         parameters = self.parameters
         about = {"robot": "quadrotor", "period_s": str(PERIOD), "stack": parameters.about}
         record = Path(parameters.record) if parameters.record else None
+        require_writable(Path(parameters.failure_folder))
         self._recording = Recording(Path(parameters.failure_folder), record, about, parameters.before, parameters.after)
         self._now_ns = self._announced_bags = 0
         self._phase = ""
@@ -45,6 +47,7 @@ class RecorderNode(StackNode[RecorderParameters]):
             self._inputs.append((topic, subscription.topic_name, type_name, subscription))
         self.create_service(Trigger, "mark_failure", self._mark_failure)
         self.every(POLL_PERIOD, self._poll)
+        self.every(4 * POLL_PERIOD, self._match_publishers)
         os.nice(10)  # this thread only: writing must not delay control, but the middleware must keep receiving
 
     def health(self) -> tuple[bytes, str]:
@@ -73,6 +76,17 @@ class RecorderNode(StackNode[RecorderParameters]):
         response.success = recording.trigger("mark_failure", self._now_ns)
         response.message = str(recording.bags[-1].absolute()) if response.success else recording.problem
         return response
+
+    def _match_publishers(self) -> None:
+        """A reliable subscription loses nothing, but hears nothing from a best-effort publisher."""
+        for index, (topic, full_name, type_name, subscription) in enumerate(self._inputs):
+            if topic in (layout.ODOM, layout.COMMAND) and subscription.qos_profile != _ANY_PUBLISHER:
+                offers = [info.qos_profile.reliability for info in self.get_publishers_info_by_topic(full_name)]
+                if ReliabilityPolicy.BEST_EFFORT in offers:
+                    self._poll()
+                    relaxed = self.create_polled(subscription.msg_type, topic, _ANY_PUBLISHER, raw=True)
+                    self._inputs[index] = topic, full_name, type_name, relaxed
+                    self.destroy_subscription(subscription)
 
     def _poll(self) -> None:
         # In the order sent, so that a trigger finds the ring as it then stood, however large the batch.
