@@ -39,14 +39,15 @@ class SacAdaEnt(Sac):
 
     def q_slope(self, inputs: Inputs, policy: SquashedGaussian) -> Tensor:
         """The whole difference from SAC: where the two Qs disagree, the actor climbs the plain one."""
-        soft, plain = self.critics.value_and_slope(inputs.critic)[1], self.plain.value_and_slope(inputs.critic)[1]
         actions = policy.actions(self.noise(self.settings.switch_samples, *inputs.actions.shape))
-        self._misled = self.sampled_similarity(inputs.actor, actions) < self.settings.threshold
-        return torch.where(self._misled, plain, soft)
+        self._misled = self.misled(inputs.actor, actions)
+        return torch.where(self._misled, self.plain.slope(inputs.critic), self.critics.slope(inputs.critic))
 
-    def sampled_similarity(self, actor_inputs: Tensor, actions: Tensor) -> Tensor:
+    def misled(self, actor_inputs: Tensor, actions: Tensor) -> Tensor:
+        """The switch of each state, from the policy's actions in it, [draw, action, state]."""
         inputs = with_each(actions, actor_inputs)
-        return similarity(*(critics.value(inputs).view(len(actions), -1) for critics in (self.critics, self.plain)))
+        values = (critics.value(inputs).view(len(actions), -1) for critics in (self.critics, self.plain))
+        return similarity(*values) < self.settings.threshold
 
     def measures(self) -> dict[str, float]:
         return super().measures() | {"switched": float(self._misled.float().mean())}

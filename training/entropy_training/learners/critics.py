@@ -10,6 +10,8 @@ from entropy_training.learners.mlp import Mlp
 from entropy_training.learners.off_policy_settings import OffPolicySettings
 from entropy_training.learners.optimisers import Adam, Soap
 
+_PIECE = 800  # samples whose activations stay in cache
+
 
 def make_optimiser(network: Mlp, settings: OffPolicySettings) -> Adam:
     if settings.optimiser == "soap":
@@ -28,7 +30,7 @@ class Critics:
         self.networks = [Mlp(sizes, 0.1, False, generator) for _ in range(settings.critics)]
         self._targets = [Mlp(sizes, 0.1, False, generator) for _ in range(settings.critics)]
         self._optimisers = [make_optimiser(network, settings) for network in self.networks]
-        self.errors = torch.zeros(1, device=generator.device)
+        self.loss = torch.zeros(1, 1, device=generator.device)  # a running mean, in which an overflow stays
         self.start_from(self)
 
     def start_from(self, other: "Critics") -> None:
@@ -36,30 +38,31 @@ class Critics:
             target.parameters.copy_(network.parameters.copy_(source.parameters))
 
     def value(self, inputs: Tensor) -> Tensor:
-        return reduce(torch.minimum, [network.forward(inputs) for network in self.networks])
+        value = inputs.new_empty(1, inputs.shape[1])
+        for piece, out in zip(inputs.split(_PIECE, dim=1), value.split(_PIECE, dim=1), strict=True):
+            out.copy_(reduce(torch.minimum, [network.forward(piece) for network in self.networks]))
+        return value
 
     def target_value(self, inputs: Tensor) -> Tensor:
         return reduce(torch.minimum, [target.forward(inputs) for target in self._targets])
 
-    def value_and_slope(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        """The value, and its derivative by the action."""
+    def slope(self, inputs: Tensor) -> Tensor:
+        """The value's derivative by the action."""
         values = [network.forward(inputs) for network in self.networks]
         first = (values[0] <= values[-1]).float()
         slope = self.networks[0].input_gradient(first, self._action_size)
         if len(values) == 2:
             slope += self.networks[1].input_gradient(1 - first, self._action_size)
-        return reduce(torch.minimum, values), slope
+        return slope
 
     def fit(self, inputs: Tensor, wanted: Tensor, rate: float, tau: float) -> None:
         """One step on sum((value - wanted)^2) / 2. The optimisers ignore a loss's scale."""
         for network, target, optimiser in zip(self.networks, self._targets, self._optimisers, strict=True):
-            self.errors = network.forward(inputs) - wanted
-            network.backward(inputs, self.errors)
+            errors = network.forward(inputs).sub_(wanted)
+            self.loss.addmm_(errors, errors.T, beta=0.9, alpha=0.1 / errors.shape[1])
+            network.backward(inputs, errors)
             optimiser.step(rate)
             target.parameters.lerp_(network.parameters, tau)
-
-    def loss(self) -> Tensor:
-        return self.errors.square().mean()
 
     def tensors(self) -> list[Tensor]:
         learned = [tensor for optimiser in self._optimisers for tensor in optimiser.tensors()]

@@ -33,7 +33,7 @@ class Ddpg(OffPolicy):
     def update_actor(self, inputs: Inputs, rate: float) -> None:
         # loss = -Q(action)
         actions = torch.tanh(self.actor.forward(inputs.actor), out=inputs.actions)
-        _, slope = self.critics.value_and_slope(inputs.critic)
+        slope = self.critics.slope(inputs.critic)
         self.actor.backward(inputs.actor, torch.ops.aten.tanh_backward(slope, actions).neg_())
         self.actor_optimiser.step(rate)
         self._target_actor.parameters.lerp_(self.actor.parameters, self.settings.tau)

@@ -25,9 +25,8 @@ from entropy_training.learners.replay import Replay, lengthen
 class Inputs:
     """A critic's inputs, [action, observation, 1] by sample, with views of their parts."""
 
-    def __init__(self, observation_size: int, action_size: int, count: int, device: torch.device) -> None:
-        self.critic = torch.ones(action_size + observation_size + 1, count, device=device)
-        self.actions, self.actor = self.critic[:action_size], self.critic[action_size:]
+    def __init__(self, critic: Tensor, action_size: int) -> None:
+        self.critic, self.actions, self.actor = critic, critic[:action_size], critic[action_size:]
         self.observation_rows = self.actor[:-1].T
 
 
@@ -43,6 +42,7 @@ class Batch:
         self._learner, self._rows = learner, learner.replay.empty_rows(size)
         self._drawn = learner.replay.split(self._rows)
         self.now, self.next = learner.new_inputs(size), learner.new_inputs(size)
+        self.for_actor = Inputs(self.now.critic[:, : learner.settings.actor_batch], learner.action_size)
         self._actions, _, _, self.rewards, self.discounts, self.skipped = (part.T for part in self._drawn)
 
     def draw(self) -> None:
@@ -110,7 +110,7 @@ class OffPolicy(Learner):
             self.update_critics(self.batch, rate_share * settings.critic_rate)
             self.updates += 1
             if self.updates % settings.actor_every == 0:
-                self.update_actor(self.batch.now, rate_share * settings.actor_rate)
+                self.update_actor(self.batch.for_actor, rate_share * settings.actor_rate)
         self.require_finite(**self.losses(), actor_weights=self.actor.parameters)
 
     def _collect(self) -> None:
@@ -141,7 +141,8 @@ class OffPolicy(Learner):
         self.replay.add(self._rollout.flatten(0, 1))
 
     def new_inputs(self, count: int) -> Inputs:
-        return Inputs(self.observation_size, self.action_size, count, self.device)
+        ones = torch.ones(self.action_size + self.observation_size + 1, count, device=self.device)
+        return Inputs(ones, self.action_size)
 
     def scaled(self, observations: Tensor) -> Tensor:
         return self.normaliser(observations) if self.settings.normalise else observations
@@ -158,11 +159,10 @@ class OffPolicy(Learner):
     def q_of(self, critics: Critics, observations: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """[sample], for actions as the task takes them."""
         inputs = torch.cat([self.bounds.unit(actions).to(self.device), self.actor_inputs(observations)])
-        # In pieces, since a network keeps its buffers for each batch size.
-        return torch.cat([critics.value(part)[0].clone() for part in inputs.split(2048, dim=1)]).cpu().numpy()
+        return critics.value(inputs)[0].cpu().numpy()
 
     def losses(self) -> dict[str, Tensor]:
-        return {"critic_loss": self.critics.loss()}
+        return {"critic_loss": self.critics.loss}
 
     def measures(self) -> dict[str, float]:
         return {"reward": self._mean_reward} | {name: float(loss) for name, loss in self.losses().items()}
@@ -171,6 +171,8 @@ class OffPolicy(Learner):
         return [*self.actor_optimiser.tensors(), *self.critics.tensors(), *self.normaliser.tensors(), self._latest]
 
     def state(self) -> dict[str, Any]:
+        for tensor in self.tensors():
+            self.require_finite(weights_or_moments=tensor)
         # A copy, since saving a view saves all the memory behind it.
         return super().state() | {"replay": self.replay.filled.to("cpu", copy=True)}
 

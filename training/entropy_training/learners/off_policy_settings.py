@@ -49,22 +49,48 @@ _STUDY_TASKS: Table = {
 
 _FAST: Table = {
     "quadrotor": {
-        "steps": 1_500_000,
-        "decay_steps": 1_500_000,
-        "worlds": 256,
-        "rollout": 32,
-        "updates": 32,
+        "steps": 900_000,
+        "decay_steps": 900_000,
+        "worlds": 128,
+        "updates": 24,
         "actor_every": 2,
         "batch": 512,
-        "memory": 100_000,
-        "gamma": 0.975,
+        "memory": 20_480,
+        "gamma": 0.98,
         "span": 16,
         "tau": 0.1,
         "actor": (),
         "critics": 1,
-        "actor_rate": 3e-3,
-        "alpha": 0.003,
+        "actor_rate": 1.5e-3,
+        "alpha": 0.02,
+        "target_entropy": 0.1,
         "spread": 0.5,
+        "noise": 0.3,
+        "value_samples": 4,
+    },
+    "Pendulum-v1": {
+        "steps": 5000,
+        "actor_every": 2,
+        "batch": 128,
+        "warm_up": 500,
+        "gamma": 0.97,
+        "span": 3,
+        "tau": 0.1,
+        "actor": (32, 32),
+        "critic": (32, 32),
+        "actor_rate": 5e-3,
+        "critic_rate": 1e-2,
+    },
+    "Hopper-v5": {
+        "steps": 200_000,
+        "decay_steps": 250_000,
+        "worlds": 8,
+        "updates": 32,
+        "actor_every": 2,
+        "memory": 10_000,
+        "warm_up": 2000,
+        "span": 10,
+        "tau": 0.05,
     },
 }
 
@@ -80,6 +106,7 @@ class OffPolicySettings(Settings, frozen=True):
     updates: PositiveInt = 16
     actor_every: PositiveInt = 1
     batch: int = Field(256, gt=0, le=65_536)
+    actor_batch: PositiveInt | None = None  # the part of each batch that the actor learns from
     memory: PositiveInt = 1_000_000
     warm_up: NonNegativeInt = 1000
     span: int = Field(1, gt=0, le=64)
@@ -144,7 +171,11 @@ class SqlSettings(SacSettings, frozen=True):
 
 
 class AdaEntSettings(SacSettings, frozen=True):
+    FAST_CHANGES: ClassVar[Table] = {"quadrotor": {"actor_batch": 48}}
+
     plain_critic: Literal[True] = True
+    # Judging a state takes 100 actions through four critics. The actor learns from fewer, and each is judged in full.
+    actor_batch: PositiveInt | None = 16
     threshold: Share = 0.9
     switch_samples: int = Field(100, ge=2, le=1024)
 

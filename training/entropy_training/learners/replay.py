@@ -51,9 +51,6 @@ class Replay:
         chosen = torch.randint(len(self.filled), out.shape[:1], generator=generator, device=generator.device)
         torch.index_select(self._rows, 0, chosen, out=out)
 
-    def latest(self, count: int) -> Tensor:
-        return self._rows[torch.arange(max(0, self.added - count), self.added) % len(self._rows)]
-
     def empty_rows(self, *shape: int) -> Tensor:
         return self._rows.new_zeros(*shape, self._rows.shape[1])
 

@@ -62,7 +62,7 @@ class Sac(OffPolicy):
 
     def q_slope(self, inputs: Inputs, policy: SquashedGaussian) -> Tensor:
         """The derivative by the action of the Q that the actor climbs."""
-        return self.critics.value_and_slope(inputs.critic)[1]
+        return self.critics.slope(inputs.critic)
 
     def soft_q(self, observations: np.ndarray, actions: np.ndarray) -> np.ndarray:
         return self.q_of(self.critics, observations, actions)
@@ -88,7 +88,7 @@ class Sac(OffPolicy):
             self.explore(self.batch.next)
             # The policy stands still, so the targets can follow quickly.
             self._update_plain(self.plain, self.batch, self.settings.critic_rate * (1 - update / updates), tau=0.2)
-        self.require_finite(plain_critic_loss=self.plain.loss())
+        self.require_finite(plain_critic_loss=self.plain.loss)
         return self.plain
 
     def _new_plain_critics(self) -> Critics:
@@ -102,7 +102,7 @@ class Sac(OffPolicy):
         plain.fit(batch.now.critic, batch.backed_up(plain.target_value(batch.next.critic)), rate, tau)
 
     def losses(self) -> dict[str, Tensor]:
-        return super().losses() | ({"plain_critic_loss": self.plain.loss()} if self.plain else {})
+        return super().losses() | ({"plain_critic_loss": self.plain.loss} if self.plain else {})
 
     def measures(self) -> dict[str, float]:
         return super().measures() | {"entropy": float(self.next_surprise.mean()), "alpha": float(self.alpha)}
