@@ -49,6 +49,7 @@ class Doorbell:
 
     def __init__(self, node: Node, subscription: Subscription) -> None:
         self._subscription = subscription
+        assert node.context.handle is not None
         self._wait_set = rclpy_implementation.WaitSet(1, 0, 0, 0, 0, 0, node.context.handle)
 
     def wait(self, seconds: float) -> None:
