@@ -57,4 +57,5 @@ def require_known(faults: Iterable[Fault], robot: str, known: Sequence[str]) -> 
 
 def parse_faults(texts: Iterable[str]) -> tuple[Fault, ...]:
     """Each text holds any number of faults, separated by commas or spaces."""
+    texts = [texts] if isinstance(texts, str) else texts
     return tuple(parse_fault(part) for text in texts for part in text.replace(",", " ").split())

@@ -9,9 +9,9 @@ import numpy as np
 from entropy_sim.faults import Fault
 from entropy_sim.kernels import kernel
 from entropy_sim.quadrotor import constants as c
-from entropy_sim.quadrotor.forces import MAX_SPEED, MIN_SPEED, ROBOT, SUBSTEP
+from entropy_sim.quadrotor.forces import ROBOT, SUBSTEP, reachable
 from entropy_sim.randomness import uniform
-from entropy_sim.vectors import axes_of, clamp, norm, quaternion, store, vector
+from entropy_sim.vectors import axes_of, norm, quaternion, store, vector
 from entropy_sim.worlds.world import World, delayed, estimate, hold_command
 
 FAULTS = ("motor", "payload", "wind", "latency", "noise", "push")
@@ -85,8 +85,7 @@ def _inject(robot: Any, kind: int, size: float) -> None:
 @kernel
 def _delay(robot: Any, command: np.ndarray) -> None:
     for rotor in range(4):
-        speed = clamp(command[rotor], MIN_SPEED, MAX_SPEED) if command[rotor] > 0 else 0.0
-        target = delayed(robot, rotor, speed)
+        target = delayed(robot, rotor, reachable(command[rotor]))
         robot.targets[rotor] = 0.0 if robot.crashed else target
 
 

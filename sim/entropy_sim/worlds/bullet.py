@@ -1,14 +1,12 @@
 """Rigid bodies over a floor in PyBullet, pushed by a robot's force model."""
 
-import os
-import sys
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import pybullet
 
-from entropy_sim.errors import InputError
+from entropy_sim.display import require_display
 from entropy_sim.kernels import kernel
 from entropy_sim.vectors import Vector, axes_of, quaternion, store, to_body, to_world, vector
 
@@ -22,8 +20,8 @@ class Bodies:
 
     def __init__(self, robots: np.ndarray, urdf: Path, substep: float, gravity: float, gui: bool) -> None:
         self._robots, count = robots, len(robots)
-        if gui and sys.platform == "linux" and not os.environ.get("DISPLAY"):
-            raise InputError("gui: there is no display (DISPLAY is not set)")
+        if gui:
+            require_display()
         self._client = client = pybullet.connect(pybullet.GUI if gui else pybullet.DIRECT)
         pybullet.setGravity(0, 0, -gravity, client)
         pybullet.setTimeStep(substep, client)
