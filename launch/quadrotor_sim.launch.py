@@ -1,86 +1,12 @@
-"""Fly a policy on a simulated Crazyflie: `ros2 launch entropy_ctrl quadrotor_sim.launch.py`."""
+"""Run a policy on the simulated quadrotor: `ros2 launch entropy_ctrl quadrotor_sim.launch.py`."""
 
-import subprocess
-import sys
 from pathlib import Path
 
-import yaml
-from ament_index_python.packages import get_package_prefix, get_package_share_path
-from launch import LaunchContext, LaunchDescription
-from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
-from launch.events.process import ProcessExited
-from launch.logging import launch_config
-from launch_ros.actions import Node
-
-# `ros2` runs on the system's Python, which cannot see the virtual environment that the nodes were built in.
-_script = Path(get_package_prefix("entropy_ctrl"), "lib", "entropy_ctrl", "driver").read_text()
-_python = _script.splitlines()[0].removeprefix("#!").strip()
-_print_path = [_python, "-P", "-c", "import sys; print(*sys.path, sep='\\n')"]
-sys.path[:0] = subprocess.check_output(_print_path, text=True).splitlines()
-
-try:
-    from entropy_ctrl.network import environment
-    from entropy_ctrl.parameters import validated
-    from entropy_ctrl.stack import StackOptions, nodes
-    from entropy_sim.errors import CheckFailed
-except ImportError as error:
-    raise ImportError(
-        f"{error} in {_python}; build with `python -m colcon build`, in the environment that has entropy-ctrl"
-    ) from None
-
-
-def _after_exit(event: ProcessExited, context: LaunchContext) -> list[Shutdown]:
-    refused, driver = event.returncode == 2, event.action.node_executable == "driver"
-    # A policy node that dies in flight leaves the driver up, to land and to be armed again.
-    if context.is_shutdown or not (refused or driver):
-        return []
-    if event.returncode:
-        # Only an exception makes `ros2 launch` exit with a status other than 0.
-        raise CheckFailed(f"the {event.action.node_executable} node {'refused to run' if refused else 'died'}")
-    return [Shutdown(reason="the driver has finished")]
-
-
-def _rviz_config(namespace: str) -> Path:
-    """RViz resolves topics in its own namespace, but takes the prefix of the robot's frame from its file."""
-    config = yaml.safe_load((get_package_share_path("entropy_ctrl") / "rviz" / "quadrotor.rviz").read_text())
-    for display in config["Visualization Manager"]["Displays"]:
-        if "TF Prefix" in display:
-            display["TF Prefix"] = namespace.lstrip("/")
-    path = Path(launch_config.log_dir) / f"{namespace.replace('/', '-')}-quadrotor.rviz"
-    path.write_text(yaml.safe_dump(config))
-    return path
-
-
-def _start(context: LaunchContext) -> list[Node]:
-    given = context.launch_configurations
-    options = validated(StackOptions, {name: given[name] for name in StackOptions.model_fields})
-    shared = {
-        "namespace": options.namespace,
-        "output": "screen",
-        "env": environment(options.network),
-        # On SIGTERM, `ros2 launch` exits and leaves its nodes flying. This tells them.
-        "prefix": f"setpriv --pdeathsig TERM {given.get('launch-prefix', '')}",
-        "sigterm_timeout": "30",  # seconds, enough for a node that is still compiling its kernels
-    }
-    actions = []
-    if given["rviz"] == "true":  # first, so that nothing has started if it is not installed
-        arguments, clock = ["-d", str(_rviz_config(options.namespace))], {"use_sim_time": options.use_sim_time}
-        program = {"package": "rviz2", "executable": "rviz2", "exec_name": "rviz2"}
-        actions.append(Node(**program, arguments=arguments, parameters=[clock], **shared))
-    for name, parameters in nodes(options).items():
-        program = {"package": "entropy_ctrl", "executable": name, "exec_name": name}
-        actions.append(Node(**program, parameters=[parameters], on_exit=_after_exit, **shared))
-    return actions
+from launch import LaunchDescription
+from launch.actions import IncludeLaunchDescription
+from launch.launch_description_sources import PythonLaunchDescriptionSource
 
 
 def generate_launch_description() -> LaunchDescription:
-    arguments = [
-        DeclareLaunchArgument(
-            name,
-            default_value=str(field.default).lower() if isinstance(field.default, bool) else str(field.default),
-            description=field.description,
-        )
-        for name, field in StackOptions.model_fields.items()
-    ]
-    rviz = DeclareLaunchArgument("rviz", default_value="false", choices=["true", "false"], description="start RViz too")
-    return LaunchDescription([*arguments, rviz, OpaqueFunction(function=_start)])
+    stack = PythonLaunchDescriptionSource(str(Path(__file__).with_name("stack.launch.py")))
+    return LaunchDescription([IncludeLaunchDescription(stack, launch_arguments=[("robot", "quadrotor")])])

@@ -5,7 +5,7 @@ import numpy as np
 import onnx
 import pytest
 
-from entropy_policies.policy import SHIPPED, onnxruntime  # as the product imports it, with telemetry off
+from entropy_policies.policy import SHIPPED
 
 
 @pytest.fixture(scope="session")
@@ -27,6 +27,8 @@ def altered_policy(tmp_path):
         if graph:
             graph(model)
         if graph and resample:
+            import onnxruntime  # after entropy_policies, which turns its telemetry off
+
             session = onnxruntime.InferenceSession(model.SerializeToString())
             outputs = session.run(None, {"obs": np.array(metadata["samples"]["obs"], np.float32)})
             metadata["samples"] |= {

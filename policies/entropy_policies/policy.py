@@ -3,16 +3,18 @@
 import json
 import re
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import onnxruntime
 from pydantic import ValidationError
 
 from entropy_policies.metadata import ACTION, FORMAT_VERSION, METADATA_KEY, OBSERVATION, Metadata
 from entropy_policies.monitor import Limits
 from entropy_sim.errors import InputError
 from entropy_sim.task import TaskSpec
+
+if TYPE_CHECKING:  # imported on first use: a driver needs the fallback, but not this memory
+    import onnxruntime
 
 SHIPPED = Path(__file__).with_name("shipped")
 MAX_BYTES = 2**30
@@ -98,13 +100,15 @@ class BoundPolicy:
     """Inference on fixed buffers: fill in `observations`, call `run`, and read `outputs`."""
 
     def __init__(
-        self, session: onnxruntime.InferenceSession, observations: np.ndarray, outputs: dict[str, np.ndarray]
+        self, session: "onnxruntime.InferenceSession", observations: np.ndarray, outputs: dict[str, np.ndarray]
     ) -> None:
+        from onnxruntime import OrtValue
+
         self.observations, self.outputs = observations, outputs
         self._session, self._binding = session, session.io_binding()
-        self._binding.bind_ortvalue_input(OBSERVATION, onnxruntime.OrtValue.ortvalue_from_numpy(observations))
+        self._binding.bind_ortvalue_input(OBSERVATION, OrtValue.ortvalue_from_numpy(observations))
         for name, values in outputs.items():
-            self._binding.bind_ortvalue_output(name, onnxruntime.OrtValue.ortvalue_from_numpy(values))
+            self._binding.bind_ortvalue_output(name, OrtValue.ortvalue_from_numpy(values))
 
     def run(self) -> None:
         self._session.run_with_iobinding(self._binding)
@@ -122,7 +126,9 @@ def _cause(error: Exception) -> str:
     )
 
 
-def _open_session(name: str, content: bytes) -> onnxruntime.InferenceSession:
+def _open_session(name: str, content: bytes) -> "onnxruntime.InferenceSession":
+    import onnxruntime
+
     if not content:
         raise InputError(f"{name}: the file is empty")
     options = onnxruntime.SessionOptions()
@@ -135,7 +141,7 @@ def _open_session(name: str, content: bytes) -> onnxruntime.InferenceSession:
         raise InputError(f"{name}: not a whole ONNX model that this runtime can load: {_cause(error)}") from error
 
 
-def _read_metadata(name: str, session: onnxruntime.InferenceSession) -> Metadata:
+def _read_metadata(name: str, session: "onnxruntime.InferenceSession") -> Metadata:
     text = session.get_modelmeta().custom_metadata_map.get(METADATA_KEY)
     if text is None:
         inputs, outputs = (

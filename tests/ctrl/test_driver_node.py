@@ -1,5 +1,6 @@
 import math
 import signal
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -34,7 +35,9 @@ def answer(names, speeds, stamp_ns):
 
 @pytest.fixture
 def answers():
-    answers = Answers(["left", "right"], lambda speed: min(speed, 5))
+    answers = Answers(
+        SimpleNamespace(actuators=["left", "right"], by_position=[], reachable=lambda values: np.minimum(values, 5))
+    )
     answers.ask(100), answers.ask(200)
     return answers
 

@@ -70,9 +70,9 @@ def test_the_manual_lists_every_launch_argument():
 
 
 def test_rviz_is_set_to_the_drivers_topics_and_frames(probe):
-    view = YAML().load(PACKAGE / "rviz" / "quadrotor.rviz")["Visualization Manager"]
+    view = YAML().load(PACKAGE / "rviz" / "robot.rviz")["Visualization Manager"]
     displays = {display["Name"]: display for display in view["Displays"]}
-    model = displays["Crazyflie"]
+    model = displays["Robot"]
     states = probe.listen(Odometry, displays["Trail"]["Topic"]["Value"])
     descriptions = probe.listen(String, model["Description Topic"]["Value"], LATCHED)
     probe.start("driver")
@@ -80,7 +80,7 @@ def test_rviz_is_set_to_the_drivers_topics_and_frames(probe):
     (link,) = ElementTree.fromstring(descriptions[0].data).iter("link")
     assert states[0].header.frame_id == view["Global Options"]["Fixed Frame"]
     assert states[0].child_frame_id == f"{probe.namespace}/{link.get('name')}"
-    assert model["TF Prefix"] == StackOptions().namespace
+    assert model["TF Prefix"] == StackOptions().robot
 
 
 def test_the_transform_repeats_the_state(probe):
@@ -111,8 +111,8 @@ def workspace(tmp_path_factory):
 
 @pytest.fixture
 def launch(workspace, probe):
-    def start(*arguments):
-        script = '. "$0" && exec ros2 launch entropy_ctrl quadrotor_sim.launch.py "$@"'
+    def start(*arguments, robot="quadrotor"):
+        script = f'. "$0" && exec ros2 launch entropy_ctrl {robot}_sim.launch.py "$@"'
         line = ["bash", "-c", script, workspace / "install" / "setup.bash", f"namespace:={probe.namespace}", *arguments]
         process = subprocess.Popen(
             line, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, start_new_session=True
@@ -123,8 +123,9 @@ def launch(workspace, probe):
     return start
 
 
-def test_launch_flies_for_its_duration_and_records(launch, probe):
-    process = launch("lockstep:=true", "duration:=1", "record:=flight")
+@pytest.mark.parametrize("robot", ["quadrotor", "vehicle"])
+def test_launch_runs_for_its_duration_and_records(launch, probe, robot):
+    process = launch("lockstep:=true", "duration:=2", "record:=flight", robot=robot)
     output = process.communicate(timeout=120)[0]
     assert process.returncode == 0, output
     assert (

@@ -63,7 +63,7 @@ def test_the_emergency_stop_is_at_once_and_latched_through_everything_but_its_cl
     supervisor.arm("test")
     applied(supervisor, GO)
     supervisor.estop()
-    supervisor.stop("disarm"), supervisor.crash()
+    supervisor.stop("disarm"), supervisor.crash("test")
     assert "clear_estop" in supervisor.arm("test") and "clear_estop" in supervisor.reset()
     assert applied(supervisor, GO) == [(0, "stop")]
     supervisor.clear_estop()
@@ -71,7 +71,7 @@ def test_the_emergency_stop_is_at_once_and_latched_through_everything_but_its_cl
 
 
 def test_a_crash_needs_a_reset(supervisor):
-    supervisor.crash()
+    supervisor.crash("test")
     assert "reset" in supervisor.arm("test")
     assert supervisor.reset() is None and supervisor.arm("test") is None
 

@@ -11,7 +11,7 @@ from entropy_sim.catalogue import make_task
 from entropy_sim.errors import InputError
 from entropy_sim.faults import parse_faults
 from entropy_sim.vehicle import constants as c
-from entropy_sim.vehicle.bullet_world import URDF
+from entropy_sim.vehicle.constants import URDF
 from entropy_sim.vehicle.task import make_world
 
 

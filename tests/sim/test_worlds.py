@@ -12,7 +12,6 @@ from entropy_sim import vectors
 from entropy_sim.errors import InputError
 from entropy_sim.faults import Fault, parse_faults
 from entropy_sim.quadrotor import constants as c
-from entropy_sim.quadrotor.bullet_world import URDF
 from entropy_sim.quadrotor.forces import HOVER_SPEED, MAX_SPEED, MIN_SPEED, speed_for, thrust_at
 from entropy_sim.quadrotor.task import make_world
 
@@ -50,7 +49,7 @@ def test_rotor_limits_match_the_source():
 
 
 def test_urdf_repeats_the_constants():
-    link = ElementTree.parse(URDF).find("link")
+    link = ElementTree.parse(c.URDF).find("link")
     assert float(link.find("inertial/mass").get("value")) == c.MASS
     assert tuple(float(link.find("inertial/inertia").get(key)) for key in ("ixx", "iyy", "izz")) == c.INERTIA
     assert float(link.find("collision/geometry/box").get("size").split()[2]) == 2 * c.REST_HEIGHT

@@ -68,6 +68,8 @@ class Columns:
             self.odom.add(stamp_ns, place, (p.x, p.y, p.z, q.w, q.x, q.y, q.z, v.x, v.y, v.z, w.x, w.y, w.z))
         elif name in (APPLIED, SIGNALS):
             tables, values = (self.applied, message.velocity) if name == APPLIED else (self.signals, message.position)
+            if name == APPLIED and len(message.position) == len(values):
+                values = values + message.position  # an actuator has its value in one, and 0 in the other
             if not 0 < len(values) == len(message.name) == len(set(message.name)):
                 raise ValueError("needs one value for each name, and no name twice")
             tables[Shape(tuple(message.name), message.header.frame_id)].add(stamp_ns, place, values.tolist())

@@ -12,6 +12,7 @@ STATUS = "status"
 ALARM = "alarm"
 GOAL_POSE = "goal_pose"
 PATH = "path"
+CMD_VEL = "cmd_vel"
 DIAGNOSTICS = "/diagnostics"
 
 # Names without a leading slash are under the robot's namespace.
@@ -24,6 +25,7 @@ TOPIC_TYPES = {
     ALARM: "diagnostic_msgs/msg/DiagnosticArray",
     GOAL_POSE: "geometry_msgs/msg/PoseStamped",
     PATH: "nav_msgs/msg/Path",
+    CMD_VEL: "geometry_msgs/msg/TwistStamped",
     DIAGNOSTICS: "diagnostic_msgs/msg/DiagnosticArray",
 }
 

@@ -12,7 +12,21 @@ from entropy_sim import state
 from entropy_sim.errors import InputError
 from entropy_sim.tracks.approach import Approach, approach
 from entropy_sim.tracks.speeds import SLOWEST
-from entropy_sim.tracks.track import COS, CURVATURE, SIN, SPEED, Track, X, Y, advanced, goal_track, value_at
+from entropy_sim.tracks.track import (
+    COS,
+    CURVATURE,
+    LEFT,
+    RIGHT,
+    SIN,
+    SPEED,
+    Track,
+    X,
+    Y,
+    advanced,
+    goal_track,
+    offset,
+    value_at,
+)
 from entropy_sim.vehicle.constants import REST_HEIGHT, WHEELBASE
 from entropy_sim.vehicle.world import ORIGIN, Pose
 
@@ -34,6 +48,7 @@ class Pilot(PacedPilot[Control]):
         self.step([0, 0, REST_HEIGHT, 1, *[0] * 9], round(self.control.period * 1e9))
         advanced(self._rows, 0.0, 0.0, 0.0)
         self.signals()
+        self.is_off_track()
         self.reset()
         self.refusal = None
         x, y, yaw = track.start if track else ORIGIN
@@ -68,6 +83,13 @@ class Pilot(PacedPilot[Control]):
         """x, y and yaw of the line, abreast of the car."""
         x, y, cosine, sine = (value_at(self._rows, self._memory["progress"], column) for column in (X, Y, COS, SIN))
         return np.array([x, y, math.atan2(sine, cosine)])
+
+    def is_off_track(self) -> bool:
+        """Beyond an edge of the track that it had joined."""
+        progress = self._memory["progress"]
+        _, left = offset(self._rows, progress, *self._states[0, state.POSITION : state.POSITION + 2])
+        inside = -value_at(self._rows, progress, RIGHT) < left < value_at(self._rows, progress, LEFT)
+        return self.scored and self._arc is None and not inside
 
     def _advance(self, periods: int) -> None:
         memory, forward = self._memory, self._states[0, state.VELOCITY]

@@ -1,7 +1,6 @@
 """The world for checking and for ROS: PyBullet moves the bodies and handles contact."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -13,13 +12,11 @@ from entropy_sim.quadrotor.world import QuadrotorWorld
 from entropy_sim.vectors import axes_of, quaternion, store, to_world
 from entropy_sim.worlds.bullet import Bodies
 
-URDF = Path(__file__).with_name("crazyflie.urdf")
-
 
 class BulletWorld(QuadrotorWorld):
     def __init__(self, count: int, seed: int, faults: Sequence[Fault] = (), gui: bool = False) -> None:
         super().__init__(count, seed, faults)
-        self._bodies = Bodies(self.robots, URDF, SUBSTEP, c.GRAVITY, gui)
+        self._bodies = Bodies(self.robots, c.URDF, SUBSTEP, c.GRAVITY, gui)
         if gui:
             self._bodies.look_at(c.HOVER_POINT, 1.8)
 

@@ -5,6 +5,9 @@ Frames follow REP 103: x forward, y left, z up.
 """
 
 import math
+from pathlib import Path
+
+URDF = Path(__file__).with_name("crazyflie.urdf")
 
 GRAVITY = 9.81
 MASS = 0.0319

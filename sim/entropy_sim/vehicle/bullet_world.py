@@ -1,7 +1,6 @@
 """The world for checking and for ROS: PyBullet carries each car on frictionless wheels, and the tyre model grips."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -13,15 +12,13 @@ from entropy_sim.vehicle.forces import SUBSTEP, steer_and_push
 from entropy_sim.vehicle.world import ORIGIN, Pose, VehicleWorld
 from entropy_sim.worlds.bullet import Bodies
 
-URDF = Path(__file__).with_name("car.urdf")
-
 
 class BulletWorld(VehicleWorld):
     def __init__(
         self, count: int, seed: int, faults: Sequence[Fault] = (), gui: bool = False, start: Pose = ORIGIN
     ) -> None:
         super().__init__(count, seed, faults, start)
-        self._bodies, self._gui = Bodies(self.robots, URDF, SUBSTEP, c.GRAVITY, gui), gui
+        self._bodies, self._gui = Bodies(self.robots, c.URDF, SUBSTEP, c.GRAVITY, gui), gui
 
     def close(self) -> None:
         self._bodies.close()

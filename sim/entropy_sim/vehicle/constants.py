@@ -5,6 +5,9 @@ Frames follow REP 103: x forward, y left, z up. A state is that of the centre of
 """
 
 import math
+from pathlib import Path
+
+URDF = Path(__file__).with_name("car.urdf")
 
 GRAVITY = 9.81
 MASS = 3.74

@@ -42,6 +42,7 @@ def _add_flight_options(parser: argparse.ArgumentParser) -> None:
         help="a file, figure-eight (default) or hover; for a car, a file or lap",
     )
     add("--absolute", action="store_true", help="do not shift a polynomial file to the hover point")
+    add("--speed-scale", type=float, metavar="X", help="a factor on a track's speeds (default 1)")
     add("--fault", dest="faults", action="extend", nargs="+", metavar="NAME=SIZE[@SECONDS]", help="inject faults")
     add("--seed", type=int, metavar="N", help="draws the robots and their noise (default 0)")
     add("--no-monitor", dest="monitor", action="store_false", help="hand over only on a non-finite signal")
@@ -80,13 +81,12 @@ def _parser() -> argparse.ArgumentParser:
     sub.add_argument("policy", help="a policy file, a run folder or a shipped name")
     sub.add_argument("--world", choices=("pybullet", "batched"), help="default pybullet")
     sub.add_argument("--episodes", type=int, metavar="N", help="default 20")
-    sub.add_argument("--speed-scale", type=float, metavar="X", help="a factor on a track's speeds (default 1)")
     _add_flight_options(sub)
 
     sub = command("run", "entropy_ctrl.run:run", "run the ROS 2 stack")
     add = sub.add_argument
-    add("robot", help="quadrotor")
-    add("--policy", metavar="P", help="a policy file, a run folder or a shipped name (default quadrotor-ppo)")
+    add("robot", help="quadrotor or vehicle")
+    add("--policy", metavar="P", help="a policy file, a run folder or a shipped name (default ROBOT-ppo)")
     add("--driver", metavar="D", help="default pybullet")
     _add_flight_options(sub)
     add("--duration", type=float, metavar="S", help="from arming (default: to the reference's end; 0: until Ctrl-C)")
@@ -94,7 +94,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--failure-folder", metavar="DIR", help="where failure bags go (default bags)")
     add("--lockstep", action="store_true", help="step as soon as each state is answered")
     add("--gui", action="store_true", help="open PyBullet's window")
-    add("--namespace", metavar="NAME", help="default quadrotor")
+    add("--namespace", metavar="NAME", help="default: the robot's name")
     add("--use-sim-time", action="store_true", help="publish /clock, and run the nodes on it")
     add("--network", action="store_true", help="let other machines reach the nodes")
 

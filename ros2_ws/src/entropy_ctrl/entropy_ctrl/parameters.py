@@ -3,12 +3,22 @@
 from collections.abc import Mapping
 from typing import Annotated, TypeVar
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, Field, ValidationError
 
+from entropy_ctrl.robots import ROBOTS
 from entropy_sim.errors import InputError
 
-PolicySource = Annotated[str, Field("quadrotor-ppo", description="a shipped policy's name, or a policy file")]
-ReferenceSource = Annotated[str, Field("figure-eight", description="figure-eight, hover, or a reference file")]
+
+def _known_robot(name: str) -> str:
+    if name not in ROBOTS:
+        raise ValueError(f"unknown robot; choose from {', '.join(ROBOTS)}")
+    return name
+
+
+RobotName = Annotated[str, Field("quadrotor", description=" or ".join(ROBOTS)), AfterValidator(_known_robot)]
+SpeedScale = Annotated[float, Field(1.0, gt=0, description="a factor on a track's speeds")]
+PolicySource = Annotated[str, Field("", description="a shipped policy's name, or a policy file; by default ROBOT-ppo")]
+ReferenceSource = Annotated[str, Field("", description="a built-in reference or a file; by default the robot's own")]
 Absolute = Annotated[bool, Field(False, description="do not shift a polynomial file to the hover point")]
 Monitored = Annotated[bool, Field(True, description="hand over to the fallback when a signal leaves its limits")]
 Faults = Annotated[str, Field("", description="faults to inject, as NAME=SIZE[@SECONDS], separated by commas")]
@@ -27,10 +37,12 @@ class Parameters(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, co
 
 
 class NodeParameters(Parameters, frozen=True):
+    robot: RobotName
     summary_file: str = Field("", description="where to write the node's figures as JSON when it exits")
 
 
 class DriverParameters(NodeParameters, frozen=True):
+    reference: ReferenceSource  # a car starts where its track does
     fault: Faults
     seed: Seed
     duration: Duration
@@ -45,6 +57,7 @@ class PolicyParameters(NodeParameters, frozen=True):
     policy: PolicySource
     reference: ReferenceSource
     absolute: Absolute
+    speed_scale: SpeedScale
     monitor: Monitored
     period: float = Field(0.0, ge=0, description="the expected period in seconds; 0 takes the policy's own")
 
@@ -65,4 +78,4 @@ def validated(model: type[Model], values: Mapping[str, object]) -> Model:
         return model.model_validate(values)
     except ValidationError as error:
         first = error.errors()[0]
-        raise InputError(f"{first['loc'][0]}={first['input']}: {first['msg']}") from None
+        raise InputError(f"{first['loc'][0]}={first['input']}: {first['msg'].removeprefix('Value error, ')}") from None

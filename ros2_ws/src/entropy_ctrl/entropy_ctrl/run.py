@@ -16,19 +16,16 @@ from typing import Any
 from entropy_ctrl.claims import claim
 from entropy_ctrl.network import environment
 from entropy_ctrl.parameters import validated
+from entropy_ctrl.robots import open_robot
 from entropy_ctrl.stack import StackOptions, nodes
 from entropy_policies.bags.writer import require_new_bag
-from entropy_policies.policy import load_policy
 from entropy_sim.display import require_display
 from entropy_sim.errors import CheckFailed, InputError
 from entropy_sim.faults import parse_faults
 from entropy_sim.files import require_writable
 from entropy_sim.interrupts import deferred_stop
-from entropy_sim.quadrotor.constants import PERIOD
-from entropy_sim.quadrotor.interface import SPEC
-from entropy_sim.references.course import from_the_floor, load_reference
 
-ROBOTS = {"quadrotor": ("pybullet",)}
+DRIVERS = ("pybullet",)
 _EXIT_WAIT = 30.0  # seconds, enough for a node that is still compiling its kernels
 _PR_SET_PDEATHSIG = 1
 
@@ -42,18 +39,17 @@ def run(
     **options: object,
 ) -> dict[str, Any]:
     """Fly until `duration`, by default the reference's end, or until Ctrl-C. `options` are those of StackOptions."""
-    if robot not in ROBOTS:
-        raise InputError(f"unknown robot '{robot}'; choose from {', '.join(ROBOTS)}")
-    if driver not in ROBOTS[robot]:
-        raise InputError(f"unknown driver '{driver}' for {robot}; choose from {', '.join(ROBOTS[robot])}")
+    if driver not in DRIVERS:
+        raise InputError(f"unknown driver '{driver}'; choose from {', '.join(DRIVERS)}")
     if not find_spec("rclpy"):
         raise InputError("running needs ROS 2: source an installation, or install this project's `ros` extra")
     given = {key: str(value) if isinstance(value, Path) else value for key, value in options.items()}
-    stack = validated(StackOptions, {**given, "fault": ",".join(faults), "duration": duration or 0})
+    stack = validated(StackOptions, {**given, "robot": robot, "fault": ",".join(faults), "duration": duration or 0})
     # The nodes check these too. Checking first gives one error, before anything has started.
-    load_policy(stack.policy).require_fit(SPEC)
-    steps = from_the_floor(load_reference(stack.reference, stack.absolute)).steps_with(parse_faults(faults))
-    claim(str(Path("/", stack.namespace, "driver"))).close()
+    kind = open_robot(robot, stack.reference, stack.absolute, stack.speed_scale)
+    policy, one_pass = kind.load_policy(stack.policy), kind.duration(parse_faults(faults))
+    policy.require_fit(kind.spec)
+    claim(str(Path(stack.full_namespace, "driver"))).close()
     require_writable(Path(stack.failure_folder))
     if stack.gui:
         require_display()
@@ -61,7 +57,7 @@ def run(
         require_writable(Path(stack.record))
         require_new_bag(Path(stack.record))
     if duration is None:
-        stack = stack.model_copy(update={"duration": steps * PERIOD})
+        stack = stack.model_copy(update={"duration": one_pass})
     with TemporaryDirectory() as folder:
         return _supervise(stack, Path(folder))
 
@@ -70,7 +66,7 @@ def start_node(name: str, stack: StackOptions, parameters: dict[str, Any], folde
     """Start a node in a session of its own. It gets SIGTERM if this process dies."""
     parameter_file = folder / f"{name}.yaml"
     parameter_file.write_text(json.dumps({"/**": {"ros__parameters": parameters}}, ensure_ascii=False), "utf-8")
-    arguments = ["--ros-args", "--params-file", str(parameter_file), "-r", f"__ns:=/{stack.namespace.lstrip('/')}"]
+    arguments = ["--ros-args", "--params-file", str(parameter_file), "-r", f"__ns:={stack.full_namespace}"]
     prctl = ctypes.CDLL(None).prctl
     return subprocess.Popen(
         [sys.executable, "-P", "-m", "entropy_ctrl.node_main", name, *arguments],
@@ -103,7 +99,8 @@ def _supervise(stack: StackOptions, folder: Path) -> dict[str, Any]:
         if process.returncode:
             raise CheckFailed(f"the {name} node died with status {process.returncode}")
         result |= json.loads((folder / f"{name}.json").read_text())
-    return result
+    result["failure"] = result.pop("straying") or result["failure"]
+    return result | {"failed": result["failure"] is not None}
 
 
 def _end(process: subprocess.Popen) -> None:

@@ -54,9 +54,9 @@ class Supervisor:
         if self.phase is Phase.ESTOP:
             self._enter(Phase.DISARMED, "clear_estop")
 
-    def crash(self) -> None:
+    def crash(self, reason: str) -> None:
         if self.phase not in (Phase.ESTOP, Phase.CRASHED):
-            self._enter(Phase.CRASHED, "it hit the floor or left the flight volume")
+            self._enter(Phase.CRASHED, reason)
 
     def reset(self) -> str | None:
         if self.phase is Phase.ESTOP:

@@ -2,13 +2,13 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
 
 import numpy as np
 from sensor_msgs.msg import JointState
 
 from entropy_ctrl.latencies import Latencies
 from entropy_ctrl.nodes import messages
+from entropy_ctrl.robots.robot import Robot
 from entropy_policies.bags.layout import Source
 
 _REMEMBERED_STATES = 20
@@ -16,13 +16,12 @@ _OWN_SOURCES = (Source.IDLE, Source.POLICY, Source.FALLBACK)
 
 
 class Answers:
-    def __init__(self, actuators: Sequence[str], reachable: Callable[[float], float]) -> None:
-        """`reachable` holds a command to what an actuator can do."""
-        self.latest: tuple[np.ndarray, str] | None = None  # the speeds and their source
+    def __init__(self, robot: Robot) -> None:
+        self.latest: tuple[np.ndarray, str] | None = None  # the command and its source
         self.late = self.rejected = 0
         self.problem: str | None = None
         self.latencies = Latencies()
-        self._actuators, self._reachable = actuators, reachable
+        self._robot = robot
         self._asked: deque[tuple[int, int]] = deque(maxlen=_REMEMBERED_STATES)
 
     def ask(self, stamp_ns: int) -> None:
@@ -37,7 +36,7 @@ class Answers:
         try:
             if asked_ns is None:
                 raise ValueError("its stamp is not that of a recent state")
-            speeds = messages.read_command(command, self._actuators)
+            values = messages.read_command(command, self._robot.actuators, self._robot.by_position)
         except ValueError as error:
             self.rejected += 1
             self.problem = f"a command was rejected: {error}"
@@ -46,6 +45,6 @@ class Answers:
             self.latencies.add(received_ns - asked_ns)
         if stamp_ns == self._asked[0][0]:
             source = command.header.frame_id if command.header.frame_id in _OWN_SOURCES else Source.EXTERNAL
-            self.latest = np.array([self._reachable(speed) for speed in speeds]), source
+            self.latest = self._robot.reachable(values), source
         else:
             self.late += timed

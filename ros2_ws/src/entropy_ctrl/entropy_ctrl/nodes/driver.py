@@ -1,4 +1,4 @@
-"""The driver node for a quadrotor in PyBullet."""
+"""The driver node for a robot in PyBullet."""
 
 import time
 from collections.abc import Callable
@@ -13,18 +13,13 @@ from entropy_ctrl.nodes.answers import Answers
 from entropy_ctrl.nodes.base import ANSWERS, ERROR, KEEP_ALL, LATCHED, OK, WARN, StackNode, take_all
 from entropy_ctrl.nodes.scene import Scene
 from entropy_ctrl.parameters import DriverParameters
-from entropy_ctrl.supervisor import Supervisor
+from entropy_ctrl.robots import open_robot
+from entropy_ctrl.supervisor import ControlledStop, Supervisor
 from entropy_policies.bags import layout
 from entropy_policies.bags.layout import Phase, Source
-from entropy_policies.quadrotor.descent import Descent
 from entropy_sim.errors import InputError
 from entropy_sim.faults import parse_faults
-from entropy_sim.quadrotor.bullet_world import URDF, BulletWorld
-from entropy_sim.quadrotor.constants import PERIOD, ROTORS
-from entropy_sim.quadrotor.forces import reachable
-from entropy_sim.quadrotor.interface import ROTOR_RESPONSE
 
-PERIOD_NS = round(PERIOD * 1e9)
 # Simulated time stands still while a lockstep driver waits, so it can be patient.
 LOCKSTEP_WATCHDOG = 2.0
 # Answered states in a row before it arms itself, during which the other nodes finish discovering each other.
@@ -35,19 +30,20 @@ class DriverNode(StackNode[DriverParameters]):
     def __init__(self) -> None:
         super().__init__("driver", DriverParameters)
         parameters = self.parameters
-        self._world = BulletWorld(1, parameters.seed, parse_faults([parameters.fault]), parameters.gui)
-        descent = Descent()
-        self._warm_up(descent)
-        self._supervisor = Supervisor(descent, len(ROTORS), ROTOR_RESPONSE, PERIOD, parameters.watchdog)
-        self._answers = Answers(ROTORS, reachable)
+        self._robot = robot = open_robot(parameters.robot, parameters.reference)
+        self._world = robot.world(parameters.seed, parse_faults([parameters.fault]), parameters.gui)
+        stop = robot.controlled_stop()
+        self._warm_up(stop)
+        self._supervisor = Supervisor(stop, len(robot.actuators), robot.response, robot.period, parameters.watchdog)
+        self._answers = Answers(robot)
         self._stamp_ns = 0 if self.sim_time else time.time_ns()
         self._asked_at = time.monotonic()
         self._steps = self._missed = self._elapsed_steps = self._ready_steps = 0
         self._failure: str | None = None
         self._start_episode()
 
-        self._scene = Scene(self, URDF)
-        self._applied_message = JointState(name=ROTORS)
+        self._scene = Scene(self, robot.urdf)
+        self._applied_message = JointState(name=robot.actuators)
         self._applied = self.create_publisher(JointState, layout.APPLIED, KEEP_ALL)
         self._status = self.create_publisher(DiagnosticArray, layout.STATUS, LATCHED)
         if parameters.lockstep:
@@ -58,7 +54,7 @@ class DriverNode(StackNode[DriverParameters]):
         self._offer("estop", self._supervisor.estop)
         self._offer("clear_estop", self._supervisor.clear_estop)
         self._offer("reset", self._reset)
-        self.every(PERIOD, self._tick)
+        self.every(robot.period, self._tick)
 
     def health(self) -> tuple[bytes, str]:
         problem, self._answers.problem = self._answers.problem, None
@@ -83,7 +79,7 @@ class DriverNode(StackNode[DriverParameters]):
         }
 
     def wind_down(self) -> None:
-        """Land, as fast as the simulation goes."""
+        """Make the controlled stop, as fast as the simulation goes."""
         self._may_arm_itself = False
         self._supervisor.stop("the duration is over" if self.finished else "shutdown")
         self._step()
@@ -92,13 +88,12 @@ class DriverNode(StackNode[DriverParameters]):
             self._step()
         self._world.close()
 
-    def _warm_up(self, descent: Descent) -> None:
+    def _warm_up(self, stop: ControlledStop) -> None:
         """Load every kernel before the first period."""
-        sensed = self._world.reset()[0] + 1
-        descent.begin(sensed, sensed[:4])
-        descent.command(sensed)
-        reachable(0.0)
-        self._world.step(self._world.robots["rotors"].copy())
+        moving, at_rest = self._world.reset()[0] + 1, self._robot.reachable([0.0] * len(self._robot.actuators))
+        stop.begin(moving, at_rest)
+        stop.command(moving)
+        self._world.step(at_rest[None])
         self._world.seed(self.parameters.seed)
 
     def _offer(self, name: str, action: Callable[[], str | None]) -> None:
@@ -130,6 +125,7 @@ class DriverNode(StackNode[DriverParameters]):
 
     def _tick(self) -> None:
         supervisor, waited = self._supervisor, time.monotonic() - self._asked_at
+        period = self._robot.period
         for command, record in take_all(self._commands):
             self._answers.receive(command, record["received_timestamp"] or time.time_ns(), supervisor.moving)
         if self.parameters.lockstep:
@@ -137,17 +133,18 @@ class DriverNode(StackNode[DriverParameters]):
                 if waited < LOCKSTEP_WATCHDOG:
                     return
                 supervisor.stop("watchdog")
-        elif supervisor.moving and not self._answers.latest and waited < PERIOD / 2:
+        elif supervisor.moving and not self._answers.latest and waited < period / 2:
             # The last tick came late, and its state has had no time to be answered. The simulation loses a period.
             self._missed += 1
             return
         elif supervisor.moving:
-            self._missed += max(0, int(waited / PERIOD) - 1)
+            self._missed += max(0, int(waited / period) - 1)
         self._step()
 
     def _step(self) -> None:
         """Apply the answer to the last state, and publish the next."""
         supervisor, world = self._supervisor, self._world
+        period, period_ns = self._robot.period, round(self._robot.period * 1e9)
         self._arm_itself_when_ready()
         command, source = supervisor.decide(world.states[0], self._answers.latest)
         self._steps += supervisor.moving
@@ -155,22 +152,22 @@ class DriverNode(StackNode[DriverParameters]):
         self._world_running |= supervisor.moving
         applied = self._applied_message
         applied.header.stamp, applied.header.frame_id = messages.stamp_at(self._stamp_ns), str(source)
-        applied.velocity = command.tolist()
+        messages.write_command(applied, command.tolist(), self._robot.by_position)
         self._applied.publish(applied)
 
         if self._world_running:
             world.step(command[None])
             if world.robots["crashed"][0]:
-                supervisor.crash()
-        self._stamp_ns += PERIOD_NS
-        if not self.sim_time and supervisor.phase is Phase.DISARMED and time.time_ns() - self._stamp_ns > 5 * PERIOD_NS:
+                supervisor.crash(self._robot.crash)
+        self._stamp_ns += period_ns
+        if not self.sim_time and supervisor.phase is Phase.DISARMED and time.time_ns() - self._stamp_ns > 5 * period_ns:
             self._stamp_ns = time.time_ns()  # time lost to stalls is made up only while nothing flies
         self._announce_changes()
         self._scene.set_state(world.states[0], self._stamp_ns)
         stopped_first = self.parameters.auto_arm and not self._may_arm_itself and supervisor.phase is not Phase.ARMED
         self._elapsed_steps += self._world_running or stopped_first
         duration = self.parameters.duration
-        self.finished = self.finished or (duration > 0 and self._elapsed_steps >= max(1, round(duration / PERIOD)))
+        self.finished = self.finished or (duration > 0 and self._elapsed_steps >= max(1, round(duration / period)))
         self._answers.ask(self._stamp_ns)
         self._asked_at = time.monotonic()
         self._scene.publish_state()

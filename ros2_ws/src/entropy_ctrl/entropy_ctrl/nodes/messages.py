@@ -1,6 +1,7 @@
 """Between our arrays and ROS messages. ROS puts a quaternion's w last; we put it first."""
 
 import math
+from array import array
 from collections.abc import Mapping, Sequence
 from struct import Struct
 
@@ -45,26 +46,37 @@ def write_state(odometry: Odometry, sensed: Sequence[float]) -> None:
     p.x, p.y, p.z, q.w, q.x, q.y, q.z, v.x, v.y, v.z, w.x, w.y, w.z = sensed
 
 
-def read_point(pose: Pose, height: float, yaw: float) -> tuple[float, float, float, float]:
-    """x, y, z and yaw. A pose drawn on the floor takes `height`, and one with no orientation takes `yaw`."""
+def read_point(pose: Pose) -> tuple[float, float, float, float]:
+    """x, y, z and yaw, which is NaN for a pose with no orientation."""
     p, q = pose.position, pose.orientation
     attitude = (q.w, q.x, q.y, q.z)
-    return p.x, p.y, height if p.z <= 0 else p.z, quat2euler(attitude)[2] if any(attitude) else yaw
+    return p.x, p.y, p.z, quat2euler(attitude)[2] if any(attitude) else math.nan
 
 
-def read_command(command: JointState, actuators: Sequence[str]) -> list[float]:
-    """Speeds in the order of `actuators`. A ValueError says what is wrong with the message."""
-    names, speeds = list(command.name), command.velocity
-    if len(speeds) != len(names):
-        raise ValueError(f"it has {len(names)} names and {len(speeds)} velocities")
-    for name in (*actuators, *names):
-        if name not in actuators:
-            raise ValueError(f"'{name}' is not an actuator")
+def read_command(command: JointState, actuators: Sequence[str], by_position: Sequence[str]) -> list[float]:
+    """Values in the order of `actuators`. A ValueError says what is wrong with the message."""
+    names, values = list(command.name), []
+    if unknown := [name for name in names if name not in actuators]:
+        raise ValueError(f"'{unknown[0]}' is not an actuator")
+    for name in actuators:
         if names.count(name) != 1:
             raise ValueError(f"'{name}' is {'repeated' if name in names else 'missing'}")
-        if not math.isfinite(speeds[names.index(name)]):
+        kind, field = ("positions", command.position) if name in by_position else ("velocities", command.velocity)
+        if len(field) != len(names):
+            raise ValueError(f"it has {len(names)} names and {len(field)} {kind}")
+        values.append(field[names.index(name)])
+        if not math.isfinite(values[-1]):
             raise ValueError(f"'{name}' is not finite")
-    return [speeds[names.index(name)] for name in actuators]
+    return values
+
+
+def write_command(command: JointState, values: list[float], by_position: Sequence[str]) -> None:
+    """An actuator's value goes into `position` or `velocity`, and 0 into the other."""
+    command.velocity = array("d", values)
+    if by_position:
+        command.position = array("d", [0.0] * len(values))
+        for index in map(command.name.index, by_position):
+            command.position[index], command.velocity[index] = values[index], 0.0
 
 
 def report(name: str, stamp_ns: int, level: bytes, message: str, values: Mapping[str, object]) -> DiagnosticArray:

@@ -15,17 +15,17 @@ from entropy_ctrl.nodes import messages
 from entropy_ctrl.nodes.base import ERROR, KEEP_ALL, LATCHED_CHANGES, OK, StackNode, take_all
 from entropy_ctrl.parameters import RecorderParameters
 from entropy_ctrl.recording import Recording
+from entropy_ctrl.robots import ROBOTS
 from entropy_policies.bags import layout
 from entropy_policies.bags.layout import Phase
 from entropy_sim.files import require_writable
-from entropy_sim.quadrotor.constants import PERIOD
 
 POLL_PERIOD = 0.05
 # At shutdown, the longest wait for the driver to finish its stop.
 LINGER = 3.0
 _ANY_PUBLISHER = QoSProfile(depth=1000, reliability=ReliabilityPolicy.BEST_EFFORT)
 # Others send these, with stamps from any clock or none. They are filed at the time of the latest state.
-_FROM_OUTSIDE = (layout.GOAL_POSE, layout.PATH, layout.DIAGNOSTICS)
+_FROM_OUTSIDE = (layout.GOAL_POSE, layout.PATH, layout.CMD_VEL, layout.DIAGNOSTICS)
 _QOS = {layout.STATUS: LATCHED_CHANGES} | dict.fromkeys(_FROM_OUTSIDE, _ANY_PUBLISHER)
 
 
@@ -33,7 +33,7 @@ class RecorderNode(StackNode[RecorderParameters]):
     def __init__(self) -> None:
         super().__init__("recorder", RecorderParameters)
         parameters = self.parameters
-        about = {"robot": "quadrotor", "period_s": str(PERIOD), "stack": parameters.about}
+        about = {"robot": parameters.robot, "period_s": str(ROBOTS[parameters.robot].period), "stack": parameters.about}
         record = Path(parameters.record) if parameters.record else None
         require_writable(Path(parameters.failure_folder))
         self._recording = Recording(Path(parameters.failure_folder), record, about, parameters.before, parameters.after)

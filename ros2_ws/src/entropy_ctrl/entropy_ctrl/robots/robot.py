@@ -1,0 +1,60 @@
+"""One kind of robot and what it has been asked to do."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from entropy_ctrl.robots import ROBOTS
+from entropy_ctrl.supervisor import ControlledStop
+from entropy_policies.policy import Policy, load_policy
+from entropy_sim.faults import Fault
+from entropy_sim.task import TaskSpec
+from entropy_sim.worlds.world import World
+
+
+class Robot(ABC):
+    """A command is a number for each actuator. All zeros is at rest, and is the emergency stop."""
+
+    spec: ClassVar[TaskSpec]
+    actuators: ClassVar[tuple[str, ...]]
+    by_position: ClassVar[tuple[str, ...]] = ()  # the other actuators are commanded by velocity
+    response: ClassVar[float]  # the share of the gap to its command that an actuator is taken to close in a period
+    urdf: ClassVar[Path]
+    crash: ClassVar[str]  # what a crash is
+    takes_cmd_vel: ClassVar[bool] = False
+
+    def __init__(self, name: str, reference: str, absolute: bool, speed_scale: float) -> None:
+        self.name, self.period = name, ROBOTS[name].period
+        self._source, self._absolute, self._speed_scale = reference, absolute, speed_scale
+
+    def load_policy(self, source: str) -> Policy:
+        return load_policy(source or f"{self.name}-ppo")
+
+    @abstractmethod
+    def duration(self, faults: Sequence[Fault]) -> float:
+        """Seconds for one pass, and for every fault to show. A fault that it cannot have is refused."""
+
+    @abstractmethod
+    def world(self, seed: int, faults: Sequence[Fault], gui: bool) -> World: ...
+
+    @abstractmethod
+    def controlled_stop(self) -> ControlledStop: ...
+
+    @abstractmethod
+    def reachable(self, command: Sequence[float]) -> np.ndarray:
+        """The command, held to what the actuators can do."""
+
+    @abstractmethod
+    def pilot(self, policy: Policy, monitored: bool) -> Any:
+        """A PacedPilot that can also `follow` what `plan` gives, and name its `target`."""
+
+    @abstractmethod
+    def plan(self, topic: str, poses: np.ndarray, target: np.ndarray) -> object:
+        """From rows of x, y, z and yaw, where a yaw that was not given is NaN. It may run on another thread."""
+
+    def straying(self, pilot: Any) -> str | None:
+        """A failure that only the pilot can see, since the driver does not know what it was asked to do."""
+        return None

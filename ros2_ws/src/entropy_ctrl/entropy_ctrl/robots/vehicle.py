@@ -1,0 +1,56 @@
+"""The car, commanded by steering angle and speed."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from entropy_ctrl.robots.robot import Robot
+from entropy_policies.policy import Policy
+from entropy_policies.vehicle.braking import Braking
+from entropy_policies.vehicle.pilot import Pilot
+from entropy_sim.faults import Fault, require_known
+from entropy_sim.tracks.files import DEFAULT_TRACK, load_track
+from entropy_sim.tracks.paths import path_track
+from entropy_sim.tracks.track import Track
+from entropy_sim.vehicle import constants as c
+from entropy_sim.vehicle.interface import SPEC
+from entropy_sim.vehicle.world import FAULTS
+from entropy_sim.worlds.world import World
+
+_RUN_UP = _AFTER_FAULT = 3.0  # seconds
+
+
+class Vehicle(Robot):
+    spec, actuators, by_position, urdf, takes_cmd_vel = SPEC, c.ACTUATORS, ("steering",), c.URDF, True
+    response = 1.0  # its commands are targets that do not overshoot, so the last one is safe to hold
+    crash = "it spun out"
+
+    def duration(self, faults: Sequence[Fault]) -> float:
+        require_known(faults, self.name, FAULTS)
+        return max([_RUN_UP + self._track.duration, *(fault.start + _AFTER_FAULT for fault in faults)])
+
+    def world(self, seed: int, faults: Sequence[Fault], gui: bool) -> World:
+        from entropy_sim.vehicle.bullet_world import BulletWorld
+
+        return BulletWorld(1, seed, faults, gui, self._track.start)
+
+    def controlled_stop(self) -> Braking:
+        return Braking()
+
+    def reachable(self, command: Sequence[float]) -> np.ndarray:
+        return np.clip(command, (-c.MAX_STEERING, c.MIN_SPEED), (c.MAX_STEERING, c.MAX_SPEED))
+
+    def pilot(self, policy: Policy, monitored: bool) -> Pilot:
+        return Pilot(policy, self._track, monitored)
+
+    def plan(self, topic: str, poses: np.ndarray, target: np.ndarray) -> Track:
+        poses[np.isnan(poses[:, 3]), 3] = target[2]
+        return path_track(topic, poses[:, [0, 1, 3]], self._speed_scale)
+
+    def straying(self, pilot: Pilot) -> str | None:
+        return "it left the track" if pilot.is_off_track() else None
+
+    @cached_property
+    def _track(self) -> Track:
+        return load_track(self._source or DEFAULT_TRACK, self._speed_scale)
