@@ -104,19 +104,22 @@ def real_time(reference, folder):
 def hour(folder):
     """Memory over a simulated hour in lockstep, with everything recorded."""
     nodes = {
-        "recorder": start("recorder", folder, record=str(folder / "bag")),
+        "recorder": start("recorder", folder, record=str(folder / "bag"), failure_folder=str(folder)),
         "policy": start("policy", folder),
         "driver": start("driver", folder, lockstep=True, duration=3600, await_recorder=True),
     }
     sizes = defaultdict(list)
     while nodes["driver"].poll() is None:
         for name, process in nodes.items():
-            sizes[name].append(psutil.Process(process.pid).memory_info().rss / 1e6)
+            memory = psutil.Process(process.pid).memory_info()
+            sizes[f"{name}, resident"].append(memory.rss / 1e6)
+            sizes[f"{name}, of which not files"].append((memory.rss - memory.shared) / 1e6)
         time.sleep(1)
     end(*nodes.values())
     for name, megabytes in sizes.items():
         marks = [f"{megabytes[int(share * len(megabytes))]:.1f}" for share in (0.1, 0.5, 0.97)]
-        print(f"{name}: {', '.join(marks)} MB early, halfway and late;", (folder / f"{name}.json").read_text())
+        print(f"{name}: {', '.join(marks)} MB early, halfway and late")
+    print(*((folder / f"{name}.json").read_text() for name in nodes))
 
 
 if __name__ == "__main__":

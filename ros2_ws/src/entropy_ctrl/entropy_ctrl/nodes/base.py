@@ -20,6 +20,8 @@ from entropy_policies.bags import layout
 
 # Deep, so that a recorder that falls behind in lockstep loses nothing.
 KEEP_ALL = QoSProfile(depth=4000)
+# A publisher keeps messages only to send a lost one again.
+RESENDING = QoSProfile(depth=500)
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 LATCHED_CHANGES = QoSProfile(depth=20, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 # Best effort matches reliable and best-effort publishers alike.

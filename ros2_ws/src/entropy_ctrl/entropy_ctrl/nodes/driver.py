@@ -10,7 +10,7 @@ from std_srvs.srv import SetBool, Trigger
 
 from entropy_ctrl.nodes import messages
 from entropy_ctrl.nodes.answers import Answers
-from entropy_ctrl.nodes.base import ANSWERS, ERROR, KEEP_ALL, LATCHED, OK, WARN, StackNode, take_all
+from entropy_ctrl.nodes.base import ANSWERS, ERROR, LATCHED, OK, RESENDING, WARN, StackNode, take_all
 from entropy_ctrl.nodes.scene import Scene
 from entropy_ctrl.parameters import DriverParameters
 from entropy_ctrl.robots import open_robot
@@ -44,7 +44,7 @@ class DriverNode(StackNode[DriverParameters]):
 
         self._scene = Scene(self, robot.urdf)
         self._applied_message = JointState(name=robot.actuators)
-        self._applied = self.create_publisher(JointState, layout.APPLIED, KEEP_ALL)
+        self._applied = self.create_publisher(JointState, layout.APPLIED, RESENDING)
         self._status = self.create_publisher(DiagnosticArray, layout.STATUS, LATCHED)
         if parameters.lockstep:
             self._commands = self.create_subscription(JointState, layout.COMMAND, self._step_on_answer, ANSWERS)

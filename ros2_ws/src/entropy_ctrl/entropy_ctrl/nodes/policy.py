@@ -12,7 +12,7 @@ from rclpy.executors import Executor
 from sensor_msgs.msg import JointState
 
 from entropy_ctrl.nodes import messages
-from entropy_ctrl.nodes.base import ERROR, KEEP_ALL, LATCHED_CHANGES, NEWEST, OK, WARN, Doorbell, StackNode, take_all
+from entropy_ctrl.nodes.base import ERROR, LATCHED_CHANGES, NEWEST, OK, RESENDING, WARN, Doorbell, StackNode, take_all
 from entropy_ctrl.nodes.requests import Requests
 from entropy_ctrl.parameters import PolicyParameters
 from entropy_ctrl.robots import open_robot
@@ -54,8 +54,8 @@ class PolicyNode(StackNode[PolicyParameters]):
             JointState(name=self._pilot.signal_names),
         )
         self._signal_message.header.stamp = self._command_message.header.stamp  # one object, set once a step
-        self._command = self.create_publisher(JointState, layout.COMMAND, KEEP_ALL)
-        self._signals = self.create_publisher(JointState, layout.SIGNALS, KEEP_ALL)
+        self._command = self.create_publisher(JointState, layout.COMMAND, RESENDING)
+        self._signals = self.create_publisher(JointState, layout.SIGNALS, RESENDING)
         self._alarm = self.create_publisher(DiagnosticArray, layout.ALARM, 10)
         self._requests = Requests(self, robot, self._pilot)
         self._status = self.create_polled(DiagnosticArray, layout.STATUS, LATCHED_CHANGES)

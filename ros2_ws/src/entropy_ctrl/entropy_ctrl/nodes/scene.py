@@ -10,7 +10,7 @@ from rosgraph_msgs.msg import Clock
 from std_msgs.msg import String
 
 from entropy_ctrl.nodes import messages
-from entropy_ctrl.nodes.base import KEEP_ALL, LATCHED, StackNode
+from entropy_ctrl.nodes.base import LATCHED, RESENDING, StackNode
 from entropy_policies.bags import layout
 
 
@@ -18,7 +18,7 @@ class Scene:
     def __init__(self, node: StackNode, urdf: Path) -> None:
         self._odometry = Odometry(child_frame_id=f"{node.get_namespace()}/base_link".lstrip("/"))
         self._odometry.header.frame_id = messages.WORLD_FRAME
-        self._odom = node.create_publisher(Odometry, layout.ODOM, KEEP_ALL)
+        self._odom = node.create_publisher(Odometry, layout.ODOM, RESENDING)
         self._clock = node.create_publisher(Clock, "/clock", 10) if node.sim_time else None
         node.create_publisher(String, "robot_description", LATCHED).publish(String(data=urdf.read_text()))
         self._tf = None
