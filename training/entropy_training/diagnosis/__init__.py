@@ -1,0 +1,1 @@
+"""Where entropy misleads a trained run."""

@@ -1,0 +1,42 @@
+"""PPO's advantage, r + gamma * V(s') - V(s). It has no Q, so each action is tried in the task itself."""
+
+from functools import partial
+
+import numpy as np
+import torch
+
+from entropy_sim.study.opencat_sprint import OpenCatSprint
+from entropy_sim.task import Task
+from entropy_training.diagnosis.landscapes import POLICY, Landscape, survey
+from entropy_training.diagnosis.visits import LONGEST_EPISODE, roll_out
+from entropy_training.gym_task import GymTask
+from entropy_training.learners.mlp import with_ones
+from entropy_training.learners.ppo import Ppo
+
+
+def advantage_landscapes(learner: Ppo, task: Task, seed: int, count: int) -> list[Landscape]:
+    """Evenly through an episode of `task`, which has one copy."""
+    # These tasks return to a state by replaying the episode, so they get a coarse grid and early states.
+    points, within = (9**2, 15) if isinstance(task, GymTask | OpenCatSprint) else (41**2, LONGEST_EPISODE)
+    task.seed(seed)
+    visits = roll_out(learner, task)
+    chosen, landscapes = visits.spread(count, within), []
+    task.seed(seed)
+    task.reset()
+    for step, action in enumerate(visits.actions[: chosen[-1] + 1]):
+        if step in chosen:
+            surfaces = partial(_advantages, learner, task, visits.observations[step])
+            landscapes.append(survey(visits.place(step), task.spec.action_space, surfaces, {POLICY: action}, points))
+        task.step(action[None])
+    return landscapes
+
+
+def _advantages(learner: Ppo, task: Task, observation: np.ndarray, actions: np.ndarray) -> dict[str, np.ndarray]:
+    """It leaves the task in the state that it was in."""
+    snapshot, outcomes = task.snapshot(), []
+    for action in actions:
+        outcomes.append([part[0].copy() for part in task.step(action[None])])
+        task.restore(snapshot)
+    following, rewards, terminated, _ = map(np.array, zip(*outcomes, strict=True))
+    values = learner.value(with_ones(learner.normaliser(torch.tensor(np.vstack([observation, following]))))).numpy()
+    return {"advantage": rewards + learner.settings.gamma * values[1:] * ~terminated - values[0]}

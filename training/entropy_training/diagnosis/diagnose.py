@@ -1,0 +1,144 @@
+"""Diagnosing a run: whether entropy misleads it, where, and what to do."""
+
+import textwrap
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from entropy_sim.errors import InputError
+from entropy_sim.files import write_atomically
+from entropy_sim.randomness import require_seed
+from entropy_training import runs
+from entropy_training.diagnosis.advantage import advantage_landscapes
+from entropy_training.diagnosis.advice import FOR_DDPG, FOR_PPO, Verdict, advise
+from entropy_training.diagnosis.loading import open_learner
+from entropy_training.diagnosis.pictures import draw_landscapes, draw_rollouts
+from entropy_training.diagnosis.q_values import Comparison, plain_landscapes
+from entropy_training.diagnosis.visits import roll_out
+from entropy_training.gym_task import open_task
+from entropy_training.learners.ddpg import Ddpg
+from entropy_training.learners.ppo import Ppo
+from entropy_training.learners.sac import Sac
+from entropy_training.train import _torch_set_up
+
+_EPISODES = 8
+_MOST_JUDGED = 2000  # states
+_DRAWN, _LISTED = 3, 10  # states
+_WIDTH = 100
+
+
+@dataclass(frozen=True)
+class PartedState:
+    episode: int
+    step: int
+    misled: bool
+    cost: float  # the plain Q that the soft best action gives up
+    observation: list[float]
+    policy: list[float]
+    soft_best: list[float]
+    plain_best: list[float]
+
+
+@dataclass(frozen=True)
+class Finding:
+    verdict: Verdict
+    recommendation: str
+    fix: str | None = None
+    misled_share: float = 0.0
+    parted_share: float = 0.0
+    randomness_cost: float = 0.0  # the plain Q that drawing an action gives up, on average
+    alpha: float | None = None
+    states_judged: int = 0
+    states: list[PartedState] = field(default_factory=list)  # the worst
+
+
+@dataclass(frozen=True, kw_only=True)
+class Diagnosis(Finding):
+    run: Path
+    task: str
+    algo: str
+    return_mean: float
+    pictures: list[Path]
+
+    def as_text(self) -> str:
+        lines = [f"{self.run}: {self.algo} on {self.task}, mean return {self.return_mean:.4g}"]
+        if self.states_judged:
+            lines.append(
+                f"At alpha = {self.alpha:.3g}, the best actions of soft and plain Q part in {self.parted_share:.1%} of "
+                f"{self.states_judged} states; the policy is misled in {self.misled_share:.1%}."
+            )
+        lines += [
+            f"  episode {state.episode}, step {state.step}: soft Q prefers {_short(state.soft_best)}, "
+            f"plain Q {_short(state.plain_best)}, which is worth {state.cost:.3g} more"
+            for state in self.states[:_DRAWN]
+        ]
+        advice = textwrap.fill(self.recommendation, _WIDTH, break_on_hyphens=False)
+        return "\n".join([*lines, "", advice, "", *map(str, self.pictures)])
+
+
+def diagnose(run: str | Path, *, out: str | Path | None = None, seed: int = 0) -> Diagnosis:
+    """Judge a run's last checkpoint along fresh episodes. Pictures go to `out`, or to `diagnosis` in the run."""
+    require_seed(seed)
+    folder = Path(run)
+    config, out = runs.read_config(folder), folder / "diagnosis" if out is None else Path(out)
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out}: not a folder, so the pictures cannot go in it")
+    with _torch_set_up(1), open_learner(folder, config, seed) as learner:
+        with closing(open_task(config.task, _EPISODES, seed)) as task:
+            visits = roll_out(learner, task)
+        title, pictures = f"{config.algo} on {config.task}, after {learner.steps:,} steps", {}
+        if isinstance(learner, Sac):
+            comparison = Comparison(learner, visits.thinned(_MOST_JUDGED))
+            finding = _finding(learner, comparison)
+            landscapes = [comparison.landscape(state) for state in comparison.worst_states(_DRAWN)]
+            pictures["rollouts.png"] = draw_rollouts(title, comparison.visits, comparison.parting)
+        elif isinstance(learner, Ddpg):
+            finding = Finding(*FOR_DDPG)
+            landscapes = plain_landscapes(learner, visits, _DRAWN)
+        elif isinstance(learner, Ppo):
+            finding = Finding(*FOR_PPO)
+            with closing(open_task(config.task, 1, seed)) as task:
+                landscapes = advantage_landscapes(learner, task, seed, _DRAWN)
+        else:
+            raise InputError(f"{folder}: its learner, {config.algo}, has no Q or advantage to show")
+        pictures = {"landscapes.png": draw_landscapes(title, learner.task.spec, landscapes)} | pictures
+    out.mkdir(parents=True, exist_ok=True)
+    for name, content in pictures.items():
+        write_atomically(out / name, content)
+    return Diagnosis(
+        **vars(finding),
+        run=folder,
+        task=config.task,
+        algo=config.algo,
+        return_mean=float(visits.rewards.sum()) / _EPISODES,
+        pictures=[out / name for name in pictures],
+    )
+
+
+def _finding(learner: Sac, comparison: Comparison) -> Finding:
+    visits, parting = comparison.visits, comparison.parting
+    rows = (visits.observations, visits.actions, comparison.soft_best, comparison.plain_best)
+    states = [
+        PartedState(
+            int(visits.episodes[state]),
+            int(visits.steps[state]),
+            bool(parting.misled[state]),
+            float(parting.soft_cost[state]),
+            *(part[state].ravel().tolist() for part in rows),
+        )
+        for state in comparison.worst_states(_LISTED)
+        if parting.parted[state]
+    ]
+    return Finding(
+        *advise(learner, comparison),
+        misled_share=float(parting.misled.mean()),
+        parted_share=float(parting.parted.mean()),
+        randomness_cost=comparison.randomness_cost,
+        alpha=float(learner.alpha),
+        states_judged=len(visits.steps),
+        states=states,
+    )
+
+
+def _short(action: list[float]) -> str:
+    return "[" + ", ".join(f"{number:.2g}" for number in action) + "]"
