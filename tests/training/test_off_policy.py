@@ -66,7 +66,7 @@ class Counting(gymnasium.Env):
 
 @pytest.fixture(autouse=True)
 def one_thread():
-    with training._torch_set_up(1):
+    with training.torch_set_up(1):
         yield
 
 

@@ -58,7 +58,7 @@ def train(
         {key: value for key, value in given.items() if value is not None}, changes, folder, resume
     )
     with ExitStack() as stack:
-        stack.enter_context(_torch_set_up(threads))
+        stack.enter_context(torch_set_up(threads))
         worlds = stack.enter_context(closing(open_task(config.task, chosen.worlds, config.seed)))
         learner_class(config.algo).require_fit(worlds.spec)
         learner = learner_class(config.algo)(worlds, chosen, config.seed, _device(config.device))
@@ -110,7 +110,7 @@ def _device(name: str) -> torch.device:
 
 
 @contextmanager
-def _torch_set_up(threads: int) -> Iterator[None]:
+def torch_set_up(threads: int) -> Iterator[None]:
     if not 1 <= threads <= 256:
         raise InputError(f"threads must be from 1 to 256, not {threads}")
     before = torch.get_num_threads()

@@ -19,7 +19,7 @@ from entropy_training.gym_task import open_task
 from entropy_training.learners.ddpg import Ddpg
 from entropy_training.learners.ppo import Ppo
 from entropy_training.learners.sac import Sac
-from entropy_training.train import _torch_set_up
+from entropy_training.train import torch_set_up
 
 _EPISODES = 8
 _MOST_JUDGED = 2000  # states
@@ -83,7 +83,7 @@ def diagnose(run: str | Path, *, out: str | Path | None = None, seed: int = 0) -
     config, out = runs.read_config(folder), folder / "diagnosis" if out is None else Path(out)
     if out.exists() and not out.is_dir():
         raise InputError(f"{out}: not a folder, so the pictures cannot go in it")
-    with _torch_set_up(1), open_learner(folder, config, seed) as learner:
+    with torch_set_up(1), open_learner(folder, config, seed) as learner:
         with closing(open_task(config.task, _EPISODES, seed)) as task:
             visits = roll_out(learner, task)
         title, pictures = f"{config.algo} on {config.task}, after {learner.steps:,} steps", {}
