@@ -14,7 +14,6 @@ from entropy_training.learners.sac import Sac
 
 _DRAWS = 64  # actions from the policy in each state, and as many over the whole range
 _POINTS = 41**2
-_PIECE = 512  # rows; a critic slices a longer input, and oneDNN is very slow on a wide slice
 
 
 class Comparison:
@@ -36,10 +35,6 @@ class Comparison:
         self.soft_best, self.plain_best = tried[self.parting.soft_best, states], tried[self.parting.plain_best, states]
 
     def values(self, observations: np.ndarray, actions: np.ndarray) -> Values:
-        pieces = [slice(start, start + _PIECE) for start in range(0, len(actions), _PIECE)]
-        return Values(*np.hstack([self._piece(observations[rows], actions[rows]) for rows in pieces]))
-
-    def _piece(self, observations: np.ndarray, actions: np.ndarray) -> Values:
         learner = self._learner
         soft, entropy = learner.soft_q(observations, actions), self._entropy_value(observations, actions)
         return Values(soft, learner.plain_q(observations, actions) if learner.plain else soft - entropy, entropy)
@@ -66,8 +61,7 @@ def plain_landscapes(learner: Ddpg, visits: Visits, count: int) -> list[Landscap
     """Evenly through the first episode."""
 
     def surfaces(state: int, actions: np.ndarray) -> dict[str, np.ndarray]:
-        pieces = np.array_split(actions, len(actions) // _PIECE + 1)
-        return {"plain Q": np.hstack([learner.plain_q(_repeated(visits, state, piece), piece) for piece in pieces])}
+        return {"plain Q": learner.plain_q(_repeated(visits, state, actions), actions)}
 
     space = learner.task.spec.action_space
     return [

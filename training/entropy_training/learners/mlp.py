@@ -22,7 +22,8 @@ def _wide_product(left: Tensor, right: Tensor, out: Tensor) -> Tensor:
     """Like `torch.mm`, but it may leave `out` alone. On AMD, mm's MKL shuns AVX-512 and takes twice oneDNN's time."""
     if right.shape[1] < _WIDE:
         return torch.mm(left, right, out=out)
-    return torch.ops.mkldnn._linear_pointwise(left, right.T, None, "none", [], "")
+    weight = right.T if right.is_contiguous() else right.T.contiguous()  # on a slice, oneDNN is a hundred times slower
+    return torch.ops.mkldnn._linear_pointwise(left, weight, None, "none", [], "")
 
 
 def split_like(flat: Tensor, shapes: Sequence[tuple[int, int]]) -> list[Tensor]:
