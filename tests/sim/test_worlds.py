@@ -68,6 +68,12 @@ def test_a_torque_free_spin_holds(aloft):
     assert advance(world, 60)[10:] == pytest.approx((0, 0, 5), abs=1e-6)
 
 
+def test_a_wild_tumble_stays_finite(aloft):
+    world = aloft()
+    world.robots["rates"], world.robots["position"] = (90, 60, 90), (0, 0, 1000)
+    assert np.isfinite(advance(world, 1000)).all()
+
+
 def test_hover_speed_holds_height_and_drag_slows_exponentially(aloft):
     world = aloft(rotors=HOVER_SPEED)
     world.robots["velocity"] = (1, 0, 0)

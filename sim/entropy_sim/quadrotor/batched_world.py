@@ -9,7 +9,9 @@ from entropy_sim.kernels import kernel
 from entropy_sim.quadrotor import constants as c
 from entropy_sim.quadrotor.forces import SUBSTEP, spin_rotors, wrench
 from entropy_sim.quadrotor.world import QuadrotorWorld
-from entropy_sim.vectors import axes_of, cross, minus, plus, quaternion, scaled, store, times, turned, vector
+from entropy_sim.vectors import axes_of, cross, minus, plus, quaternion, scaled, shortened, store, times, turned, vector
+
+_FASTEST_SPIN = 100.0  # rad/s, as in PyBullet. The integration of a faster tumble diverges.
 
 
 class BatchedWorld(QuadrotorWorld):
@@ -34,6 +36,7 @@ def _substep(robot: Any) -> None:
     velocity = plus(vector(robot.velocity), plus((0.0, 0.0, -c.GRAVITY), force, 1 / robot.mass), SUBSTEP)
     torque = minus(torque, cross(rates, times(inertia, rates)))
     rates = plus(rates, (torque[0] / inertia[0], torque[1] / inertia[1], torque[2] / inertia[2]), SUBSTEP)
+    rates = shortened(rates, _FASTEST_SPIN)
     store(robot.position, 0, plus(vector(robot.position), velocity, SUBSTEP))
     store(robot.attitude, 0, turned(attitude, scaled(rates, SUBSTEP)))
     store(robot.velocity, 0, velocity)
