@@ -42,6 +42,10 @@ class PacedPilot(ABC, Generic[ControlType]):
         self._invalid_states = 0
         self.pacer.reset()
 
+    def restart(self) -> None:
+        """As `reset`, for a robot that is back at its start."""
+        self.reset()
+
     def step(self, sensed: Sequence[float], stamp_ns: int) -> bool:
         """Whether this state gets a command. One that is invalid, repeated or not yet due gets none."""
         self.problem = state.flaw(sensed)

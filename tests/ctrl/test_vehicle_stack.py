@@ -21,8 +21,11 @@ def test_the_car_laps_as_eval_does_and_brakes_to_rest(probe):
 
 
 def test_leaving_the_track_is_a_failure_with_a_bag(probe):
-    result = run("vehicle", faults=["steering=0@4"], duration=12, lockstep=True, namespace=probe.namespace)
-    assert result["failure"] == "it left the track" and result["failed"] and result["alarms"] and result["bags"]
+    result = run(
+        "vehicle", faults=["steering=0@4"], duration=12, monitor=False, lockstep=True, namespace=probe.namespace
+    )
+    assert result["failure"] == result["last_alarm"] == "it left the track" and result["failed"]
+    assert abs(read_flight(result["bags"][0]).states[-1, 7]) < 0.2
 
 
 def test_cmd_vel_drives_it_and_expires_and_a_goal_is_reached(probe):
@@ -42,7 +45,12 @@ def test_cmd_vel_drives_it_and_expires_and_a_goal_is_reached(probe):
     goals.publish(goal)
     place = lambda: (states[-1].pose.pose.position.x, states[-1].pose.pose.position.y)  # noqa: E731
     probe.until(lambda: np.allclose(place(), (-3, 4), atol=0.2) and moving(0, 0))
-    assert probe.phases()[-1][0] == "armed"
+    assert all(probe.call(*request).success for request in [("estop",), ("clear_estop",), ("arm", True)])
+    heard = len(states)
+    probe.until(lambda: len(states) > heard + 200)
+    assert probe.phases()[-1][0] == "armed" and np.allclose(place(), (-3, 4), atol=0.2)
+    assert probe.call("reset").success
+    probe.until(lambda: states[-1].twist.twist.linear.x > 3)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Training a policy: from a task's name to a run folder with a checked policy file."""
 
+import logging
 import math
 import time
 from collections.abc import Iterator, Mapping
@@ -22,6 +23,8 @@ from entropy_training.curves import Curves
 from entropy_training.export import export_policy
 from entropy_training.gym_task import open_task, task_name
 from entropy_training.learners.learner import Learner, Settings
+
+logger = logging.getLogger(__name__)
 
 CHECKPOINT_INTERVAL = 30.0  # seconds
 _LOG_POINTS = 100
@@ -68,6 +71,8 @@ def train(
             raise InputError(f"{folder}: has taken {learner.steps} steps, and --steps counts those too")
         runs.write_config(folder, config)
         learn_s = _learn(learner, chosen.steps, folder, learn_s, progress)
+        if not learner.updates:
+            logger.warning("the policy is untrained: its warm-up outlasted the run; raise --steps or --set warm_up=N")
         tally = {"steps": learner.steps, "updates": learner.updates, "learn_s": round(learn_s, 3)}
         training = config.model_dump(exclude={"format_version", "task"}) | tally
         export_policy(learner, folder / runs.POLICY, training)
@@ -146,7 +151,7 @@ def _learn(learner: Learner, steps: int, folder: Path, learn_s: float, progress:
                 saved = time.perf_counter()
         learn_s += time.perf_counter() - began
         runs.save_checkpoint(folder, learner, learn_s)
-    if learner.steps < steps:
+    if stop.is_set():
         raise KeyboardInterrupt(f"stopped at step {learner.steps}; continue with --resume --out {folder}")
     return learn_s
 

@@ -39,7 +39,7 @@ class Pilot(PacedPilot[Control]):
     def __init__(self, policy: Policy, track: Track | None, monitored: bool = True) -> None:
         super().__init__(Control(policy, 1, monitored), ("x", "y", "yaw", "speed"))
         self._memory = self.control.memories[0]
-        self._default_track = track
+        self._default_track = self._first_track = track
         self._next_track: Track | None = None
         # Steps along an approach and an arc too, so that neither is slow the first time.
         self.step([0, 0, REST_HEIGHT, 1, *[0] * 9], 0)
@@ -49,7 +49,7 @@ class Pilot(PacedPilot[Control]):
         advanced(self._rows, 0.0, 0.0, 0.0)
         self.signals()
         self.is_off_track()
-        self.reset()
+        self.restart()
         self.refusal = None
         x, y, yaw = track.start if track else ORIGIN
         self._warm_up(policy.name, [x, y, REST_HEIGHT, math.cos(yaw / 2), 0, 0, math.sin(yaw / 2), *[0] * 6])
@@ -61,12 +61,17 @@ class Pilot(PacedPilot[Control]):
         self._rows, self._approach = self._track.rows, Approach(None, 0, 0)
         self._arc: Arc | None = None
 
+    def restart(self) -> None:
+        super().restart()
+        self._default_track = self._first_track
+
     def follow(self, track: Track) -> None:
         """Drive on to this track from where the car is, or drive it first if no episode has begun."""
         if self._begun:
             self._join(track)
         else:
             self._next_track = track
+        self._default_track = None  # arming again must not send it back to a track that it was told to leave
 
     def drive(self, speed: float, yaw_rate: float) -> None:
         """Leave the track, and hold these for half a second. Before an episode has begun, they are dropped."""
@@ -78,6 +83,7 @@ class Pilot(PacedPilot[Control]):
             curvature = value_at(self._rows, self._memory["progress"], CURVATURE)
             self._arc, self._approach = Arc(self._pose(), curvature), Approach(None, 0, 0)
         self._arc.set(speed, yaw_rate)
+        self._default_track = None
 
     def target(self) -> np.ndarray:
         """x, y and yaw of the line, abreast of the car."""

@@ -11,7 +11,7 @@ MISLED_FROM = 0.05  # of the states
 TOO_RANDOM_FROM = 0.25  # of a step's mean absolute reward, and of plain Q's mean range in a state
 FEWEST_BACKUPS = 5  # updates * tau, the steps ahead that soft Q has had time to see
 
-Verdict = Literal["misled", "too random", "too early", "clear"]
+Verdict = Literal["misled", "too random", "too early", "not judged", "clear"]
 
 
 class Advice(NamedTuple):
@@ -22,6 +22,11 @@ class Advice(NamedTuple):
 
 FOR_DDPG = Advice("clear", "Entropy is not the cause: DDPG has no entropy term. The picture shows its plain Q.")
 FOR_PPO = Advice("clear", "Entropy does not mislead PPO, whose values hold none. The picture shows its advantage.")
+FOR_PPO_WITH_BONUS = Advice(
+    "not judged",
+    "PPO's values hold no entropy, but its bonus can keep the policy too random. Compare a run without it.",
+    "--set entropy_weight=0",
+)
 
 
 def advise(learner: Sac, comparison: Comparison) -> Advice:

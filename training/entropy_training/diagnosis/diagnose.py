@@ -10,7 +10,7 @@ from entropy_sim.files import write_atomically
 from entropy_sim.randomness import require_seed
 from entropy_training import runs
 from entropy_training.diagnosis.advantage import advantage_landscapes
-from entropy_training.diagnosis.advice import FOR_DDPG, FOR_PPO, Verdict, advise
+from entropy_training.diagnosis.advice import FOR_DDPG, FOR_PPO, FOR_PPO_WITH_BONUS, Verdict, advise
 from entropy_training.diagnosis.loading import open_learner
 from entropy_training.diagnosis.pictures import draw_landscapes, draw_rollouts
 from entropy_training.diagnosis.q_values import Comparison, plain_landscapes
@@ -96,7 +96,7 @@ def diagnose(run: str | Path, *, out: str | Path | None = None, seed: int = 0) -
             finding = Finding(*FOR_DDPG)
             landscapes = plain_landscapes(learner, visits, _DRAWN)
         elif isinstance(learner, Ppo):
-            finding = Finding(*FOR_PPO)
+            finding = Finding(*(FOR_PPO_WITH_BONUS if learner.settings.entropy_weight else FOR_PPO))
             with closing(open_task(config.task, 1, seed)) as task:
                 landscapes = advantage_landscapes(learner, task, seed, _DRAWN)
         else:

@@ -1,8 +1,17 @@
 """The off-policy learners' settings: the paper's, and those tuned for speed."""
 
-from typing import Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    TypeAdapter,
+    model_validator,
+)
 
 from entropy_training.learners.learner import Settings, Share, Widths
 
@@ -149,7 +158,7 @@ class DdpgSettings(OffPolicySettings, frozen=True):
     PAPER_CHANGES: ClassVar[Table] = {"opencat-sprint": _SLOWER}
 
     critics: int = Field(1, ge=1, le=2)
-    noise: NonNegativeFloat = 0.1
+    noise: float = Field(0.1, ge=0, le=10)
 
 
 class SacSettings(OffPolicySettings, frozen=True):
@@ -173,7 +182,7 @@ class SqlSettings(SacSettings, frozen=True):
 class AdaEntSettings(SacSettings, frozen=True):
     FAST_CHANGES: ClassVar[Table] = {"quadrotor": {"actor_batch": 48}}
 
-    plain_critic: Literal[True] = True
+    plain_critic: Annotated[Literal[True], BeforeValidator(TypeAdapter(bool).validate_python)] = True
     # Judging a state takes 100 actions through four critics. The actor learns from fewer, and each is judged in full.
     actor_batch: PositiveInt | None = 16
     threshold: Share = 0.9

@@ -61,7 +61,7 @@ def reproduce(
     results = {cell: Result.read(out, size, cell) for cell in cells}
     summaries = [result.summary() for result in results.values()]
     claims = [judge(claim, results) for claim in experiment.claims if {claim.first, claim.second} <= results.keys()]
-    report, picture = out / size / f"{name}.md", None
+    report, picture = out / size / f"{'_'.join([name, *sorted(set(tasks))])}.md", None
     report.parent.mkdir(parents=True, exist_ok=True)
     text = f"# {experiment.title}\n\n{tables(summaries, claims)}\n"
     if drawn := [result for result in results.values() if result.steps]:

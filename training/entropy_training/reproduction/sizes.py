@@ -102,7 +102,7 @@ _SMALL_OFF_POLICY: Table = {
         "actor_rate": 1e-3,
         "critic_rate": 3e-3,
     },
-    TOY: {"steps": 24_000, "updates": 40, "critic": (32, 32)},
+    TOY: {"steps": 72_000, "updates": 40, "critic": (32, 32)},
     QUADROTOR: {"steps": 120_000},
     SIMPLE: {"steps": 120_000},
     OPENCAT: {"steps": 24_000, "worlds": 4, "rollout": 80, "memory": 100_000, "optimiser": "adam"},

@@ -111,8 +111,9 @@ class PolicyNode(StackNode[PolicyParameters]):
         }
 
     def _note_status(self, status: DiagnosticArray) -> None:
-        self._armed, self._source = messages.read_status(status)[0] == Phase.ARMED, Source.POLICY
-        self._pilot.reset()
+        phase, reason = messages.read_status(status)
+        self._armed, self._source = phase == Phase.ARMED, Source.POLICY
+        self._pilot.restart() if reason == "reset" else self._pilot.reset()
 
     def _answer(self, odometry: bytes) -> None:
         pilot, stamp_ns = self._pilot, messages.read_stamp(odometry)
@@ -137,7 +138,6 @@ class PolicyNode(StackNode[PolicyParameters]):
         pilot, signals = self._pilot, self._pilot.signals()
         self._signal_message.position = array("d", signals)
         self._signals.publish(self._signal_message)
-        self._straying = self._straying or self._robot.straying(pilot)
         self._steps += 1
         self._intervals += pilot.pacer.interval
         if pilot.scored:
@@ -147,12 +147,17 @@ class PolicyNode(StackNode[PolicyParameters]):
         if pilot.source is not self._source:
             self._source = pilot.source
             if self._source is Source.FALLBACK:
-                self._alarms, self._last_alarm = self._alarms + 1, pilot.control.monitor.reason()
-                name = self.get_fully_qualified_name()
-                self._alarm.publish(messages.report(name, stamp_ns, WARN, self._last_alarm, {}))
-                self.get_logger().warning(f"alarm: {self._last_alarm}")
+                self._raise_alarm(stamp_ns, pilot.control.monitor.reason())
             else:
                 self.get_logger().info("the policy is in control again")
+        if straying := self._robot.straying(pilot):
+            self._straying = straying
+            self._raise_alarm(stamp_ns, straying)
+
+    def _raise_alarm(self, stamp_ns: int, reason: str) -> None:
+        self._alarms, self._last_alarm = self._alarms + 1, reason
+        self._alarm.publish(messages.report(self.get_fully_qualified_name(), stamp_ns, WARN, reason, {}))
+        self.get_logger().warning(f"alarm: {reason}")
 
     def _take_request(self) -> None:
         try:

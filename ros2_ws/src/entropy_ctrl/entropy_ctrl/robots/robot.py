@@ -56,5 +56,5 @@ class Robot(ABC):
         """From rows of x, y, z and yaw, where a yaw that was not given is NaN. It may run on another thread."""
 
     def straying(self, pilot: Any) -> str | None:
-        """A failure that only the pilot can see, since the driver does not know what it was asked to do."""
+        """Halt on a failure that the driver cannot see, not knowing what the robot was asked to do, and name it."""
         return None

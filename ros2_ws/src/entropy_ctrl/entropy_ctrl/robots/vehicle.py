@@ -49,7 +49,10 @@ class Vehicle(Robot):
         return path_track(topic, poses[:, [0, 1, 3]], self._speed_scale)
 
     def straying(self, pilot: Pilot) -> str | None:
-        return "it left the track" if pilot.is_off_track() else None
+        if not pilot.is_off_track():
+            return None
+        pilot.drive(0, 0)
+        return "it left the track"
 
     @cached_property
     def _track(self) -> Track:
