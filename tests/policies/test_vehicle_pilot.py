@@ -129,14 +129,14 @@ def test_lost_states_trip_the_monitor_and_do_not_lose_the_place():
     assert math.dist(car.pilot.target()[:2], car.truth["position"][:2]) < 0.5
 
 
-def test_a_reset_forgets_the_episode():
+def test_a_restart_forgets_the_episode():
     car = Car(LAP)
     car.pilot.reset()
     standing = car.sensed.tolist()
     car.pilot.step(standing, 0)
     first = car.pilot.control.observations.copy()
     car.run(100, (2, 1))
-    car.pilot.reset()
+    car.pilot.restart()
     assert car.pilot.step(standing, 0) and np.array_equal(car.pilot.control.observations, first)
 
 
