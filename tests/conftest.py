@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 
 import numpy as np
@@ -6,6 +7,9 @@ import onnx
 import pytest
 
 from entropy_policies.policy import SHIPPED
+
+# Before torch is imported. On a busy machine, a pool of threads makes small networks many times slower.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 @pytest.fixture(scope="session")
