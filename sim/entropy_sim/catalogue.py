@@ -15,8 +15,15 @@ TASKS = {
     "quadrotor": Entry(
         "a Crazyflie 2 follows a reference, commanded per motor at 100 Hz", "entropy_sim.quadrotor.task:QuadrotorTask"
     ),
+    "quadrotor-rates": Entry(
+        "a Crazyflie 2 follows a reference, commanded by thrust and body rates over its radio",
+        "entropy_sim.quadrotor.rates_task:RatesTask",
+    ),
     "vehicle": Entry(
         "an F1TENTH car follows a track, by steering angle and speed at 50 Hz", "entropy_sim.vehicle.task:VehicleTask"
+    ),
+    "opencat": Entry(
+        "a Bittle on stock firmware walks as cmd_vel asks, at 25 Hz", "entropy_sim.opencat.task:OpenCatTask"
     ),
     "toy": Entry("study: two decisions, where entropy favours the bad branch", "entropy_sim.study.toy:Toy"),
     "vehicle-circle": Entry(
@@ -34,6 +41,10 @@ TASKS = {
     ),
     "acrobot": Entry("study: two links balance by a torque at the elbow", "entropy_sim.study.acrobot:Acrobot"),
     "obstacle2d": Entry("study: a point goes round a wall to its goal", "entropy_sim.study.obstacle2d:Obstacle2D"),
+    "arm": Entry("study: three links reach for a goal", "entropy_sim.study.arm:Arm"),
+    "nav-open": Entry("study: a point passes a gap in a wall", "entropy_sim.study.navigation:OpenGap"),
+    "nav-closed": Entry("study: a point passes a wall that is all but closed", "entropy_sim.study.navigation:ClosedGap"),
+    "pusht": Entry("study: a disc pushes a T onto its outline, in gym-pusht", "entropy_sim.study.pusht:PushT"),
 }
 
 

@@ -17,8 +17,9 @@ LATEST_START = 7200
 KINDS = {
     "motor": FaultKind("the share of its thrust that one rotor keeps", 0, 1),
     "payload": FaultKind("added mass, as a share of the robot's own", -0.5, 3),
-    "friction": FaultKind("the share of their grip that the tyres keep", 0.05, 1.5),
+    "friction": FaultKind("the share of their grip that the tyres or paws keep", 0.05, 1.5),
     "steering": FaultKind("the share of the commanded angle that the wheels reach", 0, 1.5),
+    "servo": FaultKind("the share of its torque that one hip servo keeps", 0, 1),
     "wind": FaultKind("wind along x, m/s", -30, 30),
     "latency": FaultKind("added delay of commands, s", 0, 0.3),
     "noise": FaultKind("a factor on sensor noise", 0, 50),

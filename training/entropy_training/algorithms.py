@@ -8,4 +8,11 @@ ALGORITHMS = {
     "ddpg": "entropy_training.learners.ddpg:Ddpg",
     "sql": "entropy_training.learners.sql:Sql",
     "sql-adaent": "entropy_training.learners.adaent:SqlAdaEnt",
+    "bac": "entropy_training.learners.bayesian.actor_critic:Bac",
+    "mebac": "entropy_training.learners.bayesian.actor_critic:Mebac",
+    "efp": "entropy_training.learners.imitation.efp:Efp",
+    "bc": "entropy_training.learners.imitation.baselines:Bc",
+    "mdn-bc": "entropy_training.learners.imitation.baselines:MdnBc",
+    "diffusion": "entropy_training.learners.imitation.baselines:Diffusion",
+    "guided-bc": "entropy_training.learners.imitation.baselines:GuidedBc",
 }

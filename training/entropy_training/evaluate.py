@@ -2,25 +2,27 @@
 
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import asdict
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 
 from entropy_policies.metadata import ACTION
 from entropy_policies.policy import Policy, load_policy
-from entropy_policies.quadrotor.control import Control
-from entropy_policies.vehicle.control import Control as VehicleControl
 from entropy_sim.errors import InputError
 from entropy_sim.faults import parse_faults
 from entropy_sim.randomness import require_seed
-from entropy_sim.references.course import DEFAULT_REFERENCE, load_reference
-from entropy_sim.tracks.files import DEFAULT_TRACK, load_track
-from entropy_training.flights import fly
 from entropy_training.gym_task import open_task
-from entropy_training.laps import drive
+from entropy_training.scores import Conditions
 
+# For each robot task: from a Policy and the Conditions to its figures.
+SCORERS = {
+    "quadrotor": "entropy_training.flights:score",
+    "quadrotor-rates": "entropy_training.flights:score",
+    "vehicle": "entropy_training.laps:score",
+    "opencat": "entropy_training.walks:score",
+}
 MAX_EPISODES = 10_000
 MAX_EPISODE_STEPS = 100_000  # for a task that has no time limit of its own
 
@@ -46,26 +48,15 @@ def evaluate(
     task = loaded.metadata.task
     if speed_scale != 1 and task != "vehicle":
         raise InputError(f"{policy}: a speed scale does not apply to '{task}'")
-    if task not in ("quadrotor", "vehicle"):
+    if task not in SCORERS:
         if world or reference or faults:
             raise InputError(f"{policy}: a world, reference or fault does not apply to '{task}'")
         return setting | _play(loaded, episodes, seed)
-    world, injected = world or "pybullet", parse_faults(faults)
-    if task == "vehicle":
-        track = load_track(str(reference or DEFAULT_TRACK), speed_scale)
-        name, setting = track.name, setting | {"speed_scale": speed_scale}
-        scores, classical = (
-            asdict(drive(VehicleControl(pilot, episodes, monitor), world, track, injected, seed))
-            for pilot in (loaded, None)
-        )
-    else:
-        flown = load_reference(str(reference or DEFAULT_REFERENCE), absolute)
-        name = flown.name
-        scores, classical = (
-            asdict(fly(Control(pilot, episodes, monitor), world, flown, injected, seed)) for pilot in (loaded, None)
-        )
-    conditions = {"world": world, "reference": name, "faults": list(faults), "monitor": monitor}
-    return setting | conditions | scores | {"classical": classical}
+    given = Conditions(
+        world or "pybullet", str(reference or ""), absolute, speed_scale, parse_faults(faults), episodes, seed, monitor
+    )
+    conditions = {"world": given.world, "faults": list(faults), "monitor": monitor}
+    return setting | conditions | resolve_name(SCORERS[task])(loaded, given)
 
 
 def _play(policy: Policy, episodes: int, seed: int) -> dict[str, Any]:

@@ -2,17 +2,29 @@
 
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 
+from entropy_policies.policy import Policy
 from entropy_policies.quadrotor.control import Control
 from entropy_sim.faults import Fault
 from entropy_sim.kernels import kernel
 from entropy_sim.quadrotor.task import make_world, reward
-from entropy_sim.references.course import from_the_floor
+from entropy_sim.references.course import DEFAULT_REFERENCE, from_the_floor, load_reference
 from entropy_sim.references.reference import POSITION, SETPOINT_SIZE, Reference
 from entropy_sim.vectors import minus, norm, vector
-from entropy_training.scores import TALLY, FirstAlarms, Scores, summarise
+from entropy_training.scores import TALLY, Conditions, FirstAlarms, Scores, summarise
+
+
+def score(policy: Policy, given: Conditions) -> dict[str, Any]:
+    reference = load_reference(given.reference or DEFAULT_REFERENCE, given.absolute)
+    scores, classical = (
+        asdict(fly(Control(actor, given.episodes, given.monitor), given.world, reference, given.faults, given.seed))
+        for actor in (policy, None)
+    )
+    return {"reference": reference.name, **scores, "classical": classical}
 
 
 def fly(control: Control, world: str, reference: Reference, faults: Sequence[Fault], seed: int) -> Scores:

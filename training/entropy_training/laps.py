@@ -3,17 +3,20 @@
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 
+from entropy_policies.policy import Policy
 from entropy_policies.vehicle.control import Control
 from entropy_sim.faults import Fault
 from entropy_sim.kernels import kernel
+from entropy_sim.tracks.files import DEFAULT_TRACK, load_track
 from entropy_sim.tracks.track import LEFT, RIGHT, SPEED, Track, value_at
 from entropy_sim.vectors import norm, vector
 from entropy_sim.vehicle.constants import PERIOD
 from entropy_sim.vehicle.task import make_world, reward, true_error
-from entropy_training.scores import TALLY, FirstAlarms, Scores, summarise
+from entropy_training.scores import TALLY, Conditions, FirstAlarms, Scores, summarise
 
 _TALLY = np.dtype(
     [
@@ -36,6 +39,15 @@ class LapScores(Scores):
     """Errors are across the track. An episode ends where its lap is lost, and has no lap time."""
 
     lap_time_s: float | None
+
+
+def score(policy: Policy, given: Conditions) -> dict[str, Any]:
+    track = load_track(given.reference or DEFAULT_TRACK, given.speed_scale)
+    scores, classical = (
+        asdict(drive(Control(actor, given.episodes, given.monitor), given.world, track, given.faults, given.seed))
+        for actor in (policy, None)
+    )
+    return {"reference": track.name, "speed_scale": given.speed_scale, **scores, "classical": classical}
 
 
 def drive(control: Control, world: str, track: Track, faults: Sequence[Fault], seed: int) -> LapScores:

@@ -6,8 +6,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from entropy_policies.monitor import Monitor
+from entropy_sim.faults import Fault
 
 TALLY = [(name, float) for name in ("returns", "squared_errors", "largest_error", "speeds")]
+
+
+@dataclass(frozen=True)
+class Conditions:
+    world: str
+    reference: str  # empty for the robot's own
+    absolute: bool
+    speed_scale: float
+    faults: tuple[Fault, ...]
+    episodes: int
+    seed: int
+    monitor: bool
 
 
 @dataclass(frozen=True)

@@ -73,6 +73,8 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--set", dest="settings", action=_Settings, nargs="+", metavar="KEY=VALUE", help="change the learner's settings"
     )
+    add("--demos", nargs="+", metavar="PATH", help="good demonstrations: bags, .npz files or datasets")
+    add("--failures", nargs="+", metavar="PATH", help="failed demonstrations")
     add("--resume", action="store_true", help="continue the run in --out")
     add("--device", help="cpu (default) or cuda")
     add("--threads", type=int, metavar="N", help="for torch (default 1)")

@@ -1,0 +1,53 @@
+"""What the driver node talks to: a simulation, or a robot at the end of a cable or a radio."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Finding(NamedTuple):
+    """One line of `doctor`."""
+
+    check: str
+    passed: bool | None  # None where only a person can tell
+    detail: str
+    fix: str = ""
+
+
+class Link(ABC):
+    """Made from a Robot and the DriverParameters. Opening it moves nothing, and an InputError says why it failed.
+
+    Once open, no method but `close` and `findings` may block for more than a small part of a period.
+    """
+
+    state: np.ndarray  # the newest that was sensed, in the robot's own layout
+    volts: float | None = None  # of the battery, where it is reported
+
+    @abstractmethod
+    def step(self, command: np.ndarray | None) -> None:
+        """Called once a period: send the command, and renew `state`. None is rest: motors off, full brake or limp."""
+
+    def refusal(self) -> str | None:
+        """Why it must not be armed now."""
+        return self.trouble()
+
+    def trouble(self) -> str | None:
+        """Why an armed robot must make its controlled stop: a stale sensor, a low battery, a lost link."""
+        return None
+
+    def crash(self) -> str | None:
+        """What has happened, if it has crashed. That cuts the actuators until `reset`."""
+        return None
+
+    def reset(self) -> None:  # noqa: B027
+        """Forget a crash. A simulation also goes back to its start."""
+
+    def findings(self) -> Iterator[Finding]:
+        """Check the link without commanding any motion."""
+        yield from ()
+
+    @abstractmethod
+    def close(self) -> None:
+        """Leave the robot at rest, whatever came before."""
