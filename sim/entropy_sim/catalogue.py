@@ -43,7 +43,9 @@ TASKS = {
     "obstacle2d": Entry("study: a point goes round a wall to its goal", "entropy_sim.study.obstacle2d:Obstacle2D"),
     "arm": Entry("study: three links reach for a goal", "entropy_sim.study.arm:Arm"),
     "nav-open": Entry("study: a point passes a gap in a wall", "entropy_sim.study.navigation:OpenGap"),
-    "nav-closed": Entry("study: a point passes a wall that is all but closed", "entropy_sim.study.navigation:ClosedGap"),
+    "nav-closed": Entry(
+        "study: a point passes a wall that is all but closed", "entropy_sim.study.navigation:ClosedGap"
+    ),
     "pusht": Entry("study: a disc pushes a T onto its outline, in gym-pusht", "entropy_sim.study.pusht:PushT"),
 }
 

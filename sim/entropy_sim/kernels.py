@@ -1,9 +1,10 @@
 """The decorator for compiled functions."""
 
 import hashlib
-import sys
+import re
 from collections.abc import Callable
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -12,19 +13,36 @@ import numba
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+_IMPORT = re.compile(r"^from ([\w.]+) import (.*)", re.MULTILINE)
+
+
+def _path_of(module: str) -> Path:
+    """Without its suffix."""
+    package, *rest = module.split(".")
+    return Path(import_module(package).__path__[0], *rest)
+
+
 @cache
-def _digest(package: Path) -> bytes:
-    sources = (path.read_bytes() for path in sorted(package.rglob("*.py")))
-    return hashlib.sha256(
-        b"".join(text for text in sources if b"@kernel" in text or b"Kernels compile" in text)
-    ).digest()
+def _digest(module: str) -> str:
+    """Of the module's source, and of all that it imports from this project and from its own package."""
+    own_package = module.partition(".")[0]
+    path = _path_of(module).with_suffix(".py")
+    source = path.read_text("utf-8") if path.is_file() else ""
+    imported = []
+    for origin, names in _IMPORT.findall(source):
+        if origin.partition(".")[0] in ("entropy_sim", "entropy_policies", own_package):
+            imported += (
+                [f"{origin}.{name}" for name in re.findall(r"\w+", names)] if _path_of(origin).is_dir() else [origin]
+            )
+    return hashlib.sha256("".join([source, *map(_digest, imported)]).encode()).hexdigest()
 
 
 def _cache_folder(function: Callable[..., Any]) -> str:
     # numba notices a change to a kernel's own file only, not to the kernels and constants compiled into it.
-    own_package = Path(sys.modules[function.__module__.partition(".")[0]].__path__[0])
-    digest = hashlib.sha256(_digest(Path(__file__).parent) + _digest(own_package)).hexdigest()
-    return str(Path(numba.config.CACHE_DIR or own_package / "__pycache__") / f"kernels-{digest[:12]}")
+    module = function.__module__
+    return str(
+        Path(numba.config.CACHE_DIR or _path_of(module).parent / "__pycache__") / f"kernels-{_digest(module)[:12]}"
+    )
 
 
 # Not "nnan" or "ninf": kernels must be able to see a non-finite number.
@@ -35,7 +53,7 @@ def kernel(function: Function) -> Function:
     """Compile with numba and cache on disk. Kernels cannot allocate: callers pass every array in.
 
     That spares the reference counting of array views, which otherwise costs more than the physics.
-    A module whose constants are compiled in, but which has no kernel, says "Kernels compile" in its docstring.
+    What a kernel uses from another module must come by `from … import` at the top of its file.
     """
     users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _cache_folder(function)
     try:
