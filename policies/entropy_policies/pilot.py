@@ -22,6 +22,8 @@ ControlType = TypeVar("ControlType", bound=MonitoredControl)
 class PacedPilot(ABC, Generic[ControlType]):
     """`command`, `source` and `signals()` describe the last state that `step` accepted."""
 
+    flaw = staticmethod(state.flaw)  # why a state cannot be used
+
     def __init__(self, control: ControlType, reference_parts: Sequence[str]) -> None:
         self.control = control
         self.signal_names = ("mode", *control.monitor.names, *(f"reference_{part}" for part in reference_parts))
@@ -48,7 +50,7 @@ class PacedPilot(ABC, Generic[ControlType]):
 
     def step(self, sensed: Sequence[float], stamp_ns: int) -> bool:
         """Whether this state gets a command. One that is invalid, repeated or not yet due gets none."""
-        self.problem = state.flaw(sensed)
+        self.problem = self.flaw(sensed)
         if self.problem:
             self._invalid_states += 1
             return False
