@@ -20,6 +20,7 @@ class Limits(NamedTuple):
 
 QUIET_SPELL = 2.0  # seconds before the first hand-back. Each further alarm doubles it, so the two never take turns.
 
+_NEVER = 2**40  # steps
 _WATCH = np.dtype(
     [
         ("fallback", bool),
@@ -48,6 +49,7 @@ class Monitor:
         ]
         self._limits = np.array(rows, dtype=float)
         self._outside = np.zeros((count, len(limits)), np.int64)
+        self.hands_back = True  # otherwise only `resume` does
         self._first_wait = round(QUIET_SPELL / period)
 
     def reset(self) -> None:
@@ -55,7 +57,16 @@ class Monitor:
         self._outside[:] = 0
 
     def update(self) -> None:
-        _update_all(self.watches, self._outside, self.signals, self._limits, self._first_wait)
+        _update_all(
+            self.watches, self._outside, self.signals, self._limits, self._first_wait if self.hands_back else _NEVER
+        )
+
+    def resume(self, robot: int = 0) -> str | None:
+        """Hand back on request, or say why not."""
+        if self.fallback[robot] and not self.watches["quiet"][robot]:
+            return "not every signal is quiet yet"
+        self.fallback[robot] = False
+        return None
 
     def reason(self, robot: int = 0) -> str:
         """Why it last tripped."""

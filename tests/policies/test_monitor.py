@@ -71,3 +71,10 @@ def test_repeated_and_disordered_stamps_are_not_due_and_a_jump_is_told_apart():
     periods, pacer = paced([20, 20, 20.02, 20.0, 20.04])
     assert periods == [1, 0, 1, 0, 1]
     assert pacer.jumped_back(10 * 10**9) and not pacer.jumped_back(20 * 10**9)
+
+
+def test_on_hardware_it_hands_back_only_when_asked_and_quiet(monitor):
+    monitor.hands_back = False
+    assert feed(monitor, 2, 2) == [0, 1] and "quiet" in monitor.resume()
+    assert all(feed(monitor, *[0] * 50))
+    assert monitor.resume() is None and feed(monitor, 0) == [0]

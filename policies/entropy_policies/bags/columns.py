@@ -9,10 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from rosbags.serde import SerdeError
 
-from entropy_policies.bags.layout import ALARM, APPLIED, ODOM, SIGNALS, STATUS, TOPIC_TYPES
+from entropy_policies.bags.layout import ALARM, APPLIED, IMU, JOINT_STATES, ODOM, SIGNALS, STATUS, TOPIC_TYPES
 from entropy_policies.bags.namespaces import split_topic
 from entropy_policies.bags.storage import Message
 from entropy_policies.bags.writer import standard_types
+
+
+_DECODED = (ODOM, IMU, JOINT_STATES, APPLIED, SIGNALS, STATUS, ALARM)
 
 
 class Table:
@@ -54,6 +57,8 @@ class Columns:
 
     def __init__(self) -> None:
         self.odom = Table()
+        self.imu = Table()
+        self.joints: defaultdict[Shape, Table] = defaultdict(Table)
         self.applied: defaultdict[Shape, Table] = defaultdict(Table)
         self.signals: defaultdict[Shape, Table] = defaultdict(Table)
         self.statuses: list[Event] = []
@@ -66,8 +71,12 @@ class Columns:
             pose, twist = message.pose.pose, message.twist.twist
             p, q, v, w = pose.position, pose.orientation, twist.linear, twist.angular
             self.odom.add(stamp_ns, place, (p.x, p.y, p.z, q.w, q.x, q.y, q.z, v.x, v.y, v.z, w.x, w.y, w.z))
-        elif name in (APPLIED, SIGNALS):
-            tables, values = (self.applied, message.velocity) if name == APPLIED else (self.signals, message.position)
+        elif name == IMU:
+            q = message.orientation
+            self.imu.add(stamp_ns, place, (q.w, q.x, q.y, q.z))
+        elif name in (APPLIED, SIGNALS, JOINT_STATES):
+            tables = {APPLIED: self.applied, SIGNALS: self.signals, JOINT_STATES: self.joints}[name]
+            values = message.velocity if name == APPLIED else message.position
             if name == APPLIED and len(message.position) == len(values):
                 values = values + message.position  # an actuator has its value in one, and 0 in the other
             if not 0 < len(values) == len(message.name) == len(set(message.name)):
@@ -87,7 +96,7 @@ def decode_columns(messages: Iterable[Message]) -> dict[str, Columns]:
     for place, (topic, type_name, _, data) in enumerate(messages):
         if (topic, type_name) not in routes:
             namespace, name = split_topic(topic)
-            wanted = name in (ODOM, APPLIED, SIGNALS, STATUS, ALARM) and type_name == TOPIC_TYPES[name]
+            wanted = name in _DECODED and type_name == TOPIC_TYPES[name]
             routes[topic, type_name] = (robots[namespace], name) if wanted else None
         if route := routes[topic, type_name]:
             columns, name = route

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from entropy_policies.bags.columns import Columns, decode_columns
+from entropy_policies.bags.columns import Columns, Table, decode_columns
 from entropy_policies.bags.layout import APPLIED, ODOM, Phase, Source
 from entropy_policies.bags.pairing import event_rows, pair
 from entropy_policies.bags.reader import BagReader
@@ -50,7 +50,7 @@ class Flight:
     """One row for each recorded state. What was not recorded for a state is NaN, or "" in `sources`."""
 
     time: np.ndarray  # [T] s, the driver's stamps; steps back where its clock did
-    states: np.ndarray  # [T, 13] position, quaternion (w, x, y, z), body velocity, body rates
+    states: np.ndarray  # [T, 13] position, quaternion (w, x, y, z), body velocity, body rates; or the OpenCat's own row
     actuators: tuple[str, ...]
     applied: np.ndarray  # [T, n] what the driver applied in answer to the state
     sources: np.ndarray  # [T] a layout.Source
@@ -60,6 +60,7 @@ class Flight:
     period_s: float
     about: dict[str, str]
     loss: str | None
+    has_odometry: bool = True
 
     def transitions(self) -> Transitions:
         """The steps under power whose two states and applied command were all recorded."""
@@ -73,10 +74,12 @@ class Flight:
         crashed = down | crashes
         begins &= ~crashes
 
-        valid = np.isfinite(self.states).all(axis=1) & self.states[:, 3:7].any(axis=1)
+        attitudes = self.states[:, 3:7] if self.has_odometry else self.states[:, :4]
+        valid = np.isfinite(self.states).all(axis=1) & attitudes.any(axis=1)
         with np.errstate(invalid="ignore", over="ignore"):
             moved_m = np.linalg.norm(np.diff(self.states[:, :3], axis=0), axis=1)
             leaps = moved_m > np.linalg.norm(self.states[:-1, 7:10], axis=1) * self.period_s + LEAP_M
+        leaps &= self.has_odometry
         follows = np.abs(np.diff(self.time) - self.period_s) < PERIOD_TOLERANCE * self.period_s
         flying = valid & np.isfinite(self.applied).all(axis=1) & (self.sources != Source.IDLE.value) & ~crashed
         usable = flying[:-1] & valid[1:] & follows & ~leaps & ~begins[1:]
@@ -98,22 +101,24 @@ def read_flight(path: Path | str, namespace: str | None = None, actuators: Seque
     """`namespace` picks one robot of several. `actuators` orders the columns of `applied`; the bag does by default."""
     bag = BagReader(path)
     columns = _choose_robot(decode_columns(bag.messages()), namespace, bag)
-    stamps_ns = np.asarray(columns.odom.stamps_ns)
-    period_s = _period_s(bag, stamps_ns)
     names = _actuators(columns, actuators, bag.path)
-    applied, sources = _applied(columns, names)
-    rows = event_rows(columns.odom, columns.statuses, reach_ns=(1 + PERIOD_TOLERANCE) * period_s * 1e9)
+    board = _board(columns, names)
+    clock, states = board or (columns.odom, columns.odom.values())
+    stamps_ns = np.asarray(clock.stamps_ns)
+    period_s = _period_s(bag, stamps_ns)
+    applied, sources = _applied(columns, clock, names)
+    rows = event_rows(clock, columns.statuses, reach_ns=(1 + PERIOD_TOLERANCE) * period_s * 1e9)
 
     misfits = sum(len(table) for shape, table in columns.applied.items() if set(shape.names) != set(names))
     malformed = columns.malformed + Counter({APPLIED: misfits})
     losses = [bag.loss, *(f"malformed {name} messages were left out ({count})" for name, count in malformed.items())]
     return Flight(
         time=stamps_ns / 1e9,
-        states=columns.odom.values(),
+        states=states,
         actuators=names,
         applied=applied,
         sources=sources,
-        signals=_signals(columns),
+        signals=_signals(columns, clock),
         alarms=[Alarm(event.stamp_ns / 1e9, event.message) for event in columns.alarms],
         phases=[
             PhaseChange(event.stamp_ns / 1e9, event.message, event.reason, row)
@@ -122,12 +127,14 @@ def read_flight(path: Path | str, namespace: str | None = None, actuators: Seque
         period_s=period_s,
         about=bag.about,
         loss="; ".join(filter(None, losses)) or None,
+        has_odometry=not board,
     )
 
 
 def _choose_robot(robots: dict[str, Columns], namespace: str | None, bag: BagReader) -> Columns:
     def lacks(columns: Columns) -> list[str]:
-        return [name for name, found in ((ODOM, columns.odom), (APPLIED, columns.applied)) if not found]
+        sensed = columns.odom or (columns.applied and _board(columns, _actuators(columns, None, bag.path)))
+        return [name for name, found in ((ODOM, sensed), (APPLIED, columns.applied)) if not found]
 
     flown = ", ".join(f"/{name}" for name, columns in sorted(robots.items()) if not lacks(columns))
     candidates = list(robots.values()) if namespace is None else [robots.get(namespace.strip("/"), Columns())]
@@ -143,6 +150,20 @@ def _choose_robot(robots: dict[str, Columns], namespace: str | None, bag: BagRea
         f"{bag.path} holds no flight: it lacks readable messages on {' and '.join(missing)}"
         + (f" ({bag.loss})" if bag.loss else "")
     )
+
+
+def _board(columns: Columns, names: tuple[str, ...]) -> tuple[Table, np.ndarray] | None:
+    """Where the actuators report as `joint_states` beside an `imu`, those are the state, and any `odom` is not sensed."""
+    tables = [(table, shape) for shape, table in columns.joints.items() if set(shape.names) == set(names)]
+    if not (tables and columns.imu):
+        return None
+    clock, shape = max(tables, key=lambda entry: len(entry[0]))
+    records = np.searchsorted(columns.imu.places, clock.places) - 1
+    ages = np.maximum(0, np.asarray(clock.stamps_ns) - np.asarray(columns.imu.stamps_ns)[records]) / 1e9
+    targets = clock.values()[:, [shape.names.index(name) for name in names]]
+    states = np.column_stack([columns.imu.values()[records], ages, targets])
+    states[records < 0] = np.nan
+    return clock, states
 
 
 def _period_s(bag: BagReader, stamps_ns: np.ndarray) -> float:
@@ -168,21 +189,21 @@ def _actuators(columns: Columns, wanted: Sequence[str] | None, path: Path) -> tu
     return usual if wanted is None else tuple(wanted)
 
 
-def _applied(columns: Columns, names: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
+def _applied(columns: Columns, clock: Table, names: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
     tables = {shape: table for shape, table in columns.applied.items() if set(shape.names) == set(names)}
-    applied = np.full((len(columns.odom), len(names)), np.nan)
-    shapes = np.full(len(columns.odom), len(tables))
-    pairs = pair(columns.odom, list(tables.values()))
+    applied = np.full((len(clock), len(names)), np.nan)
+    shapes = np.full(len(clock), len(tables))
+    pairs = pair(clock, list(tables.values()))
     for number, ((shape, table), (rows, picks)) in enumerate(zip(tables.items(), pairs, strict=True)):
         applied[rows] = table.values()[picks][:, [shape.names.index(name) for name in names]]
         shapes[rows] = number
     return applied, np.array([*(shape.frame_id for shape in tables), ""])[shapes]
 
 
-def _signals(columns: Columns) -> dict[str, np.ndarray]:
+def _signals(columns: Columns, clock: Table) -> dict[str, np.ndarray]:
     names = dict.fromkeys(name for shape in columns.signals for name in shape.names)
-    signals = {name: np.full(len(columns.odom), np.nan) for name in names}
-    pairs = pair(columns.odom, list(columns.signals.values()))
+    signals = {name: np.full(len(clock), np.nan) for name in names}
+    pairs = pair(clock, list(columns.signals.values()))
     for (shape, table), (rows, picks) in zip(columns.signals.items(), pairs, strict=True):
         for name, values in zip(shape.names, table.values().T, strict=True):
             signals[name][rows] = values[picks]

@@ -5,6 +5,9 @@ from enum import StrEnum
 FORMAT_VERSION = 1
 
 ODOM = "odom"
+JOINT_STATES = "joint_states"
+IMU = "imu"
+BATTERY = "battery"
 COMMAND = "command"
 APPLIED = "applied"
 SIGNALS = "signals"
@@ -18,6 +21,9 @@ DIAGNOSTICS = "/diagnostics"
 # Names without a leading slash are under the robot's namespace.
 TOPIC_TYPES = {
     ODOM: "nav_msgs/msg/Odometry",
+    JOINT_STATES: "sensor_msgs/msg/JointState",
+    IMU: "sensor_msgs/msg/Imu",
+    BATTERY: "sensor_msgs/msg/BatteryState",
     COMMAND: "sensor_msgs/msg/JointState",
     APPLIED: "sensor_msgs/msg/JointState",
     SIGNALS: "sensor_msgs/msg/JointState",

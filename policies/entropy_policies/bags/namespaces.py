@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from entropy_policies.bags.layout import APPLIED, COMMAND, ODOM, SIGNALS, STATUS, TOPIC_TYPES
+from entropy_policies.bags.layout import APPLIED, COMMAND, JOINT_STATES, ODOM, SIGNALS, STATUS, TOPIC_TYPES
 
 # Every flight has these; alarms and goals come only sometimes.
 ROBOT_TOPICS = (ODOM, COMMAND, APPLIED, SIGNALS, STATUS)
@@ -19,7 +19,11 @@ def lacking_topics(types: Mapping[str, str]) -> list[str]:
     found: dict[str, set[str]] = {"": set()}
     for topic, type_name in types.items():
         namespace, name = split_topic(topic)
-        if name in ROBOT_TOPICS and type_name == TOPIC_TYPES[name]:
+        if name in (*ROBOT_TOPICS, JOINT_STATES) and type_name == TOPIC_TYPES[name]:
             found.setdefault(namespace, set()).add(name)
+    for names in found.values():
+        if {JOINT_STATES, APPLIED} <= names:
+            names.add(ODOM)  # a robot that knows no position
+        names.discard(JOINT_STATES)
     fullest = max(found.values(), key=len)
     return [name for name in ROBOT_TOPICS if name not in fullest]

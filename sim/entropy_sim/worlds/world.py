@@ -6,6 +6,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
+from transforms3d.quaternions import qconjugate, rotate_vector
 
 from entropy_sim import state
 from entropy_sim.errors import InputError
@@ -63,6 +64,12 @@ class World(ABC):
     @abstractmethod
     def step(self, commands: np.ndarray) -> np.ndarray:
         """Take commands in answer to `states`, and advance a period. They act from the period after."""
+
+    def truth(self, index: int) -> np.ndarray:
+        """A robot's pose and twist without noise, laid out as a state."""
+        robot = self.robots[index]
+        velocity = rotate_vector(robot["velocity"], qconjugate(robot["attitude"]))
+        return np.concatenate([robot["position"], robot["attitude"], velocity, robot["rates"]])
 
     def close(self) -> None:  # noqa: B027
         """Release the simulator, if there is one."""

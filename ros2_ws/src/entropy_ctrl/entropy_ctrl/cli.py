@@ -48,6 +48,16 @@ def _add_flight_options(parser: argparse.ArgumentParser) -> None:
     add("--no-monitor", dest="monitor", action="store_false", help="hand over only on a non-finite signal")
 
 
+def _add_link_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--policy", metavar="P", help="a policy file, a run folder, a shipped name or classical (default ROBOT-ppo)")
+    add("--driver", metavar="D", help="pybullet (default), emulator, serial, crazyflie or base")
+    add("--port", metavar="P", help="a serial port, or a Crazyflie's URI")
+    add("--set", dest="settings", action=_Settings, nargs="+", metavar="KEY=VALUE", help="any other launch argument")
+    add("--namespace", metavar="NAME", help="default ROBOT, or ROBOT_hw for hardware")
+    add("--network", action="store_true", help="let other machines reach the nodes")
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="entropy-ctrl", description="Train a robot policy, score it, and run it over ROS 2.")
     parser.add_argument("--version", action="version", version=version("entropy-ctrl"))
@@ -87,18 +97,25 @@ def _parser() -> argparse.ArgumentParser:
 
     sub = command("run", "entropy_ctrl.run:run", "run the ROS 2 stack")
     add = sub.add_argument
-    add("robot", help="quadrotor or vehicle")
-    add("--policy", metavar="P", help="a policy file, a run folder or a shipped name (default ROBOT-ppo)")
-    add("--driver", metavar="D", help="default pybullet")
+    add("robot", help="quadrotor, vehicle or opencat")
+    _add_link_options(sub)
     _add_flight_options(sub)
     add("--duration", type=float, metavar="S", help="from arming (default: to the reference's end; 0: until Ctrl-C)")
     add("--record", metavar="DIR", help="keep everything, in a new bag")
     add("--failure-folder", metavar="DIR", help="where failure bags go (default bags)")
     add("--lockstep", action="store_true", help="step as soon as each state is answered")
     add("--gui", action="store_true", help="open PyBullet's window")
-    add("--namespace", metavar="NAME", help="default: the robot's name")
     add("--use-sim-time", action="store_true", help="publish /clock, and run the nodes on it")
-    add("--network", action="store_true", help="let other machines reach the nodes")
+
+    add = command("call", "entropy_ctrl.client:call", "arm, stop or reset a running stack").add_argument
+    add("namespace", help="such as vehicle_hw")
+    add("request", help="arm, disarm, estop, clear_estop, reset, resume or mark_failure")
+    add("--network", action="store_true", help="reach nodes on other machines")
+
+    sub = command("doctor", "entropy_ctrl.doctor:doctor", "check the install, a policy and a robot, moving nothing")
+    sub.add_argument("robot", nargs="?", help="without one, only the install is checked")
+    _add_link_options(sub)
+    sub.add_argument("--open-port", action="store_true", help="open a serial port, though that may reset the board")
 
     add = command(
         "diagnose", "entropy_training.diagnosis.diagnose:diagnose", "show where entropy misleads a run"
@@ -156,7 +173,9 @@ def _call(function: str, options: dict[str, Any], as_json: bool) -> int:
         print(json.dumps(fields, default=str))
     else:
         print(result.as_text() if hasattr(result, "as_text") else as_text(fields))
-    return _fail(problem, 2) if (problem := fields.get("recording_problem")) else 0
+    if problem := fields.get("recording_problem"):
+        return _fail(problem, 2)
+    return int(fields.get("passed") is False)
 
 
 def _fail(message: str, status: int) -> int:

@@ -1,23 +1,34 @@
 """Each node's parameters, with their meaning and limits. Fields that users set for the whole stack are shared."""
 
 from collections.abc import Mapping
-from typing import Annotated, TypeVar
+from pathlib import Path
+from typing import Annotated, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BaseModel, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError, model_validator
 
+from entropy_ctrl.drivers import DRIVERS
 from entropy_ctrl.robots import ROBOTS
 from entropy_sim.errors import InputError
+from entropy_sim.vehicle.constants import REAR
 
 
-def _known_robot(name: str) -> str:
-    if name not in ROBOTS:
-        raise ValueError(f"unknown robot; choose from {', '.join(ROBOTS)}")
-    return name
+def _one_of(kind: str, names: Mapping[str, object]) -> AfterValidator:
+    def check(name: str) -> str:
+        if name not in names:
+            raise ValueError(f"unknown {kind}; choose from {', '.join(names)}")
+        return name
+
+    return AfterValidator(check)
 
 
-RobotName = Annotated[str, Field("quadrotor", description=" or ".join(ROBOTS)), AfterValidator(_known_robot)]
+_TOPIC = r"^(/?[A-Za-z_][A-Za-z0-9_]*(/[A-Za-z_][A-Za-z0-9_]*)*)"
+Sign = Annotated[Literal[1, -1], BeforeValidator(int)]
+RobotName = Annotated[str, Field("quadrotor", description=", ".join(ROBOTS)), _one_of("robot", ROBOTS)]
+DriverName = Annotated[str, Field("pybullet", description=", ".join(DRIVERS)), _one_of("driver", DRIVERS)]
 SpeedScale = Annotated[float, Field(1.0, gt=0, description="a factor on a track's speeds")]
-PolicySource = Annotated[str, Field("", description="a shipped policy's name, or a policy file; by default ROBOT-ppo")]
+PolicySource = Annotated[
+    str, Field("", description="a shipped policy's name, a file or classical; by default ROBOT-ppo")
+]
 ReferenceSource = Annotated[str, Field("", description="a built-in reference or a file; by default the robot's own")]
 Absolute = Annotated[bool, Field(False, description="do not shift a polynomial file to the hover point")]
 Monitored = Annotated[bool, Field(True, description="hand over to the fallback when a signal leaves its limits")]
@@ -36,26 +47,67 @@ class Parameters(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, co
     pass
 
 
-class NodeParameters(Parameters, frozen=True):
+class Setting(Parameters, frozen=True):
+    """What is driven, and through what."""
+
     robot: RobotName
+    driver: DriverName
+    reference: ReferenceSource  # the driver's too: a simulated car starts where its track does
+
+    @property
+    def hardware(self) -> bool:
+        return DRIVERS[self.driver].hardware
+
+    @property
+    def chosen_reference(self) -> str:
+        """Without one, a simulation shows itself, and hardware holds still."""
+        return self.reference or (ROBOTS[self.robot].still if self.hardware else "")
+
+
+class LinkOptions(Setting, frozen=True):
+    fault: Faults
+    seed: Seed
+    lockstep: Lockstep
+    gui: Gui
+    port: str = Field("", description="the OpenCat's serial port, or the Crazyflie's URI")
+    roll_sign: Sign = Field(1, description="OpenCat: -1 if its roll reads the wrong way")
+    pitch_sign: Sign = Field(1, description="OpenCat: -1 if its pitch reads the wrong way")
+    geofence: float = Field(1.5, gt=0, le=100, description="Crazyflie: metres along x or y from where it was armed")
+    ceiling: float = Field(2.0, gt=0, le=100, description="Crazyflie: its greatest height, m")
+    base_odom: str = Field("/odom", pattern=_TOPIC + "$", description="car: the base's Odometry topic")
+    base_command: str = Field("", pattern=_TOPIC + "?$", description="car: by default /drive, or /cmd_vel for twist")
+    base_message: Literal["", "ackermann", "twist"] = Field("", description="car: by default ackermann, if installed")
+    base_offset: float = Field(REAR, ge=-1, le=1, description="car: metres from its odometry's point on to its centre")
+    top_speed: float = Field(2.0, gt=0, le=20, description="car: the greatest speed sent to the base, m/s")
+
+    @model_validator(mode="after")
+    def _fits_the_driver(self) -> Self:
+        entry, driver = DRIVERS[self.driver], f"the {self.driver} driver"
+        if entry.robots and ROBOTS[self.robot].body not in [ROBOTS[name].body for name in entry.robots]:
+            raise ValueError(f"{driver} is for {', '.join(entry.robots)}, not for {self.robot}")
+        given = {"fault": self.fault, "gui": self.gui} if entry.hardware else {}
+        if self.driver != "pybullet":
+            given |= {"lockstep": self.lockstep, "use_sim_time": getattr(self, "use_sim_time", False)}
+        if refused := [name for name, value in given.items() if value]:
+            raise ValueError(f"{driver} refuses {refused[0]}, which is for simulation")
+        if bool(self.port) != entry.has_port:
+            raise ValueError(f"{driver} {'needs a' if entry.has_port else 'takes no'} port")
+        return self
+
+
+class NodeParameters(Setting, frozen=True):
     summary_file: str = Field("", description="where to write the node's figures as JSON when it exits")
 
 
-class DriverParameters(NodeParameters, frozen=True):
-    reference: ReferenceSource  # a car starts where its track does
-    fault: Faults
-    seed: Seed
+class DriverParameters(NodeParameters, LinkOptions, frozen=True):
     duration: Duration
-    lockstep: Lockstep
-    gui: Gui
-    watchdog: float = Field(0.1, ge=0.02, le=1, description="seconds without a command before a controlled stop")
-    auto_arm: bool = Field(True, description="arm once a controller answers, at the start and after a reset")
+    watchdog: float = Field(0.09, ge=0.02, le=1, description="seconds without a command before a controlled stop")
+    auto_arm: bool = Field(True, description="arm a simulation once a controller answers; never hardware")
     await_recorder: bool = Field(False, description="do not arm automatically until a recorder is listening")
 
 
 class PolicyParameters(NodeParameters, frozen=True):
     policy: PolicySource
-    reference: ReferenceSource
     absolute: Absolute
     speed_scale: SpeedScale
     monitor: Monitored
@@ -75,7 +127,8 @@ Model = TypeVar("Model", bound=Parameters)
 
 def validated(model: type[Model], values: Mapping[str, object]) -> Model:
     try:
-        return model.model_validate(values)
+        return model.model_validate({key: str(it) if isinstance(it, Path) else it for key, it in values.items()})
     except ValidationError as error:
         first = error.errors()[0]
-        raise InputError(f"{first['loc'][0]}={first['input']}: {first['msg'].removeprefix('Value error, ')}") from None
+        where = f"{first['loc'][0]}={first['input']}: " if first["loc"] else ""
+        raise InputError(where + first["msg"].removeprefix("Value error, ")) from None

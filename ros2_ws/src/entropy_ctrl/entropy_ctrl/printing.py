@@ -12,32 +12,32 @@ _WIDTH = 110
 def as_text(result: Mapping[str, Any], indent: str = "") -> str:
     beside = result.get(_BESIDE, {})
     own = {key: value for key, value in result.items() if key != _BESIDE and key not in beside}
-    width = max((len(_plain(key)) for key in result), default=0) + 2
+    width = max((len(plain(key)) for key in result), default=0) + 2
     lines = []
     for key, value in own.items():
         if isinstance(value, Mapping) and value:
-            lines += [indent + _plain(key), as_text(value, indent + "  ")]
+            lines += [indent + plain(key), as_text(value, indent + "  ")]
         else:
-            label = f"{indent}{_plain(key):{width}}"
+            label = f"{indent}{plain(key):{width}}"
             wrapper = textwrap.TextWrapper(
                 _WIDTH, label, " " * len(label), break_long_words=False, break_on_hyphens=False
             )
-            lines += wrapper.wrap(_plain(value))
+            lines += wrapper.wrap(plain(value))
     if beside:
-        rows = [("", "policy", _BESIDE), *((key, _plain(result[key]), _plain(beside[key])) for key in beside)]
+        rows = [("", "policy", _BESIDE), *((key, plain(result[key]), plain(beside[key])) for key in beside)]
         column = max(len(row[1]) for row in rows) + 2
         lines += ["", *(f"{key:{width}}{first:{column}}{second}" for key, first, second in rows)]
     return "\n".join(lines)
 
 
-def _plain(value: object) -> str:
+def plain(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.4g}"
     if isinstance(value, Mapping):
-        value = [f"{key}: {_plain(part)}" for key, part in value.items()]
+        value = [f"{key}: {plain(part)}" for key, part in value.items()]
     if isinstance(value, list | tuple):
         nested = any(isinstance(part, list | tuple) for part in value)
-        return ("; " if nested else ", ").join(_plain(part) for part in value if part != "") or "-"
+        return ("; " if nested else ", ").join(plain(part) for part in value if part != "") or "-"
     # Names from other people's files must not reach the terminal as control codes.
     text = "-" if value is None or value == "" else str(value)
     return text if text.isprintable() else repr(text)

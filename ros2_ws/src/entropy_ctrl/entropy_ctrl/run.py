@@ -6,18 +6,18 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from entropy_ctrl.claims import claim
+from entropy_ctrl.client import require_ros
 from entropy_ctrl.network import environment
 from entropy_ctrl.parameters import validated
 from entropy_ctrl.robots import open_robot
-from entropy_ctrl.stack import StackOptions, nodes
+from entropy_ctrl.stack import StackOptions, nodes, settled
 from entropy_policies.bags.writer import require_new_bag
 from entropy_sim.display import require_display
 from entropy_sim.errors import CheckFailed, InputError
@@ -25,7 +25,6 @@ from entropy_sim.faults import parse_faults
 from entropy_sim.files import require_writable
 from entropy_sim.interrupts import deferred_stop
 
-DRIVERS = ("pybullet",)
 _EXIT_WAIT = 30.0  # seconds, enough for a node that is still compiling its kernels
 _PR_SET_PDEATHSIG = 1
 
@@ -33,22 +32,23 @@ _PR_SET_PDEATHSIG = 1
 def run(
     robot: str,
     *,
-    driver: str = "pybullet",
     faults: Sequence[str] = (),
     duration: float | None = None,
+    settings: Mapping[str, object] | None = None,
     **options: object,
 ) -> dict[str, Any]:
-    """Fly until `duration`, by default the reference's end, or until Ctrl-C. `options` are those of StackOptions."""
-    if driver not in DRIVERS:
-        raise InputError(f"unknown driver '{driver}'; choose from {', '.join(DRIVERS)}")
-    if not find_spec("rclpy"):
-        raise InputError("running needs ROS 2: source an installation, or install this project's `ros` extra")
-    given = {key: str(value) if isinstance(value, Path) else value for key, value in options.items()}
-    stack = validated(StackOptions, {**given, "robot": robot, "fault": ",".join(faults), "duration": duration or 0})
+    """Go until `duration` or Ctrl-C. `options` and `settings` alike are those of StackOptions.
+
+    By default the duration is one pass of the reference, and has no end for hardware that is given none.
+    """
+    require_ros()
+    given = {**(settings or {}), **options, "robot": robot, "fault": ",".join(faults), "duration": duration or 0}
+    asked = validated(StackOptions, given)
+    stack = settled(asked)
     # The nodes check these too. Checking first gives one error, before anything has started.
-    kind = open_robot(robot, stack.reference, stack.absolute, stack.speed_scale)
-    policy, one_pass = kind.load_policy(stack.policy), kind.duration(parse_faults(faults))
-    policy.require_fit(kind.spec)
+    kind = open_robot(stack.robot, stack.reference, stack.absolute, stack.speed_scale)
+    kind.load_policy(stack.policy)
+    one_pass = kind.duration(parse_faults(faults))
     claim(str(Path(stack.full_namespace, "driver"))).close()
     require_writable(Path(stack.failure_folder))
     if stack.gui:
@@ -56,7 +56,9 @@ def run(
     if stack.record:
         require_writable(Path(stack.record))
         require_new_bag(Path(stack.record))
-    if duration is None:
+    if stack.hardware:
+        print(f"To arm it: entropy-ctrl call {stack.full_namespace} arm", file=sys.stderr)
+    if duration is None and (asked.reference or not stack.hardware):
         stack = stack.model_copy(update={"duration": one_pass})
     with TemporaryDirectory() as folder:
         return _supervise(stack, Path(folder))

@@ -5,6 +5,9 @@ from typing import Any
 from pydantic import Field
 
 from entropy_ctrl import parameters as p
+from entropy_ctrl.drivers import DRIVERS
+from entropy_ctrl.robots import CLASSICAL, ROBOTS
+from entropy_sim.errors import InputError
 
 NODES: dict[str, type[p.NodeParameters]] = {
     "driver": p.DriverParameters,
@@ -13,40 +16,57 @@ NODES: dict[str, type[p.NodeParameters]] = {
 }
 
 
-class StackOptions(p.Parameters, frozen=True):
+class StackOptions(p.LinkOptions, frozen=True):
     """A node takes those that it has a parameter for."""
 
-    robot: p.RobotName
     policy: p.PolicySource
-    reference: p.ReferenceSource
     absolute: p.Absolute
     speed_scale: p.SpeedScale
     monitor: p.Monitored
-    fault: p.Faults
-    seed: p.Seed
     duration: p.Duration
-    lockstep: p.Lockstep
-    gui: p.Gui
     record: p.Record
     failure_folder: p.FailureFolder
     namespace: str = Field(
         "",
         pattern=r"^/?([A-Za-z_][A-Za-z0-9_]*(/[A-Za-z_][A-Za-z0-9_]*)*)?$",
         max_length=100,
-        description="the nodes' namespace; by default the robot's name",
+        description="the nodes' namespace; by default ROBOT, or ROBOT_hw for hardware",
     )
     use_sim_time: bool = Field(False, description="publish /clock from the simulation, and run the nodes on it")
     network: bool = Field(False, description="let other machines reach the nodes, by your own DDS settings")
 
     @property
     def full_namespace(self) -> str:
-        return "/" + (self.namespace or self.robot).lstrip("/")
+        return "/" + (self.namespace or ROBOTS[self.robot].body + "_hw" * self.hardware).lstrip("/")
+
+
+def settled(options: StackOptions) -> StackOptions:
+    """Where a body can be commanded in several ways, the policy chooses, or else the driver."""
+    body, robot = ROBOTS[options.robot].body, options.robot
+    ways = [name for name, entry in ROBOTS.items() if entry.body == body]
+    if len(ways) > 1 and options.policy not in ("", CLASSICAL):
+        from entropy_policies.policy import load_policy
+
+        task = load_policy(options.policy).metadata.task
+        robot = task if task in ways else robot
+    elif DRIVERS[options.driver].robots:
+        robot = DRIVERS[options.driver].robots[0]
+    options = options.model_copy(update={"robot": robot, "reference": options.chosen_reference})
+    require_driver_fit(options)
+    return options
+
+
+def require_driver_fit(setting: p.Setting) -> None:
+    robots = DRIVERS[setting.driver].robots
+    if robots and setting.robot not in robots:
+        raise InputError(f"the {setting.driver} driver takes {robots[0]} policies, and none for {setting.robot}")
 
 
 def nodes(options: StackOptions) -> dict[str, dict[str, Any]]:
     """The parameters of each node, by its name."""
+    options = settled(options)
     about = options.model_dump_json(
-        include={"policy", "reference", "absolute", "speed_scale", "monitor", "fault", "seed"}
+        include={"driver", "policy", "reference", "absolute", "speed_scale", "monitor", "fault", "seed"}
     )
     values = options.model_dump() | {"await_recorder": True, "about": about}
     return {

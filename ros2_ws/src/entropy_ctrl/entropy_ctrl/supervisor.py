@@ -1,5 +1,6 @@
 """A driver's last word on what moves: arming, the watchdog and the two stops. It holds no ROS."""
 
+import math
 from typing import Protocol
 
 import numpy as np
@@ -26,7 +27,8 @@ class Supervisor:
         self.changes: list[tuple[Phase, str]] = [(self.phase, self.reason)]  # for the driver to announce
         self.moving = False  # whether a command has been followed since arming
         self._stop, self._response = stop, response
-        self._patience, self._first_patience = round(watchdog / period), round(FIRST_COMMAND_WAIT / period)
+        self._patience = max(2, math.floor(watchdog / period + 1e-6))  # one lost message never stops it
+        self._first_patience = round(FIRST_COMMAND_WAIT / period)
         self._off, self._settled = np.zeros(actuators), np.zeros(actuators)
         self._unanswered = 0
         self._stop_begun = False

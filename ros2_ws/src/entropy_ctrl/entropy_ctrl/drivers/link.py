@@ -2,9 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from rclpy.node import Node
 
 
 class Finding(NamedTuple):
@@ -24,6 +27,12 @@ class Link(ABC):
 
     state: np.ndarray  # the newest that was sensed, in the robot's own layout
     volts: float | None = None  # of the battery, where it is reported
+    truth: np.ndarray | None = None  # the pose and twist of a simulated robot that cannot sense them
+    missed: int = 0  # commands that it had to drop
+    paced: bool = True  # whether time passes for it between steps
+
+    def connect(self, node: "Node") -> None:  # noqa: B027
+        """Use topics of its own, if it has any."""
 
     @abstractmethod
     def step(self, command: np.ndarray | None) -> None:

@@ -39,6 +39,17 @@ class _Polled(CallbackGroup):
         return False
 
 
+def polled(node: Node, message_type: type, topic: str, qos: QoSProfile, raw: bool = False) -> Subscription:
+    """A subscription to read with `take_all`."""
+    return node.create_subscription(message_type, topic, lambda _: None, qos, callback_group=_Polled(), raw=raw)
+
+
+def reply(response: Any, refusal: str | None) -> Any:
+    """To a Trigger or SetBool."""
+    response.success, response.message = refusal is None, refusal or ""
+    return response
+
+
 def take_all(subscription: Subscription) -> Iterator[tuple[Any, Any]]:
     """The messages that are waiting, each with the middleware's record of it."""
     with subscription.handle:
@@ -75,7 +86,6 @@ class StackNode(Node, Generic[Model]):
         self.parameters: Model = validated(model, values)
         self.sim_time: bool = self.get_parameter("use_sim_time").value
         self.finished = False
-        self._polled = _Polled()
         self._steady_clock = Clock(clock_type=ClockType.STEADY_TIME)
         self._diagnostics = self.create_publisher(DiagnosticArray, layout.DIAGNOSTICS, 10)
         self._last_health: tuple[bytes, str] | None = None
@@ -84,10 +94,6 @@ class StackNode(Node, Generic[Model]):
     def every(self, seconds: float, callback: Callable[[], None]) -> None:
         """On the steady clock, which neither pauses nor jumps."""
         self.create_timer(seconds, callback, clock=self._steady_clock)
-
-    def create_polled(self, message_type: type, topic: str, qos: QoSProfile, raw: bool = False) -> Subscription:
-        """A subscription to read with `take_all`."""
-        return self.create_subscription(message_type, topic, lambda _: None, qos, callback_group=self._polled, raw=raw)
 
     def work(self, executor: Executor) -> None:
         """Wait for something to do, and do it. There is always a timer, so this soon returns."""

@@ -1,29 +1,32 @@
-"""The driver node for a robot in PyBullet."""
+"""The driver node: arming, the watchdog and the two stops, the same for a simulation and for hardware."""
 
 import time
 from collections.abc import Callable
+from pkgutil import resolve_name
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray
 from sensor_msgs.msg import JointState
 from std_srvs.srv import SetBool, Trigger
 
+from entropy_ctrl.drivers import DRIVERS
+from entropy_ctrl.drivers.link import Link
 from entropy_ctrl.nodes import messages
 from entropy_ctrl.nodes.answers import Answers
-from entropy_ctrl.nodes.base import ANSWERS, ERROR, LATCHED, OK, RESENDING, WARN, StackNode, take_all
+from entropy_ctrl.nodes.base import ANSWERS, ERROR, LATCHED, OK, RESENDING, WARN, StackNode, polled, reply, take_all
 from entropy_ctrl.nodes.scene import Scene
 from entropy_ctrl.parameters import DriverParameters
 from entropy_ctrl.robots import open_robot
-from entropy_ctrl.supervisor import ControlledStop, Supervisor
+from entropy_ctrl.stack import require_driver_fit
+from entropy_ctrl.supervisor import Supervisor
 from entropy_policies.bags import layout
 from entropy_policies.bags.layout import Phase, Source
 from entropy_sim.errors import InputError
-from entropy_sim.faults import parse_faults
 
 # Simulated time stands still while a lockstep driver waits, so it can be patient.
 LOCKSTEP_WATCHDOG = 2.0
-# Answered states in a row before it arms itself, during which the other nodes finish discovering each other.
-READY_STEPS = 20
+# Seconds of answered states before it arms itself, during which the other nodes finish discovering each other.
+READY_TIME = 0.2
 
 
 class DriverNode(StackNode[DriverParameters]):
@@ -31,45 +34,51 @@ class DriverNode(StackNode[DriverParameters]):
         super().__init__("driver", DriverParameters)
         parameters = self.parameters
         self._robot = robot = open_robot(parameters.robot, parameters.reference)
-        self._world = robot.world(parameters.seed, parse_faults([parameters.fault]), parameters.gui)
-        stop = robot.controlled_stop()
-        self._warm_up(stop)
-        self._supervisor = Supervisor(stop, len(robot.actuators), robot.response, robot.period, parameters.watchdog)
+        require_driver_fit(parameters)
+        if self.sim_time and parameters.driver != "pybullet":
+            raise InputError(f"the {parameters.driver} driver refuses use_sim_time, which is for simulation")
+        self._auto_arm = parameters.auto_arm and not parameters.hardware
+        self._supervisor = Supervisor(
+            robot.warm_stop(), len(robot.actuators), robot.response, robot.period, parameters.watchdog
+        )
         self._answers = Answers(robot)
-        self._stamp_ns = 0 if self.sim_time else time.time_ns()
-        self._asked_at = time.monotonic()
-        self._steps = self._missed = self._elapsed_steps = self._ready_steps = 0
+        self._steps = self._missed = self._elapsed_steps = 0
         self._failure: str | None = None
+        self._troubles = {"watchdog"}  # reasons for a controlled stop that make it a failure
         self._start_episode()
 
-        self._scene = Scene(self, robot.urdf)
         self._applied_message = JointState(name=robot.actuators)
         self._applied = self.create_publisher(JointState, layout.APPLIED, RESENDING)
         self._status = self.create_publisher(DiagnosticArray, layout.STATUS, LATCHED)
         if parameters.lockstep:
             self._commands = self.create_subscription(JointState, layout.COMMAND, self._step_on_answer, ANSWERS)
         else:
-            self._commands = self.create_polled(JointState, layout.COMMAND, ANSWERS)
-        self.create_service(SetBool, "arm", lambda request, response: _reply(response, self._arm(request.data)))
-        self._offer("estop", self._supervisor.estop)
+            self._commands = polled(self, JointState, layout.COMMAND, ANSWERS)
+        self.create_service(SetBool, "arm", lambda request, response: reply(response, self._arm(request.data)))
+        self._offer("estop", self._estop)
         self._offer("clear_estop", self._supervisor.clear_estop)
         self._offer("reset", self._reset)
+
+        self._link: Link = resolve_name(DRIVERS[parameters.driver].target)(robot, parameters)
+        self._link.connect(self)
+        self._scene = Scene(self, robot, self._link)
+        self._stamp_ns = 0 if self.sim_time else time.time_ns()
+        self._epoch_ns = self._stamp_ns - time.monotonic_ns()  # so that setting the system clock moves no stamp
+        self._asked_at = time.monotonic()
         self.every(robot.period, self._tick)
 
     def health(self) -> tuple[bytes, str]:
         problem, self._answers.problem = self._answers.problem, None
-        supervisor = self._supervisor
-        return (
-            (WARN, problem)
-            if problem
-            else (_level(supervisor.phase, supervisor.reason), f"{supervisor.phase}: {supervisor.reason}")
-        )
+        phase, reason = self._supervisor.phase, self._supervisor.reason
+        if phase is Phase.DISARMED and (refusal := self._link.refusal()):
+            problem = f"it cannot be armed: {refusal}"
+        return (WARN, problem) if problem else (self._level(phase, reason), f"{phase}: {reason}")
 
     def summary(self) -> dict[str, Any]:
         answers = self._answers
         return {
             "steps": self._steps,
-            "missed": self._missed,
+            "missed": self._missed + self._link.missed,
             "late": answers.late,
             "rejected": answers.rejected,
             "latency_p50_ms": answers.latencies.percentile_ms(50),
@@ -79,48 +88,52 @@ class DriverNode(StackNode[DriverParameters]):
         }
 
     def wind_down(self) -> None:
-        """Make the controlled stop, as fast as the simulation goes."""
+        """Make the controlled stop: a simulation as fast as it goes, and anything else a period at a time."""
         self._may_arm_itself = False
         self._supervisor.stop("the duration is over" if self.finished else "shutdown")
-        self._step()
-        time.sleep(0.05)  # for the policy node to hear of the stop before the states rush by
-        while self._supervisor.phase is Phase.STOPPING:
+        try:
+            if self._link.paced:
+                # The executor goes on, so that the emergency stop still works.
+                while self._supervisor.phase is Phase.STOPPING and self.executor is not None:
+                    self.executor.spin_once()
             self._step()
-        self._world.close()
-
-    def _warm_up(self, stop: ControlledStop) -> None:
-        """Load every kernel before the first period."""
-        moving, at_rest = self._world.reset()[0] + 1, self._robot.reachable([0.0] * len(self._robot.actuators))
-        stop.begin(moving, at_rest)
-        stop.command(moving)
-        self._world.step(at_rest[None])
-        self._world.seed(self.parameters.seed)
+            time.sleep(0.05)  # for the policy node to hear of the stop before the states rush by
+            while self._supervisor.phase is Phase.STOPPING:
+                self._step()
+        finally:
+            self._link.close()
 
     def _offer(self, name: str, action: Callable[[], str | None]) -> None:
-        self.create_service(Trigger, name, lambda _, response: _reply(response, action()))
+        self.create_service(Trigger, name, lambda _, response: reply(response, action()))
 
     def _arm(self, wanted: bool) -> str | None:
         self._may_arm_itself = False
-        if wanted:
-            return self._rival() or self._supervisor.arm("arm")
-        self._supervisor.stop("disarm")
-        return None
+        if not wanted:
+            self._supervisor.stop("disarm")
+            return None
+        disarmed = self._supervisor.phase is Phase.DISARMED
+        return self._rival() or (self._link.refusal() if disarmed else None) or self._supervisor.arm("arm")
+
+    def _estop(self) -> None:
+        self._supervisor.estop()
+        if self._link.paced:
+            self._link.step(None)  # now, and not at the next period
 
     def _reset(self) -> str | None:
+        if self._link.paced and self._supervisor.phase in (Phase.ARMED, Phase.STOPPING):
+            return "it is moving; disarm it first"
         refusal = self._supervisor.reset()
         if not refusal:
+            self._link.reset()
             self._start_episode()
         return refusal
 
     def _start_episode(self) -> None:
-        self._world.reset()
-        # The world waits for the first command, so that faults are timed from it and a seed repeats exactly.
-        self._world_running = False
-        self._may_arm_itself, self._ready_steps = self.parameters.auto_arm, 0
+        self._has_moved, self._may_arm_itself, self._ready_steps = False, self._auto_arm, 0
 
     def _step_on_answer(self, command: JointState) -> None:
         self._answers.receive(command, time.time_ns(), self._supervisor.moving)
-        if self._answers.latest and (self._world_running or self._supervisor.phase is Phase.ARMED):
+        if self._answers.latest and (self._has_moved or self._supervisor.phase is Phase.ARMED):
             self._step()
 
     def _tick(self) -> None:
@@ -134,7 +147,7 @@ class DriverNode(StackNode[DriverParameters]):
                     return
                 supervisor.stop("watchdog")
         elif supervisor.moving and not self._answers.latest and waited < period / 2:
-            # The last tick came late, and its state has had no time to be answered. The simulation loses a period.
+            # The last tick came late, and its state has had no time to be answered.
             self._missed += 1
             return
         elif supervisor.moving:
@@ -143,41 +156,51 @@ class DriverNode(StackNode[DriverParameters]):
 
     def _step(self) -> None:
         """Apply the answer to the last state, and publish the next."""
-        supervisor, world = self._supervisor, self._world
-        period, period_ns = self._robot.period, round(self._robot.period * 1e9)
+        supervisor, link, period = self._supervisor, self._link, self._robot.period
         self._arm_itself_when_ready()
-        command, source = supervisor.decide(world.states[0], self._answers.latest)
+        if supervisor.phase is Phase.ARMED and (trouble := link.trouble()):
+            self._troubles = {"watchdog", trouble}
+            supervisor.stop(trouble)
+        command, source = supervisor.decide(link.state, self._answers.latest)
+        powered = supervisor.moving or supervisor.phase is Phase.STOPPING
+        link.step(command if powered else None)
         self._steps += supervisor.moving
         self._missed += source == Source.HELD
-        self._world_running |= supervisor.moving
+        self._has_moved |= supervisor.moving
         applied = self._applied_message
         applied.header.stamp, applied.header.frame_id = messages.stamp_at(self._stamp_ns), str(source)
-        messages.write_command(applied, command.tolist(), self._robot.by_position)
+        messages.write_command(applied, (command if powered else self._robot.rest).tolist(), self._robot.by_position)
         self._applied.publish(applied)
 
-        if self._world_running:
-            world.step(command[None])
-            if world.robots["crashed"][0]:
-                supervisor.crash(self._robot.crash)
-        self._stamp_ns += period_ns
-        if not self.sim_time and supervisor.phase is Phase.DISARMED and time.time_ns() - self._stamp_ns > 5 * period_ns:
-            self._stamp_ns = time.time_ns()  # time lost to stalls is made up only while nothing flies
+        if crash := link.crash():
+            supervisor.crash(crash)
+        self._advance_stamp()
         self._announce_changes()
-        self._scene.set_state(world.states[0], self._stamp_ns)
-        stopped_first = self.parameters.auto_arm and not self._may_arm_itself and supervisor.phase is not Phase.ARMED
-        self._elapsed_steps += self._world_running or stopped_first
+        self._scene.prepare(self._stamp_ns)
+        stopped_first = self._auto_arm and not self._may_arm_itself and supervisor.phase is not Phase.ARMED
+        self._elapsed_steps += self._has_moved or stopped_first
         duration = self.parameters.duration
         self.finished = self.finished or (duration > 0 and self._elapsed_steps >= max(1, round(duration / period)))
         self._answers.ask(self._stamp_ns)
         self._asked_at = time.monotonic()
         self._scene.publish_state()
 
+    def _advance_stamp(self) -> None:
+        period_ns = round(self._robot.period * 1e9)
+        self._stamp_ns += period_ns
+        if self._link.paced:
+            # Whole periods, so that a tick that comes late is not taken for jitter in the robot's motion.
+            self._stamp_ns += max(0, self._epoch_ns + time.monotonic_ns() - self._stamp_ns) // period_ns * period_ns
+        elif not self.sim_time and self._supervisor.phase is Phase.DISARMED:
+            # A simulation makes up the time that it lost to stalls only while nothing moves.
+            self._stamp_ns = now if (now := time.time_ns()) - self._stamp_ns > 5 * period_ns else self._stamp_ns
+
     def _arm_itself_when_ready(self) -> None:
         if not self._may_arm_itself:
             return
         recorder_ready = self._applied.get_subscription_count() > 0 or not self.parameters.await_recorder
         self._ready_steps += self._answers.latest is not None and recorder_ready
-        if self._ready_steps >= READY_STEPS:
+        if self._ready_steps * self._robot.period >= READY_TIME and not self._link.refusal():
             if rival := self._rival():
                 raise InputError(rival)
             self._may_arm_itself = False
@@ -192,21 +215,14 @@ class DriverNode(StackNode[DriverParameters]):
 
     def _announce_changes(self) -> None:
         for phase, reason in self._supervisor.changes:
-            level = _level(phase, reason)
+            level = self._level(phase, reason)
             if level == ERROR:
                 self._failure = self._failure or f"{phase}: {reason}"
                 self._may_arm_itself = False
             self.get_logger().info(f"{phase}: {reason}")
-            self._status.publish(
-                messages.report(self.get_fully_qualified_name(), self._stamp_ns, level, str(phase), {"reason": reason})
-            )
+            name, values = self.get_fully_qualified_name(), {"reason": reason, "driver": self.parameters.driver}
+            self._status.publish(messages.report(name, self._stamp_ns, level, str(phase), values))
         self._supervisor.changes.clear()
 
-
-def _level(phase: Phase, reason: str) -> bytes:
-    return ERROR if phase in (Phase.CRASHED, Phase.ESTOP) or reason == "watchdog" else OK
-
-
-def _reply(response: Trigger.Response, refusal: str | None) -> Trigger.Response:
-    response.success, response.message = refusal is None, refusal or ""
-    return response
+    def _level(self, phase: Phase, reason: str) -> bytes:
+        return ERROR if phase in (Phase.CRASHED, Phase.ESTOP) or reason in self._troubles else OK

@@ -88,6 +88,8 @@ def report(name: str, stamp_ns: int, level: bytes, message: str, values: Mapping
 
 def read_status(array: DiagnosticArray) -> tuple[str, str]:
     """The phase and the reason."""
-    for status in array.status:
-        return status.message, next((pair.value for pair in status.values if pair.key == "reason"), "")
-    return "", ""
+    return "".join(status.message for status in array.status[:1]), read_value(array, "reason")
+
+
+def read_value(array: DiagnosticArray, key: str) -> str:
+    return next((pair.value for status in array.status for pair in status.values if pair.key == key), "")

@@ -3,17 +3,31 @@
 import math
 import time
 from array import array
+from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray
-from nav_msgs.msg import Odometry
 from rclpy.executors import Executor
 from sensor_msgs.msg import JointState
+from std_srvs.srv import Trigger
 
+from entropy_ctrl.drivers import DRIVERS
 from entropy_ctrl.nodes import messages
-from entropy_ctrl.nodes.base import ERROR, LATCHED_CHANGES, NEWEST, OK, RESENDING, WARN, Doorbell, StackNode, take_all
+from entropy_ctrl.nodes.base import (
+    ERROR,
+    LATCHED_CHANGES,
+    OK,
+    RESENDING,
+    WARN,
+    Doorbell,
+    StackNode,
+    polled,
+    reply,
+    take_all,
+)
 from entropy_ctrl.nodes.requests import Requests
+from entropy_ctrl.nodes.senses import BoardReader, OdometryReader
 from entropy_ctrl.parameters import PolicyParameters
 from entropy_ctrl.robots import open_robot
 from entropy_policies.bags import layout
@@ -29,13 +43,14 @@ class PolicyNode(StackNode[PolicyParameters]):
         super().__init__("policy", PolicyParameters)
         parameters = self.parameters
         self._robot = robot = open_robot(
-            parameters.robot, parameters.reference, parameters.absolute, parameters.speed_scale
+            parameters.robot, parameters.chosen_reference, parameters.absolute, parameters.speed_scale
         )
         policy = robot.load_policy(parameters.policy)
         self._pilot = robot.pilot(policy, parameters.monitor)
+        self._pilot.control.monitor.hands_back = not parameters.hardware
+        name = policy.name if policy else "the classical controller"
         if parameters.period and not math.isclose(parameters.period, robot.period):
-            raise InputError(f"period={parameters.period}: {policy.name} was trained at a period of {robot.period} s")
-        self._error_column, self._speed_column = map(self._pilot.signal_names.index, ("tracking_error_m", "speed_mps"))
+            raise InputError(f"period={parameters.period}: {name} was trained at a period of {robot.period} s")
         # A driver ignores commands unless it is armed, so a source of states without a status can be answered.
         self._armed = True
         self._source = Source.POLICY
@@ -58,20 +73,26 @@ class PolicyNode(StackNode[PolicyParameters]):
         self._signals = self.create_publisher(JointState, layout.SIGNALS, RESENDING)
         self._alarm = self.create_publisher(DiagnosticArray, layout.ALARM, 10)
         self._requests = Requests(self, robot, self._pilot)
-        self._status = self.create_polled(DiagnosticArray, layout.STATUS, LATCHED_CHANGES)
+        self._status = polled(self, DiagnosticArray, layout.STATUS, LATCHED_CHANGES)
         # The first line logged takes more than a period, so it must not be an alarm.
-        self.get_logger().info(f"{policy.name} is ready")
-        self._odom = self.create_polled(Odometry, layout.ODOM, NEWEST, raw=True)
-        self._doorbell = Doorbell(self, self._odom)
+        self.get_logger().info(f"{name} is ready")
+        self.create_service(
+            Trigger, "resume", lambda _, response: reply(response, self._pilot.control.monitor.resume())
+        )
+        self._senses = (
+            OdometryReader(self, self._pilot.signal_names) if robot.has_odometry else BoardReader(self, robot.actuators)
+        )
+        self._incoming = self._senses.subscription
+        self._doorbell = Doorbell(self, self._incoming)
         self._chores_due = 0.0
 
     def work(self, executor: Executor) -> None:
         self._doorbell.wait(2 * self._robot.period)
-        states = list(islice(take_all(self._odom), 1))
+        states = list(islice(take_all(self._incoming), 1))
         for status, _ in take_all(self._status):  # a change is sent before the state that it applies to
             self._note_status(status)
-        for odometry, _ in states:
-            self._answer(odometry)
+        for data, _ in states:
+            self._answer(data)
         # All else waits until a state has been answered, when there is most time before the next.
         if (now := time.monotonic()) > self._chores_due:
             self._chores_due = now + self._robot.period / 4
@@ -86,11 +107,11 @@ class PolicyNode(StackNode[PolicyParameters]):
         if self.sim_time and not self.get_clock().now().nanoseconds:
             return OK if starting else WARN, "use_sim_time is set, and nothing has come on /clock"
         if not states:
-            return OK if starting else WARN, f"waiting for states on {self._odom.topic_name}"
+            return OK if starting else WARN, f"waiting for states on {self._incoming.topic_name}"
         if not self._armed:
             return OK, "idle until the driver is armed"
         if not steps and states > 2:
-            return ERROR, f"the stamps on {self._odom.topic_name} are not advancing"
+            return ERROR, f"the stamps on {self._incoming.topic_name} are not advancing"
         if steps > 2 and intervals > steps * SLOW_INTERVAL * self._robot.period:
             return (
                 WARN,
@@ -101,31 +122,42 @@ class PolicyNode(StackNode[PolicyParameters]):
         return OK, "the policy is in control"
 
     def summary(self) -> dict[str, Any]:
-        scored = self._scored_steps
+        squared, speed = (total / (self._scored_steps or math.nan) for total in (self._squared_errors, self._speeds))
         return {
             "alarms": self._alarms,
             "last_alarm": self._last_alarm,
             "straying": self._straying,
-            "rmse_m": math.sqrt(self._squared_errors / scored) if scored else None,
-            "speed_mps": self._speeds / scored if scored else None,
+            "rmse_m": None if math.isnan(squared) else math.sqrt(squared),
+            "speed_mps": None if math.isnan(speed) else speed,
         }
 
     def _note_status(self, status: DiagnosticArray) -> None:
         phase, reason = messages.read_status(status)
+        driver = messages.read_value(status, "driver")
+        if driver in DRIVERS and DRIVERS[driver].hardware and not self.parameters.hardware:
+            # Otherwise the robot would show itself, as a simulated one does, and be handed back unasked.
+            raise InputError(f"the driver is hardware; start the policy node with driver:={driver}")
         self._armed, self._source = phase == Phase.ARMED, Source.POLICY
         self._pilot.restart() if reason == "reset" else self._pilot.reset()
 
-    def _answer(self, odometry: bytes) -> None:
-        pilot, stamp_ns = self._pilot, messages.read_stamp(odometry)
+    def _answer(self, data: bytes) -> None:
+        pilot, stamp_ns = self._pilot, messages.read_stamp(data)
         self._states += 1
         if not self._armed:
             self._send(stamp_ns, [0.0] * len(self._robot.actuators), Source.IDLE)
-        elif pilot.step(messages.read_state(odometry), stamp_ns):
+        elif (sensed := self._read(data)) and pilot.step(sensed, stamp_ns):
             self._send(stamp_ns, pilot.command.tolist(), pilot.source)
             self._account(stamp_ns)  # after the command, which is what the robot waits for
-        elif pilot.problem:
+        elif sensed and pilot.problem:
             self._problem = pilot.problem
         self._take_request()
+
+    def _read(self, data: bytes) -> Sequence[float] | None:
+        try:
+            return self._senses.read(data)
+        except ValueError as error:
+            self._problem = str(error)
+            return None
 
     def _send(self, stamp_ns: int, values: list[float], source: Source) -> None:
         command, header = self._command_message, self._command_message.header
@@ -141,9 +173,10 @@ class PolicyNode(StackNode[PolicyParameters]):
         self._steps += 1
         self._intervals += pilot.pacer.interval
         if pilot.scored:
+            error, speed = self._senses.figures(signals)
             self._scored_steps += 1
-            self._squared_errors += signals[self._error_column] ** 2
-            self._speeds += signals[self._speed_column]
+            self._squared_errors += error**2
+            self._speeds += speed
         if pilot.source is not self._source:
             self._source = pilot.source
             if self._source is Source.FALLBACK:

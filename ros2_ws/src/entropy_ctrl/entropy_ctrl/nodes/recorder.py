@@ -12,7 +12,7 @@ from rclpy.serialization import deserialize_message
 from std_srvs.srv import Trigger
 
 from entropy_ctrl.nodes import messages
-from entropy_ctrl.nodes.base import ERROR, KEEP_ALL, LATCHED_CHANGES, OK, StackNode, take_all
+from entropy_ctrl.nodes.base import ERROR, KEEP_ALL, LATCHED_CHANGES, OK, StackNode, polled, take_all
 from entropy_ctrl.parameters import RecorderParameters
 from entropy_ctrl.recording import Recording
 from entropy_ctrl.robots import ROBOTS
@@ -22,10 +22,11 @@ from entropy_sim.files import require_writable
 
 POLL_PERIOD = 0.05
 # At shutdown, the longest wait for the driver to finish its stop.
-LINGER = 3.0
+LINGER = 10.0
 _ANY_PUBLISHER = QoSProfile(depth=1000, reliability=ReliabilityPolicy.BEST_EFFORT)
 # Others send these, with stamps from any clock or none. They are filed at the time of the latest state.
 _FROM_OUTSIDE = (layout.GOAL_POSE, layout.PATH, layout.CMD_VEL, layout.DIAGNOSTICS)
+_FILED_LATE = (*_FROM_OUTSIDE, layout.IMU, layout.BATTERY)  # these two are stamped when they were measured
 _QOS = {layout.STATUS: LATCHED_CHANGES} | dict.fromkeys(_FROM_OUTSIDE, _ANY_PUBLISHER)
 
 
@@ -39,11 +40,12 @@ class RecorderNode(StackNode[RecorderParameters]):
         self._recording = Recording(Path(parameters.failure_folder), record, about, parameters.before, parameters.after)
         self._now_ns = self._announced_bags = 0
         self._phase = ""
+        self._state_topic = layout.ODOM if ROBOTS[parameters.robot].has_odometry else layout.JOINT_STATES
         self._inputs = []
         for topic, type_name in layout.TOPIC_TYPES.items():
             package, _, name = type_name.rpartition("/")
             kind = resolve_name(f"{package.replace('/', '.')}:{name}")
-            subscription = self.create_polled(kind, topic, _QOS.get(topic, KEEP_ALL), raw=True)
+            subscription = polled(self, kind, topic, _QOS.get(topic, KEEP_ALL), raw=True)
             self._inputs.append((topic, subscription.topic_name, type_name, subscription))
         self.create_service(Trigger, "mark_failure", self._mark_failure)
         self.every(POLL_PERIOD, self._poll)
@@ -80,11 +82,11 @@ class RecorderNode(StackNode[RecorderParameters]):
     def _match_publishers(self) -> None:
         """A reliable subscription loses nothing, but hears nothing from a best-effort publisher."""
         for index, (topic, full_name, type_name, subscription) in enumerate(self._inputs):
-            if topic in (layout.ODOM, layout.COMMAND) and subscription.qos_profile != _ANY_PUBLISHER:
+            if topic in (self._state_topic, layout.IMU, layout.COMMAND) and subscription.qos_profile != _ANY_PUBLISHER:
                 offers = [info.qos_profile.reliability for info in self.get_publishers_info_by_topic(full_name)]
                 if ReliabilityPolicy.BEST_EFFORT in offers:
                     self._poll()
-                    relaxed = self.create_polled(subscription.msg_type, topic, _ANY_PUBLISHER, raw=True)
+                    relaxed = polled(self, subscription.msg_type, topic, _ANY_PUBLISHER, raw=True)
                     self._inputs[index] = topic, full_name, type_name, relaxed
                     self.destroy_subscription(subscription)
 
@@ -95,10 +97,10 @@ class RecorderNode(StackNode[RecorderParameters]):
             for data, record in take_all(subscription):
                 batch.append((record["source_timestamp"], topic, full_name, type_name, data))
         for _, topic, full_name, type_name, data in sorted(batch, key=lambda entry: entry[0]):
-            time_ns = self._now_ns if topic in _FROM_OUTSIDE else max(0, messages.read_stamp(data))
-            if topic == layout.ODOM:
+            time_ns = self._now_ns if topic in _FILED_LATE else max(0, messages.read_stamp(data))
+            if topic == self._state_topic:
                 self._now_ns = time_ns
-            if self._now_ns or topic not in _FROM_OUTSIDE:
+            if self._now_ns or topic not in _FILED_LATE:
                 self._recording.add(full_name, type_name, time_ns, data, latched=topic == layout.STATUS)
             if topic in (layout.STATUS, layout.ALARM):
                 self._trigger_on_failure(topic, deserialize_message(data, DiagnosticArray), time_ns)

@@ -11,7 +11,7 @@ from nav_msgs.msg import Path
 from rclpy.serialization import deserialize_message
 
 from entropy_ctrl.nodes import messages
-from entropy_ctrl.nodes.base import NEWEST, StackNode, take_all
+from entropy_ctrl.nodes.base import NEWEST, StackNode, polled, take_all
 from entropy_ctrl.robots.robot import Robot
 from entropy_policies.bags import layout
 from entropy_sim.errors import InputError
@@ -29,7 +29,7 @@ class Requests:
         sys.setswitchinterval(2e-4)  # the longest that the planner can keep the control thread waiting
         for topic, kind in [(layout.GOAL_POSE, PoseStamped), (layout.PATH, Path)]:
             node.create_subscription(kind, topic, self._planning(topic, kind), NEWEST, raw=True)
-        self._cmd_vel = node.create_polled(TwistStamped, layout.CMD_VEL, NEWEST) if robot.takes_cmd_vel else None
+        self._cmd_vel = polled(node, TwistStamped, layout.CMD_VEL, NEWEST) if robot.takes_cmd_vel else None
 
     def pass_on(self) -> None:
         """Give the pilot the newest request, once it is ready. An InputError says why it is refused."""

@@ -3,6 +3,7 @@
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, NamedTuple
 
+from entropy_sim.opencat import state as opencat
 from entropy_sim.quadrotor import constants as quadrotor
 from entropy_sim.vehicle import constants as vehicle
 
@@ -10,14 +11,22 @@ if TYPE_CHECKING:
     from entropy_ctrl.robots.robot import Robot
 
 
+CLASSICAL = "classical"  # in place of a policy
+
+
 class Entry(NamedTuple):
     period: float
     target: str  # a Robot. Its code is imported when first used, which the recorder never does.
+    still: str  # the reference that keeps it where it is
+    body: str  # robots of one body differ only in how they are commanded
+    has_odometry: bool = True  # otherwise its state is on `joint_states` and `imu`
 
 
 ROBOTS = {
-    "quadrotor": Entry(quadrotor.PERIOD, "entropy_ctrl.robots.quadrotor:Quadrotor"),
-    "vehicle": Entry(vehicle.PERIOD, "entropy_ctrl.robots.vehicle:Vehicle"),
+    "quadrotor": Entry(quadrotor.PERIOD, "entropy_ctrl.robots.quadrotor:Quadrotor", "here", "quadrotor"),
+    "quadrotor-rates": Entry(quadrotor.PERIOD, "entropy_ctrl.robots.quadrotor:QuadrotorRates", "here", "quadrotor"),
+    "vehicle": Entry(vehicle.PERIOD, "entropy_ctrl.robots.vehicle:Vehicle", "still", "vehicle"),
+    "opencat": Entry(opencat.PERIOD, "entropy_ctrl.robots.opencat:OpenCat", "stand", "opencat", has_odometry=False),
 }
 
 

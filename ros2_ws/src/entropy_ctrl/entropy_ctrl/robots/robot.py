@@ -7,16 +7,17 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from entropy_ctrl.robots import ROBOTS
+from entropy_ctrl.robots import CLASSICAL, ROBOTS
 from entropy_ctrl.supervisor import ControlledStop
 from entropy_policies.policy import Policy, load_policy
 from entropy_sim.faults import Fault
+from entropy_sim.state import STATE_SIZE
 from entropy_sim.task import TaskSpec
 from entropy_sim.worlds.world import World
 
 
 class Robot(ABC):
-    """A command is a number for each actuator. All zeros is at rest, and is the emergency stop."""
+    """A command is a number for each actuator. `rest` stands for motors off, full brake or limp."""
 
     spec: ClassVar[TaskSpec]
     actuators: ClassVar[tuple[str, ...]]
@@ -24,14 +25,29 @@ class Robot(ABC):
     response: ClassVar[float]  # the share of the gap to its command that an actuator is taken to close in a period
     urdf: ClassVar[Path]
     crash: ClassVar[str]  # what a crash is
+    rest_value: ClassVar[float] = 0.0
     takes_cmd_vel: ClassVar[bool] = False
 
     def __init__(self, name: str, reference: str, absolute: bool, speed_scale: float) -> None:
         self.name, self.period = name, ROBOTS[name].period
+        self.has_odometry = ROBOTS[name].has_odometry
+        self.rest = np.full(len(self.actuators), self.rest_value)
         self._source, self._absolute, self._speed_scale = reference, absolute, speed_scale
 
-    def load_policy(self, source: str) -> Policy:
-        return load_policy(source or f"{self.name}-ppo")
+    def load_policy(self, source: str) -> Policy | None:
+        """None for the classical controller."""
+        if source == CLASSICAL:
+            return None
+        policy = load_policy(source or f"{self.name}-ppo")
+        policy.require_fit(self.spec)
+        return policy
+
+    def warm_stop(self) -> ControlledStop:
+        """With every kernel loaded, which must not wait until the robot needs it."""
+        stop, moving = self.controlled_stop(), np.ones(STATE_SIZE)
+        stop.begin(moving, self.reachable([0.0] * len(self.actuators)))
+        stop.command(moving)
+        return stop
 
     @abstractmethod
     def duration(self, faults: Sequence[Fault]) -> float:
@@ -48,7 +64,7 @@ class Robot(ABC):
         """The command, held to what the actuators can do."""
 
     @abstractmethod
-    def pilot(self, policy: Policy, monitored: bool) -> Any:
+    def pilot(self, policy: Policy | None, monitored: bool) -> Any:
         """A PacedPilot that can also `follow` what `plan` gives, and name its `target`."""
 
     @abstractmethod

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from entropy_ctrl.robots import ROBOTS
 from entropy_ctrl.robots.robot import Robot
 from entropy_policies.policy import Policy
 from entropy_policies.vehicle.braking import Braking
@@ -41,8 +42,8 @@ class Vehicle(Robot):
     def reachable(self, command: Sequence[float]) -> np.ndarray:
         return np.clip(command, (-c.MAX_STEERING, c.MIN_SPEED), (c.MAX_STEERING, c.MAX_SPEED))
 
-    def pilot(self, policy: Policy, monitored: bool) -> Pilot:
-        return Pilot(policy, self._track, monitored)
+    def pilot(self, policy: Policy | None, monitored: bool) -> Pilot:
+        return Pilot(policy, None if self._still else self._track, monitored)
 
     def plan(self, topic: str, poses: np.ndarray, target: np.ndarray) -> Track:
         poses[np.isnan(poses[:, 3]), 3] = target[2]
@@ -56,4 +57,8 @@ class Vehicle(Robot):
 
     @cached_property
     def _track(self) -> Track:
-        return load_track(self._source or DEFAULT_TRACK, self._speed_scale)
+        return load_track(DEFAULT_TRACK if self._still else self._source or DEFAULT_TRACK, self._speed_scale)
+
+    @property
+    def _still(self) -> bool:
+        return self._source == ROBOTS[self.name].still

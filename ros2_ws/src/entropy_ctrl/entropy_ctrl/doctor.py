@@ -1,0 +1,109 @@
+"""Checks before a first run. None of them commands any motion."""
+
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from pkgutil import resolve_name
+
+from entropy_ctrl.claims import claim
+from entropy_ctrl.client import visitor
+from entropy_ctrl.drivers import DRIVERS
+from entropy_ctrl.drivers.link import Finding, Link
+from entropy_ctrl.parameters import DriverParameters, validated
+from entropy_ctrl.printing import plain
+from entropy_ctrl.robots import open_robot
+from entropy_ctrl.stack import StackOptions, settled
+from entropy_sim.errors import InputError
+
+RESET_WARNING = "Opening the port may reset the board, which then stands up or lies down by itself."
+_MARKS = {True: "ok", False: "FAIL", None: "note"}
+
+
+@dataclass(frozen=True)
+class Checkup:
+    passed: bool
+    findings: list[dict[str, object]]
+
+    def as_text(self) -> str:
+        lines = []
+        for check, passed, detail, fix in (Finding(**row) for row in self.findings):  # type: ignore[arg-type]
+            lines += [f"{_MARKS[passed]:6}{check}: {plain(detail)}", *[f"      -> {fix}"] * (bool(fix) and not passed)]
+        return "\n".join(lines)
+
+
+def doctor(
+    robot: str | None = None,
+    *,
+    open_port: bool = False,
+    settings: Mapping[str, object] | None = None,
+    **options: object,
+) -> Checkup:
+    """`options` and `settings` are those of `run`. A serial port is opened only with `open_port`, or on a typed yes."""
+    given = {**(settings or {}), **options}
+    if given and not robot:
+        raise InputError("name the robot to check, such as `doctor opencat`")
+    stack = validated(StackOptions, {**given, "robot": robot}) if robot else None
+    findings = list(_install(stack))
+    if stack:
+        findings += _policy(stack)
+        if all(finding.passed is not False for finding in findings):
+            findings += _link(settled(stack), open_port)
+    return Checkup(all(finding.passed is not False for finding in findings), [row._asdict() for row in findings])
+
+
+def _install(stack: StackOptions | None) -> Iterator[Finding]:
+    needs = [(name, True, "reinstall this project") for name in ("numba", "onnxruntime", "pybullet", "serial")]
+    needs += [(name, True, "source ROS 2, or install the `ros` extra") for name in ("rclpy", "nav_msgs", "std_srvs")]
+    needs += [("cflib", bool(stack and stack.driver == "crazyflie"), "for a Crazyflie, install the `crazyflie` extra")]
+    needs += [("torch", False, "to train, install the `train` extra")]
+    missing = [need for need in needs if not find_spec(need[0])]
+    yield from (Finding("install", False if vital else None, f"{name} is missing", fix) for name, vital, fix in missing)
+    if not any(vital for _, vital, _ in missing):
+        yield Finding("install", True, f"all that is needed is in {sys.prefix}")
+
+
+def _policy(stack: StackOptions) -> Iterator[Finding]:
+    try:
+        stack = settled(stack)
+        robot = open_robot(stack.robot, stack.reference, stack.absolute, stack.speed_scale)
+        policy = robot.load_policy(stack.policy)
+        robot.pilot(policy, stack.monitor)
+    except InputError as error:
+        yield Finding("policy", False, str(error), "`entropy-ctrl tasks` lists the shipped policies")
+    else:
+        name = policy.name if policy else stack.policy
+        yield Finding("policy", True, f"{name} fits {robot.name}, and keeps up with {1 / robot.period:.0f} Hz")
+
+
+def _link(stack: StackOptions, open_port: bool) -> Iterator[Finding]:
+    if stack.driver == "serial":
+        from entropy_ctrl.drivers.opencat.checks import port_findings
+
+        yield from (found := list(port_findings(stack.port)))
+        if any(finding.passed is False for finding in found):
+            return
+        print(RESET_WARNING, file=sys.stderr)
+        if not (open_port or _agreed()):
+            yield Finding("board", None, "not checked", "put the robot where it can move, and add --open-port")
+            return
+    parameters = validated(DriverParameters, stack.model_dump(include=set(DriverParameters.model_fields)))
+    try:
+        with ExitStack() as exits:
+            exits.enter_context(claim(str(Path(stack.full_namespace, "driver"))))
+            node = exits.enter_context(visitor(stack.full_namespace, stack.network))
+            link: Link = resolve_name(DRIVERS[stack.driver].target)(open_robot(stack.robot), parameters)
+            exits.enter_context(closing(link)).connect(node)
+            yield Finding("link", True, f"the {stack.driver} driver opens")
+            yield from link.findings()
+    except InputError as error:
+        yield Finding("link", False, str(error))
+
+
+def _agreed() -> bool:
+    if not sys.stdin.isatty():
+        return False
+    print("Open it? [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")

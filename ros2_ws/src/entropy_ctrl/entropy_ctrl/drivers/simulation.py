@@ -1,0 +1,43 @@
+"""A robot in PyBullet."""
+
+import numpy as np
+
+from entropy_ctrl.drivers.link import Link
+from entropy_ctrl.parameters import DriverParameters
+from entropy_ctrl.robots.robot import Robot
+from entropy_sim.faults import parse_faults
+
+
+class Simulation(Link):
+    paced = False
+
+    def __init__(self, robot: Robot, parameters: DriverParameters) -> None:
+        self._robot = robot
+        self._world = world = robot.world(parameters.seed, parse_faults([parameters.fault]), parameters.gui)
+        world.reset()
+        world.step(robot.rest[None])  # loads every kernel before the first period
+        world.seed(parameters.seed)
+        self.reset()
+
+    def step(self, command: np.ndarray | None) -> None:
+        self._running |= command is not None
+        if self._running:
+            self._world.step((self._robot.rest if command is None else command)[None])
+            self._sense()
+
+    def crash(self) -> str | None:
+        return self._robot.crash if self._world.robots["crashed"][0] else None
+
+    def reset(self) -> None:
+        self._world.reset()
+        # The world waits for the first command, so that faults are timed from it and a seed repeats exactly.
+        self._running = False
+        self._sense()
+
+    def close(self) -> None:
+        self._world.close()
+
+    def _sense(self) -> None:
+        self.state = self._world.states[0]
+        if not self._robot.has_odometry:
+            self.truth = self._world.truth(0)

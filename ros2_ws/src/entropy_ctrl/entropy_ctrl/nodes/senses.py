@@ -1,0 +1,86 @@
+"""How a state crosses the topics: as `odom`, or for a board that knows no position as `joint_states` and `imu`."""
+
+import math
+from array import array
+from collections.abc import Sequence
+
+import numpy as np
+from nav_msgs.msg import Odometry
+from rclpy.serialization import deserialize_message
+from sensor_msgs.msg import Imu, JointState
+
+from entropy_ctrl.nodes import messages
+from entropy_ctrl.nodes.base import NEWEST, RESENDING, StackNode, polled, take_all
+from entropy_policies.bags import layout
+from entropy_sim import state
+from entropy_sim.opencat import state as board
+
+
+class OdometryReader:
+    def __init__(self, node: StackNode, signal_names: Sequence[str]) -> None:
+        self.subscription = polled(node, Odometry, layout.ODOM, NEWEST, raw=True)
+        self._error, self._speed = map(signal_names.index, ("tracking_error_m", "speed_mps"))
+
+    def read(self, data: bytes) -> Sequence[float]:
+        return messages.read_state(data)
+
+    def figures(self, signals: Sequence[float]) -> tuple[float, float]:
+        """The tracking error and the speed, or NaN for what is not known."""
+        return signals[self._error], signals[self._speed]
+
+
+class BoardReader:
+    """`joint_states` comes every period. `imu` comes when the board has a new record, and ages by its own stamp."""
+
+    def __init__(self, node: StackNode, joints: Sequence[str]) -> None:
+        self.subscription = polled(node, JointState, layout.JOINT_STATES, NEWEST, raw=True)
+        self._imu = polled(node, Imu, layout.IMU, NEWEST)
+        self._odom = polled(node, Odometry, layout.ODOM, NEWEST, raw=True)  # of a simulation, and only for the figures
+        self._joints = joints
+        self._record: Imu | None = None
+        self._speed = math.nan
+
+    def read(self, data: bytes) -> Sequence[float]:
+        """A ValueError says what is wrong."""
+        for self._record, _ in take_all(self._imu):  # noqa: B020
+            pass
+        if self._record is None:
+            raise ValueError(f"nothing has come on {self._imu.topic_name}")
+        try:
+            targets = messages.read_command(deserialize_message(data, JointState), self._joints, self._joints)
+        except ValueError as error:
+            raise ValueError(f"{self.subscription.topic_name}: {error}") from None
+        age_ns, q = (
+            messages.read_stamp(data) - messages.nanoseconds(self._record.header.stamp),
+            self._record.orientation,
+        )
+        return q.w, q.x, q.y, q.z, max(0, age_ns) / 1e9, *targets
+
+    def figures(self, signals: Sequence[float]) -> tuple[float, float]:
+        for data, _ in take_all(self._odom):
+            self._speed = messages.read_state(data)[state.VELOCITY]
+        return math.nan, self._speed
+
+
+class BoardWriter:
+    def __init__(self, node: StackNode, joints: Sequence[str], frame: str) -> None:
+        self._joints, self._record = JointState(name=joints), Imu()
+        self._record.header.frame_id = frame
+        # By the message's convention, -1 marks what the sensor does not give.
+        self._record.angular_velocity_covariance[0] = self._record.linear_acceleration_covariance[0] = -1
+        self._joint_states = node.create_publisher(JointState, layout.JOINT_STATES, RESENDING)
+        self._imu = node.create_publisher(Imu, layout.IMU, RESENDING)
+        self._last = np.full(board.TARGETS, np.nan)
+
+    def publish(self, sensed: np.ndarray, stamp_ns: int) -> None:
+        attitude, age = sensed[: board.IMU_AGE], sensed[board.IMU_AGE]
+        # A simulation that waits for its first command keeps one record, which must not age on the way.
+        if math.isfinite(age) and (age <= self._last[board.IMU_AGE] or (attitude != self._last[: board.IMU_AGE]).any()):
+            q = self._record.orientation
+            q.w, q.x, q.y, q.z = attitude.tolist()
+            self._record.header.stamp = messages.stamp_at(max(0, stamp_ns - round(age * 1e9)))
+            self._imu.publish(self._record)
+        self._last[:] = sensed[: board.TARGETS]
+        self._joints.header.stamp = messages.stamp_at(stamp_ns)
+        self._joints.position = array("d", sensed[board.TARGETS :].tolist())
+        self._joint_states.publish(self._joints)
