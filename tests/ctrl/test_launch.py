@@ -1,6 +1,7 @@
 """The ament package, its launch file, and what the nodes expose to the network."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -66,7 +67,7 @@ def test_the_manifest_names_every_message_package_that_is_recorded():
 
 def test_the_manual_lists_every_launch_argument():
     manual = (ROOT / "docs" / "launch.md").read_text()
-    assert [name for name in StackOptions.model_fields if f"| `{name}` |" not in manual] == []
+    assert [name for name in StackOptions.model_fields if not re.search(rf"^\| [^|]*`{name}`", manual, re.M)] == []
 
 
 def test_rviz_is_set_to_the_drivers_topics_and_frames(probe):

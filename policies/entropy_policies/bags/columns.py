@@ -14,7 +14,6 @@ from entropy_policies.bags.namespaces import split_topic
 from entropy_policies.bags.storage import Message
 from entropy_policies.bags.writer import standard_types
 
-
 _DECODED = (ODOM, IMU, JOINT_STATES, APPLIED, SIGNALS, STATUS, ALARM)
 
 

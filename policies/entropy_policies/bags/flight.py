@@ -153,7 +153,7 @@ def _choose_robot(robots: dict[str, Columns], namespace: str | None, bag: BagRea
 
 
 def _board(columns: Columns, names: tuple[str, ...]) -> tuple[Table, np.ndarray] | None:
-    """Where the actuators report as `joint_states` beside an `imu`, those are the state, and any `odom` is not sensed."""
+    """Where the actuators are on `joint_states` beside an `imu`, those are the state, and no `odom` is sensed."""
     tables = [(table, shape) for shape, table in columns.joints.items() if set(shape.names) == set(names)]
     if not (tables and columns.imu):
         return None
