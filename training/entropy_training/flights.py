@@ -9,19 +9,22 @@ import numpy as np
 
 from entropy_policies.policy import Policy
 from entropy_policies.quadrotor.control import Control
+from entropy_policies.quadrotor.rates_control import RatesControl
 from entropy_sim.faults import Fault
 from entropy_sim.kernels import kernel
-from entropy_sim.quadrotor.task import make_world, reward
+from entropy_sim.quadrotor.task import reward
 from entropy_sim.references.course import DEFAULT_REFERENCE, from_the_floor, load_reference
 from entropy_sim.references.reference import POSITION, SETPOINT_SIZE, Reference
 from entropy_sim.vectors import minus, norm, vector
+from entropy_sim.worlds.world import open_world
 from entropy_training.scores import TALLY, Conditions, FirstAlarms, Scores, summarise
 
 
 def score(policy: Policy, given: Conditions) -> dict[str, Any]:
     reference = load_reference(given.reference or DEFAULT_REFERENCE, given.absolute)
+    kind = RatesControl if policy.metadata.task == RatesControl.spec.name else Control
     scores, classical = (
-        asdict(fly(Control(actor, given.episodes, given.monitor), given.world, reference, given.faults, given.seed))
+        asdict(fly(kind(actor, given.episodes, given.monitor), given.world, reference, given.faults, given.seed))
         for actor in (policy, None)
     )
     return {"reference": reference.name, **scores, "classical": classical}
@@ -35,7 +38,7 @@ def fly(control: Control, world: str, reference: Reference, faults: Sequence[Fau
     tallies, setpoints, scored_steps = np.zeros(count, TALLY), np.zeros((count, SETPOINT_SIZE)), 0
     alarms = FirstAlarms(control.monitor)
     control.reset()
-    with closing(make_world(world, count, seed, faults)) as robots:
+    with closing(open_world(control.worlds, world, count, seed, faults)) as robots:
         states = robots.reset()
         for step in range(steps):
             setpoints[:] = course.at(step)

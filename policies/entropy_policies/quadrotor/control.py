@@ -1,6 +1,7 @@
 """The control step for any number of quadrotors: actor, monitor and fallback."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from entropy_sim import state
 from entropy_sim.kernels import kernel
 from entropy_sim.quadrotor import interface
 from entropy_sim.quadrotor.constants import PERIOD
+from entropy_sim.quadrotor.task import WORLDS
 from entropy_sim.references import reference
 from entropy_sim.vectors import axes_of, clamp, minus, norm, quaternion, vector
 
@@ -31,12 +33,13 @@ LIMITS = {
 class Control(MonitoredControl):
     """Without a policy, the geometric controller flies alone."""
 
-    def __init__(
-        self, policy: Policy | None, count: int = 1, monitored: bool = True, gains: geometric.Gains | None = None
-    ) -> None:
-        super().__init__(policy, interface.SPEC, LIMITS, count, monitored)
-        self._gains = np.array([gains or geometric.Gains()], geometric.GAINS)
-        self._memories = np.zeros(count, interface.MEMORY)
+    spec, worlds, memory = interface.SPEC, WORLDS, interface.MEMORY
+    default_gains: Any = geometric.Gains()  # a named tuple
+
+    def __init__(self, policy: Policy | None, count: int = 1, monitored: bool = True, gains: Any = None) -> None:
+        super().__init__(policy, self.spec, LIMITS, count, monitored)
+        self._gains = np.array([gains or self.default_gains], [(name, float) for name in self.default_gains._fields])
+        self._memories = np.zeros(count, self.memory)
         self._fallback_memories = np.zeros(count, geometric.MEMORY)
 
     def reset(self, rotor_speeds: float | np.ndarray = 0.0) -> None:
@@ -44,18 +47,22 @@ class Control(MonitoredControl):
         self._memories["rotors"] = rotor_speeds
         self.monitor.reset()
 
+    def take_over(self, settled: np.ndarray) -> None:
+        """Begin in flight, from the command that the rotors have settled at."""
+        self.reset(settled)
+
     def step(
         self, states: np.ndarray, setpoints: np.ndarray, state_age: float = PERIOD, invalid: int = 0
     ) -> np.ndarray:
-        """Rotor speeds for valid `states` [robot, 13], a period after the last.
+        """Commands for valid `states` [robot, 13], a period after the last.
 
         `state_age` is the true time since the last step, and `invalid` counts the states refused in that time.
         """
-        _observe_all(self._memories, states, setpoints, self.observations)
+        self._observe(states, setpoints)
         if self._act():
             _watch_all(states, setpoints, self.actions, state_age, invalid, self.monitor.signals)
             self.monitor.update()
-        _command_all(
+        self._command(
             self._gains,
             self._in_charge,
             self._memories,
@@ -66,6 +73,12 @@ class Control(MonitoredControl):
             self.commands,
         )
         return self.commands
+
+    def _observe(self, states: np.ndarray, setpoints: np.ndarray) -> None:
+        _observe_all(self._memories, states, setpoints, self.observations)
+
+    def _command(self, *arrays: np.ndarray) -> None:
+        _command_all(*arrays)
 
 
 @kernel

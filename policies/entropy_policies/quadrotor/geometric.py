@@ -64,7 +64,6 @@ class Gains(NamedTuple):
 # Tuned for sound robots alone: far more accurate, but unstable with 20 ms more delay. A baseline, not a fallback.
 PRECISE = Gains(48.4, 8.73, 0.0255, 37.4, 8.22, 60.6, 346.0, 26.1, 1.85, 94.5, 13.3, 7.32, 8.71)
 
-GAINS = np.dtype([(name, float) for name in Gains._fields])
 MEMORY = np.dtype([("position_integral", float, 3), ("tilt_integral", float, 3)])
 
 _MAX_ERROR = 0.3  # m: a far reference is neared at a bounded speed
@@ -76,7 +75,7 @@ _TRIM_TIME = 0.5
 
 
 @kernel
-def _wanted_lift(gains: Any, memory: Any, axes: Axes, sensed: np.ndarray, setpoint: np.ndarray, dt: float) -> Vector:
+def wanted_lift(gains: Any, memory: Any, axes: Axes, sensed: np.ndarray, setpoint: np.ndarray, dt: float) -> Vector:
     error = minus(vector(setpoint, reference.POSITION), vector(sensed, state.POSITION))
     velocity_error = minus(vector(setpoint, reference.VELOCITY), to_world(axes, vector(sensed, state.VELOCITY)))
     integral_gain = (gains.position_integral, gains.position_integral, gains.height_integral)
@@ -88,6 +87,20 @@ def _wanted_lift(gains: Any, memory: Any, axes: Axes, sensed: np.ndarray, setpoi
     z = max(z + gains.height * clamp(error[2], -_MAX_ERROR, _MAX_ERROR), _MIN_LIFT)
     x, y, _ = shortened((x, y, 0.0), _MAX_SIDEWAYS * min(z, c.GRAVITY))
     return x, y, z
+
+
+@kernel
+def tilt_towards(axes: Axes, lift: Vector) -> Vector:
+    """The turn that points the thrust along `lift`, of length 2 sin(angle / 2)."""
+    x, y, z = to_body(axes, scaled(lift, 1 / norm(lift)))
+    return scaled((-y, x, 0.0), np.sqrt(2 / max(1 + z, 1e-6)))
+
+
+@kernel
+def led_thrust(gains: Any, thrust: float, axes: Axes, lift: Vector, setpoint: np.ndarray) -> float:
+    """What to command, so that lagging rotors go from `thrust` to giving `lift`."""
+    thrust += gains.thrust_lead * (c.MASS * dot(lift, axes[2]) - thrust)
+    return thrust + c.MOTOR_LAG * c.MASS * dot(lift_derivative(setpoint, 1), axes[2])
 
 
 @kernel
@@ -142,9 +155,8 @@ def control(
     dt = c.PERIOD if thrust > AIRBORNE_THRUST else 0.0  # errors are not integrated while the rotors spin up
 
     axes, rates = axes_of(quaternion(sensed, state.ATTITUDE)), vector(sensed, state.RATES)
-    lift = _wanted_lift(gains, memory, axes, sensed, setpoint, dt)
-    x, y, z = to_body(axes, scaled(lift, 1 / norm(lift)))
-    tilt_error = scaled((-y, x, 0.0), np.sqrt(2 / max(1 + z, 1e-6)))  # of length 2 sin(angle / 2)
+    lift = wanted_lift(gains, memory, axes, sensed, setpoint, dt)
+    tilt_error = tilt_towards(axes, lift)
     integral = plus(vector(memory.tilt_integral), tilt_error, gains.tilt_integral * dt)
     store(memory.tilt_integral, 0, shortened(integral, _MAX_TILT_INTEGRAL))
 
@@ -154,7 +166,6 @@ def control(
     wanted_torque = plus(times(c.INERTIA, spin_up), cross(rates, times(c.INERTIA, rates)))
     wanted_torque = times(wanted_torque, (1 / c.ROTOR_OFFSET, 1 / c.ROTOR_OFFSET, 1 / c.TORQUE_PER_THRUST))
 
-    thrust += gains.thrust_lead * (c.MASS * dot(lift, axes[2]) - thrust)
-    thrust += c.MOTOR_LAG * c.MASS * dot(lift_derivative(setpoint, 1), axes[2])
+    thrust = led_thrust(gains, thrust, axes, lift, setpoint)
     roll, pitch, yaw = plus(torque, minus(wanted_torque, torque), gains.torque_lead)
     _allocate(thrust / 4, roll / 4, pitch / 4, yaw / 4, command)

@@ -18,12 +18,14 @@ from entropy_sim.references.reference import POSITION, SETPOINT_SIZE, YAW, Refer
 
 
 class Pilot(PacedPilot[Control]):
-    def __init__(self, policy: Policy, reference: Reference, monitored: bool = True) -> None:
-        super().__init__(Control(policy, 1, monitored), ("x", "y", "z", "yaw"))
+    def __init__(
+        self, policy: Policy | None, reference: Reference, monitored: bool = True, kind: type[Control] = Control
+    ) -> None:
+        super().__init__(kind(policy, 1, monitored), ("x", "y", "z", "yaw"))
         self._default_reference = reference
         self._next_reference: Reference | None = None
         self._setpoints = np.zeros((1, SETPOINT_SIZE))
-        self._warm_up(policy.name, [0, 0, REST_HEIGHT, 1, *[0] * 9])
+        self._warm_up(policy.name if policy else "the geometric controller", [0, 0, REST_HEIGHT, 1, *[0] * 9])
 
     def reset(self) -> None:
         super().reset()

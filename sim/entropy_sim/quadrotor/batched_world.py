@@ -15,14 +15,14 @@ _FASTEST_SPIN = 100.0  # rad/s, as in PyBullet. The integration of a faster tumb
 
 
 class BatchedWorld(QuadrotorWorld):
-    def _move(self) -> None:
-        _move_all(self.robots)
+    def _integrate(self, substeps: int) -> None:
+        _move_all(self.robots, substeps)
 
 
 @kernel
-def _move_all(robots: np.ndarray) -> None:
+def _move_all(robots: np.ndarray, substeps: int) -> None:
     # Robots in the inner loop do not wait for each other's results, so the processor overlaps them.
-    for _ in range(c.SUBSTEPS):
+    for _ in range(substeps):
         for index in range(len(robots)):
             _substep(robots[index])
 

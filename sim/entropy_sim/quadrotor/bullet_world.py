@@ -8,6 +8,7 @@ from entropy_sim.faults import Fault
 from entropy_sim.kernels import kernel
 from entropy_sim.quadrotor import constants as c
 from entropy_sim.quadrotor.forces import SUBSTEP, spin_rotors, wrench
+from entropy_sim.quadrotor.rates_world import RatesWorld
 from entropy_sim.quadrotor.world import QuadrotorWorld
 from entropy_sim.vectors import axes_of, quaternion, store, to_world
 from entropy_sim.worlds.bullet import Bodies
@@ -23,8 +24,12 @@ class BulletWorld(QuadrotorWorld):
     def close(self) -> None:
         self._bodies.close()
 
-    def _move(self) -> None:
-        self._bodies.move(c.SUBSTEPS, _spin_and_push)
+    def _integrate(self, substeps: int) -> None:
+        self._bodies.move(substeps, _spin_and_push)
+
+
+class BulletRatesWorld(RatesWorld, BulletWorld):
+    pass
 
 
 @kernel

@@ -47,12 +47,12 @@ def make_world(name: str, count: int, seed: int, faults: Sequence[Fault] = ()) -
 
 
 class QuadrotorTask(RobotTask):
-    spec = SPEC
+    spec, worlds, memory = SPEC, WORLDS, MEMORY
 
     def __init__(self, count: int, seed: int, world: str = "batched", faults: Sequence[str] = ()) -> None:
         self._laps = random_laps(_LAPS, _LAPS_SEED)
         self._commands = np.zeros((count, 4))
-        super().__init__(make_world(world, count, seed, parse_faults(faults)), seed, _EPISODE, MEMORY)
+        super().__init__(open_world(self.worlds, world, count, seed, parse_faults(faults)), seed, _EPISODE, self.memory)
 
     def reset(self, which: np.ndarray | None = None) -> np.ndarray:
         which = np.ones(self.count, bool) if which is None else which
@@ -61,11 +61,13 @@ class QuadrotorTask(RobotTask):
         return observations
 
     def step(self, actions: np.ndarray) -> Step:
-        actions = np.ascontiguousarray(actions, np.float32).reshape(self.count, 4)
-        _command_all(actions, self._memories, self._commands)
+        self._command(np.ascontiguousarray(actions, np.float32).reshape(self.count, 4))
         states = self.world.step(self._commands)
         _score_all(self.world.robots, states, self._episodes, self._memories, self._laps, *self._step)
         return self._step
+
+    def _command(self, actions: np.ndarray) -> None:
+        _command_all(actions, self._memories, self._commands)
 
 
 @kernel

@@ -1,6 +1,7 @@
 """What both worlds share: each robot's own build, faults, command delay, crashes and sensors."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,18 +23,30 @@ _FLOOR_MARGIN = 0.05  # a tilted rotor meets the floor well before the centre do
 class QuadrotorWorld(World):
     """Quadrotors start on the floor at the origin, and take rotor speeds."""
 
+    record: np.dtype = ROBOT
+
     def __init__(self, count: int, seed: int, faults: Sequence[Fault] = ()) -> None:
-        super().__init__(np.zeros(count, ROBOT), seed, c.PERIOD, faults, "quadrotor", FAULTS)
+        super().__init__(np.zeros(count, self.record), seed, c.PERIOD, faults, "quadrotor", FAULTS)
 
     def reset(self) -> np.ndarray:
         _renew_all(self.robots, self.states)
         return self.states
 
     def step(self, commands: np.ndarray) -> np.ndarray:
-        _begin_period(self.robots, commands, self._faults)
+        self._take(commands)
         self._move()
         _sense_all(self.robots, self.states)
         return self.states
+
+    def _take(self, commands: np.ndarray) -> None:
+        _begin_period(self.robots, commands, self._faults)
+
+    def _move(self) -> None:
+        self._integrate(c.SUBSTEPS)
+
+    @abstractmethod
+    def _integrate(self, substeps: int) -> None:
+        """Apply the force model, with the rotors' targets as they are."""
 
 
 @kernel
@@ -103,13 +116,19 @@ def _is_crashing(robot: Any) -> bool:
 
 
 @kernel
+def suffer(robot: Any, faults: np.ndarray) -> None:
+    """The faults that are due, and a crash."""
+    for row in range(len(faults)):
+        if faults[row, 2] == robot.steps:
+            _inject(robot, int(faults[row, 0]), faults[row, 1])
+    robot.crashed |= _is_crashing(robot)
+
+
+@kernel
 def _begin_period(robots: np.ndarray, commands: np.ndarray, faults: np.ndarray) -> None:
     for index in range(len(robots)):
         robot = robots[index]
-        for row in range(len(faults)):
-            if faults[row, 2] == robot.steps:
-                _inject(robot, int(faults[row, 0]), faults[row, 1])
-        robot.crashed |= _is_crashing(robot)
+        suffer(robot, faults)
         _delay(robot, commands[index])
         robot.steps += 1
 

@@ -9,12 +9,12 @@ from numpy.polynomial.polynomial import polyder, polyval
 from entropy_sim.errors import InputError
 from entropy_sim.faults import Fault
 from entropy_sim.quadrotor.constants import PERIOD, REST_HEIGHT, VOLUME_HALF_WIDTH, VOLUME_HEIGHT
-from entropy_sim.references import files
-from entropy_sim.references.curves import BUILT_IN
+from entropy_sim.references import curves, files
 from entropy_sim.references.feasibility import MIN_HEIGHT, within_motion_limits
 from entropy_sim.references.reference import POSITION, SETPOINT_SIZE, SNAP, YAW, YAW_COS, YAW_RATE, Reference, sample
 
 DEFAULT_REFERENCE = "figure-eight"
+LOW_HOVER = 0.4
 APPROACH_SPEED = 1.0  # m/s and rad/s, at the fastest
 _SHORTEST_LEG = 1.0
 _AFTER_FAULT = 3.0
@@ -25,6 +25,13 @@ _FARTHEST = 30.0  # m: the flight volume's diagonal
 _PEAK_OVER_MEAN_SPEED = 35 / 16  # of a rest-to-rest leg
 # Turns position, velocity, acceleration and jerk at both ends of a unit of time into a polynomial's coefficients.
 _HERMITE = np.linalg.inv([polyval(end, polyder(np.eye(8), order)) for end in (0, 1) for order in range(4)])
+
+
+class _Here(Reference):
+    """A hover that a Course moves to above its own start."""
+
+
+BUILT_IN = curves.BUILT_IN | {"here": lambda: _Here("here", curves.hover((0.0, 0.0, LOW_HOVER)).setpoints, 0)}
 
 
 def load_reference(source: str, absolute: bool = False) -> Reference:
@@ -43,6 +50,9 @@ class Course:
     """From the setpoint `start`: brake, cross in a straight line, run up to the reference's speed, and fly it."""
 
     def __init__(self, start: np.ndarray, reference: Reference) -> None:
+        if isinstance(reference, _Here):
+            x, y, z = start[POSITION : POSITION + 3]
+            reference = curves.hover((x, y, max(z, LOW_HOVER)), start[YAW])
         self.reference = reference
         leaving, arriving = _motion(start), _motion(reference.at(0))
         leaving[0, 2] = max(leaving[0, 2], _LIFT_OFF_HEIGHT)

@@ -1,4 +1,4 @@
-"""The Crazyflie, commanded per motor."""
+"""The Crazyflie, commanded per motor, or by thrust and rates."""
 
 from collections.abc import Sequence
 
@@ -6,41 +6,44 @@ import numpy as np
 
 from entropy_ctrl.robots.robot import Robot
 from entropy_policies.policy import Policy
+from entropy_policies.quadrotor.control import Control
 from entropy_policies.quadrotor.descent import Descent
 from entropy_policies.quadrotor.pilot import Pilot
+from entropy_policies.quadrotor.rates_control import RatesControl
 from entropy_sim.errors import InputError
 from entropy_sim.faults import Fault, require_known
+from entropy_sim.quadrotor import rates_world
 from entropy_sim.quadrotor.constants import ROTORS, URDF
+from entropy_sim.quadrotor.firmware import COMMANDS
 from entropy_sim.quadrotor.forces import reachable
 from entropy_sim.quadrotor.interface import ROTOR_RESPONSE, SPEC
 from entropy_sim.quadrotor.world import FAULTS
 from entropy_sim.references.course import DEFAULT_REFERENCE, from_the_floor, load_reference
 from entropy_sim.references.paths import path_reference
 from entropy_sim.references.reference import POSITION, YAW, Reference
-from entropy_sim.worlds.world import World
+from entropy_sim.worlds.world import World, open_world
 
 
 class Quadrotor(Robot):
     spec, actuators, response, urdf = SPEC, ROTORS, ROTOR_RESPONSE, URDF
     crash = "it hit the floor or left the flight volume"
+    control = Control
 
     def duration(self, faults: Sequence[Fault]) -> float:
         require_known(faults, self.name, FAULTS)
         return from_the_floor(self._reference()).steps_with(faults) * self.period
 
     def world(self, seed: int, faults: Sequence[Fault], gui: bool) -> World:
-        from entropy_sim.quadrotor.bullet_world import BulletWorld
-
-        return BulletWorld(1, seed, faults, gui)
+        return open_world(self.control.worlds, "pybullet", 1, seed, faults, gui=gui)
 
     def controlled_stop(self) -> Descent:
-        return Descent()
+        return Descent(self.control)
 
     def reachable(self, command: Sequence[float]) -> np.ndarray:
         return np.array([reachable(speed) for speed in command])
 
-    def pilot(self, policy: Policy, monitored: bool) -> Pilot:
-        return Pilot(policy, self._reference(), monitored)
+    def pilot(self, policy: Policy | None, monitored: bool) -> Pilot:
+        return Pilot(policy, self._reference(), monitored, self.control)
 
     def plan(self, topic: str, poses: np.ndarray, target: np.ndarray) -> Reference:
         poses[poses[:, 2] <= 0, 2] = target[POSITION + 2]  # RViz draws its goals on the floor
@@ -51,3 +54,10 @@ class Quadrotor(Robot):
         if self._speed_scale != 1:
             raise InputError(f"a speed scale does not apply to the {self.name}")
         return load_reference(self._source or DEFAULT_REFERENCE, self._absolute)
+
+
+class QuadrotorRates(Quadrotor):
+    spec, actuators, control = RatesControl.spec, COMMANDS, RatesControl
+
+    def reachable(self, command: Sequence[float]) -> np.ndarray:
+        return np.array([rates_world.reachable(part, value) for part, value in enumerate(command)])

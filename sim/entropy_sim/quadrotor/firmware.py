@@ -1,0 +1,93 @@
+"""What a Crazyflie makes of thrust and rates: its PID controller and power distribution, with the stock gains.
+
+The facts are from bitcraze/crazyflie-firmware 2026.08 (controller_pid.c, pid.c, power_distribution_quadrotor.c,
+motors.c, platform_defaults_cf2.h). It runs here once a substep, at 200 Hz and on the true motion; the real one at 500.
+"""
+
+import math
+from typing import Any
+
+from entropy_sim.kernels import kernel
+from entropy_sim.quadrotor import constants as c
+from entropy_sim.quadrotor.forces import SUBSTEP, speed_for
+from entropy_sim.vectors import axes_of, clamp, quaternion, store
+
+# A command is the collective thrust (N), the roll and pitch rates of the body, and the rate of the heading (rad/s).
+COMMANDS = ("thrust", "roll_rate", "pitch_rate", "yaw_rate")
+_THRUST_PER_COUNT = c.MAX_THRUST / 65535  # of one rotor. Battery compensation makes it linear.
+MIN_THRUST, MAX_THRUST = 4 * 10001 * _THRUST_PER_COUNT, 4 * 60000 * _THRUST_PER_COUNT  # all that cflib can send
+
+# kp, ki, kd and the integral's limit, on errors in degrees or degrees a second.
+TILT_RATE_PID = (250.0, 500.0, 2.5, 33.3)
+YAW_RATE_PID = (120.0, 16.7, 0.0, 166.7)
+YAW_PID = (6.0, 1.0, 0.35, 360.0)
+_LARGEST_OUTPUT = 32767.0
+_DEGREES = 180 / math.pi
+
+FIELDS: list[Any] = [
+    ("setpoint", float, 4),  # the command that has arrived
+    ("integrals", float, 4),  # of the three rates' errors, and of the heading's
+    ("last_rates", float, 3),
+    ("last_yaw", float),
+    ("yaw_error", float),
+    ("thrust_scale", float),  # the thrust that it gets, over what the firmware expects
+]
+
+
+@kernel
+def _yaw(robot: Any) -> float:
+    x, y, _ = axes_of(quaternion(robot.attitude))[0]
+    return math.atan2(y, x)
+
+
+@kernel
+def restart(robot: Any) -> None:
+    store(robot.integrals, 0, (0.0, 0.0, 0.0, 0.0))
+    for axis in range(3):
+        robot.last_rates[axis] = robot.rates[axis]
+    robot.last_yaw, robot.yaw_error = _yaw(robot), 0.0
+
+
+@kernel
+def _pid(robot: Any, index: int, gains: tuple[float, float, float, float], error: float, change: float) -> float:
+    """The derivative is of the measurement, whose `change` is since the last substep."""
+    kp, ki, kd, limit = gains
+    robot.integrals[index] = clamp(robot.integrals[index] + _DEGREES * error * SUBSTEP, -limit, limit)
+    return _DEGREES * (kp * error - kd * change / SUBSTEP) + ki * robot.integrals[index]
+
+
+@kernel
+def _follow_rate(robot: Any, axis: int, gains: tuple[float, float, float, float], wanted: float) -> float:
+    rate = robot.rates[axis]
+    output = _pid(robot, axis, gains, wanted - rate, rate - robot.last_rates[axis])
+    robot.last_rates[axis] = rate
+    return _THRUST_PER_COUNT * clamp(output, -_LARGEST_OUTPUT, _LARGEST_OUTPUT)
+
+
+@kernel
+def _wrapped(angle: float) -> float:
+    return angle - math.tau * math.floor(angle / math.tau + 0.5)
+
+
+@kernel
+def regulate(robot: Any) -> None:
+    """Set the rotors' targets for one substep."""
+    if robot.setpoint[0] <= 0 or robot.crashed:
+        restart(robot)
+        store(robot.targets, 0, (0.0, 0.0, 0.0, 0.0))
+        return
+    # The yaw rate is not followed as such. It moves a wanted heading, which an outer loop follows.
+    heading = _yaw(robot)
+    turn, robot.last_yaw = _wrapped(heading - robot.last_yaw), heading
+    robot.yaw_error = _wrapped(robot.yaw_error + robot.setpoint[3] * SUBSTEP - turn)
+    yaw = _follow_rate(robot, 2, YAW_RATE_PID, _pid(robot, 3, YAW_PID, robot.yaw_error, turn) / _DEGREES)
+    roll = _follow_rate(robot, 0, TILT_RATE_PID, robot.setpoint[1]) / 2
+    pitch = _follow_rate(robot, 1, TILT_RATE_PID, robot.setpoint[2]) / 2
+    excess = 0.0
+    for rotor in range(4):
+        turning = c.ROLL_SIGNS[rotor] * roll + c.PITCH_SIGNS[rotor] * pitch + c.YAW_SIGNS[rotor] * yaw
+        robot.targets[rotor] = robot.setpoint[0] / 4 + turning
+        excess = max(excess, robot.targets[rotor] - c.MAX_THRUST)
+    for rotor in range(4):
+        thrust = robot.targets[rotor] - excess
+        robot.targets[rotor] = speed_for(robot.thrust_scale * thrust) if thrust >= c.MIN_THRUST else 0.0

@@ -1,0 +1,72 @@
+"""The `quadrotor-rates` task: the `quadrotor` task, flown by thrust and rates over a radio of unknown delay."""
+
+import numpy as np
+
+from entropy_sim.kernels import kernel
+from entropy_sim.quadrotor import constants as c
+from entropy_sim.quadrotor.forces import speed_for, thrust_at
+from entropy_sim.quadrotor.interface import forget, observe
+from entropy_sim.quadrotor.rates_interface import MEMORY, SPEC, amend_all, remember_command, scale_action
+from entropy_sim.quadrotor.rates_world import LONGEST_RADIO_DELAY, equip
+from entropy_sim.quadrotor.task import QuadrotorTask
+from entropy_sim.randomness import uniform
+from entropy_sim.task import Step
+from entropy_sim.worlds.world import hold_command
+
+WORLDS = {
+    "pybullet": "entropy_sim.quadrotor.bullet_world:BulletRatesWorld",
+    "batched": "entropy_sim.quadrotor.rates_world:BatchedRatesWorld",
+}
+
+
+class RatesTask(QuadrotorTask):
+    spec, worlds, memory = SPEC, WORLDS, MEMORY
+
+    def reset(self, which: np.ndarray | None = None) -> np.ndarray:
+        which = np.ones(self.count, bool) if which is None else which
+        world, observations = self.world, super().reset(which)
+        _equip_all(which, world.robots, world.states, self._episodes, self._memories, self._laps, observations)
+        amend_all(self._memories, observations)
+        return observations
+
+    def step(self, actions: np.ndarray) -> Step:
+        step = super().step(actions)
+        amend_all(self._memories, step.observations)
+        return step
+
+    def _command(self, actions: np.ndarray) -> None:
+        _command_all(actions, self._memories, self._commands)
+
+
+@kernel
+def _equip_all(
+    which: np.ndarray,
+    robots: np.ndarray,
+    states: np.ndarray,
+    episodes: np.ndarray,
+    memories: np.ndarray,
+    laps: np.ndarray,
+    observations: np.ndarray,
+) -> None:
+    """As if the robots' present thrust and rates had long been commanded."""
+    for index in range(len(robots)):
+        if which[index]:
+            robot, memory, episode = robots[index], memories[index], episodes[index]
+            equip(robot, uniform(robot, 0.0, LONGEST_RADIO_DELAY))
+            thrust = 4 * thrust_at(robot.rotors[0]) / robot.thrust_scale
+            hold_command(robot, 0, thrust)
+            forget(memory, speed_for(thrust / 4))
+            for axis in range(3):
+                hold_command(robot, 1 + axis, robot.rates[axis])
+                memory.recent_rates[axis] = robot.rates[axis]
+            # In flight the extra lift is mostly known by now; after take-off it is not.
+            known = 1 - uniform(robot, 0.0, 1.0) ** 3
+            memory.extra_lift = known * c.GRAVITY * (1 - robot.mass / (c.MASS * robot.thrust_scale))
+            observe(memory, states[index], laps[episode.lap, episode.row], observations[index])
+
+
+@kernel
+def _command_all(actions: np.ndarray, memories: np.ndarray, commands: np.ndarray) -> None:
+    for index in range(len(actions)):
+        scale_action(actions[index], commands[index])
+        remember_command(memories[index], commands[index])
