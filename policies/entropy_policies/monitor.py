@@ -68,6 +68,9 @@ class Monitor:
         self.fallback[robot] = False
         return None
 
+    def bounds(self) -> dict[str, tuple[float, float]]:
+        return {name: (low, high) for name, (low, high, *_) in zip(self.names, self._limits.tolist(), strict=True)}
+
     def reason(self, robot: int = 0) -> str:
         """Why it last tripped."""
         cause, value = self.watches["cause"][robot], self.watches["value"][robot]

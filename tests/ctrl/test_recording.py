@@ -223,3 +223,14 @@ def test_a_folder_that_cannot_be_made_is_reported(start, tmp_path):
     assert str(tmp_path / "failures") in recording.problem
     with pytest.raises(InputError, match="cannot record to"):
         Recording(tmp_path, tmp_path / "failures/all", {}, 1, 1)
+
+
+def test_a_storm_of_alarms_stops_at_the_cap_and_deletes_nothing(tmp_path):
+    recording = Recording(tmp_path, None, {}, 0.1, 0.1, cap_mb=0.2)
+    for tick in range(2000):
+        recording.add("/odom", TYPE, tick * TICK_NS, os.urandom(1000))
+        recording.trigger("alarm", tick * TICK_NS)
+        recording.flush()
+    assert "cap of 0.2 MB" in recording.problem and len(ticks_in(*recording.bags)) > 100
+    assert sum(path.stat().st_size for path in tmp_path.rglob("*.mcap")) < 0.3e6
+    assert not Recording(tmp_path, None, {}, 0.1, 0.1, cap_mb=0.2).trigger("the next run", 0)

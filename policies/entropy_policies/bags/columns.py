@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from rosbags.serde import SerdeError
 
-from entropy_policies.bags.layout import ALARM, APPLIED, IMU, JOINT_STATES, ODOM, SIGNALS, STATUS, TOPIC_TYPES
+from entropy_policies.bags.layout import ALARM, APPLIED, IMU, JOINT_STATES, LIMITS, ODOM, SIGNALS, STATUS, TOPIC_TYPES
 from entropy_policies.bags.namespaces import split_topic
 from entropy_policies.bags.storage import Message
 from entropy_policies.bags.writer import standard_types
 
-_DECODED = (ODOM, IMU, JOINT_STATES, APPLIED, SIGNALS, STATUS, ALARM)
+_DECODED = (ODOM, IMU, JOINT_STATES, APPLIED, SIGNALS, STATUS, ALARM, LIMITS)
 
 
 class Table:
@@ -62,6 +62,7 @@ class Columns:
         self.signals: defaultdict[Shape, Table] = defaultdict(Table)
         self.statuses: list[Event] = []
         self.alarms: list[Event] = []
+        self.limits: dict[str, tuple[float, float]] = {}
         self.malformed: Counter[str] = Counter()
 
     def add(self, name: str, place: int, message: Any) -> None:
@@ -81,6 +82,9 @@ class Columns:
             if not 0 < len(values) == len(message.name) == len(set(message.name)):
                 raise ValueError("needs one value for each name, and no name twice")
             tables[Shape(tuple(message.name), message.header.frame_id)].add(stamp_ns, place, values.tolist())
+        elif name == LIMITS:
+            bounds = {pair.key: pair.value.split() for pair in message.status[0].values}
+            self.limits = {signal: (float(low), float(high)) for signal, (low, high) in bounds.items()}
         else:
             status = message.status[0]
             reason = next((pair.value for pair in status.values if pair.key == "reason"), "")

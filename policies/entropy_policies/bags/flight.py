@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -61,6 +61,7 @@ class Flight:
     about: dict[str, str]
     loss: str | None
     has_odometry: bool = True
+    limits: dict[str, tuple[float, float]] = field(default_factory=dict)  # outside which a signal trips the monitor
 
     def transitions(self) -> Transitions:
         """The steps under power whose two states and applied command were all recorded."""
@@ -128,6 +129,7 @@ def read_flight(path: Path | str, namespace: str | None = None, actuators: Seque
         about=bag.about,
         loss="; ".join(filter(None, losses)) or None,
         has_odometry=not board,
+        limits=columns.limits,
     )
 
 

@@ -13,6 +13,7 @@ APPLIED = "applied"
 SIGNALS = "signals"
 STATUS = "status"
 ALARM = "alarm"
+LIMITS = "limits"
 GOAL_POSE = "goal_pose"
 PATH = "path"
 CMD_VEL = "cmd_vel"
@@ -29,6 +30,7 @@ TOPIC_TYPES = {
     SIGNALS: "sensor_msgs/msg/JointState",
     STATUS: "diagnostic_msgs/msg/DiagnosticArray",
     ALARM: "diagnostic_msgs/msg/DiagnosticArray",
+    LIMITS: "diagnostic_msgs/msg/DiagnosticArray",
     GOAL_POSE: "geometry_msgs/msg/PoseStamped",
     PATH: "nav_msgs/msg/Path",
     CMD_VEL: "geometry_msgs/msg/TwistStamped",
