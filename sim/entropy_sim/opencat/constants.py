@@ -5,8 +5,10 @@ At zero, an upper leg points straight down and its lower leg forward. Every join
 """
 
 import math
+from pathlib import Path
 from typing import NamedTuple
 
+URDF = Path(__file__).with_name("bittle.urdf")
 GRAVITY = 9.81
 
 TORSO_SIZE, TORSO_MASS = (0.105, 0.08, 0.02), 0.111
@@ -37,3 +39,30 @@ class Leg(NamedTuple):
 # In the firmware's order.
 LEGS = (Leg("left_front", 1, 1), Leg("right_front", 1, -1), Leg("right_back", -1, -1), Leg("left_back", -1, 1))
 JOINTS = tuple(f"{leg.name}_{joint}" for leg in LEGS for joint in ("hip", "knee"))
+
+
+def _pose(front: tuple[int, int], back: tuple[int, int]) -> tuple[float, ...]:
+    """From degrees of hip and knee."""
+    return tuple(map(math.radians, 2 * front + 2 * back))
+
+
+STAND = _pose((42, 12), (52, 15))  # level, with the centre of mass amid the paws
+REST = _pose((75, -55), (75, -55))  # the firmware's own
+# In any pose between these, no paw meets the torso or another leg.
+LOWEST, HIGHEST = _pose((0, -55), (28, -55)), _pose((75, 40), (80, 45))
+FALLEN_TILT = math.radians(45)
+
+# What opencat-gym's model lacks. The head was weighed on a Bittle X; the places are estimates.
+HEAD_MASS, HEAD_PLACE, HEAD_SIZE = 0.0187, (0.075, 0.0, 0.015), (0.04, 0.03, 0.03)
+UPPER_CENTRE, LOWER_CENTRE = UPPER_LENGTH / 2, 0.012  # of mass, from the joint. The knee's servo is in the lower leg.
+
+# Each robot is drawn from these. The data sheet's servo has 0.29 N m and 15 rad/s, and measured ones far less.
+SERVO_TORQUES, SERVO_SPEEDS, SERVO_LAGS = (0.15, 0.29), (3.0, 12.0), (0.015, 0.045)
+LARGEST_TRIM = math.radians(2)  # what calibration leaves of a joint's offset
+FRICTIONS = (0.5, 1.1)
+TORSO_MASSES, HEAD_MASSES = (0.09, 0.14), (0.001, 0.025)
+LINK_DELAYS = (0.002, 0.02)  # s, on top of the period that a command waits for the driver
+LIMP_TORQUE = 0.01  # the gears' friction
+
+IMU_NOISE, LARGEST_IMU_BIAS, LARGEST_YAW_DRIFT = math.radians(0.5), math.radians(2), math.radians(0.3)
+ACCELERATION_NOISE = 0.1

@@ -1,0 +1,91 @@
+"""One Bittle in PyBullet, with servos and an IMU but no firmware."""
+
+import math
+from collections import deque
+from collections.abc import Sequence
+
+import numpy as np
+from transforms3d.quaternions import qconjugate, rotate_vector
+
+from entropy_sim.faults import Fault
+from entropy_sim.opencat import constants as c
+from entropy_sim.opencat.body import FAULTS, inject, read_imu, tilt
+from entropy_sim.opencat.bullet_world import SUBSTEP, BulletWorld
+from entropy_sim.randomness import normal_vector
+
+
+class BulletBody:
+    """For a firmware to drive at its own pace. It starts limp, in REST."""
+
+    def __init__(self, seed: int, faults: Sequence[Fault] = (), gui: bool = False) -> None:
+        self._world = BulletWorld(1, seed, faults, gui)  # never stepped, since that would add its firmware
+        self._robot, self._bittles = self._world.robots[0], self._world.bittles
+        self._faults = sorted(faults, key=lambda fault: fault.start)
+        inject(self._robot, FAULTS.index("noise"), 1.0)  # loads the kernel, which must not wait until a fault is due
+        self.reset()
+
+    def reset(self) -> None:
+        """Draw another robot. Its faults wait for `start_faults` again."""
+        self._world.reset()
+        self._time = self._owed = self._latency = 0.0
+        self._targets = np.array([c.REST])
+        self._writes: deque[tuple[float, np.ndarray | None]] = deque()  # by the time at which they are due
+        self._due_faults: deque[Fault] = deque()
+        self._faults_started = self.fallen = False
+        self.advance(SUBSTEP)
+        self._acceleration = np.zeros(3)
+        self.imu()
+
+    def start_faults(self) -> None:
+        """Only the first call after a reset counts."""
+        if not self._faults_started:
+            self._due_faults.extend(fault._replace(start=self._time + fault.start) for fault in self._faults)
+        self._faults_started = True
+
+    def write(self, angles: Sequence[float] | np.ndarray | None) -> None:
+        """The servos' targets, in the order of JOINTS. None is limp."""
+        self._writes.append((self._time + self._latency, None if angles is None else np.array(angles, float)))
+
+    def advance(self, seconds: float) -> None:
+        """What is left of a substep is carried over to the next call."""
+        substeps = math.floor((self._owed + seconds) / SUBSTEP + 1e-6)
+        self._owed += seconds - substeps * SUBSTEP
+        if substeps < 1:
+            return
+        before = self._robot["velocity"].copy()
+        for _ in range(substeps):
+            self._apply_what_is_due()
+            self._bittles.simulate(1)
+            self._time += SUBSTEP
+        self._bittles.read_joints()
+        self._acceleration = (self._robot["velocity"] - before) / (substeps * SUBSTEP)
+        self.fallen |= tilt(tuple(self._robot["attitude"])) > c.FALLEN_TILT
+
+    def imu(self) -> tuple[float, float, float, tuple[float, float, float]]:
+        """Roll, pitch, yaw, and the acceleration in the body frame, which at rest is +g along z."""
+        robot = self._robot
+        felt = rotate_vector(np.add(self._acceleration, (0, 0, c.GRAVITY)), qconjugate(robot["attitude"]))
+        x, y, z = (felt + normal_vector(robot, robot["noise"] * c.ACCELERATION_NOISE)).tolist()
+        return *read_imu(robot, self._time), (x, y, z)
+
+    def truth(self) -> np.ndarray:
+        return self._world.truth(0)
+
+    def close(self) -> None:
+        self._world.close()
+
+    def _apply_what_is_due(self) -> None:
+        robot = self._robot
+        while self._due_faults and self._due_faults[0].start <= self._time:
+            fault = self._due_faults.popleft()
+            self._bittles.read_joints()
+            inject(robot, FAULTS.index(fault.name), fault.size)
+            self._latency = fault.size if fault.name == "latency" else self._latency
+        changed = robot["edited"]
+        while self._writes and self._writes[0][0] <= self._time:
+            angles, changed = self._writes.popleft()[1], True
+            robot["limp"] = angles is None
+            if angles is not None:
+                self._targets[0] = angles
+        if changed:
+            self._bittles.drive(self._targets)

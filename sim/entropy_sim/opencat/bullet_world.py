@@ -1,0 +1,95 @@
+"""The world for checking and for ROS: PyBullet moves every link, and finds every contact with the floor."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pybullet
+
+from entropy_sim.faults import Fault
+from entropy_sim.kernels import kernel
+from entropy_sim.opencat import constants as c
+from entropy_sim.opencat.world import PASS, PASSES, OpenCatWorld, ramp
+from entropy_sim.worlds.bullet import _FLOOR_GROUP, _ROBOT_GROUP, Bodies
+
+SUBSTEP = PASS / 2
+
+
+class Bittles(Bodies):
+    """Bodies with legs, whose servos act in place of a force model."""
+
+    def __init__(self, robots: np.ndarray, gui: bool) -> None:
+        super().__init__(robots, c.URDF, SUBSTEP, c.GRAVITY, gui)
+        client, first, self._gui = self._client, self._bodies[0], gui
+        pybullet.changeDynamics(0, -1, lateralFriction=1.0, physicsClientId=client)  # the floor's multiplies the paws'
+        links = range(pybullet.getNumJoints(first, client))
+        names = [pybullet.getJointInfo(first, link, client)[1].decode() for link in links]
+        self._joints, self._head = [names.index(name) for name in c.JOINTS], names.index("head")
+        self._paws = [names.index(f"{leg.name}_paw") for leg in c.LEGS]
+        for body in self._bodies:
+            for link in links:
+                pybullet.setCollisionFilterGroupMask(body, link, _ROBOT_GROUP, _FLOOR_GROUP, client)
+
+    def drive(self, targets: np.ndarray) -> None:
+        """Each servo closes on its target with its lag, up to its top speed and torque. Limp, it only rubs."""
+        robots, limp = self._robots, self._robots["limp"][:, None]
+        for index in robots["edited"].nonzero()[0].tolist():
+            self._rebuild(self._bodies[index], robots[index])
+        gains = np.where(limp, 0.0, -np.expm1(-SUBSTEP / robots["lag"][:, None])).repeat(len(self._joints), 1)
+        torques = np.where(limp, c.LIMP_TORQUE, robots["torques"])
+        rows = zip(self._bodies, (targets + robots["trims"]).tolist(), torques.tolist(), gains.tolist(), strict=True)
+        for body, angles, forces, gain in rows:
+            pybullet.setJointMotorControlArray(
+                body,
+                self._joints,
+                pybullet.POSITION_CONTROL,
+                angles,
+                forces=forces,
+                positionGains=gain,
+                physicsClientId=self._client,
+            )
+
+    def simulate(self, substeps: int) -> None:
+        self.move(substeps, lambda robots, wrenches: None)
+
+    def read_joints(self) -> None:
+        """Into the records, which the torso's motion reaches by itself."""
+        joints = [pybullet.getJointStates(body, self._joints, self._client) for body in self._bodies]
+        self._robots["angles"] = [[joint[0] for joint in body] for body in joints]
+        self._robots["speeds"] = [[joint[1] for joint in body] for body in joints]
+        if self._gui:
+            self.look_at(self._robots["position"][0].tolist(), 0.5)
+
+    def _rebuild(self, body: int, robot: np.void) -> None:
+        client = self._client
+        pybullet.changeDynamics(body, self._head, robot["head_mass"], physicsClientId=client)
+        for paw in self._paws:
+            pybullet.changeDynamics(body, paw, lateralFriction=robot["friction"], physicsClientId=client)
+        for joint, angle, speed in zip(self._joints, robot["angles"], robot["speeds"], strict=True):
+            pybullet.resetJointState(body, joint, angle, speed, client)
+            # Only this call takes a top speed, which then stays.
+            pybullet.setJointMotorControl2(
+                body, joint, pybullet.POSITION_CONTROL, maxVelocity=robot["top_speed"], physicsClientId=client
+            )
+        robot["edited"] = False
+
+
+class BulletWorld(OpenCatWorld):
+    def __init__(self, count: int, seed: int, faults: Sequence[Fault] = (), gui: bool = False) -> None:
+        super().__init__(count, seed, faults)
+        self.bittles = Bittles(self.robots, gui)
+
+    def close(self) -> None:
+        self.bittles.close()
+
+    def _move(self) -> None:
+        for this_pass in range(PASSES):
+            _ramp_all(self.robots, this_pass, self._targets)
+            self.bittles.drive(self._targets)
+            self.bittles.simulate(round(PASS / SUBSTEP))
+        self.bittles.read_joints()
+
+
+@kernel
+def _ramp_all(robots: np.ndarray, this_pass: int, targets: np.ndarray) -> None:
+    for index in range(len(robots)):
+        ramp(robots[index], this_pass, targets[index])
