@@ -36,6 +36,7 @@ ROBOT = np.dtype(
         ("imu_wait", np.int64),  # periods until the next record
         ("yielding", float, JOINT_COUNT),  # of the batched world: how fast each joint gives way to its load
         ("impulses", float, (CONTACTS, 3)),
+        ("grain", float),  # from 1 to BULLET_GRAIN
         *bookkeeping(JOINT_COUNT),
     ],
     align=True,
@@ -58,6 +59,7 @@ def renew(robot: Any) -> None:
     """Draw a sound robot, limp and in REST at the origin."""
     _weigh(robot, uniform(robot, *c.TORSO_MASSES))
     robot.head_mass, robot.friction = uniform(robot, *c.HEAD_MASSES), uniform(robot, *c.FRICTIONS)
+    robot.grain = clamp(uniform(robot, -0.5, 1.5) * c.BULLET_GRAIN, 1.0, c.BULLET_GRAIN)
     robot.top_speed, robot.lag = uniform(robot, *c.SERVO_SPEEDS), uniform(robot, *c.SERVO_LAGS)
     robot.delay = 1 + uniform(robot, *c.LINK_DELAYS) / PERIOD
     for joint in range(JOINT_COUNT):

@@ -60,6 +60,9 @@ UPPER_CENTRE, LOWER_CENTRE = UPPER_LENGTH / 2, 0.012  # of mass, from the joint.
 SERVO_TORQUES, SERVO_SPEEDS, SERVO_LAGS = (0.15, 0.29), (3.0, 12.0), (0.015, 0.045)
 LARGEST_TRIM = math.radians(2)  # what calibration leaves of a joint's offset
 FRICTIONS = (0.5, 1.1)
+# In PyBullet, a sliding paw resists sideways slip this many times more than Coulomb's law says, when the robot faces
+# along a world axis: its solver weighs each axis by the mass that an impulse meets, and a leg swings only fore and aft.
+BULLET_GRAIN = 12.0
 TORSO_MASSES, HEAD_MASSES = (0.09, 0.14), (0.001, 0.025)
 LINK_DELAYS = (0.002, 0.02)  # s, on top of the period that a command waits for the driver
 LIMP_TORQUE = 0.01  # the gears' friction

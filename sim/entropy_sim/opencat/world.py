@@ -94,6 +94,7 @@ def hold(robot: Any, pose: tuple[float, ...], sensed: np.ndarray) -> None:
 def _renew_all(robots: np.ndarray, states: np.ndarray) -> None:
     for index in range(len(robots)):
         renew(robots[index])
+        robots[index].position[1] = index  # PyBullet is slow with robots that overlap, even if they cannot touch
         hold(robots[index], c.REST, states[index])
 
 

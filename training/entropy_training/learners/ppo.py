@@ -58,6 +58,23 @@ class PpoSettings(Settings, frozen=True):
             "spread_rate": 3e-3,
             "spread": 0.4,
         },
+        "opencat": {
+            "steps": 4_000_000,
+            "decay_steps": 4_000_000,
+            "worlds": 256,
+            "rollout": 32,
+            "epochs": 1,
+            "minibatch": 1024,
+            "gamma": 0.96,
+            "gae_lambda": 0.9,
+            "clip": 0.3,
+            "actor": (64,),
+            "critic": (64, 64),
+            "actor_rate": 5e-3,
+            "critic_rate": 1e-2,
+            "spread_rate": 3e-3,
+            "spread": 0.4,
+        },
     }
 
     rollout: PositiveInt = 256

@@ -1,0 +1,35 @@
+"""Where the parts of a leg are, in the torso's frame."""
+
+import math
+
+from entropy_sim.kernels import kernel
+from entropy_sim.opencat import constants as c
+from entropy_sim.vectors import Vector, clamp, plus
+
+HIPS = tuple((leg.x * c.HIP_X, leg.y * c.HIP_Y, 0.0) for leg in c.LEGS)
+
+
+@kernel
+def directions(hip: float, knee: float) -> tuple[Vector, Vector]:
+    """Of the upper and the lower leg, away from the torso."""
+    return (-math.sin(hip), 0.0, -math.cos(hip)), (math.cos(hip + knee), 0.0, -math.sin(hip + knee))
+
+
+@kernel
+def knee_place(leg: int, upper: Vector) -> Vector:
+    x, y, z = HIPS[leg]
+    return plus((x, y - math.copysign(c.KNEE_INSET, y), z), upper, c.UPPER_LENGTH)
+
+
+@kernel
+def paw_place(leg: int, hip: float, knee: float) -> Vector:
+    upper, lower = directions(hip, knee)
+    return plus(knee_place(leg, upper), lower, c.LOWER_LENGTH)
+
+
+@kernel
+def reach(ahead: float, below: float) -> tuple[float, float]:
+    """The angles of hip and knee that put a paw this far from its hip."""
+    upper, lower = c.UPPER_LENGTH, c.LOWER_LENGTH
+    knee = math.asin(clamp((ahead**2 + below**2 - upper**2 - lower**2) / (2 * upper * lower), -1.0, 1.0))
+    return math.atan2(lower * math.cos(knee), upper + lower * math.sin(knee)) - math.atan2(ahead, below), knee

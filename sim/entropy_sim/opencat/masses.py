@@ -1,0 +1,69 @@
+"""The Bittle's mass as a whole, in its present shape and in the torso's frame."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from entropy_sim.kernels import kernel
+from entropy_sim.opencat import constants as c
+from entropy_sim.opencat.description import box_inertia
+from entropy_sim.opencat.legs import HIPS, knee_place
+from entropy_sim.vectors import Axes, Vector, cross, dot, plus, scaled, times, vector
+
+_ZERO = (0.0, 0.0, 0.0)
+_BATTERY_INERTIA = box_inertia(c.BATTERY_MASS, c.BATTERY_SIZE)
+_SHIN_MASS = c.LOWER_MASS + c.PAW_MASS
+_SHIN_CENTRE = (c.LOWER_MASS * c.LOWER_CENTRE + c.PAW_MASS * c.LOWER_LENGTH) / _SHIN_MASS
+
+# Over point masses m at r, moving at v: m, m r, m v, m r x v, m (xx, yy, zz) and m (yz, zx, xy).
+_Sums = tuple[float, Vector, Vector, Vector, Vector, Vector]
+
+
+class Masses(NamedTuple):
+    total: float
+    centre: Vector
+    drift: Vector  # the centre's velocity, as the legs move
+    swing: Vector  # the angular momentum of that motion, about the centre
+    inertia: Axes  # about the centre, by columns
+    mobility: Axes  # its inverse
+
+
+@kernel
+def about_y(arm: Vector, speed: float) -> Vector:
+    """The velocity at the end of an arm that turns about a joint."""
+    return speed * arm[2], 0.0, -speed * arm[0]
+
+
+@kernel
+def _added(sums: _Sums, mass: float, place: Vector, motion: Vector) -> _Sums:
+    x, y, z = place
+    return (
+        sums[0] + mass,
+        plus(sums[1], place, mass),
+        plus(sums[2], motion, mass),
+        plus(sums[3], cross(place, motion), mass),
+        plus(sums[4], times(place, place), mass),
+        plus(sums[5], (y * z, z * x, x * y), mass),
+    )
+
+
+@kernel
+def masses_of(robot: Any, legs: np.ndarray) -> Masses:
+    """`legs` hold the directions `upper` and `lower`. The head and each part of a leg count as points."""
+    sums = _added((robot.mass, _ZERO, _ZERO, _ZERO, _ZERO, _ZERO), robot.head_mass, c.HEAD_PLACE, _ZERO)
+    sums = _added(sums, c.BATTERY_MASS, (0.0, 0.0, -c.BATTERY_DROP), _ZERO)
+    for leg in range(len(HIPS)):
+        upper, lower, hip_speed = vector(legs[leg].upper), vector(legs[leg].lower), robot.speeds[2 * leg]
+        place = plus(HIPS[leg], upper, c.UPPER_CENTRE)
+        sums = _added(sums, c.UPPER_MASS, place, about_y(upper, c.UPPER_CENTRE * hip_speed))
+        motion = about_y(lower, _SHIN_CENTRE * (hip_speed + robot.speeds[2 * leg + 1]))
+        motion = plus(motion, about_y(upper, c.UPPER_LENGTH * hip_speed))
+        sums = _added(sums, _SHIN_MASS, plus(knee_place(leg, upper), lower, _SHIN_CENTRE), motion)
+
+    total, centre, drift = sums[0], scaled(sums[1], 1 / sums[0]), scaled(sums[2], 1 / sums[0])
+    _, _, _, swing, (xx, yy, zz), (yz, zx, xy) = _added(sums, -total, centre, drift)  # by parallel axes
+    x, y, z = plus(plus(vector(robot.inertia), _BATTERY_INERTIA), (yy + zz, zz + xx, xx + yy))
+    first, second, third = (x, -xy, -zx), (-xy, y, -yz), (-zx, -yz, z)
+    unit = 1 / dot(first, cross(second, third))
+    mobility = scaled(cross(second, third), unit), scaled(cross(third, first), unit), scaled(cross(first, second), unit)
+    return Masses(total, centre, drift, swing, (first, second, third), mobility)
