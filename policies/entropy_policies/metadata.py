@@ -2,14 +2,25 @@
 
 from typing import Any, Self
 
-from pydantic import BaseModel, PositiveFloat
+from pydantic import BaseModel, NonNegativeInt, PositiveFloat, PositiveInt
 
 from entropy_policies.monitor import Limits
 from entropy_sim.task import Channel, TaskSpec
 
 FORMAT_VERSION = 1
 METADATA_KEY = "entropy_ctrl"
-OBSERVATION, ACTION = "obs", "action"
+OBSERVATION, NOISE = "obs", "noise"
+ACTION, CHUNK = "action", "chunk"
+
+
+class Playback(BaseModel, frozen=True):
+    """Of each chunk, `play` actions are used. The first `blend` of them fade in from what the last chunk planned."""
+
+    play: PositiveInt = 1
+    blend: NonNegativeInt = 0
+
+    def fits(self, chunk: int) -> bool:
+        return self.blend <= min(self.play, chunk - self.play)
 
 
 class Metadata(BaseModel, frozen=True):
@@ -20,7 +31,8 @@ class Metadata(BaseModel, frozen=True):
     actions: tuple[Channel, ...]
     training: dict[str, Any] = {}
     thresholds: dict[str, Limits] = {}  # by signal
-    samples: dict[str, list[Any]]  # rows of the input, and of what the trainer gave for each output
+    playback: Playback = Playback()
+    samples: dict[str, list[Any]]  # rows of each input, and of what the trainer gave for each output
 
     @classmethod
     def for_task(cls, spec: TaskSpec, **fields: Any) -> Self:

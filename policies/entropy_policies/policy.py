@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from pydantic import ValidationError
 
-from entropy_policies.metadata import ACTION, FORMAT_VERSION, METADATA_KEY, OBSERVATION, Metadata
+from entropy_policies.actors import BoundPolicy, ChunkPlayer
+from entropy_policies.metadata import ACTION, CHUNK, FORMAT_VERSION, METADATA_KEY, NOISE, OBSERVATION, Metadata
 from entropy_policies.monitor import Limits
 from entropy_sim.errors import InputError
 from entropy_sim.task import TaskSpec
@@ -50,18 +51,23 @@ class Policy:
         self._session = _open_session(name, content)
         self.metadata = _read_metadata(name, self._session)
         self.outputs = tuple(output.name for output in self._session.get_outputs())
-        self.signals = tuple(output for output in self.outputs if output != ACTION)
+        self.signals = tuple(output for output in self.outputs if output not in (ACTION, CHUNK))
+        self._noise_shape = next((port.shape[1:] for port in self._session.get_inputs() if port.name == NOISE), None)
+        self._random = np.random.default_rng(0)
         if replay:
             self._replay()
 
-    def __call__(self, observations: np.ndarray) -> dict[str, np.ndarray]:
-        """The action and signals for observations [batch, n]."""
-        results = self._session.run(None, {OBSERVATION: np.asarray(observations, np.float32)})
-        return dict(zip(self.outputs, results, strict=True))
+    def __call__(self, observations: np.ndarray, noise: np.ndarray | None = None) -> dict[str, np.ndarray]:
+        """The action and signals for observations [batch, n]. A sampler draws its noise unless it is given."""
+        return dict(zip(self.outputs, self._session.run(None, self._inputs(observations, noise)), strict=True))
 
-    def bind(self, count: int) -> "BoundPolicy":
-        observations = np.zeros((count, len(self.metadata.observations)), np.float32)
-        return BoundPolicy(self._session, observations, self(observations))
+    def bind(self, count: int, seed: int = 0) -> BoundPolicy:
+        """`seed` is that of a sampler's noise."""
+        inputs = self._inputs(np.zeros((count, len(self.metadata.observations))), None)
+        outputs = self(inputs[OBSERVATION])
+        if NOISE in inputs or CHUNK in outputs:
+            return ChunkPlayer(self._session, inputs, outputs, self.metadata.playback, seed)
+        return BoundPolicy(self._session, inputs, outputs)
 
     def require_fit(self, spec: TaskSpec) -> None:
         if differences := self.metadata.differences(spec):
@@ -80,12 +86,20 @@ class Policy:
         fields = self.metadata.model_dump(mode="json", exclude={"samples"})
         return {"kind": "policy", **fields, "signals": list(self.signals), "monitored_signals": monitored}
 
+    def _inputs(self, observations: np.ndarray, noise: np.ndarray | None) -> dict[str, np.ndarray]:
+        inputs = {OBSERVATION: np.asarray(observations, np.float32)}
+        if self._noise_shape is not None:
+            drawn = self._random.standard_normal((len(observations), *self._noise_shape)) if noise is None else noise
+            inputs[NOISE] = np.asarray(drawn, np.float32)
+        return inputs
+
     def _replay(self) -> None:
         samples = self.metadata.samples
-        if missing := {OBSERVATION, ACTION, *self.outputs} - samples.keys():
+        if missing := {OBSERVATION, ACTION, *self.outputs, *[NOISE] * (self._noise_shape is not None)} - samples.keys():
             raise InputError(f"{self.name}: has no samples of {', '.join(sorted(missing))}")
         try:
-            results = self(np.reshape(samples[OBSERVATION], (-1, len(self.metadata.observations))))
+            observations = np.reshape(samples[OBSERVATION], (-1, len(self.metadata.observations)))
+            results = self(observations, np.array(samples.get(NOISE, ())))
             gaps = {
                 name: largest_gap(results[name], np.array(samples[name], float)) for name in {ACTION, *self.outputs}
             }
@@ -94,24 +108,9 @@ class Policy:
         for name, gap in gaps.items():
             if not gap <= REPLAY_TOLERANCE:
                 raise InputError(f"{self.name}: its output '{name}' is off by {gap:.2g} from what its trainer gave")
-
-
-class BoundPolicy:
-    """Inference on fixed buffers: fill in `observations`, call `run`, and read `outputs`."""
-
-    def __init__(
-        self, session: "onnxruntime.InferenceSession", observations: np.ndarray, outputs: dict[str, np.ndarray]
-    ) -> None:
-        from onnxruntime import OrtValue
-
-        self.observations, self.outputs = observations, outputs
-        self._session, self._binding = session, session.io_binding()
-        self._binding.bind_ortvalue_input(OBSERVATION, OrtValue.ortvalue_from_numpy(observations))
-        for name, values in outputs.items():
-            self._binding.bind_ortvalue_output(name, OrtValue.ortvalue_from_numpy(values))
-
-    def run(self) -> None:
-        self._session.run_with_iobinding(self._binding)
+        playback, length = self.metadata.playback, results[CHUNK].shape[1] if CHUNK in results else 1
+        if not playback.fits(length):
+            raise InputError(f"{self.name}: damaged metadata: playback: {playback} does not fit chunks of {length}")
 
 
 def largest_gap(actual: np.ndarray, expected: np.ndarray) -> float:

@@ -13,6 +13,7 @@ from entropy_policies.policy import Policy, load_policy
 from entropy_sim.errors import InputError
 from entropy_sim.faults import parse_faults
 from entropy_sim.randomness import require_seed
+from entropy_training.goals import GOAL_TASKS, score_goals
 from entropy_training.gym_task import open_task
 from entropy_training.scores import Conditions
 
@@ -38,6 +39,7 @@ def evaluate(
     episodes: int = 20,
     seed: int = 0,
     monitor: bool = True,
+    starts: str | None = None,
 ) -> dict[str, Any]:
     """The policy's figures, and under `classical` the same for the same robots, noise and faults."""
     if not 1 <= episodes <= MAX_EPISODES:
@@ -48,10 +50,14 @@ def evaluate(
     task = loaded.metadata.task
     if speed_scale != 1 and task != "vehicle":
         raise InputError(f"{policy}: a speed scale does not apply to '{task}'")
+    if starts and task not in GOAL_TASKS:
+        raise InputError(f"{policy}: a kind of start does not apply to '{task}'")
     if task not in SCORERS:
         if world or reference or faults:
             raise InputError(f"{policy}: a world, reference or fault does not apply to '{task}'")
-        return setting | _play(loaded, episodes, seed)
+        return setting | (
+            score_goals(loaded, episodes, seed, starts) if task in GOAL_TASKS else _play(loaded, episodes, seed)
+        )
     given = Conditions(
         world or "pybullet", str(reference or ""), absolute, speed_scale, parse_faults(faults), episodes, seed, monitor
     )
@@ -63,10 +69,12 @@ def _play(policy: Policy, episodes: int, seed: int) -> dict[str, Any]:
     returns: list[float] = []
     with closing(open_task(policy.metadata.task, 1, seed)) as task:
         policy.require_fit(task.spec)
-        for _ in range(episodes):
-            observations, total = task.reset(), 0.0
+        for episode in range(episodes):
+            observations, total, actor = task.reset(), 0.0, policy.bind(1, seed + episode)
             for _ in range(MAX_EPISODE_STEPS):
-                observations, rewards, terminated, truncated = task.step(policy(observations)[ACTION])
+                actor.observations[:] = observations
+                actor.run()
+                observations, rewards, terminated, truncated = task.step(actor.outputs[ACTION])
                 total += float(rewards[0])
                 if terminated[0] or truncated[0]:
                     break

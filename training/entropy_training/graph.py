@@ -7,18 +7,18 @@ import onnx
 import torch
 from onnx import helper, numpy_helper
 
-from entropy_policies.metadata import OBSERVATION
+from entropy_policies.metadata import NOISE, OBSERVATION
 
 # Old enough for the runtimes that robots' computers carry.
 OPSET, IR_VERSION = 17, 8
 
 
 class Graph:
-    """Values are known by name, and shaped [batch, ...]. The input is `OBSERVATION`."""
+    """Values are known by name, and shaped [batch, ...]. The input is `OBSERVATION`, and for a sampler `NOISE` too."""
 
     def __init__(self) -> None:
         self._nodes: list[onnx.NodeProto] = []
-        self._constants: list[onnx.TensorProto] = []
+        self._constants: dict[bytes, onnx.TensorProto] = {}  # by content, so that an unrolled loop shares its weights
 
     def node(self, operator: str, *inputs: str | torch.Tensor | np.ndarray | float, **attributes: Any) -> str:
         names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
@@ -41,16 +41,16 @@ class Graph:
             for name, example in examples.items()
         }
         nodes = self._nodes + [helper.make_node("Identity", [value], [name]) for name, value in outputs.items()]
+        inputs = [ports[name] for name in (OBSERVATION, NOISE) if name in ports]
         graph = helper.make_graph(
-            nodes, "policy", [ports[OBSERVATION]], [ports[name] for name in outputs], self._constants
+            nodes, "policy", inputs, [ports[name] for name in outputs], list(self._constants.values())
         )
         opsets = [helper.make_opsetid("", OPSET)]
         return helper.make_model(graph, producer_name="entropy_ctrl", opset_imports=opsets, ir_version=IR_VERSION)
 
     def _constant(self, value: torch.Tensor | np.ndarray | float) -> str:
         array = value.cpu().numpy() if isinstance(value, torch.Tensor) else np.asarray(value)
-        name = f"constant_{len(self._constants)}"
-        self._constants.append(
-            numpy_helper.from_array(array.astype(np.float32) if array.dtype == float else array, name)
-        )
-        return name
+        constant = numpy_helper.from_array(array.astype(np.float32) if array.dtype == float else array)
+        content = constant.SerializeToString()
+        constant.name = f"constant_{len(self._constants)}"
+        return self._constants.setdefault(content, constant).name

@@ -35,6 +35,8 @@ class RunConfig(BaseModel, frozen=True):
     seed: int
     device: str
     settings: dict[str, Any]
+    demos: tuple[str, ...] = ()
+    failures: tuple[str, ...] = ()
     versions: dict[str, str] = Field(default_factory=_versions)
 
 

@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,11 +17,13 @@ from tqdm import tqdm
 from entropy_sim.errors import CheckFailed, InputError
 from entropy_sim.interrupts import deferred_stop
 from entropy_sim.randomness import require_seed
+from entropy_sim.task import Task
 from entropy_training import runs
 from entropy_training.algorithms import ALGORITHMS
 from entropy_training.curves import Curves
 from entropy_training.export import export_policy
 from entropy_training.gym_task import open_task, task_name
+from entropy_training.learners.imitation.imitator import Imitator
 from entropy_training.learners.learner import Learner, Settings
 
 logger = logging.getLogger(__name__)
@@ -48,23 +50,28 @@ def train(
     steps: int | None = None,
     out: str | Path | None = None,
     settings: Mapping[str, object] | None = None,
+    demos: Sequence[str | Path] = (),
+    failures: Sequence[str | Path] = (),
     resume: bool = False,
     device: str | None = None,
     threads: int = 1,
     progress: bool = True,
 ) -> Trained:
-    """Train until `steps` in all, rounded up to a whole rollout. A new run defaults to PPO, seed 0 and the CPU."""
+    """Train until `steps` in all, rounded up to a whole rollout.
+
+    A new run defaults to seed 0, the CPU, and PPO, or EFP if it is given demonstrations.
+    """
     folder = None if out is None else Path(out)
     changes = {**(settings or {}), **({} if steps is None else {"steps": steps})}
     given = {"task": task_name(task), "algo": algo, "seed": seed, "device": device}
+    given |= {"demos": _absolute(demos), "failures": _absolute(failures)}
     config, chosen = _configure(
         {key: value for key, value in given.items() if value is not None}, changes, folder, resume
     )
     with ExitStack() as stack:
         stack.enter_context(torch_set_up(threads))
         worlds = stack.enter_context(closing(open_task(config.task, chosen.worlds, config.seed)))
-        learner_class(config.algo).require_fit(worlds.spec)
-        learner = learner_class(config.algo)(worlds, chosen, config.seed, _device(config.device))
+        learner = _learner(config, chosen, worlds)
         folder = stack.enter_context(runs.open_run(folder, config, resume))
         learn_s = runs.load_checkpoint(folder, learner) if resume else 0.0
         if resume and chosen.steps < min(learner.steps, runs.read_config(folder).settings["steps"]):
@@ -74,7 +81,7 @@ def train(
         if not learner.updates:
             logger.warning("the policy is untrained: its warm-up outlasted the run; raise --steps or --set warm_up=N")
         tally = {"steps": learner.steps, "updates": learner.updates, "learn_s": round(learn_s, 3)}
-        training = config.model_dump(exclude={"format_version", "task"}) | tally
+        training = config.model_dump(exclude={"format_version", "task", "demos", "failures"}) | tally
         export_policy(learner, folder / runs.POLICY, training)
     summary = config.model_dump(include={"task", "algo", "seed", "device"}) | config.settings
     return Trained(folder, folder / runs.POLICY, learner.steps, learner.updates, learn_s, summary)
@@ -86,13 +93,29 @@ def learner_class(algo: str) -> type[Learner]:
     return resolve_name(ALGORITHMS[algo])
 
 
+def _absolute(paths: Sequence[str | Path]) -> tuple[str, ...] | None:
+    paths = [paths] if isinstance(paths, str | Path) else paths
+    return tuple(str(Path(path).absolute()) for path in paths) if paths else None
+
+
+def _learner(config: runs.RunConfig, settings: Settings, task: Task) -> Learner:
+    kind, device = learner_class(config.algo), _device(config.device)
+    kind.require_fit(task.spec)
+    if issubclass(kind, Imitator):
+        return kind.from_files(task, settings, config.seed, device, config.demos, config.failures)
+    if config.demos or config.failures:
+        raise InputError(f"{config.algo} does not learn from demonstrations; choose a learner such as efp or bc")
+    return kind(task, settings, config.seed, device)
+
+
 def _configure(
     given: dict[str, Any], changes: dict[str, object], folder: Path | None, resume: bool
 ) -> tuple[runs.RunConfig, Settings]:
     if not resume:
         if folder is not None:
             runs.require_unused(folder)
-        fields: dict[str, Any] = {"algo": "ppo", "seed": 0, "device": "cpu"} | given
+        algo = "efp" if given.keys() & {"demos", "failures"} else "ppo"
+        fields: dict[str, Any] = {"algo": algo, "seed": 0, "device": "cpu"} | given
         require_seed(fields["seed"])
         settings = learner_class(fields["algo"]).settings_class.for_task(fields["task"], changes)
         return runs.RunConfig(**fields, settings=settings.model_dump(mode="json")), settings

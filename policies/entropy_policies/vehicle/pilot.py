@@ -34,9 +34,9 @@ _LONGEST_CATCH_UP = 50  # periods
 
 
 class Pilot(PacedPilot[Control]):
-    """Without a track, the car stands still until it is told what to do."""
+    """Without a track, the car stands still until it is told what to do. Without a policy, pure pursuit drives."""
 
-    def __init__(self, policy: Policy, track: Track | None, monitored: bool = True) -> None:
+    def __init__(self, policy: Policy | None, track: Track | None, monitored: bool = True) -> None:
         super().__init__(Control(policy, 1, monitored), ("x", "y", "yaw", "speed"))
         self._memory = self.control.memories[0]
         self._default_track = self._first_track = track
@@ -52,7 +52,8 @@ class Pilot(PacedPilot[Control]):
         self.restart()
         self.refusal = None
         x, y, yaw = track.start if track else ORIGIN
-        self._warm_up(policy.name, [x, y, REST_HEIGHT, math.cos(yaw / 2), 0, 0, math.sin(yaw / 2), *[0] * 6])
+        at_rest = [x, y, REST_HEIGHT, math.cos(yaw / 2), 0, 0, math.sin(yaw / 2), *[0] * 6]
+        self._warm_up(policy.name if policy else "pure pursuit", at_rest)
 
     def reset(self) -> None:
         super().reset()

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from pydantic import BaseModel, BeforeValidator, Field, PositiveInt, ValidationError
 
+from entropy_policies.metadata import Playback
 from entropy_sim.errors import CheckFailed, InputError
 from entropy_sim.task import Task, TaskSpec
 from entropy_training.graph import Graph
@@ -47,6 +48,8 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
 
 class Learner(ABC):
     settings_class: ClassVar[type[Settings]]
+    tolerance: ClassVar[float] = 1e-5  # between its actions and those of its policy file
+    playback = Playback()
 
     def __init__(self, task: Task, settings: Settings, seed: int, device: torch.device) -> None:
         self.task, self.device = task, device
@@ -82,6 +85,10 @@ class Learner(ABC):
     @abstractmethod
     def build(self, graph: Graph) -> dict[str, str]:
         """Write `act` into the graph, and return the value for each output."""
+
+    def further_inputs(self, count: int) -> dict[str, np.ndarray]:
+        """Examples of what `act` and the graph take beside the observations: a sampler's noise."""
+        return {}
 
     def count_step(self, rewards: np.ndarray, ended: np.ndarray | None) -> None:
         """Tally a step of every world. `ended` masks those whose episode ended, if any did."""

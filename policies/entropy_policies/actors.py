@@ -1,0 +1,82 @@
+"""Running a policy step after step, on fixed buffers: fill in `observations`, call `run`, and read `outputs`."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from entropy_policies.metadata import ACTION, CHUNK, NOISE, OBSERVATION, Playback
+
+if TYPE_CHECKING:
+    import onnxruntime
+
+
+class BoundPolicy:
+    """One inference a step."""
+
+    def __init__(
+        self, session: "onnxruntime.InferenceSession", inputs: dict[str, np.ndarray], outputs: dict[str, np.ndarray]
+    ) -> None:
+        from onnxruntime import OrtValue
+
+        self.observations, self.outputs = inputs[OBSERVATION], outputs
+        self._session, self._binding = session, session.io_binding()
+        for name, values in inputs.items():
+            self._binding.bind_ortvalue_input(name, OrtValue.ortvalue_from_numpy(values))
+        for name, values in outputs.items():
+            self._binding.bind_ortvalue_output(name, OrtValue.ortvalue_from_numpy(values))
+
+    def run(self) -> None:
+        self._session.run_with_iobinding(self._binding)
+
+    def reset(self) -> None:
+        """Forget the episode."""
+
+    def drop_chunk(self) -> None:
+        """Plan afresh at the next step, as when periods have passed without one."""
+
+
+class ChunkPlayer(BoundPolicy):
+    """It draws a sampler's noise, and plays chunks of actions. Signals stay those of the chunk's first step.
+
+    The next chunk is planned within the step that needs it, from that step's observation, so there is no gap.
+    Every episode has the same noise, so that one can be replayed.
+    """
+
+    def __init__(
+        self,
+        session: "onnxruntime.InferenceSession",
+        inputs: dict[str, np.ndarray],
+        outputs: dict[str, np.ndarray],
+        playback: Playback,
+        seed: int,
+    ) -> None:
+        super().__init__(session, inputs, outputs)
+        self._noise, self._seed, self._play = inputs.get(NOISE), seed, playback.play
+        self._chunk = outputs.get(CHUNK, outputs[ACTION][:, None])
+        self._fading = self._chunk[:, : playback.blend]
+        self._old_shares = np.linspace(1, 0, playback.blend + 2)[1:-1].reshape(-1, *[1] * (self._chunk.ndim - 2))
+        self.reset()
+
+    def run(self) -> None:
+        if self._played >= self._play:
+            self._plan()
+        self.outputs[ACTION][:] = self._chunk[:, self._played]
+        self._played += 1
+
+    def reset(self) -> None:
+        self._random = np.random.default_rng(self._seed)
+        self.drop_chunk()
+
+    def drop_chunk(self) -> None:
+        self._played = self._play
+        self._chunk.fill(np.nan)
+
+    def _plan(self) -> None:
+        planned = self._chunk[:, self._play : self._play + len(self._old_shares)].copy()
+        if self._noise is not None:
+            self._random.standard_normal(dtype=np.float32, out=self._noise)
+        super().run()
+        self._played = 0
+        if planned.size:
+            # A chunk that was dropped, or was not finite, must leave no trace.
+            self._fading += np.nan_to_num(self._old_shares * (planned - self._fading), nan=0, posinf=0, neginf=0)

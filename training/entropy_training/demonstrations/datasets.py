@@ -1,0 +1,180 @@
+"""Demonstrations as arrays: `.npz` files, and the datasets of Diffusion Policy (zarr) and LeRobot."""
+
+import io
+import json
+import math
+import zipfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from entropy_sim.errors import InputError
+from entropy_sim.files import write_atomically
+from entropy_sim.task import TaskSpec
+from entropy_training.demonstrations.episodes import Episode, Outcome
+
+MAX_NUMBERS = 2**27  # in all of a run's demonstrations: nine hours of the quadrotor
+PERIOD_TOLERANCE = 0.01
+_LARGEST = 1e12  # its square must fit a float32
+_LEROBOT_STATES = ("observation.state", "observation.environment_state")
+_OVERSHOOT = 0.5  # of an action's range. An action further than this beyond its bounds is in other units.
+
+
+class Table(NamedTuple):
+    """A row for each step, episode after episode."""
+
+    states: np.ndarray
+    actions: np.ndarray
+    ends: np.ndarray  # one past each episode's last row
+    failed: np.ndarray | None = None  # for each episode
+    period: float | None = None
+    numbers: np.ndarray | None = None  # the file's own for each episode
+
+
+def reader_of(path: Path) -> Callable[[Path], Table] | None:
+    if path.suffix.lower() == ".npz":
+        return _read_npz
+    if (path / "meta" / "info.json").is_file():
+        return _read_lerobot
+    if path.name.endswith((".zarr", ".zarr.zip")) or (path / "meta" / "episode_ends").is_dir():
+        return _read_zarr
+    return None
+
+
+def require_size(path: Path, numbers: int) -> None:
+    if numbers > MAX_NUMBERS:
+        raise InputError(f"{path}: too large: a run's demonstrations may hold {MAX_NUMBERS:,} numbers in all")
+
+
+def write_npz(path: str | Path, episodes: Sequence[Episode], period: float | None = None) -> None:
+    """Of episodes that are good or failed, and have no gaps."""
+    arrays: dict[str, Any] = {
+        "state": np.concatenate([episode.observations for episode in episodes]),
+        "action": np.concatenate([episode.actions for episode in episodes]),
+        "episode_ends": np.cumsum([len(episode.actions) for episode in episodes]),
+        "failed": [episode.outcome is not Outcome.GOOD for episode in episodes],
+    }
+    content = io.BytesIO()
+    np.savez_compressed(content, **arrays, **({"period_s": period} if period else {}))
+    write_atomically(Path(path), content.getvalue())
+
+
+def read_dataset(
+    reader: Callable[[Path], Table], path: Path, spec: TaskSpec, failed: bool
+) -> tuple[list[Episode], float | None]:
+    try:
+        table = reader(path)
+        states, actions = (np.asarray(rows, float).reshape(len(rows), -1) for rows in (table.states, table.actions))
+        ends = np.asarray(table.ends, float).ravel()
+    except InputError:
+        raise
+    except ImportError as error:
+        raise InputError(f"{path}: reading it needs this project's `datasets` extra: {error}") from None
+    except Exception as error:  # three libraries, and a damaged file fails in many ways in each
+        raise InputError(f"{path}: cannot be read: {type(error).__name__}: {error}") from error
+    if len(states) != len(actions):
+        raise InputError(f"{path}: has {len(states)} states and {len(actions)} actions; each state needs its action")
+    if not len(ends) or ends[-1] != len(states) or (ends % 1).any():
+        raise InputError(f"{path}: its episode_ends must be whole numbers that end with {len(states)}, its rows")
+    marks = np.zeros(len(ends), bool) if table.failed is None else np.ravel(table.failed)
+    if len(marks) != len(ends) or not np.isin(marks, (0, 1)).all():
+        raise InputError(f"{path}: 'failed' must be true or false for each of its {len(ends)} episodes")
+    if table.period is not None and not 0 < table.period < math.inf:
+        raise InputError(f"{path}: its control period is {table.period}, which is not a positive number")
+    episodes = []
+    for index, (start, end) in enumerate(zip([0, *ends.astype(int)], ends.astype(int), strict=False)):
+        where = f"{path}: episode {index if table.numbers is None else table.numbers[index]}"
+        if not start + 2 <= end <= len(states):
+            raise InputError(f"{where}: runs from row {start} to row {end}; it needs two rows, within the file")
+        outcome = Outcome.FAILED if failed or marks[index] else Outcome.GOOD
+        episodes.append(Episode(*_checked(where, spec, states[start:end], actions[start:end]), outcome))
+    return episodes, table.period
+
+
+def _checked(where: str, spec: TaskSpec, states: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    for kind, rows in (("state", states), ("action", actions)):
+        if len(bad := np.argwhere(~(np.abs(rows) < _LARGEST))):
+            raise InputError(f"{where}: step {bad[0, 0]}: number {bad[0, 1]} of its {kind} is {rows[*bad[0]]}")
+    observations = _pusht_observations(states) if spec.name == "pusht" else states
+    for kind, rows, channels in (("state", observations, spec.observations), ("action", actions, spec.actions)):
+        if rows.shape[1] != len(channels):
+            raise InputError(f"{where}: each {kind} has {rows.shape[1]} numbers, and '{spec.name}' has {len(channels)}")
+    low, high = (np.ravel(getattr(spec.action_space, side)) for side in ("low", "high"))
+    applied = actions.clip(low, high)
+    if len(bad := np.argwhere(np.abs(actions - applied) > _OVERSHOOT * (high.astype(float) - low))):
+        step, column = bad[0]
+        raise InputError(
+            f"{where}: step {step}: its {spec.actions[column].name} is {actions[step, column]:g}, far outside"
+            f" {low[column]:g} to {high[column]:g}; is it in other units?"
+        )
+    return observations.astype(np.float32), applied.astype(np.float32)
+
+
+def _pusht_observations(states: np.ndarray) -> np.ndarray:
+    """Datasets hold gym-pusht's state, or else the pusher and its eight keypoints of the block: the bar's, the stem's."""
+    from entropy_sim.study.pusht import BAR, with_moves
+
+    if states.shape[1] == 18:
+        bar, stem = states[:, 2:].reshape(-1, 2, 4, 2).mean(axis=2).swapaxes(0, 1)
+        along = (stem - bar) / np.linalg.norm(stem - bar, axis=1, keepdims=True).clip(1e-9)
+        angles = np.arctan2(-along[:, 0], along[:, 1]) % math.tau
+        states = np.column_stack([states[:, :2], bar - along * BAR[1][1] / 2, angles])
+    return with_moves(states) if states.shape[1] == 5 else states
+
+
+def _pick(path: Path, arrays: Any, *names: str) -> Any:
+    for name in names:
+        if name in arrays:
+            return arrays[name]
+    raise InputError(f"{path}: has no array named {' or '.join(names)}; it has {', '.join(arrays) or 'none'}")
+
+
+def _read_npz(path: Path) -> Table:
+    names = ("state", "obs", "observations"), ("action", "actions"), ("episode_ends",)
+    with zipfile.ZipFile(path) as archive:
+        wanted = [item for item in archive.infolist() if any(Path(item.filename).stem in group for group in names)]
+        require_size(path, sum(item.file_size for item in wanted) // 8)
+    with np.load(path, allow_pickle=False) as arrays:
+        states, actions, ends = (_pick(path, arrays, *group) for group in names)
+        period = float(arrays["period_s"].item()) if "period_s" in arrays else None
+        return Table(states, actions, ends, arrays.get("failed"), period)
+
+
+def _read_zarr(path: Path) -> Table:
+    import zarr
+
+    root = zarr.open_group(zarr.storage.ZipStore(path) if path.is_file() else path, mode="r")
+    data, meta = _pick(path, root, "data"), _pick(path, root, "meta")
+    arrays = [_pick(path, data, "state", "obs"), _pick(path, data, "action"), _pick(path, meta, "episode_ends")]
+    require_size(path, sum(array.size for array in arrays))
+    return Table(*(array[...] for array in arrays))
+
+
+def _read_lerobot(path: Path) -> Table:
+    """Versions 2 and 3 differ only in how the rows are spread over files."""
+    from pyarrow import compute, dataset
+
+    info = json.loads((path / "meta" / "info.json").read_bytes())
+    files = dataset.dataset(sorted(map(str, path.glob("data/*/*.parquet"))), format="parquet")
+    states = [name for name in _LEROBOT_STATES if name in files.schema.names] or [_LEROBOT_STATES[0]]
+    names = [*states, "action", "timestamp", "episode_index", "frame_index"]
+    if missing := [name for name in names if name not in files.schema.names]:
+        raise InputError(f"{path}: data/*/*.parquet lack {', '.join(missing)}")
+    require_size(path, files.count_rows() * sum(math.prod(info["features"][name]["shape"]) for name in names[:-3]))
+    table = files.to_table(names).sort_by([("episode_index", "ascending"), ("frame_index", "ascending")])
+    *vectors, actions, times, episodes, _ = (
+        np.asarray(compute.list_flatten(column) if hasattr(column.type, "value_type") else column).reshape(
+            len(table), -1
+        )
+        for column in table.columns
+    )
+    period, numbers, within = 1 / info["fps"], episodes[:, 0], np.diff(episodes[:, 0]) == 0
+    steps = np.diff(times[:, 0])
+    if len(odd := np.flatnonzero(within & ~(np.abs(steps - period) < 10 * PERIOD_TOLERANCE * period))):
+        raise InputError(
+            f"{path}: episode {numbers[odd[0]]}: has a step of {steps[odd[0]]:g} s among those of {period:g} s"
+        )
+    ends = np.append(np.flatnonzero(~within) + 1, len(table))
+    return Table(np.hstack(vectors), actions, ends, None, period, numbers[ends - 1])

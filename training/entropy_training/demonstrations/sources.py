@@ -1,0 +1,63 @@
+"""From what `--demos` and `--failures` name to episodes."""
+
+import logging
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+from entropy_sim.errors import InputError
+from entropy_sim.task import TaskSpec
+from entropy_training.demonstrations import datasets
+from entropy_training.demonstrations.episodes import Episode, Outcome
+
+logger = logging.getLogger(__name__)
+
+
+def gather(
+    spec: TaskSpec, demos: Sequence[str], failures: Sequence[str], scripted: int, scripted_failures: int, seed: int
+) -> list[Episode]:
+    """Those of the files or, if none is named, this many from the task's own scripts."""
+    if demos or failures:
+        return read_demonstrations(spec, demos, failures)
+    from entropy_training.demonstrations.scripted import script
+
+    episodes = script(spec.name, scripted, scripted_failures, seed)
+    logger.info("without --demos, learning from %d scripted demonstrations", len(episodes))
+    return episodes
+
+
+def read_demonstrations(
+    spec: TaskSpec, demos: Sequence[str | Path], failures: Sequence[str | Path] = ()
+) -> list[Episode]:
+    episodes: list[Episode] = []
+    period, setter, rows = spec.period, f"task '{spec.name}'", 0
+    given = [(Path(path), failed) for paths, failed in ((demos, False), (failures, True)) for path in paths]
+    if both := {path.resolve() for path, failed in given if failed} & {Path(path).resolve() for path in demos}:
+        raise InputError(f"{min(both)}: is given both as good and as failed")
+    for path, failed in given:
+        found, own_period = _read(path, spec, failed)
+        if own_period and period and not math.isclose(own_period, period, rel_tol=datasets.PERIOD_TOLERANCE):
+            raise InputError(f"{path}: its control period is {own_period:g} s, and that of {setter} is {period:g} s")
+        if own_period and not period:
+            period, setter = own_period, str(path)
+        rows += sum(len(episode.actions) for episode in found)
+        datasets.require_size(path, rows * (len(spec.observations) + len(spec.actions)))
+        episodes += found
+    if not any(episode.outcome is Outcome.GOOD for episode in episodes):
+        names = ", ".join(str(path) for path, _ in given)
+        raise InputError(f"{names}: none of the {len(episodes)} episodes is a success; give good ones with --demos")
+    return episodes
+
+
+def _read(path: Path, spec: TaskSpec, failed: bool) -> tuple[list[Episode], float | None]:
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder")
+    if reader := datasets.reader_of(path):
+        return datasets.read_dataset(reader, path, spec, failed)
+    # Imported late: every run of any learner loads this module.
+    from entropy_policies.bags.describe import is_bag
+    from entropy_training.demonstrations.bags import read_bag
+
+    if not is_bag(path):
+        raise InputError(f"{path}: not a bag, an .npz file, a Diffusion Policy (zarr) dataset or a LeRobot dataset")
+    return read_bag(path, spec, failed)

@@ -1,0 +1,1 @@
+"""Learning from demonstrations: Entropic Flow Policy, its parts and its baselines."""

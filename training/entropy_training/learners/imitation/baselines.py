@@ -1,0 +1,41 @@
+"""What Entropic Flow Policy is compared with."""
+
+from typing import ClassVar
+
+from torch import Tensor
+
+from entropy_training.learners.imitation.cloning import Mean, Mixture
+from entropy_training.learners.imitation.efp import SAMPLER_TOLERANCE
+from entropy_training.learners.imitation.imitator import Imitator
+from entropy_training.learners.imitation.sampler import Sampler
+
+
+class Bc(Imitator):
+    chooser_class: ClassVar[type[Mean]] = Mean
+
+    def _codes(self, features: Tensor, noise: Tensor, entropy: Tensor | None) -> Tensor:
+        return self.chooser(self.lessons.normaliser(features))
+
+
+class MdnBc(Bc):
+    chooser_class = Mixture
+
+
+class GuidedBc(Bc):
+    """One step down the entropy's gradient, from the cloned chunk."""
+
+    guided, tolerance = True, SAMPLER_TOLERANCE
+
+    def _codes(self, features: Tensor, noise: Tensor, entropy: Tensor | None) -> Tensor:
+        assert self.guide is not None
+        codes = super()._codes(features, noise, entropy)
+        return codes + self.guide.descent(features, codes, self.settings.gradient_floor) * self.settings.guidance
+
+
+class Diffusion(Imitator):
+    """EFP's sampler, with the same weights for a seed, but neither guidance nor scaled noise."""
+
+    chooser_class, tolerance = Sampler, SAMPLER_TOLERANCE
+
+    def _codes(self, features: Tensor, noise: Tensor, entropy: None) -> Tensor:
+        return self.chooser.sample(self.lessons.normaliser(features), noise)

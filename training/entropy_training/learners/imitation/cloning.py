@@ -1,0 +1,64 @@
+"""Networks that give a chunk's code in one pass: by its mean, or by a mixture of Gaussians."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from entropy_training.learners.imitation.regressor import Regressor
+from entropy_training.learners.imitation.settings import ImitationSettings
+
+_LEAST_SPREAD = 0.02  # or the likelihood of a repeated action grows without bound
+
+
+class Mean(Regressor):
+    noise_size = 0
+
+    def __init__(
+        self, features: Tensor, codes: Tensor, settings: ImitationSettings, generator: torch.Generator
+    ) -> None:
+        self._features, self._codes, self._size, self._components = features, codes, codes.shape[1], settings.components
+        sizes = (features.shape[1], *settings.hidden, self._outputs())
+        super().__init__(sizes, generator, settings.batch, settings.rate, settings.bfloat16)
+
+    def __call__(self, features: Tensor) -> Tensor:
+        return self._forward(features)[0]
+
+    def _outputs(self) -> int:
+        return self._size
+
+    def _minibatch(self) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+        rows = self._draw(self.batch, len(self._codes))
+        return self._features[rows], lambda outputs: self._error(outputs, self._codes[rows])
+
+    def _error(self, outputs: Tensor, codes: Tensor) -> Tensor:
+        return self._squared_error(outputs, codes)
+
+
+class Mixture(Mean):
+    """Its outputs are each component's logit, then their means, then their spreads. It acts by the heaviest's mean."""
+
+    def __call__(self, features: Tensor) -> Tensor:
+        outputs, count, size = self._forward(features)[0], self._components, self._size
+        heaviest = outputs[:, :count].ge(outputs[:, :count].amax(1, keepdim=True)).float()
+        means = [outputs[:, count + index * size : count + (index + 1) * size] for index in range(count)]
+        chosen = [mean * heaviest[:, index : index + 1] for index, mean in enumerate(means)]
+        return sum(chosen[1:], chosen[0]) / heaviest.sum(1, keepdim=True)
+
+    def _outputs(self) -> int:
+        return self._components * (1 + 2 * self._size)
+
+    def _error(self, outputs: Tensor, codes: Tensor) -> Tensor:
+        """Of the negative log likelihood."""
+        count = self._components
+        means, raw_spreads = outputs[:, count:].unflatten(1, (2, count, self._size)).unbind(1)
+        spreads, log_weights = (
+            torch.nn.functional.softplus(raw_spreads) + _LEAST_SPREAD,
+            outputs[:, :count].log_softmax(1),
+        )
+        gaps = (means - codes[:, None]) / spreads
+        joint = log_weights - (gaps * gaps / 2 + spreads.log()).sum(2)
+        self.loss, shares = -float(joint.logsumexp(1).mean()), joint.softmax(1)
+        by_mean, by_spread = gaps / spreads, (1 - gaps * gaps) / spreads * raw_spreads.sigmoid()
+        parts = [(shares[:, :, None] * part).flatten(1) for part in (by_mean, by_spread)]
+        return torch.cat([log_weights.exp() - shares, *parts], 1) / len(codes)

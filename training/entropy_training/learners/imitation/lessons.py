@@ -1,0 +1,71 @@
+"""Demonstrations as the rows that the networks are fitted to."""
+
+import hashlib
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from entropy_sim.errors import InputError
+from entropy_sim.task import TaskSpec
+from entropy_training.demonstrations.episodes import TUBES, Episode, Outcome, steps_left
+from entropy_training.learners.imitation.regressor import as_rows, normaliser_of
+from entropy_training.learners.imitation.settings import ImitationSettings
+from entropy_training.learners.imitation.views import VIEWS, View
+
+_LEAST_SPREAD = 1e-4  # of an action that the demonstrations never vary
+
+
+class Lessons:
+    """A row for each state. Those in `starts` begin a whole chunk, which has a row of `codes` and leads to `ends`.
+
+    A code is a chunk as the task's view has it, in units of the good demonstrations' spread.
+    """
+
+    def __init__(
+        self, spec: TaskSpec, episodes: Sequence[Episode], settings: ImitationSettings, device: torch.device
+    ) -> None:
+        self.view = view = VIEWS.get(spec.name, View)(settings.chunk, device)
+        episodes = [varied for episode in episodes for varied in view.variations(episode, settings.hindsight)]
+        lengths = np.array([len(episode.observations) for episode in episodes])
+        observations = np.concatenate([episode.observations for episode in episodes], dtype=np.float32)
+        actions = np.concatenate([episode.actions for episode in episodes], dtype=np.float32)
+        self.digest = hashlib.sha256(observations.tobytes() + actions.tobytes()).hexdigest()
+        self.episodes = np.repeat(np.arange(len(episodes)), lengths)
+        self.steps_left = np.concatenate([steps_left(spec, episode, settings.failure_steps) for episode in episodes])
+        good, failed = (
+            np.repeat([episode.outcome is outcome for episode in episodes], lengths)
+            for outcome in (Outcome.GOOD, Outcome.FAILED)
+        )
+
+        # A chunk may run past a goal or a failure, where all stands still. It may not span a gap or a record's end.
+        rows, last = np.arange(len(actions)), np.repeat(lengths.cumsum() - 1, lengths)
+        ends, gaps = np.minimum(rows + settings.chunk, last), np.append(0, np.isnan(actions).any(axis=1).cumsum())
+        may_overrun = failed | (good & (spec.name not in TUBES))
+        starts = np.flatnonzero(
+            (rows < last) & (may_overrun | (ends - rows == settings.chunk)) & (gaps[ends] == gaps[:-1])
+        )
+        if not good[starts].any():
+            raise InputError(
+                f"no good demonstration holds a whole chunk of {settings.chunk} steps; lower --set chunk=N"
+            )
+        chunks = actions[np.minimum(starts[:, None] + np.arange(settings.chunk), ends[starts, None] - 1)]
+
+        self.observations = as_rows(observations, device)
+        self.features = view.features(self.observations)
+        self.starts, self.ends, self.good = (
+            torch.as_tensor(array, device=device) for array in (starts, ends[starts], good[starts])
+        )
+        codes = view.encode(self.observations[self.starts], as_rows(chunks, device).flatten(1))
+        self._mean = codes[self.good].mean(0)
+        self._spread = codes[self.good].std(0, correction=0).clamp(min=_LEAST_SPREAD)
+        self.codes = (codes - self._mean) / self._spread
+        self.normaliser = normaliser_of(self.features[self.starts[self.good]])
+
+    def examples(self) -> tuple[Tensor, Tensor]:
+        """What is to be imitated: normalised features, and their codes."""
+        return self.normaliser(self.features[self.starts[self.good]]), self.codes[self.good]
+
+    def chunks(self, observations: Tensor, codes: Tensor) -> Tensor:
+        return self.view.decode(observations, codes * self._spread + self._mean)

@@ -1,0 +1,95 @@
+"""The reachability estimator, H(s): the logarithm of one more than the steps from a state to its goal."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from entropy_sim.errors import InputError
+from entropy_training.graph import Graph
+from entropy_training.learners.imitation.regressor import Regressor, as_rows, normaliser_of
+from entropy_training.learners.imitation.tracing import name_of, stand_in
+
+MARGIN, ANCHOR_WEIGHT, REGRESSION_WEIGHT = 0.3, 0.5, 0.3
+_FAILURE_STEPS = 200
+
+
+def entropy_labels(steps_left: np.ndarray) -> np.ndarray:
+    """Infinity marks a failure. It counts as the paper's 200 steps, or as twice the slowest success if that is more."""
+    slowest = np.max(steps_left, initial=0, where=np.isfinite(steps_left))
+    return np.where(np.isinf(steps_left), math.log(max(_FAILURE_STEPS, 2 * slowest)), np.log1p(steps_left))
+
+
+class Reachability(Regressor):
+    """`steps_left` is 0 at the goal, infinite in a failure and NaN where unknown. `episodes` numbers each state's own.
+
+    A goal that varies must be part of the state.
+    """
+
+    def __init__(
+        self,
+        states: np.ndarray | Tensor,
+        steps_left: np.ndarray,
+        episodes: np.ndarray,
+        generator: torch.Generator,
+        hidden: Sequence[int] = (64, 64),
+        failure_weight: float = 0.3,
+        batch: int = 128,
+        rate: float = 1e-2,
+    ) -> None:
+        super().__init__((states.shape[1], *hidden, 1), generator, batch, rate)
+        device, states = generator.device, as_rows(states, generator.device)
+        self.normaliser, self._failure_weight = normaliser_of(states), failure_weight
+        self._states, self._labels = self.normaliser(states), as_rows(entropy_labels(steps_left), device)
+        timed = np.flatnonzero(np.isfinite(steps_left))
+        timed = timed[np.argsort(episodes[timed], kind="stable")]
+        under_way = timed[steps_left[timed] > 0]
+        if len(under_way) == len(timed) or not len(under_way):
+            raise InputError("no demonstration starts away from its goal and reaches it, so there is no way to learn")
+        starts, ends = (np.searchsorted(episodes[timed], episodes[under_way], side) for side in ("left", "right"))
+        groups = (timed, under_way, starts, ends - starts, np.flatnonzero(steps_left == 0), np.isinf(steps_left))
+        self._timed, self._under_way, self._starts, self._lengths, self._goals, failed = (
+            torch.as_tensor(group, device=device) for group in groups
+        )
+        self._failures = failed.nonzero()[:, 0]
+
+    def __call__(self, states: Tensor) -> Tensor:
+        """[sample, 1]."""
+        return softplus(self._forward(self.normaliser(states))[0])
+
+    def gradient(self, states: Tensor) -> Tensor:
+        """By the state. Beyond the normaliser's limits it is that at the limit, so that it still leads back."""
+        outputs, sums = self._forward(self.normaliser(states))
+        return self._backward(sums, outputs.sigmoid()) * self.normaliser.scale
+
+    def build(self, graph: Graph, states: str) -> str:
+        """The signal, shaped [batch]."""
+        return name_of(self(stand_in(graph, states)).sum(1))
+
+    def _minibatch(self) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+        """States under way, another of the same episode for each, goals, and failures."""
+        picks, few = self._draw(self.batch, len(self._under_way)), self.batch // 2
+        partners = self._timed[self._starts[picks] + self._draw(self.batch, 2**31) % self._lengths[picks]]
+        others = [group[self._draw(few, len(group))] for group in (self._goals, self._failures) if len(group)]
+        rows = torch.cat([self._under_way[picks], partners, *others])
+        return self._states[rows], lambda outputs: self._error(outputs[:, 0], self._labels[rows])[:, None]
+
+    def _error(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        entropies, pairs, few = softplus(outputs), self.batch, self.batch // 2
+        weights = torch.full_like(labels, self._failure_weight / few)
+        weights[: 2 * pairs], weights[2 * pairs : 2 * pairs + few] = REGRESSION_WEIGHT / pairs / 2, ANCHOR_WEIGHT / few
+        gaps = entropies - labels
+        error = 2 * weights * gaps
+        # The margin is no wider than the labels' own gap, or neighbours would pull against the regression.
+        lead = labels[:pairs] - labels[pairs : 2 * pairs]
+        shortfall = (
+            lead.abs().clamp(max=MARGIN) - lead.sign() * (entropies[:pairs] - entropies[pairs : 2 * pairs])
+        ).relu()
+        push = lead.sign() * (shortfall > 0) / pairs
+        error[:pairs] -= push
+        error[pairs : 2 * pairs] += push
+        self.loss = float(shortfall.mean() + (weights * gaps * gaps).sum())
+        return error * outputs.sigmoid()

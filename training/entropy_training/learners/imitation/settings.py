@@ -1,0 +1,76 @@
+"""The settings that EFP and its baselines share, so that they get the same data, networks and budgets."""
+
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+import torch
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+
+from entropy_policies.metadata import Playback
+from entropy_training.learners.learner import Settings, Widths
+
+_Scripted = Annotated[int, Field(ge=0, le=10_000)]
+_NAVIGATION = {"steps": 1000, "sampler": "ddpm", "scripted": 291, "scripted_failures": 120}
+_ROBOT = {"steps": 2000, "chunk": 8, "play": 2, "blend": 1, "scripted": 200, "scripted_failures": 100}
+
+
+class ImitationSettings(Settings, frozen=True):
+    """A step is one update of the network that chooses actions."""
+
+    TUNED: ClassVar[dict[str, dict[str, Any]]] = {
+        "arm": {"steps": 1000, "sampler": "ddpm", "scripted": 200, "scripted_failures": 40},
+        "nav-open": _NAVIGATION,
+        "nav-closed": _NAVIGATION,
+        "pusht": {
+            **{"steps": 10_000, "batch": 1024, "hidden": (256,) * 4, "rate": 3e-3, "weight_decay": 0.05},
+            **{"chunk": 16, "play": 8, "hindsight": 40, "head_hidden": (128, 128), "head_steps": 3000},
+            **{"failure_steps": 300, "scripted": 300, "scripted_failures": 120},
+        },
+        "vehicle": _ROBOT | {"failure_steps": 25},
+        "quadrotor": _ROBOT | {"failure_steps": 50},
+    }
+
+    steps: PositiveInt = 3000
+    decay_steps: PositiveInt | None = None  # by default, the steps that the run began with
+    # Nothing is played while learning.
+    worlds: int = Field(1, ge=1, le=1, exclude=True)
+    gamma: float = Field(0, ge=0, le=0, exclude=True)
+
+    hidden: Widths = (64, 64, 64)
+    batch: int = Field(256, gt=0, le=65_536)
+    rate: PositiveFloat = 1e-2
+    weight_decay: float = Field(0.0, ge=0, le=10)
+    bfloat16: bool = bool(torch.cpu.get_capabilities().get("avx512_bf16"))  # emulated, it is slower than float32
+    chunk: int = Field(1, gt=0, le=64)
+    play: PositiveInt = 1
+    blend: int = Field(0, ge=0)
+    hindsight: int = Field(0, ge=0)
+
+    sampler: Literal["flow", "ddpm"] = "flow"
+    denoising_steps: int = Field(10, ge=2, le=100)
+    components: int = Field(3, gt=0, le=64)
+
+    head_hidden: Widths = (64, 64)
+    head_steps: PositiveInt = 1000
+    failure_steps: PositiveInt = 6
+    failure_weight: NonNegativeFloat = 0.3
+    guidance: NonNegativeFloat = 0.1
+    gradient_floor: PositiveFloat = 1.0
+    noise_scaling: bool = True
+
+    scripted: _Scripted = 0
+    scripted_failures: _Scripted = 0
+
+    @property
+    def playback(self) -> Playback:
+        return Playback(play=self.play, blend=self.blend)
+
+    @classmethod
+    def for_task(cls, task: str, changes: Any) -> Self:
+        settings = super().for_task(task, changes)
+        return settings.model_copy(update={"decay_steps": settings.decay_steps or settings.steps})
+
+    @model_validator(mode="after")
+    def _require_playable(self) -> Self:
+        if not self.playback.fits(self.chunk):
+            raise ValueError(f"{self.playback} does not fit chunk={self.chunk}: blend <= play <= chunk - blend")
+        return self
