@@ -27,8 +27,8 @@ class Critics:
     ) -> None:
         self._action_size = action_size
         sizes = [action_size + observation_size, *settings.critic, 1]
-        self.networks = [Mlp(sizes, 0.1, False, generator) for _ in range(settings.critics)]
-        self._targets = [Mlp(sizes, 0.1, False, generator) for _ in range(settings.critics)]
+        self.networks = [Mlp(sizes, 0.1, False, generator, settings.bfloat16) for _ in range(settings.critics)]
+        self._targets = [Mlp(sizes, 0.1, False, generator, settings.bfloat16) for _ in range(settings.critics)]
         self._optimisers = [make_optimiser(network, settings) for network in self.networks]
         self.loss = torch.zeros(1, 1, device=generator.device)  # a running mean, in which an overflow stays
         self.start_from(self)
@@ -38,9 +38,10 @@ class Critics:
             target.parameters.copy_(network.parameters.copy_(source.parameters))
 
     def value(self, inputs: Tensor) -> Tensor:
+        """Never in bfloat16, which would drown the differences between nearby actions."""
         value = inputs.new_empty(1, inputs.shape[1])
         for piece, out in zip(inputs.split(_PIECE, dim=1), value.split(_PIECE, dim=1), strict=True):
-            out.copy_(reduce(torch.minimum, [network.forward(piece) for network in self.networks]))
+            out.copy_(reduce(torch.minimum, [network.forward(piece, exact=True) for network in self.networks]))
         return value
 
     def target_value(self, inputs: Tensor) -> Tensor:

@@ -18,7 +18,7 @@ class Ddpg(OffPolicy):
 
     def __init__(self, task: Task, settings: DdpgSettings, seed: int, device: torch.device) -> None:
         super().__init__(task, settings, seed, device)
-        self._target_actor = Mlp(self.actor.sizes, 1.0, settings.shortcut, self.generator)
+        self._target_actor = Mlp(self.actor.sizes, 1.0, settings.shortcut, self.generator, settings.bfloat16)
         self._target_actor.parameters.copy_(self.actor.parameters)
 
     def explore(self, inputs: Inputs) -> None:
@@ -45,7 +45,7 @@ class Ddpg(OffPolicy):
         return [*super().tensors(), self._target_actor.parameters]
 
     def act(self, observations: np.ndarray) -> dict[str, np.ndarray]:
-        return {ACTION: self.bounds.actions(self.actor.forward(self.actor_inputs(observations)).tanh())}
+        return {ACTION: self.bounds.actions(self.actor.forward(self.actor_inputs(observations), exact=True).tanh())}
 
     def build(self, graph: Graph) -> dict[str, str]:
         output = self.actor.build(graph, self.build_scaled(graph))

@@ -16,10 +16,18 @@ from entropy_training.graph import Graph
 
 _HAS_WIDE_KERNELS = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 _WIDE = 128  # below this, setting up a oneDNN call costs more than it saves
+_relu_backward = torch.ops.aten.threshold_backward.grad_input
+
+
+def _rough_product(left: Tensor, right: Tensor, out: Tensor) -> Tensor:
+    """`torch.mm` with operands and result rounded to bfloat16. The sums inside are in float32."""
+    if right.shape[1] < _WIDE:
+        return torch.mm(left, right, out=out)
+    return out.copy_(torch.mm(left.bfloat16(), right.bfloat16()))
 
 
 def _wide_product(left: Tensor, right: Tensor, out: Tensor) -> Tensor:
-    """Like `torch.mm`, but it may leave `out` alone. On AMD, mm's MKL shuns AVX-512 and takes twice oneDNN's time."""
+    """Like `torch.mm`, but it may leave `out` alone. On AMD, mm's MKL shuns AVX-512 and can take twice as long."""
     if right.shape[1] < _WIDE:
         return torch.mm(left, right, out=out)
     weight = right.T if right.is_contiguous() else right.T.contiguous()  # on a slice, oneDNN is a hundred times slower
@@ -49,7 +57,10 @@ class _Workspace:
 
 
 class Mlp:
-    """With `shortcut`, a linear map from input to output runs beside the hidden layers, as the last weight."""
+    """With `shortcut`, a linear map from input to output runs beside the hidden layers, as the last weight.
+
+    With `bfloat16`, products between wide hidden layers keep 8 bits. Weights, inputs and outputs stay in float32.
+    """
 
     def __init__(
         self,
@@ -57,6 +68,7 @@ class Mlp:
         output_gain: float,
         shortcut: bool,
         generator: torch.Generator,
+        bfloat16: bool = False,
     ) -> None:
         self.sizes, self.shortcut = tuple(sizes), shortcut and len(sizes) > 2
         self.shapes = [(outputs, inputs + 1) for inputs, outputs in pairwise(sizes)]
@@ -67,17 +79,22 @@ class Mlp:
         self.weights, self.gradients = split_like(self.parameters, self.shapes), split_like(self.gradient, self.shapes)
         self._backward_weights = [weight[:, :-1].T for weight in self.weights]
         wide = _HAS_WIDE_KERNELS and generator.device.type == "cpu"
-        self._products = [_wide_product if wide and min(shape) >= _WIDE else torch.mm for shape in self.shapes]
+        self._exact_products = [_wide_product if wide and min(shape) >= _WIDE else torch.mm for shape in self.shapes]
+        self._products = [
+            _rough_product if bfloat16 and 0 < layer < self._depth and min(self.shapes[layer]) >= _WIDE else product
+            for layer, product in enumerate(self._exact_products)
+        ]
         self._workspace = lru_cache(maxsize=8)(partial(_Workspace, self.sizes, generator.device))
         for weight, gain in zip(self.weights, [math.sqrt(2)] * self._depth + [output_gain], strict=False):
             weight[:, :-1] = torch.nn.init.orthogonal_(weight[:, :-1].clone(), gain, generator)
 
-    def forward(self, inputs: Tensor) -> Tensor:
+    def forward(self, inputs: Tensor, exact: bool = False) -> Tensor:
         """[output, sample] for `inputs` [input + 1, sample]. The next call of that batch size overwrites it."""
         work, below = self._workspace(inputs.shape[1]), inputs
+        products = self._exact_products if exact else self._products
         for layer in range(self._depth):
             hidden = work.hidden[layer]
-            torch.clamp_min(self._products[layer](self.weights[layer], below, out=hidden), 0, out=hidden)
+            torch.clamp_min(products[layer](self.weights[layer], below, out=hidden), 0, out=hidden)
             below = work.padded[layer]
         torch.mm(self.weights[self._depth], below, out=work.output)
         return work.output.addmm_(self.weights[-1], inputs) if self.shortcut else work.output
@@ -103,7 +120,7 @@ class Mlp:
 
     def _error_below(self, layer: int, error: Tensor, work: _Workspace) -> Tensor:
         error = self._products[layer + 1](self._backward_weights[layer + 1], error, out=work.errors[layer])
-        return torch.ops.aten.threshold_backward.grad_input(error, work.hidden[layer], 0, grad_input=error)
+        return _relu_backward(error, work.hidden[layer], 0, grad_input=error)
 
     def rescale_output(self, factor: Tensor, shift: Tensor) -> None:
         """From now on give factor * output + shift."""

@@ -40,17 +40,20 @@ class Batch:
 
     def __init__(self, learner: "OffPolicy", size: int) -> None:
         self._learner, self._rows = learner, learner.replay.empty_rows(size)
-        self._drawn = learner.replay.split(self._rows)
-        self.now, self.next = learner.new_inputs(size), learner.new_inputs(size)
+        both = torch.ones(2, learner.action_size + learner.observation_size + 1, size, device=learner.device)
+        self.now, self.next = (Inputs(critic, learner.action_size) for critic in both)
         self.for_actor = Inputs(self.now.critic[:, : learner.settings.actor_batch], learner.action_size)
-        self._actions, _, _, self.rewards, self.discounts, self.skipped = (part.T for part in self._drawn)
+        drawn = learner.replay.split(self._rows)
+        self._actions, _, _, self.rewards, self.discounts, self.skipped = (part.T for part in drawn)
+        # Now and next together, [2, sample, number].
+        self._drawn_observations = learner.replay.both_observations(self._rows)
+        self._observations = both[:, learner.action_size : -1].mT
 
     def draw(self) -> None:
         learner = self._learner
         learner.replay.draw(learner.generator, self._rows)
         self.now.actions.copy_(self._actions)
-        self.now.observation_rows.copy_(learner.scaled(self._drawn.observations))
-        self.next.observation_rows.copy_(learner.scaled(self._drawn.next_observations))
+        learner.scale(self._observations.copy_(self._drawn_observations))
 
     def backed_up(self, next_values: Tensor) -> Tensor:
         return torch.addcmul(self.rewards, self.discounts, next_values)
@@ -67,11 +70,12 @@ class OffPolicy(Learner):
         self.replay = Replay(settings.memory, self.observation_size, self.action_size, device)
         self.normaliser = Normaliser(self.observation_size, device)
         sizes = [self.observation_size, *settings.actor, self.outputs_per_action * self.action_size]
-        self.actor = Mlp(sizes, 0.01, settings.shortcut, self.generator)
+        self.actor = Mlp(sizes, 0.01, settings.shortcut, self.generator, settings.bfloat16)
         self.actor_optimiser = make_optimiser(self.actor, settings)
         self.critics = Critics(self.observation_size, self.action_size, settings, self.generator)
         self.batch = Batch(self, settings.batch)
-        self._acting = self.new_inputs(task.count)
+        ones = torch.ones(self.action_size + self.observation_size + 1, task.count, device=device)
+        self._acting = Inputs(ones, self.action_size)
         self._latest = torch.from_numpy(task.reset().copy())
         self._rollout = self.replay.empty_rows(settings.rollout, task.count).cpu()
         self._steps = self.replay.split(self._rollout)
@@ -119,7 +123,7 @@ class OffPolicy(Learner):
             if self.steps < settings.warm_up:
                 acting.actions.uniform_(-1, 1, generator=self.generator)
             else:
-                acting.observation_rows.copy_(self.scaled(self._latest.to(self.device)))
+                self.scale(acting.observation_rows.copy_(self._latest))
                 self.explore(acting)
             unit = acting.actions.cpu()
             step = task.step(self.bounds.actions(unit))
@@ -140,12 +144,9 @@ class OffPolicy(Learner):
             lengthen(steps, self._ended, settings.span, settings.gamma)
         self.replay.add(self._rollout.flatten(0, 1))
 
-    def new_inputs(self, count: int) -> Inputs:
-        ones = torch.ones(self.action_size + self.observation_size + 1, count, device=self.device)
-        return Inputs(ones, self.action_size)
-
-    def scaled(self, observations: Tensor) -> Tensor:
-        return self.normaliser(observations) if self.settings.normalise else observations
+    def scale(self, observations: Tensor) -> Tensor:
+        """In place."""
+        return self.normaliser(observations, out=observations) if self.settings.normalise else observations
 
     def build_scaled(self, graph: Graph) -> str:
         return self.normaliser.build(graph, OBSERVATION) if self.settings.normalise else OBSERVATION
@@ -154,7 +155,7 @@ class OffPolicy(Learner):
         return torch.randn(shape, generator=self.generator, device=self.device)
 
     def actor_inputs(self, observations: np.ndarray) -> Tensor:
-        return with_ones(self.scaled(torch.tensor(observations, dtype=torch.float32, device=self.device)))
+        return with_ones(self.scale(torch.tensor(observations, dtype=torch.float32, device=self.device)))
 
     def q_of(self, critics: Critics, observations: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """[sample], for actions as the task takes them."""

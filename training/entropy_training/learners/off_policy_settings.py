@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any, ClassVar, Literal, Self
 
+import torch
 from pydantic import (
     BeforeValidator,
     Field,
@@ -126,6 +127,7 @@ class OffPolicySettings(Settings, frozen=True):
     shortcut: bool = True
     normalise: bool = True
     optimiser: Literal["soap", "adam"] = "soap"
+    bfloat16: bool = bool(torch.cpu.get_capabilities().get("avx512_bf16"))  # emulated, it is slower than float32
     actor_rate: float = Field(1e-3, gt=0, le=1)
     critic_rate: float = Field(3e-3, gt=0, le=1)
     decay_steps: PositiveInt | None = None

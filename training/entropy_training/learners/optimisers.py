@@ -1,5 +1,7 @@
 """Optimisers that step one flat vector of parameters, in a handful of operations."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
@@ -11,20 +13,38 @@ class Adam:
         self._parameters, self._gradient, self._betas = parameters, gradient, betas
         self._mean, self._square = torch.zeros_like(parameters), torch.zeros_like(parameters)
         self._steps = torch.zeros((), dtype=torch.int64)
+        # The kernel would count in float32 on the device. Told that it is late, it leaves the start's bias to `_move`.
+        self._late = [torch.tensor(1e9, device=parameters.device)]
 
     def step(self, rate: float) -> None:
-        spread, correction = self._update_moments(self._gradient)
-        self._parameters.addcdiv_(self._mean, spread, value=-rate * correction)
+        self._move(self._parameters, self._gradient, rate)
 
     def tensors(self) -> list[Tensor]:
         """All that changes as it steps, parameters included."""
         return [self._parameters, self._mean, self._square, self._steps]
 
-    def _update_moments(self, gradient: Tensor) -> tuple[Tensor, float]:
-        (first, second), steps = self._betas, int(self._steps.add_(1))
-        self._mean.lerp_(gradient, 1 - first)
-        self._square.mul_(second).addcmul_(gradient, gradient, value=1 - second)
-        return self._square.sqrt().add_(1e-10), (1 - second**steps) ** 0.5 / (1 - first**steps)
+    def _move(self, values: Tensor, gradient: Tensor, rate: float) -> None:
+        (first, second), steps = self._betas, int(self._steps) + 1
+        self._steps.fill_(steps)
+        torch._fused_adam_(
+            [values],
+            [gradient],
+            [self._mean],
+            [self._square],
+            [],
+            self._late,
+            lr=rate * (1 - second**steps) ** 0.5 / (1 - first**steps),
+            beta1=first,
+            beta2=second,
+            weight_decay=0.0,
+            eps=1e-10,
+            amsgrad=False,
+            maximize=False,
+        )
+
+
+def _transposed(matrices: Sequence[Tensor]) -> list[Tensor]:
+    return [matrix.T for matrix in matrices]
 
 
 class Soap(Adam):
@@ -36,33 +56,36 @@ class Soap(Adam):
 
     def __init__(self, network: Mlp, betas: tuple[float, float] = (0.9, 0.99), refresh: int = 16) -> None:
         super().__init__(network.parameters, network.gradient, betas)
-        self._network, self._refresh = network, refresh
-        self._rotated = torch.zeros_like(network.parameters)
-        self._rotated_parts = split_like(self._rotated, network.shapes)
+        self._refresh = refresh
+        self._rotated, self._change = torch.zeros_like(network.parameters), torch.zeros_like(network.parameters)
         self._mean_parts = split_like(self._mean, network.shapes)
         self._square_parts = split_like(self._square, network.shapes)
         device = network.parameters.device
         self._covariances = [[torch.zeros(n, n, device=device) for n in shape] for shape in network.shapes]
         self._bases = [[torch.eye(n, device=device) for n in shape] for shape in network.shapes]
-        self._inverse_bases = [[basis.T for basis in pair] for pair in self._bases]
+        # The operands of `step`, since a view or a new tensor takes as long as a small product.
+        halfway = [torch.empty_like(weight) for weight in network.weights]
+        lefts, rights = zip(*self._bases, strict=True)
+        gradients, rotated = network.gradients, split_like(self._rotated, network.shapes)
+        changes = split_like(self._change, network.shapes)
+        self._products = list(zip(gradients, _transposed(gradients), self._covariances, strict=True))
+        self._into_bases = list(zip(_transposed(lefts), gradients, rights, halfway, rotated, strict=True))
+        self._out_of_bases = list(zip(lefts, changes, _transposed(rights), halfway, network.weights, strict=True))
 
     def step(self, rate: float) -> None:
-        network, steps = self._network, int(self._steps)
+        steps = int(self._steps)
         if steps % 2 == 0:
-            for gradient, (rows, columns) in zip(network.gradients, self._covariances, strict=True):
-                transposed = gradient.T
+            for gradient, transposed, (rows, columns) in self._products:
                 rows.addmm_(gradient, transposed, beta=0.97)
                 columns.addmm_(transposed, gradient, beta=0.97)
         # Early on, the covariances change quickly.
         if steps % self._refresh == 0 or (steps < self._refresh and steps % 4 == 0):
             self._refresh_bases()
-        layers = list(zip(self._rotated_parts, self._bases, self._inverse_bases, strict=True))
-        for gradient, (rotated, (_, right), (left_inverse, _)) in zip(network.gradients, layers, strict=True):
-            torch.mm(torch.mm(left_inverse, gradient), right, out=rotated)
-        spread, correction = self._update_moments(self._rotated)
-        torch.div(self._mean, spread, out=self._rotated)
-        for weight, (rotated, (left, _), (_, right_inverse)) in zip(network.weights, layers, strict=True):
-            weight.addmm_(torch.mm(left, rotated), right_inverse, alpha=-rate * correction)
+        for left, gradient, right, halfway, rotated in self._into_bases:
+            torch.mm(torch.mm(left, gradient, out=halfway), right, out=rotated)
+        self._move(self._change.zero_(), self._rotated, rate)
+        for left, change, right, halfway, weight in self._out_of_bases:
+            weight.addmm_(torch.mm(left, change, out=halfway), right)
 
     def tensors(self) -> list[Tensor]:
         return [*super().tensors(), *(matrix for pair in self._covariances + self._bases for matrix in pair)]

@@ -39,6 +39,11 @@ class Replay:
     def split(self, rows: Tensor) -> Transitions:
         return Transitions(*rows.split_with_sizes(self._widths, -1))
 
+    def both_observations(self, rows: Tensor) -> Tensor:
+        """A view, [now or next, sample, number]."""
+        start, size = self._widths[:2]
+        return rows[:, start : start + 2 * size].unflatten(1, (2, size)).transpose(0, 1)
+
     def add(self, rows: Tensor) -> None:
         start = self.added % len(self._rows)
         room = min(len(rows), len(self._rows) - start)
@@ -57,13 +62,14 @@ class Replay:
 
 def lengthen(steps: Transitions, ended: np.ndarray, span: int, gamma: float) -> None:
     """Make single steps, [step, world, number] on the CPU, span up to `span` steps of their episode and rollout."""
-    _, _, following, rewards, discounts, skipped = (part.numpy() for part in steps)
-    skipped[:] = 0
-    goes_on = ~ended[:-1]
-    first_rewards = rewards[:-1][goes_on]
-    for _ in range(span - 1):
-        # A step, then the next one's transition, which is one shorter.
-        rewards[:-1][goes_on] = first_rewards + gamma * rewards[1:][goes_on]
-        discounts[:-1][goes_on] = gamma * discounts[1:][goes_on]
-        skipped[:-1][goes_on] = gamma * (1 + skipped[1:][goes_on])
-        following[:-1][goes_on] = following[1:][goes_on]
+    following = steps.next_observations.numpy()
+    rewards, discounts, skipped = (part.numpy()[..., 0] for part in (steps.rewards, steps.discounts, steps.skipped))
+    first, worlds = np.ogrid[: len(ended), : ended.shape[1]]
+    episode_last = np.minimum.accumulate(np.where(ended, first, len(ended) - 1)[::-1])[::-1]
+    further = np.minimum(span - 1, episode_last - first)
+    singles, sums = rewards.copy(), rewards.copy()
+    for ahead in range(1, span):
+        sums[:-ahead] += gamma**ahead * singles[ahead:] * (further[:-ahead] >= ahead)
+    fading = (gamma ** np.arange(span))[further]
+    rewards[:], skipped[:] = sums, gamma * (1 - fading) / (1 - gamma)
+    following[:], discounts[:] = following[first + further, worlds], fading * discounts[first + further, worlds]

@@ -111,7 +111,8 @@ class Sac(OffPolicy):
         return [*super().tensors(), self.alpha, *(self.plain.tensors() if self.plain else [])]
 
     def act(self, observations: np.ndarray) -> dict[str, np.ndarray]:
-        policy = self.policy(inputs := self.actor_inputs(observations))
+        inputs = self.actor_inputs(observations)
+        policy = SquashedGaussian(self.actor.forward(inputs, exact=True))
         signals = {name: values.cpu().numpy() for name, values in self.signals(inputs, policy).items()}
         return {ACTION: self.bounds.actions(policy.mean.tanh()), **signals}
 

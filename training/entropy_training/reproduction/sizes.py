@@ -54,8 +54,10 @@ _PAPER_PPO: Table = {
 }
 
 # Every state of a batch is judged, which AdaEnt's own defaults find too slow.
-_PAPER_OFF_POLICY: Table = {_EVERY_TASK: {"actor_batch": None, "switch_samples": 100}}
+_PAPER_OFF_POLICY: Table = {_EVERY_TASK: {"actor_batch": None, "switch_samples": 100, "bfloat16": False}}
 
+# On the quadrotors every method has a linear actor. With hidden layers, SAC's is still far off after as long.
+_LINEAR_PPO = {"actor": (), "actor_rate": 4e-3}
 _SMALL_PPO: Table = {
     _EVERY_TASK: {
         "steps": 1_800_000,
@@ -79,10 +81,26 @@ _SMALL_PPO: Table = {
         "critic_rate": 1e-3,
         "spread_rate": 3e-3,
     },
+    QUADROTOR: _LINEAR_PPO,
+    SIMPLE: _LINEAR_PPO,
     OPENCAT: {"steps": 24_000, "worlds": 4, "rollout": 125, "minibatch": 250},
     OBSTACLE: {"steps": 120_000, "rollout": 16},
     HOPPER: {"steps": 60_000, "worlds": 8, "rollout": 125, "minibatch": 250},
 }
+# Where a step costs next to nothing, fresh steps teach more in a second than further updates on old ones.
+_MANY_STEPS = {
+    "worlds": 64,
+    "rollout": 40,
+    "updates": 48,
+    "batch": 256,
+    "actor_batch": 128,
+    "memory": 50_000,
+    "span": 4,
+    "tau": 0.2,
+    "critic": (32, 32),
+    "critic_rate": 1e-2,
+}
+_LINEAR_OFF_POLICY = _MANY_STEPS | {"steps": 1_536_000, "warm_up": 2000, "actor": (), "actor_rate": 2e-3}
 _SMALL_OFF_POLICY: Table = {
     _EVERY_TASK: {
         "steps": 60_000,
@@ -103,8 +121,9 @@ _SMALL_OFF_POLICY: Table = {
         "critic_rate": 3e-3,
     },
     TOY: {"steps": 72_000, "updates": 40, "critic": (32, 32)},
-    QUADROTOR: {"steps": 120_000},
-    SIMPLE: {"steps": 120_000},
+    QUADROTOR: _LINEAR_OFF_POLICY,
+    SIMPLE: _LINEAR_OFF_POLICY,
+    VEHICLE: _MANY_STEPS | {"steps": 1_228_800, "span": 8},
     OPENCAT: {"steps": 24_000, "worlds": 4, "rollout": 80, "memory": 100_000, "optimiser": "adam"},
     HOPPER: {"worlds": 4, "rollout": 80},
 }
