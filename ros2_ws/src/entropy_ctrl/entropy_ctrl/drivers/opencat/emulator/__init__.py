@@ -1,0 +1,11 @@
+"""The stock firmware of a BiBoard (260717) and a NyBoard (250224), on a pseudo-terminal, with PyBullet behind it.
+
+It follows the makers' source, PetoiCamp/OpenCatEsp32-Quadruped-Robot and PetoiCamp/OpenCat-Quadruped-Robot, and takes
+nothing from the driver.
+"""
+
+from entropy_sim.state import STATE_SIZE
+
+# On the channel to a parent, it sends its port or an error, and then rows of the true state. It takes RESET.
+TRUTH_SIZE = 8 * STATE_SIZE
+RESET = b"reset"

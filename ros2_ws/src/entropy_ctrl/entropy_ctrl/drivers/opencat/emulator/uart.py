@@ -1,0 +1,48 @@
+"""The line between host and board: its baud rate, its delay, and the board's small buffer."""
+
+import math
+from collections import deque
+
+BAUD = 115200
+_BYTE = 10 / BAUD  # seconds, with its start and stop bits
+
+
+class Uart:
+    def __init__(self, buffer_size: int, latency: float) -> None:
+        self.latency = latency  # seconds there and back, in USB or a radio
+        self._buffer_size = buffer_size
+        self._inbound: deque[tuple[float, int]] = deque()
+        self._buffer: deque[int] = deque()
+        self._outbound: deque[tuple[float, bytes]] = deque()
+        self._inbound_free = self._outbound_free = -math.inf
+
+    def host_writes(self, data: bytes, now: float) -> None:
+        for byte in data:
+            self._inbound_free = max(self._inbound_free, now + self.latency / 2) + _BYTE
+            self._inbound.append((self._inbound_free, byte))
+
+    def host_reads(self, now: float) -> bytes:
+        data = b""
+        while self.next_output <= now:
+            data += self._outbound.popleft()[1]
+        return data
+
+    @property
+    def next_input(self) -> float:
+        return self._inbound[0][0] if self._inbound else math.inf
+
+    @property
+    def next_output(self) -> float:
+        return self._outbound[0][0] if self._outbound else math.inf
+
+    def board_reads(self, now: float, count: int | None = None) -> bytes:
+        """What has arrived, less what found the buffer full."""
+        while self.next_input <= now + 1e-9:
+            byte = self._inbound.popleft()[1]
+            if len(self._buffer) < self._buffer_size:
+                self._buffer.append(byte)
+        return bytes(self._buffer.popleft() for _ in range(min(len(self._buffer), count or self._buffer_size)))
+
+    def board_writes(self, data: bytes, now: float) -> None:
+        self._outbound_free = max(self._outbound_free, now) + len(data) * _BYTE
+        self._outbound.append((self._outbound_free + self.latency / 2, data))

@@ -1,0 +1,126 @@
+"""A Session on a serial port."""
+
+import atexit
+import logging
+import select
+import termios
+import threading
+import time
+from collections.abc import Iterator
+
+import numpy as np
+import serial
+
+from entropy_ctrl.drivers.link import Finding, Link
+from entropy_ctrl.drivers.opencat.checks import board_findings, port_findings
+from entropy_ctrl.drivers.opencat.protocol import BAUD
+from entropy_ctrl.drivers.opencat.session import Session
+from entropy_ctrl.parameters import DriverParameters
+from entropy_ctrl.robots.robot import Robot
+from entropy_sim.errors import InputError
+from entropy_sim.interrupts import deferred_stop
+from entropy_sim.opencat.state import PERIOD
+
+logger = logging.getLogger(__name__)
+
+_TICK = PERIOD / 2  # how often timeouts are looked at while nothing arrives
+_LISTENING_TIME = 1.0  # of `findings`
+
+
+class SerialLink(Link):
+    """A thread answers each ack at once, since a frame has only a millisecond or two to spare."""
+
+    def __init__(self, robot: Robot, parameters: DriverParameters) -> None:
+        self._port = _open(parameters.port)
+        self._session = session = Session(time.monotonic(), parameters.roll_sign, parameters.pitch_sign)
+        self._lock = threading.Lock()
+        try:
+            while not (session.greeting or session.over):
+                self._listen()
+            if not session.greeting:
+                raise InputError(f"{parameters.port}: {session.failure}")
+        except BaseException:
+            self._port.close()
+            raise
+        if session.greeting.frame_time > PERIOD:
+            logger.warning("some commands will be dropped: %s; %s", session.greeting.pace, session.greeting.remedy)
+        self._publish()
+        self._thread = threading.Thread(target=self._serve, name="opencat", daemon=True)
+        self._thread.start()
+        atexit.register(self.close)
+
+    def step(self, command: np.ndarray | None) -> None:
+        with self._lock:
+            self._session.command(command)
+            self._pump()
+            self._publish()
+
+    def refusal(self) -> str | None:
+        with self._lock:
+            return self._session.refusal()
+
+    def trouble(self) -> str | None:
+        with self._lock:
+            return self._session.trouble()
+
+    def crash(self) -> str | None:
+        return "it has fallen" if self._session.fell else None
+
+    def reset(self) -> None:
+        with self._lock:
+            self._session.reset()
+
+    def findings(self) -> Iterator[Finding]:
+        session = self._session
+        before = session.status.records
+        time.sleep(_LISTENING_TIME)
+        if session.greeting and not session.failure:
+            rate = (session.status.records - before) / _LISTENING_TIME
+            yield from board_findings(session.greeting, session.status, rate)
+        else:
+            yield Finding("board", False, str(self.trouble()), "check the cable and the battery")
+
+    def close(self) -> None:
+        atexit.unregister(self.close)
+        with deferred_stop():
+            with self._lock:
+                self._session.close()
+            self._thread.join()
+            self._port.close()
+
+    def _serve(self) -> None:
+        try:
+            while not self._session.over:
+                self._listen()
+        finally:
+            with self._lock:
+                self._session.fail("the link is closed")
+
+    def _listen(self) -> None:
+        select.select([self._port], [], [], _TICK)
+        with self._lock:
+            self._pump()
+
+    def _pump(self) -> None:
+        try:
+            arrived = b"" if self._session.over else self._port.read(4096)
+            data = self._session.advance(arrived, time.monotonic())
+            # pyserial would spin on a port that takes nothing.
+            if data and not (select.select([], [self._port], [], 0)[1] and self._port.write(data) == len(data)):
+                self._session.fail("the serial port takes no more data")
+        except OSError as error:
+            self._session.fail(f"the serial link is lost ({error})")
+
+    def _publish(self) -> None:
+        self.state, self.volts, self.missed = self._session.sensed(), self._session.status.volts, self._session.missed
+
+
+def _open(port: str) -> serial.Serial:
+    for finding in port_findings(port):
+        if not finding.passed:
+            raise InputError(f"{finding.detail}; {finding.fix}")
+    try:
+        # DTR and RTS stay asserted, as the kernel leaves them. One alone would reset a BiBoard or press its BOOT key.
+        return serial.Serial(port, BAUD, timeout=0, write_timeout=0, exclusive=True)
+    except (OSError, termios.error) as error:
+        raise InputError(f"{port} is busy, or is not a serial port ({error})") from None

@@ -1,0 +1,198 @@
+"""All that is said to a board from opening to closing. It holds no port and no clock."""
+
+import math
+from collections import deque
+
+import numpy as np
+from transforms3d.euler import euler2quat
+
+from entropy_ctrl.drivers.opencat import protocol
+from entropy_ctrl.drivers.opencat.exchange import Exchange, Talk
+from entropy_ctrl.drivers.opencat.handshake import Greeting, await_boot, greet
+from entropy_ctrl.drivers.opencat.protocol import BIBOARD, IDENTIFY, PAUSE, READ_TARGETS, READ_VOLTS, Board
+from entropy_ctrl.drivers.opencat.status import Boot, Status
+from entropy_sim.errors import InputError
+from entropy_sim.opencat import state
+from entropy_sim.opencat.constants import FALLEN_TILT, HIGHEST, LOWEST, REST
+from entropy_sim.opencat.state import IMU_PERIOD, PERIOD
+
+STALE_IMU = 3 * IMU_PERIOD
+_BATTERY_PERIOD = 5.0
+_PACE_WINDOW = round(2 / PERIOD)  # commands, of which a third may be dropped
+_LYING_STEP = 3  # degrees a period
+_LOWEST, _HIGHEST = np.ceil(np.degrees(LOWEST) - 1e-6), np.floor(np.degrees(HIGHEST) + 1e-6)
+_REST = np.rint(np.degrees(REST))
+
+
+class Session:
+    """Angles are whole degrees inside, as in the firmware."""
+
+    def __init__(self, now: float, roll_sign: int = 1, pitch_sign: int = 1) -> None:
+        self.status = Status(roll_sign, pitch_sign)
+        self.greeting: Greeting | None = None  # None while the board starts
+        self.failure: str | None = None  # after which nothing more is sent
+        self.over = False
+        self.missed = 0
+        self.fell = False
+        self._exchange = Exchange(self.status, now)
+        self._sent = _REST
+        self._wanted: np.ndarray | None = None  # the one command that waits; a newer one replaces it
+        self._limp: bool | None = None  # None until the first command, before which the robot is left as it is
+        self._powered = True  # or possibly so
+        self._in_step = False  # whether the board runs no skill, and its targets are those that we sent
+        self._framed = False  # whether we have moved it since it was last paused or moved by others
+        self._started = self._closing = self._barred = False
+        self._upset: str | None = None  # lasts until the robot is told to go limp
+        self._dropped: deque[bool] = deque(maxlen=_PACE_WINDOW)
+        self._talk = self._converse()
+
+    def advance(self, data: bytes, now: float) -> bytes:
+        """Take what has arrived, and give what must be written."""
+        status = self.status
+        self._exchange.hear(data, now)
+        self.fell |= status.tipped and self._limp is False
+        if self.over:
+            return b""
+        if self._started and status.boot in (Boot.STARTING, Boot.READY):
+            self.expect_boot()
+        if status.surprise:
+            if self.greeting:
+                self._upset, self._powered, self._framed = status.surprise, True, False
+            status.surprise, self._in_step = None, False
+        try:
+            return next(self._talk)
+        except StopIteration:
+            self.over = True
+        except InputError as error:
+            self.fail(str(error))
+        return b""
+
+    def command(self, angles: np.ndarray | None) -> None:
+        if angles is None:
+            if not self._limp and self.greeting:
+                # If an ack is overdue, the pause had better wait in the board's buffer than here.
+                self._exchange.hurry(2 * PERIOD)
+            self._wanted, self._limp, self._upset, self._barred = None, True, None, False
+            self._dropped.clear()
+        elif self._barred or self.over or not self.greeting or not np.isfinite(angles).all():
+            self.missed += 1
+            self._barred |= not self.greeting
+            self._upset = self._upset or "a command could not be sent"
+        else:
+            self._dropped.append(self._wanted is not None)
+            self.missed += self._wanted is not None
+            self.status.tipped &= self._limp is False  # being carried about beforehand is no fall
+            self._wanted, self._limp = np.clip(np.rint(np.degrees(angles)), _LOWEST, _HIGHEST), False
+
+    def sensed(self) -> np.ndarray:
+        row, status = np.empty(state.STATE_SIZE), self.status
+        row[state.ATTITUDE : state.ATTITUDE + 4] = euler2quat(*status.angles)
+        row[state.IMU_AGE] = min(self._exchange.now - status.sensed_at, 3600.0)
+        row[state.TARGETS : state.TARGETS + len(_REST)] = np.radians(self._next_frame())
+        return row
+
+    def trouble(self) -> str | None:
+        if self.failure or not self.greeting:
+            return self.failure or "the board is restarting"
+        if trouble := self.status.battery_trouble() or self._upset:
+            return trouble
+        if self._exchange.unanswered:
+            return "the board does not answer"
+        if self._exchange.now - self.status.sensed_at > STALE_IMU:
+            return "the IMU has stopped reporting"
+        return "the link has become too slow" if sum(self._dropped) > _PACE_WINDOW / 3 else None
+
+    def refusal(self) -> str | None:
+        if self.greeting and self.greeting.identity.board.imu_needs_balance and self.status.tipped:
+            return "it has been tipped over; set it upright, then call reset"
+        return self.trouble() or ("it is not upright" if self.status.angles.tilt > FALLEN_TILT else None)
+
+    def reset(self) -> None:
+        self.fell = self.status.tipped = False
+        if self.greeting and self.greeting.identity.board is not BIBOARD:  # which says when its power is back
+            self.status.low_power, self.status.volts = False, None
+
+    def expect_boot(self) -> None:
+        """Fall silent until it has started. The robot then stays at rest until it has been told to go limp."""
+        if self.status.boot is not Boot.READY:
+            self.status.boot = Boot.STARTING
+        self.greeting = self._wanted = None
+        self._started = self._framed = False
+        self._upset, self._barred = "the board has restarted", self._limp is False
+        self._talk.close()
+        self._talk = self._converse()
+        self.over |= self._closing
+
+    def close(self) -> None:
+        """Begin to leave the robot at rest. `over` says when it is."""
+        self._closing = True
+        self.over |= not self.greeting
+
+    def fail(self, why: str) -> None:
+        self.failure, self.over, self._wanted = self.failure or why, True, None
+
+    def _next_frame(self) -> np.ndarray:
+        if self._wanted is None or not self.greeting:
+            return self._sent
+        step = self.greeting.identity.board.largest_step
+        return np.clip(self._wanted, self._sent - step, self._sent + step)
+
+    def _converse(self) -> Talk[None]:
+        exchange, status = self._exchange, self.status
+        yield from await_boot(exchange)
+        self._started = True
+        greeting = yield from greet(exchange)
+        board, volts_at = greeting.identity.board, -math.inf
+        yield from self._catch_up()
+        if board is BIBOARD:
+            yield from exchange.ask(READ_VOLTS)
+            volts_at = exchange.now
+        self.greeting = greeting
+        while not self._closing:
+            # A NyBoard reads its IMU only with its reflexes on, and those would right it if it rolled on.
+            balance = board.imu_needs_balance and not status.tipped
+            if self._limp and self._powered:
+                yield from self._go_limp()
+            elif not self._in_step:
+                yield from self._catch_up()
+            elif status.balance is not balance:
+                yield from exchange.set_balance(board, balance)
+            elif board is BIBOARD and status.volts is not None and exchange.now - volts_at > _BATTERY_PERIOD:
+                volts_at = exchange.now
+                yield from exchange.ask(READ_VOLTS)
+            elif self._wanted is not None:
+                yield from self._send_frame()
+            else:
+                yield b""
+        yield from self._leave(board)
+
+    def _send_frame(self) -> Talk[None]:
+        self._sent, self._wanted = self._next_frame(), None
+        self._powered = self._framed = True
+        if not (yield from self._exchange.ask(protocol.frame(self._sent.astype(int).tolist()))):
+            self._in_step, self._upset = False, self._upset or "the board does not answer"
+
+    def _go_limp(self) -> Talk[None]:
+        if not self._framed:  # a running skill would power the servos again, and so would a second pause
+            yield from self._exchange.ask(IDENTIFY)
+        self._framed = self._powered = False
+        reply = yield from self._exchange.ask(PAUSE)
+        self._powered |= reply[-1:] != ["P"]
+
+    def _catch_up(self) -> Talk[None]:
+        if (yield from self._exchange.ask(IDENTIFY)):
+            targets = protocol.stored_targets((yield from self._exchange.ask(READ_TARGETS)))
+            if targets:
+                self._sent, self._in_step = np.array(targets, float), True
+
+    def _leave(self, board: Board) -> Talk[None]:
+        exchange = self._exchange
+        if self._limp is False and self._framed:
+            while self._in_step and not self.fell and (self._sent != _REST).any():
+                began, self._wanted = exchange.now, np.clip(_REST, self._sent - _LYING_STEP, self._sent + _LYING_STEP)
+                yield from self._send_frame()
+                yield from exchange.wait(began + PERIOD - exchange.now)
+        for _ in range(3):
+            if self._limp is not None and self._powered:
+                yield from self._go_limp()
+        yield from exchange.set_balance(board, False)
