@@ -31,7 +31,8 @@ class Exchange:
 
     def ask(self, command: Command, patience: float = PATIENCE) -> Talk[list[str]]:
         """The lines up to and with its ack, or none if that did not come."""
-        self._lines = lines = []
+        lines: list[str] = []
+        self._lines = lines
         self._sent_at, self._deadline = self.now, self.now + patience
         try:
             yield allowed(command.data)

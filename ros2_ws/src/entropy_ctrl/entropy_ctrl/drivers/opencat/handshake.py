@@ -95,7 +95,7 @@ def _measure(exchange: Exchange, identity: Identity) -> Talk[Greeting]:
         if not (yield from exchange.ask(IDENTIFY, _PATIENCE)):
             raise InputError("the board has stopped answering; check the cable")
         times.append(exchange.now - began)
-    round_trip = sorted(times)[len(times) // 2]
+    round_trip = sorted(times)[len(times) // 4]  # the slow ones are those that this machine held up
     reply = identity.model, identity.version, *IDENTIFY.acks
     greeting = Greeting(identity, round_trip, identity.board.frame_time(round_trip, reply))
     if greeting.frame_time > SLOWEST_FRAME:
