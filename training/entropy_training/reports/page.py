@@ -1,0 +1,74 @@
+"""What a page holds, and its HTML. The template escapes all text."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, TypeVar
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from plotly.offline import get_plotlyjs
+from pydantic import BaseModel, ValidationError
+
+from entropy_sim.errors import InputError
+from entropy_training.reports.plots import Figure
+
+MAX_JSON_BYTES = 8_000_000
+_OPENING = "<!doctype html>\n<!-- entropy-ctrl report -->"
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    note: str = ""
+    figure: Figure | None = None
+    header: Sequence[str] = ()
+    rows: Sequence[Sequence[object]] = ()
+
+
+@dataclass(frozen=True)
+class Page:
+    title: str
+    facts: Mapping[str, object]
+    sections: Sequence[Section]
+    warnings: list[str] = field(default_factory=list)
+    template: str = "page.html"
+    extras: Mapping[str, Any] = field(default_factory=dict)  # what another template needs besides
+
+    def render(self) -> bytes:
+        templates = Environment(
+            loader=PackageLoader("entropy_training.reports"), autoescape=True, undefined=StrictUndefined
+        )
+        templates.filters["plain"] = plain
+        html = templates.get_template(self.template).render(
+            page=self, opening=_OPENING, plotly=get_plotlyjs(), version=version("entropy-ctrl"), **self.extras
+        )
+        return html.encode(errors="replace")  # a file's name need not be Unicode
+
+
+def is_report(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(_OPENING)) == _OPENING.encode()
+
+
+def plain(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
+    return "-" if value is None else str(value)
+
+
+def read_json(path: Path, model: type[Model]) -> Model:
+    if path.stat().st_size > MAX_JSON_BYTES:
+        raise InputError(f"{path}: larger than {MAX_JSON_BYTES // 10**6} MB")
+    try:
+        return model.model_validate_json(path.read_text("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: not UTF-8 text") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        problem = ": ".join(filter(None, [".".join(map(str, first["loc"])), first["msg"]]))
+        raise InputError(f"{path}: not a {model.__name__.lower()}: {problem}") from None

@@ -1,0 +1,79 @@
+"""Figures as the plain data that plotly.js takes."""
+
+import base64
+import html
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from plotly.colors import qualitative
+
+Figure = dict[str, Any]
+Trace = dict[str, Any]
+
+RED, GREY = "#d62728", "#999999"
+GRID = {"gridcolor": "#e8e8e8", "zeroline": False, "automargin": True}
+_COLOURS = [colour for colour in qualitative.D3 if colour.lower() != RED] + qualitative.Dark24
+_LARGEST = 1e30  # float32 holds it, and an axis can still be laid out
+
+
+def colour(index: int) -> str:
+    return _COLOURS[index % len(_COLOURS)]
+
+
+def text(raw: str) -> str:
+    """Plotly reads tags, links among them, in any label."""
+    return html.escape(raw, quote=False)
+
+
+def packed(values: ArrayLike) -> dict[str, str]:
+    """A typed array. NaN breaks a line."""
+    content = np.clip(values, -_LARGEST, _LARGEST).astype("<f4").tobytes()
+    return {"dtype": "f4", "bdata": base64.b64encode(content).decode()}
+
+
+def line(name: str, x: ArrayLike, y: ArrayLike, color: str, width: float = 1.5, dash: str = "solid") -> Trace:
+    style = {"color": color, "width": width, "dash": dash, "simplify": False}
+    return {"name": text(name), "x": packed(x), "y": packed(y), "mode": "lines", "line": style, "showlegend": False}
+
+
+def on_axes(x: int, y: int) -> dict[str, str]:
+    """Puts a trace in a panel. Axes count from 1."""
+    return {"xaxis": f"x{suffix(x)}", "yaxis": f"y{suffix(y)}"}
+
+
+def suffix(axis: int) -> str:
+    return "" if axis == 1 else str(axis)
+
+
+def heading(title: str, x: float, y: float) -> dict[str, Any]:
+    """Above a panel whose top left corner is at these shares of the figure."""
+    place = {"x": x, "y": y, "xref": "paper", "yref": "paper", "xanchor": "left", "yanchor": "bottom"}
+    return {"text": f"<b>{text(title)}</b>", "showarrow": False, **place}
+
+
+def figure(traces: Sequence[Trace], height: int, **layout: Any) -> Figure:
+    common = {
+        "height": height,
+        "margin": {"l": 50, "r": 10, "t": 30, "b": 40},
+        "font": {"family": "system-ui, sans-serif", "size": 12},
+        "plot_bgcolor": "rgba(0,0,0,0)",
+        "hoverlabel": {"namelength": -1},
+    }
+    return {"data": list(traces), "layout": common | layout}
+
+
+def grid(titles: Sequence[str], columns: int, gap: tuple[float, float], **axes: dict[str, Any]) -> dict[str, Any]:
+    """The layout of panels in rows. Panel n has axes n, with the settings in `x` and `y`. `gap` is in panels."""
+    rows = math.ceil(len(titles) / columns)
+    width, height = 1 / (columns + (columns - 1) * gap[0]), 1 / (rows + (rows - 1) * gap[1])
+    layout: dict[str, Any] = {"annotations": []}
+    for index, title in enumerate(titles):
+        left, top = index % columns * width * (1 + gap[0]), 1 - index // columns * height * (1 + gap[1])
+        n = suffix(index + 1)
+        layout[f"xaxis{n}"] = GRID | {"domain": [left, min(1, left + width)], "anchor": f"y{n}"} | axes.get("x", {})
+        layout[f"yaxis{n}"] = GRID | {"domain": [max(0, top - height), top], "anchor": f"x{n}"} | axes.get("y", {})
+        layout["annotations"].append(heading(title, left, top))
+    return layout

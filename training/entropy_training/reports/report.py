@@ -1,0 +1,55 @@
+"""Writing the page for whatever a path holds."""
+
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from entropy_policies.bags.describe import is_bag
+from entropy_sim.errors import InputError
+from entropy_sim.files import require_writable, write_atomically
+from entropy_training.reports.page import is_report
+
+# By the file that marks it: a kind, and the function from that file to its Page. A folder is the first kind it holds.
+_MARKED = {
+    "sweep.json": ("sweep", "entropy_training.reports.learning:sweep_page"),
+    "comparison.json": ("comparison", "entropy_training.reports.comparison:comparison_page"),
+    "config.json": ("run", "entropy_training.reports.learning:run_page"),
+}
+_BAG = ("bag", "entropy_training.reports.bag:bag_page")
+
+
+def report(source: str | Path, *, out: str | Path | None = None, namespace: str | None = None) -> dict[str, Any]:
+    """The page goes beside the source by default, as NAME.html. `namespace` picks one robot of a bag's several."""
+    path = Path(source)
+    (kind, function), marker = _recognise(path)
+    if namespace is not None and kind != "bag":
+        raise InputError(f"{path}: a namespace does not apply to a {kind}")
+    target = _beside(path) if out is None else Path(out)
+    if (target.exists() or target.is_symlink()) and not is_report(target):
+        raise InputError(f"{target}: already exists and is not a report; name another file with --out")
+    require_writable(target.parent)
+    page = resolve_name(function)(marker, *([] if namespace is None else [namespace]))
+    content = page.render()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(target, content)
+    return {"kind": kind, "report": str(target), "size_mb": round(len(content) / 1e6, 2), "warnings": page.warnings}
+
+
+def _recognise(path: Path) -> tuple[tuple[str, str], Path]:
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder")
+    for name, kind in _MARKED.items():
+        if (path / name).is_file():
+            return kind, path / name
+    if path.is_file() and path.suffix == ".json":
+        return _MARKED.get(path.name, _MARKED["comparison.json"]), path
+    if is_bag(path):
+        return _BAG, path
+    raise InputError(f"{path}: not a bag, nor a folder with one of {', '.join(_MARKED)}")
+
+
+def _beside(path: Path) -> Path:
+    if not path.is_dir():
+        return path.with_suffix(".html")
+    folder = path.resolve() if path.name in ("", "..") else path
+    return folder.parent / f"{folder.name}.html"
