@@ -1,53 +1,66 @@
 """The control step by thrust and rates. Its fallback is the geometric controller down to the wanted rates."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from entropy_policies.policy import Policy
 from entropy_policies.quadrotor import geometric
 from entropy_policies.quadrotor.control import Control
 from entropy_sim import state
 from entropy_sim.kernels import kernel
 from entropy_sim.quadrotor import firmware, interface, rates_interface
-from entropy_sim.quadrotor.constants import PERIOD
+from entropy_sim.quadrotor.constants import GRAVITY, MASS, PERIOD
 from entropy_sim.quadrotor.forces import speed_for, thrust_at
 from entropy_sim.quadrotor.rates_task import WORLDS
 from entropy_sim.quadrotor.rates_world import reachable
-from entropy_sim.vectors import axes_of, minus, plus, quaternion, vector
+from entropy_sim.vectors import axes_of, minus, plus, quaternion, store, vector
+
+_LIFT_OFF = 0.015  # m above where it stood
+_LARGEST_SHORTFALL, _SHORTFALL_RATE = 3.0, 5.0  # m/s^2 of lift, and how much of it is found a second
 
 
 class RateGains(NamedTuple):
     """The defaults come from `benchmarks/rates.py tune`."""
 
     # Accelerations per error, as in geometric.Gains.
-    position: float = 8.0
-    velocity: float = 3.5
-    position_integral: float = 4.0
-    height: float = 20.0
-    climb: float = 7.0
-    height_integral: float = 25.0
-    thrust_lead: float = 2.0
+    position: float = 18.4
+    velocity: float = 5.56
+    position_integral: float = 19.7
+    height: float = 21.8
+    climb: float = 4.6
+    height_integral: float = 21.6
+    thrust_lead: float = 3.4
     # Rates per error.
-    tilt: float = 7.0
+    tilt: float = 6.46
     yaw: float = 1.5
     # The share of the rate error that is given way to. Arriving late, that damps the firmware's rate loop.
-    give: float = 0.2
-    lead: float = 0.04  # seconds by which the reference's rates are sent early
+    give: float = 0.0941
+    lead: float = 0.0115  # seconds by which the reference's rates are sent early
 
 
 class RatesControl(Control):
     spec, worlds, memory = rates_interface.SPEC, WORLDS, rates_interface.MEMORY
     default_gains = RateGains()
 
+    def __init__(self, policy: Policy | None, count: int = 1, monitored: bool = True, gains: Any = None) -> None:
+        super().__init__(policy, count, monitored, gains)
+        self._floors = np.full(count, -math.inf)  # the height that each stands at: inf until known, -inf once it flies
+
+    def reset(self, rotor_speeds: float | np.ndarray = 0.0) -> None:
+        super().reset(rotor_speeds)
+        self._floors[:] = -math.inf if np.any(rotor_speeds) else math.inf
+
     def take_over(self, settled: np.ndarray) -> None:
         self.reset(speed_for(settled[0] / 4))
 
     def _observe(self, states: np.ndarray, setpoints: np.ndarray) -> None:
         super()._observe(states, setpoints)
-        rates_interface.amend_all(self._memories, self.observations)
+        rates_interface.amend_all(self._memories, states, self.observations)
 
     def _command(self, *arrays: np.ndarray) -> None:
-        _command_all(*arrays)
+        _command_all(self._floors, *arrays)
 
 
 @kernel
@@ -67,7 +80,19 @@ def _fall_back(
 
 
 @kernel
+def _stand(memory: Any, fallback_memory: Any, command: np.ndarray) -> None:
+    # It cannot turn on the floor. The firmware's integrals would wind up, and throw it over as it leaves.
+    store(command, 1, (0.0, 0.0, 0.0))
+    # Still down at a thrust that should lift it, it is weaker than it was taken to be.
+    unexplained = max(GRAVITY - 4 * thrust_at(memory.rotors[0]) / MASS, -_LARGEST_SHORTFALL)
+    if unexplained < memory.extra_lift:
+        memory.extra_lift -= _SHORTFALL_RATE * PERIOD
+        fallback_memory.position_integral[2] = -memory.extra_lift
+
+
+@kernel
 def _command_all(
+    floors: np.ndarray,
     gains: np.ndarray,
     fallback: np.ndarray,
     memories: np.ndarray,
@@ -85,4 +110,11 @@ def _command_all(
         else:
             geometric.shadow(fallback_memories[robot], memory.rotors, states[robot], setpoints[robot])
             rates_interface.scale_action(actions[robot], command)
+        height = states[robot, state.POSITION + 2]
+        if floors[robot] == math.inf:
+            floors[robot] = height
+        if height > floors[robot] + _LIFT_OFF:
+            floors[robot] = -math.inf
+        else:
+            _stand(memory, fallback_memories[robot], command)
         rates_interface.remember_command(memory, command)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from entropy_sim import state
 from entropy_sim.kernels import kernel
 from entropy_sim.quadrotor import constants as c
 from entropy_sim.quadrotor import interface
@@ -12,7 +13,7 @@ from entropy_sim.quadrotor.firmware import COMMANDS
 from entropy_sim.quadrotor.forces import speed_for
 from entropy_sim.quadrotor.rates_world import MAX_RATES, reachable
 from entropy_sim.task import Channel, xyz
-from entropy_sim.vectors import clamp, store, vector
+from entropy_sim.vectors import axes_of, clamp, quaternion, store, to_body, to_world, vector
 
 # The rotors' differences are the firmware's business. In their place stand the rates that it has been asked for.
 _RECENT_RATES = interface.SPEC.observations.index(Channel("rotors_roll"))
@@ -24,6 +25,18 @@ SPEC = interface.SPEC._replace(
         *interface.SPEC.observations[_RECENT_RATES + 3 :],
     ),
     actions=tuple(Channel(name) for name in COMMANDS),
+)
+# These are level with the floor and turn with the heading. In the body frame, being too low would read as a tilt, raise
+# the gain on tilt, and set the firmware's lightly damped rate loop ringing just when thrust is short.
+_LEVELLED = tuple(
+    SPEC.observations.index(xyz(name, unit)[0])
+    for name, unit in [
+        ("position_error", "m"),
+        ("velocity_error", "m/s"),
+        ("error_integral", "m s"),
+        ("near_position_error", "m"),
+        ("near_velocity_error", "m/s"),
+    ]
 )
 MEMORY = np.dtype(
     [("recent_rates", float, 3), *((name, interface.MEMORY[name]) for name in interface.MEMORY.names or ())], True
@@ -50,7 +63,18 @@ def remember_command(memory: Any, command: np.ndarray) -> None:
 
 
 @kernel
-def amend_all(memories: np.ndarray, observations: np.ndarray) -> None:
-    """Turn what `interface.observe` has filled in into this task's observations."""
+def amend(memory: Any, sensed: np.ndarray, observation: np.ndarray) -> None:
+    """Turn what `interface.observe` has just filled in into this task's observation."""
+    store(observation, _RECENT_RATES, vector(memory.recent_rates))
+    axes = axes_of(quaternion(sensed, state.ATTITUDE))
+    x, y, _ = axes[0]
+    length = math.sqrt(x * x + y * y + 1e-12)
+    level = (x / length, y / length, 0.0), (-y / length, x / length, 0.0), (0.0, 0.0, 1.0)
+    for start in _LEVELLED:
+        store(observation, start, to_body(level, to_world(axes, vector(observation, start))))
+
+
+@kernel
+def amend_all(memories: np.ndarray, states: np.ndarray, observations: np.ndarray) -> None:
     for index in range(len(memories)):
-        store(observations[index], _RECENT_RATES, vector(memories[index].recent_rates))
+        amend(memories[index], states[index], observations[index])

@@ -6,17 +6,19 @@ from entropy_sim.kernels import kernel
 from entropy_sim.quadrotor import constants as c
 from entropy_sim.quadrotor.forces import speed_for, thrust_at
 from entropy_sim.quadrotor.interface import forget, observe
-from entropy_sim.quadrotor.rates_interface import MEMORY, SPEC, amend_all, remember_command, scale_action
+from entropy_sim.quadrotor.rates_interface import MEMORY, SPEC, amend, amend_all, remember_command, scale_action
 from entropy_sim.quadrotor.rates_world import LONGEST_RADIO_DELAY, equip
 from entropy_sim.quadrotor.task import QuadrotorTask
 from entropy_sim.randomness import uniform
 from entropy_sim.task import Step
+from entropy_sim.vectors import dot, minus, vector
 from entropy_sim.worlds.world import hold_command
 
 WORLDS = {
     "pybullet": "entropy_sim.quadrotor.bullet_world:BulletRatesWorld",
     "batched": "entropy_sim.quadrotor.rates_world:BatchedRatesWorld",
 }
+_ROUGHNESS_COST = 0.5  # per (rad/s)^2 between a rate command and the recent ones
 
 
 class RatesTask(QuadrotorTask):
@@ -26,12 +28,12 @@ class RatesTask(QuadrotorTask):
         which = np.ones(self.count, bool) if which is None else which
         world, observations = self.world, super().reset(which)
         _equip_all(which, world.robots, world.states, self._episodes, self._memories, self._laps, observations)
-        amend_all(self._memories, observations)
         return observations
 
     def step(self, actions: np.ndarray) -> Step:
         step = super().step(actions)
-        amend_all(self._memories, step.observations)
+        amend_all(self._memories, self.world.states, step.observations)
+        _charge_all(self._memories, self._commands, step.rewards)
         return step
 
     def _command(self, actions: np.ndarray) -> None:
@@ -63,6 +65,7 @@ def _equip_all(
             known = 1 - uniform(robot, 0.0, 1.0) ** 3
             memory.extra_lift = known * c.GRAVITY * (1 - robot.mass / (c.MASS * robot.thrust_scale))
             observe(memory, states[index], laps[episode.lap, episode.row], observations[index])
+            amend(memory, states[index], observations[index])
 
 
 @kernel
@@ -70,3 +73,11 @@ def _command_all(actions: np.ndarray, memories: np.ndarray, commands: np.ndarray
     for index in range(len(actions)):
         scale_action(actions[index], commands[index])
         remember_command(memories[index], commands[index])
+
+
+@kernel
+def _charge_all(memories: np.ndarray, commands: np.ndarray, rewards: np.ndarray) -> None:
+    """Rough commands cost the simulation little, but they make rotors saturate and rely on its exact rate loop."""
+    for index in range(len(rewards)):
+        change = minus(vector(commands[index], 1), vector(memories[index].recent_rates))
+        rewards[index] /= 1 + _ROUGHNESS_COST * dot(change, change)

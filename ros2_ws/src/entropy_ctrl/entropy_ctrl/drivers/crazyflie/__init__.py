@@ -1,0 +1,1 @@
+"""A Crazyflie 2 through cflib, commanded by thrust and rates."""

@@ -1,0 +1,126 @@
+"""Whether a Crazyflie is fit to fly. `doctor` shows every finding, and arming is refused on the first that fails."""
+
+import math
+import statistics
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from transforms3d.euler import quat2euler
+
+from entropy_ctrl.drivers.crazyflie.radio import Radio
+from entropy_ctrl.drivers.crazyflie.telemetry import Status, Telemetry
+from entropy_ctrl.drivers.link import Finding
+from entropy_sim.quadrotor import firmware
+from entropy_sim.quadrotor.constants import REST_HEIGHT, VOLUME_HALF_WIDTH
+from entropy_sim.quadrotor.rates_world import LONGEST_RADIO_DELAY
+
+ARMING_VOLTS = 3.7
+_SLOWEST_RATE = 80
+_DECKS = {"bcLighthouse4": "Lighthouse", "bcLoco": "Loco", "bcFlow2": "Flow", "bcFlow": "Flow"}
+_GAINS = {
+    f"{loop}_{term}": gain
+    for loop, gains in [
+        ("pid_rate.roll", firmware.TILT_RATE_PID),
+        ("pid_rate.pitch", firmware.TILT_RATE_PID),
+        ("pid_rate.yaw", firmware.YAW_RATE_PID),
+        ("pid_attitude.yaw", firmware.YAW_PID),
+    ]
+    for term, gain in zip(("kp", "ki", "kd"), gains, strict=False)
+}
+# Variances, in m^2 and (m/s)^2. The steadiness is what cflib's reset_estimator waits for.
+_CONVERGED, _STEADY, _LOST = 0.01, 0.001, 0.05
+_POSE_DISTANCE, _POSE_ANGLE = 0.1, math.radians(15)
+_FLOOR_MARGIN, _RESTING_SPEED, _RESTING_TILT = 0.08, 0.2, math.radians(10)
+_BLOCKED = {
+    Status.LOCKED: ("its firmware has locked the motors", "switch it off and on"),
+    Status.DECK_FAULT: ("a deck reports a fault", "seat the decks again, and switch it off and on"),
+    Status.TUMBLED: ("it has tumbled", "stand it upright"),
+    Status.CRASHED: ("its firmware has seen a crash", "call reset"),
+}
+
+
+class Pose(NamedTuple):
+    position: np.ndarray
+    attitude: np.ndarray
+
+
+def deck_of(radio: Radio) -> str | None:
+    return next((name for key, name in _DECKS.items() if radio.parameter(f"deck.{key}") == 1), None)
+
+
+def blocked(status: Status) -> tuple[str, str] | None:
+    """Why the firmware keeps the motors off, and what to do about it."""
+    return next((why for bit, why in _BLOCKED.items() if bit in status), None)
+
+
+def estimate_is_lost(heard: Telemetry, deck: str | None) -> bool:
+    return not _variances(heard, deck)[-1].max() < _LOST
+
+
+def preflight(radio: Radio, heard: Telemetry, pose: Pose | None) -> Iterator[Finding]:
+    """`pose` is the external one, if it is fresh."""
+    odd = [name for name, gain in _GAINS.items() if not math.isclose(radio.parameter(name), gain, rel_tol=0.01)]
+    detail = f"{odd[0]} is {radio.parameter(odd[0]):g}, not {_GAINS[odd[0]]:g}" if odd else "the stock PID gains"
+    yield Finding("board", not odd, detail, "policies are trained for a brushed Crazyflie 2 with its default gains")
+
+    rate, trip = heard.rate(), statistics.median(heard.round_trips or [math.inf])
+    fast = rate >= _SLOWEST_RATE and trip <= LONGEST_RADIO_DELAY
+    fix = f"it needs {_SLOWEST_RATE} Hz and {1e3 * LONGEST_RADIO_DELAY:g} ms: use 2M, a free channel and its own radio"
+    yield Finding("link rate", fast, f"states at {rate} Hz, and a round trip of {1e3 * trip:.0f} ms", fix)
+
+    started = heard.status & (Status.CAN_ARM | Status.ARMS_ITSELF | Status.CAN_FLY)
+    why = blocked(heard.status) or (None if started else ("it is still calibrating", "leave it still and level"))
+    yield Finding("supervisor", not why, *why or ("ready", ""))
+
+    volts = heard.volts[-1]
+    detail, fix = f"the battery has {volts:.2f} V", f"charge it to {ARMING_VOLTS} V or more"
+    why = ("it is on its charging cable", "unplug it") if heard.on_cable else None
+    yield Finding("battery", volts >= ARMING_VOLTS and not why, *why or (detail, fix))
+
+    deck = deck_of(radio)
+    source = f"a {deck} deck" if deck else "external_pose" if pose else None
+    fix = "fit a Flow, Lighthouse or Loco deck, or publish external_pose"
+    yield Finding("position source", bool(source), source or "nothing tells it where it is", fix)
+    yield _estimate(heard, deck, pose)
+    yield _stance(heard)
+
+
+def by_eye(heard: Telemetry) -> Iterator[Finding]:
+    angles = ", ".join(f"{math.degrees(angle):.0f}" for angle in quat2euler(heard.attitude))
+    detail = f"x, y, z are {', '.join(f'{part:.2f}' for part in heard.position)} m; roll, pitch, yaw {angles} degrees"
+    fix = (
+        "at yaw 0, moving it forward, left and up must raise x, y and z; left side up, nose down, nose left the angles"
+    )
+    yield Finding("sensor signs", None, detail, fix)
+    fix = "the thrust upgrade kit gives half as much again, which is beyond what policies are trained for"
+    yield Finding("thrust", None, "stock motors and propellers are assumed, and about 32 g in all", fix)
+
+
+def _variances(heard: Telemetry, deck: str | None) -> np.ndarray:
+    """Over time. A Flow deck cannot tell x and y, whose variances stay at their largest."""
+    return np.array(heard.variances)[:, 2 * (deck == "Flow") :]
+
+
+def _estimate(heard: Telemetry, deck: str | None, pose: Pose | None) -> Finding:
+    variances = _variances(heard, deck)
+    steady = len(variances) == heard.variances.maxlen and np.ptp(variances, axis=0).max() < _STEADY
+    if not (steady and variances.max() < _CONVERGED):
+        detail = f"the estimate has not converged (a variance of {variances.max():.2g} in the last 2 s)"
+        return Finding("estimate", False, detail, "leave it still, where its positioning can see it")
+    if pose:
+        apart = math.dist(pose.position, heard.position)
+        angle = 2 * math.acos(min(1.0, abs(pose.attitude @ heard.attitude)))
+        if apart > _POSE_DISTANCE or angle > _POSE_ANGLE:
+            detail = f"the estimate is {apart:.2f} m and {math.degrees(angle):.0f} degrees from external_pose"
+            return Finding("estimate", False, detail, "check the tracked body's axes, and call reset")
+    return Finding("estimate", True, "converged")
+
+
+def _stance(heard: Telemetry) -> Finding:
+    (x, y, z), (roll, pitch, _) = heard.position, quat2euler(heard.attitude)
+    tilt, speed = math.hypot(roll, pitch), math.hypot(*heard.velocity)
+    placed = abs(z - REST_HEIGHT) < _FLOOR_MARGIN and max(abs(x), abs(y)) < VOLUME_HALF_WIDTH
+    detail = f"it is at ({x:.2f}, {y:.2f}, {z:.2f}) m, tilted {math.degrees(tilt):.0f} degrees, at {speed:.1f} m/s"
+    fix = f"stand it on a level floor at z = 0, within {VOLUME_HALF_WIDTH:g} m of the origin"
+    return Finding("stance", bool(placed and tilt < _RESTING_TILT and speed < _RESTING_SPEED), detail, fix)

@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+
+from entropy_policies.policy import load_policy
+from entropy_policies.quadrotor.control import Control
+from entropy_policies.quadrotor.descent import Descent
+from entropy_policies.quadrotor.rates_control import RatesControl
+from entropy_sim.errors import InputError
+from entropy_sim.faults import parse_faults
+from entropy_sim.quadrotor.constants import REST_HEIGHT
+from entropy_sim.quadrotor.rates_world import BatchedRatesWorld
+from entropy_sim.references.course import from_the_floor, load_reference, resting_setpoint
+from entropy_training.evaluate import evaluate
+from entropy_training.flights import fly
+
+POLICY = "quadrotor-rates-ppo"
+
+
+def test_the_shipped_policy_and_the_fallback_fly_crazyswarms_figure_eight(shared):
+    scores = evaluate(POLICY, reference=shared / "data/tracks/crazyswarm/figure8.csv", episodes=4, monitor=False)
+    assert scores["rmse_m"] < 0.03 and scores["classical"]["rmse_m"] < 0.03 and not scores["failure_rate"]
+
+
+@pytest.mark.parametrize("fault", ["wind=5@4", "push=2@4", "latency=0.04@4"])
+def test_no_robot_crashes_under_a_fault(fault):
+    control = RatesControl(load_policy(POLICY), 16)
+    scores = fly(control, "batched", load_reference("figure-eight"), parse_faults([fault]), 0)
+    assert not scores.failure_rate and scores.rmse_m < 0.2
+
+
+def test_each_kind_of_control_refuses_the_others_policy():
+    for kind, name in [(RatesControl, "quadrotor-ppo"), (Control, POLICY)]:
+        with pytest.raises(InputError, match="quadrotor-rates"):
+            kind(load_policy(name))
+
+
+def test_no_rate_is_commanded_until_it_has_left_the_floor_wherever_that_is():
+    control, setpoints = RatesControl(None), resting_setpoint(np.array([0.2, 0, 0.3]), 0.5)[None]
+    control.reset()
+    for height, turns in [(0.06, False), (0.07, False), (0.08, True), (0.06, True)]:
+        command = control.step(np.array([[0, 0, height, 1, *[0] * 9]]), setpoints)[0]
+        assert command[0] > 0.3 and command[1:].any() == turns
+
+
+@pytest.mark.parametrize(("mass", "scale"), [(0.035, 0.85), (0.029, 1.15)])
+def test_the_controlled_stop_lands_the_weakest_and_the_strongest_robot(mass, scale):
+    world, control, descent = BatchedRatesWorld(1, 0), RatesControl(load_policy(POLICY)), Descent(RatesControl)
+    course = from_the_floor(load_reference("figure-eight"))
+    states, robot = world.reset(), world.robots[0]
+    robot["mass"], robot["thrust_scale"] = mass, scale
+    control.reset()
+    for step in range(760):
+        world.step(control.step(states, course.at(step)[None]))
+    assert np.linalg.norm(robot["velocity"]) > 1 and robot["position"][2] > 0.9
+    descent.begin(states[0], control.commands[0].copy())
+    while (command := descent.command(states[0])) is not None:
+        speed = np.linalg.norm(robot["velocity"])
+        world.step(command[None])
+    assert speed < 1 and robot["position"][2] < REST_HEIGHT + 0.03 and not robot["crashed"]
