@@ -18,13 +18,14 @@ class Gait(NamedTuple):
     lift_lead: float  # of the lift over the stride, in cycles
     shift: float  # m, of all paws forward from the stand
     crouch: float  # m
+    tuck: float  # m per rad/s, of all paws towards the middle, where they slide less in a turn
     speed_gain: float
     turn_gain: float  # m/s of a side, per rad/s
     heading_gain: float  # m/s of a side, per rad
 
 
 GAIT = np.dtype([(name, float) for name in Gait._fields])
-TUNED = Gait(0.008, 0.0, 0.0, 0.0, 1.0, 0.1, 0.1)  # by benchmarks/tune_trot.py
+TUNED = Gait(0.008, 0.0, 0.0, 0.0, 0.0, 1.0, 0.1, 0.1)  # by benchmarks/tune_trot.py
 
 
 @kernel
@@ -35,6 +36,7 @@ def trot(gait: Any, memory: Any, sensed: np.ndarray, command: np.ndarray) -> Non
         phase = (memory.tick / CYCLE + leg / 2) % 1  # a paw swings in the first half
         speed = gait.speed_gain * memory.speed - math.copysign(1.0, HIPS[leg][1]) * turn
         ahead = gait.shift + speed * CYCLE * PERIOD * (0.25 - abs(phase - 0.5))
+        ahead -= math.copysign(1.0, HIPS[leg][0]) * gait.tuck * abs(memory.yaw_rate)
         up = gait.crouch + gait.lift * max(0.0, math.sin(math.tau * (phase + gait.lift_lead)))
         x, _, z = paw_place(leg, STAND[hip], STAND[knee])
         hip_angle, knee_angle = reach(x - HIPS[leg][0] + memory.stride * ahead, -z - memory.stride * up)

@@ -1,4 +1,8 @@
-"""What an OpenCat policy sees and what its action means. Training and the policy node both call this."""
+"""What an OpenCat policy sees and what its action means. Training and the policy node both call this.
+
+In the second half of each cycle, left and right are swapped in both. So a policy learns one step, not two, and
+cannot limp or favour one way of turning.
+"""
 
 import math
 from typing import Any
@@ -15,7 +19,7 @@ from entropy_sim.task import Channel, TaskSpec
 from entropy_sim.vectors import clamp, quaternion, store
 
 CYCLE = 14  # periods of the gait's clock
-TOP_SPEED, TOP_REVERSE, TOP_YAW_RATE = 0.18, 0.1, 0.6
+TOP_SPEED, TOP_REVERSE, TOP_YAW_RATE = 0.18, 0.1, 0.5
 
 SPEC = TaskSpec(
     name="opencat",
@@ -29,6 +33,7 @@ SPEC = TaskSpec(
         *(Channel(f"{wave}_{clock}") for clock in ("clock", "double_clock") for wave in ("sin", "cos")),
         *(Channel(f"speed_by_{wave}_clock", "m/s") for wave in ("sin", "cos")),
         *(Channel(f"yaw_rate_by_{wave}_clock", "rad/s") for wave in ("sin", "cos")),
+        Channel("yaw_rate_size", "rad/s"),
         *(Channel(f"{joint}_from_stand", "rad") for joint in c.JOINTS),
     ),
     actions=tuple(Channel(joint) for joint in c.JOINTS),
@@ -52,6 +57,7 @@ _SPEED_STEP, _YAW_RATE_STEP, _STRIDE_STEP = 0.3 * PERIOD, 1.5 * PERIOD, PERIOD /
 _TURN_COST = 0.1  # m/s of the top speed that each rad/s takes, since the outer legs must go faster
 _LARGEST_HEADING_ERROR = 0.3  # a robot that strays further drags its heading along
 _HEADING_FORGOTTEN = PERIOD / 4.0
+_HALF_CYCLE = CYCLE // 2
 _NO_YAW = 1e-9  # a NyBoard reports none
 _KEPT, _ACTION_RANGE = 0.8, math.radians(10)
 _FIRST_JOINT = len(SPEC.observations) - JOINT_COUNT
@@ -89,18 +95,28 @@ def _steer(memory: Any, yaw: float, age: float) -> None:
 
 
 @kernel
+def _is_mirrored(memory: Any) -> bool:
+    return memory.tick >= _HALF_CYCLE
+
+
+@kernel
+def _channel(memory: Any, joint: int) -> int:
+    return joint ^ 2 if _is_mirrored(memory) else joint  # the same joint of the leg opposite
+
+
+@kernel
 def observe(memory: Any, sensed: np.ndarray, speed: float, yaw_rate: float, observation: np.ndarray) -> None:
     """Fill in the observation, for the speed and yaw rate that are asked for. Call it once a period."""
     roll, pitch, yaw = euler_angles(quaternion(sensed, ATTITUDE))
     _steer(memory, yaw, sensed[IMU_AGE])
     _follow(memory, speed, yaw_rate)
-    speed, yaw_rate, phase = memory.speed, memory.yaw_rate, math.tau * memory.tick / CYCLE
-    sine, cosine = math.sin(phase), math.cos(phase)
-    store(observation, 0, (speed, yaw_rate, memory.heading_error, roll, pitch, min(sensed[IMU_AGE], IMU_PERIOD)))
-    store(observation, 6, (sine, cosine, 2 * sine * cosine, cosine * cosine - sine * sine))
-    store(observation, 10, (speed * sine, speed * cosine, yaw_rate * sine, yaw_rate * cosine))
+    side, phase = -1.0 if _is_mirrored(memory) else 1.0, math.tau * (memory.tick % _HALF_CYCLE) / CYCLE
+    speed, yaw_rate, sine, cosine = memory.speed, side * memory.yaw_rate, math.sin(phase), math.cos(phase)
+    store(observation, 0, (speed, yaw_rate, side * memory.heading_error, side * roll, pitch))
+    store(observation, 5, (min(sensed[IMU_AGE], IMU_PERIOD), sine, cosine, 2 * sine * cosine, 1 - 2 * sine * sine))
+    store(observation, 10, (speed * sine, speed * cosine, yaw_rate * sine, yaw_rate * cosine, abs(yaw_rate)))
     for joint in range(JOINT_COUNT):
-        observation[_FIRST_JOINT + joint] = sensed[TARGETS + joint] - c.STAND[joint]
+        observation[_FIRST_JOINT + _channel(memory, joint)] = sensed[TARGETS + joint] - c.STAND[joint]
 
 
 @kernel
@@ -108,5 +124,5 @@ def apply_action(memory: Any, sensed: np.ndarray, action: np.ndarray, command: n
     """An action moves each target, which by itself sinks back to the stand. No gait is built in."""
     for joint in range(JOINT_COUNT):
         last = sensed[TARGETS + joint]
-        offset = _KEPT * (last - c.STAND[joint]) + _ACTION_RANGE * clamp(action[joint], -1.0, 1.0)
+        offset = _KEPT * (last - c.STAND[joint]) + _ACTION_RANGE * clamp(action[_channel(memory, joint)], -1.0, 1.0)
         command[joint] = next_target(joint, last, c.STAND[joint] + memory.stride * offset)

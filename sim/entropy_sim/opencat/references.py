@@ -10,10 +10,10 @@ WALKS = {
     "walk": (0.15, 0.0),
     "stand": (0.0, 0.0),
     "back": (-0.08, 0.0),
-    "left": (0.1, 0.4),
-    "right": (0.1, -0.4),
-    "spin-left": (0.0, 0.5),
-    "spin-right": (0.0, -0.5),
+    "left": (0.1, 0.3),
+    "right": (0.1, -0.3),
+    "spin-left": (0.0, 0.3),
+    "spin-right": (0.0, -0.3),
 }
 _DURATION, _AFTER_FAULT = 20.0, 3.0  # seconds
 
