@@ -1,0 +1,51 @@
+"""How much sooner a sweep ends on two cores than on one, start-up included: `python benchmarks/sweep.py ray|local`."""
+
+import argparse
+import json
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from statistics import fmean
+from tempfile import TemporaryDirectory
+
+from ray_nodes import two_nodes
+
+from entropy_policies.policy import load_policy
+
+RUNS = 16
+DRIVER = """
+import json, sys
+from entropy_training.sweeps.sweep import sweep
+assert sweep(**json.loads(sys.argv[1])).passed
+"""
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("where", choices=("ray", "local"))
+    on_ray = parser.parse_args().where == "ray"
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(TemporaryDirectory()))
+        file, hidden = folder / "grid.yaml", folder / "runs"
+        file.write_text(f"tasks: quadrotor\nseeds: {list(range(RUNS))}\n")
+        hidden.mkdir()
+        nodes = stack.enter_context(two_nodes(hidden)) if on_ray else None
+        seconds, samples = {}, {}
+        for cores in (2, 1):  # whatever a first sweep pays counts against the gain
+            out = hidden / str(cores)
+            options = {"file": str(file), "out": str(out), "jobs": cores, "address": nodes and nodes.address}
+            command = [*(nodes.prefix if nodes else []), sys.executable, "-c", DRIVER, json.dumps(options)]
+            began = time.perf_counter()
+            subprocess.run(command, env=nodes and nodes.environment, check=True)
+            seconds[cores] = time.perf_counter() - began
+            metadata = [load_policy(path).metadata for path in sorted(out.rglob("policy.onnx"))]
+            samples[cores] = [each.samples for each in metadata]
+            learning = fmean(each.training["learn_s"] for each in metadata)
+            print(f"{RUNS} runs, {cores} at once: {seconds[cores]:.1f} s; a run learns for {learning:.2f} s")
+        print(f"{seconds[1] / seconds[2]:.2f} times as fast; same policies: {samples[1] == samples[2]}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,136 @@
+"""From a sweep file to its runs. All that can be wrong with the file is found here, before any run starts."""
+
+import math
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from itertools import product
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field, StrictInt
+
+from entropy_sim.errors import InputError
+from entropy_sim.randomness import require_seed
+from entropy_training.algorithms import ALGORITHMS
+from entropy_training.demonstrations.sources import gather
+from entropy_training.gym_task import open_task, task_name
+from entropy_training.learners.imitation.imitator import Imitator
+from entropy_training.sweeps.run import Run
+from entropy_training.train import learner_class
+from entropy_training.yaml_file import Section, YamlFile, unknown
+
+MAX_RUNS = 10_000
+
+
+def _require_list(values: object) -> object:
+    if not isinstance(values, list) or not values:
+        raise ValueError("needs a list of values in brackets, such as [0, 1, 2]")
+    if len(set(map(repr, values))) < len(values):
+        raise ValueError("lists a value twice")
+    return values
+
+
+def _as_on_the_command_line(value: object) -> object:
+    return None if isinstance(value, str) and value.lower() in ("none", "null") else value
+
+
+_Listed = BeforeValidator(_require_list)
+_Names = Annotated[list[str], _Listed, BeforeValidator(lambda names: [names] if isinstance(names, str) else names)]
+_Value = Annotated[Any, AfterValidator(_as_on_the_command_line)]
+_Optional = BeforeValidator(lambda section: {} if section is None else section)
+
+
+class Grid(Section, frozen=True):
+    tasks: _Names
+    algos: _Names = Field(default=["ppo"])
+    seeds: Annotated[list[StrictInt], _Listed] = Field(default=[0])
+    settings: Annotated[dict[str, _Value], _Optional] = Field(default={})
+    vary: Annotated[dict[str, Annotated[list[_Value], _Listed]], _Optional] = Field(default={})
+    demos: _Names = Field(default=[])
+    failures: _Names = Field(default=[])
+
+
+def read_runs(path: Path) -> list[Run]:
+    """Seed by seed, so that a sweep which is stopped early has covered its whole grid."""
+    file = YamlFile(path)
+    grid = file.read(Grid)
+    if (size := math.prod(map(len, (grid.tasks, grid.algos, grid.seeds, *grid.vary.values())))) > MAX_RUNS:
+        raise file.error([], f"has {size:,} combinations, and a sweep may have {MAX_RUNS:,} at most")
+    _require_known_names(file, grid)
+    _require_fit(file, grid)
+    lessons = {algo: (grid.demos, grid.failures, path.parent) if _imitates(algo) else () for algo in grid.algos}
+    cells = [
+        (task, algo, _defaults(task, algo), *_resolve(file, grid, task, algo, values))
+        for task, algo, values in product(map(task_name, grid.tasks), grid.algos, product(*grid.vary.values()))
+    ]
+    every = (
+        Run(task, algo, given, seed, defaults, resolved, *lessons[algo])
+        for seed, (task, algo, defaults, given, resolved) in product(grid.seeds, cells)
+    )
+    # A learner without one of the varied settings has the same run at each of its values.
+    return list({run.folder: run for run in every}.values())
+
+
+@contextmanager
+def _blame(file: YamlFile, *keys: object) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise file.error(keys, str(error)) from None
+
+
+def _require_known_names(file: YamlFile, grid: Grid) -> None:
+    for index, seed in enumerate(grid.seeds):
+        with _blame(file, "seeds", index):
+            require_seed(seed)
+    for index, algo in enumerate(grid.algos):
+        if algo not in ALGORITHMS:
+            raise file.error(["algos", index], unknown("learner", algo, ALGORITHMS))
+    known = dict.fromkeys(key for algo in grid.algos for key in learner_class(algo).settings_class.model_fields)
+    for section, key in [*product(["settings"], grid.settings), *product(["vary"], grid.vary)]:
+        if key not in known:
+            raise file.error([section, key], unknown("setting", key, known))
+        if section == "vary" and key in grid.settings:
+            raise file.error([section, key], f"'{key}' is under both settings and vary")
+
+
+def _imitates(algo: str) -> bool:
+    return issubclass(learner_class(algo), Imitator)
+
+
+def _require_fit(file: YamlFile, grid: Grid) -> None:
+    imitating = any(map(_imitates, grid.algos))
+    if (grid.demos or grid.failures) and not imitating:
+        raise file.error(["demos" if grid.demos else "failures"], "none of the learners takes demonstrations")
+    demos, failures = ([str(file.path.parent / path) for path in paths] for paths in (grid.demos, grid.failures))
+    for index, name in enumerate(grid.tasks):
+        with _blame(file, "tasks", index), closing(open_task(task_name(name), 1, 0)) as task:
+            for algo in grid.algos:
+                learner_class(algo).require_fit(task.spec)
+        if imitating:
+            with _blame(file, *(["demos"] if demos else ["tasks", index])):
+                gather(task.spec, demos, failures, scripted=1, scripted_failures=0, seed=0)
+
+
+def _defaults(task: str, algo: str) -> dict[str, Any]:
+    return learner_class(algo).settings_class.for_task(task, {}).model_dump(mode="json")
+
+
+def _resolve(
+    file: YamlFile, grid: Grid, task: str, algo: str, values: tuple[Any, ...]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The file's settings that this learner has, and all of its settings."""
+    settings_class = learner_class(algo).settings_class
+    offered = grid.settings | dict(zip(grid.vary, values, strict=True))
+    given = {key: value for key, value in offered.items() if key in settings_class.model_fields}
+    try:
+        resolved = settings_class.for_task(task, given).model_dump(mode="json")
+    except InputError as error:
+        cause = f"{algo} on {task}: {error}"
+        key = next((key for key in given if str(error).startswith(f"setting {key}=")), None)
+        if key in grid.vary:
+            raise file.error(["vary", key, grid.vary[key].index(given[key])], cause) from None
+        if key and isinstance(given[key], list):
+            cause += "; values to try in turn go under `vary`"
+        raise file.error(["settings", key] if key else [], cause) from None
+    return {key: resolved[key] for key in given}, resolved
