@@ -1,0 +1,1 @@
+"""Other people's actors, made into policy files."""

@@ -1,0 +1,150 @@
+"""From somebody else's actor to a policy file that has been checked against it."""
+
+import hashlib
+import logging
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from entropy_policies.metadata import ACTION, METADATA_KEY, OBSERVATION, Metadata
+from entropy_policies.policy import Policy, largest_gap
+from entropy_sim.errors import CheckFailed, InputError
+from entropy_sim.files import require_writable, write_atomically
+from entropy_sim.task import Task
+from entropy_training.export import SIGNAL_TOLERANCE
+from entropy_training.gym_task import open_task, task_name
+from entropy_training.importing.actor import MEANINGS, Actor
+from entropy_training.importing.adapter import Adapter
+from entropy_training.importing.arrays import read_arrays
+from entropy_training.importing.description import Wiring, read_wiring
+from entropy_training.importing.normaliser import Statistics, read_statistics
+from entropy_training.importing.onnx_actor import OnnxActor
+from entropy_training.importing.sb3_actor import Sb3Actor
+from entropy_training.train import torch_set_up
+from entropy_training.yaml_file import unknown
+
+logger = logging.getLogger(__name__)
+
+NO_NORMALISER = "none"
+TOLERANCE = 1e-5
+_WORLDS, _STEPS, _STORED_ROWS = 8, 128, 8
+
+
+@dataclass(frozen=True)
+class Imported:
+    policy: Path
+    task: str
+    algo: str
+    actions: str  # what the source's output was taken to mean
+    signals: list[str]
+    largest_gap: float  # of the actions from the source's
+
+
+def import_policy(
+    file: str | Path,
+    *,
+    task: str | None = None,
+    description: str | Path | None = None,
+    normaliser: str | Path | None = None,
+    actions: str | None = None,
+    output: str | None = None,
+    activation: str | None = None,
+    expect: str | Path | None = None,
+    out: str | Path | None = None,
+) -> Imported:
+    """`normaliser` must be given: a file of statistics, or "none"."""
+    source = Path(file)
+    target = Path(f"{source.stem}-imported.onnx" if out is None else out)
+    if task is None and description is None:
+        raise InputError(f"{source}: say what it controls, with --task or --description")
+    if normaliser is None:
+        raise InputError(
+            f"{source}: state whether its observations were normalised outside it, as by VecNormalize:"
+            f" --normaliser FILE, or --normaliser {NO_NORMALISER}"
+        )
+    if actions is not None and actions not in MEANINGS:
+        raise InputError(unknown("meaning of the actions", actions, MEANINGS))
+    if target.exists():
+        raise InputError(f"{target}: already exists; choose another file with --out")
+    require_writable(target.parent)
+    statistics = None if str(normaliser).lower() == NO_NORMALISER else read_statistics(Path(normaliser))
+
+    with ExitStack() as stack:
+        stack.enter_context(torch_set_up(1))
+        actor = _read_actor(source, output, activation, statistics is not None)
+        worlds = None if task is None else stack.enter_context(closing(open_task(task_name(task), _WORLDS, 0)))
+        if description is not None:
+            wiring = read_wiring(Path(description), worlds.spec if worlds else None)
+        elif worlds:
+            wiring = Wiring(worlds.spec, worlds.spec.action_space)
+        adapter = Adapter(actor, wiring, statistics, actions)
+        observations = _visit(worlds, adapter) if worlds else _draw(actor.inputs, statistics)
+        examples = {OBSERVATION: observations, **adapter.act(observations)}
+
+    with source.open("rb") as opened:
+        digest = hashlib.file_digest(opened, "sha256").hexdigest()
+    stated = {"source": source.name, "sha256": digest, "normalised": bool(statistics), "actions": adapter.meaning}
+    samples = {name: rows[:: len(rows) // _STORED_ROWS].tolist() for name, rows in examples.items()}
+    metadata = Metadata.for_task(wiring.spec, training=actor.origin | stated, samples=samples)
+    model = adapter.model(examples)
+    onnx.helper.set_model_props(model, {METADATA_KEY: metadata.model_dump_json()})
+    content = model.SerializeToString()
+    policy = Policy(str(source), content, replay=False)
+    gap = _require_match(policy, examples, target, "the source's")
+    if expect is not None:
+        gap = max(gap, _require_match(policy, _read_expected(Path(expect), examples), target, f"that in {expect}"))
+    target.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(target, content)
+    return Imported(target, wiring.spec.name, actor.origin["algo"], adapter.meaning, list(policy.signals), gap)
+
+
+def _read_actor(path: Path, output: str | None, activation: str | None, normalised: bool) -> Actor:
+    with path.open("rb") as file:
+        is_zip = file.read(2) == b"PK"
+    if not is_zip:
+        if activation:
+            raise InputError(f"{path}: --activation is for a Stable-Baselines3 zip")
+        return OnnxActor(path, output)
+    if output:
+        raise InputError(f"{path}: --output is for an ONNX file")
+    actor = Sb3Actor(path, activation and activation.lower().replace("_", ""))
+    if actor.saw_normaliser and not normalised:
+        logger.warning("%s was trained under VecNormalize; 'none' is right only if its norm_obs was False", path)
+    return actor
+
+
+def _visit(task: Task, adapter: Adapter) -> np.ndarray:
+    """The observations that the actor meets in its task."""
+    visited = [task.reset().copy()]
+    while len(visited) < _STEPS:
+        observations, _, terminated, truncated = task.step(adapter.act(visited[-1])[ACTION])
+        ended = terminated | truncated
+        visited.append((task.reset(ended) if ended.any() else observations).copy())
+    return np.concatenate(visited)
+
+
+def _draw(size: int, statistics: Statistics | None) -> np.ndarray:
+    draws = np.random.default_rng(0).standard_normal((_WORLDS * _STEPS, size))
+    return (draws * statistics.divisor + statistics.mean if statistics else draws).astype(np.float32)
+
+
+def _read_expected(path: Path, examples: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    arrays, sizes = read_arrays(path), {name: examples[name][0].size for name in (OBSERVATION, ACTION)}
+    rows = len(np.atleast_1d(arrays.get(OBSERVATION, [])))
+    if not rows or any(name not in arrays or arrays[name].size != rows * size for name, size in sizes.items()):
+        needed = " and ".join(f"{name} [rows, {size}]" for name, size in sizes.items())
+        raise InputError(f"{path}: needs the arrays {needed}")
+    return {name: arrays[name].reshape(rows, size) for name, size in sizes.items()}
+
+
+def _require_match(policy: Policy, examples: dict[str, np.ndarray], target: Path, origin: str) -> float:
+    """Returns the actions' gap."""
+    results = policy(examples[OBSERVATION])
+    gaps = {name: largest_gap(actual, examples[name]) for name, actual in results.items() if name in examples}
+    for name, gap in gaps.items():
+        if not gap <= (TOLERANCE if name == ACTION else SIGNAL_TOLERANCE):
+            raise CheckFailed(f"{target}: not written: its output '{name}' is off by {gap:.2g} from {origin}")
+    return gaps[ACTION]
