@@ -1,0 +1,1 @@
+"""Bayesian actor-critics, after "Maximum Entropy Bayesian Actor Critic" (Homer, 2019)."""

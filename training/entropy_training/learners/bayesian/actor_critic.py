@@ -1,0 +1,101 @@
+"""BAC and MEBAC: act, infer the gradient from the latest steps, and follow it as far as it can be trusted."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from entropy_policies.metadata import OBSERVATION
+from entropy_sim.task import Task, TaskSpec
+from entropy_training.graph import Graph
+from entropy_training.learners.bayesian.actor import Actor, head_for
+from entropy_training.learners.bayesian.experience import Player, Steps, Window
+from entropy_training.learners.bayesian.quadrature import Gradient, Value, estimate, fisher_root
+from entropy_training.learners.bayesian.settings import BacSettings, MebacSettings
+from entropy_training.learners.learner import Learner
+
+SPREAD = "value_spread"
+_METRIC_RATE = 0.5  # an update
+_OVERSHOOT = 1.5  # of the true divergence over its quadratic model, beyond which a step is halved
+
+
+class Bac(Learner):
+    settings_class = BacSettings
+    alpha = 0.0
+
+    def __init__(self, task: Task, settings: BacSettings, seed: int, device: torch.device) -> None:
+        super().__init__(task, settings, seed, device)
+        self.settings = settings
+        self.actor = Actor(task.spec, settings.waves, settings.spread, self.generator)
+        self.player = Player(self, self.actor)
+        sizes = (len(task.spec.observations), self.actor.head.draw_size)
+        self.window = Window(settings.window * settings.rollout, task.count, *sizes, device)
+        self.metric = torch.eye(sizes[0], dtype=torch.float64, device=device) / sizes[0]
+        self.rate = self.metric.new_tensor(math.inf)
+        self.episodes = torch.zeros((), dtype=torch.int64)  # that have ended
+        self._measures: dict[str, float] = {}
+
+    @classmethod
+    def require_fit(cls, spec: TaskSpec) -> None:
+        head_for(spec, 0, torch.device("cpu"))
+
+    def advance(self) -> None:
+        new = Steps.stack([self.player.step() for _ in range(self.settings.rollout)], self.device)
+        self.require_finite(observations=torch.cat([new.observations, new.next_observations]), rewards=new.rewards)
+        self.episodes += int(new.ended.sum())
+        self.window.add(new)
+        self.actor.renormalise(new.observations.flatten(0, 1))
+        steps = self.window.steps()
+        gradient, value = estimate(self.actor, steps, self.settings, self.alpha, self.metric)
+        self.metric.lerp_(value.metric(self.actor.states(new.observations.flatten(0, 1)), self.settings.focus), _METRIC_RATE)
+        self.climb(gradient, steps.observations)
+
+    def climb(self, gradient: Gradient, observations: Tensor) -> None:
+        """Spend the share of `kl` that the gradient's mean has of its expected square, in the Fisher metric."""
+        actor, root = self.actor, fisher_root(gradient.fisher)
+        natural = torch.cholesky_solve(gradient.mean[:, None], root)[:, 0]
+        signal, doubt = float(gradient.mean @ natural), float(torch.cholesky_solve(gradient.covariance, root).trace())
+        confidence = signal / (signal + max(0.0, doubt)) if signal > 0 else 0.0
+        direction = natural if self.settings.gradient == "natural" else gradient.mean
+        if curvature := float((direction @ root).square().sum()):
+            # KL = curvature * rate^2 / 2. A gradient that fades, as when nothing fails any more, is not blown up again.
+            self.rate.mul_(self.settings.growth).clamp_(max=math.sqrt(2 * self.settings.kl) / math.sqrt(curvature))
+            direction = direction * self.rate * math.sqrt(confidence)
+        features = actor.features(actor.states(observations.flatten(0, 1)))
+        kl = actor.move(direction, features, _OVERSHOOT * self.settings.kl)
+        entropy = float(actor.head.entropy(actor.outputs(features[-self.settings.rollout :]))[0].mean())
+        self._measures = {"entropy": entropy, "kl": kl, "confidence": confidence, "episodes": int(self.episodes)}
+        self.updates += 1
+
+    def value(self) -> Value:
+        """Of the policy as it stands. It follows from the window, so a checkpoint need not hold it."""
+        return estimate(self.actor, self.window.steps(), self.settings, self.alpha, self.metric)[1]
+
+    def measures(self) -> dict[str, float]:
+        return self._measures
+
+    def tensors(self) -> list[Tensor]:
+        return [*self.actor.tensors(), *self.window.tensors(), self.player.latest, self.metric, self.rate, self.episodes]
+
+    def recent_observations(self) -> np.ndarray:
+        return self.window.steps().observations.flatten(0, 1).cpu().numpy()
+
+    def act(self, observations: np.ndarray) -> dict[str, np.ndarray]:
+        actor = self.actor
+        states = actor.states(torch.tensor(observations, dtype=torch.float32, device=self.device))
+        spread = self.value().spread(states).float().cpu().numpy()
+        return actor.head.deploy(actor.outputs(actor.features(states))) | {SPREAD: spread}
+
+    def build(self, graph: Graph) -> dict[str, str]:
+        actor = self.actor
+        states = graph.double(actor.normaliser.build(graph, OBSERVATION))
+        return actor.head.build(graph, actor.build(graph, states)) | {SPREAD: self.value().build_spread(graph, states)}
+
+
+class Mebac(Bac):
+    settings_class = MebacSettings
+
+    def __init__(self, task: Task, settings: MebacSettings, seed: int, device: torch.device) -> None:
+        super().__init__(task, settings, seed, device)
+        self.alpha = settings.alpha

@@ -1,0 +1,122 @@
+"""Gaussian-process temporal differences, with Q(s, a) = level + V(s) + A(s, a).
+
+V has the state kernel, through a dictionary, and A the Fisher kernel, which is a product of whitened scores. So Q is
+linear in the features x = (1, state features, whitened score), and a few sums over steps say all there is to know.
+Each step gives an equation, reward = (x - gamma x') . weights + noise. The next state depends on that noise, so the
+equations are projected onto instruments that do not: features of the step and of those before it.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from entropy_training.learners.bayesian.dictionary import Dictionary
+from entropy_training.learners.bayesian.doubles import cholesky
+
+_REFITS = 4
+_LEAST_NOISE = 1e-10  # of the mean squared reward
+
+
+class Variances(NamedTuple):
+    """The weight of each kernel in the prior, and the noise."""
+
+    level: float
+    state: float
+    fisher: float
+    noise: float
+
+
+class Posterior(NamedTuple):
+    """Of the features' weights."""
+
+    mean: Tensor
+    covariance: Tensor
+    variances: Variances
+
+
+def _accumulate(rows: Tensor, carried: Tensor) -> Tensor:
+    """In place: rows[t + 1] += carried[t] * rows[t], from the first row on."""
+    views = rows.unbind()
+    for before, row, share in zip(views, views[1:], carried[..., None], strict=False):
+        row.addcmul_(before, share)
+    return rows
+
+
+class Critic:
+    """With a `trace`, the noise of each step is independent, and x' is the mean over the next action.
+
+    Without one the model is the paper's: the noise of each return is independent, and x' has the next action taken.
+    """
+
+    def __init__(self, dictionary: Dictionary, parameters: int, gamma: float, trace: float | None) -> None:
+        self.dictionary, self._gamma, self._trace = dictionary, gamma, trace
+        self._sizes = [1, dictionary.capacity, parameters]
+        self.values, self.advantages = slice(0, -parameters), slice(-parameters, None)
+        self._count, size = 0, sum(self._sizes)
+        # Z^T Z, Z^T E and E^T E, for instruments Z and equations E, whose last column is the reward.
+        self._instruments, self._cross, self._equations = (
+            torch.zeros(shape, dtype=torch.float64, device=dictionary.device)
+            for shape in [(size, size), (size, size + 1), (size + 1, size + 1)]
+        )
+
+    def value_features(self, states: Tensor) -> Tensor:
+        return torch.nn.functional.pad(self.dictionary.features(states), (1, 0), value=1.0)
+
+    def observe(
+        self, states: Tensor, scores: Tensor, rewards: Tensor, next_states: Tensor, terminated: Tensor, ended: Tensor
+    ) -> None:
+        """Add consecutive steps, each [step, world, ...]. Whatever is unfinished after them bootstraps."""
+        features = torch.cat([self.value_features(states.flatten(0, 1)).unflatten(0, rewards.shape), scores], 2)
+        cut = ended.clone()
+        cut[-1] = True
+        goes_on = self._gamma * (~cut).double()
+        equations = torch.cat([features, rewards[..., None]], 2)
+        followed = slice(0, features.shape[2] if self._trace is None else self.dictionary.capacity + 1)
+        equations[:-1, :, followed].addcmul_(features[1:, :, followed], goes_on[:-1, :, None], value=-1)
+        cut &= ~terminated
+        equations[..., : self.dictionary.capacity + 1][cut] -= self._gamma * self.value_features(next_states[cut])
+        if self._trace is None:
+            # The noise has the covariance H H^T, and H^-1 sums each equation with those after it.
+            equations = _accumulate(equations.flip(0), goes_on.flip(0)[1:]).flip(0)
+        else:
+            _accumulate(features, self._trace * goes_on)
+        instruments, equations = features.flatten(0, 1), equations.flatten(0, 1)
+        self._instruments.addmm_(instruments.T, instruments)
+        self._cross.addmm_(instruments.T, equations)
+        self._equations.addmm_(equations.T, equations)
+        self._count += len(equations)
+
+    def posterior(self, variances: Variances | None = None) -> Posterior:
+        """Unless they are given, the variances are those that the data favour (MacKay's fixed point)."""
+        projected = torch.linalg.solve_triangular(cholesky(self._instruments), self._cross, upper=False)
+        evidence = projected.T @ projected
+        if variances is not None:
+            return self._solve(evidence, variances)
+        unit = float(self._equations[-1, -1]) / self._count or 1.0
+        longest = unit / (1 - self._gamma) ** 2
+        posterior = self._solve(evidence, Variances(100 * longest, longest, unit, unit))
+        for _ in range(_REFITS):
+            posterior = self._solve(evidence, self._refit(posterior, _LEAST_NOISE * unit))
+        return posterior
+
+    def _solve(self, evidence: Tensor, variances: Variances) -> Posterior:
+        prior = evidence.new_tensor(variances[:3]).repeat_interleave(evidence.new_tensor(self._sizes).long())
+        root = cholesky(evidence[:-1, :-1] / variances.noise + prior.reciprocal().diag())
+        mean = torch.cholesky_solve(evidence[:-1, -1:] / variances.noise, root)[:, 0]
+        return Posterior(mean, torch.cholesky_inverse(root), variances)
+
+    def _refit(self, posterior: Posterior, least_noise: float) -> Variances:
+        mean, covariance, before = posterior
+        _, states, scores = (float(part.square().sum()) for part in mean.split(self._sizes))
+        # How many weights of each kind the data have determined.
+        level_count, state_count, score_count = (
+            len(part) - float(part.sum()) / variance
+            for part, variance in zip(covariance.diagonal().split(self._sizes), before, strict=False)
+        )
+        signed = torch.nn.functional.pad(mean, (0, 1), value=-1.0)
+        unexplained = max(1.0, self._count - level_count - state_count - score_count)
+        noise = max(least_noise, float(signed @ self._equations @ signed) / unexplained)
+        # One imagined weight of the noise's size keeps a kernel from vanishing for good.
+        state = (states + noise) / (state_count + 1)
+        return Variances(before.level, state, (scores + noise / self._sizes[2]) / (score_count + 1), noise)

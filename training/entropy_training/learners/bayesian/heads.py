@@ -1,0 +1,137 @@
+"""From an actor's outputs to a random action, with the integrals over actions. Tensors are [sample, number]."""
+
+import math
+from abc import ABC, abstractmethod
+
+import numpy as np
+import torch
+from gymnasium.spaces import Box, Discrete
+from torch import Tensor
+
+from entropy_policies.metadata import ACTION
+from entropy_training.graph import Graph
+from entropy_training.learners.bounds import Bounds
+from entropy_training.learners.distributions import Categorical
+from entropy_training.learners.squashed import SquashedGaussian, SquashedGaussianGraph
+
+_NODES = 16  # of the Gauss-Hermite rule over a Gaussian's noise
+
+
+class Head(ABC):
+    """Its outputs are `size` that depend on the state, then `spreads` logarithms of spreads that do not."""
+
+    size: int
+    spreads = 0
+    draw_size: int
+
+    @abstractmethod
+    def draw(self, outputs: Tensor, generator: torch.Generator) -> Tensor: ...
+
+    @abstractmethod
+    def task_actions(self, draws: Tensor) -> np.ndarray: ...
+
+    @abstractmethod
+    def score(self, outputs: Tensor, draws: Tensor) -> Tensor:
+        """The derivative of log pi(draw) by the outputs."""
+
+    @abstractmethod
+    def fisher(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
+        """d and m, such that the score's covariance over actions is diag(d) - m m^T."""
+
+    @abstractmethod
+    def entropy(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
+        """In nats, and its derivative by the outputs."""
+
+    @abstractmethod
+    def divergence(self, before: Tensor, after: Tensor) -> Tensor:
+        """KL(before || after), [sample]."""
+
+    @abstractmethod
+    def deploy(self, outputs: Tensor) -> dict[str, np.ndarray]:
+        """The action without noise and the entropy, in single precision."""
+
+    @abstractmethod
+    def build(self, graph: Graph, outputs: str) -> dict[str, str]:
+        """`deploy`, in a graph."""
+
+
+class Softmax(Head):
+    def __init__(self, space: Discrete, device: torch.device) -> None:
+        self._categorical = Categorical(space, device)
+        self.size, self.draw_size = int(space.n), 1
+
+    def draw(self, outputs: Tensor, generator: torch.Generator) -> Tensor:
+        return (outputs + self._categorical.noise(1, len(outputs), generator)[0].T).argmax(1, keepdim=True).double()
+
+    def task_actions(self, draws: Tensor) -> np.ndarray:
+        return self._categorical.task_actions(draws.T)
+
+    def score(self, outputs: Tensor, draws: Tensor) -> Tensor:
+        return torch.zeros_like(outputs).scatter_(1, draws.long(), 1.0) - outputs.softmax(1)
+
+    def fisher(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
+        shares = outputs.softmax(1)
+        return shares, shares
+
+    def entropy(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
+        logs = outputs.log_softmax(1)
+        shares = logs.exp()
+        entropy = -(shares * logs).sum(1)
+        return entropy, -shares * (logs + entropy[:, None])
+
+    def divergence(self, before: Tensor, after: Tensor) -> Tensor:
+        logs = before.log_softmax(1)
+        return (logs.exp() * (logs - after.log_softmax(1))).sum(1)
+
+    def deploy(self, outputs: Tensor) -> dict[str, np.ndarray]:
+        return self._categorical.deploy(outputs.T.float())
+
+    def build(self, graph: Graph, outputs: str) -> dict[str, str]:
+        return self._categorical.build(graph, graph.single(outputs))
+
+
+class Squashed(Head):
+    """action = tanh(draw), for a Gaussian draw. Of what is here, the squashing changes only the entropy."""
+
+    def __init__(self, space: Box, device: torch.device) -> None:
+        self.size = self.spreads = self.draw_size = math.prod(space.shape)
+        self._bounds = Bounds(space)
+        nodes, weights = torch.tensor(np.array(np.polynomial.hermite_e.hermegauss(_NODES)), device=device)
+        self._nodes, self._weights = nodes[:, None, None], weights / weights.sum()
+
+    def draw(self, outputs: Tensor, generator: torch.Generator) -> Tensor:
+        mean, log_spread = outputs.chunk(2, 1)
+        return torch.addcmul(mean, log_spread.exp(), torch.empty_like(mean).normal_(generator=generator))
+
+    def task_actions(self, draws: Tensor) -> np.ndarray:
+        return self._bounds.actions(draws.T.float().tanh())
+
+    def score(self, outputs: Tensor, draws: Tensor) -> Tensor:
+        mean, log_spread = outputs.chunk(2, 1)
+        noise = (draws - mean) / log_spread.exp()
+        return torch.cat([noise / log_spread.exp(), noise.square() - 1], 1)
+
+    def fisher(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
+        precision = (-2 * outputs[:, self.size :]).exp()
+        return torch.cat([precision, torch.full_like(precision, 2)], 1), torch.zeros_like(outputs)
+
+    def entropy(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
+        # H = log spread + E[log(1 - tanh(draw)^2)] + constant, and that logarithm's slope is -2 tanh(draw).
+        policy = SquashedGaussian(outputs.T.contiguous())
+        slopes = -2 * policy.actions(self._nodes)
+        by_mean = torch.tensordot(self._weights, slopes, 1)
+        by_log_spread = 1 + policy.spread * torch.tensordot(self._weights * self._nodes.ravel(), slopes, 1)
+        return self._weights @ policy.surprise(self._nodes)[:, 0], torch.cat([by_mean, by_log_spread]).T
+
+    def divergence(self, before: Tensor, after: Tensor) -> Tensor:
+        shift, narrowing = (before - after).chunk(2, 1)
+        shift = shift / after[:, self.size :].exp()
+        return ((shift.square() + (2 * narrowing).expm1()) / 2 - narrowing).sum(1)
+
+    def deploy(self, outputs: Tensor) -> dict[str, np.ndarray]:
+        policy = SquashedGaussian(outputs.T.float())
+        return {ACTION: self.task_actions(policy.mean.T), "entropy": policy.entropy().cpu().numpy()}
+
+    def build(self, graph: Graph, outputs: str) -> dict[str, str]:
+        policy = SquashedGaussianGraph(graph, graph.single(outputs), self.size)
+        return {ACTION: self._bounds.build(graph, graph.node("Tanh", policy.mean)), "entropy": policy.entropy()}
