@@ -23,7 +23,7 @@ def test_it_takes_off_flies_a_figure_eight_and_lands_through_cflib(bench):
     assert bench.until(lambda: bench.supervisor.phase is Phase.STOPPING) <= 10
     assert bench.lands() == "watchdog"
 
-    bench.run(150)
+    bench.run(70)
     bench.close()
     for _ in range(300):
         bench.board.tick()
