@@ -4,6 +4,7 @@ python benchmarks/report_page.py [--minutes 10] [--alarms 10] [--keep DIR]
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import time
@@ -66,10 +67,11 @@ def write_bag(folder, minutes, alarms):
 
 
 def timed(code):
-    """Seconds for a new process, imports included."""
-    began = time.perf_counter()
+    """Wall and CPU seconds of a new process, imports included."""
+    began, before = time.perf_counter(), os.times()
     subprocess.run([sys.executable, "-c", code], check=True)
-    return time.perf_counter() - began
+    used = np.subtract(os.times(), before)
+    return time.perf_counter() - began, used[2] + used[3]  # the children's user and system time
 
 
 def main():
@@ -83,7 +85,9 @@ def main():
         if not bag.exists():
             write_bag(bag, options.minutes, options.alarms)
         code = f"from entropy_training.reports.report import report; report({str(bag)!r})"
-        show(f"report, {options.minutes:g} minutes, {options.alarms} alarms", [timed(code) for _ in SEEDS], "s")
+        wall, cpu = np.transpose([timed(code) for _ in SEEDS])
+        show(f"report, {options.minutes:g} minutes, {options.alarms} alarms", wall, "s")
+        show("its CPU time", cpu, "s")
         show("its page", [Path(f"{bag}.html").stat().st_size / 1e6], "MB")
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from entropy_policies.bags.flight import Flight, read_flight
 from entropy_policies.bags.layout import Phase
 from entropy_policies.bags.writer import METADATA_FILE
-from entropy_training.reports.moments import CLOCK, MAX_EVENTS, events_of, steady_time
+from entropy_training.reports.moments import CLOCK, FAILURES, MAX_EVENTS, events_of, steady_time
 from entropy_training.reports.page import Page, Section
 from entropy_training.reports.poses import COLOURS, Poses, frames_around
 from entropy_training.reports.timeline import MAX_LINES, panels_of, timeline
@@ -25,6 +25,7 @@ def flight_page(flight: Flight, title: str) -> Page:
     time, poses = steady_time(flight), Poses(flight)
     events, events_left_out = events_of(flight)
     played = [event for event in events if event.kind not in (Phase.ARMED, Phase.DISARMED, CLOCK)]
+    played.sort(key=lambda event: event.kind not in FAILURES)  # the page opens on the first
     panels = panels_of(flight, poses)
     drawn = [name for panel in panels for name in panel.lines]
     frames, stride = frames_around(time, played, min(_MOST_FRAMES, _FRAME_POINTS // len(drawn)))
