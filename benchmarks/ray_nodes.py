@@ -41,6 +41,7 @@ def two_nodes(hidden):
             "RAY_AUTH_TOKEN": secrets.token_hex(),
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this keeps Ray to 127.0.0.1
+            "RAY_worker_niceness": "0",  # or any other work on the machine starves them
             "TMPDIR": scratch,
         }
         command = _isolated(hidden, [sys.executable, __file__])

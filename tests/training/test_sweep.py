@@ -53,7 +53,7 @@ def test_a_setting_multiplies_only_the_learners_that_have_it():
 
 
 def test_folders_depend_on_what_is_run_and_not_on_how_it_is_written(write):
-    folders = {run.folder for run in read_runs(write("tasks: toy\nsettings: {steps: 1000, actor: [8, 4]}"))}
+    folders = {run.folder for run in read_runs(write("tasks:\xa0toy\nsettings: {steps: 1000, actor: [8, 4]}"))}
     assert [folder.parts[2][:-9] for folder in folders] == ["actor=8x4,steps=1000"]
     entries = ["vary:\n  steps: [1e3]", "settings:\n  actor: 8,4\n  clip: 0.2", "tasks: [entropy/toy-v0]", "# é"]
     for seed, encoding in enumerate(["utf-8", "utf-8-sig", "utf-16"] * 2):

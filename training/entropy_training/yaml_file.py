@@ -47,6 +47,8 @@ class YamlFile:
             self._content = file.read(MAX_BYTES + 1)
         if len(self._content) > MAX_BYTES:
             raise InputError(f"{path}: may hold {MAX_BYTES >> 10} KiB at most")
+        # Text that was pasted from a web page looks right, but YAML takes these for letters.
+        self._content = self._content.replace("\N{NO-BREAK SPACE}".encode(), b" ")
 
     def read(self, model: type[SectionType]) -> SectionType:
         try:

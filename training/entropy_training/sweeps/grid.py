@@ -54,7 +54,8 @@ def read_runs(path: Path) -> list[Run]:
     """Seed by seed, so that a sweep which is stopped early has covered its whole grid."""
     file = YamlFile(path)
     grid = file.read(Grid)
-    if (size := math.prod(map(len, (grid.tasks, grid.algos, grid.seeds, *grid.vary.values())))) > MAX_RUNS:
+    axes: list[list[Any]] = [grid.tasks, grid.algos, grid.seeds, *grid.vary.values()]
+    if (size := math.prod(map(len, axes))) > MAX_RUNS:
         raise file.error([], f"has {size:,} combinations, and a sweep may have {MAX_RUNS:,} at most")
     _require_known_names(file, grid)
     _require_fit(file, grid)
