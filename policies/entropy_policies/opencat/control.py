@@ -49,9 +49,8 @@ class Control(MonitoredControl):
         _watch_all(states, self.actions, state_age, invalid, self.monitor.signals)
         if acted:
             self.monitor.update()
-            self.up &= ~self.monitor.fallback
-        _command_all(self._gait, acted, self.up, self.memories, states, self.actions, self.commands)
-        self.up &= ~self.monitor.fallback
+        fallback = self.monitor.fallback
+        _command_all(self._gait, acted, fallback, self.up, self.memories, states, self.actions, self.commands)
         return self.commands
 
 
@@ -79,6 +78,7 @@ def _watch_all(states: np.ndarray, actions: np.ndarray, age: float, invalid: int
 def _command_all(
     gait: np.ndarray,
     acted: bool,
+    fallback: np.ndarray,
     up: np.ndarray,
     memories: np.ndarray,
     states: np.ndarray,
@@ -87,9 +87,9 @@ def _command_all(
 ) -> None:
     for robot in range(len(states)):
         memory, sensed, command = memories[robot], states[robot], commands[robot]
-        if not up[robot]:
+        if fallback[robot] or not up[robot]:
             interface.halt(memory)
-            up[robot] = ease(sensed[TARGETS:], STAND, command)
+            up[robot] = ease(sensed[TARGETS:], STAND, command) and not fallback[robot]
         elif acted:
             interface.apply_action(memory, sensed, actions[robot], command)
         else:

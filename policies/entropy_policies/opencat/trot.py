@@ -25,7 +25,8 @@ class Gait(NamedTuple):
 
 
 GAIT = np.dtype([(name, float) for name in Gait._fields])
-TUNED = Gait(0.008, 0.0, 0.0, 0.0, 0.0, 1.0, 0.1, 0.1)  # by benchmarks/tune_trot.py
+# From benchmarks/tune_trot.py.
+TUNED = Gait(0.00402, -0.00804, -0.00294, 7.18e-05, 0.0509, 1.25, 0.12, 0.164)
 
 
 @kernel

@@ -29,6 +29,7 @@ ROBOT = np.dtype(
         ("trims", float, JOINT_COUNT),
         ("top_speed", float),
         ("lag", float),
+        ("link_delay", float),
         ("limp", bool),
         ("edited", bool),  # by a reset or a fault, since PyBullet was last told
         ("imu_bias", float, 3),
@@ -61,7 +62,8 @@ def renew(robot: Any) -> None:
     robot.head_mass, robot.friction = uniform(robot, *c.HEAD_MASSES), uniform(robot, *c.FRICTIONS)
     robot.grain = clamp(uniform(robot, -0.5, 1.5) * c.BULLET_GRAIN, 1.0, c.BULLET_GRAIN)
     robot.top_speed, robot.lag = uniform(robot, *c.SERVO_SPEEDS), uniform(robot, *c.SERVO_LAGS)
-    robot.delay = 1 + uniform(robot, *c.LINK_DELAYS) / PERIOD
+    robot.link_delay = uniform(robot, *c.LINK_DELAYS)
+    robot.delay = 1 + robot.link_delay / PERIOD
     for joint in range(JOINT_COUNT):
         robot.torques[joint] = uniform(robot, *c.SERVO_TORQUES)
         robot.trims[joint] = uniform(robot, -c.LARGEST_TRIM, c.LARGEST_TRIM)
@@ -90,7 +92,7 @@ def inject(robot: Any, kind: int, size: float) -> None:
     elif kind == _PAYLOAD:
         _weigh(robot, robot.mass + size * (robot.mass + robot.head_mass + LIMBS_MASS))
     elif kind == _LATENCY:
-        robot.delay = 1 + (c.LINK_DELAYS[1] + size) / PERIOD
+        robot.delay = 1 + (robot.link_delay + size) / PERIOD
     elif kind == _NOISE:
         robot.noise = size
     elif kind == _PUSH:
