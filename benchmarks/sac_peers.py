@@ -26,7 +26,7 @@ from entropy_sim.files import require_writable, write_atomically
 from entropy_training.reproduction.verdicts import gap_interval, mean_interval
 
 LIBRARIES = ("ours", "sbx", "sb3", "rltools")
-EXPERIMENTS = ("speed", *(f"race:{task}" for task in PEERS_BEST), *(f"equal:{task}" for task in EQUAL))
+EXPERIMENTS = ("speed", "float32", *(f"race:{task}" for task in PEERS_BEST), *(f"equal:{task}" for task in EQUAL))
 _compiled: set[str] = set()
 
 
@@ -50,6 +50,8 @@ def plan(experiment: str) -> tuple[str, Callable[[str], Trial], dict[str, dict]]
     peer = paper | {"small_start": False}
     if kind == "speed":
         return task, Speed, {library: (paper if library == "ours" else peer) | SPEED for library in LIBRARIES}
+    if kind == "float32":
+        return task, Speed, {"ours": paper | SPEED | {"bfloat16": False}}
     if kind == "race":
         peers = {library: peer | changes for library, changes in PEERS_BEST[task].items()}
         return task, Race, {"ours": SacSettings.for_task(task, {}).model_dump(), **peers}

@@ -73,4 +73,18 @@ EQUAL = {
             "critic_rate": 3e-3,
         },
     ),
+    # Just wide enough for our products to be in bfloat16.
+    "Hopper-v5": (
+        (8000, 16_000),
+        {
+            "worlds": 4,
+            "rollout": 8,
+            "updates": 8,
+            "batch": 128,
+            "warm_up": 2000,
+            "actor": (128, 128),
+            "critic": (128, 128),
+            "tau": 0.05,
+        },
+    ),
 }

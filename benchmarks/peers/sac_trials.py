@@ -26,7 +26,7 @@ class Goal(NamedTuple):
 GOALS = {
     "Pendulum-v1": Goal(-200, 10, 0.05, 10, 200, 0),
     "quadrotor": Goal(250, 20, 0.3, 32, 400, 1),
-    "Hopper-v5": Goal(500, 20, 0.5, 5, 1000, math.inf),
+    "Hopper-v5": Goal(1500, 45, 4, 3, 1000, math.inf),  # standing still earns about 1,000
 }
 
 

@@ -1,4 +1,4 @@
-"""The off-policy learners' settings: the paper's, and those tuned for speed."""
+"""The off-policy learners' settings, with their limits."""
 
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -15,94 +15,7 @@ from pydantic import (
 )
 
 from entropy_training.learners.learner import Settings, Share, Widths
-
-Table = dict[str, dict[str, Any]]
-
-# "When Maximum Entropy Misleads Policy Optimization", Tables 1 and 2; budgets and warm-ups are from its code.
-_PAPER = {
-    "steps": 2_000_000,
-    "worlds": 1,
-    "rollout": 1,
-    "updates": 1,
-    "actor_every": 1,
-    "batch": 256,
-    "memory": 1_000_000,
-    "warm_up": 10_000,
-    "gamma": 0.99,
-    "span": 1,
-    "tau": 0.005,
-    "actor": (256, 256),
-    "critic": (256, 256),
-    "shortcut": False,
-    "normalise": False,
-    "optimiser": "adam",
-    "actor_rate": 1e-3,
-    "critic_rate": 1e-3,
-    "decay_steps": None,
-    "alpha": 0.2,
-    "alpha_rate": 1e-3,
-    "target_entropy": -1.0,
-    "spread": 1.0,
-    "noise": 0.1,
-    "threshold": 0.9,
-}
-_SLOWER = {"actor_rate": 3e-4, "critic_rate": 3e-4}
-_STUDY_TASKS: Table = {
-    "toy": {"steps": 100_000, "warm_up": 0, "actor": (32, 32), "critic": (32, 32), "alpha": 1.0},
-    "vehicle-circle": {"threshold": 0.8},
-    "quadrotor-line": _SLOWER | {"alpha_rate": 3e-4},
-    "quadrotor-line-simple": _SLOWER | {"alpha_rate": 3e-4},
-    "opencat-sprint": {},
-    "acrobot": {"steps": 1_000_000, "warm_up": 25_000, "threshold": 0.7},
-    "obstacle2d": {"steps": 50_000, "warm_up": 25_000},
-}
-
-_FAST: Table = {
-    "quadrotor": {
-        "steps": 900_000,
-        "decay_steps": 900_000,
-        "worlds": 128,
-        "updates": 24,
-        "actor_every": 2,
-        "batch": 512,
-        "memory": 20_480,
-        "gamma": 0.98,
-        "span": 16,
-        "tau": 0.1,
-        "actor": (),
-        "critics": 1,
-        "actor_rate": 1.5e-3,
-        "alpha": 0.02,
-        "target_entropy": 0.1,
-        "spread": 0.5,
-        "noise": 0.3,
-        "value_samples": 4,
-    },
-    "Pendulum-v1": {
-        "steps": 5000,
-        "actor_every": 2,
-        "batch": 128,
-        "warm_up": 500,
-        "gamma": 0.97,
-        "span": 3,
-        "tau": 0.1,
-        "actor": (32, 32),
-        "critic": (32, 32),
-        "actor_rate": 5e-3,
-        "critic_rate": 1e-2,
-    },
-    "Hopper-v5": {
-        "steps": 200_000,
-        "decay_steps": 250_000,
-        "worlds": 8,
-        "updates": 32,
-        "actor_every": 2,
-        "memory": 10_000,
-        "warm_up": 2000,
-        "span": 10,
-        "tau": 0.05,
-    },
-}
+from entropy_training.learners.off_policy_tables import FAST, PAPER, SLOWER, STUDY_TASKS, Table
 
 
 class OffPolicySettings(Settings, frozen=True):
@@ -135,13 +48,13 @@ class OffPolicySettings(Settings, frozen=True):
 
     @classmethod
     def __pydantic_init_subclass__(cls, **_: Any) -> None:
-        fast = {task: cls._own(values | cls.FAST_CHANGES.get(task, {})) for task, values in _FAST.items()}
-        cls.TUNED = fast | {task: cls.paper(task) for task in _STUDY_TASKS}
+        fast = {task: cls._own(values | cls.FAST_CHANGES.get(task, {})) for task, values in FAST.items()}
+        cls.TUNED = fast | {task: cls.paper(task) for task in STUDY_TASKS}
 
     @classmethod
     def paper(cls, task: str) -> dict[str, Any]:
         """The paper's settings. A task that it does not study gets Hopper's."""
-        return cls._own(_PAPER | _STUDY_TASKS.get(task, {}) | cls.PAPER_CHANGES.get(task, {}))
+        return cls._own(PAPER | STUDY_TASKS.get(task, {}) | cls.PAPER_CHANGES.get(task, {}))
 
     @classmethod
     def _own(cls, values: dict[str, Any]) -> dict[str, Any]:
@@ -157,7 +70,7 @@ class OffPolicySettings(Settings, frozen=True):
 
 
 class DdpgSettings(OffPolicySettings, frozen=True):
-    PAPER_CHANGES: ClassVar[Table] = {"opencat-sprint": _SLOWER}
+    PAPER_CHANGES: ClassVar[Table] = {"opencat-sprint": SLOWER}
 
     critics: int = Field(1, ge=1, le=2)
     noise: float = Field(0.1, ge=0, le=10)
@@ -182,7 +95,7 @@ class SqlSettings(SacSettings, frozen=True):
 
 
 class AdaEntSettings(SacSettings, frozen=True):
-    FAST_CHANGES: ClassVar[Table] = {"quadrotor": {"actor_batch": 48}}
+    FAST_CHANGES: ClassVar[Table] = {task: {"actor_batch": 48} for task in ("quadrotor", "vehicle")}
 
     plain_critic: Annotated[Literal[True], BeforeValidator(TypeAdapter(bool).validate_python)] = True
     # Judging a state takes 100 actions through four critics. The actor learns from fewer, and each is judged in full.

@@ -4,7 +4,8 @@ import json
 import math
 from typing import Any, NamedTuple
 
-from entropy_training.learners.off_policy_settings import OffPolicySettings, Table
+from entropy_training.learners.off_policy_settings import OffPolicySettings
+from entropy_training.learners.off_policy_tables import Table
 from entropy_training.reproduction.cells import (
     ACROBOT,
     HOPPER,
