@@ -40,6 +40,7 @@ _CORNERS = tuple(
 _BATTERY_FRICTION = 0.5  # PyBullet's default
 # An overloaded joint gives way as if it turned this inertia: about that of the body at the end of a leg.
 _YIELDING_INERTIA = 1e-3
+_SWINGING_TORQUE = 0.01  # that a leg takes in the air
 _STILL = (0.0, 0.0, 0.0)
 _LEG = np.dtype([("upper", float, 3), ("lower", float, 3)])
 
@@ -63,7 +64,8 @@ def _aim_legs(robot: Any, legs: np.ndarray) -> None:
 def _drive(robot: Any, targets: np.ndarray, response: float) -> None:
     for joint in range(JOINT_COUNT):
         gap = 0.0 if robot.limp else targets[joint] + robot.trims[joint] - robot.angles[joint]
-        robot.speeds[joint] = clamp(response * gap, -robot.top_speed, robot.top_speed) + robot.yielding[joint]
+        most = robot.top_speed * min(1.0, robot.torques[joint] / _SWINGING_TORQUE)
+        robot.speeds[joint] = clamp(response * gap, -most, most) + robot.yielding[joint]
 
 
 @kernel

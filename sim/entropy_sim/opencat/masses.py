@@ -14,6 +14,9 @@ _ZERO = (0.0, 0.0, 0.0)
 _BATTERY_INERTIA = box_inertia(c.BATTERY_MASS, c.BATTERY_SIZE)
 _SHIN_MASS = c.LOWER_MASS + c.PAW_MASS
 _SHIN_CENTRE = (c.LOWER_MASS * c.LOWER_CENTRE + c.PAW_MASS * c.LOWER_LENGTH) / _SHIN_MASS
+# About the joints' axis. The thigh and the shin are rods.
+_THIGH_INERTIA = c.UPPER_MASS * c.UPPER_LENGTH**2 / 12
+_SHIN_INERTIA = c.LOWER_MASS * c.LOWER_LENGTH**2 / 12 + c.PAW_MASS * (c.LOWER_LENGTH - _SHIN_CENTRE) ** 2
 
 # Over point masses m at r, moving at v: m, m r, m v, m r x v, m (xx, yy, zz) and m (yz, zx, xy).
 _Sums = tuple[float, Vector, Vector, Vector, Vector, Vector]
@@ -49,20 +52,23 @@ def _added(sums: _Sums, mass: float, place: Vector, motion: Vector) -> _Sums:
 
 @kernel
 def masses_of(robot: Any, legs: np.ndarray) -> Masses:
-    """`legs` hold the directions `upper` and `lower`. The head and each part of a leg count as points."""
+    """`legs` hold the directions `upper` and `lower`."""
     sums = _added((robot.mass, _ZERO, _ZERO, _ZERO, _ZERO, _ZERO), robot.head_mass, c.HEAD_PLACE, _ZERO)
     sums = _added(sums, c.BATTERY_MASS, (0.0, 0.0, -c.BATTERY_DROP), _ZERO)
+    spin = 0.0
     for leg in range(len(HIPS)):
         upper, lower, hip_speed = vector(legs[leg].upper), vector(legs[leg].lower), robot.speeds[2 * leg]
         place = plus(HIPS[leg], upper, c.UPPER_CENTRE)
         sums = _added(sums, c.UPPER_MASS, place, about_y(upper, c.UPPER_CENTRE * hip_speed))
-        motion = about_y(lower, _SHIN_CENTRE * (hip_speed + robot.speeds[2 * leg + 1]))
-        motion = plus(motion, about_y(upper, c.UPPER_LENGTH * hip_speed))
+        shin_speed = hip_speed + robot.speeds[2 * leg + 1]
+        spin += _THIGH_INERTIA * hip_speed + _SHIN_INERTIA * shin_speed
+        motion = plus(about_y(lower, _SHIN_CENTRE * shin_speed), about_y(upper, c.UPPER_LENGTH * hip_speed))
         sums = _added(sums, _SHIN_MASS, plus(knee_place(leg, upper), lower, _SHIN_CENTRE), motion)
 
     total, centre, drift = sums[0], scaled(sums[1], 1 / sums[0]), scaled(sums[2], 1 / sums[0])
     _, _, _, swing, (xx, yy, zz), (yz, zx, xy) = _added(sums, -total, centre, drift)  # by parallel axes
     x, y, z = plus(plus(vector(robot.inertia), _BATTERY_INERTIA), (yy + zz, zz + xx, xx + yy))
+    y, swing = y + len(HIPS) * (_THIGH_INERTIA + _SHIN_INERTIA), plus(swing, (0.0, spin, 0.0))
     first, second, third = (x, -xy, -zx), (-xy, y, -yz), (-zx, -yz, z)
     unit = 1 / dot(first, cross(second, third))
     mobility = scaled(cross(second, third), unit), scaled(cross(third, first), unit), scaled(cross(first, second), unit)

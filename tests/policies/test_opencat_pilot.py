@@ -1,0 +1,166 @@
+import math
+
+import numpy as np
+import pytest
+from transforms3d.euler import euler2quat, quat2euler
+
+from entropy_policies.bags.layout import Source
+from entropy_policies.opencat.pilot import Pilot
+from entropy_policies.opencat.poses import LyingDown
+from entropy_policies.policy import load_policy
+from entropy_sim.errors import InputError
+from entropy_sim.opencat.constants import HIGHEST, LOWEST, REST, STAND
+from entropy_sim.opencat.references import WALKS
+from entropy_sim.opencat.state import IMU_AGE, TARGETS
+from entropy_sim.opencat.task import make_world
+
+PERIOD_NS = 40_000_000
+AT_REST = [1, 0, 0, 0, 0, *REST]
+
+
+class Cat:
+    def __init__(self, walk="walk", seed=0):
+        self.pilot, self.world = Pilot(load_policy("opencat-ppo"), WALKS[walk]), make_world("batched", 1, seed)
+        self.sensed, self.truth = self.world.reset()[0], self.world.robots[0]
+
+    def run(self, steps, twist=None, alter=lambda sensed: sensed):
+        """How far each command is from the targets before it, in degrees."""
+        moves = []
+        for _ in range(steps):
+            if twist:
+                self.pilot.drive(*twist)
+            assert self.pilot.step(alter(self.sensed.tolist()), int(self.truth["steps"]) * PERIOD_NS)
+            command = self.pilot.command
+            assert command == pytest.approx(np.radians(np.degrees(command).round()).clip(LOWEST, HIGHEST))
+            moves.append(round(np.degrees(np.abs(command - self.sensed[TARGETS:]).max()), 6))
+            self.world.step(command[None])
+        return moves
+
+    def speed(self, **options):
+        before = self.truth["position"].copy()
+        self.run(56, **options)
+        return np.linalg.norm(self.truth["position"] - before) / (56 * 0.04)
+
+    @property
+    def stands(self):
+        return np.allclose(self.pilot.command, STAND) and self.truth["position"][2] > 0.075
+
+
+def test_it_stands_up_gently_and_then_walks_within_the_firmwares_limit():
+    cat = Cat()
+    assert max(cat.run(35)) == 2 and cat.stands and not cat.pilot.scored
+    assert max(cat.run(40)) == 6 and cat.pilot.scored
+    assert cat.speed() == pytest.approx(0.15, rel=0.2) and not cat.pilot.control.monitor.alarms[0]
+
+
+def test_on_zero_it_does_not_move_at_all():
+    cat = Cat("stand")
+    cat.run(40)
+    assert max(cat.run(50, (0, 0))) == 0 and cat.stands
+
+
+def test_cmd_vel_expires_and_the_walk_does_not_come_back_until_a_restart():
+    cat = Cat()
+    cat.run(80, (0.1, 0))
+    assert cat.speed(twist=(0.1, 0)) == pytest.approx(0.1, rel=0.2)
+    cat.run(11)
+    assert cat.pilot.target()[0] == 0.1
+    cat.run(1)
+    assert cat.pilot.target()[0] < 0.1
+    cat.run(25)
+    cat.pilot.reset()
+    assert max(cat.run(30)) == 0 and cat.stands
+    cat.pilot.restart()
+    assert max(cat.run(30)) == 6
+
+
+def test_requests_are_held_to_what_it_can_do():
+    cat = Cat("stand")
+    cat.run(150, (1e300, -1e300))
+    assert cat.pilot.target() == pytest.approx((0.13, -0.5)) and not cat.truth["crashed"]
+    with pytest.raises(InputError, match="not finite"):
+        cat.pilot.drive(math.nan, 0)
+
+
+def test_neither_the_sign_of_the_quaternion_nor_the_wrap_of_yaw_matters():
+    def turned(sensed):
+        roll, pitch, yaw = quat2euler(sensed[:IMU_AGE])
+        return [*-euler2quat(roll, pitch, yaw + 3), *sensed[IMU_AGE:]]
+
+    plain, other = Cat("left"), Cat("left")
+    assert plain.run(120) == other.run(120, alter=turned)
+    assert plain.pilot.control.observations == pytest.approx(other.pilot.control.observations, abs=1e-5)
+    assert quat2euler(plain.truth["attitude"])[2] > 0.3
+
+
+def test_a_board_without_yaw_turns_and_then_goes_straight():
+    def no_yaw(sensed):
+        return [*euler2quat(*quat2euler(sensed[:IMU_AGE])[:2], 0), *sensed[IMU_AGE:]]
+
+    cat = Cat("left")
+    cat.run(200, alter=no_yaw)
+    assert quat2euler(cat.truth["attitude"])[2] > 0.5 and cat.pilot.control.memories["heading_error"] == 0
+
+
+@pytest.mark.parametrize(
+    ("alter", "cause"),
+    [
+        (lambda sensed: [*sensed[:IMU_AGE], 0.6, *sensed[TARGETS:]], "imu_age_s"),
+        (lambda sensed: [*euler2quat(0.5, 0, 0), *sensed[IMU_AGE:]], "tilt_rad"),
+    ],
+)
+def test_an_alarm_brings_it_to_a_stand_without_a_jump_and_it_walks_on_after(alter, cause):
+    cat = Cat()
+    cat.run(90)
+    assert max(cat.run(40, alter=alter)) == 2 and cat.stands
+    assert cat.pilot.source is Source.FALLBACK and cat.pilot.control.monitor.reason().startswith(cause)
+    assert max(cat.run(49)) == 0
+    cat.run(25)
+    assert cat.pilot.source is Source.POLICY and cat.speed() > 0.12
+
+
+def test_an_action_that_is_not_finite_never_reaches_a_joint(monkeypatch):
+    cat = Cat()
+    cat.run(90)
+    monkeypatch.setattr(type(cat.pilot.control._actor), "run", lambda _: cat.pilot.control.actions.fill(np.nan))
+    assert max(cat.run(30)) == 2 and cat.stands and cat.pilot.source is Source.FALLBACK
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "problem"),
+    [(6, math.nan, "not finite"), (4, math.inf, "not finite"), (0, 0, "unit"), (4, -1, "future"), (5, 75, "radians")],
+)
+def test_a_bad_state_gets_no_command_and_trips_the_monitor(column, value, problem):
+    pilot, bad = Pilot(load_policy("opencat-ppo")), AT_REST.copy()
+    bad[column] = value
+    assert not pilot.step(bad, 0) and problem in pilot.problem
+    assert pilot.step(AT_REST, PERIOD_NS) and pilot.source is Source.FALLBACK and np.isfinite(pilot.signals()).all()
+
+
+def test_arming_again_leaves_no_history():
+    used, fresh = Cat("left"), Cat("left")
+    used.run(100)
+    used.pilot.reset()
+    for step in range(20):
+        for cat in (used, fresh):
+            assert cat.pilot.step([*euler2quat(0, 0, 1), 0, *STAND], step * PERIOD_NS)
+        assert np.array_equal(used.pilot.control.observations, fresh.pilot.control.observations)
+
+
+@pytest.mark.parametrize("steps", range(80, 94, 3))
+def test_the_controlled_stop_holds_and_then_lies_down_from_any_phase(steps):
+    cat, stop = Cat(seed=steps), LyingDown()
+    cat.run(steps)
+    stop.begin(cat.sensed, cat.pilot.command)
+    commands = [cat.sensed[TARGETS:].copy()]
+    while (command := stop.command(np.full(13, np.nan))) is not None:
+        commands.append(command)
+        cat.world.step(command[None])
+    moves = np.degrees(np.abs(np.diff(commands, axis=0))).max(axis=1)
+    assert not moves[:12].any() and moves.max() < 2.001 and len(moves) < 70
+    assert commands[-1] == pytest.approx(REST) and cat.truth["position"][2] < 0.04 and not cat.truth["crashed"]
+
+
+def test_another_robots_policy_is_refused():
+    with pytest.raises(InputError, match="quadrotor"):
+        Pilot(load_policy("quadrotor-ppo"))

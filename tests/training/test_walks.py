@@ -1,0 +1,60 @@
+import pytest
+
+from entropy_policies.opencat.control import Control
+from entropy_policies.policy import load_policy
+from entropy_sim.errors import InputError
+from entropy_sim.opencat.constants import BULLET_GRAIN
+from entropy_sim.opencat.references import WALKS
+from entropy_training import walks
+from entropy_training.evaluate import evaluate
+from entropy_training.train import train
+
+
+def briefly(policy, world, name="walk", count=3, seconds=7):
+    return walks.walk(Control(policy and load_policy(policy), count), world, WALKS[name], (), 0, seconds)
+
+
+@pytest.mark.parametrize("policy", ["opencat-ppo", "opencat-sac-adaent"])
+def test_shipped_policies_hold_their_speed_and_turn_both_ways_in_pybullet(policy):
+    straight, left, right = (briefly(policy, "pybullet", name, 2) for name in ("walk", "left", "right"))
+    assert 0.12 < straight.slowest_mps < straight.fastest_mps < 0.18 and abs(straight.yaw_rate_radps) < 0.05
+    assert left.yaw_rate_radps > 0.1 and right.yaw_rate_radps < -0.1
+    assert not any(scores.failure_rate or scores.alarm_rate for scores in (straight, left, right))
+
+
+@pytest.mark.parametrize(("policy", "name"), [("opencat-ppo", "walk"), ("opencat-ppo", "left"), (None, "walk")])
+def test_the_batched_world_walks_as_pybullet_does(policy, name, monkeypatch):
+    def make_with_bullets_grain(*arguments):
+        world = make_world(*arguments)
+        reset = world.reset
+        world.reset = lambda: (reset(), world.robots["grain"].fill(BULLET_GRAIN))[0]
+        return world
+
+    make_world = walks.make_world
+    monkeypatch.setattr(walks, "make_world", make_with_bullets_grain)
+    batched, bullet = (briefly(policy, world, name) for world in ("batched", "pybullet"))
+    assert batched.speed_mps == pytest.approx(bullet.speed_mps, rel=0.1)
+    assert batched.yaw_rate_radps == pytest.approx(bullet.yaw_rate_radps, abs=0.04)
+    assert batched.return_mean == pytest.approx(bullet.return_mean, rel=0.06)
+
+
+def test_eval_scores_a_hundred_robots_beside_the_classical_trot():
+    scores = evaluate("opencat-ppo", world="batched", episodes=100)
+    assert scores["failure_rate"] == scores["alarm_rate"] == scores["classical"]["failure_rate"] == 0
+    assert scores["slowest_mps"] > 0.12 and scores["classical"]["speed_mps"] > 0.1
+
+
+def test_a_late_fall_counts_and_a_stand_goes_nowhere():
+    scores = evaluate("opencat-ppo", world="batched", reference="stand", faults=["push=3@25", "friction=1.5"])
+    assert scores["failure_rate"] == scores["alarm_rate"] == 1 and abs(scores["speed_mps"]) < 0.002
+    assert scores["alarm_causes"] == {"tilt_rad": 20}
+
+
+def test_a_file_is_no_reference_for_it():
+    with pytest.raises(InputError, match=r"figure8\.csv: .* choose from walk"):
+        evaluate("opencat-ppo", reference="figure8.csv")
+
+
+def test_ppo_finds_a_gait_in_a_few_seconds(tmp_path):
+    trained = train("opencat", steps=700_000, out=tmp_path / "run", settings={"decay_steps": 900_000}, progress=False)
+    assert briefly(trained.policy, "batched", count=10).speed_mps > 0.06
