@@ -23,8 +23,8 @@ _HALVINGS = 30
 def head_for(spec: TaskSpec, waves: int, device: torch.device) -> Head:
     """Or a refusal, if the task's actions or size do not suit."""
     space = spec.action_space
-    if isinstance(space, Box) and not space.is_bounded():
-        raise InputError(f"task '{spec.name}': its actions need finite bounds for this learner; use ppo")
+    if isinstance(space, Box) and not (space.is_bounded() and np.issubdtype(space.dtype, np.floating)):
+        raise InputError(f"task '{spec.name}': a Box of actions must be continuous and bounded, not {space}; use ppo")
     head = Softmax(space, device) if isinstance(space, Discrete) else Squashed(space, device)
     count = head.size * (len(spec.observations) + waves + 1) + head.spreads
     if count > MAX_PARAMETERS:

@@ -17,7 +17,7 @@ from entropy_training.learners.learner import Learner
 
 SPREAD = "value_spread"
 _METRIC_RATE = 0.5  # an update
-_OVERSHOOT = 1.5  # of the true divergence over its quadratic model, beyond which a step is halved
+_OVERSHOOT = 1.5  # of the true divergence over `kl`, beyond which a step is halved
 
 
 class Bac(Learner):
@@ -48,11 +48,13 @@ class Bac(Learner):
         self.actor.renormalise(new.observations.flatten(0, 1))
         steps = self.window.steps()
         gradient, value = estimate(self.actor, steps, self.settings, self.alpha, self.metric)
-        self.metric.lerp_(value.metric(self.actor.states(new.observations.flatten(0, 1)), self.settings.focus), _METRIC_RATE)
+        self.metric.lerp_(
+            value.metric(self.actor.states(new.observations.flatten(0, 1)), self.settings.focus), _METRIC_RATE
+        )
         self.climb(gradient, steps.observations)
 
     def climb(self, gradient: Gradient, observations: Tensor) -> None:
-        """Spend the share of `kl` that the gradient's mean has of its expected square, in the Fisher metric."""
+        """Of a full step's KL, spend the share that the gradient's mean has of its expected square."""
         actor, root = self.actor, fisher_root(gradient.fisher)
         natural = torch.cholesky_solve(gradient.mean[:, None], root)[:, 0]
         signal, doubt = float(gradient.mean @ natural), float(torch.cholesky_solve(gradient.covariance, root).trace())
@@ -64,7 +66,8 @@ class Bac(Learner):
             direction = direction * self.rate * math.sqrt(confidence)
         features = actor.features(actor.states(observations.flatten(0, 1)))
         kl = actor.move(direction, features, _OVERSHOOT * self.settings.kl)
-        entropy = float(actor.head.entropy(actor.outputs(features[-self.settings.rollout :]))[0].mean())
+        latest = features[-self.settings.rollout * self.task.count :]
+        entropy = float(actor.head.entropy(actor.outputs(latest))[0].mean())
         self._measures = {"entropy": entropy, "kl": kl, "confidence": confidence, "episodes": int(self.episodes)}
         self.updates += 1
 
@@ -76,7 +79,14 @@ class Bac(Learner):
         return self._measures
 
     def tensors(self) -> list[Tensor]:
-        return [*self.actor.tensors(), *self.window.tensors(), self.player.latest, self.metric, self.rate, self.episodes]
+        return [
+            *self.actor.tensors(),
+            *self.window.tensors(),
+            self.player.latest,
+            self.metric,
+            self.rate,
+            self.episodes,
+        ]
 
     def recent_observations(self) -> np.ndarray:
         return self.window.steps().observations.flatten(0, 1).cpu().numpy()

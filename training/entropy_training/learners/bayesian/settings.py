@@ -10,22 +10,23 @@ MAX_WINDOW = 2**15  # steps
 MAX_DICTIONARY = 512
 SPREAD_RANGE = (0.02, 2.0)  # before squashing
 
+_VEHICLE = {
+    "steps": 40_000,
+    "worlds": 4,
+    "gamma": 0.97,
+    "rollout": 250,
+    "window": 4,
+    "kl": 0.05,
+    "trace": 0.9,
+    "width": 1.5,
+    "dictionary": 96,
+}
+
 
 class BacSettings(Settings, frozen=True):
-    TUNED: ClassVar[dict[str, dict[str, Any]]] = {
-        "vehicle": {
-            "steps": 40_000,
-            "worlds": 4,
-            "gamma": 0.97,
-            "rollout": 250,
-            "window": 4,
-            "kl": 0.05,
-            "trace": 0.9,
-            "dictionary": 96,
-        },
-    }
+    TUNED: ClassVar[dict[str, dict[str, Any]]] = {"vehicle": _VEHICLE}
 
-    steps: PositiveInt = 5000
+    steps: PositiveInt = 8000
     worlds: int = Field(1, gt=0, le=1024)
     gamma: float = Field(0.995, ge=0, lt=1)
     rollout: PositiveInt = 200
@@ -34,11 +35,11 @@ class BacSettings(Settings, frozen=True):
     spread: float = Field(0.4, ge=SPREAD_RANGE[0], le=SPREAD_RANGE[1])
     gradient: Literal["natural", "conventional"] = "natural"
     kl: float = Field(0.3, gt=0, le=1)
-    growth: float = Field(1.2, ge=1, le=1e6)  # of the rate, from one update to the next
+    growth: float = Field(1.1, ge=1, le=1e6)  # of the rate, from one update to the next
     critic: Literal["steps", "returns"] = "steps"  # whose errors are independent; the paper has `returns`
-    trace: Share = 0.8
-    width: float = Field(1.5, ge=0.01, le=100)  # of the state kernel, in spreads of the observation
-    focus: float = Field(0.9, ge=0, le=0.99)
+    trace: Share = 0.4
+    width: float = Field(0.8, ge=0.01, le=100)  # of the state kernel, in spreads of the observation
+    focus: float = Field(0.9, ge=0, le=0.99)  # below 1, so that the kernel is blind to no direction
     dictionary: int = Field(48, gt=0, le=MAX_DICTIONARY)
     novelty: float = Field(1e-3, ge=0, lt=1)
 
@@ -50,4 +51,6 @@ class BacSettings(Settings, frozen=True):
 
 
 class MebacSettings(BacSettings, frozen=True):
-    alpha: float = Field(0.01, ge=0, le=1e6)  # the temperature: reward for a nat of entropy
+    TUNED: ClassVar[dict[str, dict[str, Any]]] = {"vehicle": _VEHICLE | {"alpha": 0.01}}
+
+    alpha: float = Field(0.3, ge=0, le=1e6)  # the temperature: reward for a nat of entropy

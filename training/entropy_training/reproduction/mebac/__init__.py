@@ -1,0 +1,1 @@
+"""The experiments of "Maximum Entropy Bayesian Actor Critic"."""
