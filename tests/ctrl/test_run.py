@@ -2,6 +2,7 @@ import json
 import os
 import signal
 
+import numpy as np
 import psutil
 import pytest
 
@@ -27,6 +28,7 @@ def test_a_fault_hands_over_and_leaves_the_seconds_around_it(probe):
     result = run("quadrotor", faults=["latency=0.04@12"], duration=18, lockstep=True, namespace=probe.namespace)
     assert result["alarms"] >= 1 and not result["failed"] and "rate_error_radps" in result["last_alarm"]
     flight = read_flight(result["bags"][0])
+    assert flight.limits["rate_error_radps"][1] < np.nanmax(flight.signals["rate_error_radps"])
     alarm_time = flight.alarms[0][0]
     assert alarm_time - flight.time[0] == pytest.approx(10, abs=0.1) and flight.time[-1] - alarm_time > 2.9
     assert set(flight.sources[flight.time < alarm_time]) == {"policy"}

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 from entropy_ctrl.printing import as_text
 
-_TRAINING_PACKAGES = ("torch", "onnx", "tensorboard", "tqdm", "matplotlib")
+_TRAINING_PACKAGES = ("torch", "onnx", "tensorboard", "tqdm", "matplotlib", "plotly", "jinja2", "av", "PIL")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -133,6 +133,11 @@ def _parser() -> argparse.ArgumentParser:
     add("--tasks", nargs="+", metavar="TASK", help="only these of its tasks")
     add("--budgets", type=int, metavar="N", help="the most for a cell that has not levelled off (default 1; 0: report)")
     add("--jobs", type=int, metavar="N", help="processes (default 1)")
+
+    add = command("report", "entropy_training.reports.report:report", "write one offline HTML page").add_argument
+    add("source", metavar="PATH", help="a run, a sweep, a comparison or a bag")
+    add("--out", metavar="FILE", help="default PATH.html; only an earlier report is replaced")
+    add("--namespace", metavar="NAME", help="one robot of a bag's several")
 
     add = command("inspect", "entropy_ctrl.inspection:inspect", "describe a policy, bag or reference").add_argument
     add("source", metavar="PATH")

@@ -6,7 +6,7 @@ from typing import Any
 from entropy_policies.bags.describe import describe_bag, is_bag
 from entropy_policies.policy import load_policy, shipped_policies
 from entropy_sim.errors import InputError
-from entropy_sim.references.curves import BUILT_IN
+from entropy_sim.references.course import BUILT_IN
 from entropy_sim.references.files import describe_reference
 from entropy_sim.tracks.files import DEFAULT_TRACK, describe_track, is_track
 

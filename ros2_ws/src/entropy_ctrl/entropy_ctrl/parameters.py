@@ -119,6 +119,7 @@ class RecorderParameters(NodeParameters, frozen=True):
     failure_folder: FailureFolder
     before: float = Field(10.0, ge=0, le=120, description="seconds kept from before a failure")
     after: float = Field(3.0, ge=0, le=600, description="seconds kept from after a failure")
+    cap_mb: float = Field(1000.0, gt=0, description="megabytes of failure bags in the folder, past which none is added")
     about: str = Field("", description="a note to store in each bag; the stack gives its options as JSON")
 
 

@@ -1,5 +1,6 @@
 """What the recorder keeps: the seconds around each failure, and everything if asked."""
 
+import math
 import shutil
 from collections import deque
 from collections.abc import Callable
@@ -88,12 +89,19 @@ class Recording:
     """
 
     def __init__(
-        self, failure_dir: Path, record_dir: Path | None, about: dict[str, str], before_s: float, after_s: float
+        self,
+        failure_dir: Path,
+        record_dir: Path | None,
+        about: dict[str, str],
+        before_s: float,
+        after_s: float,
+        cap_mb: float = math.inf,
     ) -> None:
         self.bags: list[Path] = []
         self.problem: str | None = None
         self._failure_dir = failure_dir
         self._about = about
+        self._cap_mb, self._closed_mb = cap_mb, sum(map(_megabytes, failure_dir.glob("failure-*")))
         self._before_ns = round(before_s * 1e9)
         self._after_ns = round(after_s * 1e9)
         self._clock = _SteadyClock()
@@ -124,6 +132,8 @@ class Recording:
     def trigger(self, reason: str, time_ns: int) -> bool:
         """Save the ring and the next `after_s` seconds, in the open failure bag or a new one. False if it cannot."""
         self._close_failure_bag_if_over()
+        if self._stop_at_the_cap():
+            return False
         self._failure_end_ns = max(self._failure_end_ns, self._clock.not_before_now(time_ns) + self._after_ns)
         if self._failure_bag is None:
             self._reasons = [reason]
@@ -139,6 +149,8 @@ class Recording:
         self._close_failure_bag_if_over()
         self._failure_bag = self._attempt(self._failure_bag, BagWriter.flush)
         self._full_bag = self._attempt(self._full_bag, BagWriter.flush)
+        if self._failure_bag is not None:
+            self._stop_at_the_cap()
 
     def close(self) -> None:
         self._close_failure_bag()
@@ -165,8 +177,17 @@ class Recording:
             self._close_failure_bag()
 
     def _close_failure_bag(self) -> None:
-        self._attempt(self._failure_bag, BagWriter.close)
+        if self._failure_bag is not None:
+            self._attempt(self._failure_bag, BagWriter.close)
+            self._closed_mb += _megabytes(self._failure_bag.folder)
         self._failure_bag = None
+
+    def _stop_at_the_cap(self) -> bool:
+        open_mb = _megabytes(self._failure_bag.folder) if self._failure_bag else 0
+        if full := self._closed_mb + open_mb >= self._cap_mb:
+            self._close_failure_bag()
+            self.problem = f"{self._failure_dir} has reached its cap of {self._cap_mb:g} MB of failure bags; move some"
+        return full
 
     def _attempt(self, bag: BagWriter | None, action: Callable[[BagWriter], None]) -> BagWriter | None:
         """Return the bag if it can still be written after the action."""
@@ -178,6 +199,10 @@ class Recording:
             self.problem = _cannot_record(error)
             return None
         return bag
+
+
+def _megabytes(bag: Path) -> float:
+    return sum(path.stat().st_size for path in bag.glob("*.mcap")) / 1e6
 
 
 def _cannot_record(error: OSError) -> str:

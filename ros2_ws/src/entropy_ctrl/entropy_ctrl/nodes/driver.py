@@ -208,7 +208,7 @@ class DriverNode(StackNode[DriverParameters]):
 
     def _rival(self) -> str | None:
         """Under another name or on another machine, where no claim keeps it out."""
-        topic = self.resolve_topic_name(layout.ODOM)
+        topic = self.resolve_topic_name(self._robot.state_topic)
         return (
             f"another driver publishes {topic}; choose another namespace" if self.count_publishers(topic) > 1 else None
         )

@@ -16,6 +16,7 @@ from entropy_ctrl.drivers import DRIVERS
 from entropy_ctrl.nodes import messages
 from entropy_ctrl.nodes.base import (
     ERROR,
+    LATCHED,
     LATCHED_CHANGES,
     OK,
     RESENDING,
@@ -72,6 +73,8 @@ class PolicyNode(StackNode[PolicyParameters]):
         self._command = self.create_publisher(JointState, layout.COMMAND, RESENDING)
         self._signals = self.create_publisher(JointState, layout.SIGNALS, RESENDING)
         self._alarm = self.create_publisher(DiagnosticArray, layout.ALARM, 10)
+        self._limits = self.create_publisher(DiagnosticArray, layout.LIMITS, LATCHED)
+        self._limits_sent = False
         self._requests = Requests(self, robot, self._pilot)
         self._status = polled(self, DiagnosticArray, layout.STATUS, LATCHED_CHANGES)
         # The first line logged takes more than a period, so it must not be an alarm.
@@ -151,6 +154,10 @@ class PolicyNode(StackNode[PolicyParameters]):
         elif sensed and pilot.problem:
             self._problem = pilot.problem
         self._take_request()
+        if not self._limits_sent:  # only now, to bear a stamp of the driver's clock
+            bounds = {name: f"{low} {high}" for name, (low, high) in pilot.control.monitor.bounds().items()}
+            self._limits.publish(messages.report(self.get_fully_qualified_name(), stamp_ns, OK, "limits", bounds))
+            self._limits_sent = True
 
     def _read(self, data: bytes) -> Sequence[float] | None:
         try:

@@ -27,7 +27,8 @@ _ANY_PUBLISHER = QoSProfile(depth=1000, reliability=ReliabilityPolicy.BEST_EFFOR
 # Others send these, with stamps from any clock or none. They are filed at the time of the latest state.
 _FROM_OUTSIDE = (layout.GOAL_POSE, layout.PATH, layout.CMD_VEL, layout.DIAGNOSTICS)
 _FILED_LATE = (*_FROM_OUTSIDE, layout.IMU, layout.BATTERY)  # these two are stamped when they were measured
-_QOS = {layout.STATUS: LATCHED_CHANGES} | dict.fromkeys(_FROM_OUTSIDE, _ANY_PUBLISHER)
+_LATCHED = (layout.STATUS, layout.LIMITS)
+_QOS = dict.fromkeys(_LATCHED, LATCHED_CHANGES) | dict.fromkeys(_FROM_OUTSIDE, _ANY_PUBLISHER)
 
 
 class RecorderNode(StackNode[RecorderParameters]):
@@ -37,10 +38,11 @@ class RecorderNode(StackNode[RecorderParameters]):
         about = {"robot": parameters.robot, "period_s": str(ROBOTS[parameters.robot].period), "stack": parameters.about}
         record = Path(parameters.record) if parameters.record else None
         require_writable(Path(parameters.failure_folder))
-        self._recording = Recording(Path(parameters.failure_folder), record, about, parameters.before, parameters.after)
+        folder, seconds = Path(parameters.failure_folder), (parameters.before, parameters.after)
+        self._recording = Recording(folder, record, about, *seconds, cap_mb=parameters.cap_mb)
         self._now_ns = self._announced_bags = 0
         self._phase = ""
-        self._state_topic = layout.ODOM if ROBOTS[parameters.robot].has_odometry else layout.JOINT_STATES
+        self._state_topic = ROBOTS[parameters.robot].state_topic
         self._inputs = []
         for topic, type_name in layout.TOPIC_TYPES.items():
             package, _, name = type_name.rpartition("/")
@@ -101,7 +103,7 @@ class RecorderNode(StackNode[RecorderParameters]):
             if topic == self._state_topic:
                 self._now_ns = time_ns
             if self._now_ns or topic not in _FILED_LATE:
-                self._recording.add(full_name, type_name, time_ns, data, latched=topic == layout.STATUS)
+                self._recording.add(full_name, type_name, time_ns, data, latched=topic in _LATCHED)
             if topic in (layout.STATUS, layout.ALARM):
                 self._trigger_on_failure(topic, deserialize_message(data, DiagnosticArray), time_ns)
         self._recording.flush()

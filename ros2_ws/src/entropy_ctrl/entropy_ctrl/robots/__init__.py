@@ -3,6 +3,7 @@
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, NamedTuple
 
+from entropy_policies.bags.layout import JOINT_STATES, ODOM
 from entropy_sim.opencat import state as opencat
 from entropy_sim.quadrotor import constants as quadrotor
 from entropy_sim.vehicle import constants as vehicle
@@ -19,14 +20,14 @@ class Entry(NamedTuple):
     target: str  # a Robot. Its code is imported when first used, which the recorder never does.
     still: str  # the reference that keeps it where it is
     body: str  # robots of one body differ only in how they are commanded
-    has_odometry: bool = True  # otherwise its state is on `joint_states` and `imu`
+    state_topic: str = ODOM  # that comes every period. Beside `joint_states` there is an `imu`.
 
 
 ROBOTS = {
     "quadrotor": Entry(quadrotor.PERIOD, "entropy_ctrl.robots.quadrotor:Quadrotor", "here", "quadrotor"),
     "quadrotor-rates": Entry(quadrotor.PERIOD, "entropy_ctrl.robots.quadrotor:QuadrotorRates", "here", "quadrotor"),
     "vehicle": Entry(vehicle.PERIOD, "entropy_ctrl.robots.vehicle:Vehicle", "still", "vehicle"),
-    "opencat": Entry(opencat.PERIOD, "entropy_ctrl.robots.opencat:OpenCat", "stand", "opencat", has_odometry=False),
+    "opencat": Entry(opencat.PERIOD, "entropy_ctrl.robots.opencat:OpenCat", "stand", "opencat", JOINT_STATES),
 }
 
 

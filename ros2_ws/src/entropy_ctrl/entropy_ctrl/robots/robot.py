@@ -9,6 +9,7 @@ import numpy as np
 
 from entropy_ctrl.robots import CLASSICAL, ROBOTS
 from entropy_ctrl.supervisor import ControlledStop
+from entropy_policies.bags.layout import ODOM
 from entropy_policies.policy import Policy, load_policy
 from entropy_sim.faults import Fault
 from entropy_sim.state import STATE_SIZE
@@ -30,7 +31,8 @@ class Robot(ABC):
 
     def __init__(self, name: str, reference: str, absolute: bool, speed_scale: float) -> None:
         self.name, self.period = name, ROBOTS[name].period
-        self.has_odometry = ROBOTS[name].has_odometry
+        self.state_topic = ROBOTS[name].state_topic
+        self.has_odometry = self.state_topic == ODOM
         self.rest = np.full(len(self.actuators), self.rest_value)
         self._source, self._absolute, self._speed_scale = reference, absolute, speed_scale
 
