@@ -113,9 +113,14 @@ class Policy:
             raise InputError(f"{self.name}: damaged metadata: playback: {playback} does not fit chunks of {length}")
 
 
+def row_gaps(actual: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """The largest in each row: absolute, or relative for values above 1."""
+    gaps = np.abs(actual - expected.reshape(actual.shape)) / np.maximum(1, np.abs(actual))
+    return gaps.reshape(len(gaps), -1).max(axis=1)
+
+
 def largest_gap(actual: np.ndarray, expected: np.ndarray) -> float:
-    """Absolute, or relative for values above 1."""
-    return float(np.max(np.abs(actual - expected.reshape(actual.shape)) / np.maximum(1, np.abs(actual))))
+    return float(row_gaps(actual, expected).max())
 
 
 def _cause(error: Exception) -> str:

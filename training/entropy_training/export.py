@@ -8,12 +8,13 @@ import onnx
 
 from entropy_policies.metadata import ACTION, CHUNK, METADATA_KEY, OBSERVATION, Metadata
 from entropy_policies.monitor import Limits
-from entropy_policies.policy import Policy, largest_gap, varies
+from entropy_policies.policy import Policy, row_gaps, varies
 from entropy_sim.errors import CheckFailed
 from entropy_sim.files import write_atomically
 from entropy_training.graph import Graph
 from entropy_training.learners.learner import Learner
 
+TOLERANCE = 1e-5
 # Signals pass through logarithms and critics, and only meet thresholds.
 SIGNAL_TOLERANCE = 1e-4
 _CHECKED_ROWS, _STORED_ROWS = 1024, 8
@@ -27,22 +28,28 @@ def export_policy(learner: Learner, path: Path, training: dict[str, Any]) -> Non
     expected = learner.act(observations, **further)
     examples = {OBSERVATION: observations, **further, **expected}
     signals = {name: values for name, values in expected.items() if name not in (ACTION, CHUNK)}
-    metadata = Metadata.for_task(
-        learner.task.spec,
-        training=training,
-        thresholds={name: _limits(values) for name, values in signals.items() if varies(values)},
-        playback=learner.playback,
-        samples={name: rows[:: _CHECKED_ROWS // _STORED_ROWS].tolist() for name, rows in examples.items()},
-    )
+    thresholds = {name: _limits(values) for name, values in signals.items() if varies(values)}
     graph = Graph()
     model = graph.model(learner.build(graph), examples)
-    onnx.helper.set_model_props(model, {METADATA_KEY: metadata.model_dump_json()})
-    content = model.SerializeToString()
-    for name, actual in Policy(str(path), content, replay=False)(observations, **further).items():
-        gap = largest_gap(actual, expected[name])
-        if not gap <= (SIGNAL_TOLERANCE if name in signals else learner.tolerance):
+
+    def content(rows: np.ndarray) -> bytes:
+        samples = {name: values[rows].tolist() for name, values in examples.items()}
+        metadata = Metadata.for_task(
+            learner.task.spec, training=training, thresholds=thresholds, playback=learner.playback, samples=samples
+        )
+        onnx.helper.set_model_props(model, {METADATA_KEY: metadata.model_dump_json()})
+        return model.SerializeToString()
+
+    agreeing = np.ones(_CHECKED_ROWS, bool)
+    for name, actual in Policy(str(path), content(np.arange(0)), replay=False)(observations, **further).items():
+        gaps = row_gaps(actual, expected[name])
+        tolerance, outliers = (SIGNAL_TOLERANCE, 0.0) if name in signals else (TOLERANCE, learner.outliers)
+        if not (gap := np.quantile(gaps, 1 - outliers)) <= tolerance:
             raise CheckFailed(f"{path}: not written: its output '{name}' is off by {gap:.2g} from the trainer's")
-    write_atomically(path, content)
+        agreeing &= gaps <= tolerance
+    # A row that rounding upsets would make the file fail its replay on another processor.
+    rows = np.flatnonzero(agreeing)
+    write_atomically(path, content(rows[np.arange(_STORED_ROWS) * len(rows) // _STORED_ROWS]))
 
 
 def _limits(values: np.ndarray) -> Limits:

@@ -54,7 +54,8 @@ class Control(MonitoredControl):
         if self._act():
             _watch_all(self.memories, states, self.actions, state_age, invalid, self.monitor.signals)
             self.monitor.update()
-        _command_all(self._gains, self._in_charge, self.memories, states, rows, self.actions, self.commands)
+        fallback = self.monitor.fallback
+        _command_all(self._gains, self._in_charge, fallback, self.memories, states, rows, self.actions, self.commands)
         return self.commands
 
 
@@ -86,6 +87,7 @@ def _watch_all(
 @kernel
 def _command_all(
     gains: np.ndarray,
+    pursuing: np.ndarray,
     fallback: np.ndarray,
     memories: np.ndarray,
     states: np.ndarray,
@@ -97,6 +99,7 @@ def _command_all(
         memory, command = memories[robot], commands[robot]
         if fallback[robot]:
             memory.integral = 0.0  # these errors are not the policy's
+        if pursuing[robot]:
             pursue(gains[0], memory, states[robot], rows, command)
         else:
             interface.apply_action(memory, actions[robot], command)

@@ -16,11 +16,11 @@ _SLACK, _HEADING_SLACK = 0.1, 0.3  # m and rad. A car that strays further drags 
 
 
 class Arc:
-    """`speed` is the one to have now, and is negative in reverse."""
+    """`speed` is the one to have now, and is negative in reverse. The arc leaves from `pose`."""
 
     def __init__(self, pose: Pose, curvature: float) -> None:
         self.speed, self.curvature = 0.0, curvature
-        self._pose, self._wanted_curvature, self._periods_left = pose, curvature, 0
+        self.pose, self._wanted_curvature, self._periods_left = pose, curvature, 0
 
     def set(self, speed: float, yaw_rate: float) -> None:
         self.speed = min(max(speed, -FASTEST_REVERSE), speeds.TOP_SPEED)
@@ -34,13 +34,13 @@ class Arc:
         self._periods_left -= periods
         if self._periods_left < 0:
             self.speed = 0.0
-        x, y, yaw = self._pose
+        x, y, yaw = self.pose
         ahead, aside = rotated(pose[0] - x, pose[1] - y, math.cos(yaw), -math.sin(yaw))
         aside = _within(aside - self.curvature * ahead**2 / 2, _SLACK)
         yaw = pose[2] - _within(math.remainder(pose[2] - yaw - self.curvature * ahead, math.tau), _HEADING_SLACK)
         if speed < speeds.SLOWEST:  # standing or reversing, it has no error to make up for later
             aside, yaw = 0.0, pose[2]
-        self._pose = (pose[0] + aside * math.sin(yaw), pose[1] - aside * math.cos(yaw), yaw)
+        self.pose = (pose[0] + aside * math.sin(yaw), pose[1] - aside * math.cos(yaw), yaw)
 
         # At speed, the bend may change no faster than the tyres can follow it.
         squared = max(speed**2, 1e-9)
@@ -48,7 +48,7 @@ class Arc:
         change = PERIOD * min(speeds.MOST_CURVATURE_RATE, 2 * speeds.MOST_CORNERING / squared)
         curvatures = self.curvature + np.zeros(SIGHT + 1)
         self.curvature += _within(wanted - self.curvature, change)
-        return rows_along(self._pose, curvatures, max(0.0, self.speed))
+        return rows_along(self.pose, curvatures, max(0.0, self.speed))
 
 
 def _within(value: float, most: float) -> float:

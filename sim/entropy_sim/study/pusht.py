@@ -100,7 +100,7 @@ class PushT(GoalTask):
     def _begin(self, index: int) -> np.ndarray:
         seed, state = int(self.copies["stream"][index]), None
         if pusher := _PAPER_PUSHERS.get(self.STARTS[self.copies["starts"][index]]):
-            state = (*pusher, *_PAPER_BLOCK) + np.random.default_rng(seed).uniform(-_PAPER_SPREAD, _PAPER_SPREAD)
+            state = np.random.default_rng(seed).uniform(-_PAPER_SPREAD, _PAPER_SPREAD) + np.append(pusher, _PAPER_BLOCK)
         return self._simulators[index].reset(seed=seed, options={"reset_to_state": state})[0]
 
     def _push(self, index: int, action: np.ndarray) -> tuple[np.ndarray, float, bool]:

@@ -113,7 +113,7 @@ def _checked(where: str, spec: TaskSpec, states: np.ndarray, actions: np.ndarray
 
 
 def _pusht_observations(states: np.ndarray) -> np.ndarray:
-    """Datasets hold gym-pusht's state, or else the pusher and its eight keypoints of the block: the bar's, the stem's."""
+    """Datasets hold gym-pusht's state, or else the pusher and the four corners of the bar and of the stem."""
     from entropy_sim.study.pusht import BAR, with_moves
 
     if states.shape[1] == 18:

@@ -40,8 +40,8 @@ class Tube(NamedTuple):
 
 
 TUBES = {
-    "vehicle": Tube({"lateral_error": 0.05, "heading_error": 0.1}, dwell=10),
-    "quadrotor": Tube({"position_error": 0.03, "velocity_error": 0.15}, dwell=20),
+    "vehicle": Tube({"lateral_error": 0.08, "lateral_error_rate": 0.4}, dwell=5),
+    "quadrotor": Tube({"position_error": 0.05, "velocity_error": 0.3}, dwell=10),
 }
 
 
@@ -55,7 +55,8 @@ def steps_left(spec: TaskSpec, episode: Episode, failure_steps: int) -> np.ndarr
     if tube := TUBES.get(spec.name):
         inside = tube.holds(spec, episode.observations)
     if episode.outcome is Outcome.FAILED:
-        left[(rows >= len(rows) - failure_steps) & ~inside] = np.inf
+        left[-failure_steps:] = np.inf
+        left[inside] = 0  # without these, a few good episodes are told from the failures by their speed or their bends
     elif episode.outcome is Outcome.GOOD and not tube:
         left = rows[::-1]
     elif episode.outcome is Outcome.GOOD and tube and len(rows) >= tube.dwell:

@@ -27,8 +27,6 @@ def script(task: str, good: int, failed: int, seed: int) -> list[Episode]:
     """This many tries of each kind. A try that turns out otherwise is left out."""
     if task not in SCRIPTS:
         raise InputError(f"task '{task}' has no scripted demonstrations; give your own with --demos")
-    if not good:
-        raise InputError("there is no good demonstration; give some with --demos, or raise --set scripted=N")
     play, episodes = resolve_name(SCRIPTS[task]), []
     for count, failing in ((good, False), (failed, True)):
         episodes += play(count, failing, np.random.default_rng([seed, failing])) if count else []

@@ -22,7 +22,10 @@ def gather(
     from entropy_training.demonstrations.scripted import script
 
     episodes = script(spec.name, scripted, scripted_failures, seed)
-    logger.info("without --demos, learning from %d scripted demonstrations", len(episodes))
+    if not any(episode.outcome is Outcome.GOOD for episode in episodes):
+        raise InputError("there is no good demonstration; give some with --demos, or raise --set scripted=N")
+    if spec.name == "pusht":
+        logger.warning("without --demos, it learns the scripted push, which suits only `--starts standard`")
     return episodes
 
 

@@ -48,7 +48,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
 
 class Learner(ABC):
     settings_class: ClassVar[type[Settings]]
-    tolerance: ClassVar[float] = 1e-5  # between its actions and those of its policy file
+    outliers: ClassVar[float] = 0.0  # the share of states at which its policy file may act differently
     playback = Playback()
 
     def __init__(self, task: Task, settings: Settings, seed: int, device: torch.device) -> None:

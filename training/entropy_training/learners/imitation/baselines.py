@@ -5,7 +5,7 @@ from typing import ClassVar
 from torch import Tensor
 
 from entropy_training.learners.imitation.cloning import Mean, Mixture
-from entropy_training.learners.imitation.efp import SAMPLER_TOLERANCE
+from entropy_training.learners.imitation.efp import SAMPLER_OUTLIERS
 from entropy_training.learners.imitation.imitator import Imitator
 from entropy_training.learners.imitation.sampler import Sampler
 
@@ -24,18 +24,18 @@ class MdnBc(Bc):
 class GuidedBc(Bc):
     """One step down the entropy's gradient, from the cloned chunk."""
 
-    guided, tolerance = True, SAMPLER_TOLERANCE
+    guided, outliers = True, SAMPLER_OUTLIERS
 
     def _codes(self, features: Tensor, noise: Tensor, entropy: Tensor | None) -> Tensor:
-        assert self.guide is not None
+        assert self.guide is not None and entropy is not None
         codes = super()._codes(features, noise, entropy)
-        return codes + self.guide.descent(features, codes, self.settings.gradient_floor) * self.settings.guidance
+        return self.guide.steer(features, entropy, codes, self.settings.guidance, self.settings)
 
 
 class Diffusion(Imitator):
     """EFP's sampler, with the same weights for a seed, but neither guidance nor scaled noise."""
 
-    chooser_class, tolerance = Sampler, SAMPLER_TOLERANCE
+    chooser_class, outliers = Sampler, SAMPLER_OUTLIERS
 
     def _codes(self, features: Tensor, noise: Tensor, entropy: None) -> Tensor:
         return self.chooser.sample(self.lessons.normaliser(features), noise)

@@ -6,19 +6,19 @@ from entropy_training.learners.imitation.imitator import Imitator
 from entropy_training.learners.imitation.sampler import Sampler
 
 FULL_ENTROPY = 3.0  # some 19 steps from the goal. From there on, noise and guidance have their full size.
-SAMPLER_TOLERANCE = 1e-3  # between two modes, each step of a sampler magnifies the rounding of those before
+SAMPLER_OUTLIERS = 0.1  # between two modes or two slopes, each step magnifies the rounding of those before
 
 
 class Efp(Imitator):
-    chooser_class, guided, tolerance = Sampler, True, SAMPLER_TOLERANCE
+    chooser_class, guided, outliers = Sampler, True, SAMPLER_OUTLIERS
 
     def _codes(self, features: Tensor, noise: Tensor, entropy: Tensor) -> Tensor:
         settings, guide, scale = self.settings, self.guide, (entropy / FULL_ENTROPY).clamp(0.0, 1.0)
         assert guide is not None
         strength = scale * settings.guidance
 
-        def push(codes: Tensor) -> Tensor:
-            return strength * guide.descent(features, codes, settings.gradient_floor)
+        def steer(codes: Tensor) -> Tensor:
+            return guide.steer(features, entropy, codes, strength, settings)
 
         noise = noise * scale if settings.noise_scaling else noise
-        return self.chooser.sample(self.lessons.normaliser(features), noise, push if settings.guidance else None)
+        return self.chooser.sample(self.lessons.normaliser(features), noise, steer if settings.guidance else None)

@@ -1,5 +1,7 @@
 """Guidance: the way to change a chunk so that it leads to lower reachability entropy."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -15,22 +17,45 @@ class Guide:
     """Both of its models see the view's features, and learn from failures too."""
 
     def __init__(self, lessons: Lessons, settings: ImitationSettings, generator: torch.Generator) -> None:
+        self._lowest, self._highest = lessons.codes.aminmax(dim=0)
         features, hidden = lessons.features, settings.head_hidden
         self.entropy = Reachability(
-            features, lessons.steps_left, lessons.episodes, generator, hidden, settings.failure_weight
+            features,
+            lessons.steps_left,
+            lessons.episodes,
+            generator,
+            hidden,
+            settings.failure_weight,
+            settings.failure_rise,
         )
         self.dynamics = Dynamics(features[lessons.starts], lessons.codes, features[lessons.ends], generator, hidden)
 
     def fit(self, updates: int, until: int | None = None) -> None:
-        self.entropy.fit(updates, until)
-        self.dynamics.fit(updates, until)
+        # In turns, so that the draws do not depend on where a run pauses.
+        for update in range(self.entropy.updates, updates if until is None else until):
+            self.entropy.fit(updates, update + 1)
+            self.dynamics.fit(updates, update + 1)
 
-    def gradient(self, features: Tensor, codes: Tensor) -> Tensor:
-        """Of H(f(s, a)), by a."""
+    def tensors(self) -> list[Tensor]:
+        return self.entropy.tensors() + self.dynamics.tensors()
+
+    def outlook(self, features: Tensor, codes: Tensor) -> tuple[Tensor, Tensor]:
+        """H(f(s, a)), and its gradient by a."""
         next_features, by_codes = self.dynamics.linearised(features, codes)
-        return by_codes(self.entropy.gradient(next_features))
+        entropy, gradient = self.entropy.linearised(next_features)
+        return entropy, by_codes(gradient)
 
-    def descent(self, features: Tensor, codes: Tensor, floor: float) -> Tensor:
-        """Against the gradient. It has unit length where that is well above `floor`, and fades where H is flat."""
-        gradient = self.gradient(features, codes)
-        return -gradient / ((gradient * gradient).sum(1, keepdim=True) + floor**2).sqrt()
+    def steer(
+        self, features: Tensor, entropy: Tensor, codes: Tensor, strength: Any, settings: ImitationSettings
+    ) -> Tensor:
+        """The codes, moved against the gradient by `strength` at most, and kept to the range that f has seen.
+
+        The push fades where H is flat, and where the chunk lowers H already.
+        Away from the demonstrations H has false slopes, and a push on every chunk drifts down them.
+        """
+        codes = codes.clamp(self._lowest, self._highest)
+        next_entropy, gradient = self.outlook(features, codes)
+        length = ((gradient * gradient).sum(1, keepdim=True) + settings.gradient_floor**2).sqrt()
+        if settings.gate:
+            strength = ((next_entropy - entropy) / settings.gate).clamp(0.0, 1.0) * strength
+        return codes - gradient * strength / length

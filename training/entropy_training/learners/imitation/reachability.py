@@ -14,13 +14,22 @@ from entropy_training.learners.imitation.regressor import Regressor, as_rows, no
 from entropy_training.learners.imitation.tracing import name_of, stand_in
 
 MARGIN, ANCHOR_WEIGHT, REGRESSION_WEIGHT = 0.3, 0.5, 0.3
-_FAILURE_STEPS = 200
+_FAILURE_STEPS, _ABOVE_FAILURE_STEPS = 200, 2.0
 
 
-def entropy_labels(steps_left: np.ndarray) -> np.ndarray:
-    """Infinity marks a failure. It counts as the paper's 200 steps, or as twice the slowest success if that is more."""
+def entropy_labels(steps_left: np.ndarray, episodes: np.ndarray, failure_rise: float) -> np.ndarray:
+    """Infinity marks the last steps of a failure, in their order. Their label rises to its end by `failure_rise`.
+
+    The paper's is flat, at 200 steps, and so gives no gradient where one matters most. Ours ends above that, and above
+    the slowest success.
+    """
     slowest = np.max(steps_left, initial=0, where=np.isfinite(steps_left))
-    return np.where(np.isinf(steps_left), math.log(max(_FAILURE_STEPS, 2 * slowest)), np.log1p(steps_left))
+    labels, failed = np.log1p(steps_left, dtype=float), np.flatnonzero(np.isinf(steps_left))
+    failed = failed[np.argsort(episodes[failed], kind="stable")]
+    before_end = failed[np.searchsorted(episodes[failed], episodes[failed], "right") - 1] - failed
+    highest = math.log(max(_FAILURE_STEPS, slowest)) + _ABOVE_FAILURE_STEPS
+    labels[failed] = highest - failure_rise * before_end / (before_end.max(initial=0) + 1)
+    return labels
 
 
 class Reachability(Regressor):
@@ -36,19 +45,25 @@ class Reachability(Regressor):
         episodes: np.ndarray,
         generator: torch.Generator,
         hidden: Sequence[int] = (64, 64),
-        failure_weight: float = 0.3,
+        failure_weight: float = 0.1,
+        failure_rise: float = 2.0,
         batch: int = 128,
         rate: float = 1e-2,
     ) -> None:
         super().__init__((states.shape[1], *hidden, 1), generator, batch, rate)
         device, states = generator.device, as_rows(states, generator.device)
         self.normaliser, self._failure_weight = normaliser_of(states), failure_weight
-        self._states, self._labels = self.normaliser(states), as_rows(entropy_labels(steps_left), device)
+        self._states, self._labels = (
+            self.normaliser(states),
+            as_rows(entropy_labels(steps_left, episodes, failure_rise), device),
+        )
         timed = np.flatnonzero(np.isfinite(steps_left))
         timed = timed[np.argsort(episodes[timed], kind="stable")]
         under_way = timed[steps_left[timed] > 0]
-        if len(under_way) == len(timed) or not len(under_way):
-            raise InputError("no demonstration starts away from its goal and reaches it, so there is no way to learn")
+        if len(under_way) == len(timed):
+            raise InputError("no demonstration reaches its goal, or settles in the tube around its reference")
+        if not len(under_way):  # a robot that never left its tube
+            under_way = timed
         starts, ends = (np.searchsorted(episodes[timed], episodes[under_way], side) for side in ("left", "right"))
         groups = (timed, under_way, starts, ends - starts, np.flatnonzero(steps_left == 0), np.isinf(steps_left))
         self._timed, self._under_way, self._starts, self._lengths, self._goals, failed = (
@@ -60,10 +75,10 @@ class Reachability(Regressor):
         """[sample, 1]."""
         return softplus(self._forward(self.normaliser(states))[0])
 
-    def gradient(self, states: Tensor) -> Tensor:
-        """By the state. Beyond the normaliser's limits it is that at the limit, so that it still leads back."""
+    def linearised(self, states: Tensor) -> tuple[Tensor, Tensor]:
+        """H, and its gradient by the state. Beyond the normaliser's limits that is the limit's, and still leads back."""
         outputs, sums = self._forward(self.normaliser(states))
-        return self._backward(sums, outputs.sigmoid()) * self.normaliser.scale
+        return softplus(outputs), self._backward(sums, outputs.sigmoid()) * self.normaliser.scale
 
     def build(self, graph: Graph, states: str) -> str:
         """The signal, shaped [batch]."""

@@ -42,9 +42,13 @@ class Regressor(ABC):
         self._optimiser = Soap(self.network, (0.95, 0.99), refresh=32)
         self._updates = torch.zeros((), dtype=torch.int64)
 
+    @property
+    def updates(self) -> int:
+        return int(self._updates)
+
     def fit(self, updates: int, until: int | None = None) -> Self:
         """Go on along a schedule of this many updates, to its end or to update `until`."""
-        for update in range(int(self._updates), updates if until is None else until):
+        for update in range(self.updates, updates if until is None else until):
             rows, error_of = self._minibatch()
             inputs = with_ones(rows)
             self.network.backward(inputs, error_of(self.network.forward(inputs).T).T.contiguous())

@@ -70,17 +70,22 @@ class Sampler(Regressor):
         self._levels, self._marks = as_rows(levels, generator.device), torch.eye(steps, device=generator.device)
         self.noise_size = self._size * (1 + int(np.count_nonzero(schedule.fresh)))
 
-    def sample(self, features: Tensor, noise: Tensor, push: Callable[[Tensor], Tensor] | None = None) -> Tensor:
-        """`push` gives, for the code guessed at each step, what to add to that step."""
+    def sample(self, features: Tensor, noise: Tensor, steer: Callable[[Tensor], Tensor] | None = None) -> Tensor:
+        """`steer` changes the code guessed at each step.
+
+        The changes add up. Where the demonstrations leave no doubt, the next guess would otherwise undo each.
+        """
         schedule, size = self._schedule, self._size
         x, zeros = noise[:, :size], noise[:, :1] * 0.0
+        change: Tensor | float = 0.0
         for step, mark in enumerate(self._marks):
             guess = self._forward(torch.cat([features, x, zeros + mark], 1))[0]
+            if steer:
+                steered = steer(guess + change)
+                guess, change = steered, steered - guess
             x = x * float(schedule.keep[step]) + guess * float(schedule.take[step])
             if schedule.fresh[step]:
                 x = x + noise[:, (step + 1) * size : (step + 2) * size] * float(schedule.fresh[step])
-            if push:
-                x = x + push(guess)
         return x
 
     def _minibatch(self) -> tuple[Tensor, Callable[[Tensor], Tensor]]:

@@ -9,8 +9,10 @@ from entropy_policies.metadata import Playback
 from entropy_training.learners.learner import Settings, Widths
 
 _Scripted = Annotated[int, Field(ge=0, le=10_000)]
-_NAVIGATION = {"steps": 1000, "sampler": "ddpm", "scripted": 291, "scripted_failures": 120}
-_ROBOT = {"steps": 2000, "chunk": 8, "play": 2, "blend": 1, "scripted": 200, "scripted_failures": 100}
+_NAVIGATION = {"steps": 2000, "sampler": "ddpm", "scripted": 291, "scripted_failures": 120}
+_ROBOT = {"steps": 2000, "head_steps": 2000, "scripted": 600, "scripted_failures": 400}
+_PUSH_T = {"batch": 1024, "hidden": (256,) * 4, "rate": 3e-3, "weight_decay": 0.05, "head_hidden": (128, 128)}
+_PUSH_T |= {"chunk": 16, "play": 4, "hindsight": 40, "head_steps": 2000, "failure_steps": 300, "guidance": 0.3}
 
 
 class ImitationSettings(Settings, frozen=True):
@@ -20,13 +22,10 @@ class ImitationSettings(Settings, frozen=True):
         "arm": {"steps": 1000, "sampler": "ddpm", "scripted": 200, "scripted_failures": 40},
         "nav-open": _NAVIGATION,
         "nav-closed": _NAVIGATION,
-        "pusht": {
-            **{"steps": 10_000, "batch": 1024, "hidden": (256,) * 4, "rate": 3e-3, "weight_decay": 0.05},
-            **{"chunk": 16, "play": 8, "hindsight": 40, "head_hidden": (128, 128), "head_steps": 3000},
-            **{"failure_steps": 300, "scripted": 300, "scripted_failures": 120},
-        },
-        "vehicle": _ROBOT | {"failure_steps": 25},
-        "quadrotor": _ROBOT | {"failure_steps": 50},
+        "pusht": _PUSH_T | {"scripted": 300, "scripted_failures": 120},
+        # A long chunk lets guidance look ahead. Only its first action is played: both robots need every state.
+        "vehicle": _ROBOT | {"chunk": 16, "failure_steps": 50, "failure_rise": 7.0, "failure_weight": 0.3},
+        "quadrotor": _ROBOT | {"chunk": 8, "failure_steps": 10, "guidance": 0.0},
     }
 
     steps: PositiveInt = 3000
@@ -51,10 +50,12 @@ class ImitationSettings(Settings, frozen=True):
 
     head_hidden: Widths = (64, 64)
     head_steps: PositiveInt = 1000
-    failure_steps: PositiveInt = 6
-    failure_weight: NonNegativeFloat = 0.3
-    guidance: NonNegativeFloat = 0.1
-    gradient_floor: PositiveFloat = 1.0
+    failure_steps: PositiveInt = 3
+    failure_weight: NonNegativeFloat = 0.1
+    failure_rise: float = Field(2.0, ge=0, le=7)
+    guidance: NonNegativeFloat = 1.0
+    gradient_floor: PositiveFloat = 0.1
+    gate: NonNegativeFloat = 0.5
     noise_scaling: bool = True
 
     scripted: _Scripted = 0

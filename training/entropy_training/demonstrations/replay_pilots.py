@@ -1,0 +1,101 @@
+"""Each robot's pilot, made to follow a record: its memory takes the applied command in place of its own.
+
+`recorded` is a row of the reference signals. `seek` finds the place on the reference of a record that begins under way.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from entropy_policies.quadrotor import pilot as quadrotor
+from entropy_policies.vehicle import pilot as vehicle
+from entropy_sim.quadrotor.constants import PERIOD, ROTORS
+from entropy_sim.quadrotor.interface import ROTOR_RESPONSE
+from entropy_sim.references.course import DEFAULT_REFERENCE, from_the_floor, load_reference
+from entropy_sim.references.reference import POSITION
+from entropy_sim.tracks.approach import Approach, approach
+from entropy_sim.tracks.files import DEFAULT_TRACK, load_track
+from entropy_sim.vehicle.constants import ACTUATORS
+from entropy_sim.vehicle.interface import remember_command
+from entropy_training.demonstrations.actions import quadrotor_actions, vehicle_actions
+
+_STILL = "still"  # in place of a track
+_MATCHED_ROWS = slice(0, 300, 30)  # a reference may cross itself, so one point does not tell the place
+
+
+class VehicleReplay(vehicle.Pilot):
+    actuators = ACTUATORS
+
+    def __init__(self, reference: str, absolute: bool, speed_scale: float) -> None:
+        super().__init__(None, None if reference == _STILL else load_track(reference or DEFAULT_TRACK, speed_scale))
+
+    def restart(self) -> None:
+        super().restart()
+        self.control.reset()
+
+    def replay(self, sensed: Sequence[float], stamp_ns: int, applied: np.ndarray, fallback: bool) -> bool:
+        memory, steering = self._memory, self._memory["steering"]
+        if not self.step(sensed, stamp_ns):
+            return False
+        if np.isfinite(applied).all():
+            memory["steering"] = steering
+            remember_command(memory, applied)
+        self.control.monitor.fallback[0] = fallback  # it slows the reference
+        if fallback:
+            memory["integral"] = 0.0
+        return True
+
+    def action_of(self, applied: np.ndarray) -> np.ndarray:
+        """NaN in reverse, where no policy drives."""
+        return vehicle_actions(self.control.memories, applied[None])[0] + (0 if applied[1] >= 0 else np.nan)
+
+    def distance_to(self, recorded: np.ndarray) -> float:
+        return math.dist(self.target()[:2], recorded[:2])
+
+    def keep_to(self, recorded: np.ndarray) -> None:
+        """When teleop was heard is known only to a period, and its arc would drift from the recorded one."""
+        if self._arc is not None:
+            self._arc.pose = tuple(recorded[:3].tolist())
+
+    def seek(self, recorded: np.ndarray, times: np.ndarray) -> None:
+        if self._first_track is None or not np.isfinite(recorded[0]).all():
+            return
+        x, y, yaw, self._memory["speed"] = recorded[0].tolist()
+        self._rows, self._arc, self._approach = self._first_track.rows, None, Approach(None, 0, 0)
+        self._memory["progress"] = approach(self._first_track, (x, y, yaw), 0.0).entry
+
+
+class QuadrotorReplay(quadrotor.Pilot):
+    actuators = ROTORS
+
+    def __init__(self, reference: str, absolute: bool, speed_scale: float) -> None:
+        self._reference = load_reference(reference or DEFAULT_REFERENCE, absolute)
+        super().__init__(None, self._reference)
+
+    def replay(self, sensed: Sequence[float], stamp_ns: int, applied: np.ndarray, fallback: bool) -> bool:
+        if not self.step(sensed, stamp_ns):
+            return False
+        if np.isfinite(applied).all():
+            self.control._memories["rotors"] += ROTOR_RESPONSE * (applied - self.command)
+        return True
+
+    def action_of(self, applied: np.ndarray) -> np.ndarray:
+        return quadrotor_actions(applied)
+
+    def distance_to(self, recorded: np.ndarray) -> float:
+        return math.dist(self._reference_signals()[:3], recorded[:3])
+
+    def keep_to(self, recorded: np.ndarray) -> None:
+        """Its course depends on time alone."""
+
+    def seek(self, recorded: np.ndarray, times: np.ndarray) -> None:
+        known = np.isfinite(recorded[_MATCHED_ROWS]).all(axis=1)
+        points, ahead = recorded[_MATCHED_ROWS][known, :3], np.rint(times[_MATCHED_ROWS][known] / PERIOD).astype(int)
+        course, reach = from_the_floor(self._reference), _MATCHED_ROWS.stop
+        line = np.array([course.at(step)[POSITION : POSITION + 3] for step in range(course.steps + 2 * reach)])
+        steps = np.arange(len(line) - reach)[:, None] + ahead.clip(0, reach)
+        self._course, self._row = course, int(np.square(line[steps] - points).sum(axis=(1, 2)).argmin())
+
+
+PILOTS = {"vehicle": VehicleReplay, "quadrotor": QuadrotorReplay}

@@ -1,0 +1,1 @@
+"""The experiments of "Entropic Flow Policy", with ablations."""
