@@ -57,7 +57,7 @@ def test_the_export_keeps_the_normaliser_and_the_bounds_and_doubts_what_it_has_n
         pay=lambda action, cue: -abs(action[0] - 0.5 - 0.2 * cue),
         actions=UNEVEN,
     )
-    learner, path = learned([faint], 12, waves=2), tmp_path / "policy.onnx"
+    learner, path = learned([faint], 12, waves=2, gradient="natural"), tmp_path / "policy.onnx"
     export_policy(learner, path, {})
     rows = [[99.99], [100.0], [100.01], [1e5], [-1e5]]
     outputs = f"onnxruntime.InferenceSession('{path}').run(None, {{'obs': {rows}}})"
@@ -96,7 +96,15 @@ def test_it_settles_at_the_soft_optimum(gradient):
 @pytest.mark.parametrize(("rollout", "critic"), [(1, "steps"), (10, "returns")])
 def test_one_state_one_step_and_huge_logits_give_no_nan(actions, reward, rollout, critic):
     environment = Scripted(pay=lambda action, cue: reward, actions=actions, size=2)
-    learner = learned([environment], 2, rollout=rollout, critic=critic, novelty=0, alpha=0.1 * (reward == 1))
+    learner = learned(
+        [environment],
+        2,
+        rollout=rollout,
+        critic=critic,
+        novelty=0,
+        alpha=0.1 * (reward == 1),
+        gradient="natural" if rollout > 1 else "conventional",
+    )
     learner.actor.weights[0] = 1e6
     learner.advance()
     assert learner.actor.weights.isfinite().all() and np.isfinite(list(learner.measures().values())).all()
@@ -141,8 +149,8 @@ def test_resuming_gives_the_same_state_as_not_stopping(tmp_path, task, algo):
 
 
 def test_it_balances_the_cart_pole(tmp_path):
-    trained = train("CartPole-v1", "mebac", steps=4000, out=tmp_path, progress=False)
-    assert evaluate(trained.policy, episodes=3)["return_mean"] > 300
+    trained = train("CartPole-v1", "mebac", steps=6000, out=tmp_path, progress=False)
+    assert evaluate(trained.policy, episodes=3)["return_mean"] >= 475
     assert "entropy" in load_policy(trained.policy).describe()["monitored_signals"]
 
 
@@ -159,7 +167,7 @@ def test_it_learns_to_lap_within_200_episodes(tmp_path):
 def test_the_reproduction_reports_every_method_and_reruns_only_what_is_damaged(tmp_path):
     first = reproduce("mebac", out=tmp_path)
     returns = {cell["method"]: cell["returns"] for cell in first.cells}
-    assert len(returns) == 7 and min(returns["mebac"]) > 30 and "monte-carlo" in first.report.read_text()
+    assert len(returns) == 7 and min(returns["mebac-conventional"]) > 30 and "monte-carlo" in first.report.read_text()
     assert first.picture.read_bytes().startswith(b"\x89PNG")
     assert {claim["verdict"] for claim in first.claims} == {"no verdict"}
     damaged, *others = sorted(tmp_path.rglob("curve.json"))

@@ -1,6 +1,7 @@
 """BAC and MEBAC: act, infer the gradient from the latest steps, and follow it as far as it can be trusted."""
 
 import math
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -16,12 +17,12 @@ from entropy_training.learners.bayesian.settings import BacSettings, MebacSettin
 from entropy_training.learners.learner import Learner
 
 SPREAD = "value_spread"
-_METRIC_RATE = 0.5  # an update
+_METRIC_RATE = 0.5  # how far an update moves the state kernel's metric towards its newest estimate
 _OVERSHOOT = 1.5  # of the true divergence over `kl`, beyond which a step is halved
 
 
 class Bac(Learner):
-    settings_class = BacSettings
+    settings_class: ClassVar[type[BacSettings]] = BacSettings
     alpha = 0.0
 
     def __init__(self, task: Task, settings: BacSettings, seed: int, device: torch.device) -> None:
@@ -45,12 +46,10 @@ class Bac(Learner):
         self.require_finite(observations=torch.cat([new.observations, new.next_observations]), rewards=new.rewards)
         self.episodes += int(new.ended.sum())
         self.window.add(new)
-        self.actor.renormalise(new.observations.flatten(0, 1))
-        steps = self.window.steps()
+        seen, steps = new.observations.flatten(0, 1), self.window.steps()
+        self.actor.renormalise(seen)
         gradient, value = estimate(self.actor, steps, self.settings, self.alpha, self.metric)
-        self.metric.lerp_(
-            value.metric(self.actor.states(new.observations.flatten(0, 1)), self.settings.focus), _METRIC_RATE
-        )
+        self.metric.lerp_(value.metric(self.actor.states(seen), self.settings.focus), _METRIC_RATE)
         self.climb(gradient, steps.observations)
 
     def climb(self, gradient: Gradient, observations: Tensor) -> None:

@@ -16,6 +16,7 @@ _VEHICLE = {
     "gamma": 0.97,
     "rollout": 250,
     "window": 4,
+    "gradient": "natural",
     "kl": 0.05,
     "trace": 0.9,
     "width": 1.5,
@@ -33,7 +34,7 @@ class BacSettings(Settings, frozen=True):
     window: PositiveInt = 8  # rollouts that the critic learns from
     waves: int = Field(0, ge=0)  # random sinusoids of the observation, which the policy sees beside it
     spread: float = Field(0.4, ge=SPREAD_RANGE[0], le=SPREAD_RANGE[1])
-    gradient: Literal["natural", "conventional"] = "natural"
+    gradient: Literal["natural", "conventional"] = "conventional"
     kl: float = Field(0.3, gt=0, le=1)
     growth: float = Field(1.1, ge=1, le=1e6)  # of the rate, from one update to the next
     critic: Literal["steps", "returns"] = "steps"  # whose errors are independent; the paper has `returns`

@@ -31,16 +31,19 @@ def _experiment(title: str, *pairs: tuple[str, str]) -> Experiment:
 EXPERIMENTS = {
     "mebac": _experiment(
         "BAC, MEBAC and Monte Carlo, by natural and conventional gradients",
-        ("mebac", "bac"),
+        ("mebac-natural", "bac-natural"),
         ("mebac-conventional", "bac-conventional"),
-        ("mebac", "mebac-conventional"),
-        ("bac", "bac-conventional"),
-        ("bac", "monte-carlo"),
+        ("mebac-natural", "mebac-conventional"),
+        ("bac-natural", "bac-conventional"),
+        ("bac-natural", "monte-carlo-natural"),
         ("bac-conventional", "monte-carlo-conventional"),
-        ("mebac", "mebac-paper-critic"),
+        ("mebac-natural", "mebac-paper-critic"),
     ),
     "mebac-temperature": _experiment(
-        "MEBAC over temperatures", ("mebac", "bac"), ("mebac-alpha-0.03", "bac"), ("mebac-alpha-3", "bac")
+        "MEBAC over temperatures, by the natural gradient",
+        ("mebac-natural", "bac-natural"),
+        ("mebac-alpha-0.03", "bac-natural"),
+        ("mebac-alpha-3", "bac-natural"),
     ),
 }
 

@@ -19,18 +19,18 @@ from entropy_training.reproduction.mebac.scoring import SCORING_SEED, TASK, logi
 from entropy_training.reproduction.trials import CURVE, Curve, Trial
 from entropy_training.train import torch_set_up
 
-_CONVENTIONAL = {"gradient": "conventional"}
+_NATURAL, _CONVENTIONAL = {"gradient": "natural"}, {"gradient": "conventional"}
 _BATCHES = {"rollout": 500, "kl": 0.1, "gamma": 0.97}  # the best of eight, on seeds 100 to 105
 METHODS: dict[str, tuple[type[Bac], dict[str, Any]]] = {
-    "mebac": (Mebac, {}),
-    "bac": (Bac, {}),
+    "mebac-natural": (Mebac, _NATURAL),
+    "bac-natural": (Bac, _NATURAL),
     "mebac-conventional": (Mebac, _CONVENTIONAL),
     "bac-conventional": (Bac, _CONVENTIONAL),
-    "mebac-paper-critic": (Mebac, {"critic": "returns", "window": 1, "focus": 0.0}),
-    "monte-carlo": (MonteCarlo, _BATCHES),
+    "mebac-paper-critic": (Mebac, _NATURAL | {"critic": "returns", "window": 1, "focus": 0.0}),
+    "monte-carlo-natural": (MonteCarlo, _BATCHES | _NATURAL),
     "monte-carlo-conventional": (MonteCarlo, _BATCHES | _CONVENTIONAL),
-    "mebac-alpha-0.03": (Mebac, {"alpha": 0.03}),
-    "mebac-alpha-3": (Mebac, {"alpha": 3.0}),
+    "mebac-alpha-0.03": (Mebac, _NATURAL | {"alpha": 0.03}),
+    "mebac-alpha-3": (Mebac, _NATURAL | {"alpha": 3.0}),
 }
 
 
