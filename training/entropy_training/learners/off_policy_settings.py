@@ -95,7 +95,11 @@ class SqlSettings(SacSettings, frozen=True):
 
 
 class AdaEntSettings(SacSettings, frozen=True):
-    FAST_CHANGES: ClassVar[Table] = {task: {"actor_batch": 48} for task in ("quadrotor", "vehicle")}
+    FAST_CHANGES: ClassVar[Table] = {
+        "quadrotor": {"actor_batch": 48},
+        "vehicle": {"actor_batch": 48},
+        "opencat": {"actor_batch": 64},
+    }
 
     plain_critic: Annotated[Literal[True], BeforeValidator(TypeAdapter(bool).validate_python)] = True
     # Judging a state takes 100 actions through four critics. The actor learns from fewer, and each is judged in full.
