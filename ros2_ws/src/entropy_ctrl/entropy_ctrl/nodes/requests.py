@@ -34,8 +34,9 @@ class Requests:
     def pass_on(self) -> None:
         """Give the pilot the newest request, once it is ready. An InputError says why it is refused."""
         if self._pending is not None and self._pending.done():
-            plan, self._pending = self._pending, None
-            self._pilot.follow(plan.result())
+            pending, self._pending = self._pending, None
+            plan = pending.result()  # which raises for a robot that follows none
+            self._pilot.follow(plan)
         if self._cmd_vel is not None:
             for request, _ in take_all(self._cmd_vel):
                 self._pilot.drive(request.twist.linear.x, request.twist.angular.z)

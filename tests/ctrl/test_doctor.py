@@ -1,0 +1,43 @@
+import json
+import os
+import select
+
+import pytest
+
+from entropy_ctrl.cli import main
+from entropy_ctrl.doctor import RESET_WARNING, doctor
+
+
+def failed(checkup):
+    return {row["check"]: row["detail"] for row in checkup.findings if row["passed"] is False}
+
+
+def test_a_sound_install_passes(capsys):
+    assert main(["doctor"]) == 0 and capsys.readouterr().out.startswith("ok    install")
+
+
+def test_a_missing_package_says_how_to_get_it(monkeypatch, capsys):
+    monkeypatch.setattr("entropy_ctrl.doctor.find_spec", lambda name: name != "rclpy")
+    assert main(["doctor"]) == 1 and "rclpy is missing\n      -> source ROS 2" in capsys.readouterr().out
+
+
+def test_another_robots_policy_fails_before_any_link_is_opened():
+    checkup = doctor("opencat", policy="quadrotor-ppo", driver="serial", port="/absent")
+    assert list(failed(checkup)) == ["policy"] and "trained for 'quadrotor'" in failed(checkup)["policy"]
+
+
+def test_a_missing_port_is_named(tmp_path):
+    assert "absent" in str(failed(doctor("opencat", driver="serial", port=tmp_path / "absent")))
+
+
+def test_it_warns_and_leaves_a_serial_port_alone_until_told(capsys):
+    board, port = os.openpty()
+    name = os.ttyname(port)
+    os.close(port)
+    assert main(["doctor", "opencat", "--driver", "serial", "--port", name, "--json"]) == 0
+    printed, said = capsys.readouterr()
+    assert RESET_WARNING in said and json.loads(printed)["findings"][-1]["detail"] == "not checked"
+    assert select.select([board], [], [], 0)[0]
+    with pytest.raises(OSError):  # hung up, with nothing written
+        os.read(board, 1)
+    os.close(board)
