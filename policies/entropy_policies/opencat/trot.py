@@ -26,7 +26,7 @@ class Gait(NamedTuple):
 
 GAIT = np.dtype([(name, float) for name in Gait._fields])
 # From benchmarks/tune_trot.py.
-TUNED = Gait(0.00402, -0.00804, -0.00294, 7.18e-05, 0.0509, 1.25, 0.12, 0.164)
+TUNED = Gait(0.00425, -0.0116, -0.00264, 0.000925, 0.0531, 1.23, 0.127, 0.136)
 
 
 @kernel

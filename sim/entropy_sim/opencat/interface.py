@@ -59,7 +59,7 @@ _LARGEST_HEADING_ERROR = 0.3  # a robot that strays further drags its heading al
 _HEADING_FORGOTTEN = PERIOD / 4.0
 _HALF_CYCLE = CYCLE // 2
 _NO_YAW = 1e-9  # a NyBoard reports none
-_KEPT, _ACTION_RANGE = 0.8, math.radians(10)
+_KEPT, _ACTION_RANGE = 0.65, math.radians(11)
 _FIRST_JOINT = len(SPEC.observations) - JOINT_COUNT
 
 

@@ -41,6 +41,7 @@ _EPISODE = np.dtype([*PACE, ("speed", float), ("yaw_rate", float)])
 _SMOOTHING = PERIOD / 0.2
 _CHANGES = PERIOD / 4.0  # the chance of another command, each period
 _CLEARANCE = 0.008  # m, of a paw in the middle of its swing
+_FREE_SWING = 0.25  # rad from the stand
 _STAND_HEIGHT = 0.08
 
 
@@ -91,11 +92,11 @@ def reward(robot: Any, memory: Any, pace: Any, speed: float, yaw_rate: float) ->
     pace.ahead += _SMOOTHING * (ahead - pace.ahead)
     pace.aside += _SMOOTHING * (aside - pace.aside)
     pace.turning += _SMOOTHING * (robot.rates[2] - pace.turning)
-    cost = 36 * abs(pace.ahead - speed) + 3 * abs(pace.aside) + 5.5 * abs(pace.turning - yaw_rate)
+    cost = 30 * abs(pace.ahead - speed) + 3 * abs(pace.aside) + 4 * abs(pace.turning - yaw_rate)
     cost += abs(memory.heading_error) + 10 * tilt(attitude) ** 2 + 0.03 * (robot.rates[0] ** 2 + robot.rates[1] ** 2)
     for joint in range(JOINT_COUNT):  # or else leaning forward, which pays at once, leaves joints stuck at their limits
-        cost += 0.3 * (robot.angles[joint] - c.STAND[joint]) ** 2
-    return 0.0 if robot.crashed else 1 / (1 + (cost + 2 * _dragging(robot, memory)) / 5)
+        cost += 5 * max(0.0, abs(robot.angles[joint] - c.STAND[joint]) - _FREE_SWING) ** 2
+    return 0.0 if robot.crashed else 1 / (1 + (cost + _dragging(robot, memory)) / 6)
 
 
 @kernel

@@ -59,8 +59,8 @@ class PpoSettings(Settings, frozen=True):
             "spread": 0.4,
         },
         "opencat": {
-            "steps": 6_000_000,
-            "decay_steps": 6_000_000,
+            "steps": 3_000_000,
+            "decay_steps": 3_000_000,
             "worlds": 256,
             "rollout": 32,
             "epochs": 1,
