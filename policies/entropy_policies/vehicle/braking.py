@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from entropy_sim import state
-from entropy_sim.tracks.speeds import MOST_CORNERING, TOP_SPEED, most_braking
+from entropy_sim.tracks.speeds import MOST_BRAKING, MOST_CORNERING, TOP_SPEED, most_braking
 from entropy_sim.vehicle.constants import MAX_STEERING, PERIOD, SPEED_LAG, WHEELBASE
 
 _YAW_DAMPING = 0.15  # rad of steering per rad/s. Braking unloads the rear, and the car would turn in.
@@ -18,15 +18,18 @@ class Braking:
 
     def __init__(self) -> None:
         self._speed = self._curvature = 0.0
-        self._settling = 0
+        self._settling, self._fastest = 0, 0.0
 
     def begin(self, sensed: np.ndarray, last_command: np.ndarray) -> None:
-        self._speed, self._settling = float(sensed[state.VELOCITY]), _SETTLING_STEPS
-        if abs(self._speed) < _SLOW:
+        # Odometry that has gone wrong is a reason to stop, so the stop never asks for more than was last asked for.
+        forward, asked = float(sensed[state.VELOCITY]), float(last_command[1])
+        self._fastest, self._settling = abs(asked) if asked * forward > 0 else 0.0, _SETTLING_STEPS
+        self._speed = math.copysign(min(abs(forward), self._fastest + MOST_BRAKING * SPEED_LAG), forward)
+        if abs(forward) < _SLOW:
             self._curvature = math.tan(last_command[0]) / WHEELBASE
         else:
-            most = MOST_CORNERING / self._speed**2
-            self._curvature = float(np.clip(sensed[state.RATES + 2] / self._speed, -most, most))
+            most = MOST_CORNERING / forward**2
+            self._curvature = float(np.clip(sensed[state.RATES + 2] / forward, -most, most))
 
     def command(self, sensed: np.ndarray) -> np.ndarray | None:
         """The steering angle and speed for this period, or None once the car stands. It ends whatever is sensed."""
@@ -39,5 +42,5 @@ class Braking:
         steering = math.atan(WHEELBASE * self._curvature)
         if forward > _SLOW:
             steering += _YAW_DAMPING * (self._curvature * forward - yaw_rate)
-        speed = math.copysign(max(0.0, abs(self._speed) - braking * SPEED_LAG), self._speed)
+        speed = math.copysign(np.clip(abs(self._speed) - braking * SPEED_LAG, 0.0, self._fastest), self._speed)
         return np.array([np.clip(steering, -MAX_STEERING, MAX_STEERING), speed])

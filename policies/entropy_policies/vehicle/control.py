@@ -51,8 +51,9 @@ class Control(MonitoredControl):
         `state_age` is the true time since the last step, and `invalid` counts the states refused in that time.
         """
         _observe_all(self.memories, states, rows, self.monitor.fallback, self.observations)
-        if self._act():
-            _watch_all(self.memories, states, self.actions, state_age, invalid, self.monitor.signals)
+        acted = self._act()
+        _watch_all(self.memories, states, self.actions, state_age, invalid, self.monitor.signals)
+        if acted:  # pure pursuit's signals are reported, but there is nothing to hand over to
             self.monitor.update()
         fallback = self.monitor.fallback
         _command_all(self._gains, self._in_charge, fallback, self.memories, states, rows, self.actions, self.commands)

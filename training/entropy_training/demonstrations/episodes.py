@@ -8,6 +8,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from entropy_sim.task import TaskSpec
 
+CLASSICAL = "classical"  # as a demonstrator, in place of a policy
+
 
 class Outcome(Enum):
     GOOD = auto()  # to be imitated

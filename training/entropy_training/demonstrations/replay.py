@@ -22,7 +22,7 @@ from entropy_sim.errors import InputError
 from entropy_training.demonstrations.replay_pilots import PILOTS
 
 REFERENCE_TOLERANCE = 0.01  # m between the pilot's reference and the recorded one
-SETTLING = 1.0  # seconds that the pilot's memory gets, in a bag that begins under way
+SETTLING = 1.0  # seconds that the pilot's memory gets, in a bag that begins under way or after straying
 
 
 class Notes(BaseModel):
@@ -58,6 +58,8 @@ def replay_bag(path: Path | str, robot: str) -> Replay:
         raise InputError(f"{path}: its reference cannot be loaded: {error}") from None
     if sorted(flight.actuators) != sorted(pilot.actuators):
         raise InputError(f"{path}: commands {', '.join(flight.actuators)}, not {', '.join(pilot.actuators)}")
+    if "reference_x" not in flight.signals:
+        raise InputError(f"{path}: lacks the policy node's signals, which say where on the reference the robot was")
     applied = flight.applied[:, [flight.actuators.index(name) for name in pilot.actuators]]
     return _replay(pilot, flight, applied, _teleop(path) if hasattr(pilot, "drive") else {})
 
@@ -82,7 +84,7 @@ def _replay(pilot: Any, flight: Flight, applied: np.ndarray, teleop: dict[int, l
         for twist in teleop.get(row, ()):
             pilot.drive(*twist)
         # The node began with the first state that it gave signals for.
-        if not armed or not (begun or known[row] or not flight.signals):
+        if not armed or not (begun or known[row]):
             continue
         if not begun:
             pilot.restart()
@@ -90,14 +92,16 @@ def _replay(pilot: Any, flight: Flight, applied: np.ndarray, teleop: dict[int, l
             continue
         if not begun:
             begun, run, settled = True, run + 1, -np.inf
-            if not on_reference(row) or (row == 0 and "reason" in flight.about):
+            saw_arming = any(change.phase != Phase.ARMED and change.row <= row for change in flight.phases)
+            if not (saw_arming and on_reference(row)):
                 pilot.seek(references[row:], flight.time[row:] - flight.time[row])
-                settled = flight.time[row] + SETTLING
+                settled, runs[row] = flight.time[row] + SETTLING, run
+                continue
         runs[row] = run
-        if flight.time[row] >= settled and on_reference(row):
-            observations[row], actions[row] = control.observations[0], pilot.action_of(applied[row])
+        if not on_reference(row):
+            strayed, settled = strayed + 1, flight.time[row] + SETTLING
         elif flight.time[row] >= settled:
-            strayed += 1
+            observations[row], actions[row] = control.observations[0], pilot.action_of(applied[row])
         if known[row]:
             pilot.keep_to(references[row])
     return Replay(flight, observations, actions, runs, strayed)

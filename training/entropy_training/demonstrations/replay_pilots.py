@@ -35,6 +35,8 @@ class VehicleReplay(vehicle.Pilot):
         self.control.reset()
 
     def replay(self, sensed: Sequence[float], stamp_ns: int, applied: np.ndarray, fallback: bool) -> bool:
+        if self.is_off_track():  # the node halts the car after such a step
+            self.drive(0, 0)
         memory, steering = self._memory, self._memory["steering"]
         if not self.step(sensed, stamp_ns):
             return False

@@ -2,47 +2,39 @@
 
 from collections.abc import Callable
 from contextlib import closing
-from pkgutil import resolve_name
+from functools import partial
 
 import numpy as np
 
 from entropy_sim.errors import InputError
 from entropy_sim.study import arm, navigation, pusht
-from entropy_training.demonstrations.episodes import Episode, Outcome
-from entropy_training.goals import Controller, Rollout, open_goal_task, roll_out
+from entropy_training.demonstrations.episodes import CLASSICAL, Episode
+from entropy_training.demonstrations.scripted_robots import ROBOTS, demonstrate
+from entropy_training.demonstrations.tries import as_episode, draw_seed
+from entropy_training.goals import Controller, open_goal_task, roll_out
 
-# Each takes a count, whether they are to fail, and a random generator.
-SCRIPTS = {
-    "arm": f"{__name__}:reach",
-    "nav-open": f"{__name__}:cross_open",
-    "nav-closed": f"{__name__}:cross_closed",
-    "pusht": f"{__name__}:push",
-    "vehicle": "entropy_training.demonstrations.scripted_robots:drive",
-    "quadrotor": "entropy_training.demonstrations.scripted_robots:fly",
-}
 _KEPT_SCORE = 0.15  # the paper's, for a scripted push
 
 
-def script(task: str, good: int, failed: int, seed: int) -> list[Episode]:
+def script(task: str, good: int, failed: int, seed: int, demonstrator: str = CLASSICAL) -> list[Episode]:
     """This many tries of each kind. A try that turns out otherwise is left out."""
-    if task not in SCRIPTS:
+    scripts: dict[str, Callable[[int, bool, np.random.Generator], list[Episode]]] = {
+        "arm": _reach,
+        "nav-open": partial(_cross, "nav-open", 1.3),
+        "nav-closed": partial(_cross, "nav-closed", 0.0),
+        "pusht": _push,
+        **{robot: partial(demonstrate, robot, demonstrator) for robot in ROBOTS},
+    }
+    if task not in scripts:
         raise InputError(f"task '{task}' has no scripted demonstrations; give your own with --demos")
-    play, episodes = resolve_name(SCRIPTS[task]), []
-    for count, failing in ((good, False), (failed, True)):
-        episodes += play(count, failing, np.random.default_rng([seed, failing])) if count else []
-    return episodes
-
-
-def as_episode(rollout: Rollout, failed: bool, steps: int | None = None) -> Episode:
-    """Its first steps, or all. The last state gets the action before it again."""
-    actions = rollout.actions[:steps]
-    outcome = Outcome.FAILED if failed else Outcome.GOOD
-    return Episode(rollout.observations[: len(actions) + 1], np.vstack([actions, actions[-1:]]), outcome)
-
-
-def draw_seed(random: np.random.Generator) -> int:
-    """One that no evaluation is likely to be given."""
-    return int(random.integers(2**32, 2**63))
+    if demonstrator != CLASSICAL and task not in ROBOTS:
+        raise InputError(f"a demonstrator does not apply to '{task}'")
+    kinds = [(count, failing) for count, failing in ((good, False), (failed, True)) if count]
+    return [
+        episode
+        for count, failing in kinds
+        for episode in scripts[task](count, failing, np.random.default_rng([seed, failing]))
+    ]
 
 
 def _play(name: str, controller: Controller, count: int, failing: bool, random: np.random.Generator) -> list[Episode]:
@@ -67,7 +59,7 @@ def _waypoints(routes: np.ndarray, reach: float) -> Callable[[np.ndarray], np.nd
     return ahead
 
 
-def reach(count: int, failing: bool, random: np.random.Generator) -> list[Episode]:
+def _reach(count: int, failing: bool, random: np.random.Generator) -> list[Episode]:
     """Straight through joint space in up to some 40 steps; or away from the goal."""
 
     def act(observations: np.ndarray) -> np.ndarray:
@@ -75,14 +67,6 @@ def reach(count: int, failing: bool, random: np.random.Generator) -> list[Episod
         return (speeds + random.normal(0, 0.2, speeds.shape)).clip(-arm.TOP_SPEED, arm.TOP_SPEED)
 
     return _play("arm", act, count, failing, random)
-
-
-def cross_open(count: int, failing: bool, random: np.random.Generator) -> list[Episode]:
-    return _cross("nav-open", 1.3, count, failing, random)
-
-
-def cross_closed(count: int, failing: bool, random: np.random.Generator) -> list[Episode]:
-    return _cross("nav-closed", -np.inf, count, failing, random)
 
 
 def _cross(name: str, gap_range: float, count: int, failing: bool, random: np.random.Generator) -> list[Episode]:
@@ -105,7 +89,7 @@ def _cross(name: str, gap_range: float, count: int, failing: bool, random: np.ra
     return _play(name, act, count, failing, random)
 
 
-def push(count: int, failing: bool, random: np.random.Generator) -> list[Episode]:
+def _push(count: int, failing: bool, random: np.random.Generator) -> list[Episode]:
     """The paper's weak expert, blind to the block: round either side of it, then up. A failure drives straight down."""
     sides = 270 + random.choice((-150, 140), count)
     xs = np.column_stack([sides, sides, np.full(count, 290), np.full(count, 270)])

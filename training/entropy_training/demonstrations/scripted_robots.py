@@ -1,13 +1,13 @@
 """Demonstrations in the batched world, from the tasks' own upset starts on random references.
 
-The classical controller gives the good ones. In a failed one nobody steers: the action wanders until the robot is lost.
+The classical controller or a policy gives the good ones. In a failed one the action wanders until the robot is lost.
 """
 
-from collections.abc import Callable
 from contextlib import closing
 
 import numpy as np
 
+from entropy_policies.policy import load_policy
 from entropy_policies.quadrotor.control import Control
 from entropy_policies.vehicle.gains import GAINS, PRECISE
 from entropy_policies.vehicle.pursuit import pursue
@@ -15,9 +15,9 @@ from entropy_sim.kernels import kernel
 from entropy_sim.quadrotor.task import QuadrotorTask
 from entropy_sim.vehicle.task import VehicleTask
 from entropy_training.demonstrations.actions import quadrotor_actions, vehicle_actions
-from entropy_training.demonstrations.episodes import Episode
-from entropy_training.demonstrations.scripted import as_episode, draw_seed
-from entropy_training.goals import roll_out
+from entropy_training.demonstrations.episodes import CLASSICAL, Episode
+from entropy_training.demonstrations.tries import as_episode, draw_seed
+from entropy_training.goals import Controller, controller_of, roll_out
 
 _DURATION = 3.0  # seconds
 _WANDER, _WANDER_KEPT = 0.4, 0.9  # the action's spread, and the share of it that lasts a step
@@ -38,28 +38,32 @@ class GeometricQuadrotors(QuadrotorTask):
         """For one episode of every copy."""
         if self._control is None:
             self._control = Control(None, self.count)
-        self._control._memories["rotors"] = self._memories["rotors"]
+        self._control._memories["rotors"] = self._memories["rotors"]  # they follow the actions, which may be clipped
         setpoints = self._laps[self._episodes["lap"], self._episodes["row"]].astype(float)
         return quadrotor_actions(self._control.step(self.world.states, setpoints))
 
 
-def drive(count: int, failing: bool, random: np.random.Generator) -> list[Episode]:
-    return _play(PursuedVehicles(count, draw_seed(random)), failing, random)
+ROBOTS: dict[str, type[PursuedVehicles | GeometricQuadrotors]] = {
+    "vehicle": PursuedVehicles,
+    "quadrotor": GeometricQuadrotors,
+}
 
 
-def fly(count: int, failing: bool, random: np.random.Generator) -> list[Episode]:
-    return _play(GeometricQuadrotors(count, draw_seed(random)), failing, random)
-
-
-def _play(task: PursuedVehicles | GeometricQuadrotors, failing: bool, random: np.random.Generator) -> list[Episode]:
-    assert task.spec.period is not None
-    with closing(task):
-        controller = _wandering((task.count, len(task.spec.actions)), random) if failing else task.classical
+def demonstrate(robot: str, demonstrator: str, count: int, failing: bool, random: np.random.Generator) -> list[Episode]:
+    with closing(ROBOTS[robot](count, draw_seed(random))) as task:
+        controller: Controller = task.classical
+        if failing:
+            controller = _wandering((count, len(task.spec.actions)), random)
+        elif demonstrator != CLASSICAL:
+            policy = load_policy(demonstrator)
+            policy.require_fit(task.spec)
+            controller = controller_of(policy, count, draw_seed(random))
+        assert task.spec.period is not None
         rollouts = roll_out(task, controller, round(_DURATION / task.spec.period))
     return [as_episode(rollout, failing) for rollout in rollouts if rollout.terminated == failing]
 
 
-def _wandering(shape: tuple[int, int], random: np.random.Generator) -> Callable[[np.ndarray], np.ndarray]:
+def _wandering(shape: tuple[int, int], random: np.random.Generator) -> Controller:
     actions = random.normal(0, _WANDER, shape)
 
     def act(_: np.ndarray) -> np.ndarray:

@@ -1,6 +1,5 @@
 """From what `--demos` and `--failures` name to episodes."""
 
-import logging
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,24 +8,6 @@ from entropy_sim.errors import InputError
 from entropy_sim.task import TaskSpec
 from entropy_training.demonstrations import datasets
 from entropy_training.demonstrations.episodes import Episode, Outcome
-
-logger = logging.getLogger(__name__)
-
-
-def gather(
-    spec: TaskSpec, demos: Sequence[str], failures: Sequence[str], scripted: int, scripted_failures: int, seed: int
-) -> list[Episode]:
-    """Those of the files or, if none is named, this many from the task's own scripts."""
-    if demos or failures:
-        return read_demonstrations(spec, demos, failures)
-    from entropy_training.demonstrations.scripted import script
-
-    episodes = script(spec.name, scripted, scripted_failures, seed)
-    if not any(episode.outcome is Outcome.GOOD for episode in episodes):
-        raise InputError("there is no good demonstration; give some with --demos, or raise --set scripted=N")
-    if spec.name == "pusht":
-        logger.warning("without --demos, it learns the scripted push, which suits only `--starts standard`")
-    return episodes
 
 
 def read_demonstrations(

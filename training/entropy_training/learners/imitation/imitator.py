@@ -1,5 +1,6 @@
 """The loop that every learner from demonstrations shares."""
 
+import logging
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
@@ -12,8 +13,8 @@ from torch import Tensor
 from entropy_policies.metadata import ACTION, CHUNK, NOISE, OBSERVATION
 from entropy_sim.errors import InputError
 from entropy_sim.task import Task, TaskSpec
-from entropy_training.demonstrations.episodes import Episode
-from entropy_training.demonstrations.sources import gather
+from entropy_training.demonstrations.episodes import Episode, Outcome
+from entropy_training.demonstrations.sources import read_demonstrations
 from entropy_training.graph import Graph
 from entropy_training.learners.bounds import Bounds
 from entropy_training.learners.imitation.guide import ENTROPY, Guide
@@ -22,6 +23,8 @@ from entropy_training.learners.imitation.regressor import as_rows
 from entropy_training.learners.imitation.settings import ImitationSettings
 from entropy_training.learners.imitation.tracing import name_of, stand_in
 from entropy_training.learners.learner import Learner
+
+logger = logging.getLogger(__name__)
 
 _UPDATES_AT_ONCE = 20
 
@@ -52,7 +55,16 @@ class Imitator(Learner):
     def from_files(
         cls, task: Task, settings: Any, seed: int, device: torch.device, demos: Sequence[str], failures: Sequence[str]
     ) -> Self:
-        episodes = gather(task.spec, demos, failures, settings.scripted, settings.scripted_failures, seed)
+        """Without any, it learns from the task's own scripts."""
+        if demos or failures:
+            return cls(task, settings, seed, device, read_demonstrations(task.spec, demos, failures))
+        from entropy_training.demonstrations.scripted import script  # late, since every learner loads this module
+
+        episodes = script(task.spec.name, settings.scripted, settings.scripted_failures, seed, settings.demonstrator)
+        if not any(episode.outcome is Outcome.GOOD for episode in episodes):
+            raise InputError("there is no good demonstration; give some with --demos, or raise --set scripted=N")
+        if task.spec.name == "pusht":
+            logger.warning("without --demos, it learns the scripted push, which suits only the paper's own starts")
         return cls(task, settings, seed, device, episodes)
 
     @classmethod

@@ -76,7 +76,7 @@ class Reachability(Regressor):
         return softplus(self._forward(self.normaliser(states))[0])
 
     def linearised(self, states: Tensor) -> tuple[Tensor, Tensor]:
-        """H, and its gradient by the state. Beyond the normaliser's limits that is the limit's, and still leads back."""
+        """H, and its gradient by the state. Past the normaliser's limits it is as at them, and leads back."""
         outputs, sums = self._forward(self.normaliser(states))
         return softplus(outputs), self._backward(sums, outputs.sigmoid()) * self.normaliser.scale
 

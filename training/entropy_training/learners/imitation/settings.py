@@ -6,11 +6,14 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from entropy_policies.metadata import Playback
+from entropy_training.demonstrations.episodes import CLASSICAL
 from entropy_training.learners.learner import Settings, Widths
 
 _Scripted = Annotated[int, Field(ge=0, le=10_000)]
 _NAVIGATION = {"steps": 2000, "sampler": "ddpm", "scripted": 291, "scripted_failures": 120}
-_ROBOT = {"steps": 2000, "head_steps": 2000, "scripted": 600, "scripted_failures": 400}
+# With plenty of demonstrations, guidance only costs a robot precision. Its chunks let the dynamics look ahead.
+_ROBOT = {"steps": 2000, "head_steps": 2000, "guidance": 0.0, "scripted": 600, "scripted_failures": 400}
+_VEHICLE = {"chunk": 16, "failure_steps": 50, "failure_rise": 7.0, "failure_weight": 0.3}
 _PUSH_T = {"batch": 1024, "hidden": (256,) * 4, "rate": 3e-3, "weight_decay": 0.05, "head_hidden": (128, 128)}
 _PUSH_T |= {"chunk": 16, "play": 4, "hindsight": 40, "head_steps": 2000, "failure_steps": 300, "guidance": 0.3}
 
@@ -23,9 +26,9 @@ class ImitationSettings(Settings, frozen=True):
         "nav-open": _NAVIGATION,
         "nav-closed": _NAVIGATION,
         "pusht": _PUSH_T | {"scripted": 300, "scripted_failures": 120},
-        # A long chunk lets guidance look ahead. Only its first action is played: both robots need every state.
-        "vehicle": _ROBOT | {"chunk": 16, "failure_steps": 50, "failure_rise": 7.0, "failure_weight": 0.3},
-        "quadrotor": _ROBOT | {"chunk": 8, "failure_steps": 10, "guidance": 0.0},
+        # Pure pursuit weaves enough to trip the monitor, and so would its pupil.
+        "vehicle": _ROBOT | _VEHICLE | {"demonstrator": "vehicle-ppo"},
+        "quadrotor": _ROBOT | {"chunk": 8, "failure_steps": 10},
     }
 
     steps: PositiveInt = 3000
@@ -60,6 +63,7 @@ class ImitationSettings(Settings, frozen=True):
 
     scripted: _Scripted = 0
     scripted_failures: _Scripted = 0
+    demonstrator: str = CLASSICAL  # or a policy, for a robot's scripted demonstrations
 
     @property
     def playback(self) -> Playback:

@@ -61,6 +61,7 @@ _THREE = ("standard", "out-of-distribution", "perturbed")
 _HUMAN = Study("pusht-human", "pusht", ("benchmark", "standard", "perturbed"), {}, human=True)
 # The paper's scripted runs have no augmentation, and their one push needs no large network.
 _SCRIPTED = {"hindsight": 0, "hidden": (128,) * 3, "batch": 256, "steps": 2000, "head_steps": 1000}
+_ONE_DRIVE = {"scripted": 1, "demonstrator": "classical", "steps": 400, "head_steps": 1200}
 
 EXPERIMENTS = {
     "efp-arm": Experiment("Reaching", (Study("arm", "arm", _THREE, {}),), _EVERY),
@@ -82,14 +83,9 @@ EXPERIMENTS = {
         "Few good demonstrations, with and without failures",
         (
             # Which few demonstrations a seed draws matters greatly, so these get more seeds.
+            Study("nav-open-10", "nav-open", ("perturbed",), {"scripted": 10}, repeats=2),
             Study("nav-closed-10", "nav-closed", ("perturbed",), {"scripted": 10}, repeats=2),
-            Study(
-                "vehicle-1",
-                "vehicle",
-                (PUSHED,),
-                {"scripted": 1, "steps": 400, "head_steps": 1200, "gate": 0},
-                repeats=2,
-            ),
+            Study("vehicle-1", "vehicle", (PUSHED,), _ONE_DRIVE | {"guidance": 1, "gate": 0}, repeats=2),
         ),
         ABLATIONS,
     ),

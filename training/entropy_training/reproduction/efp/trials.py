@@ -92,7 +92,8 @@ class Trial(NamedTuple):
 
     def _episodes(self) -> list[Episode]:
         task, settings = self.cell.task, self.settings(self.methods[0])
-        scripted = script(task, 0 if self.cell.human else settings.scripted, settings.scripted_failures, self.seed)
+        good = 0 if self.cell.human else settings.scripted
+        scripted = script(task, good, settings.scripted_failures, self.seed, settings.demonstrator)
         with closing(make_task(task, 1, 0)) as opened:
             return (read_demonstrations(opened.spec, self.demos) if self.cell.human else []) + scripted
 

@@ -1,0 +1,196 @@
+"""Bags of a policy's own runs, in which the observations and actions that a replay must find are known."""
+
+import json
+from functools import cache
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from entropy_policies.bags.layout import TOPIC_TYPES
+from entropy_policies.bags.writer import BagWriter, standard_types
+from entropy_policies.policy import load_policy
+from entropy_policies.quadrotor.pilot import Pilot as QuadrotorPilot
+from entropy_policies.vehicle.pilot import Pilot as VehiclePilot
+from entropy_sim.errors import InputError
+from entropy_sim.faults import parse_faults
+from entropy_sim.quadrotor import task as quadrotor
+from entropy_sim.quadrotor.constants import ROTORS
+from entropy_sim.references.course import load_reference
+from entropy_sim.tracks.files import load_track
+from entropy_sim.vehicle import task as vehicle
+from entropy_sim.vehicle.constants import ACTUATORS
+from entropy_training.demonstrations.episodes import Outcome
+from entropy_training.demonstrations.replay import replay_bag
+from entropy_training.demonstrations.sources import read_demonstrations
+
+SPECS = {"vehicle": vehicle.SPEC, "quadrotor": quadrotor.SPEC}
+STEPS = 700
+TWISTS = {step: (1.5, 0.8 if step < 200 else -1.0) for step in range(100, 300, 10)}
+
+
+@cache
+def live(robot, fault="", teleop=False):
+    policy, faults, rows = load_policy(f"{robot}-ppo"), parse_faults(fault), []
+    if robot == "vehicle":
+        track = load_track("lap")
+        pilot, world = VehiclePilot(policy, track), vehicle.make_world("batched", 1, 0, faults, track.start)
+    else:
+        pilot, world = (
+            QuadrotorPilot(policy, load_reference("figure-eight")),
+            quadrotor.make_world("batched", 1, 0, faults),
+        )
+    states = world.reset()
+    for step in range(STEPS):
+        pilot.step(states[0], round((step + 1) * SPECS[robot].period * 1e9))
+        own = {
+            "state": states[0],
+            "command": pilot.command,
+            "seen": pilot.control.observations[0],
+            "action": pilot.control.actions[0],
+        }
+        copies = {name: values.copy() for name, values in own.items()}
+        signals = dict(zip(pilot.signal_names, pilot.signals(), strict=True))
+        rows.append(SimpleNamespace(**copies, source=pilot.source.value, signals=signals))
+        if teleop and step - 1 in TWISTS:
+            pilot.drive(*TWISTS[step - 1])
+        states = world.step(pilot.control.commands)
+    return rows
+
+
+def make(name, *fields):
+    return standard_types().types[name.replace("/", "/msg/")](*fields)
+
+
+def record(folder, robot, rows, first=0, lost=(), ending=None, twists=(), **about):
+    period_ns = round(SPECS[robot].period * 1e9)
+    notes = {"robot": robot, "period_s": str(SPECS[robot].period), "stack": json.dumps({"reference": ""})}
+    bag = BagWriter(folder / "bag", notes | about)
+
+    def write(topic, *fields, frame=""):
+        header = make("std_msgs/Header", make("builtin_interfaces/Time", *divmod((step + 1) * period_ns, 10**9)), frame)
+        data = standard_types().serialize_cdr(
+            standard_types().types[TOPIC_TYPES[topic]](header, *fields), TOPIC_TYPES[topic]
+        )
+        bag.write(f"/robot/{topic}", TOPIC_TYPES[topic], (step + 1) * period_ns, bytes(data))
+
+    def twist(linear, angular):
+        return make(
+            "geometry_msgs/Twist", make("geometry_msgs/Vector3", *linear), make("geometry_msgs/Vector3", *angular)
+        )
+
+    def say(topic, message):
+        write(topic, [make("diagnostic_msgs/DiagnosticStatus", 0, "", message, "", [])])
+
+    for step, row in list(enumerate(rows))[first:]:
+        if step == 0:
+            say("status", "disarmed")
+        if step == first or (ending and step == len(rows) - 1):
+            say("status", "armed" if step == first else ending)
+        x, none = row.state, np.zeros(0)
+        pose = make(
+            "geometry_msgs/Pose", make("geometry_msgs/Point", *x[:3]), make("geometry_msgs/Quaternion", *x[4:7], x[3])
+        )
+        pose = make("geometry_msgs/PoseWithCovariance", pose, np.zeros(36))
+        write(
+            "odom", "base_link", pose, make("geometry_msgs/TwistWithCovariance", twist(x[7:10], x[10:]), np.zeros(36))
+        )
+        if step not in lost:
+            names = list(ACTUATORS if robot == "vehicle" else ROTORS)
+            write("applied", names[::-1], none, row.command[::-1].copy(), none, frame=row.source)
+        write("signals", list(row.signals), np.array(list(row.signals.values())), none, none)
+        if row.source == "fallback" and rows[step - 1].source == "policy":
+            say("alarm", "strayed")
+        if step in twists:
+            write("cmd_vel", twist((twists[step][0], 0, 0), (0, 0, twists[step][1])))
+    bag.close()
+    return folder / "bag"
+
+
+def column(rows, name):
+    return np.array([getattr(row, name) for row in rows])
+
+
+@pytest.mark.parametrize(("robot", "teleop"), [("vehicle", False), ("vehicle", True), ("quadrotor", False)])
+def test_a_replay_finds_what_the_policy_saw_and_did(tmp_path, robot, teleop):
+    rows = live(robot, teleop=teleop)[:300]
+    replay = replay_bag(record(tmp_path, robot, rows, twists=TWISTS if teleop else ()), robot)
+    assert replay.observations == pytest.approx(column(rows, "seen"), abs=1e-4)
+    # Where a command met a limit, or the car stood, several actions give it.
+    assert (np.abs(replay.actions - column(rows, "action")).max(axis=1) < 1e-4).mean() > 0.7
+
+
+@pytest.mark.parametrize("robot", SPECS)
+def test_a_bag_that_begins_under_way_finds_its_place(tmp_path, robot):
+    rows = live(robot)
+    replay = replay_bag(record(tmp_path, robot, rows, first=480, reason="mark_failure"), robot)
+    settled = round(1 / SPECS[robot].period) + 1
+    assert np.isnan(replay.observations[: settled - 2]).all() and not replay.strayed
+    gaps = np.abs(replay.observations - column(rows, "seen")[480:])[settled:]
+    assert gaps[:, 0].max() < 1e-3 and gaps.max() < 0.1
+
+
+def test_a_hand_over_ends_a_failure_and_the_fallbacks_own_commands_are_learned(tmp_path):
+    rows = live("vehicle", "push=2.5@4")[:350]
+    alarm = [row.source for row in rows].index("fallback")
+    bag = record(tmp_path, "vehicle", rows)
+    failure, recovery = read_demonstrations(vehicle.SPEC, [bag])
+    assert (failure.outcome, recovery.outcome, len(failure.actions)) == (Outcome.FAILED, Outcome.GOOD, alarm + 1)
+    assert recovery.observations == pytest.approx(column(rows, "seen")[alarm + 1 :], abs=1e-4)
+    assert np.nanmax(np.abs(recovery.actions - column(rows, "action")[alarm + 1 :])) > 0.2
+    good = record(tmp_path / "good", "vehicle", rows[:100])
+    outcomes = [episode.outcome for episode in read_demonstrations(vehicle.SPEC, [good], [bag])]
+    assert outcomes == [Outcome.GOOD, Outcome.FAILED, Outcome.UNKNOWN]
+
+
+def test_a_bag_that_stops_is_good_unless_it_crashed_or_is_given_as_a_failure(tmp_path):
+    rows = live("vehicle")[:60]
+    stopped, crashed, given = (
+        record(tmp_path / name, "vehicle", rows, ending=name * (name == "crashed"))
+        for name in ("stopped", "crashed", "given")
+    )
+    outcomes = [episode.outcome for episode in read_demonstrations(vehicle.SPEC, [stopped, crashed], [given])]
+    assert outcomes == [Outcome.GOOD, Outcome.FAILED, Outcome.FAILED]
+    with pytest.raises(InputError, match="none of the 1 episodes is a success"):
+        read_demonstrations(vehicle.SPEC, [crashed])
+
+
+def test_missing_commands_are_gaps(tmp_path):
+    lost = {*range(5), *range(0, 100, 20)}
+    (episode,) = read_demonstrations(vehicle.SPEC, [record(tmp_path, "vehicle", live("vehicle")[:100], lost=lost)])
+    assert set(np.flatnonzero(np.isnan(episode.actions[:, 0]))) == lost | {99}
+
+
+def test_an_unfinished_bag_is_read_as_far_as_it_goes_and_left_alone(tmp_path, caplog):
+    bag = record(tmp_path, "vehicle", live("vehicle"))
+    (bag / "metadata.yaml").unlink()
+    (file,) = bag.iterdir()
+    file.write_bytes(cut := file.read_bytes()[: file.stat().st_size * 9 // 10])
+    (episode,) = read_demonstrations(vehicle.SPEC, [bag])
+    assert 0.7 * STEPS < len(episode.actions) < STEPS and str(bag) in caplog.text and file.read_bytes() == cut
+
+
+@pytest.mark.parametrize(
+    ("task", "about", "cause"),
+    [
+        ("quadrotor", {}, "was recorded on 'vehicle', not on 'quadrotor'"),
+        ("vehicle", {"stack": ""}, "its notes do not name the reference"),
+        ("vehicle", {"stack": '{"reference": "gone.csv"}'}, "its reference cannot be loaded: gone.csv"),
+        ("vehicle", {"period_s": "0.021"}, "its control period is 0.021 s"),
+    ],
+)
+def test_a_bag_that_does_not_fit_is_refused(tmp_path, task, about, cause):
+    with pytest.raises(InputError, match=f"bag: {cause}"):
+        read_demonstrations(SPECS[task], [record(tmp_path, "vehicle", live("vehicle")[:30], **about)])
+
+
+def test_steps_on_another_reference_are_never_learned(tmp_path):
+    bag = record(tmp_path, "quadrotor", live("quadrotor"), first=500, stack='{"reference": "hover"}')
+    with pytest.raises(InputError, match=r"no step to learn from: \d+ steps follow a goal, a path or a changed file"):
+        read_demonstrations(quadrotor.SPEC, [bag])
+
+
+def test_other_peoples_bags_say_what_they_lack(shared):
+    for bag in filter(lambda path: path.is_dir(), (shared / "data" / "bags").iterdir()):
+        with pytest.raises(InputError, match=f"{bag.name} holds no flight: it lacks .*applied"):
+            read_demonstrations(vehicle.SPEC, [bag])
