@@ -65,7 +65,7 @@ _QUADROTOR = {
 }
 FAST: Table = {
     "quadrotor": _QUADROTOR,
-    "vehicle": _QUADROTOR | {"steps": 800_000, "decay_steps": 800_000, "actor": (64,), "actor_rate": 3e-3},
+    "vehicle": _QUADROTOR | {"steps": 600_000, "decay_steps": 600_000, "gamma": 0.95, "span": 8, "actor": (64,)},
     "opencat": {
         "steps": 3_000_000,
         "decay_steps": 3_000_000,
