@@ -12,7 +12,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, StrictInt
 from entropy_sim.errors import InputError
 from entropy_sim.randomness import require_seed
 from entropy_training.algorithms import ALGORITHMS
-from entropy_training.demonstrations.sources import gather
+from entropy_training.demonstrations.scripted import SCRIPTS
+from entropy_training.demonstrations.sources import read_demonstrations
 from entropy_training.gym_task import open_task, task_name
 from entropy_training.learners.imitation.imitator import Imitator
 from entropy_training.sweeps.run import Run
@@ -108,9 +109,11 @@ def _require_fit(file: YamlFile, grid: Grid) -> None:
         with _blame(file, "tasks", index), closing(open_task(task_name(name), 1, 0)) as task:
             for algo in grid.algos:
                 learner_class(algo).require_fit(task.spec)
-        if imitating:
-            with _blame(file, *(["demos"] if demos else ["tasks", index])):
-                gather(task.spec, demos, failures, scripted=1, scripted_failures=0, seed=0)
+        if demos or failures:
+            with _blame(file, "demos" if demos else "failures"):
+                read_demonstrations(task.spec, demos, failures)
+        elif imitating and task.spec.name not in SCRIPTS:
+            raise file.error(["tasks", index], f"'{name}' has no scripted demonstrations; give your own under `demos`")
 
 
 def _defaults(task: str, algo: str) -> dict[str, Any]:
