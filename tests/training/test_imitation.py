@@ -52,10 +52,20 @@ def test_only_plain_cloning_averages_two_ways(algo, sampler):
 def test_failures_teach_guidance_to_slow_before_a_block():
     episodes, near = script("nav-closed", 10, 120, 0), np.column_stack([np.full(20, -0.45), np.linspace(1, 2, 20)])
     speeds = [
-        fitted("nav-closed", "efp", shown, head_steps=300, denoising_steps=10).act(near)["action"][:, 0].mean()
+        fitted("nav-closed", "efp", shown, head_steps=300, denoising_steps=10, guide_without_failures=True)
+        .act(near)["action"][:, 0]
+        .mean()
         for shown in (episodes, episodes[:10])
     ]
     assert speeds[0] < speeds[1] - 0.3
+
+
+def test_without_failures_efp_is_its_unguided_sampler_unless_asked():
+    episodes, states, actions = script("nav-open", 5, 0, 0), np.random.default_rng(0).uniform(-3, 3, (50, 2)), []
+    for algo, asked in (("diffusion", False), ("efp", False), ("efp", True)):
+        learner = fitted("nav-open", algo, episodes, **TINY, noise_scaling=False, guide_without_failures=asked)
+        actions.append(learner.act(states, **learner.further_inputs(50))["action"])
+    assert np.array_equal(actions[0], actions[1]) and not np.allclose(actions[0], actions[2])
 
 
 def test_noise_shrinks_near_the_goal():

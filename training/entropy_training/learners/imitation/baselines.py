@@ -8,6 +8,7 @@ from entropy_training.learners.imitation.cloning import Mean, Mixture
 from entropy_training.learners.imitation.efp import SAMPLER_OUTLIERS
 from entropy_training.learners.imitation.imitator import Imitator
 from entropy_training.learners.imitation.sampler import Sampler
+from entropy_training.learners.imitation.settings import AlwaysGuidedSettings
 
 
 class Bc(Imitator):
@@ -24,12 +25,13 @@ class MdnBc(Bc):
 class GuidedBc(Bc):
     """One step down the entropy's gradient, from the cloned chunk."""
 
+    settings_class = AlwaysGuidedSettings
     guided, outliers = True, SAMPLER_OUTLIERS
 
     def _codes(self, features: Tensor, noise: Tensor, entropy: Tensor | None) -> Tensor:
         assert self.guide is not None and entropy is not None
         codes = super()._codes(features, noise, entropy)
-        return self.guide.steer(features, entropy, codes, self.settings.guidance, self.settings)
+        return self.guide.steer(features, entropy, codes, self._guidance, self.settings)
 
 
 class Diffusion(Imitator):

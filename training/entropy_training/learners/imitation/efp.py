@@ -15,10 +15,10 @@ class Efp(Imitator):
     def _codes(self, features: Tensor, noise: Tensor, entropy: Tensor) -> Tensor:
         settings, guide, scale = self.settings, self.guide, (entropy / FULL_ENTROPY).clamp(0.0, 1.0)
         assert guide is not None
-        strength = scale * settings.guidance
+        strength = scale * self._guidance
 
         def steer(codes: Tensor) -> Tensor:
             return guide.steer(features, entropy, codes, strength, settings)
 
         noise = noise * scale if settings.noise_scaling else noise
-        return self.chooser.sample(self.lessons.normaliser(features), noise, steer if settings.guidance else None)
+        return self.chooser.sample(self.lessons.normaliser(features), noise, steer if self._guidance else None)

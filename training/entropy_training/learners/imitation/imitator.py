@@ -114,6 +114,10 @@ class Imitator(Learner):
         first = graph.node("Gather", bounded, np.array(0), axis=1)
         return self._outputs(first, bounded) | {name: name_of(value) for name, value in signals.items()}
 
+    @property
+    def _guidance(self) -> float:
+        return self.settings.guidance * (self.lessons.has_failures or self.settings.guide_without_failures)
+
     @abstractmethod
     def _codes(self, features: Tensor, noise: Tensor, entropy: Any) -> Tensor:
         """`entropy` is [sample, 1], or None without a guide."""

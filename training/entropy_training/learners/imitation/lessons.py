@@ -38,6 +38,7 @@ class Lessons:
             np.repeat([episode.outcome is outcome for episode in episodes], lengths)
             for outcome in (Outcome.GOOD, Outcome.FAILED)
         )
+        self.has_failures = bool(failed.any())
 
         # A chunk may run past a goal or a failure, where all stands still. It may not span a gap or a record's end.
         rows, last = np.arange(len(actions)), np.repeat(lengths.cumsum() - 1, lengths)

@@ -22,10 +22,10 @@ class ImitationSettings(Settings, frozen=True):
     """A step is one update of the network that chooses actions."""
 
     TUNED: ClassVar[dict[str, dict[str, Any]]] = {
-        "arm": {"steps": 1000, "sampler": "ddpm", "scripted": 200, "scripted_failures": 40},
+        "arm": {"steps": 1000, "sampler": "ddpm", "scripted": 200, "scripted_failures": 40, "guidance": 0.0},
         "nav-open": _NAVIGATION,
         "nav-closed": _NAVIGATION,
-        "pusht": _PUSH_T | {"scripted": 300, "scripted_failures": 120},
+        "pusht": _PUSH_T | {"guide_without_failures": True, "scripted": 300, "scripted_failures": 120},
         # Pure pursuit weaves enough to trip the monitor, and so would its pupil.
         "vehicle": _ROBOT | _VEHICLE | {"demonstrator": "vehicle-ppo"},
         "quadrotor": _ROBOT | {"chunk": 8, "failure_steps": 10},
@@ -59,6 +59,7 @@ class ImitationSettings(Settings, frozen=True):
     guidance: NonNegativeFloat = 1.0
     gradient_floor: PositiveFloat = 0.1
     gate: NonNegativeFloat = 0.5
+    guide_without_failures: bool = False  # H then has only false slopes to offer
     noise_scaling: bool = True
 
     scripted: _Scripted = 0
@@ -79,3 +80,13 @@ class ImitationSettings(Settings, frozen=True):
         if not self.playback.fits(self.chunk):
             raise ValueError(f"{self.playback} does not fit chunk={self.chunk}: blend <= play <= chunk - blend")
         return self
+
+
+class AlwaysGuidedSettings(ImitationSettings, frozen=True):
+    """For a baseline that is nothing without its guidance."""
+
+    TUNED: ClassVar[dict[str, dict[str, Any]]] = {
+        task: tuned | {"guidance": tuned.get("guidance") or 1.0} for task, tuned in ImitationSettings.TUNED.items()
+    }
+
+    guide_without_failures: bool = True

@@ -41,7 +41,7 @@ EFP = "efp"
 _SCALES = (0.03, 0.1, 0.3, 1, 3, 10)
 METHODS = {
     EFP: Method("efp", {}),
-    "efp, no failures": Method("efp", {}, failures=False),
+    "efp, no failures": Method("efp", {"guide_without_failures": True}, failures=False),
     "efp, no guidance": Method("efp", {"guidance": 0}),
     "efp, no noise scaling": Method("efp", {"noise_scaling": False}),
     "efp, no gate": Method("efp", {"gate": 0, "guidance": 0.1}),
@@ -64,7 +64,7 @@ _SCRIPTED = {"hindsight": 0, "hidden": (128,) * 3, "batch": 256, "steps": 2000, 
 _ONE_DRIVE = {"scripted": 1, "demonstrator": "classical", "steps": 400, "head_steps": 1200}
 
 EXPERIMENTS = {
-    "efp-arm": Experiment("Reaching", (Study("arm", "arm", _THREE, {}),), _EVERY),
+    "efp-arm": Experiment("Reaching", (Study("arm", "arm", _THREE, {"guidance": 1}),), _EVERY),
     "efp-navigation": Experiment(
         "Navigation",
         tuple(Study(task, task, _THREE, {}) for task in ("nav-open", "nav-closed")),
