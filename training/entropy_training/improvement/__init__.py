@@ -1,0 +1,1 @@
+"""From failure bags to a better policy, and the gate that it must pass."""

@@ -1,0 +1,160 @@
+"""Failure bags in, better policy out: fit the robot, train further around it, and run the gate."""
+
+import json
+import logging
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from entropy_policies.policy import Policy, load_policy
+from entropy_sim.errors import InputError
+from entropy_sim.faults import KINDS, Fault
+from entropy_sim.files import is_taken, require_writable, write_atomically
+from entropy_training.export import export_policy
+from entropy_training.improvement import imitate
+from entropy_training.improvement.compare import EPISODES, UNSEEN, Case, Gate, load_course, require_gate, run_gate
+from entropy_training.improvement.evidence import read_evidence
+from entropy_training.improvement.findings import Finding, describe
+from entropy_training.improvement.fit import Fit, fit_robot
+from entropy_training.improvement.parameters import Alterations
+from entropy_training.improvement.predictor import robot_task
+from entropy_training.improvement.rehearsal import Rehearsal, around, upsets
+from entropy_training.improvement.retrain import Retrainer, RetrainSettings, settings_for
+from entropy_training.improvement.robots import Robot, robot_of
+from entropy_training.runs import POLICY
+from entropy_training.train import torch_set_up
+
+logger = logging.getLogger(__name__)
+
+MAX_BAGS = 20
+FINDINGS, COMPARISON = "findings.json", "comparison.json"
+UNSURVIVABLE = "unsurvivable"
+_STRIKE = 4.0  # seconds into an episode of the gate
+
+
+@dataclass(frozen=True)
+class Improved:
+    policy: Path | None
+    fitted: dict[str, float]  # each parameter's change: the median of the bags that show one, or else its sound value
+    verdict: str  # the gate's, or UNSURVIVABLE
+    passed: bool
+    findings: list[Finding]
+    method: str
+    comparison: dict[str, Any] | None
+    learn_s: float
+
+    def as_text(self) -> str:
+        lines = [line for one in self.findings for line in (one.bag, *(f"  {words}" for words in one.words))]
+        gate = [Gate(**self.comparison).as_text(), f"The new policy is {self.policy}"] if self.comparison else []
+        return "\n".join([*lines, self.method, *gate])
+
+
+def improve(
+    policy: str | Path,
+    bags: Sequence[str | Path],
+    *,
+    out: str | Path,
+    reference: str | Path | None = None,
+    absolute: bool = False,
+    speed_scale: float = 1.0,
+    settings: Mapping[str, object] | None = None,
+    episodes: int = EPISODES,
+    seed: int = 0,
+    progress: bool = True,
+) -> Improved:
+    """`out` is a new folder. The gate runs `episodes` on `reference`, and `settings` change those of the training."""
+    old, folder = load_policy(policy), Path(out)
+    bags = list(dict.fromkeys([bags] if isinstance(bags, str | Path) else bags))
+    robot, task = robot_of(old), old.metadata.task
+    chosen, course = settings_for(task, robot, settings or {}), load_course(old, reference, absolute, speed_scale)
+    require_gate(episodes, seed)
+    if not 1 <= len(bags) <= MAX_BAGS:
+        raise InputError(f"give from 1 to {MAX_BAGS} bags, not {len(bags)}")
+    _require_new(folder)
+    old.require_fit(spec := robot_task(task, 1, 0).spec)
+    evidence = [read_evidence(bag, spec, robot) for bag in bags]
+    imitate.require_replayable(old, bags, spec)
+
+    fits = [fit_robot(task, robot, one) for one in evidence]
+    findings = [describe(robot, one, fit, course) for one, fit in zip(evidence, fits, strict=True)]
+    for finding in findings:
+        if not finding.explains_well:
+            logger.warning("%s: the fit explains it badly, by %.1f times the noise", finding.bag, finding.misfit)
+    fitted = {
+        one.name: median([found.changed[one.name] for found in findings if one.name in found.changed] or [one.sound])
+        for one in robot.parameters
+    }
+    files = {FINDINGS: json.dumps([asdict(finding) for finding in findings], indent=2).encode()}
+    hopeful = [index for index, finding in enumerate(findings) if not finding.beyond_help]
+    if not hopeful:
+        _write(folder, files)
+        return Improved(None, fitted, UNSURVIVABLE, False, findings, "No policy was trained.", None, 0.0)
+
+    fits, knocks = [fits[index] for index in hopeful], [findings[index].knock_mps or 0.0 for index in hopeful]
+    starts = np.concatenate([upsets(evidence[index]) for index in hopeful])
+    rehearsal = Rehearsal(task, robot, course, chosen.worlds, seed, around(robot, fits, course, seed), starts)
+    origin = {"improved_from": Path(old.name).name, "fitted": fitted}
+    with TemporaryDirectory() as scratch:
+        began, path = time.perf_counter(), Path(scratch, POLICY)
+        train_further(old, rehearsal, chosen, seed, path, origin, progress)
+        method = f"PPO copied the old policy's actions, and trained on for {chosen.steps:,} steps."
+        if imitate.takes_failures(old):
+            path = imitate.relearn(old, path, rehearsal, bags, seed, progress)
+            method += f" From that and from the bags as failures, {old.metadata.training['algo']} learned anew."
+        learn_s = time.perf_counter() - began
+        files[POLICY] = path.read_bytes()
+    new = Policy(str(folder / POLICY), files[POLICY])
+    gate = run_gate(old, new, course, _cases(robot, fits, max(knocks)), episodes, UNSEEN + seed)
+    _write(folder, files | {COMPARISON: gate.model_dump_json(indent=2).encode()})
+    return Improved(folder / POLICY, fitted, gate.verdict, gate.passed, findings, method, gate.model_dump(), learn_s)
+
+
+def train_further(
+    old: Policy,
+    task: Rehearsal,
+    settings: RetrainSettings,
+    seed: int,
+    path: Path,
+    origin: dict[str, Any],
+    progress: bool,
+) -> None:
+    with torch_set_up(1):
+        learner = Retrainer(old, task, settings, seed)
+        learner.learn(progress)
+        training = {"algo": "ppo", "seed": seed, "settings": settings.model_dump(mode="json"), "steps": learner.steps}
+        export_policy(learner, path, training | origin)
+
+
+def _cases(robot: Robot, fits: Sequence[Fit], knock: float) -> list[Case]:
+    """Sound robots get the bags' changes in turn: half from the start, as a damaged robot would, and half under way."""
+    changes = np.array([fit.change for fit in fits if fit.change.any()])
+
+    def alter(robots: np.ndarray, seconds: float) -> None:
+        if (under_way := abs(seconds - _STRIKE) < 1e-6) or not seconds:
+            indices = np.arange(len(robots))
+            alterations = Alterations(robot.parameters, robots.dtype, changes[indices // 2 % len(changes)])
+            alterations.apply(robots, indices[int(under_way) :: 2])
+
+    push = Fault("push", min(round(knock, 1), KINDS["push"].highest), _STRIKE)
+    cases = [Case("as fitted", (), alter)] if len(changes) else []
+    return cases + ([Case(f"push={push.size:g}@{push.start:g}", (push,))] if knock else [])
+
+
+def _require_new(folder: Path) -> None:
+    if is_taken(folder):
+        raise InputError(f"{folder}: already exists and is not an empty folder; nothing is ever overwritten")
+    require_writable(folder)
+
+
+def _write(folder: Path, files: dict[str, bytes]) -> None:
+    """All at the end, so that a run that was stopped can simply be started again."""
+    _require_new(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, content in files.items():
+        write_atomically(folder / name, content)

@@ -1,0 +1,134 @@
+"""Training on from a policy file. A new PPO actor first copies the file's actions, and then learns the changed task."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from gymnasium.spaces import Box
+from pydantic import NonNegativeFloat
+from torch import Tensor
+from tqdm import tqdm
+
+from entropy_policies.metadata import ACTION
+from entropy_policies.policy import Policy
+from entropy_sim.errors import CheckFailed
+from entropy_sim.task import Task
+from entropy_training.improvement.rehearsal import Rehearsal
+from entropy_training.improvement.robots import Robot
+from entropy_training.learners.bounds import Bounds
+from entropy_training.learners.learner import Share
+from entropy_training.learners.mlp import Mlp, with_ones
+from entropy_training.learners.normaliser import LIMIT
+from entropy_training.learners.optimisers import Soap
+from entropy_training.learners.ppo import Ppo, PpoSettings
+
+_WATCHED = 50_000  # steps of the old policy, for each of the copy and the anchors
+_COPY_UPDATES, _COPY_RATE = 600, 3e-3
+_BATCH, _LARGEST_ERROR = 256, 0.03  # beyond it, an action's error counts in proportion and not by its square
+_CRITIC_FIRST = 20  # rollouts in which only the critic learns. An untrained one would undo the copy.
+_FIRST_SHARE, _RAMP = 0.3, 0.5  # the change grows from this share of its size, and is whole within this of the run
+
+
+class RetrainSettings(PpoSettings, frozen=True):
+    anchor: NonNegativeFloat = 20.0  # the weight on acting as before, where the old policy did well
+    anchored: Share = 0.7  # of its steps on sound robots: those with the highest rewards
+
+
+def settings_for(task: str, robot: Robot, changes: Mapping[str, object]) -> RetrainSettings:
+    chosen = {**robot.training, **changes}
+    tuned_for = task if task in PpoSettings.TUNED else task.partition("-")[0]
+    return RetrainSettings.for_task(tuned_for, {"decay_steps": chosen["steps"], **chosen})
+
+
+class Watched(NamedTuple):
+    """Arrays are [step, copy, ...]."""
+
+    observations: np.ndarray
+    actions: np.ndarray
+    rewards: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+
+
+def watch(policy: Policy, task: Task, spread: float, seed: int, steps: int | None = None) -> Watched:
+    """What the policy sees and would do, while noise of this spread is added to its actions."""
+    actor, random, rows = policy.bind(task.count, seed), np.random.default_rng(seed), []
+    actor.observations[:] = task.reset()
+    for _ in range(steps or _WATCHED // task.count + 1):
+        actor.drop_chunk()
+        actor.run()
+        actions = actor.outputs[ACTION]
+        if not np.isfinite(actions).all():
+            raise CheckFailed(f"{policy.name}: gave an action that is not finite, so it cannot be copied")
+        step = task.step(actions + random.normal(0, spread, actions.shape))
+        rows.append([part.copy() for part in (actor.observations, actions, *step[1:])])
+        actor.observations[:] = task.reset(step.terminated | step.truncated)
+    return Watched(*map(np.stack, zip(*rows, strict=True)))
+
+
+class _Copier(Soap):
+    """Each step also follows the gradient of a Huber loss against these actions, with this weight."""
+
+    def __init__(self, actor: Mlp, inputs: Tensor, actions: Tensor, weight: float, generator: torch.Generator) -> None:
+        super().__init__(actor)
+        self._actor, self._inputs, self._actions = actor, inputs, actions
+        self._weight, self._generator = weight, generator
+
+    def step(self, rate: float) -> None:
+        actor, chosen = self._actor, torch.randint(len(self._inputs), (_BATCH,), generator=self._generator)
+        own, inputs = actor.gradient.clone(), self._inputs.index_select(0, chosen).T
+        wanted = self._actions.index_select(1, chosen)
+        errors = (actor.forward(inputs) - wanted).clamp_(-_LARGEST_ERROR, _LARGEST_ERROR)
+        errors *= (wanted.abs() < 1) | (errors * wanted < 0)  # beyond a bound is as good as on it
+        actor.backward(inputs, errors.mul_(self._weight / _BATCH))
+        actor.gradient += own
+        super().step(rate)
+
+
+class Retrainer(Ppo):
+    """PPO alone would trade accuracy on a sound robot for safety on the changed one.
+
+    So the actor is anchored to the old actions in the narrow band of states that a sound robot keeps to, and is free to
+    act otherwise outside it.
+    """
+
+    def __init__(self, policy: Policy, task: Rehearsal, settings: RetrainSettings, seed: int) -> None:
+        super().__init__(task, settings, seed, torch.device("cpu"))
+        self._rehearsal, self._wanted = task, settings
+        task.ramp(0.0)
+        shaken, steady = watch(policy, task, settings.spread, seed), watch(policy, task, 0.0, seed)
+        self.normaliser.update(torch.from_numpy(shaken.observations).flatten(0, 1))
+        self.normaliser.tensors()[-1][0] *= 1e9  # its count, so that later updates leave the copy's inputs as they are
+        self._copy(*self._examples(shaken, np.ones_like(shaken.terminated)))
+        good = steady.rewards >= np.quantile(steady.rewards, 1 - settings.anchored)
+        self._actor_optimiser = _Copier(self.actor, *self._examples(steady, good), settings.anchor, self.generator)
+        task.ramp(_FIRST_SHARE)
+        self.rollout.latest.copy_(torch.from_numpy(task.reset()))
+
+    def learn(self, progress: bool) -> None:
+        steps, frozen = self._wanted.steps, self._wanted.model_copy(update={"actor_rate": 0.0, "spread_rate": 0.0})
+        with tqdm(total=steps, unit="step", unit_scale=True, disable=not progress) as bar:
+            while self.steps < steps:
+                # A change that ends every episode at once would leave no slope to climb.
+                self._rehearsal.ramp(min(1.0, _FIRST_SHARE + self.steps / (_RAMP * steps)))
+                self.settings = frozen if self.steps < _CRITIC_FIRST * self.rollout.rewards.size else self._wanted
+                self.advance()
+                bar.update(min(self.steps, steps) - bar.n)
+
+    def _examples(self, watched: Watched, kept: np.ndarray) -> tuple[Tensor, Tensor]:
+        """The actor's inputs [sample, number], and its outputs [number, sample]."""
+        space = self.task.spec.action_space
+        assert isinstance(space, Box)
+        inputs = with_ones(self.normaliser(torch.from_numpy(watched.observations[kept]))).T
+        return inputs, Bounds(space).unit(watched.actions[kept]).contiguous()
+
+    def _copy(self, inputs: Tensor, actions: Tensor) -> None:
+        # The linear part first, where nothing is at a bound. That copies a linear actor exactly.
+        free = (actions.abs() < 1).all(dim=0) & (inputs.abs() < LIMIT).all(dim=1)
+        linear = np.linalg.lstsq(inputs[free].double().numpy(), actions.T[free].double().numpy(), rcond=1e-5)[0]
+        self.actor.weights[-1].copy_(torch.from_numpy(linear.T))
+        copier = _Copier(self.actor, inputs, actions, 1.0, self.generator)
+        for update in range(_COPY_UPDATES):
+            self.actor.gradient.zero_()
+            copier.step(_COPY_RATE * (1 - update / _COPY_UPDATES))
