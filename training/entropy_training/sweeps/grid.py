@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StrictInt
 from entropy_sim.errors import InputError
 from entropy_sim.randomness import require_seed
 from entropy_training.algorithms import ALGORITHMS
-from entropy_training.demonstrations.scripted import SCRIPTS
+from entropy_training.demonstrations.scripted import script
 from entropy_training.demonstrations.sources import read_demonstrations
 from entropy_training.gym_task import open_task, task_name
 from entropy_training.learners.imitation.imitator import Imitator
@@ -112,8 +112,9 @@ def _require_fit(file: YamlFile, grid: Grid) -> None:
         if demos or failures:
             with _blame(file, "demos" if demos else "failures"):
                 read_demonstrations(task.spec, demos, failures)
-        elif imitating and task.spec.name not in SCRIPTS:
-            raise file.error(["tasks", index], f"'{name}' has no scripted demonstrations; give your own under `demos`")
+        elif imitating:
+            with _blame(file, "tasks", index):
+                script(task.spec.name, good=0, failed=0, seed=0)  # it refuses a task that has none
 
 
 def _defaults(task: str, algo: str) -> dict[str, Any]:
