@@ -1,0 +1,149 @@
+"""From killing the policy process in motion to each driver's first `stop` command: `python benchmarks/stopping.py`."""
+
+import argparse
+import math
+import os
+import random
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import rclpy
+from diagnostic_msgs.msg import DiagnosticArray
+from geometry_msgs.msg import TwistStamped
+from nav_msgs.msg import Odometry
+from rclpy.signals import SignalHandlerOptions
+from report import SEEDS, show
+from sensor_msgs.msg import JointState
+from stack import NAMESPACE, end, start
+from std_srvs.srv import SetBool
+
+from entropy_ctrl.network import environment
+from entropy_ctrl.nodes import messages
+from entropy_ctrl.nodes.base import KEEP_ALL, LATCHED, NEWEST, polled, take_all
+from entropy_ctrl.robots import ROBOTS
+from entropy_sim.state import RATES, VELOCITY
+
+CASES = [
+    ("quadrotor", "pybullet"),
+    ("vehicle", "pybullet"),
+    ("opencat", "pybullet"),
+    ("opencat", "emulator"),
+    ("quadrotor-rates", "crazyflie"),
+    ("vehicle", "base"),
+]
+RUN_UP, SLOWEST = 0.5, 0.1  # in motion is this many seconds after arming, and above this speed in m/s
+PATIENCE, ATTEMPTS = 30.0, 10
+
+
+class Base:
+    """A car's base that goes straight at the speed it is told, and a driver who holds the stick forward."""
+
+    def __init__(self, node):
+        self._commands = polled(node, TwistStamped, "base/drive", NEWEST)
+        self._odom = node.create_publisher(Odometry, "base/odom", 1)
+        self._cmd_vel = node.create_publisher(TwistStamped, "cmd_vel", 1)
+        self._state, self._stick, self._moved_at = Odometry(), TwistStamped(), time.monotonic()
+        self._state.pose.pose.orientation.w = self._stick.twist.linear.x = 1.0
+
+    def move(self):
+        state, now = self._state, time.monotonic()
+        for command, _ in take_all(self._commands):
+            state.twist.twist.linear.x = command.twist.linear.x
+        state.pose.pose.position.x += state.twist.twist.linear.x * (now - self._moved_at)
+        state.header.stamp, self._moved_at = messages.stamp_at(time.time_ns()), now
+        self._odom.publish(state)
+        self._cmd_vel.publish(self._stick)
+
+
+class Observer:
+    """Times are those at which the driver published, so how often this looks does not matter."""
+
+    def __init__(self, node, base):
+        self._node, self._base = node, base
+        self._arm = node.create_client(SetBool, "arm")
+        self._applied = polled(node, JointState, "applied", KEEP_ALL)
+        self._status = polled(node, DiagnosticArray, "status", LATCHED)
+        self._odom = polled(node, Odometry, "odom", NEWEST, raw=True)
+        self._commands = polled(node, JointState, "command", NEWEST, raw=True)
+        self.phase, self.reason, self.speed, self.sources = "", "", 0.0, []
+
+    def until(self, condition):
+        deadline = time.monotonic() + PATIENCE
+        while not condition():
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"the driver is {self.phase}: {self.reason}")
+            time.sleep(0.02)
+            if self._base:
+                self._base.move()
+            self.sources += [(record["source_timestamp"], it.header.frame_id) for it, record in take_all(self._applied)]
+            for status, _ in take_all(self._status):
+                self.phase, self.reason = messages.read_status(status)
+            for data, _ in take_all(self._odom):
+                self.speed = math.hypot(*messages.read_state(data)[VELOCITY:RATES])
+
+    def arm(self):
+        """Once the policy node answers, and the driver will have it."""
+        list(take_all(self._commands))
+        self.until(lambda: any(take_all(self._commands)) and self._arm.service_is_ready())
+        self.until(self._ask_to_arm)
+        self.sources.clear()
+
+    def _ask_to_arm(self):
+        future = self._arm.call_async(SetBool.Request(data=True))
+        rclpy.spin_until_future_complete(self._node, future, timeout_sec=1.0)
+        return future.done() and future.result().success
+
+
+def trial(observer, policy, period):
+    """Milliseconds, or None if the robot had stopped or missed a command before the kill."""
+    try:
+        observer.arm()
+        due = time.monotonic() + RUN_UP
+        observer.until(lambda: time.monotonic() > due and (observer.speed > SLOWEST or observer.phase != "armed"))
+        time.sleep(random.uniform(0, period))  # anywhere in the period
+    finally:
+        killed_ns = time.time_ns()
+        policy.kill()
+        observer.until(lambda: policy.poll() is not None)  # the base must not fall silent meanwhile
+    observer.until(lambda: observer.phase != "armed" and observer.sources[-1][1] in ("stop", "idle"))
+    before = [source for sent_ns, source in observer.sources if sent_ns <= killed_ns]
+    if before[-1] not in ("policy", "fallback") or observer.reason != "watchdog":
+        return None
+    return (next(sent_ns for sent_ns, source in observer.sources if source == "stop") - killed_ns) / 1e6
+
+
+def measure(robot, driver, folder):
+    setting, link, times = {"robot": robot, "driver": driver}, {}, []
+    with ExitStack() as exits:
+        node = rclpy.create_node("observer", namespace=NAMESPACE)
+        exits.callback(node.destroy_node)
+        if driver == "crazyflie":
+            command = [sys.executable, "-m", "entropy_ctrl.drivers.crazyflie.standin"]
+            exits.callback(end, standin := subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
+            link = {"port": standin.stdout.readline().strip()}
+        if driver == "base":
+            link = {"base_odom": "base/odom", "base_command": "base/drive", "base_message": "twist"}
+        observer = Observer(node, Base(node) if driver == "base" else None)
+        exits.callback(end, start("driver", folder, auto_arm=False, **setting, **link))
+        while len(times) < ATTEMPTS and len(times) - times.count(None) < len(SEEDS):
+            times.append(trial(observer, start("policy", folder, **setting), ROBOTS[robot].period))
+    counted, target = [it for it in times if it is not None], max(100, 3e3 * ROBOTS[robot].period)
+    name = f"{robot}, {driver}: {len(counted)} of {len(times)} trials, target {target:g} ms"
+    show(name, counted or [math.nan], "ms", digits=4)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("drivers", nargs="*", help="only these; by default all")
+    drivers = parser.parse_args().drivers
+    random.seed(0)
+    os.environ.update(environment())
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    with TemporaryDirectory() as temporary:
+        for robot, driver in CASES:
+            if driver in drivers or not drivers:
+                measure(robot, driver, Path(temporary))
