@@ -158,3 +158,12 @@ def test_the_controlled_stop_brakes_without_a_spin(world, twist):
         slides.append(abs(car.world.step(command[None])[0, 8]))
     car.world.close()
     assert len(slides) < 160 and max(slides) < 1.8 and car.speed < 0.05 and not car.truth["crashed"]
+
+
+@pytest.mark.parametrize(("sensed", "asked", "fastest"), [(30, 0.5, 0.5), (-2, 2, 0), (2, -0.5, 0), (1.5, 0, 0)])
+def test_the_controlled_stop_never_speeds_up_on_odometry_that_is_wrong(sensed, asked, fastest):
+    state, braking, speeds = np.array([0, 0, 0, 1, 0, 0, 0, sensed, 0, 0, 0, 0, 0.0]), Braking(), []
+    braking.begin(state, np.array([0.0, asked]))
+    while (command := braking.command(state)) is not None:
+        speeds.append(abs(command[1]))
+    assert max(speeds) <= fastest and len(speeds) < 50
