@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from geometry_msgs.msg import TwistStamped
+from geometry_msgs.msg import PoseStamped, TwistStamped
 from nav_msgs.msg import Odometry
 
 from entropy_ctrl.drivers import base as base_module
@@ -105,6 +105,9 @@ def test_hardware_waits_to_be_armed_holds_still_and_stops_by_itself(probe, base,
     answers = probe.joints("command")
     probe.until(lambda: len(answers) > 50)
     assert probe.phases() == [("disarmed", "start")] and not base.commands
+    goals, goal = probe.node.create_publisher(PoseStamped, "goal_pose", 1), PoseStamped()
+    probe.connect(goals).publish(goal)  # kept, it would drive off on arming
+    probe.until_said("only while it is armed")
 
     arming = command("call", probe.namespace, "arm")
     probe.until(lambda: arming.poll() is not None and len(base.commands) > 25)
@@ -137,7 +140,8 @@ def test_hardware_waits_to_be_armed_holds_still_and_stops_by_itself(probe, base,
     heard = len(answers)
     probe.until(lambda: len(answers) > heard + 10)
     drive_off()
-    driver.send_signal(signal.SIGINT), driver.send_signal(signal.SIGINT)
+    for number in (signal.SIGTSTP, signal.SIGQUIT, signal.SIGINT, signal.SIGINT):
+        driver.send_signal(number)
     probe.until(lambda: driver.poll() is not None and base.speed == 0, teleop)
     assert driver.returncode == 0
 

@@ -234,3 +234,7 @@ def test_a_storm_of_alarms_stops_at_the_cap_and_deletes_nothing(tmp_path):
     assert "cap of 0.2 MB" in recording.problem and len(ticks_in(*recording.bags)) > 100
     assert sum(path.stat().st_size for path in tmp_path.rglob("*.mcap")) < 0.3e6
     assert not Recording(tmp_path, None, {}, 0.1, 0.1, cap_mb=0.2).trigger("the next run", 0)
+    for bag in recording.bags:
+        bag.rename(tmp_path / f"moved-{bag.name}")
+    assert recording.trigger("there is room again", 2000 * TICK_NS)
+    recording.close()

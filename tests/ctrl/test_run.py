@@ -43,7 +43,9 @@ def test_a_crash_is_a_failure_with_a_bag_that_ends_in_it(probe):
     assert read_flight(*result["bags"]).transitions().terminated.sum() == 1
 
 
-@pytest.mark.parametrize("signals", [[signal.SIGINT], [signal.SIGINT] * 2, [signal.SIGTERM], [signal.SIGKILL]], ids=str)
+@pytest.mark.parametrize(
+    "signals", [[signal.SIGTSTP], [signal.SIGINT] * 2, [signal.SIGTERM], [signal.SIGKILL], [signal.SIGINT]], ids=str
+)
 def test_a_signal_lands_the_robot_closes_the_bag_and_leaves_no_process(probe, command, signals):
     options = ["--duration", 0, "--record", "bag", "--lockstep", "--json", "--namespace", probe.namespace]
     process, states = command("run", "quadrotor", *options), probe.states()

@@ -50,7 +50,7 @@ def call(namespace: str, request: str, *, network: bool = False) -> dict[str, An
         from std_srvs.srv import SetBool, Trigger
 
         data = REQUESTS[request]
-        client = node.create_client(Trigger, request) if data is None else node.create_client(SetBool, "arm")
+        client: Any = node.create_client(Trigger, request) if data is None else node.create_client(SetBool, "arm")
         if not client.wait_for_service(_PATIENCE):
             raise InputError(f"{node.resolve_service_name(client.srv_name)}: no node offers it")
         future = client.call_async(Trigger.Request() if data is None else SetBool.Request(data=data))

@@ -6,12 +6,10 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from pkgutil import resolve_name
 
 from entropy_ctrl.claims import claim
 from entropy_ctrl.client import visitor
-from entropy_ctrl.drivers import DRIVERS
-from entropy_ctrl.drivers.link import Finding, Link
+from entropy_ctrl.drivers.link import Finding, open_link
 from entropy_ctrl.parameters import DriverParameters, validated
 from entropy_ctrl.printing import plain
 from entropy_ctrl.robots import open_robot
@@ -94,7 +92,7 @@ def _link(stack: StackOptions, open_port: bool) -> Iterator[Finding]:
         with ExitStack() as exits:
             exits.enter_context(claim(str(Path(stack.full_namespace, "driver"))))
             node = exits.enter_context(visitor(stack.full_namespace, stack.network))
-            link: Link = resolve_name(DRIVERS[stack.driver].target)(open_robot(stack.robot), parameters)
+            link = open_link(open_robot(stack.robot), parameters)
             exits.enter_context(closing(link)).connect(node)
             yield Finding("link", True, f"the {stack.driver} driver opens")
             yield from link.findings()

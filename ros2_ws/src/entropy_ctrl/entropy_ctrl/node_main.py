@@ -12,7 +12,8 @@ from pkgutil import resolve_name
 
 from entropy_ctrl.network import environment
 
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+# Ctrl-\ and Ctrl-Z too: a driver that is dead or suspended leaves its robot on the last command.
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGTSTP)
 
 
 def _import_numba_without_blas() -> None:

@@ -101,7 +101,7 @@ class Recording:
         self.problem: str | None = None
         self._failure_dir = failure_dir
         self._about = about
-        self._cap_mb, self._closed_mb = cap_mb, sum(map(_megabytes, failure_dir.glob("failure-*")))
+        self._cap_mb, self._closed_mb = cap_mb, 0.0
         self._before_ns = round(before_s * 1e9)
         self._after_ns = round(after_s * 1e9)
         self._clock = _SteadyClock()
@@ -132,6 +132,8 @@ class Recording:
     def trigger(self, reason: str, time_ns: int) -> bool:
         """Save the ring and the next `after_s` seconds, in the open failure bag or a new one. False if it cannot."""
         self._close_failure_bag_if_over()
+        if self._failure_bag is None:  # counted anew, since bags may have been moved away
+            self._closed_mb = sum(map(_megabytes, self._failure_dir.glob("failure-*")))
         if self._stop_at_the_cap():
             return False
         self._failure_end_ns = max(self._failure_end_ns, self._clock.not_before_now(time_ns) + self._after_ns)
@@ -177,9 +179,7 @@ class Recording:
             self._close_failure_bag()
 
     def _close_failure_bag(self) -> None:
-        if self._failure_bag is not None:
-            self._attempt(self._failure_bag, BagWriter.close)
-            self._closed_mb += _megabytes(self._failure_bag.folder)
+        self._attempt(self._failure_bag, BagWriter.close)
         self._failure_bag = None
 
     def _stop_at_the_cap(self) -> bool:

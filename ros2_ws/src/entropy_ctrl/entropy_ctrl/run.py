@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -83,6 +83,9 @@ def start_node(name: str, stack: StackOptions, parameters: dict[str, Any], folde
 def _supervise(stack: StackOptions, folder: Path) -> dict[str, Any]:
     processes: dict[str, subprocess.Popen] = {}
     with deferred_stop() as stop, ExitStack() as exits:
+        with suppress(ValueError):  # only the main thread has signals
+            # Suspended by Ctrl-Z, this would leave the robot going, with no Ctrl-C to stop it.
+            exits.callback(signal.signal, signal.SIGTSTP, signal.signal(signal.SIGTSTP, lambda *_: stop.set()))
         # They stop in the reverse order: the driver lands while the recorder still listens.
         for name, parameters in reversed(nodes(stack).items()):
             summary = {"summary_file": str(folder / f"{name}.json")}

@@ -9,6 +9,8 @@ from entropy_policies.bags.layout import Phase, Source
 
 FIRST_COMMAND_WAIT = 2.0  # seconds from arming
 
+Command = tuple[np.ndarray, str]  # a value for each actuator, and their source
+
 
 class ControlledStop(Protocol):
     def begin(self, sensed: np.ndarray, settled: np.ndarray) -> None:
@@ -67,19 +69,19 @@ class Supervisor:
         self._enter(Phase.DISARMED, "reset")
         return None
 
-    def decide(self, sensed: np.ndarray, answer: tuple[np.ndarray, str] | None) -> tuple[np.ndarray, str]:
-        """The command to apply and its source, given the checked answer to `sensed` if one came in time."""
-        command, source = self._choose(sensed, answer)
+    def decide(self, sensed: np.ndarray, answer: Command | None, periods: int = 1) -> Command:
+        """What to apply, given the checked answer to `sensed` if one came in the `periods` that have passed."""
+        command, source = self._choose(sensed, answer, periods)
         self._settled += self._response * (command - self._settled)
         return command, source
 
-    def _choose(self, sensed: np.ndarray, answer: tuple[np.ndarray, str] | None) -> tuple[np.ndarray, str]:
+    def _choose(self, sensed: np.ndarray, answer: Command | None, periods: int) -> Command:
         if self.phase is Phase.ARMED:
             if answer is not None and answer[1] != Source.IDLE:
                 # One answer does not wipe the slate: a controller that answers under a third of the states is stopped.
                 self._unanswered, self.moving = max(0, self._unanswered - 2) if self.moving else 0, True
                 return answer
-            self._unanswered += 1
+            self._unanswered += periods
             if self._unanswered >= (self._patience if self.moving else self._first_patience):
                 self.stop("watchdog")
             elif self.moving:

@@ -13,7 +13,7 @@ from rclpy.node import Node
 
 from entropy_ctrl.drivers.link import Finding, Link
 from entropy_ctrl.nodes import messages
-from entropy_ctrl.nodes.base import NEWEST, polled, take_all
+from entropy_ctrl.nodes.base import NEWEST, polled, received_ns, take_all
 from entropy_ctrl.parameters import DriverParameters
 from entropy_ctrl.robots.robot import Robot
 from entropy_policies.bags import layout
@@ -111,7 +111,7 @@ class BaseLink(Link):
             stamp_ns, sensed = messages.read_stamp(data), np.array(messages.read_state(data))
             self._flaw = state.flaw(sensed.tolist())
             if not self._flaw and stamp_ns != self._stamp_ns:
-                waited = max(0.0, (time.time_ns() - record["received_timestamp"]) / 1e9)
+                waited = max(0.0, (time.time_ns() - received_ns(record)) / 1e9)
                 self._adopt(sensed, now - min(waited, self._parameters.watchdog))
                 self._stamp_ns = stamp_ns
         if self._count:

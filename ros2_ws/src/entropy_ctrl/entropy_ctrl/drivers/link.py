@@ -2,12 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from entropy_ctrl.drivers import DRIVERS
+from entropy_sim.errors import InputError
+
 if TYPE_CHECKING:
     from rclpy.node import Node
+
+    from entropy_ctrl.parameters import DriverParameters
+    from entropy_ctrl.robots.robot import Robot
 
 
 class Finding(NamedTuple):
@@ -60,3 +67,11 @@ class Link(ABC):
     @abstractmethod
     def close(self) -> None:
         """Leave the robot at rest, whatever came before."""
+
+
+def open_link(robot: "Robot", parameters: "DriverParameters") -> Link:
+    try:
+        kind = resolve_name(DRIVERS[parameters.driver].target)
+    except ModuleNotFoundError as error:
+        raise InputError(f"the {parameters.driver} driver: {error}; `entropy-ctrl doctor` says how to get it") from None
+    return kind(robot, parameters)

@@ -1,5 +1,6 @@
 """What the nodes share: parameters, health reports, and subscriptions that are polled."""
 
+import time
 from collections.abc import Callable, Iterator
 from typing import Any, Generic
 
@@ -57,6 +58,11 @@ def take_all(subscription: Subscription) -> Iterator[tuple[Any, Any]]:
             yield taken
 
 
+def received_ns(record: Any) -> int:
+    """On the system clock. A middleware that does not keep this time gives 0."""
+    return record["received_timestamp"] or time.time_ns()
+
+
 class Doorbell:
     """Waits for one subscription alone, as `rclpy.wait_for_message` does. It wakes far sooner than an executor."""
 
@@ -88,7 +94,7 @@ class StackNode(Node, Generic[Model]):
         self.finished = False
         self._steady_clock = Clock(clock_type=ClockType.STEADY_TIME)
         self._diagnostics = self.create_publisher(DiagnosticArray, layout.DIAGNOSTICS, 10)
-        self._last_health: tuple[bytes, str] | None = None
+        self._last_health = OK, ""
         self.every(HEALTH_PERIOD, self.report_health)
 
     def every(self, seconds: float, callback: Callable[[], None]) -> None:
@@ -113,6 +119,8 @@ class StackNode(Node, Generic[Model]):
         level, sentence = health = self.health()
         if health != self._last_health and level != OK:
             self.get_logger().warning(sentence)
+        elif level == OK and self._last_health[0] != OK:  # or the last word would be a warning that no longer holds
+            self.get_logger().info(sentence)
         self._last_health = health
         stamp_ns = self.get_clock().now().nanoseconds
         self._diagnostics.publish(

@@ -2,18 +2,29 @@
 
 import time
 from collections.abc import Callable
-from pkgutil import resolve_name
+from contextlib import ExitStack, closing
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray
 from sensor_msgs.msg import JointState
 from std_srvs.srv import SetBool, Trigger
 
-from entropy_ctrl.drivers import DRIVERS
-from entropy_ctrl.drivers.link import Link
+from entropy_ctrl.drivers.link import open_link
 from entropy_ctrl.nodes import messages
 from entropy_ctrl.nodes.answers import Answers
-from entropy_ctrl.nodes.base import ANSWERS, ERROR, LATCHED, OK, RESENDING, WARN, StackNode, polled, reply, take_all
+from entropy_ctrl.nodes.base import (
+    ANSWERS,
+    ERROR,
+    LATCHED,
+    OK,
+    RESENDING,
+    WARN,
+    StackNode,
+    polled,
+    received_ns,
+    reply,
+    take_all,
+)
 from entropy_ctrl.nodes.scene import Scene
 from entropy_ctrl.parameters import DriverParameters
 from entropy_ctrl.robots import open_robot
@@ -42,6 +53,7 @@ class DriverNode(StackNode[DriverParameters]):
             robot.warm_stop(), len(robot.actuators), robot.response, robot.period, parameters.watchdog
         )
         self._answers = Answers(robot)
+        self._state_topic = self.resolve_topic_name(robot.state_topic)
         self._steps = self._missed = self._elapsed_steps = 0
         self._failure: str | None = None
         self._troubles = {"watchdog"}  # reasons for a controlled stop that make it a failure
@@ -54,14 +66,18 @@ class DriverNode(StackNode[DriverParameters]):
             self._commands = self.create_subscription(JointState, layout.COMMAND, self._step_on_answer, ANSWERS)
         else:
             self._commands = polled(self, JointState, layout.COMMAND, ANSWERS)
+
+        self._link = open_link(robot, parameters)
+        with ExitStack() as on_failure:
+            on_failure.callback(self._link.close)
+            self._link.connect(self)
+            self._scene = Scene(self, robot, self._link)
+            on_failure.pop_all()
+        # Only now: a request made while a board starts would wait, and arm it after its caller had given up.
         self.create_service(SetBool, "arm", lambda request, response: reply(response, self._arm(request.data)))
         self._offer("estop", self._estop)
         self._offer("clear_estop", self._supervisor.clear_estop)
         self._offer("reset", self._reset)
-
-        self._link: Link = resolve_name(DRIVERS[parameters.driver].target)(robot, parameters)
-        self._link.connect(self)
-        self._scene = Scene(self, robot, self._link)
         self._stamp_ns = 0 if self.sim_time else time.time_ns()
         self._epoch_ns = self._stamp_ns - time.monotonic_ns()  # so that setting the system clock moves no stamp
         self._asked_at = time.monotonic()
@@ -70,9 +86,10 @@ class DriverNode(StackNode[DriverParameters]):
     def health(self) -> tuple[bytes, str]:
         problem, self._answers.problem = self._answers.problem, None
         phase, reason = self._supervisor.phase, self._supervisor.reason
-        if phase is Phase.DISARMED and (refusal := self._link.refusal()):
+        if phase is Phase.DISARMED and (refusal := self._refusal()):
             problem = f"it cannot be armed: {refusal}"
-        return (WARN, problem) if problem else (self._level(phase, reason), f"{phase}: {reason}")
+        sentence = f"{phase}: {reason}" + "; it can be armed" * (phase is Phase.DISARMED)
+        return (WARN, problem) if problem else (self._level(phase, reason), sentence)
 
     def summary(self) -> dict[str, Any]:
         answers = self._answers
@@ -91,17 +108,25 @@ class DriverNode(StackNode[DriverParameters]):
         """Make the controlled stop: a simulation as fast as it goes, and anything else a period at a time."""
         self._may_arm_itself = False
         self._supervisor.stop("the duration is over" if self.finished else "shutdown")
-        try:
-            if self._link.paced:
+        with closing(self._link):
+            try:
                 # The executor goes on, so that the emergency stop still works.
-                while self._supervisor.phase is Phase.STOPPING and self.executor is not None:
+                while self._link.paced and self._supervisor.phase is Phase.STOPPING and self.executor is not None:
                     self.executor.spin_once()
+            finally:
+                self._stop_without_ros()
             self._step()
             time.sleep(0.05)  # for the policy node to hear of the stop before the states rush by
             while self._supervisor.phase is Phase.STOPPING:
                 self._step()
-        finally:
-            self._link.close()
+
+    def _stop_without_ros(self) -> None:
+        """An error that recurs in the node must not drop the robot: the stop needs only the link."""
+        link, supervisor = self._link, self._supervisor
+        while link.paced and supervisor.phase is Phase.STOPPING:
+            command, _ = supervisor.decide(link.state, None)
+            link.step(command if supervisor.phase is Phase.STOPPING else None)
+            time.sleep(self._robot.period - time.monotonic() % self._robot.period)
 
     def _offer(self, name: str, action: Callable[[], str | None]) -> None:
         self.create_service(Trigger, name, lambda _, response: reply(response, action()))
@@ -112,7 +137,10 @@ class DriverNode(StackNode[DriverParameters]):
             self._supervisor.stop("disarm")
             return None
         disarmed = self._supervisor.phase is Phase.DISARMED
-        return self._rival() or (self._link.refusal() if disarmed else None) or self._supervisor.arm("arm")
+        return (self._refusal() if disarmed else None) or self._supervisor.arm("arm")
+
+    def _refusal(self) -> str | None:
+        return self._rival() or self._link.refusal()
 
     def _estop(self) -> None:
         self._supervisor.estop()
@@ -140,7 +168,7 @@ class DriverNode(StackNode[DriverParameters]):
         supervisor, waited = self._supervisor, time.monotonic() - self._asked_at
         period = self._robot.period
         for command, record in take_all(self._commands):
-            self._answers.receive(command, record["received_timestamp"] or time.time_ns(), supervisor.moving)
+            self._answers.receive(command, received_ns(record), supervisor.moving)
         if self.parameters.lockstep:
             if supervisor.moving and not self._answers.latest:
                 if waited < LOCKSTEP_WATCHDOG:
@@ -158,10 +186,13 @@ class DriverNode(StackNode[DriverParameters]):
         """Apply the answer to the last state, and publish the next."""
         supervisor, link, period = self._supervisor, self._link, self._robot.period
         self._arm_itself_when_ready()
-        if supervisor.phase is Phase.ARMED and (trouble := link.trouble()):
+        # A replayed bag's states answer nothing, but the policy node would obey its goals and its cmd_vel.
+        if supervisor.phase is Phase.ARMED and (trouble := link.trouble() or (link.paced and self._rival())):
             self._troubles = {"watchdog", trouble}
             supervisor.stop(trouble)
-        command, source = supervisor.decide(link.state, self._answers.latest)
+        # Hardware goes on while this process is held up, so its watchdog counts the periods that were lost too.
+        periods = max(1, round((time.monotonic() - self._asked_at) / period)) if link.paced else 1
+        command, source = supervisor.decide(link.state, self._answers.latest, periods)
         powered = supervisor.moving or supervisor.phase is Phase.STOPPING
         link.step(command if powered else None)
         self._steps += supervisor.moving
@@ -208,10 +239,8 @@ class DriverNode(StackNode[DriverParameters]):
 
     def _rival(self) -> str | None:
         """Under another name or on another machine, where no claim keeps it out."""
-        topic = self.resolve_topic_name(self._robot.state_topic)
-        return (
-            f"another driver publishes {topic}; choose another namespace" if self.count_publishers(topic) > 1 else None
-        )
+        rivals = self.count_publishers(self._state_topic) > 1
+        return f"another driver or a bag publishes {self._state_topic}; choose another namespace" if rivals else None
 
     def _announce_changes(self) -> None:
         for phase, reason in self._supervisor.changes:

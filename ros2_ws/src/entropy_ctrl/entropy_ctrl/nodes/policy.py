@@ -201,7 +201,7 @@ class PolicyNode(StackNode[PolicyParameters]):
 
     def _take_request(self) -> None:
         try:
-            self._requests.pass_on()
+            self._requests.pass_on(self._armed)
         except InputError as error:
             self._problem = str(error)
         if self._pilot.refusal:

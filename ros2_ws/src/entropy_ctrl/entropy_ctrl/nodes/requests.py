@@ -23,7 +23,7 @@ MAX_BYTES = 2 * 2**20  # some 25,000 poses
 
 class Requests:
     def __init__(self, node: StackNode, robot: Robot, pilot: Any) -> None:
-        self._robot, self._pilot = robot, pilot
+        self._robot, self._pilot, self._hardware = robot, pilot, node.parameters.hardware
         self._planner = ThreadPoolExecutor(1)
         self._pending: Future[object] | None = None
         sys.setswitchinterval(2e-4)  # the longest that the planner can keep the control thread waiting
@@ -31,11 +31,13 @@ class Requests:
             node.create_subscription(kind, topic, self._planning(topic, kind), NEWEST, raw=True)
         self._cmd_vel = polled(node, TwistStamped, layout.CMD_VEL, NEWEST) if robot.takes_cmd_vel else None
 
-    def pass_on(self) -> None:
+    def pass_on(self, armed: bool) -> None:
         """Give the pilot the newest request, once it is ready. An InputError says why it is refused."""
         if self._pending is not None and self._pending.done():
             pending, self._pending = self._pending, None
             plan = pending.result()  # which raises for a robot that follows none
+            if self._hardware and not armed:  # kept, it would send the robot off at some later arming
+                raise InputError("hardware takes a goal or a path only while it is armed")
             self._pilot.follow(plan)
         if self._cmd_vel is not None:
             for request, _ in take_all(self._cmd_vel):
