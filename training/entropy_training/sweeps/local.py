@@ -49,8 +49,10 @@ class Processes(Workers):
         return done.result()
 
     def close(self) -> None:
-        self._held.close()
-        for pool in (*self._idle, *self._busy.values()):
+        with self._held:  # the idle ones first, so that they leave in good order
+            for pool in self._idle:
+                pool.shutdown()
+        for pool in self._busy.values():
             pool.shutdown()
         self._watched.close()
 
