@@ -139,6 +139,26 @@ def _parser() -> argparse.ArgumentParser:
     add("--out", metavar="FILE", help="default PATH.html; only an earlier report is replaced")
     add("--namespace", metavar="NAME", help="one robot of a bag's several")
 
+    add = command("sweep", "entropy_training.sweeps.sweep:sweep", "train a grid of runs, or continue it").add_argument
+    add("file", help="YAML: tasks, algos, seeds, settings and vary")
+    add("--out", metavar="DIR", help="default runs/NAME, after the file")
+    add("--jobs", type=int, metavar="N", help="runs at once (default: one a core)")
+    add("--address", metavar="HOST:PORT", help="run on this Ray cluster")
+    add("--dry-run", action="store_true", help="check the file and list its runs")
+
+    add = command(
+        "import", "entropy_training.importing.import_policy:import_policy", "make a policy file of another's actor"
+    ).add_argument
+    add("file", help="a Stable-Baselines3 zip, or an ONNX actor")
+    add("--task", help="one of ours, or any Gymnasium id")
+    add("--description", metavar="FILE", help="its inputs and outputs, in YAML")
+    add("--normaliser", metavar="FILE|none", help="its observation statistics, or none; required")
+    add("--actions", metavar="MEANING", help="of an ONNX actor's output: direct, unit, tanh or scores")
+    add("--output", metavar="NAME", help="which of several ONNX outputs is the action")
+    add("--activation", metavar="NAME", help="only where a zip does not name it")
+    add("--expect", metavar="FILE", help="an .npz of obs and action from the source, to be matched")
+    add("--out", metavar="FILE", help="default NAME-imported.onnx")
+
     add = command("inspect", "entropy_ctrl.inspection:inspect", "describe a policy, bag or reference").add_argument
     add("source", metavar="PATH")
     add("--absolute", action="store_true", help="do not shift a polynomial file to the hover point")

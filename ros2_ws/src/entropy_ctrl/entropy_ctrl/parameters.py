@@ -101,9 +101,14 @@ class NodeParameters(Setting, frozen=True):
 
 class DriverParameters(NodeParameters, LinkOptions, frozen=True):
     duration: Duration
-    watchdog: float = Field(0.09, ge=0.02, le=1, description="seconds without a command before a controlled stop")
+    watchdog: float = Field(0.07, ge=0.02, le=1, description="seconds without a command before a controlled stop")
     auto_arm: bool = Field(True, description="arm a simulation once a controller answers; never hardware")
     await_recorder: bool = Field(False, description="do not arm automatically until a recorder is listening")
+
+    @property
+    def state_timeout(self) -> float:
+        """Hardware reports at its own pace, and so gets a little longer than a controller."""
+        return self.watchdog + 0.03
 
 
 class PolicyParameters(NodeParameters, frozen=True):

@@ -70,7 +70,7 @@ class BaseLink(Link):
     def trouble(self) -> str | None:
         if self._leapt:
             return f"the pose on {self._odom.topic_name} has jumped"
-        if time.monotonic() - self._heard_at > self._parameters.watchdog:
+        if time.monotonic() - self._heard_at > self._parameters.state_timeout:
             return self._flaw or f"no new odometry on {self._odom.topic_name}"
         return None
 
@@ -112,10 +112,10 @@ class BaseLink(Link):
             self._flaw = state.flaw(sensed.tolist())
             if not self._flaw and stamp_ns != self._stamp_ns:
                 waited = max(0.0, (time.time_ns() - received_ns(record)) / 1e9)
-                self._adopt(sensed, now - min(waited, self._parameters.watchdog))
+                self._adopt(sensed, now - min(waited, self._parameters.state_timeout))
                 self._stamp_ns = stamp_ns
         if self._count:
-            self.state = _carried_on(self._heard, min(now - self._heard_at, self._parameters.watchdog))
+            self.state = _carried_on(self._heard, min(now - self._heard_at, self._parameters.state_timeout))
 
     def _adopt(self, sensed: np.ndarray, heard_at: float) -> None:
         """Move the base's point to the centre of mass, which the policy steers."""

@@ -175,7 +175,7 @@ class CrazyflieLink(Link):
     def _silence(self) -> str | None:
         if self.radio.lost:
             return f"the link is lost: {self.radio.lost}"
-        stale = self._heard.age() > self._parameters.watchdog or self._heard.health_age() > _STALE_HEALTH
+        stale = self._heard.age() > self._parameters.state_timeout or self._heard.health_age() > _STALE_HEALTH
         return "its logs are stale" if stale else None
 
     def _fresh_pose(self) -> checks.Pose | None:
