@@ -7,8 +7,8 @@ Times are CPU time, on one thread.
 import sys
 import time
 from itertools import pairwise
+from pathlib import Path
 
-import numpy as np
 import torch
 from report import show
 from torch import nn
@@ -81,8 +81,7 @@ def time_chunks(source):
     actor = policy.bind(1)
     actor.observations[:] = policy.metadata.samples["obs"][0]
     times = milliseconds(lambda: (actor.drop_chunk(), actor.run()), 1000)
-    show(f"{source}: a chunk", times, "ms")
-    show(f"{source}: its 99th percentile", [np.percentile(times, 99)], "ms")
+    show(f"{Path(source).stem}: a chunk", times, "ms")
 
 
 @torch.inference_mode()

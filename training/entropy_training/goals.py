@@ -31,7 +31,8 @@ class Rollout(NamedTuple):
 
 def roll_out(task: Task, controller: Controller, steps: int = 100_000) -> list[Rollout]:
     """An episode of each copy, to its end or for this many steps."""
-    observations, actions, rewards = [task.reset().copy()], [], []
+    observations, rewards = [task.reset().copy()], []
+    actions: list[np.ndarray] = []
     lengths, going, terminated = np.zeros(task.count, int), np.ones(task.count, bool), np.zeros(task.count, bool)
     while going.any() and len(actions) < steps:
         actions.append(np.array(controller(observations[-1]), np.float32))

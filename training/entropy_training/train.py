@@ -63,7 +63,7 @@ def train(
     """
     folder = None if out is None else Path(out)
     changes = {**(settings or {}), **({} if steps is None else {"steps": steps})}
-    given = {"task": task_name(task), "algo": algo, "seed": seed, "device": device}
+    given: dict[str, object] = {"task": task_name(task), "algo": algo, "seed": seed, "device": device}
     given |= {"demos": _absolute(demos), "failures": _absolute(failures)}
     config, chosen = _configure(
         {key: value for key, value in given.items() if value is not None}, changes, folder, resume

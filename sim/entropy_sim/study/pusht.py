@@ -37,7 +37,8 @@ def simulator() -> Any:
     except ImportError as error:
         raise InputError(f"task 'pusht' needs this project's `pusht` extra: {error}") from None
     environment = PushTEnv()
-    measure, known = environment._get_coverage, {}
+    measure = environment._get_coverage
+    known: dict[tuple[float, ...], float] = {}
 
     def coverage() -> float:
         if (pose := (*environment.block.position, environment.block.angle)) not in known:
@@ -75,13 +76,13 @@ class PushT(GoalTask):
         copies["stream"][which] += np.uint64(1)
         for field, value in {"begun": True, "arrived": False, "over": False, "played": 0}.items():
             copies[field][which] = value
-        for index in np.flatnonzero(which):
+        for index in np.flatnonzero(which).tolist():
             observations[index] = *self._begin(index), 0, 0
 
     def advance(self, actions: np.ndarray, copies: np.ndarray, *step: np.ndarray) -> None:
         observations, rewards, terminated, truncated = step
         actions = actions.clip(0, FIELD)
-        for index in np.flatnonzero(~copies["over"]):
+        for index in np.flatnonzero(~copies["over"]).tolist():
             copy = copies[index]
             copy["actions"][copy["played"]] = actions[index]
             state, rewards[index], arrived = self._push(index, actions[index])
@@ -92,7 +93,7 @@ class PushT(GoalTask):
 
     def restore(self, snapshot: dict[str, np.ndarray]) -> None:
         super().restore(snapshot)
-        for index in np.flatnonzero(self.copies["begun"]):
+        for index in np.flatnonzero(self.copies["begun"]).tolist():
             self._begin(index)
             for action in self.copies["actions"][index, : self.copies["played"][index]]:
                 self._push(index, action)

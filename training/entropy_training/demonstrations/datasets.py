@@ -55,9 +55,10 @@ def write_npz(path: str | Path, episodes: Sequence[Episode], period: float | Non
         "action": np.concatenate([episode.actions for episode in episodes]),
         "episode_ends": np.cumsum([len(episode.actions) for episode in episodes]),
         "failed": [episode.outcome is not Outcome.GOOD for episode in episodes],
+        **({"period_s": period} if period else {}),
     }
     content = io.BytesIO()
-    np.savez_compressed(content, **arrays, **({"period_s": period} if period else {}))
+    np.savez_compressed(content, **arrays)
     write_atomically(Path(path), content.getvalue())
 
 

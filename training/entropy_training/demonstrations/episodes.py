@@ -62,7 +62,7 @@ def steps_left(spec: TaskSpec, episode: Episode, failure_steps: int) -> np.ndarr
     elif episode.outcome is Outcome.GOOD and not tube:
         left = rows[::-1]
     elif episode.outcome is Outcome.GOOD and tube and len(rows) >= tube.dwell:
-        settled = sliding_window_view(inside, tube.dwell).all(axis=1)
+        settled = np.asarray(sliding_window_view(inside, tube.dwell).all(axis=1))
         arrivals = np.where(settled, rows[: len(settled)], np.nan)
         left[: len(settled)] = np.fmin.accumulate(arrivals[::-1])[::-1] - rows[: len(settled)]
     return left

@@ -60,7 +60,7 @@ def replay_bag(path: Path | str, robot: str) -> Replay:
         raise InputError(f"{path}: commands {', '.join(flight.actuators)}, not {', '.join(pilot.actuators)}")
     if "reference_x" not in flight.signals:
         raise InputError(f"{path}: lacks the policy node's signals, which say where on the reference the robot was")
-    applied = flight.applied[:, [flight.actuators.index(name) for name in pilot.actuators]]
+    applied = flight.applied.take([flight.actuators.index(name) for name in pilot.actuators], axis=1)
     return _replay(pilot, flight, applied, _teleop(path) if hasattr(pilot, "drive") else {})
 
 

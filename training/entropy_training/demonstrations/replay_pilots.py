@@ -100,4 +100,4 @@ class QuadrotorReplay(quadrotor.Pilot):
         self._course, self._row = course, int(np.square(line[steps] - points).sum(axis=(1, 2)).argmin())
 
 
-PILOTS = {"vehicle": VehicleReplay, "quadrotor": QuadrotorReplay}
+PILOTS: dict[str, type[VehicleReplay | QuadrotorReplay]] = {"vehicle": VehicleReplay, "quadrotor": QuadrotorReplay}

@@ -70,7 +70,7 @@ class BlockView(View):
         if episode.outcome is Outcome.GOOD:
             changes = np.diff(episode.observations[:, 2:5], axis=0)
             moving = np.hypot(changes[:, 0], changes[:, 1]) + 60 * np.abs(np.sin(changes[:, 2])) > _AT_REST
-            rests = np.flatnonzero(moving[:-1] & ~moving[1:]) + 1
+            rests = (np.flatnonzero(moving[:-1] & ~moving[1:]) + 1).tolist()
             episodes = [_ending_on_goal(episode, 0, len(episode.observations))]
             episodes += [_ending_on_goal(episode, max(0, rest - hindsight), rest + 1) for rest in rests]
         return [*episodes, *map(_mirrored, episodes)]

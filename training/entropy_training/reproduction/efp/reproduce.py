@@ -14,7 +14,7 @@ from entropy_training.reproduction import verdicts
 from entropy_training.reproduction.efp.experiments import EFP, EXPERIMENTS, PAPER, SIZES, Study
 from entropy_training.reproduction.efp.landscapes import draw_landscapes
 from entropy_training.reproduction.efp.trials import Trial
-from entropy_training.reproduction.reproduce import MAX_JOBS, Reproduction
+from entropy_training.reproduction.reproduce import MAX_JOBS, Reproduction, _require_known
 from entropy_training.reproduction.workers import run_trials
 
 NAMES = tuple(EXPERIMENTS)
@@ -35,9 +35,8 @@ def reproduce(
     demos: Sequence[str | Path] = (),
 ) -> EfpReproduction:
     """`demos` are the human Push-T demonstrations, for the experiments that learn from them."""
-    for kind, given, known in (("experiment", name, EXPERIMENTS), ("size", size, SIZES)):
-        if given not in known:
-            raise InputError(f"unknown {kind} '{given}'; choose from {', '.join(known)}")
+    _require_known("experiment", name, EXPERIMENTS)
+    _require_known("size", size, SIZES)
     if not 1 <= jobs <= MAX_JOBS:
         raise InputError(f"jobs must be from 1 to {MAX_JOBS}, not {jobs}")
     experiment, out, paths = EXPERIMENTS[name], Path(out), tuple(map(str, demos))
