@@ -69,8 +69,11 @@ def start(policy, faults, seed):
     return QuadrotorPilot(policy, figure_eight(), True, kind), open_world(kind.worlds, "pybullet", 1, seed, faults)
 
 
-def record(policy, faults, seed, seconds=14.0):
-    """(time, topic, message) around the first alarm or crash of a monitored run, or up to its end."""
+def record(policy, faults, seed, seconds=14.0, meddle=None):
+    """(time, topic, message) around the first alarm or crash of a monitored run, or up to its end.
+
+    `meddle(robots, seconds)` may change the robot before each step, in ways that no fault does.
+    """
     policy = load_policy(policy)
     task, messages, failure = policy.metadata.task, [], None
     pilot, world = start(policy, parse_faults(faults), seed)
@@ -87,6 +90,8 @@ def record(policy, faults, seed, seconds=14.0):
             if world.robots["crashed"][0]:
                 messages.append((now, "status", event(now, "crashed")))
                 break
+            if meddle:
+                meddle(world.robots, now)
             states, step = world.step(pilot.command[None]), step + 1
     return [entry for entry in messages if entry[0] >= (now if failure is None else failure) - BEFORE]
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import median_filter
+from scipy.signal import lfilter
 from scipy.spatial.transform import Rotation
 
 from entropy_policies.bags.flight import Flight, read_flight
@@ -23,6 +24,8 @@ BEFORE, AFTER = 15.0, 5.0  # seconds that are used, around the first failure
 SHORTEST = 1.0  # seconds to predict
 _CORRECTION = 0.1  # the share of each miss that is put right, so predictions reach about ten steps ahead
 _SETTLING, _SHORT_GAP = 0.8, 4  # seconds for unsensed actuators to be known again, after a gap of more steps than this
+# After a lost command, a knock or the floor, a miss counts as if the sensors were this much noisier, for these seconds.
+_DOUBT, _DOUBT_FADES = 15.0, 0.25
 _KNOCK = 0.4  # m/s within one step, beyond what the steps around it show
 _NOISE_SPAN = 0.5  # seconds
 
@@ -66,7 +69,8 @@ def evidence_in(flight: Flight, name: str, robot: Robot) -> Evidence:
     failure = _first_failure(flight, steps)
     steps = steps[(steps >= failure - BEFORE / period) & (steps <= failure + AFTER / period)]
     rows = np.union1d(steps, steps + 1)
-    too_short = InputError(f"{name}: holds under {SHORTEST:g} s of motion under power with both states and commands")
+    aloft = f", above z = {robot.lowest:g} m" * math.isfinite(robot.lowest)
+    too_short = InputError(f"{name}: holds under {SHORTEST:g} s of motion with both states and commands{aloft}")
     if len(steps) * period < SHORTEST:
         raise too_short
     states, answered = flight.states[rows], np.isin(rows, steps)
@@ -92,7 +96,9 @@ def evidence_in(flight: Flight, name: str, robot: Robot) -> Evidence:
         axes[2] = np.ptp(Rotation.from_quat(np.roll(attitudes, -1, 1)).as_euler("xyz")[:, 2]) > 1e-6  # not a NyBoard
     if np.count_nonzero(follows & settled) * period < SHORTEST or not predicted.any():
         raise too_short
-    weights = np.outer(predicted / noise, axes)
+    restarts = ~follows & np.append(follows[1:], False) & ~lost
+    doubt = lfilter([_DOUBT], [1, -math.exp(-period / _DOUBT_FADES)], restarts) if flight.has_odometry else 0
+    weights = np.outer(predicted / np.hypot(noise, doubt), axes)
     failure = min(int(np.searchsorted(rows, failure)), len(rows) - 1)
     return Evidence(name, flight, rows, states, commands, corrections, weights, noise, knocks, failure)
 

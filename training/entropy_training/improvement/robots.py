@@ -17,7 +17,7 @@ from entropy_training.improvement import corrections, limits, trials
 from entropy_training.improvement.parameters import Effects, Parameter
 
 NOISE = Parameter("noise", "the state is {:.1f} times as noisy", 1, 0.4, 1, 50, {"noise": 1})
-_FURTHER = {"steps": 4_000_000, "actor": (64,), "actor_rate": 1e-2, "spread": 0.35}
+_FURTHER = {"steps": 3_000_000, "actor": (64,), "actor_rate": 1e-2, "spread": 0.35}
 
 
 class Robot(NamedTuple):
@@ -57,7 +57,7 @@ def _spoken(name: str) -> str:
 _AIRFRAME = (
     _payload(quad.MASS_SPREAD, {"mass": 1}),
     *(
-        _share(f"motor_{place}", f"the {_spoken(place)} rotor's thrust", 0.03, {("strength", index): 1}, 0.02)
+        _share(f"motor_{place}", f"the {_spoken(place)} rotor's thrust", 0.03, {("strength", index): 1}, 0.002)
         for index, place in enumerate(rotor.removeprefix("rotor_") for rotor in quad.ROTORS)
     ),
     *(
@@ -89,7 +89,7 @@ _RATES = _QUADROTOR._replace(
         _latency(quad.PERIOD, rates_world.LONGEST_RADIO_DELAY - rates_world.RADIO_DELAY),
     ),
     correct=corrections.correct_firmwares,
-    training={**_FURTHER, "spread": 0.25, "actor_rate": 6e-3},
+    training={**_FURTHER, "spread": 0.25, "actor_rate": 6e-3, "anchor": 80},
 )
 _VEHICLE = Robot(
     car.ACTUATORS,
@@ -110,7 +110,7 @@ _VEHICLE = Robot(
     corrections.correct_bodies,
     trials.Lap,
     limits.cannot_corner,
-    {**_FURTHER, "steps": 6_000_000},
+    {**_FURTHER, "steps": 6_000_000, "actor": (48, 32), "actor_rate": 6e-3, "anchor": 30},
     pace=limits.slow_lines,
 )
 _CAT_MASS = float(np.mean(cat.TORSO_MASSES) + np.mean(cat.HEAD_MASSES)) + LIMBS_MASS
@@ -124,7 +124,7 @@ _OPENCAT = Robot(
         *(
             Parameter(
                 f"trim_{joint}",
-                f"the {_spoken(joint)} is {{:+.2f}} rad off",
+                f"the {_spoken(joint)} is off, or sags under load, by {{:+.2f}} rad",
                 *(0, 2 * cat.LARGEST_TRIM, -0.6, 0.6),
                 {("trims", index): 1},
                 False,

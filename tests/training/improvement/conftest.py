@@ -1,0 +1,19 @@
+import runpy
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+_BAGS = runpy.run_path(Path(__file__).parents[3] / "benchmarks" / "simulated_bags.py")
+_record = cache(_BAGS["record"])
+
+
+@pytest.fixture
+def bag(tmp_path):
+    """Writes the failure bag of a shipped policy in PyBullet. `edit` changes its messages first."""
+
+    def write(task, *faults, seconds=6.0, meddle=None, edit=list, **about):
+        messages = edit(_record(f"{task}-ppo", faults, 7, seconds, meddle))
+        return _BAGS["write_bag"](tmp_path / f"bag-{len(list(tmp_path.glob('bag-*')))}", messages, **about)
+
+    return write

@@ -1,0 +1,140 @@
+import json
+import math
+
+import numpy as np
+import pytest
+
+from entropy_sim.errors import InputError
+from entropy_training.improvement.evidence import read_evidence
+from entropy_training.improvement.findings import describe
+from entropy_training.improvement.fit import fit_robot
+from entropy_training.improvement.parameters import Alterations
+from entropy_training.improvement.predictor import robot_task
+from entropy_training.improvement.rehearsal import upsets
+from entropy_training.improvement.robots import ROBOTS
+
+
+def evidence_of(task, path):
+    return read_evidence(path, robot_task(task, 1, 0).spec, ROBOTS[task])
+
+
+def finding(task, path):
+    robot, evidence = ROBOTS[task], evidence_of(task, path)
+    return describe(robot, evidence, fit_robot(task, robot, evidence), robot.trial.load("", False, 1.0))
+
+
+@pytest.mark.parametrize(
+    ("task", "fault", "name", "change"),
+    [
+        ("quadrotor", "latency=0.035@3", "latency", 0.035),
+        ("quadrotor", "payload=0.2@3", "payload", 0.2),
+        ("quadrotor-rates", "motor=0.8@3", "motor_front_right", -0.2),
+        ("vehicle", "friction=0.6@3", "friction", -0.4),
+        ("vehicle", "steering=0.7@3", "steering", -0.3),
+        ("opencat", "latency=0.16@3", "latency", 0.16),
+    ],
+)
+def test_finds_what_changed_and_when(bag, task, fault, name, change):
+    found = finding(task, bag(task, fault, seconds=8.0 if task == "opencat" else 6.0))
+    sound = next(one.sound for one in ROBOTS[task].parameters if one.name == name)
+    assert list(found.changed) == [name]
+    assert found.changed[name] - sound == pytest.approx(change, rel=0.2)
+    assert found.onset_s == pytest.approx(3, abs=0.5)
+    assert found.explains_well and not found.beyond_help
+
+
+def two_at_once(robots, seconds):
+    if seconds >= 3:
+        robots["strength"][:, 2], robots["wind"][:, 1] = 0.85, -3.0
+
+
+def test_finds_two_changes_that_no_fault_can_name(bag):
+    found = finding("quadrotor", bag("quadrotor", meddle=two_at_once))
+    assert found.changed == pytest.approx({"motor_back_left": 0.85, "wind_y": -3.0}, rel=0.05)
+
+
+def test_finds_a_change_that_was_there_throughout(bag):
+    found = finding("quadrotor", bag("quadrotor", "motor=0.75"))
+    assert found.changed == pytest.approx({"motor_front_right": 0.75}, abs=0.03)
+    assert found.words[0].startswith("Throughout, the front right rotor's thrust is 7")
+
+
+def test_names_what_it_cannot_tell_apart(bag):
+    """A loaded car is slow to reach its speed, and so is one with a slow speed loop."""
+    found = finding("vehicle", bag("vehicle", "payload=0.5"))
+    assert "speed_lag" in found.cannot_tell_apart["payload"] and "cannot tell that from" in found.words[1]
+
+
+def test_blames_nothing_in_a_sound_flight_whatever_its_notes_say(bag):
+    found = finding("quadrotor", bag("quadrotor", stack=json.dumps({"fault": "motor=0.5@2"})))
+    assert not found.changed and found.explains_well and found.misfit == pytest.approx(1, abs=0.3)
+
+
+def test_tells_noise_and_a_knock_from_a_changed_body(bag):
+    assert finding("quadrotor", bag("quadrotor", "noise=4@2")).changed == pytest.approx({"noise": 4}, rel=0.2)
+    knocked = finding("quadrotor", bag("quadrotor", "push=2@3"))
+    assert not knocked.changed and knocked.knock_mps == pytest.approx(2, rel=0.1)
+
+
+def test_bears_holes_and_a_quaternion_of_either_sign(bag):
+    def edit(messages):
+        for _, _, odom in [entry for entry in messages if entry[1] == "odom"][::2]:
+            turn = odom.pose.pose.orientation
+            turn.x, turn.y, turn.z, turn.w = -turn.x, -turn.y, -turn.z, -turn.w
+        steps = [round(seconds * 100) for seconds, _, _ in messages]
+        lost = [entry[1] == "applied" and (at < 5 or at % 20 == 0) for at, entry in zip(steps, messages, strict=True)]
+        return [entry for entry, gone in zip(messages, lost, strict=True) if not gone]
+
+    found = finding("quadrotor", bag("quadrotor", "motor=0.8@3", edit=edit))
+    assert found.changed == pytest.approx({"motor_front_right": 0.8}, abs=0.04)
+    assert found.explains_well
+
+
+def wobbling(robots, seconds):
+    robots["strength"][:, 1] = 1 + 0.1 * math.sin(9 * seconds)
+
+
+def test_says_when_no_parameter_explains_the_bag(bag):
+    found = finding("quadrotor", bag("quadrotor", seconds=4.0, meddle=wobbling))
+    assert not found.explains_well and "explains the bag badly" in " ".join(found.words)
+
+
+def test_says_when_the_track_asks_for_more_grip_than_is_left(bag):
+    assert "the tyres give 3." in finding("vehicle", bag("vehicle", "friction=0.35@3")).beyond_help
+
+
+def test_the_states_before_a_failure_are_taken_against_the_reference(bag):
+    starts = upsets(evidence_of("quadrotor", bag("quadrotor", "push=2@5")))
+    speeds = np.linalg.norm(starts[:, 7:10], axis=1)
+    assert np.median(speeds) < 0.1  # though it flies at about 1 m/s
+    assert starts[-1, 8] == pytest.approx(2, abs=0.3) and 0.05 < starts[-1, 1] < 0.2
+
+
+@pytest.mark.parametrize(
+    ("task", "fault", "values"),
+    [("vehicle", "payload=0.6", {"payload": 0.6}), ("quadrotor-rates", "latency=0.05", {"latency": 0.05})],
+)
+def test_a_parameter_does_what_its_fault_does(task, fault, values):
+    parameters, plain = ROBOTS[task].parameters, robot_task(task, 2, 0)
+    faulted = type(plain)(2, 0, faults=[fault])
+    deviations = np.array([[one.deviation(values.get(one.name, one.sound)) for one in parameters]] * 2)
+    plain.reset(), faulted.reset()
+    Alterations(parameters, plain.world.robots.dtype, deviations).apply(plain.world.robots, np.arange(2))
+    for action in np.random.default_rng(0).uniform(-1, 1, (20, 2, len(plain.spec.actions))):
+        assert plain.step(action).observations == pytest.approx(faulted.step(action).observations, abs=1e-5)
+
+
+def test_refuses_bags_that_it_cannot_use(bag):
+    def without(topic):
+        return lambda messages: [entry for entry in messages if entry[1] != topic]
+
+    for path, cause in [
+        (bag("vehicle", seconds=2.0, robot="vehicle"), "recorded on 'vehicle', and the policy is for 'quadrotor'"),
+        (bag("vehicle", seconds=2.0), "commands steering, speed, not rotor_front_right"),
+        (bag("quadrotor", seconds=1.5, edit=without("applied")), "lacks readable messages on applied"),
+        (bag("quadrotor", seconds=1.5, period_s="0.02"), "0.02 s apart"),
+        (bag("quadrotor", seconds=1.5), "under 1 s of motion .* above z = 0.08 m"),
+    ]:
+        with pytest.raises(InputError, match=cause) as refusal:
+            evidence_of("quadrotor", path)
+        assert str(path) in str(refusal.value)

@@ -1,0 +1,67 @@
+import json
+import os
+import shutil
+
+import onnx
+import pytest
+
+from entropy_ctrl.run import run
+from entropy_policies.policy import SHIPPED, load_policy
+from entropy_sim.errors import InputError
+from entropy_training.improvement.compare import compare
+from entropy_training.improvement.improve import improve
+from entropy_training.learners.imitation import imitator
+
+
+def test_a_bag_from_the_recorder_and_a_policy_file_give_a_policy_that_survives(tmp_path):
+    old = shutil.copy(SHIPPED / "quadrotor-ppo.onnx", tmp_path / "old.onnx")
+    options = {"duration": 4.5, "lockstep": True, "namespace": f"test_{os.getpid()}", "failure_folder": tmp_path}
+    flown = run("quadrotor", policy=old, faults=["latency=0.035@3"], **options)
+    result = improve(old, flown["bags"], out=tmp_path / "new", episodes=10, progress=False)
+    assert result.fitted["latency"] == pytest.approx(0.035, rel=0.2) and result.fitted["payload"] == 0
+    assert "the delay of commands is off by +0.03" in result.as_text()
+    assert result.verdict == json.loads((tmp_path / "new" / "comparison.json").read_text())["verdict"] == "better"
+
+    nominal, faulted = compare(old, result.policy, faults=["latency=0.035@4"], episodes=20, seed=5)["conditions"]
+    assert nominal["measures"][1]["new"] < 1.2 * nominal["measures"][1]["old"]
+    assert faulted["measures"][0]["old"] >= 0.5 and faulted["measures"][0]["new"] <= 0.05
+    assert old.read_bytes() == (SHIPPED / "quadrotor-ppo.onnx").read_bytes()
+
+
+def test_trains_nothing_for_a_rotor_too_weak_to_hover(bag, tmp_path):
+    result = improve("quadrotor-ppo", [bag("quadrotor", "motor=0.5@3")], out=tmp_path / "new", settings={"steps": 1})
+    assert (result.verdict, result.policy, result.passed) == ("unsurvivable", None, False)
+    assert result.findings[0].changed == pytest.approx({"motor_front_right": 0.5}, abs=0.01)
+    assert "No controller could survive this: hovering takes" in result.as_text()
+    assert [path.name for path in (tmp_path / "new").iterdir()] == ["findings.json"]
+
+
+def test_efp_stays_efp_and_is_given_the_bags_as_failures(bag, tmp_path, monkeypatch):
+    model = onnx.load(SHIPPED / "vehicle-efp.onnx")
+    metadata = json.loads(model.metadata_props[0].value)
+    metadata["training"]["settings"] |= {"steps": 20, "decay_steps": 20, "head_steps": 20}
+    model.metadata_props[0].value = json.dumps(metadata)
+    onnx.save(model, tmp_path / "old.onnx")
+    read, outcomes = imitator.read_demonstrations, []
+    monkeypatch.setattr(imitator, "read_demonstrations", lambda *given: outcomes.extend(found := read(*given)) or found)
+    failure = bag("vehicle", "latency=0.12@3", stack='{"reference": "lap"}')
+    settings = {"steps": 1, "worlds": 16, "rollout": 4}
+    result = improve(
+        tmp_path / "old.onnx", failure, out=tmp_path / "new", settings=settings, episodes=10, progress=False
+    )
+    assert load_policy(result.policy).metadata.training["algo"] == "efp"
+    assert {"GOOD", "FAILED"} <= {episode.outcome.name for episode in outcomes}
+
+
+def test_refuses_before_it_works(bag, tmp_path, altered_policy):
+    good, new = bag("quadrotor", seconds=1.5), tmp_path / "new"
+    for policy, bags, options, cause in [
+        ("quadrotor-ppo", [good], {"out": good}, "nothing is ever overwritten"),
+        ("quadrotor-ppo", [], {"out": new}, "from 1 to 20 bags"),
+        ("quadrotor-ppo", [tmp_path / "absent"], {"out": new}, "absent"),
+        ("quadrotor-ppo", [good], {"out": new, "settings": {"anchor": -1}}, "anchor=-1"),
+        (altered_policy(task="CartPole-v1"), [good], {"out": new}, "not for a robot"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            improve(policy, bags, **options)
+    assert not new.exists()
