@@ -20,8 +20,6 @@ from entropy_training.train import train
 
 TOY = {"worlds": 64, "rollout": 32, "updates": 32, "steps": 64_000, "decay_steps": 64_000, "batch": 128, "tau": 0.05}
 TOY |= {"optimiser": "soap", "actor_rate": 1e-2, "critic_rate": 2e-2}
-PENDULUM = {"steps": 5000, "actor_every": 2, "batch": 128, "warm_up": 500, "gamma": 0.97, "span": 3, "tau": 0.1}
-PENDULUM |= {"actor": (32, 32), "critic": (32, 32), "actor_rate": 5e-3, "critic_rate": 1e-2}
 TINY = {"steps": 64, "worlds": 1, "rollout": 32, "actor": (8,), "critic": (8,)}
 TINY_OFF_POLICY = TINY | {"warm_up": 0, "updates": 1, "memory": 64}
 
@@ -93,14 +91,14 @@ def test_the_toy_is_clear_at_a_tiny_temperature(tmp_path):
 
 
 def test_a_good_pendulum_is_clear(tmp_path):
-    diagnosis = diagnose(trained(tmp_path, "Pendulum-v1", "sac", PENDULUM))
+    diagnosis = diagnose(trained(tmp_path, "Pendulum-v1", "sac", {}))
     assert diagnosis.return_mean > -300
     assert diagnosis.verdict == "clear"
     assert diagnosis.misled_share < 0.02
 
 
 def test_a_pendulum_that_is_far_too_hot_is_told_to_cool(tmp_path):
-    diagnosis = diagnose(trained(tmp_path, "Pendulum-v1", "sac", PENDULUM | {"alpha": 20}))
+    diagnosis = diagnose(trained(tmp_path, "Pendulum-v1", "sac", {"alpha": 20}))
     assert diagnosis.verdict == "too random"
     assert float(diagnosis.fix.removeprefix("--set alpha=")) < 1
     assert diagnosis.fix in diagnosis.as_text()

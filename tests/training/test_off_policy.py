@@ -147,6 +147,18 @@ def test_no_stored_step_crosses_a_reset(algo, register):
     assert stored.next_observations[stored.discounts == 0].unique().tolist() == [3, 5]
 
 
+@pytest.mark.parametrize("algo", ["sac-adaent", "ddpg"])
+def test_a_bfloat16_run_exports_and_resumes_exactly(algo, tmp_path):
+    wide = {"actor": (128, 128), "critic": (128, 128), "batch": 128, "actor_batch": 128, "optimiser": "adam"}
+    settings = SMALL | wide | {"worlds": 2, "bfloat16": True} | ({} if algo == "ddpg" else {"switch_samples": 2})
+    train("quadrotor", algo, steps=280, out=tmp_path / "whole", settings=settings, progress=False)
+    train("quadrotor", algo, steps=160, out=tmp_path / "halves", settings=settings, progress=False)
+    train("quadrotor", steps=280, out=tmp_path / "halves", resume=True, progress=False)
+    whole, halves = (restored(tmp_path / name) for name in ("whole", "halves"))
+    assert whole.updates > 0
+    assert all(map(torch.equal, whole.tensors(), halves.tensors()))
+
+
 @each_learner
 @pytest.mark.parametrize("task", ["Pendulum-v1", "quadrotor"])
 def test_resume_is_exact_and_survives_a_kill_while_saving(algo, task, tmp_path, monkeypatch):
@@ -276,8 +288,8 @@ def test_study_tasks_take_the_papers_settings(algo):
     assert (settings.normalise, settings.span, settings.updates, settings.warm_up) == (False, 1, 1, 10_000)
 
 
-@pytest.mark.parametrize("name", ["quadrotor-sac", "quadrotor-sac-adaent"])
-def test_shipped_policies_fly_without_an_alarm(name):
+@pytest.mark.parametrize("name", ["quadrotor-sac", "quadrotor-sac-adaent", "vehicle-sac-adaent"])
+def test_shipped_policies_track_without_an_alarm(name):
     scores = evaluate(name, episodes=2)
     assert scores["rmse_m"] < 0.03
     assert scores["alarm_rate"] == scores["failure_rate"] == 0

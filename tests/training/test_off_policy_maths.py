@@ -73,6 +73,18 @@ def test_narrow_and_wide_networks_match_autograd(sizes, shortcut):
     assert_close(network.gradient, parameters.grad)
 
 
+def test_bfloat16_keeps_the_gradient_and_leaves_an_exact_pass_alone():
+    plain, rough = (Mlp((5, 128, 160, 2), 1.0, True, torch.Generator().manual_seed(0), on) for on in (False, True))
+    generator = torch.Generator().manual_seed(1)
+    inputs, error = with_ones(torch.randn(130, 5, generator=generator)), torch.randn(2, 130, generator=generator)
+    expected = plain.forward(inputs)
+    assert torch.equal(rough.forward(inputs, exact=True), expected)
+    assert 1e-4 < (rough.forward(inputs) - expected).norm() / expected.norm() < 1e-2
+    plain.backward(inputs, error)
+    rough.backward(inputs, error)
+    assert torch.cosine_similarity(rough.gradient, plain.gradient, dim=0) > 0.995
+
+
 @pytest.mark.parametrize(
     ("algo", "changes"),
     [
