@@ -9,7 +9,7 @@ from entropy_sim.faults import Fault
 from entropy_sim.kernels import kernel
 from entropy_sim.opencat import constants as c
 from entropy_sim.opencat.world import PASS, PASSES, OpenCatWorld, ramp
-from entropy_sim.worlds.bullet import _FLOOR_GROUP, _ROBOT_GROUP, Bodies
+from entropy_sim.worlds.bullet import FLOOR_GROUP, ROBOT_GROUP, Bodies
 
 SUBSTEP = PASS / 2
 
@@ -27,7 +27,7 @@ class Bittles(Bodies):
         self._paws = [names.index(f"{leg.name}_paw") for leg in c.LEGS]
         for body in self._bodies:
             for link in links:
-                pybullet.setCollisionFilterGroupMask(body, link, _ROBOT_GROUP, _FLOOR_GROUP, client)
+                pybullet.setCollisionFilterGroupMask(body, link, ROBOT_GROUP, FLOOR_GROUP, client)
 
     def drive(self, targets: np.ndarray) -> None:
         """Each servo closes on its target with its lag, up to its top speed and torque. Limp, it only rubs."""

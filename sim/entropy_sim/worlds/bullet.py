@@ -10,7 +10,7 @@ from entropy_sim.display import require_display
 from entropy_sim.kernels import kernel
 from entropy_sim.vectors import Vector, axes_of, quaternion, store, to_body, to_world, vector
 
-_FLOOR_GROUP, _ROBOT_GROUP = 1, 2
+FLOOR_GROUP, ROBOT_GROUP = 1, 2
 # Columns of a body's motion as PyBullet has it: the quaternion's w is last, and rates are in the world frame.
 _POSITION, _ATTITUDE, _VELOCITY, _RATES = slice(0, 3), slice(3, 7), slice(7, 10), slice(10, 13)
 
@@ -29,10 +29,10 @@ class Bodies:
             pybullet.configureDebugVisualizer(pybullet.COV_ENABLE_GUI, False, physicsClientId=client)
         plane = pybullet.createCollisionShape(pybullet.GEOM_PLANE, physicsClientId=client)
         floor = pybullet.createMultiBody(0, plane, physicsClientId=client)
-        pybullet.setCollisionFilterGroupMask(floor, -1, _FLOOR_GROUP, _ROBOT_GROUP, client)
+        pybullet.setCollisionFilterGroupMask(floor, -1, FLOOR_GROUP, ROBOT_GROUP, client)
         self._bodies = [pybullet.loadURDF(str(urdf), physicsClientId=client) for _ in range(count)]
         for body in self._bodies:
-            pybullet.setCollisionFilterGroupMask(body, -1, _ROBOT_GROUP, _FLOOR_GROUP, client)
+            pybullet.setCollisionFilterGroupMask(body, -1, ROBOT_GROUP, FLOOR_GROUP, client)
             # PyBullet damps every body unless told not to. Drag belongs to the force model.
             pybullet.changeDynamics(body, -1, linearDamping=0, angularDamping=0, physicsClientId=client)
         self._motion = np.zeros((count, 13))

@@ -22,59 +22,21 @@ MAX_BATCH = 2**21
 _CRITIC_CHUNK = 2048  # samples whose activations still fit a core's cache
 
 
+def _robot(steps: int, **changes: object) -> dict[str, Any]:
+    """Fresh steps cost so little in a batched world that each is used once."""
+    batches = {"steps": steps, "decay_steps": steps, "worlds": 128, "rollout": 64, "epochs": 1, "minibatch": 1024}
+    networks = {"actor": (64,), "critic": (32, 32), "spread": 0.4, "clip": 0.3}
+    return {**batches, **networks, "actor_rate": 6e-3, "critic_rate": 1e-2, "spread_rate": 3e-3, **changes}
+
+
 class PpoSettings(Settings, frozen=True):
     TUNED: ClassVar[dict[str, dict[str, Any]]] = {
-        "quadrotor": {
-            "steps": 2_500_000,
-            "decay_steps": 2_500_000,
-            "worlds": 128,
-            "rollout": 64,
-            "epochs": 1,
-            "minibatch": 1024,
-            "gamma": 0.985,
-            "gae_lambda": 0.97,
-            "clip": 0.3,
-            "actor": (),
-            "critic": (32, 32),
-            "actor_rate": 6e-3,
-            "critic_rate": 1e-2,
-            "spread_rate": 3e-3,
-            "spread": 0.45,
-        },
-        "vehicle": {
-            "steps": 3_000_000,
-            "decay_steps": 3_000_000,
-            "worlds": 128,
-            "rollout": 64,
-            "epochs": 1,
-            "minibatch": 1024,
-            "gamma": 0.99,
-            "gae_lambda": 0.95,
-            "clip": 0.3,
-            "actor": (64,),
-            "critic": (32, 32),
-            "actor_rate": 6e-3,
-            "critic_rate": 1e-2,
-            "spread_rate": 3e-3,
-            "spread": 0.4,
-        },
-        "opencat": {
-            "steps": 3_000_000,
-            "decay_steps": 3_000_000,
-            "worlds": 256,
-            "rollout": 32,
-            "epochs": 1,
-            "minibatch": 1024,
-            "gamma": 0.96,
-            "gae_lambda": 0.9,
-            "clip": 0.3,
-            "actor": (64,),
-            "critic": (64, 64),
-            "actor_rate": 3e-3,
-            "critic_rate": 1e-2,
-            "spread_rate": 3e-3,
-            "spread": 0.4,
-        },
+        "quadrotor": _robot(2_500_000, gamma=0.985, gae_lambda=0.97, actor=(), spread=0.45),
+        "quadrotor-rates": _robot(4_000_000, gamma=0.985, gae_lambda=0.97, actor=(), actor_rate=4e-3, spread=0.25),
+        "vehicle": _robot(3_000_000, gamma=0.99, gae_lambda=0.95),
+        "opencat": _robot(
+            3_000_000, worlds=256, rollout=32, gamma=0.96, gae_lambda=0.9, critic=(64, 64), actor_rate=3e-3
+        ),
     }
 
     rollout: PositiveInt = 256
