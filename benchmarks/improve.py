@@ -85,7 +85,7 @@ def blind_changes(task, seed):
     return changes
 
 
-def measure_loop(folder, task, seeds, episodes):
+def measure_loop(folder, task, seeds, blind_seeds, episodes):
     robot, old, figures = ROBOTS[task], load_policy(f"{task}-ppo"), defaultdict(list)
     course, faults = robot.trial.load("", False, 1), parse_faults([f"{one}@4" for one in FAILING[task].split(",")])
     for seed in seeds:
@@ -94,14 +94,13 @@ def measure_loop(folder, task, seeds, episodes):
         figures["improve, CPU time", "s"].append(time.process_time() - began)
         print(f"seed {seed}: {improved.findings[0].changed}, {improved.verdict}", flush=True)
 
-        settings, blind = settings_for(task, robot, {}), folder / "blind.onnx"
-        rehearsal = Rehearsal(task, robot, course, settings.worlds, seed, blind_changes(task, seed), np.zeros((0, 13)))
-        train_further(old, rehearsal, settings, seed, blind, {}, False)
-        for label, policy in (
-            ("old", old),
-            ("from the bag", load_policy(improved.policy)),
-            ("blind", load_policy(blind)),
-        ):
+        policies = {"old": old, "from the bag": load_policy(improved.policy)}
+        if seed < blind_seeds:
+            settings, changes = settings_for(task, robot, {}), blind_changes(task, seed)
+            rehearsal = Rehearsal(task, robot, course, settings.worlds, seed, changes, np.zeros((0, 13)))
+            train_further(old, rehearsal, settings, seed, folder / "blind.onnx", {}, False)
+            policies["blind"] = load_policy(folder / "blind.onnx")
+        for label, policy in policies.items():
             sound, faulted = (
                 robot.trial(policy, course, given, episodes, TEST_SEED + seed).run() for given in ((), faults)
             )
@@ -120,6 +119,7 @@ if __name__ == "__main__":
     parser.add_argument("part", choices=("fit", "loop"))
     parser.add_argument("robots", nargs="*", default=list(ROBOTS))
     parser.add_argument("--seeds", type=int, default=3, help="how many, from 0")
+    parser.add_argument("--blind", type=int, default=1, help="how many of them also train blind")
     parser.add_argument("--episodes", type=int, default=50)
     arguments = parser.parse_args()
     with TemporaryDirectory() as scratch:
@@ -127,4 +127,4 @@ if __name__ == "__main__":
             if arguments.part == "fit":
                 measure_fits(Path(scratch), name, range(arguments.seeds))
             else:
-                measure_loop(Path(scratch), name, range(arguments.seeds), arguments.episodes)
+                measure_loop(Path(scratch), name, range(arguments.seeds), arguments.blind, arguments.episodes)

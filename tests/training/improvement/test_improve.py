@@ -17,7 +17,9 @@ def test_a_bag_from_the_recorder_and_a_policy_file_give_a_policy_that_survives(t
     old = shutil.copy(SHIPPED / "quadrotor-ppo.onnx", tmp_path / "old.onnx")
     options = {"duration": 4.5, "lockstep": True, "namespace": f"test_{os.getpid()}", "failure_folder": tmp_path}
     flown = run("quadrotor", policy=old, faults=["latency=0.035@3"], **options)
-    result = improve(old, flown["bags"], out=tmp_path / "new", episodes=10, progress=False)
+    result = improve(
+        old, flown["bags"], out=tmp_path / "new", settings={"steps": 3_000_000}, episodes=10, progress=False
+    )
     assert result.fitted["latency"] == pytest.approx(0.035, rel=0.2) and result.fitted["payload"] == 0
     assert "the delay of commands is off by +0.03" in result.as_text()
     assert result.verdict == json.loads((tmp_path / "new" / "comparison.json").read_text())["verdict"] == "better"
@@ -32,6 +34,7 @@ def test_trains_nothing_for_a_rotor_too_weak_to_hover(bag, tmp_path):
     result = improve("quadrotor-ppo", [bag("quadrotor", "motor=0.5@3")], out=tmp_path / "new", settings={"steps": 1})
     assert (result.verdict, result.policy, result.passed) == ("unsurvivable", None, False)
     assert result.findings[0].changed == pytest.approx({"motor_front_right": 0.5}, abs=0.01)
+    assert result.faults == ["motor=0.5"]
     assert "No controller could survive this: hovering takes" in result.as_text()
     assert [path.name for path in (tmp_path / "new").iterdir()] == ["findings.json"]
 

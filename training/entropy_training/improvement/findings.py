@@ -1,10 +1,13 @@
 """A fit in plain words."""
 
+import math
+import re
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from entropy_sim.faults import KINDS
 from entropy_training.improvement.evidence import Evidence
 from entropy_training.improvement.fit import Fit
 from entropy_training.improvement.robots import NOISE, Robot
@@ -79,6 +82,18 @@ def describe(robot: Robot, evidence: Evidence, fit: Fit, course: Any) -> Finding
         beyond_help,
         words,
     )
+
+
+def nearest_faults(robot: Robot, fitted: dict[str, float]) -> list[str]:
+    """For `--fault`, which knows one rotor, one servo and one direction of wind, and no lag, trim or inertia."""
+    sizes = {one.name: fitted[one.name] for one in robot.parameters if fitted[one.name] != one.sound}
+    for kind in ("motor", "servo"):
+        parts = [size for name, size in sizes.items() if re.match(f"{kind}_(front|back|left|right)_", name)]
+        sizes |= {kind: min(parts)} if parts else {}
+    if wind := math.hypot(sizes.get("wind_x", 0), sizes.get("wind_y", 0)):
+        sizes["wind"] = wind
+    known = {name: size for name, size in sizes.items() if name in KINDS}
+    return [f"{name}={size:.3g}" for name, size in known.items() if KINDS[name].lowest <= size <= KINDS[name].highest]
 
 
 def _some(names: list[str]) -> str:

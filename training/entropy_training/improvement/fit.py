@@ -88,8 +88,11 @@ def _assess(problem: Problem, guess: Guess) -> Fit:
 
 
 def _with_noise(fit: Fit, robot: Robot, evidence: Evidence) -> Fit:
-    """Noise moves no prediction. It is measured, over the last second up to the failure and all after it."""
-    index, start = robot.parameters.index(NOISE), max(0, evidence.failure - round(1 / evidence.flight.period_s))
+    """Noise moves no prediction. It is measured, from the failure on, or over the bag's last second."""
+    index, start = (
+        robot.parameters.index(NOISE),
+        max(0, min(evidence.failure, len(evidence.noise) - round(1 / evidence.flight.period_s))),
+    )
     fit.after[index] = level = NOISE.deviation(float(np.median(evidence.noise[start:])))
     fit.change[index], fit.errors[index] = level * (level > NOISE.tolerance), 0.1
     return fit._replace(unseen=[other for other in fit.unseen if other != index])

@@ -20,7 +20,7 @@ from entropy_training.export import export_policy
 from entropy_training.improvement import imitate
 from entropy_training.improvement.compare import EPISODES, UNSEEN, Case, Gate, load_course, require_gate, run_gate
 from entropy_training.improvement.evidence import read_evidence
-from entropy_training.improvement.findings import Finding, describe
+from entropy_training.improvement.findings import Finding, describe, nearest_faults
 from entropy_training.improvement.fit import Fit, fit_robot
 from entropy_training.improvement.parameters import Alterations
 from entropy_training.improvement.predictor import robot_task
@@ -42,6 +42,7 @@ _STRIKE = 4.0  # seconds into an episode of the gate
 class Improved:
     policy: Path | None
     fitted: dict[str, float]  # each parameter's change: the median of the bags that show one, or else its sound value
+    faults: list[str]  # the nearest that `--fault` has to it
     verdict: str  # the gate's, or UNSURVIVABLE
     passed: bool
     findings: list[Finding]
@@ -90,11 +91,12 @@ def improve(
         one.name: median([found.changed[one.name] for found in findings if one.name in found.changed] or [one.sound])
         for one in robot.parameters
     }
+    faults = nearest_faults(robot, fitted)
     files = {FINDINGS: json.dumps([asdict(finding) for finding in findings], indent=2).encode()}
     hopeful = [index for index, finding in enumerate(findings) if not finding.beyond_help]
     if not hopeful:
         _write(folder, files)
-        return Improved(None, fitted, UNSURVIVABLE, False, findings, "No policy was trained.", None, 0.0)
+        return Improved(None, fitted, faults, UNSURVIVABLE, False, findings, "No policy was trained.", None, 0.0)
 
     fits, knocks = [fits[index] for index in hopeful], [findings[index].knock_mps or 0.0 for index in hopeful]
     starts = np.concatenate([upsets(evidence[index]) for index in hopeful])
@@ -112,7 +114,8 @@ def improve(
     new = Policy(str(folder / POLICY), files[POLICY])
     gate = run_gate(old, new, course, _cases(robot, fits, max(knocks)), episodes, UNSEEN + seed)
     _write(folder, files | {COMPARISON: gate.model_dump_json(indent=2).encode()})
-    return Improved(folder / POLICY, fitted, gate.verdict, gate.passed, findings, method, gate.model_dump(), learn_s)
+    judged = gate.verdict, gate.passed
+    return Improved(folder / POLICY, fitted, faults, *judged, findings, method, gate.model_dump(), learn_s)
 
 
 def train_further(

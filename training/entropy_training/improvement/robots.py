@@ -78,7 +78,7 @@ _QUADROTOR = Robot(
     corrections.correct_bodies,
     trials.Flight,
     limits.cannot_hover,
-    _FURTHER,
+    {**_FURTHER, "steps": 5_000_000},
     lowest=0.08,
 )
 _RATES = _QUADROTOR._replace(
@@ -110,7 +110,7 @@ _VEHICLE = Robot(
     corrections.correct_bodies,
     trials.Lap,
     limits.cannot_corner,
-    {**_FURTHER, "steps": 6_000_000, "actor": (48, 32), "actor_rate": 6e-3, "anchor": 30},
+    {**_FURTHER, "steps": 6_000_000, "actor": (48, 32), "actor_rate": 6e-3, "anchor": 10},
     pace=limits.slow_lines,
 )
 _CAT_MASS = float(np.mean(cat.TORSO_MASSES) + np.mean(cat.HEAD_MASSES)) + LIMBS_MASS
