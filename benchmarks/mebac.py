@@ -24,10 +24,15 @@ from entropy_training.reproduction.mebac.exact import Process
 from entropy_training.reproduction.mebac.scoring import TASK, logits, play
 from entropy_training.train import train
 
-RACE_SEEDS, SOLVED, ENOUGH, EPISODES = range(10), 475, 8, 100
+RACERS, SOLVED, ENOUGH, EPISODES = 10, 475, 8, 100
 # States, actions, gamma and the rewards' noise; then the sizes of sample.
-PROCESSES = {"bandit": ((1, 5, 0.0, 0.1), (25, 100)), "MDP": ((6, 3, 0.9, 0.1), (100, 400))}
-CRITICS = {"default": {}, "trace=0": {"trace": 0}, "critic=returns": {"critic": "returns"}}
+PROCESSES = {
+    "bandit": ((1, 5, 0.0, 0.1), (25, 100)),
+    "MDP": ((6, 3, 0.9, 0.1), (100, 400)),
+    "noisy bandit": ((1, 5, 0.0, 1.0), (100,)),
+    "noisy MDP": ((6, 3, 0.9, 1.0), (100,)),
+}
+CRITICS = {"default": {}, "critic=returns": {"critic": "returns"}}
 
 
 def make(task, seed):
@@ -51,23 +56,32 @@ def learn(seed, steps):
     return snapshots
 
 
-def race(learn, steps):
-    """Until the first update after which enough seeds have solved it at the same time."""
-    runs, firsts = [learn(seed, steps) for seed in RACE_SEEDS], {}
+@torch.inference_mode()
+def solvers(snapshots):
+    """The runs whose policy has solved it, and every run's mean return."""
+    means = np.array(
+        [play(lambda rows, actor=actor: np.asarray(actor(rows)).argmax(1), EPISODES).mean() for *_, actor in snapshots]
+    )
+    return np.flatnonzero(means >= SOLVED), means.round().tolist()
+
+
+def race(learn, steps, first_seed):
+    """Until the first update after which enough seeds have solved it at the same time, and again at the end."""
+    runs, firsts = [learn(first_seed + index, steps) for index in range(RACERS)], {}
     for snapshots in zip(*runs, strict=True):
-        with torch.inference_mode():
-            means = [
-                play(lambda rows, actor=actor: np.asarray(actor(rows)).argmax(1), EPISODES).mean()
-                for *_, actor in snapshots
-            ]
-        solved = [seed for seed in RACE_SEEDS if means[seed] >= SOLVED]
-        firsts = {seed: snapshots[seed][:2] for seed in solved} | firsts
+        solved, means = solvers(snapshots)
+        firsts = {index: snapshots[index][:2] for index in solved} | firsts
         if len(solved) >= ENOUGH:
             break
-    print(f"{len(solved)} of {len(runs)} seeds solve it after {snapshots[0][0]} steps: {np.round(means).tolist()}")
+    print(f"{len(solved)} of {RACERS} seeds solve it after {snapshots[0][0]} steps: {means}")
     show("CPU time until then", [seconds for _, seconds, _ in snapshots], "s")
     for name, values in zip(("steps", "CPU seconds"), zip(*firsts.values(), strict=True), strict=True):
         show(f"{name} to first solving it, of {len(firsts)} seeds", values, digits=5)
+    # The first such update is known only in hindsight, and a policy can get worse again.
+    last = [run[-1] for run in runs]
+    solved, means = solvers(last)
+    print(f"{len(solved)} of {RACERS} seeds solve it at the end, after {last[0][0]} steps: {means}")
+    show("CPU time until the end", [seconds for _, seconds, _ in last], "s")
 
 
 def gradient():
@@ -118,11 +132,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("figure", choices=["cartpole", "cartpole-sb3", "gradient", "growth", "vehicle"])
     parser.add_argument("race_lines", nargs="*", default=["lap"])
+    parser.add_argument("--first-seed", type=int, default=20, help="of the ten on CartPole; 0 to 9 chose a default")
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     figures = {
-        "cartpole": lambda: race(learn, 8000),
-        "cartpole-sb3": lambda: race(resolve_name("peers.cartpole_sb3:learn"), 16_384),
+        "cartpole": lambda: race(learn, 8000, arguments.first_seed),
+        "cartpole-sb3": lambda: race(resolve_name("peers.cartpole_sb3:learn"), 16_384, arguments.first_seed),
         "gradient": gradient,
         "growth": growth,
         "vehicle": lambda: vehicle(arguments.race_lines),

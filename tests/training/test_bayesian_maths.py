@@ -69,6 +69,36 @@ def test_the_recursive_critic_is_batch_regression_and_stays_close_when_sparse(no
     assert value.spread(probes + 8).min() > 2 * value.spread(probes).max()
 
 
+@pytest.mark.parametrize("trace", [0, 0.4])
+def test_the_default_critic_is_batch_regression_on_the_projected_equations(trace):
+    """Two worlds, with endings, time limits and unfinished episodes, against each equation written out."""
+    states, next_states, scores, rewards = normal(30, 2, 2), normal(30, 2, 2), normal(30, 2, 3), normal(30, 2)
+    ended = torch.rand(30, 2) < 0.2
+    terminated = ended & (torch.rand(30, 2) < 0.5)
+    next_states[:-1] = torch.where(ended[:-1, :, None], next_states[:-1], states[1:])
+    dictionary = Dictionary(6, torch.eye(2).double(), 0)
+    dictionary.admit(states.flatten(0, 1))
+    critic = Critic(dictionary, 3, GAMMA, trace)
+    critic.observe(states, scores, rewards, next_states, terminated, ended)
+
+    equations, traces = [], []
+    for world in range(2):
+        carried = 0
+        for step in range(30):
+            now, after = critic.value_features(torch.stack([states[step, world], next_states[step, world]]))
+            equations.append(torch.cat([now - GAMMA * after * ~terminated[step, world], scores[step, world]]))
+            traces.append(torch.cat([now, scores[step, world]]) + carried)
+            carried = GAMMA * trace * traces[-1] * ~ended[step, world]
+    z = torch.stack(traces).T
+    x = z @ torch.stack(equations)
+    prior = torch.tensor([VARIANCES.level] + [VARIANCES.state] * 6 + [VARIANCES.fisher] * 3).double().diag()
+    gain = prior @ x.T @ torch.linalg.inv(x @ prior @ x.T + VARIANCES.noise * z @ z.T)
+    posterior = critic.posterior(VARIANCES)
+    assert terminated.any() and (ended & ~terminated).any()
+    assert posterior.mean == pytest.approx(gain @ z @ rewards.T.ravel(), abs=1e-6)
+    assert posterior.covariance == pytest.approx(prior - gain @ x @ prior, abs=1e-6)
+
+
 @pytest.mark.parametrize("space", SPACES)
 def test_the_gradients_moments_are_the_papers(space):
     actor, observations, rewards = random_actor(space), torch.randn(60, 2), normal(60)
