@@ -1,13 +1,16 @@
 import math
+from contextlib import closing
 
 import numpy as np
 import pytest
 from transforms3d.euler import euler2quat, quat2euler
 
 from entropy_policies.bags.layout import Source
+from entropy_policies.opencat.control import Control
 from entropy_policies.opencat.pilot import Pilot
 from entropy_policies.opencat.poses import LyingDown
 from entropy_policies.policy import load_policy
+from entropy_sim.catalogue import make_task
 from entropy_sim.errors import InputError
 from entropy_sim.opencat.constants import HIGHEST, LOWEST, REST, STAND
 from entropy_sim.opencat.references import WALKS
@@ -53,6 +56,19 @@ def test_it_stands_up_gently_and_then_walks_within_the_firmwares_limit():
     assert cat.speed() == pytest.approx(0.15, rel=0.2) and not cat.pilot.control.monitor.alarms[0]
 
 
+def test_it_sees_and_commands_what_training_would():
+    with closing(make_task("opencat", 1, 0)) as task:
+        policy, episode = load_policy("opencat-ppo"), task._episodes[0]
+        control, observations = Control(policy), task.reset()
+        control.up[:] = True  # where training begins
+        for _ in range(200):
+            commands = control.step(task.world.states, episode["speed"], episode["yaw_rate"])
+            assert control.observations == pytest.approx(observations, abs=1e-6)
+            observations = task.step(control.actions).observations
+            assert commands == pytest.approx(task.world.states[:, TARGETS:])
+        assert np.linalg.norm(task.world.robots["position"][0, :2]) > 0.1
+
+
 def test_on_zero_it_does_not_move_at_all():
     cat = Cat("stand")
     cat.run(40)
@@ -80,6 +96,8 @@ def test_requests_are_held_to_what_it_can_do():
     assert cat.pilot.target() == pytest.approx((0.13, -0.5)) and not cat.truth["crashed"]
     with pytest.raises(InputError, match="not finite"):
         cat.pilot.drive(math.nan, 0)
+    with pytest.raises(InputError, match="walk: its speed or yaw rate is not finite"):
+        Pilot(None, (math.nan, 0))
 
 
 def test_neither_the_sign_of_the_quaternion_nor_the_wrap_of_yaw_matters():

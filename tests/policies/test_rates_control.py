@@ -1,3 +1,5 @@
+from contextlib import closing
+
 import numpy as np
 import pytest
 
@@ -5,9 +7,11 @@ from entropy_policies.policy import load_policy
 from entropy_policies.quadrotor.control import Control
 from entropy_policies.quadrotor.descent import Descent
 from entropy_policies.quadrotor.rates_control import RatesControl
+from entropy_sim.catalogue import make_task
 from entropy_sim.errors import InputError
 from entropy_sim.faults import parse_faults
 from entropy_sim.quadrotor.constants import REST_HEIGHT
+from entropy_sim.quadrotor.forces import HOVER_SPEED
 from entropy_sim.quadrotor.rates_world import BatchedRatesWorld
 from entropy_sim.references.course import from_the_floor, load_reference, resting_setpoint
 from entropy_training.evaluate import evaluate
@@ -26,6 +30,22 @@ def test_no_robot_crashes_under_a_fault(fault):
     control = RatesControl(load_policy(POLICY), 16)
     scores = fly(control, "batched", load_reference("figure-eight"), parse_faults([fault]), 0)
     assert not scores.failure_rate and scores.rmse_m < 0.2
+
+
+def test_it_sees_and_commands_what_training_would():
+    with closing(make_task("quadrotor-rates", 1, 0)) as task:
+        control, episodes = RatesControl(load_policy(POLICY), monitored=False), task._episodes
+        task.reset()
+        # Training draws what it remembers of the flight so far. Give it the control step's first look instead.
+        control.reset(HOVER_SPEED)
+        control._observe(task.world.states, task._laps[episodes["lap"], episodes["row"]])
+        task._memories[:], observations = control._memories, control.observations.copy()
+        control.reset(HOVER_SPEED)
+        for _ in range(200):
+            commands = control.step(task.world.states, task._laps[episodes["lap"], episodes["row"]])
+            assert control.observations == pytest.approx(observations, abs=1e-6)
+            observations, _, terminated, _ = task.step(control.actions)
+            assert commands == pytest.approx(task._commands) and not terminated
 
 
 def test_each_kind_of_control_refuses_the_others_policy():

@@ -14,6 +14,17 @@ def briefly(policy, world, name="walk", count=3, seconds=7):
     return walks.walk(Control(policy and load_policy(policy), count), world, WALKS[name], (), 0, seconds)
 
 
+def give_every_robot(monkeypatch, field, value):
+    def make(*arguments):
+        world = make_world(*arguments)
+        reset = world.reset
+        world.reset = lambda: (reset(), world.robots[field].fill(value))[0]
+        return world
+
+    make_world = walks.make_world
+    monkeypatch.setattr(walks, "make_world", make)
+
+
 @pytest.mark.parametrize("policy", ["opencat-ppo", "opencat-sac-adaent"])
 def test_shipped_policies_hold_their_speed_and_turn_both_ways_in_pybullet(policy):
     straight, left, right = (briefly(policy, "pybullet", name, 2) for name in ("walk", "left", "right"))
@@ -24,18 +35,23 @@ def test_shipped_policies_hold_their_speed_and_turn_both_ways_in_pybullet(policy
 
 @pytest.mark.parametrize(("policy", "name"), [("opencat-ppo", "walk"), ("opencat-ppo", "left"), (None, "walk")])
 def test_the_batched_world_walks_as_pybullet_does(policy, name, monkeypatch):
-    def make_with_bullets_grain(*arguments):
-        world = make_world(*arguments)
-        reset = world.reset
-        world.reset = lambda: (reset(), world.robots["grain"].fill(BULLET_GRAIN))[0]
-        return world
-
-    make_world = walks.make_world
-    monkeypatch.setattr(walks, "make_world", make_with_bullets_grain)
+    give_every_robot(monkeypatch, "grain", BULLET_GRAIN)
     batched, bullet = (briefly(policy, world, name) for world in ("batched", "pybullet"))
     assert batched.speed_mps == pytest.approx(bullet.speed_mps, rel=0.1)
     assert batched.yaw_rate_radps == pytest.approx(bullet.yaw_rate_radps, abs=0.04)
     assert batched.return_mean == pytest.approx(bullet.return_mean, rel=0.06)
+
+
+@pytest.mark.parametrize("name", ["left", "spin-right"])
+def test_under_coulombs_friction_it_turns_as_fast_as_asked(name, monkeypatch):
+    give_every_robot(monkeypatch, "grain", 1)
+    assert briefly("opencat-ppo", "batched", name, 10, 20).yaw_rate_radps == pytest.approx(WALKS[name][1], rel=0.1)
+
+
+def test_it_keeps_its_speed_on_servos_slower_than_any_that_it_trained_on(monkeypatch):
+    give_every_robot(monkeypatch, "top_speed", 2)
+    scores = briefly("opencat-ppo", "pybullet", count=2)
+    assert scores.slowest_mps > 0.12 and not scores.failure_rate
 
 
 def test_eval_scores_a_hundred_robots_beside_the_classical_trot():

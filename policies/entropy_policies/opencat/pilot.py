@@ -18,10 +18,16 @@ _STILL = (0.0, 0.0)
 _FIRMWARE_RANGE = math.radians(200)
 
 
+def _require_finite(source: str, speed: float, yaw_rate: float) -> None:
+    if not (math.isfinite(speed) and math.isfinite(yaw_rate)):
+        raise InputError(f"{source}: its speed or yaw rate is not finite")
+
+
 class Pilot(PacedPilot[Control]):
     """It stands up, and then keeps the speed and yaw rate of `walk` until it is told otherwise."""
 
     def __init__(self, policy: Policy | None, walk: tuple[float, float] = _STILL, monitored: bool = True) -> None:
+        _require_finite("walk", *walk)
         super().__init__(Control(policy, 1, monitored), ("speed", "yaw_rate"))
         self._memory = self.control.memories[0]
         self._walk = self._first_walk = walk
@@ -51,8 +57,7 @@ class Pilot(PacedPilot[Control]):
 
     def drive(self, speed: float, yaw_rate: float) -> None:
         """Hold these for half a second, and then stand. Before an episode has begun, they are dropped."""
-        if not (math.isfinite(speed) and math.isfinite(yaw_rate)):
-            raise InputError("cmd_vel: its speed or yaw rate is not finite")
+        _require_finite("cmd_vel", speed, yaw_rate)
         if self._begun:
             self._asked, self._periods_left = (float(speed), float(yaw_rate)), math.floor(EXPIRY / PERIOD)
             self._walk = _STILL  # arming again must not send it back to a walk that it was told to leave
