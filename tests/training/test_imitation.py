@@ -63,7 +63,7 @@ def test_failures_teach_guidance_to_slow_before_a_block():
 def test_without_failures_efp_is_its_unguided_sampler_unless_asked():
     episodes, states, actions = script("nav-open", 5, 0, 0), np.random.default_rng(0).uniform(-3, 3, (50, 2)), []
     for algo, asked in (("diffusion", False), ("efp", False), ("efp", True)):
-        learner = fitted("nav-open", algo, episodes, **TINY, noise_scaling=False, guide_without_failures=asked)
+        learner = fitted("nav-open", algo, episodes, **TINY, noise_scaling=False, gate=0, guide_without_failures=asked)
         actions.append(learner.act(states, **learner.further_inputs(50))["action"])
     assert np.array_equal(actions[0], actions[1]) and not np.allclose(actions[0], actions[2])
 

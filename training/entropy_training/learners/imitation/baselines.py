@@ -5,7 +5,6 @@ from typing import ClassVar
 from torch import Tensor
 
 from entropy_training.learners.imitation.cloning import Mean, Mixture
-from entropy_training.learners.imitation.efp import SAMPLER_OUTLIERS
 from entropy_training.learners.imitation.imitator import Imitator
 from entropy_training.learners.imitation.sampler import Sampler
 from entropy_training.learners.imitation.settings import AlwaysGuidedSettings
@@ -26,7 +25,7 @@ class GuidedBc(Bc):
     """One step down the entropy's gradient, from the cloned chunk."""
 
     settings_class = AlwaysGuidedSettings
-    guided, outliers = True, SAMPLER_OUTLIERS
+    guided = True
 
     def _codes(self, features: Tensor, noise: Tensor, entropy: Tensor | None) -> Tensor:
         assert self.guide is not None and entropy is not None
@@ -37,7 +36,7 @@ class GuidedBc(Bc):
 class Diffusion(Imitator):
     """EFP's sampler, with the same weights for a seed, but neither guidance nor scaled noise."""
 
-    chooser_class, outliers = Sampler, SAMPLER_OUTLIERS
+    chooser_class = Sampler
 
     def _codes(self, features: Tensor, noise: Tensor, entropy: None) -> Tensor:
         return self.chooser.sample(self.lessons.normaliser(features), noise)

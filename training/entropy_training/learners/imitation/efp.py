@@ -6,11 +6,10 @@ from entropy_training.learners.imitation.imitator import Imitator
 from entropy_training.learners.imitation.sampler import Sampler
 
 FULL_ENTROPY = 3.0  # some 19 steps from the goal. From there on, noise and guidance have their full size.
-SAMPLER_OUTLIERS = 0.1  # between two modes or two slopes, each step magnifies the rounding of those before
 
 
 class Efp(Imitator):
-    chooser_class, guided, outliers = Sampler, True, SAMPLER_OUTLIERS
+    chooser_class, guided = Sampler, True
 
     def _codes(self, features: Tensor, noise: Tensor, entropy: Tensor) -> Tensor:
         settings, guide, scale = self.settings, self.guide, (entropy / FULL_ENTROPY).clamp(0.0, 1.0)

@@ -33,6 +33,8 @@ class Imitator(Learner):
     """A subclass names the network that chooses actions, says whether it is guided, and gives `_codes`."""
 
     settings_class = ImitationSettings
+    # Rounding grows between two modes or two slopes, and where a view's large numbers cancel to an action near 0.
+    outliers = 0.1
     chooser_class: ClassVar[Any]
     guided: ClassVar[bool] = False
 

@@ -11,7 +11,7 @@ from entropy_training.learners.learner import Settings, Widths
 
 _Scripted = Annotated[int, Field(ge=0, le=10_000)]
 _NAVIGATION = {"steps": 2000, "sampler": "ddpm", "scripted": 291, "scripted_failures": 120}
-# With plenty of demonstrations, guidance only costs a robot precision. Its chunks let the dynamics look ahead.
+# With plenty of demonstrations, guidance gains a robot nothing. Its chunks let the dynamics look ahead.
 _ROBOT = {"steps": 2000, "head_steps": 2000, "guidance": 0.0, "scripted": 600, "scripted_failures": 400}
 _VEHICLE = {"chunk": 16, "failure_steps": 50, "failure_rise": 7.0, "failure_weight": 0.3}
 _PUSH_T = {"batch": 1024, "hidden": (256,) * 4, "rate": 3e-3, "weight_decay": 0.05, "head_hidden": (128, 128)}
