@@ -1,4 +1,4 @@
-"""The whole loop on one machine: train, export, fly over ROS 2, meet a fault, and plot the failure bag."""
+"""The whole loop on one machine: train, fly over ROS 2, meet a fault, learn from its bag, and meet the fault again."""
 
 from pathlib import Path
 
@@ -7,32 +7,42 @@ from matplotlib.figure import Figure
 
 from entropy_ctrl.run import run
 from entropy_policies.bags.flight import Flight, read_flight
-from entropy_policies.quadrotor.control import LIMITS
 from entropy_sim.files import create_dated_folder
+from entropy_training.improvement.improve import improve
 from entropy_training.train import train
 
-FAULT_TIME = 11.0  # seconds: after take-off and one lap
+FAULT_TIME, AFTER = 11.0, 4.0  # seconds: the fault comes after take-off and one lap
 FAULT = f"latency=0.04@{FAULT_TIME:g}"
+SHOWN = 3.0  # seconds on each side of the fault
 COLOURS = {"policy": "tab:blue", "fallback": "tab:orange"}
 
 
-def plot(flight: Flight, path: Path) -> None:
-    figure = Figure(figsize=(11, 4), layout="constrained")
-    axes = figure.subplot_mosaic([["top", "error"], ["top", "rate"]], width_ratios=[1, 1.1])
-    alarm_time, reason = flight.alarms[0]
-    time, signals = flight.time - alarm_time, flight.signals
-    axes["top"].plot(signals["reference_x"], signals["reference_y"], color="0.85", linewidth=6, label="reference")
-    for source, colour in COLOURS.items():
-        shown = np.where(flight.sources == source, 1, np.nan)
-        axes["top"].plot(shown * flight.states[:, 0], flight.states[:, 1], color=colour, label=source)
-        axes["error"].plot(time, shown * 100 * signals["tracking_error_m"], color=colour)
-        axes["rate"].plot(time, shown * signals["rate_error_radps"], color=colour)
-    axes["top"].set(xlabel="x (m)", ylabel="y (m)", aspect="equal", title="From above")
-    axes["top"].legend(loc="upper center", ncols=3, bbox_to_anchor=(0.5, -0.2), frameon=False)
-    axes["error"].set(ylabel="tracking error (cm)")
-    figure.suptitle(f"After 40 ms of added delay: {reason}")
-    axes["rate"].set(xlabel="seconds from the alarm", ylabel="rate error (rad/s)")
-    axes["rate"].axhline(LIMITS["rate_error_radps"].high, color="tab:red", linestyle=":")
+def fly(policy: Path, folder: Path) -> None:
+    bags = {"record": folder / "flight", "failure_folder": folder}
+    flown = run("quadrotor", policy=policy, faults=[FAULT], duration=FAULT_TIME + AFTER, **bags)
+    print(f"   Error {100 * flown['rmse_m']:.1f} cm. State to command in {flown['latency_p50_ms']:.2f} ms.")
+    alarm = f"The monitor handed over to the geometric controller: {flown['last_alarm']}."
+    print(f"   {alarm if flown['alarms'] else 'No alarm: the policy kept control throughout.'}")
+    print(f"   {flown['failure'] or 'The robot flew on, and landed.'}")
+
+
+def plot(flights: dict[str, Flight], path: Path) -> None:
+    figure = Figure(figsize=(11, 4.2), layout="constrained")
+    columns = figure.subplots(2, len(flights), sharex=True, sharey="row").T
+    for (title, flight), (error, rate) in zip(flights.items(), columns, strict=True):
+        armed = next(change.time for change in flight.phases if change.phase == "armed")
+        time = flight.time - armed - FAULT_TIME
+        for source, colour in COLOURS.items():
+            shown = np.where((flight.sources == source) & (np.abs(time) < SHOWN), 1, np.nan)
+            error.plot(time, shown * 100 * flight.signals["tracking_error_m"], color=colour, label=source)
+            rate.plot(time, shown * flight.signals["rate_error_radps"], color=colour)
+        for axes in (error, rate):
+            axes.axvline(0, color="0.6", linestyle=":")
+        error.set(title=title)
+        rate.set(xlabel="seconds from when 40 ms of delay is added")
+    columns[0, 0].set(ylabel="tracking error (cm)")
+    columns[0, 1].set(ylabel="rate error (rad/s)")
+    columns[0, 0].legend(frameon=False, loc="upper left")
     figure.savefig(path, dpi=90)
 
 
@@ -43,15 +53,21 @@ def main() -> None:
     print(f"   {trained.steps:,} steps in {trained.learn_s:.1f} s: {trained.policy}")
 
     print(f"2. Flying a figure eight over ROS 2, in PyBullet, with the fault {FAULT}.")
-    flown = run("quadrotor", policy=trained.policy, faults=[FAULT], duration=FAULT_TIME + 3, failure_folder=folder)
-    print(f"   Error {100 * flown['rmse_m']:.1f} cm. State to command in {flown['latency_p50_ms']:.2f} ms.")
-    if not flown["alarms"]:
-        raise SystemExit(f"The monitor did not hand over. The driver says: {flown['failure']}")
-    print(f"   The monitor handed over to the geometric controller: {flown['last_alarm']}.")
-    print(f"   {flown['failure'] or 'The robot flew on, and landed.'}")
+    fly(trained.policy, folder / "before")
+    if not (bags := sorted((folder / "before").glob("failure-*"))):
+        raise SystemExit("Nothing failed, so there is no bag to learn from.")
 
-    plot(read_flight(flown["bags"][0]), folder / "handover.png")
-    print(f"3. The failure bag is {flown['bags'][0]}\n   Its plot is {folder / 'handover.png'}")
+    print("3. Improving the policy from the failure bag. It is not told what the fault was.")
+    improved = improve(trained.policy, bags, out=folder / "improved")
+    print("   " + improved.as_text().replace("\n", "\n   "))
+    if improved.policy is None or not improved.passed:
+        raise SystemExit("The gate did not pass a new policy, so none is flown.")
+
+    print("4. Flying the new policy through the same fault.")
+    fly(improved.policy, folder / "after")
+    titles = {"before": "As trained: the monitor hands over", "after": "Improved from that flight's bag"}
+    plot({title: read_flight(folder / name / "flight") for name, title in titles.items()}, folder / "handover.png")
+    print(f"5. Both flights are plotted in {folder / 'handover.png'}")
 
 
 if __name__ == "__main__":

@@ -12,8 +12,8 @@ _record = cache(_BAGS["record"])
 def bag(tmp_path):
     """Writes the failure bag of a shipped policy in PyBullet. `edit` changes its messages first."""
 
-    def write(task, *faults, seconds=6.0, meddle=None, edit=list, **about):
-        messages = edit(_record(f"{task}-ppo", faults, 7, seconds, meddle))
+    def write(task, *faults, seconds=6.0, seed=7, meddle=None, edit=list, **about):
+        messages = edit(_record(f"{task}-ppo", faults, seed, seconds, meddle))
         return _BAGS["write_bag"](tmp_path / f"bag-{len(list(tmp_path.glob('bag-*')))}", messages, **about)
 
     return write

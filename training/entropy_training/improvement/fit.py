@@ -53,7 +53,8 @@ def fit_robot(task: str, robot: Robot, evidence: Evidence) -> Fit:
         if not (changed := problem.choose(guess)):
             break
         last, guess = guess, shifted(refined(guess, changed))
-        if (guess.onset, changed) == (last.onset, last.changed):
+        guess = problem.preferred(guess, last)  # the linearised choice can mislead, above all across contacts
+        if (guess.onset, guess.changed) == (last.onset, last.changed):
             break
     steady = min(steady, problem.solve(Guess(guess.after, guess.after, 0), []), key=problem.cost)
     if not problem.is_clearly_better(guess, steady):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -44,7 +45,7 @@ def relearn(old: Policy, teacher: Path, task: Task, bags: Sequence[str | Path], 
         raise CheckFailed(f"{old.name}: even trained further it finishes no episode, so there is nothing to imitate")
     demos, training = teacher.with_name("demonstrations.npz"), old.metadata.training
     write_npz(demos, episodes, task.spec.period)
-    options = {"seed": seed, "settings": training.get("settings"), "progress": progress}
+    options: dict[str, Any] = {"seed": seed, "settings": training.get("settings"), "progress": progress}
     return train(
         task.spec.name, training["algo"], demos=[demos], failures=bags, out=teacher.with_name("run"), **options
     ).policy

@@ -81,14 +81,15 @@ class Problem:
 
     def best_onset(self, guess: Guess) -> Guess:
         """To the very step: a quadrotor shows a single wrong command many times above its noise."""
-        rows, onset = self._predictor.rows, guess.onset
-        first, last, reach = rows[0], rows[-1], _ONSETS
-        while reach > 1:
-            onsets = np.append(onset, np.linspace(first, last, _ONSETS).round().astype(int))
-            costs = self._costs(*(np.tile(part, (len(onsets), 1)) for part in guess[:2]), onsets)
-            onset, reach = int(onsets[costs.sum(axis=1).argmin()]), (last - first) // _ONSETS + 1
-            first, last = max(rows[0], onset - reach), min(rows[-1], onset + reach)
-        return guess._replace(onset=onset)
+        first, last = self._predictor.rows[[0, -1]]
+        reach = 3 * (last - first) // _ONSETS + 1  # around that step the cost is rugged, so the coarse best may be off
+
+        def best_of(onsets: np.ndarray) -> int:
+            before, after = (np.tile(part, (len(onsets), 1)) for part in (guess.before, guess.after))
+            return int(onsets[self._costs(before, after, onsets).sum(axis=1).argmin()])
+
+        coarse = best_of(np.append(guess.onset, np.linspace(first, last, _ONSETS).astype(int)))
+        return guess._replace(onset=best_of(np.arange(coarse - reach, coarse + reach + 1).clip(first, last)))
 
     def choose(self, guess: Guess) -> list[int]:
         """Stepwise selection of the changed parameters, on the problem linearised here."""
@@ -112,6 +113,11 @@ class Problem:
 
     def cost(self, guess: Guess) -> float:
         return float(np.square(self._linear(guess)[0]).sum())
+
+    def preferred(self, *guesses: Guess) -> Guess:
+        """Each changed parameter must pay for itself."""
+        price = _SIGNIFICANT * min(map(self._inflation, guesses))
+        return min(guesses, key=lambda guess: self.cost(guess) + price * len(guess.changed))
 
     def is_clearly_better(self, guess: Guess, steady: Guess) -> bool:
         matters = self._matters((guess.after - guess.before)[guess.changed], guess.changed)

@@ -31,6 +31,7 @@ class Robot(NamedTuple):
     lowest: float = -np.inf  # m. Below it the floor pushes, and the model is not asked to predict.
     probe: float = 1e-4  # the step of a finite difference, in tolerances
     pace: Callable[[Any, Any], None] = lambda task, course: None  # brings a task's references nearer the course
+    caveat: str = ""  # on every fit
 
     def values(self, deviations: np.ndarray) -> dict[str, float]:
         return {one.name: one.value(deviation) for one, deviation in zip(self.parameters, deviations, strict=True)}
@@ -143,6 +144,7 @@ _OPENCAT = Robot(
     lambda values, reference: None,
     {**_FURTHER, "actor_rate": 3e-3},
     probe=0.3,
+    caveat="An OpenCat senses so little that its fit often misses a change, or blames the wrong part.",
 )
 ROBOTS = {"quadrotor": _QUADROTOR, "quadrotor-rates": _RATES, "vehicle": _VEHICLE, "opencat": _OPENCAT}
 

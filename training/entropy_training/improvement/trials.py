@@ -137,8 +137,9 @@ class Walk(Trial):
         self.steps, self._run_up = round(cat_references.duration(faults) / period), round(walks._RUN_UP / period)
 
     def _advance(self, step: int) -> bool:
-        self.world.step(self.control.step(self.world.states, *self._asked))
-        walks._tally_all(self._tallies, self.world.robots, self.control.memories, *self._asked, step >= self._run_up)
+        speed, yaw_rate = self._asked
+        self.world.step(self.control.step(self.world.states, speed, yaw_rate))
+        walks._tally_all(self._tallies, self.world.robots, self.control.memories, speed, yaw_rate, step >= self._run_up)
         return False
 
     def _outcomes(self) -> Outcomes:
