@@ -34,18 +34,26 @@ class _Settings(argparse.Action):
             settings[key] = None if value.lower() in ("none", "null") else value
 
 
-def _add_flight_options(parser: argparse.ArgumentParser) -> None:
+def _add_reference_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add(
-        "--reference",
-        metavar="FILE",
-        help="a file, figure-eight (default) or hover; for a car, a file or lap",
-    )
+    add("--reference", metavar="FILE", help="a file or a built-in name (default figure-eight, lap or walk)")
     add("--absolute", action="store_true", help="do not shift a polynomial file to the hover point")
     add("--speed-scale", type=float, metavar="X", help="a factor on a track's speeds (default 1)")
-    add("--fault", dest="faults", action="extend", nargs="+", metavar="NAME=SIZE[@SECONDS]", help="inject faults")
-    add("--seed", type=int, metavar="N", help="draws the robots and their noise (default 0)")
-    add("--no-monitor", dest="monitor", action="store_false", help="hand over only on a non-finite signal")
+    add("--seed", type=int, metavar="N", help="draws the robots and their noise")
+
+
+def _add_faults(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--fault", dest="faults", action="extend", nargs="+", metavar="NAME=SIZE[@SECONDS]", help="inject faults"
+    )
+
+
+def _add_flight_options(parser: argparse.ArgumentParser) -> None:
+    _add_reference_options(parser)
+    _add_faults(parser)
+    parser.add_argument(
+        "--no-monitor", dest="monitor", action="store_false", help="hand over only on a non-finite signal"
+    )
 
 
 def _add_link_options(parser: argparse.ArgumentParser) -> None:
@@ -106,6 +114,22 @@ def _parser() -> argparse.ArgumentParser:
     add("--lockstep", action="store_true", help="step as soon as each state is answered")
     add("--gui", action="store_true", help="open PyBullet's window")
     add("--use-sim-time", action="store_true", help="publish /clock, and run the nodes on it")
+
+    sub = command("improve", "entropy_training.improvement.improve:improve", "failure bags in, better policy out")
+    sub.add_argument("policy")
+    sub.add_argument("bags", nargs="+", metavar="BAG")
+    sub.add_argument("--out", required=True, metavar="DIR", help="a new folder")
+    sub.add_argument("--set", dest="settings", action=_Settings, nargs="+", metavar="KEY=VALUE", help="for training")
+    sub.add_argument("--episodes", type=int, metavar="N", help="of the gate (default 50)")
+    _add_reference_options(sub)
+
+    sub = command("compare", "entropy_training.improvement.compare:compare", "say whether a new policy is better")
+    sub.add_argument("old")
+    sub.add_argument("new")
+    sub.add_argument("--out", metavar="FILE", help="a new JSON file, for report")
+    sub.add_argument("--episodes", type=int, metavar="N", help="default 50")
+    _add_reference_options(sub)
+    _add_faults(sub)
 
     add = command("call", "entropy_ctrl.client:call", "arm, stop or reset a running stack").add_argument
     add("namespace", help="such as vehicle_hw")
