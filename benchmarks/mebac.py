@@ -115,7 +115,7 @@ def vehicle(race_lines):
     for seed in SEEDS:
         with TemporaryDirectory() as folder:
             began = time.process_time()
-            trained = train("vehicle", "mebac", seed=seed, out=folder, progress=False)
+            trained = train("vehicle", "mebac", seed=seed, out=folder, progress=False, monitor=False)
             figures["training and export, CPU seconds"].append(time.process_time() - began)
             ended = EventAccumulator(folder).Reload().Scalars("episodes")[-1].value
             figures["episodes begun"].append(ended + trained.config["worlds"])

@@ -79,7 +79,7 @@ def main(stock_trot, folder):
     figures = defaultdict(list)
     for seed in SEEDS:
         began = time.process_time()
-        trained = train("opencat", seed=seed, out=Path(folder, f"seed-{seed}"), progress=False)
+        trained = train("opencat", seed=seed, out=Path(folder, f"seed-{seed}"), progress=False, monitor=False)
         figures["training and export, CPU time", "s"].append(time.process_time() - began)
         note_walks(figures, "PPO", load_policy(trained.policy), seed, EPISODES)
         note_walks(figures, "classical trot", None, seed, TURNS)

@@ -26,7 +26,7 @@ def figures(reference):
     for seed in SEEDS:
         with TemporaryDirectory() as folder:
             began = time.process_time()
-            train("quadrotor-rates", seed=seed, out=folder, progress=False)
+            train("quadrotor-rates", seed=seed, out=folder, progress=False, monitor=False)
             found["training, with the export", "CPU s"].append(time.process_time() - began)
             policy = load_policy(folder)
         for name, control, faults in [

@@ -20,7 +20,7 @@ def main(race_lines):
     for seed in SEEDS:
         with TemporaryDirectory() as folder:
             began = time.process_time()
-            trained = train("vehicle", seed=seed, out=folder, progress=False)
+            trained = train("vehicle", seed=seed, out=folder, progress=False, monitor=False)
             figures["training and export, CPU time", "s"].append(time.process_time() - began)
             figures["learning", "s"].append(trained.learn_s)
             for path in race_lines:

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 class BoundPolicy:
     """One inference a step."""
 
+    planned = True  # whether the last `run` ran the graph
+
     def __init__(
         self, session: "onnxruntime.InferenceSession", inputs: dict[str, np.ndarray], outputs: dict[str, np.ndarray]
     ) -> None:
@@ -58,7 +60,8 @@ class ChunkPlayer(BoundPolicy):
         self.reset()
 
     def run(self) -> None:
-        if self._played >= self._play:
+        self.planned = self._played >= self._play
+        if self.planned:
             self._plan()
         self.outputs[ACTION][:] = self._chunk[:, self._played]
         self._played += 1

@@ -1,8 +1,8 @@
 """What a policy file says about itself."""
 
-from typing import Any, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import BaseModel, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import BaseModel, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from entropy_policies.monitor import Limits
 from entropy_sim.task import Channel, TaskSpec
@@ -11,6 +11,7 @@ FORMAT_VERSION = 1
 METADATA_KEY = "entropy_ctrl"
 OBSERVATION, NOISE = "obs", "noise"
 ACTION, CHUNK = "action", "chunk"
+PREDICTION, REACHABILITY = "prediction", "reachability"  # the outputs of the monitor's heads
 
 
 class Playback(BaseModel, frozen=True):
@@ -23,6 +24,31 @@ class Playback(BaseModel, frozen=True):
         return self.blend <= min(self.play, chunk - self.play)
 
 
+class Scale(NamedTuple):
+    """An observation that the dynamics head predicts, and its errors on sound robots."""
+
+    column: NonNegativeInt
+    spread: PositiveFloat
+    drift: PositiveFloat  # the spread of the smoothed error, and the error's mean change, both in units of `spread`
+    jitter: PositiveFloat
+
+
+class Heads(BaseModel, frozen=True):
+    scales: Annotated[tuple[Scale, ...], Field(min_length=1)]
+    horizon: PositiveInt  # steps that the prediction looks ahead
+    smoothing: Annotated[float, Field(gt=0, le=1)]
+    settling_s: NonNegativeFloat  # for which they are not judged, after the policy has taken control
+
+
+class Calibration(BaseModel, frozen=True):
+    """Where the thresholds come from."""
+
+    source: Literal["simulation", "bags"]
+    rate_per_hour: float  # of false alarms: not exceeded, at this confidence
+    confidence: float
+    hours: float
+
+
 class Metadata(BaseModel, frozen=True):
     format_version: int = FORMAT_VERSION
     task: str
@@ -31,6 +57,8 @@ class Metadata(BaseModel, frozen=True):
     actions: tuple[Channel, ...]
     training: dict[str, Any] = {}
     thresholds: dict[str, Limits] = {}  # by signal
+    heads: Heads | None = None
+    calibration: Calibration | None = None
     playback: Playback = Playback()
     samples: dict[str, list[Any]]  # rows of each input, and of what the trainer gave for each output
 

@@ -1,4 +1,4 @@
-"""The monitor: it hands over to the fallback when a signal leaves its limits, and back after a quiet spell."""
+"""The monitor: it warns as a signal nears its limits, hands over when it leaves them, and stops if that fails."""
 
 import math
 from collections.abc import Mapping
@@ -17,18 +17,47 @@ class Limits(NamedTuple):
     margin: float = 0.0
     patience: int = 1  # steps in a row outside, before it trips. A non-finite value trips at once.
 
+    def bounds(self) -> tuple[float, float]:
+        return -math.inf if self.low is None else self.low, math.inf if self.high is None else self.high
 
+
+class Stages(NamedTuple):
+    """What a robot does about an alarm. By default it hands over at once, and no more."""
+
+    # Under the fallback, a signal that spends `patience` steps above its `high` stops the robot.
+    stops: Mapping[str, Limits] = {}
+    # Above this `sensor_noise` the fallback does worse than a policy, which then keeps control unless data are bad.
+    noisiest: float = math.inf
+    # The fallback is less precise than the policy that thresholds were fitted to. Inside these, it counts as quiet.
+    calm: Mapping[str, Limits] = {}
+    easing: int = 0  # steps over which a command crosses from one controller's to the other's
+
+
+SENSOR_NOISE = "sensor_noise"
 QUIET_SPELL = 2.0  # seconds before the first hand-back. Each further alarm doubles it, so the two never take turns.
 
+_BAD_DATA = ("state_age_s", "invalid_states")
 _NEVER = 2**40  # steps
+_FORGIVEN = 0.25  # of a step towards a stop, for each step inside. An oscillation passes through zero, yet must add up.
+_RULE = np.dtype(
+    [(name, float) for name in ("low", "high", "margin", "patience", "calm", "stop", "stop_patience", "noisiest")],
+    align=True,
+)
+_TALLY = np.dtype([(name, float) for name in ("near", "outside", "failing")])  # steps
 _WATCH = np.dtype(
     [
+        ("warned", bool),
+        ("raised", bool),  # an alarm, in this very step
+        ("alarmed", bool),
         ("fallback", bool),
+        ("stopping", bool),  # until a reset
         ("alarms", np.int64),
-        ("cause", np.int64),  # the signal that tripped last, and its value then
+        ("cause", np.int64),  # the signal that tripped last, its value then, and the limit that it passed
         ("value", float),
+        ("limit", float),
         ("wait", np.int64),  # quiet steps needed, and quiet steps so far
         ("quiet", np.int64),
+        ("lag", float),  # the share of the last command in the next
     ],
     align=True,
 )
@@ -37,69 +66,115 @@ _WATCH = np.dtype(
 class Monitor:
     """Watches `signals` [robot, signal], which the caller fills in before each `update`."""
 
-    def __init__(self, limits: Mapping[str, Limits], count: int, period: float) -> None:
-        self.names = tuple(limits)
+    def __init__(self, limits: Mapping[str, Limits], count: int, period: float, stages: Stages | None = None) -> None:
+        stages = stages or Stages()
+        self.names, self.limits = tuple(limits), limits
         self.signals = np.zeros((count, len(limits)))
         self.watches = np.zeros(count, _WATCH)
-        self.fallback = self.watches["fallback"]
-        self.alarms = self.watches["alarms"]
-        rows = [
-            (-math.inf if low is None else low, math.inf if high is None else high, margin, patience)
-            for low, high, margin, patience in limits.values()
-        ]
-        self._limits = np.array(rows, dtype=float)
-        self._outside = np.zeros((count, len(limits)), np.int64)
+        self.fallback, self.stopping, self.alarms = (self.watches[name] for name in ("fallback", "stopping", "alarms"))
+        self._rules, self._tallies = np.zeros(len(limits), _RULE), np.zeros((count, len(limits)), _TALLY)
+        for index, (name, limit) in enumerate(limits.items()):
+            stop, noisiest = stages.stops.get(name, Limits()), math.inf if name in _BAD_DATA else stages.noisiest
+            calm = max(each.bounds()[1] - each.margin for each in (limit, stages.calm.get(name, limit)))
+            self._rules[index] = (*limit.bounds(), *limit[2:], calm, stop.bounds()[1], stop.patience, noisiest)
+        self._noise = self.signals[:, self.names.index(SENSOR_NOISE)] if SENSOR_NOISE in limits else np.zeros(count)
         self.hands_back = True  # otherwise only `resume` does
-        self._first_wait = round(QUIET_SPELL / period)
+        self._first_wait, self._lag_step = round(QUIET_SPELL / period), 1 / (stages.easing + 1)
 
     def reset(self) -> None:
-        self.watches[:] = 0
-        self._outside[:] = 0
+        self.watches[:] = self._tallies[:] = 0
 
     def update(self) -> None:
-        _update_all(
-            self.watches, self._outside, self.signals, self._limits, self._first_wait if self.hands_back else _NEVER
-        )
+        first_wait = self._first_wait if self.hands_back else _NEVER
+        _update_all(self.watches, self._tallies, self.signals, self._noise, self._rules, first_wait, self._lag_step)
 
     def resume(self, robot: int = 0) -> str | None:
         """Hand back on request, or say why not."""
-        if self.fallback[robot] and not self.watches["quiet"][robot]:
+        watch = self.watches[robot]
+        if watch["stopping"]:
+            return "the monitor has stopped the robot; disarm it and arm it again"
+        if watch["alarmed"] and not watch["quiet"]:
             return "not every signal is quiet yet"
-        self.fallback[robot] = False
+        watch["lag"] = watch["fallback"]
+        watch["alarmed"] = watch["fallback"] = False
         return None
 
     def bounds(self) -> dict[str, tuple[float, float]]:
-        return {name: (low, high) for name, (low, high, *_) in zip(self.names, self._limits.tolist(), strict=True)}
+        return {name: limit.bounds() for name, limit in self.limits.items()}
+
+    def warning(self, robot: int = 0) -> str:
+        """Why it is `warned`."""
+        cause = int((self._tallies["near"][robot] >= self._rules["patience"]).argmax())
+        value = self.signals[robot, cause]
+        limit = min(self.limits[self.names[cause]].bounds(), key=lambda bound: abs(bound - value))
+        return f"{self.names[cause]} is {value:.3g}, near its limit of {limit:.3g}"
 
     def reason(self, robot: int = 0) -> str:
         """Why it last tripped."""
-        cause, value = self.watches["cause"][robot], self.watches["value"][robot]
-        low, high = self._limits[cause, :2]
+        watch = self.watches[robot]
+        name, value, limit = self.names[watch["cause"]], watch["value"], watch["limit"]
         if not math.isfinite(value):
-            return f"{self.names[cause]} is not finite"
-        side = f"above {high:.3g}" if value > high else f"below {low:.3g}"
-        return f"{self.names[cause]} is {value:.3g}, {side}"
+            return f"{name} is not finite"
+        reason = f"{name} is {value:.3g}, {'above' if value > limit else 'below'} {limit:.3g}"
+        return f"stopping, since under the fallback {reason}" if watch["stopping"] else reason
 
 
 @kernel
-def _update(watch: Any, outside: np.ndarray, signals: np.ndarray, limits: np.ndarray, first_wait: int) -> None:
-    quiet = True
+def ease(watch: Any, last: np.ndarray, command: np.ndarray) -> None:
+    """Keep a command near the `last` just after the controller has changed, and make it the last."""
+    for index in range(len(command)):
+        if watch.lag > 0 and math.isfinite(last[index]):
+            command[index] += watch.lag * (last[index] - command[index])
+        last[index] = command[index]
+
+
+@kernel
+def _raise_alarm(watch: Any, cause: int, value: float, limit: float, first_wait: int) -> None:
+    watch.cause, watch.value, watch.limit, watch.wait = cause, value, limit, first_wait << min(watch.alarms, 20)
+    watch.raised = watch.alarmed = True
+    watch.alarms += 1
+
+
+@kernel
+def _update(
+    watch: Any, tallies: np.ndarray, signals: np.ndarray, noise: float, rules: np.ndarray, first_wait: int
+) -> None:
+    quiet, near, fell_back = True, False, watch.fallback
+    watch.warned = watch.raised = False
     for index in range(len(signals)):
-        value, (low, high, margin, patience) = signals[index], limits[index]
-        outside[index] = 0 if low <= value <= high else outside[index] + 1
-        quiet = quiet and math.isfinite(value) and low + margin <= value <= high - margin
-        if not watch.fallback and (outside[index] >= patience or not math.isfinite(value)):
-            watch.fallback, watch.cause, watch.value = True, index, value
-            watch.wait = first_wait << min(watch.alarms, 20)
-            watch.alarms += 1
+        value, rule, tally = signals[index], rules[index], tallies[index]
+        finite = math.isfinite(value)
+        tally.near = 0 if finite and rule.low + rule.margin <= value <= rule.high - rule.margin else tally.near + 1
+        tally.outside = 0 if rule.low <= value <= rule.high else tally.outside + 1
+        tally.failing = max(0.0, tally.failing + (1 if value > rule.stop else -_FORGIVEN)) if fell_back else 0
+        quiet = quiet and finite and rule.low + rule.margin <= value <= rule.calm
+        near = near or tally.near > 0
+        watch.warned |= tally.near >= rule.patience
+        if not watch.fallback and (tally.outside >= rule.patience or not finite):
+            watch.fallback = not (finite and noise > rule.noisiest)
+            if watch.fallback or not watch.alarmed:
+                _raise_alarm(watch, index, value, rule.low if value < rule.low else rule.high, first_wait)
+        if not watch.stopping and tally.failing >= rule.stop_patience:
+            watch.stopping = True
+            _raise_alarm(watch, index, value, rule.stop, first_wait)
     watch.quiet = watch.quiet + 1 if quiet else 0
-    if watch.quiet >= watch.wait:
-        watch.fallback = False
+    if watch.quiet >= watch.wait and not near and not watch.stopping:
+        watch.alarmed = watch.fallback = False
+    if watch.fallback != fell_back:
+        watch.lag = 1.0
 
 
 @kernel
 def _update_all(
-    watches: np.ndarray, outside: np.ndarray, signals: np.ndarray, limits: np.ndarray, first_wait: int
+    watches: np.ndarray,
+    tallies: np.ndarray,
+    signals: np.ndarray,
+    noises: np.ndarray,
+    rules: np.ndarray,
+    first_wait: int,
+    lag_step: float,
 ) -> None:
     for robot in range(len(watches)):
-        _update(watches[robot], outside[robot], signals[robot], limits, first_wait)
+        watch = watches[robot]
+        _update(watch, tallies[robot], signals[robot], noises[robot], rules, first_wait)
+        watch.lag = max(0.0, watch.lag - lag_step)

@@ -1,5 +1,6 @@
 """Loading and running a policy file."""
 
+import copy
 import json
 import re
 from pathlib import Path
@@ -9,7 +10,17 @@ import numpy as np
 from pydantic import ValidationError
 
 from entropy_policies.actors import BoundPolicy, ChunkPlayer
-from entropy_policies.metadata import ACTION, CHUNK, FORMAT_VERSION, METADATA_KEY, NOISE, OBSERVATION, Metadata
+from entropy_policies.metadata import (
+    ACTION,
+    CHUNK,
+    FORMAT_VERSION,
+    METADATA_KEY,
+    NOISE,
+    OBSERVATION,
+    PREDICTION,
+    REACHABILITY,
+    Metadata,
+)
 from entropy_policies.monitor import Limits
 from entropy_sim.errors import InputError
 from entropy_sim.task import TaskSpec
@@ -28,6 +39,10 @@ def shipped_policies() -> list[str]:
 
 def load_policy(source: str | Path) -> "Policy":
     """Load a shipped policy by name, a policy file, or the policy of a run folder."""
+    return Policy(str(source), find_policy(source).read_bytes())
+
+
+def find_policy(source: str | Path) -> Path:
     path = SHIPPED / f"{source}.onnx" if source in shipped_policies() else Path(source)
     if path.is_dir():
         path /= "policy.onnx"
@@ -35,7 +50,7 @@ def load_policy(source: str | Path) -> "Policy":
         raise InputError(f"{path}: no such policy file; the shipped policies are {', '.join(shipped_policies())}")
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path}: a policy file may hold {MAX_BYTES >> 20} MiB at most")
-    return Policy(str(source), path.read_bytes())
+    return path
 
 
 def varies(signal: np.ndarray) -> bool:
@@ -51,7 +66,9 @@ class Policy:
         self._session = _open_session(name, content)
         self.metadata = _read_metadata(name, self._session)
         self.outputs = tuple(output.name for output in self._session.get_outputs())
-        self.signals = tuple(output for output in self.outputs if output not in (ACTION, CHUNK))
+        self.signals = tuple(
+            output for output in self.outputs if output not in (ACTION, CHUNK, PREDICTION, REACHABILITY)
+        )
         self._noise_shape = next((port.shape[1:] for port in self._session.get_inputs() if port.name == NOISE), None)
         self._random = np.random.default_rng(0)
         if replay:
@@ -69,6 +86,17 @@ class Policy:
             return ChunkPlayer(self._session, inputs, outputs, self.metadata.playback, seed)
         return BoundPolicy(self._session, inputs, outputs)
 
+    def changed(self, **fields: Any) -> "Policy":
+        """The same graph, with these fields of its metadata replaced."""
+        other = copy.copy(self)
+        other.metadata = self.metadata.model_copy(update=fields)
+        return other
+
+    def on_hardware(self) -> "Policy":
+        """Without thresholds from simulation. No real robot is that close to the model, so they would trip at once."""
+        calibration = self.metadata.calibration
+        return self.changed(thresholds={}) if calibration and calibration.source == "simulation" else self
+
     def require_fit(self, spec: TaskSpec) -> None:
         if differences := self.metadata.differences(spec):
             raise InputError(f"{self.name}: does not fit the task '{spec.name}': {'; '.join(differences)}")
@@ -82,7 +110,8 @@ class Policy:
         }
 
     def describe(self) -> dict[str, Any]:
-        monitored = [name for name, limits in self.signal_limits().items() if limits != Limits()]
+        watched = self.metadata.thresholds | self.signal_limits()
+        monitored = [name for name, limits in watched.items() if limits != Limits()]
         fields = self.metadata.model_dump(mode="json", exclude={"samples"})
         return {"kind": "policy", **fields, "signals": list(self.signals), "monitored_signals": monitored}
 
@@ -101,7 +130,7 @@ class Policy:
             observations = np.reshape(samples[OBSERVATION], (-1, len(self.metadata.observations)))
             results = self(observations, np.array(samples.get(NOISE, ())))
             gaps = {
-                name: largest_gap(results[name], np.array(samples[name], float)) for name in {ACTION, *self.outputs}
+                name: largest_gap(results[name], np.array(samples[name], float)) for name in (ACTION, *self.outputs)
             }
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             raise InputError(f"{self.name}: cannot replay its samples: {_cause(error)}") from error
@@ -111,6 +140,12 @@ class Policy:
         playback, length = self.metadata.playback, results[CHUNK].shape[1] if CHUNK in results else 1
         if not playback.fits(length):
             raise InputError(f"{self.name}: damaged metadata: playback: {playback} does not fit chunks of {length}")
+        if (heads := self.metadata.heads) and not (
+            [np.shape(results.get(name, ())) for name in (PREDICTION, REACHABILITY)]
+            == [(len(observations), len(heads.scales)), (len(observations),)]
+            and max(scale.column for scale in heads.scales) < observations.shape[1]
+        ):
+            raise InputError(f"{self.name}: damaged metadata: heads: they do not fit the graph")
 
 
 def row_gaps(actual: np.ndarray, expected: np.ndarray) -> np.ndarray:

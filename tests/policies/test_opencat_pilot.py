@@ -124,7 +124,7 @@ def test_a_board_without_yaw_turns_and_then_goes_straight():
     ("alter", "cause"),
     [
         (lambda sensed: [*sensed[:IMU_AGE], 0.6, *sensed[TARGETS:]], "imu_age_s"),
-        (lambda sensed: [*euler2quat(0.5, 0, 0), *sensed[IMU_AGE:]], "tilt_rad"),
+        (lambda sensed: [*euler2quat(0.7, 0, 0), *sensed[IMU_AGE:]], "tilt_rad"),
     ],
 )
 def test_an_alarm_brings_it_to_a_stand_without_a_jump_and_it_walks_on_after(alter, cause):

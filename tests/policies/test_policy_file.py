@@ -70,7 +70,7 @@ def test_changed_weights_fail_the_replay(altered_policy):
         ({"format_version": "one"}, "damaged metadata"),
         ({"period_s": -1}, "damaged metadata: period_s"),
         ({"samples": {}}, "no samples"),
-        ({"samples": {"obs": [[1, 2]], "action": [[0]]}}, "cannot replay"),
+        ({"samples": {"obs": [[1, 2]], "action": [[0]], "prediction": [], "reachability": []}}, "cannot replay"),
     ],
 )
 def test_bad_metadata_is_refused(altered_policy, fields, cause):

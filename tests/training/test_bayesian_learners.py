@@ -139,9 +139,9 @@ def test_bad_settings_are_refused_before_a_folder_is_made(tmp_path, changes, cau
 def test_resuming_gives_the_same_state_as_not_stopping(tmp_path, task, algo):
     settings = {"worlds": 4, "rollout": 50, "window": 3, "waves": 3, "dictionary": 16}
     for name, steps in [("whole", 2000), ("halves", 1000)]:
-        train(task, algo, seed=3, steps=steps, out=tmp_path / name, settings=settings, progress=False)
+        train(task, algo, seed=3, steps=steps, out=tmp_path / name, settings=settings, progress=False, monitor=False)
     for _ in range(2):  # the second has nothing left to learn, and exports from the checkpoint alone
-        train(task, steps=2000, out=tmp_path / "halves", resume=True, progress=False)
+        train(task, steps=2000, out=tmp_path / "halves", resume=True, progress=False, monitor=False)
     folders = [tmp_path / name for name in ("whole", "halves")]
     whole, halves = (torch.load(folder / runs.CHECKPOINT, weights_only=True)["learner"] for folder in folders)
     torch.testing.assert_close(whole, halves, rtol=0, atol=0)
@@ -155,13 +155,14 @@ def test_it_balances_the_cart_pole(tmp_path):
 
 
 def test_it_learns_to_lap_within_200_episodes(tmp_path):
-    trained = train("vehicle", "mebac", seed=7, out=tmp_path, progress=False)
+    trained = train("vehicle", "mebac", seed=7, out=tmp_path, progress=False, monitor=False)
     ended = torch.load(tmp_path / runs.CHECKPOINT, weights_only=True)["learner"]["tensors"][-1]
     assert 150 < ended + trained.config["worlds"] <= 200
     for policy in (trained.policy, "vehicle-mebac"):
         scores = evaluate(policy, world="batched", episodes=3)
         assert scores["failure_rate"] == scores["alarm_rate"] == 0 and scores["rmse_m"] < 0.03
-        assert load_policy(policy).describe()["monitored_signals"] == ["entropy", "value_spread"]
+        assert load_policy(policy).signals == ("entropy", "value_spread")
+    assert load_policy(trained.policy).describe()["monitored_signals"] == ["entropy", "value_spread"]
 
 
 def test_the_reproduction_reports_every_method_and_reruns_only_what_is_damaged(tmp_path):

@@ -28,7 +28,8 @@ def test_the_monitor_saves_a_robot_that_the_policy_alone_would_crash():
         evaluate("quadrotor-ppo", world="batched", faults=["latency=0.04@4"], monitor=on) for on in (False, True)
     )
     assert alone["failure_rate"] > 0.8 and alone["alarm_rate"] == 0 and alone["rmse_m"] > 0.5
-    assert monitored["failure_rate"] == 0 and monitored["alarm_causes"] == {"rate_error_radps": 20}
+    assert monitored["failure_rate"] == 0 and monitored["alarm_rate"] == 1
+    assert monitored["alarm_causes"].keys() <= {"rate_error_radps", "surprise"}
 
 
 @pytest.mark.parametrize(

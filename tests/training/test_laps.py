@@ -41,8 +41,11 @@ def test_an_open_track_is_driven_to_its_end(tmp_path):
 
 
 def test_a_car_without_steering_loses_every_lap_even_to_a_late_fault():
-    scores = evaluate("vehicle-ppo", world="batched", faults=["steering=0@20"])
-    assert scores["failure_rate"] == scores["alarm_rate"] == 1 and scores["lap_time_s"] is None
+    alone, monitored = (
+        evaluate("vehicle-ppo", world="batched", faults=["steering=0@20"], monitor=on) for on in (False, True)
+    )
+    assert alone["failure_rate"] == monitored["alarm_rate"] == 1
+    assert alone["lap_time_s"] is None and monitored["failure_rate"] < 0.5 < monitored["stop_rate"]
 
 
 def test_the_monitor_saves_laps_that_the_policy_alone_would_lose():
@@ -53,7 +56,9 @@ def test_the_monitor_saves_laps_that_the_policy_alone_would_lose():
 
 
 def test_a_short_training_learns_to_hold_the_line(tmp_path):
-    trained = train("vehicle", steps=300_000, settings={"decay_steps": 300_000}, out=tmp_path, progress=False)
+    trained = train(
+        "vehicle", steps=300_000, settings={"decay_steps": 300_000}, out=tmp_path, progress=False, monitor=False
+    )
     scores = evaluate(trained.policy, world="batched", monitor=False)
     assert scores["rmse_m"] < 0.05 and scores["failure_rate"] == 0
 

@@ -151,9 +151,9 @@ def test_no_stored_step_crosses_a_reset(algo, register):
 def test_a_bfloat16_run_exports_and_resumes_exactly(algo, tmp_path):
     wide = {"actor": (128, 128), "critic": (128, 128), "batch": 128, "actor_batch": 128, "optimiser": "adam"}
     settings = SMALL | wide | {"worlds": 2, "bfloat16": True} | ({} if algo == "ddpg" else {"switch_samples": 2})
-    train("quadrotor", algo, steps=280, out=tmp_path / "whole", settings=settings, progress=False)
-    train("quadrotor", algo, steps=160, out=tmp_path / "halves", settings=settings, progress=False)
-    train("quadrotor", steps=280, out=tmp_path / "halves", resume=True, progress=False)
+    train("quadrotor", algo, steps=280, out=tmp_path / "whole", settings=settings, progress=False, monitor=False)
+    train("quadrotor", algo, steps=160, out=tmp_path / "halves", settings=settings, progress=False, monitor=False)
+    train("quadrotor", steps=280, out=tmp_path / "halves", resume=True, progress=False, monitor=False)
     whole, halves = (restored(tmp_path / name) for name in ("whole", "halves"))
     assert whole.updates > 0
     assert all(map(torch.equal, whole.tensors(), halves.tensors()))
@@ -163,7 +163,7 @@ def test_a_bfloat16_run_exports_and_resumes_exactly(algo, tmp_path):
 @pytest.mark.parametrize("task", ["Pendulum-v1", "quadrotor"])
 def test_resume_is_exact_and_survives_a_kill_while_saving(algo, task, tmp_path, monkeypatch):
     settings = SMALL | {"worlds": 2, "memory": 700, "span": 3, "actor_every": 3}
-    common = {"settings": settings, "progress": False}
+    common = {"settings": settings, "progress": False, "monitor": False}
     train(task, algo, steps=2000, out=tmp_path / "whole", **common)
     train(task, algo, steps=1000, out=tmp_path / "halves", **common)
     with monkeypatch.context() as patch:
@@ -171,7 +171,7 @@ def test_resume_is_exact_and_survives_a_kill_while_saving(algo, task, tmp_path, 
         with pytest.raises(SystemExit):
             runs.save_checkpoint(tmp_path / "halves", restored(tmp_path / "whole"), 0.0)
     assert restored(tmp_path / "halves").steps == 1000
-    train(task, steps=2000, out=tmp_path / "halves", resume=True, progress=False)
+    train(task, steps=2000, out=tmp_path / "halves", resume=True, progress=False, monitor=False)
     whole, halves = (restored(tmp_path / name) for name in ("whole", "halves"))
     assert whole.updates == halves.updates > 0
     for a, b in zip([*whole.tensors(), whole.replay.filled], [*halves.tensors(), halves.replay.filled], strict=True):

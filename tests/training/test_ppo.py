@@ -146,17 +146,17 @@ def test_it_balances_the_cart_pole_and_exports_a_varying_entropy(tmp_path):
 
 
 def test_it_learns_to_fly_better_than_the_fallback(tmp_path):
-    scores = evaluate(train("quadrotor", seed=7, out=tmp_path, progress=False).policy, episodes=10)
+    scores = evaluate(train("quadrotor", seed=7, out=tmp_path, progress=False, monitor=False).policy, episodes=10)
     assert scores["rmse_m"] < min(0.005, scores["classical"]["rmse_m"])
     assert scores["failure_rate"] == scores["alarm_rate"] == 0
 
 
 @pytest.mark.parametrize("task", ["quadrotor", "CartPole-v1", "Pendulum-v1"])
 def test_resuming_gives_the_same_weights_as_not_stopping(tmp_path, task):
-    options = {"seed": 3, "settings": SMALL | {"rollout": 25, "decay_steps": 3000}, "progress": False}
+    options = {"seed": 3, "settings": SMALL | {"rollout": 25, "decay_steps": 3000}, "progress": False, "monitor": False}
     train(task, steps=2000, out=tmp_path / "whole", **options)
     train(task, steps=1000, out=tmp_path / "halves", **options)
-    assert train(task, steps=2000, out=tmp_path / "halves", resume=True, progress=False).steps == 2000
+    assert train(task, steps=2000, out=tmp_path / "halves", resume=True, progress=False, monitor=False).steps == 2000
     whole, halves = (
         torch.load(tmp_path / name / runs.CHECKPOINT, weights_only=True)["learner"] for name in ("whole", "halves")
     )

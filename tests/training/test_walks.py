@@ -72,5 +72,7 @@ def test_a_file_is_no_reference_for_it():
 
 
 def test_ppo_finds_a_gait_in_a_few_seconds(tmp_path):
-    trained = train("opencat", steps=700_000, out=tmp_path / "run", settings={"decay_steps": 900_000}, progress=False)
+    trained = train(
+        "opencat", steps=700_000, out=tmp_path / "run", settings={"decay_steps": 900_000}, progress=False, monitor=False
+    )
     assert briefly(trained.policy, "batched", count=10).speed_mps > 0.06

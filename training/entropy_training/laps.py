@@ -64,9 +64,10 @@ def drive(control: Control, world: str, track: Track, faults: Sequence[Fault], s
             if _tally_all(tallies, cars.robots, control.memories, track.rows, track.end, track.closed, step >= least):
                 break
             states = cars.step(commands)
-    failed = tallies["lost"] | ~tallies["done"]
+    lapped = tallies["done"] & ~tallies["lost"]
+    failed = tallies["lost"] | ~(lapped | alarms.stopped)
     scores = summarise(tallies, np.maximum(1, tallies["scored_steps"]), failed, alarms)
-    return LapScores(**asdict(scores), lap_time_s=None if failed.all() else float(tallies["lap_time"][~failed].mean()))
+    return LapScores(**asdict(scores), lap_time_s=float(tallies["lap_time"][lapped].mean()) if lapped.any() else None)
 
 
 @kernel

@@ -34,6 +34,7 @@ class Scores:
     return_mean: float
     failure_rate: float
     alarm_rate: float
+    stop_rate: float  # of episodes that the monitor ended
     alarm_causes: dict[str, int]
 
 
@@ -41,12 +42,12 @@ class FirstAlarms:
     """Which robots have had an alarm, and the cause of the first. Call `note` after each step."""
 
     def __init__(self, monitor: Monitor) -> None:
-        self._monitor = monitor
+        self._monitor, self.stopped = monitor, monitor.stopping
         self._alarmed, self._causes = np.zeros(len(monitor.watches), bool), np.zeros(len(monitor.watches), int)
 
     def note(self) -> None:
         np.copyto(self._causes, self._monitor.watches["cause"], where=~self._alarmed)
-        self._alarmed |= self._monitor.fallback
+        self._alarmed |= self._monitor.alarms > 0
 
     def causes(self) -> dict[str, int]:
         return dict(Counter(self._monitor.names[cause] for cause in self._causes[self._alarmed]))
@@ -63,5 +64,6 @@ def summarise(tallies: np.ndarray, scored_steps: np.ndarray | int, failed: np.nd
         return_mean=float(tallies["returns"].mean()),
         failure_rate=float(failed.mean()),
         alarm_rate=sum(causes.values()) / len(tallies),
+        stop_rate=float(alarms.stopped.mean()),
         alarm_causes=causes,
     )

@@ -20,6 +20,7 @@ from entropy_sim.randomness import require_seed
 from entropy_sim.task import Task
 from entropy_training import runs
 from entropy_training.algorithms import ALGORITHMS
+from entropy_training.calibration.trials import TRIALS
 from entropy_training.curves import Curves
 from entropy_training.export import export_policy
 from entropy_training.gym_task import open_task, task_name
@@ -39,6 +40,7 @@ class Trained:
     steps: int
     updates: int
     learn_s: float
+    monitor_s: float
     config: dict[str, Any]
 
 
@@ -56,10 +58,12 @@ def train(
     device: str | None = None,
     threads: int = 1,
     progress: bool = True,
+    monitor: bool = True,
 ) -> Trained:
     """Train until `steps` in all, rounded up to a whole rollout.
 
     A new run defaults to seed 0, the CPU, and PPO, or EFP if it is given demonstrations.
+    With `monitor`, a robot's policy is then calibrated in simulation.
     """
     folder = None if out is None else Path(out)
     changes = {**(settings or {}), **({} if steps is None else {"steps": steps})}
@@ -83,14 +87,25 @@ def train(
         tally = {"steps": learner.steps, "updates": learner.updates, "learn_s": round(learn_s, 3)}
         training = config.model_dump(exclude={"format_version", "task", "demos", "failures"}) | tally
         export_policy(learner, folder / runs.POLICY, training)
+    monitor_s = _calibrate(folder / runs.POLICY, config.seed) if monitor and config.task in TRIALS else 0.0
     summary = config.model_dump(include={"task", "algo", "seed", "device"}) | config.settings
-    return Trained(folder, folder / runs.POLICY, learner.steps, learner.updates, learn_s, summary)
+    return Trained(folder, folder / runs.POLICY, learner.steps, learner.updates, learn_s, monitor_s, summary)
 
 
 def learner_class(algo: str) -> type[Learner]:
     if algo not in ALGORITHMS:
         raise InputError(f"unknown learner '{algo}'; choose from {', '.join(ALGORITHMS)}")
     return resolve_name(ALGORITHMS[algo])
+
+
+def _calibrate(policy: Path, seed: int) -> float:
+    """Returns the seconds that it took."""
+    began = time.perf_counter()
+    try:
+        resolve_name("entropy_training.calibration.calibrate:calibrate")(policy, out=policy, seed=seed)
+    except CheckFailed as error:
+        logger.warning("%s; the monitor keeps the robot's fixed limits", error)
+    return time.perf_counter() - began
 
 
 def _absolute(paths: Sequence[str | Path]) -> tuple[str, ...] | None:

@@ -31,6 +31,7 @@ class Control(MonitoredControl):
         super().__init__(policy, interface.SPEC, LIMITS, count, monitored)
         self.memories = np.zeros(count, interface.MEMORY)
         self.up = np.zeros(count, bool)  # whether it has reached the stand, since the start or an alarm
+        self._asked = np.zeros((2, count))
         self._gait = np.array([gait], GAIT)
 
     def reset(self) -> None:
@@ -38,14 +39,20 @@ class Control(MonitoredControl):
         self.monitor.reset()
 
     def step(
-        self, states: np.ndarray, speed: float, yaw_rate: float, state_age: float = PERIOD, invalid: int = 0
+        self,
+        states: np.ndarray,
+        speed: float | np.ndarray,
+        yaw_rate: float | np.ndarray,
+        state_age: float = PERIOD,
+        invalid: int = 0,
     ) -> np.ndarray:
         """Joint angles for valid `states` [robot, 13], a period after the last.
 
         `state_age` is the true time since the last step, and `invalid` counts the states refused in that time.
         """
-        _observe_all(self.memories, self.up, states, float(speed), float(yaw_rate), self.observations)
-        acted = self._act()
+        self._asked[0], self._asked[1] = speed, yaw_rate
+        _observe_all(self.memories, self.up, states, self._asked, self.observations)
+        acted = self._act(state_age)
         _watch_all(states, self.actions, state_age, invalid, self.monitor.signals)
         if acted:
             self.monitor.update()
@@ -56,9 +63,10 @@ class Control(MonitoredControl):
 
 @kernel
 def _observe_all(
-    memories: np.ndarray, up: np.ndarray, states: np.ndarray, speed: float, yaw_rate: float, observations: np.ndarray
+    memories: np.ndarray, up: np.ndarray, states: np.ndarray, asked: np.ndarray, observations: np.ndarray
 ) -> None:
     for robot in range(len(states)):
+        speed, yaw_rate = asked[0, robot], asked[1, robot]
         interface.observe(memories[robot], states[robot], up[robot] * speed, up[robot] * yaw_rate, observations[robot])
 
 

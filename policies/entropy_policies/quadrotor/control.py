@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from entropy_policies.control import MonitoredControl
-from entropy_policies.monitor import Limits
+from entropy_policies.monitor import Limits, Stages, ease
 from entropy_policies.policy import Policy
 from entropy_policies.quadrotor import geometric
+from entropy_policies.quadrotor.landing import Landings
 from entropy_sim import state
 from entropy_sim.kernels import kernel
 from entropy_sim.quadrotor import interface
@@ -35,16 +36,25 @@ class Control(MonitoredControl):
 
     spec, worlds, memory = interface.SPEC, WORLDS, interface.MEMORY
     default_gains: Any = geometric.Gains()  # a named tuple
+    landing_gains: Any = geometric.GENTLE
+    # Any sooner, and it would land after a push that it recovers from.
+    stages = Stages(
+        stops={"rate_error_radps": Limits(high=3.0, patience=50), "tracking_error_m": Limits(high=0.5, patience=100)},
+        easing=3,
+    )
 
     def __init__(self, policy: Policy | None, count: int = 1, monitored: bool = True, gains: Any = None) -> None:
         super().__init__(policy, self.spec, LIMITS, count, monitored)
-        self._gains = np.array([gains or self.default_gains], [(name, float) for name in self.default_gains._fields])
+        both = [gains or self.default_gains, self.landing_gains if policy else self.default_gains]
+        self._gains = np.array(both, [(name, float) for name in self.default_gains._fields])
+        self.landings = Landings(count)
         self._memories = np.zeros(count, self.memory)
         self._fallback_memories = np.zeros(count, geometric.MEMORY)
 
     def reset(self, rotor_speeds: float | np.ndarray = 0.0) -> None:
         self._memories[:] = self._fallback_memories[:] = 0
         self._memories["rotors"] = rotor_speeds
+        self.landings.reset()
         self.monitor.reset()
 
     def take_over(self, settled: np.ndarray) -> None:
@@ -59,19 +69,25 @@ class Control(MonitoredControl):
         `state_age` is the true time since the last step, and `invalid` counts the states refused in that time.
         """
         self._observe(states, setpoints)
-        if self._act():
+        if self._act(state_age):
             _watch_all(states, setpoints, self.actions, state_age, invalid, self.monitor.signals)
             self.monitor.update()
+        if landing := self.monitor.stopping.any():
+            setpoints = self.landings.replace(setpoints, states, self.monitor.stopping)
         self._command(
             self._gains,
+            self.monitor.watches,
             self._in_charge,
             self._memories,
             self._fallback_memories,
             states,
             setpoints,
             self.actions,
+            self._last_commands,
             self.commands,
         )
+        if landing:
+            self.commands[self.landings.down] = 0.0
         return self.commands
 
     def _observe(self, states: np.ndarray, setpoints: np.ndarray) -> None:
@@ -107,21 +123,23 @@ def _watch_all(
 @kernel
 def _command_all(
     gains: np.ndarray,
+    watches: np.ndarray,
     fallback: np.ndarray,
     memories: np.ndarray,
     fallback_memories: np.ndarray,
     states: np.ndarray,
     setpoints: np.ndarray,
     actions: np.ndarray,
+    last_commands: np.ndarray,
     commands: np.ndarray,
 ) -> None:
     for robot in range(len(states)):
         memory, command = memories[robot], commands[robot]
         if fallback[robot]:
-            geometric.control(
-                gains[0], fallback_memories[robot], memory.rotors, states[robot], setpoints[robot], command
-            )
+            chosen = gains[int(watches[robot].stopping)]
+            geometric.control(chosen, fallback_memories[robot], memory.rotors, states[robot], setpoints[robot], command)
         else:
             geometric.shadow(fallback_memories[robot], memory.rotors, states[robot], setpoints[robot])
             interface.mix_action(actions[robot], command)
+        ease(watches[robot], last_commands[robot], command)
         interface.remember_command(memory, command)

@@ -63,6 +63,8 @@ class Gains(NamedTuple):
 
 # Tuned for sound robots alone: far more accurate, but unstable with 20 ms more delay. A baseline, not a fallback.
 PRECISE = Gains(48.4, 8.73, 0.0255, 37.4, 8.22, 60.6, 346.0, 26.1, 1.85, 94.5, 13.3, 7.32, 8.71)
+# For the monitor's landing, once the defaults have failed: less accurate, but they bear more delay and noise.
+GENTLE = Gains(velocity=3.6, climb=8.0, tilt=70.0, yaw=25.0, yaw_rate=10.0, thrust_lead=2.3, torque_lead=9.0)
 
 MEMORY = np.dtype([("position_integral", float, 3), ("tilt_integral", float, 3)])
 

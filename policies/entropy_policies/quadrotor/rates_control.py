@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from entropy_policies.monitor import ease
 from entropy_policies.policy import Policy
 from entropy_policies.quadrotor import geometric
 from entropy_policies.quadrotor.control import Control
@@ -43,6 +44,7 @@ class RateGains(NamedTuple):
 class RatesControl(Control):
     spec, worlds, memory = rates_interface.SPEC, WORLDS, rates_interface.MEMORY
     default_gains = RateGains()
+    landing_gains = RateGains(velocity=3.5, height=12.0, climb=3.5, thrust_lead=2.0, tilt=4.0)  # they bear more delay
 
     def __init__(self, policy: Policy | None, count: int = 1, monitored: bool = True, gains: Any = None) -> None:
         super().__init__(policy, count, monitored, gains)
@@ -94,22 +96,25 @@ def _stand(memory: Any, fallback_memory: Any, command: np.ndarray) -> None:
 def _command_all(
     floors: np.ndarray,
     gains: np.ndarray,
+    watches: np.ndarray,
     fallback: np.ndarray,
     memories: np.ndarray,
     fallback_memories: np.ndarray,
     states: np.ndarray,
     setpoints: np.ndarray,
     actions: np.ndarray,
+    last_commands: np.ndarray,
     commands: np.ndarray,
 ) -> None:
     for robot in range(len(states)):
         memory, command = memories[robot], commands[robot]
         if fallback[robot]:
-            thrust = 4 * thrust_at(memory.rotors[0])
-            _fall_back(gains[0], fallback_memories[robot], thrust, states[robot], setpoints[robot], command)
+            thrust, chosen = 4 * thrust_at(memory.rotors[0]), gains[int(watches[robot].stopping)]
+            _fall_back(chosen, fallback_memories[robot], thrust, states[robot], setpoints[robot], command)
         else:
             geometric.shadow(fallback_memories[robot], memory.rotors, states[robot], setpoints[robot])
             rates_interface.scale_action(actions[robot], command)
+        ease(watches[robot], last_commands[robot], command)
         height = states[robot, state.POSITION + 2]
         if floors[robot] == math.inf:
             floors[robot] = height

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from entropy_policies.control import MonitoredControl
-from entropy_policies.monitor import Limits
+from entropy_policies.monitor import Limits, Stages, ease
 from entropy_policies.policy import Policy
 from entropy_policies.vehicle.gains import FALLBACK, GAINS, PRECISE, Gains
 from entropy_policies.vehicle.pursuit import pursue
@@ -32,6 +32,8 @@ _SLIP_FLOOR = 1.0  # m/s, below which the direction of travel is mostly noise
 class Control(MonitoredControl):
     """Without a policy, pure pursuit drives alone, with its precise gains and at the track's full speed."""
 
+    stages = Stages(stops={"tracking_error_m": Limits(high=0.4, patience=3)}, noisiest=5.0, easing=2)
+
     def __init__(
         self, policy: Policy | None, count: int = 1, monitored: bool = True, gains: Gains | None = None
     ) -> None:
@@ -50,22 +52,31 @@ class Control(MonitoredControl):
 
         `state_age` is the true time since the last step, and `invalid` counts the states refused in that time.
         """
-        _observe_all(self.memories, states, rows, self.monitor.fallback, self.observations)
-        acted = self._act()
+        _observe_all(self.memories, states, rows, self.monitor.watches, self.observations)
+        acted = self._act(state_age)
         _watch_all(self.memories, states, self.actions, state_age, invalid, self.monitor.signals)
         if acted:  # pure pursuit's signals are reported, but there is nothing to hand over to
             self.monitor.update()
-        fallback = self.monitor.fallback
-        _command_all(self._gains, self._in_charge, fallback, self.memories, states, rows, self.actions, self.commands)
+        _command_all(
+            self._gains,
+            self._in_charge,
+            self.monitor.watches,
+            self.memories,
+            states,
+            rows,
+            self.actions,
+            self._last_commands,
+            self.commands,
+        )
         return self.commands
 
 
 @kernel
 def _observe_all(
-    memories: np.ndarray, states: np.ndarray, rows: np.ndarray, braking: np.ndarray, observations: np.ndarray
+    memories: np.ndarray, states: np.ndarray, rows: np.ndarray, watches: np.ndarray, observations: np.ndarray
 ) -> None:
     for robot in range(len(states)):
-        share = FALLBACK_SHARE if braking[robot] else 1.0
+        share = 0.0 if watches[robot].stopping else FALLBACK_SHARE if watches[robot].fallback else 1.0
         interface.observe(memories[robot], states[robot], rows, share, observations[robot])
 
 
@@ -89,19 +100,21 @@ def _watch_all(
 def _command_all(
     gains: np.ndarray,
     pursuing: np.ndarray,
-    fallback: np.ndarray,
+    watches: np.ndarray,
     memories: np.ndarray,
     states: np.ndarray,
     rows: np.ndarray,
     actions: np.ndarray,
+    last_commands: np.ndarray,
     commands: np.ndarray,
 ) -> None:
     for robot in range(len(states)):
         memory, command = memories[robot], commands[robot]
-        if fallback[robot]:
+        if watches[robot].fallback:
             memory.integral = 0.0  # these errors are not the policy's
         if pursuing[robot]:
             pursue(gains[0], memory, states[robot], rows, command)
         else:
             interface.apply_action(memory, actions[robot], command)
+        ease(watches[robot], last_commands[robot], command)
         interface.remember_command(memory, command)

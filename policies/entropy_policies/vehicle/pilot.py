@@ -107,9 +107,10 @@ class Pilot(PacedPilot[Control]):
         else:
             self._move_on(periods)
         self.control.step(self._states, self._rows, self.pacer.interval, self._invalid_states)
-        if self._arc is not None and self._arc.speed < 0 and forward < SLOWEST:
+        if self._arc is not None and self._arc.speed < 0 and forward < SLOWEST and not self.control.monitor.stopping[0]:
             # Policies drive forwards only. At this pace the tyres hardly slip, and geometry is enough.
             self.command[:] = math.atan(WHEELBASE * self._arc.curvature), self._arc.speed
+            self.control.overruled()
         on_track = self._approach.track is None and value_at(self._rows, memory["progress"], SPEED) > 0
         self._at_pace = on_track and (self._at_pace or bool(memory["at_pace"]))
         self.scored = self._at_pace

@@ -65,8 +65,8 @@ class Course:
         duration = _PEAK_OVER_MEAN_SPEED * max(math.hypot(*gap[:3]), abs(gap[3])) / APPROACH_SPEED
         crossing, _ = _gentle_leg(lambda _: (stop, run_up_start), duration)
         spin_up = crossing[:1].repeat(_SPIN_UP_STEPS * (start[POSITION + 2] < MIN_HEIGHT and not len(braking)), axis=0)
-        self._approach = np.concatenate([spin_up, braking, crossing, run_up])
-        x, y, z = self._approach[:, POSITION : POSITION + 3].T
+        self.approach = np.concatenate([spin_up, braking, crossing, run_up])
+        x, y, z = self.approach[:, POSITION : POSITION + 3].T
         lowest = min(MIN_HEIGHT, start[POSITION + 2]) - 1e-6
         highest, widest = max(VOLUME_HEIGHT, z[0]), max(VOLUME_HALF_WIDTH, abs(x[0]), abs(y[0]))
         if z.min() < lowest or z.max() > highest + 1e-6 or np.abs([x, y]).max() > widest + 1e-6:
@@ -74,24 +74,24 @@ class Course:
 
     @property
     def approach_steps(self) -> int:
-        return len(self._approach)
+        return len(self.approach)
 
     @property
     def steps(self) -> int:
         """Up to the end of the reference's first pass."""
-        return len(self._approach) + len(self.reference.setpoints)
+        return len(self.approach) + len(self.reference.setpoints)
 
     def steps_with(self, faults: Iterable[Fault]) -> int:
         """`steps`, or more if a fault would otherwise have no time to show."""
         return max([self.steps, *(round((fault.start + _AFTER_FAULT) / PERIOD) for fault in faults)])
 
     def at(self, step: int) -> np.ndarray:
-        row = step - len(self._approach)
-        return self._approach[step] if row < 0 else self.reference.at(row)
+        row = step - len(self.approach)
+        return self.approach[step] if row < 0 else self.reference.at(row)
 
     def is_scored(self, step: int) -> bool:
         """After the approach, and before a reference that has an end reaches it."""
-        return step >= len(self._approach) and (step < self.steps or self.reference.loop_from is not None)
+        return step >= len(self.approach) and (step < self.steps or self.reference.loop_from is not None)
 
 
 def from_the_floor(reference: Reference) -> Course:

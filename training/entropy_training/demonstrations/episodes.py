@@ -1,5 +1,6 @@
 """A demonstration, and the steps left to its goal from each of its states."""
 
+from collections.abc import Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -34,17 +35,23 @@ class Tube(NamedTuple):
     def holds(self, spec: TaskSpec, observations: np.ndarray) -> np.ndarray:
         """Whether each observation is within every radius."""
         inside = np.ones(len(observations), bool)
-        for name, radius in self.radii.items():
-            names = (name, *(f"{name}_{axis}" for axis in "xyz"))
-            columns = [channel.name in names for channel in spec.observations]
+        for columns, radius in self.parts(spec):
             inside &= np.linalg.norm(observations[:, columns], axis=1) < radius
         return inside
+
+    def parts(self, spec: TaskSpec) -> Iterator[tuple[list[bool], float]]:
+        """Each radius, after a mask of the observations that it bounds."""
+        for name, radius in self.radii.items():
+            names = (name, *(f"{name}_{axis}" for axis in "xyz"))
+            yield [channel.name in names for channel in spec.observations], radius
 
 
 TUBES = {
     "vehicle": Tube({"lateral_error": 0.08, "lateral_error_rate": 0.4}, dwell=5),
     "quadrotor": Tube({"position_error": 0.05, "velocity_error": 0.3}, dwell=10),
+    "opencat": Tube({"roll": 0.1, "pitch": 0.1}, dwell=10),
 }
+TUBES["quadrotor-rates"] = TUBES["quadrotor"]
 
 
 def steps_left(spec: TaskSpec, episode: Episode, failure_steps: int) -> np.ndarray:

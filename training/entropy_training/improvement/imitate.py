@@ -45,7 +45,12 @@ def relearn(old: Policy, teacher: Path, task: Task, bags: Sequence[str | Path], 
         raise CheckFailed(f"{old.name}: even trained further it finishes no episode, so there is nothing to imitate")
     demos, training = teacher.with_name("demonstrations.npz"), old.metadata.training
     write_npz(demos, episodes, task.spec.period)
-    options: dict[str, Any] = {"seed": seed, "settings": training.get("settings"), "progress": progress}
+    options: dict[str, Any] = {
+        "seed": seed,
+        "settings": training.get("settings"),
+        "progress": progress,
+        "monitor": False,
+    }
     return train(
         task.spec.name, training["algo"], demos=[demos], failures=bags, out=teacher.with_name("run"), **options
     ).policy

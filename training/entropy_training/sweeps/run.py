@@ -63,6 +63,7 @@ class Run:
             failures=[self.base / path for path in self.failures],
             resume=resume,
             progress=False,
+            monitor=False,
         )
 
 

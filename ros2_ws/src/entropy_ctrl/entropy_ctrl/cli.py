@@ -96,6 +96,25 @@ def _parser() -> argparse.ArgumentParser:
     add("--resume", action="store_true", help="continue the run in --out")
     add("--device", help="cpu (default) or cuda")
     add("--threads", type=int, metavar="N", help="for torch (default 1)")
+    add("--no-monitor", dest="monitor", action="store_false", help="do not calibrate a robot's policy")
+
+    add = command(
+        "calibrate", "entropy_training.calibration.calibrate:calibrate", "fit the monitor, for a rate of false alarms"
+    ).add_argument
+    add("policy", help="a policy file, a run folder or a shipped name")
+    add("bags", nargs="*", metavar="BAG", help="good runs of this policy (default: simulated ones)")
+    add("--rate", type=float, metavar="PER_HOUR", help="the most false alarms (default 1)")
+    add("--out", metavar="FILE", help="default NAME-calibrated.onnx, beside the policy")
+    add("--signals", nargs="+", metavar="NAME", help="those to set thresholds for, in place of the robot's usual ones")
+    add(
+        "--fault",
+        dest="faults",
+        action="extend",
+        nargs="+",
+        metavar="NAME=SIZE",
+        help="for half of the robots, as normal",
+    )
+    add("--seed", type=int, metavar="N", help="draws the simulated robots (default 0)")
 
     sub = command("eval", "entropy_training.evaluate:evaluate", "score a policy beside the classical controller")
     sub.add_argument("policy", help="a policy file, a run folder or a shipped name")

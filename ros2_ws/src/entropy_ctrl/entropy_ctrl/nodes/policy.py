@@ -47,8 +47,12 @@ class PolicyNode(StackNode[PolicyParameters]):
             parameters.robot, parameters.chosen_reference, parameters.absolute, parameters.speed_scale
         )
         policy = robot.load_policy(parameters.policy)
+        if policy and parameters.hardware and (real := policy.on_hardware()) is not policy:
+            self.get_logger().info("on hardware the robot's fixed limits apply, until it is calibrated from bags")
+            policy = real
         self._pilot = robot.pilot(policy, parameters.monitor)
         self._pilot.control.monitor.hands_back = not parameters.hardware
+        self._watch = self._pilot.control.monitor.watches[0]
         name = policy.name if policy else "the classical controller"
         if parameters.period and not math.isclose(parameters.period, robot.period):
             raise InputError(f"period={parameters.period}: {name} was trained at a period of {robot.period} s")
@@ -58,12 +62,14 @@ class PolicyNode(StackNode[PolicyParameters]):
         self._alarms: int = 0
         self._last_alarm: str | None = None
         self._straying: str | None = None
+        self._stopped = False
         self._scored_steps, self._squared_errors, self._speeds = 0, 0.0, 0.0
         self._began = time.monotonic()
         # Since the last health report.
         self._states = self._steps = 0
         self._intervals = 0.0
         self._problem: str | None = None
+        self._warning: str | None = None
 
         self._command_message, self._signal_message = (
             JointState(name=robot.actuators),
@@ -104,6 +110,7 @@ class PolicyNode(StackNode[PolicyParameters]):
     def health(self) -> tuple[bytes, str]:
         states, steps, intervals, problem = self._states, self._steps, self._intervals, self._problem
         self._states, self._steps, self._intervals, self._problem = 0, 0, 0.0, None
+        warning, self._warning = self._warning, None
         starting = time.monotonic() - self._began < STARTING_TIME
         if problem:
             return ERROR, problem
@@ -120,15 +127,20 @@ class PolicyNode(StackNode[PolicyParameters]):
                 WARN,
                 f"states are slow: about {steps / intervals:.0f} Hz, for a policy of {1 / self._robot.period:.0f} Hz",
             )
+        if self._watch["stopping"]:
+            return ERROR, f"{self._last_alarm}; to go on, disarm and arm again"
         if self._source is Source.FALLBACK:
             return WARN, f"the fallback is in control: {self._last_alarm}"
-        return OK, "the policy is in control"
+        if self._watch["alarmed"]:
+            return WARN, f"the sensors are too noisy for the fallback, so the policy keeps control: {self._last_alarm}"
+        return (WARN, warning) if warning else (OK, "the policy is in control")
 
     def summary(self) -> dict[str, Any]:
         squared, speed = (total / (self._scored_steps or math.nan) for total in (self._squared_errors, self._speeds))
         return {
             "alarms": self._alarms,
             "last_alarm": self._last_alarm,
+            "stopped_by_monitor": self._stopped,
             "straying": self._straying,
             "rmse_m": None if math.isnan(squared) else math.sqrt(squared),
             "speed_mps": None if math.isnan(speed) else speed,
@@ -184,11 +196,17 @@ class PolicyNode(StackNode[PolicyParameters]):
             self._scored_steps += 1
             self._squared_errors += error**2
             self._speeds += speed
+        if self._watch["raised"]:
+            self._raise_alarm(stamp_ns, pilot.control.monitor.reason())
+        elif self._watch["warned"] and not self._watch["alarmed"] and not self._warning:
+            # At once, since an alarm may well follow before the next health report.
+            self._warning = f"the policy is in control, but {pilot.control.monitor.warning()}"
+            self._diagnostics.publish(
+                messages.report(self.get_fully_qualified_name(), stamp_ns, WARN, self._warning, {})
+            )
         if pilot.source is not self._source:
             self._source = pilot.source
-            if self._source is Source.FALLBACK:
-                self._raise_alarm(stamp_ns, pilot.control.monitor.reason())
-            else:
+            if self._source is Source.POLICY:
                 self.get_logger().info("the policy is in control again")
         if straying := self._robot.straying(pilot):
             self._straying = straying
@@ -196,6 +214,7 @@ class PolicyNode(StackNode[PolicyParameters]):
 
     def _raise_alarm(self, stamp_ns: int, reason: str) -> None:
         self._alarms, self._last_alarm = self._alarms + 1, reason
+        self._stopped |= bool(self._watch["stopping"])
         self._alarm.publish(messages.report(self.get_fully_qualified_name(), stamp_ns, WARN, reason, {}))
         self.get_logger().warning(f"alarm: {reason}")
 

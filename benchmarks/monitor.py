@@ -1,0 +1,132 @@
+"""The monitor's figures for a calibrated policy: `python benchmarks/monitor.py POLICY [PART ...]`."""
+
+import argparse
+import math
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from entropy_policies import heads
+from entropy_policies.policy import load_policy
+from entropy_training.calibration import conformal
+from entropy_training.calibration.calibrate import calibrate, sides_of
+from entropy_training.calibration.trials import trial_of
+
+SEED = 1  # the shipped policies were calibrated on seed 0, and the monitor was tuned on seeds from 100, at other sizes
+ROBOTS, ONSET, AFTER, LEAD = 100, 8.0, 8.0, 0.3  # for each fault; seconds
+_FLYING = "motor=0.75 motor=0.69 latency=0.025 latency=0.045 latency=0.065 wind=11 wind=15 push=7 payload=0.45 noise=9"
+FAULTS = {
+    "quadrotor": _FLYING,
+    "quadrotor-rates": _FLYING.replace("latency=0.025", "latency=0.1"),
+    "vehicle": "friction=0.7 friction=0.5 latency=0.08 latency=0.16 push=2.5 steering=0.5 steering=0.3 noise=20",
+    "opencat": "servo=0.2 servo=0.05 push=0.5 payload=2 noise=45",
+}
+
+
+def state_signals(kind):
+    return [name for name, limits in kind.fixed.items() if limits.margin and not name.endswith("age_s")]
+
+
+def finish(trial, steps=None):
+    for _ in trial.run(steps):
+        pass
+    return trial
+
+
+def false_alarms(policy, kind, hours=100, world="batched", batch=400):
+    """Every alarm of a sound robot counts, whatever became of it."""
+    batches = math.ceil(hours * 3600 / kind.seconds / batch)
+    trials = (finish(kind(policy, batch, [SEED, 1000 + n], monitored=True, world=world)) for n in range(batches))
+    alarms, stops, failures = sum(
+        np.sum([trial.control.monitor.alarms, trial.control.monitor.stopping, trial.failed], 1) for trial in trials
+    )
+    hours = batches * batch * kind.seconds / 3600
+    print(
+        f"{world}: {alarms} alarms in {hours:.1f} h, {alarms / hours:.2f} an hour; {stops} stops, {failures} failures"
+    )
+
+
+def pybullet(policy, kind):
+    false_alarms(policy, kind, {"opencat": 1 / 6, "vehicle": 8}.get(kind.spec.name, 2), "pybullet", 20)
+
+
+def faulted(policy, kind, monitored):
+    for number, fault in enumerate(FAULTS[kind.spec.name].split()):
+        yield fault, kind(policy, ROBOTS, [SEED, 2000 + number], [f"{fault}@{ONSET}"], monitored)
+
+
+def crashes(policy, kind):
+    """Plain limits are those of the robot's state alone, calibrated for the same rate."""
+    with TemporaryDirectory() as folder:
+        plain = load_policy(calibrate(policy.name, signals=state_signals(kind), out=Path(folder, "plain.onnx")).policy)
+    steps, columns = round((ONSET + AFTER) / kind.spec.period), []
+    for each, monitored in [(policy, False), (plain.changed(calibration=None), True), (plain, True), (policy, True)]:
+        trials = [finish(trial, steps) for _, trial in faulted(each, kind, monitored)]
+        columns.append([trial.failed.sum() for trial in trials])
+    columns.append([(trial.control.monitor.stopping & ~trial.failed).sum() for trial in trials])
+    print("| Fault | Policy alone | Plain limits | Plain limits, all stages | Monitor | Stopped safely |")
+    table = np.transpose(columns)
+    for fault, row in zip([*FAULTS[kind.spec.name].split(), "All"], [*table, table.sum(0)], strict=True):
+        print(f"| `{fault}` | {' | '.join(map(str, row))} |")
+
+
+def lead_times(records, thresholds, period):
+    """For each robot that failed, the seconds from its first alarm after the fault began. -inf if it had none."""
+    leads, onset = [], round(ONSET / period)
+    for record in records:
+        first = np.full(len(record.ends), np.inf)
+        for name, limits in thresholds.items():
+            (low, high), values = limits.bounds(), record.signals[onset:, :, record.names.index(name)]
+            tripped = conformal.sustained((values < low) | (values > high), limits.patience)
+            first = np.minimum(first, np.where(tripped.any(0), onset + tripped.argmax(0) + limits.patience - 1, np.inf))
+        leads.append(period * (record.ends - first)[record.failed & (record.ends > onset)])
+    return np.concatenate(leads).clip(-1) + 1e-9
+
+
+def signals(policy, kind):
+    """Each alone is calibrated for one false alarm an hour. The policy is left in control, so that it does fail."""
+    period, names = kind.spec.period, [*state_signals(kind), heads.SURPRISE, heads.REACHABILITY, heads.STALL]
+    records = [trial.record(round((ONSET + AFTER) / period)) for _, trial in faulted(policy, kind, False)]
+    sides, chance = sides_of(policy, kind, [*names, *policy.signals]), conformal.chance(1, kind.seconds)
+    sound = (
+        kind(policy, 256, [SEED, 3000 + n]).record() for n in range(conformal.episodes_needed(3, chance) // 256 + 1)
+    )
+    peaks = np.vstack([conformal.peaks_of(each.names, each.signals, sides, {})[~each.failed] for each in sound])
+    rows = {"The monitor": {**kind.fixed, **policy.metadata.thresholds}}
+    for name in dict.fromkeys(side.signal for side in sides):
+        own = [index for index, side in enumerate(sides) if side.signal == name]
+        spare = conformal.spare_episodes(len(peaks), chance)
+        rows[name] = conformal.thresholds_of(peaks[:, own], [sides[index] for index in own], spare)
+    together = lead_times(records, rows["The monitor"], period)
+    print(
+        f"| Of {len(together)} failures | Flagged {LEAD} s ahead | Lead, s (10%, 50%, 90%) | 0.1 s before the monitor |"
+    )
+    for name, thresholds in rows.items():
+        leads = lead_times(records, thresholds, period)
+        spread = ", ".join(f"{lead:.2f}" if lead >= 0 else "none" for lead in np.percentile(leads, [10, 50, 90]))
+        sooner = (leads > 0) & (leads >= together + 0.1)
+        print(f"| {name} | {(leads >= LEAD).mean():.1%} | {spread} | {sooner.mean():.1%} |")
+
+
+def cost(policy, kind):
+    """Of one robot's whole control step, which bounds the monitor's."""
+    trial, states = kind(policy, 1, [SEED], monitored=True), kind(policy, 1, [SEED]).world.reset()
+    durations = []
+    for step in range(trial.steps):
+        began = time.perf_counter()
+        trial.command(step, states)
+        durations.append(time.perf_counter() - began)
+    print(f"control step: {1e3 * np.median(durations):.3f} ms, and {1e3 * np.percentile(durations, 90):.3f} ms at 90%")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (cost, signals, crashes, false_alarms, pybullet)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("policy")
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)} (default: all)")
+    options = parser.parse_args()
+    loaded = load_policy(options.policy)
+    for name in options.parts or parts:
+        parts[name](loaded, trial_of(loaded))

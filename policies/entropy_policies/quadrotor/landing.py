@@ -1,0 +1,42 @@
+"""The setpoints of a controlled stop: brake sideways, and sink to the floor."""
+
+import numpy as np
+
+from entropy_sim import state
+from entropy_sim.quadrotor.constants import PERIOD, REST_HEIGHT
+from entropy_sim.references import reference
+
+DESCENT_SPEED = 0.6
+_ACCELERATION = 2.0
+_TOUCHDOWN_HEIGHT = REST_HEIGHT + 0.02
+# If the setpoint sinks this far below the floor and the robot is still up, it stands on something,
+# or its state is frozen.
+_LOWEST_SETPOINT = -1.0
+
+
+class Landings:
+    def __init__(self, count: int) -> None:
+        self.down = np.zeros(count, bool)  # its motors should be off
+        self._heights, self._speeds = np.zeros((2, count))
+        self._setpoints = np.zeros((count, reference.SETPOINT_SIZE))
+
+    def reset(self) -> None:
+        self.down[:], self._speeds[:] = False, 0.0
+
+    def replace(self, setpoints: np.ndarray, states: np.ndarray, landing: np.ndarray) -> np.ndarray:
+        """The setpoints, with this period's own for the robots that are `landing`."""
+        own, z = self._setpoints, states[:, state.POSITION + 2]
+        heights = np.where(self._speeds > 0, self._heights, z)
+        self._speeds = landing * np.minimum(DESCENT_SPEED, self._speeds + _ACCELERATION * PERIOD)
+        self._heights = np.minimum(heights - self._speeds * PERIOD, z + 0.1)
+        self.down |= landing & ((z < _TOUCHDOWN_HEIGHT) | (self._heights < _LOWEST_SETPOINT))
+        # Its own place and heading are the setpoint, so it only brakes sideways.
+        own[:, reference.POSITION : reference.POSITION + 2] = states[:, state.POSITION : state.POSITION + 2]
+        own[:, reference.POSITION + 2], own[:, reference.VELOCITY + 2] = (
+            np.maximum(self._heights, z - 0.1),
+            -self._speeds,
+        )
+        w, x, y, z = states[:, state.ATTITUDE : state.ATTITUDE + 4].T
+        own[:, reference.YAW] = yaws = np.arctan2(2 * (w * z + x * y), w * w + x * x - y * y - z * z)
+        own[:, reference.YAW_COS], own[:, reference.YAW_SIN] = np.cos(yaws), np.sin(yaws)
+        return np.where(landing[:, None], own, setpoints)

@@ -1,0 +1,115 @@
+import math
+
+import numpy as np
+import pytest
+
+from entropy_policies.monitor import Limits, Monitor, Stages
+from entropy_policies.policy import load_policy
+from entropy_policies.quadrotor.control import LIMITS, Control
+from entropy_policies.quadrotor.pilot import Pilot
+from entropy_sim.errors import InputError
+from entropy_sim.references.curves import hover
+from entropy_training.calibration.trials import trial_of
+from entropy_training.evaluate import evaluate
+
+STAGES = ("warned", "alarmed", "fallback", "stopping")
+
+
+@pytest.fixture
+def monitor():
+    """Its quiet spell is 2 steps."""
+    limits = {"error_m": Limits(high=1, margin=0.5), "state_age_s": Limits(high=1), "sensor_noise": Limits()}
+    return Monitor(limits, 1, 1.0, Stages({"error_m": Limits(high=3, patience=3)}, noisiest=5))
+
+
+def feed(monitor, *errors, age=0, noise=1):
+    """The furthest stage after each step."""
+    stages = []
+    for error in errors:
+        monitor.signals[0] = error, age, noise
+        monitor.update()
+        stages.append(next((stage for stage in reversed(STAGES) if monitor.watches[stage][0]), "quiet"))
+    return stages
+
+
+def test_it_warns_then_hands_over_then_stops_for_good(monitor):
+    assert feed(monitor, 0, 0.7) == ["quiet", "warned"] and monitor.warning() == "error_m is 0.7, near its limit of 1"
+    assert feed(monitor, 4, 4, 4, 0.7, 4, 4) == [*["fallback"] * 5, "stopping"]
+    assert monitor.reason() == "stopping, since under the fallback error_m is 4, above 3" and monitor.alarms[0] == 2
+    assert set(feed(monitor, *[0] * 50)) == {"stopping"} and "arm it again" in monitor.resume()
+    monitor.reset()
+    assert feed(monitor, 0) == ["quiet"]
+
+
+def test_under_heavy_noise_the_policy_keeps_control_unless_the_data_are_bad(monitor):
+    assert feed(monitor, 2, 2, 0, 0, noise=6) == ["alarmed", "alarmed", "alarmed", "quiet"] and monitor.alarms[0] == 1
+    for bad in ({"age": 2, "noise": 6}, {"noise": math.nan}):
+        monitor.reset()
+        assert feed(monitor, 0, **bad) == ["fallback"]
+    monitor.reset()
+    assert feed(monitor, 2, noise=6) + feed(monitor, 2) == ["alarmed", "fallback"]
+
+
+def test_a_files_thresholds_override_the_robots_and_a_plain_file_only_hands_over():
+    policy = load_policy("quadrotor-ppo")
+    limits = Control(policy).monitor.limits
+    assert limits["tracking_error_m"] == policy.metadata.thresholds["tracking_error_m"] != LIMITS["tracking_error_m"]
+    assert limits["tilt_rad"] == LIMITS["tilt_rad"]
+    plain = policy.changed(thresholds={}, heads=None, calibration=None)
+    trial = trial_of(plain)(plain, 8, [0], ["motor=0.72@5"], monitored=True)
+    trial.record(900)
+    monitor = trial.control.monitor
+    assert monitor.limits == LIMITS and monitor.fallback.all() and not monitor.stopping.any()
+
+
+def test_heads_that_do_not_fit_the_graph_are_refused(altered_policy):
+    heads = load_policy("quadrotor-ppo").metadata.heads.model_dump(mode="json")
+    for scales in (heads["scales"][1:], [[99, 1, 1, 1], *heads["scales"][1:]]):
+        with pytest.raises(InputError, match="damaged metadata: heads"):
+            load_policy(altered_policy(heads=heads | {"scales": scales}))
+
+
+def test_a_lost_state_is_no_surprise():
+    def surprise(stamp):
+        pilot = Pilot(load_policy("quadrotor-ppo"), hover())
+        pilot.control.monitor.update = lambda: None  # so that the policy flies on, though the robot never moves
+        for step in range(200):
+            pilot.step([0, 0, 1, 1, *[0] * 9], step * 10**7)
+        before = pilot.signals()[pilot.signal_names.index("surprise")]
+        pilot.step([0, 0, 1, 1, 0, 0, 0, 0.3, 0.3, 0.3, 0.5, 0.5, 0.5], stamp * 10**7)
+        return abs(pilot.signals()[pilot.signal_names.index("surprise")] - before)
+
+    assert surprise(203) == 0 and surprise(200) > 1
+
+
+@pytest.mark.parametrize(("name", "fault"), [("quadrotor-ppo", "wind=6@5"), ("vehicle-ppo", "steering=0.4@3")])
+def test_the_command_does_not_jump_at_a_handover(name, fault):
+    def changes(policy):
+        trial = trial_of(policy)(policy, 32, [0], [fault], monitored=True)
+        control = trial.control
+        commands, modes = zip(
+            *((control.commands.copy(), control.monitor.fallback.copy()) for _ in trial.run(600)), strict=True
+        )
+        sizes = np.linalg.norm(np.diff(commands, axis=0), axis=2)
+        return sizes[np.diff(np.array(modes, int), axis=0) == 1].mean(), np.percentile(sizes[~np.array(modes[1:])], 99)
+
+    policy = load_policy(name)
+    (eased, usual), (abrupt, _) = changes(policy), changes(policy.changed(calibration=None))
+    assert eased < abrupt / 2.5 and eased < usual
+
+
+@pytest.mark.parametrize("name", ["quadrotor-ppo", "vehicle-ppo"])
+def test_after_a_push_the_policy_gets_control_back(name):
+    policy = load_policy(name)
+    trial = trial_of(policy)(policy, 16, [0], ["push=1.2@5"], monitored=True)
+    trial.record(round(14 / trial.control.period))
+    monitor = trial.control.monitor
+    assert (monitor.alarms > 0).mean() > 0.3 and monitor.fallback.mean() < 0.2 and not trial.failed.any()
+
+
+@pytest.mark.parametrize(("name", "fault"), [("quadrotor-ppo", "latency=0.052@4"), ("vehicle-ppo", "steering=0.15@4")])
+def test_where_the_fallback_fails_too_it_stops_without_a_crash(name, fault):
+    alone, monitored = (
+        evaluate(name, world="batched", faults=[fault, "noise=1@9"], monitor=on) for on in (False, True)
+    )
+    assert alone["failure_rate"] > 0.9 and monitored["stop_rate"] > 0.5 and monitored["failure_rate"] <= 0.15

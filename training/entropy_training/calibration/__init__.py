@@ -1,0 +1,1 @@
+"""Fitting the monitor: its two heads, and its thresholds."""

@@ -1,0 +1,176 @@
+"""Calibrating a policy's monitor, for a stated rate of false alarms."""
+
+import logging
+import math
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+
+from entropy_policies import heads
+from entropy_policies.metadata import Calibration
+from entropy_policies.monitor import SENSOR_NOISE, Limits
+from entropy_policies.policy import SHIPPED, Policy, find_policy
+from entropy_sim.errors import CheckFailed, InputError
+from entropy_sim.files import require_writable, write_atomically
+from entropy_sim.randomness import require_seed
+from entropy_training.calibration import conformal
+from entropy_training.calibration.bags import bag_episodes
+from entropy_training.calibration.compose import with_heads, with_metadata
+from entropy_training.calibration.conformal import CONFIDENCE, Side
+from entropy_training.calibration.heads import fit_heads, require_sound
+from entropy_training.calibration.trials import Trial, record_sound, trial_of
+from entropy_training.train import torch_set_up
+
+logger = logging.getLogger(__name__)
+
+LOWEST_RATE, HIGHEST_RATE = 0.01, 3600.0  # an hour. The lowest takes some 500 simulated hours.
+
+_PATIENCE = {heads.SURPRISE: 0.03, heads.STALL: 0.0}  # seconds; for the robot's own signals, that of its limits
+_OTHER_PATIENCE = 0.05
+_HEADROOM = 0.5
+_BATCH = 384
+_FEWEST_SIMULATED = 256  # episodes
+_MOST_EFFORT = 3  # times the episodes that would do if none tripped the fixed limits
+_BAG_CHANCE, _SHORTEST_EPISODE = 0.1, 1.0  # for a high rate, bags are cut into episodes with this chance of an alarm
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    policy: Path
+    false_alarms_per_hour: float  # expected. At `confidence`, they are no more than `rate`.
+    rate: float
+    confidence: float
+    source: str
+    episodes: int
+    hours: float
+    thresholds: dict[str, dict[str, float | None]]
+    monitor_s: float
+
+
+def calibrate(
+    policy: str | Path,
+    bags: Sequence[str | Path] = (),
+    *,
+    rate: float = 1.0,
+    out: str | Path | None = None,
+    signals: Sequence[str] = (),
+    faults: Sequence[str] = (),
+    seed: int = 0,
+) -> Calibrated:
+    """Write the policy with thresholds for `signals`, by default beside it as NAME-calibrated.onnx.
+
+    Without bags, the heads are fitted afresh, and all comes from simulated robots, half of them with `faults`.
+    """
+    began, bags = time.perf_counter(), [bags] if isinstance(bags, str | Path) else bags
+    if not LOWEST_RATE <= rate <= HIGHEST_RATE:
+        raise InputError(
+            f"the rate must be from {LOWEST_RATE:g} to {HIGHEST_RATE:g} false alarms an hour, not {rate:g}"
+        )
+    if bags and faults:
+        raise InputError("a fault does not apply to bags")
+    require_seed(seed)
+    source = find_policy(policy)
+    loaded = Policy(str(policy), content := source.read_bytes())
+    kind, path = trial_of(loaded), _destination(source, out)
+    sides = sides_of(loaded, kind, signals, bool(loaded.metadata.heads or not bags))
+    if bags:
+        peaks, seconds = _recorded_peaks(loaded, kind, sides, rate, bags)
+    else:
+        with torch_set_up(1):
+            content = with_heads(loaded, content, fit_heads(loaded, kind, [seed, 0], faults))
+        loaded = Policy(str(policy), content)
+        peaks, seconds = _simulated_peaks(loaded, kind, sides, rate, seed, faults), kind.seconds
+
+    spare, hours = conformal.spare_episodes(len(peaks), conformal.chance(rate, seconds)), len(peaks) * seconds / 3600
+    thresholds = conformal.thresholds_of(peaks, sides, spare)
+    for name, fixed in kind.fixed.items():
+        if name in thresholds and (high := thresholds[name].bounds()[1]) > fixed.bounds()[1]:
+            logger.warning("%s now trips above %.3g, which is beyond the robot's fixed %g", name, high, fixed.high)
+    note = Calibration(source="bags" if bags else "simulation", rate_per_hour=rate, confidence=CONFIDENCE, hours=hours)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, with_metadata(content, loaded.changed(thresholds=thresholds, calibration=note).metadata))
+    expected = conformal.rate(spare / (len(peaks) + 1), seconds)
+    bounds = {name: {"low": limits.low, "high": limits.high} for name, limits in thresholds.items()}
+    return Calibrated(
+        path, expected, rate, CONFIDENCE, note.source, len(peaks), hours, bounds, time.perf_counter() - began
+    )
+
+
+def sides_of(policy: Policy, kind: type[Trial], signals: Sequence[str], has_heads: bool = True) -> list[Side]:
+    """The thresholds to find. A policy's own signals may stray either way, and the others only upwards."""
+    assert kind.spec.period is not None
+    known = {name: limits.patience for name, limits in kind.fixed.items() if limits.margin and limits.high}
+    for name in (*[name for name in heads.SIGNALS if has_heads and name != SENSOR_NOISE], *policy.signals):
+        known[name] = max(1, round(_PATIENCE.get(name, _OTHER_PATIENCE) / kind.spec.period))
+    if unknown := [name for name in signals if name not in known]:
+        raise InputError(f"{policy.name}: has no signal '{unknown[0]}' to calibrate; choose from {', '.join(known)}")
+    chosen = [name for name in dict.fromkeys(signals or kind.watched) if name in known]
+    upwards = [Side(name, 1, known[name], _HEADROOM) for name in chosen if name not in policy.signals]
+    return upwards + [Side(name, sign, known[name]) for name in chosen if name in policy.signals for sign in (1, -1)]
+
+
+def kept_limits(kind: type[Trial], sides: Sequence[Side]) -> Mapping[str, Limits]:
+    return {name: limits for name, limits in kind.fixed.items() if name not in [side.signal for side in sides]}
+
+
+def _destination(source: Path, out: str | Path | None) -> Path:
+    if out is None:
+        path = (Path() if source.parent == SHIPPED else source.parent) / f"{source.stem}-calibrated.onnx"
+        if path.exists():
+            raise InputError(f"{path}: exists; to replace it, name it with --out")
+    elif (path := Path(out)).is_dir() or path.suffix != ".onnx":
+        raise InputError(f"{path}: --out takes a file whose name ends in .onnx")
+    require_writable(path.parent)
+    return path
+
+
+def _simulated_peaks(
+    policy: Policy, kind: type[Trial], sides: Sequence[Side], rate: float, seed: int, faults: Sequence[str]
+) -> np.ndarray:
+    """Of enough episodes. An alarm in one that fails is not false, so those are left out."""
+    chance, peaks, failed = conformal.chance(rate, kind.seconds), np.empty((0, len(sides))), np.empty(0, bool)
+    planned = needed = max(_FEWEST_SIMULATED, conformal.episodes_needed(kind.turns * len(sides), chance))
+    for batch in count(1):
+        size = math.ceil((needed - len(peaks)) / math.ceil((needed - len(peaks)) / _BATCH))
+        record = record_sound(kind, policy, size, [seed, batch], faults)
+        failed = np.append(failed, record.failed)
+        require_sound(policy, failed)
+        found = conformal.peaks_of(record.names, record.signals, sides, kept_limits(kind, sides))
+        peaks = np.vstack([peaks, found[~record.failed]])
+        needed = max(planned, conformal.episodes_needed(conformal.fewest_spare(peaks), chance))
+        if len(peaks) >= needed:
+            break
+        if needed > _MOST_EFFORT * planned:
+            raise CheckFailed(f"{policy.name}: {_tripping(peaks, kind, sides)}, so {rate:g} an hour is out of reach")
+    return peaks
+
+
+def _recorded_peaks(
+    policy: Policy, kind: type[Trial], sides: Sequence[Side], rate: float, bags: Sequence[str | Path]
+) -> tuple[np.ndarray, float]:
+    """Also the seconds of an episode."""
+    assert kind.spec.period is not None
+    kept = kept_limits(kind, sides)
+    names = [*kept, *dict.fromkeys([*(side.signal for side in sides), *policy.signals])]
+    steps = round(np.clip(3600 * _BAG_CHANCE / rate, _SHORTEST_EPISODE, kind.seconds) / kind.spec.period)
+    seconds, episodes = steps * kind.spec.period, list(bag_episodes(bags, policy, names, steps))
+    peaks = conformal.peaks_of(names, np.reshape(episodes, (-1, steps, len(names))).swapaxes(0, 1), sides, kept)
+    needed = conformal.episodes_needed(conformal.fewest_spare(peaks), conformal.chance(rate, seconds))
+    if len(peaks) < needed:
+        alarms = int(np.isinf(peaks[:, 0]).sum())
+        raise InputError(
+            f"too little data for {rate:g} false alarms an hour: that takes {needed} episodes of {seconds:.3g} s under"
+            f" the policy ({needed * seconds / 60:.3g} minutes), and the bags hold {len(peaks)}"
+            + (f", {alarms} of them with an alarm" if alarms else "")
+            + "; record more, raise --rate, or calibrate in simulation"
+        )
+    return peaks, seconds
+
+
+def _tripping(peaks: np.ndarray, kind: type[Trial], sides: Sequence[Side]) -> str:
+    names = ", ".join(name for name, limits in kept_limits(kind, sides).items() if limits.margin)
+    return f"{np.isinf(peaks[:, 0]).sum()} of {len(peaks)} sound episodes pass a fixed limit ({names})"

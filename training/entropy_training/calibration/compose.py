@@ -1,0 +1,55 @@
+"""Joining the heads to a policy's graph, whoever wrote it. Its own nodes stay as they are."""
+
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+
+from entropy_policies.metadata import ACTION, METADATA_KEY, OBSERVATION, PREDICTION, REACHABILITY, Metadata
+from entropy_policies.policy import Policy
+from entropy_training.calibration.heads import FittedHeads
+from entropy_training.graph import Graph
+
+_PREFIX = "monitor/"
+_OUTPUTS = (PREDICTION, REACHABILITY)
+
+
+def with_heads(policy: Policy, content: bytes, heads: FittedHeads) -> bytes:
+    """The policy's file with these heads in place of any that it had. Loading it checks them against the trainer's."""
+    samples = policy.metadata.samples
+    inputs = {name: np.array(samples[name], np.float32) for name in (OBSERVATION, ACTION)}
+    expected = {name: rows.numpy() for name, rows in heads(*map(torch.as_tensor, inputs.values())).items()}
+    builder = Graph()
+    added = builder.model(heads.build(builder), inputs | expected).graph
+
+    def private(name: str) -> str:
+        return name if name in (*inputs, *_OUTPUTS) else _PREFIX + name
+
+    for number, node in enumerate(added.node):
+        node.name = f"{_PREFIX}{number}"
+        node.input[:], node.output[:] = list(map(private, node.input)), list(map(private, node.output))
+    for constant in added.initializer:
+        constant.name = private(constant.name)
+    model = onnx.load_from_string(content)
+    for field in ("node", "initializer", "output"):
+        _replace(getattr(model.graph, field), getattr(added, field))
+    changes = {
+        "heads": heads.description,
+        "samples": samples | {name: rows.tolist() for name, rows in expected.items()},
+    }
+    return with_metadata(model.SerializeToString(), policy.metadata.model_copy(update=changes))
+
+
+def with_metadata(content: bytes, metadata: Metadata) -> bytes:
+    model = onnx.load_from_string(content)
+    properties = {entry.key: entry.value for entry in model.metadata_props}
+    onnx.helper.set_model_props(model, properties | {METADATA_KEY: metadata.model_dump_json()})
+    return model.SerializeToString()
+
+
+def _replace(parts: Any, added: Any) -> None:
+    for index in reversed(range(len(parts))):
+        if parts[index].name.startswith(_PREFIX) or parts[index].name in _OUTPUTS:
+            del parts[index]
+    parts.extend(added)

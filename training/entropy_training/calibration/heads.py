@@ -1,0 +1,126 @@
+"""Fitting the monitor's two heads to a policy's own episodes. They see its observation and action, and no more."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from entropy_policies.heads import LARGEST_ERROR
+from entropy_policies.metadata import ACTION, OBSERVATION, PREDICTION, REACHABILITY, Heads, Scale
+from entropy_policies.policy import Policy
+from entropy_sim.errors import CheckFailed, InputError
+from entropy_sim.task import TaskSpec
+from entropy_training.calibration.conformal import tripping
+from entropy_training.calibration.trials import Record, Trial, record_sound
+from entropy_training.demonstrations.episodes import TUBES, Episode, Outcome, steps_left
+from entropy_training.graph import Graph
+from entropy_training.learners.imitation.dynamics import Dynamics
+from entropy_training.learners.imitation.reachability import Reachability
+from entropy_training.learners.imitation.tracing import name_of, stand_in
+
+_MOST_FAILING, _MOST_TRIPPING = 0.1, 0.6  # of sound robots
+_ROBOTS, _ROBOTS_A_FAULT = 96, 32
+_AFTER_ONSET, _FAILURE_S = 4.0, 1.0  # seconds of a lesson; and those before a failure that are labelled as one
+_HIDDEN, _UPDATES = (32,), 300
+_ROWS = 30_000  # the most that a head is fitted to
+_LEAST_SPREAD = 1e-6
+
+
+class FittedHeads(NamedTuple):
+    spec: TaskSpec
+    dynamics: Dynamics
+    reachability: Reachability
+    description: Heads
+
+    def __call__(self, observations: Tensor, actions: Tensor) -> dict[str, Tensor]:
+        """It takes tensors and stand-ins alike."""
+        parts = [observations[:, scale.column : scale.column + 1] for scale in self.description.scales]
+        prediction = self.dynamics(torch.cat(parts, 1), torch.cat([observations, actions], 1))
+        outside = [
+            (observations * observations * torch.tensor(columns).float()).sum(1, keepdim=True).ge(radius**2).float()
+            for columns, radius in TUBES[self.spec.name].parts(self.spec)
+        ]
+        entropy = self.reachability(observations) * torch.cat(outside, 1).amax(1, keepdim=True)
+        return {PREDICTION: prediction, REACHABILITY: entropy.sum(1)}
+
+    def build(self, graph: Graph) -> dict[str, str]:
+        outputs = self(stand_in(graph, OBSERVATION), stand_in(graph, ACTION))
+        return {name: name_of(value) for name, value in outputs.items()}
+
+
+def fit_heads(policy: Policy, kind: type[Trial], seed: Sequence[int], faults: Sequence[str]) -> FittedHeads:
+    """The dynamics head knows only sound robots. The reachability head also sees the trial's lessons."""
+    assert kind.spec.period is not None
+    steps = round((kind.onset + _AFTER_ONSET) / kind.spec.period)
+    sound = record_sound(kind, policy, _ROBOTS, [*seed, 0], faults, steps=steps, whole=True)
+    require_sound(policy, sound.failed)
+    _require_trained(policy, kind, sound)
+    generator = torch.Generator().manual_seed(int(np.random.default_rng(seed).integers(2**62)))
+    dynamics, description = _fit_dynamics(kind, sound, policy.metadata.playback.play, generator)
+    lessons = [
+        kind(policy, _ROBOTS_A_FAULT, [*seed, number], [f"{fault}@{kind.onset}"]).record(steps, whole=True)
+        for number, fault in enumerate(kind.lessons, 1)
+    ]
+    try:
+        reachability = _fit_reachability(kind, [sound, *lessons], generator)
+    except InputError:
+        raise CheckFailed(f"{policy.name}: never settles near its reference, so it cannot be calibrated") from None
+    return FittedHeads(kind.spec, dynamics, reachability, description)
+
+
+def require_sound(policy: Policy, failed: np.ndarray) -> None:
+    if failed.mean() > _MOST_FAILING:
+        raise CheckFailed(f"{policy.name}: fails on {failed.mean():.0%} of sound robots, so it cannot be calibrated")
+
+
+def _require_trained(policy: Policy, kind: type[Trial], sound: Record) -> None:
+    """Thresholds that let a poor policy be would protect less than the robot's own."""
+    if not np.isfinite(sound.signals).all():
+        raise CheckFailed(f"{policy.name}: gives values that are not finite, so it cannot be calibrated")
+    if (share := tripping(sound.names, sound.signals, kind.fixed).mean()) > _MOST_TRIPPING:
+        raise CheckFailed(f"{policy.name}: strays on {share:.0%} of sound robots, so it cannot be calibrated")
+
+
+def _fit_dynamics(
+    kind: type[Trial], record: Record, horizon: int, generator: torch.Generator
+) -> tuple[Dynamics, Heads]:
+    assert kind.spec.period is not None
+    names = [channel.name for channel in kind.spec.observations]
+    columns, first = [names.index(name) for name in kind.predicted], round(kind.settling_s / kind.spec.period / horizon)
+    observations, actions = (rows[::horizon, ~record.failed][first:] for rows in (record.observations, record.actions))
+    parts = (observations[:-1, :, columns], np.dstack([observations, actions])[:-1], observations[1:, :, columns])
+    now, context, after = (torch.as_tensor(part).flatten(0, 1) for part in parts)
+    rows = torch.randperm(len(now), generator=generator)[:_ROWS]
+    dynamics = Dynamics(now[rows], context[rows], after[rows], generator, _HIDDEN).fit(_UPDATES)
+
+    errors = (after - dynamics(now, context)).numpy().reshape(parts[0].shape)
+    spreads = _size(errors)
+    errors /= spreads
+    smoothing = min(1.0, horizon * kind.spec.period / kind.smoothing_s)
+    drifts = smoothing * errors.clip(-LARGEST_ERROR, LARGEST_ERROR)
+    for step in range(1, len(drifts)):
+        drifts[step] += (1 - smoothing) * drifts[step - 1]
+    jitters = np.abs(np.diff(errors, axis=0)).mean(axis=(0, 1)) + _LEAST_SPREAD
+    scales = tuple(map(Scale, columns, spreads.tolist(), _size(drifts).tolist(), jitters.tolist()))
+    return dynamics, Heads(scales=scales, horizon=horizon, smoothing=smoothing, settling_s=kind.settling_s)
+
+
+def _size(errors: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.square(errors, dtype=float).mean(axis=(0, 1))) + _LEAST_SPREAD
+
+
+def _fit_reachability(kind: type[Trial], records: Sequence[Record], generator: torch.Generator) -> Reachability:
+    assert kind.spec.period is not None
+    first, last = (round(seconds / kind.spec.period) for seconds in (kind.onset, _FAILURE_S))
+    episodes = [
+        Episode(record.observations[first:end, robot], np.empty(0), Outcome.FAILED if failed else Outcome.GOOD)
+        for record in records
+        for robot, (end, failed) in enumerate(zip(record.ends, record.failed, strict=True))
+        if end > first
+    ]
+    left = np.concatenate([steps_left(kind.spec, episode, last) for episode in episodes])
+    numbers = np.repeat(np.arange(len(episodes)), [len(episode.observations) for episode in episodes])
+    observations, every = np.concatenate([episode.observations for episode in episodes]), len(left) // _ROWS + 1
+    return Reachability(observations[::every], left[::every], numbers[::every], generator, _HIDDEN).fit(_UPDATES)
