@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
+from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 
 from entropy_training.reproduction import verdicts
 from entropy_training.reproduction.cells import METHODS
@@ -49,8 +49,8 @@ def _draw_task(axes: Axes, results: Sequence[Result]) -> None:
         axes.set_yscale("symlog")
     if len({result.steps for result in results}) > 1:
         axes.set_xscale("log")
-    else:
-        axes.xaxis.set_major_formatter(EngFormatter())
+        axes.xaxis.set(major_locator=LogLocator(subs=(1, 3)), minor_formatter=NullFormatter())
+    axes.xaxis.set_major_formatter(EngFormatter())
     axes.legend(fontsize=8)
 
 
