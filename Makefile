@@ -9,7 +9,7 @@ install: .venv/installed
 # A sourced ROS brings its own rclpy, which the wheels must not shadow.
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(if $(ROS_DISTRO),--system-site-packages) .venv
-	$(BIN)/pip install --quiet -c constraints.txt -e ".[train,datasets,pusht,crazyflie,dev$(if $(ROS_DISTRO),,$(COMMA)ros)]"
+	$(BIN)/pip install --quiet -c constraints.txt -e ".[train,datasets,pusht,crazyflie,ray,dev$(if $(ROS_DISTRO),,$(COMMA)ros)]"
 	touch $@
 
 test: install
@@ -17,7 +17,7 @@ test: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 demo: install
 	$(BIN)/python examples/demo.py

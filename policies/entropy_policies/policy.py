@@ -63,7 +63,7 @@ class Policy:
 
     def __init__(self, name: str, content: bytes, replay: bool = True) -> None:
         self.name = name
-        self._session = _open_session(name, content)
+        self._session = open_session(name, content)
         self.metadata = _read_metadata(name, self._session)
         self.outputs = tuple(output.name for output in self._session.get_outputs())
         self.signals = tuple(
@@ -133,7 +133,7 @@ class Policy:
                 name: largest_gap(results[name], np.array(samples[name], float)) for name in (ACTION, *self.outputs)
             }
         except Exception as error:  # ONNX Runtime's errors share no narrower base
-            raise InputError(f"{self.name}: cannot replay its samples: {_cause(error)}") from error
+            raise InputError(f"{self.name}: cannot replay its samples: {runtime_cause(error)}") from error
         for name, gap in gaps.items():
             if not gap <= REPLAY_TOLERANCE:
                 raise InputError(f"{self.name}: its output '{name}' is off by {gap:.2g} from what its trainer gave")
@@ -158,14 +158,14 @@ def largest_gap(actual: np.ndarray, expected: np.ndarray) -> float:
     return float(row_gaps(actual, expected).max())
 
 
-def _cause(error: Exception) -> str:
+def runtime_cause(error: Exception) -> str:
     # ONNX Runtime starts with its own error code, source file and function signature.
     return re.sub(
         r"^\[ONNXRuntimeError\] : \d+ : \w+ : (.*?\.(cc|h):\d+ .*\) (?=[A-Z]))?", "", " ".join(str(error).split())
     )
 
 
-def _open_session(name: str, content: bytes) -> "onnxruntime.InferenceSession":
+def open_session(name: str, content: bytes) -> "onnxruntime.InferenceSession":
     import onnxruntime
 
     if not content:
@@ -177,7 +177,9 @@ def _open_session(name: str, content: bytes) -> "onnxruntime.InferenceSession":
     try:
         return onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"], enable_fallback=False)
     except Exception as error:
-        raise InputError(f"{name}: not a whole ONNX model that this runtime can load: {_cause(error)}") from error
+        raise InputError(
+            f"{name}: not a whole ONNX model that this runtime can load: {runtime_cause(error)}"
+        ) from error
 
 
 def _read_metadata(name: str, session: "onnxruntime.InferenceSession") -> Metadata:

@@ -16,6 +16,7 @@ from entropy_sim.randomness import require_seed
 from entropy_training.goals import GOAL_TASKS, score_goals
 from entropy_training.gym_task import open_task
 from entropy_training.scores import Conditions
+from entropy_training.video import Film
 
 # For each robot task: from a Policy and the Conditions to its figures.
 SCORERS = {
@@ -39,6 +40,7 @@ def evaluate(
     episodes: int = 20,
     seed: int = 0,
     monitor: bool = True,
+    video: str | Path | None = None,
     starts: str | None = None,
 ) -> dict[str, Any]:
     """The policy's figures, and under `classical` the same for the same robots, noise and faults."""
@@ -53,16 +55,26 @@ def evaluate(
     if starts and task not in GOAL_TASKS:
         raise InputError(f"{policy}: a kind of start does not apply to '{task}'")
     if task not in SCORERS:
-        if world or reference or faults:
-            raise InputError(f"{policy}: a world, reference or fault does not apply to '{task}'")
+        if world or reference or faults or video:
+            raise InputError(f"{policy}: a world, reference, fault or video does not apply to '{task}'")
         return setting | (
             score_goals(loaded, episodes, seed, starts) if task in GOAL_TASKS else _play(loaded, episodes, seed)
         )
+    film = Film(video) if video else None
     given = Conditions(
-        world or "pybullet", str(reference or ""), absolute, speed_scale, parse_faults(faults), episodes, seed, monitor
+        world or "pybullet",
+        str(reference or ""),
+        absolute,
+        speed_scale,
+        parse_faults(faults),
+        episodes,
+        seed,
+        monitor,
+        film,
     )
     conditions = {"world": given.world, "faults": list(faults), "monitor": monitor}
-    return setting | conditions | resolve_name(SCORERS[task])(loaded, given)
+    figures = resolve_name(SCORERS[task])(loaded, given)
+    return setting | conditions | figures | (film.save() if film else {})
 
 
 def _play(policy: Policy, episodes: int, seed: int) -> dict[str, Any]:

@@ -12,25 +12,29 @@ from entropy_policies.quadrotor.control import Control
 from entropy_policies.quadrotor.rates_control import RatesControl
 from entropy_sim.faults import Fault
 from entropy_sim.kernels import kernel
+from entropy_sim.quadrotor.constants import URDF
 from entropy_sim.quadrotor.task import reward
 from entropy_sim.references.course import DEFAULT_REFERENCE, from_the_floor, load_reference
 from entropy_sim.references.reference import POSITION, SETPOINT_SIZE, Reference
 from entropy_sim.vectors import minus, norm, vector
 from entropy_sim.worlds.world import open_world
 from entropy_training.scores import TALLY, Conditions, FirstAlarms, Scores, summarise
+from entropy_training.video import Film
 
 
 def score(policy: Policy, given: Conditions) -> dict[str, Any]:
     reference = load_reference(given.reference or DEFAULT_REFERENCE, given.absolute)
     kind = RatesControl if policy.metadata.task == RatesControl.spec.name else Control
     scores, classical = (
-        asdict(fly(kind(actor, given.episodes, given.monitor), given.world, reference, given.faults, given.seed))
-        for actor in (policy, None)
+        asdict(fly(kind(actor, given.episodes, given.monitor), given.world, reference, given.faults, given.seed, film))
+        for actor, film in ((policy, given.film), (None, None))
     )
     return {"reference": reference.name, **scores, "classical": classical}
 
 
-def fly(control: Control, world: str, reference: Reference, faults: Sequence[Fault], seed: int) -> Scores:
+def fly(
+    control: Control, world: str, reference: Reference, faults: Sequence[Fault], seed: int, film: Film | None = None
+) -> Scores:
     """One episode for each robot of the control step. One that has crashed goes on adding to its error."""
     count = len(control.commands)
     course = from_the_floor(reference)
@@ -46,6 +50,8 @@ def fly(control: Control, world: str, reference: Reference, faults: Sequence[Fau
             _tally_all(tallies, robots.robots, setpoints, scored)
             states = robots.step(control.step(states, setpoints))
             alarms.note()
+            if film:
+                film.note(URDF, robots.robots, control, reference.setpoints[:, POSITION : POSITION + 3])
         return summarise(tallies, scored_steps, robots.robots["crashed"], alarms)
 
 

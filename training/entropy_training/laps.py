@@ -12,11 +12,12 @@ from entropy_policies.vehicle.control import Control
 from entropy_sim.faults import Fault
 from entropy_sim.kernels import kernel
 from entropy_sim.tracks.files import DEFAULT_TRACK, load_track
-from entropy_sim.tracks.track import LEFT, RIGHT, SPEED, Track, value_at
+from entropy_sim.tracks.track import LEFT, RIGHT, SPEED, Track, X, Y, value_at
 from entropy_sim.vectors import norm, vector
-from entropy_sim.vehicle.constants import PERIOD
+from entropy_sim.vehicle.constants import PERIOD, URDF
 from entropy_sim.vehicle.task import make_world, reward, true_error
 from entropy_training.scores import TALLY, Conditions, FirstAlarms, Scores, summarise
+from entropy_training.video import Film
 
 _TALLY = np.dtype(
     [
@@ -44,13 +45,15 @@ class LapScores(Scores):
 def score(policy: Policy, given: Conditions) -> dict[str, Any]:
     track = load_track(given.reference or DEFAULT_TRACK, given.speed_scale)
     scores, classical = (
-        asdict(drive(Control(actor, given.episodes, given.monitor), given.world, track, given.faults, given.seed))
-        for actor in (policy, None)
+        asdict(drive(Control(actor, given.episodes, given.monitor), given.world, track, given.faults, given.seed, film))
+        for actor, film in ((policy, given.film), (None, None))
     )
     return {"reference": track.name, "speed_scale": given.speed_scale, **scores, "classical": classical}
 
 
-def drive(control: Control, world: str, track: Track, faults: Sequence[Fault], seed: int) -> LapScores:
+def drive(
+    control: Control, world: str, track: Track, faults: Sequence[Fault], seed: int, film: Film | None = None
+) -> LapScores:
     """One episode for each car of the control step. On a closed track it goes on until every fault has shown."""
     count = len(control.commands)
     least = max([0, *(round((fault.start + _AFTER_FAULT) / PERIOD) for fault in faults)]) if track.closed else 0
@@ -61,6 +64,8 @@ def drive(control: Control, world: str, track: Track, faults: Sequence[Fault], s
         for step in range(max(least + 1, round((_PATIENCE * track.duration + _RUN_UP) / PERIOD))):
             commands = control.step(states, track.rows)
             alarms.note()
+            if film:
+                film.note(URDF, cars.robots, control, track.rows[:, X : Y + 1])
             if _tally_all(tallies, cars.robots, control.memories, track.rows, track.end, track.closed, step >= least):
                 break
             states = cars.step(commands)

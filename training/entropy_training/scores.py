@@ -7,6 +7,7 @@ import numpy as np
 
 from entropy_policies.monitor import Monitor
 from entropy_sim.faults import Fault
+from entropy_training.video import Film
 
 TALLY = [(name, float) for name in ("returns", "squared_errors", "largest_error", "speeds")]
 
@@ -21,6 +22,7 @@ class Conditions:
     episodes: int
     seed: int
     monitor: bool
+    film: Film | None = None  # of the policy's episodes
 
 
 @dataclass(frozen=True)

@@ -87,7 +87,7 @@ def train(
         tally = {"steps": learner.steps, "updates": learner.updates, "learn_s": round(learn_s, 3)}
         training = config.model_dump(exclude={"format_version", "task", "demos", "failures"}) | tally
         export_policy(learner, folder / runs.POLICY, training)
-    monitor_s = _calibrate(folder / runs.POLICY, config.seed) if monitor and config.task in TRIALS else 0.0
+    monitor_s = calibrate_in_place(folder / runs.POLICY, config.seed) if monitor and config.task in TRIALS else 0.0
     summary = config.model_dump(include={"task", "algo", "seed", "device"}) | config.settings
     return Trained(folder, folder / runs.POLICY, learner.steps, learner.updates, learn_s, monitor_s, summary)
 
@@ -98,11 +98,11 @@ def learner_class(algo: str) -> type[Learner]:
     return resolve_name(ALGORITHMS[algo])
 
 
-def _calibrate(policy: Path, seed: int) -> float:
+def calibrate_in_place(policy: Path, seed: int, faults: Sequence[str] = ()) -> float:
     """Returns the seconds that it took."""
     began = time.perf_counter()
     try:
-        resolve_name("entropy_training.calibration.calibrate:calibrate")(policy, out=policy, seed=seed)
+        resolve_name("entropy_training.calibration.calibrate:calibrate")(policy, out=policy, seed=seed, faults=faults)
     except CheckFailed as error:
         logger.warning("%s; the monitor keeps the robot's fixed limits", error)
     return time.perf_counter() - began

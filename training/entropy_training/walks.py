@@ -12,11 +12,13 @@ from entropy_policies.policy import Policy
 from entropy_sim.faults import Fault
 from entropy_sim.kernels import kernel
 from entropy_sim.opencat.body import euler_angles
+from entropy_sim.opencat.constants import JOINTS, URDF
 from entropy_sim.opencat.references import DEFAULT_WALK, duration, load_walk
 from entropy_sim.opencat.state import PERIOD
 from entropy_sim.opencat.task import PACE, make_world, reward
 from entropy_sim.vectors import quaternion
 from entropy_training.scores import Conditions, FirstAlarms
+from entropy_training.video import Film
 
 _TALLY = np.dtype([*PACE, *((name, float) for name in ("returns", "distance", "turn", "x", "y", "yaw"))])
 _RUN_UP = 2.5  # s, to stand up and reach the speed
@@ -41,8 +43,10 @@ def score(policy: Policy, given: Conditions) -> dict[str, Any]:
     name = given.reference or DEFAULT_WALK
     asked = load_walk(name)
     scores, classical = (
-        asdict(walk(Control(actor, given.episodes, given.monitor), given.world, asked, given.faults, given.seed))
-        for actor in (policy, None)
+        asdict(
+            walk(Control(actor, given.episodes, given.monitor), given.world, asked, given.faults, given.seed, film=film)
+        )
+        for actor, film in ((policy, given.film), (None, None))
     )
     return {"reference": name, **scores, "classical": classical}
 
@@ -54,6 +58,7 @@ def walk(
     faults: Sequence[Fault],
     seed: int,
     seconds: float | None = None,
+    film: Film | None = None,
 ) -> WalkScores:
     """One episode for each robot of the control step, at the speed and yaw rate that are asked for."""
     count, steps, run_up = len(control.commands), round((seconds or duration(faults)) / PERIOD), round(_RUN_UP / PERIOD)
@@ -64,6 +69,8 @@ def walk(
         for step in range(steps):
             states = robots.step(control.step(states, *asked))
             alarms.note()
+            if film:
+                film.note(URDF, robots.robots, control, joints=JOINTS)
             _tally_all(tallies, robots.robots, control.memories, *asked, step >= run_up)
     speeds, yaw_rates = (tallies[name] / ((steps - run_up) * PERIOD) for name in ("distance", "turn"))
     causes = alarms.causes()

@@ -28,7 +28,7 @@ from entropy_training.improvement.rehearsal import Rehearsal, around, upsets
 from entropy_training.improvement.retrain import Retrainer, RetrainSettings, settings_for
 from entropy_training.improvement.robots import Robot, robot_of
 from entropy_training.runs import POLICY
-from entropy_training.train import torch_set_up
+from entropy_training.train import calibrate_in_place, torch_set_up
 
 logger = logging.getLogger(__name__)
 
@@ -110,6 +110,7 @@ def improve(
             path = imitate.relearn(old, path, rehearsal, bags, seed, progress)
             method += f" From that and from the bags as failures, {old.metadata.training['algo']} learned anew."
         learn_s = time.perf_counter() - began
+        calibrate_in_place(path, seed, faults)  # what it has just learned to bear is no cause for alarm
         files[POLICY] = path.read_bytes()
     new = Policy(str(folder / POLICY), files[POLICY])
     gate = run_gate(old, new, course, _cases(robot, fits, max(knocks)), episodes, UNSEEN + seed)

@@ -14,9 +14,8 @@ from entropy_training.reproduction.experiments import EXPERIMENTS
 from entropy_training.reproduction.presentation import draw_curves, tables
 from entropy_training.reproduction.results import FAILED, LEVELLED_OFF, Result, judge, trials_of
 from entropy_training.reproduction.sizes import SIZES
-from entropy_training.reproduction.workers import run_trials
-
-MAX_JOBS = 256
+from entropy_training.reproduction.trials import run_trials, trial_workers
+from entropy_training.sweeps.jobs import Workers
 
 
 @dataclass(frozen=True)
@@ -40,23 +39,20 @@ def reproduce(
     out: str | Path = "runs/reproduction",
     tasks: Sequence[str] = (),
     budgets: int = 1,
-    jobs: int = 1,
+    jobs: int | None = None,
+    address: str | None = None,
 ) -> Reproduction:
     """Give each cell its budget of steps until it levels off, `budgets` times at most. With 0 it only reports."""
-    _require_known("experiment", name, EXPERIMENTS)
-    _require_known("size", size, SIZES)
+    require_known("experiment", name, EXPERIMENTS)
+    require_known("size", size, SIZES)
     experiment, out = EXPERIMENTS[name], Path(out)
     for task in tasks:
-        _require_known("task", task, dict.fromkeys(cell.task for cell in experiment.cells))
+        require_known("task", task, dict.fromkeys(cell.task for cell in experiment.cells))
     if budgets < 0:
         raise InputError(f"budgets must be 0 or more, not {budgets}")
-    if not 1 <= jobs <= MAX_JOBS:
-        raise InputError(f"jobs must be from 1 to {MAX_JOBS}, not {jobs}")
     cells = [cell for cell in experiment.cells if not tasks or cell.task in tasks]
-    try:
-        _train(out, size, cells, budgets, jobs)
-    except KeyboardInterrupt:
-        raise KeyboardInterrupt("stopped; run the same command to continue") from None
+    with trial_workers(jobs, address) as workers:
+        _train(out, size, cells, budgets, workers)
 
     results = {cell: Result.read(out, size, cell) for cell in cells}
     summaries = [result.summary() for result in results.values()]
@@ -73,19 +69,19 @@ def reproduce(
     return Reproduction(name, size, summaries, claims, cpu_s, report, picture)
 
 
-def _require_known(kind: str, name: str, known: Collection[str]) -> None:
+def require_known(kind: str, name: str, known: Collection[str]) -> None:
     if name not in known:
         raise InputError(f"unknown {kind} '{name}'; choose from {', '.join(known)}")
 
 
-def _train(out: Path, size: str, cells: Sequence[Cell], budgets: int, jobs: int) -> None:
+def _train(out: Path, size: str, cells: Sequence[Cell], budgets: int, workers: Workers) -> None:
     for budget in range(1, budgets + 1):
         unsettled = [cell for cell in cells if Result.read(out, size, cell).status not in (LEVELLED_OFF, FAILED)]
         trials = [trial for cell in unsettled for trial in trials_of(out, size, cell)]
         if trials := [trial for trial in trials if len(trial.curve().returns) < budget * SIZES[size].points]:
             if any(trial.cell.task == HOPPER for trial in trials):
                 _require_hopper()
-            run_trials(trials, budget, jobs)
+            run_trials(trials, budget, workers)
         elif not unsettled:
             break
 

@@ -1,6 +1,9 @@
 """One seed of one cell: an ordinary run, trained in stages, with its score after each in `curve.json`."""
 
 import time
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +15,8 @@ from entropy_training import runs
 from entropy_training.evaluate import evaluate
 from entropy_training.reproduction.cells import METHODS, Cell
 from entropy_training.reproduction.sizes import SIZES, settings_of
+from entropy_training.sweeps.executor import execute, open_workers
+from entropy_training.sweeps.jobs import Job, Workers
 from entropy_training.train import train
 
 CURVE = "curve.json"
@@ -73,3 +78,22 @@ class Trial(NamedTuple):
             progress=False,
         )
         return evaluate(trained.policy, episodes=SIZES[self.size].episodes, seed=_SCORING_SEED)["return_mean"]
+
+
+def trial_workers(jobs: int | None, address: str | None) -> AbstractContextManager[Workers]:
+    """By default one process here, or all of a cluster."""
+    return open_workers(1 if jobs is None and address is None else jobs, address)
+
+
+def run_trials(trials: Sequence[Trial], budgets: int, workers: Workers) -> None:
+    """They share their `out`."""
+    if not trials:
+        return
+    jobs = [Job(trial.folder.relative_to(trial.out), partial(_run_under, trial, budgets)) for trial in trials]
+    for job, failure in execute(workers, trials[0].out, jobs):
+        if failure:
+            raise type(failure)(f"{job.folder}: {failure}")
+
+
+def _run_under(trial: Trial, budgets: int, out: Path) -> None:
+    trial._replace(out=out).run(budgets)

@@ -120,6 +120,8 @@ def _parser() -> argparse.ArgumentParser:
     sub.add_argument("policy", help="a policy file, a run folder or a shipped name")
     sub.add_argument("--world", choices=("pybullet", "batched"), help="default pybullet")
     sub.add_argument("--episodes", type=int, metavar="N", help="default 20")
+    sub.add_argument("--starts", metavar="KIND", help="for arm, nav-open, nav-closed and pusht: where episodes begin")
+    sub.add_argument("--video", metavar="FILE", help="save a clip of one episode, as a new .mp4")
     _add_flight_options(sub)
 
     sub = command("run", "entropy_ctrl.run:run", "run the ROS 2 stack")
@@ -168,14 +170,16 @@ def _parser() -> argparse.ArgumentParser:
     add("--seed", type=int, metavar="N", help="draws the episodes (default 0)")
 
     add = command(
-        "reproduce", "entropy_training.reproduction.reproduce:reproduce", "run a paper's experiment, or continue it"
+        "reproduce", "entropy_training.reproduction.papers:reproduce", "run a paper's experiment, or continue it"
     ).add_argument
-    add("name", help="toy, sac-ppo, control, dynamics, figure-11, table-3 or table-4")
+    add("name", help="such as toy, control, mebac or efp-navigation; an unknown one lists them all")
     add("--size", help="quick (default), small or paper")
     add("--out", metavar="DIR", help="where experiments share their runs (default runs/reproduction)")
     add("--tasks", nargs="+", metavar="TASK", help="only these of its tasks")
+    add("--demos", nargs="+", metavar="PATH", help="the human Push-T demonstrations, where they are needed")
     add("--budgets", type=int, metavar="N", help="the most for a cell that has not levelled off (default 1; 0: report)")
-    add("--jobs", type=int, metavar="N", help="processes (default 1)")
+    add("--jobs", type=int, metavar="N", help="runs at once (default 1, or all that a cluster can take)")
+    add("--address", metavar="HOST:PORT", help="run on this Ray cluster")
 
     add = command("report", "entropy_training.reports.report:report", "write one offline HTML page").add_argument
     add("source", metavar="PATH", help="a run, a sweep, a comparison or a bag")

@@ -14,8 +14,8 @@ from entropy_training.reproduction import verdicts
 from entropy_training.reproduction.efp.experiments import EFP, EXPERIMENTS, PAPER, SIZES, Study
 from entropy_training.reproduction.efp.landscapes import draw_landscapes
 from entropy_training.reproduction.efp.trials import Trial
-from entropy_training.reproduction.reproduce import MAX_JOBS, Reproduction, _require_known
-from entropy_training.reproduction.workers import run_trials
+from entropy_training.reproduction.reproduce import Reproduction, require_known
+from entropy_training.reproduction.trials import run_trials, trial_workers
 
 NAMES = tuple(EXPERIMENTS)
 
@@ -31,14 +31,15 @@ def reproduce(
     *,
     size: str = "quick",
     out: str | Path = "runs/reproduction",
-    jobs: int = 1,
+    jobs: int | None = None,
+    address: str | None = None,
     demos: Sequence[str | Path] = (),
 ) -> EfpReproduction:
     """`demos` are the human Push-T demonstrations, for the experiments that learn from them."""
-    _require_known("experiment", name, EXPERIMENTS)
-    _require_known("size", size, SIZES)
-    if not 1 <= jobs <= MAX_JOBS:
-        raise InputError(f"jobs must be from 1 to {MAX_JOBS}, not {jobs}")
+    require_known("experiment", name, EXPERIMENTS)
+    require_known("size", size, SIZES)
+    if demos and address is not None:
+        raise InputError("--demos are not sent to a cluster; run it without --address")
     experiment, out, paths = EXPERIMENTS[name], Path(out), tuple(map(str, demos))
     if any(study.human for study in experiment.studies) != bool(demos):
         raise InputError(
@@ -53,10 +54,8 @@ def reproduce(
         for study in experiment.studies
     }
     unfinished: list[Any] = [trial for seeds in trials.values() for trial in seeds if trial.unfinished()]
-    try:
-        run_trials(unfinished, 1, jobs)
-    except KeyboardInterrupt:
-        raise KeyboardInterrupt("stopped; run the same command to continue") from None
+    with trial_workers(jobs, address) as workers:
+        run_trials(unfinished, 1, workers)
 
     cells, claims, cpu_s = [], [], 0.0
     for study in experiment.studies:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from entropy_sim.errors import InputError
 from entropy_sim.files import write_atomically
 from entropy_training.reproduction import verdicts
 from entropy_training.reproduction.cells import Cell
@@ -16,9 +15,9 @@ from entropy_training.reproduction.experiments import Claim, Experiment
 from entropy_training.reproduction.mebac.scoring import TASK
 from entropy_training.reproduction.mebac.trials import METHODS, SIZES, PoleCurve, PoleTrial
 from entropy_training.reproduction.presentation import tables
-from entropy_training.reproduction.reproduce import MAX_JOBS, Reproduction, _require_known
+from entropy_training.reproduction.reproduce import Reproduction, require_known
 from entropy_training.reproduction.results import LEVELLED_OFF, TRIAL_RUN, Result
-from entropy_training.reproduction.workers import run_trials
+from entropy_training.reproduction.trials import run_trials, trial_workers
 
 _PANELS = {"returns": "return without noise", "sampled_returns": "return with noise", "entropies": "entropy, nats"}
 
@@ -48,18 +47,21 @@ EXPERIMENTS = {
 }
 
 
-def reproduce(name: str, *, size: str = "quick", out: str | Path = "runs/reproduction", jobs: int = 1) -> Reproduction:
-    _require_known("experiment", name, EXPERIMENTS)
-    _require_known("size", size, SIZES)
-    if not 1 <= jobs <= MAX_JOBS:
-        raise InputError(f"jobs must be from 1 to {MAX_JOBS}, not {jobs}")
+def reproduce(
+    name: str,
+    *,
+    size: str = "quick",
+    out: str | Path = "runs/reproduction",
+    jobs: int | None = None,
+    address: str | None = None,
+) -> Reproduction:
+    require_known("experiment", name, EXPERIMENTS)
+    require_known("size", size, SIZES)
     experiment, out, seeds = EXPERIMENTS[name], Path(out), range(SIZES[size].seeds)
     trials = {cell: [PoleTrial(out, size, cell, seed) for seed in seeds] for cell in experiment.cells}
-    try:
+    with trial_workers(jobs, address) as workers:
         if unfinished := [trial for own in trials.values() for trial in own if not trial.curve().returns]:
-            run_trials(unfinished, 1, jobs)
-    except KeyboardInterrupt:
-        raise KeyboardInterrupt("stopped; run the same command to continue") from None
+            run_trials(unfinished, 1, workers)
 
     curves = {cell: [trial.curve() for trial in own] for cell, own in trials.items()}
     cells = [_summary(cell, own, size) for cell, own in curves.items()]
