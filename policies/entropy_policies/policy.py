@@ -133,7 +133,7 @@ class Policy:
                 name: largest_gap(results[name], np.array(samples[name], float)) for name in (ACTION, *self.outputs)
             }
         except Exception as error:  # ONNX Runtime's errors share no narrower base
-            raise InputError(f"{self.name}: cannot replay its samples: {runtime_cause(error)}") from error
+            raise InputError(f"{self.name}: cannot replay its samples: {cause_of(error)}") from error
         for name, gap in gaps.items():
             if not gap <= REPLAY_TOLERANCE:
                 raise InputError(f"{self.name}: its output '{name}' is off by {gap:.2g} from what its trainer gave")
@@ -158,7 +158,7 @@ def largest_gap(actual: np.ndarray, expected: np.ndarray) -> float:
     return float(row_gaps(actual, expected).max())
 
 
-def runtime_cause(error: Exception) -> str:
+def cause_of(error: Exception) -> str:
     # ONNX Runtime starts with its own error code, source file and function signature.
     return re.sub(
         r"^\[ONNXRuntimeError\] : \d+ : \w+ : (.*?\.(cc|h):\d+ .*\) (?=[A-Z]))?", "", " ".join(str(error).split())
@@ -178,7 +178,7 @@ def open_session(name: str, content: bytes) -> "onnxruntime.InferenceSession":
         return onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"], enable_fallback=False)
     except Exception as error:
         raise InputError(
-            f"{name}: not a whole ONNX model that this runtime can load: {runtime_cause(error)}"
+            f"{name}: not a whole ONNX model that this runtime can load: {cause_of(error)}"
         ) from error
 
 

@@ -10,7 +10,7 @@ from gymnasium.spaces import Box, Discrete
 from onnx import compose, helper, version_converter
 
 from entropy_policies.metadata import ACTION, METADATA_KEY
-from entropy_policies.policy import open_session, runtime_cause
+from entropy_policies.policy import cause_of, open_session
 from entropy_training.graph import OPSET, Graph
 from entropy_training.importing.actor import MEANINGS, Actor
 
@@ -44,7 +44,7 @@ class OnnxActor(Actor):
         try:
             return {ACTION: np.array([self._session.run(None, {name: row})[0].ravel() for row in rows], np.float32)}
         except Exception as error:  # ONNX Runtime's errors share no narrower base
-            raise self.error(f"cannot run on one observation of shape {self._shape}: {runtime_cause(error)}") from None
+            raise self.error(f"cannot run on one observation of shape {self._shape}: {cause_of(error)}") from None
 
     def build(self, graph: Graph, inputs: str) -> dict[str, str]:
         body = compose.add_prefix_graph(self._model.graph, "source/")
