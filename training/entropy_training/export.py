@@ -43,7 +43,9 @@ def export_policy(learner: Learner, path: Path, training: dict[str, Any]) -> Non
     agreeing = np.ones(_CHECKED_ROWS, bool)
     for name, actual in Policy(str(path), content(np.arange(0)), replay=False)(observations, **further).items():
         gaps = row_gaps(actual, expected[name])
-        tolerance, outliers = (SIGNAL_TOLERANCE, 0.0) if name in signals else (TOLERANCE, learner.outliers)
+        tolerance, outliers = (
+            (SIGNAL_TOLERANCE, 0.0) if name in signals else (TOLERANCE * learner.magnification, learner.outliers)
+        )
         if not (gap := np.quantile(gaps, 1 - outliers)) <= tolerance:
             raise CheckFailed(f"{path}: not written: its output '{name}' is off by {gap:.2g} from the trainer's")
         agreeing &= gaps <= tolerance

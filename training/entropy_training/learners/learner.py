@@ -86,6 +86,11 @@ class Learner(ABC):
     def build(self, graph: Graph) -> dict[str, str]:
         """Write `act` into the graph, and return the value for each output."""
 
+    @property
+    def magnification(self) -> float:
+        """How many times the usual rounding its policy file's actions may show."""
+        return 1.0
+
     def further_inputs(self, count: int) -> dict[str, np.ndarray]:
         """Examples of what `act` and the graph take beside the observations: a sampler's noise."""
         return {}

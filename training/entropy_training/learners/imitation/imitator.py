@@ -27,6 +27,7 @@ from entropy_training.learners.learner import Learner
 logger = logging.getLogger(__name__)
 
 _UPDATES_AT_ONCE = 20
+_MOST_MAGNIFICATION = 30.0  # which keeps a file within the tolerance of its replay
 
 
 class Imitator(Learner):
@@ -115,6 +116,11 @@ class Imitator(Learner):
         bounded = self._bounds.build(graph, name_of(chunks))
         first = graph.node("Gather", bounded, np.array(0), axis=1)
         return self._outputs(first, bounded) | {name: name_of(value) for name, value in signals.items()}
+
+    @property
+    def magnification(self) -> float:
+        """A long push carries the rounding of its gradient's direction."""
+        return min(max(1.0, self._guidance**2), _MOST_MAGNIFICATION)
 
     @property
     def _guidance(self) -> float:
