@@ -60,6 +60,8 @@ class PacedPilot(ABC, Generic[ControlType]):
         if not periods:
             return False
         self._states[0] = sensed
+        if periods > 1:
+            self.control.drop_chunk()
         self._advance(periods)
         self._invalid_states = 0
         return True

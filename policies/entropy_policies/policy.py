@@ -148,9 +148,9 @@ class Policy:
             raise InputError(f"{self.name}: damaged metadata: heads: they do not fit the graph")
 
 
-def row_gaps(actual: np.ndarray, expected: np.ndarray) -> np.ndarray:
-    """The largest in each row: absolute, or relative for values above 1."""
-    gaps = np.abs(actual - expected.reshape(actual.shape)) / np.maximum(1, np.abs(actual))
+def row_gaps(actual: np.ndarray, expected: np.ndarray, unit: float = 1.0) -> np.ndarray:
+    """The largest in each row: absolute, or relative for values above 1. A `unit` takes the place of that 1."""
+    gaps = np.abs(actual - expected.reshape(actual.shape)) / np.maximum(unit, np.abs(actual))
     return gaps.reshape(len(gaps), -1).max(axis=1)
 
 

@@ -24,6 +24,11 @@ def test_the_stack_flies_as_eval_does_and_records_every_step(probe, policy):
     assert flight.states[-1, 2] < 0.05 and not (probe.folder / "bags").exists()
 
 
+def test_the_classical_controller_flies_in_a_policys_place_and_is_scored(probe):
+    result = run("quadrotor", policy="classical", lockstep=True, namespace=probe.namespace)
+    assert 0.003 < result["rmse_m"] < 0.02 and not result["failed"]
+
+
 def test_a_fault_hands_over_and_leaves_the_seconds_around_it(probe):
     result = run("quadrotor", faults=["latency=0.04@12"], duration=18, lockstep=True, namespace=probe.namespace)
     assert result["alarms"] >= 1 and not result["failed"] and "rate_error_radps" in result["last_alarm"]

@@ -42,7 +42,9 @@ def export_policy(learner: Learner, path: Path, training: dict[str, Any]) -> Non
 
     agreeing = np.ones(_CHECKED_ROWS, bool)
     for name, actual in Policy(str(path), content(np.arange(0)), replay=False)(observations, **further).items():
-        gaps = row_gaps(actual, expected[name])
+        # A continuous action near 0 is a difference of numbers as large as its largest, and has their rounding.
+        unit = max(1.0, float(np.abs(actual).max())) if name == ACTION and actual.dtype.kind == "f" else 1.0
+        gaps = row_gaps(actual, expected[name], unit)
         tolerance, outliers = (
             (SIGNAL_TOLERANCE, 0.0) if name in signals else (TOLERANCE * learner.magnification, learner.outliers)
         )

@@ -69,8 +69,9 @@ class Control(MonitoredControl):
         `state_age` is the true time since the last step, and `invalid` counts the states refused in that time.
         """
         self._observe(states, setpoints)
-        if self._act(state_age):
-            _watch_all(states, setpoints, self.actions, state_age, invalid, self.monitor.signals)
+        acted = self._act(state_age)
+        _watch_all(states, setpoints, self.actions, state_age, invalid, self.monitor.signals)
+        if acted:
             self.monitor.update()
         if landing := self.monitor.stopping.any():
             setpoints = self.landings.replace(setpoints, states, self.monitor.stopping)

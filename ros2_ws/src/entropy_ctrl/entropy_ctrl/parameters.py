@@ -108,7 +108,7 @@ class DriverParameters(NodeParameters, LinkOptions, frozen=True):
     @property
     def state_timeout(self) -> float:
         """Hardware reports at its own pace, and so gets a little longer than a controller."""
-        return self.watchdog + 0.03
+        return self.watchdog + 0.02
 
 
 class PolicyParameters(NodeParameters, frozen=True):
