@@ -62,7 +62,7 @@ def make(name, *fields):
     return standard_types().types[name.replace("/", "/msg/")](*fields)
 
 
-def record(folder, robot, rows, first=0, lost=(), ending=None, twists=(), **about):
+def record(folder, robot, rows, first=0, lost=(), unsensed=(), ending=None, twists=(), **about):
     period_ns = round(SPECS[robot].period * 1e9)
     notes = {"robot": robot, "period_s": str(SPECS[robot].period), "stack": json.dumps({"reference": ""})}
     bag = BagWriter(folder / "bag", notes | about)
@@ -92,9 +92,9 @@ def record(folder, robot, rows, first=0, lost=(), ending=None, twists=(), **abou
             "geometry_msgs/Pose", make("geometry_msgs/Point", *x[:3]), make("geometry_msgs/Quaternion", *x[4:7], x[3])
         )
         pose = make("geometry_msgs/PoseWithCovariance", pose, np.zeros(36))
-        write(
-            "odom", "base_link", pose, make("geometry_msgs/TwistWithCovariance", twist(x[7:10], x[10:]), np.zeros(36))
-        )
+        motion = make("geometry_msgs/TwistWithCovariance", twist(x[7:10], x[10:]), np.zeros(36))
+        if step not in unsensed:
+            write("odom", "base_link", pose, motion)
         if step not in lost:
             names = list(ACTUATORS if robot == "vehicle" else ROTORS)
             write("applied", names[::-1], none, row.command[::-1].copy(), none, frame=row.source)
@@ -141,6 +141,13 @@ def test_a_hand_over_ends_a_failure_and_the_fallbacks_own_commands_are_learned(t
     good = record(tmp_path / "good", "vehicle", rows[:100])
     outcomes = [episode.outcome for episode in read_demonstrations(vehicle.SPEC, [good], [bag])]
     assert outcomes == [Outcome.GOOD, Outcome.FAILED, Outcome.UNKNOWN]
+
+
+def test_an_alarm_whose_state_was_lost_still_ends_a_failure(tmp_path):
+    rows = live("vehicle", "push=2.5@4")[:350]
+    alarm = [row.source for row in rows].index("fallback")
+    failure, recovery = read_demonstrations(vehicle.SPEC, [record(tmp_path, "vehicle", rows, unsensed={alarm})])
+    assert (failure.outcome, recovery.outcome, len(failure.actions)) == (Outcome.FAILED, Outcome.GOOD, alarm)
 
 
 def test_a_bag_that_stops_is_good_unless_it_crashed_or_is_given_as_a_failure(tmp_path):

@@ -166,6 +166,14 @@ def test_what_is_no_demonstration_is_refused(tmp_path, monkeypatch):
         read_demonstrations(SPEC, [whole])
 
 
+def test_a_zarr_array_is_never_unpickled(tmp_path):
+    description = diffusion_policy(tmp_path) / "data/state/.zarray"
+    objects = {"dtype": "|O", "fill_value": None, "filters": [{"id": "vlen-bytes"}, {"id": "pickle"}]}
+    description.write_text(json.dumps(json.loads(description.read_text()) | objects))
+    with pytest.raises(InputError, match=r"replay\.zarr: data/state is pickled"):
+        read_demonstrations(SPEC, [tmp_path / "replay.zarr"])
+
+
 def test_ten_times_the_data_takes_about_ten_times_the_memory(tmp_path):
     peaks = []
     for count in (100, 1000):

@@ -13,6 +13,8 @@ from entropy_training.demonstrations.replay import Replay, replay_bag
 
 logger = logging.getLogger(__name__)
 
+_ALARM_REACH = 10.5  # periods from the last recorded state to an alarm that still ends its episode
+
 
 def read_bag(path: Path, spec: TaskSpec, failed: bool) -> tuple[list[Episode], float]:
     """Its episodes, and its control period. An episode runs from arming to an alarm, a crash, a stop or the bag's end.
@@ -47,8 +49,10 @@ def read_bag(path: Path, spec: TaskSpec, failed: bool) -> tuple[list[Episode], f
 
 def _failures(replay: Replay, rows: np.ndarray) -> np.ndarray:
     """Which of these rows are the last before a recorded failure."""
-    flight = replay.flight
-    moments = np.flatnonzero(np.isin(flight.time, [alarm.time for alarm in flight.alarms])).tolist()
+    flight, moments = replay.flight, []
+    for alarm in flight.alarms:  # the state that raised it may have been lost, and then the one before stands for it
+        ages = np.where(flight.time <= alarm.time, alarm.time - flight.time, np.inf)
+        moments += np.flatnonzero(ages == ages.min(initial=_ALARM_REACH * flight.period_s)).tolist()
     moments += [change.row - 1 for change in flight.phases if change.phase in (Phase.CRASHED, Phase.ESTOP)]
     # After a controlled stop, or steps that were left out, the last row known says little of the failure.
     near = np.searchsorted(rows, moments, side="right") - 1

@@ -150,6 +150,9 @@ def _read_zarr(path: Path) -> Table:
     data, meta = _pick(path, root, "data"), _pick(path, root, "meta")
     arrays = [_pick(path, data, "state", "obs"), _pick(path, data, "action"), _pick(path, meta, "episode_ends")]
     require_size(path, sum(array.size for array in arrays))
+    for array in arrays:  # zarr runs whichever codecs a file names
+        if any(getattr(codec, "codec_id", None) == "pickle" for codec in (*array.filters, *array.compressors)):
+            raise InputError(f"{path}: {array.path} is pickled, and a pickle is never opened")
     return Table(*(array[...] for array in arrays))
 
 
