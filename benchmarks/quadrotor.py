@@ -44,7 +44,6 @@ def main(reference):
     for seed in SEEDS:
         with TemporaryDirectory() as folder:
             command = [sys.executable, "-m", "entropy_ctrl", "train", "quadrotor", "--json", f"--seed={seed}"]
-            command.append("--no-monitor")
             began = time.perf_counter()
             trained = json.loads(subprocess.run([*command, "--out", folder], capture_output=True, check=True).stdout)
             figures["whole train command", "s"].append(time.perf_counter() - began)

@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from entropy_policies.bags.layout import Source
+from entropy_policies.bags.layout import STOPPING_MODE, Source
 from entropy_policies.control import MonitoredControl
 from entropy_policies.pacer import Pacer
 from entropy_sim import state
@@ -69,7 +69,8 @@ class PacedPilot(ABC, Generic[ControlType]):
     def signals(self) -> list[float]:
         """In the order of `signal_names`."""
         monitor = self.control.monitor
-        return [float(monitor.fallback[0]), *monitor.signals[0].tolist(), *self._reference_signals()]
+        mode = STOPPING_MODE if monitor.stopping[0] else float(monitor.fallback[0])
+        return [mode, *monitor.signals[0].tolist(), *self._reference_signals()]
 
     @abstractmethod
     def _advance(self, periods: int) -> None:
@@ -82,6 +83,7 @@ class PacedPilot(ABC, Generic[ControlType]):
         """Pay for every first call now, and refuse an actor that could not keep up."""
         durations, period = [], self.control.period
         for step in range(_WARM_UP_STEPS):
+            self.control.drop_chunk()  # the slowest step is one that plans
             began = time.perf_counter()
             self.step(at_rest, round(step * period * 1e9))
             durations.append(time.perf_counter() - began)

@@ -177,9 +177,7 @@ def open_session(name: str, content: bytes) -> "onnxruntime.InferenceSession":
     try:
         return onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"], enable_fallback=False)
     except Exception as error:
-        raise InputError(
-            f"{name}: not a whole ONNX model that this runtime can load: {cause_of(error)}"
-        ) from error
+        raise InputError(f"{name}: not a whole ONNX model that this runtime can load: {cause_of(error)}") from error
 
 
 def _read_metadata(name: str, session: "onnxruntime.InferenceSession") -> Metadata:

@@ -136,8 +136,9 @@ def test_a_hand_over_ends_a_failure_and_the_fallbacks_own_commands_are_learned(t
     bag = record(tmp_path, "vehicle", rows)
     failure, recovery = read_demonstrations(vehicle.SPEC, [bag])
     assert (failure.outcome, recovery.outcome, len(failure.actions)) == (Outcome.FAILED, Outcome.GOOD, alarm + 1)
-    assert recovery.observations == pytest.approx(column(rows, "seen")[alarm + 1 :], abs=1e-4)
-    assert np.nanmax(np.abs(recovery.actions - column(rows, "action")[alarm + 1 :])) > 0.2
+    recovering = slice(alarm + 1, [row.signals["mode"] for row in rows].index(2))  # until the monitor stops it
+    assert recovery.observations == pytest.approx(column(rows, "seen")[recovering], abs=1e-4)
+    assert np.nanmax(np.abs(recovery.actions - column(rows, "action")[recovering][: len(recovery.actions)])) > 0.2
     good = record(tmp_path / "good", "vehicle", rows[:100])
     outcomes = [episode.outcome for episode in read_demonstrations(vehicle.SPEC, [good], [bag])]
     assert outcomes == [Outcome.GOOD, Outcome.FAILED, Outcome.UNKNOWN]

@@ -3,6 +3,7 @@
 from enum import StrEnum
 
 FORMAT_VERSION = 1
+STOPPING_MODE = 2.0  # the signal `mode` while the monitor stops the robot. 0 is the policy, and 1 the fallback.
 
 ODOM = "odom"
 JOINT_STATES = "joint_states"

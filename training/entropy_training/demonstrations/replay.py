@@ -71,6 +71,8 @@ def _replay(pilot: Any, flight: Flight, applied: np.ndarray, teleop: dict[int, l
     names = [name for name in pilot.signal_names if name.startswith("reference_")]
     references = np.column_stack([flight.signals.get(name, np.full(count, np.nan)) for name in names])
     known = np.isfinite(references).all(axis=1)
+    # The monitor's stop leaves the reference, and so demonstrates nothing.
+    stopping = flight.signals.get("mode", np.zeros(count)) == layout.STOPPING_MODE
     stamps, changes = np.rint(flight.time * 1e9).astype(np.int64), {change.row: change for change in flight.phases}
     armed, begun, run, strayed, settled = True, False, 0, 0, 0.0
 
@@ -84,7 +86,7 @@ def _replay(pilot: Any, flight: Flight, applied: np.ndarray, teleop: dict[int, l
         for twist in teleop.get(row, ()):
             pilot.drive(*twist)
         # The node began with the first state that it gave signals for.
-        if not armed or not (begun or known[row]):
+        if not armed or stopping[row] or not (begun or known[row]):
             continue
         if not begun:
             pilot.restart()

@@ -47,7 +47,7 @@ def _is_jump(steps: np.ndarray) -> np.ndarray:
 def _alarms(flight: Flight) -> list[Event]:
     """Where the clock went back, several states bear an alarm's stamp. It belongs to the one that handed over."""
     mode = flight.signals.get("mode", np.zeros(len(flight.time)))
-    hands_over = np.diff((mode == 1).astype(np.int8), prepend=0) > 0
+    hands_over = np.diff((mode >= 1).astype(np.int8), prepend=0) > 0
     events, previous = [], -1
     for alarm in flight.alarms[:MAX_EVENTS]:
         distances = np.abs(flight.time - alarm.time)
