@@ -88,7 +88,8 @@ class Trial(NamedTuple):
             write_atomically(self.folder / _RESULTS, json.dumps(results).encode())
 
     def _stated(self, method: str) -> dict[str, Any]:
-        return self.settings(method).model_dump(mode="json", exclude={"bfloat16"})
+        demos = {"demos": [str(Path(path).resolve()) for path in self.demos]} if self.cell.human else {}
+        return self.settings(method).model_dump(mode="json", exclude={"bfloat16"}) | demos
 
     def _episodes(self) -> list[Episode]:
         task, settings = self.cell.task, self.settings(self.methods[0])
