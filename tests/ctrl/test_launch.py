@@ -112,8 +112,8 @@ def workspace(tmp_path_factory):
 
 @pytest.fixture
 def launch(workspace, probe):
-    def start(*arguments, robot="quadrotor"):
-        script = f'. "$0" && exec ros2 launch entropy_ctrl {robot}_sim.launch.py "$@"'
+    def start(*arguments, robot="quadrotor", kind="sim"):
+        script = f'. "$0" && exec ros2 launch entropy_ctrl {robot}_{kind}.launch.py "$@"'
         line = ["bash", "-c", script, workspace / "install" / "setup.bash", f"namespace:={probe.namespace}", *arguments]
         process = subprocess.Popen(
             line, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, start_new_session=True
@@ -124,9 +124,9 @@ def launch(workspace, probe):
     return start
 
 
-@pytest.mark.parametrize("robot", ["quadrotor", "vehicle"])
+@pytest.mark.parametrize("robot", ["quadrotor", "vehicle", "opencat"])
 def test_launch_runs_for_its_duration_and_records(launch, probe, robot):
-    process = launch("lockstep:=true", "duration:=2", "record:=flight", robot=robot)
+    process = launch("lockstep:=true", "duration:=5", "record:=flight", robot=robot)
     output = process.communicate(timeout=120)[0]
     assert process.returncode == 0, output
     assert (
@@ -154,3 +154,26 @@ def test_stopping_launch_lands_and_closes_the_bag(launch, probe, send, number):
     assert psutil.wait_procs(children, timeout=60)[1] == []
     probe.until(lambda: ("disarmed", "shutdown") in probe.phases())
     assert (probe.folder / "flight" / "metadata.yaml").is_file()
+
+
+@pytest.mark.parametrize(
+    ("robot", "argument", "cause"),
+    [
+        ("opencat", "port:=absent", "absent"),
+        ("quadrotor", "seed:=0", "the crazyflie driver needs a port"),
+        ("vehicle", "fault:=noise=2", "the base driver refuses fault"),
+    ],
+)
+def test_launch_for_hardware_uses_its_driver(launch, robot, argument, cause):
+    process = launch(argument, robot=robot, kind="hardware")
+    output = process.communicate(timeout=120)[0]
+    assert process.returncode == 1 and cause in output and "Traceback" not in output
+
+
+def test_launch_for_hardware_waits_disarmed(launch, probe):
+    topics = [f"base_{name}:=/{probe.namespace}/base/{name}" for name in ("odom", "command")]
+    process = launch(*topics, robot="vehicle", kind="hardware")
+    probe.until_said("it cannot be armed: nothing takes")
+    probe.until_phase("disarmed")
+    os.killpg(process.pid, signal.SIGINT)
+    assert "Traceback" not in process.communicate(timeout=60)[0] and probe.phases() == [("disarmed", "start")]
