@@ -166,3 +166,10 @@ def test_bags_that_are_not_good_runs_of_this_policy_are_refused(recorded, tmp_pa
     spoil(recorded)
     with pytest.raises(InputError, match=cause):
         calibrate("vehicle-ppo", ["good"], rate=360, out=tmp_path / "p.onnx")
+
+
+def test_thresholds_that_would_blunt_the_monitor_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(Drives, "fixed", {**Drives.fixed, "yaw_rate_error_radps": Limits(high=0.3, margin=0.1)})
+    with pytest.raises(CheckFailed, match="yaw_rate_error_radps would trip only above"):
+        calibrate("vehicle-ppo", rate=RATE, out=tmp_path / "blunt.onnx")
+    assert not list(tmp_path.iterdir())

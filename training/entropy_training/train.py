@@ -104,7 +104,7 @@ def calibrate_in_place(policy: Path, seed: int, faults: Sequence[str] = ()) -> f
     try:
         resolve_name("entropy_training.calibration.calibrate:calibrate")(policy, out=policy, seed=seed, faults=faults)
     except CheckFailed as error:
-        logger.warning("%s; the monitor keeps the robot's fixed limits", error)
+        logger.warning("%s; the monitor keeps the robot's fixed limits", str(error).removeprefix(f"{policy}: "))
     return time.perf_counter() - began
 
 

@@ -33,6 +33,7 @@ _PATIENCE = {heads.SURPRISE: 0.03, heads.STALL: 0.0}  # seconds; for the robot's
 _OTHER_PATIENCE = 0.05
 _HEADROOM = 0.5
 _BATCH = 384
+LOOSEST = 2.0  # times a fixed limit, for a threshold from simulation
 _FEWEST_SIMULATED = 256  # episodes
 _MOST_EFFORT = 3  # times the episodes that would do if none tripped the fixed limits
 _BAG_CHANCE, _SHORTEST_EPISODE = 0.1, 1.0  # for a high rate, bags are cut into episodes with this chance of an alarm
@@ -87,9 +88,7 @@ def calibrate(
 
     spare, hours = conformal.spare_episodes(len(peaks), conformal.chance(rate, seconds)), len(peaks) * seconds / 3600
     thresholds = conformal.thresholds_of(peaks, sides, spare)
-    for name, fixed in kind.fixed.items():
-        if name in thresholds and (high := thresholds[name].bounds()[1]) > fixed.bounds()[1]:
-            logger.warning("%s now trips above %.3g, which is beyond the robot's fixed %g", name, high, fixed.high)
+    _check_against_fixed(loaded, kind.fixed, thresholds, math.inf if bags else LOOSEST)
     note = Calibration(source="bags" if bags else "simulation", rate_per_hour=rate, confidence=CONFIDENCE, hours=hours)
     path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, with_metadata(content, loaded.changed(thresholds=thresholds, calibration=note).metadata))
@@ -98,6 +97,19 @@ def calibrate(
     return Calibrated(
         path, expected, rate, CONFIDENCE, note.source, len(peaks), hours, bounds, time.perf_counter() - began
     )
+
+
+def _check_against_fixed(
+    policy: Policy, fixed: Mapping[str, Limits], thresholds: Mapping[str, Limits], loosest: float
+) -> None:
+    """A sloppy policy would otherwise buy its few false alarms with a monitor that sees nothing."""
+    highs = [(name, thresholds[name].bounds()[1], fixed[name].bounds()[1]) for name in fixed if name in thresholds]
+    for name, high, limit in highs:
+        if high > loosest * limit:
+            raise CheckFailed(f"{policy.name}: {name} would trip only above {high:.3g}, far past the robot's {limit:g}")
+    for name, high, limit in highs:
+        if high > limit:
+            logger.warning("%s now trips above %.3g, which is beyond the robot's fixed %g", name, high, limit)
 
 
 def sides_of(policy: Policy, kind: type[Trial], signals: Sequence[str], has_heads: bool = True) -> list[Side]:

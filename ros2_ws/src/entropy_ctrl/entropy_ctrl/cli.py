@@ -242,9 +242,10 @@ def _call(function: str, options: dict[str, Any], as_json: bool) -> int:
         return _fail(str(error), 1)
     fields = asdict(result) if is_dataclass(result) and not isinstance(result, type) else result
     if as_json:
-        print(json.dumps(fields, default=str))
+        text = json.dumps(fields, default=str)
     else:
-        print(result.as_text() if hasattr(result, "as_text") else as_text(fields))
+        text = result.as_text() if hasattr(result, "as_text") else as_text(fields)
+    sys.stdout.write(f"{text}\n")  # in one piece, as a reader such as `head` may not wait for a second
     if problem := fields.get("recording_problem"):
         return _fail(problem, 2)
     return int(fields.get("passed") is False)
