@@ -169,7 +169,7 @@ def test_bags_that_are_not_good_runs_of_this_policy_are_refused(recorded, tmp_pa
 
 
 def test_thresholds_that_would_blunt_the_monitor_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(Drives, "fixed", {**Drives.fixed, "yaw_rate_error_radps": Limits(high=0.3, margin=0.1)})
-    with pytest.raises(CheckFailed, match="yaw_rate_error_radps would trip only above"):
+    monkeypatch.setattr("entropy_training.calibration.calibrate.LOOSEST", 0.1)  # makes a good policy count as sloppy
+    with pytest.raises(CheckFailed, match="tracking_error_m would trip only above"):
         calibrate("vehicle-ppo", rate=RATE, out=tmp_path / "blunt.onnx")
     assert not list(tmp_path.iterdir())
