@@ -62,12 +62,12 @@ def _start(context: LaunchContext) -> list[Node]:
         "prefix": f"setpriv --pdeathsig TERM {given.get('launch-prefix', '')}",
         "sigterm_timeout": "30",  # seconds, enough for a node that is still compiling its kernels
     }
-    actions, parameters_of = [], nodes(options)
+    actions = []
     if given["rviz"] == "true":  # first, so that nothing has started if it is not installed
         arguments, clock = ["-d", str(_rviz_config(options.full_namespace))], {"use_sim_time": options.use_sim_time}
         program = {"package": "rviz2", "executable": "rviz2", "exec_name": "rviz2"}
         actions.append(Node(**program, arguments=arguments, parameters=[clock], **shared))
-    for name, parameters in parameters_of.items():
+    for name, parameters in nodes(options).items():
         program = {"package": "entropy_ctrl", "executable": name, "exec_name": name}
         actions.append(Node(**program, parameters=[parameters], on_exit=_after_exit, **shared))
     return actions

@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from tqdm import tqdm
 
-from entropy_sim.errors import CheckFailed, InputError
+from entropy_sim.errors import CheckFailed, InputError, require_choice
 from entropy_sim.interrupts import deferred_stop
 from entropy_sim.randomness import require_seed
 from entropy_sim.task import Task
@@ -93,8 +93,7 @@ def train(
 
 
 def learner_class(algo: str) -> type[Learner]:
-    if algo not in ALGORITHMS:
-        raise InputError(f"unknown learner '{algo}'; choose from {', '.join(ALGORITHMS)}")
+    require_choice("learner", algo, ALGORITHMS)
     return resolve_name(ALGORITHMS[algo])
 
 

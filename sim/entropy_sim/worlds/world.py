@@ -9,7 +9,7 @@ import numpy as np
 from transforms3d.quaternions import qconjugate, rotate_vector
 
 from entropy_sim import state
-from entropy_sim.errors import InputError
+from entropy_sim.errors import require_choice
 from entropy_sim.faults import Fault, require_known
 from entropy_sim.kernels import kernel
 from entropy_sim.randomness import normal_vector, streams
@@ -81,8 +81,7 @@ class World(ABC):
 
 def open_world(worlds: Mapping[str, str], name: str, *arguments: object, **options: object) -> World:
     """A world's code is imported when it is first used."""
-    if name not in worlds:
-        raise InputError(f"unknown world '{name}'; choose from {', '.join(worlds)}")
+    require_choice("world", name, worlds)
     return resolve_name(worlds[name])(*arguments, **options)
 
 

@@ -1,12 +1,12 @@
 """Running an experiment as far as it is unfinished, and reporting it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from entropy_sim.errors import InputError
+from entropy_sim.errors import InputError, require_choice
 from entropy_sim.files import write_atomically
 from entropy_training.gym_task import open_task
 from entropy_training.reproduction.cells import HOPPER, Cell
@@ -43,11 +43,11 @@ def reproduce(
     address: str | None = None,
 ) -> Reproduction:
     """Give each cell its budget of steps until it levels off, `budgets` times at most. With 0 it only reports."""
-    require_known("experiment", name, EXPERIMENTS)
-    require_known("size", size, SIZES)
+    require_choice("experiment", name, EXPERIMENTS)
+    require_choice("size", size, SIZES)
     experiment, out = EXPERIMENTS[name], Path(out)
     for task in tasks:
-        require_known("task", task, dict.fromkeys(cell.task for cell in experiment.cells))
+        require_choice("task", task, dict.fromkeys(cell.task for cell in experiment.cells))
     if budgets < 0:
         raise InputError(f"budgets must be 0 or more, not {budgets}")
     cells = [cell for cell in experiment.cells if not tasks or cell.task in tasks]
@@ -67,11 +67,6 @@ def reproduce(
     write_atomically(report, text.encode())
     cpu_s = round(sum(result.cpu_s for result in results.values()), 1)
     return Reproduction(name, size, summaries, claims, cpu_s, report, picture)
-
-
-def require_known(kind: str, name: str, known: Collection[str]) -> None:
-    if name not in known:
-        raise InputError(f"unknown {kind} '{name}'; choose from {', '.join(known)}")
 
 
 def _train(out: Path, size: str, cells: Sequence[Cell], budgets: int, workers: Workers) -> None:

@@ -42,9 +42,9 @@ def _add_reference_options(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, metavar="N", help="draws the robots and their noise")
 
 
-def _add_faults(parser: argparse.ArgumentParser) -> None:
+def _add_faults(parser: argparse.ArgumentParser, meaning: str = "inject faults") -> None:
     parser.add_argument(
-        "--fault", dest="faults", action="extend", nargs="+", metavar="NAME=SIZE[@SECONDS]", help="inject faults"
+        "--fault", dest="faults", action="extend", nargs="+", metavar="NAME=SIZE[@SECONDS]", help=meaning
     )
 
 
@@ -98,22 +98,16 @@ def _parser() -> argparse.ArgumentParser:
     add("--threads", type=int, metavar="N", help="for torch (default 1)")
     add("--no-monitor", dest="monitor", action="store_false", help="do not calibrate a robot's policy")
 
-    add = command(
+    sub = command(
         "calibrate", "entropy_training.calibration.calibrate:calibrate", "fit the monitor, for a rate of false alarms"
-    ).add_argument
+    )
+    add = sub.add_argument
     add("policy", help="a policy file, a run folder or a shipped name")
     add("bags", nargs="*", metavar="BAG", help="good runs of this policy (default: simulated ones)")
     add("--rate", type=float, metavar="PER_HOUR", help="the most false alarms (default 1)")
     add("--out", metavar="FILE", help="default NAME-calibrated.onnx, beside the policy")
     add("--signals", nargs="+", metavar="NAME", help="those to set thresholds for, in place of the robot's usual ones")
-    add(
-        "--fault",
-        dest="faults",
-        action="extend",
-        nargs="+",
-        metavar="NAME=SIZE",
-        help="for half of the robots, as normal",
-    )
+    _add_faults(sub, "for half of the robots, as normal")
     add("--seed", type=int, metavar="N", help="draws the simulated robots (default 0)")
 
     sub = command("eval", "entropy_training.evaluate:evaluate", "score a policy beside the classical controller")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from entropy_ctrl.network import environment
 from entropy_ctrl.parameters import validated
 from entropy_ctrl.stack import StackOptions
-from entropy_sim.errors import CheckFailed, InputError
+from entropy_sim.errors import CheckFailed, InputError, require_choice
 
 if TYPE_CHECKING:
     from rclpy.node import Node
@@ -43,8 +43,7 @@ def visitor(namespace: str, network: bool) -> Iterator["Node"]:
 
 def call(namespace: str, request: str, *, network: bool = False) -> dict[str, Any]:
     """Ask the stack in this namespace for one of REQUESTS, as `ros2 service call` would."""
-    if request not in REQUESTS:
-        raise InputError(f"unknown request '{request}'; choose from {', '.join(REQUESTS)}")
+    require_choice("request", request, REQUESTS)
     with visitor(validated(StackOptions, {"namespace": namespace}).full_namespace, network) as node:
         from rclpy.executors import SingleThreadedExecutor
         from std_srvs.srv import SetBool, Trigger

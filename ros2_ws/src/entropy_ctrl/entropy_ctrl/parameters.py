@@ -21,7 +21,8 @@ def _one_of(kind: str, names: Mapping[str, object]) -> AfterValidator:
     return AfterValidator(check)
 
 
-_TOPIC = r"^(/?[A-Za-z_][A-Za-z0-9_]*(/[A-Za-z_][A-Za-z0-9_]*)*)"
+ROS_NAME = r"[A-Za-z_][A-Za-z0-9_]*(/[A-Za-z_][A-Za-z0-9_]*)*"
+_TOPIC = f"^(/?{ROS_NAME})"
 Sign = Annotated[Literal[1, -1], BeforeValidator(int)]
 RobotName = Annotated[str, Field("quadrotor", description=", ".join(ROBOTS)), _one_of("robot", ROBOTS)]
 DriverName = Annotated[str, Field("pybullet", description=", ".join(DRIVERS)), _one_of("driver", DRIVERS)]

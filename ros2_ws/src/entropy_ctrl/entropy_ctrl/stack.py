@@ -28,7 +28,7 @@ class StackOptions(p.LinkOptions, frozen=True):
     failure_folder: p.FailureFolder
     namespace: str = Field(
         "",
-        pattern=r"^/?([A-Za-z_][A-Za-z0-9_]*(/[A-Za-z_][A-Za-z0-9_]*)*)?$",
+        pattern=f"^/?({p.ROS_NAME})?$",
         max_length=100,
         description="the nodes' namespace; by default ROBOT, or ROBOT_hw for hardware",
     )

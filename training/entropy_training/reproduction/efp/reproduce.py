@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from entropy_policies.policy import load_policy
-from entropy_sim.errors import InputError
+from entropy_sim.errors import InputError, require_choice
 from entropy_sim.files import require_writable, write_atomically
 from entropy_training.reproduction import verdicts
 from entropy_training.reproduction.efp.experiments import EFP, EXPERIMENTS, PAPER, SIZES, Study
 from entropy_training.reproduction.efp.landscapes import draw_landscapes
 from entropy_training.reproduction.efp.trials import Trial
-from entropy_training.reproduction.reproduce import Reproduction, require_known
+from entropy_training.reproduction.reproduce import Reproduction
 from entropy_training.reproduction.trials import run_trials, trial_workers
 
 NAMES = tuple(EXPERIMENTS)
@@ -36,8 +36,8 @@ def reproduce(
     demos: Sequence[str | Path] = (),
 ) -> EfpReproduction:
     """`demos` are the human Push-T demonstrations, for the experiments that learn from them."""
-    require_known("experiment", name, EXPERIMENTS)
-    require_known("size", size, SIZES)
+    require_choice("experiment", name, EXPERIMENTS)
+    require_choice("size", size, SIZES)
     if demos and address is not None:
         raise InputError("--demos are not sent to a cluster; run it without --address")
     experiment, out, paths = EXPERIMENTS[name], Path(out), tuple(map(str, demos))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from entropy_sim.errors import require_choice
 from entropy_sim.files import write_atomically
 from entropy_training.reproduction import verdicts
 from entropy_training.reproduction.cells import Cell
@@ -15,7 +16,7 @@ from entropy_training.reproduction.experiments import Claim, Experiment
 from entropy_training.reproduction.mebac.scoring import TASK
 from entropy_training.reproduction.mebac.trials import METHODS, SIZES, PoleCurve, PoleTrial
 from entropy_training.reproduction.presentation import tables
-from entropy_training.reproduction.reproduce import Reproduction, require_known
+from entropy_training.reproduction.reproduce import Reproduction
 from entropy_training.reproduction.results import LEVELLED_OFF, TRIAL_RUN, Result
 from entropy_training.reproduction.trials import run_trials, trial_workers
 
@@ -55,8 +56,8 @@ def reproduce(
     jobs: int | None = None,
     address: str | None = None,
 ) -> Reproduction:
-    require_known("experiment", name, EXPERIMENTS)
-    require_known("size", size, SIZES)
+    require_choice("experiment", name, EXPERIMENTS)
+    require_choice("size", size, SIZES)
     experiment, out, seeds = EXPERIMENTS[name], Path(out), range(SIZES[size].seeds)
     trials = {cell: [PoleTrial(out, size, cell, seed) for seed in seeds] for cell in experiment.cells}
     with trial_workers(jobs, address) as workers:
