@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -45,6 +46,12 @@ def _cache_folder(function: Callable[..., Any]) -> str:
     )
 
 
+class _Cache(FunctionCache):
+    def load_overload(self, signature: object, context: object) -> object:
+        """numba would first import all that it can compile, and SciPy's BLAS: 0.3 s and 40 MB, for nothing."""
+        return self._load_overload(signature, context)
+
+
 # Not "nnan" or "ninf": kernels must be able to see a non-finite number.
 _FAST_MATH = {"contract", "arcp", "nsz", "reassoc"}
 
@@ -57,7 +64,10 @@ def kernel(function: Function) -> Function:
     """
     users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _cache_folder(function)
     try:
-        compile_ = numba.njit(cache=True, fastmath=_FAST_MATH, error_model="numpy", forceinline=True, _nrt=False)
-        return cast(Function, compile_(function))
+        compiled = numba.njit(
+            function, fastmath=_FAST_MATH, error_model="numpy", forceinline=True, no_cfunc_wrapper=True, _nrt=False
+        )
+        compiled._cache = _Cache(function)
+        return cast(Function, compiled)
     finally:
         numba.config.CACHE_DIR = users_folder

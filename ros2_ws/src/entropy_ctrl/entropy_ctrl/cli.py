@@ -1,6 +1,8 @@
 """The `entropy-ctrl` command. Each subcommand is one Python function, imported when it is called."""
 
 import argparse
+import atexit
+import gc
 import json
 import logging
 import os
@@ -211,6 +213,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     function, as_json = options.pop("function"), options.pop("json")
     logging.basicConfig(format="warning: %(message)s")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # a pool of threads only slows arrays this small
+    # Imports leave many objects that live to the end. Searching them for cycles costs up to a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         return _call(function, options, as_json)
     except KeyboardInterrupt as interrupt:

@@ -6,7 +6,6 @@ import os
 import signal
 import sys
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -16,22 +15,12 @@ from entropy_ctrl.network import environment
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGTSTP)
 
 
-def _import_numba_without_blas() -> None:
-    """numba would load SciPy's BLAS, which no kernel uses, at a tenth of a node's memory."""
-    blas = "scipy.linalg.cython_blas"
-    sys.modules[blas] = None  # type: ignore[assignment]  # this makes importing it fail
-    import_module("numba.np.arraymath")
-    del sys.modules[blas]
-
-
-def run_node(target: str, compiled: bool = True) -> int:
+def run_node(target: str) -> int:
     # Before the slow imports, so that an early Ctrl-C is quiet too. Further signals change nothing.
     signals: list[int] = []
     for number in _STOP_SIGNALS:
         signal.signal(number, lambda number, _: signals.append(number))
     os.environ.update(environment(), OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1")
-    if compiled:
-        _import_numba_without_blas()
 
     import rclpy
     from rclpy.executors import SingleThreadedExecutor
@@ -68,7 +57,7 @@ def run_node(target: str, compiled: bool = True) -> int:
 
 driver = partial(run_node, "entropy_ctrl.nodes.driver:DriverNode")
 policy = partial(run_node, "entropy_ctrl.nodes.policy:PolicyNode")
-recorder = partial(run_node, "entropy_ctrl.nodes.recorder:RecorderNode", compiled=False)
+recorder = partial(run_node, "entropy_ctrl.nodes.recorder:RecorderNode")
 
 if __name__ == "__main__":
     sys.exit({"driver": driver, "policy": policy, "recorder": recorder}[sys.argv[1]]())
