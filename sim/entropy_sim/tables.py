@@ -179,24 +179,25 @@ def _find_header(path: Path, above: list[Line], separator: str, width: int) -> t
         has_numbers = any(map(_NUMBER.fullmatch, cells))
         if not comment and not units and any(cells) and all(map(_UNIT_CELL.fullmatch, cells)):
             units = [cell.strip("[]()-") for cell in cells]
-        elif not comment and (len(cells) > 1 or has_numbers):
-            return number, [
-                f"{cell}[{unit}]" if unit else cell for cell, unit in zip_longest(cells, units, fillvalue="")
-            ]
-        elif comment and len(cells) == width and not has_numbers:
-            commented = commented or (number, cells)
-    if units:
+            continue
+        labels = [f"{cell}[{unit}]" if unit else cell for cell, unit in zip_longest(cells, units, fillvalue="")]
+        if not comment and (len(cells) > 1 or has_numbers):
+            return number, labels
+        if comment and len(cells) == width and not has_numbers:
+            commented = commented or (number, labels)
+    if units and not commented:
         raise _error(path, above[-1][0], "gives units, and needs the names of the columns on the line above")
     return commented
 
 
 def _name_and_unit(label: str) -> tuple[str, str]:
     label = label.lower().lstrip("# ")  # a spreadsheet keeps the mark of a commented header in its cell
-    unit = _UNIT.search(label)
-    if not unit:
-        return label, ""
-    name, given = label[: unit.start()].strip(" _/"), (unit[1] or unit[2] or "").strip()
-    return name.removesuffix(f"[{given}]"), given  # a row of units may repeat the header's
+    name, given = label, ""
+    if unit := _UNIT.search(label):
+        name, given = label[: unit.start()].strip(" _/"), (unit[1] or unit[2] or "").strip()
+        if (inner := _UNIT.search(name)) and given in inner.groups():  # a row of units may repeat the header's
+            name = name[: inner.start()].strip(" _/")
+    return re.sub(r"[- ]+", "_", name), given
 
 
 def _require_clear_commas(table: Table) -> None:

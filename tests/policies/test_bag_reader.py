@@ -203,7 +203,8 @@ def test_a_cut_compressed_file_gives_its_start(bag):
 )
 def test_damaged_metadata_costs_no_message(bag, damage):
     (bag / "metadata.yaml").write_bytes(damage)
-    assert payloads(bag) == (PAYLOADS, "metadata.yaml is damaged")
+    read, loss = payloads(bag)
+    assert read == PAYLOADS and loss.startswith("metadata.yaml is damaged")
 
 
 def test_a_missing_or_empty_part_of_a_split_bag_is_stated(tmp_path, monkeypatch):

@@ -35,6 +35,7 @@ SAVED_AS = {
     "typeset minus": CLEAN.replace("-", "\N{MINUS SIGN}"),
     "reordered, with text": "z,note,x,y\n1,start,0,-1.5\n10,,2.25,0\n",
     "units": "x [cm],Y (m),z_mm\n0,-1.5,1000\n225,0,10000\n",
+    "commented header, row of units": "# x_cm,y,z\ncm,m,mm\n0,-1.5,1000\n225,0,10000\n",
     "row of units": "x,y[m],z\ncm,m,[mm]\n0,-1.5,1000\n225,0,10000\n",
 }
 

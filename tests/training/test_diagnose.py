@@ -170,7 +170,7 @@ def test_a_run_from_a_gpu_gives_the_same_answer(copied_run, short_fit):
     ("damage", "cause"),
     [
         (shutil.rmtree, "not a run folder"),
-        (lambda run: (run / runs.CONFIG).write_text("{"), "config.json: not JSON"),
+        (lambda run: (run / runs.CONFIG).write_text("{"), "config.json: not a run: Invalid JSON"),
         (lambda run: rewrite_config(run, algo="other"), "config.json: unknown learner"),
         (lambda run: rewrite_config(run, settings={"alpha": -1}), "config.json: setting alpha"),
         (lambda run: rewrite_config(run, algo="ddpg", settings={}), "not from this run"),

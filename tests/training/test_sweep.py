@@ -83,6 +83,7 @@ def test_folders_depend_on_what_is_run_and_not_on_how_it_is_written(write):
         ("tasks: toy\ndemos: good.npz", "line 2: none of the learners takes demonstrations"),
         ("tasks: toy\nalgos: bc\ndemos: absent.npz", "line 3: .*absent.npz"),
         ("tasks: toy\nalgos: bc", "line 1: .*no scripted demonstrations"),
+        ("tasks: toy\nvary:\nsettings:\n  decay_steps:", "line 4: decay_steps has no value"),
         ("seeds: [0]", "tasks: Field required"),
         ("", "expected `key: value` entries"),
         ("\0", "not YAML text"),

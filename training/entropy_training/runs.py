@@ -2,7 +2,6 @@
 
 import fcntl
 import io
-import json
 import os
 import platform
 import re
@@ -13,10 +12,11 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
 from entropy_sim.errors import InputError
-from entropy_sim.files import create_dated_folder, is_taken, write_atomically
+from entropy_sim.files import create_dated_folder, is_taken, require_writable, write_atomically
+from entropy_training.json_file import read_json
 from entropy_training.learners.learner import Learner
 
 FORMAT_VERSION = 1
@@ -32,7 +32,7 @@ class RunConfig(BaseModel, frozen=True):
     format_version: int = Field(FORMAT_VERSION, le=FORMAT_VERSION)
     task: str
     algo: str
-    seed: int
+    seed: int = Field(ge=0, lt=2**63)
     device: str
     settings: dict[str, Any]
     demos: tuple[str, ...] = ()
@@ -44,18 +44,13 @@ def read_config(folder: Path) -> RunConfig:
     path = folder / CONFIG
     if not path.is_file():
         raise InputError(f"{folder}: not a run folder: it has no {CONFIG}")
-    try:
-        return RunConfig.model_validate(json.loads(path.read_bytes()))
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise InputError(f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
-    except ValueError as error:
-        raise InputError(f"{path}: not JSON: {error}") from None
+    return read_json(path, RunConfig, "run")
 
 
 def require_unused(folder: Path) -> None:
     if is_taken(folder):
         raise InputError(f"{folder}: already exists; choose another folder, or continue its run with --resume")
+    require_writable(folder)
 
 
 @contextmanager

@@ -1,17 +1,16 @@
 """A small YAML or JSON file that people write by hand, with errors that name the key and its line."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError, model_validator
 from pydantic_core import PydanticCustomError
-from ruamel.yaml import YAML, YAMLError
-from ruamel.yaml.error import MarkedYAMLError
-from ruamel.yaml.nodes import MappingNode, SequenceNode
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from entropy_sim.errors import InputError
+from entropy_sim.yaml_text import read_yaml
 
 MAX_BYTES = 2**18
 
@@ -43,23 +42,16 @@ SectionType = TypeVar("SectionType", bound=Section)
 class YamlFile:
     def __init__(self, path: Path) -> None:
         self.path = path
-        with path.open("rb") as file:
-            self._content = file.read(MAX_BYTES + 1)
-        if len(self._content) > MAX_BYTES:
-            raise InputError(f"{path}: may hold {MAX_BYTES >> 10} KiB at most")
-        # Text that was pasted from a web page looks right, but YAML takes these for letters.
-        self._content = self._content.replace("\N{NO-BREAK SPACE}".encode(), b" ")
+        self._fields, self._root = read_yaml(path, MAX_BYTES)
 
     def read(self, model: type[SectionType]) -> SectionType:
+        # YAML takes a value that was left out for null, which can mean "no limit". Only a section may be empty.
+        sections = [(name,) for name, field in model.model_fields.items() if field.default == {}]
+        for keys in _without_value(self._root):
+            if keys not in sections:
+                raise self.error(keys, f"{keys[-1]} has no value")
         try:
-            fields = YAML(typ="safe", pure=True).load(self._content)
-        except MarkedYAMLError as error:
-            cause = " ".join(filter(None, (error.context, error.problem)))
-            raise InputError(f"{self.path}: line {error.problem_mark.line + 1}: not valid YAML: {cause}") from None
-        except (YAMLError, ValueError, TypeError, RecursionError) as error:
-            raise InputError(f"{self.path}: not YAML text in UTF-8: {str(error).splitlines()[0]}") from None
-        try:
-            return model.model_validate(fields)
+            return model.model_validate(self._fields)
         except ValidationError as error:
             first = error.errors()[0]
             if first["type"] == "unknown_key":
@@ -68,7 +60,7 @@ class YamlFile:
 
     def error(self, keys: Sequence[object], cause: str) -> InputError:
         """An error at the line that these keys and indices lead to, as far as they exist."""
-        node, where = YAML(typ="safe", pure=True).compose(self._content), ""
+        node, where = self._root, ""
         for key in keys:
             if isinstance(node, MappingNode):
                 found = [(name, value) for name, value in node.value if name.value == str(key)]
@@ -80,6 +72,17 @@ class YamlFile:
                 break
             where, node = f" line {found[0][0].start_mark.line + 1}:", found[0][1]
         return InputError(f"{self.path}:{where} {cause}")
+
+
+def _without_value(node: Node | None, keys: tuple[object, ...] = ()) -> Iterator[tuple[object, ...]]:
+    if isinstance(node, SequenceNode):
+        for index, value in enumerate(node.value):
+            yield from _without_value(value, (*keys, index))
+    elif isinstance(node, MappingNode):
+        for name, value in node.value:
+            if isinstance(value, ScalarNode) and not (value.value or value.style):
+                yield (*keys, name.value)
+            yield from _without_value(value, (*keys, name.value))
 
 
 def first_cause(error: ValidationError) -> str:

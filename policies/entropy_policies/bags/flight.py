@@ -19,6 +19,7 @@ from entropy_sim.errors import InputError
 PERIOD_TOLERANCE = 0.5
 # A step this much longer than the speed explains is a reset or a tracking glitch.
 LEAP_M = 0.25
+MAX_MESSAGES = 20_000_000  # over 13 hours of the quadrotor, which take some GB
 
 
 class Alarm(NamedTuple):
@@ -101,7 +102,7 @@ class Flight:
 def read_flight(path: Path | str, namespace: str | None = None, actuators: Sequence[str] | None = None) -> Flight:
     """`namespace` picks one robot of several. `actuators` orders the columns of `applied`; the bag does by default."""
     bag = BagReader(path)
-    columns = _choose_robot(decode_columns(bag.messages()), namespace, bag)
+    columns = _choose_robot(decode_columns(bag.messages(MAX_MESSAGES)), namespace, bag)
     names = _actuators(columns, actuators, bag.path)
     board = _board(columns, names)
     clock, states = board or (columns.odom, columns.odom.values())

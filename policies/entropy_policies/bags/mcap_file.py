@@ -4,6 +4,7 @@ The mcap package's readers need the index at the end of the file or drop the chu
 `ros2 bag record` makes chunks of many seconds. So records are framed here, which is also several times faster.
 """
 
+import os
 import struct
 import zlib
 from collections.abc import Iterator
@@ -20,8 +21,9 @@ from mcap.opcode import Opcode
 from mcap.reader import SeekingReader
 from mcap.records import Channel, Metadata, Schema
 
-from entropy_policies.bags.storage import Contents, Message
+from entropy_policies.bags.storage import MAX_RECORD_BYTES, Contents, Message, oversized, unpack_zstd
 from entropy_policies.bags.writer import ABOUT_RECORD
+from entropy_sim.errors import InputError
 
 MCAP_MAGIC = b"\x89MCAP0\r\n"
 
@@ -74,7 +76,7 @@ def _declared_in_summary(path: Path) -> list[Schema | Channel]:
         file.seek(-len(MCAP_MAGIC), 2)
         if file.read() == MCAP_MAGIC:
             file.seek(0)
-            if summary := SeekingReader(file).get_summary():
+            if summary := SeekingReader(file, record_size_limit=MAX_RECORD_BYTES).get_summary():
                 return [*summary.schemas.values(), *summary.channels.values()]
     return []
 
@@ -91,32 +93,43 @@ def _records(file: BinaryIO, path: Path, losses: list[str]) -> Iterator[tuple[in
         # A power cut can leave zeros where the data should be, and no record has opcode 0.
         if opcode in (0, Opcode.FOOTER):
             break
-        body = file.read(min(length, size))
+        if length > MAX_RECORD_BYTES and length <= size - file.tell():
+            if opcode in (Opcode.CHUNK, Opcode.MESSAGE):
+                raise oversized(path)
+            file.seek(length, os.SEEK_CUR)  # such as an attached video
+            continue
+        body = file.read(min(length, size, MAX_RECORD_BYTES))
         whole = len(body) == length
         if opcode == Opcode.CHUNK:
             try:
-                yield from _split(_open_chunk(body, whole))
+                yield from _split(_open_chunk(path, body, whole))
+            except InputError:
+                raise
             except _DAMAGE:
                 damaged_chunks += whole
         elif whole:
             yield opcode, body
         if opcode == Opcode.DATA_END:
             lost = "only its index is lost"
+        if not whole:
+            break
     if damaged_chunks:
         losses.append(f"{path.name} has damaged chunks, whose messages are lost ({damaged_chunks} skipped)")
     if opcode != Opcode.FOOTER:
         losses.append(f"{path.name} breaks off at byte {file.tell():,}, and {lost}")
 
 
-def _open_chunk(body: bytes, whole: bool) -> bytes:
+def _open_chunk(path: Path, body: bytes, whole: bool) -> bytes:
     crc, name_length = _CHUNK.unpack_from(body)
     compression = body[_CHUNK.size : _CHUNK.size + name_length]
     records = body[_CHUNK.size + name_length + 8 :]
     # The streaming decompressors give what they can of a cut chunk.
     if compression == b"zstd":
-        records = zstandard.ZstdDecompressor().decompressobj(read_across_frames=True).decompress(records)
+        records = unpack_zstd(path, records)
     elif compression == b"lz4":
-        records = lz4.frame.LZ4FrameDecompressor().decompress(records)
+        records = lz4.frame.LZ4FrameDecompressor().decompress(records, MAX_RECORD_BYTES + 1)
+        if len(records) > MAX_RECORD_BYTES:
+            raise oversized(path)
     elif compression:
         raise ValueError("unknown compression")
     if whole and crc and crc != zlib.crc32(records):

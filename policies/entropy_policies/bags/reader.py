@@ -1,22 +1,24 @@
 """Reading any rosbag2 folder or storage file, finished or not, without changing it."""
 
+import math
 import re
 from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import zstandard
-from ruamel.yaml import YAML, YAMLError
 
 from entropy_policies.bags.layout import FORMAT_VERSION
 from entropy_policies.bags.mcap_file import MCAP_MAGIC, read_mcap
 from entropy_policies.bags.sqlite_file import SQLITE_MAGIC, read_sqlite
-from entropy_policies.bags.storage import Contents, Message
+from entropy_policies.bags.storage import MAX_RECORD_BYTES, Contents, Message, unpack_zstd
 from entropy_policies.bags.writer import METADATA_FILE, VERSION_KEY
 from entropy_sim.errors import InputError
+from entropy_sim.yaml_text import read_yaml
 
 NEWEST_ROSBAG2_VERSION = 9
+MAX_METADATA_BYTES = 2**22
+MAX_RATIO = 1000  # by which a compressed file may grow, in the temporary folder that it is unpacked into
 STORAGE_SUFFIXES = (".mcap", ".db3", ".mcap.zstd", ".db3.zstd")
 
 
@@ -40,18 +42,22 @@ class BagReader:
     def loss(self) -> str | None:
         return "; ".join(self._contents.losses) or None
 
-    def messages(self) -> Iterator[Message]:
+    def messages(self, most: float = math.inf) -> Iterator[Message]:
         """Every whole message, in the order recorded: sorting by time would mix up the two sides of a clock jump."""
         contents = self._contents = Contents()
         count = 0
         try:
             files, promised = self._find_files()
             self._check_version()
+            too_long = InputError(f"{self.path} holds over {most:,} messages; give one of its files, or cut it")
+            if promised > most:
+                raise too_long
             for file in files:
                 for message in self._read(file):
                     if not count:
                         self._check_version()
-                    count += 1
+                    if (count := count + 1) > most:
+                        raise too_long
                     yield message
         except OSError as error:
             raise InputError(f"cannot read {error.filename or self.path}: {error.strerror}") from error
@@ -70,21 +76,28 @@ class BagReader:
         else:
             return [self.path], 0
         present = storage_files(folder)
-        losses = self._contents.losses
+        losses, version = self._contents.losses, 0
         try:
-            metadata = _load_metadata(folder / METADATA_FILE)
+            metadata = read_yaml(folder / METADATA_FILE, MAX_METADATA_BYTES).value["rosbag2_bagfile_information"]
+            version = int(metadata["version"])
             # Old versions put the folder's first name in front. This kind of path splits at either slash.
             listed = [folder / PureWindowsPath(name).name for name in metadata["relative_file_paths"]]
             promised = int(metadata["message_count"])
             self._contents.about = {str(key): str(value) for key, value in (metadata.get("custom_data") or {}).items()}
-        except InputError:
-            raise
+        except InputError as error:
+            losses.append(f"{METADATA_FILE} is damaged ({str(error).removeprefix(f'{folder / METADATA_FILE}: ')})")
+            listed, promised = present, 0
         except FileNotFoundError:
             losses.append(f"there is no {METADATA_FILE}, so the recording was not finished")
             listed, promised = present, 0
-        except (YAMLError, KeyError, TypeError, ValueError, AttributeError):
+        except (KeyError, TypeError, ValueError, AttributeError, OverflowError):
             losses.append(f"{METADATA_FILE} is damaged")
             listed, promised = present, 0
+        if version > NEWEST_ROSBAG2_VERSION:
+            raise InputError(
+                f"{folder / METADATA_FILE} has rosbag2 version {version}, and this release reads up to "
+                f"{NEWEST_ROSBAG2_VERSION}; upgrade entropy-ctrl, or give the path of a storage file"
+            )
         if not present:
             raise InputError(f"{folder} is not a bag: it holds no .mcap or .db3 file")
         files = [file for file in listed if file.is_file()]
@@ -97,24 +110,23 @@ class BagReader:
         with file.open("rb") as stream:
             start = stream.read(len(SQLITE_MAGIC))
         if start.startswith(MCAP_MAGIC):
-            yield from self._unpacked(read_mcap(file, self._contents))
+            yield from self._unpacked(file, read_mcap(file, self._contents))
         elif start == SQLITE_MAGIC:
-            yield from self._unpacked(read_sqlite(file, self._contents))
+            yield from self._unpacked(file, read_sqlite(file, self._contents))
         elif start.startswith(zstandard.FRAME_HEADER) and file.suffix == ".zstd":
             with TemporaryDirectory() as scratch:
                 plain = Path(scratch) / file.stem
-                with file.open("rb") as source, plain.open("wb") as target:
-                    try:
-                        zstandard.ZstdDecompressor().copy_stream(source, target)
-                    except zstandard.ZstdError:
-                        self._contents.losses.append(f"{file.name} cannot be decompressed to its end")
+                try:
+                    _unpack_file(file, plain)
+                except zstandard.ZstdError:
+                    self._contents.losses.append(f"{file.name} cannot be decompressed to its end")
                 yield from self._read(plain)
         elif start.startswith(b"#ROSBAG"):
             raise InputError(f"{file} is a ROS 1 bag; convert it with rosbags-convert")
         else:
             self._contents.losses.append(f"{file.name} is {'neither MCAP nor SQLite' if start else 'empty'}")
 
-    def _unpacked(self, messages: Iterator[Message]) -> Iterator[Message]:
+    def _unpacked(self, file: Path, messages: Iterator[Message]) -> Iterator[Message]:
         """Undo rosbag2's compression of single messages. No CDR message starts as a zstd frame does."""
         damaged = 0
         for message in messages:
@@ -122,7 +134,7 @@ class BagReader:
                 yield message
                 continue
             try:
-                yield message._replace(data=zstandard.ZstdDecompressor().decompressobj().decompress(message.data))
+                yield message._replace(data=unpack_zstd(file, message.data))
             except zstandard.ZstdError:
                 damaged += 1
         if damaged:
@@ -144,11 +156,10 @@ def storage_files(folder: Path) -> list[Path]:
     return [folder / name for name in sorted(wanted, key=lambda name: re.sub(r"\d+", lambda m: m[0].zfill(20), name))]
 
 
-def _load_metadata(path: Path) -> dict[str, Any]:
-    metadata: dict[str, Any] = YAML(typ="safe", pure=True).load(path.read_bytes())["rosbag2_bagfile_information"]
-    if int(metadata["version"]) > NEWEST_ROSBAG2_VERSION:
-        raise InputError(
-            f"{path} has rosbag2 version {metadata['version']}, and this release reads up to "
-            f"{NEWEST_ROSBAG2_VERSION}; upgrade entropy-ctrl, or give the path of a storage file"
-        )
-    return metadata
+def _unpack_file(packed: Path, plain: Path) -> None:
+    most = max(MAX_RECORD_BYTES, MAX_RATIO * packed.stat().st_size)
+    with packed.open("rb") as source, plain.open("wb") as target:
+        reader = zstandard.ZstdDecompressor().stream_reader(source, read_across_frames=True)
+        while target.write(reader.read(zstandard.DECOMPRESSION_RECOMMENDED_OUTPUT_SIZE)):
+            if target.tell() > most:
+                raise InputError(f"{packed} unpacks to over {MAX_RATIO} times its size; unpack it with `zstd -d` first")

@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from entropy_policies.bags.storage import Contents, Message
+from entropy_policies.bags.storage import MAX_RECORD_BYTES, Contents, Message, oversized
 
 SQLITE_MAGIC = b"SQLite format 3\0"
 
@@ -17,6 +17,7 @@ def read_sqlite(path: Path, contents: Contents) -> Iterator[Message]:
     with ExitStack() as stack:
         try:
             database = stack.enter_context(closing(sqlite3.connect(_address(path, stack), uri=True)))
+            database.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_RECORD_BYTES)
             # Without this, SQLite refuses the whole of a file that is shorter than its header says.
             database.execute("PRAGMA writable_schema = ON")
             topics = {row[0]: row[1:] for row in database.execute("SELECT id, name, type FROM topics")}
@@ -25,6 +26,8 @@ def read_sqlite(path: Path, contents: Contents) -> Iterator[Message]:
                 if topic in topics:
                     name, type_name = topics[topic]
                     yield Message(name, type_name, time_ns, data or b"")
+        except sqlite3.DataError:
+            raise oversized(path) from None
         except sqlite3.DatabaseError as error:
             contents.losses.append(f"{path.name} cannot be read to its end ({error})")
 

@@ -1,7 +1,6 @@
 """Demonstrations as arrays: `.npz` files, and the datasets of Diffusion Policy (zarr) and LeRobot."""
 
 import io
-import json
 import math
 import zipfile
 from collections.abc import Callable, Sequence
@@ -9,11 +8,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from pydantic import BaseModel, Field, PositiveInt
 
 from entropy_sim.errors import InputError
 from entropy_sim.files import write_atomically
 from entropy_sim.task import TaskSpec
 from entropy_training.demonstrations.episodes import Episode, Outcome
+from entropy_training.json_file import read_json
 
 MAX_NUMBERS = 2**27  # in all of a run's demonstrations: nine hours of the quadrotor
 PERIOD_TOLERANCE = 0.01
@@ -31,6 +32,15 @@ class Table(NamedTuple):
     failed: np.ndarray | None = None  # for each episode
     period: float | None = None
     numbers: np.ndarray | None = None  # the file's own for each episode
+
+
+class _Feature(BaseModel):
+    shape: list[PositiveInt] = []
+
+
+class _LeRobotInfo(BaseModel):
+    fps: float = Field(gt=0, allow_inf_nan=False)
+    features: dict[str, _Feature]
 
 
 def reader_of(path: Path) -> Callable[[Path], Table] | None:
@@ -135,12 +145,21 @@ def _pick(path: Path, arrays: Any, *names: str) -> Any:
 def _read_npz(path: Path) -> Table:
     names = ("state", "obs", "observations"), ("action", "actions"), ("episode_ends",)
     with zipfile.ZipFile(path) as archive:
-        wanted = [item for item in archive.infolist() if any(Path(item.filename).stem in group for group in names)]
-        require_size(path, sum(item.file_size for item in wanted) // 8)
+        read = {"failed", "period_s"}.union(*names)
+        require_size(path, sum(_numbers(archive, name) for name in archive.namelist() if Path(name).stem in read))
     with np.load(path, allow_pickle=False) as arrays:
         states, actions, ends = (_pick(path, arrays, *group) for group in names)
         period = float(arrays["period_s"].item()) if "period_s" in arrays else None
         return Table(states, actions, ends, arrays.get("failed"), period)
+
+
+def _numbers(archive: zipfile.ZipFile, name: str) -> int:
+    """From an array's header. Its size in bytes says too little, as even bytes are read into doubles."""
+    with archive.open(name) as file:
+        first_version = np.lib.format.read_magic(file) == (1, 0)
+        read_header = np.lib.format.read_array_header_1_0 if first_version else np.lib.format.read_array_header_2_0
+        shape, _, kind = read_header(file)
+    return math.prod(shape) * math.ceil(kind.itemsize / 8)
 
 
 def _read_zarr(path: Path) -> Table:
@@ -149,7 +168,7 @@ def _read_zarr(path: Path) -> Table:
     root = zarr.open_group(zarr.storage.ZipStore(path) if path.is_file() else path, mode="r")
     data, meta = _pick(path, root, "data"), _pick(path, root, "meta")
     arrays = [_pick(path, data, "state", "obs"), _pick(path, data, "action"), _pick(path, meta, "episode_ends")]
-    require_size(path, sum(array.size for array in arrays))
+    require_size(path, sum(max(array.size, math.prod(array.chunks)) for array in arrays))
     for array in arrays:  # zarr runs whichever codecs a file names
         if any(getattr(codec, "codec_id", None) == "pickle" for codec in (*array.filters, *array.compressors)):
             raise InputError(f"{path}: {array.path} is pickled, and a pickle is never opened")
@@ -160,13 +179,13 @@ def _read_lerobot(path: Path) -> Table:
     """Versions 2 and 3 differ only in how the rows are spread over files."""
     from pyarrow import compute, dataset
 
-    info = json.loads((path / "meta" / "info.json").read_bytes())
+    info = read_json(path / "meta" / "info.json", _LeRobotInfo, "LeRobot description")
     files = dataset.dataset(sorted(map(str, path.glob("data/*/*.parquet"))), format="parquet")
     states = [name for name in _LEROBOT_STATES if name in files.schema.names] or [_LEROBOT_STATES[0]]
     names = [*states, "action", "timestamp", "episode_index", "frame_index"]
     if missing := [name for name in names if name not in files.schema.names]:
         raise InputError(f"{path}: data/*/*.parquet lack {', '.join(missing)}")
-    require_size(path, files.count_rows() * sum(math.prod(info["features"][name]["shape"]) for name in names[:-3]))
+    require_size(path, files.count_rows() * sum(math.prod(info.features[name].shape) for name in names[:-3]))
     table = files.to_table(names).sort_by([("episode_index", "ascending"), ("frame_index", "ascending")])
     *vectors, actions, times, episodes, _ = (
         np.asarray(compute.list_flatten(column) if hasattr(column.type, "value_type") else column).reshape(
@@ -174,7 +193,7 @@ def _read_lerobot(path: Path) -> Table:
         )
         for column in table.columns
     )
-    period, numbers, within = 1 / info["fps"], episodes[:, 0], np.diff(episodes[:, 0]) == 0
+    period, numbers, within = 1 / info.fps, episodes[:, 0], np.diff(episodes[:, 0]) == 0
     steps = np.diff(times[:, 0])
     if len(odd := np.flatnonzero(within & ~(np.abs(steps - period) < 10 * PERIOD_TOLERANCE * period))):
         raise InputError(

@@ -5,8 +5,9 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from entropy_training.json_file import read_json
 from entropy_training.reports import plots
-from entropy_training.reports.page import Page, Section, plain, read_json
+from entropy_training.reports.page import Page, Section, plain
 
 MAX_CONDITIONS, MAX_MEASURES = 200, 20
 _COLUMNS = 3
@@ -38,7 +39,7 @@ class Comparison(BaseModel):
 
 
 def comparison_page(path: Path) -> Page:
-    comparison = read_json(path, Comparison)
+    comparison = read_json(path, Comparison, "comparison")
     rows = [
         (condition.name, one.name, one.old, one.new, one.difference, f"{plain(one.low)} to {plain(one.high)}")
         for condition in comparison.conditions

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, Field
 
+from entropy_training.json_file import read_json
 from entropy_training.reports import plots
-from entropy_training.reports.page import Page, Section, plain, read_json
+from entropy_training.reports.page import Page, Section, plain
 from entropy_training.reports.seeds import Curve, aligned, interquartile, read_curves
 from entropy_training.reproduction.verdicts import final_returns
 
@@ -45,7 +46,7 @@ class Sweep(BaseModel):
 
 
 def run_page(config: Path) -> Page:
-    run = read_json(config, Run)
+    run = read_json(config, Run, "run")
     curves, warnings = read_curves(config.parent)
     facts: dict[str, object] = {"task": run.task, "learner": run.algo, "seed": run.seed}
     sections = [
@@ -62,7 +63,7 @@ def run_page(config: Path) -> Page:
 
 
 def sweep_page(index: Path) -> Page:
-    runs, warnings = read_json(index, Sweep).runs, []
+    runs, warnings = read_json(index, Sweep, "sweep").runs, []
     tasks: defaultdict[str, dict[str, list[dict[str, Curve]]]] = defaultdict(dict)
     planned, left_out = Counter[tuple[str, str]](), []
     for run, label in zip(runs, _labels(runs), strict=True):

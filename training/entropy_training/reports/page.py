@@ -4,19 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
-from pydantic import BaseModel, ValidationError
 
-from entropy_sim.errors import InputError
 from entropy_training.reports.plots import Figure
 
-MAX_JSON_BYTES = 8_000_000
 _OPENING = "<!doctype html>\n<!-- entropy-ctrl report -->"
-
-Model = TypeVar("Model", bound=BaseModel)
 
 
 @dataclass(frozen=True)
@@ -59,16 +54,3 @@ def plain(value: object) -> str:
     if isinstance(value, float):
         return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
     return "-" if value is None else str(value)
-
-
-def read_json(path: Path, model: type[Model]) -> Model:
-    if path.stat().st_size > MAX_JSON_BYTES:
-        raise InputError(f"{path}: larger than {MAX_JSON_BYTES // 10**6} MB")
-    try:
-        return model.model_validate_json(path.read_text("utf-8-sig"))
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: not UTF-8 text") from None
-    except ValidationError as error:
-        first = error.errors()[0]
-        problem = ": ".join(filter(None, [".".join(map(str, first["loc"])), first["msg"]]))
-        raise InputError(f"{path}: not a {model.__name__.lower()}: {problem}") from None
