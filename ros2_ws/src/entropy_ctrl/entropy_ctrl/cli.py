@@ -209,7 +209,10 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = vars(_parser().parse_args(arguments))
+    parser = _parser()
+    if "_ARGCOMPLETE" in os.environ:  # a shell asks how to go on
+        resolve_name("entropy_ctrl.completion:complete")(parser)
+    options = vars(parser.parse_args(arguments))
     function, as_json = options.pop("function"), options.pop("json")
     logging.basicConfig(format="warning: %(message)s")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # a pool of threads only slows arrays this small

@@ -1,0 +1,36 @@
+"""Shell completion. The shell runs the command at each Tab, so only the table of names that is asked for is imported."""
+
+import argparse
+from pkgutil import resolve_name
+
+import argcomplete
+from argcomplete.completers import FilesCompleter
+
+# By an argument's destination.
+_TABLES = {
+    "task": "entropy_sim.catalogue:TASKS",
+    "tasks": "entropy_sim.catalogue:TASKS",
+    "algo": "entropy_training.algorithms:ALGORITHMS",
+    "robot": "entropy_ctrl.robots:ROBOTS",
+    "driver": "entropy_ctrl.drivers:DRIVERS",
+    "request": "entropy_ctrl.client:REQUESTS",
+}
+_POLICIES = ("policy", "old", "new")
+
+
+def complete(parser: argparse.ArgumentParser) -> None:
+    """Answer the shell, and exit."""
+    argcomplete.autocomplete(parser, always_complete_options=False, default_completer=_values)
+
+
+def _values(prefix: str, action: argparse.Action, parser: argparse.ArgumentParser, **_: object) -> list[str]:
+    if action.dest in _TABLES:
+        return list(resolve_name(_TABLES[action.dest]))
+    if action.dest == "faults":
+        return [f"{name}=" for name in resolve_name("entropy_sim.faults:KINDS")]
+    values = FilesCompleter()(prefix)
+    if action.dest in _POLICIES or parser.prog.endswith(" inspect"):
+        values += resolve_name("entropy_policies.policy:shipped_policies")()
+    if "--policy" in action.option_strings:
+        values.append(resolve_name("entropy_ctrl.robots:CLASSICAL"))
+    return values
