@@ -1,8 +1,11 @@
 """The decorator for compiled functions."""
 
 import hashlib
+import logging
+import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -38,12 +41,25 @@ def _digest(module: str) -> str:
     return hashlib.sha256("".join([source, *map(_digest, imported)]).encode()).hexdigest()
 
 
-def _cache_folder(function: Callable[..., Any]) -> str:
-    # numba notices a change to a kernel's own file only, not to the kernels and constants compiled into it.
-    module = function.__module__
-    return str(
-        Path(numba.config.CACHE_DIR or _path_of(module).parent / "__pycache__") / f"kernels-{_digest(module)[:12]}"
-    )
+@cache
+def _cache_folder(module: str) -> Path | None:
+    """The first that can be written. An install may be read-only, and so may a container's home."""
+    home_cache = Path(os.environ.get("HOME", "/"), ".cache")
+    users_cache = Path(os.environ.get("XDG_CACHE_HOME") or home_cache, "entropy_ctrl")
+    for root in filter(None, (numba.config.CACHE_DIR, _path_of(module).parent / "__pycache__", users_cache)):
+        # numba notices a change to a kernel's own file only, not to the kernels and constants compiled into it.
+        folder = Path(root, f"kernels-{_digest(module)[:12]}")
+        with suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            if os.access(folder, os.W_OK):
+                return folder
+    _warn_uncached()
+    return None
+
+
+@cache
+def _warn_uncached() -> None:
+    logging.getLogger(__name__).warning("every start will be slow: set NUMBA_CACHE_DIR to a folder that can be written")
 
 
 class _Cache(FunctionCache):
@@ -62,12 +78,13 @@ def kernel(function: Function) -> Function:
     That spares the reference counting of array views, which otherwise costs more than the physics.
     What a kernel uses from another module must come by `from … import` at the top of its file.
     """
-    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _cache_folder(function)
-    try:
-        compiled = numba.njit(
-            function, fastmath=_FAST_MATH, error_model="numpy", forceinline=True, no_cfunc_wrapper=True, _nrt=False
-        )
-        compiled._cache = _Cache(function)
-        return cast(Function, compiled)
-    finally:
-        numba.config.CACHE_DIR = users_folder
+    compiled = numba.njit(
+        function, fastmath=_FAST_MATH, error_model="numpy", forceinline=True, no_cfunc_wrapper=True, _nrt=False
+    )
+    if folder := _cache_folder(function.__module__):
+        users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+        try:
+            compiled._cache = _Cache(function)
+        finally:
+            numba.config.CACHE_DIR = users_folder
+    return cast(Function, compiled)
