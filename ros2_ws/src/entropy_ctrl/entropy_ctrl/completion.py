@@ -1,10 +1,12 @@
-"""Shell completion. The shell runs the command at each Tab, so only the table of names that is asked for is imported."""
+"""Shell completion. The shell runs the command at each Tab, so only the names that are asked for are imported."""
 
 import argparse
 from pkgutil import resolve_name
 
 import argcomplete
 from argcomplete.completers import FilesCompleter
+
+from entropy_policies.shipped import shipped_policies
 
 # By an argument's destination.
 _TABLES = {
@@ -30,7 +32,7 @@ def _values(prefix: str, action: argparse.Action, parser: argparse.ArgumentParse
         return [f"{name}=" for name in resolve_name("entropy_sim.faults:KINDS")]
     values = FilesCompleter()(prefix)
     if action.dest in _POLICIES or parser.prog.endswith(" inspect"):
-        values += resolve_name("entropy_policies.policy:shipped_policies")()
+        values += shipped_policies()
     if "--policy" in action.option_strings:
         values.append(resolve_name("entropy_ctrl.robots:CLASSICAL"))
     return values
