@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 COMMA := ,
 
-.PHONY: install test demo
+.PHONY: install test check-install demo
 
 install: .venv/installed
 
@@ -18,6 +18,9 @@ test: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+check-install:
+	PYTHON=$(PYTHON) .ci/check-install
 
 demo: install
 	$(BIN)/python examples/demo.py
