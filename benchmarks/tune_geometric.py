@@ -10,8 +10,8 @@ from scipy.optimize import minimize
 from entropy_policies.quadrotor.control import Control
 from entropy_policies.quadrotor.geometric import Gains
 from entropy_sim.faults import parse_faults
+from entropy_sim.quadrotor.airframe import CRAZYFLIE
 from entropy_sim.quadrotor.batched_world import BatchedWorld
-from entropy_sim.quadrotor.forces import HOVER_SPEED
 from entropy_sim.references.curves import random_laps
 from entropy_sim.references.reference import POSITION, VELOCITY, YAW
 
@@ -37,9 +37,9 @@ def errors(gains, count, faults=()):
     robots["position"], robots["velocity"] = first[:, POSITION : POSITION + 3], first[:, VELOCITY : VELOCITY + 3]
     yaw = first[:, YAW] + 0.3  # off, so that the heading gain matters
     robots["attitude"][:, 0], robots["attitude"][:, 3] = np.cos(yaw / 2), np.sin(yaw / 2)
-    robots["rotors"] = robots["commands"] = HOVER_SPEED
-    control.reset(HOVER_SPEED)
-    states = world.step(np.full((count, 4), HOVER_SPEED))
+    robots["rotors"] = robots["commands"] = CRAZYFLIE.hover_speed
+    control.reset(CRAZYFLIE.hover_speed)
+    states = world.step(np.full((count, 4), CRAZYFLIE.hover_speed))
     position, heading = np.zeros((2, STEPS, count, 3))
     for step in range(1, STEPS):
         position[step] = robots["position"] - LAPS[step, :count, POSITION : POSITION + 3]

@@ -9,6 +9,7 @@ from entropy_policies.actors import BoundPolicy
 from entropy_policies.metadata import ACTION
 from entropy_policies.monitor import Limits, Monitor, Stages
 from entropy_policies.policy import Policy
+from entropy_sim.robot_constants import STOCK, Constants
 from entropy_sim.task import TaskSpec
 
 
@@ -29,8 +30,16 @@ class MonitoredControl:
     stages = Stages()  # for a policy that has been calibrated
 
     def __init__(
-        self, policy: Policy | None, spec: TaskSpec, limits: Mapping[str, Limits], count: int, monitored: bool
+        self,
+        policy: Policy | None,
+        spec: TaskSpec,
+        limits: Mapping[str, Limits],
+        count: int,
+        monitored: bool,
+        constants: Constants = STOCK,
     ) -> None:
+        """A policy brings its own `constants`."""
+        self.constants = policy.metadata.constants if policy else constants
         if policy is not None:
             policy.require_fit(spec)
         assert spec.period is not None

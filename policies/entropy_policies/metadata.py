@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, NonNegativeFloat, NonNegativeInt, Positiv
 from entropy_policies.monitor import Limits
 from entropy_sim.task import Channel, TaskSpec
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 METADATA_KEY = "entropy_ctrl"
 OBSERVATION, NOISE = "obs", "noise"
 ACTION, CHUNK = "action", "chunk"
@@ -55,6 +55,7 @@ class Metadata(BaseModel, frozen=True):
     period_s: PositiveFloat | None
     observations: tuple[Channel, ...]
     actions: tuple[Channel, ...]
+    constants: dict[str, float] = {}  # in which its robot differs from ours; none in version 1
     training: dict[str, Any] = {}
     thresholds: dict[str, Limits] = {}  # by signal
     heads: Heads | None = None
@@ -64,7 +65,8 @@ class Metadata(BaseModel, frozen=True):
 
     @classmethod
     def for_task(cls, spec: TaskSpec, **fields: Any) -> Self:
-        return cls(task=spec.name, period_s=spec.period, observations=spec.observations, actions=spec.actions, **fields)
+        fields |= {"observations": spec.observations, "actions": spec.actions, "constants": dict(spec.constants)}
+        return cls(task=spec.name, period_s=spec.period, **fields)
 
     def differences(self, spec: TaskSpec) -> list[str]:
         """Each way in which the policy does not fit a task."""

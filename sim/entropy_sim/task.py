@@ -6,6 +6,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 
+from entropy_sim.robot_constants import STOCK, Constants
+
 
 class Channel(NamedTuple):
     """One number of an observation or action."""
@@ -20,6 +22,7 @@ class TaskSpec(NamedTuple):
     actions: tuple[Channel, ...]
     action_space: Box | Discrete
     period: float | None = None  # seconds a step
+    constants: Constants = STOCK  # in which its robot differs from ours
 
 
 class Step(NamedTuple):

@@ -17,6 +17,7 @@ from entropy_ctrl.drivers import base as base_module
 from entropy_ctrl.drivers.base import BaseLink
 from entropy_ctrl.nodes import messages
 from entropy_ctrl.parameters import DriverParameters, validated
+from entropy_ctrl.robots import open_robot
 from entropy_ctrl.run import run
 from entropy_ctrl.stack import StackOptions, nodes
 from entropy_sim.errors import InputError
@@ -55,7 +56,7 @@ def base(probe):
 
 @pytest.fixture
 def linked(probe, base):
-    link = BaseLink(None, DriverParameters(robot="vehicle", driver="base", watchdog=1, **base.topics))
+    link = BaseLink(open_robot("vehicle"), DriverParameters(robot="vehicle", driver="base", watchdog=1, **base.topics))
     link.connect(probe.node)
     probe.until(lambda: not link.refusal(), lambda: link.step(None))
     return link
@@ -69,6 +70,15 @@ def test_the_link_moves_odometry_to_the_centre_and_caps_the_speed(probe, base, l
     assert linked.state[[7, 8, 12]] == pytest.approx([2, 0.17145 * yaw_rate, yaw_rate])
     linked.close()
     probe.until(lambda: base.speed == 0)
+
+
+def test_a_twist_and_the_centre_follow_the_cars_own_wheelbase(probe, base):
+    robot = open_robot("vehicle", constants="wheelbase=0.1651")
+    link = BaseLink(robot, DriverParameters(robot="vehicle", driver="base", watchdog=1, **base.topics))
+    link.connect(probe.node)
+    probe.until(lambda: link.state[7] > 0, lambda: link.step(np.array([0.2, 1.0])))
+    yaw_rate = math.tan(0.2) / 0.1651
+    assert link.state[[8, 12]] == pytest.approx([0.17145 / 2 * yaw_rate, yaw_rate])
 
 
 @pytest.mark.parametrize(("change", "cause"), [({"place": 30j}, "jumped"), ({"yaw": math.nan}, "not finite")])
@@ -92,7 +102,7 @@ def test_an_ackermann_base_gets_the_angle_and_keeps_it_while_braking(monkeypatch
         create_subscription=lambda *_, **__: None,
         create_publisher=lambda _, topic, __: {"/drive": publisher}[topic],
     )
-    link = BaseLink(None, DriverParameters(robot="vehicle", driver="base"))
+    link = BaseLink(open_robot("vehicle"), DriverParameters(robot="vehicle", driver="base"))
     link.connect(node)
     link.step(np.array([0.2, 1.0])), link.step(None)
     assert sent == [{"steering_angle": 0.2, "speed": 1}, {"steering_angle": 0.2, "speed": 0}]

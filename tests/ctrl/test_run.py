@@ -11,6 +11,7 @@ from entropy_policies.bags.describe import describe_bag
 from entropy_policies.bags.flight import read_flight
 from entropy_policies.policy import shipped_policies
 from entropy_sim.errors import InputError
+from entropy_sim.quadrotor.airframe import CRAZYFLIE
 from entropy_training.evaluate import evaluate
 
 
@@ -87,3 +88,23 @@ def test_a_run_stopped_before_it_flies_still_ends_and_leaves_no_empty_bag(probe)
     assert recorder.wait() == 0 and not list((probe.folder / "unused").iterdir())
     driver = probe.start("driver", duration=0.2)
     assert probe.call("estop").success and driver.wait(60) == 0
+
+
+def test_every_node_takes_the_constants_of_the_policys_robot(probe, altered_policy):
+    """Lighter by a third, it would leap if the world, the control step or the landing took it for a Crazyflie."""
+    policy = altered_policy(constants={"mass": 0.021}, thresholds={})
+    result = run(
+        "quadrotor",
+        policy=policy,
+        reference="hover",
+        duration=4,
+        lockstep=True,
+        record="bag",
+        namespace=probe.namespace,
+    )
+    assert (result["alarms"], result["failed"]) == (0, False) and result["rmse_m"] < 0.02
+    assert read_flight("bag").transitions().applied[300:390].mean() < 0.88 * CRAZYFLIE.hover_speed
+    with pytest.raises(InputError, match=r"constants are mass=0\.021, and those given are mass=0\.03"):
+        run("quadrotor", policy=policy, constants="mass=0.03")
+    with pytest.raises(InputError, match="mass must be"):
+        run("quadrotor", policy="classical", constants="mass=30")

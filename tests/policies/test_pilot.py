@@ -10,8 +10,9 @@ from entropy_policies.quadrotor.descent import Descent
 from entropy_policies.quadrotor.pilot import Pilot
 from entropy_sim.catalogue import make_task
 from entropy_sim.errors import InputError
+from entropy_sim.quadrotor.airframe import CRAZYFLIE
 from entropy_sim.quadrotor.constants import REST_HEIGHT
-from entropy_sim.quadrotor.forces import HOVER_SPEED, MAX_SPEED, MIN_SPEED
+from entropy_sim.quadrotor.forces import MAX_SPEED, MIN_SPEED
 from entropy_sim.quadrotor.interface import MEMORY, observe
 from entropy_sim.quadrotor.task import make_world
 from entropy_sim.references.course import resting_setpoint
@@ -122,8 +123,8 @@ def test_the_first_observation_is_the_one_training_would_see(pilot):
     sensed = make_task("quadrotor", 1, 0).world.states[0]
     pilot.step(sensed.tolist(), 0)
     memory, expected = np.zeros(1, MEMORY), np.zeros_like(pilot.control.observations[0])
-    memory["rotors"] = HOVER_SPEED
-    observe(memory[0], sensed, resting_setpoint(sensed[:3], yaw(sensed)), expected)
+    memory["rotors"] = CRAZYFLIE.hover_speed
+    observe(CRAZYFLIE, memory[0], sensed, resting_setpoint(sensed[:3], yaw(sensed)), expected)
     untimed = np.r_[:15, 18:34]  # all but the snap with which the approach begins
     assert pilot.control.observations[0, untimed] == pytest.approx(expected[untimed], abs=1e-5)
 

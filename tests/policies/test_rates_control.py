@@ -10,8 +10,8 @@ from entropy_policies.quadrotor.rates_control import RatesControl
 from entropy_sim.catalogue import make_task
 from entropy_sim.errors import InputError
 from entropy_sim.faults import parse_faults
+from entropy_sim.quadrotor.airframe import CRAZYFLIE
 from entropy_sim.quadrotor.constants import REST_HEIGHT
-from entropy_sim.quadrotor.forces import HOVER_SPEED
 from entropy_sim.quadrotor.rates_world import BatchedRatesWorld
 from entropy_sim.references.course import from_the_floor, load_reference, resting_setpoint
 from entropy_training.evaluate import evaluate
@@ -37,10 +37,10 @@ def test_it_sees_and_commands_what_training_would():
         control, episodes = RatesControl(load_policy(POLICY), monitored=False), task._episodes
         task.reset()
         # Training draws what it remembers of the flight so far. Give it the control step's first look instead.
-        control.reset(HOVER_SPEED)
+        control.reset(CRAZYFLIE.hover_speed)
         control._observe(task.world.states, task._laps[episodes["lap"], episodes["row"]])
         task._memories[:], observations = control._memories, control.observations.copy()
-        control.reset(HOVER_SPEED)
+        control.reset(CRAZYFLIE.hover_speed)
         for _ in range(200):
             commands = control.step(task.world.states, task._laps[episodes["lap"], episodes["row"]])
             assert control.observations == pytest.approx(observations, abs=1e-6)

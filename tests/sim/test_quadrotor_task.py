@@ -8,7 +8,7 @@ from gymnasium.vector import AutoresetMode
 from transforms3d.euler import euler2quat
 
 from entropy_sim.catalogue import make_task
-from entropy_sim.quadrotor.forces import HOVER_SPEED
+from entropy_sim.quadrotor.airframe import CRAZYFLIE
 from entropy_sim.quadrotor.interface import MEMORY, SPEC, mix_action, observe
 from entropy_sim.references.course import resting_setpoint
 from entropy_sim.references.curves import random_laps
@@ -19,7 +19,13 @@ ID = "entropy_sim:entropy/quadrotor-v0"
 
 def observed(attitude, setpoint, velocity=(0, 0, 0), rates=(0, 0, 0)):
     observation = np.zeros(len(SPEC.observations), np.float32)
-    observe(np.zeros(1, MEMORY)[0], np.array([0, 0, 1, *attitude, *velocity, *rates], float), setpoint, observation)
+    observe(
+        CRAZYFLIE,
+        np.zeros(1, MEMORY)[0],
+        np.array([0, 0, 1, *attitude, *velocity, *rates], float),
+        setpoint,
+        observation,
+    )
     return dict(zip((channel.name for channel in SPEC.observations), observation.tolist(), strict=True))
 
 
@@ -98,10 +104,10 @@ def test_heading_error_is_smooth_through_half_a_turn(goal):
 
 def test_no_action_means_hover_and_roll_raises_the_left_rotors():
     command = np.zeros(4)
-    mix_action(np.zeros(4, np.float32), command)
-    assert command == pytest.approx(HOVER_SPEED)
-    mix_action(np.array([0, 0.5, 0, 0], np.float32), command)
-    assert np.sign(command - HOVER_SPEED).tolist() == [-1, -1, 1, 1]
+    mix_action(CRAZYFLIE, np.zeros(4, np.float32), command)
+    assert command == pytest.approx(CRAZYFLIE.hover_speed)
+    mix_action(CRAZYFLIE, np.array([0, 0.5, 0, 0], np.float32), command)
+    assert np.sign(command - CRAZYFLIE.hover_speed).tolist() == [-1, -1, 1, 1]
 
 
 def test_training_references_are_feasible_closed_and_varied():

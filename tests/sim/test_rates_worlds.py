@@ -9,7 +9,8 @@ from entropy_sim.catalogue import make_task
 from entropy_sim.errors import InputError
 from entropy_sim.faults import parse_faults
 from entropy_sim.quadrotor import constants as c
-from entropy_sim.quadrotor.forces import HOVER_SPEED, speed_for, thrust_at
+from entropy_sim.quadrotor.airframe import CRAZYFLIE
+from entropy_sim.quadrotor.forces import speed_for, thrust_at
 from entropy_sim.quadrotor.interface import observe
 from entropy_sim.quadrotor.rates_interface import MEMORY, SPEC, amend
 from entropy_sim.quadrotor.rates_task import WORLDS
@@ -24,7 +25,7 @@ def aloft(name="batched", faults=(), yaw=0.0):
     world.reset()
     robots = world.robots
     robots["position"], robots["attitude"] = (0, 0, 3), euler2quat(0, 0, yaw)
-    robots["mass"], robots["thrust_scale"], robots["rotors"] = c.MASS, 1, HOVER_SPEED
+    robots["mass"], robots["thrust_scale"], robots["rotors"] = c.MASS, 1, CRAZYFLIE.hover_speed
     return world
 
 
@@ -79,7 +80,7 @@ def test_both_worlds_follow_the_rates_alike():
 def test_errors_are_level_with_the_floor_and_turn_with_the_heading():
     sensed = np.array([0, 0, 1, *euler2quat(0.3, -0.2, math.pi / 2), *[0] * 6])
     memory, observation = np.zeros(1, MEMORY)[0], np.zeros(len(SPEC.observations), np.float32)
-    observe(memory, sensed, resting_setpoint(np.array([0.1, 0, 1.2]), 0), observation)
+    observe(CRAZYFLIE, memory, sensed, resting_setpoint(np.array([0.1, 0, 1.2]), 0), observation)
     amend(memory, sensed, observation)
     assert observation[:3] == pytest.approx((0, -0.1, 0.2), abs=1e-6)
 

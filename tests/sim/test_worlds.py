@@ -12,7 +12,8 @@ from entropy_sim import vectors
 from entropy_sim.errors import InputError
 from entropy_sim.faults import Fault, parse_faults
 from entropy_sim.quadrotor import constants as c
-from entropy_sim.quadrotor.forces import HOVER_SPEED, MAX_SPEED, MIN_SPEED, speed_for, thrust_at
+from entropy_sim.quadrotor.airframe import CRAZYFLIE
+from entropy_sim.quadrotor.forces import MAX_SPEED, MIN_SPEED, speed_for, thrust_at
 from entropy_sim.quadrotor.task import make_world
 
 
@@ -43,7 +44,7 @@ def advance(world, steps, speeds=0.0):
 
 
 def test_rotor_limits_match_the_source():
-    rpm = np.array([MIN_SPEED, HOVER_SPEED, MAX_SPEED]) * 60 / math.tau
+    rpm = np.array([MIN_SPEED, CRAZYFLIE.hover_speed, MAX_SPEED]) * 60 / math.tau
     assert 2.4583e-10 * rpm**2 - 5.3822e-7 * rpm == pytest.approx([0.0128, 0.0319 * 9.81 / 4, 0.12])
     assert thrust_at(speed_for(0.05)) == pytest.approx(0.05)
 
@@ -75,9 +76,9 @@ def test_a_wild_tumble_stays_finite(aloft):
 
 
 def test_hover_speed_holds_height_and_drag_slows_exponentially(aloft):
-    world = aloft(rotors=HOVER_SPEED)
+    world = aloft(rotors=CRAZYFLIE.hover_speed)
     world.robots["velocity"] = (1, 0, 0)
-    sensed = advance(world, 100, HOVER_SPEED)
+    sensed = advance(world, 100, CRAZYFLIE.hover_speed)
     assert sensed[2] == pytest.approx(4, abs=1e-6)
     assert sensed[7] == pytest.approx(math.exp(-0.01472 / 0.0319), rel=0.002)
 
@@ -98,7 +99,7 @@ def test_commands_are_held_to_the_thrust_limits_and_nan_is_off(aloft):
 
 
 def test_the_front_right_rotor_rolls_left_pitches_up_and_yaws_clockwise(aloft):
-    rates = advance(aloft(rotors=HOVER_SPEED), 5, HOVER_SPEED + np.array([200, 0, 0, 0]))[10:]
+    rates = advance(aloft(rotors=CRAZYFLIE.hover_speed), 5, CRAZYFLIE.hover_speed + np.array([200, 0, 0, 0]))[10:]
     assert (rates < 0).all()
 
 
@@ -111,22 +112,22 @@ def test_the_front_right_rotor_rolls_left_pitches_up_and_yaws_clockwise(aloft):
     ],
 )
 def test_faults_begin_on_time_with_their_size(aloft, fault, velocity):
-    world = aloft(f"{fault}@0.2", rotors=HOVER_SPEED)
-    assert advance(world, 20, HOVER_SPEED)[7:10] == pytest.approx((0, 0, 0), abs=1e-9)
-    assert advance(world, 1, HOVER_SPEED)[7:10] == pytest.approx(velocity, rel=0.01, abs=1e-9)
+    world = aloft(f"{fault}@0.2", rotors=CRAZYFLIE.hover_speed)
+    assert advance(world, 20, CRAZYFLIE.hover_speed)[7:10] == pytest.approx((0, 0, 0), abs=1e-9)
+    assert advance(world, 1, CRAZYFLIE.hover_speed)[7:10] == pytest.approx(velocity, rel=0.01, abs=1e-9)
 
 
 def test_a_weak_motor_loses_its_share_of_thrust(aloft):
-    sensed = advance(aloft("motor=0.6", rotors=HOVER_SPEED), 1, HOVER_SPEED)
+    sensed = advance(aloft("motor=0.6", rotors=CRAZYFLIE.hover_speed), 1, CRAZYFLIE.hover_speed)
     assert sensed[9] == pytest.approx(-0.1 * 9.81 * 0.01, rel=0.01)
 
 
 def test_velocity_and_rates_are_sensed_in_the_body_frame(aloft):
-    world = aloft(rotors=HOVER_SPEED)
+    world = aloft(rotors=CRAZYFLIE.hover_speed)
     attitude = euler2quat(0, 0, math.pi / 2)
     world.robots["attitude"], world.robots["velocity"] = attitude, (1, 0, 0)
     world.robots["rates"] = quat2mat(attitude).T @ (1, 0, 0)
-    assert advance(world, 1, HOVER_SPEED)[7:] == pytest.approx((0, -1, 0, 0, -1, 0), abs=0.02)
+    assert advance(world, 1, CRAZYFLIE.hover_speed)[7:] == pytest.approx((0, -1, 0, 0, -1, 0), abs=0.02)
     # It did turn about world x.
     assert quat2mat(world.robots["attitude"][0])[:, 2] == pytest.approx((0, -0.01, 1), abs=1e-3)
 
@@ -146,9 +147,9 @@ def test_a_hard_landing_is_a_crash_and_a_soft_one_is_not(aloft, height, crashes)
 
 
 def test_leaving_the_flight_volume_is_a_crash(aloft):
-    world = aloft(rotors=HOVER_SPEED)
+    world = aloft(rotors=CRAZYFLIE.hover_speed)
     world.robots["position"] = (10.1, 0, 1)
-    advance(world, 1, HOVER_SPEED)
+    advance(world, 1, CRAZYFLIE.hover_speed)
     assert world.robots["crashed"][0]
 
 
@@ -166,8 +167,8 @@ def test_the_two_worlds_fly_alike():
     worlds = [make_world(name, 4, 1, parse_faults(["payload=0.1@0.2 push=1@0.4"])) for name in ("batched", "pybullet")]
     for world in worlds:
         world.reset()
-        world.robots["position"], world.robots["rotors"] = (0, 0, 4), HOVER_SPEED
-    for commands in np.random.default_rng(0).normal(HOVER_SPEED, 200, (70, 4, 4)):
+        world.robots["position"], world.robots["rotors"] = (0, 0, 4), CRAZYFLIE.hover_speed
+    for commands in np.random.default_rng(0).normal(CRAZYFLIE.hover_speed, 200, (70, 4, 4)):
         first, second = (world.step(commands) for world in worlds)
     worlds[1].close()
     assert np.abs(first[:, 10:]).max() > 1

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,8 +26,9 @@ from entropy_training.video import Film
 def score(policy: Policy, given: Conditions) -> dict[str, Any]:
     reference = load_reference(given.reference or DEFAULT_REFERENCE, given.absolute)
     kind = RatesControl if policy.metadata.task == RatesControl.spec.name else Control
+    control = partial(kind, count=given.episodes, monitored=given.monitor, constants=policy.metadata.constants)
     scores, classical = (
-        asdict(fly(kind(actor, given.episodes, given.monitor), given.world, reference, given.faults, given.seed, film))
+        asdict(fly(control(actor), given.world, reference, given.faults, given.seed, film))
         for actor, film in ((policy, given.film), (None, None))
     )
     return {"reference": reference.name, **scores, "classical": classical}
@@ -42,7 +44,7 @@ def fly(
     tallies, setpoints, scored_steps = np.zeros(count, TALLY), np.zeros((count, SETPOINT_SIZE)), 0
     alarms = FirstAlarms(control.monitor)
     control.reset()
-    with closing(open_world(control.worlds, world, count, seed, faults)) as robots:
+    with closing(open_world(control.worlds, world, count, seed, faults, constants=control.constants)) as robots:
         states = robots.reset()
         for step in range(steps):
             setpoints[:] = course.at(step)

@@ -3,6 +3,8 @@
 import logging
 import math
 from collections.abc import Sequence
+from inspect import signature
+from pkgutil import resolve_name
 
 import gymnasium
 import numpy as np
@@ -10,6 +12,7 @@ from gymnasium.spaces import Box, Discrete, flatdim, flatten
 
 from entropy_sim.catalogue import TASKS, make_task
 from entropy_sim.errors import InputError
+from entropy_sim.robot_constants import STOCK, BadConstant, Constants
 from entropy_sim.task import Channel, Step, Task, TaskSpec
 
 logger = logging.getLogger(__name__)
@@ -23,10 +26,12 @@ def task_name(name: str) -> str:
     return short if short in TASKS else name
 
 
-def open_task(name: str, count: int, seed: int) -> Task:
+def open_task(name: str, count: int, seed: int, constants: Constants = STOCK) -> Task:
     """One of our tasks, or else a Gymnasium id."""
+    if constants and not (name in TASKS and "constants" in signature(resolve_name(TASKS[name].target)).parameters):
+        raise BadConstant(f"task '{name}' has no constants to change")
     if name in TASKS:
-        return make_task(name, count, seed)
+        return make_task(name, count, seed, **({"constants": constants} if constants else {}))
     try:
         return GymTask(name, [gymnasium.make(name) for _ in range(count)], seed)
     except (gymnasium.error.UnregisteredEnv, gymnasium.error.DeprecatedEnv) as error:

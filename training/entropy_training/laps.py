@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -44,8 +45,9 @@ class LapScores(Scores):
 
 def score(policy: Policy, given: Conditions) -> dict[str, Any]:
     track = load_track(given.reference or DEFAULT_TRACK, given.speed_scale)
+    control = partial(Control, count=given.episodes, monitored=given.monitor, constants=policy.metadata.constants)
     scores, classical = (
-        asdict(drive(Control(actor, given.episodes, given.monitor), given.world, track, given.faults, given.seed, film))
+        asdict(drive(control(actor), given.world, track, given.faults, given.seed, film))
         for actor, film in ((policy, given.film), (None, None))
     )
     return {"reference": track.name, "speed_scale": given.speed_scale, **scores, "classical": classical}
@@ -59,7 +61,7 @@ def drive(
     least = max([0, *(round((fault.start + _AFTER_FAULT) / PERIOD) for fault in faults)]) if track.closed else 0
     tallies, alarms = np.zeros(count, _TALLY), FirstAlarms(control.monitor)
     control.reset()
-    with closing(make_world(world, count, seed, faults, track.start)) as cars:
+    with closing(make_world(world, count, seed, faults, track.start, control.constants)) as cars:
         states = cars.reset()
         for step in range(max(least + 1, round((_PATIENCE * track.duration + _RUN_UP) / PERIOD))):
             commands = control.step(states, track.rows)

@@ -19,7 +19,7 @@ from entropy_sim.files import create_dated_folder, is_taken, require_writable, w
 from entropy_training.json_file import read_json
 from entropy_training.learners.learner import Learner
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CONFIG, CHECKPOINT, POLICY = "config.json", "checkpoint.pt", "policy.onnx"
 _LIBRARIES = ("entropy-ctrl", "torch", "numpy", "numba", "gymnasium", "onnx", "onnxruntime")
 
@@ -35,6 +35,7 @@ class RunConfig(BaseModel, frozen=True):
     seed: int = Field(ge=0, lt=2**63)
     device: str
     settings: dict[str, Any]
+    constants: dict[str, float] = {}  # of its robot; none in version 1
     demos: tuple[str, ...] = ()
     failures: tuple[str, ...] = ()
     versions: dict[str, str] = Field(default_factory=_versions)

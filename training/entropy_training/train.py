@@ -17,6 +17,7 @@ from tqdm import tqdm
 from entropy_sim.errors import CheckFailed, InputError, require_choice
 from entropy_sim.interrupts import deferred_stop
 from entropy_sim.randomness import require_seed
+from entropy_sim.robot_constants import Constants
 from entropy_sim.task import Task
 from entropy_training import runs
 from entropy_training.algorithms import ALGORITHMS
@@ -26,6 +27,7 @@ from entropy_training.export import export_policy
 from entropy_training.gym_task import open_task, task_name
 from entropy_training.learners.imitation.imitator import Imitator
 from entropy_training.learners.learner import Learner, Settings
+from entropy_training.robot_config import read_robot_config
 
 logger = logging.getLogger(__name__)
 
@@ -52,6 +54,7 @@ def train(
     steps: int | None = None,
     out: str | Path | None = None,
     settings: Mapping[str, object] | None = None,
+    robot_config: str | Path | Constants | None = None,
     demos: Sequence[str | Path] = (),
     failures: Sequence[str | Path] = (),
     resume: bool = False,
@@ -69,12 +72,13 @@ def train(
     changes = {**(settings or {}), **({} if steps is None else {"steps": steps})}
     given: dict[str, object] = {"task": task_name(task), "algo": algo, "seed": seed, "device": device}
     given |= {"demos": _absolute(demos), "failures": _absolute(failures)}
+    given["constants"] = None if robot_config is None else read_robot_config(robot_config, task_name(task))
     config, chosen = _configure(
         {key: value for key, value in given.items() if value is not None}, changes, folder, resume
     )
     with ExitStack() as stack:
         stack.enter_context(torch_set_up(threads))
-        worlds = stack.enter_context(closing(open_task(config.task, chosen.worlds, config.seed)))
+        worlds = stack.enter_context(closing(open_task(config.task, chosen.worlds, config.seed, config.constants)))
         learner = _learner(config, chosen, worlds)
         folder = stack.enter_context(runs.open_run(folder, config, resume))
         learn_s = runs.load_checkpoint(folder, learner) if resume else 0.0
@@ -85,10 +89,10 @@ def train(
         if not learner.updates:
             logger.warning("the policy is untrained: its warm-up outlasted the run; raise --steps or --set warm_up=N")
         tally = {"steps": learner.steps, "updates": learner.updates, "learn_s": round(learn_s, 3)}
-        training = config.model_dump(exclude={"format_version", "task", "demos", "failures"}) | tally
+        training = config.model_dump(exclude={"format_version", "task", "constants", "demos", "failures"}) | tally
         export_policy(learner, folder / runs.POLICY, training)
     monitor_s = calibrate_in_place(folder / runs.POLICY, config.seed) if monitor and config.task in TRIALS else 0.0
-    summary = config.model_dump(include={"task", "algo", "seed", "device"}) | config.settings
+    summary = config.model_dump(include={"task", "algo", "seed", "device", "constants"}) | config.settings
     return Trained(folder, folder / runs.POLICY, learner.steps, learner.updates, learn_s, monitor_s, summary)
 
 

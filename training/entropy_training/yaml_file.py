@@ -36,7 +36,7 @@ class Section(BaseModel, frozen=True):
         return fields
 
 
-SectionType = TypeVar("SectionType", bound=Section)
+SectionType = TypeVar("SectionType", bound=BaseModel)
 
 
 class YamlFile:

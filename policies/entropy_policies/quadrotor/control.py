@@ -13,9 +13,11 @@ from entropy_policies.quadrotor.landing import Landings
 from entropy_sim import state
 from entropy_sim.kernels import kernel
 from entropy_sim.quadrotor import interface
+from entropy_sim.quadrotor.airframe import Airframe, airframe
 from entropy_sim.quadrotor.constants import PERIOD
 from entropy_sim.quadrotor.task import WORLDS
 from entropy_sim.references import reference
+from entropy_sim.robot_constants import STOCK, Constants
 from entropy_sim.vectors import axes_of, clamp, minus, norm, quaternion, vector
 
 # Each lies beyond what a feasible reference asks for. `_watch_all` fills them in, in this order.
@@ -43,8 +45,16 @@ class Control(MonitoredControl):
         easing=3,
     )
 
-    def __init__(self, policy: Policy | None, count: int = 1, monitored: bool = True, gains: Any = None) -> None:
-        super().__init__(policy, self.spec, LIMITS, count, monitored)
+    def __init__(
+        self,
+        policy: Policy | None,
+        count: int = 1,
+        monitored: bool = True,
+        gains: Any = None,
+        constants: Constants = STOCK,
+    ) -> None:
+        super().__init__(policy, self.spec, LIMITS, count, monitored, constants)
+        self.frame = airframe(self.constants)
         both = [gains or self.default_gains, self.landing_gains if policy else self.default_gains]
         self._gains = np.array(both, [(name, float) for name in self.default_gains._fields])
         self.landings = Landings(count)
@@ -92,16 +102,18 @@ class Control(MonitoredControl):
         return self.commands
 
     def _observe(self, states: np.ndarray, setpoints: np.ndarray) -> None:
-        _observe_all(self._memories, states, setpoints, self.observations)
+        _observe_all(self.frame, self._memories, states, setpoints, self.observations)
 
     def _command(self, *arrays: np.ndarray) -> None:
-        _command_all(*arrays)
+        _command_all(self.frame, *arrays)
 
 
 @kernel
-def _observe_all(memories: np.ndarray, states: np.ndarray, setpoints: np.ndarray, observations: np.ndarray) -> None:
+def _observe_all(
+    frame: Airframe, memories: np.ndarray, states: np.ndarray, setpoints: np.ndarray, observations: np.ndarray
+) -> None:
     for robot in range(len(states)):
-        interface.observe(memories[robot], states[robot], setpoints[robot], observations[robot])
+        interface.observe(frame, memories[robot], states[robot], setpoints[robot], observations[robot])
 
 
 @kernel
@@ -123,6 +135,7 @@ def _watch_all(
 
 @kernel
 def _command_all(
+    frame: Airframe,
     gains: np.ndarray,
     watches: np.ndarray,
     fallback: np.ndarray,
@@ -138,9 +151,11 @@ def _command_all(
         memory, command = memories[robot], commands[robot]
         if fallback[robot]:
             chosen = gains[int(watches[robot].stopping)]
-            geometric.control(chosen, fallback_memories[robot], memory.rotors, states[robot], setpoints[robot], command)
+            geometric.control(
+                frame, chosen, fallback_memories[robot], memory.rotors, states[robot], setpoints[robot], command
+            )
         else:
-            geometric.shadow(fallback_memories[robot], memory.rotors, states[robot], setpoints[robot])
-            interface.mix_action(actions[robot], command)
+            geometric.shadow(frame, fallback_memories[robot], memory.rotors, states[robot], setpoints[robot])
+            interface.mix_action(frame, actions[robot], command)
         ease(watches[robot], last_commands[robot], command)
         interface.remember_command(memory, command)

@@ -4,6 +4,7 @@ import numpy as np
 
 from entropy_policies.quadrotor.control import Control
 from entropy_sim.references.reference import SETPOINT_SIZE
+from entropy_sim.robot_constants import STOCK, Constants
 
 _UNUSED = np.zeros((1, SETPOINT_SIZE))
 
@@ -11,8 +12,8 @@ _UNUSED = np.zeros((1, SETPOINT_SIZE))
 class Descent:
     """A driver holds one, so that it can land without the policy node. It needs no reference."""
 
-    def __init__(self, kind: type[Control] = Control) -> None:
-        self._control = kind(None)
+    def __init__(self, kind: type[Control] = Control, constants: Constants = STOCK) -> None:
+        self._control = kind(None, constants=constants)
 
     def begin(self, sensed: np.ndarray, settled: np.ndarray) -> None:
         self._control.take_over(settled)

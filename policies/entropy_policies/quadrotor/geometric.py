@@ -11,10 +11,11 @@ import numpy as np
 from entropy_sim import state
 from entropy_sim.kernels import kernel
 from entropy_sim.quadrotor import constants as c
+from entropy_sim.quadrotor.airframe import Airframe
 from entropy_sim.quadrotor.forces import speed_for, thrust_at
 from entropy_sim.quadrotor.interface import (
-    AIRBORNE_THRUST,
     heading_error,
+    is_lifting,
     lift_derivative,
     needed_lift,
     needed_rates,
@@ -99,10 +100,10 @@ def tilt_towards(axes: Axes, lift: Vector) -> Vector:
 
 
 @kernel
-def led_thrust(gains: Any, thrust: float, axes: Axes, lift: Vector, setpoint: np.ndarray) -> float:
+def led_thrust(frame: Airframe, gains: Any, thrust: float, axes: Axes, lift: Vector, setpoint: np.ndarray) -> float:
     """What to command, so that lagging rotors go from `thrust` to giving `lift`."""
-    thrust += gains.thrust_lead * (c.MASS * dot(lift, axes[2]) - thrust)
-    return thrust + c.MOTOR_LAG * c.MASS * dot(lift_derivative(setpoint, 1), axes[2])
+    thrust += gains.thrust_lead * (frame.mass * dot(lift, axes[2]) - thrust)
+    return thrust + c.MOTOR_LAG * frame.mass * dot(lift_derivative(setpoint, 1), axes[2])
 
 
 @kernel
@@ -132,14 +133,14 @@ def _estimate(rotors: np.ndarray) -> tuple[float, Vector]:
 
 
 @kernel
-def shadow(memory: Any, rotors: np.ndarray, sensed: np.ndarray, setpoint: np.ndarray) -> None:
+def shadow(frame: Airframe, memory: Any, rotors: np.ndarray, sensed: np.ndarray, setpoint: np.ndarray) -> None:
     """While another controller flies, keep the integrals at the trim that it holds, so that a handover is smooth."""
     thrust, (roll, pitch, _) = _estimate(rotors)
-    if thrust > AIRBORNE_THRUST:
-        lift = scaled(axes_of(quaternion(sensed, state.ATTITUDE))[2], thrust / c.MASS)
+    if is_lifting(frame, thrust):
+        lift = scaled(axes_of(quaternion(sensed, state.ATTITUDE))[2], thrust / frame.mass)
         trim = shortened(minus(lift, needed_lift(setpoint)), _MAX_LIFT_INTEGRAL)
         store(memory.position_integral, 0, _smoothed(vector(memory.position_integral), trim))
-        trim = (roll * c.ROTOR_OFFSET / c.INERTIA[0], pitch * c.ROTOR_OFFSET / c.INERTIA[1], 0.0)
+        trim = (roll * frame.levers[0] / frame.inertia[0], pitch * frame.levers[1] / frame.inertia[1], 0.0)
         store(memory.tilt_integral, 0, _smoothed(vector(memory.tilt_integral), trim))
 
 
@@ -150,11 +151,17 @@ def _smoothed(old: Vector, new: Vector) -> Vector:
 
 @kernel
 def control(
-    gains: Any, memory: Any, rotors: np.ndarray, sensed: np.ndarray, setpoint: np.ndarray, command: np.ndarray
+    frame: Airframe,
+    gains: Any,
+    memory: Any,
+    rotors: np.ndarray,
+    sensed: np.ndarray,
+    setpoint: np.ndarray,
+    command: np.ndarray,
 ) -> None:
     """Fill in rotor speeds for one period. `rotors` are their estimated speeds."""
     thrust, torque = _estimate(rotors)
-    dt = c.PERIOD if thrust > AIRBORNE_THRUST else 0.0  # errors are not integrated while the rotors spin up
+    dt = c.PERIOD if is_lifting(frame, thrust) else 0.0  # errors are not integrated while the rotors spin up
 
     axes, rates = axes_of(quaternion(sensed, state.ATTITUDE)), vector(sensed, state.RATES)
     lift = wanted_lift(gains, memory, axes, sensed, setpoint, dt)
@@ -165,9 +172,9 @@ def control(
     spin_up = times((gains.tilt_rate, gains.tilt_rate, gains.yaw_rate), minus(needed_rates(axes, setpoint), rates))
     spin_up = plus(plus(spin_up, tilt_error, gains.tilt), (0.0, 0.0, gains.yaw), heading_error(axes, setpoint))
     spin_up = plus(plus(spin_up, integral), tilt_following(axes, lift_derivative(setpoint, 2), setpoint))
-    wanted_torque = plus(times(c.INERTIA, spin_up), cross(rates, times(c.INERTIA, rates)))
-    wanted_torque = times(wanted_torque, (1 / c.ROTOR_OFFSET, 1 / c.ROTOR_OFFSET, 1 / c.TORQUE_PER_THRUST))
+    wanted_torque = plus(times(frame.inertia, spin_up), cross(rates, times(frame.inertia, rates)))
+    wanted_torque = times(wanted_torque, (1 / frame.levers[0], 1 / frame.levers[1], 1 / frame.levers[2]))
 
-    thrust = led_thrust(gains, thrust, axes, lift, setpoint)
+    thrust = led_thrust(frame, gains, thrust, axes, lift, setpoint)
     roll, pitch, yaw = plus(torque, minus(wanted_torque, torque), gains.torque_lead)
     _allocate(thrust / 4, roll / 4, pitch / 4, yaw / 4, command)

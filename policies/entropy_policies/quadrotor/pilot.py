@@ -10,18 +10,23 @@ from entropy_policies.quadrotor.control import Control
 from entropy_sim import state
 from entropy_sim.errors import InputError
 from entropy_sim.quadrotor.constants import HOVER_POINT, REST_HEIGHT
-from entropy_sim.quadrotor.forces import HOVER_SPEED
 from entropy_sim.references.course import Course, resting_setpoint
 from entropy_sim.references.curves import hover
 from entropy_sim.references.feasibility import MIN_HEIGHT
 from entropy_sim.references.reference import POSITION, SETPOINT_SIZE, YAW, Reference
+from entropy_sim.robot_constants import STOCK, Constants
 
 
 class Pilot(PacedPilot[Control]):
     def __init__(
-        self, policy: Policy | None, reference: Reference, monitored: bool = True, kind: type[Control] = Control
+        self,
+        policy: Policy | None,
+        reference: Reference,
+        monitored: bool = True,
+        kind: type[Control] = Control,
+        constants: Constants = STOCK,
     ) -> None:
-        super().__init__(kind(policy, 1, monitored), ("x", "y", "z", "yaw"))
+        super().__init__(kind(policy, 1, monitored, constants=constants), ("x", "y", "z", "yaw"))
         self._default_reference = reference
         self._next_reference: Reference | None = None
         self._setpoints = np.zeros((1, SETPOINT_SIZE))
@@ -59,7 +64,7 @@ class Pilot(PacedPilot[Control]):
 
     def _begin(self, sensed: np.ndarray) -> Course:
         position, yaw = sensed[state.POSITION : state.POSITION + 3], state.yaw(sensed)
-        self.control.reset(HOVER_SPEED if position[2] > MIN_HEIGHT else 0.0)
+        self.control.reset(self.control.frame.hover_speed if position[2] > MIN_HEIGHT else 0.0)
         reference, self._next_reference = self._next_reference or self._default_reference, None
         start = resting_setpoint(position, yaw)
         try:

@@ -12,10 +12,12 @@ from entropy_policies.quadrotor.control import Control
 from entropy_sim import state
 from entropy_sim.kernels import kernel
 from entropy_sim.quadrotor import firmware, interface, rates_interface
-from entropy_sim.quadrotor.constants import GRAVITY, MASS, PERIOD
+from entropy_sim.quadrotor.airframe import Airframe
+from entropy_sim.quadrotor.constants import GRAVITY, PERIOD
 from entropy_sim.quadrotor.forces import speed_for, thrust_at
 from entropy_sim.quadrotor.rates_task import WORLDS
 from entropy_sim.quadrotor.rates_world import reachable
+from entropy_sim.robot_constants import STOCK, Constants
 from entropy_sim.vectors import axes_of, minus, plus, quaternion, store, vector
 
 _LIFT_OFF = 0.015  # m above where it stood
@@ -46,8 +48,16 @@ class RatesControl(Control):
     default_gains = RateGains()
     landing_gains = RateGains(velocity=3.5, height=12.0, climb=3.5, thrust_lead=2.0, tilt=4.0)  # they bear more delay
 
-    def __init__(self, policy: Policy | None, count: int = 1, monitored: bool = True, gains: Any = None) -> None:
-        super().__init__(policy, count, monitored, gains)
+    def __init__(
+        self,
+        policy: Policy | None,
+        count: int = 1,
+        monitored: bool = True,
+        gains: Any = None,
+        constants: Constants = STOCK,
+    ) -> None:
+        super().__init__(policy, count, monitored, gains, constants)
+        firmware.require_suited(self.frame)
         self._floors = np.full(count, -math.inf)  # the height that each stands at: inf until known, -inf once it flies
 
     def reset(self, rotor_speeds: float | np.ndarray = 0.0) -> None:
@@ -55,38 +65,45 @@ class RatesControl(Control):
         self._floors[:] = -math.inf if np.any(rotor_speeds) else math.inf
 
     def take_over(self, settled: np.ndarray) -> None:
-        self.reset(speed_for(settled[0] / 4))
+        self.reset(speed_for(settled[0] / self.frame.power / 4))
 
     def _observe(self, states: np.ndarray, setpoints: np.ndarray) -> None:
         super()._observe(states, setpoints)
         rates_interface.amend_all(self._memories, states, self.observations)
 
     def _command(self, *arrays: np.ndarray) -> None:
-        _command_all(self._floors, *arrays)
+        _command_all(self.frame, self._floors, *arrays)
 
 
 @kernel
 def _fall_back(
-    gains: Any, memory: Any, thrust: float, sensed: np.ndarray, setpoint: np.ndarray, command: np.ndarray
+    frame: Airframe,
+    gains: Any,
+    memory: Any,
+    thrust: float,
+    sensed: np.ndarray,
+    setpoint: np.ndarray,
+    command: np.ndarray,
 ) -> None:
     axes = axes_of(quaternion(sensed, state.ATTITUDE))
-    dt = PERIOD if thrust > interface.AIRBORNE_THRUST else 0.0
+    dt = PERIOD if interface.is_lifting(frame, thrust) else 0.0
     lift = geometric.wanted_lift(gains, memory, axes, sensed, setpoint, dt)
     needed = interface.needed_rates(axes, setpoint)
     rates = plus(needed, geometric.tilt_towards(axes, lift), gains.tilt)
     rates = plus(rates, interface.tilt_following(axes, interface.lift_derivative(setpoint, 2), setpoint), gains.lead)
     roll, pitch, _ = plus(rates, minus(vector(sensed, state.RATES), needed), gains.give)
-    command[0] = reachable(0, max(firmware.MIN_THRUST, geometric.led_thrust(gains, thrust, axes, lift, setpoint)))
+    thrust = geometric.led_thrust(frame, gains, thrust, axes, lift, setpoint)
+    command[0] = reachable(0, max(firmware.MIN_THRUST, thrust))
     command[1], command[2] = reachable(1, roll), reachable(2, pitch)
     command[3] = reachable(3, needed[2] + gains.yaw * interface.heading_error(axes, setpoint))
 
 
 @kernel
-def _stand(memory: Any, fallback_memory: Any, command: np.ndarray) -> None:
+def _stand(frame: Airframe, memory: Any, fallback_memory: Any, command: np.ndarray) -> None:
     # It cannot turn on the floor. The firmware's integrals would wind up, and throw it over as it leaves.
     store(command, 1, (0.0, 0.0, 0.0))
     # Still down at a thrust that should lift it, it is weaker than it was taken to be.
-    unexplained = max(GRAVITY - 4 * thrust_at(memory.rotors[0]) / MASS, -_LARGEST_SHORTFALL)
+    unexplained = max(GRAVITY - 4 * thrust_at(memory.rotors[0]) / frame.mass, -_LARGEST_SHORTFALL)
     if unexplained < memory.extra_lift:
         memory.extra_lift -= _SHORTFALL_RATE * PERIOD
         fallback_memory.position_integral[2] = -memory.extra_lift
@@ -94,6 +111,7 @@ def _stand(memory: Any, fallback_memory: Any, command: np.ndarray) -> None:
 
 @kernel
 def _command_all(
+    frame: Airframe,
     floors: np.ndarray,
     gains: np.ndarray,
     watches: np.ndarray,
@@ -110,10 +128,10 @@ def _command_all(
         memory, command = memories[robot], commands[robot]
         if fallback[robot]:
             thrust, chosen = 4 * thrust_at(memory.rotors[0]), gains[int(watches[robot].stopping)]
-            _fall_back(chosen, fallback_memories[robot], thrust, states[robot], setpoints[robot], command)
+            _fall_back(frame, chosen, fallback_memories[robot], thrust, states[robot], setpoints[robot], command)
         else:
-            geometric.shadow(fallback_memories[robot], memory.rotors, states[robot], setpoints[robot])
-            rates_interface.scale_action(actions[robot], command)
+            geometric.shadow(frame, fallback_memories[robot], memory.rotors, states[robot], setpoints[robot])
+            rates_interface.scale_action(frame, actions[robot], command)
         ease(watches[robot], last_commands[robot], command)
         height = states[robot, state.POSITION + 2]
         if floors[robot] == math.inf:
@@ -121,5 +139,6 @@ def _command_all(
         if height > floors[robot] + _LIFT_OFF:
             floors[robot] = -math.inf
         else:
-            _stand(memory, fallback_memories[robot], command)
+            _stand(frame, memory, fallback_memories[robot], command)
         rates_interface.remember_command(memory, command)
+        command[0] *= frame.power

@@ -11,7 +11,9 @@ from entropy_policies.vehicle.gains import FALLBACK, GAINS, PRECISE, Gains
 from entropy_policies.vehicle.pursuit import pursue
 from entropy_sim import state
 from entropy_sim.kernels import kernel
+from entropy_sim.robot_constants import STOCK, Constants
 from entropy_sim.vehicle import interface
+from entropy_sim.vehicle.chassis import Chassis, chassis
 from entropy_sim.vehicle.constants import PERIOD
 
 # Each lies beyond what a feasible track asks for. `_watch_all` fills them in, in this order.
@@ -35,9 +37,15 @@ class Control(MonitoredControl):
     stages = Stages(stops={"tracking_error_m": Limits(high=0.4, patience=3)}, noisiest=5.0, easing=2)
 
     def __init__(
-        self, policy: Policy | None, count: int = 1, monitored: bool = True, gains: Gains | None = None
+        self,
+        policy: Policy | None,
+        count: int = 1,
+        monitored: bool = True,
+        gains: Gains | None = None,
+        constants: Constants = STOCK,
     ) -> None:
-        super().__init__(policy, interface.SPEC, LIMITS, count, monitored)
+        super().__init__(policy, interface.SPEC, LIMITS, count, monitored, constants)
+        self.car = chassis(self.constants)
         self.memories = np.zeros(count, interface.MEMORY)
         self._gains = np.array([gains or (FALLBACK if policy else PRECISE)], GAINS)
 
@@ -52,12 +60,13 @@ class Control(MonitoredControl):
 
         `state_age` is the true time since the last step, and `invalid` counts the states refused in that time.
         """
-        _observe_all(self.memories, states, rows, self.monitor.watches, self.observations)
+        _observe_all(self.car, self.memories, states, rows, self.monitor.watches, self.observations)
         acted = self._act(state_age)
         _watch_all(self.memories, states, self.actions, state_age, invalid, self.monitor.signals)
         if acted:  # pure pursuit's signals are reported, but there is nothing to hand over to
             self.monitor.update()
         _command_all(
+            self.car,
             self._gains,
             self._in_charge,
             self.monitor.watches,
@@ -73,11 +82,16 @@ class Control(MonitoredControl):
 
 @kernel
 def _observe_all(
-    memories: np.ndarray, states: np.ndarray, rows: np.ndarray, watches: np.ndarray, observations: np.ndarray
+    car: Chassis,
+    memories: np.ndarray,
+    states: np.ndarray,
+    rows: np.ndarray,
+    watches: np.ndarray,
+    observations: np.ndarray,
 ) -> None:
     for robot in range(len(states)):
         share = 0.0 if watches[robot].stopping else FALLBACK_SHARE if watches[robot].fallback else 1.0
-        interface.observe(memories[robot], states[robot], rows, share, observations[robot])
+        interface.observe(car, memories[robot], states[robot], rows, share, observations[robot])
 
 
 @kernel
@@ -98,6 +112,7 @@ def _watch_all(
 
 @kernel
 def _command_all(
+    car: Chassis,
     gains: np.ndarray,
     pursuing: np.ndarray,
     watches: np.ndarray,
@@ -113,8 +128,8 @@ def _command_all(
         if watches[robot].fallback:
             memory.integral = 0.0  # these errors are not the policy's
         if pursuing[robot]:
-            pursue(gains[0], memory, states[robot], rows, command)
+            pursue(car, gains[0], memory, states[robot], rows, command)
         else:
-            interface.apply_action(memory, actions[robot], command)
+            interface.apply_action(car, memory, actions[robot], command)
         ease(watches[robot], last_commands[robot], command)
         interface.remember_command(memory, command)

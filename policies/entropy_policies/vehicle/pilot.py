@@ -10,6 +10,7 @@ from entropy_policies.vehicle.control import Control
 from entropy_policies.vehicle.teleop import Arc
 from entropy_sim import state
 from entropy_sim.errors import InputError
+from entropy_sim.robot_constants import STOCK, Constants
 from entropy_sim.tracks.approach import Approach, approach
 from entropy_sim.tracks.speeds import SLOWEST
 from entropy_sim.tracks.track import (
@@ -27,7 +28,7 @@ from entropy_sim.tracks.track import (
     offset,
     value_at,
 )
-from entropy_sim.vehicle.constants import REST_HEIGHT, WHEELBASE
+from entropy_sim.vehicle.constants import REST_HEIGHT
 from entropy_sim.vehicle.world import ORIGIN, Pose
 
 _LONGEST_CATCH_UP = 50  # periods
@@ -36,8 +37,10 @@ _LONGEST_CATCH_UP = 50  # periods
 class Pilot(PacedPilot[Control]):
     """Without a track, the car stands still until it is told what to do. Without a policy, pure pursuit drives."""
 
-    def __init__(self, policy: Policy | None, track: Track | None, monitored: bool = True) -> None:
-        super().__init__(Control(policy, 1, monitored), ("x", "y", "yaw", "speed"))
+    def __init__(
+        self, policy: Policy | None, track: Track | None, monitored: bool = True, constants: Constants = STOCK
+    ) -> None:
+        super().__init__(Control(policy, 1, monitored, constants=constants), ("x", "y", "yaw", "speed"))
         self._memory = self.control.memories[0]
         self._default_track = self._first_track = track
         self._next_track: Track | None = None
@@ -109,7 +112,7 @@ class Pilot(PacedPilot[Control]):
         self.control.step(self._states, self._rows, self.pacer.interval, self._invalid_states)
         if self._arc is not None and self._arc.speed < 0 and forward < SLOWEST and not self.control.monitor.stopping[0]:
             # Policies drive forwards only. At this pace the tyres hardly slip, and geometry is enough.
-            self.command[:] = math.atan(WHEELBASE * self._arc.curvature), self._arc.speed
+            self.command[:] = math.atan(self.control.car.wheelbase * self._arc.curvature), self._arc.speed
             self.control.overruled()
         on_track = self._approach.track is None and value_at(self._rows, memory["progress"], SPEED) > 0
         self._at_pace = on_track and (self._at_pace or bool(memory["at_pace"]))

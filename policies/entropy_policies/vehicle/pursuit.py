@@ -9,13 +9,13 @@ from entropy_sim import state
 from entropy_sim.kernels import kernel
 from entropy_sim.tracks.track import SIGHT, SPACING, X, Y, value_at
 from entropy_sim.vectors import clamp
-from entropy_sim.vehicle import constants as c
+from entropy_sim.vehicle.chassis import Chassis
 from entropy_sim.vehicle.forces import heading, rotated
 from entropy_sim.vehicle.interface import speed_command
 
 
 @kernel
-def pursue(gains: Any, memory: Any, sensed: np.ndarray, rows: np.ndarray, command: np.ndarray) -> None:
+def pursue(car: Chassis, gains: Any, memory: Any, sensed: np.ndarray, rows: np.ndarray, command: np.ndarray) -> None:
     """Steer along the arc from the car to a point ahead on the line."""
     speed = abs(sensed[state.VELOCITY])
     reach = gains.reach + speed * (gains.reach_by_speed + speed * gains.reach_by_speed_squared)
@@ -23,7 +23,7 @@ def pursue(gains: Any, memory: Any, sensed: np.ndarray, rows: np.ndarray, comman
     cosine, sine = heading(sensed, state.ATTITUDE)
     x, y = value_at(rows, aim, X) - sensed[state.POSITION], value_at(rows, aim, Y) - sensed[state.POSITION + 1]
     ahead, left = rotated(x, y, cosine, -sine)
-    ahead += c.REAR  # the arc is that of the rear axle
+    ahead += car.rear  # the arc is that of the rear axle
     curvature = 2 * left / (ahead * ahead + left * left + 1e-6)
-    steering = (gains.gain + gains.gain_by_speed_squared * speed * speed) * math.atan(c.WHEELBASE * curvature)
-    command[0], command[1] = clamp(steering, -c.MAX_STEERING, c.MAX_STEERING), speed_command(memory)
+    steering = (gains.gain + gains.gain_by_speed_squared * speed * speed) * math.atan(car.wheelbase * curvature)
+    command[0], command[1] = clamp(steering, -car.max_steering, car.max_steering), speed_command(memory)

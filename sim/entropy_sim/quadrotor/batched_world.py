@@ -7,6 +7,7 @@ import numpy as np
 
 from entropy_sim.kernels import kernel
 from entropy_sim.quadrotor import constants as c
+from entropy_sim.quadrotor.airframe import Airframe
 from entropy_sim.quadrotor.forces import SUBSTEP, spin_rotors, wrench
 from entropy_sim.quadrotor.world import QuadrotorWorld
 from entropy_sim.vectors import axes_of, cross, minus, plus, quaternion, scaled, shortened, store, times, turned, vector
@@ -16,23 +17,23 @@ _FASTEST_SPIN = 100.0  # rad/s, as in PyBullet. The integration of a faster tumb
 
 class BatchedWorld(QuadrotorWorld):
     def _integrate(self, substeps: int) -> None:
-        _move_all(self.robots, substeps)
+        _move_all(self.frame, self.robots, substeps)
 
 
 @kernel
-def _move_all(robots: np.ndarray, substeps: int) -> None:
+def _move_all(frame: Airframe, robots: np.ndarray, substeps: int) -> None:
     # Robots in the inner loop do not wait for each other's results, so the processor overlaps them.
     for _ in range(substeps):
         for index in range(len(robots)):
-            _substep(robots[index])
+            _substep(frame, robots[index])
 
 
 @kernel
-def _substep(robot: Any) -> None:
+def _substep(frame: Airframe, robot: Any) -> None:
     """Semi-implicit Euler, as in PyBullet."""
     spin_rotors(robot)
     attitude, rates, inertia = quaternion(robot.attitude), vector(robot.rates), vector(robot.inertia)
-    force, torque = wrench(robot, axes_of(attitude))
+    force, torque = wrench(frame, robot, axes_of(attitude))
     velocity = plus(vector(robot.velocity), plus((0.0, 0.0, -c.GRAVITY), force, 1 / robot.mass), SUBSTEP)
     torque = minus(torque, cross(rates, times(inertia, rates)))
     rates = plus(rates, (torque[0] / inertia[0], torque[1] / inertia[1], torque[2] / inertia[2]), SUBSTEP)

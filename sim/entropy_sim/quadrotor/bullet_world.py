@@ -7,6 +7,7 @@ import numpy as np
 from entropy_sim.faults import Fault
 from entropy_sim.kernels import kernel
 from entropy_sim.quadrotor import constants as c
+from entropy_sim.quadrotor.airframe import Airframe
 from entropy_sim.quadrotor.forces import SUBSTEP, spin_rotors, wrench
 from entropy_sim.quadrotor.rates_world import RatesWorld
 from entropy_sim.quadrotor.world import QuadrotorWorld
@@ -25,7 +26,7 @@ class BulletWorld(QuadrotorWorld):
         self._bodies.close()
 
     def _integrate(self, substeps: int) -> None:
-        self._bodies.move(substeps, _spin_and_push)
+        self._bodies.move(substeps, _spin_and_push, self.frame)
 
 
 class BulletRatesWorld(RatesWorld, BulletWorld):
@@ -33,10 +34,10 @@ class BulletRatesWorld(RatesWorld, BulletWorld):
 
 
 @kernel
-def _spin_and_push(robots: np.ndarray, wrenches: np.ndarray) -> None:
+def _spin_and_push(frame: Airframe, robots: np.ndarray, wrenches: np.ndarray) -> None:
     for index in range(len(robots)):
         robot = robots[index]
         spin_rotors(robot)
         axes = axes_of(quaternion(robot.attitude))
-        force, torque = wrench(robot, axes)
+        force, torque = wrench(frame, robot, axes)
         store(wrenches[index], 0, force + to_world(axes, torque))

@@ -1,4 +1,4 @@
-"""A Crazyflie 2 in SI units. Kernels compile these in.
+"""A Crazyflie 2 in SI units. Kernels compile these in, but for those that an `Airframe` holds.
 
 Body values are the `cf2x_L250` set of utiasDSL/drone-models (77f04ab, params.toml).
 Frames follow REP 103: x forward, y left, z up.

@@ -9,7 +9,9 @@ from typing import Any
 
 from entropy_sim.kernels import kernel
 from entropy_sim.quadrotor import constants as c
+from entropy_sim.quadrotor.airframe import Airframe
 from entropy_sim.quadrotor.forces import SUBSTEP, speed_for
+from entropy_sim.robot_constants import BadConstant
 from entropy_sim.vectors import axes_of, clamp, quaternion, store
 
 # A command is the collective thrust (N), the roll and pitch rates of the body, and the rate of the heading (rad/s).
@@ -32,6 +34,15 @@ FIELDS: list[Any] = [
     ("yaw_error", float),
     ("thrust_scale", float),  # the thrust that it gets, over what the firmware expects
 ]
+
+
+def require_suited(frame: Airframe) -> None:
+    """Outside these shares of a Crazyflie's response, the stock gains make it, or the fallback over it, oscillate."""
+    for axis in range(2):
+        share = frame.levers[axis] / frame.inertia[axis] * c.INERTIA[axis] / c.ROTOR_OFFSET
+        if not 0.8 <= share <= 2.5:
+            cause = f"it would turn {share:.2f} times as readily as a Crazyflie"
+            raise BadConstant(f"{cause}, and the firmware's gains suit 0.8 to 2.5; check arm and the inertias", "arm")
 
 
 @kernel

@@ -32,15 +32,14 @@ def thrust_at(speed: float) -> float:
     return max(0.0, (c.THRUST_QUADRATIC * speed + c.THRUST_LINEAR) * speed)
 
 
-def _speed_for(thrust: float) -> float:
+def speed_for_thrust(thrust: float) -> float:
     return (math.sqrt(c.THRUST_LINEAR**2 + 4 * c.THRUST_QUADRATIC * thrust) - c.THRUST_LINEAR) / (
         2 * c.THRUST_QUADRATIC
     )
 
 
-speed_for = kernel(_speed_for)
-MIN_SPEED, MAX_SPEED = _speed_for(c.MIN_THRUST), _speed_for(c.MAX_THRUST)
-HOVER_SPEED = _speed_for(c.MASS * c.GRAVITY / 4)
+speed_for = kernel(speed_for_thrust)
+MIN_SPEED, MAX_SPEED = speed_for_thrust(c.MIN_THRUST), speed_for_thrust(c.MAX_THRUST)
 
 
 @kernel
@@ -56,7 +55,7 @@ def spin_rotors(robot: Any) -> None:
 
 
 @kernel
-def wrench(robot: Any, axes: Axes) -> tuple[Vector, Vector]:
+def wrench(frame: Any, robot: Any, axes: Axes) -> tuple[Vector, Vector]:
     """The force in the world frame, without gravity, and the torque in the body frame."""
     lift = roll = pitch = yaw = 0.0
     for rotor in range(4):
@@ -66,5 +65,5 @@ def wrench(robot: Any, axes: Axes) -> tuple[Vector, Vector]:
         pitch += c.PITCH_SIGNS[rotor] * thrust
         yaw += c.YAW_SIGNS[rotor] * thrust
     airflow = to_body(axes, minus(vector(robot.wind), vector(robot.velocity)))
-    force = plus((0.0, 0.0, lift), times(c.DRAG, airflow))
-    return to_world(axes, force), (c.ROTOR_OFFSET * roll, c.ROTOR_OFFSET * pitch, c.TORQUE_PER_THRUST * yaw)
+    force = plus((0.0, 0.0, lift), times(frame.drag, airflow))
+    return to_world(axes, force), times(frame.levers, (roll, pitch, yaw))

@@ -9,7 +9,8 @@ from gymnasium.spaces import Box
 from entropy_sim import state
 from entropy_sim.kernels import kernel
 from entropy_sim.quadrotor import constants as c
-from entropy_sim.quadrotor.forces import HOVER_SPEED, MAX_SPEED, MIN_SPEED, thrust_at
+from entropy_sim.quadrotor.airframe import Airframe
+from entropy_sim.quadrotor.forces import MAX_SPEED, MIN_SPEED, thrust_at
 from entropy_sim.references import reference
 from entropy_sim.task import Channel, TaskSpec, xyz
 from entropy_sim.vectors import (
@@ -70,9 +71,14 @@ _NEAR_ERROR, _NEAR_VELOCITY_ERROR = 0.03, 0.15
 _LARGEST_INTEGRATED_ERROR = 0.05
 _INTEGRAL_KEPT = math.exp(-c.PERIOD / 2.0)
 _OBSERVER_SPEED = 5.0  # rad/s
-AIRBORNE_THRUST = 0.6 * c.MASS * c.GRAVITY
 ROTOR_RESPONSE = 1 - math.exp(-c.PERIOD / c.MOTOR_LAG)
 _DRAG_PER_MASS = (c.DRAG[0] / c.MASS, c.DRAG[1] / c.MASS, c.DRAG[2] / c.MASS)
+
+
+@kernel
+def is_lifting(frame: Airframe, thrust: float) -> bool:
+    """Whether the rotors have spun up."""
+    return thrust > 0.6 * frame.mass * c.GRAVITY
 
 
 @kernel
@@ -113,24 +119,24 @@ def heading_error(axes: Axes, setpoint: np.ndarray) -> float:
 
 
 @kernel
-def _extra_lift(memory: Any, axes: Axes, sensed: np.ndarray) -> float:
+def _extra_lift(frame: Airframe, memory: Any, axes: Axes, sensed: np.ndarray) -> float:
     """The upward acceleration that the commands do not explain, as from a robot lighter than nominal."""
     climb = to_world(axes, vector(sensed, state.VELOCITY))[2]
     thrust = 0.0
     for rotor in range(4):
         thrust += thrust_at(memory.rotors[rotor])
     # The floor's push is not lift.
-    if memory.started and thrust > AIRBORNE_THRUST and sensed[state.POSITION + 2] > c.REST_HEIGHT + 0.01:
+    if memory.started and is_lifting(frame, thrust) and sensed[state.POSITION + 2] > c.REST_HEIGHT + 0.01:
         surprise = climb - memory.climb
         memory.extra_lift = clamp(memory.extra_lift + _OBSERVER_SPEED**2 * c.PERIOD * surprise, -3.0, 3.0)
         climb = memory.climb + 2 * _OBSERVER_SPEED * c.PERIOD * surprise
-    acceleration = thrust / c.MASS * axes[2][2] - c.GRAVITY - _DRAG_PER_MASS[2] * climb + memory.extra_lift
+    acceleration = thrust / frame.mass * axes[2][2] - c.GRAVITY - _DRAG_PER_MASS[2] * climb + memory.extra_lift
     memory.climb, memory.started = climb + c.PERIOD * acceleration, True
     return memory.extra_lift
 
 
 @kernel
-def observe(memory: Any, sensed: np.ndarray, setpoint: np.ndarray, observation: np.ndarray) -> None:
+def observe(frame: Airframe, memory: Any, sensed: np.ndarray, setpoint: np.ndarray, observation: np.ndarray) -> None:
     """Fill in the observation. Call it once a period, since it integrates."""
     axes = axes_of(quaternion(sensed, state.ATTITUDE))
     error = minus(vector(setpoint, reference.POSITION), vector(sensed, state.POSITION))
@@ -147,23 +153,23 @@ def observe(memory: Any, sensed: np.ndarray, setpoint: np.ndarray, observation: 
     store(observation, 18, minus(needed_rates(axes, setpoint), vector(sensed, state.RATES)))
     observation[21] = clamp(heading_error(axes, setpoint), -_LARGEST_HEADING_ERROR, _LARGEST_HEADING_ERROR)
     observation[22] = setpoint[reference.YAW_RATE]
-    observation[23] = _extra_lift(memory, axes, sensed)
+    observation[23] = _extra_lift(frame, memory, axes, sensed)
     for mix in range(4):
         offset = 0.0
         for rotor in range(4):
-            offset += _MIX_SIGNS[mix][rotor] * (memory.rotors[rotor] - HOVER_SPEED)
+            offset += _MIX_SIGNS[mix][rotor] * (memory.rotors[rotor] - frame.hover_speed)
         observation[24 + mix] = clamp(offset / (4 * _MIX_RANGES[mix]), -1.0, 1.0)
     store(observation, 28, to_body(axes, shortened(error, _NEAR_ERROR)))
     store(observation, 31, shortened(velocity_error, _NEAR_VELOCITY_ERROR))
 
 
 @kernel
-def mix_action(action: np.ndarray, command: np.ndarray) -> None:
+def mix_action(frame: Airframe, action: np.ndarray, command: np.ndarray) -> None:
     """Turn an action into rotor speeds about hover. Roll and pitch take room from the collective, to stay upright."""
     collective, roll, pitch, yaw = action
     roll, pitch = _MIX_RANGES[1] * clamp(roll, -1.0, 1.0), _MIX_RANGES[2] * clamp(pitch, -1.0, 1.0)
-    highest = max(HOVER_SPEED, MAX_SPEED - (abs(roll) + abs(pitch)) / 2)
-    base = min(HOVER_SPEED + _MIX_RANGES[0] * clamp(collective, -1.0, 1.0), highest)
+    highest = max(frame.hover_speed, MAX_SPEED - (abs(roll) + abs(pitch)) / 2)
+    base = min(frame.hover_speed + _MIX_RANGES[0] * clamp(collective, -1.0, 1.0), highest)
     yaw = _MIX_RANGES[3] * clamp(yaw, -1.0, 1.0)
     for rotor in range(4):
         speed = base + c.ROLL_SIGNS[rotor] * roll + c.PITCH_SIGNS[rotor] * pitch + c.YAW_SIGNS[rotor] * yaw

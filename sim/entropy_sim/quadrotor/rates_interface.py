@@ -9,6 +9,7 @@ from entropy_sim import state
 from entropy_sim.kernels import kernel
 from entropy_sim.quadrotor import constants as c
 from entropy_sim.quadrotor import interface
+from entropy_sim.quadrotor.airframe import Airframe
 from entropy_sim.quadrotor.firmware import COMMANDS
 from entropy_sim.quadrotor.forces import speed_for
 from entropy_sim.quadrotor.rates_world import MAX_RATES, reachable
@@ -42,14 +43,14 @@ MEMORY = np.dtype(
     [("recent_rates", float, 3), *((name, interface.MEMORY[name]) for name in interface.MEMORY.names or ())], True
 )
 
-_HOVER_THRUST, _THRUST_RANGE = c.MASS * c.GRAVITY, 0.2  # N, at an action of 0, and more at an action of 1
+_THRUST_RANGE = 0.2  # N over the weight, at an action of 1
 # About as long as a command is on its way, and as the firmware's heading trails.
 _RATE_RESPONSES = tuple(1 - math.exp(-c.PERIOD / lag) for lag in (0.04, 0.04, 0.2))
 
 
 @kernel
-def scale_action(action: np.ndarray, command: np.ndarray) -> None:
-    command[0] = reachable(0, _HOVER_THRUST + _THRUST_RANGE * clamp(action[0], -1.0, 1.0))
+def scale_action(frame: Airframe, action: np.ndarray, command: np.ndarray) -> None:
+    command[0] = reachable(0, frame.mass * c.GRAVITY + _THRUST_RANGE * clamp(action[0], -1.0, 1.0))
     for axis in range(3):
         command[1 + axis] = MAX_RATES[axis] * clamp(action[1 + axis], -1.0, 1.0)
 

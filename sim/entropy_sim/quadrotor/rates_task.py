@@ -4,6 +4,7 @@ import numpy as np
 
 from entropy_sim.kernels import kernel
 from entropy_sim.quadrotor import constants as c
+from entropy_sim.quadrotor.airframe import Airframe
 from entropy_sim.quadrotor.forces import speed_for, thrust_at
 from entropy_sim.quadrotor.interface import forget, observe
 from entropy_sim.quadrotor.rates_interface import MEMORY, SPEC, amend, amend_all, remember_command, scale_action
@@ -27,7 +28,9 @@ class RatesTask(QuadrotorTask):
     def reset(self, which: np.ndarray | None = None) -> np.ndarray:
         which = np.ones(self.count, bool) if which is None else which
         world, observations = self.world, super().reset(which)
-        _equip_all(which, world.robots, world.states, self._episodes, self._memories, self._laps, observations)
+        _equip_all(
+            self.frame, which, world.robots, world.states, self._episodes, self._memories, self._laps, observations
+        )
         return observations
 
     def step(self, actions: np.ndarray) -> Step:
@@ -37,11 +40,12 @@ class RatesTask(QuadrotorTask):
         return step
 
     def _command(self, actions: np.ndarray) -> None:
-        _command_all(actions, self._memories, self._commands)
+        _command_all(self.frame, actions, self._memories, self._commands)
 
 
 @kernel
 def _equip_all(
+    frame: Airframe,
     which: np.ndarray,
     robots: np.ndarray,
     states: np.ndarray,
@@ -63,16 +67,17 @@ def _equip_all(
                 memory.recent_rates[axis] = robot.rates[axis]
             # In flight the extra lift is mostly known by now; after take-off it is not.
             known = 1 - uniform(robot, 0.0, 1.0) ** 3
-            memory.extra_lift = known * c.GRAVITY * (1 - robot.mass / (c.MASS * robot.thrust_scale))
-            observe(memory, states[index], laps[episode.lap, episode.row], observations[index])
+            memory.extra_lift = known * c.GRAVITY * (1 - robot.mass / (frame.mass * robot.thrust_scale))
+            observe(frame, memory, states[index], laps[episode.lap, episode.row], observations[index])
             amend(memory, states[index], observations[index])
 
 
 @kernel
-def _command_all(actions: np.ndarray, memories: np.ndarray, commands: np.ndarray) -> None:
+def _command_all(frame: Airframe, actions: np.ndarray, memories: np.ndarray, commands: np.ndarray) -> None:
     for index in range(len(actions)):
-        scale_action(actions[index], commands[index])
+        scale_action(frame, actions[index], commands[index])
         remember_command(memories[index], commands[index])
+        commands[index, 0] *= frame.power
 
 
 @kernel

@@ -14,6 +14,7 @@ from entropy_sim.quadrotor.batched_world import BatchedWorld
 from entropy_sim.quadrotor.forces import ROBOT
 from entropy_sim.quadrotor.world import QuadrotorWorld, suffer
 from entropy_sim.randomness import uniform
+from entropy_sim.robot_constants import Constants
 from entropy_sim.vectors import clamp
 from entropy_sim.worlds.world import COMMAND_HISTORY, delayed
 
@@ -39,8 +40,12 @@ class RatesWorld(QuadrotorWorld):
         _equip_all(self.robots)
         return self.states
 
+    def _adopt(self, constants: Constants) -> None:
+        super()._adopt(constants)
+        firmware.require_suited(self.frame)
+
     def _take(self, commands: np.ndarray) -> None:
-        _begin_period(self.robots, commands, self._faults)
+        _begin_period(self.robots, commands, self._faults, self.frame.power)
 
     def _move(self) -> None:
         for _ in range(c.SUBSTEPS):
@@ -76,7 +81,7 @@ def _equip_all(robots: np.ndarray) -> None:
 
 
 @kernel
-def _begin_period(robots: np.ndarray, commands: np.ndarray, faults: np.ndarray) -> None:
+def _begin_period(robots: np.ndarray, commands: np.ndarray, faults: np.ndarray, power: float) -> None:
     for index in range(len(robots)):
         robot = robots[index]
         # A latency fault sets the delay without the radio's share.
@@ -84,7 +89,8 @@ def _begin_period(robots: np.ndarray, commands: np.ndarray, faults: np.ndarray) 
         suffer(robot, faults)
         robot.delay += robot.radio
         for part in range(4):
-            robot.setpoint[part] = delayed(robot, part, reachable(part, commands[index, part]))
+            command = commands[index, part] if part else commands[index, part] / power
+            robot.setpoint[part] = delayed(robot, part, reachable(part, command))
         robot.steps += 1
 
 

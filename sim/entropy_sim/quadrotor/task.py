@@ -9,6 +9,7 @@ import numpy as np
 from entropy_sim.faults import Fault, parse_faults
 from entropy_sim.kernels import kernel
 from entropy_sim.quadrotor import constants as c
+from entropy_sim.quadrotor.airframe import Airframe, airframe
 from entropy_sim.quadrotor.forces import speed_for
 from entropy_sim.quadrotor.interface import (
     MEMORY,
@@ -25,6 +26,7 @@ from entropy_sim.quadrotor.world import hold_rotors, renew, sense
 from entropy_sim.randomness import normal_vector, uniform
 from entropy_sim.references import reference
 from entropy_sim.references.curves import random_laps
+from entropy_sim.robot_constants import STOCK, Constants
 from entropy_sim.task import Step
 from entropy_sim.vectors import axes_of, dot, minus, norm, plus, quaternion, store, to_body, turned, vector
 from entropy_sim.worlds.task import RobotTask
@@ -49,25 +51,31 @@ def make_world(name: str, count: int, seed: int, faults: Sequence[Fault] = ()) -
 class QuadrotorTask(RobotTask):
     spec, worlds, memory = SPEC, WORLDS, MEMORY
 
-    def __init__(self, count: int, seed: int, world: str = "batched", faults: Sequence[str] = ()) -> None:
+    def __init__(
+        self, count: int, seed: int, world: str = "batched", faults: Sequence[str] = (), constants: Constants = STOCK
+    ) -> None:
+        self.frame = airframe(constants)
         self._laps = random_laps(_LAPS, _LAPS_SEED)
         self._commands = np.zeros((count, 4))
-        super().__init__(open_world(self.worlds, world, count, seed, parse_faults(faults)), seed, _EPISODE, self.memory)
+        robots = open_world(self.worlds, world, count, seed, parse_faults(faults), constants=constants)
+        super().__init__(robots, seed, _EPISODE, self.memory)
 
     def reset(self, which: np.ndarray | None = None) -> np.ndarray:
         which = np.ones(self.count, bool) if which is None else which
         world, observations = self.world, self._step.observations
-        _start_all(which, world.robots, world.states, self._episodes, self._memories, self._laps, observations)
+        _start_all(
+            self.frame, which, world.robots, world.states, self._episodes, self._memories, self._laps, observations
+        )
         return observations
 
     def step(self, actions: np.ndarray) -> Step:
         self._command(np.ascontiguousarray(actions, np.float32).reshape(self.count, 4))
         states = self.world.step(self._commands)
-        _score_all(self.world.robots, states, self._episodes, self._memories, self._laps, *self._step)
+        _score_all(self.frame, self.world.robots, states, self._episodes, self._memories, self._laps, *self._step)
         return self._step
 
     def _command(self, actions: np.ndarray) -> None:
-        _command_all(actions, self._memories, self._commands)
+        _command_all(self.frame, actions, self._memories, self._commands)
 
 
 @kernel
@@ -82,8 +90,8 @@ def reward(robot: Any, setpoint: np.ndarray) -> float:
 
 
 @kernel
-def _start(robot: Any, memory: Any, setpoint: np.ndarray) -> None:
-    renew(robot)
+def _start(frame: Airframe, robot: Any, memory: Any, setpoint: np.ndarray) -> None:
+    renew(frame, robot)
     upset = uniform(robot, 0.0, 1.0) ** 2  # mostly small, which is where precision is learned
     half_yaw = 0.5 * (setpoint[reference.YAW] + upset * uniform(robot, -1.0, 1.0))
     level = (math.cos(half_yaw), 0.0, 0.0, math.sin(half_yaw))
@@ -100,6 +108,7 @@ def _start(robot: Any, memory: Any, setpoint: np.ndarray) -> None:
 
 @kernel
 def _start_all(
+    frame: Airframe,
     which: np.ndarray,
     robots: np.ndarray,
     states: np.ndarray,
@@ -115,20 +124,21 @@ def _start_all(
             episode.row = int(uniform(robot, 0.0, laps.shape[1]))
             episode.steps = 0
             setpoint = laps[episode.lap, episode.row]
-            _start(robot, memories[index], setpoint)
+            _start(frame, robot, memories[index], setpoint)
             sense(robot, states[index])
-            observe(memories[index], states[index], setpoint, observations[index])
+            observe(frame, memories[index], states[index], setpoint, observations[index])
 
 
 @kernel
-def _command_all(actions: np.ndarray, memories: np.ndarray, commands: np.ndarray) -> None:
+def _command_all(frame: Airframe, actions: np.ndarray, memories: np.ndarray, commands: np.ndarray) -> None:
     for index in range(len(actions)):
-        mix_action(actions[index], commands[index])
+        mix_action(frame, actions[index], commands[index])
         remember_command(memories[index], commands[index])
 
 
 @kernel
 def _score_all(
+    frame: Airframe,
     robots: np.ndarray,
     states: np.ndarray,
     episodes: np.ndarray,
@@ -149,7 +159,7 @@ def _score_all(
     for index in range(len(robots)):
         robot, episode = robots[index], episodes[index]
         setpoint = episode.setpoint
-        observe(memories[index], states[index], setpoint, observations[index])
+        observe(frame, memories[index], states[index], setpoint, observations[index])
         rewards[index] = reward(robot, setpoint)
         lost = norm(minus(vector(setpoint, reference.POSITION), vector(robot.position))) > LOST_ERROR
         terminated[index] = robot.crashed or lost or axes_of(quaternion(robot.attitude))[2][2] < 0

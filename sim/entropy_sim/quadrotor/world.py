@@ -10,8 +10,10 @@ import numpy as np
 from entropy_sim.faults import Fault
 from entropy_sim.kernels import kernel
 from entropy_sim.quadrotor import constants as c
+from entropy_sim.quadrotor.airframe import CRAZYFLIE, Airframe, airframe
 from entropy_sim.quadrotor.forces import ROBOT, SUBSTEP, reachable
 from entropy_sim.randomness import uniform
+from entropy_sim.robot_constants import Constants
 from entropy_sim.vectors import axes_of, norm, quaternion, store, vector
 from entropy_sim.worlds.world import World, delayed, estimate, hold_command
 
@@ -24,12 +26,13 @@ class QuadrotorWorld(World):
     """Quadrotors start on the floor at the origin, and take rotor speeds."""
 
     record: np.dtype = ROBOT
+    frame = CRAZYFLIE
 
     def __init__(self, count: int, seed: int, faults: Sequence[Fault] = ()) -> None:
         super().__init__(np.zeros(count, self.record), seed, c.PERIOD, faults, "quadrotor", FAULTS)
 
     def reset(self) -> np.ndarray:
-        _renew_all(self.robots, self.states)
+        _renew_all(self.frame, self.robots, self.states)
         return self.states
 
     def step(self, commands: np.ndarray) -> np.ndarray:
@@ -37,6 +40,9 @@ class QuadrotorWorld(World):
         self._move()
         _sense_all(self.robots, self.states)
         return self.states
+
+    def _adopt(self, constants: Constants) -> None:
+        self.frame = airframe(constants)
 
     def _take(self, commands: np.ndarray) -> None:
         _begin_period(self.robots, commands, self._faults)
@@ -50,11 +56,11 @@ class QuadrotorWorld(World):
 
 
 @kernel
-def renew(robot: Any) -> None:
+def renew(frame: Airframe, robot: Any) -> None:
     """Draw a sound robot within the tolerances, at rest on the floor."""
-    robot.mass = c.MASS * uniform(robot, 1 - c.MASS_SPREAD, 1 + c.MASS_SPREAD)
+    robot.mass = frame.mass * uniform(robot, 1 - c.MASS_SPREAD, 1 + c.MASS_SPREAD)
     for axis in range(3):
-        robot.inertia[axis] = c.INERTIA[axis] * uniform(robot, 1 - c.INERTIA_SPREAD, 1 + c.INERTIA_SPREAD)
+        robot.inertia[axis] = frame.inertia[axis] * uniform(robot, 1 - c.INERTIA_SPREAD, 1 + c.INERTIA_SPREAD)
         robot.position[axis] = robot.velocity[axis] = robot.rates[axis] = robot.wind[axis] = 0.0
     robot.response = 1 - math.exp(-SUBSTEP / (c.MOTOR_LAG * uniform(robot, 1 - c.LAG_SPREAD, 1 + c.LAG_SPREAD)))
     robot.position[2] = c.REST_HEIGHT
@@ -140,7 +146,7 @@ def _sense_all(robots: np.ndarray, states: np.ndarray) -> None:
 
 
 @kernel
-def _renew_all(robots: np.ndarray, states: np.ndarray) -> None:
+def _renew_all(frame: Airframe, robots: np.ndarray, states: np.ndarray) -> None:
     for index in range(len(robots)):
-        renew(robots[index])
+        renew(frame, robots[index])
     _sense_all(robots, states)

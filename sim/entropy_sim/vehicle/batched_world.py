@@ -4,6 +4,7 @@ import numpy as np
 
 from entropy_sim.kernels import kernel
 from entropy_sim.vectors import plus, quaternion, store, turned, vector
+from entropy_sim.vehicle.chassis import Chassis
 from entropy_sim.vehicle.constants import SUBSTEPS
 from entropy_sim.vehicle.forces import SUBSTEP, steer_and_push
 from entropy_sim.vehicle.world import VehicleWorld
@@ -11,16 +12,16 @@ from entropy_sim.vehicle.world import VehicleWorld
 
 class BatchedWorld(VehicleWorld):
     def _move(self) -> None:
-        _move_all(self.robots)
+        _move_all(self.car, self.robots)
 
 
 @kernel
-def _move_all(robots: np.ndarray) -> None:
+def _move_all(car: Chassis, robots: np.ndarray) -> None:
     """Semi-implicit Euler, as in PyBullet."""
     for _ in range(SUBSTEPS):
         for index in range(len(robots)):
             robot = robots[index]
-            x, y, torque = steer_and_push(robot)
+            x, y, torque = steer_and_push(car, robot)
             store(robot.velocity, 0, plus(vector(robot.velocity), (x, y, 0.0), SUBSTEP / robot.mass))
             robot.rates[2] += SUBSTEP * torque / robot.inertia[2]
             store(robot.position, 0, plus(vector(robot.position), vector(robot.velocity), SUBSTEP))

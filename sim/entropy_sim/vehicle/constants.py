@@ -1,4 +1,4 @@
-"""An F1TENTH car in SI units. Kernels compile these in.
+"""An F1TENTH car in SI units. Kernels compile these in, but for those that a `Chassis` holds.
 
 Body, tyre and limit values are the defaults of f1tenth/f1tenth_gym (4fdb9c7). Lags, noise and spreads are our own.
 Frames follow REP 103: x forward, y left, z up. A state is that of the centre of mass.

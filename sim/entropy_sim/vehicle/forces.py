@@ -58,7 +58,7 @@ def _side_force(rolling: float, sliding: float, stiffness: float, traction: floa
 
 
 @kernel
-def steer_and_push(robot: Any) -> tuple[float, float, float]:
+def steer_and_push(car: Any, robot: Any) -> tuple[float, float, float]:
     """Move the servo by a substep, and give the force along world x and y, and the torque about z."""
     robot.steering += servo_step(robot.targets[0] - robot.steering, robot.response, SUBSTEP)
     angle = robot.linkage * robot.steering + robot.trim
@@ -67,15 +67,15 @@ def steer_and_push(robot: Any) -> tuple[float, float, float]:
     forward, left = rotated(robot.velocity[0], robot.velocity[1], cosine, -sine)
 
     # The speed loop was set up for the nominal mass. All wheels drive and brake, each by its share of the load.
-    drive = c.MASS * clamp((robot.targets[1] - forward) / robot.speed_lag, -c.MAX_ACCELERATION, c.MAX_ACCELERATION)
+    drive = car.mass * clamp((robot.targets[1] - forward) / robot.speed_lag, -c.MAX_ACCELERATION, c.MAX_ACCELERATION)
     grip = robot.friction * robot.mass * c.GRAVITY
     traction = clamp(drive / grip, -_MOST_TRACTION, _MOST_TRACTION)
-    front_grip = grip * (c.REAR - traction * robot.friction * c.REST_HEIGHT) / c.WHEELBASE
+    front_grip = grip * (car.rear - traction * robot.friction * car.height) / car.wheelbase
     rear_grip = grip - front_grip
 
-    rolling, sliding = rotated(forward, left + c.FRONT * robot.rates[2], wheel_cosine, -wheel_sine)
+    rolling, sliding = rotated(forward, left + car.front * robot.rates[2], wheel_cosine, -wheel_sine)
     front_side = _side_force(rolling, sliding, robot.stiffness[0], traction)
     front_x, front_y = rotated(front_grip * traction, front_grip * front_side, wheel_cosine, wheel_sine)
-    rear_y = rear_grip * _side_force(forward, left - c.REAR * robot.rates[2], robot.stiffness[1], traction)
+    rear_y = rear_grip * _side_force(forward, left - car.rear * robot.rates[2], robot.stiffness[1], traction)
     x, y = rotated(front_x + rear_grip * traction, front_y + rear_y, cosine, sine)
-    return x, y, c.FRONT * front_y - c.REAR * rear_y
+    return x, y, car.front * front_y - car.rear * rear_y

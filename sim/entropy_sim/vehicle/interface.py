@@ -13,6 +13,7 @@ from entropy_sim.tracks import speeds
 from entropy_sim.tracks.track import COS, CURVATURE, SIN, SPACING, SPEED, advanced, offset, value_at
 from entropy_sim.vectors import clamp
 from entropy_sim.vehicle import constants as c
+from entropy_sim.vehicle.chassis import Chassis
 from entropy_sim.vehicle.forces import heading, rotated, servo_step
 
 _PREVIEWS = (0.06, 0.12, 0.2, 0.3, 0.45)  # s
@@ -73,21 +74,21 @@ _STANDSTILL = 0.1  # m/s
 
 
 @kernel
-def steady_slip(speed: float, curvature: float) -> float:
+def steady_slip(car: Chassis, speed: float, curvature: float) -> float:
     """The angle from the nominal car's nose to its velocity, in a steady bend."""
     used = clamp(speed * speed * curvature / _GRIP, -0.9, 0.9)
-    return c.REAR * curvature - math.atanh(used) / c.REAR_STIFFNESS
+    return car.rear * curvature - math.atanh(used) / c.REAR_STIFFNESS
 
 
 @kernel
-def steady_steering(speed: float, curvature: float) -> float:
-    return math.atan(c.WHEELBASE * curvature) + _UNDERSTEER * clamp(speed * speed * curvature, -_GRIP, _GRIP)
+def steady_steering(car: Chassis, speed: float, curvature: float) -> float:
+    return math.atan(car.wheelbase * curvature) + _UNDERSTEER * clamp(speed * speed * curvature, -_GRIP, _GRIP)
 
 
 @kernel
-def _steering_range(speed: float) -> float:
+def _steering_range(car: Chassis, speed: float) -> float:
     """At an action of 1. The faster the car, the more a radian does."""
-    return c.MAX_STEERING / (1 + speed / 2.5)
+    return car.max_steering / (1 + speed / 2.5)
 
 
 @kernel
@@ -102,7 +103,9 @@ def _ramp(memory: Any, rows: np.ndarray, speed: float, share: float) -> None:
 
 
 @kernel
-def observe(memory: Any, sensed: np.ndarray, rows: np.ndarray, share: float, observation: np.ndarray) -> None:
+def observe(
+    car: Chassis, memory: Any, sensed: np.ndarray, rows: np.ndarray, share: float, observation: np.ndarray
+) -> None:
     """Fill in the observation, for this `share` of the track's speed. Call it once a period, since it integrates."""
     x, y = sensed[state.POSITION], sensed[state.POSITION + 1]
     forward, left, yaw_rate = sensed[state.VELOCITY], sensed[state.VELOCITY + 1], sensed[state.RATES + 2]
@@ -113,11 +116,13 @@ def observe(memory: Any, sensed: np.ndarray, rows: np.ndarray, share: float, obs
     cosine, sine = heading(sensed, state.ATTITUDE)
     cosine, sine = rotated(cosine, sine, value_at(rows, progress, COS), -value_at(rows, progress, SIN))
     curvature, rows_a_second = value_at(rows, progress, CURVATURE), speed / SPACING
-    slip, cornering = steady_slip(speed, curvature), speed * speed * curvature
+    slip, cornering = steady_slip(car, speed, curvature), speed * speed * curvature
     memory.lateral_error = error = offset(rows, progress, x, y)[1]
     memory.heading_error = math.atan2(sine, cosine) + slip
     memory.yaw_rate_error = yaw_rate - math.copysign(speed, forward) * curvature
-    memory.steady_steering = steady_steering(speed, value_at(rows, progress + _PREVIEWS[0] * rows_a_second, CURVATURE))
+    memory.steady_steering = steady_steering(
+        car, speed, value_at(rows, progress + _PREVIEWS[0] * rows_a_second, CURVATURE)
+    )
     near_error = clamp(error, -_NEAR_ERROR, _NEAR_ERROR)
     memory.integral = _INTEGRAL_KEPT * memory.integral + c.PERIOD * near_error * min(1.0, memory.speed)
 
@@ -128,7 +133,7 @@ def observe(memory: Any, sensed: np.ndarray, rows: np.ndarray, share: float, obs
     observation[4] = clamp(sine * forward + cosine * left, -2.0, 2.0)
     observation[5] = clamp(left - speed * slip, -2.0, 2.0)
     observation[6] = clamp(memory.yaw_rate_error, -3.0, 3.0)
-    observation[7] = (memory.steering - memory.steady_steering) / _steering_range(speed)
+    observation[7] = (memory.steering - memory.steady_steering) / _steering_range(car, speed)
     observation[8] = clamp(speed - memory.speed, -1.0, 1.0)
     observation[9] = speed
     observation[10] = memory.acceleration
@@ -147,11 +152,11 @@ def speed_command(memory: Any) -> float:
 
 
 @kernel
-def apply_action(memory: Any, action: np.ndarray, command: np.ndarray) -> None:
+def apply_action(car: Chassis, memory: Any, action: np.ndarray, command: np.ndarray) -> None:
     """An action adds to the steady steering and to the ramp. It fades at a standstill, so a parked car is still."""
     moving = min(1.0, memory.speed / speeds.SLOWEST)
-    steering = memory.steady_steering + moving * _steering_range(memory.speed) * clamp(action[0], -1.0, 1.0)
-    command[0] = clamp(steering, -c.MAX_STEERING, c.MAX_STEERING)
+    steering = memory.steady_steering + moving * _steering_range(car, memory.speed) * clamp(action[0], -1.0, 1.0)
+    command[0] = clamp(steering, -car.max_steering, car.max_steering)
     command[1] = max(0.0, speed_command(memory) + min(1.0, memory.speed) * _SPEED_RANGE * clamp(action[1], -1.0, 1.0))
 
 

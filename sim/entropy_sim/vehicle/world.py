@@ -9,8 +9,10 @@ import numpy as np
 from entropy_sim.faults import Fault
 from entropy_sim.kernels import kernel
 from entropy_sim.randomness import uniform
+from entropy_sim.robot_constants import Constants
 from entropy_sim.vectors import clamp, store
 from entropy_sim.vehicle import constants as c
+from entropy_sim.vehicle.chassis import F1TENTH, Chassis, chassis
 from entropy_sim.vehicle.forces import ROBOT, SUBSTEP, heading, rotated
 from entropy_sim.worlds.world import World, delayed, estimate, hold_command
 
@@ -24,19 +26,24 @@ ORIGIN = (0.0, 0.0, 0.0)
 class VehicleWorld(World):
     """Cars start at rest at `start`, and take a steering angle and a speed."""
 
+    car = F1TENTH
+
     def __init__(self, count: int, seed: int, faults: Sequence[Fault] = (), start: Pose = ORIGIN) -> None:
         super().__init__(np.zeros(count, ROBOT), seed, c.PERIOD, faults, "vehicle", FAULTS)
         self.start = start
 
     def reset(self) -> np.ndarray:
-        _renew_all(self.robots, self.states, *map(float, self.start))
+        _renew_all(self.car, self.robots, self.states, *map(float, self.start))
         return self.states
 
     def step(self, commands: np.ndarray) -> np.ndarray:
-        _begin_period(self.robots, commands, self._faults)
+        _begin_period(self.robots, commands, self._faults, self.car.max_steering)
         self._move()
         _sense_all(self.robots, self.states)
         return self.states
+
+    def _adopt(self, constants: Constants) -> None:
+        self.car = chassis(constants)
 
 
 @kernel
@@ -45,11 +52,11 @@ def _about(robot: Any, nominal: float, spread: float) -> float:
 
 
 @kernel
-def renew(robot: Any, x: float, y: float, yaw: float) -> None:
+def renew(car: Chassis, robot: Any, x: float, y: float, yaw: float) -> None:
     """Draw a sound car within the tolerances, at rest."""
-    robot.mass = _about(robot, c.MASS, c.MASS_SPREAD)
+    robot.mass = _about(robot, car.mass, c.MASS_SPREAD)
     for axis in range(3):
-        robot.inertia[axis] = _about(robot, c.INERTIA[axis], c.INERTIA_SPREAD)
+        robot.inertia[axis] = _about(robot, car.inertia[axis], c.INERTIA_SPREAD)
         robot.velocity[axis] = robot.rates[axis] = 0.0
     robot.response = 1 - math.exp(-SUBSTEP / _about(robot, c.STEERING_LAG, c.LAG_SPREAD))
     robot.speed_lag = _about(robot, c.SPEED_LAG, c.LAG_SPREAD)
@@ -105,7 +112,7 @@ def _bounded(value: float, low: float, high: float) -> float:
 
 
 @kernel
-def _begin_period(robots: np.ndarray, commands: np.ndarray, faults: np.ndarray) -> None:
+def _begin_period(robots: np.ndarray, commands: np.ndarray, faults: np.ndarray, lock: float) -> None:
     for index in range(len(robots)):
         robot = robots[index]
         for row in range(len(faults)):
@@ -114,7 +121,7 @@ def _begin_period(robots: np.ndarray, commands: np.ndarray, faults: np.ndarray) 
         cosine, sine = heading(robot.attitude)
         forward, left = rotated(robot.velocity[0], robot.velocity[1], cosine, -sine)
         robot.crashed |= abs(left) > max(c.SPIN_SPEED, abs(forward))
-        robot.targets[0] = delayed(robot, 0, _bounded(commands[index, 0], -c.MAX_STEERING, c.MAX_STEERING))
+        robot.targets[0] = delayed(robot, 0, _bounded(commands[index, 0], -lock, lock))
         speed = delayed(robot, 1, _bounded(commands[index, 1], c.MIN_SPEED, c.MAX_SPEED))
         robot.targets[1] = 0.0 if robot.crashed else speed
         robot.steps += 1
@@ -127,7 +134,7 @@ def _sense_all(robots: np.ndarray, states: np.ndarray) -> None:
 
 
 @kernel
-def _renew_all(robots: np.ndarray, states: np.ndarray, x: float, y: float, yaw: float) -> None:
+def _renew_all(car: Chassis, robots: np.ndarray, states: np.ndarray, x: float, y: float, yaw: float) -> None:
     for index in range(len(robots)):
-        renew(robots[index], x, y, yaw)
+        renew(car, robots[index], x, y, yaw)
     _sense_all(robots, states)

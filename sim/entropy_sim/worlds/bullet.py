@@ -47,12 +47,12 @@ class Bodies:
     def look_at(self, point: Vector, distance: float) -> None:
         pybullet.resetDebugVisualizerCamera(distance, 20, -25, point, self._client)
 
-    def move(self, substeps: int, push_all: Callable[[np.ndarray, np.ndarray], None]) -> None:
-        """Before each substep, `push_all(robots, wrenches)` gives each force and torque, in the world frame."""
+    def move(self, substeps: int, push_all: Callable[..., None], *nominal: tuple) -> None:
+        """Before each substep, `push_all(*nominal, robots, wrenches)` gives world-frame forces and torques."""
         client = self._client
         self._adopt_edits()
         for _ in range(substeps):
-            push_all(self._robots, self._wrenches)
+            push_all(*nominal, self._robots, self._wrenches)
             for body, push, motion in zip(self._bodies, self._wrenches.tolist(), self._motion.tolist(), strict=True):
                 pybullet.applyExternalForce(body, -1, push[:3], motion[_POSITION], pybullet.WORLD_FRAME, client)
                 pybullet.applyExternalTorque(body, -1, push[3:], pybullet.WORLD_FRAME, client)

@@ -10,6 +10,7 @@ class RobotTask(Task):
     def __init__(self, world: World, seed: int, episode: np.dtype, memory: np.dtype) -> None:
         """It takes a step, so a subclass calls it last."""
         self.world, self.count = world, len(world.robots)
+        self.spec = self.spec._replace(constants=world.constants)
         self._episodes, self._memories = np.zeros(self.count, episode), np.zeros(self.count, memory)
         self._step = Step.zeros(self.count, len(self.spec.observations))
         # Load the kernels now, so that the first step costs what any other does.

@@ -13,6 +13,7 @@ from entropy_sim.errors import require_choice
 from entropy_sim.faults import Fault, require_known
 from entropy_sim.kernels import kernel
 from entropy_sim.randomness import normal_vector, streams
+from entropy_sim.robot_constants import STOCK, Constants, require_names
 from entropy_sim.vectors import axes_of, plus, quaternion, store, to_body, turned, vector
 
 COMMAND_HISTORY = 32  # periods: room for the longest latency fault
@@ -47,12 +48,20 @@ class World(ABC):
         self, robots: np.ndarray, seed: int, period: float, faults: Sequence[Fault], name: str, kinds: Sequence[str]
     ) -> None:
         require_known(faults, name, kinds)
-        self.robots = robots
+        self.robots, self.constants, self._name = robots, STOCK, name
         self.states = np.zeros((len(robots), state.STATE_SIZE))
         rows = [(kinds.index(fault.name), fault.size, round(fault.start / period)) for fault in faults]
         self._faults = np.array(rows, dtype=float).reshape(-1, 3)
         self.robots["slot_mask"] = (COMMAND_HISTORY if any(fault.name == "latency" for fault in faults) else 2) - 1
         self.seed(seed)
+
+    def configure(self, constants: Constants) -> None:
+        """From the next reset on, robots are drawn around these constants."""
+        self._adopt(constants)
+        self.constants = constants
+
+    def _adopt(self, constants: Constants) -> None:
+        require_names(constants, self._name, ())
 
     def seed(self, seed: int) -> None:
         self.robots["stream"] = streams(seed, len(self.robots))
@@ -79,10 +88,14 @@ class World(ABC):
         """Apply the force model to `robots` for one period."""
 
 
-def open_world(worlds: Mapping[str, str], name: str, *arguments: object, **options: object) -> World:
+def open_world(
+    worlds: Mapping[str, str], name: str, *arguments: object, constants: Constants = STOCK, **options: object
+) -> World:
     """A world's code is imported when it is first used."""
     require_choice("world", name, worlds)
-    return resolve_name(worlds[name])(*arguments, **options)
+    world = resolve_name(worlds[name])(*arguments, **options)
+    world.configure(constants)
+    return world
 
 
 @kernel

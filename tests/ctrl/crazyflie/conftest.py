@@ -65,8 +65,8 @@ class Bench:
             stop.set()
             thread.join()
 
-    def open(self, reference="here", settle=True, **options):
-        self.robot = robot = open_robot("quadrotor-rates", reference)
+    def open(self, reference="here", settle=True, constants="", **options):
+        self.robot = robot = open_robot("quadrotor-rates", reference, constants=constants)
         parameters = DriverParameters(robot=robot.name, driver="crazyflie", port=self.server.uri, **options)
         self.supervisor = Supervisor(robot.warm_stop(), 4, robot.response, robot.period, parameters.watchdog)
         with self.real_time():
@@ -114,9 +114,9 @@ class Bench:
             self.step()
         raise AssertionError(f"{self.supervisor.changes}; {self.link.refusal()}")
 
-    def take_off(self, steps=250):
+    def take_off(self, steps=250, policy=""):
         assert not self.link.refusal()
-        self.pilot = self.robot.pilot(self.robot.load_policy(""), True)
+        self.pilot = self.robot.pilot(self.robot.load_policy(policy), True)
         self.supervisor.arm("arm")
         self.run(steps)
 

@@ -31,6 +31,16 @@ def test_it_takes_off_flies_a_figure_eight_and_lands_through_cflib(bench):
     assert not [packet for packet in bench.air.sent if packet[0] == 0x2F]  # the channel that stores parameters
 
 
+def test_thrust_is_sent_as_a_share_of_the_robots_own_full_thrust(bench):
+    """Twice as heavy and twice as strong, it moves as the stand-in's stock body does."""
+    bench.open(constants="mass=0.0638,max_thrust=0.24")
+    bench.take_off(policy="classical")
+    assert bench.body["position"][2] == pytest.approx(0.4, abs=0.03)
+    assert bench.pilot.command[0] == pytest.approx(2 * 9.81 * bench.body["mass"], rel=0.2)
+    bench.pilot = None
+    assert bench.lands() == "watchdog"
+
+
 def test_here_is_a_low_hover_where_it_stands_and_a_low_battery_lands_it(bench):
     bench.body["position"][:2], bench.body["attitude"] = (3, -2), (0.01, 0, 0, 1)  # the heading is 179 degrees
     bench.board.supervisor.arms_itself = False

@@ -63,7 +63,9 @@ class Trial(ABC):
     ) -> None:
         self._random = np.random.default_rng(seed)
         self.control = self._control(policy, count, monitored)
-        self.world = open_world(self.worlds, world, count, self._draw_seed(), parse_faults(faults))
+        self.world = open_world(
+            self.worlds, world, count, self._draw_seed(), parse_faults(faults), constants=policy.metadata.constants
+        )
         self.steps = round(self.seconds / self.control.period)
         self.failed = np.zeros(count, bool)
         self.control.reset()

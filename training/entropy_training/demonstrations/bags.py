@@ -22,7 +22,7 @@ def read_bag(path: Path, spec: TaskSpec, failed: bool) -> tuple[list[Episode], f
     One that ends in an alarm, a crash or an emergency stop has failed. The others are good, unless the bag is given as
     a failure or was saved as one. Then they have failed if the bag records no failure, and otherwise count as neither.
     """
-    replay = replay_bag(path, spec.name)
+    replay = replay_bag(path, spec.name, spec.constants)
     flight, usable = replay.flight, np.zeros(len(replay.actions), bool)
     usable[flight.transitions().rows] = True
     rows = np.flatnonzero(np.isfinite(replay.observations).all(axis=1))

@@ -19,6 +19,7 @@ from entropy_policies.bags.namespaces import split_topic
 from entropy_policies.bags.reader import BagReader
 from entropy_policies.bags.writer import standard_types
 from entropy_sim.errors import InputError
+from entropy_sim.robot_constants import STOCK, Constants
 from entropy_training.demonstrations.replay_pilots import PILOTS
 
 REFERENCE_TOLERANCE = 0.01  # m between the pilot's reference and the recorded one
@@ -43,7 +44,7 @@ class Replay(NamedTuple):
     strayed: int  # rows that followed another reference: a goal, a path, or a file that has changed
 
 
-def replay_bag(path: Path | str, robot: str) -> Replay:
+def replay_bag(path: Path | str, robot: str, constants: Constants = STOCK) -> Replay:
     if robot not in PILOTS:
         raise InputError(f"{path}: bags can be replayed for {' and '.join(PILOTS)}, not for '{robot}'")
     flight = read_flight(path)
@@ -51,7 +52,7 @@ def replay_bag(path: Path | str, robot: str) -> Replay:
         raise InputError(f"{path}: was recorded on '{recorded}', not on '{robot}'")
     try:
         notes = Notes.model_validate_json(flight.about.get("stack", ""))
-        pilot = PILOTS[robot](notes.reference, notes.absolute, notes.speed_scale)
+        pilot = PILOTS[robot](notes.reference, notes.absolute, notes.speed_scale, constants)
     except ValidationError:
         raise InputError(f"{path}: its notes do not name the reference; record it with `run --record`") from None
     except InputError as error:

@@ -14,6 +14,7 @@ from entropy_sim.quadrotor.constants import PERIOD, ROTORS
 from entropy_sim.quadrotor.interface import ROTOR_RESPONSE
 from entropy_sim.references.course import DEFAULT_REFERENCE, from_the_floor, load_reference
 from entropy_sim.references.reference import POSITION
+from entropy_sim.robot_constants import Constants
 from entropy_sim.tracks.approach import Approach, approach
 from entropy_sim.tracks.files import DEFAULT_TRACK, load_track
 from entropy_sim.vehicle.constants import ACTUATORS
@@ -27,8 +28,9 @@ _MATCHED_ROWS = slice(0, 300, 30)  # a reference may cross itself, so one point 
 class VehicleReplay(vehicle.Pilot):
     actuators = ACTUATORS
 
-    def __init__(self, reference: str, absolute: bool, speed_scale: float) -> None:
-        super().__init__(None, None if reference == _STILL else load_track(reference or DEFAULT_TRACK, speed_scale))
+    def __init__(self, reference: str, absolute: bool, speed_scale: float, constants: Constants) -> None:
+        track = None if reference == _STILL else load_track(reference or DEFAULT_TRACK, speed_scale)
+        super().__init__(None, track, constants=constants)
 
     def restart(self) -> None:
         super().restart()
@@ -50,7 +52,8 @@ class VehicleReplay(vehicle.Pilot):
 
     def action_of(self, applied: np.ndarray) -> np.ndarray:
         """NaN in reverse, where no policy drives."""
-        return vehicle_actions(self.control.memories, applied[None])[0] + (0 if applied[1] >= 0 else np.nan)
+        action = vehicle_actions(self.control.car, self.control.memories, applied[None])[0]
+        return action + (0 if applied[1] >= 0 else np.nan)
 
     def distance_to(self, recorded: np.ndarray) -> float:
         return math.dist(self.target()[:2], recorded[:2])
@@ -71,9 +74,9 @@ class VehicleReplay(vehicle.Pilot):
 class QuadrotorReplay(quadrotor.Pilot):
     actuators = ROTORS
 
-    def __init__(self, reference: str, absolute: bool, speed_scale: float) -> None:
+    def __init__(self, reference: str, absolute: bool, speed_scale: float, constants: Constants) -> None:
         self._reference = load_reference(reference or DEFAULT_REFERENCE, absolute)
-        super().__init__(None, self._reference)
+        super().__init__(None, self._reference, constants=constants)
 
     def replay(self, sensed: Sequence[float], stamp_ns: int, applied: np.ndarray, fallback: bool) -> bool:
         if not self.step(sensed, stamp_ns):
@@ -83,7 +86,7 @@ class QuadrotorReplay(quadrotor.Pilot):
         return True
 
     def action_of(self, applied: np.ndarray) -> np.ndarray:
-        return quadrotor_actions(applied)
+        return quadrotor_actions(self.control.frame, applied)
 
     def distance_to(self, recorded: np.ndarray) -> float:
         return math.dist(self._reference_signals()[:3], recorded[:3])

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from entropy_sim.errors import InputError
+from entropy_sim.robot_constants import STOCK, Constants
 from entropy_sim.study import arm, navigation, pusht
 from entropy_training.demonstrations.episodes import CLASSICAL, Episode
 from entropy_training.demonstrations.scripted_robots import ROBOTS, demonstrate
@@ -16,14 +17,16 @@ from entropy_training.goals import Controller, open_goal_task, roll_out
 _KEPT_SCORE = 0.15  # the paper's, for a scripted push
 
 
-def script(task: str, good: int, failed: int, seed: int, demonstrator: str = CLASSICAL) -> list[Episode]:
+def script(
+    task: str, good: int, failed: int, seed: int, demonstrator: str = CLASSICAL, constants: Constants = STOCK
+) -> list[Episode]:
     """This many tries of each kind. A try that turns out otherwise is left out."""
     scripts: dict[str, Callable[[int, bool, np.random.Generator], list[Episode]]] = {
         "arm": _reach,
         "nav-open": partial(_cross, "nav-open", 1.3),
         "nav-closed": partial(_cross, "nav-closed", 0.0),
         "pusht": _push,
-        **{robot: partial(demonstrate, robot, demonstrator) for robot in ROBOTS},
+        **{robot: partial(demonstrate, robot, constants, demonstrator) for robot in ROBOTS},
     }
     if task not in scripts:
         raise InputError(f"task '{task}' has no scripted demonstrations; give your own with --demos")

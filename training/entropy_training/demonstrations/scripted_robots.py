@@ -13,6 +13,8 @@ from entropy_policies.vehicle.gains import GAINS, PRECISE
 from entropy_policies.vehicle.pursuit import pursue
 from entropy_sim.kernels import kernel
 from entropy_sim.quadrotor.task import QuadrotorTask
+from entropy_sim.robot_constants import Constants
+from entropy_sim.vehicle.chassis import Chassis
 from entropy_sim.vehicle.task import VehicleTask
 from entropy_training.demonstrations.actions import quadrotor_actions, vehicle_actions
 from entropy_training.demonstrations.episodes import CLASSICAL, Episode
@@ -27,8 +29,8 @@ _PURSUIT = np.array([PRECISE], GAINS)
 class PursuedVehicles(VehicleTask):
     def classical(self, _: np.ndarray) -> np.ndarray:
         commands = np.zeros((self.count, 2))
-        _pursue_all(_PURSUIT, self._memories, self.world.states, self._episodes, self._lines, commands)
-        return vehicle_actions(self._memories, commands)
+        _pursue_all(self.car, _PURSUIT, self._memories, self.world.states, self._episodes, self._lines, commands)
+        return vehicle_actions(self.car, self._memories, commands)
 
 
 class GeometricQuadrotors(QuadrotorTask):
@@ -37,10 +39,10 @@ class GeometricQuadrotors(QuadrotorTask):
     def classical(self, _: np.ndarray) -> np.ndarray:
         """For one episode of every copy."""
         if self._control is None:
-            self._control = Control(None, self.count)
+            self._control = Control(None, self.count, constants=self.spec.constants)
         self._control._memories["rotors"] = self._memories["rotors"]  # they follow the actions, which may be clipped
         setpoints = self._laps[self._episodes["lap"], self._episodes["row"]].astype(float)
-        return quadrotor_actions(self._control.step(self.world.states, setpoints))
+        return quadrotor_actions(self.frame, self._control.step(self.world.states, setpoints))
 
 
 ROBOTS: dict[str, type[PursuedVehicles | GeometricQuadrotors]] = {
@@ -49,8 +51,10 @@ ROBOTS: dict[str, type[PursuedVehicles | GeometricQuadrotors]] = {
 }
 
 
-def demonstrate(robot: str, demonstrator: str, count: int, failing: bool, random: np.random.Generator) -> list[Episode]:
-    with closing(ROBOTS[robot](count, draw_seed(random))) as task:
+def demonstrate(
+    robot: str, constants: Constants, demonstrator: str, count: int, failing: bool, random: np.random.Generator
+) -> list[Episode]:
+    with closing(ROBOTS[robot](count, draw_seed(random), constants=constants)) as task:
         controller: Controller = task.classical
         if failing:
             controller = _wandering((count, len(task.spec.actions)), random)
@@ -75,6 +79,7 @@ def _wandering(shape: tuple[int, int], random: np.random.Generator) -> Controlle
 
 @kernel
 def _pursue_all(
+    car: Chassis,
     gains: np.ndarray,
     memories: np.ndarray,
     states: np.ndarray,
@@ -83,4 +88,4 @@ def _pursue_all(
     commands: np.ndarray,
 ) -> None:
     for robot in range(len(states)):
-        pursue(gains[0], memories[robot], states[robot], lines[episodes[robot].line], commands[robot])
+        pursue(car, gains[0], memories[robot], states[robot], lines[episodes[robot].line], commands[robot])

@@ -84,7 +84,7 @@ def diagnose(run: str | Path, *, out: str | Path | None = None, seed: int = 0) -
     if out.exists() and not out.is_dir():
         raise InputError(f"{out}: not a folder, so the pictures cannot go in it")
     with torch_set_up(1), open_learner(folder, config, seed) as learner:
-        with closing(open_task(config.task, _EPISODES, seed)) as task:
+        with closing(open_task(config.task, _EPISODES, seed, config.constants)) as task:
             visits = roll_out(learner, task)
         title, pictures = f"{config.algo} on {config.task}, after {learner.steps:,} steps", {}
         if isinstance(learner, Sac):
@@ -97,7 +97,7 @@ def diagnose(run: str | Path, *, out: str | Path | None = None, seed: int = 0) -
             landscapes = plain_landscapes(learner, visits, _DRAWN)
         elif isinstance(learner, Ppo):
             finding = Finding(*(FOR_PPO_WITH_BONUS if learner.settings.entropy_weight else FOR_PPO))
-            with closing(open_task(config.task, 1, seed)) as task:
+            with closing(open_task(config.task, 1, seed, config.constants)) as task:
                 landscapes = advantage_landscapes(learner, task, seed, _DRAWN)
         else:
             raise InputError(f"{folder}: its learner, {config.algo}, has no Q or advantage to show")

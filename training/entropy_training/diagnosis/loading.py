@@ -29,7 +29,7 @@ def open_learner(folder: Path, config: runs.RunConfig, seed: int) -> Iterator[Le
     try:
         kind = learner_class(config.algo)
         settings = kind.settings_class.for_task(config.task, config.settings)
-        task = open_task(config.task, settings.worlds, seed)
+        task = open_task(config.task, settings.worlds, seed, config.constants)
     except InputError as error:
         raise InputError(f"{folder / runs.CONFIG}: {error}") from None
     with closing(task):

@@ -13,6 +13,7 @@ from entropy_policies.metadata import ACTION, METADATA_KEY, OBSERVATION, Metadat
 from entropy_policies.policy import Policy, largest_gap
 from entropy_sim.errors import CheckFailed, InputError
 from entropy_sim.files import require_writable, write_atomically
+from entropy_sim.robot_constants import STOCK, Constants
 from entropy_sim.task import Task
 from entropy_training.export import SIGNAL_TOLERANCE
 from entropy_training.gym_task import open_task, task_name
@@ -23,6 +24,7 @@ from entropy_training.importing.description import Wiring, read_wiring
 from entropy_training.importing.normaliser import Statistics, read_statistics
 from entropy_training.importing.onnx_actor import OnnxActor
 from entropy_training.importing.sb3_actor import Sb3Actor
+from entropy_training.robot_config import read_robot_config
 from entropy_training.train import torch_set_up
 from entropy_training.yaml_file import unknown
 
@@ -47,6 +49,7 @@ def import_policy(
     file: str | Path,
     *,
     task: str | None = None,
+    robot_config: str | Path | Constants | None = None,
     description: str | Path | None = None,
     normaliser: str | Path | None = None,
     actions: str | None = None,
@@ -60,6 +63,8 @@ def import_policy(
     target = Path(f"{source.stem}-imported.onnx" if out is None else out)
     if task is None and description is None:
         raise InputError(f"{source}: say what it controls, with --task or --description")
+    if task is None and robot_config:
+        raise InputError(f"{source}: a robot config needs --task")
     if normaliser is None:
         raise InputError(
             f"{source}: state whether its observations were normalised outside it, as by VecNormalize:"
@@ -75,7 +80,10 @@ def import_policy(
     with ExitStack() as stack:
         stack.enter_context(torch_set_up(1))
         actor = _read_actor(source, output, activation, statistics is not None)
-        worlds = None if task is None else stack.enter_context(closing(open_task(task_name(task), _WORLDS, 0)))
+        worlds = None
+        if task is not None:
+            constants = read_robot_config(robot_config or STOCK, task_name(task))
+            worlds = stack.enter_context(closing(open_task(task_name(task), _WORLDS, 0, constants)))
         if description is not None:
             wiring = read_wiring(Path(description), worlds.spec if worlds else None)
         elif worlds:

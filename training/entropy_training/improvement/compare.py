@@ -68,6 +68,8 @@ def compare(
     if policies[0].metadata.task != policies[1].metadata.task:
         tasks = " and ".join(f"'{policy.metadata.task}'" for policy in policies)
         raise InputError(f"{old} and {new}: are policies for different tasks, {tasks}")
+    if policies[0].metadata.constants != policies[1].metadata.constants:
+        raise InputError(f"{old} and {new}: are policies for robots with different constants")
     course = load_course(policies[0], reference, absolute, speed_scale)
     require_gate(episodes, seed)
     if out is not None:

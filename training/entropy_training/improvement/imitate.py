@@ -47,6 +47,7 @@ def relearn(old: Policy, teacher: Path, task: Task, bags: Sequence[str | Path], 
     write_npz(demos, episodes, task.spec.period)
     options: dict[str, Any] = {
         "seed": seed,
+        "robot_config": old.metadata.constants,
         "settings": training.get("settings"),
         "progress": progress,
         "monitor": False,

@@ -78,7 +78,7 @@ def improve(
     if not 1 <= len(bags) <= MAX_BAGS:
         raise InputError(f"give from 1 to {MAX_BAGS} bags, not {len(bags)}")
     _require_new(folder)
-    old.require_fit(spec := robot_task(task, 1, 0).spec)
+    old.require_fit(spec := robot_task(task, 1, 0, robot.constants).spec)
     evidence = [read_evidence(bag, spec, robot) for bag in bags]
     imitate.require_replayable(old, bags, spec)
 

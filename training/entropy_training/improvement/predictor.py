@@ -4,9 +4,10 @@ from collections import defaultdict
 
 import numpy as np
 
-from entropy_sim.catalogue import make_task
+from entropy_sim.robot_constants import STOCK, Constants
 from entropy_sim.worlds.task import RobotTask
 from entropy_sim.worlds.world import COMMAND_HISTORY, World
+from entropy_training.gym_task import open_task
 from entropy_training.improvement.evidence import Evidence
 from entropy_training.improvement.parameters import Alterations
 from entropy_training.improvement.robots import Robot
@@ -15,9 +16,9 @@ BLOCK = 5  # steps whose misses are summed. Noise averages out, and a wrong mode
 _DRAWS = 2048
 
 
-def robot_task(name: str, count: int, seed: int) -> RobotTask:
+def robot_task(name: str, count: int, seed: int, constants: Constants = STOCK) -> RobotTask:
     """In the batched world, with room for any delay."""
-    task = make_task(name, count, seed)
+    task = open_task(name, count, seed, constants)
     assert isinstance(task, RobotTask)
     task.world.robots["slot_mask"] = COMMAND_HISTORY - 1
     return task
@@ -29,7 +30,7 @@ class Predictor:
     def __init__(self, task: str, robot: Robot, evidence: Evidence) -> None:
         self._task, self._robot, self._evidence = task, robot, evidence
         self._worlds: dict[int, World] = {}
-        drawn = robot_task(task, _DRAWS, 0)
+        drawn = robot_task(task, _DRAWS, 0, robot.constants)
         drawn.reset()
         self._nominal = drawn.world.robots[:1].copy()
         for field in self._nominal.dtype.names or ():
@@ -46,7 +47,7 @@ class Predictor:
         """[candidate, block, part, axis] in units of the sensor noise, for robots that change at their onset's row."""
         count, evidence, robot = len(before), self._evidence, self._robot
         if count not in self._worlds:
-            self._worlds[count] = robot_task(self._task, count, 0).world
+            self._worlds[count] = robot_task(self._task, count, 0, robot.constants).world
         world, due = self._worlds[count], defaultdict(list)
         robots, commands = world.robots, np.zeros((count, len(robot.actuators)))
         robots[:], world.states[:] = self._nominal, evidence.states[0]

@@ -77,7 +77,7 @@ class Rehearsal(Task):
         self, name: str, robot: Robot, course: Any, count: int, seed: int, changes: np.ndarray, starts: np.ndarray
     ) -> None:
         """`changes` are rows of deviations and `starts` rows of `upsets`, to draw from."""
-        self._task = task = robot_task(name, count, seed)
+        self._task = task = robot_task(name, count, seed, robot.constants)
         robot.pace(task, course)
         self.spec, self.count, self._starts = task.spec, count, starts
         self._changed = task.world.robots[: round(_CHANGED_SHARE * count)]

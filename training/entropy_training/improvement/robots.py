@@ -12,6 +12,7 @@ from entropy_sim.opencat.body import LIMBS_MASS
 from entropy_sim.opencat.state import PERIOD as CAT_PERIOD
 from entropy_sim.quadrotor import constants as quad
 from entropy_sim.quadrotor import firmware, rates_world
+from entropy_sim.robot_constants import STOCK, Constants
 from entropy_sim.vehicle import constants as car
 from entropy_training.improvement import corrections, limits, trials
 from entropy_training.improvement.parameters import Effects, Parameter
@@ -26,12 +27,16 @@ class Robot(NamedTuple):
     sigmas: tuple[float, ...]  # of each sensed part: position, attitude, velocity and rates, or the attitude alone
     correct: Callable[..., None]
     trial: type[trials.Trial]
-    beyond_help: Callable[[dict[str, float], Any], str | None]  # from the changed values and the reference
+    hopeless: Callable[[dict[str, float], Any, Constants], str | None]  # from the changed values and the reference
     training: dict[str, Any]  # where PPO's settings differ from those for learning the task from nothing
     lowest: float = -np.inf  # m. Below it the floor pushes, and the model is not asked to predict.
     probe: float = 1e-4  # the step of a finite difference, in tolerances
     pace: Callable[[Any, Any], None] = lambda task, course: None  # brings a task's references nearer the course
     caveat: str = ""  # on every fit
+    constants: Constants = STOCK
+
+    def beyond_help(self, values: dict[str, float], course: Any) -> str | None:
+        return self.hopeless(values, course, self.constants)
 
     def values(self, deviations: np.ndarray) -> dict[str, float]:
         return {one.name: one.value(deviation) for one, deviation in zip(self.parameters, deviations, strict=True)}
@@ -141,7 +146,7 @@ _OPENCAT = Robot(
     (2 * cat.IMU_NOISE,),  # as much again for the IMU's bias, and for what the two worlds' contacts differ by
     corrections.correct_bittles,
     trials.Walk,
-    lambda values, reference: None,
+    lambda values, reference, constants: None,
     {**_FURTHER, "actor_rate": 3e-3},
     probe=0.3,
     caveat="An OpenCat senses so little that its fit often misses a change, or blames the wrong part.",
@@ -152,4 +157,4 @@ ROBOTS = {"quadrotor": _QUADROTOR, "quadrotor-rates": _RATES, "vehicle": _VEHICL
 def robot_of(policy: Policy) -> Robot:
     if (task := policy.metadata.task) not in ROBOTS:
         raise InputError(f"{policy.name}: is a policy for '{task}', and not for a robot: {', '.join(ROBOTS)}")
-    return ROBOTS[task]
+    return ROBOTS[task]._replace(constants=policy.metadata.constants)

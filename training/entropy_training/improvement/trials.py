@@ -74,7 +74,7 @@ class Flight(Trial):
     def __init__(self, policy: Policy, reference: Any, faults: Sequence[Fault], count: int, seed: int) -> None:
         kind = RatesControl if policy.metadata.task == RatesControl.spec.name else QuadrotorControl
         self.control, self.steps = kind(policy, count, False), reference.steps_with(faults)
-        self.world = open_world(kind.worlds, "pybullet", count, seed, faults)
+        self.world = open_world(kind.worlds, "pybullet", count, seed, faults, constants=self.control.constants)
         self._course, self._tallies = reference, np.zeros(count, TALLY)
 
     def _advance(self, step: int) -> bool:
@@ -99,7 +99,8 @@ class Lap(Trial):
             reference,
             np.zeros(count, laps._TALLY),
         )
-        self.world, period = car_task.make_world("pybullet", count, seed, faults, reference.start), self.control.period
+        self.world = car_task.make_world("pybullet", count, seed, faults, reference.start, self.control.constants)
+        period = self.control.period
         self._least = reference.closed * max([0, *(round((one.start + laps._AFTER_FAULT) / period) for one in faults)])
         self.steps = max(self._least + 1, round((laps._PATIENCE * reference.duration + laps._RUN_UP) / period))
 

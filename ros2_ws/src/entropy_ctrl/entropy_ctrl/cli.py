@@ -93,6 +93,7 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--set", dest="settings", action=_Settings, nargs="+", metavar="KEY=VALUE", help="change the learner's settings"
     )
+    add("--robot-config", metavar="FILE", help="YAML: how your robot's mass, arm or wheelbase differs from ours")
     add("--demos", nargs="+", metavar="PATH", help="good demonstrations: bags, .npz files or datasets")
     add("--failures", nargs="+", metavar="PATH", help="failed demonstrations")
     add("--resume", action="store_true", help="continue the run in --out")
@@ -194,6 +195,7 @@ def _parser() -> argparse.ArgumentParser:
     ).add_argument
     add("file", help="a Stable-Baselines3 zip, or an ONNX actor")
     add("--task", help="one of ours, or any Gymnasium id")
+    add("--robot-config", metavar="FILE", help="YAML: how its robot differs from the task's")
     add("--description", metavar="FILE", help="its inputs and outputs, in YAML")
     add("--normaliser", metavar="FILE|none", help="its observation statistics, or none; required")
     add("--actions", metavar="MEANING", help="of an ONNX actor's output: direct, unit, tanh or scores")

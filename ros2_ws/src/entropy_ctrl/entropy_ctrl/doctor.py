@@ -66,7 +66,7 @@ def _install(stack: StackOptions | None) -> Iterator[Finding]:
 def _policy(stack: StackOptions) -> Iterator[Finding]:
     try:
         stack = settled(stack)
-        robot = open_robot(stack.robot, stack.reference, stack.absolute, stack.speed_scale)
+        robot = open_robot(stack.robot, stack.reference, stack.absolute, stack.speed_scale, stack.constants)
         policy = robot.load_policy(stack.policy)
         robot.pilot(policy, stack.monitor)
     except InputError as error:
@@ -92,7 +92,7 @@ def _link(stack: StackOptions, open_port: bool) -> Iterator[Finding]:
         with ExitStack() as exits:
             exits.enter_context(claim(str(Path(stack.full_namespace, "driver"))))
             node = exits.enter_context(visitor(stack.full_namespace, stack.network))
-            link = open_link(open_robot(stack.robot), parameters)
+            link = open_link(open_robot(stack.robot, constants=stack.constants), parameters)
             exits.enter_context(closing(link)).connect(node)
             yield Finding("link", True, f"the {stack.driver} driver opens")
             yield from link.findings()

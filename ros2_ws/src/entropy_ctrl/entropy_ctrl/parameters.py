@@ -54,6 +54,7 @@ class Setting(Parameters, frozen=True):
     robot: RobotName
     driver: DriverName
     reference: ReferenceSource  # the driver's too: a simulated car starts where its track does
+    constants: str = Field("", description="the robot's, as NAME=VALUE, separated by commas; by default the policy's")
 
     @property
     def hardware(self) -> bool:

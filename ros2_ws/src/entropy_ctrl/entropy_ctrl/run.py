@@ -46,7 +46,8 @@ def run(
     asked = validated(StackOptions, given)
     stack = settled(asked)
     # The nodes check these too. Checking first gives one error, before anything has started.
-    kind = open_robot(stack.robot, stack.reference, stack.absolute, stack.speed_scale)
+    kind = open_robot(stack.robot, stack.reference, stack.absolute, stack.speed_scale, stack.constants)
+    kind.controlled_stop()  # it refuses constants that the robot cannot have
     kind.load_policy(stack.policy)
     one_pass = kind.duration(parse_faults(faults))
     claim(str(Path(stack.full_namespace, "driver"))).close()

@@ -8,6 +8,7 @@ from entropy_ctrl import parameters as p
 from entropy_ctrl.drivers import DRIVERS
 from entropy_ctrl.robots import CLASSICAL, ROBOTS
 from entropy_sim.errors import InputError
+from entropy_sim.robot_constants import as_text
 
 NODES: dict[str, type[p.NodeParameters]] = {
     "driver": p.DriverParameters,
@@ -41,17 +42,19 @@ class StackOptions(p.LinkOptions, frozen=True):
 
 
 def settled(options: StackOptions) -> StackOptions:
-    """Where a body can be commanded in several ways, the policy chooses, or else the driver."""
+    """The policy brings its constants. It chooses among the ways to command a body, or else the driver does."""
     body, robot = ROBOTS[options.robot].body, options.robot
     ways = [name for name, entry in ROBOTS.items() if entry.body == body]
-    if len(ways) > 1 and options.policy not in ("", CLASSICAL):
+    constants = options.constants
+    if options.policy not in ("", CLASSICAL):
         from entropy_policies.policy import load_policy
 
-        task = load_policy(options.policy).metadata.task
-        robot = task if task in ways else robot
+        metadata = load_policy(options.policy).metadata
+        if metadata.task in ways:
+            robot, constants = metadata.task, constants or as_text(metadata.constants)
     elif DRIVERS[options.driver].robots:
         robot = DRIVERS[options.driver].robots[0]
-    options = options.model_copy(update={"robot": robot, "reference": options.chosen_reference})
+    options = options.model_copy(update={"robot": robot, "reference": options.chosen_reference, "constants": constants})
     require_driver_fit(options)
     return options
 
@@ -66,7 +69,7 @@ def nodes(options: StackOptions) -> dict[str, dict[str, Any]]:
     """The parameters of each node, by its name."""
     options = settled(options)
     about = options.model_dump_json(
-        include={"driver", "policy", "reference", "absolute", "speed_scale", "monitor", "fault", "seed"}
+        include={"driver", "policy", "reference", "absolute", "speed_scale", "monitor", "fault", "seed", "constants"}
     )
     values = options.model_dump() | {"await_recorder": True, "about": about}
     return {

@@ -63,7 +63,8 @@ class Imitator(Learner):
             return cls(task, settings, seed, device, read_demonstrations(task.spec, demos, failures))
         from entropy_training.demonstrations.scripted import script  # late, since every learner loads this module
 
-        episodes = script(task.spec.name, settings.scripted, settings.scripted_failures, seed, settings.demonstrator)
+        counts = settings.scripted, settings.scripted_failures
+        episodes = script(task.spec.name, *counts, seed, settings.demonstrator, task.spec.constants)
         if not any(episode.outcome is Outcome.GOOD for episode in episodes):
             raise InputError("there is no good demonstration; give some with --demos, or raise --set scripted=N")
         if task.spec.name == "pusht":

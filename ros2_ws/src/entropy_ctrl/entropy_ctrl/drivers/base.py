@@ -19,7 +19,8 @@ from entropy_ctrl.robots.robot import Robot
 from entropy_policies.bags import layout
 from entropy_sim import state
 from entropy_sim.errors import InputError
-from entropy_sim.vehicle.constants import WHEELBASE
+from entropy_sim.vehicle.chassis import chassis
+from entropy_sim.vehicle.constants import REAR
 
 _MESSAGES = {
     "ackermann": ("ackermann_msgs.msg:AckermannDriveStamped", "/drive"),
@@ -31,7 +32,9 @@ _LISTENING_TIME = 5.0  # seconds that `findings` waits for discovery
 
 class BaseLink(Link):
     def __init__(self, robot: Robot, parameters: DriverParameters) -> None:
-        self._parameters = parameters
+        self._parameters, self._car = parameters, chassis(robot.constants)
+        # The default stands for the rear axle, wherever this car has it.
+        self._ahead = self._car.rear if parameters.base_offset == REAR else parameters.base_offset
         installed = "ackermann" if find_spec("ackermann_msgs") else "twist"
         self._kind = parameters.base_message or installed
         if self._kind == "ackermann" and installed != "ackermann":
@@ -102,7 +105,7 @@ class BaseLink(Link):
         if self._kind == "ackermann":
             message.drive.steering_angle, message.drive.speed = steering, speed
         else:
-            message.twist.linear.x, message.twist.angular.z = speed, speed * math.tan(steering) / WHEELBASE
+            message.twist.linear.x, message.twist.angular.z = speed, speed * math.tan(steering) / self._car.wheelbase
         self._drive.publish(message)
 
     def _listen(self) -> None:
@@ -119,7 +122,7 @@ class BaseLink(Link):
 
     def _adopt(self, sensed: np.ndarray, heard_at: float) -> None:
         """Move the base's point to the centre of mass, which the policy steers."""
-        ahead, yaw = self._parameters.base_offset, state.yaw(sensed)
+        ahead, yaw = self._ahead, state.yaw(sensed)
         sensed[:2] += ahead * math.cos(yaw), ahead * math.sin(yaw)
         sensed[state.VELOCITY + 1] += ahead * sensed[state.RATES + 2]
         if self._count:

@@ -44,7 +44,11 @@ class PolicyNode(StackNode[PolicyParameters]):
         super().__init__("policy", PolicyParameters)
         parameters = self.parameters
         self._robot = robot = open_robot(
-            parameters.robot, parameters.chosen_reference, parameters.absolute, parameters.speed_scale
+            parameters.robot,
+            parameters.chosen_reference,
+            parameters.absolute,
+            parameters.speed_scale,
+            parameters.constants,
         )
         policy = robot.load_policy(parameters.policy)
         if policy and parameters.hardware and (real := policy.on_hardware()) is not policy:

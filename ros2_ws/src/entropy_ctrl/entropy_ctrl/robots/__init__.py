@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from entropy_policies.bags.layout import JOINT_STATES, ODOM
 from entropy_sim.opencat import state as opencat
 from entropy_sim.quadrotor import constants as quadrotor
+from entropy_sim.robot_constants import from_text
 from entropy_sim.vehicle import constants as vehicle
 
 if TYPE_CHECKING:
@@ -31,5 +32,7 @@ ROBOTS = {
 }
 
 
-def open_robot(name: str, reference: str = "", absolute: bool = False, speed_scale: float = 1.0) -> "Robot":
-    return resolve_name(ROBOTS[name].target)(name, reference, absolute, speed_scale)
+def open_robot(
+    name: str, reference: str = "", absolute: bool = False, speed_scale: float = 1.0, constants: str = ""
+) -> "Robot":
+    return resolve_name(ROBOTS[name].target)(name, reference, absolute, speed_scale, from_text(constants))

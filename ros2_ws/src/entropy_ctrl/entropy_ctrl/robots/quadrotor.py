@@ -1,6 +1,7 @@
 """The Crazyflie, commanded per motor, or by thrust and rates."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from entropy_policies.quadrotor.rates_control import RatesControl
 from entropy_sim.errors import InputError
 from entropy_sim.faults import Fault, require_known
 from entropy_sim.quadrotor import rates_world
+from entropy_sim.quadrotor.airframe import Airframe, airframe
 from entropy_sim.quadrotor.constants import ROTORS, URDF
 from entropy_sim.quadrotor.firmware import COMMANDS
 from entropy_sim.quadrotor.forces import reachable
@@ -29,21 +31,25 @@ class Quadrotor(Robot):
     crash = "it hit the floor or left the flight volume"
     control = Control
 
+    @cached_property
+    def frame(self) -> Airframe:
+        return airframe(self.constants)
+
     def duration(self, faults: Sequence[Fault]) -> float:
         require_known(faults, self.name, FAULTS)
         return from_the_floor(self._reference()).steps_with(faults) * self.period
 
     def world(self, seed: int, faults: Sequence[Fault], gui: bool) -> World:
-        return open_world(self.control.worlds, "pybullet", 1, seed, faults, gui=gui)
+        return open_world(self.control.worlds, "pybullet", 1, seed, faults, gui=gui, constants=self.constants)
 
     def controlled_stop(self) -> Descent:
-        return Descent(self.control)
+        return Descent(self.control, self.constants)
 
     def reachable(self, command: Sequence[float]) -> np.ndarray:
         return np.array([reachable(speed) for speed in command])
 
     def pilot(self, policy: Policy | None, monitored: bool) -> Pilot:
-        return Pilot(policy, self._reference(), monitored, self.control)
+        return Pilot(policy, self._reference(), monitored, self.control, self.constants)
 
     def plan(self, topic: str, poses: np.ndarray, target: np.ndarray) -> Reference:
         poses[poses[:, 2] <= 0, 2] = target[POSITION + 2]  # RViz draws its goals on the floor
@@ -60,4 +66,6 @@ class QuadrotorRates(Quadrotor):
     spec, actuators, control = RatesControl.spec, COMMANDS, RatesControl
 
     def reachable(self, command: Sequence[float]) -> np.ndarray:
-        return np.array([rates_world.reachable(part, value) for part, value in enumerate(command)])
+        (thrust, *rates), power = command, self.frame.power
+        rates = [rates_world.reachable(part, rate) for part, rate in enumerate(rates, 1)]
+        return np.array([power * rates_world.reachable(0, thrust / power), *rates])

@@ -11,7 +11,9 @@ from entropy_ctrl.robots import CLASSICAL, ROBOTS
 from entropy_ctrl.supervisor import ControlledStop
 from entropy_policies.bags.layout import ODOM
 from entropy_policies.policy import Policy, load_policy
+from entropy_sim.errors import InputError
 from entropy_sim.faults import Fault
+from entropy_sim.robot_constants import Constants, as_text
 from entropy_sim.state import STATE_SIZE
 from entropy_sim.task import TaskSpec
 from entropy_sim.worlds.world import World
@@ -29,8 +31,8 @@ class Robot(ABC):
     rest_value: ClassVar[float] = 0.0
     takes_cmd_vel: ClassVar[bool] = False
 
-    def __init__(self, name: str, reference: str, absolute: bool, speed_scale: float) -> None:
-        self.name, self.period = name, ROBOTS[name].period
+    def __init__(self, name: str, reference: str, absolute: bool, speed_scale: float, constants: Constants) -> None:
+        self.name, self.period, self.constants = name, ROBOTS[name].period, constants
         self.state_topic = ROBOTS[name].state_topic
         self.has_odometry = self.state_topic == ODOM
         self.rest = np.full(len(self.actuators), self.rest_value)
@@ -42,6 +44,9 @@ class Robot(ABC):
             return None
         policy = load_policy(source or f"{self.name}-ppo")
         policy.require_fit(self.spec)
+        if policy.metadata.constants != self.constants:
+            own, given = (as_text(it) or "the stock ones" for it in (policy.metadata.constants, self.constants))
+            raise InputError(f"{policy.name}: its robot's constants are {own}, and those given are {given}")
         return policy
 
     def warm_stop(self) -> ControlledStop:

@@ -15,9 +15,11 @@ from entropy_sim.tracks.files import DEFAULT_TRACK, load_track
 from entropy_sim.tracks.paths import path_track
 from entropy_sim.tracks.track import Track
 from entropy_sim.vehicle import constants as c
+from entropy_sim.vehicle.chassis import Chassis, chassis
 from entropy_sim.vehicle.interface import SPEC
+from entropy_sim.vehicle.task import WORLDS
 from entropy_sim.vehicle.world import FAULTS
-from entropy_sim.worlds.world import World
+from entropy_sim.worlds.world import World, open_world
 
 _RUN_UP = _AFTER_FAULT = 3.0  # seconds
 
@@ -32,18 +34,16 @@ class Vehicle(Robot):
         return max([_RUN_UP + self._track.duration, *(fault.start + _AFTER_FAULT for fault in faults)])
 
     def world(self, seed: int, faults: Sequence[Fault], gui: bool) -> World:
-        from entropy_sim.vehicle.bullet_world import BulletWorld
-
-        return BulletWorld(1, seed, faults, gui, self._track.start)
+        return open_world(WORLDS, "pybullet", 1, seed, faults, gui, self._track.start, constants=self.constants)
 
     def controlled_stop(self) -> Braking:
-        return Braking()
+        return Braking(self.car)
 
     def reachable(self, command: Sequence[float]) -> np.ndarray:
-        return np.clip(command, (-c.MAX_STEERING, c.MIN_SPEED), (c.MAX_STEERING, c.MAX_SPEED))
+        return np.clip(command, (-self.car.max_steering, c.MIN_SPEED), (self.car.max_steering, c.MAX_SPEED))
 
     def pilot(self, policy: Policy | None, monitored: bool) -> Pilot:
-        return Pilot(policy, None if self._still else self._track, monitored)
+        return Pilot(policy, None if self._still else self._track, monitored, self.constants)
 
     def plan(self, topic: str, poses: np.ndarray, target: np.ndarray) -> Track:
         poses[np.isnan(poses[:, 3]), 3] = target[2]
@@ -54,6 +54,10 @@ class Vehicle(Robot):
             return None
         pilot.drive(0, 0)
         return "it left the track"
+
+    @cached_property
+    def car(self) -> Chassis:
+        return chassis(self.constants)
 
     @cached_property
     def _track(self) -> Track:

@@ -21,11 +21,12 @@ _DRAG_PER_MASS = np.divide(DRAG, MASS)
 class BlindDescent:
     """One for each flight. While the state is good, it learns how much thrust this robot needs."""
 
-    def __init__(self, floor: float) -> None:
+    def __init__(self, floor: float, mass: float) -> None:
+        self._mass = mass
         self._floor, self._height, self._airborne = floor, 0.0, False
         self._velocity, self._yaw, self._thrust = np.zeros(3), 0.0, 0.0
         # Fading sums of upward thrust and of the lift per mass that it gave, begun as from a nominal robot.
-        self._thrusts, self._lifts = 5 * MASS * GRAVITY, 5 * GRAVITY
+        self._thrusts, self._lifts = 5 * mass * GRAVITY, 5 * GRAVITY
         self._climb: float | None = None
 
     def watch(self, sensed: np.ndarray, thrust: float) -> None:
@@ -52,5 +53,5 @@ class BlindDescent:
         x, y, z = acceleration + _DRAG_PER_MASS * self._velocity + (0, 0, GRAVITY)
         cosine, sine = math.cos(self._yaw), math.sin(self._yaw)
         forward, left, z = cosine * x + sine * y, cosine * y - sine * x, max(z, GRAVITY / 2)
-        mass = np.clip(self._thrusts / max(self._lifts, GRAVITY), 0.6 * MASS, 1.4 * MASS)
+        mass = np.clip(self._thrusts / max(self._lifts, GRAVITY), 0.6 * self._mass, 1.4 * self._mass)
         return mass * math.hypot(x, y, z), math.atan2(-left, z), math.atan2(forward, z)

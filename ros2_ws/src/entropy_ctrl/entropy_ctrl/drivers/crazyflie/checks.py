@@ -93,8 +93,8 @@ def by_eye(heard: Telemetry) -> Iterator[Finding]:
         "at yaw 0, moving it forward, left and up must raise x, y and z; left side up, nose down, nose left the angles"
     )
     yield Finding("sensor signs", None, detail, fix)
-    fix = "the thrust upgrade kit gives half as much again, which is beyond what policies are trained for"
-    yield Finding("thrust", None, "stock motors and propellers are assumed, and about 32 g in all", fix)
+    fix = "with the thrust upgrade kit or another weight, train with a --robot-config that gives mass and max_thrust"
+    yield Finding("thrust", None, "shipped policies assume stock motors and propellers, and about 32 g in all", fix)
 
 
 def _variances(heard: Telemetry, deck: str | None) -> np.ndarray:

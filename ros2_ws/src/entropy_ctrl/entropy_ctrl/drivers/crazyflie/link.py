@@ -20,6 +20,7 @@ from entropy_ctrl.parameters import DriverParameters
 from entropy_ctrl.robots.robot import Robot
 from entropy_sim import state
 from entropy_sim.errors import InputError
+from entropy_sim.quadrotor.airframe import airframe
 from entropy_sim.quadrotor.constants import PERIOD
 
 LANDING_VOLTS = 3.2  # the firmware's own "low", here for a whole second
@@ -35,15 +36,15 @@ _CHORE_STEPS = 10
 class _Flight:
     """From the first command until rest."""
 
-    def __init__(self, origin: np.ndarray, veto: str | None) -> None:
+    def __init__(self, origin: np.ndarray, veto: str | None, mass: float) -> None:
         self.origin, self.veto, self.steps = origin, veto, 0
-        self.descent = BlindDescent(origin[2])
+        self.descent = BlindDescent(origin[2], mass)
         self.loss: str | None = None  # of the estimate, which is not trusted again in this flight
 
 
 class CrazyflieLink(Link):
     def __init__(self, robot: Robot, parameters: DriverParameters, clock: Callable[[], float] = time.monotonic) -> None:
-        self._parameters, self._clock = parameters, clock
+        self._parameters, self._clock, self._frame = parameters, clock, airframe(robot.constants)
         self._flight: _Flight | None = None
         self._crash: str | None = None
         self._pose: checks.Pose | None = None
@@ -75,7 +76,7 @@ class CrazyflieLink(Link):
         if command is None or self._crash:
             self._rest()
         else:
-            self._fly(command)
+            self._fly(command / (self._frame.power, 1, 1, 1))  # the radio takes a share of full thrust
         for message, _ in take_all(self._poses) if self._poses else ():
             place, turn, stamp = message.pose.position, message.pose.orientation, message.header.stamp
             if stamp != self._pose_stamp:  # a tracker that has lost sight of it may repeat itself
@@ -157,7 +158,7 @@ class CrazyflieLink(Link):
 
     def _fly(self, command: np.ndarray) -> None:
         # Asked again, since a while may pass between arming and the first command.
-        flight = self._flight = self._flight or _Flight(self._heard.position, self.refusal())
+        flight = self._flight = self._flight or _Flight(self._heard.position, self.refusal(), self._frame.mass)
         if flight.veto:
             return self.radio.stop()
         if flight.steps % _CHORE_STEPS == 0 and Status.ARMED not in self._heard.status:

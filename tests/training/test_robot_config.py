@@ -1,0 +1,114 @@
+import math
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import pytest
+
+from entropy_policies.policy import load_policy
+from entropy_sim.errors import InputError
+from entropy_sim.quadrotor import rates_task
+from entropy_sim.quadrotor import task as quadrotor
+from entropy_sim.quadrotor.forces import MAX_SPEED
+from entropy_sim.vehicle.task import make_world
+from entropy_sim.worlds.world import open_world
+from entropy_training.evaluate import evaluate
+from entropy_training.improvement.compare import compare
+from entropy_training.improvement.predictor import robot_task
+from entropy_training.improvement.robots import robot_of
+from entropy_training.robot_config import read_robot_config
+from entropy_training.train import train
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "robot-config.yaml"
+BIG = {"mass": 0.08, "max_thrust": 0.5, "arm": 0.07}
+
+
+def aloft(worlds, name, constants):
+    world = open_world(worlds, name, 1, 0, constants=constants)
+    world.reset()
+    robots, frame = world.robots, world.frame
+    robots["position"], robots["mass"], robots["inertia"], robots["noise"] = (0, 0, 2), frame.mass, frame.inertia, 0
+    return world
+
+
+@pytest.mark.parametrize("name", ["batched", "pybullet"])
+def test_a_quadrotor_accelerates_as_its_constants_say(name):
+    world, speeds = aloft(quadrotor.WORLDS, name, BIG | {"inertia_x": 1e-4}), np.array([[0, 0, MAX_SPEED, MAX_SPEED]])
+    world.robots["rotors"] = world.robots["commands"] = speeds
+    state = world.step(speeds)[0]
+    assert world.robots["velocity"][0, 2] / 0.01 == pytest.approx(2 * 0.5 / 0.08 - 9.81, rel=0.02)
+    assert state[10] / 0.01 == pytest.approx(2 * 0.5 * 0.07 / math.sqrt(2) / 1e-4, rel=0.01)
+
+
+def test_thrust_by_rates_is_in_true_newtons():
+    world = aloft(rates_task.WORLDS, "batched", BIG)
+    world.robots["thrust_scale"], world.robots["rotors"] = 1, world.frame.hover_speed
+    for _ in range(100):
+        world.step(np.array([[0.08 * 9.81, 0, 0, 0]]))
+    before = world.robots["velocity"][0, 2]
+    world.step(np.array([[0.08 * 9.81, 0, 0, 0]]))
+    assert abs(world.robots["velocity"][0, 2] - before) / 0.01 < 0.3
+
+
+@pytest.mark.parametrize("name", ["batched", "pybullet"])
+def test_a_slow_car_turns_by_its_wheelbase_and_lock(name):
+    world = make_world(name, 1, 0, constants={"mass": 10, "wheelbase": 0.5, "max_steering": 0.6})
+    world.reset()
+    world.robots["trim"] = world.robots["noise"] = 0
+    for _ in range(100):
+        state = world.step(np.array([[1.0, 0.7]]))[0]
+    assert state[12] / state[7] == pytest.approx(math.tan(0.6) / 0.5, rel=0.04)
+
+
+def test_the_policy_carries_its_constants_to_every_later_command(tmp_path):
+    trained = train("quadrotor", robot_config=EXAMPLE, out=tmp_path, progress=False, monitor=False)
+    policy = load_policy(trained.policy)
+    assert policy.metadata.constants == trained.config["constants"] == {"mass": 0.0379, "max_thrust": 0.18}
+    scores = evaluate(trained.policy, episodes=5)
+    assert scores["rmse_m"] < 0.005 and scores["classical"]["rmse_m"] < 0.01
+    robot = robot_of(policy)
+    weak = robot.values(np.zeros(len(robot.parameters))) | {"motor_front_left": 0.45}
+    assert "takes 52%" in robot.beyond_help(weak, None)
+    assert robot_task("quadrotor", 1, 0, robot.constants).spec.constants == policy.metadata.constants
+    with pytest.raises(InputError, match="different constants"):
+        compare("quadrotor-ppo", trained.policy)
+    with pytest.raises(InputError, match="cannot change"):
+        train("quadrotor", robot_config={"mass": 0.03}, out=tmp_path, resume=True)
+    resumed = train("quadrotor", out=tmp_path, resume=True, progress=False, monitor=False)
+    assert load_policy(resumed.policy).metadata.constants == policy.metadata.constants
+
+
+def test_gymnasium_takes_constants():
+    environment = gymnasium.make("entropy_sim:entropy/vehicle-v0", constants={"mass": 1.0})
+    environment.reset(seed=0)
+    assert 0.9 <= environment.unwrapped._task.world.robots["mass"][0] <= 1.1
+
+
+def test_a_file_of_format_1_is_for_our_robot(altered_policy):
+    assert load_policy(altered_policy(format_version=1)).metadata.constants == {}
+
+
+def test_a_file_may_be_typed_loosely(tmp_path):
+    (path := tmp_path / "car.yaml").write_bytes(b"\xef\xbb\xbf# mine\r\n\r\nMass: 2\r\ninertia_z: 2e-2\r\n")
+    assert read_robot_config(path, "vehicle") == {"mass": 2, "inertia_z": 0.02}
+
+
+@pytest.mark.parametrize(
+    ("task", "text", "cause"),
+    [
+        ("quadrotor", "arm: 0.05\nmass: 38", "line 2: mass must be from 0.015 to 0.25 kg, not 38"),
+        ("quadrotor", "mass: 0.045", "line 1: hovering would take 92%"),
+        ("quadrotor", "mass: .nan", "line 1: mass must be"),
+        ("quadrotor", "mass: 0,038", "line 1: mass: .*valid number"),
+        ("quadrotor", "\nwheelbase: 0.3", "line 2: the quadrotor has no constant 'wheelbase'"),
+        ("quadrotor-rates", "arm: 0.08", "line 1: it would turn 0.58 times"),
+        ("vehicle", "wheelbase: 0.5", "line 1: .*max_steering of 0.54 rad"),
+        ("vehicle", "- 1", "dictionary"),
+        ("CartPole-v1", "mass: 1", "has no constants"),
+    ],
+)
+def test_a_bad_config_is_refused_by_its_line_before_any_work(tmp_path, task, text, cause):
+    (path := tmp_path / "robot.yaml").write_text(text)
+    with pytest.raises(InputError, match=f"robot.yaml:.*{cause}"):
+        train(task, robot_config=path, out=tmp_path / "run")
+    assert not (tmp_path / "run").exists()

@@ -1,0 +1,22 @@
+"""A robot config: the YAML file of the constants in which a user's robot differs from ours."""
+
+from pathlib import Path
+
+from pydantic import RootModel, StrictFloat
+
+from entropy_sim.robot_constants import BadConstant, Constants
+from entropy_training.gym_task import open_task
+from entropy_training.yaml_file import YamlFile
+
+
+def read_robot_config(source: str | Path | Constants, task: str) -> dict[str, float]:
+    """The constants themselves will do in place of a file. Their task checks them when it is opened."""
+    if not isinstance(source, str | Path):
+        return dict(source)
+    file = YamlFile(Path(source))
+    constants = {name.lower(): value for name, value in file.read(RootModel[dict[str, StrictFloat]]).root.items()}
+    try:
+        open_task(task, 1, 0, constants).close()
+    except BadConstant as error:
+        raise file.error([error.name], str(error)) from None
+    return constants
