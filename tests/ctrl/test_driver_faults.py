@@ -13,6 +13,7 @@ from std_srvs.srv import Trigger
 
 from entropy_ctrl.drivers.link import Link, open_link
 from entropy_ctrl.nodes import driver
+from entropy_ctrl.nodes.base import ANSWERS
 from entropy_ctrl.parameters import DriverParameters
 from entropy_sim.errors import InputError
 
@@ -105,6 +106,31 @@ def test_a_bag_replayed_beside_armed_hardware_stops_it(probe, car, moving):
     assert "cannot be armed" in moving.health()[1]
     probe.node.destroy_publisher(bag)
     probe.until_said("it can be armed", moving.executor.spin_once)
+
+
+def test_a_second_controller_stops_it_but_a_silent_publisher_does_not(probe, car, moving):
+    second, executor = probe.node.create_publisher(JointState, "command", 1), moving.executor
+    probe.until(lambda: moving.count_publishers(second.topic_name) == 2 and len(car.sent) > 10, executor.spin_once)
+    assert moving._supervisor.phase == "armed"
+
+    def answer(state):
+        second.publish(JointState(header=state.header, name=["steering", "speed"], position=[0, 0], velocity=[0, 1]))
+
+    states = probe.node.create_subscription(Odometry, "odom", answer, 10)
+    probe.until(lambda: car.sent[-1] is None, executor.spin_once)
+    assert "two controllers answer" in moving._supervisor.reason and "two controllers" in moving._arm(True)
+    probe.node.destroy_subscription(states)
+    probe.until(lambda: moving._arm(True) is None, executor.spin_once)
+
+
+def test_a_flood_of_commands_cannot_hold_the_driver(moving):
+    flood = moving.create_publisher(JointState, "command", 1)
+    moving._answers.receive = lambda *_: (taken.append(1), len(taken) < 1000 and flood.publish(JointState()))
+    taken = []
+    while not taken:
+        flood.publish(JointState())
+        moving._tick()
+    assert len(taken) <= ANSWERS.depth
 
 
 def test_a_driver_whose_library_is_missing_says_so(monkeypatch):

@@ -1,4 +1,5 @@
 import math
+from itertools import pairwise
 
 import pytest
 from hypothesis import given, settings
@@ -69,6 +70,31 @@ def test_any_bytes_in_any_pieces_give_the_same_finite_replies(data, size):
     for now, reply in enumerate(replies):
         status.hear(reply, now)
         assert not isinstance(reply, Angles) or max(map(abs, reply)) <= math.pi
+
+
+@SEEDED
+@given(STREAMS, st.lists(st.integers(0, 400), max_size=12))
+def test_cuts_at_any_places_change_nothing(data, cuts):
+    parser, edges = Parser(), [0, *sorted(cuts), 10_000]
+    assert [reply for start, end in pairwise(edges) for reply in parser.feed(data[start:end])] == Parser().feed(data)
+
+
+@SEEDED
+@given(st.lists(st.tuples(st.binary(max_size=30), tenths(90), tenths(180)), min_size=1, max_size=5))
+def test_noise_between_a_nyboards_lines_costs_no_record_and_no_ack(lines):
+    data = b"".join(noise + f"\r\n{pitch:.5f}\t{roll:.5f}\r\ni\r\n".encode() for noise, pitch, roll in lines)
+    replies = in_degrees(data)
+    heard = [(record, ack) for record, ack in pairwise(replies) if isinstance(record, list)]
+    assert heard == [([-roll, pitch, 0], "i") for _, pitch, roll in lines]
+
+
+@SEEDED
+@given(st.lists(st.integers(-200, 200), min_size=8, max_size=8))
+def test_a_frame_is_allowed_and_its_angles_come_back_from_the_boards_table(degrees):
+    numbers = list(map(int, protocol.allowed(protocol.frame(degrees).data)[1:].split()))
+    joints = dict(zip(numbers[::2], numbers[1::2], strict=True))
+    table = "".join(f"{joints.get(joint, 0)},\t" for joint in range(16))
+    assert protocol.stored_targets(Parser().feed(f"=\r\n{table}\r\nj\r\n".encode())) == degrees
 
 
 def test_an_endless_line_takes_no_memory():

@@ -12,7 +12,7 @@ from entropy_ctrl.drivers.opencat.checks import board_findings
 from entropy_ctrl.drivers.opencat.emulator.biboard import BiBoard
 from entropy_ctrl.drivers.opencat.emulator.machine import Setup
 from entropy_ctrl.drivers.opencat.emulator.nyboard import NyBoard
-from entropy_ctrl.drivers.opencat.session import STALE_IMU, Session
+from entropy_ctrl.drivers.opencat.session import FROZEN_IMU, STALE_IMU, Session
 from entropy_sim.opencat.constants import HIGHEST, LOWEST, REST, STAND
 from entropy_sim.opencat.state import ATTITUDE, IMU_AGE, IMU_PERIOD, LARGEST_STEP, PERIOD, TARGETS
 
@@ -23,16 +23,21 @@ TICK = 0.002
 class HeldBody:
     def __init__(self):
         self.attitude, self.servos, self.history = (0, 0, 0), None, []
+        self.frozen, self._tremor = False, 0
 
     def write(self, angles):
         self.servos = angles
         self.history.append(angles)
+        if not self.frozen:
+            self._tremor = 0 if angles is None else (self._tremor + 1) % 7
 
     def advance(self, seconds):
         pass
 
     def imu(self):
-        return *map(math.radians, self.attitude), (0.0, 0.0, 9.81)
+        """The servos shake it by the last digit that each board prints."""
+        roll, pitch, yaw = self.attitude
+        return *map(math.radians, (roll + 1e-5 * self._tremor, pitch, yaw)), (0.01 * self._tremor, 0.0, 9.81)
 
 
 class Bench:
@@ -331,6 +336,20 @@ def test_a_board_on_usb_alone_opens_but_is_not_armed():
 def test_a_board_that_cannot_measure_its_battery_is_driven():
     bench = Bench(volts=None).stand()
     assert bench.session.trouble() is None and bench.findings()["battery"].passed is None
+
+
+@BOARDS
+def test_an_imu_that_repeats_itself_is_trouble_only_while_the_legs_move(kind):
+    bench = Bench(kind).stand()
+    bench.shake(2 * FROZEN_IMU)
+    assert bench.session.trouble() is None
+    bench.body.frozen = True
+    assert bench.step(STAND, 2 * FROZEN_IMU).session.trouble() is None
+    bench.shake(2 * FROZEN_IMU)
+    assert "the IMU is frozen" in bench.session.trouble()
+    assert "the IMU is frozen" in bench.step(None, 10).session.refusal()
+    bench.body.attitude = (1, 0, 0)
+    assert bench.step(None, 10).session.refusal() is None
 
 
 @BOARDS

@@ -10,11 +10,14 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 from entropy_ctrl.network import environment
+from entropy_ctrl.output import never_blocking
 
 # Ctrl-\ and Ctrl-Z too: a driver that is dead or suspended leaves its robot on the last command.
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGTSTP)
 
 
+@never_blocking(1)
+@never_blocking(2)
 def run_node(target: str) -> int:
     # Before the slow imports, so that an early Ctrl-C is quiet too. Further signals change nothing.
     signals: list[int] = []

@@ -23,10 +23,18 @@ class Answers:
         self.latencies = Latencies()
         self._robot = robot
         self._asked: deque[tuple[int, int]] = deque(maxlen=_REMEMBERED_STATES)
+        self._answered: deque[int] = deque(maxlen=_REMEMBERED_STATES)
+        self._states_since_double = _REMEMBERED_STATES
+
+    @property
+    def doubled(self) -> bool:
+        """Whether a recent state was answered twice."""
+        return self._states_since_double < _REMEMBERED_STATES
 
     def ask(self, stamp_ns: int) -> None:
         """Call this just before the state is published."""
         self.latest = None
+        self._states_since_double += 1
         self._asked.appendleft((stamp_ns, time.time_ns()))
 
     def receive(self, command: JointState, received_ns: int, timed: bool) -> None:
@@ -41,6 +49,9 @@ class Answers:
             self.rejected += 1
             self.problem = f"a command was rejected: {error}"
             return
+        if stamp_ns in self._answered:
+            self._states_since_double = 0
+        self._answered.appendleft(stamp_ns)
         if timed:
             self.latencies.add(received_ns - asked_ns)
         if stamp_ns == self._asked[0][0]:

@@ -52,9 +52,14 @@ def reply(response: Any, refusal: str | None) -> Any:
 
 
 def take_all(subscription: Subscription) -> Iterator[tuple[Any, Any]]:
-    """The messages that are waiting, each with the middleware's record of it."""
+    """The messages that are waiting, each with the middleware's record of it.
+
+    One queue's worth at most, or a publisher that is faster than this loop would keep the node in it.
+    """
     with subscription.handle:
-        while (taken := subscription.handle.take_message(subscription.msg_type, subscription.raw)) is not None:
+        for _ in range(subscription.qos_profile.depth):
+            if (taken := subscription.handle.take_message(subscription.msg_type, subscription.raw)) is None:
+                return
             yield taken
 
 

@@ -140,7 +140,11 @@ class DriverNode(StackNode[DriverParameters]):
         return (self._refusal() if disarmed else None) or self._supervisor.arm("arm")
 
     def _refusal(self) -> str | None:
-        return self._rival() or self._link.refusal()
+        return self._rival() or self._second_controller() or self._link.refusal()
+
+    def _trouble(self) -> str | None:
+        # A replayed bag's states answer nothing, but the policy node would obey its goals and its cmd_vel.
+        return self._link.trouble() or (self._rival() if self._link.paced else None) or self._second_controller()
 
     def _estop(self) -> None:
         self._supervisor.estop()
@@ -186,8 +190,7 @@ class DriverNode(StackNode[DriverParameters]):
         """Apply the answer to the last state, and publish the next."""
         supervisor, link, period = self._supervisor, self._link, self._robot.period
         self._arm_itself_when_ready()
-        # A replayed bag's states answer nothing, but the policy node would obey its goals and its cmd_vel.
-        if supervisor.phase is Phase.ARMED and (trouble := link.trouble() or (link.paced and self._rival())):
+        if supervisor.phase is Phase.ARMED and (trouble := self._trouble()):
             self._troubles = {"watchdog", trouble}
             supervisor.stop(trouble)
         # Hardware goes on while this process is held up, so its watchdog counts the periods that were lost too.
@@ -232,7 +235,7 @@ class DriverNode(StackNode[DriverParameters]):
         recorder_ready = self._applied.get_subscription_count() > 0 or not self.parameters.await_recorder
         self._ready_steps += self._answers.latest is not None and recorder_ready
         if self._ready_steps * self._robot.period >= READY_TIME and not self._link.refusal():
-            if rival := self._rival():
+            if rival := self._rival() or self._second_controller():
                 raise InputError(rival)
             self._may_arm_itself = False
             self._supervisor.arm("a simulation arms itself")
@@ -241,6 +244,12 @@ class DriverNode(StackNode[DriverParameters]):
         """Under another name or on another machine, where no claim keeps it out."""
         rivals = self.count_publishers(self._state_topic) > 1
         return f"another driver or a bag publishes {self._state_topic}; choose another namespace" if rivals else None
+
+    def _second_controller(self) -> str | None:
+        """Publishers alone do not show one: a controller that was killed is listed for many seconds more."""
+        topic = self._commands.topic_name
+        two = self._answers.doubled and self.count_publishers(topic) > 1
+        return f"two controllers answer on {topic}; stop one" if two else None
 
     def _announce_changes(self) -> None:
         for phase, reason in self._supervisor.changes:

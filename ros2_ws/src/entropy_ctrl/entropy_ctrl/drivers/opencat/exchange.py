@@ -23,11 +23,13 @@ class Exchange:
         self._sent_at = self._deadline = now
 
     def hear(self, data: bytes, now: float) -> None:
-        self.now = now
+        self.now, before = now, self._parser.record
         for reply in self._parser.feed(data):
             self.status.hear(reply, now)
             if self._lines is not None and isinstance(reply, str):
                 self._lines.append(reply)
+        if self._parser.record != before:
+            self.status.unfelt_moves = 0
 
     def ask(self, command: Command, patience: float = PATIENCE) -> Talk[list[str]]:
         """The lines up to and with its ack, or none if that did not come."""

@@ -27,6 +27,7 @@ class Angles(NamedTuple):
 class Parser:
     def __init__(self) -> None:
         self._rest = ""
+        self.record = ""  # the last IMU record, as it was printed
 
     def feed(self, data: bytes) -> list[str | Angles]:
         """The replies that `data` completes."""
@@ -35,10 +36,12 @@ class Parser:
         for match in _BIBOARD_RECORD_OR_END.finditer(text):
             line, start = text[start : match.start()].strip("\r\t"), match.end()
             if record := _NYBOARD_RECORD.fullmatch(line):
+                self.record = line
                 replies += _angles(0.0, *map(float, record.groups()))
             elif line:
                 replies.append(line)
             if match[1]:
+                self.record = match[0]
                 replies += _angles(*map(float, match.groups()))
         self._rest = text[start:][-LONGEST_LINE:]
         return replies

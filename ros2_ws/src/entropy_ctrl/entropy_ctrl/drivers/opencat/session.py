@@ -17,6 +17,7 @@ from entropy_sim.opencat.constants import FALLEN_TILT, HIGHEST, LOWEST, REST
 from entropy_sim.opencat.state import IMU_PERIOD, PERIOD
 
 STALE_IMU = 3 * IMU_PERIOD
+FROZEN_IMU = round(1 / PERIOD)  # frames that move a leg. A robot that keeps still may well repeat a record.
 _BATTERY_PERIOD = 5.0
 _PACE_WINDOW = round(2 / PERIOD)  # commands, of which a third may be dropped
 _LYING_STEP = 3  # degrees a period
@@ -100,6 +101,8 @@ class Session:
             return "the board does not answer"
         if self._exchange.now - self.status.sensed_at > STALE_IMU:
             return "the IMU has stopped reporting"
+        if self.status.unfelt_moves >= FROZEN_IMU:
+            return "the IMU is frozen: its values stay the same while the legs move"
         return "the link has become too slow" if sum(self._dropped) > _PACE_WINDOW / 3 else None
 
     def refusal(self) -> str | None:
@@ -167,7 +170,9 @@ class Session:
         yield from self._leave(board)
 
     def _send_frame(self) -> Talk[None]:
-        self._sent, self._wanted = self._next_frame(), None
+        frame = self._next_frame()
+        self.status.unfelt_moves += bool((frame != self._sent).any())
+        self._sent, self._wanted = frame, None
         self._powered = self._framed = True
         if not (yield from self._exchange.ask(protocol.frame(self._sent.astype(int).tolist()))):
             self._in_step, self._upset = False, self._upset or "the board does not answer"

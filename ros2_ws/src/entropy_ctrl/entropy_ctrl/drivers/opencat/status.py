@@ -33,6 +33,7 @@ class Status:
         self.spoke_at = -math.inf  # IMU records aside
         self.balance: bool | None = None  # whether the firmware's reflexes are on
         self.angles, self.sensed_at, self.records = Angles(0.0, 0.0, 0.0), -math.inf, 0
+        self.unfelt_moves = 0  # frames that moved a leg since the IMU's record last changed in any digit
         self.tipped = False  # at any time since this was last cleared
         self.volts: float | None = None
         self.low_power = False  # the firmware's own warning
