@@ -44,7 +44,7 @@ class DriverNode(StackNode[DriverParameters]):
     def __init__(self) -> None:
         super().__init__("driver", DriverParameters)
         parameters = self.parameters
-        self._robot = robot = open_robot(parameters.robot, parameters.reference)
+        self._robot = robot = open_robot(parameters.robot, parameters.reference, constants=parameters.constants)
         require_driver_fit(parameters)
         if self.sim_time and parameters.driver != "pybullet":
             raise InputError(f"the {parameters.driver} driver refuses use_sim_time, which is for simulation")
