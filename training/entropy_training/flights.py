@@ -19,14 +19,18 @@ from entropy_sim.references.course import DEFAULT_REFERENCE, from_the_floor, loa
 from entropy_sim.references.reference import POSITION, SETPOINT_SIZE, Reference
 from entropy_sim.vectors import minus, norm, vector
 from entropy_sim.worlds.world import open_world
-from entropy_training.scores import TALLY, Conditions, FirstAlarms, Scores, summarise
+from entropy_training.scores import TALLY, Alter, Conditions, FirstAlarms, Outcomes, Scores, periods, summarise
 from entropy_training.video import Film
+
+
+def control_for(policy: Policy) -> type[Control]:
+    return RatesControl if policy.metadata.task == RatesControl.spec.name else Control
 
 
 def score(policy: Policy, given: Conditions) -> dict[str, Any]:
     reference = load_reference(given.reference or DEFAULT_REFERENCE, given.absolute)
-    kind = RatesControl if policy.metadata.task == RatesControl.spec.name else Control
-    control = partial(kind, count=given.episodes, monitored=given.monitor, constants=policy.metadata.constants)
+    kind, constants = control_for(policy), policy.metadata.constants
+    control = partial(kind, count=given.episodes, monitored=given.monitor, constants=constants)
     scores, classical = (
         asdict(fly(control(actor), given.world, reference, given.faults, given.seed, film))
         for actor, film in ((policy, given.film), (None, None))
@@ -37,6 +41,18 @@ def score(policy: Policy, given: Conditions) -> dict[str, Any]:
 def fly(
     control: Control, world: str, reference: Reference, faults: Sequence[Fault], seed: int, film: Film | None = None
 ) -> Scores:
+    return fly_each(control, world, reference, faults, seed, film)[0]
+
+
+def fly_each(
+    control: Control,
+    world: str,
+    reference: Reference,
+    faults: Sequence[Fault],
+    seed: int,
+    film: Film | None = None,
+    alter: Alter | None = None,
+) -> tuple[Scores, Outcomes]:
     """One episode for each robot of the control step. One that has crashed goes on adding to its error."""
     count = len(control.commands)
     course = from_the_floor(reference)
@@ -45,12 +61,11 @@ def fly(
     alarms = FirstAlarms(control.monitor)
     control.reset()
     with closing(open_world(control.worlds, world, count, seed, faults, constants=control.constants)) as robots:
-        states = robots.reset()
-        for step in range(steps):
+        for step in periods(robots, steps, control.period, alter):
             setpoints[:] = course.at(step)
             scored_steps += (scored := step >= course.approach_steps)
             _tally_all(tallies, robots.robots, setpoints, scored)
-            states = robots.step(control.step(states, setpoints))
+            robots.step(control.step(robots.states, setpoints))
             alarms.note()
             if film:
                 film.note(URDF, robots.robots, control, reference.setpoints[:, POSITION : POSITION + 3])

@@ -17,7 +17,7 @@ from entropy_sim.tracks.track import LEFT, RIGHT, SPEED, Track, X, Y, value_at
 from entropy_sim.vectors import norm, vector
 from entropy_sim.vehicle.constants import PERIOD, URDF
 from entropy_sim.vehicle.task import make_world, reward, true_error
-from entropy_training.scores import TALLY, Conditions, FirstAlarms, Scores, summarise
+from entropy_training.scores import TALLY, Alter, Conditions, FirstAlarms, Outcomes, Scores, periods, summarise
 from entropy_training.video import Film
 
 _TALLY = np.dtype(
@@ -56,25 +56,38 @@ def score(policy: Policy, given: Conditions) -> dict[str, Any]:
 def drive(
     control: Control, world: str, track: Track, faults: Sequence[Fault], seed: int, film: Film | None = None
 ) -> LapScores:
+    return drive_each(control, world, track, faults, seed, film)[0]
+
+
+def drive_each(
+    control: Control,
+    world: str,
+    track: Track,
+    faults: Sequence[Fault],
+    seed: int,
+    film: Film | None = None,
+    alter: Alter | None = None,
+) -> tuple[LapScores, Outcomes]:
     """One episode for each car of the control step. On a closed track it goes on until every fault has shown."""
     count = len(control.commands)
     least = max([0, *(round((fault.start + _AFTER_FAULT) / PERIOD) for fault in faults)]) if track.closed else 0
+    steps = max(least + 1, round((_PATIENCE * track.duration + _RUN_UP) / PERIOD))
     tallies, alarms = np.zeros(count, _TALLY), FirstAlarms(control.monitor)
     control.reset()
     with closing(make_world(world, count, seed, faults, track.start, control.constants)) as cars:
-        states = cars.reset()
-        for step in range(max(least + 1, round((_PATIENCE * track.duration + _RUN_UP) / PERIOD))):
-            commands = control.step(states, track.rows)
+        for step in periods(cars, steps, PERIOD, alter):
+            commands = control.step(cars.states, track.rows)
             alarms.note()
             if film:
                 film.note(URDF, cars.robots, control, track.rows[:, X : Y + 1])
             if _tally_all(tallies, cars.robots, control.memories, track.rows, track.end, track.closed, step >= least):
                 break
-            states = cars.step(commands)
+            cars.step(commands)
     lapped = tallies["done"] & ~tallies["lost"]
     failed = tallies["lost"] | ~(lapped | alarms.stopped)
-    scores = summarise(tallies, np.maximum(1, tallies["scored_steps"]), failed, alarms)
-    return LapScores(**asdict(scores), lap_time_s=float(tallies["lap_time"][lapped].mean()) if lapped.any() else None)
+    scores, outcomes = summarise(tallies, np.maximum(1, tallies["scored_steps"]), failed, alarms)
+    lap_time = float(tallies["lap_time"][lapped].mean()) if lapped.any() else None
+    return LapScores(**asdict(scores), lap_time_s=lap_time), outcomes
 
 
 @kernel

@@ -1,15 +1,20 @@
 """What is reported of any robot's episodes."""
 
 from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from entropy_policies.monitor import Monitor
 from entropy_sim.faults import Fault
+from entropy_sim.worlds.world import COMMAND_HISTORY, World
 from entropy_training.video import Film
 
 TALLY = [(name, float) for name in ("returns", "squared_errors", "largest_error", "speeds")]
+
+Alter = Callable[[np.ndarray, float], None]  # called before each step with the robots, and the time
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,25 @@ class Scores:
     alarm_causes: dict[str, int]
 
 
+class Outcomes(NamedTuple):
+    """One of each for every episode."""
+
+    failed: np.ndarray
+    errors: np.ndarray
+    returns: np.ndarray
+
+
+def periods(world: World, steps: int, period: float, alter: Alter | None) -> Iterator[int]:
+    """Stand the robots at the start, and count the steps of their episode."""
+    if alter:
+        world.robots["slot_mask"] = COMMAND_HISTORY - 1  # room for any delay
+    world.reset()
+    for step in range(steps):
+        if alter:
+            alter(world.robots, step * period)
+        yield step
+
+
 class FirstAlarms:
     """Which robots have had an alarm, and the cause of the first. Call `note` after each step."""
 
@@ -55,10 +79,12 @@ class FirstAlarms:
         return dict(Counter(self._monitor.names[cause] for cause in self._causes[self._alarmed]))
 
 
-def summarise(tallies: np.ndarray, scored_steps: np.ndarray | int, failed: np.ndarray, alarms: FirstAlarms) -> Scores:
+def summarise(
+    tallies: np.ndarray, scored_steps: np.ndarray | int, failed: np.ndarray, alarms: FirstAlarms
+) -> tuple[Scores, Outcomes]:
     """`tallies` have the fields of TALLY."""
     rmse, causes = np.sqrt(tallies["squared_errors"] / scored_steps), alarms.causes()
-    return Scores(
+    scores = Scores(
         rmse_m=float(rmse.mean()),
         rmse_std_m=float(rmse.std()),
         max_error_m=float(tallies["largest_error"].max()),
@@ -69,3 +95,4 @@ def summarise(tallies: np.ndarray, scored_steps: np.ndarray | int, failed: np.nd
         stop_rate=float(alarms.stopped.mean()),
         alarm_causes=causes,
     )
+    return scores, Outcomes(failed, rmse, tallies["returns"])

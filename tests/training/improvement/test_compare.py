@@ -7,9 +7,9 @@ from entropy_sim.faults import parse_faults
 from entropy_training.evaluate import evaluate
 from entropy_training.improvement.compare import compare, judge, measures
 from entropy_training.improvement.robots import ROBOTS
-from entropy_training.improvement.trials import Outcomes
 from entropy_training.reports.comparison import Condition
 from entropy_training.reports.report import report
+from entropy_training.scores import Outcomes
 
 ERRORS = np.random.default_rng(0).uniform(0.8, 1.2, 50)
 

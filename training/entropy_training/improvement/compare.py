@@ -13,9 +13,9 @@ from entropy_sim.faults import Fault, parse_faults
 from entropy_sim.files import require_writable, write_atomically
 from entropy_sim.randomness import require_seed
 from entropy_training.improvement.robots import robot_of
-from entropy_training.improvement.trials import Alter, Outcomes
 from entropy_training.reports.comparison import Comparison, Condition, Measure
 from entropy_training.reproduction.verdicts import mean_interval
+from entropy_training.scores import Alter, Outcomes
 
 EPISODES, FEWEST, MOST = 50, 10, 1000
 UNSEEN = 1_000_000  # the default seed, far from those that policies are trained on
