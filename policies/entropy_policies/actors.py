@@ -1,5 +1,6 @@
 """Running a policy step after step, on fixed buffers: fill in `observations`, call `run`, and read `outputs`."""
 
+import copy
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,7 +21,7 @@ class BoundPolicy:
     ) -> None:
         from onnxruntime import OrtValue
 
-        self.observations, self.outputs = inputs[OBSERVATION], outputs
+        self.observations, self.outputs, self._inputs = inputs[OBSERVATION], outputs, inputs
         self._session, self._binding = session, session.io_binding()
         for name, values in inputs.items():
             self._binding.bind_ortvalue_input(name, OrtValue.ortvalue_from_numpy(values))
@@ -35,6 +36,10 @@ class BoundPolicy:
 
     def drop_chunk(self) -> None:
         """Plan afresh at the next step, as when periods have passed without one."""
+
+    def fork(self) -> "BoundPolicy":
+        """Another on its own buffers. Given the same observations from here on, it acts as this one will."""
+        return BoundPolicy(self._session, copy.deepcopy(self._inputs), copy.deepcopy(self.outputs))
 
 
 class ChunkPlayer(BoundPolicy):
@@ -53,7 +58,7 @@ class ChunkPlayer(BoundPolicy):
         seed: int,
     ) -> None:
         super().__init__(session, inputs, outputs)
-        self._noise, self._seed, self._play = inputs.get(NOISE), seed, playback.play
+        self._noise, self._seed, self._play, self._playback = inputs.get(NOISE), seed, playback.play, playback
         self._chunk = outputs.get(CHUNK, outputs[ACTION][:, None])
         self._fading = self._chunk[:, : playback.blend]
         self._old_shares = np.linspace(1, 0, playback.blend + 2)[1:-1].reshape(-1, *[1] * (self._chunk.ndim - 2))
@@ -73,6 +78,12 @@ class ChunkPlayer(BoundPolicy):
     def drop_chunk(self) -> None:
         self._played = self._play
         self._chunk.fill(np.nan)
+
+    def fork(self) -> "ChunkPlayer":
+        inputs, outputs = copy.deepcopy((self._inputs, self.outputs))
+        other = ChunkPlayer(self._session, inputs, outputs, self._playback, self._seed)
+        other._random, other._played, other._chunk[:] = copy.deepcopy(self._random), self._played, self._chunk
+        return other
 
     def _plan(self) -> None:
         planned = self._chunk[:, self._play : self._play + len(self._old_shares)].copy()

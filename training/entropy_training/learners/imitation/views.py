@@ -73,7 +73,7 @@ class BlockView(View):
             rests = (np.flatnonzero(moving[:-1] & ~moving[1:]) + 1).tolist()
             episodes = [_ending_on_goal(episode, 0, len(episode.observations))]
             episodes += [_ending_on_goal(episode, max(0, rest - hindsight), rest + 1) for rest in rests]
-        return [*episodes, *map(_mirrored, episodes)]
+        return [*episodes, *map(mirrored, episodes)]
 
     def _constant(self, values: object) -> Tensor:
         return torch.tensor(values, dtype=torch.float32, device=self._device)
@@ -110,7 +110,7 @@ def _ending_on_goal(episode: Episode, start: int, stop: int) -> Episode:
     return _mapped(part, _rotation(turn), pusht.GOAL[:2] - _rotation(turn) @ position, part.observations[:, 4] + turn)
 
 
-def _mirrored(episode: Episode) -> Episode:
+def mirrored(episode: Episode) -> Episode:
     """About the goal's own axis, which is a diagonal of the field."""
     angles = 2 * pusht.GOAL[2] - episode.observations[:, 4]
     return _mapped(episode, -np.eye(2)[::-1], np.full(2, pusht.FIELD), angles)
