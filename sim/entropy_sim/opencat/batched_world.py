@@ -1,130 +1,164 @@
-"""The world for training: the servos set the shape, and impulses from the floor move it as a whole.
+"""The world for faults: every link has its inertia, and a servo gives way to a load beyond its torque.
 
-Momentum is kept about the common centre of mass, so swinging legs turn the torso as they should. Only the paws and the
-battery's corners touch the floor. The contacts are PyBullet's: a spring and damper, a friction cone, Gauss-Seidel.
+Servos and contacts are PyBullet's, at its time step. Paws, knees, battery, torso and head touch the floor.
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from entropy_sim.faults import Fault
 from entropy_sim.kernels import kernel
 from entropy_sim.opencat import constants as c
-from entropy_sim.opencat.body import CONTACTS, JOINT_COUNT
-from entropy_sim.opencat.contacts import CONTACT, grain_along_axes, solve, touch
+from entropy_sim.opencat.body import JOINT_COUNT
+from entropy_sim.opencat.lanes import LANES, POINTS, TORSO, empty_systems, row_of, solve
 from entropy_sim.opencat.legs import HIPS, directions, knee_place
-from entropy_sim.opencat.masses import Masses, about_y, masses_of
+from entropy_sim.opencat.links import describe
+from entropy_sim.opencat.masses import about_y
 from entropy_sim.opencat.world import PASS, PASSES, OpenCatWorld, ramp
 from entropy_sim.vectors import (
     Axes,
+    Vector,
     axes_of,
     clamp,
     cross,
+    dot,
     minus,
     plus,
     quaternion,
     scaled,
     store,
-    to_body,
     to_world,
     turned,
     vector,
 )
 
+_STEP = PASS / 2
 _LEGS = len(c.LEGS)
-_CORNERS = tuple(
-    (leg.x * c.BATTERY_SIZE[0] / 2, leg.y * c.BATTERY_SIZE[1] / 2, -c.BATTERY_DROP - c.BATTERY_SIZE[2] / 2)
-    for leg in c.LEGS
+
+
+def _underside(size: Vector, centre: Vector) -> list[Vector]:
+    x, _, z = centre
+    return [(x + leg.x * size[0] / 2, leg.y * size[1] / 2, z - size[2] / 2) for leg in c.LEGS]
+
+
+_CORNERS = np.array(
+    _underside(c.BATTERY_SIZE, (0, 0, -c.BATTERY_DROP))
+    + _underside(c.TORSO_SIZE, (0, 0, 0))
+    + _underside(c.HEAD_SIZE, c.HEAD_PLACE)[:2]
 )
-_BATTERY_FRICTION = 0.5  # PyBullet's default
-# An overloaded joint gives way as if it turned this inertia: about that of the body at the end of a leg.
-_YIELDING_INERTIA = 1e-3
-_SWINGING_TORQUE = 0.01  # that a leg takes in the air
+_HIGHEST = np.array([(c.BACK_HIP_RANGE if "back_hip" in joint else c.JOINT_RANGE)[1] for joint in c.JOINTS])
+# PyBullet's defaults: the friction of all but paws, the share of an overlap that a step undoes, and a contact's reach.
+_SHELL_FRICTION, _SHELL_RECOVERY, _NEAR = 0.5, 0.08, 0.0002
+# A paw's spring and damper, integrated implicitly, are a soft constraint.
+_PAW_SOFTNESS = 1 / (_STEP * (_STEP * c.PAW_STIFFNESS + c.PAW_DAMPING))
+_PAW_RECOVERY = _PAW_SOFTNESS * _STEP**2 * c.PAW_STIFFNESS
+_UNBOUNDED = 1e3  # N s
 _STILL = (0.0, 0.0, 0.0)
 _LEG = np.dtype([("upper", float, 3), ("lower", float, 3)])
 
 
 class BatchedWorld(OpenCatWorld):
-    _scratch = np.zeros(_LEGS, _LEG), np.zeros(CONTACTS, CONTACT)
+    def __init__(self, count: int, seed: int, faults: Sequence[Fault] = ()) -> None:
+        super().__init__(count, seed, faults)
+        self._systems, self._legs = empty_systems(count), np.zeros(_LEGS, _LEG)
 
     def _move(self) -> None:
-        _move_all(self.robots, self._targets, *self._scratch)
+        for step in range(2 * PASSES):
+            _pose_all(self.robots, step, self._targets, self._legs, self._systems)
+            solve(self._systems)
+            _advance_all(self.robots, self._systems)
 
 
 @kernel
-def _aim_legs(robot: Any, legs: np.ndarray) -> None:
+def _drive(system: Any, lane: int, robot: Any, targets: np.ndarray) -> None:
+    """Each servo closes on its target with its lag, up to its top speed and torque. Limp, it only rubs."""
+    response = 0.0 if robot.limp else -math.expm1(-_STEP / robot.lag) / _STEP
+    for joint in range(JOINT_COUNT):
+        angle, most = robot.angles[joint], _STEP * (c.LIMP_TORQUE if robot.limp else robot.torques[joint])
+        speed = clamp(response * (targets[joint] + robot.trims[joint] - angle), -robot.top_speed, robot.top_speed)
+        low, high, beyond = -most, most, angle - clamp(angle, c.JOINT_RANGE[0], _HIGHEST[joint])
+        if beyond:  # its end stop pushes too
+            speed = -_SHELL_RECOVERY * beyond / _STEP
+            low, high = (-_UNBOUNDED, -most) if beyond > 0 else (most, _UNBOUNDED)
+        system.weights[joint, joint % 2, lane], system.goal[joint, lane] = 1.0, speed - robot.speeds[joint]
+        system.low[joint, lane], system.high[joint, lane], system.used[joint] = low, high, True
+
+
+@kernel
+def _point(point: int, legs: np.ndarray, up: Vector) -> tuple[Vector, Vector, Vector]:
+    """Its place, and how it moves with the hip and with the knee."""
+    if point >= 2 * _LEGS:
+        return vector(_CORNERS[point - 2 * _LEGS]), _STILL, _STILL
+    leg = point % _LEGS
+    upper = vector(legs[leg].upper)
+    if point >= _LEGS:
+        thigh = plus(scaled(upper, c.UPPER_LENGTH), up, -c.LEG_RADIUS)
+        return plus(HIPS[leg], thigh), about_y(thigh, 1.0), _STILL
+    shin = plus(scaled(vector(legs[leg].lower), c.LOWER_LENGTH), up, -c.PAW_RADIUS)  # to where the paw rolls
+    place = plus(knee_place(leg, upper), shin)
+    return place, about_y(minus(place, HIPS[leg]), 1.0), about_y(shin, 1.0)
+
+
+@kernel
+def _touch(system: Any, lane: int, robot: Any, legs: np.ndarray, axes: Axes, up: Vector) -> None:
+    system.grain[lane] = (robot.grain - 1) / (c.BULLET_GRAIN - 1)
+    for point in range(POINTS):
+        place, by_hip, by_knee = _point(point, legs, up)
+        height = robot.position[2] + dot(up, place)
+        if not height < _NEAR:
+            continue
+        hip, is_paw = 2 * (point % _LEGS), point < _LEGS
+        motion = plus(scaled(by_hip, robot.speeds[hip]), by_knee, robot.speeds[hip + 1])
+        motion = plus(motion, cross(vector(robot.rates), place))
+        for axis in range(3):
+            row, along = row_of(point, axis), (axes[0][axis], axes[1][axis], axes[2][axis])
+            weights = (dot(by_hip, along), dot(by_knee, along)) + along + cross(place, along)  # noqa: RUF005
+            store(system.weights[row, :, lane], 0, weights)
+            system.used[row], system.goal[row, lane] = True, -robot.velocity[axis] - dot(motion, along)
+        row, recovery = row_of(point, 2), 1.0 if height > 0 else _PAW_RECOVERY if is_paw else _SHELL_RECOVERY
+        system.goal[row, lane] -= recovery * height / _STEP
+        system.softness[row, lane], system.high[row, lane] = _PAW_SOFTNESS * is_paw, _UNBOUNDED
+        system.high[row_of(point, 0), lane] = robot.friction if is_paw else _SHELL_FRICTION
+
+
+@kernel
+def _pose(system: Any, lane: int, robot: Any, targets: np.ndarray, legs: np.ndarray) -> None:
     for leg in range(_LEGS):
         upper, lower = directions(robot.angles[2 * leg], robot.angles[2 * leg + 1])
         store(legs[leg].upper, 0, upper)
         store(legs[leg].lower, 0, lower)
-
-
-@kernel
-def _drive(robot: Any, targets: np.ndarray, response: float) -> None:
-    for joint in range(JOINT_COUNT):
-        gap = 0.0 if robot.limp else targets[joint] + robot.trims[joint] - robot.angles[joint]
-        most = robot.top_speed * min(1.0, robot.torques[joint] / _SWINGING_TORQUE)
-        robot.speeds[joint] = clamp(response * gap, -most, most) + robot.yielding[joint]
-
-
-@kernel
-def _find_contacts(robot: Any, legs: np.ndarray, axes: Axes, masses: Masses, contacts: np.ndarray) -> None:
+    axes = axes_of(quaternion(robot.attitude))
     up = (axes[0][2], axes[1][2], axes[2][2])
-    for leg in range(_LEGS):
-        upper = vector(legs[leg].upper)
-        shin = plus(scaled(vector(legs[leg].lower), c.LOWER_LENGTH), up, -c.PAW_RADIUS)  # to where the paw rolls
-        hip_speed, knee_speed = robot.speeds[2 * leg], robot.speeds[2 * leg + 1]
-        motion = plus(about_y(upper, c.UPPER_LENGTH * hip_speed), about_y(shin, hip_speed + knee_speed))
-        touch(contacts[leg], robot, axes, masses, plus(knee_place(leg, upper), shin), motion, robot.friction)
-        touch(contacts[_LEGS + leg], robot, axes, masses, _CORNERS[leg], _STILL, _BATTERY_FRICTION)
+    describe(system, lane, robot, legs, scaled(up, -c.GRAVITY), _STEP)
+    _drive(system, lane, robot, targets)
+    _touch(system, lane, robot, legs, axes, up)
 
 
 @kernel
-def _yield(robot: Any, joint: int, turning_impulse: float) -> None:
-    """A servo slips like a clutch, under a load beyond its torque."""
-    held = (c.LIMP_TORQUE if robot.limp else robot.torques[joint]) * PASS / _YIELDING_INERTIA
-    speed = robot.yielding[joint] + turning_impulse / _YIELDING_INERTIA
-    robot.yielding[joint] = speed - clamp(speed, -held, held)
-
-
-@kernel
-def _turn_joints(robot: Any, legs: np.ndarray, axes: Axes, contacts: np.ndarray) -> None:
-    for leg in range(_LEGS):
-        impulse, place = to_body(axes, vector(robot.impulses[leg])), vector(contacts[leg].place)
-        _yield(robot, 2 * leg, cross(minus(place, HIPS[leg]), impulse)[1])
-        _yield(robot, 2 * leg + 1, cross(minus(place, knee_place(leg, vector(legs[leg].upper))), impulse)[1])
+def _advance(robot: Any, change: np.ndarray) -> None:
+    """Semi-implicit Euler."""
     for joint in range(JOINT_COUNT):
-        robot.angles[joint] = clamp(robot.angles[joint] + PASS * robot.speeds[joint], -math.pi / 2, math.pi / 2)
+        robot.speeds[joint] += change[joint]
+        robot.angles[joint] += _STEP * robot.speeds[joint]
+    attitude = quaternion(robot.attitude)
+    store(robot.velocity, 0, plus(vector(robot.velocity), to_world(axes_of(attitude), vector(change, TORSO))))
+    store(robot.rates, 0, plus(vector(robot.rates), vector(change, TORSO + 3)))
+    store(robot.position, 0, plus(vector(robot.position), vector(robot.velocity), _STEP))
+    store(robot.attitude, 0, turned(attitude, scaled(vector(robot.rates), _STEP)))
 
 
 @kernel
-def _move_all(robots: np.ndarray, all_targets: np.ndarray, legs: np.ndarray, contacts: np.ndarray) -> None:
-    """Semi-implicit Euler, a pass of the firmware at a time. `velocity` and `momentum` are in the world frame."""
+def _pose_all(robots: np.ndarray, step: int, targets: np.ndarray, legs: np.ndarray, systems: np.ndarray) -> None:
     for index in range(len(robots)):
-        robot, targets = robots[index], all_targets[index]
-        _aim_legs(robot, legs)
-        axes, masses, rates = axes_of(quaternion(robot.attitude)), masses_of(robot, legs), vector(robot.rates)
-        velocity = plus(vector(robot.velocity), to_world(axes, plus(cross(rates, masses.centre), masses.drift)))
-        momentum = to_world(axes, plus(to_world(masses.inertia, rates), masses.swing))
-        response = -math.expm1(-PASS / robot.lag) / PASS
-        for this_pass in range(PASSES):
-            ramp(robot, this_pass, targets)
-            _drive(robot, targets, response)
-            masses = masses_of(robot, legs)
-            _find_contacts(robot, legs, axes, masses, contacts)
-            velocity = plus(velocity, (0.0, 0.0, -c.GRAVITY), PASS)
-            rates = to_world(masses.mobility, minus(to_body(axes, momentum), masses.swing))
-            velocity, rates = solve(
-                contacts, robot.impulses, masses.total, grain_along_axes(robot, axes), velocity, rates
-            )
-            momentum = to_world(axes, plus(to_world(masses.inertia, rates), masses.swing))
+        if step % 2 == 0:
+            ramp(robots[index], step // 2, targets[index])
+        _pose(systems[index // LANES], index % LANES, robots[index], targets[index], legs)
 
-            of_torso = minus(velocity, to_world(axes, plus(cross(rates, masses.centre), masses.drift)))
-            store(robot.velocity, 0, of_torso)
-            store(robot.rates, 0, rates)
-            store(robot.position, 0, plus(vector(robot.position), of_torso, PASS))
-            store(robot.attitude, 0, turned(quaternion(robot.attitude), scaled(rates, PASS)))
-            _turn_joints(robot, legs, axes, contacts)
-            _aim_legs(robot, legs)
-            axes = axes_of(quaternion(robot.attitude))
+
+@kernel
+def _advance_all(robots: np.ndarray, systems: np.ndarray) -> None:
+    for index in range(len(robots)):
+        _advance(robots[index], systems[index // LANES].change[:, index % LANES])

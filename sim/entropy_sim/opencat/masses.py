@@ -11,15 +11,16 @@ from entropy_sim.opencat.legs import HIPS, knee_place
 from entropy_sim.vectors import Axes, Vector, cross, dot, plus, scaled, times, vector
 
 _ZERO = (0.0, 0.0, 0.0)
-_BATTERY_INERTIA = box_inertia(c.BATTERY_MASS, c.BATTERY_SIZE)
-_SHIN_MASS = c.LOWER_MASS + c.PAW_MASS
-_SHIN_CENTRE = (c.LOWER_MASS * c.LOWER_CENTRE + c.PAW_MASS * c.LOWER_LENGTH) / _SHIN_MASS
+BATTERY_INERTIA = box_inertia(c.BATTERY_MASS, c.BATTERY_SIZE)
+SHIN_MASS = c.LOWER_MASS + c.PAW_MASS
+SHIN_CENTRE = (c.LOWER_MASS * c.LOWER_CENTRE + c.PAW_MASS * c.LOWER_LENGTH) / SHIN_MASS
 # About the joints' axis. The thigh and the shin are rods.
-_THIGH_INERTIA = c.UPPER_MASS * c.UPPER_LENGTH**2 / 12
-_SHIN_INERTIA = c.LOWER_MASS * c.LOWER_LENGTH**2 / 12 + c.PAW_MASS * (c.LOWER_LENGTH - _SHIN_CENTRE) ** 2
+THIGH_INERTIA = c.UPPER_MASS * c.UPPER_LENGTH**2 / 12
+SHIN_INERTIA = c.LOWER_MASS * c.LOWER_LENGTH**2 / 12 + c.PAW_MASS * (c.LOWER_LENGTH - SHIN_CENTRE) ** 2
 
 # Over point masses m at r, moving at v: m, m r, m v, m r x v, m (xx, yy, zz) and m (yz, zx, xy).
 _Sums = tuple[float, Vector, Vector, Vector, Vector, Vector]
+NO_MASS: _Sums = (0.0, _ZERO, _ZERO, _ZERO, _ZERO, _ZERO)
 
 
 class Masses(NamedTuple):
@@ -38,7 +39,7 @@ def about_y(arm: Vector, speed: float) -> Vector:
 
 
 @kernel
-def _added(sums: _Sums, mass: float, place: Vector, motion: Vector) -> _Sums:
+def added(sums: _Sums, mass: float, place: Vector, motion: Vector) -> _Sums:
     x, y, z = place
     return (
         sums[0] + mass,
@@ -53,22 +54,22 @@ def _added(sums: _Sums, mass: float, place: Vector, motion: Vector) -> _Sums:
 @kernel
 def masses_of(robot: Any, legs: np.ndarray) -> Masses:
     """`legs` hold the directions `upper` and `lower`."""
-    sums = _added((robot.mass, _ZERO, _ZERO, _ZERO, _ZERO, _ZERO), robot.head_mass, c.HEAD_PLACE, _ZERO)
-    sums = _added(sums, c.BATTERY_MASS, (0.0, 0.0, -c.BATTERY_DROP), _ZERO)
+    sums = added((robot.mass, _ZERO, _ZERO, _ZERO, _ZERO, _ZERO), robot.head_mass, c.HEAD_PLACE, _ZERO)
+    sums = added(sums, c.BATTERY_MASS, (0.0, 0.0, -c.BATTERY_DROP), _ZERO)
     spin = 0.0
     for leg in range(len(HIPS)):
         upper, lower, hip_speed = vector(legs[leg].upper), vector(legs[leg].lower), robot.speeds[2 * leg]
         place = plus(HIPS[leg], upper, c.UPPER_CENTRE)
-        sums = _added(sums, c.UPPER_MASS, place, about_y(upper, c.UPPER_CENTRE * hip_speed))
+        sums = added(sums, c.UPPER_MASS, place, about_y(upper, c.UPPER_CENTRE * hip_speed))
         shin_speed = hip_speed + robot.speeds[2 * leg + 1]
-        spin += _THIGH_INERTIA * hip_speed + _SHIN_INERTIA * shin_speed
-        motion = plus(about_y(lower, _SHIN_CENTRE * shin_speed), about_y(upper, c.UPPER_LENGTH * hip_speed))
-        sums = _added(sums, _SHIN_MASS, plus(knee_place(leg, upper), lower, _SHIN_CENTRE), motion)
+        spin += THIGH_INERTIA * hip_speed + SHIN_INERTIA * shin_speed
+        motion = plus(about_y(lower, SHIN_CENTRE * shin_speed), about_y(upper, c.UPPER_LENGTH * hip_speed))
+        sums = added(sums, SHIN_MASS, plus(knee_place(leg, upper), lower, SHIN_CENTRE), motion)
 
     total, centre, drift = sums[0], scaled(sums[1], 1 / sums[0]), scaled(sums[2], 1 / sums[0])
-    _, _, _, swing, (xx, yy, zz), (yz, zx, xy) = _added(sums, -total, centre, drift)  # by parallel axes
-    x, y, z = plus(plus(vector(robot.inertia), _BATTERY_INERTIA), (yy + zz, zz + xx, xx + yy))
-    y, swing = y + len(HIPS) * (_THIGH_INERTIA + _SHIN_INERTIA), plus(swing, (0.0, spin, 0.0))
+    _, _, _, swing, (xx, yy, zz), (yz, zx, xy) = added(sums, -total, centre, drift)  # by parallel axes
+    x, y, z = plus(plus(vector(robot.inertia), BATTERY_INERTIA), (yy + zz, zz + xx, xx + yy))
+    y, swing = y + len(HIPS) * (THIGH_INERTIA + SHIN_INERTIA), plus(swing, (0.0, spin, 0.0))
     first, second, third = (x, -xy, -zx), (-xy, y, -yz), (-zx, -yz, z)
     unit = 1 / dot(first, cross(second, third))
     mobility = scaled(cross(second, third), unit), scaled(cross(third, first), unit), scaled(cross(first, second), unit)

@@ -33,6 +33,7 @@ from entropy_sim.worlds.world import World, open_world
 WORLDS = {
     "pybullet": "entropy_sim.opencat.bullet_world:BulletWorld",
     "batched": "entropy_sim.opencat.batched_world:BatchedWorld",
+    "stiff": "entropy_sim.opencat.stiff_world:StiffWorld",
 }
 EPISODE_STEPS = 250
 # True speeds, smoothed over the jolts of a stride.
@@ -51,9 +52,11 @@ def make_world(name: str, count: int, seed: int, faults: Sequence[Fault] = ()) -
 
 class OpenCatTask(RobotTask):
     spec = SPEC
+    fall_cost = 0.0  # beyond the rewards that a fall forgoes
 
-    def __init__(self, count: int, seed: int, world: str = "batched", faults: Sequence[str] = ()) -> None:
-        self._commands = np.zeros((count, JOINT_COUNT))
+    def __init__(self, count: int, seed: int, world: str = "", faults: Sequence[str] = ()) -> None:
+        """By default, sound robots are in the stiff world and faulty ones in the batched."""
+        self._commands, world = np.zeros((count, JOINT_COUNT)), world or ("batched" if faults else "stiff")
         super().__init__(make_world(world, count, seed, parse_faults(faults)), seed, _EPISODE, MEMORY)
 
     def reset(self, which: np.ndarray | None = None) -> np.ndarray:
@@ -67,6 +70,7 @@ class OpenCatTask(RobotTask):
         _command_all(actions, self._memories, self.world.states, self._commands)
         states = self.world.step(self._commands)
         _score_all(self.world.robots, states, self._episodes, self._memories, *self._step)
+        self._step.rewards[self._step.terminated] -= self.fall_cost
         return self._step
 
     def _records(self) -> dict[str, np.ndarray]:

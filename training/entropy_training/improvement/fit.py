@@ -4,6 +4,7 @@ The robot before the onset may differ in everything, under a prior that keeps to
 At the onset as few parameters change as the data allow.
 """
 
+from pkgutil import resolve_name
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +33,8 @@ class Fit(NamedTuple):
 
 
 def fit_robot(task: str, robot: Robot, evidence: Evidence) -> Fit:
+    if robot.own_fit:
+        return resolve_name(robot.own_fit)(robot, evidence)
     problem = Problem(Predictor(task, robot, evidence), robot)
     sound = np.zeros(len(robot.parameters))
     steady = problem.solve(Guess(sound, sound, 0), [])

@@ -32,6 +32,24 @@ class Parameter(NamedTuple):
         return self.sound + float(np.expm1(deviation) if self.is_factor else deviation)
 
 
+def share(name: str, words: str, tolerance: float, effects: Effects, lowest: float = 0.3) -> Parameter:
+    return Parameter(name, f"{words} is {{:.0%}} of nominal", 1, tolerance, lowest, 3, effects)
+
+
+def payload(tolerance: float, effects: Effects, is_factor: bool = True) -> Parameter:
+    return Parameter("payload", "the mass is off by {:+.0%}", 0, tolerance, -0.5, 3, effects, is_factor)
+
+
+def latency(period: float, tolerance: float) -> Parameter:
+    """The lowest takes away the one period that every simulated command waits."""
+    words = "the delay of commands is off by {:+.3f} s"
+    return Parameter("latency", words, 0, tolerance, -period, 0.25, {"delay": 1 / period}, False)
+
+
+def spoken(name: str) -> str:
+    return name.replace("_", " ")
+
+
 def numbers_of(robots: np.ndarray) -> np.ndarray:
     """Records as [robot, column], sharing their memory. Only the columns of float fields mean anything."""
     return robots.view(float).reshape(len(robots), -1)

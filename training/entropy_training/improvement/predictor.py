@@ -4,10 +4,10 @@ from collections import defaultdict
 
 import numpy as np
 
+from entropy_sim.catalogue import make_task
 from entropy_sim.robot_constants import STOCK, Constants
 from entropy_sim.worlds.task import RobotTask
 from entropy_sim.worlds.world import COMMAND_HISTORY, World
-from entropy_training.gym_task import open_task
 from entropy_training.improvement.evidence import Evidence
 from entropy_training.improvement.parameters import Alterations
 from entropy_training.improvement.robots import Robot
@@ -18,7 +18,7 @@ _DRAWS = 2048
 
 def robot_task(name: str, count: int, seed: int, constants: Constants = STOCK) -> RobotTask:
     """In the batched world, with room for any delay."""
-    task = open_task(name, count, seed, constants)
+    task = make_task(name, count, seed, world="batched", **({"constants": constants} if constants else {}))
     assert isinstance(task, RobotTask)
     task.world.robots["slot_mask"] = COMMAND_HISTORY - 1
     return task

@@ -7,15 +7,13 @@ import numpy as np
 
 from entropy_policies.policy import Policy
 from entropy_sim.errors import InputError
-from entropy_sim.opencat import constants as cat
-from entropy_sim.opencat.body import LIMBS_MASS
-from entropy_sim.opencat.state import PERIOD as CAT_PERIOD
 from entropy_sim.quadrotor import constants as quad
 from entropy_sim.quadrotor import firmware, rates_world
 from entropy_sim.robot_constants import STOCK, Constants
 from entropy_sim.vehicle import constants as car
 from entropy_training.improvement import corrections, limits, trials
-from entropy_training.improvement.parameters import Effects, Parameter
+from entropy_training.improvement.opencat.robot import OPENCAT
+from entropy_training.improvement.parameters import Parameter, latency, payload, share, spoken
 
 NOISE = Parameter("noise", "the state is {:.1f} times as noisy", 1, 0.4, 1, 50, {"noise": 1})
 _FURTHER = {"steps": 3_000_000, "actor": (64,), "actor_rate": 1e-2, "spread": 0.35}
@@ -33,6 +31,7 @@ class Robot(NamedTuple):
     probe: float = 1e-4  # the step of a finite difference, in tolerances
     pace: Callable[[Any, Any], None] = lambda task, course: None  # brings a task's references nearer the course
     caveat: str = ""  # on every fit
+    own_fit: str = ""  # a function to use in place of `fit_robot`
     constants: Constants = STOCK
 
     def beyond_help(self, values: dict[str, float], course: Any) -> str | None:
@@ -42,28 +41,10 @@ class Robot(NamedTuple):
         return {one.name: one.value(deviation) for one, deviation in zip(self.parameters, deviations, strict=True)}
 
 
-def _share(name: str, words: str, tolerance: float, effects: Effects, lowest: float = 0.3) -> Parameter:
-    return Parameter(name, f"{words} is {{:.0%}} of nominal", 1, tolerance, lowest, 3, effects)
-
-
-def _payload(tolerance: float, effects: Effects, is_factor: bool = True) -> Parameter:
-    return Parameter("payload", "the mass is off by {:+.0%}", 0, tolerance, -0.5, 3, effects, is_factor)
-
-
-def _latency(period: float, tolerance: float) -> Parameter:
-    """The lowest takes away the one period that every simulated command waits."""
-    words = "the delay of commands is off by {:+.3f} s"
-    return Parameter("latency", words, 0, tolerance, -period, 0.25, {"delay": 1 / period}, False)
-
-
-def _spoken(name: str) -> str:
-    return name.replace("_", " ")
-
-
 _AIRFRAME = (
-    _payload(quad.MASS_SPREAD, {"mass": 1}),
+    payload(quad.MASS_SPREAD, {"mass": 1}),
     *(
-        _share(f"motor_{place}", f"the {_spoken(place)} rotor's thrust", 0.03, {("strength", index): 1}, 0.002)
+        share(f"motor_{place}", f"the {spoken(place)} rotor's thrust", 0.03, {("strength", index): 1}, 0.002)
         for index, place in enumerate(rotor.removeprefix("rotor_") for rotor in quad.ROTORS)
     ),
     *(
@@ -71,15 +52,15 @@ _AIRFRAME = (
         for i, axis in enumerate("xy")
     ),
     *(
-        _share(f"inertia_{axis}", f"the inertia about {axis}", quad.INERTIA_SPREAD, {("inertia", index): 1})
+        share(f"inertia_{axis}", f"the inertia about {axis}", quad.INERTIA_SPREAD, {("inertia", index): 1})
         for index, axis in enumerate("xyz")
     ),
-    _share("motor_lag", "the motors' lag", quad.LAG_SPREAD, {"response": -1}),
+    share("motor_lag", "the motors' lag", quad.LAG_SPREAD, {"response": -1}),
     NOISE,
 )
 _QUADROTOR = Robot(
     quad.ROTORS,
-    (*_AIRFRAME, _latency(quad.PERIOD, 0.004)),
+    (*_AIRFRAME, latency(quad.PERIOD, 0.004)),
     (quad.POSITION_NOISE, quad.ATTITUDE_NOISE, quad.VELOCITY_NOISE, quad.RATE_NOISE),
     corrections.correct_bodies,
     trials.Flight,
@@ -91,8 +72,8 @@ _RATES = _QUADROTOR._replace(
     actuators=firmware.COMMANDS,
     parameters=(
         *_AIRFRAME,
-        _share("thrust", "the thrust for a command", rates_world.THRUST_SPREAD, {"thrust_scale": 1}),
-        _latency(quad.PERIOD, rates_world.LONGEST_RADIO_DELAY - rates_world.RADIO_DELAY),
+        share("thrust", "the thrust for a command", rates_world.THRUST_SPREAD, {"thrust_scale": 1}),
+        latency(quad.PERIOD, rates_world.LONGEST_RADIO_DELAY - rates_world.RADIO_DELAY),
     ),
     correct=corrections.correct_firmwares,
     training={**_FURTHER, "spread": 0.25, "actor_rate": 6e-3, "anchor": 80},
@@ -100,17 +81,17 @@ _RATES = _QUADROTOR._replace(
 _VEHICLE = Robot(
     car.ACTUATORS,
     (
-        _share("friction", "the tyres' grip", car.FRICTION_SPREAD, {"friction": 1}, 0.05),
-        _share("steering", "the wheels' angle for a command", 0.05, {"linkage": 1}, 0.05),
-        _payload(car.MASS_SPREAD, {"mass": 1, ("inertia", 2): 1, "stiffness": -0.5}),
+        share("friction", "the tyres' grip", car.FRICTION_SPREAD, {"friction": 1}, 0.05),
+        share("steering", "the wheels' angle for a command", 0.05, {"linkage": 1}, 0.05),
+        payload(car.MASS_SPREAD, {"mass": 1, ("inertia", 2): 1, "stiffness": -0.5}),
         Parameter("trim", "the steering is {:+.3f} rad off centre", 0, car.LARGEST_TRIM, -0.3, 0.3, {"trim": 1}, False),
-        _share("front_stiffness", "the front tyres' stiffness", car.STIFFNESS_SPREAD, {("stiffness", 0): 1}),
-        _share("rear_stiffness", "the rear tyres' stiffness", car.STIFFNESS_SPREAD, {("stiffness", 1): 1}),
-        _share("inertia_z", "the inertia about z", car.INERTIA_SPREAD, {("inertia", 2): 1}),
-        _share("steering_lag", "the steering's lag", car.LAG_SPREAD, {"response": -1}),
-        _share("speed_lag", "the speed loop's lag", car.LAG_SPREAD, {"speed_lag": 1}),
+        share("front_stiffness", "the front tyres' stiffness", car.STIFFNESS_SPREAD, {("stiffness", 0): 1}),
+        share("rear_stiffness", "the rear tyres' stiffness", car.STIFFNESS_SPREAD, {("stiffness", 1): 1}),
+        share("inertia_z", "the inertia about z", car.INERTIA_SPREAD, {("inertia", 2): 1}),
+        share("steering_lag", "the steering's lag", car.LAG_SPREAD, {"response": -1}),
+        share("speed_lag", "the speed loop's lag", car.LAG_SPREAD, {"speed_lag": 1}),
         NOISE,
-        _latency(car.PERIOD, 0.01),
+        latency(car.PERIOD, 0.01),
     ),
     (car.POSITION_NOISE, car.ATTITUDE_NOISE, car.VELOCITY_NOISE, car.RATE_NOISE),
     corrections.correct_bodies,
@@ -119,38 +100,7 @@ _VEHICLE = Robot(
     {**_FURTHER, "steps": 6_000_000, "actor": (48, 32), "actor_rate": 6e-3, "anchor": 10},
     pace=limits.slow_lines,
 )
-_CAT_MASS = float(np.mean(cat.TORSO_MASSES) + np.mean(cat.HEAD_MASSES)) + LIMBS_MASS
-_OPENCAT = Robot(
-    cat.JOINTS,
-    (
-        *(
-            _share(f"servo_{joint}", f"the {_spoken(joint)} servo's torque", 0.4, {("torques", index): 1}, 0.01)
-            for index, joint in enumerate(cat.JOINTS)
-        ),
-        *(
-            Parameter(
-                f"trim_{joint}",
-                f"the {_spoken(joint)} is off, or sags under load, by {{:+.2f}} rad",
-                *(0, 2 * cat.LARGEST_TRIM, -0.6, 0.6),
-                {("trims", index): 1},
-                False,
-            )
-            for index, joint in enumerate(cat.JOINTS)
-        ),
-        _share("friction", "the paws' grip", 0.5, {"friction": 1}, 0.05),
-        _payload(0.15, {"mass": _CAT_MASS}, False)._replace(lowest=-0.3),
-        _share("servo_speed", "the servos' top speed", 0.9, {"top_speed": 1}, 0.1),
-        _share("servo_lag", "the servos' lag", 0.7, {"lag": 1}),
-        _latency(CAT_PERIOD, 0.03),
-    ),
-    (2 * cat.IMU_NOISE,),  # as much again for the IMU's bias, and for what the two worlds' contacts differ by
-    corrections.correct_bittles,
-    trials.Walk,
-    lambda values, reference, constants: None,
-    {**_FURTHER, "actor_rate": 3e-3},
-    probe=0.3,
-    caveat="An OpenCat senses so little that its fit often misses a change, or blames the wrong part.",
-)
+_OPENCAT = Robot(trial=trials.Walk, **OPENCAT)
 ROBOTS = {"quadrotor": _QUADROTOR, "quadrotor-rates": _RATES, "vehicle": _VEHICLE, "opencat": _OPENCAT}
 
 
