@@ -130,7 +130,7 @@ def test_goals_paths_marks_and_resets_in_flight(probe):
         probe.node.create_publisher(kind, topic, 1) for kind, topic in [(PoseStamped, "goal_pose"), (Path, "path")]
     )
     probe.until(near(0, 0, 1))
-    probe.until(lambda: goals.get_subscription_count() == paths.get_subscription_count() == 2)
+    probe.until(lambda: goals.get_subscription_count() == paths.get_subscription_count() == 3)
 
     goals.publish(pose(1, -1, 0, "map"))  # as RViz sends it
     probe.until(near(1, -1, 1))

@@ -3,7 +3,8 @@ from itertools import count
 
 import pytest
 from diagnostic_msgs.msg import DiagnosticArray
-from nav_msgs.msg import Odometry
+from geometry_msgs.msg import PoseStamped
+from nav_msgs.msg import Odometry, Path
 from rcl_interfaces.srv import DescribeParameters, SetParameters
 from rclpy.parameter import Parameter
 from rclpy.qos import QoSProfile, ReliabilityPolicy
@@ -69,6 +70,34 @@ def test_ros_puts_w_last_and_the_state_is_found_behind_any_frame_name(frame):
     )
     data = serialize_message(odometry)
     assert (messages.read_stamp(data), *messages.read_state(data)) == (1234567890123, *range(13))
+
+
+@pytest.mark.parametrize("length", range(9))
+def test_poses_are_found_behind_any_frame_names(length):
+    poses = [PoseStamped() for _ in range(3)]
+    for number, stamped in enumerate(poses):
+        stamped.header.frame_id = "x" * (length + 3 * number)
+        p, q = stamped.pose.position, stamped.pose.orientation
+        p.x, p.y, p.z, q.w, q.x, q.y, q.z = 1.0, 2.0, float(number), *euler2quat(0.2, -0.1, 0.5).tolist()
+    path = Path(poses=poses)
+    path.header.frame_id = "y" * length
+    expected = [pytest.approx((1, 2, number, 0.5)) for number in range(3)]
+    assert messages.read_poses(serialize_message(path), is_path=True) == ("y" * length, expected)
+    assert messages.read_poses(serialize_message(poses[0]), is_path=False) == ("x" * length, expected[:1])
+
+
+def test_a_path_larger_than_a_sockets_buffer_is_flown_and_recorded(probe):
+    recorder, source, stamps = probe.start("recorder", record="bag"), Source(probe), count(10, 0.01)
+    publisher, signals, far = probe.node.create_publisher(Path, "path", 1), probe.joints("signals"), PoseStamped()
+    probe.until(lambda: publisher.get_subscription_count() == 3 and source.odom.get_subscription_count() == 2)
+    source.ask(HOVERING, next(stamps))
+    far.pose.position.x = 1.0
+    publisher.publish(Path(poses=[PoseStamped()] * 15_000 + [far]))
+    assert publisher.wait_for_all_acked()
+    moved = lambda: signals and signals[-1].position[signals[-1].name.index("reference_x")] > 0.01  # noqa: E731
+    probe.until(moved, lambda: source.send(HOVERING, next(stamps)))
+    recorder.terminate()
+    assert recorder.wait() == 0 and describe_bag("bag")["topics"][f"/{probe.namespace}/path"] == 1
 
 
 def test_the_recorder_keeps_best_effort_states(probe):

@@ -7,7 +7,6 @@ from struct import Struct
 
 from builtin_interfaces.msg import Time
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
-from geometry_msgs.msg import Pose
 from nav_msgs.msg import Odometry
 from sensor_msgs.msg import JointState
 from transforms3d.euler import quat2euler
@@ -17,6 +16,7 @@ WORLD_FRAME = "odom"
 # By byte order, which the last bit of a CDR message's second byte gives.
 _STAMP = [Struct(f"{order}iI") for order in "><"]
 _ODOMETRY_TAIL = [Struct(f"{order}7d288x6d288x") for order in "><"]  # pose and twist, each with its covariance
+_NUMBER, _POSE = ([Struct(order + fields) for order in "><"] for fields in ("I", "7d"))
 
 
 def nanoseconds(stamp: Time) -> int:
@@ -46,11 +46,30 @@ def write_state(odometry: Odometry, sensed: Sequence[float]) -> None:
     p.x, p.y, p.z, q.w, q.x, q.y, q.z, v.x, v.y, v.z, w.x, w.y, w.z = sensed
 
 
-def read_point(pose: Pose) -> tuple[float, float, float, float]:
-    """x, y, z and yaw, which is NaN for a pose with no orientation."""
-    p, q = pose.position, pose.orientation
-    attitude = (q.w, q.x, q.y, q.z)
-    return p.x, p.y, p.z, quat2euler(attitude)[2] if any(attitude) else math.nan
+def read_poses(data: bytes, is_path: bool) -> tuple[str, list[tuple[float, ...]]]:
+    """The frame of a serialised Path or PoseStamped, and each x, y, z and yaw, which is NaN without an orientation.
+
+    rclpy would keep the interpreter from the control thread throughout: for 5,000 poses, longer than the watchdog.
+    """
+    body, number, pose = memoryview(data)[4:], _NUMBER[data[1] & 1], _POSE[data[1] & 1]
+
+    def past_header(start: int) -> int:
+        return start + 12 + number.unpack_from(body, start + 8)[0]
+
+    frame, count, start, points = bytes(body[12 : past_header(0) - 1]).decode(errors="replace"), 1, 0, []
+    if is_path:
+        start = _aligned(past_header(0), number.size)
+        (count,), start = number.unpack_from(body, start), start + number.size
+    for _ in range(count):
+        start = _aligned(past_header(start), 8)
+        x, y, z, qx, qy, qz, qw = pose.unpack_from(body, start)
+        points.append((x, y, z, quat2euler((qw, qx, qy, qz))[2] if qw or qx or qy or qz else math.nan))
+        start += pose.size
+    return frame, points
+
+
+def _aligned(offset: int, size: int) -> int:
+    return offset + -offset % size
 
 
 def read_command(command: JointState, actuators: Sequence[str], by_position: Sequence[str]) -> list[float]:

@@ -29,6 +29,8 @@ _FROM_OUTSIDE = (layout.GOAL_POSE, layout.PATH, layout.CMD_VEL, layout.DIAGNOSTI
 _FILED_LATE = (*_FROM_OUTSIDE, layout.IMU, layout.BATTERY)  # these two are stamped when they were measured
 _LATCHED = (layout.STATUS, layout.LIMITS)
 _QOS = dict.fromkeys(_LATCHED, LATCHED_CHANGES) | dict.fromkeys(_FROM_OUTSIDE, _ANY_PUBLISHER)
+_QOS[layout.PATH] = KEEP_ALL  # a long one arrives only if its lost parts are sent again
+_OF_EITHER_RELIABILITY = (layout.IMU, layout.COMMAND, layout.PATH)
 
 
 class RecorderNode(StackNode[RecorderParameters]):
@@ -84,7 +86,7 @@ class RecorderNode(StackNode[RecorderParameters]):
     def _match_publishers(self) -> None:
         """A reliable subscription loses nothing, but hears nothing from a best-effort publisher."""
         for index, (topic, full_name, type_name, subscription) in enumerate(self._inputs):
-            if topic in (self._state_topic, layout.IMU, layout.COMMAND) and subscription.qos_profile != _ANY_PUBLISHER:
+            if topic in (self._state_topic, *_OF_EITHER_RELIABILITY) and subscription.qos_profile != _ANY_PUBLISHER:
                 offers = [info.qos_profile.reliability for info in self.get_publishers_info_by_topic(full_name)]
                 if ReliabilityPolicy.BEST_EFFORT in offers:
                     self._poll()

@@ -1,5 +1,6 @@
 """Turning goals and paths into references, off the control thread: a long path takes many periods to plan."""
 
+import struct
 import sys
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -8,7 +9,8 @@ from typing import Any
 import numpy as np
 from geometry_msgs.msg import PoseStamped, TwistStamped
 from nav_msgs.msg import Path
-from rclpy.serialization import deserialize_message
+from rclpy.event_handler import SubscriptionEventCallbacks
+from rclpy.qos import QoSProfile
 
 from entropy_ctrl.nodes import messages
 from entropy_ctrl.nodes.base import NEWEST, StackNode, polled, take_all
@@ -19,6 +21,8 @@ from entropy_sim.errors import InputError
 # There is no localisation beyond the driver's, so these all name its frame.
 WORLD_FRAMES = (messages.WORLD_FRAME, "map", "world", "")
 MAX_BYTES = 2 * 2**20  # some 25,000 poses
+_RELIABLE = QoSProfile(depth=1)
+_UNWARNED = SubscriptionEventCallbacks(use_default_callbacks=False)  # of a publisher that only one of two hears
 
 
 class Requests:
@@ -28,7 +32,10 @@ class Requests:
         self._pending: Future[object] | None = None
         sys.setswitchinterval(2e-4)  # the longest that the planner can keep the control thread waiting
         for topic, kind in [(layout.GOAL_POSE, PoseStamped), (layout.PATH, Path)]:
-            node.create_subscription(kind, topic, self._planning(topic, kind), NEWEST, raw=True)
+            # Best effort hears any publisher, but loses a path that outgrows the socket's buffer, at some 3,000 poses.
+            receive = self._planning(topic)
+            for qos in (NEWEST, _RELIABLE):
+                node.create_subscription(kind, topic, receive, qos, event_callbacks=_UNWARNED, raw=True)
         self._cmd_vel = polled(node, TwistStamped, layout.CMD_VEL, NEWEST) if robot.takes_cmd_vel else None
 
     def pass_on(self, armed: bool) -> None:
@@ -43,19 +50,27 @@ class Requests:
             for request, _ in take_all(self._cmd_vel):
                 self._pilot.drive(request.twist.linear.x, request.twist.angular.z)
 
-    def _planning(self, topic: str, kind: type) -> Callable[[bytes], None]:
-        def receive(data: bytes) -> None:
+    def _planning(self, topic: str) -> Callable[[bytes, Any], None]:
+        last: object = None
+
+        def receive(data: bytes, record: Any) -> None:
+            nonlocal last
+            if (sent := (record["source_timestamp"], data)) == last:  # it has come by both subscriptions
+                return
+            last = sent
             if self._pending is not None:
                 self._pending.cancel()
-            self._pending = self._planner.submit(self._plan, topic, kind, data, self._pilot.target())
+            self._pending = self._planner.submit(self._plan, topic, data, self._pilot.target())
 
         return receive
 
-    def _plan(self, topic: str, kind: type, data: bytes, target: np.ndarray) -> object:
+    def _plan(self, topic: str, data: bytes, target: np.ndarray) -> object:
         if len(data) > MAX_BYTES:
             raise InputError(f"{topic}: a message may hold {MAX_BYTES >> 20} MiB at most")
-        request: Any = deserialize_message(data, kind)
-        if request.header.frame_id.lstrip("/") not in WORLD_FRAMES:
-            raise InputError(f"{topic}: its frame is '{request.header.frame_id}', not '{messages.WORLD_FRAME}'")
-        points = [messages.read_point(stamped.pose) for stamped in (request.poses if kind is Path else [request])]
+        try:
+            frame, points = messages.read_poses(data, topic == layout.PATH)
+        except struct.error:
+            raise InputError(f"{topic}: the message is cut short") from None
+        if frame.lstrip("/") not in WORLD_FRAMES:
+            raise InputError(f"{topic}: its frame is '{frame}', not '{messages.WORLD_FRAME}'")
         return self._robot.plan(topic, np.array(points).reshape(-1, 4), target)
