@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from entropy_policies.monitor import Limits
+from entropy_policies.limits import Limits
 from entropy_sim.task import Channel, TaskSpec
 
 FORMAT_VERSION = 2

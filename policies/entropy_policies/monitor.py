@@ -6,19 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from entropy_policies.limits import Limits
 from entropy_sim.kernels import kernel
-
-
-class Limits(NamedTuple):
-    """A signal trips the monitor outside `low` to `high`, and counts as quiet `margin` inside them."""
-
-    low: float | None = None
-    high: float | None = None
-    margin: float = 0.0
-    patience: int = 1  # steps in a row outside, before it trips. A non-finite value trips at once.
-
-    def bounds(self) -> tuple[float, float]:
-        return -math.inf if self.low is None else self.low, math.inf if self.high is None else self.high
 
 
 class Stages(NamedTuple):

@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from entropy_policies.actors import BoundPolicy, ChunkPlayer
+from entropy_policies.limits import Limits
 from entropy_policies.metadata import (
     ACTION,
     CHUNK,
@@ -21,7 +22,6 @@ from entropy_policies.metadata import (
     REACHABILITY,
     Metadata,
 )
-from entropy_policies.monitor import Limits
 from entropy_sim.errors import InputError
 from entropy_sim.task import TaskSpec
 

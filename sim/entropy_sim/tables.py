@@ -31,6 +31,7 @@ _PADDING = _SEPARATORS + '"'
 _HASH = r"#(?!(?:[\w/]+[!?]|N/?[AV]|#+(?=[,;\t]))(?:[,;\t\"]| +[-+.\d]))"
 _COMMENT = re.compile(rf"{_HASH}|%|//|```")
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*|,\d+)?|[.,]\d+)(?:[eE][-+]?\d+)?")
+_NUMBERS = re.compile(rf"(?:{_NUMBER.pattern}\n)*+")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _UNIT_NAMES = "|".join(unit for sizes in UNITS.values() for unit in sizes)
 _UNIT = re.compile(rf"[\[(]([^\[(]*)[\])]$|[_ /]({_UNIT_NAMES})$")
@@ -70,7 +71,10 @@ class Table:
             raise self.error(f"needs one column named {key}, and has {self.names.count(key)}")
         index = self.names.index(key) if isinstance(key, str) else key
         cells = [row[index] for row in self.rows]
-        values = np.array([float(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else math.nan for cell in cells])
+        if _NUMBERS.fullmatch(lines := "\n".join([*cells, ""])):
+            values = np.array(lines.replace(",", ".").split(), float)
+        else:  # only to find the bad cell
+            values = np.array([0 if _NUMBER.fullmatch(cell) else math.nan for cell in cells])
         for row in np.flatnonzero(~np.isfinite(values))[:1]:
             found = f"holds {cells[row][:40]!r}" if cells[row] else "is empty"
             raise self.error(f"column {index + 1} {found}, and needs a finite number", row)
@@ -146,6 +150,8 @@ def _split(text: str, separator: str) -> list[str]:
     text = text.partition(" #")[0]
     if separator == " ":
         text = text.replace("\t", " ").strip()
+    elif text and '"' not in text:  # a reader for each line would take most of a long file's time
+        return list(map(str.strip, text.split(separator)))
     return [cell.strip() for cell in next(csv.reader([text], delimiter=separator, skipinitialspace=True))]
 
 

@@ -77,7 +77,7 @@ def read_dataset(
 ) -> tuple[list[Episode], float | None]:
     try:
         table = reader(path)
-        states, actions = (np.asarray(rows, float).reshape(len(rows), -1) for rows in (table.states, table.actions))
+        states, actions = _as_rows(table.states), _as_rows(table.actions)
         ends = np.asarray(table.ends, float).ravel()
     except InputError:
         raise
@@ -104,23 +104,29 @@ def read_dataset(
     return episodes, table.period
 
 
+def _as_rows(array: np.ndarray) -> np.ndarray:
+    """Episodes are kept as float32, so a file of those needs no copy."""
+    return np.asarray(array, np.float32 if array.dtype == np.float32 else float).reshape(len(array), -1)
+
+
 def _checked(where: str, spec: TaskSpec, states: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     for kind, rows in (("state", states), ("action", actions)):
-        if len(bad := np.argwhere(~(np.abs(rows) < _LARGEST))):
+        if not (sound := np.abs(rows) < _LARGEST).all():
+            bad = np.argwhere(~sound)
             raise InputError(f"{where}: step {bad[0, 0]}: number {bad[0, 1]} of its {kind} is {rows[*bad[0]]}")
-    observations = _pusht_observations(states) if spec.name == "pusht" else states
+    observations = _pusht_observations(states.astype(float)) if spec.name == "pusht" else states
     for kind, rows, channels in (("state", observations, spec.observations), ("action", actions, spec.actions)):
         if rows.shape[1] != len(channels):
             raise InputError(f"{where}: each {kind} has {rows.shape[1]} numbers, and '{spec.name}' has {len(channels)}")
     low, high = (np.ravel(getattr(spec.action_space, side)) for side in ("low", "high"))
     applied = actions.clip(low, high)
-    if len(bad := np.argwhere(np.abs(actions - applied) > _OVERSHOOT * (high.astype(float) - low))):
-        step, column = bad[0]
+    if (far := np.abs(actions - applied) > _OVERSHOOT * (high.astype(float) - low)).any():
+        step, column = np.argwhere(far)[0]
         raise InputError(
             f"{where}: step {step}: its {spec.actions[column].name} is {actions[step, column]:g}, far outside"
             f" {low[column]:g} to {high[column]:g}; is it in other units?"
         )
-    return observations.astype(np.float32), applied.astype(np.float32)
+    return observations.astype(np.float32, copy=False), applied.astype(np.float32, copy=False)
 
 
 def _pusht_observations(states: np.ndarray) -> np.ndarray:

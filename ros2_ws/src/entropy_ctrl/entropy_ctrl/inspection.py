@@ -8,7 +8,6 @@ from entropy_policies.policy import load_policy, shipped_policies
 from entropy_sim.errors import InputError
 from entropy_sim.references.course import BUILT_IN
 from entropy_sim.references.files import describe_reference
-from entropy_sim.tracks.files import DEFAULT_TRACK, describe_track, is_track
 
 
 def inspect(source: str | Path, absolute: bool = False) -> dict[str, Any]:
@@ -19,10 +18,13 @@ def inspect(source: str | Path, absolute: bool = False) -> dict[str, Any]:
     if source in BUILT_IN:
         reference = BUILT_IN[str(source)]()
         return {"kind": "reference", "length_m": reference.length, "duration_s": reference.duration, "feasible": True}
-    if source == DEFAULT_TRACK:
-        return describe_track(source)
     if is_bag(path):
         return describe_bag(path)
+    # Imported late: tracks need numba and SciPy, which take longer to load than a policy or a bag takes to describe.
+    from entropy_sim.tracks.files import DEFAULT_TRACK, describe_track, is_track
+
+    if source == DEFAULT_TRACK:
+        return describe_track(source)
     if path.is_dir():
         raise InputError(f"{path}: this folder holds neither a bag nor a policy.onnx")
     return describe_track(source) if is_track(path) else describe_reference(source, absolute)
