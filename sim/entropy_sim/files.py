@@ -5,6 +5,7 @@ import uuid
 from datetime import datetime
 from itertools import count
 from pathlib import Path
+from tempfile import TemporaryFile
 
 from entropy_sim.errors import InputError
 
@@ -31,9 +32,11 @@ def is_taken(folder: Path) -> bool:
 
 def require_writable(folder: Path) -> None:
     """Refuse now a folder that could not be made or written to later. It is not created."""
-    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
-        raise InputError(f"{folder}: cannot be written: {existing} is not a writable folder")
+    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists() or path.is_symlink())
+    try:
+        TemporaryFile(dir=existing).close()  # permissions do not show a broken link, nor what root may not do
+    except OSError:
+        raise InputError(f"{folder}: cannot be written: {existing} is not a writable folder") from None
 
 
 def create_dated_folder(parent: Path, prefix: str) -> Path:

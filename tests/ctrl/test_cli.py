@@ -68,7 +68,7 @@ def test_inspect_tells_bags_and_references_apart(cli, shared):
         ("train quadrotor --steps many", "--steps"),
         ("train quadrotor --set gamma", "KEY=VALUE"),
         ("train quadrotor --out taken", "taken: already exists"),
-        ("train CartPole-v1 --out taken/note.txt/run", "Not a directory"),
+        ("train CartPole-v1 --out taken/note.txt/run", "not a writable folder"),
         ("eval missing.onnx", "missing.onnx"),
         ("eval quadrotor-ppo --fault motor=7", "motor=7"),
         ("run blimp", "unknown robot"),
@@ -79,6 +79,14 @@ def test_inspect_tells_bags_and_references_apart(cli, shared):
         ("run quadrotor --record taken", "never overwritten"),
         ("run quadrotor --failure-folder taken/note.txt", "not a writable folder"),
         ("run quadrotor --namespace aé", "namespace=aé"),
+        ("run quadrotor --record broken", "not a writable folder"),
+        ("run quadrotor --set gefence=2", "unknown setting 'gefence'"),
+        ("run opencat --set roll_sign=none", "roll_sign=None"),
+        ("run opencat --driver serial --port taken/note.txt", "not a serial port"),
+        ("reproduce toy --out taken/note.txt", "not a writable folder"),
+        ("reproduce mebac --out broken", "not a writable folder"),
+        ("calibrate quadrotor-ppo --out broken/new.onnx", "not a writable folder"),
+        ("import taken/note.txt --task toy --normaliser none --out new.txt", "ends in .onnx"),
         ("train a:b:c", "cannot be made"),
         ("inspect missing", "missing"),
         ("inspect taken", "neither a bag"),
@@ -87,9 +95,10 @@ def test_inspect_tells_bags_and_references_apart(cli, shared):
 def test_bad_input_gives_one_line_and_status_2(cli, tmp_path, arguments, cause):
     (tmp_path / "taken").mkdir()
     (tmp_path / "taken" / "note.txt").write_text("mine")
+    (tmp_path / "broken").symlink_to("unplugged/disk")
     status, printed, logged = cli(*arguments.split())
     assert (status, printed) == (2, "") and cause in logged and logged.count("\n") == 1
-    assert [path.name for path in tmp_path.rglob("*")] == ["taken", "note.txt"]
+    assert {path.name for path in tmp_path.rglob("*")} == {"taken", "note.txt", "broken"}
 
 
 @pytest.mark.parametrize(

@@ -47,8 +47,9 @@ def test_speed_comes_from_the_file_or_the_curvature(written, header, extra, scal
     assert track.start == pytest.approx((5, 0, math.pi / 2), abs=1e-3)
 
 
-def test_widths_keep_their_sides(written):
-    rows = load_track(written(circle("x_m;y_m;w_tr_right_m;w_tr_left_m", 1, 2, separator=";"))).rows
+@pytest.mark.parametrize("header", ["x_m;y_m;w_tr_right_m;w_tr_left_m", "# X M;Y M;W Tr Right M;Width-Left (m)"])
+def test_widths_keep_their_sides(written, header):
+    rows = load_track(written(circle(header, 1, 2, separator=";"))).rows
     assert set(rows[:, RIGHT]) == {1} and set(rows[:, LEFT]) == {2}
 
 

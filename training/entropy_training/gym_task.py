@@ -18,6 +18,7 @@ from entropy_sim.task import Channel, Step, Task, TaskSpec
 logger = logging.getLogger(__name__)
 
 MAX_OBSERVATION_SIZE = 4096
+MAX_COPIES = 4096  # each is an environment of its own
 
 
 def task_name(name: str) -> str:
@@ -32,6 +33,8 @@ def open_task(name: str, count: int, seed: int, constants: Constants = STOCK) ->
         raise BadConstant(f"task '{name}' has no constants to change")
     if name in TASKS:
         return make_task(name, count, seed, **({"constants": constants} if constants else {}))
+    if count > MAX_COPIES:
+        raise InputError(f"task '{name}': a Gymnasium task may have {MAX_COPIES} worlds at most, not {count}")
     try:
         return GymTask(name, [gymnasium.make(name) for _ in range(count)], seed)
     except (gymnasium.error.UnregisteredEnv, gymnasium.error.DeprecatedEnv) as error:

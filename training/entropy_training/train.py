@@ -82,7 +82,7 @@ def train(
         learner = _learner(config, chosen, worlds)
         folder = stack.enter_context(runs.open_run(folder, config, resume))
         learn_s = runs.load_checkpoint(folder, learner) if resume else 0.0
-        if resume and chosen.steps < min(learner.steps, runs.read_config(folder).settings["steps"]):
+        if resume and chosen.steps < min(learner.steps, runs.read_config(folder).settings.get("steps", math.inf)):
             raise InputError(f"{folder}: has taken {learner.steps} steps, and --steps counts those too")
         runs.write_config(folder, config)
         learn_s = _learn(learner, chosen.steps, folder, learn_s, progress)
@@ -140,7 +140,12 @@ def _configure(
     if folder is None:
         raise InputError("--resume needs the run's folder, as --out DIR")
     saved = runs.read_config(folder)
-    settings = learner_class(saved.algo).settings_class.for_task(saved.task, saved.settings | changes)
+    try:
+        kind = learner_class(saved.algo).settings_class
+        kind.for_task(saved.task, saved.settings)
+    except InputError as error:
+        raise InputError(f"{folder / runs.CONFIG}: {error}") from None
+    settings = kind.for_task(saved.task, saved.settings | changes)
     before, now = saved.model_dump() | saved.settings, given | settings.model_dump(mode="json")
     for key, value in now.items():
         if key != "steps" and value != before.get(key, value):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from entropy_sim.errors import InputError
-from entropy_sim.files import write_atomically
+from entropy_sim.files import require_writable, write_atomically
 from entropy_sim.randomness import require_seed
 from entropy_training import runs
 from entropy_training.diagnosis.advantage import advantage_landscapes
@@ -83,6 +83,7 @@ def diagnose(run: str | Path, *, out: str | Path | None = None, seed: int = 0) -
     config, out = runs.read_config(folder), folder / "diagnosis" if out is None else Path(out)
     if out.exists() and not out.is_dir():
         raise InputError(f"{out}: not a folder, so the pictures cannot go in it")
+    require_writable(out)
     with torch_set_up(1), open_learner(folder, config, seed) as learner:
         with closing(open_task(config.task, _EPISODES, seed, config.constants)) as task:
             visits = roll_out(learner, task)

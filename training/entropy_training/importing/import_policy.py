@@ -74,6 +74,8 @@ def import_policy(
         raise InputError(unknown("meaning of the actions", actions, MEANINGS))
     if target.exists():
         raise InputError(f"{target}: already exists; choose another file with --out")
+    if target.suffix != ".onnx":
+        raise InputError(f"{target}: --out takes a file whose name ends in .onnx")
     require_writable(target.parent)
     statistics = None if str(normaliser).lower() == NO_NORMALISER else read_statistics(Path(normaliser))
 
@@ -112,6 +114,8 @@ def import_policy(
 def _read_actor(path: Path, output: str | None, activation: str | None, normalised: bool) -> Actor:
     with path.open("rb") as file:
         is_zip = file.read(2) == b"PK"
+    if not path.is_file():  # a pipe or a device has no size to check
+        raise InputError(f"{path}: is not a plain file")
     if not is_zip:
         if activation:
             raise InputError(f"{path}: --activation is for a Stable-Baselines3 zip")

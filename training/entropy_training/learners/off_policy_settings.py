@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from entropy_training.learners.learner import Settings, Share, Widths
+from entropy_training.learners.learner import RolloutSteps, Settings, Share, Widths
 from entropy_training.learners.off_policy_tables import FAST, PAPER, SLOWER, STUDY_TASKS, Table
 
 
@@ -25,7 +25,7 @@ class OffPolicySettings(Settings, frozen=True):
 
     steps: PositiveInt = 100_000
     worlds: int = Field(1, gt=0, le=65_536)
-    rollout: PositiveInt = 32
+    rollout: RolloutSteps = 32
     updates: PositiveInt = 16
     actor_every: PositiveInt = 1
     batch: int = Field(256, gt=0, le=65_536)
@@ -60,6 +60,9 @@ class OffPolicySettings(Settings, frozen=True):
     def _own(cls, values: dict[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in values.items() if name in cls.model_fields}
 
+    def largest_batch(self) -> int:
+        return max(self.worlds, self.batch)
+
     @model_validator(mode="after")
     def _fit_rollout(self) -> Self:
         if self.worlds * self.rollout > self.memory:
@@ -93,6 +96,9 @@ class SqlSettings(SacSettings, frozen=True):
     critics: int = Field(1, ge=1, le=2)
     value_samples: int = Field(8, gt=0, le=256)
 
+    def largest_batch(self) -> int:
+        return max(super().largest_batch(), self.batch * self.value_samples)
+
 
 class AdaEntSettings(SacSettings, frozen=True):
     FAST_CHANGES: ClassVar[Table] = {
@@ -106,6 +112,9 @@ class AdaEntSettings(SacSettings, frozen=True):
     actor_batch: PositiveInt | None = 16
     threshold: Share = 0.9
     switch_samples: int = Field(100, ge=2, le=1024)
+
+    def largest_batch(self) -> int:
+        return max(super().largest_batch(), min(self.batch, self.actor_batch or self.batch) * self.switch_samples)
 
 
 class SqlAdaEntSettings(AdaEntSettings, SqlSettings, frozen=True):

@@ -12,7 +12,7 @@ from entropy_policies.metadata import OBSERVATION
 from entropy_sim.task import Task, TaskSpec
 from entropy_training.graph import Graph
 from entropy_training.learners.distributions import Categorical, Distribution, Gaussian
-from entropy_training.learners.learner import Learner, Settings, Share, Widths
+from entropy_training.learners.learner import Learner, RolloutSteps, Settings, Share, Widths
 from entropy_training.learners.mlp import Mlp, with_ones
 from entropy_training.learners.normaliser import Normaliser
 from entropy_training.learners.optimisers import Adam, Soap
@@ -39,7 +39,7 @@ class PpoSettings(Settings, frozen=True):
         ),
     }
 
-    rollout: PositiveInt = 256
+    rollout: RolloutSteps = 256
     epochs: PositiveInt = 5
     minibatch: PositiveInt = 256
     gae_lambda: Share = 0.95
@@ -56,6 +56,9 @@ class PpoSettings(Settings, frozen=True):
     # Apart from `steps`, so that a run that is resumed and made longer equals one that was long from the start.
     decay_steps: PositiveInt | None = None
     final_rate_share: Share = 0.02
+
+    def largest_batch(self) -> int:
+        return max(self.worlds, min(self.minibatch, self.worlds * self.rollout))
 
     @model_validator(mode="after")
     def _limit_batch(self) -> Self:

@@ -6,9 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from entropy_sim.errors import InputError
-
-MAX_BYTES = 2**33
+from entropy_training.learners.learner import require_room
 
 
 class Transitions(NamedTuple):
@@ -27,8 +25,7 @@ class Replay:
 
     def __init__(self, capacity: int, observation_size: int, action_size: int, device: torch.device) -> None:
         self._widths = [action_size, observation_size, observation_size, 1, 1, 1]
-        if (size := 4 * capacity * sum(self._widths)) > MAX_BYTES:
-            raise InputError(f"setting memory={capacity}: needs {size / 2**30:.0f} GiB; {MAX_BYTES >> 30} is the most")
+        require_room(f"memory={capacity}", capacity * sum(self._widths))
         self._rows = torch.empty(capacity, sum(self._widths), dtype=torch.float32, device=device)
         self.added = 0
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from entropy_training.learners.distributions import Distribution
-from entropy_training.learners.learner import Learner
+from entropy_training.learners.learner import Learner, require_room
 from entropy_training.learners.mlp import Mlp, with_ones
 from entropy_training.learners.normaliser import Normaliser
 
@@ -29,6 +29,7 @@ class Rollout:
     ) -> None:
         self._learner, self._normaliser, self._actor, self._distribution = learner, normaliser, actor, distribution
         count, size, device = learner.task.count, len(learner.task.spec.observations), learner.device
+        require_room(f"worlds={count}, rollout={length}", 2 * length * count * size)
         self.latest = torch.from_numpy(learner.task.reset().copy()).to(device)
         self.observations = self.latest.repeat(length, 1, 1)
         self.inputs = torch.ones(length + 1, count, size + 1, device=device)

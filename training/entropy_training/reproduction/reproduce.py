@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from entropy_sim.errors import InputError, require_choice
-from entropy_sim.files import write_atomically
+from entropy_sim.files import require_writable, write_atomically
 from entropy_training.gym_task import open_task
 from entropy_training.reproduction.cells import HOPPER, Cell
 from entropy_training.reproduction.experiments import EXPERIMENTS
@@ -50,6 +50,7 @@ def reproduce(
         require_choice("task", task, dict.fromkeys(cell.task for cell in experiment.cells))
     if budgets < 0:
         raise InputError(f"budgets must be 0 or more, not {budgets}")
+    require_writable(out)
     cells = [cell for cell in experiment.cells if not tasks or cell.task in tasks]
     with trial_workers(jobs, address) as workers:
         _train(out, size, cells, budgets, workers)

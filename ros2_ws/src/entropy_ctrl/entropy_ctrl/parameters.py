@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, TypeAdapter, ValidationError, model_validator
 
 from entropy_ctrl.drivers import DRIVERS
 from entropy_ctrl.robots import ROBOTS
-from entropy_sim.errors import InputError
+from entropy_sim.errors import InputError, require_choice
 from entropy_sim.vehicle.constants import REAR
 
 
@@ -21,9 +21,10 @@ def _one_of(kind: str, names: Mapping[str, object]) -> AfterValidator:
     return AfterValidator(check)
 
 
+MAX_TEXT = 2**16  # characters of a parameter
 ROS_NAME = r"[A-Za-z_][A-Za-z0-9_]*(/[A-Za-z_][A-Za-z0-9_]*)*"
 _TOPIC = f"^(/?{ROS_NAME})"
-Sign = Annotated[Literal[1, -1], BeforeValidator(int)]
+Sign = Annotated[Literal[1, -1], BeforeValidator(TypeAdapter(int).validate_python)]
 RobotName = Annotated[str, Field("quadrotor", description=", ".join(ROBOTS)), _one_of("robot", ROBOTS)]
 DriverName = Annotated[str, Field("pybullet", description=", ".join(DRIVERS)), _one_of("driver", DRIVERS)]
 SpeedScale = Annotated[float, Field(1.0, gt=0, description="a factor on a track's speeds")]
@@ -44,7 +45,9 @@ Record = Annotated[str, Field("", description="a new folder for a bag of the who
 FailureFolder = Annotated[str, Field("bags", min_length=1, description="the folder that failure bags go into")]
 
 
-class Parameters(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True):
+class Parameters(
+    BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True, str_max_length=MAX_TEXT
+):
     pass
 
 
@@ -134,9 +137,11 @@ Model = TypeVar("Model", bound=Parameters)
 
 
 def validated(model: type[Model], values: Mapping[str, object]) -> Model:
+    for key in values:
+        require_choice("setting", key, model.model_fields)
     try:
         return model.model_validate({key: str(it) if isinstance(it, Path) else it for key, it in values.items()})
     except ValidationError as error:
         first = error.errors()[0]
-        where = f"{first['loc'][0]}={first['input']}: " if first["loc"] else ""
+        where = f"{first['loc'][0]}={first['input']!s:.100}: " if first["loc"] else ""
         raise InputError(where + first["msg"].removeprefix("Value error, ")) from None

@@ -9,6 +9,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from pkgutil import resolve_name
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -57,6 +58,8 @@ def run(
     if stack.record:
         require_writable(Path(stack.record))
         require_new_bag(Path(stack.record))
+    if stack.driver == "serial":
+        resolve_name("entropy_ctrl.drivers.opencat.checks:require_port")(stack.port)
     if stack.hardware:
         print(f"To arm it: entropy-ctrl call {stack.full_namespace} arm", file=sys.stderr)
     if duration is None and (asked.reference or not stack.hardware):

@@ -70,6 +70,9 @@ class ImitationSettings(Settings, frozen=True):
     def playback(self) -> Playback:
         return Playback(play=self.play, blend=self.blend)
 
+    def largest_batch(self) -> int:
+        return self.batch
+
     @classmethod
     def for_task(cls, task: str, changes: Any) -> Self:
         settings = super().for_task(task, changes)

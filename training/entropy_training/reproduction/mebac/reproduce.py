@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from entropy_sim.errors import require_choice
-from entropy_sim.files import write_atomically
+from entropy_sim.files import require_writable, write_atomically
 from entropy_training.reproduction import verdicts
 from entropy_training.reproduction.cells import Cell
 from entropy_training.reproduction.experiments import Claim, Experiment
@@ -59,6 +59,7 @@ def reproduce(
     require_choice("experiment", name, EXPERIMENTS)
     require_choice("size", size, SIZES)
     experiment, out, seeds = EXPERIMENTS[name], Path(out), range(SIZES[size].seeds)
+    require_writable(out)
     trials = {cell: [PoleTrial(out, size, cell, seed) for seed in seeds] for cell in experiment.cells}
     with trial_workers(jobs, address) as workers:
         if unfinished := [trial for own in trials.values() for trial in own if not trial.curve().returns]:

@@ -11,6 +11,7 @@ from serial.tools.list_ports import comports
 from entropy_ctrl.drivers.link import Finding
 from entropy_ctrl.drivers.opencat.handshake import Greeting
 from entropy_ctrl.drivers.opencat.status import Status
+from entropy_sim.errors import InputError
 from entropy_sim.opencat.state import IMU_PERIOD, LARGEST_STEP, PERIOD
 
 
@@ -29,6 +30,12 @@ def port_findings(port: str) -> Iterator[Finding]:
     holders = ", ".join(_holders(path))
     detail = f"{port} is in use by {holders}" if holders else f"none of your programs has {port} open"
     yield Finding("port free", not holders, detail, "close that program")
+
+
+def require_port(port: str) -> None:
+    for finding in port_findings(port):
+        if not finding.passed:
+            raise InputError(f"{finding.detail}; {finding.fix}")
 
 
 def _holders(device: Path) -> Iterator[str]:

@@ -12,7 +12,7 @@ import numpy as np
 import serial
 
 from entropy_ctrl.drivers.link import Finding, Link
-from entropy_ctrl.drivers.opencat.checks import board_findings, port_findings
+from entropy_ctrl.drivers.opencat.checks import board_findings, require_port
 from entropy_ctrl.drivers.opencat.protocol import BAUD
 from entropy_ctrl.drivers.opencat.session import Session
 from entropy_ctrl.parameters import DriverParameters
@@ -116,9 +116,7 @@ class SerialLink(Link):
 
 
 def _open(port: str) -> serial.Serial:
-    for finding in port_findings(port):
-        if not finding.passed:
-            raise InputError(f"{finding.detail}; {finding.fix}")
+    require_port(port)
     try:
         # DTR and RTS stay asserted, as the kernel leaves them. One alone would reset a BiBoard or press its BOOT key.
         return serial.Serial(port, BAUD, timeout=0, write_timeout=0, exclusive=True)
