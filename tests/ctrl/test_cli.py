@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from entropy_ctrl.cli import main
+from entropy_ctrl.cli import _parser, main
 
 
 @pytest.fixture
@@ -50,6 +50,12 @@ def test_eval_prints_the_classical_figures_beside_the_policys(cli):
     rows = {line.split()[0]: line.split()[1:] for line in printed.splitlines() if line}
     assert status == 0 and rows["policy"] == ["classical"] and len(rows["rmse_m"]) == 2
     assert rows["faults"] == ["wind=1,", "noise=2"]
+
+
+@pytest.mark.parametrize("command", ["improve P --out O", "calibrate P", "train T --demos", "train T --failures"])
+def test_a_bags_report_is_not_taken_for_another_bag(command):
+    options = vars(_parser().parse_args([*command.split(), "bags/a", "bags/a.html", "bags/b.html"]))
+    assert ["bags/a", "bags/b.html"] in options.values()
 
 
 def test_inspect_tells_bags_and_references_apart(cli, shared):

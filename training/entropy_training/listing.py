@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from entropy_policies.policy import shipped_policies
+from entropy_policies.shipped import shipped_policies
 from entropy_sim.catalogue import TASKS
 from entropy_sim.faults import KINDS
 from entropy_training.algorithms import ALGORITHMS

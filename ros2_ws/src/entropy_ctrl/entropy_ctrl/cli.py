@@ -1,8 +1,6 @@
 """The `entropy-ctrl` command. Each subcommand is one Python function, imported when it is called."""
 
 import argparse
-import atexit
-import gc
 import json
 import logging
 import os
@@ -34,6 +32,14 @@ class _Settings(argparse.Action):
             if not equals:
                 parser.error(f"--set takes KEY=VALUE, not '{pair}'")
             settings[key] = None if value.lower() in ("none", "null") else value
+
+
+class _Bags(argparse.Action):
+    """A pattern such as bags/failure-* also finds the page that `report` has left beside a bag."""
+
+    def __call__(self, _: argparse.ArgumentParser, namespace: argparse.Namespace, paths: Any, __: Any = None) -> None:
+        reports = {f"{path}.html" for path in paths}
+        setattr(namespace, self.dest, [path for path in paths if path not in reports])
 
 
 def _add_reference_options(parser: argparse.ArgumentParser) -> None:
@@ -94,8 +100,8 @@ def _parser() -> argparse.ArgumentParser:
         "--set", dest="settings", action=_Settings, nargs="+", metavar="KEY=VALUE", help="change the learner's settings"
     )
     add("--robot-config", metavar="FILE", help="YAML: how your robot's mass, arm or wheelbase differs from ours")
-    add("--demos", nargs="+", metavar="PATH", help="good demonstrations: bags, .npz files or datasets")
-    add("--failures", nargs="+", metavar="PATH", help="failed demonstrations")
+    add("--demos", action=_Bags, nargs="+", metavar="PATH", help="good demonstrations: bags, .npz files or datasets")
+    add("--failures", action=_Bags, nargs="+", metavar="PATH", help="failed demonstrations")
     add("--resume", action="store_true", help="continue the run in --out")
     add("--device", help="cpu (default) or cuda")
     add("--threads", type=int, metavar="N", help="for torch (default 1)")
@@ -106,7 +112,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add = sub.add_argument
     add("policy", help="a policy file, a run folder or a shipped name")
-    add("bags", nargs="*", metavar="BAG", help="good runs of this policy (default: simulated ones)")
+    add("bags", action=_Bags, nargs="*", metavar="BAG", help="good runs of this policy (default: simulated ones)")
     add("--rate", type=float, metavar="PER_HOUR", help="the most false alarms (default 1)")
     add("--out", metavar="FILE", help="default NAME-calibrated.onnx, beside the policy")
     add("--signals", nargs="+", metavar="NAME", help="those to set thresholds for, in place of the robot's usual ones")
@@ -135,7 +141,7 @@ def _parser() -> argparse.ArgumentParser:
 
     sub = command("improve", "entropy_training.improvement.improve:improve", "failure bags in, better policy out")
     sub.add_argument("policy")
-    sub.add_argument("bags", nargs="+", metavar="BAG")
+    sub.add_argument("bags", action=_Bags, nargs="+", metavar="BAG")
     sub.add_argument("--out", required=True, metavar="DIR", help="a new folder")
     sub.add_argument("--set", dest="settings", action=_Settings, nargs="+", metavar="KEY=VALUE", help="for training")
     sub.add_argument("--episodes", type=int, metavar="N", help="of the gate (default 50)")
@@ -218,9 +224,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     function, as_json = options.pop("function"), options.pop("json")
     logging.basicConfig(format="warning: %(message)s")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # a pool of threads only slows arrays this small
-    # Imports leave many objects that live to the end. Searching them for cycles costs up to a second.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
     try:
         return _call(function, options, as_json)
     except KeyboardInterrupt as interrupt:
@@ -230,7 +233,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _call(function: str, options: dict[str, Any], as_json: bool) -> int:
     from entropy_sim.errors import CheckFailed, InputError
+    from entropy_sim.garbage import collect_seldom
 
+    collect_seldom()
     try:
         with redirect_stdout(sys.stderr):  # whatever a task prints is not the result
             result = resolve_name(function)(**options)

@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from entropy_policies.bags.describe import describe_bag, is_bag
-from entropy_policies.policy import load_policy, shipped_policies
+from entropy_policies.policy import load_policy
+from entropy_policies.shipped import shipped_policies
 from entropy_sim.errors import InputError
 from entropy_sim.references.course import BUILT_IN
 from entropy_sim.references.files import describe_reference
