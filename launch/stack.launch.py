@@ -9,7 +9,7 @@ from ament_index_python.packages import get_package_prefix, get_package_share_pa
 from launch import LaunchContext, LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
 from launch.events.process import ProcessExited
-from launch.logging import launch_config
+from launch.logging import get_logger, launch_config
 from launch_ros.actions import Node
 
 # `ros2` runs on the system's Python, which cannot see the virtual environment that the nodes were built in.
@@ -20,7 +20,7 @@ sys.path[:0] = subprocess.check_output(_print_path, text=True).splitlines()
 
 try:
     from entropy_ctrl.network import environment
-    from entropy_ctrl.parameters import validated
+    from entropy_ctrl.parameters import misspellings, validated
     from entropy_ctrl.stack import StackOptions, nodes
     from entropy_sim.errors import CheckFailed
 except ImportError as error:
@@ -54,6 +54,8 @@ def _rviz_config(namespace: str) -> Path:
 def _start(context: LaunchContext) -> list[Node]:
     given = context.launch_configurations
     options = validated(StackOptions, {name: given[name] for name in StackOptions.model_fields})
+    for warning in misspellings(StackOptions, given):
+        get_logger("entropy_ctrl").warning(warning)
     shared = {
         "namespace": options.full_namespace,
         "output": "screen",

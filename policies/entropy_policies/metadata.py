@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import BaseModel, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, BaseModel, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from entropy_policies.limits import Limits
 from entropy_sim.task import Channel, TaskSpec
@@ -12,6 +12,13 @@ METADATA_KEY = "entropy_ctrl"
 OBSERVATION, NOISE = "obs", "noise"
 ACTION, CHUNK = "action", "chunk"
 PREDICTION, REACHABILITY = "prediction", "reachability"  # the outputs of the monitor's heads
+MAX_STEPS = 100_000  # of a horizon or a threshold's patience
+
+
+def _require_patience(limits: Limits) -> Limits:
+    if not 1 <= limits.patience <= MAX_STEPS:
+        raise ValueError(f"its patience must be from 1 to {MAX_STEPS} steps")
+    return limits
 
 
 class Playback(BaseModel, frozen=True):
@@ -33,14 +40,14 @@ class Scale(NamedTuple):
     jitter: PositiveFloat
 
 
-class Heads(BaseModel, frozen=True):
+class Heads(BaseModel, frozen=True, allow_inf_nan=False):
     scales: Annotated[tuple[Scale, ...], Field(min_length=1)]
-    horizon: PositiveInt  # steps that the prediction looks ahead
+    horizon: Annotated[int, Field(gt=0, le=MAX_STEPS)]  # steps that the prediction looks ahead
     smoothing: Annotated[float, Field(gt=0, le=1)]
     settling_s: NonNegativeFloat  # for which they are not judged, after the policy has taken control
 
 
-class Calibration(BaseModel, frozen=True):
+class Calibration(BaseModel, frozen=True, allow_inf_nan=False):
     """Where the thresholds come from."""
 
     source: Literal["simulation", "bags"]
@@ -49,7 +56,7 @@ class Calibration(BaseModel, frozen=True):
     hours: float
 
 
-class Metadata(BaseModel, frozen=True):
+class Metadata(BaseModel, frozen=True, allow_inf_nan=False):
     format_version: int = FORMAT_VERSION
     task: str
     period_s: PositiveFloat | None
@@ -57,7 +64,7 @@ class Metadata(BaseModel, frozen=True):
     actions: tuple[Channel, ...]
     constants: dict[str, float] = {}  # in which its robot differs from ours; none in version 1
     training: dict[str, Any] = {}
-    thresholds: dict[str, Limits] = {}  # by signal
+    thresholds: dict[str, Annotated[Limits, AfterValidator(_require_patience)]] = {}  # by signal
     heads: Heads | None = None
     calibration: Calibration | None = None
     playback: Playback = Playback()

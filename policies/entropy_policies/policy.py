@@ -105,7 +105,7 @@ class Policy:
         """For each signal, the file's thresholds, or none if it has none or the signal is constant."""
         thresholds, samples = self.metadata.thresholds, self.metadata.samples
         return {
-            name: thresholds.get(name, Limits()) if varies(np.array(samples[name])) else Limits()
+            name: thresholds.get(name, Limits()) if varies(np.array(samples[name], float)) else Limits()
             for name in self.signals
         }
 
@@ -198,6 +198,6 @@ def _read_metadata(name: str, session: "onnxruntime.InferenceSession") -> Metada
     except ValidationError as error:
         first = error.errors()[0]
         raise InputError(f"{name}: damaged metadata: {'.'.join(map(str, first['loc']))}: {first['msg']}") from error
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise InputError(f"{name}: damaged metadata: {error}") from error
     raise InputError(f"{name}: has format version {version}, and this release reads up to {FORMAT_VERSION}; upgrade")

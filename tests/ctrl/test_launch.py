@@ -177,3 +177,7 @@ def test_launch_for_hardware_waits_disarmed(launch, probe):
     probe.until_phase("disarmed")
     os.killpg(process.pid, signal.SIGINT)
     assert "Traceback" not in process.communicate(timeout=60)[0] and probe.phases() == [("disarmed", "start")]
+
+
+def test_launch_names_a_misspelt_argument(launch):
+    assert "did you mean 'geofence'?" in launch("geofense:=1", "policy:=absent").communicate(timeout=120)[0]

@@ -103,7 +103,10 @@ def test_a_file_may_be_typed_loosely(tmp_path):
         ("quadrotor", "\nwheelbase: 0.3", "line 2: the quadrotor has no constant 'wheelbase'"),
         ("quadrotor-rates", "arm: 0.08", "line 1: it would turn 0.58 times"),
         ("vehicle", "wheelbase: 0.5", "line 1: .*max_steering of 0.54 rad"),
-        ("vehicle", "- 1", "dictionary"),
+        ("vehicle", "mass = 2", "expected `key: value` entries"),
+        ("vehicle", "mass: 2\nMass: 3", "line 1: mass is given twice"),
+        ("vehicle", "\nMass: 2000", "line 2: mass must be"),
+        ("vehicle", "mass: 2\nwheelbase:", "line 2: wheelbase has no value"),
         ("CartPole-v1", "mass: 1", "has no constants"),
     ],
 )

@@ -14,9 +14,12 @@ def read_robot_config(source: str | Path | Constants, task: str) -> dict[str, fl
     if not isinstance(source, str | Path):
         return dict(source)
     file = YamlFile(Path(source))
-    constants = {name.lower(): value for name, value in file.read(RootModel[dict[str, StrictFloat]]).root.items()}
+    given = file.read(RootModel[dict[str, StrictFloat]]).root
+    constants, spelt = {name.lower(): value for name, value in given.items()}, {name.lower(): name for name in given}
+    if twice := [name for name in given if name not in spelt.values()]:
+        raise file.error(twice[:1], f"{twice[0]} is given twice")
     try:
         open_task(task, 1, 0, constants).close()
     except BadConstant as error:
-        raise file.error([error.name], str(error)) from None
+        raise file.error([spelt.get(error.name)], str(error)) from None
     return constants

@@ -56,6 +56,8 @@ class YamlFile:
             first = error.errors()[0]
             if first["type"] == "unknown_key":
                 raise self.error([*first["loc"], first["ctx"]["key"]], first["msg"]) from None
+            if first["type"] == "dict_type" and not first["loc"]:
+                raise self.error([], "expected `key: value` entries") from None
             raise self.error(first["loc"], first_cause(error)) from None
 
     def error(self, keys: Sequence[object], cause: str) -> InputError:

@@ -32,8 +32,12 @@ def run_node(target: str) -> int:
     from entropy_sim.errors import InputError
     from entropy_sim.files import write_atomically
 
-    # rclpy's own handlers would shut the context down before the robot is stopped and the bag closed.
-    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    try:
+        # rclpy's own handlers would shut the context down before the robot is stopped and the bag closed.
+        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    except RuntimeError as error:  # arguments or a parameter file that rcl cannot parse
+        print(f"error: ROS refuses its arguments: {' '.join(str(error).split())}", file=sys.stderr)
+        return 2
     try:
         node = resolve_name(target)()
         executor = SingleThreadedExecutor()

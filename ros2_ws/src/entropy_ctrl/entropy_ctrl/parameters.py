@@ -1,6 +1,7 @@
 """Each node's parameters, with their meaning and limits. Fields that users set for the whole stack are shared."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Literal, Self, TypeVar
 
@@ -134,6 +135,13 @@ class RecorderParameters(NodeParameters, frozen=True):
 
 
 Model = TypeVar("Model", bound=Parameters)
+
+
+def misspellings(model: type[Parameters], names: Iterable[str]) -> Iterator[str]:
+    """ROS drops a name that nothing declares. Since it may be meant for another node, this is only a warning."""
+    for name in names:
+        if name not in model.model_fields and (close := get_close_matches(name.lower(), model.model_fields, 1, 0.85)):
+            yield f"'{name}' is unknown and has no effect; did you mean '{close[0]}'?"
 
 
 def validated(model: type[Model], values: Mapping[str, object]) -> Model:

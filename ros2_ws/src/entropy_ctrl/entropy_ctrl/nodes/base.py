@@ -16,7 +16,7 @@ from rclpy.subscription import Subscription
 
 from entropy_ctrl.claims import claim
 from entropy_ctrl.nodes import messages
-from entropy_ctrl.parameters import Model, validated
+from entropy_ctrl.parameters import Model, misspellings, validated
 from entropy_policies.bags import layout
 
 # Deep, so that a recorder that falls behind in lockstep loses nothing.
@@ -95,6 +95,8 @@ class StackNode(Node, Generic[Model]):
             )
             values[key] = self.declare_parameter(key, field.default, descriptor).value
         self.parameters: Model = validated(model, values)
+        for warning in misspellings(model, self._parameter_overrides):  # rclpy has no public list of them
+            self.get_logger().warning(warning)
         self.sim_time: bool = self.get_parameter("use_sim_time").value
         self.finished = False
         self._steady_clock = Clock(clock_type=ClockType.STEADY_TIME)
