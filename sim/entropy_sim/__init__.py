@@ -4,7 +4,7 @@ import gymnasium
 
 from entropy_sim.catalogue import TASKS
 
-for _name in TASKS:
+for _name in TASKS.own:
     gymnasium.register(
         f"entropy/{_name}-v0",
         entry_point="entropy_sim.environments:TaskEnv",

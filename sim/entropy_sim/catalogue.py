@@ -1,9 +1,13 @@
-"""Our tasks by name. A task's code is imported when it is first used."""
+"""Tasks by name: ours, and those of plugins. A task's code is imported when it is first used."""
 
 from pkgutil import resolve_name
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+from entropy_sim.plugins.table import ROBOT, TASK, Plugin, Table
 from entropy_sim.task import Task
+
+if TYPE_CHECKING:
+    from entropy_sim.plugins.model import RobotModel
 
 
 class Entry(NamedTuple):
@@ -11,7 +15,7 @@ class Entry(NamedTuple):
     target: str  # a Task, called with (count, seed, **options)
 
 
-TASKS = {
+_OURS = {
     "quadrotor": Entry(
         "a Crazyflie 2 follows a reference, commanded per motor at 100 Hz", "entropy_sim.quadrotor.task:QuadrotorTask"
     ),
@@ -50,5 +54,27 @@ TASKS = {
 }
 
 
+def _plugins_entry(plugin: Plugin) -> Entry:
+    robot_model(plugin.name) if plugin.kind == ROBOT else plugin.load(Task)
+    return Entry(f"from the package {plugin.package}", plugin.target)
+
+
+TASKS = Table(_OURS, (ROBOT, TASK), _plugins_entry)
+
+
+def is_modelled(name: str) -> bool:
+    """Whether it is a robot that a plugin describes."""
+    return (plugin := TASKS.plugin(name)) is not None and plugin.kind == ROBOT
+
+
+def robot_model(name: str) -> "RobotModel":
+    return resolve_name("entropy_sim.plugins.loading:load_model")(TASKS.plugin(name))
+
+
 def make_task(name: str, count: int, seed: int, **options: object) -> Task:
-    return resolve_name(TASKS[name].target)(count, seed, **options)
+    if is_modelled(name):
+        return resolve_name("entropy_sim.plugins.task:ModelTask")(robot_model(name), count, seed, **options)
+    task = resolve_name(TASKS[name].target)(count, seed, **options)
+    if (plugin := TASKS.plugin(name)) and task.spec.name != name:
+        raise plugin.error(f"its spec must have the same name, and not '{task.spec.name}'")
+    return task

@@ -10,6 +10,7 @@ import numpy as np
 
 from entropy_policies.metadata import ACTION
 from entropy_policies.policy import Policy, load_policy
+from entropy_sim.catalogue import is_modelled
 from entropy_sim.errors import InputError
 from entropy_sim.faults import parse_faults
 from entropy_sim.randomness import require_seed
@@ -25,6 +26,7 @@ SCORERS = {
     "vehicle": "entropy_training.laps:score",
     "opencat": "entropy_training.walks:score",
 }
+MODELLED_SCORER = "entropy_training.tours:score"  # for any robot of a plugin
 MAX_EPISODES = 10_000
 MAX_EPISODE_STEPS = 100_000  # for a task that has no time limit of its own
 
@@ -54,7 +56,8 @@ def evaluate(
         raise InputError(f"{policy}: a speed scale does not apply to '{task}'")
     if starts and task not in GOAL_TASKS:
         raise InputError(f"{policy}: a kind of start does not apply to '{task}'")
-    if task not in SCORERS:
+    modelled = is_modelled(task)
+    if task not in SCORERS and not modelled:
         if world or reference or faults or video:
             raise InputError(f"{policy}: a world, reference, fault or video does not apply to '{task}'")
         return setting | (
@@ -62,7 +65,7 @@ def evaluate(
         )
     film = Film(video) if video else None
     given = Conditions(
-        world or "pybullet",
+        world or ("batched" if modelled else "pybullet"),
         str(reference or ""),
         absolute,
         speed_scale,
@@ -73,7 +76,7 @@ def evaluate(
         film,
     )
     conditions = {"world": given.world, "faults": list(faults), "monitor": monitor}
-    figures = resolve_name(SCORERS[task])(loaded, given)
+    figures = resolve_name(SCORERS.get(task, MODELLED_SCORER))(loaded, given)
     return setting | conditions | figures | (film.save() if film else {})
 
 

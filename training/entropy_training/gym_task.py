@@ -28,7 +28,7 @@ def task_name(name: str) -> str:
 
 
 def open_task(name: str, count: int, seed: int, constants: Constants = STOCK) -> Task:
-    """One of our tasks, or else a Gymnasium id."""
+    """One of our tasks or a plugin's, or else a Gymnasium id."""
     if constants and not (name in TASKS and "constants" in signature(resolve_name(TASKS[name].target)).parameters):
         raise BadConstant(f"task '{name}' has no constants to change")
     if name in TASKS:
@@ -38,7 +38,8 @@ def open_task(name: str, count: int, seed: int, constants: Constants = STOCK) ->
     try:
         return GymTask(name, [gymnasium.make(name) for _ in range(count)], seed)
     except (gymnasium.error.UnregisteredEnv, gymnasium.error.DeprecatedEnv) as error:
-        raise InputError(f"unknown task '{name}': choose from {', '.join(TASKS)} or a Gymnasium id. {error}") from None
+        choice = f"choose from {', '.join(TASKS)} or a Gymnasium id, or install the plugin that has it"
+        raise InputError(f"unknown task '{name}': {choice}. {error}") from None
     except InputError:
         raise
     except (gymnasium.error.Error, ImportError, ValueError) as error:

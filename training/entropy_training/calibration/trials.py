@@ -124,7 +124,7 @@ def record_sound(
 
 def trial_of(policy: Policy) -> type[Trial]:
     if (task := policy.metadata.task) not in TRIALS:
-        raise InputError(f"{policy.name}: is for '{task}', and only {', '.join(TRIALS)} run under a monitor")
+        raise InputError(f"{policy.name}: is for '{task}', and only policies for {', '.join(TRIALS)} can be calibrated")
     kind: type[Trial] = resolve_name(TRIALS[task])
     policy.require_fit(kind.spec)
     return kind

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from entropy_sim.catalogue import is_modelled
 from entropy_sim.errors import InputError
 from entropy_sim.robot_constants import STOCK, Constants
 from entropy_sim.study import arm, navigation, pusht
@@ -21,16 +22,17 @@ def script(
     task: str, good: int, failed: int, seed: int, demonstrator: str = CLASSICAL, constants: Constants = STOCK
 ) -> list[Episode]:
     """This many tries of each kind. A try that turns out otherwise is left out."""
+    robots = [*ROBOTS, *[task] * is_modelled(task)]
     scripts: dict[str, Callable[[int, bool, np.random.Generator], list[Episode]]] = {
         "arm": _reach,
         "nav-open": partial(_cross, "nav-open", 1.3),
         "nav-closed": partial(_cross, "nav-closed", 0.0),
         "pusht": _push,
-        **{robot: partial(demonstrate, robot, constants, demonstrator) for robot in ROBOTS},
+        **{robot: partial(demonstrate, robot, constants, demonstrator) for robot in robots},
     }
     if task not in scripts:
         raise InputError(f"task '{task}' has no scripted demonstrations; give your own with --demos")
-    if demonstrator != CLASSICAL and task not in ROBOTS:
+    if demonstrator != CLASSICAL and task not in robots:
         raise InputError(f"a demonstrator does not apply to '{task}'")
     kinds = [(count, failing) for count, failing in ((good, False), (failed, True)) if count]
     return [

@@ -4,13 +4,16 @@ The classical controller or a policy gives the good ones. In a failed one the ac
 """
 
 from contextlib import closing
+from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Box
 
 from entropy_policies.policy import load_policy
 from entropy_policies.quadrotor.control import Control
 from entropy_policies.vehicle.gains import GAINS, PRECISE
 from entropy_policies.vehicle.pursuit import pursue
+from entropy_sim.catalogue import make_task
 from entropy_sim.kernels import kernel
 from entropy_sim.quadrotor.task import QuadrotorTask
 from entropy_sim.robot_constants import Constants
@@ -54,25 +57,27 @@ ROBOTS: dict[str, type[PursuedVehicles | GeometricQuadrotors]] = {
 def demonstrate(
     robot: str, constants: Constants, demonstrator: str, count: int, failing: bool, random: np.random.Generator
 ) -> list[Episode]:
-    with closing(ROBOTS[robot](count, draw_seed(random), constants=constants)) as task:
+    seed = draw_seed(random)
+    task: Any = ROBOTS[robot](count, seed, constants=constants) if robot in ROBOTS else make_task(robot, count, seed)
+    with closing(task):
         controller: Controller = task.classical
         if failing:
-            controller = _wandering((count, len(task.spec.actions)), random)
+            controller = _wandering(count, task.spec.action_space, random)
         elif demonstrator != CLASSICAL:
             policy = load_policy(demonstrator)
             policy.require_fit(task.spec)
             controller = controller_of(policy, count, draw_seed(random))
-        assert task.spec.period is not None
         rollouts = roll_out(task, controller, round(_DURATION / task.spec.period))
     return [as_episode(rollout, failing) for rollout in rollouts if rollout.terminated == failing]
 
 
-def _wandering(shape: tuple[int, int], random: np.random.Generator) -> Controller:
+def _wandering(count: int, space: Box, random: np.random.Generator) -> Controller:
+    shape, middle, reach = (count, *space.shape), (space.high + space.low) / 2, (space.high - space.low) / 2
     actions = random.normal(0, _WANDER, shape)
 
     def act(_: np.ndarray) -> np.ndarray:
         actions[:] = _WANDER_KEPT * actions + random.normal(0, _WANDER * (1 - _WANDER_KEPT**2) ** 0.5, shape)
-        return actions.clip(-1, 1)
+        return middle + reach * actions.clip(-1, 1)
 
     return act
 

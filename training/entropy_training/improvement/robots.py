@@ -106,5 +106,6 @@ ROBOTS = {"quadrotor": _QUADROTOR, "quadrotor-rates": _RATES, "vehicle": _VEHICL
 
 def robot_of(policy: Policy) -> Robot:
     if (task := policy.metadata.task) not in ROBOTS:
-        raise InputError(f"{policy.name}: is a policy for '{task}', and not for a robot: {', '.join(ROBOTS)}")
+        ours = f"not for a robot that improve and compare know: {', '.join(ROBOTS)}"
+        raise InputError(f"{policy.name}: is a policy for '{task}', and {ours}")
     return ROBOTS[task]._replace(constants=policy.metadata.constants)

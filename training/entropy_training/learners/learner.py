@@ -19,6 +19,7 @@ from pydantic import (
 )
 
 from entropy_policies.metadata import Playback
+from entropy_sim.catalogue import is_modelled
 from entropy_sim.errors import CheckFailed, InputError
 from entropy_sim.task import Task, TaskSpec
 from entropy_training.graph import Graph
@@ -60,6 +61,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     """A field's default suits most Gymnasium tasks. `TUNED` holds what differs for ours."""
 
     TUNED: ClassVar[dict[str, dict[str, Any]]] = {}
+    PLUGINS_LIKE: ClassVar[str] = "vehicle"  # whose settings a plugin's robot starts from
 
     steps: PositiveInt = 200_000
     worlds: int = Field(8, gt=0, le=65_536)
@@ -87,8 +89,9 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     def for_task(cls, task: str, changes: Mapping[str, object]) -> Self:
         if unknown := sorted(changes.keys() - cls.model_fields.keys()):
             raise InputError(f"unknown setting '{unknown[0]}'; choose from {', '.join(cls.model_fields)}")
+        tuned = cls.TUNED.get(cls.PLUGINS_LIKE if is_modelled(task) else task, {})
         try:
-            return cls.model_validate({**cls.TUNED.get(task, {}), **changes})
+            return cls.model_validate({**tuned, **changes})
         except ValidationError as error:
             first = error.errors()[0]
             where = f"setting {first['loc'][0]}={first['input']}" if first["loc"] else "settings"

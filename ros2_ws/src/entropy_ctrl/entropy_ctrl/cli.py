@@ -69,7 +69,7 @@ def _add_flight_options(parser: argparse.ArgumentParser) -> None:
 def _add_link_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--policy", metavar="P", help="a policy file, a run folder, a shipped name or classical (default ROBOT-ppo)")
-    add("--driver", metavar="D", help="pybullet (default), emulator, serial, crazyflie or base")
+    add("--driver", metavar="D", help="pybullet (default), emulator, serial, crazyflie, base or a plugin's")
     add("--port", metavar="P", help="a serial port, or a Crazyflie's URI")
     add("--set", dest="settings", action=_Settings, nargs="+", metavar="KEY=VALUE", help="any other launch argument")
     add("--namespace", metavar="NAME", help="default ROBOT, or ROBOT_hw for hardware")
@@ -88,12 +88,12 @@ def _parser() -> argparse.ArgumentParser:
         sub.set_defaults(function=function)
         return sub
 
-    command("tasks", "entropy_training.listing:listing", "list tasks, learners, faults and shipped policies")
+    command("tasks", "entropy_training.listing:listing", "list tasks, learners, faults, shipped policies and plugins")
 
     add = command(
         "train", "entropy_training.train:train", "train a policy, export it and check the export"
     ).add_argument
-    add("task", help="one of ours, or any Gymnasium id")
+    add("task", help="one of ours or a plugin's, or any Gymnasium id")
     add("--algo", metavar="A", help="the learner (default ppo)")
     add("--seed", type=int, metavar="N", help="default 0")
     add("--steps", type=int, metavar="N", help="steps in all, those before a resume included")
@@ -131,7 +131,7 @@ def _parser() -> argparse.ArgumentParser:
 
     sub = command("run", "entropy_ctrl.run:run", "run the ROS 2 stack")
     add = sub.add_argument
-    add("robot", help="quadrotor, vehicle or opencat")
+    add("robot", help="quadrotor, vehicle, opencat or a plugin's")
     _add_link_options(sub)
     _add_flight_options(sub)
     add("--duration", type=float, metavar="S", help="from arming (default: to the reference's end; 0: until Ctrl-C)")

@@ -7,6 +7,7 @@ from pydantic import Field
 from entropy_ctrl import parameters as p
 from entropy_ctrl.drivers import DRIVERS
 from entropy_ctrl.robots import CLASSICAL, ROBOTS
+from entropy_sim.catalogue import TASKS
 from entropy_sim.errors import InputError
 from entropy_sim.robot_constants import as_text
 
@@ -44,7 +45,7 @@ class StackOptions(p.LinkOptions, frozen=True):
 def settled(options: StackOptions) -> StackOptions:
     """The policy brings its constants. It chooses among the ways to command a body, or else the driver does."""
     body, robot = ROBOTS[options.robot].body, options.robot
-    ways = [name for name, entry in ROBOTS.items() if entry.body == body]
+    ways = [name for name, entry in ROBOTS.own.items() if entry.body == body] or [robot]
     constants = options.constants
     if options.policy not in ("", CLASSICAL):
         from entropy_policies.policy import load_policy
@@ -52,14 +53,15 @@ def settled(options: StackOptions) -> StackOptions:
         metadata = load_policy(options.policy).metadata
         if metadata.task in ways:
             robot, constants = metadata.task, constants or as_text(metadata.constants)
-    elif DRIVERS[options.driver].robots:
-        robot = DRIVERS[options.driver].robots[0]
+    else:
+        robot = next((name for name in DRIVERS[options.driver].robots if name in ways), robot)
     options = options.model_copy(update={"robot": robot, "reference": options.chosen_reference, "constants": constants})
     require_driver_fit(options)
     return options
 
 
 def require_driver_fit(setting: p.Setting) -> None:
+    TASKS.plugin(setting.robot), DRIVERS.plugin(setting.driver)  # they refuse a name of ours that a plugin has too
     robots = DRIVERS[setting.driver].robots
     if robots and setting.robot not in robots:
         raise InputError(f"the {setting.driver} driver takes {robots[0]} policies, and none for {setting.robot}")

@@ -30,6 +30,7 @@ class ImitationSettings(Settings, frozen=True):
         "vehicle": _ROBOT | _VEHICLE | {"demonstrator": "vehicle-ppo"},
         "quadrotor": _ROBOT | {"chunk": 8, "failure_steps": 10},
     }
+    PLUGINS_LIKE: ClassVar[str] = "quadrotor"  # whose demonstrator is its own classical controller
 
     steps: PositiveInt = 3000
     decay_steps: PositiveInt | None = None  # by default, the steps that the run began with

@@ -12,7 +12,7 @@ from rclpy.executors import Executor
 from sensor_msgs.msg import JointState
 from std_srvs.srv import Trigger
 
-from entropy_ctrl.drivers import DRIVERS
+from entropy_ctrl.drivers import is_hardware
 from entropy_ctrl.nodes import messages
 from entropy_ctrl.nodes.base import (
     ERROR,
@@ -153,7 +153,7 @@ class PolicyNode(StackNode[PolicyParameters]):
     def _note_status(self, status: DiagnosticArray) -> None:
         phase, reason = messages.read_status(status)
         driver = messages.read_value(status, "driver")
-        if driver in DRIVERS and DRIVERS[driver].hardware and not self.parameters.hardware:
+        if driver and is_hardware(driver) and not self.parameters.hardware:
             # Otherwise the robot would show itself, as a simulated one does, and be handed back unasked.
             raise InputError(f"the driver is hardware; start the policy node with driver:={driver}")
         self._armed, self._source = phase == Phase.ARMED, Source.POLICY

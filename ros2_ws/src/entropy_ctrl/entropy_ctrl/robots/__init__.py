@@ -4,7 +4,9 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, NamedTuple
 
 from entropy_policies.bags.layout import JOINT_STATES, ODOM
+from entropy_sim.catalogue import robot_model
 from entropy_sim.opencat import state as opencat
+from entropy_sim.plugins.table import ROBOT, Plugin, Table
 from entropy_sim.quadrotor import constants as quadrotor
 from entropy_sim.robot_constants import from_text
 from entropy_sim.vehicle import constants as vehicle
@@ -24,12 +26,20 @@ class Entry(NamedTuple):
     state_topic: str = ODOM  # that comes every period. Beside `joint_states` there is an `imu`.
 
 
-ROBOTS = {
+_OURS = {
     "quadrotor": Entry(quadrotor.PERIOD, "entropy_ctrl.robots.quadrotor:Quadrotor", "here", "quadrotor"),
     "quadrotor-rates": Entry(quadrotor.PERIOD, "entropy_ctrl.robots.quadrotor:QuadrotorRates", "here", "quadrotor"),
     "vehicle": Entry(vehicle.PERIOD, "entropy_ctrl.robots.vehicle:Vehicle", "still", "vehicle"),
     "opencat": Entry(opencat.PERIOD, "entropy_ctrl.robots.opencat:OpenCat", "stand", "opencat", JOINT_STATES),
 }
+
+
+def _plugins_entry(plugin: Plugin) -> Entry:
+    period, body = robot_model(plugin.name).period, plugin.name.replace("-", "_")
+    return Entry(period, "entropy_ctrl.robots.modelled:Modelled", "here", body)
+
+
+ROBOTS = Table(_OURS, (ROBOT,), _plugins_entry)
 
 
 def open_robot(

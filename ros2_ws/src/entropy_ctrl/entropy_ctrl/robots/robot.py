@@ -22,12 +22,12 @@ from entropy_sim.worlds.world import World
 class Robot(ABC):
     """A command is a number for each actuator. `rest` stands for motors off, full brake or limp."""
 
-    spec: ClassVar[TaskSpec]
-    actuators: ClassVar[tuple[str, ...]]
-    by_position: ClassVar[tuple[str, ...]] = ()  # the other actuators are commanded by velocity
+    spec: TaskSpec
+    actuators: tuple[str, ...]
+    by_position: tuple[str, ...] = ()  # the other actuators are commanded by velocity
     response: ClassVar[float]  # the share of the gap to its command that an actuator is taken to close in a period
-    urdf: ClassVar[Path]
-    crash: ClassVar[str]  # what a crash is
+    urdf: Path
+    crash: str  # what a crash is
     rest_value: ClassVar[float] = 0.0
     takes_cmd_vel: ClassVar[bool] = False
 
@@ -80,4 +80,8 @@ class Robot(ABC):
 
     def straying(self, pilot: Any) -> str | None:
         """Halt on a failure that the driver cannot see, not knowing what the robot was asked to do, and name it."""
+        return None
+
+    def hazard(self, sensed: np.ndarray) -> str | None:
+        """Why a plugin's driver must stop it, going by this state alone."""
         return None

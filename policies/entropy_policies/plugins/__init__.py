@@ -1,0 +1,1 @@
+"""The control step and the stop of a robot that a plugin describes."""

@@ -1,0 +1,110 @@
+"""The checks that any hardware with odometry needs, so that a plugin's driver has only to read and write."""
+
+import math
+import time
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from entropy_ctrl.drivers.link import Finding, Link
+from entropy_sim import state
+from entropy_sim.errors import InputError
+
+if TYPE_CHECKING:
+    from entropy_ctrl.parameters import DriverParameters
+    from entropy_ctrl.robots.robot import Robot
+
+_WAKING_TIME = 5.0  # seconds that `findings` waits for a first state
+
+
+class Driver(Link):
+    """An OSError is a lost link, and a ValueError from `read` is a garbled message. None but `open` may block."""
+
+    robots: ClassVar[Sequence[str]]
+    has_port: ClassVar[bool] = True
+
+    def __init__(self, robot: "Robot", parameters: "DriverParameters") -> None:
+        if not robot.has_odometry:
+            raise InputError(f"the {robot.name} has no odometry, so the {parameters.driver} driver must be a Link")
+        self._robot, self._timeout = robot, parameters.state_timeout
+        self.state = np.zeros(state.STATE_SIZE)
+        self._heard_at, self._heard_count = -math.inf, 0
+        self._flaw: str | None = None
+        self._lost: str | None = None
+        self._commanded = False  # until then, nothing is written
+        try:
+            self.open(parameters.port)
+        except OSError as error:
+            raise InputError(f"the {parameters.driver} driver cannot open '{parameters.port}': {error}") from None
+
+    @abstractmethod
+    def open(self, port: str) -> None:
+        """Reach the robot, and move nothing."""
+
+    @abstractmethod
+    def read(self) -> Sequence[float] | None:
+        """The newest state, or None if there is none since the last call."""
+
+    @abstractmethod
+    def write(self, command: np.ndarray) -> None:
+        """A finite value for each actuator, inside its range."""
+
+    def rest(self) -> None:
+        """The emergency stop, and what is sent each period while disarmed."""
+        self.write(self._robot.rest)
+
+    @abstractmethod
+    def release(self) -> None:
+        """Close what `open` opened."""
+
+    def step(self, command: np.ndarray | None) -> None:
+        self._commanded |= command is not None
+        try:
+            if self._commanded:
+                self.rest() if command is None else self.write(command)
+            self._listen()
+        except OSError as error:
+            self._lost = f"the link is lost: {error}"
+        else:
+            self._lost = None
+
+    def trouble(self) -> str | None:
+        if self._lost or time.monotonic() - self._heard_at > self._timeout:
+            return self._lost or self._flaw or "no new state from the robot"
+        return self._robot.hazard(self.state)
+
+    def findings(self) -> Iterator[Finding]:
+        began = time.monotonic()
+        while not self._heard_count and time.monotonic() < began + _WAKING_TIME:
+            self._idle()
+        began, before = time.monotonic(), self._heard_count
+        while time.monotonic() < began + 1:
+            self._idle()
+        rate, needed = self._heard_count - before, math.ceil(1.5 / self._timeout)
+        detail = self._lost or self._flaw or f"{rate} Hz"
+        yield Finding("states", rate >= needed, detail, f"the robot must report at {needed} Hz or more")
+
+    def close(self) -> None:
+        with suppress(OSError):  # a lost link takes no last word
+            if self._commanded:
+                self.rest()
+        self.release()
+
+    def _idle(self) -> None:
+        time.sleep(0.002)
+        self.step(None)
+
+    def _listen(self) -> None:
+        try:
+            if (sensed := self.read()) is None:
+                return
+            row = np.array(sensed, float).reshape(state.STATE_SIZE)
+        except ValueError as error:
+            self._flaw = f"the robot's state cannot be read: {error}"
+            return
+        self._flaw = state.flaw(row.tolist())
+        if not self._flaw:
+            self.state, self._heard_at, self._heard_count = row, time.monotonic(), self._heard_count + 1

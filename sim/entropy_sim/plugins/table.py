@@ -1,0 +1,89 @@
+"""Tables of names: ours, and those that installed packages add as entry points. Listing them imports no plugin."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+from pkgutil import resolve_name
+from typing import Any, NamedTuple, TypeVar
+
+from entropy_sim.errors import InputError
+
+ROBOT, TASK, DRIVER = KINDS = "robot", "task", "driver"  # a kind's group of entry points is `entropy_ctrl.KINDs`
+_NAME = re.compile(r"[a-z][a-z0-9]*([-_][a-z0-9]+)*")  # it must do as a ROS namespace and as a folder
+
+Entry = TypeVar("Entry")
+
+
+class Plugin(NamedTuple):
+    kind: str
+    name: str
+    target: str
+    package: str
+
+    def error(self, cause: str) -> InputError:
+        return InputError(f"the {self.kind} '{self.name}' of the package '{self.package}': {cause}")
+
+    def failure(self, doing: str, error: BaseException) -> InputError:
+        return self.error(f"{doing}: {type(error).__name__}: {' '.join(str(error).split())}")
+
+    def load(self, base: type) -> Any:
+        """Import its class."""
+        if not _NAME.fullmatch(self.name):
+            raise self.error("a name is of lower-case letters and digits, joined by - or _")
+        try:
+            loaded = resolve_name(self.target)
+        except (Exception, SystemExit) as error:  # importing runs the package's own code
+            raise self.failure(f"{self.target} cannot be imported", error) from None
+        if not (isinstance(loaded, type) and issubclass(loaded, base)):
+            raise self.error(f"{self.target} is not a subclass of {base.__name__}")
+        if missing := sorted(getattr(loaded, "__abstractmethods__", ())):
+            raise self.error(f"{self.target} lacks {', '.join(missing)}")
+        return loaded
+
+
+@cache
+def installed() -> tuple[Plugin, ...]:
+    from importlib.metadata import entry_points  # slow to import, and most processes never ask
+
+    every = entry_points()
+    return tuple(
+        Plugin(kind, point.name, point.value, point.dist.name if point.dist else "")
+        for kind in KINDS
+        for point in sorted(every.select(group=f"entropy_ctrl.{kind}s"), key=lambda point: (point.name, point.value))
+    )
+
+
+class Table(Mapping[str, Entry]):
+    """Looking up a plugin's name imports it. Looking up one of ours does not even search for plugins."""
+
+    def __init__(self, own: dict[str, Entry], kinds: tuple[str, ...], entry_of: Callable[[Plugin], Entry]) -> None:
+        self.own, self._kinds, self._entry_of = own, kinds, entry_of
+
+    def plugin(self, name: str) -> Plugin | None:
+        """The one with this name, if any. Which of two is meant is never guessed."""
+        found = [plugin for plugin in self._plugins() if plugin.name == name]
+        if found and name in self.own:
+            raise found[0].error("that is one of entropy-ctrl's own names; rename it, or uninstall the package")
+        if len(found) > 1:
+            other = f"the {found[1].kind} of the package '{found[1].package}'"
+            raise found[0].error(f"{other} has the same name; rename or uninstall one")
+        return found[0] if found else None
+
+    def __getitem__(self, name: str) -> Entry:
+        if name in self.own:
+            return self.own[name]
+        if plugin := self.plugin(name):
+            return self._entry_of(plugin)
+        raise KeyError(name)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.own or any(plugin.name == name for plugin in self._plugins())
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.own | dict.fromkeys(plugin.name for plugin in self._plugins()))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def _plugins(self) -> list[Plugin]:
+        return [plugin for plugin in installed() if plugin.kind in self._kinds]

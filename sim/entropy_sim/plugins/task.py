@@ -1,0 +1,73 @@
+"""The task of a robot's model: stay on a target that wanders through the arena in straight legs, and pauses."""
+
+import numpy as np
+
+from entropy_sim.kernels import kernel
+from entropy_sim.plugins.model import RobotModel
+from entropy_sim.plugins.situation import TARGET_SIZE, Situation, standing
+from entropy_sim.plugins.world import ModelWorld
+from entropy_sim.randomness import uniform
+from entropy_sim.task import Step
+from entropy_sim.vectors import clamp, minus, norm, plus, scaled, store, vector
+from entropy_sim.worlds.task import RobotTask
+
+EPISODE_S = 10.0
+_SHORTEST_LEG, _LONGEST_LEG = 1.0, 5.0  # seconds
+_EPISODE = np.dtype([("target", float, TARGET_SIZE), ("leg_left", float)])
+
+
+class ModelTask(RobotTask):
+    world: ModelWorld
+
+    def __init__(self, model: RobotModel, count: int, seed: int) -> None:
+        self.spec, self.model = model.spec, model
+        memory = np.dtype([("command", float, (len(model.actuators),))])
+        super().__init__(ModelWorld(model, count, seed), seed, _EPISODE, memory)
+
+    def reset(self, which: np.ndarray | None = None) -> np.ndarray:
+        which = np.ones(self.count, bool) if which is None else np.asarray(which, bool).reshape(self.count)
+        self.world.restart(which)
+        self._episodes[which] = self._memories[which] = 0
+        self._episodes["target"][which] = standing(self.world.true.position[which])
+        self.model.observe_into(self._situation(self.world.states), self._step.observations)
+        return self._step.observations
+
+    def step(self, actions: np.ndarray) -> Step:
+        model, world, step = self.model, self.world, self._step
+        self._memories["command"] = model.reachable(actions)
+        world.step(self._memories["command"])
+        _wander_all(world.robots, self._episodes, model.corners, float(model.speed), float(model.period))
+        model.observe_into(self._situation(world.states), step.observations)
+        truth = self._situation(world.true.rows)
+        step.rewards[:] = model.reward(truth)
+        step.terminated[:] = world.robots["crashed"] | (truth.distance > model.lost_m)
+        step.truncated[:] = (world.robots["steps"] >= round(EPISODE_S / model.period)) & ~step.terminated
+        return step
+
+    def classical(self, _: np.ndarray) -> np.ndarray:
+        """The fallback's actions, as a demonstration."""
+        return self.model.reachable(self.model.fallback(self._situation(self.world.states)))
+
+    def _situation(self, rows: np.ndarray) -> Situation:
+        return Situation(rows, self._episodes["target"], self._memories["command"])
+
+    def _records(self) -> dict[str, np.ndarray]:
+        own = {f"own_{name}": values for name, values in self.world.own.items()}
+        return super()._records() | {"true": self.world.true.rows, "states": self.world.states} | own
+
+
+@kernel
+def _wander_all(robots: np.ndarray, episodes: np.ndarray, corners: np.ndarray, speed: float, period: float) -> None:
+    low, high = corners[0], corners[1]
+    for index in range(len(robots)):
+        robot, episode = robots[index], episodes[index]
+        position = plus(vector(episode.target), vector(episode.target, 3), period)
+        store(episode.target, 0, position)
+        episode.leg_left -= period
+        if episode.leg_left < period:
+            goal = uniform(robot, low[0], high[0]), uniform(robot, low[1], high[1]), uniform(robot, low[2], high[2])
+            way = minus(goal, position)
+            pace = speed * clamp(uniform(robot, -0.4, 2.0), 0.0, 1.0)  # a sixth of the legs pause, and 40% are at speed
+            episode.leg_left = uniform(robot, _SHORTEST_LEG, _LONGEST_LEG)
+            # No faster than brings it to the goal, which keeps it in the arena.
+            store(episode.target, 3, scaled(way, min(pace / max(norm(way), 1e-9), 1 / episode.leg_left)))
