@@ -1,6 +1,7 @@
 """Fitting the monitor's two heads to a policy's own episodes. They see its observation and action, and no more."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pkgutil import resolve_name
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +31,7 @@ _LEAST_SPREAD = 1e-6
 
 class FittedHeads(NamedTuple):
     spec: TaskSpec
-    dynamics: Dynamics
+    dynamics: Callable[[Tensor, Tensor], Tensor]
     reachability: Reachability
     description: Heads
 
@@ -58,7 +59,10 @@ def fit_heads(policy: Policy, kind: type[Trial], seed: Sequence[int], faults: Se
     require_sound(policy, sound.failed)
     _require_trained(policy, kind, sound)
     generator = torch.Generator().manual_seed(int(np.random.default_rng(seed).integers(2**62)))
-    dynamics, description = _fit_dynamics(kind, sound, policy.metadata.playback.play, generator)
+    if kind.own_dynamics and policy.metadata.playback.play == 1:
+        dynamics, description = resolve_name(kind.own_dynamics)(policy, seed, faults, generator)
+    else:
+        dynamics, description = _fit_dynamics(kind, sound, policy.metadata.playback.play, generator)
     lessons = [
         kind(policy, _ROBOTS_A_FAULT, [*seed, number], [f"{fault}@{kind.onset}"]).record(steps, whole=True)
         for number, fault in enumerate(kind.lessons, 1)

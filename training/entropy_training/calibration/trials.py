@@ -47,6 +47,7 @@ class Trial(ABC):
     turns: ClassVar[int] = 1  # episodes to set aside for each threshold. More cost time, and outvote a rare near miss.
     # For the heads.
     predicted: ClassVar[tuple[str, ...]]  # observations that the robot's own motion drives, more than its reference
+    own_dynamics: ClassVar[str] = ""  # a function that fits the dynamics head in another way
     smoothing_s: ClassVar[float]
     settling_s: ClassVar[float]
     lessons: ClassVar[tuple[str, ...]]  # faults that show recoveries and failures, from `onset` seconds on
