@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import AfterValidator, BaseModel, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from entropy_policies.limits import Limits
+from entropy_sim.catalogue import TASKS
 from entropy_sim.task import Channel, TaskSpec
 
 FORMAT_VERSION = 2
@@ -59,6 +60,7 @@ class Calibration(BaseModel, frozen=True, allow_inf_nan=False):
 class Metadata(BaseModel, frozen=True, allow_inf_nan=False):
     format_version: int = FORMAT_VERSION
     task: str
+    plugin: str = ""  # the package that its task comes from
     period_s: PositiveFloat | None
     observations: tuple[Channel, ...]
     actions: tuple[Channel, ...]
@@ -73,7 +75,8 @@ class Metadata(BaseModel, frozen=True, allow_inf_nan=False):
     @classmethod
     def for_task(cls, spec: TaskSpec, **fields: Any) -> Self:
         fields |= {"observations": spec.observations, "actions": spec.actions, "constants": dict(spec.constants)}
-        return cls(task=spec.name, period_s=spec.period, **fields)
+        plugin = TASKS.plugin(spec.name)
+        return cls(task=spec.name, plugin=plugin.package if plugin else "", period_s=spec.period, **fields)
 
     def differences(self, spec: TaskSpec) -> list[str]:
         """Each way in which the policy does not fit a task."""

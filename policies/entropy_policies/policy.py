@@ -22,6 +22,7 @@ from entropy_policies.metadata import (
     REACHABILITY,
     Metadata,
 )
+from entropy_sim.catalogue import TASKS
 from entropy_sim.errors import InputError
 from entropy_sim.task import TaskSpec
 
@@ -96,6 +97,11 @@ class Policy:
         """Without thresholds from simulation. No real robot is that close to the model, so they would trip at once."""
         calibration = self.metadata.calibration
         return self.changed(thresholds={}) if calibration and calibration.source == "simulation" else self
+
+    def require_plugin(self) -> None:
+        task, package = self.metadata.task, self.metadata.plugin
+        if package and task not in TASKS:
+            raise InputError(f"{self.name}: its task {task!r} needs the plugin {package!r}, which is not installed")
 
     def require_fit(self, spec: TaskSpec) -> None:
         if differences := self.metadata.differences(spec):

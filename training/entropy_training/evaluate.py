@@ -50,6 +50,7 @@ def evaluate(
         raise InputError(f"episodes must be from 1 to {MAX_EPISODES}, not {episodes}")
     require_seed(seed)
     loaded = load_policy(policy)
+    loaded.require_plugin()
     setting = {"policy": str(policy), "task": loaded.metadata.task, "episodes": episodes, "seed": seed}
     task = loaded.metadata.task
     if speed_scale != 1 and task != "vehicle":

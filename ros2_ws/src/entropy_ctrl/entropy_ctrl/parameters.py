@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, TypeAdapter, ValidationError, model_validator
 
-from entropy_ctrl.drivers import DRIVERS
+from entropy_ctrl.drivers import DRIVERS, is_hardware
 from entropy_ctrl.robots import ROBOTS
 from entropy_sim.errors import InputError, require_choice
 from entropy_sim.vehicle.constants import REAR
@@ -16,7 +16,7 @@ from entropy_sim.vehicle.constants import REAR
 def _one_of(kind: str, names: Mapping[str, object]) -> AfterValidator:
     def check(name: str) -> str:
         if name not in names:
-            raise ValueError(f"unknown {kind}; choose from {', '.join(names)}")
+            raise ValueError(f"unknown {kind}; choose from {', '.join(names)}, or install the plugin that has it")
         return name
 
     return AfterValidator(check)
@@ -26,8 +26,9 @@ MAX_TEXT = 2**16  # characters of a parameter
 ROS_NAME = r"[A-Za-z_][A-Za-z0-9_]*(/[A-Za-z_][A-Za-z0-9_]*)*"
 _TOPIC = f"^(/?{ROS_NAME})"
 Sign = Annotated[Literal[1, -1], BeforeValidator(TypeAdapter(int).validate_python)]
-RobotName = Annotated[str, Field("quadrotor", description=", ".join(ROBOTS)), _one_of("robot", ROBOTS)]
-DriverName = Annotated[str, Field("pybullet", description=", ".join(DRIVERS)), _one_of("driver", DRIVERS)]
+_ROBOTS, _DRIVERS = (f"{', '.join(table.own)} or a plugin's" for table in (ROBOTS, DRIVERS))
+RobotName = Annotated[str, Field("quadrotor", description=_ROBOTS), _one_of("robot", ROBOTS)]
+DriverName = Annotated[str, Field("pybullet", description=_DRIVERS), _one_of("driver", DRIVERS)]
 SpeedScale = Annotated[float, Field(1.0, gt=0, description="a factor on a track's speeds")]
 PolicySource = Annotated[
     str, Field("", description="a shipped policy's name, a file or classical; by default ROBOT-ppo")
@@ -62,7 +63,7 @@ class Setting(Parameters, frozen=True):
 
     @property
     def hardware(self) -> bool:
-        return DRIVERS[self.driver].hardware
+        return is_hardware(self.driver)
 
     @property
     def chosen_reference(self) -> str:
@@ -75,7 +76,7 @@ class LinkOptions(Setting, frozen=True):
     seed: Seed
     lockstep: Lockstep
     gui: Gui
-    port: str = Field("", description="the OpenCat's serial port, or the Crazyflie's URI")
+    port: str = Field("", description="a serial port, or the Crazyflie's URI")
     roll_sign: Sign = Field(1, description="OpenCat: -1 if its roll reads the wrong way")
     pitch_sign: Sign = Field(1, description="OpenCat: -1 if its pitch reads the wrong way")
     geofence: float = Field(1.5, gt=0, le=100, description="Crazyflie: metres along x or y from where it was armed")

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from entropy_ctrl import parameters as p
 from entropy_ctrl.drivers import DRIVERS
@@ -36,6 +36,16 @@ class StackOptions(p.LinkOptions, frozen=True):
     )
     use_sim_time: bool = Field(False, description="publish /clock from the simulation, and run the nodes on it")
     network: bool = Field(False, description="let other machines reach the nodes, by your own DDS settings")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_a_missing_plugin(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """The policy knows which package an unknown robot comes from."""
+        if "robot" in given and given["robot"] not in ROBOTS and (given.get("policy") or CLASSICAL) != CLASSICAL:
+            from entropy_policies.policy import load_policy
+
+            load_policy(str(given["policy"])).require_plugin()
+        return given
 
     @property
     def full_namespace(self) -> str:
