@@ -22,6 +22,7 @@ from entropy_policies.metadata import (
     REACHABILITY,
     Metadata,
 )
+from entropy_policies.shipped import SHIPPED, shipped_policies
 from entropy_sim.catalogue import TASKS
 from entropy_sim.errors import InputError
 from entropy_sim.task import TaskSpec
@@ -29,13 +30,8 @@ from entropy_sim.task import TaskSpec
 if TYPE_CHECKING:  # imported on first use: a driver needs the fallback, but not this memory
     import onnxruntime
 
-SHIPPED = Path(__file__).with_name("shipped")
 MAX_BYTES = 2**30
 REPLAY_TOLERANCE = 1e-3  # wider than at export, for another processor's rounding
-
-
-def shipped_policies() -> list[str]:
-    return sorted(path.stem for path in SHIPPED.glob("*.onnx"))
 
 
 def load_policy(source: str | Path) -> "Policy":

@@ -13,7 +13,8 @@ import numpy as np
 from entropy_policies import heads
 from entropy_policies.metadata import Calibration
 from entropy_policies.monitor import SENSOR_NOISE, Limits
-from entropy_policies.policy import SHIPPED, Policy, find_policy
+from entropy_policies.policy import Policy, find_policy
+from entropy_policies.shipped import SHIPPED
 from entropy_sim.errors import CheckFailed, InputError
 from entropy_sim.files import require_writable, write_atomically
 from entropy_sim.randomness import require_seed
