@@ -142,6 +142,17 @@ def test_whole_records_are_recovered_from_inside_one_large_cut_chunk(tmp_path, o
     assert "breaks off" in loss
 
 
+def test_an_attachment_past_the_size_limit_is_skipped(tmp_path):
+    write_ours(tmp_path / "bag", 3)
+    (file,) = (tmp_path / "bag").glob("*.mcap")
+    whole, size = file.read_bytes(), 2**33
+    with file.open("wb") as rewritten:
+        rewritten.write(whole[:8] + b"\x09" + size.to_bytes(8, "little"))
+        rewritten.seek(size, os.SEEK_CUR)
+        rewritten.write(whole[8:])
+    assert payloads(file) == (PAYLOADS[:3], None)
+
+
 def test_a_cut_in_the_index_loses_no_message(bag):
     os.truncate(bag / "bag_0.mcap", (bag / "bag_0.mcap").stat().st_size - 100)
     found, loss = payloads(bag)

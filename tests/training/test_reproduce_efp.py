@@ -62,3 +62,9 @@ def test_every_trial_has_valid_settings_and_every_printed_figure_a_cell(tmp_path
 def test_a_wrong_request_is_refused(tmp_path, name, options, cause):
     with pytest.raises(InputError, match=cause):
         reproduce(name, out=tmp_path, **options)
+
+
+def test_bad_demonstrations_are_refused_before_any_trial(tmp_path):
+    with pytest.raises(InputError, match=r"absent\.npz: no such file"):
+        reproduce("efp-pusht-human", out=tmp_path / "out", demos=[tmp_path / "absent.npz"])
+    assert not (tmp_path / "out").exists()

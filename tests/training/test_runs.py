@@ -113,7 +113,7 @@ def test_two_trainers_cannot_share_a_folder(run):
         ({"settings": {"gama": 0.9}}, "unknown setting 'gama'"),
         ({"settings": {"gamma": "nan"}}, "setting gamma=nan"),
         ({"settings": {"actor": "64,0"}}, "setting actor=0"),
-        ({"settings": {"rollout": 10**9}}, r"worlds \* rollout"),
+        ({"settings": {"worlds": 4096, "rollout": 4096}}, r"worlds \* rollout"),
         ({"steps": 0}, "setting steps=0"),
         ({"seed": -1}, "seed"),
         ({"device": "cuda:99"}, "device 'cuda:99' is not available"),

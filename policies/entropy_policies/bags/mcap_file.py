@@ -30,6 +30,7 @@ MCAP_MAGIC = b"\x89MCAP0\r\n"
 _RECORD = struct.Struct("<BQ")  # opcode, length
 _MESSAGE = struct.Struct("<H4xQ8x")  # channel, log time
 _CHUNK = struct.Struct("<24xII")  # CRC of the records, length of the compression's name
+_FOOTER = struct.Struct("<Q12x8s")  # where the summary starts, magic
 _DAMAGE = (McapError, ValueError, struct.error, zstandard.ZstdError, RuntimeError)  # lz4 raises the last
 
 
@@ -73,8 +74,9 @@ def read_mcap(path: Path, contents: Contents) -> Iterator[Message]:
 def _declared_in_summary(path: Path) -> list[Schema | Channel]:
     """A finished file names its topics again at its end, which saves them if their first chunk is damaged."""
     with path.open("rb") as file, suppress(*_DAMAGE, OSError, OverflowError, MemoryError):
-        file.seek(-len(MCAP_MAGIC), 2)
-        if file.read() == MCAP_MAGIC:
+        end = file.seek(-_FOOTER.size, os.SEEK_END)
+        start, magic = _FOOTER.unpack(file.read())
+        if magic == MCAP_MAGIC and end - start <= MAX_RECORD_BYTES:  # from a damaged start, it would parse all the rest
             file.seek(0)
             if summary := SeekingReader(file, record_size_limit=MAX_RECORD_BYTES).get_summary():
                 return [*summary.schemas.values(), *summary.channels.values()]

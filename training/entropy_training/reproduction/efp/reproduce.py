@@ -1,6 +1,7 @@
 """Running one of the paper's experiments as far as it is unfinished, and reporting it."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from entropy_policies.policy import load_policy
+from entropy_sim.catalogue import make_task
 from entropy_sim.errors import InputError, require_choice
 from entropy_sim.files import require_writable, write_atomically
+from entropy_training.demonstrations.sources import read_demonstrations
 from entropy_training.reproduction import verdicts
 from entropy_training.reproduction.efp.experiments import EFP, EXPERIMENTS, PAPER, SIZES, Study
 from entropy_training.reproduction.efp.landscapes import draw_landscapes
@@ -54,6 +57,9 @@ def reproduce(
         for study in experiment.studies
     }
     unfinished: list[Any] = [trial for seeds in trials.values() for trial in seeds if trial.unfinished()]
+    if task := next((trial.cell.task for trial in unfinished if trial.cell.human), None):
+        with closing(make_task(task, 1, 0)) as opened:
+            read_demonstrations(opened.spec, paths)  # a bad file is refused now, and not by each trial
     with trial_workers(jobs, address) as workers:
         run_trials(unfinished, 1, workers)
 
