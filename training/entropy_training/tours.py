@@ -49,5 +49,5 @@ def tour(control: Control, route: Route | None, given: Conditions, film: Film | 
         failed |= world.robots["crashed"]
         alarms.note()
         if film:
-            film.note(model.urdf, world.robots, control, route and route.points)
+            film.note(model.urdf, world.robots, control, route.points if route else None)
     return summarise(tallies, scored_steps, failed, alarms)[0]

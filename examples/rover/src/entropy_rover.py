@@ -1,5 +1,6 @@
 """A differential-drive rover for entropy_ctrl: its model, and a driver for its serial line."""
 
+import os
 from typing import ClassVar
 
 import numpy as np
@@ -19,7 +20,7 @@ class Rover(RobotModel):
     tour = ((2, 0, 0), (2, 2, 0), (0, 2, 0), (0, 0, 0))
     limits: ClassVar = {
         "tracking_error_m": Limits(high=0.3, margin=0.1, patience=2),
-        "yaw_rate_radps": Limits(low=-7.0, high=7.0, margin=1.0, patience=5),
+        "turn_error_radps": Limits(high=1.5, margin=0.3, patience=40),  # a hard turn lags too, but not for as long
     }
     faults = ("motor",)  # the share of its speed that the left wheel keeps
 
@@ -52,7 +53,9 @@ class Rover(RobotModel):
         return np.exp(-now.distance / 0.2 - 0.05 * (now.command**2).sum(axis=1) - 0.05 * now.rates[:, 2] ** 2)
 
     def signals(self, now: Situation) -> dict[str, np.ndarray]:
-        return {"yaw_rate_radps": now.rates[:, 2]}
+        """A wheel that slips or stalls turns the rover otherwise than it was told."""
+        left, right = now.command.T
+        return {"turn_error_radps": np.abs(now.rates[:, 2] - (right - left) / TRACK)}
 
     def fallback(self, now: Situation) -> np.ndarray:
         """Ask for the target's velocity and a pull towards it; drive at the part ahead, and turn to the rest."""
@@ -75,7 +78,7 @@ class RoverSerial(Driver):
     robots = ("rover",)
 
     def open(self, port: str) -> None:
-        self.line = serial.Serial(port, 115200, timeout=0, write_timeout=0.005, exclusive=True)
+        self.line = serial.Serial(port, 115200, timeout=0, exclusive=True)
         self.unread = b""
 
     def read(self) -> tuple[float, ...] | None:
@@ -87,7 +90,7 @@ class RoverSerial(Driver):
         return planar_state(x, y, yaw, speed, yaw_rate)
 
     def write(self, command: np.ndarray) -> None:
-        self.line.write(b"%.3f %.3f\n" % tuple(command))
+        os.write(self.line.fileno(), b"%.3f %.3f\n" % tuple(command))  # pyserial's own would wait on a full line
 
     def release(self) -> None:
         self.line.close()

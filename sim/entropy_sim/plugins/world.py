@@ -1,6 +1,7 @@
 """Robots moved by a model's own dynamics, with the delay, noise and faults that every world has."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from entropy_sim.worlds.world import BODY, World, bookkeeping, delayed, estimate
 MOST_ACTUATORS = 16
 GIVEN_FAULTS = ("latency", "noise")
 _ROBOT = np.dtype([*BODY, *bookkeeping(MOST_ACTUATORS)], align=True)  # one layout, so that kernels compile once
+_Sigmas = tuple[float, float, float, float]
 
 
 def faults_of(model: RobotModel) -> tuple[str, ...]:
@@ -29,7 +31,8 @@ class ModelWorld(World):
         super().__init__(np.zeros(count, _ROBOT), seed, model.period, faults, model.spec.name, self._kinds)
         self.model, self.true = model, at_origin(count)
         self.own: Arrays = {}
-        self._due, self._sigmas = np.zeros((count, len(model.actuators))), tuple(map(float, model.noise))
+        self._due = np.zeros((count, len(model.actuators)))
+        self._sigmas = cast(_Sigmas, tuple(map(float, model.noise)))
 
     def reset(self) -> np.ndarray:
         self.restart(np.ones(len(self.robots), bool))
@@ -90,9 +93,7 @@ def _carry_all(rows: np.ndarray, period: float) -> None:
 
 
 @kernel
-def _sense_all(
-    robots: np.ndarray, rows: np.ndarray, which: np.ndarray, sigmas: tuple[float, ...], states: np.ndarray
-) -> None:
+def _sense_all(robots: np.ndarray, rows: np.ndarray, which: np.ndarray, sigmas: _Sigmas, states: np.ndarray) -> None:
     for index in range(len(robots)):
         if which[index]:
             robot, row = robots[index], rows[index]
