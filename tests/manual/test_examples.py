@@ -1,0 +1,159 @@
+"""The manual's commands parse, and they and its Python blocks run.
+
+The quick start runs in a shell, as it is written. Every other page starts from a copy of what that leaves, and runs
+its examples in order, shortened. A new page needs nothing here, unless it shows what cannot run (NOT_RUN) or takes a
+file of the reader's (samples.py).
+"""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from glob import glob
+from inspect import signature
+from pathlib import Path
+from pkgutil import resolve_name
+
+import pytest
+
+from entropy_ctrl.cli import _parser, main
+from entropy_ctrl.network import SWITCH
+from entropy_ctrl.parameters import validated
+from entropy_ctrl.stack import StackOptions
+
+from . import samples
+from .pages import PAGES, ROOT, calls, commands, examples
+
+QUICK_START = "quick-start.md"
+
+# By a pattern of the command line.
+NOT_RUN = {
+    r"^make ": "`.ci/run` runs these, but for the demo, whose steps are the quick start's",
+    r"\bpip (install|wheel)|-m (venv|build|colcon)|\bactivate$": "installs, as .ci/check-install does",
+    r"^source .*setup.bash|^cd ros2_ws|^ros2 |^rviz2 ": "needs a ROS 2 installation, as tests/ctrl/test_launch.py does",
+    r"^docker ": "needs a Docker engine",
+    r"--driver (serial|crazyflie|base)|call \w+_hw": "needs hardware; tests/ctrl runs each driver on its stand-in",
+    r"\brover\b": "needs the example plugin, which tests/ctrl/plugins installs and runs",
+    r"--address": "needs a Ray cluster; tests/training/test_sweep.py starts one",
+    r"^wget |pusht_cchi|runs/pusht": "needs the human Push-T demonstrations, which are a download",
+    r"reproduce .*--size (small|paper)": "minutes to days of training; tests/training runs the quick size",
+    r"benchmarks/": "times things, for minutes",
+    r"^tensorboard ": "another project's server",
+}
+SERVERS = r"^python -m entropy_ctrl\.drivers\."  # each prints its address, and serves until it is stopped
+
+# Added to a command's arguments, where the last of an option counts.
+SHORTER = {
+    "train": "--steps 300 --no-monitor",
+    "eval": "--episodes 1",
+    "calibrate": "--rate 3600",
+    "improve": "--episodes 10 --set steps=50000",
+    "compare": "--episodes 10",
+}
+VERDICTS = ("improve", "compare")  # shortened, these may well exit with 1 after printing theirs
+
+
+def runnable(line):
+    return not any(re.search(pattern, line) for pattern in NOT_RUN)
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_every_command_line_fits_the_parser_and_its_function(page):
+    for line in commands(page):
+        for arguments in calls("entropy-ctrl", line):
+            if not {"--help", "--version"} & set(arguments):
+                options = vars(_parser().parse_args(arguments))
+                del options["json"]
+                signature(resolve_name(options.pop("function"))).bind(**options)
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_every_launch_line_names_a_launch_file_and_its_arguments(page):
+    for line in commands(page):
+        for name, rest in re.findall(r"ros2 launch entropy_ctrl (\S+)(.*)", line):
+            assert (ROOT / "launch" / name).is_file()
+            validated(StackOptions, dict(re.findall(r"\b(?!rviz)(\w+):=(\S+)", rest)))
+
+
+@pytest.fixture(scope="module")
+def quick_start(tmp_path_factory):
+    """The folder that it leaves, and what each of its commands printed."""
+    folder = tmp_path_factory.mktemp("quick-start")
+    (folder / "examples").symlink_to(ROOT / "examples")
+    lines = list(filter(runnable, commands(QUICK_START)))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv(SWITCH, raising=False)
+        patch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+        patch.setenv("ROS_DOMAIN_ID", str(60 + os.getpid() % 40))  # the manual's namespaces are not unique
+        done = subprocess.run(
+            ["bash", "-ec", "\nprintf '\\0'\n".join(lines)], cwd=folder, stdout=subprocess.PIPE, text=True
+        )
+        printed = dict(zip(lines, done.stdout.split("\0"), strict=False))
+        if done.returncode:
+            pytest.fail("`{}` failed, and printed:\n{}".format(*printed.popitem()), pytrace=False)
+        yield folder, printed
+
+
+def test_the_quick_start_runs_and_goes_as_it_says(quick_start):
+    folder, printed = quick_start
+    assert [line for line in commands(QUICK_START) if line not in printed] == [
+        "make install",
+        "source .venv/bin/activate",
+    ]
+    flights = [dict(re.findall(r"^(\w+) +(.*)", text, re.M)) for line, text in printed.items() if " run " in line]
+    assert [flight["alarms"] != "0" for flight in flights] == [False, True, False]
+    assert [flight["failed"] for flight in flights] == ["False"] * 3
+    assert float(flights[0]["rmse_m"]) < 0.01
+    (improved,) = (text for line, text in printed.items() if " improve " in line)
+    assert "latency" in improved and "better" in improved
+    assert (folder / "bags" / "flight.html").is_file()
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        page
+        for page in PAGES
+        if page != QUICK_START and any(language == "python" or runnable(text) for language, text in examples(page))
+    ],
+)
+def test_a_pages_examples_run(page, quick_start, tmp_path, monkeypatch, capsys):
+    folder, done = quick_start
+    monkeypatch.chdir(shutil.copytree(folder, tmp_path / "reader", symlinks=True))
+    names = dict(samples.OBJECTS.get(page, {}))
+    for language, text in examples(page):
+        if language == "sh" and (text in done or not runnable(text)):
+            continue
+        for name, make in samples.FILES.items():
+            if name in re.split(r"[\s\"']", text) and not Path(name).exists():
+                make(name)
+        if language == "python":
+            exec(compile(text, page, "exec"), names)
+        elif re.match(r"entropy-ctrl [^&|;>$]*$", text):
+            call(text, capsys)
+        elif re.match(SERVERS, text):
+            with subprocess.Popen(shlex.split(text), stdout=subprocess.PIPE, text=True) as server:
+                address = server.stdout.readline()
+                server.terminate()
+            assert address.startswith(("udp://127.0.0.1:", "/dev/pts/")), text
+        else:
+            subprocess.run(["bash", "-ec", text], check=True)
+
+
+def call(line, capsys):
+    """In this process, which has imported torch already."""
+    arguments = [name for word in shlex.split(line)[1:] for name in sorted(glob(word)) or [word]]  # noqa: PTH207
+    command = arguments[0]
+    arguments += SHORTER.get(command, "").split()
+    if command == "run":
+        arguments += [] if "--driver" in line else ["--lockstep"]
+        arguments += [] if "--fault" in line or "--record" in line else ["--duration", "1"]
+    if command == "sweep":
+        grid = Path(arguments[1])
+        arguments[1] = grid.name  # a copy, in this folder
+        Path(grid.name).write_text(re.sub(r"\bsteps: \d+", "steps: 1200", grid.read_text()))
+    status = main(arguments)
+    printed, logged = capsys.readouterr()
+    assert printed and status in (0, *[1] * (command in VERDICTS)), f"{line}\n{logged[-2000:]}"

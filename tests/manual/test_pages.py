@@ -1,0 +1,89 @@
+"""What the manual names exists: pages, headings, files, commands, options, topics and parameters."""
+
+import re
+
+import pytest
+
+from entropy_ctrl.cli import _parser
+from entropy_ctrl.stack import NODES
+from entropy_policies.bags.layout import TOPIC_TYPES
+from entropy_policies.metadata import Metadata
+from entropy_training.algorithms import ALGORITHMS
+
+from .pages import PAGES, ROOT, blocks, prose
+
+each_page = pytest.mark.parametrize("page", PAGES)
+
+
+def links(page):
+    """The file and the anchor of each link within the project."""
+    targets = re.findall(r"\]\(([^)\s]+)\)", re.sub(r"`[^`\n]*`", "", prose(page)))
+    for path, _, anchor in (target.partition("#") for target in targets if "://" not in target):
+        yield (PAGES[page].parent / path).resolve() if path else PAGES[page], anchor
+
+
+def anchors(page):
+    """As GitHub makes them of headings."""
+    names = []
+    for heading in re.findall(r"^#+ (.*)", prose(page), re.MULTILINE):
+        names.append(re.sub(r"[^\w -]", "", re.sub(r"\]\(.*?\)", "", heading).lower()).replace(" ", "-"))
+    return {name + (f"-{n}" if (n := names[:index].count(name)) else "") for index, name in enumerate(names)}
+
+
+def help_text(capsys, *command):
+    with pytest.raises(SystemExit) as stop:
+        _parser().parse_args([*command, "--help"])
+    assert stop.value.code == 0, f"there is no command {command}"
+    return capsys.readouterr().out
+
+
+@each_page
+def test_links_and_anchors_resolve(page):
+    assert [path for path, _ in links(page) if not path.exists()] == []
+    assert [(path.name, anchor) for path, anchor in links(page) if anchor and anchor not in anchors(path.name)] == []
+
+
+def test_every_page_can_be_reached_from_the_readme():
+    reached = ["README.md"]
+    for page in reached:
+        reached += {path.name for path, _ in links(page) if path in PAGES.values()} - set(reached)
+    assert set(PAGES) - set(reached) == set()
+
+
+@each_page
+def test_commands_in_the_text_have_the_options_shown(page, capsys):
+    for command, rest in re.findall(r"`entropy-ctrl ([a-z]+)([^`]*)`", prose(page)):
+        known = re.findall(r"--[a-z-]+", help_text(capsys, command))
+        assert [option for option in re.findall(r"--[a-z-]+", rest) if option not in known] == [], command
+
+
+@each_page
+def test_the_files_named_exist_and_python_blocks_compile(page):
+    named = re.findall(r"(?<![\w/])(?:benchmarks|examples|tests)/[\w/-]+\.\w+", PAGES[page].read_text())
+    assert [name for name in named if not (ROOT / name).exists()] == []
+    for language, text in blocks(page):
+        if language == "python":
+            compile(text, page, "exec")
+
+
+def unmentioned(names, *pages):
+    text = "".join(map(prose, pages))
+    return [name for name in names if not re.search(rf"`{name}[` ]", text)]
+
+
+def test_every_command_is_described(capsys):
+    names = re.findall(r"^    (\w+) ", help_text(capsys), re.MULTILINE)
+    assert "train" in names and unmentioned(names, "commands.md") == []
+
+
+def test_every_learner_is_described():
+    assert unmentioned(ALGORITHMS, "learners.md") == []
+
+
+def test_every_topic_and_node_parameter_is_described():
+    parameters = {name for model in NODES.values() for name in model.model_fields}
+    assert unmentioned(TOPIC_TYPES, "nodes.md") == [] and unmentioned(parameters, "nodes.md", "launch.md") == []
+
+
+def test_every_key_of_a_policy_file_is_described():
+    assert unmentioned(Metadata.model_fields, "policy-file.md") == []
