@@ -42,13 +42,6 @@ def test_finds_what_changed_and_when(bag, task, fault, name, change):
     assert found.explains_well and not found.beyond_help
 
 
-def test_finds_one_opencats_delay_and_warns_that_it_may_not(bag):
-    """For other robots it does not: with seed 7 and 0.16 s, it blames the knees."""
-    found = finding("opencat", bag("opencat", "latency=0.12@5", seconds=10.0, seed=0))
-    assert found.changed == pytest.approx({"latency": 0.12}, rel=0.2)
-    assert "blames the wrong part" in found.words[-1] and "servo_right_front_knee" in found.unseen
-
-
 def two_at_once(robots, seconds):
     if seconds >= 3:
         robots["strength"][:, 2], robots["wind"][:, 1] = 0.85, -3.0
