@@ -169,7 +169,8 @@ def test_doctor_reads_the_base_and_sends_it_nothing(probe, base, command):
 
 def test_a_base_whose_topic_is_one_of_ours_is_refused(probe):
     link = BaseLink(
-        None, DriverParameters(robot="vehicle", driver="base", base_message="twist", base_command="cmd_vel")
+        open_robot("vehicle"),
+        DriverParameters(robot="vehicle", driver="base", base_message="twist", base_command="cmd_vel"),
     )
     with pytest.raises(InputError, match="cmd_vel is both the base's topic and ours"):
         link.connect(probe.node)
