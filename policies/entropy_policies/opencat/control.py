@@ -1,10 +1,15 @@
 """The control step for any number of OpenCats: standing up, actor, monitor and fallback."""
 
+import math
+
 import numpy as np
 
 from entropy_policies.control import MonitoredControl
-from entropy_policies.monitor import Limits
-from entropy_policies.opencat.poses import ease
+from entropy_policies.heads import SURPRISE
+from entropy_policies.metadata import PREDICTION
+from entropy_policies.monitor import SENSOR_NOISE, Limits, Stages
+from entropy_policies.opencat import surprise
+from entropy_policies.opencat.poses import drop, ease
 from entropy_policies.opencat.trot import GAIT, TUNED, Gait, trot
 from entropy_policies.policy import Policy
 from entropy_sim.kernels import kernel
@@ -22,20 +27,34 @@ LIMITS = {
     "action_size": Limits(),
     "invalid_states": Limits(high=0.0),
 }
+_TILT = list(LIMITS).index("tilt_rad")
+_STUMBLES = "stumbles"  # the alarms that made it drop, since it last kept up for `_FORGIVEN`
+_OF_STUMBLES, _FORGIVEN = len(LIMITS), round(60 / PERIOD)
+_STEEP = 0.25  # rad, at which even a stand gives way to dropping
+_FOOTING = np.dtype([("low", bool), ("stumbles", np.int64), ("upright", np.int64)], align=True)
 
 
 class Control(MonitoredControl):
-    """The fallback is a stand. Without a policy, the classical trot walks, unmonitored."""
+    """On bad data the fallback stands, and on any other alarm it drops to the floor.
+
+    Without a policy, the classical trot walks, unmonitored.
+    """
+
+    stages = Stages(stops={_STUMBLES: Limits(high=1)})  # what felled it twice will do so again
 
     def __init__(self, policy: Policy | None, count: int = 1, monitored: bool = True, gait: Gait = TUNED) -> None:
-        super().__init__(policy, interface.SPEC, LIMITS, count, monitored)
+        super().__init__(policy, interface.SPEC, LIMITS | {_STUMBLES: Limits()}, count, monitored)
         self.memories = np.zeros(count, interface.MEMORY)
         self.up = np.zeros(count, bool)  # whether it has reached the stand, since the start or an alarm
         self._asked = np.zeros((2, count))
         self._gait = np.array([gait], GAIT)
+        self._footings, self._expected = np.zeros(count, _FOOTING), np.zeros(count, surprise.MEMORY)
+        heads = policy.metadata.heads if policy else None
+        self._smoothing = heads.smoothing if heads and surprise.gives_intervals(heads) else None
 
     def reset(self) -> None:
-        self.memories[:], self.up[:] = 0, False
+        self.memories[:] = self._footings[:] = self._expected[:] = 0
+        self.up[:] = False
         self.monitor.reset()
 
     def step(
@@ -53,12 +72,23 @@ class Control(MonitoredControl):
         self._asked[0], self._asked[1] = speed, yaw_rate
         _observe_all(self.memories, self.up, states, self._asked, self.observations)
         acted = self._act(state_age)
-        _watch_all(states, self.actions, state_age, invalid, self.monitor.signals)
+        _watch_all(states, self.actions, self._footings, state_age, invalid, self.monitor.signals)
+        if self._smoothing:
+            self._judge_records(states, state_age)
         if acted:
             self.monitor.update()
-        fallback = self.monitor.fallback
-        _command_all(self._gait, acted, fallback, self.up, self.memories, states, self.actions, self.commands)
+        _note_stumbles(self._footings, self.monitor.watches, self.monitor.signals)
+        fallback, low = self.monitor.fallback, self._footings["low"]
+        _command_all(self._gait, acted, fallback, low, self.up, self.memories, states, self.actions, self.commands)
         return self.commands
+
+    def _judge_records(self, states: np.ndarray, state_age: float) -> None:
+        assert self._actor is not None and self._smoothing
+        if state_age > 1.5 * PERIOD:  # this is not the state that was predicted
+            self._expected["foreseen"] = False
+        signals = (self.monitor.signals[:, self.monitor.names.index(name)] for name in (SURPRISE, SENSOR_NOISE))
+        known = self.up, self.memories, states, self.observations, self._actor.outputs[PREDICTION]
+        _judge_all(self._expected, *known, self._smoothing, *signals)
 
 
 @kernel
@@ -71,7 +101,9 @@ def _observe_all(
 
 
 @kernel
-def _watch_all(states: np.ndarray, actions: np.ndarray, age: float, invalid: int, signals: np.ndarray) -> None:
+def _watch_all(
+    states: np.ndarray, actions: np.ndarray, footings: np.ndarray, age: float, invalid: int, signals: np.ndarray
+) -> None:
     for robot in range(len(states)):
         signals[robot, 0] = age
         signals[robot, 1] = states[robot, IMU_AGE]
@@ -80,6 +112,40 @@ def _watch_all(states: np.ndarray, actions: np.ndarray, age: float, invalid: int
         for action in actions[robot]:
             signals[robot, 3] += abs(action) / JOINT_COUNT
         signals[robot, 4] = invalid
+        signals[robot, 5] = footings[robot].stumbles
+
+
+@kernel
+def _judge_all(
+    expected: np.ndarray,
+    up: np.ndarray,
+    gaits: np.ndarray,
+    states: np.ndarray,
+    observations: np.ndarray,
+    predictions: np.ndarray,
+    smoothing: float,
+    surprises: np.ndarray,
+    noises: np.ndarray,
+) -> None:
+    for robot in range(len(states)):
+        memory = expected[robot]
+        if up[robot]:
+            surprise.judge(memory, gaits[robot], states[robot], observations[robot], smoothing)
+            surprise.expect(memory, gaits[robot], states[robot], predictions[robot])
+        else:  # the head knows only the policy's own walking
+            memory.foreseen, memory.energy = False, 0.0
+        surprises[robot], noises[robot] = math.sqrt(memory.energy), memory.noise
+
+
+@kernel
+def _note_stumbles(footings: np.ndarray, watches: np.ndarray, signals: np.ndarray) -> None:
+    for robot in range(len(footings)):
+        footing, watch = footings[robot], watches[robot]
+        of_motion = (watch.cause == _TILT or watch.cause > _OF_STUMBLES) and math.isfinite(watch.value)
+        low = watch.fallback and (footing.low or of_motion or signals[robot, _TILT] > _STEEP)
+        footing.upright = 0 if low else footing.upright + 1
+        footing.stumbles = 0 if footing.upright > _FORGIVEN else footing.stumbles + (low and not footing.low)
+        footing.low = low
 
 
 @kernel
@@ -87,6 +153,7 @@ def _command_all(
     gait: np.ndarray,
     acted: bool,
     fallback: np.ndarray,
+    low: np.ndarray,
     up: np.ndarray,
     memories: np.ndarray,
     states: np.ndarray,
@@ -95,7 +162,11 @@ def _command_all(
 ) -> None:
     for robot in range(len(states)):
         memory, sensed, command = memories[robot], states[robot], commands[robot]
-        if fallback[robot] or not up[robot]:
+        if low[robot]:
+            interface.halt(memory)
+            drop(sensed[TARGETS:], command)
+            up[robot] = False
+        elif fallback[robot] or not up[robot]:
             interface.halt(memory)
             up[robot] = ease(sensed[TARGETS:], STAND, command) and not fallback[robot]
         elif acted:

@@ -7,7 +7,7 @@ import numpy as np
 from entropy_sim.kernels import kernel
 from entropy_sim.opencat.constants import REST
 from entropy_sim.opencat.state import PERIOD, TARGETS
-from entropy_sim.opencat.world import whole_degrees
+from entropy_sim.opencat.world import next_target, whole_degrees
 
 GENTLE_STEP = math.radians(2)
 _THERE = math.radians(0.5)
@@ -24,6 +24,13 @@ def ease(last: np.ndarray, pose: tuple[float, ...], command: np.ndarray) -> bool
     for joint in range(len(pose)):
         command[joint] = whole_degrees(last[joint] + share * (pose[joint] - last[joint]))
     return furthest < _THERE
+
+
+@kernel
+def drop(last: np.ndarray, command: np.ndarray) -> None:
+    """Every joint towards REST, as fast as a frame allows. So low, it cannot tip over, and no servo need hold it."""
+    for joint in range(len(REST)):
+        command[joint] = next_target(joint, last[joint], REST[joint])
 
 
 class LyingDown:

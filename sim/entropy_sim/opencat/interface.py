@@ -100,6 +100,11 @@ def _is_mirrored(memory: Any) -> bool:
 
 
 @kernel
+def side(memory: Any) -> float:
+    return -1.0 if _is_mirrored(memory) else 1.0
+
+
+@kernel
 def _channel(memory: Any, joint: int) -> int:
     return joint ^ 2 if _is_mirrored(memory) else joint  # the same joint of the leg opposite
 
@@ -110,9 +115,9 @@ def observe(memory: Any, sensed: np.ndarray, speed: float, yaw_rate: float, obse
     roll, pitch, yaw = euler_angles(quaternion(sensed, ATTITUDE))
     _steer(memory, yaw, sensed[IMU_AGE])
     _follow(memory, speed, yaw_rate)
-    side, phase = -1.0 if _is_mirrored(memory) else 1.0, math.tau * (memory.tick % _HALF_CYCLE) / CYCLE
-    speed, yaw_rate, sine, cosine = memory.speed, side * memory.yaw_rate, math.sin(phase), math.cos(phase)
-    store(observation, 0, (speed, yaw_rate, side * memory.heading_error, side * roll, pitch))
+    sign, phase = side(memory), math.tau * (memory.tick % _HALF_CYCLE) / CYCLE
+    speed, yaw_rate, sine, cosine = memory.speed, sign * memory.yaw_rate, math.sin(phase), math.cos(phase)
+    store(observation, 0, (speed, yaw_rate, sign * memory.heading_error, sign * roll, pitch))
     store(observation, 5, (min(sensed[IMU_AGE], IMU_PERIOD), sine, cosine, 2 * sine * cosine, 1 - 2 * sine * sine))
     store(observation, 10, (speed * sine, speed * cosine, yaw_rate * sine, yaw_rate * cosine, abs(yaw_rate)))
     for joint in range(JOINT_COUNT):

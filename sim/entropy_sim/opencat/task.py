@@ -52,7 +52,6 @@ def make_world(name: str, count: int, seed: int, faults: Sequence[Fault] = ()) -
 
 class OpenCatTask(RobotTask):
     spec = SPEC
-    fall_cost = 0.0  # beyond the rewards that a fall forgoes
 
     def __init__(self, count: int, seed: int, world: str = "", faults: Sequence[str] = ()) -> None:
         """By default, sound robots are in the stiff world and faulty ones in the batched."""
@@ -70,7 +69,6 @@ class OpenCatTask(RobotTask):
         _command_all(actions, self._memories, self.world.states, self._commands)
         states = self.world.step(self._commands)
         _score_all(self.world.robots, states, self._episodes, self._memories, *self._step)
-        self._step.rewards[self._step.terminated] -= self.fall_cost
         return self._step
 
     def _records(self) -> dict[str, np.ndarray]:

@@ -4,41 +4,62 @@ from typing import Any
 
 import numpy as np
 
-from entropy_sim.opencat import constants as cat
+from entropy_sim.opencat import constants as c
 from entropy_sim.opencat.body import LIMBS_MASS
-from entropy_sim.opencat.state import PERIOD as CAT_PERIOD
+from entropy_sim.opencat.state import PERIOD
+from entropy_sim.opencat.task import OpenCatTask
+from entropy_sim.robot_constants import Constants
+from entropy_sim.task import Step
 from entropy_training.improvement.corrections import correct_bittles
 from entropy_training.improvement.parameters import Parameter, latency, payload, share, spoken
 
-_CAT_MASS = float(np.mean(cat.TORSO_MASSES) + np.mean(cat.HEAD_MASSES)) + LIMBS_MASS
-PARAMETERS = (
-    *(
-        share(f"servo_{joint}", f"the {spoken(joint)} servo's torque", 0.4, {("torques", index): 1}, 0.01)
-        for index, joint in enumerate(cat.JOINTS)
-    ),
-    *(
-        Parameter(
-            f"trim_{joint}",
-            f"the {spoken(joint)} is off, or sags under load, by {{:+.2f}} rad",
-            *(0, 2 * cat.LARGEST_TRIM, -0.6, 0.6),
-            {("trims", index): 1},
-            False,
-        )
-        for index, joint in enumerate(cat.JOINTS)
-    ),
-    share("friction", "the paws' grip", 0.5, {"friction": 1}, 0.05),
-    payload(0.15, {"mass": _CAT_MASS}, False)._replace(lowest=-0.3),
-    share("servo_speed", "the servos' top speed", 0.9, {"top_speed": 1}, 0.1),
-    share("servo_lag", "the servos' lag", 0.7, {"lag": 1}),
-    latency(CAT_PERIOD, 0.03),
-)
+_MASS = float(np.mean(c.TORSO_MASSES) + np.mean(c.HEAD_MASSES)) + LIMBS_MASS
+_FALL_COST = 20.0  # a little more than a second's rewards
+
+
+def _servo(index: int, joint: str) -> Parameter:
+    return share(f"servo_{joint}", f"the {spoken(joint)} servo's torque", 0.4, {("torques", index): 1}, 0.01)
+
+
+def _trim(index: int, joint: str) -> Parameter:
+    words = f"the {spoken(joint)} is off by {{:+.2f}} rad"
+    return Parameter(f"trim_{joint}", words, 0, 2 * c.LARGEST_TRIM, -0.6, 0.6, {("trims", index): 1}, False)
+
+
+# Each with the spans of value in which the fit looks for it. Smaller changes neither show nor matter.
+_SOUGHT = [
+    *((_servo(index, joint), [(0.015, 0.4)]) for index, joint in enumerate(c.JOINTS)),
+    *((_trim(index, joint), [(-0.5, -0.1), (0.1, 0.5)]) for index, joint in enumerate(c.JOINTS)),
+    (share("friction", "the paws' grip", 0.5, {"friction": 1}, 0.05), [(0.1, 0.7)]),
+    (payload(0.15, {"mass": _MASS}, False), [(0.3, 3.0)]),
+    (share("servo_speed", "the servos' top speed", 0.9, {"top_speed": 1}, 0.1), [(0.1, 0.4)]),
+    (share("servo_lag", "the servos' lag", 0.7, {"lag": 1}), [(2.0, 4.0)]),
+    (latency(PERIOD, 0.03), [(0.03, 0.3)]),
+]
+PARAMETERS = tuple(parameter for parameter, _ in _SOUGHT)
+SIZES = [[tuple(map(parameter.deviation, span)) for span in spans] for parameter, spans in _SOUGHT]
+
+
+class WaryTask(OpenCatTask):
+    """A fall costs more than the rewards that it forgoes, or a rare one would be worth a brisker gait."""
+
+    def __init__(self, count: int, seed: int, walk: tuple[float, float], constants: Constants) -> None:
+        super().__init__(count, seed, "batched")
+
+    def step(self, actions: np.ndarray) -> Step:
+        step = super().step(actions)
+        step.rewards[step.terminated] -= _FALL_COST
+        return step
+
+
 OPENCAT: dict[str, Any] = {
-    "actuators": cat.JOINTS,
+    "actuators": c.JOINTS,
     "parameters": PARAMETERS,
-    "sigmas": (2 * cat.IMU_NOISE,),
+    "sigmas": (c.IMU_NOISE,),
     "correct": correct_bittles,
-    "hopeless": lambda values, reference, constants: None,
-    "training": {"steps": 3_000_000, "actor": (64,), "actor_rate": 3e-3, "spread": 0.35},
-    "probe": 0.3,
-    "caveat": "An OpenCat senses so little that its fit often misses a change, or blames the wrong part.",
+    "hopeless": lambda values, walk, constants: None,  # it can always lie down
+    # It cannot sense the fault, so it needs one gait for both, and no anchor to the old one.
+    "training": {"steps": 2_000_000, "actor": (64,), "actor_rate": 3e-3, "spread": 0.3, "gamma": 0.97, "anchor": 0},
+    "near_course": WaryTask,
+    "own_fit": "entropy_training.improvement.opencat.fit:fit_opencat",
 }

@@ -1,0 +1,52 @@
+"""The OpenCat's surprise. Only one state in five brings a new IMU record, and only that can surprise.
+
+How well a record can be foreseen depends on the step: a skidding turn rocks the robot at random, and a stand does not.
+So its dynamics head gives an interval for roll and pitch, a standard deviation to either side of their means.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from entropy_policies.metadata import Heads
+from entropy_sim.kernels import kernel
+from entropy_sim.opencat.interface import SPEC, side
+from entropy_sim.opencat.state import IMU_AGE
+
+ROLL = [channel.name for channel in SPEC.observations].index("roll")
+PITCH = ROLL + 1
+COLUMNS = (ROLL, PITCH) * 2  # of the prediction: the lower ends, and then the upper
+MEMORY = np.dtype(
+    [("foreseen", bool), ("ends", float, 4), *((name, float) for name in ("side", "age", "energy", "noise"))],
+    align=True,
+)
+_NOISE_SMOOTHING = 0.1
+_MEAN_SIZE = math.sqrt(2 / math.pi)  # of a standard normal number
+
+
+def gives_intervals(heads: Heads | None) -> bool:
+    """Otherwise the head is of the kind that other robots have."""
+    return heads is not None and tuple(scale.column for scale in heads.scales) == COLUMNS
+
+
+@kernel
+def _error(value: float, low: float, high: float) -> float:
+    return (2 * value - low - high) / (high - low)
+
+
+@kernel
+def judge(memory: Any, gait: Any, sensed: np.ndarray, observation: np.ndarray, smoothing: float) -> None:
+    """`energy` is the smoothed square of each new record's error, in standard deviations."""
+    if memory.foreseen and sensed[IMU_AGE] < memory.age:
+        roll = _error(memory.side * side(gait) * observation[ROLL], memory.ends[0], memory.ends[2])
+        pitch = _error(observation[PITCH], memory.ends[1], memory.ends[3])
+        memory.energy += smoothing * ((roll * roll + pitch * pitch) / 2 - memory.energy)
+        memory.noise += _NOISE_SMOOTHING * ((abs(roll) + abs(pitch)) / (2 * _MEAN_SIZE) - memory.noise)
+
+
+@kernel
+def expect(memory: Any, gait: Any, sensed: np.ndarray, prediction: np.ndarray) -> None:
+    memory.foreseen, memory.side, memory.age = True, side(gait), sensed[IMU_AGE]
+    for end in range(len(COLUMNS)):
+        memory.ends[end] = prediction[end]

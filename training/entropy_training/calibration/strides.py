@@ -1,0 +1,73 @@
+"""The OpenCat's dynamics head: the interval in which the next IMU record will lie, learned from sound robots."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from entropy_policies.metadata import Heads, Scale
+from entropy_policies.opencat.surprise import COLUMNS, PITCH, ROLL
+from entropy_policies.policy import Policy
+from entropy_sim.opencat.constants import IMU_NOISE
+from entropy_sim.opencat.interface import CYCLE
+from entropy_sim.opencat.state import IMU_AGE, IMU_PERIOD, PERIOD
+from entropy_training.calibration.walks import Walks
+from entropy_training.learners.imitation.regressor import Regressor, normaliser_of
+
+_ROBOTS, _STEPS = 640, 400
+_HIDDEN, _BATCH, _RATE, _UPDATES = (64, 48), 512, 6e-3, 1200
+_UNIT = 0.03  # rad
+_FLOOR = IMU_NOISE / _UNIT
+
+
+class Intervals(Regressor):
+    """A normal distribution for each of roll and pitch, fitted by its likelihood."""
+
+    def __init__(self, contexts: Tensor, records: Tensor, generator: torch.Generator) -> None:
+        super().__init__((contexts.shape[1], *_HIDDEN, len(COLUMNS)), generator, _BATCH, _RATE)
+        self.normaliser = normaliser_of(contexts)
+        self._inputs, self._targets = self.normaliser(contexts), records / _UNIT
+
+    def __call__(self, states: Tensor, contexts: Tensor) -> Tensor:
+        outputs = self._forward(self.normaliser(contexts))[0]
+        means, spreads = outputs[:, :2], softplus(outputs[:, 2:]) + _FLOOR
+        return torch.cat([means - spreads, means + spreads], 1) * _UNIT
+
+    def _minibatch(self) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+        rows = self._draw(self.batch, len(self._inputs))
+
+        def slope(outputs: Tensor) -> Tensor:
+            """Of the mean of z^2 / 2 + log(spread)."""
+            spreads = softplus(outputs[:, 2:]) + _FLOOR
+            z = (outputs[:, :2] - self._targets[rows]) / spreads
+            return torch.cat([z / spreads, (1 - z * z) / spreads * outputs[:, 2:].sigmoid()], 1) / len(rows)
+
+        return self._inputs[rows], slope
+
+
+def fit_intervals(
+    policy: Policy, seed: Sequence[int], faults: Sequence[str], generator: torch.Generator
+) -> tuple[Intervals, Heads]:
+    """Half of the robots have `faults`."""
+    halves = [_examples(Walks(policy, _ROBOTS // 2, [*seed, 100 + n], each)) for n, each in enumerate([(), faults])]
+    contexts, records = (torch.as_tensor(np.vstack(part), dtype=torch.float32) for part in zip(*halves, strict=True))
+    scales = tuple(Scale(column, _UNIT, 1.0, 1.0) for column in COLUMNS)
+    heads = Heads(scales=scales, horizon=1, smoothing=IMU_PERIOD / Walks.smoothing_s, settling_s=Walks.settling_s)
+    return Intervals(contexts, records, generator).fit(_UPDATES), heads
+
+
+def _examples(trial: Walks) -> tuple[np.ndarray, np.ndarray]:
+    """The observation and action before each new record, and that record, mirrored as they were."""
+    control, contexts, records = trial.control, [], []
+    context, mirrored, up = np.empty(0), control.up.copy(), control.up.copy()
+    for _ in trial.run(_STEPS):
+        now = control.memories["tick"] >= CYCLE // 2
+        if (new := up & ~trial.failed & (trial.world.states[:, IMU_AGE] < PERIOD / 2)).any():
+            record = control.observations[new, ROLL : PITCH + 1]
+            record[(now != mirrored)[new], 0] *= -1
+            contexts.append(context[new])
+            records.append(record)
+        context, mirrored, up = np.hstack([control.observations, control.actions]), now, control.up.copy()
+    return np.vstack(contexts), np.vstack(records)
