@@ -13,10 +13,12 @@ from entropy_policies.policy import load_policy
 from entropy_policies.quadrotor.rates_control import RateGains, RatesControl
 from entropy_sim.faults import parse_faults
 from entropy_sim.references.course import load_reference
+from entropy_training.calibration.flights import RatesFlights
 from entropy_training.flights import fly
 from entropy_training.train import train
 
-EPISODES = 40
+EPISODES, LAPS = 40, 600
+RATE_ERROR = "rate_error_radps"
 TUNING_SEED = 1000
 TUNING_FAULTS = ["", "latency=0.04,push=1.5@5", "motor=0.9@4,wind=3@6", "noise=3"]
 
@@ -26,9 +28,13 @@ def figures(reference):
     for seed in SEEDS:
         with TemporaryDirectory() as folder:
             began = time.process_time()
-            train("quadrotor-rates", seed=seed, out=folder, progress=False, monitor=False)
-            found["training, with the export", "CPU s"].append(time.process_time() - began)
+            train("quadrotor-rates", seed=seed, out=folder, progress=False)
+            found["training, with the export and the calibration", "CPU s"].append(time.process_time() - began)
             policy = load_policy(folder)
+        found["calibrated for", "false alarms an hour"].append(policy.metadata.calibration.rate_per_hour)
+        laps = RatesFlights(policy, LAPS, [seed, 1000]).record(2000)
+        found["random laps, unmonitored: crashes", f"of {LAPS}"].append(laps.failed.sum())
+        found["random laps: largest rate error", "rad/s"].append(laps.signals[..., laps.names.index(RATE_ERROR)].max())
         for name, control, faults in [
             ("policy", RatesControl(policy, EPISODES), ""),
             ("policy, unmonitored", RatesControl(policy, EPISODES, monitored=False), ""),

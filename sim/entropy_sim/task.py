@@ -42,6 +42,8 @@ class Task(ABC):
 
     spec: TaskSpec
     count: int
+    # [action, observation]: false where the task's symmetry leaves the best linear policy no gain.
+    couplings: np.ndarray | None = None
 
     @abstractmethod
     def seed(self, seed: int) -> None:

@@ -14,8 +14,10 @@ from entropy_sim.quadrotor.airframe import CRAZYFLIE
 from entropy_sim.quadrotor.constants import REST_HEIGHT
 from entropy_sim.quadrotor.rates_world import BatchedRatesWorld
 from entropy_sim.references.course import from_the_floor, load_reference, resting_setpoint
+from entropy_training.calibration.flights import RatesFlights
 from entropy_training.evaluate import evaluate
 from entropy_training.flights import fly
+from entropy_training.train import train
 
 POLICY = "quadrotor-rates-ppo"
 
@@ -29,7 +31,8 @@ def test_the_shipped_policy_and_the_fallback_fly_crazyswarms_figure_eight(shared
 def test_no_robot_crashes_under_a_fault(fault):
     control = RatesControl(load_policy(POLICY), 16)
     scores = fly(control, "batched", load_reference("figure-eight"), parse_faults([fault]), 0)
-    assert not scores.failure_rate and scores.rmse_m < 0.2
+    assert not scores.failure_rate and scores.stop_rate < 0.1
+    assert scores.rmse_m < 0.2 + 2 * scores.stop_rate  # one that has landed is up to 2 m from the reference
 
 
 def test_it_sees_and_commands_what_training_would():
@@ -77,3 +80,24 @@ def test_the_controlled_stop_lands_the_weakest_and_the_strongest_robot(mass, sca
         speed = np.linalg.norm(robot["velocity"])
         world.step(command[None])
     assert speed < 1 and robot["position"][2] < REST_HEIGHT + 0.03 and not robot["crashed"]
+
+
+def test_a_trained_policy_is_mirrored_so_that_sinking_does_not_make_it_roll(tmp_path):
+    policy = load_policy(train("quadrotor-rates", steps=20_000, out=tmp_path, progress=False, monitor=False).policy)
+    names, level = [channel.name for channel in policy.metadata.observations], np.zeros((1, 34))
+    level[0, names.index("reference_lift_z")] = 9.81
+    moved = policy(level + 0.01 * np.eye(34))["action"] != policy(level.repeat(34, axis=0))["action"]
+    expected = {"position_error_z": 0, "velocity_error_y": 1, "rate_error_x": 1, "reference_jerk_x": 2}
+    for name, action in (expected | {"heading_error": 3, "extra_lift": 0, "recent_rate_command_z": 3}).items():
+        assert moved[names.index(name)].nonzero()[0].tolist() == [action]
+
+
+def test_the_slowest_and_weakest_robots_fly_random_laps_without_ringing():
+    trial = RatesFlights(load_policy(POLICY), 64, [0])
+    robots, rate_errors = trial.world.robots, trial.control.monitor.signals[:, 4]
+    for step in trial.run(1500):
+        if step == 0:
+            robots["mass"], robots["thrust_scale"], robots["inertia"] = 0.034, 0.86, 1.2 * np.array(CRAZYFLIE.inertia)
+            robots["response"] = 1 - np.exp(-0.005 / 0.174)
+        assert step < 300 or rate_errors.max() < 2  # after take-off
+    assert not trial.failed.any()

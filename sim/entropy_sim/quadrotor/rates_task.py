@@ -20,10 +20,22 @@ WORLDS = {
     "batched": "entropy_sim.quadrotor.rates_world:BatchedRatesWorld",
 }
 _ROUGHNESS_COST = 0.5  # per (rad/s)^2 between a rate command and the recent ones
+# The firmware's rate loop rings at 3 Hz, and the more so the slower the robot. A policy that met only the tolerances
+# would be barely stable at their edge, so robots in training have up to this much more inertia and motor lag.
+_SPARE_INERTIA, _SPARE_LAG = 0.3, 0.2
+
+
+def _action_for(observation: str) -> str:
+    """The one that changes sign as this observation does, in a mirror along x and in one along y."""
+    if "rate" in observation or observation == "heading_error":
+        return {"_x": "roll_rate", "_y": "pitch_rate"}.get(observation[-2:], "yaw_rate")
+    return {"_x": "pitch_rate", "_y": "roll_rate"}.get(observation[-2:], "thrust")
 
 
 class RatesTask(QuadrotorTask):
     spec, worlds, memory = SPEC, WORLDS, MEMORY
+    # Any other gain is noise from training, and turns the sinking of a robot that is short of thrust into rolling.
+    couplings = np.array([[_action_for(seen.name) == part.name for seen in SPEC.observations] for part in SPEC.actions])
 
     def reset(self, which: np.ndarray | None = None) -> np.ndarray:
         which = np.ones(self.count, bool) if which is None else which
@@ -59,6 +71,10 @@ def _equip_all(
         if which[index]:
             robot, memory, episode = robots[index], memories[index], episodes[index]
             equip(robot, uniform(robot, 0.0, LONGEST_RADIO_DELAY))
+            slowness = uniform(robot, 0.0, 1.0)
+            for axis in range(2):
+                robot.inertia[axis] *= 1 + _SPARE_INERTIA * slowness
+            robot.response /= 1 + _SPARE_LAG * slowness
             thrust = 4 * thrust_at(robot.rotors[0]) / robot.thrust_scale
             hold_command(robot, 0, thrust)
             forget(memory, speed_for(thrust / 4))

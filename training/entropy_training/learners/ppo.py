@@ -88,6 +88,9 @@ class Ppo(Learner):
         self.normaliser, self._value_normaliser = Normaliser(size, device), Normaliser(1, device)
         self.rollout = Rollout(self, settings.rollout, self.normaliser, self.actor, self.distribution)
         self._last_ratios = self._last_value_errors = torch.ones(1)
+        self._couplings = (
+            None if settings.actor or task.couplings is None else torch.tensor(task.couplings, device=device)
+        )
 
     @classmethod
     def require_fit(cls, spec: TaskSpec) -> None:
@@ -145,6 +148,8 @@ class Ppo(Learner):
         weights = (ratio * advantage).mul_((ratio - 1).mul_(advantage.sign()) < settings.clip).div_(size)
         self.actor.backward(inputs, distribution.backward(weights, settings.entropy_weight))
         self._actor_optimiser.step(rate_share * settings.actor_rate)
+        if self._couplings is not None:
+            self.actor.weights[0][:, :-1].mul_(self._couplings)
         self._spread_optimiser.step(rate_share * settings.spread_rate)
 
         # loss = mean((value - target)^2) / 2
