@@ -14,15 +14,22 @@ from entropy_training.calibration import conformal
 from entropy_training.calibration.calibrate import calibrate, sides_of
 from entropy_training.calibration.trials import trial_of
 
-SEED = 1  # the shipped policies were calibrated on seed 0, and the monitor was tuned on seeds from 100, at other sizes
+SEED = 2  # the shipped policies were calibrated on seed 0, and the monitor was tuned on seeds from 100, at other sizes
 ROBOTS, ONSET, AFTER, LEAD = 100, 8.0, 8.0, 0.3  # for each fault; seconds
-_FLYING = "motor=0.75 motor=0.69 latency=0.025 latency=0.045 latency=0.065 wind=11 wind=15 push=7 payload=0.45 noise=9"
+_FLYING = "motor=0.74 motor=0.685 latency=0.028 latency=0.048 latency=0.068 wind=11.5 wind=15.5 push=7.2 payload=0.46"
 FAULTS = {
-    "quadrotor": _FLYING,
-    "quadrotor-rates": _FLYING.replace("latency=0.025", "latency=0.1"),
-    "vehicle": "friction=0.7 friction=0.5 latency=0.08 latency=0.16 push=2.5 steering=0.5 steering=0.3 noise=20",
+    "quadrotor": f"{_FLYING} noise=9.5",
+    "quadrotor-rates": f"{_FLYING} noise=9.5".replace("latency=0.028", "latency=0.105"),
+    "vehicle": "friction=0.69 friction=0.49 latency=0.085 latency=0.165 push=2.55 steering=0.49 steering=0.29 noise=21",
     "opencat": "servo=0.2 servo=0.05 push=0.5 payload=2 noise=45",
 }
+# These grow from nothing to their size, in equal steps.
+GRADUAL = {
+    "quadrotor": "motor=0.66 latency=0.13 noise=14",
+    "quadrotor-rates": "motor=0.7 latency=0.13 noise=14",
+    "vehicle": "friction=0.38 latency=0.22 steering=0.2",
+}
+GROWTH_S, GROWTH_STEPS = 4.0, 20
 
 
 def state_signals(kind):
@@ -49,27 +56,59 @@ def false_alarms(policy, kind, hours=100, world="batched", batch=400):
 
 
 def pybullet(policy, kind):
-    false_alarms(policy, kind, {"opencat": 1 / 6, "vehicle": 8}.get(kind.spec.name, 2), "pybullet", 20)
+    """Alarms are so rare that only the same robots can show whether the worlds differ."""
+    for world in ("pybullet", "batched"):
+        false_alarms(policy, kind, {"opencat": 1 / 6, "vehicle": 8}.get(kind.spec.name, 2), world, 20)
 
 
-def faulted(policy, kind, monitored):
-    for number, fault in enumerate(FAULTS[kind.spec.name].split()):
-        yield fault, kind(policy, ROBOTS, [SEED, 2000 + number], [f"{fault}@{ONSET}"], monitored)
+def sudden(fault):
+    return [f"{fault}@{ONSET}"]
+
+
+def growing(fault):
+    name, size = fault.split("=")
+    sizes = np.linspace(0.0 if name == "latency" else 1.0, float(size), GROWTH_STEPS + 1)
+    sizes = sizes[1:] / sizes[:-1] if name == "friction" else sizes[1:]  # its faults multiply
+    return [f"{name}={size}@{ONSET + GROWTH_S * step / GROWTH_STEPS}" for step, size in enumerate(sizes)]
+
+
+def faulted(policy, kind, monitored, faults=FAULTS, timed=sudden):
+    for number, fault in enumerate(faults[kind.spec.name].split()):
+        yield kind(policy, ROBOTS, [SEED, 2000 + number], timed(fault), monitored)
+
+
+def forewarned(trial, steps):
+    """It hands over for good as the fault begins, which no signal can better."""
+    watches = trial.control.monitor.watches
+    for step in trial.run(steps):
+        if step == round(ONSET / trial.control.period):
+            watches["fallback"], watches["lag"], watches["wait"] = True, 1.0, steps
+    return trial
 
 
 def crashes(policy, kind):
     """Plain limits are those of the robot's state alone, calibrated for the same rate."""
     with TemporaryDirectory() as folder:
-        plain = load_policy(calibrate(policy.name, signals=state_signals(kind), out=Path(folder, "plain.onnx")).policy)
-    steps, columns = round((ONSET + AFTER) / kind.spec.period), []
-    for each, monitored in [(policy, False), (plain.changed(calibration=None), True), (plain, True), (policy, True)]:
-        trials = [finish(trial, steps) for _, trial in faulted(each, kind, monitored)]
-        columns.append([trial.failed.sum() for trial in trials])
-    columns.append([(trial.control.monitor.stopping & ~trial.failed).sum() for trial in trials])
-    print("| Fault | Policy alone | Plain limits | Plain limits, all stages | Monitor | Stopped safely |")
-    table = np.transpose(columns)
-    for fault, row in zip([*FAULTS[kind.spec.name].split(), "All"], [*table, table.sum(0)], strict=True):
-        print(f"| `{fault}` | {' | '.join(map(str, row))} |")
+        plain = calibrate(policy.name, signals=state_signals(kind), out=Path(folder, "plain.onnx")).policy
+        plain = load_policy(plain).changed(heads=None)
+    steps = round((ONSET + AFTER) / kind.spec.period)
+    contenders = {
+        "Policy alone": (policy, False, finish),
+        "Plain limits, hand-over only": (plain.changed(calibration=None), True, finish),
+        "Plain limits, all stages": (plain, True, finish),
+        "Oracle": (policy, True, forewarned),
+        "Monitor": (policy, True, finish),
+    }
+    for faults, timed in [(FAULTS, sudden), (GRADUAL, growing)][: 1 + (kind.spec.name in GRADUAL)]:
+        columns = []
+        for each, monitored, run in contenders.values():
+            trials = [run(trial, steps) for trial in faulted(each, kind, monitored, faults, timed)]
+            columns.append([trial.failed.sum() for trial in trials])
+        columns.append([(trial.control.monitor.stopping & ~trial.failed).sum() for trial in trials])
+        print(f"| Fault, {timed.__name__} | {' | '.join(contenders)} | Stopped safely |")
+        table = np.transpose(columns)
+        for fault, row in zip([*faults[kind.spec.name].split(), "All"], [*table, table.sum(0)], strict=True):
+            print(f"| `{fault}` | {' | '.join(map(str, row))} |")
 
 
 def lead_times(records, thresholds, period):
@@ -88,7 +127,7 @@ def lead_times(records, thresholds, period):
 def signals(policy, kind):
     """Each alone is calibrated for one false alarm an hour. The policy is left in control, so that it does fail."""
     period, names = kind.spec.period, [*state_signals(kind), heads.SURPRISE, heads.REACHABILITY, heads.STALL]
-    records = [trial.record(round((ONSET + AFTER) / period)) for _, trial in faulted(policy, kind, False)]
+    records = [trial.record(round((ONSET + AFTER) / period)) for trial in faulted(policy, kind, False)]
     sides, chance = sides_of(policy, kind, [*names, *policy.signals]), conformal.chance(1, kind.seconds)
     sound = (
         kind(policy, 256, [SEED, 3000 + n]).record() for n in range(conformal.episodes_needed(3, chance) // 256 + 1)
@@ -100,6 +139,8 @@ def signals(policy, kind):
         spare = conformal.spare_episodes(len(peaks), chance)
         rows[name] = conformal.thresholds_of(peaks[:, own], [sides[index] for index in own], spare)
     together = lead_times(records, rows["The monitor"], period)
+    ends = np.concatenate([record.ends[record.failed] for record in records]) * period - ONSET
+    print(f"{((ends > 0) & (ends < LEAD)).sum()} failures come less than {LEAD} s after their fault")
     print(
         f"| Of {len(together)} failures | Flagged {LEAD} s ahead | Lead, s (10%, 50%, 90%) | 0.1 s before the monitor |"
     )

@@ -1,34 +1,42 @@
 """Tune pure pursuit's gains on random lines, in the batched world.
 
 There are two results. The precise gains are tuned for sound cars at the lines' full speed, and are the baseline for a
-policy. The fallback's are tuned with faults, at the speed that it brakes to.
+policy. The fallback's are tuned on taking over from the shipped policy, at its monitor's alarm after a fault.
 """
 
 import numpy as np
 from scipy.optimize import minimize
 
-from entropy_policies.vehicle.control import FALLBACK_SHARE, Control
+from entropy_policies.policy import load_policy
+from entropy_policies.vehicle.control import Control
 from entropy_policies.vehicle.gains import Gains
-from entropy_sim.faults import parse_faults
 from entropy_sim.tracks.curves import random_lines
-from entropy_sim.tracks.track import SPEED, rows_along
+from entropy_sim.tracks.track import rows_along
 from entropy_sim.vehicle.batched_world import BatchedWorld
+from entropy_training.calibration.drives import Drives
 
 SEED = 2000
 STEPS = 500
-FAULTS = ["friction=0.6", "steering=0.6", "payload=0.5", "latency=0.1", "latency=0.06,push=1.5@5", "noise=4"]
+FAULTS = {
+    "friction=0.42": 96,
+    "friction=0.55": 64,
+    "latency=0.18": 32,
+    "steering=0.35": 32,
+    "push=1.8": 32,
+    "noise=12": 16,
+}
+ONSET, RESCUE_STEPS = 2.5, 320
+POLICY = load_policy("vehicle-ppo")
 RUN_IN = rows_along((-1, 0, 0), np.zeros(10), 1.0)  # behind each start, so that noise cannot reach the line before
 LINES = np.array([np.concatenate([RUN_IN, line]) for line in random_lines(48, SEED)])
 LOST = 1.1
 
 
-def errors(gains, share=1.0, faults=()):
+def errors(gains):
     """Each car's RMSE, on a line of its own. They all start at the origin."""
-    count, lines = len(LINES), LINES.copy()
-    lines[..., SPEED] *= share
-    rows = lines.reshape(-1, lines.shape[-1])
-    world, control = BatchedWorld(count, SEED, parse_faults(faults)), Control(None, count, gains=gains)
-    control.memories["progress"] = lines.shape[1] * np.arange(count) + len(RUN_IN)
+    count, rows = len(LINES), LINES.reshape(-1, LINES.shape[-1])
+    world, control = BatchedWorld(count, SEED), Control(None, count, gains=gains)
+    control.memories["progress"] = LINES.shape[1] * np.arange(count) + len(RUN_IN)
     states, lateral = world.reset(), np.zeros((STEPS, count))
     for step in range(STEPS):
         states = world.step(control.step(states, rows))
@@ -42,11 +50,22 @@ def precise_cost(gains):
 
 
 def fallback_cost(gains):
-    return np.mean([errors(gains, FALLBACK_SHARE, [fault]) for fault in FAULTS])
+    """The mean of each car's largest error. One that is lost counts double."""
+
+    class Rescues(Drives):
+        def _control(self, policy, count, monitored):
+            return Control(policy, count, monitored, gains)
+
+    costs = []
+    for number, (fault, count) in enumerate(FAULTS.items()):
+        record = Rescues(POLICY, count, [SEED, number], [f"{fault}@{ONSET}"], monitored=True).record(RESCUE_STEPS)
+        largest = record.signals[:, :, record.names.index("tracking_error_m")].max(axis=0)
+        costs += np.where(record.failed, 2 * LOST, largest).tolist()
+    return np.mean(costs)
 
 
-def tune(cost, evaluations):
-    best = np.log(Gains(0.4, 0.1, 0.02, 1.0, 0.01))
+def tune(cost, start, evaluations):
+    best = np.log(start)
     for size in (0.7, 0.3):  # Nelder-Mead stalls, and a fresh simplex moves it on
         options = {"maxfev": evaluations, "initial_simplex": np.vstack([best, best + size * np.eye(len(best))])}
         best = minimize(lambda logs: cost(Gains(*np.exp(logs))), best, method="Nelder-Mead", options=options).x
@@ -54,6 +73,9 @@ def tune(cost, evaluations):
 
 
 if __name__ == "__main__":
-    for name, cost, evaluations in [("precise", precise_cost, 200), ("fallback", fallback_cost, 80)]:
-        gains = tune(cost, evaluations)
+    for name, cost, start, evaluations in [
+        ("precise", precise_cost, (0.4, 0.1, 0.02, 1.0, 0.01), 200),
+        ("fallback", fallback_cost, (0.2, 0.15, 0.06, 1.7, 0.03, 0.1, 0.3, 3.0, 0.4), 80),
+    ]:
+        gains = tune(cost, start, evaluations)
         print(name, gains, f"{100 * cost(gains):.2f} cm", flush=True)

@@ -15,8 +15,6 @@ class Stages(NamedTuple):
 
     # Under the fallback, a signal that spends `patience` steps above its `high` stops the robot.
     stops: Mapping[str, Limits] = {}
-    # Above this `sensor_noise` the fallback does worse than a policy, which then keeps control unless data are bad.
-    noisiest: float = math.inf
     # The fallback is less precise than the policy that thresholds were fitted to. Inside these, it counts as quiet.
     calm: Mapping[str, Limits] = {}
     easing: int = 0  # steps over which a command crosses from one controller's to the other's
@@ -25,19 +23,16 @@ class Stages(NamedTuple):
 SENSOR_NOISE = "sensor_noise"
 QUIET_SPELL = 2.0  # seconds before the first hand-back. Each further alarm doubles it, so the two never take turns.
 
-_BAD_DATA = ("state_age_s", "invalid_states")
 _NEVER = 2**40  # steps
 _FORGIVEN = 0.25  # of a step towards a stop, for each step inside. An oscillation passes through zero, yet must add up.
 _RULE = np.dtype(
-    [(name, float) for name in ("low", "high", "margin", "patience", "calm", "stop", "stop_patience", "noisiest")],
-    align=True,
+    [(name, float) for name in ("low", "high", "margin", "patience", "calm", "stop", "stop_patience")], align=True
 )
 _TALLY = np.dtype([(name, float) for name in ("near", "outside", "failing")])  # steps
 _WATCH = np.dtype(
     [
         ("warned", bool),
         ("raised", bool),  # an alarm, in this very step
-        ("alarmed", bool),
         ("fallback", bool),
         ("stopping", bool),  # until a reset
         ("alarms", np.int64),
@@ -63,10 +58,9 @@ class Monitor:
         self.fallback, self.stopping, self.alarms = (self.watches[name] for name in ("fallback", "stopping", "alarms"))
         self._rules, self._tallies = np.zeros(len(limits), _RULE), np.zeros((count, len(limits)), _TALLY)
         for index, (name, limit) in enumerate(limits.items()):
-            stop, noisiest = stages.stops.get(name, Limits()), math.inf if name in _BAD_DATA else stages.noisiest
+            stop = stages.stops.get(name, Limits())
             calm = max(each.bounds()[1] - each.margin for each in (limit, stages.calm.get(name, limit)))
-            self._rules[index] = (*limit.bounds(), *limit[2:], calm, stop.bounds()[1], stop.patience, noisiest)
-        self._noise = self.signals[:, self.names.index(SENSOR_NOISE)] if SENSOR_NOISE in limits else np.zeros(count)
+            self._rules[index] = (*limit.bounds(), *limit[2:], calm, stop.bounds()[1], stop.patience)
         self.hands_back = True  # otherwise only `resume` does
         self._first_wait, self._lag_step = round(QUIET_SPELL / period), 1 / (stages.easing + 1)
 
@@ -75,17 +69,17 @@ class Monitor:
 
     def update(self) -> None:
         first_wait = self._first_wait if self.hands_back else _NEVER
-        _update_all(self.watches, self._tallies, self.signals, self._noise, self._rules, first_wait, self._lag_step)
+        _update_all(self.watches, self._tallies, self.signals, self._rules, first_wait, self._lag_step)
 
     def resume(self, robot: int = 0) -> str | None:
         """Hand back on request, or say why not."""
         watch = self.watches[robot]
         if watch["stopping"]:
             return "the monitor has stopped the robot; disarm it and arm it again"
-        if watch["alarmed"] and not watch["quiet"]:
+        if watch["fallback"] and not watch["quiet"]:
             return "not every signal is quiet yet"
         watch["lag"] = watch["fallback"]
-        watch["alarmed"] = watch["fallback"] = False
+        watch["fallback"] = False
         return None
 
     def bounds(self) -> dict[str, tuple[float, float]]:
@@ -120,14 +114,12 @@ def ease(watch: Any, last: np.ndarray, command: np.ndarray) -> None:
 @kernel
 def _raise_alarm(watch: Any, cause: int, value: float, limit: float, first_wait: int) -> None:
     watch.cause, watch.value, watch.limit, watch.wait = cause, value, limit, first_wait << min(watch.alarms, 20)
-    watch.raised = watch.alarmed = True
+    watch.raised = True
     watch.alarms += 1
 
 
 @kernel
-def _update(
-    watch: Any, tallies: np.ndarray, signals: np.ndarray, noise: float, rules: np.ndarray, first_wait: int
-) -> None:
+def _update(watch: Any, tallies: np.ndarray, signals: np.ndarray, rules: np.ndarray, first_wait: int) -> None:
     quiet, near, fell_back = True, False, watch.fallback
     watch.warned = watch.raised = False
     for index in range(len(signals)):
@@ -140,15 +132,14 @@ def _update(
         near = near or tally.near > 0
         watch.warned |= tally.near >= rule.patience
         if not watch.fallback and (tally.outside >= rule.patience or not finite):
-            watch.fallback = not (finite and noise > rule.noisiest)
-            if watch.fallback or not watch.alarmed:
-                _raise_alarm(watch, index, value, rule.low if value < rule.low else rule.high, first_wait)
+            watch.fallback = True
+            _raise_alarm(watch, index, value, rule.low if value < rule.low else rule.high, first_wait)
         if not watch.stopping and tally.failing >= rule.stop_patience:
             watch.stopping = True
             _raise_alarm(watch, index, value, rule.stop, first_wait)
     watch.quiet = watch.quiet + 1 if quiet else 0
     if watch.quiet >= watch.wait and not near and not watch.stopping:
-        watch.alarmed = watch.fallback = False
+        watch.fallback = False
     if watch.fallback != fell_back:
         watch.lag = 1.0
 
@@ -158,12 +149,11 @@ def _update_all(
     watches: np.ndarray,
     tallies: np.ndarray,
     signals: np.ndarray,
-    noises: np.ndarray,
     rules: np.ndarray,
     first_wait: int,
     lag_step: float,
 ) -> None:
     for robot in range(len(watches)):
         watch = watches[robot]
-        _update(watch, tallies[robot], signals[robot], noises[robot], rules, first_wait)
+        _update(watch, tallies[robot], signals[robot], rules, first_wait)
         watch.lag = max(0.0, watch.lag - lag_step)

@@ -1,10 +1,8 @@
-import math
-
 import numpy as np
 import pytest
 
 from entropy_policies.monitor import Limits, Monitor, Stages
-from entropy_policies.policy import load_policy
+from entropy_policies.policy import load_policy, shipped_policies
 from entropy_policies.quadrotor.control import LIMITS, Control
 from entropy_policies.quadrotor.pilot import Pilot
 from entropy_sim.errors import InputError
@@ -12,21 +10,21 @@ from entropy_sim.references.curves import hover
 from entropy_training.calibration.trials import trial_of
 from entropy_training.evaluate import evaluate
 
-STAGES = ("warned", "alarmed", "fallback", "stopping")
+STAGES = ("warned", "fallback", "stopping")
 
 
 @pytest.fixture
 def monitor():
     """Its quiet spell is 2 steps."""
-    limits = {"error_m": Limits(high=1, margin=0.5), "state_age_s": Limits(high=1), "sensor_noise": Limits()}
-    return Monitor(limits, 1, 1.0, Stages({"error_m": Limits(high=3, patience=3)}, noisiest=5))
+    limits = {"error_m": Limits(high=1, margin=0.5)}
+    return Monitor(limits, 1, 1.0, Stages({"error_m": Limits(high=3, patience=3)}))
 
 
-def feed(monitor, *errors, age=0, noise=1):
+def feed(monitor, *errors):
     """The furthest stage after each step."""
     stages = []
     for error in errors:
-        monitor.signals[0] = error, age, noise
+        monitor.signals[0] = error
         monitor.update()
         stages.append(next((stage for stage in reversed(STAGES) if monitor.watches[stage][0]), "quiet"))
     return stages
@@ -39,15 +37,6 @@ def test_it_warns_then_hands_over_then_stops_for_good(monitor):
     assert set(feed(monitor, *[0] * 50)) == {"stopping"} and "arm it again" in monitor.resume()
     monitor.reset()
     assert feed(monitor, 0) == ["quiet"]
-
-
-def test_under_heavy_noise_the_policy_keeps_control_unless_the_data_are_bad(monitor):
-    assert feed(monitor, 2, 2, 0, 0, noise=6) == ["alarmed", "alarmed", "alarmed", "quiet"] and monitor.alarms[0] == 1
-    for bad in ({"age": 2, "noise": 6}, {"noise": math.nan}):
-        monitor.reset()
-        assert feed(monitor, 0, **bad) == ["fallback"]
-    monitor.reset()
-    assert feed(monitor, 2, noise=6) + feed(monitor, 2) == ["alarmed", "fallback"]
 
 
 def test_a_files_thresholds_override_the_robots_and_a_plain_file_only_hands_over():
@@ -107,9 +96,41 @@ def test_after_a_push_the_policy_gets_control_back(name):
     assert (monitor.alarms > 0).mean() > 0.3 and monitor.fallback.mean() < 0.2 and not trial.failed.any()
 
 
-@pytest.mark.parametrize(("name", "fault"), [("quadrotor-ppo", "latency=0.052@4"), ("vehicle-ppo", "steering=0.15@4")])
+@pytest.mark.parametrize(("name", "fault"), [("quadrotor-ppo", "wind=15@4"), ("vehicle-ppo", "steering=0.15@4")])
 def test_where_the_fallback_fails_too_it_stops_without_a_crash(name, fault):
     alone, monitored = (
         evaluate(name, world="batched", faults=[fault, "noise=1@9"], monitor=on) for on in (False, True)
     )
     assert alone["failure_rate"] > 0.9 and monitored["stop_rate"] > 0.5 and monitored["failure_rate"] <= 0.15
+
+
+def run(policy, count, fault, seconds, monitored=True):
+    trial = trial_of(policy)(policy, count, [0], [fault], monitored)
+    trial.record(round(seconds / trial.control.period))
+    return trial
+
+
+@pytest.mark.parametrize(
+    ("fault", "periods"), [("latency=0.05@3", 5), ("latency=0.09@3", 9), ("motor=0.8@3", 0), ("noise=4@3", 0)]
+)
+def test_the_quadrotors_fallback_finds_the_delay_and_flies_on(fault, periods):
+    trial = run(load_policy("quadrotor-ppo"), 16, fault, 8)
+    assert np.abs(trial.control._delays["delay"] - periods).max() <= 0.2 * periods
+    assert not trial.failed.any() and trial.control.monitor.stopping.mean() < 0.1
+
+
+def test_the_heads_land_a_quadrotor_on_noisy_sensors_that_state_limits_would_crash():
+    policy = load_policy("quadrotor-ppo")
+    blind, seeing = (run(each, 32, "noise=13@5", 11) for each in (policy.changed(heads=None), policy))
+    assert blind.failed.sum() > 8 and seeing.failed.sum() <= 2 and seeing.control.landings.down.mean() > 0.9
+
+
+def test_the_cars_fallback_saves_most_of_the_cars_that_would_spin_on_half_the_grip():
+    alone, monitored = (run(load_policy("vehicle-ppo"), 100, "friction=0.5@3", 9, on) for on in (False, True))
+    assert alone.failed.sum() > 25 and monitored.failed.sum() <= 6
+
+
+@pytest.mark.parametrize("name", [name for name in shipped_policies() if name.startswith(("quadrotor", "vehicle"))])
+def test_every_shipped_policy_is_calibrated(name):
+    metadata = load_policy(name).metadata
+    assert metadata.heads and metadata.calibration.rate_per_hour == 1 and "surprise" in metadata.thresholds

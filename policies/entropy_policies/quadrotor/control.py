@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from entropy_policies.control import MonitoredControl
-from entropy_policies.monitor import Limits, Stages, ease
+from entropy_policies.monitor import SENSOR_NOISE, Limits, Stages, ease
 from entropy_policies.policy import Policy
-from entropy_policies.quadrotor import geometric
+from entropy_policies.quadrotor import delay, geometric
 from entropy_policies.quadrotor.landing import Landings
 from entropy_sim import state
 from entropy_sim.kernels import kernel
@@ -39,9 +39,14 @@ class Control(MonitoredControl):
     spec, worlds, memory = interface.SPEC, WORLDS, interface.MEMORY
     default_gains: Any = geometric.Gains()  # a named tuple
     landing_gains: Any = geometric.GENTLE
-    # Any sooner, and it would land after a push that it recovers from.
     stages = Stages(
-        stops={"rate_error_radps": Limits(high=3.0, patience=50), "tracking_error_m": Limits(high=0.5, patience=100)},
+        stops={
+            # Any sooner, and it would land before it has found the trim for a weak rotor or a wind.
+            "rate_error_radps": Limits(high=3.0, patience=50),
+            "tracking_error_m": Limits(high=0.5, patience=100),
+            # The fallback's gains turn such noise into saturated rotors, and it sinks too fast to wait for the others.
+            SENSOR_NOISE: Limits(high=5.5, patience=15),
+        },
         easing=3,
     )
 
@@ -60,9 +65,10 @@ class Control(MonitoredControl):
         self.landings = Landings(count)
         self._memories = np.zeros(count, self.memory)
         self._fallback_memories = np.zeros(count, geometric.MEMORY)
+        self._delays = np.zeros(count, delay.MEMORY)
 
     def reset(self, rotor_speeds: float | np.ndarray = 0.0) -> None:
-        self._memories[:] = self._fallback_memories[:] = 0
+        self._memories[:] = self._fallback_memories[:] = self._delays[:] = 0
         self._memories["rotors"] = rotor_speeds
         self.landings.reset()
         self.monitor.reset()
@@ -105,7 +111,7 @@ class Control(MonitoredControl):
         _observe_all(self.frame, self._memories, states, setpoints, self.observations)
 
     def _command(self, *arrays: np.ndarray) -> None:
-        _command_all(self.frame, *arrays)
+        _command_all(self.frame, self._delays, *arrays)
 
 
 @kernel
@@ -136,6 +142,7 @@ def _watch_all(
 @kernel
 def _command_all(
     frame: Airframe,
+    delays: np.ndarray,
     gains: np.ndarray,
     watches: np.ndarray,
     fallback: np.ndarray,
@@ -149,11 +156,11 @@ def _command_all(
 ) -> None:
     for robot in range(len(states)):
         memory, command = memories[robot], commands[robot]
+        delay.learn(frame, delays[robot], memory.rotors, states[robot])
         if fallback[robot]:
-            chosen = gains[int(watches[robot].stopping)]
-            geometric.control(
-                frame, chosen, fallback_memories[robot], memory.rotors, states[robot], setpoints[robot], command
-            )
+            delay.foresee(frame, delays[robot], states[robot])
+            chosen, ahead = gains[int(watches[robot].stopping)], delays[robot].ahead
+            geometric.control(frame, chosen, fallback_memories[robot], memory.rotors, ahead, setpoints[robot], command)
         else:
             geometric.shadow(frame, fallback_memories[robot], memory.rotors, states[robot], setpoints[robot])
             interface.mix_action(frame, actions[robot], command)

@@ -122,7 +122,7 @@ def _allocate(lift: float, roll: float, pitch: float, yaw: float, command: np.nd
 
 
 @kernel
-def _estimate(rotors: np.ndarray) -> tuple[float, Vector]:
+def rotor_sums(rotors: np.ndarray) -> tuple[float, Vector]:
     """The total thrust, and its signed sums about each axis."""
     thrust, torque = 0.0, (0.0, 0.0, 0.0)
     for rotor in range(4):
@@ -135,7 +135,7 @@ def _estimate(rotors: np.ndarray) -> tuple[float, Vector]:
 @kernel
 def shadow(frame: Airframe, memory: Any, rotors: np.ndarray, sensed: np.ndarray, setpoint: np.ndarray) -> None:
     """While another controller flies, keep the integrals at the trim that it holds, so that a handover is smooth."""
-    thrust, (roll, pitch, _) = _estimate(rotors)
+    thrust, (roll, pitch, _) = rotor_sums(rotors)
     if is_lifting(frame, thrust):
         lift = scaled(axes_of(quaternion(sensed, state.ATTITUDE))[2], thrust / frame.mass)
         trim = shortened(minus(lift, needed_lift(setpoint)), _MAX_LIFT_INTEGRAL)
@@ -160,7 +160,7 @@ def control(
     command: np.ndarray,
 ) -> None:
     """Fill in rotor speeds for one period. `rotors` are their estimated speeds."""
-    thrust, torque = _estimate(rotors)
+    thrust, torque = rotor_sums(rotors)
     dt = c.PERIOD if is_lifting(frame, thrust) else 0.0  # errors are not integrated while the rotors spin up
 
     axes, rates = axes_of(quaternion(sensed, state.ATTITUDE)), vector(sensed, state.RATES)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from entropy_policies.monitor import ease
+from entropy_policies.monitor import Limits, Stages, ease
 from entropy_policies.policy import Policy
 from entropy_policies.quadrotor import geometric
 from entropy_policies.quadrotor.control import Control
@@ -46,7 +46,15 @@ class RateGains(NamedTuple):
 class RatesControl(Control):
     spec, worlds, memory = rates_interface.SPEC, WORLDS, rates_interface.MEMORY
     default_gains = RateGains()
-    landing_gains = RateGains(velocity=3.5, height=12.0, climb=3.5, thrust_lead=2.0, tilt=4.0)  # they bear more delay
+    # They bear more delay. With less gain on velocity, it would meet the floor too fast in a wind.
+    landing_gains = RateGains(
+        velocity=2.5, height=8.3, climb=5.0, height_integral=27.2, thrust_lead=1.9, tilt=4.0, give=0.026
+    )
+    # Nothing here makes up for a delay, so an oscillation stops it sooner. Noise does not reach the rate loop.
+    stages = Stages(
+        stops={"rate_error_radps": Limits(high=2.2, patience=40), "tracking_error_m": Limits(high=0.5, patience=100)},
+        easing=3,
+    )
 
     def __init__(
         self,

@@ -34,7 +34,7 @@ _SLIP_FLOOR = 1.0  # m/s, below which the direction of travel is mostly noise
 class Control(MonitoredControl):
     """Without a policy, pure pursuit drives alone, with its precise gains and at the track's full speed."""
 
-    stages = Stages(stops={"tracking_error_m": Limits(high=0.4, patience=3)}, noisiest=5.0, easing=2)
+    stages = Stages(stops={"tracking_error_m": Limits(high=0.4, patience=3)}, easing=2)
 
     def __init__(
         self,

@@ -10,8 +10,11 @@ from entropy_sim.kernels import kernel
 from entropy_sim.tracks.track import SIGHT, SPACING, X, Y, value_at
 from entropy_sim.vectors import clamp
 from entropy_sim.vehicle.chassis import Chassis
+from entropy_sim.vehicle.constants import PERIOD
 from entropy_sim.vehicle.forces import heading, rotated
 from entropy_sim.vehicle.interface import speed_command
+
+_SLIDE_FLOOR = 2.0  # m/s, below which the rear's direction of travel is mostly noise
 
 
 @kernel
@@ -26,4 +29,11 @@ def pursue(car: Chassis, gains: Any, memory: Any, sensed: np.ndarray, rows: np.n
     ahead += car.rear  # the arc is that of the rear axle
     curvature = 2 * left / (ahead * ahead + left * left + 1e-6)
     steering = (gains.gain + gains.gain_by_speed_squared * speed * speed) * math.atan(car.wheelbase * curvature)
+    yaw_rate = sensed[state.RATES + 2]
+    slide = (sensed[state.VELOCITY + 1] - car.rear * yaw_rate) / max(speed, _SLIDE_FLOOR)
+    steering += gains.yaw_damping * (speed * curvature - yaw_rate) - gains.slide_steering * slide
+    # Braking takes grip and load from the rear tyres, and so turns a slide into a spin.
+    released = min(0.0, memory.acceleration) * min(1 - gains.least_braking, gains.slide_release * abs(slide))
+    memory.acceleration -= released
+    memory.speed -= PERIOD * released
     command[0], command[1] = clamp(steering, -car.max_steering, car.max_steering), speed_command(memory)
