@@ -14,6 +14,7 @@ from entropy_training.calibration import bags, conformal
 from entropy_training.calibration.calibrate import calibrate
 from entropy_training.calibration.conformal import Side
 from entropy_training.calibration.drives import Drives
+from entropy_training.calibration.trials import record_sound
 from entropy_training.importing.import_policy import import_policy
 from entropy_training.train import train
 
@@ -169,7 +170,19 @@ def test_bags_that_are_not_good_runs_of_this_policy_are_refused(recorded, tmp_pa
 
 
 def test_thresholds_that_would_blunt_the_monitor_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("entropy_training.calibration.calibrate.LOOSEST", 0.1)  # makes a good policy count as sloppy
-    with pytest.raises(CheckFailed, match="tracking_error_m would trip only above"):
+    monkeypatch.setattr("entropy_training.calibration.fixed.LOOSEST", 0.1)  # makes a good policy count as sloppy
+    with pytest.raises(CheckFailed, match=r"pass the loosest limits \(tracking_error_m 0.02, .* out of reach"):
         calibrate("vehicle-ppo", rate=RATE, out=tmp_path / "blunt.onnx")
     assert not list(tmp_path.iterdir())
+
+
+def test_at_best_effort_thresholds_are_capped_and_the_stated_rate_holds(tmp_path, caplog):
+    faults = ["steering=0.45"]
+    result = calibrate("vehicle-ppo", rate=10, faults=faults, best_effort=True, out=tmp_path / "p.onnx")
+    policy = load_policy(result.policy)
+    assert result.thresholds["tracking_error_m"]["high"] == 2 * Drives.fixed["tracking_error_m"].high
+    assert policy.metadata.calibration.rate_per_hour == result.rate > 20 and "so expect up to" in caplog.text
+    unseen = record_sound(Drives, policy, 300, [7], faults)
+    alarmed = conformal.tripping(unseen.names, unseen.signals, Drives.fixed | policy.metadata.thresholds)
+    rate = conformal.rate(alarmed[~unseen.failed].mean(), Drives.seconds)
+    assert rate == pytest.approx(result.false_alarms_per_hour, rel=0.35)

@@ -104,8 +104,9 @@ def learner_class(algo: str) -> type[Learner]:
 def calibrate_in_place(policy: Path, seed: int, faults: Sequence[str] = ()) -> float:
     """Returns the seconds that it took."""
     began = time.perf_counter()
+    calibrate = resolve_name("entropy_training.calibration.calibrate:calibrate")
     try:
-        resolve_name("entropy_training.calibration.calibrate:calibrate")(policy, out=policy, seed=seed, faults=faults)
+        calibrate(policy, out=policy, seed=seed, faults=faults, best_effort=True)
     except CheckFailed as error:
         logger.warning("%s; the monitor keeps the robot's fixed limits", str(error).removeprefix(f"{policy}: "))
     return time.perf_counter() - began

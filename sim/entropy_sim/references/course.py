@@ -25,6 +25,8 @@ _FARTHEST = 30.0  # m: the flight volume's diagonal
 _PEAK_OVER_MEAN_SPEED = 35 / 16  # of a rest-to-rest leg
 # Turns position, velocity, acceleration and jerk at both ends of a unit of time into a polynomial's coefficients.
 _HERMITE = np.linalg.inv([polyval(end, polyder(np.eye(8), order)) for end in (0, 1) for order in range(4)])
+# Each turns those coefficients into a derivative's, as far as snap.
+_DERIVATIVES = [np.linalg.matrix_power(np.diag(np.arange(1.0, 8), 1), order) for order in range(5)]
 
 
 class _Here(Reference):
@@ -137,6 +139,5 @@ def _leg(start: np.ndarray, end: np.ndarray, steps: int) -> np.ndarray:
     duration = steps * PERIOD
     scale = duration ** np.arange(4)[:, None]
     coefficients = _HERMITE @ np.vstack([start * scale, end * scale])
-    return sample(
-        lambda shares, order: polyval(shares, polyder(coefficients, order, 1 / duration)).T, np.arange(steps) / steps
-    )
+    powers = np.vander(np.arange(steps) / steps, len(coefficients), increasing=True)
+    return sample(lambda _, order: powers @ (_DERIVATIVES[order] @ coefficients / duration**order), powers[:, 1])

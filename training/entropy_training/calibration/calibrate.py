@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -12,7 +12,7 @@ import numpy as np
 
 from entropy_policies import heads
 from entropy_policies.metadata import Calibration
-from entropy_policies.monitor import SENSOR_NOISE, Limits
+from entropy_policies.monitor import SENSOR_NOISE
 from entropy_policies.policy import Policy, find_policy
 from entropy_policies.shipped import SHIPPED
 from entropy_sim.errors import CheckFailed, InputError
@@ -22,7 +22,8 @@ from entropy_training.calibration import conformal
 from entropy_training.calibration.bags import bag_episodes
 from entropy_training.calibration.compose import with_heads, with_metadata
 from entropy_training.calibration.conformal import CONFIDENCE, Side
-from entropy_training.calibration.heads import fit_heads, require_sound
+from entropy_training.calibration.fixed import capped, kept_limits, listed, loosest_limits, note_loosened
+from entropy_training.calibration.heads import MOST_TRIPPING, fit_heads, require_sound
 from entropy_training.calibration.trials import Trial, record_sound, trial_of
 from entropy_training.train import torch_set_up
 
@@ -34,9 +35,8 @@ _PATIENCE = {heads.SURPRISE: 0.03, heads.STALL: 0.0}  # seconds; for the robot's
 _OTHER_PATIENCE = 0.05
 _HEADROOM = 0.5
 _BATCH = 384
-LOOSEST = 2.0  # times a fixed limit, for a threshold from simulation
 _FEWEST_SIMULATED = 256  # episodes
-_MOST_EFFORT = 3  # times the episodes that would do if none tripped the fixed limits
+_MOST_EFFORT = 3  # times the episodes that would do if none passed the loosest limits
 _BAG_CHANCE, _SHORTEST_EPISODE = 0.1, 1.0  # for a high rate, bags are cut into episodes with this chance of an alarm
 
 
@@ -62,10 +62,12 @@ def calibrate(
     signals: Sequence[str] = (),
     faults: Sequence[str] = (),
     seed: int = 0,
+    best_effort: bool = False,
 ) -> Calibrated:
     """Write the policy with thresholds for `signals`, by default beside it as NAME-calibrated.onnx.
 
     Without bags, the heads are fitted afresh, and all comes from simulated robots, half of them with `faults`.
+    If they pass the loosest limits too often for `rate`, `best_effort` settles for the rate that those limits give.
     """
     began, bags = time.perf_counter(), [bags] if isinstance(bags, str | Path) else bags
     if not LOWEST_RATE <= rate <= HIGHEST_RATE:
@@ -79,17 +81,31 @@ def calibrate(
     loaded = Policy(str(policy), content := source.read_bytes())
     kind, path = trial_of(loaded), _destination(source, out)
     sides = sides_of(loaded, kind, signals, bool(loaded.metadata.heads or not bags))
+    caps = {} if bags else loosest_limits(kind.fixed, sides)
     if bags:
         peaks, seconds = _recorded_peaks(loaded, kind, sides, rate, bags)
+        tripped = np.isinf(peaks[:, 0])
     else:
         with torch_set_up(1):
             content = with_heads(loaded, content, fit_heads(loaded, kind, [seed, 0], faults))
         loaded = Policy(str(policy), content)
-        peaks, seconds = _simulated_peaks(loaded, kind, sides, rate, seed, faults), kind.seconds
+        (peaks, tripped), seconds = _simulated_peaks(loaded, kind, sides, rate, seed, faults), kind.seconds
 
     spare, hours = conformal.spare_episodes(len(peaks), conformal.chance(rate, seconds)), len(peaks) * seconds / 3600
-    thresholds = conformal.thresholds_of(peaks, sides, spare)
-    _check_against_fixed(loaded, kind.fixed, thresholds, math.inf if bags else LOOSEST)
+    if spare >= tripped.sum() + len(sides):
+        peaks[tripped, 0] = np.inf
+        thresholds = conformal.thresholds_of(peaks, sides, spare)
+    else:
+        shortfall = f"{tripped.sum()} of {len(peaks)} sound episodes pass the loosest limits ({listed(caps)})"
+        if not best_effort or tripped.mean() > MOST_TRIPPING:
+            raise CheckFailed(f"{loaded.name}: {shortfall}, so {rate:g} an hour is out of reach")
+        # Those episodes still shape the other thresholds, or a robot with `faults` would trip them at once.
+        thresholds = conformal.thresholds_of(peaks, sides, conformal.fewest_spare(peaks))
+        spare = int(tripped.sum()) + len(sides)
+        rate = conformal.rate(conformal.bounded_chance(spare, len(peaks)), seconds)
+        logger.warning("%s, so expect up to %.3g false alarms an hour", shortfall, rate)
+    thresholds = capped(thresholds, caps)
+    note_loosened(kind.fixed, thresholds)
     note = Calibration(source="bags" if bags else "simulation", rate_per_hour=rate, confidence=CONFIDENCE, hours=hours)
     path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, with_metadata(content, loaded.changed(thresholds=thresholds, calibration=note).metadata))
@@ -98,19 +114,6 @@ def calibrate(
     return Calibrated(
         path, expected, rate, CONFIDENCE, note.source, len(peaks), hours, bounds, time.perf_counter() - began
     )
-
-
-def _check_against_fixed(
-    policy: Policy, fixed: Mapping[str, Limits], thresholds: Mapping[str, Limits], loosest: float
-) -> None:
-    """A sloppy policy would otherwise buy its few false alarms with a monitor that sees nothing."""
-    highs = [(name, thresholds[name].bounds()[1], fixed[name].bounds()[1]) for name in fixed if name in thresholds]
-    for name, high, limit in highs:
-        if high > loosest * limit:
-            raise CheckFailed(f"{policy.name}: {name} would trip only above {high:.3g}, far past the robot's {limit:g}")
-    for name, high, limit in highs:
-        if high > limit:
-            logger.warning("%s now trips above %.3g, which is beyond the robot's fixed %g", name, high, limit)
 
 
 def sides_of(policy: Policy, kind: type[Trial], signals: Sequence[str], has_heads: bool = True) -> list[Side]:
@@ -126,10 +129,6 @@ def sides_of(policy: Policy, kind: type[Trial], signals: Sequence[str], has_head
     return upwards + [Side(name, sign, known[name]) for name in chosen if name in policy.signals for sign in (1, -1)]
 
 
-def kept_limits(kind: type[Trial], sides: Sequence[Side]) -> Mapping[str, Limits]:
-    return {name: limits for name, limits in kind.fixed.items() if name not in [side.signal for side in sides]}
-
-
 def _destination(source: Path, out: str | Path | None) -> Path:
     if out is None:
         path = (Path() if source.parent == SHIPPED else source.parent) / f"{source.stem}-calibrated.onnx"
@@ -143,23 +142,23 @@ def _destination(source: Path, out: str | Path | None) -> Path:
 
 def _simulated_peaks(
     policy: Policy, kind: type[Trial], sides: Sequence[Side], rate: float, seed: int, faults: Sequence[str]
-) -> np.ndarray:
-    """Of enough episodes. An alarm in one that fails is not false, so those are left out."""
-    chance, peaks, failed = conformal.chance(rate, kind.seconds), np.empty((0, len(sides))), np.empty(0, bool)
+) -> tuple[np.ndarray, np.ndarray]:
+    """Of enough episodes, and which of them pass the loosest limits. An alarm in one that fails is not false."""
+    chance, peaks = conformal.chance(rate, kind.seconds), np.empty((0, len(sides)))
+    failed, tripped = np.empty((2, 0), bool)
     planned = needed = max(_FEWEST_SIMULATED, conformal.episodes_needed(kind.turns * len(sides), chance))
     for batch in count(1):
         size = math.ceil((needed - len(peaks)) / math.ceil((needed - len(peaks)) / _BATCH))
         record = record_sound(kind, policy, size, [seed, batch], faults)
         failed = np.append(failed, record.failed)
-        require_sound(policy, failed)
-        found = conformal.peaks_of(record.names, record.signals, sides, kept_limits(kind, sides))
-        peaks = np.vstack([peaks, found[~record.failed]])
-        needed = max(planned, conformal.episodes_needed(conformal.fewest_spare(peaks), chance))
-        if len(peaks) >= needed:
+        require_sound(policy, failed, faults)
+        peaks = np.vstack([peaks, conformal.peaks_of(record.names, record.signals, sides, {})[~record.failed]])
+        passing = conformal.tripping(record.names, record.signals, loosest_limits(kind.fixed, sides))
+        tripped = np.append(tripped, passing[~record.failed])
+        needed = max(planned, conformal.episodes_needed(int(tripped.sum()) + len(sides), chance))
+        if not len(peaks) < needed <= _MOST_EFFORT * planned:
             break
-        if needed > _MOST_EFFORT * planned:
-            raise CheckFailed(f"{policy.name}: {_tripping(peaks, kind, sides)}, so {rate:g} an hour is out of reach")
-    return peaks
+    return peaks, tripped
 
 
 def _recorded_peaks(
@@ -167,7 +166,7 @@ def _recorded_peaks(
 ) -> tuple[np.ndarray, float]:
     """Also the seconds of an episode."""
     assert kind.spec.period is not None
-    kept = kept_limits(kind, sides)
+    kept = kept_limits(kind.fixed, sides)
     names = [*kept, *dict.fromkeys([*(side.signal for side in sides), *policy.signals])]
     steps = round(np.clip(3600 * _BAG_CHANCE / rate, _SHORTEST_EPISODE, kind.seconds) / kind.spec.period)
     seconds, episodes = steps * kind.spec.period, list(bag_episodes(bags, policy, names, steps))
@@ -182,8 +181,3 @@ def _recorded_peaks(
             + "; record more, raise --rate, or calibrate in simulation"
         )
     return peaks, seconds
-
-
-def _tripping(peaks: np.ndarray, kind: type[Trial], sides: Sequence[Side]) -> str:
-    names = ", ".join(name for name, limits in kept_limits(kind, sides).items() if limits.margin)
-    return f"{np.isinf(peaks[:, 0]).sum()} of {len(peaks)} sound episodes pass a fixed limit ({names})"

@@ -12,7 +12,7 @@ from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betainc
+from scipy.special import betainc, betaincinv
 
 from entropy_policies.monitor import Limits
 
@@ -41,6 +41,11 @@ def rate(chance: float, seconds: float) -> float:
 def spare_episodes(episodes: int, chance: float) -> int:
     """The most that may be set aside."""
     return bisect_left(range(1, episodes + 1), True, key=lambda k: betainc(k, episodes + 1 - k, chance) < CONFIDENCE)
+
+
+def bounded_chance(spare: int, episodes: int) -> float:
+    """What the chance of an alarm stays under, with this many set aside."""
+    return float(betaincinv(spare, episodes + 1 - spare, CONFIDENCE))
 
 
 def episodes_needed(spare: int, chance: float) -> int:

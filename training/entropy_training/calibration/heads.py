@@ -21,7 +21,8 @@ from entropy_training.learners.imitation.dynamics import Dynamics
 from entropy_training.learners.imitation.reachability import Reachability
 from entropy_training.learners.imitation.tracing import name_of, stand_in
 
-_MOST_FAILING, _MOST_TRIPPING = 0.1, 0.6  # of sound robots
+_MOST_FAILING, MOST_TRIPPING = 0.1, 0.6  # of sound robots
+_MOST_FAILING_WITH_FAULTS = 0.3  # the boldest references may be beyond a robot that has them
 _ROBOTS, _ROBOTS_A_FAULT = 96, 32
 _AFTER_ONSET, _FAILURE_S = 4.0, 1.0  # seconds of a lesson; and those before a failure that are labelled as one
 _HIDDEN, _UPDATES = (32,), 300
@@ -56,7 +57,7 @@ def fit_heads(policy: Policy, kind: type[Trial], seed: Sequence[int], faults: Se
     assert kind.spec.period is not None
     steps = round((kind.onset + _AFTER_ONSET) / kind.spec.period)
     sound = record_sound(kind, policy, _ROBOTS, [*seed, 0], faults, steps=steps, whole=True)
-    require_sound(policy, sound.failed)
+    require_sound(policy, sound.failed, faults)
     _require_trained(policy, kind, sound)
     generator = torch.Generator().manual_seed(int(np.random.default_rng(seed).integers(2**62)))
     if kind.own_dynamics and policy.metadata.playback.play == 1:
@@ -74,8 +75,8 @@ def fit_heads(policy: Policy, kind: type[Trial], seed: Sequence[int], faults: Se
     return FittedHeads(kind.spec, dynamics, reachability, description)
 
 
-def require_sound(policy: Policy, failed: np.ndarray) -> None:
-    if failed.mean() > _MOST_FAILING:
+def require_sound(policy: Policy, failed: np.ndarray, faults: Sequence[str]) -> None:
+    if failed.mean() > (_MOST_FAILING_WITH_FAULTS if faults else _MOST_FAILING):
         raise CheckFailed(f"{policy.name}: fails on {failed.mean():.0%} of sound robots, so it cannot be calibrated")
 
 
@@ -83,7 +84,7 @@ def _require_trained(policy: Policy, kind: type[Trial], sound: Record) -> None:
     """Thresholds that let a poor policy be would protect less than the robot's own."""
     if not np.isfinite(sound.signals).all():
         raise CheckFailed(f"{policy.name}: gives values that are not finite, so it cannot be calibrated")
-    if (share := tripping(sound.names, sound.signals, kind.fixed).mean()) > _MOST_TRIPPING:
+    if (share := tripping(sound.names, sound.signals, kind.fixed).mean()) > MOST_TRIPPING:
         raise CheckFailed(f"{policy.name}: strays on {share:.0%} of sound robots, so it cannot be calibrated")
 
 

@@ -119,6 +119,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--out", metavar="FILE", help="default NAME-calibrated.onnx, beside the policy")
     add("--signals", nargs="+", metavar="NAME", help="those to set thresholds for, in place of the robot's usual ones")
     _add_faults(sub, "for half of the robots, as normal")
+    add("--best-effort", action="store_true", help="if the rate is out of reach in simulation, settle for a higher one")
     add("--seed", type=int, metavar="N", help="draws the simulated robots (default 0)")
 
     sub = command("eval", "entropy_training.evaluate:evaluate", "score a policy beside the classical controller")
