@@ -76,6 +76,7 @@ class LinkOptions(Setting, frozen=True):
     seed: Seed
     lockstep: Lockstep
     gui: Gui
+    use_sim_time: bool = Field(False, description="publish /clock from the simulation, and run the nodes on it")
     port: str = Field("", description="a serial port, or the Crazyflie's URI")
     roll_sign: Sign = Field(1, description="OpenCat: -1 if its roll reads the wrong way")
     pitch_sign: Sign = Field(1, description="OpenCat: -1 if its pitch reads the wrong way")
@@ -94,7 +95,7 @@ class LinkOptions(Setting, frozen=True):
             raise ValueError(f"{driver} is for {', '.join(entry.robots)}, not for {self.robot}")
         given = {"fault": self.fault, "gui": self.gui} if entry.hardware else {}
         if self.driver != "pybullet":
-            given |= {"lockstep": self.lockstep, "use_sim_time": getattr(self, "use_sim_time", False)}
+            given |= {"lockstep": self.lockstep, "use_sim_time": self.use_sim_time}
         if refused := [name for name, value in given.items() if value]:
             raise ValueError(f"{driver} refuses {refused[0]}, which is for simulation")
         if bool(self.port) != entry.has_port:

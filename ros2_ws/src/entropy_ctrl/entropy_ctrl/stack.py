@@ -34,7 +34,6 @@ class StackOptions(p.LinkOptions, frozen=True):
         max_length=100,
         description="the nodes' namespace; by default ROBOT, or ROBOT_hw for hardware",
     )
-    use_sim_time: bool = Field(False, description="publish /clock from the simulation, and run the nodes on it")
     network: bool = Field(False, description="let other machines reach the nodes, by your own DDS settings")
 
     @model_validator(mode="before")

@@ -93,7 +93,9 @@ class StackNode(Node, Generic[Model]):
             descriptor = ParameterDescriptor(
                 description=field.description, additional_constraints=limits, read_only=True, dynamic_typing=True
             )
-            values[key] = self.declare_parameter(key, field.default, descriptor).value
+            if not self.has_parameter(key):  # rclpy declares use_sim_time itself
+                self.declare_parameter(key, field.default, descriptor)
+            values[key] = self.get_parameter(key).value
         self.parameters: Model = validated(model, values)
         for warning in misspellings(model, self._parameter_overrides):  # rclpy has no public list of them
             self.get_logger().warning(warning)

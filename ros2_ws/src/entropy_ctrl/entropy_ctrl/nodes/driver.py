@@ -5,27 +5,17 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from typing import Any
 
-from diagnostic_msgs.msg import DiagnosticArray
 from sensor_msgs.msg import JointState
 from std_srvs.srv import SetBool, Trigger
 
 from entropy_ctrl.drivers.link import open_link
 from entropy_ctrl.nodes import messages
 from entropy_ctrl.nodes.answers import Answers
-from entropy_ctrl.nodes.base import (
-    ANSWERS,
-    ERROR,
-    LATCHED,
-    OK,
-    RESENDING,
-    WARN,
-    StackNode,
-    polled,
-    received_ns,
-    reply,
-    take_all,
-)
+from entropy_ctrl.nodes.base import ANSWERS, RESENDING, WARN, StackNode, polled, received_ns, reply, take_all
+from entropy_ctrl.nodes.rivals import Rivals
 from entropy_ctrl.nodes.scene import Scene
+from entropy_ctrl.nodes.stamps import Stamps
+from entropy_ctrl.nodes.status import Status
 from entropy_ctrl.parameters import DriverParameters
 from entropy_ctrl.robots import open_robot
 from entropy_ctrl.stack import require_driver_fit
@@ -46,22 +36,18 @@ class DriverNode(StackNode[DriverParameters]):
         parameters = self.parameters
         self._robot = robot = open_robot(parameters.robot, parameters.reference, constants=parameters.constants)
         require_driver_fit(parameters)
-        if self.sim_time and parameters.driver != "pybullet":
-            raise InputError(f"the {parameters.driver} driver refuses use_sim_time, which is for simulation")
         self._auto_arm = parameters.auto_arm and not parameters.hardware
         self._supervisor = Supervisor(
             robot.warm_stop(), len(robot.actuators), robot.response, robot.period, parameters.watchdog
         )
         self._answers = Answers(robot)
-        self._state_topic = self.resolve_topic_name(robot.state_topic)
+        self._rivals = Rivals(self, robot.state_topic, self._answers)
         self._steps = self._missed = self._elapsed_steps = 0
-        self._failure: str | None = None
-        self._troubles = {"watchdog"}  # reasons for a controlled stop that make it a failure
         self._start_episode()
 
         self._applied_message = JointState(name=robot.actuators)
         self._applied = self.create_publisher(JointState, layout.APPLIED, RESENDING)
-        self._status = self.create_publisher(DiagnosticArray, layout.STATUS, LATCHED)
+        self._status = Status(self)
         if parameters.lockstep:
             self._commands = self.create_subscription(JointState, layout.COMMAND, self._step_on_answer, ANSWERS)
         else:
@@ -78,8 +64,7 @@ class DriverNode(StackNode[DriverParameters]):
         self._offer("estop", self._estop)
         self._offer("clear_estop", self._supervisor.clear_estop)
         self._offer("reset", self._reset)
-        self._stamp_ns = 0 if self.sim_time else time.time_ns()
-        self._epoch_ns = self._stamp_ns - time.monotonic_ns()  # so that setting the system clock moves no stamp
+        self._stamps = Stamps(robot.period, self._link.paced, self.sim_time)
         self._asked_at = time.monotonic()
         self.every(robot.period, self._tick)
 
@@ -89,7 +74,7 @@ class DriverNode(StackNode[DriverParameters]):
         if phase is Phase.DISARMED and (refusal := self._refusal()):
             problem = f"it cannot be armed: {refusal}"
         sentence = f"{phase}: {reason}" + "; it can be armed" * (phase is Phase.DISARMED)
-        return (WARN, problem) if problem else (self._level(phase, reason), sentence)
+        return (WARN, problem) if problem else (self._status.level(phase, reason), sentence)
 
     def summary(self) -> dict[str, Any]:
         answers = self._answers
@@ -100,8 +85,8 @@ class DriverNode(StackNode[DriverParameters]):
             "rejected": answers.rejected,
             "latency_p50_ms": answers.latencies.percentile_ms(50),
             "latency_p99_ms": answers.latencies.percentile_ms(99),
-            "failed": self._failure is not None,
-            "failure": self._failure,
+            "failed": self._status.first_failure is not None,
+            "failure": self._status.first_failure,
         }
 
     def wind_down(self) -> None:
@@ -140,11 +125,12 @@ class DriverNode(StackNode[DriverParameters]):
         return (self._refusal() if disarmed else None) or self._supervisor.arm("arm")
 
     def _refusal(self) -> str | None:
-        return self._rival() or self._second_controller() or self._link.refusal()
+        return self._rivals.of_either_kind() or self._link.refusal()
 
     def _trouble(self) -> str | None:
         # A replayed bag's states answer nothing, but the policy node would obey its goals and its cmd_vel.
-        return self._link.trouble() or (self._rival() if self._link.paced else None) or self._second_controller()
+        rival = self._rivals.of_either_kind if self._link.paced else self._rivals.second_controller
+        return self._link.trouble() or rival()
 
     def _estop(self) -> None:
         self._supervisor.estop()
@@ -191,7 +177,7 @@ class DriverNode(StackNode[DriverParameters]):
         supervisor, link, period = self._supervisor, self._link, self._robot.period
         self._arm_itself_when_ready()
         if supervisor.phase is Phase.ARMED and (trouble := self._trouble()):
-            self._troubles = {"watchdog", trouble}
+            self._status.trouble = trouble
             supervisor.stop(trouble)
         # Hardware goes on while this process is held up, so its watchdog counts the periods that were lost too.
         periods = max(1, round((time.monotonic() - self._asked_at) / period)) if link.paced else 1
@@ -202,32 +188,22 @@ class DriverNode(StackNode[DriverParameters]):
         self._missed += source == Source.HELD
         self._has_moved |= supervisor.moving
         applied = self._applied_message
-        applied.header.stamp, applied.header.frame_id = messages.stamp_at(self._stamp_ns), str(source)
+        applied.header.stamp, applied.header.frame_id = messages.stamp_at(self._stamps.now_ns), str(source)
         messages.write_command(applied, (command if powered else self._robot.rest).tolist(), self._robot.by_position)
         self._applied.publish(applied)
 
         if crash := link.crash():
             supervisor.crash(crash)
-        self._advance_stamp()
+        self._stamps.advance(disarmed=supervisor.phase is Phase.DISARMED)
         self._announce_changes()
-        self._scene.prepare(self._stamp_ns)
+        self._scene.prepare(self._stamps.now_ns)
         stopped_first = self._auto_arm and not self._may_arm_itself and supervisor.phase is not Phase.ARMED
         self._elapsed_steps += self._has_moved or stopped_first
         duration = self.parameters.duration
         self.finished = self.finished or (duration > 0 and self._elapsed_steps >= max(1, round(duration / period)))
-        self._answers.ask(self._stamp_ns)
+        self._answers.ask(self._stamps.now_ns)
         self._asked_at = time.monotonic()
         self._scene.publish_state()
-
-    def _advance_stamp(self) -> None:
-        period_ns = round(self._robot.period * 1e9)
-        self._stamp_ns += period_ns
-        if self._link.paced:
-            # Whole periods, so that a tick that comes late is not taken for jitter in the robot's motion.
-            self._stamp_ns += max(0, self._epoch_ns + time.monotonic_ns() - self._stamp_ns) // period_ns * period_ns
-        elif not self.sim_time and self._supervisor.phase is Phase.DISARMED:
-            # A simulation makes up the time that it lost to stalls only while nothing moves.
-            self._stamp_ns = now if (now := time.time_ns()) - self._stamp_ns > 5 * period_ns else self._stamp_ns
 
     def _arm_itself_when_ready(self) -> None:
         if not self._may_arm_itself:
@@ -235,32 +211,13 @@ class DriverNode(StackNode[DriverParameters]):
         recorder_ready = self._applied.get_subscription_count() > 0 or not self.parameters.await_recorder
         self._ready_steps += self._answers.latest is not None and recorder_ready
         if self._ready_steps * self._robot.period >= READY_TIME and not self._link.refusal():
-            if rival := self._rival() or self._second_controller():
+            if rival := self._rivals.of_either_kind():
                 raise InputError(rival)
             self._may_arm_itself = False
             self._supervisor.arm("a simulation arms itself")
 
-    def _rival(self) -> str | None:
-        """Under another name or on another machine, where no claim keeps it out."""
-        rivals = self.count_publishers(self._state_topic) > 1
-        return f"another driver or a bag publishes {self._state_topic}; choose another namespace" if rivals else None
-
-    def _second_controller(self) -> str | None:
-        """Publishers alone do not show one: a controller that was killed is listed for many seconds more."""
-        topic = self._commands.topic_name
-        two = self._answers.doubled and self.count_publishers(topic) > 1
-        return f"two controllers answer on {topic}; stop one" if two else None
-
     def _announce_changes(self) -> None:
         for phase, reason in self._supervisor.changes:
-            level = self._level(phase, reason)
-            if level == ERROR:
-                self._failure = self._failure or f"{phase}: {reason}"
+            if self._status.announce(phase, reason, self._stamps.now_ns):
                 self._may_arm_itself = False
-            self.get_logger().info(f"{phase}: {reason}")
-            name, values = self.get_fully_qualified_name(), {"reason": reason, "driver": self.parameters.driver}
-            self._status.publish(messages.report(name, self._stamp_ns, level, str(phase), values))
         self._supervisor.changes.clear()
-
-    def _level(self, phase: Phase, reason: str) -> bytes:
-        return ERROR if phase in (Phase.CRASHED, Phase.ESTOP) or reason in self._troubles else OK

@@ -1,0 +1,19 @@
+"""The stamps of a driver's states, which only go forward."""
+
+import time
+
+
+class Stamps:
+    def __init__(self, period: float, paced: bool, sim_time: bool) -> None:
+        self.now_ns = 0 if sim_time else time.time_ns()
+        self._period_ns, self._paced, self._sim_time = round(period * 1e9), paced, sim_time
+        self._epoch_ns = self.now_ns - time.monotonic_ns()  # so that setting the system clock moves no stamp
+
+    def advance(self, disarmed: bool) -> None:
+        period_ns = self._period_ns
+        self.now_ns += period_ns
+        if self._paced:
+            # Whole periods, so that a tick that comes late is not taken for jitter in the robot's motion.
+            self.now_ns += max(0, self._epoch_ns + time.monotonic_ns() - self.now_ns) // period_ns * period_ns
+        elif disarmed and not self._sim_time and (now_ns := time.time_ns()) - self.now_ns > 5 * period_ns:
+            self.now_ns = now_ns  # a simulation makes up the time that it lost to stalls only while nothing moves
