@@ -44,6 +44,10 @@ def as_text(constants: Constants) -> str:
     return ",".join(f"{name}={value}" for name, value in constants.items())
 
 
+def described(constants: Constants) -> str:
+    return as_text(constants) or "the stock constants"
+
+
 def from_text(text: str) -> dict[str, float]:
     try:
         return {name.strip(): float(value) for name, value in (pair.split("=") for pair in text.split(",") if pair)}

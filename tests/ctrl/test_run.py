@@ -104,7 +104,13 @@ def test_every_node_takes_the_constants_of_the_policys_robot(probe, altered_poli
     )
     assert (result["alarms"], result["failed"]) == (0, False) and result["rmse_m"] < 0.02
     assert read_flight("bag").transitions().applied[300:390].mean() < 0.88 * CRAZYFLIE.hover_speed
-    with pytest.raises(InputError, match=r"constants are mass=0\.021, and those given are mass=0\.03"):
+    with pytest.raises(InputError, match=r"robot with mass=0\.021, and the parameter `constants` gives mass=0\.03"):
         run("quadrotor", policy=policy, constants="mass=0.03")
     with pytest.raises(InputError, match="mass must be"):
         run("quadrotor", policy="classical", constants="mass=30")
+
+
+@pytest.mark.parametrize(("name", "value"), [("duration", "5"), ("fault", "wind=5")])
+def test_a_setting_that_has_an_option_of_its_own_is_not_dropped_in_silence(name, value):
+    with pytest.raises(InputError, match=f"give it as --{name}"):
+        run("quadrotor", settings={name: value})

@@ -1,6 +1,7 @@
 """Bags of a policy's own runs, in which the observations and actions that a replay must find are known."""
 
 import json
+from contextlib import nullcontext
 from functools import cache
 from types import SimpleNamespace
 
@@ -20,6 +21,7 @@ from entropy_sim.references.course import load_reference
 from entropy_sim.tracks.files import load_track
 from entropy_sim.vehicle import task as vehicle
 from entropy_sim.vehicle.constants import ACTUATORS
+from entropy_training.calibration.bags import bag_episodes
 from entropy_training.demonstrations.episodes import Outcome
 from entropy_training.demonstrations.replay import replay_bag
 from entropy_training.demonstrations.sources import read_demonstrations
@@ -202,3 +204,35 @@ def test_other_peoples_bags_say_what_they_lack(shared):
     for bag in filter(lambda path: path.is_dir(), (shared / "data" / "bags").iterdir()):
         with pytest.raises(InputError, match=f"{bag.name} holds no flight: it lacks .*applied"):
             read_demonstrations(vehicle.SPEC, [bag])
+
+
+@pytest.mark.parametrize(
+    ("about", "given", "cause"),
+    [
+        ({"constants": "mass=5"}, {}, "with mass=5.0, not with the stock constants"),
+        ({"stack": '{"reference": "", "driver": "base", "constants": "mass=5"}'}, {}, "with mass=5.0, not with the"),
+        ({"stack": '{"reference": "", "constants": ""}'}, {"mass": 5}, "with the stock constants, not with mass=5"),
+        ({"stack": '{"reference": "", "constants": "mass=5"}'}, {"mass": 5}, None),
+        ({"stack": '{"reference": "", "driver": "base", "constants": ""}'}, {"mass": 5}, None),
+    ],
+)
+def test_a_bag_of_a_robot_with_other_constants_is_refused_unless_a_config_describes_a_real_one(
+    tmp_path, about, given, cause
+):
+    bag = record(tmp_path, "vehicle", live("vehicle")[:30], **about)
+    with pytest.raises(InputError, match=f"bag: was recorded {cause}") if cause else nullcontext():
+        assert len(replay_bag(bag, "vehicle", given).actions) == 30
+
+
+def test_a_monitor_is_not_calibrated_from_a_robot_with_other_constants(tmp_path):
+    bag = record(tmp_path, "vehicle", live("vehicle")[:30], constants="mass=5")
+    with pytest.raises(InputError, match=r"bag: was recorded with mass=5\.0, not with the stock constants"):
+        next(bag_episodes([bag], load_policy("vehicle-ppo"), [], 10))
+
+
+def test_a_loop_of_links_is_one_error(tmp_path):
+    (loop := tmp_path / "loop").symlink_to("loop")
+    with pytest.raises(InputError, match="loop: no such file"):
+        read_demonstrations(vehicle.SPEC, [loop], [tmp_path / "other"])
+    with pytest.raises(InputError, match="loop"):
+        next(bag_episodes([loop], load_policy("vehicle-ppo"), [], 10))

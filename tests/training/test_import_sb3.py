@@ -256,3 +256,9 @@ def test_actions_match_those_of_stable_baselines3_itself(tmp_path, algo, options
     policy = imported(tmp_path / "model.zip", None, file, description=tmp_path / "d.yaml")
     expected = model.predict(environment.normalize_obs(OBSERVATIONS), deterministic=True)[0]
     assert np.ptp(expected) > 0.01 and policy(OBSERVATIONS)["action"] == close(expected)
+
+
+def test_an_actor_for_a_robot_with_a_config_carries_its_constants(save):
+    spec = load_policy("vehicle-ppo").metadata
+    path, _ = save(sizes=(len(spec.observations), 8, 8, 2), action_space=box([-1, -1], [1, 1]))
+    assert imported(path, "vehicle", robot_config={"mass": 5.0}).metadata.constants == {"mass": 5}

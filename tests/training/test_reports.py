@@ -9,7 +9,7 @@ from scipy import stats
 
 from entropy_sim.errors import InputError
 from entropy_training.curves import Curves
-from entropy_training.reports.learning import sweep_page
+from entropy_training.reports.learning import run_page, sweep_page
 from entropy_training.reports.report import report
 from entropy_training.reports.seeds import interquartile, read_curves
 
@@ -101,6 +101,13 @@ def test_a_comparison_is_given_as_its_file_or_its_folder(tmp_path, encoding):
     assert (tmp_path / "new/page.html").read_bytes() == (tmp_path / "comparison.html").read_bytes()
     row = ["motor=0.7", "failure_rate", "0.4", "0.1", "-0.3", "-0.42 to -0.18"]
     assert cells(tmp_path / "comparison.html")[:6] == row
+
+
+def test_a_runs_page_names_the_constants_of_its_robot(tmp_path):
+    config = write_run(tmp_path / "run", [1]) / "config.json"
+    assert "constants" not in run_page(config).facts
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"constants": {"mass": 5}}))
+    assert run_page(config).facts["constants"] == "mass=5.0"
 
 
 def test_only_an_earlier_report_is_overwritten(tmp_path):

@@ -2,12 +2,14 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from os.path import realpath
 from pathlib import Path
 
 import numpy as np
 
 from entropy_policies.bags.flight import Flight, read_flight
 from entropy_policies.bags.layout import Phase, Source
+from entropy_policies.bags.origin import require_robot
 from entropy_policies.policy import Policy
 from entropy_sim.errors import InputError
 
@@ -17,7 +19,7 @@ logger = logging.getLogger(__name__)
 def bag_episodes(paths: Sequence[str | Path], policy: Policy, names: Sequence[str], steps: int) -> Iterator[np.ndarray]:
     """Signals [step, name] of each `steps` under the policy. One that an alarm cut short has NaN for the rest."""
     for number, path in enumerate(paths):
-        if Path(path).resolve() in [Path(other).resolve() for other in paths[:number]]:
+        if realpath(path) in map(realpath, paths[:number]):
             raise InputError(f"{path}: is given twice")
         flight = read_flight(path)
         _require_good(path, flight, policy, names)
@@ -33,9 +35,7 @@ def bag_episodes(paths: Sequence[str | Path], policy: Policy, names: Sequence[st
 
 
 def _require_good(path: str | Path, flight: Flight, policy: Policy, names: Sequence[str]) -> None:
-    task = policy.metadata.task
-    if (robot := flight.about.get("robot", task)) != task:
-        raise InputError(f"{path}: was recorded on '{robot}', and {policy.name} is for '{task}'")
+    require_robot(path, flight, policy.metadata.task, policy.metadata.constants)
     if missing := [name for name in ("mode", *names) if name not in flight.signals]:
         raise InputError(f"{path}: was not recorded under {policy.name}: it lacks the signals {', '.join(missing)}")
     if "reason" in flight.about:

@@ -16,6 +16,7 @@ from entropy_policies.bags import layout
 from entropy_policies.bags.flight import Flight, read_flight
 from entropy_policies.bags.layout import Phase, Source
 from entropy_policies.bags.namespaces import split_topic
+from entropy_policies.bags.origin import require_robot
 from entropy_policies.bags.reader import BagReader
 from entropy_policies.bags.writer import standard_types
 from entropy_sim.errors import InputError
@@ -24,6 +25,7 @@ from entropy_training.demonstrations.replay_pilots import PILOTS
 
 REFERENCE_TOLERANCE = 0.01  # m between the pilot's reference and the recorded one
 SETTLING = 1.0  # seconds that the pilot's memory gets, in a bag that begins under way or after straying
+_SIMULATION = "pybullet"
 
 
 class Notes(BaseModel):
@@ -32,6 +34,7 @@ class Notes(BaseModel):
     reference: str
     absolute: bool = False
     speed_scale: float = 1.0
+    driver: str = _SIMULATION
 
 
 class Replay(NamedTuple):
@@ -48,8 +51,7 @@ def replay_bag(path: Path | str, robot: str, constants: Constants = STOCK) -> Re
     if robot not in PILOTS:
         raise InputError(f"{path}: bags can be replayed for {' and '.join(PILOTS)}, not for '{robot}'")
     flight = read_flight(path)
-    if (recorded := flight.about.get("robot", robot)) != robot:
-        raise InputError(f"{path}: was recorded on '{recorded}', not on '{robot}'")
+    require_robot(path, flight, robot, None)
     try:
         notes = Notes.model_validate_json(flight.about.get("stack", ""))
         pilot = PILOTS[robot](notes.reference, notes.absolute, notes.speed_scale, constants)
@@ -57,6 +59,9 @@ def replay_bag(path: Path | str, robot: str, constants: Constants = STOCK) -> Re
         raise InputError(f"{path}: its notes do not name the reference; record it with `run --record`") from None
     except InputError as error:
         raise InputError(f"{path}: its reference cannot be loaded: {error}") from None
+    # A real robot is what it is, and a config may describe it better than the stack did.
+    if not constants or notes.driver == _SIMULATION:
+        require_robot(path, flight, robot, constants)
     if sorted(flight.actuators) != sorted(pilot.actuators):
         raise InputError(f"{path}: commands {', '.join(flight.actuators)}, not {', '.join(pilot.actuators)}")
     if "reference_x" not in flight.signals:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from os.path import realpath
 from pathlib import Path
 
 from entropy_sim.errors import InputError
@@ -16,7 +17,7 @@ def read_demonstrations(
     episodes: list[Episode] = []
     period, setter, rows = spec.period, f"task '{spec.name}'", 0
     given = [(Path(path), failed) for paths, failed in ((demos, False), (failures, True)) for path in paths]
-    if both := {path.resolve() for path, failed in given if failed} & {Path(path).resolve() for path in demos}:
+    if both := set(map(realpath, demos)) & set(map(realpath, failures)):  # Path.resolve raises on a loop of links
         raise InputError(f"{min(both)}: is given both as good and as failed")
     for path, failed in given:
         found, own_period = _read(path, spec, failed)

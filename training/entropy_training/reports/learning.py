@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, Field
 
+from entropy_sim.robot_constants import as_text
 from entropy_training.json_file import read_json
 from entropy_training.reports import plots
 from entropy_training.reports.page import Page, Section, plain
@@ -32,6 +33,7 @@ class Run(BaseModel):
     algo: str
     seed: int
     settings: dict[str, Any]
+    constants: dict[str, float] = {}
     versions: dict[str, str] = {}
 
 
@@ -48,7 +50,7 @@ class Sweep(BaseModel):
 def run_page(config: Path) -> Page:
     run = read_json(config, Run, "run")
     curves, warnings = read_curves(config.parent)
-    facts: dict[str, object] = {"task": run.task, "learner": run.algo, "seed": run.seed}
+    facts: dict[str, object] = {"task": run.task, "learner": run.algo, "seed": run.seed} | _robot(run)
     sections = [
         Section("Settings", header=("Setting", "Value"), rows=[(key, str(one)) for key, one in run.settings.items()]),
         Section("Versions", header=("Package", "Version"), rows=list(run.versions.items())),
@@ -90,7 +92,11 @@ def sweep_page(index: Path) -> Page:
         warnings.append(f"{len(left_out)} of {len(runs)} runs are left out, which flatters a setting whose runs failed")
         sections.append(Section("Runs left out", header=("Task", "Learner", "Seed", "Why", "Folder"), rows=left_out))
     facts = {"tasks": ", ".join(tasks), "runs": f"{len(runs) - len(left_out)} of {len(runs)}"}
-    return Page(f"Sweep {index.absolute().parent.name}", facts, sections, warnings)
+    return Page(f"Sweep {index.absolute().parent.name}", facts | _robot(runs[0]), sections, warnings)
+
+
+def _robot(run: Run) -> dict[str, str]:
+    return {"constants": as_text(run.constants)} if run.constants else {}
 
 
 def _labels(runs: Sequence[Run]) -> list[str]:

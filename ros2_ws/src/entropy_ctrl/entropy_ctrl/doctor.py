@@ -73,7 +73,8 @@ def _policy(stack: StackOptions) -> Iterator[Finding]:
         yield Finding("policy", False, str(error), "`entropy-ctrl tasks` lists the shipped policies")
     else:
         name = policy.name if policy else stack.policy
-        yield Finding("policy", True, f"{name} fits {robot.name}, and keeps up with {1 / robot.period:.0f} Hz")
+        fitted = f"{robot.name} with {stack.constants}" if stack.constants else robot.name
+        yield Finding("policy", True, f"{name} fits {fitted}, and keeps up with {1 / robot.period:.0f} Hz")
 
 
 def _link(stack: StackOptions, open_port: bool) -> Iterator[Finding]:

@@ -43,6 +43,8 @@ def run(
     By default the duration is one pass of the reference, and has no end for hardware that is given none.
     """
     require_ros()
+    if own := {"fault", "duration"}.intersection(settings or ()):
+        raise InputError(f"{min(own)} is not for --set; give it as --{min(own)}")
     given = {**(settings or {}), **options, "robot": robot, "fault": ",".join(faults), "duration": duration or 0}
     asked = validated(StackOptions, given)
     stack = settled(asked)

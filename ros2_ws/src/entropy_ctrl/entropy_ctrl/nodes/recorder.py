@@ -38,6 +38,8 @@ class RecorderNode(StackNode[RecorderParameters]):
         super().__init__("recorder", RecorderParameters)
         parameters = self.parameters
         about = {"robot": parameters.robot, "period_s": str(ROBOTS[parameters.robot].period), "stack": parameters.about}
+        if parameters.constants:
+            about["constants"] = parameters.constants
         record = Path(parameters.record) if parameters.record else None
         require_writable(Path(parameters.failure_folder))
         folder, seconds = Path(parameters.failure_folder), (parameters.before, parameters.after)

@@ -15,6 +15,7 @@ from entropy_sim.opencat import constants as c
 from entropy_sim.opencat.body import FAULTS
 from entropy_sim.opencat.interface import SPEC
 from entropy_sim.opencat.references import DEFAULT_WALK, duration, load_walk
+from entropy_sim.robot_constants import Constants, require_names
 from entropy_sim.worlds.world import World
 
 
@@ -23,6 +24,10 @@ class OpenCat(Robot):
     response = 1.0  # its commands are targets that do not overshoot, so the last one is safe to hold
     rest_value = math.nan  # limp
     crash = "it fell"
+
+    def __init__(self, name: str, reference: str, absolute: bool, speed_scale: float, constants: Constants) -> None:
+        require_names(constants, name, ())
+        super().__init__(name, reference, absolute, speed_scale, constants)
 
     def duration(self, faults: Sequence[Fault]) -> float:
         require_known(faults, self.name, FAULTS)

@@ -13,7 +13,7 @@ from entropy_policies.bags.layout import ODOM
 from entropy_policies.policy import Policy, load_policy
 from entropy_sim.errors import InputError
 from entropy_sim.faults import Fault
-from entropy_sim.robot_constants import Constants, as_text
+from entropy_sim.robot_constants import Constants, described
 from entropy_sim.state import STATE_SIZE
 from entropy_sim.task import TaskSpec
 from entropy_sim.worlds.world import World
@@ -45,8 +45,8 @@ class Robot(ABC):
         policy = load_policy(source or f"{self.name}-ppo")
         policy.require_fit(self.spec)
         if policy.metadata.constants != self.constants:
-            own, given = (as_text(it) or "the stock ones" for it in (policy.metadata.constants, self.constants))
-            raise InputError(f"{policy.name}: its robot's constants are {own}, and those given are {given}")
+            own, given = described(policy.metadata.constants), described(self.constants)
+            raise InputError(f"{policy.name}: is for a robot with {own}, and the parameter `constants` gives {given}")
         return policy
 
     def warm_stop(self) -> ControlledStop:
