@@ -36,7 +36,7 @@ CASES = [
     *(f"sweep {name}.yaml" for name in ("huge", "aliases", "itself", "grid")),
     *(f"{TRAIN} --demos {name}" for name in ("bytes.npz", "huge.zarr", "chunks.zarr", "lerobot")),
     *(f"{IMPORT} {names}" for names in ("none huge.onnx", "none huge.zip", "huge.zip.npz huge.onnx")),
-    f"{TRAIN} --resume --out config",
+    *(f"{TRAIN} --resume --out {name}" for name in ("config", "checkpoint")),
     f"{TRAIN} --steps {10**13}",
     *(f"{TRAIN} --set {it}" for it in ("worlds=5000", "rollout=100000", "actor=5000", "actor=4096,4096,4096,4096")),
     f"{TRAIN} --set worlds=4096 rollout=4096",
@@ -98,9 +98,11 @@ def write_arrays() -> None:
     """Their headers give the sizes, and the contents are left out."""
     with zipfile.ZipFile("bytes.npz", "w") as archive, archive.open("state.npy", "w") as file:
         np.lib.format.write_array_header_1_0(file, {"descr": "|u1", "fortran_order": False, "shape": (2**27, 3)})
-    for name in ("huge.zip", "huge.zip.npz"):
+    run = {"task": "Pendulum-v1", "algo": "ppo", "seed": 0, "device": "cpu", "settings": {}}
+    write("checkpoint/config.json", json.dumps(run))
+    for name in ("huge.zip", "huge.zip.npz", "checkpoint/checkpoint.pt"):
         with zipfile.ZipFile(name, "w") as archive:
-            for member in ("data", "policy.pth"):
+            for member in ("data", "policy.pth", "more"):
                 archive.writestr(member, b"")
                 archive.getinfo(member).file_size = HUGE
     for name, rows, chunk in [("huge.zarr", HUGE, 100), ("chunks.zarr", 100, HUGE)]:

@@ -19,6 +19,7 @@ CAUSES = {
     "huge.db3.zstd": "over 1000 times its size",
     "report long": "over 20,000,000 messages",
     **dict.fromkeys(("huge.json", "report events", "--out config"), "larger than 8 MB"),
+    "--out checkpoint": "16 GiB at most",
     "huge.yaml": "256 KiB at most",
     **dict.fromkeys(("aliases.yaml", "itself.yaml"), "with its aliases written out"),
     "grid.yaml": "10,000 at most",

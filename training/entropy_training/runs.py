@@ -5,6 +5,7 @@ import io
 import os
 import platform
 import re
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -21,6 +22,7 @@ from entropy_training.learners.learner import Learner
 
 FORMAT_VERSION = 2
 CONFIG, CHECKPOINT, POLICY = "config.json", "checkpoint.pt", "policy.onnx"
+MAX_CHECKPOINT_BYTES = 2**34  # the largest replay memory takes half
 _LIBRARIES = ("entropy-ctrl", "torch", "numpy", "numba", "gymnasium", "onnx", "onnxruntime")
 
 
@@ -91,8 +93,17 @@ def load_checkpoint(folder: Path, learner: Learner) -> float:
             raise InputError(f"{path}: is missing, so the run cannot be continued")
         return 0.0  # it was killed before its first checkpoint
     try:
+        _require_size(path)
         checkpoint = torch.load(path, map_location="cpu", weights_only=True)
         learner.load_state(checkpoint["learner"])
+    except InputError:
+        raise
     except Exception as error:  # a damaged archive fails in many ways
         raise InputError(f"{path}: damaged, or not from this run: {str(error).partition('. ')[0]}") from error
     return checkpoint["learn_s"]
+
+
+def _require_size(checkpoint: Path) -> None:
+    with zipfile.ZipFile(checkpoint) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_CHECKPOINT_BYTES:
+            raise InputError(f"{checkpoint}: a checkpoint may hold {MAX_CHECKPOINT_BYTES >> 30} GiB at most")
