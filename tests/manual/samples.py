@@ -2,8 +2,10 @@
 
 import io
 import json
+import re
 import shutil
 import zipfile
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -63,3 +65,9 @@ OBJECTS = {
         "raw": np.zeros((8, 3)),
     }
 }
+
+
+def provide(example):
+    for name in FILES.keys() & re.split(r"[\s\"']", example):
+        if not Path(name).exists():
+            FILES[name](name)

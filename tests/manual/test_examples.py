@@ -28,13 +28,13 @@ from .pages import PAGES, ROOT, calls, commands, examples
 
 QUICK_START = "quick-start.md"
 
-# By a pattern of the command line.
+# By a pattern of the command line or the Python block.
 NOT_RUN = {
     r"^make ": "`.ci/run` runs these, but for the demo, whose steps are the quick start's",
     r"\bpip (install|wheel)|-m (venv|build|colcon)|\bactivate$": "installs, as .ci/check-install does",
     r"^source .*setup.bash|^cd ros2_ws|^ros2 |^rviz2 ": "needs a ROS 2 installation, as tests/ctrl/test_launch.py does",
     r"^docker ": "needs a Docker engine",
-    r"--driver (serial|crazyflie|base)|call \w+_hw": "needs hardware; tests/ctrl runs each driver on its stand-in",
+    r"--driver (?!pybullet|emulator)|call \w+_hw": "needs hardware; tests/ctrl runs each driver on its stand-in",
     r"\brover\b": "needs the example plugin, which tests/ctrl/plugins installs and runs",
     r"--address": "needs a Ray cluster; tests/training/test_sweep.py starts one",
     r"^wget |pusht_cchi|runs/pusht": "needs the human Push-T demonstrations, which are a download",
@@ -42,6 +42,7 @@ NOT_RUN = {
     r"benchmarks/": "times things, for minutes",
     r"^tensorboard ": "another project's server",
 }
+PLUGIN = r"pip install (?:-e )?(examples/\S+)$"  # this install does run, into the page's own folder
 SERVERS = r"^python -m entropy_ctrl\.drivers\."  # each prints its address, and serves until it is stopped
 
 # Added to a command's arguments, where the last of an option counts.
@@ -55,8 +56,8 @@ SHORTER = {
 VERDICTS = ("improve", "compare")  # shortened, these may well exit with 1 after printing theirs
 
 
-def runnable(line):
-    return not any(re.search(pattern, line) for pattern in NOT_RUN)
+def runnable(text):
+    return re.match(PLUGIN, text) or not any(re.search(pattern, text) for pattern in NOT_RUN)
 
 
 @pytest.mark.parametrize("page", PAGES)
@@ -112,27 +113,30 @@ def test_the_quick_start_runs_and_goes_as_it_says(quick_start):
 
 
 @pytest.mark.parametrize(
-    "page",
-    [
-        page
-        for page in PAGES
-        if page != QUICK_START and any(language == "python" or runnable(text) for language, text in examples(page))
-    ],
+    "page", [page for page in PAGES if page != QUICK_START and any(runnable(text) for _, text in examples(page))]
 )
-def test_a_pages_examples_run(page, quick_start, tmp_path, monkeypatch, capsys):
+def test_a_pages_examples_run(page, quick_start, tmp_path, monkeypatch, capfd):
     folder, done = quick_start
     monkeypatch.chdir(shutil.copytree(folder, tmp_path / "reader", symlinks=True))
     names = dict(samples.OBJECTS.get(page, {}))
+    entropy_ctrl = main  # in this process, which has imported torch already
     for language, text in examples(page):
-        if language == "sh" and (text in done or not runnable(text)):
+        if text in done or not runnable(text):
             continue
-        for name, make in samples.FILES.items():
-            if name in re.split(r"[\s\"']", text) and not Path(name).exists():
-                make(name)
+        samples.provide(text)
         if language == "python":
             exec(compile(text, page, "exec"), names)
         elif re.match(r"entropy-ctrl [^&|;>$]*$", text):
-            call(text, capsys)
+            arguments = shortened(text)
+            capfd.readouterr()
+            status, (printed, logged) = entropy_ctrl(arguments), capfd.readouterr()
+            assert printed and status <= (arguments[0] in VERDICTS), f"{text}\n{logged[-2000:]}"
+        elif plugin := re.match(PLUGIN, text):
+            shutil.copytree(plugin[1], "plugin")  # building leaves files beside it
+            options = ["--no-index", "--no-deps", "--no-build-isolation", "--target", "site", "./plugin"]
+            subprocess.run([sys.executable, "-m", "pip", "install", *options], check=True)
+            monkeypatch.setenv("PYTHONPATH", str(Path("site").absolute()), prepend=os.pathsep)
+            entropy_ctrl = in_a_new_process
         elif re.match(SERVERS, text):
             with subprocess.Popen(shlex.split(text), stdout=subprocess.PIPE, text=True) as server:
                 address = server.stdout.readline()
@@ -142,11 +146,13 @@ def test_a_pages_examples_run(page, quick_start, tmp_path, monkeypatch, capsys):
             subprocess.run(["bash", "-ec", text], check=True)
 
 
-def call(line, capsys):
-    """In this process, which has imported torch already."""
+def in_a_new_process(arguments):
+    return abs(subprocess.call(["entropy-ctrl", *arguments]))
+
+
+def shortened(line):
     arguments = [name for word in shlex.split(line)[1:] for name in sorted(glob(word)) or [word]]  # noqa: PTH207
     command = arguments[0]
-    arguments += SHORTER.get(command, "").split()
     if command == "run":
         arguments += [] if "--driver" in line else ["--lockstep"]
         arguments += [] if "--fault" in line or "--record" in line else ["--duration", "1"]
@@ -154,6 +160,4 @@ def call(line, capsys):
         grid = Path(arguments[1])
         arguments[1] = grid.name  # a copy, in this folder
         Path(grid.name).write_text(re.sub(r"\bsteps: \d+", "steps: 1200", grid.read_text()))
-    status = main(arguments)
-    printed, logged = capsys.readouterr()
-    assert printed and status in (0, *[1] * (command in VERDICTS)), f"{line}\n{logged[-2000:]}"
+    return arguments + SHORTER.get(command, "").split()

@@ -1,5 +1,6 @@
 """What the manual names exists: pages, headings, files, commands, options, topics and parameters."""
 
+import ast
 import re
 
 import pytest
@@ -58,12 +59,16 @@ def test_commands_in_the_text_have_the_options_shown(page, capsys):
 
 
 @each_page
-def test_the_files_named_exist_and_python_blocks_compile(page):
+def test_the_files_named_exist(page):
     named = re.findall(r"(?<![\w/])(?:benchmarks|examples|tests)/[\w/-]+\.\w+", PAGES[page].read_text())
     assert [name for name in named if not (ROOT / name).exists()] == []
-    for language, text in blocks(page):
-        if language == "python":
-            compile(text, page, "exec")
+
+
+@each_page
+def test_what_python_blocks_import_exists_even_if_they_cannot_run(page):
+    for tree in (ast.parse(text) for language, text in blocks(page) if language == "python"):
+        for node in (node for node in tree.body if isinstance(node, ast.ImportFrom)):
+            exec(ast.unparse(node), {})
 
 
 def unmentioned(names, *pages):
