@@ -160,3 +160,11 @@ def test_a_bad_parameter_stops_a_node_with_one_error(probe, capfd, name, paramet
     assert probe.start(name, **parameters).wait() == 2
     printed = capfd.readouterr().err
     assert cause in printed and "Traceback" not in printed
+
+
+def test_it_refuses_a_driver_that_was_started_without_the_robots_constants(probe, capfd):
+    probe.start("driver", auto_arm=False)
+    policy = probe.start("policy", policy="classical", constants="mass=0.03")
+    probe.until(lambda: policy.poll() is not None)
+    assert policy.returncode == 2
+    assert "the driver has the stock constants, and the policy node mass=0.03" in capfd.readouterr().err

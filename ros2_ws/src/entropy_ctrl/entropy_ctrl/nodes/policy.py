@@ -34,6 +34,7 @@ from entropy_ctrl.robots import open_robot
 from entropy_policies.bags import layout
 from entropy_policies.bags.layout import Phase, Source
 from entropy_sim.errors import InputError
+from entropy_sim.robot_constants import described, from_text
 
 STARTING_TIME = 2.0  # seconds that a driver gets to appear before its absence is reported
 SLOW_INTERVAL = 1.25  # periods
@@ -154,6 +155,10 @@ class PolicyNode(StackNode[PolicyParameters]):
         if driver and is_hardware(driver) and not self.parameters.hardware:
             # Otherwise the robot would show itself, as a simulated one does, and be handed back unasked.
             raise InputError(f"the driver is hardware; start the policy node with driver:={driver}")
+        if driver and (theirs := from_text(messages.read_value(status, "constants"))) != self._robot.constants:
+            # Otherwise the driver would scale the thrust, and make its stop, for another robot.
+            both = f"{described(theirs)}, and the policy node {described(self._robot.constants)}"
+            raise InputError(f"the driver has {both}; give every node the same parameter `constants`")
         self._armed, self._source = phase == Phase.ARMED, Source.POLICY
         self._pilot.restart() if reason == "reset" else self._pilot.reset()
 
