@@ -103,6 +103,20 @@ def test_an_opencats_states_are_not_taken_for_a_path():
     assert unpacked(page.extras["playback"]["angles"])[:3] == pytest.approx([0.3, -0.2, 1])
 
 
+@pytest.mark.parametrize(
+    ("stack", "shown", "warned"),
+    [
+        ('{"policy": "mine.onnx", "fault": "", "monitor": true}', {"policy": "mine.onnx", "monitor": True}, False),
+        ('{"monitor": false}', {"monitor": False}, True),
+        ('{"policy": "classical"}', {"policy": "classical"}, True),
+        ("Tuesday's flight", {"stack": "Tuesday's flight"}, False),
+    ],
+)
+def test_a_page_lists_the_stacks_options_and_says_if_the_thresholds_were_not_in_force(stack, shown, warned):
+    page = flight_page(make_flight(20, about={"stack": stack}), "")
+    assert dict(list(page.facts.items())[3:]) == shown and ("no monitor" in str(page.warnings)) == warned
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("rows", [1, 5])
 @pytest.mark.parametrize("value", [np.nan, np.inf, 0, 1e300])

@@ -82,7 +82,9 @@ def test_a_sweep_is_summed_up_by_setting_and_says_what_it_left_out(sweep):
     assert many[:4] == ("ppo gamma=0.9", "5 of 5", "400", pytest.approx(3))
     assert single == ("ppo gamma=0.5", "1 of 2", "400", pytest.approx(7), None)
     assert left_out == ("toy", "ppo gamma=0.5", 6, "it diverged", "6")
-    assert page.warnings[0].startswith("1 of 7 runs are left out")
+    assert [warning[:24] for warning in page.warnings] == ["1 of 7 runs are left out"]
+    next((sweep / "0").glob("events.*")).unlink()
+    assert "under 5 seeds is too narrow" in sweep_page(sweep / "sweep.json").warnings[-1]
 
 
 def test_a_run_and_a_sweep_are_reported_without_torch(sweep):

@@ -1,8 +1,10 @@
 """The page for a bag."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from pydantic import TypeAdapter, ValidationError
 
 from entropy_policies.bags.flight import Flight, read_flight
 from entropy_policies.bags.layout import Phase
@@ -31,9 +33,12 @@ def flight_page(flight: Flight, title: str) -> Page:
     frames, stride = frames_around(time, played, min(_MOST_FRAMES, _FRAME_POINTS // len(drawn)))
 
     undrawn = [name for name in (*flight.signals, *flight.actuators) if name not in (*drawn, "mode")]
+    notes = _notes(flight)
+    unwatched = notes.get("monitor") is False or notes.get("policy") == "classical"
     warnings = {
         f"part of the bag is lost: {flight.loss}": flight.loss,
         "the bag does not hold the signals' thresholds": flight.signals and not flight.limits,
+        "no monitor was watching a policy, so a signal past its threshold raised no alarm": unwatched,
         "the clock jumps, and the time axis leaves the jumps out": any(event.kind == CLOCK for event in events),
         f"{events_left_out} events past the first {MAX_EVENTS} are left out": events_left_out,
         f"{len(undrawn)} signals or actuators past the first {MAX_LINES} are left out": undrawn,
@@ -48,7 +53,7 @@ def flight_page(flight: Flight, title: str) -> Page:
     rows = [(f"{time[event.row]:.2f}", event.kind, event.reason) for event in events]
     return Page(
         title,
-        facts | {key: value for key, value in flight.about.items() if key not in facts},
+        facts | {key: value for key, value in notes.items() if key not in facts and value != ""},
         [Section("Events", header=("Time (s)", "Event", "Reason"), rows=rows)],
         [warning for warning, applies in warnings.items() if applies],
         "bag.html",
@@ -59,3 +64,12 @@ def flight_page(flight: Flight, title: str) -> Page:
             "clips": [f"{time[event.row]:.2f} s, {event.kind}: {event.reason}" for event in played],
         },
     )
+
+
+def _notes(flight: Flight) -> dict[str, Any]:
+    """With the stack's options written out. A recorder that was started by hand may have any text there."""
+    try:
+        options = TypeAdapter(dict[str, Any]).validate_json(flight.about.get("stack", ""))
+    except ValidationError:
+        return flight.about
+    return options | {key: value for key, value in flight.about.items() if key != "stack"}

@@ -20,6 +20,7 @@ MAX_RUNS = 10_000
 _FINISHED = "finished"
 _RETURN = "return"
 _COLUMNS, _MOST_MEASURES = 3, 24
+_FEWEST_SEEDS = 5  # for an interval that can be trusted
 _MOST_SEEDS_DRAWN = 60  # in a task, each as a line of its own
 
 # For each setting of a task: the curves of each of its seeds, by measure.
@@ -91,6 +92,8 @@ def sweep_page(index: Path) -> Page:
     if left_out:
         warnings.append(f"{len(left_out)} of {len(runs)} runs are left out, which flatters a setting whose runs failed")
         sections.append(Section("Runs left out", header=("Task", "Learner", "Seed", "Why", "Folder"), rows=left_out))
+    if any(1 < len(seeds) < _FEWEST_SEEDS for groups in tasks.values() for seeds in groups.values()):
+        warnings.append(f"an interval from under {_FEWEST_SEEDS} seeds is too narrow, and holds well under 95%")
     facts = {"tasks": ", ".join(tasks), "runs": f"{len(runs) - len(left_out)} of {len(runs)}"}
     return Page(f"Sweep {index.absolute().parent.name}", facts | _robot(runs[0]), sections, warnings)
 
