@@ -27,12 +27,11 @@ def test_the_shipped_policy_and_the_fallback_fly_crazyswarms_figure_eight(shared
     assert scores["rmse_m"] < 0.03 and scores["classical"]["rmse_m"] < 0.03 and not scores["failure_rate"]
 
 
-@pytest.mark.parametrize("fault", ["wind=5@4", "push=2@4", "latency=0.04@4"])
+@pytest.mark.parametrize("fault", ["wind=5@4", "push=2@4", "latency=0.04@4", "latency=0.1@4"])
 def test_no_robot_crashes_under_a_fault(fault):
     control = RatesControl(load_policy(POLICY), 16)
     scores = fly(control, "batched", load_reference("figure-eight"), parse_faults([fault]), 0)
-    assert not scores.failure_rate and scores.stop_rate < 0.1
-    assert scores.rmse_m < 0.2 + 2 * scores.stop_rate  # one that has landed is up to 2 m from the reference
+    assert not scores.failure_rate and scores.rmse_m < 0.2
 
 
 def test_it_sees_and_commands_what_training_would():

@@ -156,9 +156,9 @@ def _command_all(
 ) -> None:
     for robot in range(len(states)):
         memory, command = memories[robot], commands[robot]
-        delay.learn(frame, delays[robot], memory.rotors, states[robot])
+        delay.learn_by_rotors(frame, delays[robot], memory.rotors, states[robot])
         if fallback[robot]:
-            delay.foresee(frame, delays[robot], states[robot])
+            delay.foresee(delays[robot], states[robot], False)
             chosen, ahead = gains[int(watches[robot].stopping)], delays[robot].ahead
             geometric.control(frame, chosen, fallback_memories[robot], memory.rotors, ahead, setpoints[robot], command)
         else:

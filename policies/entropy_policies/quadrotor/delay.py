@@ -1,7 +1,7 @@
-"""How late the rotors answer, and the state in which a command will therefore find the robot.
+"""How late the robot answers, and the state in which a command will therefore find it.
 
-Each possible delay is scored by how well the commands of that long ago explain the changes of the roll and pitch rates.
-The commands that are still on their way are then added to the sensed motion, as in a Smith predictor.
+Each possible delay is scored by how well the commands of that long ago explain the rolling and pitching. The commands
+that are still on their way are then added to the sensed motion, as in a Smith predictor.
 """
 
 from typing import Any
@@ -13,26 +13,60 @@ from entropy_sim import state
 from entropy_sim.kernels import kernel
 from entropy_sim.quadrotor.airframe import Airframe
 from entropy_sim.quadrotor.constants import GRAVITY, PERIOD, REST_HEIGHT
-from entropy_sim.vectors import axes_of, plus, quaternion, scaled, store, to_body, to_world, turned, vector
+from entropy_sim.vectors import (
+    Vector,
+    axes_of,
+    minus,
+    plus,
+    quaternion,
+    scaled,
+    store,
+    times,
+    to_body,
+    to_world,
+    turned,
+    vector,
+)
 
-_SLOTS = 16
+_SLOTS = 22
 _DELAYS = _SLOTS - 2  # from 0 periods, beyond the one that every command takes
-_CLIMB = 3  # the motion is the three body rates, and then this
+_USUAL_BY_RATES = 5  # periods of the radio and the firmware, which the gains for rates already allow for
+_CLIMB = 3
 MEMORY = np.dtype(
     [
         ("steps", np.int64),  # in the air
         ("delay", np.int64),
-        ("pushes", float, (_SLOTS, 4)),  # the change of motion in a period, by the estimated rotor speeds
-        ("motion", float, 4),
+        # What each period's command should add: to the three rates, or by rates to the attitude; and to the climb.
+        ("pushes", float, (_SLOTS, 4)),
         ("trim", float, 4),  # the part of a push that only holds the robot, as against a weak rotor
+        ("drag", float, 2),  # the same, of the velocity that leaning adds
+        ("rates", float, 3),
+        ("velocity", float, 3),  # world frame
         ("means", float, (_DELAYS, 2)),
         ("misfits", float, _DELAYS),
         ("ahead", float, state.STATE_SIZE),
     ]
 )
-# Shares of each new value. The means are quick, so that a new trim does not pass for a delay.
-_MEAN_SHARE, _MISFIT_SHARE, _TRIM_SHARE = 0.3, 0.05, 0.05
+_MISFIT_SHARE = _TRIM_SHARE = 0.05  # of each new value
+_MEAN_SHARE = 0.3  # so quick that a new trim does not pass for a delay. By rates, the firmware holds the trim.
 _CLEARLY = 0.5  # of the present delay's misfit, for another to replace it
+
+
+@kernel
+def learn_by_rotors(frame: Airframe, memory: Any, rotors: np.ndarray, sensed: np.ndarray) -> None:
+    """Call it every period, whoever is in control. `rotors` are their estimated speeds."""
+    thrust, torque = rotor_sums(rotors)
+    x, y, z = scaled(times(torque, frame.levers), PERIOD)
+    push, rates = (x / frame.inertia[0], y / frame.inertia[1], z / frame.inertia[2]), vector(sensed, state.RATES)
+    _learn(memory, thrust / frame.mass, push, minus(rates, vector(memory.rates)), _MEAN_SHARE, sensed)
+    store(memory.rates, 0, rates)
+
+
+@kernel
+def learn_by_rates(frame: Airframe, memory: Any, thrust: float, commanded: Vector, sensed: np.ndarray) -> None:
+    """The same, from the estimated thrust and the rates that were last commanded."""
+    turn = scaled(vector(sensed, state.RATES), PERIOD)
+    _learn(memory, thrust / frame.mass, scaled(commanded, PERIOD), turn, 0.0, sensed)
 
 
 @kernel
@@ -43,54 +77,57 @@ def _push(memory: Any, age: int, part: int) -> float:
 
 
 @kernel
-def learn(frame: Airframe, memory: Any, rotors: np.ndarray, sensed: np.ndarray) -> None:
-    """Call it every period, whoever is in control. `rotors` are their estimated speeds."""
+def _learn(memory: Any, lift: float, push: Vector, change: Vector, mean_share: float, sensed: np.ndarray) -> None:
     if sensed[state.POSITION + 2] < 4 * REST_HEIGHT:  # the floor has a say
         memory.steps = 0
         return
     memory.steps += 1
-    axes, (thrust, torque) = axes_of(quaternion(sensed, state.ATTITUDE)), rotor_sums(rotors)
-    pushes = memory.pushes[memory.steps % _SLOTS]
-    for axis in range(3):
-        pushes[axis] = PERIOD * torque[axis] * frame.levers[axis] / frame.inertia[axis]
-    pushes[_CLIMB] = PERIOD * (thrust / frame.mass * axes[2][2] - GRAVITY)
-    motion = (*vector(sensed, state.RATES), to_world(axes, vector(sensed, state.VELOCITY))[2])
-    if memory.steps > _SLOTS:
-        for part in range(4):
-            unexplained = _push(memory, memory.delay + 1, part) - (motion[part] - memory.motion[part])
-            memory.trim[part] += _TRIM_SHARE * (unexplained - memory.trim[part])
-        best = 0
-        for delay in range(_DELAYS):
-            misfit = 0.0
-            for axis in range(2):
-                gap = _push(memory, delay + 1, axis) - (motion[axis] - memory.motion[axis]) - memory.means[delay, axis]
-                memory.means[delay, axis] += _MEAN_SHARE * gap
-                misfit += gap * gap
-            memory.misfits[delay] += _MISFIT_SHARE * (misfit - memory.misfits[delay])
-            best = delay if memory.misfits[delay] < memory.misfits[best] else best
-        if memory.misfits[best] < _CLEARLY * memory.misfits[memory.delay]:
-            memory.delay = best
-    store(memory.motion, 0, motion)
+    axes = axes_of(quaternion(sensed, state.ATTITUDE))
+    velocity = to_world(axes, vector(sensed, state.VELOCITY))
+    gained = minus(velocity, vector(memory.velocity))
+    store(memory.velocity, 0, velocity)
+    store(memory.pushes[memory.steps % _SLOTS], 0, (*push, PERIOD * (lift * axes[2][2] - GRAVITY)))
+    if memory.steps <= _SLOTS:
+        return
+    changes, best = (*change, gained[2]), 0
+    for part in range(4):
+        memory.trim[part] += _TRIM_SHARE * (_push(memory, memory.delay + 1, part) - changes[part] - memory.trim[part])
+    for axis in range(2):
+        memory.drag[axis] += _TRIM_SHARE * (PERIOD * GRAVITY * axes[2][axis] - gained[axis] - memory.drag[axis])
+    for delay in range(_DELAYS):
+        misfit = 0.0
+        for axis in range(2):
+            gap = _push(memory, delay + 1, axis) - change[axis] - memory.means[delay, axis]
+            memory.means[delay, axis] += mean_share * gap
+            misfit += gap * gap
+        memory.misfits[delay] += _MISFIT_SHARE * (misfit - memory.misfits[delay])
+        best = delay if memory.misfits[delay] < memory.misfits[best] else best
+    if memory.misfits[best] < _CLEARLY * memory.misfits[memory.delay]:
+        memory.delay = best
 
 
 @kernel
-def foresee(frame: Airframe, memory: Any, sensed: np.ndarray) -> None:
+def foresee(memory: Any, sensed: np.ndarray, by_rates: bool) -> None:
     """Fill in `memory.ahead` with the state after the delay. Without one, that is the sensed state."""
-    ahead = memory.ahead
+    ahead, usual = memory.ahead, _USUAL_BY_RATES if by_rates else 0
     for index in range(len(sensed)):
         ahead[index] = sensed[index]
-    if memory.delay == 0 or memory.steps <= _SLOTS:
+    if memory.delay <= usual or memory.steps <= _SLOTS:
         return
-    attitude, turn = quaternion(sensed, state.ATTITUDE), (0.0, 0.0, 0.0)
-    x, y, climb = to_world(axes_of(attitude), vector(sensed, state.VELOCITY))
-    for age in range(memory.delay, 0, -1):
-        for axis in range(3):
-            ahead[state.RATES + axis] += _push(memory, age, axis) - memory.trim[axis]
+    attitude, rates, turn = quaternion(sensed, state.ATTITUDE), vector(sensed, state.RATES), (0.0, 0.0, 0.0)
+    x, y, climb = vector(memory.velocity)
+    for age in range(memory.delay, usual, -1):
+        push = _push(memory, age, 0), _push(memory, age, 1), _push(memory, age, 2)
+        if by_rates:
+            turn = plus(turn, push)
+        else:
+            rates = plus(rates, minus(push, vector(memory.trim)))
+            turn = plus(turn, rates, PERIOD)
         climb += _push(memory, age, _CLIMB) - memory.trim[_CLIMB]
-        turn = plus(turn, vector(ahead, state.RATES), PERIOD)
-    lean, seconds = axes_of(turned(attitude, scaled(turn, 0.5)))[2], memory.delay * PERIOD
-    x += seconds * (GRAVITY * lean[0] - frame.drag[0] / frame.mass * x)
-    y += seconds * (GRAVITY * lean[1] - frame.drag[1] / frame.mass * y)
+    lean, periods = axes_of(turned(attitude, scaled(turn, 0.5)))[2], memory.delay - usual
+    x += periods * (PERIOD * GRAVITY * lean[0] - memory.drag[0])
+    y += periods * (PERIOD * GRAVITY * lean[1] - memory.drag[1])
     attitude = turned(attitude, turn)
     store(ahead, state.ATTITUDE, attitude)
     store(ahead, state.VELOCITY, to_body(axes_of(attitude), (x, y, climb)))
+    store(ahead, state.RATES, rates)

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from entropy_policies.monitor import Limits, Stages, ease
+from entropy_policies.monitor import SENSOR_NOISE, Limits, ease
 from entropy_policies.policy import Policy
-from entropy_policies.quadrotor import geometric
+from entropy_policies.quadrotor import delay, geometric
 from entropy_policies.quadrotor.control import Control
 from entropy_sim import state
 from entropy_sim.kernels import kernel
@@ -46,15 +46,9 @@ class RateGains(NamedTuple):
 class RatesControl(Control):
     spec, worlds, memory = rates_interface.SPEC, WORLDS, rates_interface.MEMORY
     default_gains = RateGains()
-    # They bear more delay. With less gain on velocity, it would meet the floor too fast in a wind.
-    landing_gains = RateGains(
-        velocity=2.5, height=8.3, climb=5.0, height_integral=27.2, thrust_lead=1.9, tilt=4.0, give=0.026
-    )
-    # Nothing here makes up for a delay, so an oscillation stops it sooner. Noise does not reach the rate loop.
-    stages = Stages(
-        stops={"rate_error_radps": Limits(high=2.2, patience=40), "tracking_error_m": Limits(high=0.5, patience=100)},
-        easing=3,
-    )
+    landing_gains = RateGains(velocity=3.5, height=12.0, climb=3.5, thrust_lead=2.0, tilt=4.0)  # they bear more delay
+    # The noise does not reach the firmware's rate loop, so more of it can be borne.
+    stages = Control.stages._replace(stops={**Control.stages.stops, SENSOR_NOISE: Limits(high=13.0, patience=15)})
 
     def __init__(
         self,
@@ -80,7 +74,7 @@ class RatesControl(Control):
         rates_interface.amend_all(self._memories, states, self.observations)
 
     def _command(self, *arrays: np.ndarray) -> None:
-        _command_all(self.frame, self._floors, *arrays)
+        _command_all(self.frame, self._floors, self._delays, *arrays)
 
 
 @kernel
@@ -121,6 +115,7 @@ def _stand(frame: Airframe, memory: Any, fallback_memory: Any, command: np.ndarr
 def _command_all(
     frame: Airframe,
     floors: np.ndarray,
+    delays: np.ndarray,
     gains: np.ndarray,
     watches: np.ndarray,
     fallback: np.ndarray,
@@ -134,9 +129,12 @@ def _command_all(
 ) -> None:
     for robot in range(len(states)):
         memory, command = memories[robot], commands[robot]
+        thrust = 4 * thrust_at(memory.rotors[0])
+        delay.learn_by_rates(frame, delays[robot], thrust, vector(command, 1), states[robot])
         if fallback[robot]:
-            thrust, chosen = 4 * thrust_at(memory.rotors[0]), gains[int(watches[robot].stopping)]
-            _fall_back(frame, chosen, fallback_memories[robot], thrust, states[robot], setpoints[robot], command)
+            delay.foresee(delays[robot], states[robot], True)
+            chosen, ahead = gains[int(watches[robot].stopping)], delays[robot].ahead
+            _fall_back(frame, chosen, fallback_memories[robot], thrust, ahead, setpoints[robot], command)
         else:
             geometric.shadow(frame, fallback_memories[robot], memory.rotors, states[robot], setpoints[robot])
             rates_interface.scale_action(frame, actions[robot], command)
