@@ -1,7 +1,7 @@
 """How much sooner a sweep ends on two cores than on one, start-up included: `python benchmarks/sweep.py ray|local`."""
 
 import argparse
-import json
+import os
 import subprocess
 import sys
 import time
@@ -15,17 +15,13 @@ from ray_nodes import two_nodes
 from entropy_policies.policy import load_policy
 
 RUNS = 16
-DRIVER = """
-import json, sys
-from entropy_training.sweeps.sweep import sweep
-assert sweep(**json.loads(sys.argv[1])).passed
-"""
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("where", choices=("ray", "local"))
     on_ray = parser.parse_args().where == "ray"
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # as after `pip install`, the code has its bytecode
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory()))
         file, hidden = folder / "grid.yaml", folder / "runs"
@@ -35,10 +31,10 @@ def main():
         seconds, samples = {}, {}
         for cores in (2, 1):  # whatever a first sweep pays counts against the gain
             out = hidden / str(cores)
-            options = {"file": str(file), "out": str(out), "jobs": cores, "address": nodes and nodes.address}
-            command = [*(nodes.prefix if nodes else []), sys.executable, "-c", DRIVER, json.dumps(options)]
+            command = [sys.executable, "-m", "entropy_ctrl", "sweep", file, "--out", out, f"--jobs={cores}"]
+            command = [*nodes.prefix, *command, "--address", nodes.address] if nodes else command
             began = time.perf_counter()
-            subprocess.run(command, env=nodes and nodes.environment, check=True)
+            subprocess.run(command, env=nodes and nodes.environment, stdout=subprocess.DEVNULL, check=True)
             seconds[cores] = time.perf_counter() - began
             metadata = [load_policy(path).metadata for path in sorted(out.rglob("policy.onnx"))]
             samples[cores] = [each.samples for each in metadata]

@@ -9,6 +9,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 
+from entropy_sim.garbage import collect_seldom
 from entropy_training.sweeps.jobs import Failure, Job, WorkerDied, Workers
 
 
@@ -69,6 +70,7 @@ def _end_with_parent(watched: Connection) -> None:
         watched.poll(None)
         os._exit(1)
 
+    collect_seldom()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.dup2(2, 1)  # whatever a task prints is not the result
     threading.Thread(target=wait, daemon=True).start()

@@ -1,8 +1,6 @@
 """The `entropy-ctrl` command. Each subcommand is one Python function, imported when it is called."""
 
 import argparse
-import atexit
-import gc
 import json
 import logging
 import os
@@ -227,9 +225,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     function, as_json = options.pop("function"), options.pop("json")
     logging.basicConfig(format="warning: %(message)s")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # a pool of threads only slows arrays this small
-    # Imports leave many objects that live to the end. Searching them for cycles costs up to a second.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
     try:
         return _call(function, options, as_json)
     except KeyboardInterrupt as interrupt:
@@ -239,7 +234,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _call(function: str, options: dict[str, Any], as_json: bool) -> int:
     from entropy_sim.errors import CheckFailed, InputError
+    from entropy_sim.garbage import collect_seldom
 
+    collect_seldom()
     try:
         with redirect_stdout(sys.stderr):  # whatever a task prints is not the result
             result = resolve_name(function)(**options)
