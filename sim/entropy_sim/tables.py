@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -72,7 +72,7 @@ class Table:
         index = self.names.index(key) if isinstance(key, str) else key
         cells = [row[index] for row in self.rows]
         if _NUMBERS.fullmatch(lines := "\n".join([*cells, ""])):
-            values = np.array(lines.replace(",", ".").split(), float)
+            values = np.fromiter(map(float, lines.replace(",", ".").split()), float)
         else:  # only to find the bad cell
             values = np.array([0 if _NUMBER.fullmatch(cell) else math.nan for cell in cells])
         for row in np.flatnonzero(~np.isfinite(values))[:1]:
@@ -161,8 +161,8 @@ def _filled_width(cells: Sequence[str]) -> int:
 
 def _find_first_row(path: Path, lines: list[Line]) -> tuple[int, str]:
     """The index of the first line that is mostly numbers, and the separator that makes it so."""
-    candidates = [index for index, (_, text) in enumerate(lines) if not _is_comment(text)]
-    for index in candidates[: MAX_TITLE_LINES + 1]:
+    candidates = (index for index, (_, text) in enumerate(lines) if not _is_comment(text))
+    for index in islice(candidates, MAX_TITLE_LINES + 1):
         splits = {separator: _split(lines[index][1], separator) for separator in _SEPARATORS}
         numbers = {separator: sum(bool(_NUMBER.fullmatch(c)) for c in cells) for separator, cells in splits.items()}
         best = max(_SEPARATORS, key=numbers.__getitem__)
