@@ -1,4 +1,7 @@
-"""Training time, tracking error and simulation speed: `python benchmarks/quadrotor.py REFERENCE_FILE`."""
+"""Training time, tracking error and simulation speed: `python benchmarks/quadrotor.py REFERENCE_FILE`.
+
+It rewrites its table in docs/performance.md.
+"""
 
 import json
 import os
@@ -10,7 +13,8 @@ from collections import defaultdict
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from report import SEEDS, show
+from page import table
+from report import SEEDS, spread
 
 from entropy_policies.policy import load_policy
 from entropy_policies.quadrotor.control import Control
@@ -36,33 +40,36 @@ def steps_a_second(count, seed):
     return steps * count / (time.perf_counter() - began)
 
 
-def main(reference):
+def measure(reference):
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    for count in (256, 2560):
-        show(f"batched world, {count} robots", [steps_a_second(count, seed) / 1e6 for seed in SEEDS], "million steps/s")
     figures = defaultdict(list)
+    for count in (256, 2560):
+        figures[f"The batched task, {count:,} robots", "million steps/s"] = [
+            steps_a_second(count, seed) / 1e6 for seed in SEEDS
+        ]
     for seed in SEEDS:
         with TemporaryDirectory() as folder:
             command = [sys.executable, "-m", "entropy_ctrl", "train", "quadrotor", "--json", f"--seed={seed}"]
             began = time.perf_counter()
             trained = json.loads(subprocess.run([*command, "--out", folder], capture_output=True, check=True).stdout)
-            figures["whole train command", "s"].append(time.perf_counter() - began)
-            figures["learning", "s"].append(trained["learn_s"])
+            figures["`train quadrotor`, with imports, export and calibration", "s"].append(time.perf_counter() - began)
+            figures["Of which learning", "s"].append(trained["learn_s"])
             policy = load_policy(trained["policy"])
         for name, control in [
-            ("policy", Control(policy, EPISODES)),
-            ("geometric, as the fallback", Control(None, EPISODES)),
-            ("geometric, tuned for accuracy alone", Control(None, EPISODES, gains=PRECISE)),
+            ("The policy", Control(policy, EPISODES)),
+            ("The geometric controller, tuned as the fallback", Control(None, EPISODES)),
+            ("The geometric controller, tuned for accuracy alone", Control(None, EPISODES, gains=PRECISE)),
         ]:
             scores = fly(control, "pybullet", reference, (), seed)
             figures[f"{name}: RMSE", "cm"].append(100 * scores.rmse_m)
             figures[f"{name}: crashes", f"of {EPISODES}"].append(EPISODES * scores.failure_rate)
-            if name == "policy":
-                figures["policy: alarms", f"of {EPISODES}"].append(EPISODES * scores.alarm_rate)
-    for (name, unit), values in figures.items():
-        show(name, values, unit)
-    print(f"training's peak memory: {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1000:.0f} MB")
+            if name == "The policy":
+                figures[f"{name}: alarms", f"of {EPISODES}"].append(EPISODES * scores.alarm_rate)
+    return figures
 
 
 if __name__ == "__main__":
-    main(load_reference(sys.argv[1]))
+    with table("quadrotor", "What", "Figure") as add:
+        for (name, unit), values in measure(load_reference(sys.argv[1])).items():
+            add(name, spread(values, unit))
+        add("Training's peak memory", f"{resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1000:.0f} MB")

@@ -1,8 +1,10 @@
-"""The ROS 2 stack's latency, error and cost: `python benchmarks/stack.py REFERENCE_FILE [--hour]`."""
+"""The ROS 2 stack's latency, error and cost: `python benchmarks/stack.py REFERENCE_FILE [--hour]`.
+
+Without --hour, it rewrites its table in docs/performance.md.
+"""
 
 import argparse
 import json
-import os
 import subprocess
 import sys
 import time
@@ -12,11 +14,11 @@ from tempfile import TemporaryDirectory
 
 import psutil
 import rclpy
-from diagnostic_msgs.msg import DiagnosticArray
 from nav_msgs.msg import Odometry
+from page import table
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rclpy.signals import SignalHandlerOptions
-from report import SEEDS, show
+from report import SEEDS, spread
 from sensor_msgs.msg import JointState
 
 from entropy_ctrl.network import environment
@@ -62,19 +64,6 @@ def time_the_echo(folder, duration):
     return json.loads((folder / "driver.json").read_text())
 
 
-def seconds_to_ready(name, folder, listener):
-    """From starting the process to its first health report reaching another node. That report waits half a second."""
-    heard = []
-    subscription = listener.create_subscription(DiagnosticArray, "/diagnostics", heard.append, 10)
-    began, process = time.perf_counter(), start(name, folder)
-    while not heard:
-        rclpy.spin_once(listener, timeout_sec=0.01)
-    seconds = time.perf_counter() - began
-    end(process)
-    listener.destroy_subscription(subscription)
-    return seconds
-
-
 def real_time(reference, folder):
     from entropy_ctrl.run import run
     from entropy_training.evaluate import evaluate
@@ -85,20 +74,14 @@ def real_time(reference, folder):
         echoed = time_the_echo(folder, flown["steps"] / 100)
         for percentile in ("p50", "p99"):
             ours, theirs = (result[f"latency_{percentile}_ms"] for result in (flown, echoed))
-            for name, value in [("stack", ours), ("empty echo", theirs), ("stack less echo", ours - theirs)]:
-                figures[f"state to command, {percentile}: {name}", "ms"].append(value)
-        figures["periods missed", "%"].append(100 * flown["missed"] / flown["steps"])
-        figures["alarms", ""].append(flown["alarms"])
+            for name, value in [("the stack", ours), ("the echo", theirs), ("their difference", ours - theirs)]:
+                figures[f"State to command, {percentile}: {name}", "ms"].append(value)
+        figures["Periods missed", "%"].append(100 * flown["missed"] / flown["steps"])
+        figures["Alarms", ""].append(flown["alarms"])
         figures["RMSE in real time", "cm"].append(100 * flown["rmse_m"])
         expected = evaluate("quadrotor-ppo", reference=reference, seed=seed, episodes=1)["rmse_m"]
-        figures["RMSE less eval's", "cm"].append(100 * (flown["rmse_m"] - expected))
-    os.environ.update(environment())
-    rclpy.init()
-    listener = rclpy.create_node("listener")
-    for name in ("driver", "policy", "recorder"):
-        figures[f"{name}: first health report after", "s"] = [seconds_to_ready(name, folder, listener) for _ in SEEDS]
-    for (name, unit), values in figures.items():
-        show(name, values, unit)
+        figures["The same, less `eval`'s", "cm"].append(100 * (flown["rmse_m"] - expected))
+    return figures
 
 
 def hour(folder):
@@ -130,4 +113,9 @@ if __name__ == "__main__":
     if arguments.reference == "echo":
         echo()
     with TemporaryDirectory() as temporary:
-        hour(Path(temporary)) if arguments.hour else real_time(arguments.reference, Path(temporary))
+        if arguments.hour:
+            hour(Path(temporary))
+        else:
+            with table("stack", "What", "Figure") as add:
+                for (name, unit), values in real_time(arguments.reference, Path(temporary)).items():
+                    add(name, spread(values, unit))

@@ -1,0 +1,40 @@
+"""`entropy-ctrl ARGUMENT...`, with a clock round the Python function that it calls."""
+
+import json
+import resource
+import sys
+import time
+from contextlib import redirect_stdout
+from pkgutil import resolve_name
+
+from entropy_ctrl import cli
+from paths import peak_mb
+
+figures = {}
+
+
+def timed(name):
+    function = resolve_name(name)
+
+    def call(**options):
+        began = time.perf_counter()
+        result = function(**options)
+        figures["function"] = time.perf_counter() - began
+        return result
+
+    return call
+
+
+if __name__ == "__main__":
+    cli.resolve_name = timed
+    with redirect_stdout(sys.stderr):
+        try:
+            cli.main(sys.argv[1:])
+        except SystemExit as leaving:  # as after --help
+            if leaving.code:
+                raise
+        else:
+            if not figures:  # a verdict other than `better` has the status of an error, but is a result
+                sys.exit(1)
+    largest_child = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e6
+    print(json.dumps(figures | {"mb": max(peak_mb(), largest_child)}))
