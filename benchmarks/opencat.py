@@ -57,7 +57,7 @@ def note_stock_trot(figures, path, seed, episodes=4):
 
 
 def note_worlds(figures, seed):
-    for world, count in [("batched", 256), ("pybullet", 4)]:
+    for world, count in [("stiff", 256), ("batched", 256), ("pybullet", 4)]:
         with closing(make_task("opencat", count, seed, world=world)) as task:
             actions = np.random.default_rng(seed).normal(0, 0.4, (50, count, 8))
             task.reset()

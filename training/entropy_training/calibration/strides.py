@@ -17,7 +17,7 @@ from entropy_training.calibration.walks import Walks
 from entropy_training.learners.imitation.regressor import Regressor, normaliser_of
 
 _ROBOTS, _STEPS = 640, 400
-_HIDDEN, _BATCH, _RATE, _UPDATES = (64, 48), 512, 6e-3, 1200
+_HIDDEN, _BATCH, _RATE, _UPDATES = (64, 48), 512, 6e-3, 1800
 _UNIT = 0.03  # rad
 _FLOOR = IMU_NOISE / _UNIT
 

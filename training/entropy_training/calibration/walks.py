@@ -19,9 +19,9 @@ _NONE = 0.25  # the share of speeds, and of yaw rates, that are zero
 class Walks(Trial):
     spec, worlds, fixed = SPEC, WORLDS, LIMITS
     seconds = 30.0
-    watched, turns = (SURPRISE,), 5
+    watched, turns = (SURPRISE,), 9
     predicted, own_dynamics = ("heading_error", "roll", "pitch"), "entropy_training.calibration.strides:fit_intervals"
-    smoothing_s, settling_s = 0.6, 1.5  # it has to stand up
+    smoothing_s, settling_s = 1.0, 1.5  # it has to stand up
     lessons, onset = ("servo=0.1", "push=0.8", "push=1.5"), 4.0
 
     def _control(self, policy: Policy, count: int, monitored: bool) -> Control:

@@ -16,6 +16,8 @@ _SHORTEST = 100  # rows that a build is fitted to
 # In the logarithm of the evidence: what a first change must gain, what a second must, and what still counts as a tie.
 _FIRST, _SECOND, _TIE = 5.0, 2.0, 4.0
 _UNSEEN = 0.75  # of a parameter's spread among sound robots, if the bag leaves as much
+# A filter can narrow to a few particles, and a change is measured against a build that is itself uncertain.
+_LEAST_ERRORS = np.array([one.tolerance / 2 for one in PARAMETERS])
 _NAMES = [one.name for one in PARAMETERS]
 
 
@@ -42,7 +44,7 @@ def fit_opencat(robot: Robot, evidence: Evidence) -> Fit:
         after=build + change,
         onset=best.onset or None,
         change=change,
-        errors=best.errors[:KNOCK],
+        errors=np.maximum(best.errors[:KNOCK], _LEAST_ERRORS),
         rivals={index: others for index in best.suspect if index != KNOCK},
         unseen=np.flatnonzero(builds.narrowed > _UNSEEN).tolist(),
         misfit=_misfit(best, best.onset),

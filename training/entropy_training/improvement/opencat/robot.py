@@ -14,7 +14,7 @@ from entropy_training.improvement.corrections import correct_bittles
 from entropy_training.improvement.parameters import Parameter, latency, payload, share, spoken
 
 _MASS = float(np.mean(c.TORSO_MASSES) + np.mean(c.HEAD_MASSES)) + LIMBS_MASS
-_FALL_COST = 20.0  # a little more than a second's rewards
+_FALL_COST = 40.0  # about two seconds' rewards
 
 
 def _servo(index: int, joint: str) -> Parameter:
@@ -41,12 +41,17 @@ SIZES = [[tuple(map(parameter.deviation, span)) for span in spans] for parameter
 
 
 class WaryTask(OpenCatTask):
-    """A fall costs more than the rewards that it forgoes, or a rare one would be worth a brisker gait."""
+    """A fall costs more than the rewards that it forgoes, or a rare one would be worth a brisker gait.
+
+    Every other robot keeps to the `walk` that the gate will ask for.
+    """
 
     def __init__(self, count: int, seed: int, walk: tuple[float, float], constants: Constants) -> None:
+        self._walk = walk
         super().__init__(count, seed, "batched")
 
     def step(self, actions: np.ndarray) -> Step:
+        self._episodes["speed"][::2], self._episodes["yaw_rate"][::2] = self._walk
         step = super().step(actions)
         step.rewards[step.terminated] -= _FALL_COST
         return step
@@ -59,7 +64,7 @@ OPENCAT: dict[str, Any] = {
     "correct": correct_bittles,
     "hopeless": lambda values, walk, constants: None,  # it can always lie down
     # It cannot sense the fault, so it needs one gait for both, and no anchor to the old one.
-    "training": {"steps": 2_000_000, "actor": (64,), "actor_rate": 3e-3, "spread": 0.3, "gamma": 0.97, "anchor": 0},
+    "training": {"steps": 3_000_000, "actor": (64,), "actor_rate": 3e-3, "spread": 0.3, "gamma": 0.97, "anchor": 0},
     "near_course": WaryTask,
     "own_fit": "entropy_training.improvement.opencat.fit:fit_opencat",
 }

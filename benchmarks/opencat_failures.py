@@ -1,0 +1,172 @@
+"""The OpenCat's monitor and `improve`: `python benchmarks/opencat_failures.py PART... [--seeds N...]`."""
+
+import argparse
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from simulated_bags import record, write_bag
+
+from entropy_policies import heads
+from entropy_policies.opencat.control import LIMITS, Control
+from entropy_policies.policy import load_policy
+from entropy_sim.faults import parse_faults
+from entropy_sim.opencat.interface import SPEC
+from entropy_sim.opencat.references import WALKS
+from entropy_sim.opencat.state import PERIOD
+from entropy_training.calibration import conformal
+from entropy_training.calibration.calibrate import sides_of
+from entropy_training.calibration.walks import Walks
+from entropy_training.improvement.evidence import read_evidence
+from entropy_training.improvement.findings import describe
+from entropy_training.improvement.fit import fit_robot
+from entropy_training.improvement.improve import improve, train_further
+from entropy_training.improvement.opencat.robot import PARAMETERS
+from entropy_training.improvement.rehearsal import Rehearsal
+from entropy_training.improvement.retrain import settings_for
+from entropy_training.improvement.robots import ROBOTS
+from entropy_training.walks import walk
+
+# The policy was calibrated on seed 0. All was tuned on seeds from 100, and on other sizes of fault.
+NAME, SEED, TEST_SEED = "opencat-ppo", 1, 2_000_000
+POLICY, ROBOT, WALK = load_policy(NAME), ROBOTS["opencat"], WALKS["walk"]
+FAULTS = ["servo=0.03", "servo=0.08", "servo=0.2,payload=1.2", "payload=2.4", "push=0.6"]
+COUNT, ONSET, STEPS, LEAD = 160, 8.0, 400, 0.3  # robots for each fault; s; steps; s
+SPARE = 5  # sound episodes that may pass the threshold of a signal alone
+FITTED = ["servo=0.05", "payload=2.3", "friction=0.35", "latency=0.14"]
+FAILING = "servo=0.07,payload=0.4"
+BLIND = {"servo": (0.03, 1), "friction": (0.3, 1.3), "payload": (0, 2.5), "latency": (0, 0.25)}
+
+
+def at(faults, seconds):
+    return [f"{fault}@{seconds}" for fault in faults.split(",") if fault]
+
+
+def false_alarms(world="batched", batches=25, robots=480):
+    alarms = falls = 0
+    for batch in range(batches):
+        trial = Walks(POLICY, robots, [SEED, 1000 + batch], monitored=True, world=world)
+        falls += trial.record().failed.sum()
+        alarms += trial.control.monitor.alarms.sum()
+    print(f"{world}: {alarms} alarms and {falls} falls in {batches * robots * Walks.seconds / 3600:.1f} h")
+
+
+def pybullet():
+    false_alarms("pybullet", 6, 10)
+
+
+def leads(run, thresholds):
+    """For each robot that fell, the seconds from its first alarm after the onset. -1 if it had none."""
+    first, onset = np.full(len(run.ends), np.inf), round(ONSET / PERIOD)
+    for name, limits in thresholds.items():
+        tripped = conformal.sustained(run.signals[onset:, :, run.names.index(name)] > limits.high, limits.patience)
+        first = np.minimum(first, np.where(tripped.any(0), onset + tripped.argmax(0) + limits.patience - 1, np.inf))
+    return (PERIOD * (run.ends - first)[run.failed & (run.ends > onset)]).clip(-1)
+
+
+def monitor():
+    """Each signal alone is calibrated for one false alarm an hour. Plain limits are that on the tilt."""
+    sides = sides_of(POLICY, Walks, [heads.SURPRISE, "tilt_rad", heads.REACHABILITY, heads.STALL])
+    sound = Walks(POLICY, conformal.episodes_needed(SPARE, conformal.chance(1, Walks.seconds)), [SEED, 3000]).record()
+    alone = {
+        side.signal: conformal.thresholds_of(conformal.peaks_of(sound.names, sound.signals, [side], {}), [side], SPARE)
+        for side in sides
+    }
+    plain, rows = POLICY.changed(thresholds=alone["tilt_rad"]), {}
+    print("| Fault | Falls: alone, plain limits, monitor | Stopped | Flagged ahead |")
+    watched = {"tilt_rad": LIMITS["tilt_rad"], **POLICY.metadata.thresholds}
+    for number, fault in enumerate(FAULTS):
+        trials = [
+            Walks(policy, COUNT, [SEED, 2000 + number], at(fault, ONSET), monitored)
+            for policy, monitored in [(POLICY, False), (plain, True), (POLICY, True)]
+        ]
+        runs = [trial.record(STEPS) for trial in trials]
+        for name, thresholds in {"monitor": watched, **alone}.items():
+            rows.setdefault(name, []).append(leads(runs[0], thresholds))
+        stopped, ahead = trials[2].control.monitor.stopping & ~runs[2].failed, rows["monitor"][-1] >= LEAD
+        print(f"| {fault} | {[int(run.failed.sum()) for run in runs]} | {stopped.sum()} | {ahead.sum()} |", flush=True)
+    for name, parts in rows.items():
+        for label, found in [("all", np.concatenate(parts)), ("without pushes", np.concatenate(parts[:-1]))]:
+            spread = np.percentile(found, [10, 25, 50, 90]).round(2)
+            print(f"{name}, {label}: {(found >= LEAD).mean():.1%} of {len(found)}; 10, 25, 50 and 90%: {spread} s")
+    for fault in (FAULTS[0], FAULTS[2]):
+        controls = [Control(POLICY, 20, False), Control(plain, 20), Control(POLICY, 20)]
+        scores = [walk(each, "pybullet", WALK, parse_faults(at(fault, 3)), SEED, 11) for each in controls]
+        print(f"PyBullet, {fault}: {[round(20 * each.failure_rate) for each in scores]} of 20 fall", flush=True)
+
+
+def cost():
+    trial, durations = Walks(POLICY, 1, [SEED], monitored=True), []
+    states = trial.world.reset()
+    for step in range(trial.steps):
+        began = time.perf_counter()
+        commands = trial.command(step, states)
+        durations.append(time.perf_counter() - began)
+        states = trial.world.step(commands)
+    print(f"control step: {1e3 * np.median(durations):.3f} ms")
+
+
+def bag(faults, seed, seconds=15):
+    """Of the first alarm or fall, or else of the last 10 s. The fault comes at 7 s."""
+    return write_bag(folder / f"{faults}-{seed}", record(NAME, at(faults, 7), seed, seconds), robot="opencat")
+
+
+def fit():
+    for faults in options.faults or FITTED:
+        for seed in options.seeds:
+            evidence = read_evidence(bag(faults, seed), SPEC, ROBOT)
+            found = describe(ROBOT, evidence, fit_robot("opencat", ROBOT, evidence), WALK)
+            print(
+                faults,
+                seed,
+                len(evidence.flight.alarms),
+                found.changed,
+                found.cannot_tell_apart,
+                found.knock_mps,
+                flush=True,
+            )
+
+
+def show_scores(label, policy):
+    outcomes = ROBOT.trial(policy, WALK, parse_faults(at(FAILING, 4)), 50, TEST_SEED).run()
+    print(f"{label}: {outcomes.failed.sum()} of 50 fall, with an error of {outcomes.errors.mean():.4f} m/s", flush=True)
+
+
+def loop():
+    for seed in options.seeds:
+        source, began = bag(FAILING, seed, 40), time.process_time()
+        improved = improve(NAME, [source], out=folder / f"improved-{seed}", seed=seed, progress=False)
+        print(improved.as_text(), f"\n{time.process_time() - began:.0f} s of CPU time", flush=True)
+        show_scores("from the bag", load_policy(improved.policy))
+
+
+def before():
+    show_scores("old", POLICY)
+
+
+def blind():
+    """The same steps, with one fault for each episode, on any hip, from ranges that hold the true one."""
+    random, changes = np.random.default_rng(0), np.zeros((1000, len(PARAMETERS)))
+    for row in changes:
+        kind = random.choice(list(BLIND))
+        names = [f"servo_{joint}" for joint in ROBOT.actuators[::2]] if kind == "servo" else [kind]
+        index = [one.name for one in PARAMETERS].index(random.choice(names))
+        row[index] = PARAMETERS[index].deviation(random.uniform(*BLIND[kind]))
+    settings, path = settings_for("opencat", ROBOT, {}), folder / "blind.onnx"
+    rehearsal = Rehearsal("opencat", ROBOT, WALK, settings.worlds, 0, changes, np.zeros((0, 13)))
+    train_further(POLICY, rehearsal, settings, 0, path, {}, False)
+    show_scores("blind", load_policy(path))
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (cost, monitor, false_alarms, pybullet, fit, before, loop, blind)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="+", choices=parts)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1], help="of the bags")
+    parser.add_argument("--faults", nargs="+", help="to fit")
+    options = parser.parse_args()
+    with TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        for name in options.parts:
+            parts[name]()
