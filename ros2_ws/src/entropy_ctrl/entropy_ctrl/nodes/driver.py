@@ -160,7 +160,7 @@ class DriverNode(StackNode[DriverParameters]):
         for command, record in take_all(self._commands):
             self._answers.receive(command, received_ns(record), supervisor.moving)
         if self.parameters.lockstep:
-            if supervisor.moving and not self._answers.latest:
+            if supervisor.phase is Phase.ARMED and not self._answers.latest:
                 if waited < LOCKSTEP_WATCHDOG:
                     return
                 supervisor.stop("watchdog")
