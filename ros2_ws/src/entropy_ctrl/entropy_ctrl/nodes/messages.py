@@ -46,7 +46,7 @@ def write_state(odometry: Odometry, sensed: Sequence[float]) -> None:
     p.x, p.y, p.z, q.w, q.x, q.y, q.z, v.x, v.y, v.z, w.x, w.y, w.z = sensed
 
 
-def read_poses(data: bytes, is_path: bool) -> tuple[str, list[tuple[float, ...]]]:
+def read_poses(data: bytes, is_path: bool) -> tuple[str, list[tuple[float, float, float, float]]]:
     """The frame of a serialised Path or PoseStamped, and each x, y, z and yaw, which is NaN without an orientation.
 
     rclpy would keep the interpreter from the control thread throughout: for 5,000 poses, longer than the watchdog.
