@@ -82,6 +82,7 @@ def test_folders_depend_on_what_is_run_and_not_on_how_it_is_written(write):
         ("tasks: toy\nvary:\n\tclip: [0.1]", "line 3: not valid YAML"),
         ("tasks: toy\ndemos: good.npz", "line 2: none of the learners takes demonstrations"),
         ("tasks: toy\nalgos: bc\ndemos: absent.npz", "line 3: .*absent.npz"),
+        (f"tasks: [quadrotor, toy]\nrobot_config: {ROOT}/examples/robot-config.yaml", "line 2: .*'toy' has no const"),
         ("tasks: toy\nalgos: bc", "line 1: .*no scripted demonstrations"),
         ("tasks: toy\nvary:\nsettings:\n  decay_steps:", "line 4: decay_steps has no value"),
         ("seeds: [0]", "tasks: Field required"),
@@ -150,6 +151,16 @@ def test_demonstrations_lie_beside_the_file_and_go_to_the_learners_that_take_the
     assert result.passed
     with pytest.raises(InputError, match="not sent to a cluster"):
         sweep(file, out=tmp_path / "out", address="nowhere")
+
+
+def test_a_robot_config_lies_beside_the_file_and_each_set_of_constants_has_its_own_runs(write, tmp_path):
+    text, out = TINY.replace("toy", "vehicle").replace("[0, 1]", "[0]"), tmp_path / "out"
+    for mass, trained in [(5, 1), (6, 1), (5.0, 0)]:
+        (tmp_path / "car.yaml").write_text(f"mass: {mass}")
+        result = sweep(write(text + "robot_config: car.yaml"), out=out, jobs=1)
+        assert result.trained == trained and index_of(out)[0]["constants"] == {"mass": mass}
+        assert load_policy(out / result.runs[0]["folder"]).metadata.constants == {"mass": mass}
+    assert sweep(write(text), out=out, dry_run=True).runs[0]["status"] == "pending"
 
 
 def test_other_folders_and_a_second_sweep_are_refused(write, tmp_path):

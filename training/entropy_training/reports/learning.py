@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from entropy_sim.robot_constants import as_text
 from entropy_training.json_file import read_json
@@ -15,9 +15,8 @@ from entropy_training.reports import plots
 from entropy_training.reports.page import Page, Section, plain
 from entropy_training.reports.seeds import Curve, aligned, interquartile, read_curves
 from entropy_training.reproduction.verdicts import final_returns
+from entropy_training.sweeps.index import FINISHED, Entry, Index
 
-MAX_RUNS = 10_000
-_FINISHED = "finished"
 _RETURN = "return"
 _COLUMNS, _MOST_MEASURES = 3, 24
 _FEWEST_SEEDS = 5  # for an interval that can be trusted
@@ -38,16 +37,6 @@ class Run(BaseModel):
     versions: dict[str, str] = {}
 
 
-class SweptRun(Run):
-    folder: str
-    status: str
-    failure: str | None = None
-
-
-class Sweep(BaseModel):
-    runs: list[SweptRun] = Field(min_length=1, max_length=MAX_RUNS)
-
-
 def run_page(config: Path) -> Page:
     run = read_json(config, Run, "run")
     curves, warnings = read_curves(config.parent)
@@ -66,18 +55,18 @@ def run_page(config: Path) -> Page:
 
 
 def sweep_page(index: Path) -> Page:
-    runs, warnings = read_json(index, Sweep, "sweep").runs, []
+    runs, warnings = read_json(index, Index, "sweep").runs, []
     tasks: defaultdict[str, dict[str, list[dict[str, Curve]]]] = defaultdict(dict)
     planned, left_out = Counter[tuple[str, str]](), []
     for run, label in zip(runs, _labels(runs), strict=True):
-        curves, losses = read_curves(index.parent / run.folder) if run.status == _FINISHED else ({}, [])
+        curves, losses = read_curves(index.parent / run.folder) if run.status == FINISHED else ({}, [])
         warnings += losses
         planned[run.task, label] += 1
         seeds = tasks[run.task].setdefault(label, [])
         if curves:
             seeds.append(curves)
         else:
-            why = run.failure or ("no curves" if run.status == _FINISHED else run.status)
+            why = run.failure or ("no curves" if run.status == FINISHED else run.status)
             left_out.append((run.task, label, run.seed, why, run.folder))
 
     note = (
@@ -98,11 +87,11 @@ def sweep_page(index: Path) -> Page:
     return Page(f"Sweep {index.absolute().parent.name}", facts | _robot(runs[0]), sections, warnings)
 
 
-def _robot(run: Run) -> dict[str, str]:
+def _robot(run: Run | Entry) -> dict[str, str]:
     return {"constants": as_text(run.constants)} if run.constants else {}
 
 
-def _labels(runs: Sequence[Run]) -> list[str]:
+def _labels(runs: Sequence[Entry]) -> list[str]:
     """The learner, and those of its settings that vary within the task."""
     alike: defaultdict[tuple[str, str], list[dict[str, Any]]] = defaultdict(list)
     for run in runs:

@@ -8,10 +8,11 @@ from entropy_policies.bags.describe import is_bag
 from entropy_sim.errors import InputError
 from entropy_sim.files import require_writable, write_atomically
 from entropy_training.reports.page import is_report
+from entropy_training.sweeps.index import INDEX
 
 # By the file that marks it: a kind, and the function from that file to its Page. A folder is the first kind it holds.
 _MARKED = {
-    "sweep.json": ("sweep", "entropy_training.reports.learning:sweep_page"),
+    INDEX: ("sweep", "entropy_training.reports.learning:sweep_page"),
     "comparison.json": ("comparison", "entropy_training.reports.comparison:comparison_page"),
     "config.json": ("run", "entropy_training.reports.learning:run_page"),
 }

@@ -11,16 +11,17 @@ from pydantic import AfterValidator, BeforeValidator, Field, StrictInt
 
 from entropy_sim.errors import InputError
 from entropy_sim.randomness import require_seed
+from entropy_sim.robot_constants import Constants
 from entropy_training.algorithms import ALGORITHMS
 from entropy_training.demonstrations.scripted import script
 from entropy_training.demonstrations.sources import read_demonstrations
 from entropy_training.gym_task import open_task, task_name
 from entropy_training.learners.imitation.imitator import Imitator
+from entropy_training.robot_config import read_robot_config
+from entropy_training.sweeps.index import MAX_RUNS
 from entropy_training.sweeps.run import Run
 from entropy_training.train import learner_class
 from entropy_training.yaml_file import Section, YamlFile, unknown
-
-MAX_RUNS = 10_000
 
 
 def _require_list(values: object) -> object:
@@ -47,6 +48,7 @@ class Grid(Section, frozen=True):
     seeds: Annotated[list[StrictInt], _Listed] = Field(default=[0])
     settings: Annotated[dict[str, _Value], _Optional] = Field(default={})
     vary: Annotated[dict[str, Annotated[list[_Value], _Listed]], _Optional] = Field(default={})
+    robot_config: str = ""
     demos: _Names = Field(default=[])
     failures: _Names = Field(default=[])
 
@@ -59,14 +61,15 @@ def read_runs(path: Path) -> list[Run]:
     if (size := math.prod(map(len, axes))) > MAX_RUNS:
         raise file.error([], f"has {size:,} combinations, and a sweep may have {MAX_RUNS:,} at most")
     _require_known_names(file, grid)
-    _require_fit(file, grid)
+    constants = _read_constants(file, grid)
+    _require_fit(file, grid, constants)
     lessons = {algo: (grid.demos, grid.failures, path.parent) if _imitates(algo) else () for algo in grid.algos}
     cells = [
         (task, algo, _defaults(task, algo), *_resolve(file, grid, task, algo, values))
         for task, algo, values in product(map(task_name, grid.tasks), grid.algos, product(*grid.vary.values()))
     ]
     every = (
-        Run(task, algo, given, seed, defaults, resolved, *lessons[algo])
+        Run(task, algo, given, seed, defaults, resolved, constants, *lessons[algo])
         for seed, (task, algo, defaults, given, resolved) in product(grid.seeds, cells)
     )
     # A learner without one of the varied settings has the same run at each of its values.
@@ -100,13 +103,22 @@ def _imitates(algo: str) -> bool:
     return issubclass(learner_class(algo), Imitator)
 
 
-def _require_fit(file: YamlFile, grid: Grid) -> None:
+def _read_constants(file: YamlFile, grid: Grid) -> dict[str, float]:
+    """Each task must take them."""
+    constants: dict[str, float] = {}
+    for name in grid.tasks if grid.robot_config else ():
+        with _blame(file, "robot_config"):
+            constants = read_robot_config(file.path.parent / grid.robot_config, task_name(name))
+    return constants
+
+
+def _require_fit(file: YamlFile, grid: Grid, constants: Constants) -> None:
     imitating = any(map(_imitates, grid.algos))
     if (grid.demos or grid.failures) and not imitating:
         raise file.error(["demos" if grid.demos else "failures"], "none of the learners takes demonstrations")
     demos, failures = ([str(file.path.parent / path) for path in paths] for paths in (grid.demos, grid.failures))
     for index, name in enumerate(grid.tasks):
-        with _blame(file, "tasks", index), closing(open_task(task_name(name), 1, 0)) as task:
+        with _blame(file, "tasks", index), closing(open_task(task_name(name), 1, 0, constants)) as task:
             for algo in grid.algos:
                 learner_class(algo).require_fit(task.spec)
         if demos or failures:

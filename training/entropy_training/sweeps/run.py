@@ -24,6 +24,7 @@ class Run:
     seed: int
     defaults: dict[str, Any]
     resolved: dict[str, Any]  # every setting
+    constants: dict[str, float]
     demos: Sequence[str] = ()  # as written, and relative to `base`
     failures: Sequence[str] = ()
     base: Path = Path()
@@ -33,7 +34,8 @@ class Run:
         """It does not depend on the rest of the grid, so a sweep that has grown finds its finished runs."""
         changes = {key: value for key, value in sorted(self.settings.items()) if value != self.defaults[key]}
         label = _safe(",".join(f"{key}={value}" for key, value in changes.items()))[:_LABEL_LENGTH]
-        digest = hashlib.sha256(json.dumps([self.task, changes, self.demos, self.failures]).encode()).hexdigest()[:8]
+        identity = [self.task, changes, self.demos, self.failures, *sorted(self.constants.items())]
+        digest = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:8]
         return Path(_safe(self.task), self.algo, f"{label or 'defaults'}-{digest}", f"seed-{self.seed}")
 
     def is_finished(self, root: Path) -> bool:
@@ -43,7 +45,8 @@ class Run:
             return False
         saved = runs.read_config(folder)
         found = saved.model_dump() | saved.settings
-        for key, value in ({"task": self.task, "algo": self.algo, "seed": self.seed} | self.resolved).items():
+        planned = {"task": self.task, "algo": self.algo, "seed": self.seed, "constants": self.constants}
+        for key, value in (planned | self.resolved).items():
             if found.get(key, value) != value:
                 raise InputError(f"{folder}: its {key} is {found[key]}, not {value}; remove it to run it again")
         return (folder / runs.POLICY).exists()
@@ -59,6 +62,7 @@ class Run:
             seed=self.seed,
             out=folder,
             settings=self.settings,
+            robot_config=self.constants,
             demos=[self.base / path for path in self.demos],
             failures=[self.base / path for path in self.failures],
             resume=resume,

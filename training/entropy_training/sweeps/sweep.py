@@ -12,13 +12,11 @@ from entropy_sim.files import is_taken, require_writable, write_atomically
 from entropy_training import runs
 from entropy_training.sweeps.executor import execute, open_workers
 from entropy_training.sweeps.grid import read_runs
+from entropy_training.sweeps.index import FAILED, FINISHED, INDEX, PENDING, Entry
 from entropy_training.sweeps.jobs import Job
 from entropy_training.sweeps.run import Run
 
 logger = logging.getLogger(__name__)
-
-INDEX = "sweep.json"
-FINISHED, FAILED, PENDING = "finished", "failed", "pending"
 
 
 @dataclass(frozen=True)
@@ -71,8 +69,15 @@ def sweep(
 def _entry(run: Run, root: Path) -> dict[str, Any]:
     """The folders say what is finished, so an index that a kill has left behind costs nothing."""
     status = FINISHED if run.is_finished(root) else PENDING
-    identity = {"task": run.task, "algo": run.algo, "settings": run.settings, "seed": run.seed}
-    return identity | {"folder": str(run.folder), "status": status, "failure": None}
+    return Entry(
+        task=run.task,
+        algo=run.algo,
+        settings=run.settings,
+        seed=run.seed,
+        constants=run.constants,
+        folder=str(run.folder),
+        status=status,
+    ).model_dump()
 
 
 def _write_index(root: Path, entries: Iterable[dict[str, Any]]) -> None:
