@@ -4,6 +4,7 @@ import argparse
 import re
 import time
 from collections import defaultdict
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,64 +14,61 @@ from simulated_bags import record, write_bag
 
 from entropy_policies.policy import load_policy
 from entropy_sim.faults import parse_fault, parse_faults
+from entropy_sim.state import STATE_SIZE
 from entropy_training.improvement.evidence import read_evidence
 from entropy_training.improvement.findings import describe
 from entropy_training.improvement.fit import fit_robot
 from entropy_training.improvement.improve import improve, train_further
 from entropy_training.improvement.predictor import robot_task
 from entropy_training.improvement.rehearsal import Rehearsal
-from entropy_training.improvement.retrain import settings_for
+from entropy_training.improvement.retrain import lost_share, settings_for
 from entropy_training.improvement.robots import ROBOTS
 
 FITTED = {
-    "quadrotor": "latency=0.025 motor=0.77 payload=0.22 wind=4.5 noise=3.5",
-    "quadrotor-rates": "latency=0.07 motor=0.77 payload=0.22 wind=4.5",
-    "vehicle": "friction=0.65 steering=0.75 latency=0.09 payload=0.6",
-    "opencat": "latency=0.12 payload=1.2 servo=0.12 friction=0.4",
+    "quadrotor": "latency=0.028 motor=0.79 payload=0.26 wind=5.5 noise=4.5",
+    "quadrotor-rates": "latency=0.065 motor=0.79 payload=0.26 wind=5.5",
+    "vehicle": "friction=0.68 steering=0.72 latency=0.11 payload=0.7",
 }
-NAMES = {"motor": "motor_front_right", "wind": "wind_x", "servo": "servo_left_front_hip"}
-# Each fails at least half of the shipped policy's episodes.
+NAMES = {"motor": "motor_front_right", "wind": "wind_x"}
+# Each was chosen to fail at least half of the shipped policy's episodes.
 FAILING = {
-    "quadrotor": "latency=0.045",
-    "quadrotor-rates": "latency=0.115",
-    "vehicle": "latency=0.21",
-    "opencat": "servo=0.1,payload=0.9",
+    "quadrotor": "latency=0.048 wind=12.2 noise=14 motor=0.678",
+    "quadrotor-rates": "latency=0.12 wind=8.5",
+    "vehicle": "latency=0.215 friction=0.515 steering=0.412",
 }
 # Blind randomisation draws one kind of fault for each episode, from ranges that hold the true one.
-_AIR = {"motor": (0.7, 1), "payload": (-0.2, 0.4), "wind": (-8, 8), "noise": (1, 5)}
+_AIR = {"motor": (0.65, 1), "payload": (-0.2, 0.4), "wind": (-14, 14), "noise": (1, 17)}
 BLIND = {
     "quadrotor": _AIR | {"latency": (0, 0.06)},
-    "quadrotor-rates": _AIR | {"latency": (0, 0.15)},
+    "quadrotor-rates": _AIR | {"latency": (0, 0.15), "wind": (-11, 11)},
     "vehicle": {
-        "friction": (0.5, 1),
-        "steering": (0.45, 1.3),
+        "friction": (0.47, 1),
+        "steering": (0.38, 1.3),
         "payload": (0, 1.5),
         "noise": (1, 5),
         "latency": (0, 0.28),
     },
-    "opencat": {"servo": (0.05, 1), "friction": (0.3, 1.3), "payload": (0, 1.5), "latency": (0, 0.25)},
 }
-PLACED = {"motor": "motor_(front|back).*", "wind": "wind_.", "servo": "servo_.*hip"}
+PLACED = {"motor": "motor_(front|back).*", "wind": "wind_."}
 ONSET, TEST_SEED = 5, 2_000_000
 
 
-def failure_bag(folder, task, faults, seed):
-    messages = record(f"{task}-ppo", [f"{fault}@{ONSET}" for fault in faults.split(",")], seed, ONSET + 5)
-    return write_bag(folder / f"{task}-{faults}-{seed}", messages, robot=task)
+def failure_bag(folder, task, fault, seed):
+    messages = record(f"{task}-ppo", [f"{fault}@{ONSET}"], seed, ONSET + 5)
+    return write_bag(folder / f"{task}-{fault}-{seed}", messages, robot=task)
 
 
-def measure_fits(folder, task, seeds):
+def measure_fit(folder, task, text, seeds):
     robot, spec = ROBOTS[task], robot_task(task, 1, 0).spec
-    for text in FITTED[task].split():
-        fault, errors, others, poor = parse_fault(text), [], 0, 0
-        parameter = next(one for one in robot.parameters if one.name == NAMES.get(fault.name, fault.name))
-        for seed in seeds:
-            evidence = read_evidence(failure_bag(folder, task, text, seed), spec, robot)
-            found = describe(robot, evidence, fit_robot(task, robot, evidence), robot.trial.load("", False, 1))
-            value = found.changed.get(parameter.name, parameter.sound)
-            errors.append(100 * abs(value - fault.size) / abs(fault.size - parameter.sound))
-            others, poor = others + bool(found.changed.keys() - {parameter.name}), poor + (not found.explains_well)
-        show(f"{task}, {text}: {others} blame another, {poor} poor", errors, "% of the change", 2)
+    fault, errors, others, poor = parse_fault(text), [], [], 0
+    parameter = next(one for one in robot.parameters if one.name == NAMES.get(fault.name, fault.name))
+    for seed in seeds:
+        evidence = read_evidence(failure_bag(folder, task, text, seed), spec, robot)
+        found = describe(robot, evidence, fit_robot(task, robot, evidence), robot.trial.load("", False, 1))
+        value = found.changed.get(parameter.name, parameter.sound)
+        errors.append(100 * abs(value - fault.size) / abs(fault.size - parameter.sound))
+        others, poor = others + sorted(found.changed.keys() - {parameter.name}), poor + (not found.explains_well)
+    show(f"{task}, {text}: {poor} poor, also blamed {others}", errors, "% of the change", 2)
 
 
 def blind_changes(task, seed):
@@ -85,46 +83,62 @@ def blind_changes(task, seed):
     return changes
 
 
-def measure_loop(folder, task, seeds, blind_seeds, episodes):
-    robot, old, figures = ROBOTS[task], load_policy(f"{task}-ppo"), defaultdict(list)
-    course, faults = robot.trial.load("", False, 1), parse_faults([f"{one}@4" for one in FAILING[task].split(",")])
-    for seed in seeds:
-        bag, began = failure_bag(folder, task, FAILING[task], seed), time.process_time()
-        improved = improve(old.name, [bag], out=folder / f"{task}-{seed}", episodes=episodes, seed=seed, progress=False)
-        figures["improve, CPU time", "s"].append(time.process_time() - began)
-        print(f"seed {seed}: {improved.findings[0].changed}, {improved.verdict}", flush=True)
+@cache
+def blind_policy(folder, task, method, seed):
+    """With the method, steps and references that the bag led to."""
+    robot, path = ROBOTS[task], folder / f"blind-{task}-{method}-{seed}.onnx"
+    settings, course = settings_for(task, robot, {"method": method}), robot.trial.load("", False, 1)
+    changes, starts = blind_changes(task, seed), np.zeros((0, STATE_SIZE))
+    rehearsal = Rehearsal(task, robot, course, settings.worlds, seed, changes, starts)
+    train_further(load_policy(f"{task}-ppo"), rehearsal, settings, seed, path, {}, False)
+    return path
 
-        policies = {"old": old, "from the bag": load_policy(improved.policy)}
-        if seed < blind_seeds:
-            settings, changes = settings_for(task, robot, {}), blind_changes(task, seed)
-            rehearsal = Rehearsal(task, robot, course, settings.worlds, seed, changes, np.zeros((0, 13)))
-            train_further(old, rehearsal, settings, seed, folder / "blind.onnx", {}, False)
-            policies["blind"] = load_policy(folder / "blind.onnx")
+
+@cache
+def outcomes(policy, task, faults, episodes, seed):
+    trial = ROBOTS[task].trial
+    return trial(load_policy(policy), trial.load("", False, 1), parse_faults(faults), episodes, TEST_SEED + seed).run()
+
+
+def measure_loop(folder, task, fault, seeds, blind_seeds, episodes):
+    old, figures = f"{task}-ppo", defaultdict(list)
+    for seed in seeds:
+        bag, began = failure_bag(folder, task, fault, seed), time.process_time()
+        improved = improve(old, [bag], out=folder / f"new-{bag.name}", episodes=episodes, seed=seed, progress=False)
+        seconds = time.process_time() - began
+        print(f"{fault}, seed {seed}: {improved.findings[0].changed}, {improved.verdict}", flush=True)
+        if not improved.policy:
+            continue
+        figures["improve, CPU time", "s"].append(seconds)
+        policies = {"old": old, "from the bag": improved.policy}
+        if seed in blind_seeds:
+            method = load_policy(improved.policy).metadata.training["settings"]["method"]
+            policies["blind"] = blind_policy(folder, task, method, seed)
         for label, policy in policies.items():
-            sound, faulted = (
-                robot.trial(policy, course, given, episodes, TEST_SEED + seed).run() for given in ((), faults)
-            )
+            sound, faulted = (outcomes(policy, task, given, episodes, seed) for given in ((), f"{fault}@4"))
+            rise = sound.errors.mean() / outcomes(old, task, (), episodes, seed).errors.mean() - 1
             figures[f"{label}: faulted failures", "%"].append(100 * faulted.failed.mean())
-            figures[f"{label}: faulted error", "cm"].append(100 * faulted.errors.mean())
+            figures[f"{label}: median faulted error", "cm"].append(100 * np.median(faulted.errors))
             figures[f"{label}: nominal failures", "%"].append(100 * sound.failed.mean())
-            figures[f"{label}: nominal error", "cm"].append(100 * sound.errors.mean())
-            rise = figures[f"{label}: nominal error", "cm"][-1] / figures["old: nominal error", "cm"][-1] - 1
-            figures[f"{label}: its rise", "%"].append(100 * rise)
+            figures[f"{label}: rise in nominal error", "%"].append(100 * rise)
+            figures[f"{label}: random references lost", "%"].append(100 * lost_share(load_policy(policy), seed))
     for (name, unit), values in figures.items():
-        show(f"{task}, {name}", values, unit)
+        show(f"{task}, {fault}, {name}", values, unit)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=("fit", "loop"))
-    parser.add_argument("robots", nargs="*", default=list(ROBOTS))
-    parser.add_argument("--seeds", type=int, default=3, help="how many, from 0")
+    parser.add_argument("robots", nargs="*", default=list(FITTED))
+    parser.add_argument("--faults", nargs="+", help="in place of each robot's own")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[20, 21, 22])
     parser.add_argument("--blind", type=int, default=1, help="how many of them also train blind")
     parser.add_argument("--episodes", type=int, default=50)
-    arguments = parser.parse_args()
+    given = parser.parse_args()
     with TemporaryDirectory() as scratch:
-        for name in arguments.robots:
-            if arguments.part == "fit":
-                measure_fits(Path(scratch), name, range(arguments.seeds))
-            else:
-                measure_loop(Path(scratch), name, range(arguments.seeds), arguments.blind, arguments.episodes)
+        for name in given.robots:
+            for text in given.faults or (FITTED if given.part == "fit" else FAILING)[name].split():
+                if given.part == "fit":
+                    measure_fit(Path(scratch), name, text, given.seeds)
+                else:
+                    measure_loop(Path(scratch), name, text, given.seeds, given.seeds[: given.blind], given.episodes)

@@ -8,9 +8,7 @@ from entropy_policies.bags.layout import TOPIC_TYPES
 from entropy_policies.bags.writer import BagWriter, standard_types
 from entropy_policies.opencat.pilot import Pilot as CatPilot
 from entropy_policies.policy import load_policy
-from entropy_policies.quadrotor.control import Control
 from entropy_policies.quadrotor.pilot import Pilot as QuadrotorPilot
-from entropy_policies.quadrotor.rates_control import RatesControl
 from entropy_policies.vehicle.pilot import Pilot as CarPilot
 from entropy_sim.faults import parse_faults
 from entropy_sim.opencat import task as opencat
@@ -20,6 +18,7 @@ from entropy_sim.references.curves import figure_eight
 from entropy_sim.tracks.files import load_track
 from entropy_sim.vehicle import task as vehicle
 from entropy_sim.worlds.world import open_world
+from entropy_training.flights import control_for
 from entropy_training.improvement.robots import ROBOTS
 
 BEFORE, AFTER = 10.0, 3.0  # the recorder's defaults
@@ -59,14 +58,15 @@ def sensed(seconds, task, state):
 
 
 def start(policy, faults, seed):
-    task = policy.metadata.task
+    task, constants = policy.metadata.task, policy.metadata.constants
     if task == "opencat":
         return CatPilot(policy, WALKS["walk"]), opencat.make_world("pybullet", 1, seed, faults)
     if task == "vehicle":
         track = load_track("lap")
-        return CarPilot(policy, track), vehicle.make_world("pybullet", 1, seed, faults, track.start)
-    kind = RatesControl if task == "quadrotor-rates" else Control
-    return QuadrotorPilot(policy, figure_eight(), True, kind), open_world(kind.worlds, "pybullet", 1, seed, faults)
+        return CarPilot(policy, track), vehicle.make_world("pybullet", 1, seed, faults, track.start, constants)
+    kind = control_for(policy)
+    world = open_world(kind.worlds, "pybullet", 1, seed, faults, constants=constants)
+    return QuadrotorPilot(policy, figure_eight(), True, kind), world
 
 
 def record(policy, faults, seed, seconds=14.0, meddle=None):

@@ -58,6 +58,10 @@ def test_finds_a_change_that_was_there_throughout(bag):
     assert found.words[0].startswith("Throughout, the front right rotor's thrust is 7")
 
 
+def test_a_light_car_with_a_large_inertia_is_sound(bag):
+    assert list(finding("vehicle", bag("vehicle", "steering=0.75@5", seconds=10.0, seed=102)).changed) == ["steering"]
+
+
 def test_names_what_it_cannot_tell_apart(bag):
     """A loaded car is slow to reach its speed, and so is one with a slow speed loop."""
     found = finding("vehicle", bag("vehicle", "payload=0.5"))
@@ -70,7 +74,9 @@ def test_blames_nothing_in_a_sound_flight_whatever_its_notes_say(bag):
 
 
 def test_tells_noise_and_a_knock_from_a_changed_body(bag):
-    assert finding("quadrotor", bag("quadrotor", "noise=4@2")).changed == pytest.approx({"noise": 4}, rel=0.2)
+    assert finding("quadrotor", bag("quadrotor", "noise=4@2")).changed == pytest.approx({"noise": 4}, rel=0.1)
+    loud = finding("quadrotor", bag("quadrotor", "noise=15@5", seconds=10.0, seed=101))
+    assert loud.changed == pytest.approx({"noise": 15}, rel=0.1) and loud.knock_mps is None
     knocked = finding("quadrotor", bag("quadrotor", "push=2@3"))
     assert not knocked.changed and knocked.knock_mps == pytest.approx(2, rel=0.1)
 
@@ -102,6 +108,23 @@ def test_says_when_the_track_asks_for_more_grip_than_is_left(bag):
     assert "the tyres give 3." in finding("vehicle", bag("vehicle", "friction=0.35@3")).beyond_help
 
 
+@pytest.mark.parametrize(
+    ("task", "values", "cause"),
+    [
+        ("vehicle", {"steering": 0.37}, "the wheels reach 7"),
+        ("vehicle", {"steering": 0.42, "friction": 0.5}, None),
+        ("vehicle", {"friction": 0.39}, "lower its speeds by 20%"),
+        ("quadrotor", {"payload": 0.45}, None),
+        ("quadrotor-rates", {"payload": 0.45}, "a command of 95% of full thrust, and 92%"),
+        ("quadrotor", {"wind_x": 18.0, "wind_y": 18.0}, "hovering takes 102%"),
+    ],
+)
+def test_knows_what_a_policy_cannot_reach(task, values, cause):
+    robot = ROBOTS[task]
+    said = robot.beyond_help(robot.values(np.zeros(len(robot.parameters))) | values, robot.trial.load("", False, 1))
+    assert cause in said if cause else said is None
+
+
 def test_the_states_before_a_failure_are_taken_against_the_reference(bag):
     starts = upsets(evidence_of("quadrotor", bag("quadrotor", "push=2@5")))
     speeds = np.linalg.norm(starts[:, 7:10], axis=1)
@@ -128,7 +151,8 @@ def test_refuses_bags_that_it_cannot_use(bag):
         return lambda messages: [entry for entry in messages if entry[1] != topic]
 
     for path, cause in [
-        (bag("vehicle", seconds=2.0, robot="vehicle"), "recorded on 'vehicle', and the policy is for 'quadrotor'"),
+        (bag("vehicle", seconds=2.0, robot="vehicle"), "recorded on 'vehicle', not on 'quadrotor'"),
+        (bag("quadrotor", seconds=1.5, stack='{"constants": "mass=0.035"}'), "recorded with .*mass=0.035"),
         (bag("vehicle", seconds=2.0), "commands steering, speed, not rotor_front_right"),
         (bag("quadrotor", seconds=1.5, edit=without("applied")), "lacks readable messages on applied"),
         (bag("quadrotor", seconds=1.5, period_s="0.02"), "0.02 s apart"),

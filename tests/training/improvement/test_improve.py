@@ -2,14 +2,17 @@ import json
 import os
 import shutil
 
+import numpy as np
 import onnx
 import pytest
 
 from entropy_ctrl.run import run
 from entropy_policies.policy import SHIPPED, load_policy
 from entropy_sim.errors import InputError
+from entropy_sim.tracks.track import CURVATURE, SIGHT, SPEED, Track, rows_along
 from entropy_training.improvement.compare import compare
 from entropy_training.improvement.improve import improve
+from entropy_training.improvement.lines import NearTrack
 from entropy_training.learners.imitation import imitator
 
 
@@ -30,12 +33,53 @@ def test_a_bag_from_the_recorder_and_a_policy_file_give_a_policy_that_survives(t
     assert old.read_bytes() == (SHIPPED / "quadrotor-ppo.onnx").read_bytes()
 
 
+@pytest.fixture
+def uncalibrated(monkeypatch):
+    monkeypatch.setattr("entropy_training.improvement.improve.calibrate_in_place", lambda *given: None)
+
+
+def test_a_second_actor_holds_a_configured_robot_against_a_gale(bag, tmp_path, altered_policy, uncalibrated):
+    old = altered_policy(constants={"mass": 0.04, "max_thrust": 0.15})
+    failure = bag("quadrotor", "wind=12@3", policy=old, stack='{"constants": "mass=0.04,max_thrust=0.15"}')
+    result = improve(old, failure, out=tmp_path / "new", settings={"steps": 1_500_000}, episodes=10, progress=False)
+    assert result.findings[0].changed == pytest.approx({"wind_x": 12}, rel=0.1) and "second actor" in result.method
+    (_, nominal, _), (failures, error, _) = (one["measures"] for one in result.comparison["conditions"])
+    assert failures["old"] >= 0.5 and failures["new"] == 0 and error["new"] < 0.3
+    assert nominal["new"] < 1.2 * nominal["old"] and result.passed
+    assert load_policy(result.policy).metadata.constants == {"mass": 0.04, "max_thrust": 0.15}
+
+
+def test_uses_what_is_left_of_an_unfinished_bag_and_says_when_training_fell_short(bag, tmp_path, uncalibrated, caplog):
+    failure = bag("vehicle", "steering=0.4@3", seconds=8.0)
+    (failure / "metadata.yaml").unlink()
+    (file,) = failure.glob("*.mcap")
+    file.write_bytes(cut := file.read_bytes()[: file.stat().st_size * 9 // 10])
+    result = improve("vehicle-ppo", failure, out=tmp_path / "new", settings={"steps": 1}, episodes=10, progress=False)
+    assert result.fitted["steering"] == pytest.approx(0.4, abs=0.02) and str(failure) in caplog.text
+    assert "That was not enough: it still fails" in result.as_text() and not result.passed
+    assert list(failure.iterdir()) == [file] and file.read_bytes() == cut
+
+
+def test_a_short_open_track_gives_whole_lines_both_ways_round():
+    rows = rows_along((0, 0, 0), np.full(30 + SIGHT + 1, 0.4), 2.0)
+    rows[30:, SPEED] = 0
+    own = NearTrack(1, 0, Track("bend", rows, closed=False), {})._lines[:2]
+    assert own[..., CURVATURE].mean(axis=1) == pytest.approx([0.4, -0.4]) and own[..., SPEED] == pytest.approx(2.0)
+
+
+def test_says_which_topics_other_peoples_bags_lack(shared, tmp_path):
+    for path in (found := sorted(one.parent for one in (shared / "data/bags").rglob("metadata.yaml"))):
+        with pytest.raises(InputError, match=r"lacks readable messages on .*applied"):
+            improve("quadrotor-ppo", path, out=tmp_path / "new")
+    assert found and not (tmp_path / "new").exists()
+
+
 def test_trains_nothing_for_a_rotor_too_weak_to_hover(bag, tmp_path):
     result = improve("quadrotor-ppo", [bag("quadrotor", "motor=0.5@3")], out=tmp_path / "new", settings={"steps": 1})
     assert (result.verdict, result.policy, result.passed) == ("unsurvivable", None, False)
     assert result.findings[0].changed == pytest.approx({"motor_front_right": 0.5}, abs=0.01)
     assert result.faults == ["motor=0.5"]
-    assert "No controller could survive this: hovering takes" in result.as_text()
+    assert "No policy could survive this: hovering takes" in result.as_text()
     assert [path.name for path in (tmp_path / "new").iterdir()] == ["findings.json"]
 
 

@@ -1,4 +1,4 @@
-"""The part of a bag that a simulator can be fitted to. It takes sensed states and applied commands, and no notes."""
+"""The part of a bag that a simulator can be fitted to. It takes sensed states and applied commands, and no fault."""
 
 import logging
 import math
@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import median_filter
+from scipy.ndimage import maximum_filter1d, median_filter
 from scipy.signal import lfilter
 from scipy.spatial.transform import Rotation
 
 from entropy_policies.bags.flight import Flight, read_flight
 from entropy_policies.bags.layout import Phase
+from entropy_policies.bags.origin import require_robot
 from entropy_sim import state
 from entropy_sim.errors import InputError
 from entropy_sim.opencat.state import IMU_AGE
@@ -27,7 +28,7 @@ _SETTLING, _SHORT_GAP = 0.8, 4  # seconds for unsensed actuators to be known aga
 # After a lost command, a knock or the floor, a miss counts as if the sensors were this much noisier, for these seconds.
 _DOUBT, _DOUBT_FADES = 15.0, 0.25
 _KNOCK = 0.4  # m/s within one step, beyond what the steps around it show
-_NOISE_SPAN = 0.5  # seconds
+NOISE_SPAN = 0.5  # seconds
 
 
 class Evidence(NamedTuple):
@@ -51,8 +52,7 @@ class Evidence(NamedTuple):
 
 def read_evidence(path: str | Path, spec: TaskSpec, robot: Robot) -> Evidence:
     flight = read_flight(path)
-    if (recorded := flight.about.get("robot", spec.name)) != spec.name:
-        raise InputError(f"{path}: was recorded on '{recorded}', and the policy is for '{spec.name}'")
+    require_robot(path, flight, spec.name, robot.constants)
     if sorted(flight.actuators) != sorted(robot.actuators):
         raise InputError(f"{path}: commands {', '.join(flight.actuators)}, not {', '.join(robot.actuators)}")
     if flight.has_odometry != (len(robot.sigmas) > 1):
@@ -87,7 +87,7 @@ def evidence_in(flight: Flight, name: str, robot: Robot) -> Evidence:
     if flight.has_odometry:
         follows &= states[:, state.POSITION + 2] > robot.lowest
         noise = _noise(states, robot.sigmas[0], period)
-        knocks = _knocks(states, follows, noise)
+        knocks = _knocks(states, follows, maximum_filter1d(noise, round(2 * NOISE_SPAN / period)))
         follows[list(knocks)] = False
         predicted, corrections = follows & settled, np.where(follows, _CORRECTION, 1.0)
     else:
@@ -115,14 +115,19 @@ def _first_failure(flight: Flight, steps: np.ndarray) -> int:
     return min([last + 1, *(row for row in rows if row > first)])
 
 
+def roughness(states: np.ndarray, sigma: float) -> np.ndarray:
+    """[row, axis] in sigmas. Motion is smooth, so a position's third difference is noise: 20 times its variance."""
+    differences = np.diff(states[:, : state.ATTITUDE], 3, axis=0)
+    return np.pad(np.abs(differences) / (math.sqrt(20) * sigma), ((2, 1), (0, 0)), "edge")
+
+
 def _noise(states: np.ndarray, sigma: float, period: float) -> np.ndarray:
-    """Motion is smooth, so a third difference of the position is noise: 20 times its variance."""
-    roughness = np.abs(np.diff(states[:, : state.ATTITUDE], 3, axis=0)) / (0.6745 * math.sqrt(20) * sigma)
-    levels = median_filter(roughness, (round(_NOISE_SPAN / period), 1)).mean(axis=1)
-    return np.pad(levels, (2, 1), "edge").clip(min=1)
+    medians = median_filter(roughness(states, sigma), (round(NOISE_SPAN / period), 1))
+    return (medians.mean(axis=1) / 0.6745).clip(min=1)
 
 
 def _knocks(states: np.ndarray, follows: np.ndarray, noise: np.ndarray) -> dict[int, float]:
+    """`noise` is the highest nearby, or a sudden rise of it would pass for a knock."""
     changes = np.diff(world_velocities(states), axis=0, prepend=0)
     sizes = np.linalg.norm(changes - median_filter(changes, (5, 1)), axis=1)
     return {int(row): float(sizes[row]) for row in np.flatnonzero(follows & (sizes > _KNOCK * noise))}

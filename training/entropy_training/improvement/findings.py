@@ -68,7 +68,7 @@ def describe(robot: Robot, evidence: Evidence, fit: Fit, course: Any) -> Finding
     whole = robot.values(fit.after)
     beyond_help = robot.beyond_help(whole, course)
     if beyond_help:
-        words.append(f"No controller could survive {'this' if explains_well else 'what was fitted'}: {beyond_help}.")
+        words.append(f"No policy could survive {'this' if explains_well else 'what was fitted'}: {beyond_help}.")
     knock_mps = None if knock is None else evidence.knocks[knock]
     return Finding(
         evidence.name,

@@ -9,13 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from entropy_training.improvement.evidence import Evidence
+from entropy_training.improvement.evidence import NOISE_SPAN, Evidence, roughness
 from entropy_training.improvement.predictor import Predictor
 from entropy_training.improvement.problem import Guess, Problem
 from entropy_training.improvement.robots import NOISE, Robot
 
 _ROUNDS = 5
 _CLOSE = 1.5  # sensor noises
+_NOISE_ROSE = 20.0  # the gain in log likelihood that shows a rise
+_GLITCH = 4.0  # times the noise around it, beyond which a rough step is a gap or a knock
 
 
 class Fit(NamedTuple):
@@ -92,11 +94,17 @@ def _assess(problem: Problem, guess: Guess) -> Fit:
 
 
 def _with_noise(fit: Fit, robot: Robot, evidence: Evidence) -> Fit:
-    """Noise moves no prediction. It is measured, from the failure on, or over the bag's last second."""
-    index, start = (
-        robot.parameters.index(NOISE),
-        max(0, min(evidence.failure, len(evidence.noise) - round(1 / evidence.flight.period_s))),
-    )
-    fit.after[index] = level = NOISE.deviation(float(np.median(evidence.noise[start:])))
-    fit.change[index], fit.errors[index] = level * (level > NOISE.tolerance), 0.1
+    """Noise moves no prediction. It is measured, from the row on at which its level most likely rose."""
+    rough, index = roughness(evidence.states, robot.sigmas[0]), robot.parameters.index(NOISE)
+    sums = np.square(np.minimum(rough, _GLITCH * evidence.noise[:, None])).mean(axis=1).cumsum() + 1e-9
+    count, fewest = len(sums), round(NOISE_SPAN / evidence.flight.period_s)
+    splits = np.arange(1, count - fewest)
+    before, after = sums[splits - 1] / splits, (sums[-1] - sums[splits - 1] + 1e-9) / (count - splits)
+    gains = count * np.log(sums[-1] / count) - splits * np.log(before) - (count - splits) * np.log(after)
+    best = int(np.argmax(gains * (after > before)))
+    rose = after[best] > before[best] and gains[best] > _NOISE_ROSE
+    variance, rows = (after[best], count - splits[best]) if rose else (sums[-1] / count, count)
+    fit.after[index] = level = NOISE.deviation(max(1.0, np.sqrt(variance)))
+    # Neighbouring third differences are alike, so three axes are worth about 1.3 independent draws a row.
+    fit.change[index], fit.errors[index] = level * (level > NOISE.tolerance), 1 / np.sqrt(2.6 * rows)
     return fit._replace(unseen=[other for other in fit.unseen if other != index])

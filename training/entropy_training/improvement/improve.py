@@ -25,7 +25,8 @@ from entropy_training.improvement.fit import Fit, fit_robot
 from entropy_training.improvement.parameters import Alterations
 from entropy_training.improvement.predictor import robot_task
 from entropy_training.improvement.rehearsal import Rehearsal, around, upsets
-from entropy_training.improvement.retrain import Retrainer, RetrainSettings, settings_for
+from entropy_training.improvement.rescue import METHODS
+from entropy_training.improvement.retrain import RetrainSettings, learn, lost_share, settings_for
 from entropy_training.improvement.robots import Robot, robot_of
 from entropy_training.runs import POLICY
 from entropy_training.train import calibrate_in_place, torch_set_up
@@ -36,6 +37,11 @@ MAX_BAGS = 20
 FINDINGS, COMPARISON = "findings.json", "comparison.json"
 UNSURVIVABLE = "unsurvivable"
 _STRIKE = 4.0  # seconds into an episode of the gate
+_WORDS = {
+    "anchor": "PPO copied the old policy's actions, and trained on",
+    "rescue": "The old policy's actions are kept in its usual states. For the others, PPO trained a second actor",
+}
+_FEW_FAILURES = 0.05
 
 
 @dataclass(frozen=True)
@@ -73,7 +79,8 @@ def improve(
     old, folder = load_policy(policy), Path(out)
     bags = list(dict.fromkeys([bags] if isinstance(bags, str | Path) else bags))
     robot, task = robot_of(old), old.metadata.task
-    chosen, course = settings_for(task, robot, settings or {}), load_course(old, reference, absolute, speed_scale)
+    settings_for(task, robot, settings or {})
+    course = load_course(old, reference, absolute, speed_scale)
     require_gate(episodes, seed)
     if not 1 <= len(bags) <= MAX_BAGS:
         raise InputError(f"give from 1 to {MAX_BAGS} bags, not {len(bags)}")
@@ -99,22 +106,26 @@ def improve(
         return Improved(None, fitted, faults, UNSURVIVABLE, False, findings, "No policy was trained.", None, 0.0)
 
     fits, knocks = [fits[index] for index in hopeful], [findings[index].knock_mps or 0.0 for index in hopeful]
+    chosen = settings_for(task, robot, settings or {}, [_largest(robot, fit) for fit in fits if fit.change.any()])
     starts = np.concatenate([upsets(evidence[index]) for index in hopeful])
     rehearsal = Rehearsal(task, robot, course, chosen.worlds, seed, around(robot, fits, course, seed), starts)
     origin = {"improved_from": Path(old.name).name, "fitted": fitted}
     with TemporaryDirectory() as scratch:
         began, path = time.perf_counter(), Path(scratch, POLICY)
         train_further(old, rehearsal, chosen, seed, path, origin, progress)
-        method = f"PPO copied the old policy's actions, and trained on for {chosen.steps:,} steps."
+        method = f"{_WORDS[chosen.method]} for {chosen.steps:,} steps."
         if imitate.takes_failures(old):
             path = imitate.relearn(old, path, rehearsal, bags, seed, progress)
             method += f" From that and from the bags as failures, {old.metadata.training['algo']} learned anew."
+        elif chosen.method == "rescue":
+            method += _side_effect(old, load_policy(path), seed)
         learn_s = time.perf_counter() - began
         calibrate_in_place(path, seed, faults)  # what it has just learned to bear is no cause for alarm
         files[POLICY] = path.read_bytes()
     new = Policy(str(folder / POLICY), files[POLICY])
     gate = run_gate(old, new, course, _cases(robot, fits, max(knocks)), episodes, UNSEEN + seed)
     _write(folder, files | {COMPARISON: gate.model_dump_json(indent=2).encode()})
+    method += _shortfall(gate)
     judged = gate.verdict, gate.passed
     return Improved(folder / POLICY, fitted, faults, *judged, findings, method, gate.model_dump(), learn_s)
 
@@ -129,25 +140,53 @@ def train_further(
     progress: bool,
 ) -> None:
     with torch_set_up(1):
-        learner = Retrainer(old, task, settings, seed)
-        learner.learn(progress)
+        learner = METHODS[settings.method](old, task, settings, seed)
+        learn(learner, task, progress)
         training = {"algo": "ppo", "seed": seed, "settings": settings.model_dump(mode="json"), "steps": learner.steps}
         export_policy(learner, path, training | origin)
 
 
+def _largest(robot: Robot, fit: Fit) -> str:
+    """In tolerances. A real robot differs a little in everything."""
+    return robot.parameters[np.argmax(np.abs(fit.change) / [one.tolerance for one in robot.parameters])].name
+
+
 def _cases(robot: Robot, fits: Sequence[Fit], knock: float) -> list[Case]:
-    """Sound robots get the bags' changes in turn: half from the start, as a damaged robot would, and half under way."""
+    """Sound robots get the bags' changes in turn: half from the start, as a damaged robot would, and half under way.
+
+    Wind always comes under way. A gale sweeps a quadrotor along the floor before its rotors have spun up.
+    """
     changes = np.array([fit.change for fit in fits if fit.change.any()])
+    is_damage = np.array([not one.name.startswith("wind") for one in robot.parameters])
 
     def alter(robots: np.ndarray, seconds: float) -> None:
         if (under_way := abs(seconds - _STRIKE) < 1e-6) or not seconds:
             indices = np.arange(len(robots))
-            alterations = Alterations(robot.parameters, robots.dtype, changes[indices // 2 % len(changes)])
-            alterations.apply(robots, indices[int(under_way) :: 2])
+            due = np.outer(indices % 2 == 0, is_damage) != under_way
+            alterations = Alterations(robot.parameters, robots.dtype, due * changes[indices // 2 % len(changes)])
+            alterations.apply(robots, indices[due.any(axis=1)])
 
     push = Fault("push", min(round(knock, 1), KINDS["push"].highest), _STRIKE)
     cases = [Case("as fitted", (), alter)] if len(changes) else []
     return cases + ([Case(f"push={push.size:g}@{push.start:g}", (push,))] if knock else [])
+
+
+def _side_effect(old: Policy, new: Policy, seed: int) -> str:
+    """The gate sees one reference. A second actor is also in charge on harder ones, and may do worse there."""
+    before, after = lost_share(old, seed), lost_share(new, seed)
+    if after <= before + _FEW_FAILURES:
+        return ""
+    return (
+        f" On the task's random references, sound robots now lose {after:.0%} of episodes, against {before:.0%}:"
+        " run `compare` on each reference that you need."
+    )
+
+
+def _shortfall(gate: Gate) -> str:
+    """A policy can be better and still not safe."""
+    if (failures := max(condition.measures[0].new for condition in gate.conditions)) <= _FEW_FAILURES:
+        return ""
+    return f" That was not enough: it still fails {failures:.0%} of episodes. Repair the robot, or ask less of it."
 
 
 def _require_new(folder: Path) -> None:

@@ -32,8 +32,13 @@ _HALF_LENGTH = 0.08  # m, by which a Bittle is raised for each radian of tilt
 def around(robot: Robot, fits: Sequence[Fit], course: Any, seed: int) -> np.ndarray:
     """Rows of deviations: each fit's change, smaller and larger, and within its errors. None is beyond help."""
     random, rows = np.random.default_rng(seed), []
+    # A third more of a large change would be a far harder task, and teach little.
+    margins = np.array([robot.margins.get(one.name.split("_")[0], np.inf) for one in robot.parameters])
+    widest = margins / (_SIZES[-1] - 1)
     for fit in fits:
-        sizes = fit.change * random.triangular(*_SIZES, (_DRAWS, 1))
+        shares = random.triangular(*_SIZES, (_DRAWS, 1))
+        beyond = (shares - 1).clip(min=0) * fit.change.clip(-widest, widest)
+        sizes = shares.clip(max=1) * fit.change + beyond
         drawn = sizes + (fit.change != 0) * random.normal(0, np.minimum(fit.errors, abs(fit.change) / 4), sizes.shape)
         rows += [fit.change, *(row for row in drawn if not robot.beyond_help(robot.values(row), course))]
     return np.array(rows)
@@ -77,7 +82,8 @@ class Rehearsal(Task):
         self, name: str, robot: Robot, course: Any, count: int, seed: int, changes: np.ndarray, starts: np.ndarray
     ) -> None:
         """`changes` are rows of deviations and `starts` rows of `upsets`, to draw from."""
-        self._task = task = robot_task(name, count, seed, robot.constants)
+        near, constants = robot.near_course, robot.constants
+        self._task = task = near(count, seed, course, constants) if near else robot_task(name, count, seed, constants)
         robot.pace(task, course)
         self.spec, self.count, self._starts = task.spec, count, starts
         self._changed = task.world.robots[: round(_CHANGED_SHARE * count)]

@@ -1,6 +1,6 @@
 """All that differs from robot to robot in fitting, training further and comparing."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +11,14 @@ from entropy_sim.quadrotor import constants as quad
 from entropy_sim.quadrotor import firmware, rates_world
 from entropy_sim.robot_constants import STOCK, Constants
 from entropy_sim.vehicle import constants as car
+from entropy_sim.worlds.task import RobotTask
 from entropy_training.improvement import corrections, limits, trials
+from entropy_training.improvement.lines import NearTrack
 from entropy_training.improvement.opencat.robot import OPENCAT
 from entropy_training.improvement.parameters import Parameter, latency, payload, share, spoken
 
 NOISE = Parameter("noise", "the state is {:.1f} times as noisy", 1, 0.4, 1, 50, {"noise": 1})
+_MARGINS = dict.fromkeys(("payload", "motor", "thrust", "noise", "friction", "steering"), 0.08) | {"wind": 1.5}
 _FURTHER = {"steps": 3_000_000, "actor": (64,), "actor_rate": 1e-2, "spread": 0.35}
 
 
@@ -29,7 +32,11 @@ class Robot(NamedTuple):
     training: dict[str, Any]  # where PPO's settings differ from those for learning the task from nothing
     lowest: float = -np.inf  # m. Below it the floor pushes, and the model is not asked to predict.
     probe: float = 1e-4  # the step of a finite difference, in tolerances
-    pace: Callable[[Any, Any], None] = lambda task, course: None  # brings a task's references nearer the course
+    pace: Callable[[Any, Any], None] = lambda task, course: None  # suits a task to the course
+    near_course: Callable[[int, int, Any, Constants], RobotTask] | None = None  # a task to train on, for its own
+    margins: Mapping[str, float] = {}  # by a parameter's first word, the most by which training passes its deviation
+    rescued_from: frozenset[str] = frozenset()  # the parameters whose change calls for a second actor
+    rescue: Mapping[str, Any] = {}  # as `training`, for that actor
     caveat: str = ""  # on every fit
     own_fit: str = ""  # a function to use in place of `fit_robot`
     constants: Constants = STOCK
@@ -67,38 +74,50 @@ _QUADROTOR = Robot(
     limits.cannot_hover,
     {**_FURTHER, "steps": 5_000_000},
     lowest=0.08,
+    margins=_MARGINS,
+    # A delay, or a slower body, calls for other gains near the reference, which a second actor could not give.
+    rescued_from=frozenset(one.name for one in _AIRFRAME if not one.name.startswith(("inertia", "motor_lag"))),
 )
+_HIDDEN_SPREAD = quad.INERTIA_SPREAD + rates_world.THRUST_SPREAD
 _RATES = _QUADROTOR._replace(
     actuators=firmware.COMMANDS,
     parameters=(
-        *_AIRFRAME,
+        # Behind the firmware's loop, an inertia shows only against the rotors' thrust and lag.
+        *(one._replace(tolerance=_HIDDEN_SPREAD) if one.name.startswith("inertia") else one for one in _AIRFRAME),
         share("thrust", "the thrust for a command", rates_world.THRUST_SPREAD, {"thrust_scale": 1}),
         latency(quad.PERIOD, rates_world.LONGEST_RADIO_DELAY - rates_world.RADIO_DELAY),
     ),
     correct=corrections.correct_firmwares,
     training={**_FURTHER, "spread": 0.25, "actor_rate": 6e-3, "anchor": 80},
+    rescue={"steps": 2_500_000},
 )
+# A payload brings inertia and softens the tyres, but a sound car's mass varies by itself. So their tolerances add up.
+_STIFFNESS_SPREAD = car.STIFFNESS_SPREAD + car.MASS_SPREAD / 2
+_CHASSIS = (
+    share("friction", "the tyres' grip", car.FRICTION_SPREAD, {"friction": 1}, 0.05),
+    share("steering", "the wheels' angle for a command", 0.05, {"linkage": 1}, 0.05),
+    payload(car.MASS_SPREAD, {"mass": 1, ("inertia", 2): 1, "stiffness": -0.5}),
+    Parameter("trim", "the steering is {:+.3f} rad off centre", 0, car.LARGEST_TRIM, -0.3, 0.3, {"trim": 1}, False),
+    share("front_stiffness", "the front tyres' stiffness", _STIFFNESS_SPREAD, {("stiffness", 0): 1}),
+    share("rear_stiffness", "the rear tyres' stiffness", _STIFFNESS_SPREAD, {("stiffness", 1): 1}),
+    share("inertia_z", "the inertia about z, for its mass,", car.INERTIA_SPREAD + car.MASS_SPREAD, {("inertia", 2): 1}),
+    share("steering_lag", "the steering's lag", car.LAG_SPREAD, {"response": -1}),
+    share("speed_lag", "the speed loop's lag", car.LAG_SPREAD, {"speed_lag": 1}),
+    NOISE,
+    latency(car.PERIOD, 0.01),
+)
+_CAR_RESCUE = {"steps": 5_000_000, "spread": 0.3, "handover": 1.6, "survival": 10.0}
 _VEHICLE = Robot(
     car.ACTUATORS,
-    (
-        share("friction", "the tyres' grip", car.FRICTION_SPREAD, {"friction": 1}, 0.05),
-        share("steering", "the wheels' angle for a command", 0.05, {"linkage": 1}, 0.05),
-        payload(car.MASS_SPREAD, {"mass": 1, ("inertia", 2): 1, "stiffness": -0.5}),
-        Parameter("trim", "the steering is {:+.3f} rad off centre", 0, car.LARGEST_TRIM, -0.3, 0.3, {"trim": 1}, False),
-        share("front_stiffness", "the front tyres' stiffness", car.STIFFNESS_SPREAD, {("stiffness", 0): 1}),
-        share("rear_stiffness", "the rear tyres' stiffness", car.STIFFNESS_SPREAD, {("stiffness", 1): 1}),
-        share("inertia_z", "the inertia about z", car.INERTIA_SPREAD, {("inertia", 2): 1}),
-        share("steering_lag", "the steering's lag", car.LAG_SPREAD, {"response": -1}),
-        share("speed_lag", "the speed loop's lag", car.LAG_SPREAD, {"speed_lag": 1}),
-        NOISE,
-        latency(car.PERIOD, 0.01),
-    ),
+    _CHASSIS,
     (car.POSITION_NOISE, car.ATTITUDE_NOISE, car.VELOCITY_NOISE, car.RATE_NOISE),
     corrections.correct_bodies,
     trials.Lap,
     limits.cannot_corner,
-    {**_FURTHER, "steps": 6_000_000, "actor": (48, 32), "actor_rate": 6e-3, "anchor": 10},
-    pace=limits.slow_lines,
+    {"method": "rescue", **_CAR_RESCUE},
+    near_course=NearTrack,
+    margins=_MARGINS,
+    rescue=_CAR_RESCUE,
 )
 _OPENCAT = Robot(trial=trials.Walk, **OPENCAT)
 ROBOTS = {"quadrotor": _QUADROTOR, "quadrotor-rates": _RATES, "vehicle": _VEHICLE, "opencat": _OPENCAT}
