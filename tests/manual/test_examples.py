@@ -35,7 +35,6 @@ NOT_RUN = {
     r"^source .*setup.bash|^cd ros2_ws|^ros2 |^rviz2 ": "needs a ROS 2 installation, as tests/ctrl/test_launch.py does",
     r"^docker ": "needs a Docker engine",
     r"--driver (?!pybullet|emulator)|call \w+_hw": "needs hardware; tests/ctrl runs each driver on its stand-in",
-    r"\brover\b": "needs the example plugin, which tests/ctrl/plugins installs and runs",
     r"--address": "needs a Ray cluster; tests/training/test_sweep.py starts one",
     r"^wget |pusht_cchi|runs/pusht": "needs the human Push-T demonstrations, which are a download",
     r"reproduce .*--size (small|paper)": "minutes to days of training; tests/training runs the quick size",
