@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 COMMA := ,
 
-.PHONY: install test check-install demo
+.PHONY: install test check-install demo figures
 
 install: .venv/installed
 
@@ -24,3 +24,10 @@ check-install:
 
 demo: install
 	$(BIN)/python examples/demo.py
+
+# Rewrites docs/performance.md. REFERENCE is the trajectory file that the quadrotor flies.
+REFERENCE ?= figure8.csv
+figures: install
+	$(BIN)/python benchmarks/quadrotor.py $(REFERENCE)
+	$(BIN)/python benchmarks/stack.py $(REFERENCE)
+	$(BIN)/python benchmarks/breadth.py
