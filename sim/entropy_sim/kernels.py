@@ -63,9 +63,11 @@ def _warn_uncached() -> None:
 
 
 class _Cache(FunctionCache):
-    def load_overload(self, signature: object, context: object) -> object:
+    def load_overload(self, types: tuple[object, ...], context: object) -> object:
         """numba would first import all that it can compile, and SciPy's BLAS: 0.3 s and 40 MB, for nothing."""
-        return self._load_overload(signature, context)
+        loaded = self._load_overload(types, context)
+        # Two processes that compile at once, for different types, can give their files one name. numba takes no lock.
+        return loaded if loaded is not None and loaded.signature.args == tuple(types) else None
 
 
 # Not "nnan" or "ninf": kernels must be able to see a non-finite number.
