@@ -6,8 +6,6 @@ import termios
 
 import pytest
 
-from entropy_ctrl.output import never_blocking
-
 
 @pytest.fixture
 def paused():
@@ -27,17 +25,30 @@ def shown(screen, device, last_words):
     return text
 
 
+def start(code, **streams):
+    script = "import faulthandler, os, resource, sys\nfrom entropy_ctrl.output import never_blocking\n"
+    return subprocess.Popen([sys.executable, "-c", f"{script}with never_blocking():\n {code}"], **streams)
+
+
+FLOOD = "for n in range(2000): print(n, 'x' * 1000), print(n, 'y' * 1000, file=sys.stderr)"
+
+
 def test_what_does_not_fit_is_dropped_and_the_rest_is_shown_later(paused):
     screen, device = paused
-    terminal = os.dup(device)
-    with never_blocking(device):
-        os.write(device, b"first ")
-        with pytest.raises(BlockingIOError):
-            for _ in range(1000):
-                os.write(device, b"x" * 1000)
-        assert shown(screen, terminal, b"x" * 50_000).startswith(b"first x")
-    os.close(terminal)
-    assert os.isatty(device) and os.get_blocking(device)
+    assert start(FLOOD, stdout=device, stderr=subprocess.DEVNULL).wait(60) == 0
+    assert shown(screen, device, b"50 x").startswith(b"0 x") and os.get_blocking(device)
+
+
+def test_printing_goes_on_when_nobody_reads_any_more():
+    reading, writing = os.pipe()
+    os.close(reading)
+    assert start(FLOOD, stdout=writing, stderr=writing).wait(60) == 0
+    os.close(writing)
+
+
+def test_the_message_of_a_crash_is_shown():
+    crash = "resource.setrlimit(resource.RLIMIT_CORE, (0, 0)), faulthandler.enable(), os.abort()"
+    assert b"Fatal Python error: Aborted" in start(crash, stderr=subprocess.PIPE).communicate(timeout=60)[1]
 
 
 def test_the_watchdog_works_under_a_paused_terminal(probe, paused):

@@ -16,8 +16,7 @@ from entropy_ctrl.output import never_blocking
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGTSTP)
 
 
-@never_blocking(1)
-@never_blocking(2)
+@never_blocking()
 def run_node(target: str) -> int:
     # Before the slow imports, so that an early Ctrl-C is quiet too. Further signals change nothing.
     signals: list[int] = []

@@ -1,31 +1,38 @@
 """Output that never holds a node up. A write to a terminal paused by Ctrl-S would wait, and the watchdog with it."""
 
+import io
 import os
-import shutil
-import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from subprocess import DEVNULL, Popen, TimeoutExpired
 
-_LAST_WORDS = 1.0  # seconds that they get to be written
+_LAST_WORDS = 1.0  # seconds that a node waits for them to be written
+# A process, since a thread would die with the message of a crash. It outlasts systemd's SIGTERM and a closed terminal.
+_RELAY = "trap '' TERM; cat || cat >/dev/null"
 
 
 @contextmanager
-def never_blocking(descriptor: int) -> Iterator[None]:
-    """Send what is written through a pipe, which holds 64 KiB and drops the rest. ROS logs from C, past sys.stderr."""
+def never_blocking() -> Iterator[None]:
+    """Send stdout and stderr through pipes, which hold 64 KiB and drop the rest. ROS logs from C, past sys.stderr."""
+    with _relayed(1) as out, redirect_stdout(out), _relayed(2) as errors, redirect_stderr(errors):
+        yield
+
+
+@contextmanager
+def _relayed(descriptor: int) -> Iterator[io.TextIOWrapper]:
     original, (reading, writing) = os.dup(descriptor), os.pipe()
-    relay = threading.Thread(target=_relay, args=(reading, os.dup(descriptor)), name="output", daemon=True)
-    relay.start()
+    relay = Popen(_RELAY, shell=True, stdin=reading, stdout=descriptor, stderr=DEVNULL, start_new_session=True)
     os.set_blocking(writing, False)
     os.dup2(writing, descriptor)
+    os.close(reading)
     os.close(writing)
+    # With a buffer between the two, a full pipe would make a plugin's `print` raise.
+    text = io.TextIOWrapper(io.FileIO(descriptor, "w", closefd=False), errors="backslashreplace", line_buffering=True)
     try:
-        yield
+        yield text
     finally:
+        text.flush()
         os.dup2(original, descriptor)
         os.close(original)
-        relay.join(_LAST_WORDS)
-
-
-def _relay(reading: int, writing: int) -> None:
-    with suppress(OSError), open(reading, "rb", buffering=0) as source, open(writing, "wb", buffering=0) as target:
-        shutil.copyfileobj(source, target)
+        with suppress(TimeoutExpired):
+            relay.wait(_LAST_WORDS)
