@@ -159,11 +159,30 @@ def test_doctor_checks_it_and_sends_nothing(probe, line, board):
     assert int(checkup.findings[-1]["detail"].removesuffix(" Hz")) > 0 and not board.commands
 
 
-def test_its_driver_names_each_reason_to_stop(line, monkeypatch):
+@pytest.fixture
+def now(monkeypatch):
+    """The driver's clock."""
+    seconds = [0.0]
+    monkeypatch.setattr("entropy_ctrl.drivers.polled.time", type("Clock", (), {"monotonic": lambda: seconds[0]}))
+    return seconds
+
+
+@pytest.mark.parametrize(("period", "borne"), [(0.02, 4), (0.05, 2), (0.1, 2)])
+def test_one_lost_state_stops_no_robot_whatever_its_period(line, now, period, borne):
+    (robot := open_robot("rover")).period = period
+    link = open_link(robot, DriverParameters(robot="rover", driver="rover-serial", port=line[1]))
+    line[0].write(b"0 0 0 0 0\n")
+    while link.trouble():
+        link.step(None)
+    for periods in range(1, borne + 2):
+        now[0] = periods * period
+        assert (link.trouble() is None) == (periods <= borne)
+    link.close()
+
+
+def test_its_driver_names_each_reason_to_stop(line, now):
     end, port = line
-    parameters = DriverParameters(robot="rover", driver="rover-serial", port=port)
-    link, now = open_link(open_robot("rover"), parameters), [0.0]
-    monkeypatch.setattr("entropy_ctrl.drivers.polled.time", type("Clock", (), {"monotonic": lambda: now[0]}))
+    link = open_link(open_robot("rover"), DriverParameters(robot="rover", driver="rover-serial", port=port))
 
     def trouble_after(text, seconds=1.0):
         end.write(text)

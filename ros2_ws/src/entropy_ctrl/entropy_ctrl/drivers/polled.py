@@ -29,7 +29,8 @@ class Driver(Link):
     def __init__(self, robot: "Robot", parameters: "DriverParameters") -> None:
         if not robot.has_odometry:
             raise InputError(f"the {robot.name} has no odometry, so the {parameters.driver} driver must be a Link")
-        self._robot, self._timeout = robot, parameters.state_timeout
+        # A state is a period old when it is judged, and one that is lost must not stop a slow robot.
+        self._robot, self._timeout = robot, max(parameters.state_timeout, 2.5 * robot.period)
         self.state = np.zeros(state.STATE_SIZE)
         self._heard_at, self._heard_count = -math.inf, 0
         self._flaw: str | None = None
