@@ -1,5 +1,6 @@
 """Work that lives in one folder, and so can be done anywhere."""
 
+import gc
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -31,6 +32,8 @@ class Job(NamedTuple):
         except Exception as error:  # a user's environment may raise anything, and must not stop the other jobs
             logger.exception("%s raised an error", self.folder)
             return CheckFailed(f"{type(error).__name__}: {error}")
+        finally:
+            gc.collect(1)  # the collector counts objects, not bytes, and would let dozens of replay memories pile up
         return None
 
 
