@@ -4,7 +4,7 @@ import argparse
 from pkgutil import resolve_name
 
 import argcomplete
-from argcomplete.completers import FilesCompleter
+from argcomplete.completers import BaseCompleter, FilesCompleter
 
 from entropy_policies.shipped import shipped_policies
 
@@ -22,17 +22,20 @@ _POLICIES = ("policy", "old", "new")
 
 def complete(parser: argparse.ArgumentParser) -> None:
     """Answer the shell, and exit."""
-    argcomplete.autocomplete(parser, always_complete_options=False, default_completer=_values)
+    argcomplete.autocomplete(parser, always_complete_options=False, default_completer=_Values())
 
 
-def _values(prefix: str, action: argparse.Action, parser: argparse.ArgumentParser, **_: object) -> list[str]:
-    if action.dest in _TABLES:
-        return list(resolve_name(_TABLES[action.dest]))
-    if action.dest == "faults":
-        return [f"{name}=" for name in resolve_name("entropy_sim.faults:KINDS")]
-    values = FilesCompleter()(prefix)
-    if action.dest in _POLICIES or parser.prog.endswith(" inspect"):
-        values += shipped_policies()
-    if "--policy" in action.option_strings:
-        values.append(resolve_name("entropy_ctrl.robots:CLASSICAL"))
-    return values
+class _Values(BaseCompleter):
+    def __call__(
+        self, *, prefix: str, action: argparse.Action, parser: argparse.ArgumentParser, **_: object
+    ) -> list[str]:
+        if action.dest in _TABLES:
+            return list(resolve_name(_TABLES[action.dest]))
+        if action.dest == "faults":
+            return [f"{name}=" for name in resolve_name("entropy_sim.faults:KINDS")]
+        values = FilesCompleter()(prefix)
+        if action.dest in _POLICIES or parser.prog.endswith(" inspect"):
+            values += shipped_policies()
+        if "--policy" in action.option_strings:
+            values.append(resolve_name("entropy_ctrl.robots:CLASSICAL"))
+        return values
