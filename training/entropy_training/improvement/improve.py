@@ -37,6 +37,7 @@ MAX_BAGS = 20
 FINDINGS, COMPARISON = "findings.json", "comparison.json"
 UNSURVIVABLE = "unsurvivable"
 _STRIKE = 4.0  # seconds into an episode of the gate
+_WIND = "wind"  # It always comes then. A gale sweeps a quadrotor along the floor before its rotors have spun up.
 _WORDS = {
     "anchor": "PPO copied the old policy's actions, and trained on",
     "rescue": "The old policy's actions are kept in its usual states. For the others, PPO trained a second actor",
@@ -120,7 +121,8 @@ def improve(
         elif chosen.method == "rescue":
             method += _side_effect(old, load_policy(path), seed)
         learn_s = time.perf_counter() - began
-        calibrate_in_place(path, seed, faults)  # what it has just learned to bear is no cause for alarm
+        # What it has just learned to bear is no cause for alarm.
+        calibrate_in_place(path, seed, [fault + f"@{_STRIKE:g}" * fault.startswith(_WIND) for fault in faults])
         files[POLICY] = path.read_bytes()
     new = Policy(str(folder / POLICY), files[POLICY])
     gate = run_gate(old, new, course, _cases(robot, fits, max(knocks)), episodes, UNSEEN + seed)
@@ -152,12 +154,9 @@ def _largest(robot: Robot, fit: Fit) -> str:
 
 
 def _cases(robot: Robot, fits: Sequence[Fit], knock: float) -> list[Case]:
-    """Sound robots get the bags' changes in turn: half from the start, as a damaged robot would, and half under way.
-
-    Wind always comes under way. A gale sweeps a quadrotor along the floor before its rotors have spun up.
-    """
+    """Sound robots get the bags' changes in turn: half from the start, as a damaged robot would, and half under way."""
     changes = np.array([fit.change for fit in fits if fit.change.any()])
-    is_damage = np.array([not one.name.startswith("wind") for one in robot.parameters])
+    is_damage = np.array([not one.name.startswith(_WIND) for one in robot.parameters])
 
     def alter(robots: np.ndarray, seconds: float) -> None:
         if (under_way := abs(seconds - _STRIKE) < 1e-6) or not seconds:
