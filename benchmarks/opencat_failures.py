@@ -136,7 +136,9 @@ def show_scores(label, policy):
 def loop():
     for seed in options.seeds:
         source, began = bag(FAILING, seed, 40), time.process_time()
-        improved = improve(NAME, [source], out=folder / f"improved-{seed}", seed=seed, progress=False)
+        improved = improve(
+            NAME, [source], out=folder / f"improved-{seed}", episodes=options.gate, seed=seed, progress=False
+        )
         print(improved.as_text(), f"\n{time.process_time() - began:.0f} s of CPU time", flush=True)
         show_scores("from the bag", load_policy(improved.policy))
 
@@ -165,6 +167,7 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1], help="of the bags")
     parser.add_argument("--faults", nargs="+", help="to fit")
+    parser.add_argument("--gate", type=int, default=50, help="its episodes")
     options = parser.parse_args()
     with TemporaryDirectory() as scratch:
         folder = Path(scratch)

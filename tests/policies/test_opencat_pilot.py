@@ -120,18 +120,52 @@ def test_a_board_without_yaw_turns_and_then_goes_straight():
     assert quat2euler(cat.truth["attitude"])[2] > 0.5 and cat.pilot.control.memories["heading_error"] == 0
 
 
-@pytest.mark.parametrize(
-    ("alter", "cause"),
-    [
-        (lambda sensed: [*sensed[:IMU_AGE], 0.6, *sensed[TARGETS:]], "imu_age_s"),
-        (lambda sensed: [*euler2quat(0.7, 0, 0), *sensed[IMU_AGE:]], "tilt_rad"),
-    ],
-)
-def test_an_alarm_brings_it_to_a_stand_without_a_jump_and_it_walks_on_after(alter, cause):
+def tipped(sensed):
+    return [*euler2quat(0.7, 0, 0), *sensed[IMU_AGE:]]
+
+
+def test_a_stumble_drops_it_to_the_floor_and_a_second_keeps_it_there():
+    cat = Cat()
+    cat.run(90)
+    assert max(cat.run(15, alter=tipped)) == 6 and cat.pilot.command == pytest.approx(REST)
+    assert cat.pilot.control.monitor.reason().startswith("tilt_rad") and cat.truth["position"][2] < 0.045
+    assert max(cat.run(49)) == 0 and max(cat.run(30)) == 2
+    cat.run(30)
+    assert cat.pilot.source is Source.POLICY and cat.speed() > 0.12
+    cat.run(1, alter=tipped)
+    cat.run(300)
+    assert cat.pilot.command == pytest.approx(REST) and "stumbles is 2" in cat.pilot.control.monitor.reason()
+
+
+def test_only_a_new_record_can_surprise_it():
+    cat = Cat()
+    cat.run(90)
+    column, values, fresh = cat.pilot.signal_names.index("surprise"), [], []
+    for _ in range(100):
+        fresh.append(cat.sensed[IMU_AGE] == 0)
+        cat.run(1)
+        values.append(cat.pilot.signals()[column])
+    assert np.array_equal(np.diff(values) != 0, fresh[1:]) and 0.4 < np.mean(values) < 1.6
+
+
+def test_a_file_with_the_usual_dynamics_head_still_walks():
+    policy = load_policy("opencat-ppo")
+    heads = policy.metadata.heads
+    usual = heads.model_copy(update={"scales": tuple(scale._replace(column=2) for scale in heads.scales)})
+    cat = Cat()
+    cat.pilot = Pilot(policy.changed(heads=usual, thresholds={}), WALKS["walk"])
+    cat.run(90)
+    assert cat.speed() > 0.12
+
+
+def test_lost_records_bring_it_to_a_stand_without_a_jump_and_it_walks_on_after():
+    def alter(sensed):
+        return [*sensed[:IMU_AGE], 0.6, *sensed[TARGETS:]]
+
     cat = Cat()
     cat.run(90)
     assert max(cat.run(40, alter=alter)) == 2 and cat.stands
-    assert cat.pilot.source is Source.FALLBACK and cat.pilot.control.monitor.reason().startswith(cause)
+    assert cat.pilot.source is Source.FALLBACK and cat.pilot.control.monitor.reason().startswith("imu_age_s")
     assert max(cat.run(49)) == 0
     cat.run(25)
     assert cat.pilot.source is Source.POLICY and cat.speed() > 0.12

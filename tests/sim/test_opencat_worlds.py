@@ -20,7 +20,7 @@ from entropy_sim.opencat.state import IMU_AGE, PERIOD, TARGETS
 from entropy_sim.opencat.task import make_world
 from entropy_sim.opencat.world import PASSES, ramp
 
-WORLDS = ["batched", "pybullet"]
+WORLDS = ["batched", "stiff", "pybullet"]
 STAND, LIMP = np.array(c.STAND), np.full(8, np.nan)
 
 
@@ -101,7 +101,7 @@ def test_targets_are_whole_degrees_in_range_and_a_frame_apart():
 
 
 def test_the_imu_reports_the_attitude_five_times_a_second_at_most():
-    with standing("batched", 1) as world:
+    with standing("stiff", 1) as world:  # in the others, a stand creeps round
         world.robots["attitude"] = euler2quat(0, 0, 2)
         states = np.array([world.step(STAND[None])[0].copy() for _ in range(250)])
     fresh = states[:, IMU_AGE] == 0
@@ -119,13 +119,13 @@ def test_it_stands_on_its_paws_and_lies_on_its_battery_when_limp(name):
         assert world.states[0, TARGETS:] == pytest.approx(c.REST) and not world.robots["crashed"].any()
 
 
-def test_swinging_legs_turn_the_torso_alike_in_both_worlds():
+def test_swinging_legs_turn_the_torso_alike_in_every_world():
     pitches = []
     for name in WORLDS:
         with standing(name) as world:
             world.robots["position"][:, 2] = 5
             pitches.append([quat2euler(attitude)[1] for attitude in hold(world, c.LOWEST, 20)["attitude"]])
-    assert np.abs(pitches).min() > 0.05 and pitches[0] == pytest.approx(pitches[1], rel=0.1)
+    assert np.abs(pitches).min() > 0.05 and np.array(pitches[:2]) == pytest.approx(np.array([pitches[2]] * 2), rel=0.1)
 
 
 @pytest.mark.parametrize("name", WORLDS)
@@ -147,6 +147,12 @@ def test_faults_act_from_their_time(name):
         assert (world.robots["mass"] > 0.3).all()
     with pytest.raises(InputError, match="the opencat has no such fault"):
         make_world(name, 1, 0, parse_faults(["wind=1"]))
+
+
+def test_a_robots_episode_does_not_depend_on_its_batch():
+    few, many = (make_world("batched", count, 0) for count in (3, 40))
+    few.reset(), many.reset()
+    assert np.array_equal(hold(few, STAND, 20)["attitude"], hold(many, STAND, 20)["attitude"][:3])
 
 
 def test_a_bare_body_follows_its_writes_and_feels_its_attitude():

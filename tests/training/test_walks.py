@@ -1,11 +1,18 @@
+from contextlib import closing
+
+import numpy as np
 import pytest
+from transforms3d.euler import quat2euler
 
 from entropy_policies.opencat.control import Control
 from entropy_policies.policy import load_policy
 from entropy_sim.errors import InputError
+from entropy_sim.faults import parse_faults
 from entropy_sim.opencat.constants import BULLET_GRAIN
 from entropy_sim.opencat.references import WALKS
+from entropy_sim.opencat.task import make_world
 from entropy_training import walks
+from entropy_training.calibration.walks import Walks
 from entropy_training.evaluate import evaluate
 from entropy_training.train import train
 
@@ -21,7 +28,6 @@ def give_every_robot(monkeypatch, field, value):
         world.reset = lambda: (reset(), world.robots[field].fill(value))[0]
         return world
 
-    make_world = walks.make_world
     monkeypatch.setattr(walks, "make_world", make)
 
 
@@ -34,18 +40,47 @@ def test_shipped_policies_hold_their_speed_and_turn_both_ways_in_pybullet(policy
 
 
 @pytest.mark.parametrize(("policy", "name"), [("opencat-ppo", "walk"), ("opencat-ppo", "left"), (None, "walk")])
-def test_the_batched_world_walks_as_pybullet_does(policy, name, monkeypatch):
+def test_the_quick_worlds_walk_as_pybullet_does(policy, name, monkeypatch):
     give_every_robot(monkeypatch, "grain", BULLET_GRAIN)
-    batched, bullet = (briefly(policy, world, name) for world in ("batched", "pybullet"))
-    assert batched.speed_mps == pytest.approx(bullet.speed_mps, rel=0.1)
-    assert batched.yaw_rate_radps == pytest.approx(bullet.yaw_rate_radps, abs=0.04)
-    assert batched.return_mean == pytest.approx(bullet.return_mean, rel=0.06)
+    *quick, bullet = (briefly(policy, world, name) for world in ("batched", "stiff", "pybullet"))
+    for scores in quick:
+        assert scores.speed_mps == pytest.approx(bullet.speed_mps, rel=0.1)
+        assert scores.yaw_rate_radps == pytest.approx(bullet.yaw_rate_radps, abs=0.04)
+        assert scores.return_mean == pytest.approx(bullet.return_mean, rel=0.06)
+
+
+def attitudes(world, faults):
+    """Roll and pitch in degrees, over the 1.2 s of walking after the faults."""
+    control, found = Control(load_policy("opencat-ppo"), 4, False), []
+    with closing(make_world(world, 4, 0, parse_faults([f"{fault}@2.5" for fault in faults]))) as robots:
+        states = robots.reset()
+        robots.robots["grain"] = BULLET_GRAIN
+        for _ in range(92):
+            states = robots.step(control.step(states, *WALKS["walk"]))
+            found.append([quat2euler(attitude)[:2] for attitude in robots.robots["attitude"]])
+    return np.degrees(found[62:])
+
+
+@pytest.mark.parametrize("faults", [["servo=0"], ["servo=0.05"], ["payload=2"], ["servo=0.15", "payload=1"]])
+def test_overloaded_servos_give_way_in_the_batched_world_as_in_pybullet(faults):
+    bullet = attitudes("pybullet", faults)
+    gap, effect = (np.abs(attitudes("batched", given) - bullet).mean() for given in (faults, []))
+    assert gap < 0.6 * effect
+
+
+def test_the_monitor_saves_many_from_a_weak_hip_and_more_than_the_tilt_limit_does():
+    policy, faults = load_policy("opencat-ppo"), ["servo=0.15@3", "payload=1@3"]
+    alone, fixed, calibrated = (
+        Walks(each, 96, [0], faults, monitored).record(250).failed.sum()
+        for each, monitored in [(policy, False), (policy.changed(thresholds={}), True), (policy, True)]
+    )
+    assert alone > 20 and calibrated < 0.7 * alone and calibrated < 0.8 * fixed
 
 
 @pytest.mark.parametrize("name", ["left", "spin-right"])
 def test_under_coulombs_friction_it_turns_as_fast_as_asked(name, monkeypatch):
     give_every_robot(monkeypatch, "grain", 1)
-    assert briefly("opencat-ppo", "batched", name, 10, 20).yaw_rate_radps == pytest.approx(WALKS[name][1], rel=0.1)
+    assert briefly("opencat-ppo", "stiff", name, 10, 20).yaw_rate_radps == pytest.approx(WALKS[name][1], rel=0.1)
 
 
 def test_it_keeps_its_speed_on_servos_slower_than_any_that_it_trained_on(monkeypatch):
@@ -63,7 +98,7 @@ def test_eval_scores_a_hundred_robots_beside_the_classical_trot():
 def test_a_late_fall_counts_and_a_stand_goes_nowhere():
     scores = evaluate("opencat-ppo", world="batched", reference="stand", faults=["push=3@25", "friction=1.5"])
     assert scores["failure_rate"] == scores["alarm_rate"] == 1 and abs(scores["speed_mps"]) < 0.002
-    assert scores["alarm_causes"] == {"tilt_rad": 20}
+    assert set(scores["alarm_causes"]) <= {"tilt_rad", "surprise"}
 
 
 def test_a_file_is_no_reference_for_it():

@@ -12,6 +12,7 @@ from entropy_training.improvement.robots import Robot
 
 _FEW, _MANY = 48, 192  # particles for each suspect
 _SHORTLIST = 3
+_SUDDEN = 60  # rows from the onset to the end, within which a few particles may all miss the right suspect
 _SHORTEST = 100  # rows that a build is fitted to
 # In the logarithm of the evidence: what a first change must gain, what a second must, and what still counts as a tie.
 _FIRST, _SECOND, _TIE = 5.0, 2.0, 4.0
@@ -31,7 +32,10 @@ def fit_opencat(robot: Robot, evidence: Evidence) -> Fit:
         builds = fit_builds(evidence, likeliest.onset, none, random)
     else:
         builds = fit_builds(evidence, max(_SHORTEST, evidence.failure), likeliest.change[:KNOCK], random)
-    verdicts = weigh(evidence, builds, _shortlist(singles[1:]), _MANY, random)
+    sudden = len(evidence.states) - likeliest.onset < _SUDDEN
+    verdicts = weigh(evidence, builds, _shortlist(singles[1:], sudden), _MANY, random)
+    # A filter that loses track understates the evidence, so each suspect keeps the better of its two tries.
+    verdicts += [one for one in singles if one.suspect in [other.suspect for other in verdicts]]
     best = max(verdicts, key=_merit)
 
     if best.suspect == (KNOCK,):
@@ -62,12 +66,21 @@ def _ties(other: Verdict, best: Verdict) -> bool:
     return other.evidence > best.evidence - 1 if adds else _merit(other) > _merit(best) - _TIE
 
 
-def _shortlist(singles: list[Verdict]) -> list[Suspect]:
-    """A load and a weak servo act much alike, so that pair is always tried."""
+def _shortlist(singles: list[Verdict], sudden: bool) -> list[Suspect]:
+    """A load and a weak servo act much alike, so that pair is always tried. So is each hip, after a sudden fall."""
     ranked = [one.suspect[0] for one in sorted(singles, key=_merit, reverse=True)]
     servo = next(index for index in ranked if index < JOINT_COUNT)
-    pairs = [(servo, _NAMES.index("payload")), [index for index in ranked if index != KNOCK][:2]]
-    return list(dict.fromkeys([*((index,) for index in ranked[:_SHORTLIST]), *(tuple(sorted(pair)) for pair in pairs)]))
+    hips = range(0, JOINT_COUNT * sudden, 2)
+    pairs = [
+        *((hip, _NAMES.index("payload")) for hip in hips),
+        (servo, _NAMES.index("payload")),
+        [index for index in ranked if index != KNOCK][:2],
+    ]
+    return list(
+        dict.fromkeys(
+            [*((index,) for index in [*ranked[:_SHORTLIST], *hips]), *(tuple(sorted(pair)) for pair in pairs)]
+        )
+    )
 
 
 def _misfit(verdict: Verdict, onset: int) -> float:

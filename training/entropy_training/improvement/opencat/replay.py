@@ -14,7 +14,8 @@ from entropy_training.improvement.parameters import Alterations, numbers_of
 _FIELDS = ("torques", "trims", "friction", "mass", "head_mass", "top_speed", "lag", "delay", "grain", "imu_bias")
 # By which the right robot misses roll, pitch and the turn between records: the IMU's noise, and what contacts add.
 SPREADS = np.radians([0.6, 0.55, 0.85])
-_ROCKING = 0.07  # and this share of the tilt, since a robot on two paws magnifies every difference
+# And by the tilt and its square times these, since a robot on two paws magnifies every difference.
+_ROCKING, _TOPPLING = 0.06, 0.25
 
 
 class Replay:
@@ -53,6 +54,7 @@ class Replay:
             if evidence.weights[row].any():
                 found = misses[:, 0] + robots["rates"] * sensed[IMU_AGE] - robots["imu_bias"] * (1, 1, 0)
                 tilt = 2 * np.hypot(sensed[1], sensed[2])
-                yield row, np.nan_to_num(evidence.weights[row] * found / np.hypot(SPREADS, _ROCKING * tilt), nan=1e3)
+                spreads = np.hypot(SPREADS, tilt * (_ROCKING + _TOPPLING * tilt))
+                yield row, np.nan_to_num(evidence.weights[row] * found / spreads, nan=1e3)
             commands[:] = evidence.commands[row]
             world.step(commands)

@@ -18,7 +18,7 @@ _FALL_COST = 40.0  # about two seconds' rewards
 
 
 def _servo(index: int, joint: str) -> Parameter:
-    return share(f"servo_{joint}", f"the {spoken(joint)} servo's torque", 0.4, {("torques", index): 1}, 0.01)
+    return share(f"servo_{joint}", f"the {spoken(joint)} servo's torque", 0.4, {("torques", index): 1}, 0.002)
 
 
 def _trim(index: int, joint: str) -> Parameter:
@@ -28,7 +28,7 @@ def _trim(index: int, joint: str) -> Parameter:
 
 # Each with the spans of value in which the fit looks for it. Smaller changes neither show nor matter.
 _SOUGHT = [
-    *((_servo(index, joint), [(0.015, 0.4)]) for index, joint in enumerate(c.JOINTS)),
+    *((_servo(index, joint), [(0.002, 0.02), (0.02, 0.09), (0.09, 0.4)]) for index, joint in enumerate(c.JOINTS)),
     *((_trim(index, joint), [(-0.5, -0.1), (0.1, 0.5)]) for index, joint in enumerate(c.JOINTS)),
     (share("friction", "the paws' grip", 0.5, {"friction": 1}, 0.05), [(0.1, 0.7)]),
     (payload(0.15, {"mass": _MASS}, False), [(0.3, 3.0)]),
