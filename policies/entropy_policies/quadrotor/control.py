@@ -66,6 +66,7 @@ class Control(MonitoredControl):
         self._memories = np.zeros(count, self.memory)
         self._fallback_memories = np.zeros(count, geometric.MEMORY)
         self._delays = np.zeros(count, delay.MEMORY)
+        self._monitored = monitored  # otherwise a handover is too rare to look for the delay beforehand
 
     def reset(self, rotor_speeds: float | np.ndarray = 0.0) -> None:
         self._memories[:] = self._fallback_memories[:] = self._delays[:] = 0
@@ -111,7 +112,7 @@ class Control(MonitoredControl):
         _observe_all(self.frame, self._memories, states, setpoints, self.observations)
 
     def _command(self, *arrays: np.ndarray) -> None:
-        _command_all(self.frame, self._delays, *arrays)
+        _command_all(self.frame, self._monitored, self._delays, *arrays)
 
 
 @kernel
@@ -142,6 +143,7 @@ def _watch_all(
 @kernel
 def _command_all(
     frame: Airframe,
+    monitored: bool,
     delays: np.ndarray,
     gains: np.ndarray,
     watches: np.ndarray,
@@ -156,7 +158,10 @@ def _command_all(
 ) -> None:
     for robot in range(len(states)):
         memory, command = memories[robot], commands[robot]
-        delay.learn_by_rotors(frame, delays[robot], memory.rotors, states[robot])
+        if monitored or fallback[robot]:
+            delay.learn_by_rotors(frame, delays[robot], memory.rotors, states[robot])
+        else:
+            delays[robot].steps = 0
         if fallback[robot]:
             delay.foresee(delays[robot], states[robot], False)
             chosen, ahead = gains[int(watches[robot].stopping)], delays[robot].ahead

@@ -34,7 +34,7 @@ _USUAL_BY_RATES = 5  # periods of the radio and the firmware, which the gains fo
 _CLIMB = 3
 MEMORY = np.dtype(
     [
-        ("steps", np.int64),  # in the air
+        ("steps", np.int64),  # in a row that it has learned from, in the air
         ("delay", np.int64),
         # What each period's command should add: to the three rates, or by rates to the attitude; and to the climb.
         ("pushes", float, (_SLOTS, 4)),

@@ -74,7 +74,7 @@ class RatesControl(Control):
         rates_interface.amend_all(self._memories, states, self.observations)
 
     def _command(self, *arrays: np.ndarray) -> None:
-        _command_all(self.frame, self._floors, self._delays, *arrays)
+        _command_all(self.frame, self._floors, self._monitored, self._delays, *arrays)
 
 
 @kernel
@@ -115,6 +115,7 @@ def _stand(frame: Airframe, memory: Any, fallback_memory: Any, command: np.ndarr
 def _command_all(
     frame: Airframe,
     floors: np.ndarray,
+    monitored: bool,
     delays: np.ndarray,
     gains: np.ndarray,
     watches: np.ndarray,
@@ -130,7 +131,10 @@ def _command_all(
     for robot in range(len(states)):
         memory, command = memories[robot], commands[robot]
         thrust = 4 * thrust_at(memory.rotors[0])
-        delay.learn_by_rates(frame, delays[robot], thrust, vector(command, 1), states[robot])
+        if monitored or fallback[robot]:
+            delay.learn_by_rates(frame, delays[robot], thrust, vector(command, 1), states[robot])
+        else:
+            delays[robot].steps = 0
         if fallback[robot]:
             delay.foresee(delays[robot], states[robot], True)
             chosen, ahead = gains[int(watches[robot].stopping)], delays[robot].ahead
