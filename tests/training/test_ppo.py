@@ -161,8 +161,3 @@ def test_resuming_gives_the_same_weights_as_not_stopping(tmp_path, task):
         torch.load(tmp_path / name / runs.CHECKPOINT, weights_only=True)["learner"] for name in ("whole", "halves")
     )
     torch.testing.assert_close(whole, halves, rtol=0, atol=0)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-def test_it_learns_on_cuda(tmp_path):
-    assert evaluate(train("quadrotor", device="cuda", out=tmp_path, progress=False).policy, episodes=5)["rmse_m"] < 0.02

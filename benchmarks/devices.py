@@ -1,0 +1,25 @@
+"""Seconds of learning on the processor and on a GPU, for a default network and for large ones."""
+
+from statistics import median
+from tempfile import TemporaryDirectory
+
+from entropy_training.train import train
+
+CASES = [
+    ("quadrotor", "ppo", {}),
+    ("quadrotor", "ppo", {"steps": 200_000, "worlds": 2048, "actor": "512,512", "critic": "512,512"}),
+    ("Pendulum-v1", "sac", {"steps": 600, "warm_up": 100, "actor": "512,512", "critic": "512,512", "batch": 256}),
+]
+
+
+def learn_s(task: str, algo: str, settings: dict, device: str, seed: int) -> float:
+    with TemporaryDirectory() as out:
+        return train(
+            task, algo, seed=seed, settings=settings, device=device, out=out, progress=False, monitor=False
+        ).learn_s
+
+
+for task, algo, settings in CASES:
+    for device in ("cpu", "cuda"):
+        times = [learn_s(task, algo, settings, device, seed) for seed in range(3)]
+        print(f"{task} {algo} {settings} {device}: {median(times):.1f} s ({min(times):.1f} to {max(times):.1f})")
