@@ -10,6 +10,7 @@ import numpy as np
 
 from entropy_policies.quadrotor import pilot as quadrotor
 from entropy_policies.vehicle import pilot as vehicle
+from entropy_policies.vehicle.gains import FALLBACK, PRECISE
 from entropy_sim.quadrotor.constants import PERIOD, ROTORS
 from entropy_sim.quadrotor.interface import ROTOR_RESPONSE
 from entropy_sim.references.course import DEFAULT_REFERENCE, from_the_floor, load_reference
@@ -40,6 +41,7 @@ class VehicleReplay(vehicle.Pilot):
         if self.is_off_track():  # the node halts the car after such a step
             self.drive(0, 0)
         memory, steering = self._memory, self._memory["steering"]
+        self.control._gains[0] = FALLBACK if fallback else PRECISE  # the fallback eases the ramp of speed in a slide
         if not self.step(sensed, stamp_ns):
             return False
         if np.isfinite(applied).all():
