@@ -33,14 +33,14 @@ NAMES = {"motor": "motor_front_right", "wind": "wind_x"}
 # Each was chosen to fail at least half of the shipped policy's episodes.
 FAILING = {
     "quadrotor": "latency=0.048 wind=12.2 noise=14 motor=0.678",
-    "quadrotor-rates": "latency=0.12 wind=8.5",
+    "quadrotor-rates": "latency=0.105 wind=12.5",
     "vehicle": "latency=0.215 friction=0.515 steering=0.412",
 }
 # Blind randomisation draws one kind of fault for each episode, from ranges that hold the true one.
 _AIR = {"motor": (0.65, 1), "payload": (-0.2, 0.4), "wind": (-14, 14), "noise": (1, 17)}
 BLIND = {
     "quadrotor": _AIR | {"latency": (0, 0.06)},
-    "quadrotor-rates": _AIR | {"latency": (0, 0.15), "wind": (-11, 11)},
+    "quadrotor-rates": _AIR | {"latency": (0, 0.15)},
     "vehicle": {
         "friction": (0.47, 1),
         "steering": (0.38, 1.3),
