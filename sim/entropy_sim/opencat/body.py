@@ -17,7 +17,7 @@ FAULTS = ("servo", "friction", "payload", "latency", "noise", "push")
 _SERVO, _FRICTION, _PAYLOAD, _LATENCY, _NOISE, _PUSH = range(len(FAULTS))
 
 JOINT_COUNT = len(c.JOINTS)
-CONTACTS = 8  # of the batched world: the paws, then the battery's corners
+CONTACTS = 8  # of the stiff world: the paws, then the battery's corners
 ROBOT = np.dtype(
     [
         *BODY,  # of the torso alone
@@ -35,7 +35,7 @@ ROBOT = np.dtype(
         ("imu_bias", float, 3),
         ("yaw_drift", float),
         ("imu_wait", np.int64),  # periods until the next record
-        ("yielding", float, JOINT_COUNT),  # of the batched world: how fast each joint gives way to its load
+        ("yielding", float, JOINT_COUNT),  # of the stiff world: how fast each joint gives way to its load
         ("impulses", float, (CONTACTS, 3)),
         ("grain", float),  # from 1 to BULLET_GRAIN
         *bookkeeping(JOINT_COUNT),

@@ -108,7 +108,7 @@ def _wanted(system: Any, row: int, leg: int, lane: int) -> float:
 
 
 @kernel
-def _strike(system: Any, row: int, leg: int, lane: int, impulse: float) -> None:
+def _strike(system: Any, row: int, leg: int, lane: int, impulse: Any) -> None:
     more, system.impulse[row, lane] = impulse - system.impulse[row, lane], impulse
     for place in range(8):
         system.change[_speed(leg, place), lane] += system.weights[row, place, lane] * more
