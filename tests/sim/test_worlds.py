@@ -1,4 +1,6 @@
 import math
+from contextlib import closing
+from pkgutil import resolve_name
 from xml.etree import ElementTree
 
 import numpy as np
@@ -204,3 +206,21 @@ def test_faults_are_parsed_from_lists_and_joined_text():
 def test_a_bad_fault_is_refused_by_name(text):
     with pytest.raises(InputError, match=f"fault '{text}'"):
         parse_faults([text])
+
+
+@pytest.mark.parametrize(
+    ("kind", "command", "tolerance"),
+    [("quadrotor", [1e5] * 4, 0), ("vehicle", [0.2, 2.0], 1e-6), ("opencat", [0.3] * 8, 1e-3)],
+)
+def test_robots_move_alike_however_many_clients_hold_them(monkeypatch, kind, command, tolerance):
+    """Only the order of contacts differs, and with it their rounding."""
+    ends = []
+    for per_client in (3, 2):
+        monkeypatch.setattr("entropy_sim.worlds.bullet.PER_CLIENT", per_client)
+        with closing(resolve_name(f"entropy_sim.{kind}.bullet_world:BulletWorld")(3, 0)) as world:
+            world.reset()
+            start = world.robots["position"].copy()
+            for _ in range(60):
+                world.step(np.tile(command, (3, 1)))
+            ends.append(world.robots["position"].copy())
+    assert np.abs(ends[0] - ends[1]).max() <= tolerance and (np.linalg.norm(ends[1] - start, axis=1) > 0.005).all()

@@ -9,7 +9,7 @@ from entropy_sim.faults import Fault
 from entropy_sim.kernels import kernel
 from entropy_sim.opencat import constants as c
 from entropy_sim.opencat.world import PASS, PASSES, OpenCatWorld, ramp
-from entropy_sim.worlds.bullet import FLOOR_GROUP, ROBOT_GROUP, Bodies
+from entropy_sim.worlds.bullet import FLOOR, FLOOR_GROUP, ROBOT_GROUP, Bodies
 
 SUBSTEP = PASS / 2
 
@@ -19,13 +19,14 @@ class Bittles(Bodies):
 
     def __init__(self, robots: np.ndarray, gui: bool) -> None:
         super().__init__(robots, c.URDF, SUBSTEP, c.GRAVITY, gui)
-        client, first, self._gui = self._client, self._bodies[0], gui
-        pybullet.changeDynamics(0, -1, lateralFriction=1.0, physicsClientId=client)  # the floor's multiplies the paws'
+        for client in self._clients:
+            pybullet.changeDynamics(FLOOR, -1, lateralFriction=1.0, physicsClientId=client)  # it multiplies the paws'
+        (first, client), self._gui = self._bodies[0], gui
         links = range(pybullet.getNumJoints(first, client))
         names = [pybullet.getJointInfo(first, link, client)[1].decode() for link in links]
         self._joints, self._head = [names.index(name) for name in c.JOINTS], names.index("head")
         self._paws = [names.index(f"{leg.name}_paw") for leg in c.LEGS]
-        for body in self._bodies:
+        for body, client in self._bodies:
             for link in links:
                 pybullet.setCollisionFilterGroupMask(body, link, ROBOT_GROUP, FLOOR_GROUP, client)
 
@@ -33,11 +34,11 @@ class Bittles(Bodies):
         """Each servo closes on its target with its lag, up to its top speed and torque. Limp, it only rubs."""
         robots, limp = self._robots, self._robots["limp"][:, None]
         for index in robots["edited"].nonzero()[0].tolist():
-            self._rebuild(self._bodies[index], robots[index])
+            self._rebuild(*self._bodies[index], robots[index])
         gains = np.where(limp, 0.0, -np.expm1(-SUBSTEP / robots["lag"][:, None])).repeat(len(self._joints), 1)
         torques = np.where(limp, c.LIMP_TORQUE, robots["torques"])
         rows = zip(self._bodies, (targets + robots["trims"]).tolist(), torques.tolist(), gains.tolist(), strict=True)
-        for body, angles, forces, gain in rows:
+        for (body, client), angles, forces, gain in rows:
             pybullet.setJointMotorControlArray(
                 body,
                 self._joints,
@@ -45,7 +46,7 @@ class Bittles(Bodies):
                 angles,
                 forces=forces,
                 positionGains=gain,
-                physicsClientId=self._client,
+                physicsClientId=client,
             )
 
     def simulate(self, substeps: int) -> None:
@@ -53,14 +54,13 @@ class Bittles(Bodies):
 
     def read_joints(self) -> None:
         """Into the records, which the torso's motion reaches by itself."""
-        joints = [pybullet.getJointStates(body, self._joints, self._client) for body in self._bodies]
+        joints = [pybullet.getJointStates(body, self._joints, client) for body, client in self._bodies]
         self._robots["angles"] = [[joint[0] for joint in body] for body in joints]
         self._robots["speeds"] = [[joint[1] for joint in body] for body in joints]
         if self._gui:
             self.look_at(self._robots["position"][0].tolist(), 0.5)
 
-    def _rebuild(self, body: int, robot: np.void) -> None:
-        client = self._client
+    def _rebuild(self, body: int, client: int, robot: np.void) -> None:
         pybullet.changeDynamics(body, self._head, robot["head_mass"], physicsClientId=client)
         for paw in self._paws:
             pybullet.changeDynamics(body, paw, lateralFriction=robot["friction"], physicsClientId=client)

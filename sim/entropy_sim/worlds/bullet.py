@@ -10,6 +10,9 @@ from entropy_sim.display import require_display
 from entropy_sim.kernels import kernel
 from entropy_sim.vectors import Vector, axes_of, quaternion, store, to_body, to_world, vector
 
+FLOOR = 0  # the first body of each client
+# Robots pass through each other, but a client still tests every pair that overlaps, at every step. It takes 36 MB.
+PER_CLIENT = 200
 FLOOR_GROUP, ROBOT_GROUP = 1, 2
 # Columns of a body's motion as PyBullet has it: the quaternion's w is last, and rates are in the world frame.
 _POSITION, _ATTITUDE, _VELOCITY, _RATES = slice(0, 3), slice(3, 7), slice(7, 10), slice(10, 13)
@@ -22,16 +25,11 @@ class Bodies:
         self._robots, count = robots, len(robots)
         if gui:
             require_display()
-        self._client = client = pybullet.connect(pybullet.GUI if gui else pybullet.DIRECT)
-        pybullet.setGravity(0, 0, -gravity, client)
-        pybullet.setTimeStep(substep, client)
-        if gui:
-            pybullet.configureDebugVisualizer(pybullet.COV_ENABLE_GUI, False, physicsClientId=client)
-        plane = pybullet.createCollisionShape(pybullet.GEOM_PLANE, physicsClientId=client)
-        floor = pybullet.createMultiBody(0, plane, physicsClientId=client)
-        pybullet.setCollisionFilterGroupMask(floor, -1, FLOOR_GROUP, ROBOT_GROUP, client)
-        self._bodies = [pybullet.loadURDF(str(urdf), physicsClientId=client) for _ in range(count)]
-        for body in self._bodies:
+        self._clients = [_connect(substep, gravity, gui) for _ in range(0, count, PER_CLIENT)]
+        clients = [self._clients[index // PER_CLIENT] for index in range(count)]
+        flags = 0 if gui else pybullet.URDF_IGNORE_VISUAL_SHAPES  # they take nine tenths of the time to load
+        self._bodies = [(pybullet.loadURDF(str(urdf), flags=flags, physicsClientId=one), one) for one in clients]
+        for body, client in self._bodies:
             pybullet.setCollisionFilterGroupMask(body, -1, ROBOT_GROUP, FLOOR_GROUP, client)
             # PyBullet damps every body unless told not to. Drag belongs to the force model.
             pybullet.changeDynamics(body, -1, linearDamping=0, angularDamping=0, physicsClientId=client)
@@ -41,25 +39,27 @@ class Bodies:
         self._edited = np.zeros(count, dtype=bool)
 
     def close(self) -> None:
-        if pybullet.isConnected(self._client):
-            pybullet.disconnect(self._client)
+        while self._clients:  # only once, since PyBullet gives a client's number out again
+            if pybullet.isConnected(client := self._clients.pop()):
+                pybullet.disconnect(client)
 
     def look_at(self, point: Vector, distance: float) -> None:
-        pybullet.resetDebugVisualizerCamera(distance, 20, -25, point, self._client)
+        pybullet.resetDebugVisualizerCamera(distance, 20, -25, point, self._clients[0])
 
     def move(self, substeps: int, push_all: Callable[..., None], *nominal: tuple) -> None:
         """Before each substep, `push_all(*nominal, robots, wrenches)` gives world-frame forces and torques."""
-        client = self._client
         self._adopt_edits()
         for _ in range(substeps):
             push_all(*nominal, self._robots, self._wrenches)
-            for body, push, motion in zip(self._bodies, self._wrenches.tolist(), self._motion.tolist(), strict=True):
+            rows = zip(self._bodies, self._wrenches.tolist(), self._motion.tolist(), strict=True)
+            for (body, client), push, motion in rows:
                 pybullet.applyExternalForce(body, -1, push[:3], motion[_POSITION], pybullet.WORLD_FRAME, client)
                 pybullet.applyExternalTorque(body, -1, push[3:], pybullet.WORLD_FRAME, client)
-            pybullet.stepSimulation(client)
+            for client in self._clients:
+                pybullet.stepSimulation(client)
             self._motion[:] = [
                 sum(pybullet.getBasePositionAndOrientation(body, client) + pybullet.getBaseVelocity(body, client), ())
-                for body in self._bodies
+                for body, client in self._bodies
             ]
             _read_motion(self._robots, self._motion)
         _note_edits(self._robots, self._as_left, self._edited)
@@ -68,13 +68,25 @@ class Bodies:
         """Tell PyBullet what a reset, a fault or the caller has changed in `robots` since the last period."""
         _note_edits(self._robots, self._as_left, self._edited)
         for index in self._edited.nonzero()[0].tolist():
-            robot, body, motion, client = self._robots[index], self._bodies[index], self._motion[index], self._client
+            robot, (body, client), motion = self._robots[index], self._bodies[index], self._motion[index]
             _write_motion(self._robots, index, motion)
             pybullet.changeDynamics(
                 body, -1, mass=robot["mass"], localInertiaDiagonal=robot["inertia"].tolist(), physicsClientId=client
             )
             pybullet.resetBasePositionAndOrientation(body, motion[_POSITION], motion[_ATTITUDE], client)
             pybullet.resetBaseVelocity(body, motion[_VELOCITY], motion[_RATES], client)
+
+
+def _connect(substep: float, gravity: float, gui: bool) -> int:
+    client = pybullet.connect(pybullet.GUI if gui else pybullet.DIRECT)
+    pybullet.setGravity(0, 0, -gravity, client)
+    pybullet.setTimeStep(substep, client)
+    if gui:
+        pybullet.configureDebugVisualizer(pybullet.COV_ENABLE_GUI, False, physicsClientId=client)
+    plane = pybullet.createCollisionShape(pybullet.GEOM_PLANE, physicsClientId=client)
+    pybullet.createMultiBody(0, plane, physicsClientId=client)
+    pybullet.setCollisionFilterGroupMask(FLOOR, -1, FLOOR_GROUP, ROBOT_GROUP, client)
+    return client
 
 
 @kernel
