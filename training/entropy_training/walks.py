@@ -17,11 +17,12 @@ from entropy_sim.opencat.references import DEFAULT_WALK, duration, load_walk
 from entropy_sim.opencat.state import PERIOD
 from entropy_sim.opencat.task import PACE, make_world, reward
 from entropy_sim.vectors import quaternion
-from entropy_training.scores import Conditions, FirstAlarms
+from entropy_training.scores import Alter, Conditions, FirstAlarms, Outcomes, periods
 from entropy_training.video import Film
 
 _TALLY = np.dtype([*PACE, *((name, float) for name in ("returns", "distance", "turn", "x", "y", "yaw"))])
 _RUN_UP = 2.5  # s, to stand up and reach the speed
+_LEVER = 0.1  # m, which turns an error in yaw rate into a speed of the paws
 
 
 @dataclass(frozen=True)
@@ -60,21 +61,33 @@ def walk(
     seconds: float | None = None,
     film: Film | None = None,
 ) -> WalkScores:
+    return walk_each(control, world, asked, faults, seed, seconds, film)[0]
+
+
+def walk_each(
+    control: Control,
+    world: str,
+    asked: tuple[float, float],
+    faults: Sequence[Fault],
+    seed: int,
+    seconds: float | None = None,
+    film: Film | None = None,
+    alter: Alter | None = None,
+) -> tuple[WalkScores, Outcomes]:
     """One episode for each robot of the control step, at the speed and yaw rate that are asked for."""
     count, steps, run_up = len(control.commands), round((seconds or duration(faults)) / PERIOD), round(_RUN_UP / PERIOD)
     tallies, alarms = np.zeros(count, _TALLY), FirstAlarms(control.monitor)
     control.reset()
     with closing(make_world(world, count, seed, faults)) as robots:
-        states = robots.reset()
-        for step in range(steps):
-            states = robots.step(control.step(states, *asked))
+        for step in periods(robots, steps, PERIOD, alter):
+            robots.step(control.step(robots.states, *asked))
             alarms.note()
             if film:
                 film.note(URDF, robots.robots, control, joints=JOINTS)
             _tally_all(tallies, robots.robots, control.memories, *asked, step >= run_up)
     speeds, yaw_rates = (tallies[name] / ((steps - run_up) * PERIOD) for name in ("distance", "turn"))
     causes = alarms.causes()
-    return WalkScores(
+    scores = WalkScores(
         speed_mps=float(speeds.mean()),
         slowest_mps=float(speeds.min()),
         fastest_mps=float(speeds.max()),
@@ -85,6 +98,8 @@ def walk(
         alarm_rate=sum(causes.values()) / count,
         alarm_causes=causes,
     )
+    errors = np.hypot(speeds - asked[0], _LEVER * (yaw_rates - asked[1]))
+    return scores, Outcomes(robots.robots["crashed"], errors, tallies["returns"])
 
 
 @kernel

@@ -2,22 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, ClassVar
-
-import numpy as np
 
 from entropy_policies.opencat.control import Control as CatControl
 from entropy_policies.policy import Policy
 from entropy_policies.vehicle.control import Control as CarControl
 from entropy_sim.faults import Fault
 from entropy_sim.opencat import references as cat_references
-from entropy_sim.opencat import task as cat_task
 from entropy_sim.references.course import DEFAULT_REFERENCE, from_the_floor, load_reference
 from entropy_sim.tracks.files import DEFAULT_TRACK, load_track
 from entropy_training import flights, laps, walks
-from entropy_training.scores import Alter, Outcomes, periods
+from entropy_training.scores import Alter, Outcomes
 
 
 @dataclass(frozen=True)
@@ -65,21 +61,11 @@ class Walk(Trial):
     """Its error is how far its mean speed and turn are from those asked for, as speeds of its paws."""
 
     error = "pace_error_mps"
-    _LEVER = 0.1  # m
 
     @staticmethod
     def load(reference: str, absolute: bool, speed_scale: float) -> Any:
         return cat_references.load_walk(reference or cat_references.DEFAULT_WALK)
 
     def run(self, alter: Alter | None = None) -> Outcomes:
-        control, tallies = CatControl(self.policy, self.count, False), np.zeros(self.count, walks._TALLY)
-        (speed, yaw_rate), period = self.reference, control.period
-        steps, run_up = round(cat_references.duration(self.faults) / period), round(walks._RUN_UP / period)
-        control.reset()
-        with closing(cat_task.make_world(self.world, self.count, self.seed, self.faults)) as world:
-            for step in periods(world, steps, period, alter):
-                world.step(control.step(world.states, speed, yaw_rate))
-                walks._tally_all(tallies, world.robots, control.memories, speed, yaw_rate, step >= run_up)
-        seconds = (steps - run_up) * period
-        errors = np.hypot(tallies["distance"] / seconds - speed, self._LEVER * (tallies["turn"] / seconds - yaw_rate))
-        return Outcomes(world.robots["crashed"], errors, tallies["returns"])
+        control = CatControl(self.policy, self.count, False)
+        return walks.walk_each(control, self.world, self.reference, self.faults, self.seed, alter=alter)[1]
