@@ -176,11 +176,12 @@ def test_thresholds_that_would_blunt_the_monitor_are_refused(tmp_path, monkeypat
     assert not list(tmp_path.iterdir())
 
 
-def test_at_best_effort_thresholds_are_capped_and_the_stated_rate_holds(tmp_path, caplog):
+def test_at_best_effort_no_threshold_is_looser_than_the_fixed_limits_and_the_stated_rate_holds(tmp_path, caplog):
     faults = ["steering=0.45"]
     result = calibrate("vehicle-ppo", rate=10, faults=faults, best_effort=True, out=tmp_path / "p.onnx")
     policy = load_policy(result.policy)
-    assert result.thresholds["tracking_error_m"]["high"] == 2 * Drives.fixed["tracking_error_m"].high
+    assert policy.metadata.thresholds["tracking_error_m"] == Drives.fixed["tracking_error_m"]
+    assert result.thresholds["yaw_rate_error_radps"]["high"] <= Drives.fixed["yaw_rate_error_radps"].high
     assert policy.metadata.calibration.rate_per_hour == result.rate > 20 and "so expect up to" in caplog.text
     unseen = record_sound(Drives, policy, 300, [7], faults)
     alarmed = conformal.tripping(unseen.names, unseen.signals, Drives.fixed | policy.metadata.thresholds)

@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -12,7 +12,7 @@ import numpy as np
 
 from entropy_policies import heads
 from entropy_policies.metadata import Calibration
-from entropy_policies.monitor import SENSOR_NOISE
+from entropy_policies.monitor import SENSOR_NOISE, Limits
 from entropy_policies.policy import Policy, find_policy
 from entropy_policies.shipped import SHIPPED
 from entropy_sim.errors import CheckFailed, InputError
@@ -67,7 +67,7 @@ def calibrate(
     """Write the policy with thresholds for `signals`, by default beside it as NAME-calibrated.onnx.
 
     Without bags, the heads are fitted afresh, and all comes from simulated robots, half of them with `faults`.
-    If they pass the loosest limits too often for `rate`, `best_effort` settles for the rate that those limits give.
+    If they pass the loosest limits too often for `rate`, `best_effort` settles for the rate of the fixed limits.
     """
     began, bags = time.perf_counter(), [bags] if isinstance(bags, str | Path) else bags
     if not LOWEST_RATE <= rate <= HIGHEST_RATE:
@@ -81,22 +81,25 @@ def calibrate(
     loaded = Policy(str(policy), content := source.read_bytes())
     kind, path = trial_of(loaded), _destination(source, out)
     sides = sides_of(loaded, kind, signals, bool(loaded.metadata.heads or not bags))
-    caps = {} if bags else loosest_limits(kind.fixed, sides)
+    # A damaged robot has no reserve for a second fault, so nothing is loosened for it unless the rate is insisted on.
+    caps = {} if bags else kind.fixed if best_effort and faults else loosest_limits(kind.fixed, sides)
     if bags:
         peaks, seconds = _recorded_peaks(loaded, kind, sides, rate, bags)
-        tripped = np.isinf(peaks[:, 0])
+        tripped = strayed = np.isinf(peaks[:, 0])
     else:
         with torch_set_up(1):
             content = with_heads(loaded, content, fit_heads(loaded, kind, [seed, 0], faults))
         loaded = Policy(str(policy), content)
-        (peaks, tripped), seconds = _simulated_peaks(loaded, kind, sides, rate, seed, faults), kind.seconds
+        peaks, (tripped, strayed) = _simulated_peaks(loaded, kind, sides, caps, rate, seed, faults)
+        seconds = kind.seconds
 
     spare, hours = conformal.spare_episodes(len(peaks), conformal.chance(rate, seconds)), len(peaks) * seconds / 3600
     if spare >= tripped.sum() + len(sides):
         peaks[tripped, 0] = np.inf
         thresholds = conformal.thresholds_of(peaks, sides, spare)
     else:
-        shortfall = f"{tripped.sum()} of {len(peaks)} sound episodes pass the loosest limits ({listed(caps)})"
+        caps, tripped, which = (kind.fixed, strayed, "fixed") if best_effort else (caps, tripped, "loosest")
+        shortfall = f"{tripped.sum()} of {len(peaks)} sound episodes pass the {which} limits ({listed(caps)})"
         if not best_effort or tripped.mean() > MOST_TRIPPING:
             raise CheckFailed(f"{loaded.name}: {shortfall}, so {rate:g} an hour is out of reach")
         # Those episodes still shape the other thresholds, or a robot with `faults` would trip them at once.
@@ -141,11 +144,17 @@ def _destination(source: Path, out: str | Path | None) -> Path:
 
 
 def _simulated_peaks(
-    policy: Policy, kind: type[Trial], sides: Sequence[Side], rate: float, seed: int, faults: Sequence[str]
+    policy: Policy,
+    kind: type[Trial],
+    sides: Sequence[Side],
+    caps: Mapping[str, Limits],
+    rate: float,
+    seed: int,
+    faults: Sequence[str],
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Of enough episodes, and which of them pass the loosest limits. An alarm in one that fails is not false."""
+    """Of enough episodes, and which pass `caps` and which the fixed limits. An alarm in one that fails is not false."""
     chance, peaks = conformal.chance(rate, kind.seconds), np.empty((0, len(sides)))
-    failed, tripped = np.empty((2, 0), bool)
+    failed, tripped = np.empty(0, bool), np.empty((2, 0), bool)
     planned = needed = max(_FEWEST_SIMULATED, conformal.episodes_needed(kind.turns * len(sides), chance))
     for batch in count(1):
         size = math.ceil((needed - len(peaks)) / math.ceil((needed - len(peaks)) / _BATCH))
@@ -153,9 +162,9 @@ def _simulated_peaks(
         failed = np.append(failed, record.failed)
         require_sound(policy, failed, faults)
         peaks = np.vstack([peaks, conformal.peaks_of(record.names, record.signals, sides, {})[~record.failed]])
-        passing = conformal.tripping(record.names, record.signals, loosest_limits(kind.fixed, sides))
-        tripped = np.append(tripped, passing[~record.failed])
-        needed = max(planned, conformal.episodes_needed(int(tripped.sum()) + len(sides), chance))
+        passing = [conformal.tripping(record.names, record.signals, limits) for limits in (caps, kind.fixed)]
+        tripped = np.hstack([tripped, np.array(passing)[:, ~record.failed]])
+        needed = max(planned, conformal.episodes_needed(int(tripped[0].sum()) + len(sides), chance))
         if not len(peaks) < needed <= _MOST_EFFORT * planned:
             break
     return peaks, tripped
