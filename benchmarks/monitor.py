@@ -153,12 +153,13 @@ def signals(policy, kind):
 
 def cost(policy, kind):
     """Of one robot's whole control step, which bounds the monitor's."""
-    trial, states = kind(policy, 1, [SEED], monitored=True), kind(policy, 1, [SEED]).world.reset()
-    durations = []
+    trial, durations = kind(policy, 1, [SEED], monitored=True), []
+    states = trial.world.reset()
     for step in range(trial.steps):
         began = time.perf_counter()
-        trial.command(step, states)
+        commands = trial.command(step, states)
         durations.append(time.perf_counter() - began)
+        states = trial.world.step(commands)
     print(f"control step: {1e3 * np.median(durations):.3f} ms, and {1e3 * np.percentile(durations, 90):.3f} ms at 90%")
 
 

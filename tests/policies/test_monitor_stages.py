@@ -7,6 +7,7 @@ from entropy_policies.quadrotor.control import LIMITS, Control
 from entropy_policies.quadrotor.pilot import Pilot
 from entropy_sim.errors import InputError
 from entropy_sim.references.curves import hover
+from entropy_training.calibration.flights import RatesFlights
 from entropy_training.calibration.trials import trial_of
 from entropy_training.evaluate import evaluate
 
@@ -123,6 +124,12 @@ def test_the_heads_land_a_quadrotor_on_noisy_sensors_that_state_limits_would_cra
     policy = load_policy("quadrotor-ppo")
     blind, seeing = (run(each, 32, "noise=13@5", 11) for each in (policy.changed(heads=None), policy))
     assert blind.failed.sum() > 8 and seeing.failed.sum() <= 2 and seeing.control.landings.down.mean() > 0.9
+
+
+def test_by_thrust_and_rates_it_lands_in_a_wind_without_gathering_speed():
+    trial = RatesFlights(load_policy("quadrotor-rates-ppo"), 24, [0], ["latency=0.11", "wind=13@5"], True)
+    trial.record(1200)
+    assert trial.control.landings.down.mean() > 0.8 and trial.failed.sum() <= 2
 
 
 def test_the_cars_fallback_saves_most_of_the_cars_that_would_spin_on_half_the_grip():

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from entropy_policies.monitor import SENSOR_NOISE, Limits, ease
-from entropy_policies.policy import Policy
 from entropy_policies.quadrotor import delay, geometric
 from entropy_policies.quadrotor.control import Control
 from entropy_sim import state
@@ -17,7 +16,6 @@ from entropy_sim.quadrotor.constants import GRAVITY, PERIOD
 from entropy_sim.quadrotor.forces import speed_for, thrust_at
 from entropy_sim.quadrotor.rates_task import WORLDS
 from entropy_sim.quadrotor.rates_world import reachable
-from entropy_sim.robot_constants import STOCK, Constants
 from entropy_sim.vectors import axes_of, minus, plus, quaternion, store, vector
 
 _LIFT_OFF = 0.015  # m above where it stood
@@ -46,21 +44,16 @@ class RateGains(NamedTuple):
 class RatesControl(Control):
     spec, worlds, memory = rates_interface.SPEC, WORLDS, rates_interface.MEMORY
     default_gains = RateGains()
-    landing_gains = RateGains(velocity=3.5, height=12.0, climb=3.5, thrust_lead=2.0, tilt=4.0)  # they bear more delay
+    # They bear more delay. A stronger integral would wind up as the descent begins, and double its speed.
+    landing_gains = RateGains(velocity=3.5, height=12.0, climb=3.5, height_integral=2.0, thrust_lead=2.0, tilt=4.0)
     # The noise does not reach the firmware's rate loop, so more of it can be borne.
     stages = Control.stages._replace(stops={**Control.stages.stops, SENSOR_NOISE: Limits(high=13.0, patience=15)})
 
-    def __init__(
-        self,
-        policy: Policy | None,
-        count: int = 1,
-        monitored: bool = True,
-        gains: Any = None,
-        constants: Constants = STOCK,
-    ) -> None:
-        super().__init__(policy, count, monitored, gains, constants)
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
         firmware.require_suited(self.frame)
-        self._floors = np.full(count, -math.inf)  # the height that each stands at: inf until known, -inf once it flies
+        # The height that each stands at: inf until known, and -inf once it flies.
+        self._floors = np.full(len(self.commands), -math.inf)
 
     def reset(self, rotor_speeds: float | np.ndarray = 0.0) -> None:
         super().reset(rotor_speeds)
