@@ -6,6 +6,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from monitor import LEAD, ONSET, lead_times
+from monitor import cost as step_cost
 from simulated_bags import record, write_bag
 
 from entropy_policies import heads
@@ -32,7 +34,7 @@ from entropy_training.walks import walk
 NAME, SEED, TEST_SEED = "opencat-ppo", 1, 2_000_000
 POLICY, ROBOT, WALK = load_policy(NAME), ROBOTS["opencat"], WALKS["walk"]
 FAULTS = ["servo=0.03", "servo=0.08", "servo=0.2,payload=1.2", "payload=2.4", "push=0.6"]
-COUNT, ONSET, STEPS, LEAD = 160, 8.0, 400, 0.3  # robots for each fault; s; steps; s
+COUNT, STEPS = 160, 400  # robots for each fault, and their steps
 SPARE = 5  # sound episodes that may pass the threshold of a signal alone
 FITTED = ["servo=0.05", "payload=2.3", "friction=0.35", "latency=0.14"]
 FAILING = "servo=0.07,payload=0.4"
@@ -56,15 +58,6 @@ def pybullet():
     false_alarms("pybullet", 6, 10)
 
 
-def leads(run, thresholds):
-    """For each robot that fell, the seconds from its first alarm after the onset. -1 if it had none."""
-    first, onset = np.full(len(run.ends), np.inf), round(ONSET / PERIOD)
-    for name, limits in thresholds.items():
-        tripped = conformal.sustained(run.signals[onset:, :, run.names.index(name)] > limits.high, limits.patience)
-        first = np.minimum(first, np.where(tripped.any(0), onset + tripped.argmax(0) + limits.patience - 1, np.inf))
-    return (PERIOD * (run.ends - first)[run.failed & (run.ends > onset)]).clip(-1)
-
-
 def monitor():
     """Each signal alone is calibrated for one false alarm an hour. Plain limits are that on the tilt."""
     sides = sides_of(POLICY, Walks, [heads.SURPRISE, "tilt_rad", heads.REACHABILITY, heads.STALL])
@@ -83,7 +76,7 @@ def monitor():
         ]
         runs = [trial.record(STEPS) for trial in trials]
         for name, thresholds in {"monitor": watched, **alone}.items():
-            rows.setdefault(name, []).append(leads(runs[0], thresholds))
+            rows.setdefault(name, []).append(lead_times(runs[:1], thresholds, PERIOD))
         stopped, ahead = trials[2].control.monitor.stopping & ~runs[2].failed, rows["monitor"][-1] >= LEAD
         print(f"| {fault} | {[int(run.failed.sum()) for run in runs]} | {stopped.sum()} | {ahead.sum()} |", flush=True)
     for name, parts in rows.items():
@@ -97,14 +90,7 @@ def monitor():
 
 
 def cost():
-    trial, durations = Walks(POLICY, 1, [SEED], monitored=True), []
-    states = trial.world.reset()
-    for step in range(trial.steps):
-        began = time.perf_counter()
-        commands = trial.command(step, states)
-        durations.append(time.perf_counter() - began)
-        states = trial.world.step(commands)
-    print(f"control step: {1e3 * np.median(durations):.3f} ms")
+    step_cost(POLICY, Walks)
 
 
 def bag(faults, seed, seconds=15):
