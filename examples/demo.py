@@ -20,6 +20,8 @@ COLOURS = {"policy": "tab:blue", "fallback": "tab:orange"}
 def fly(policy: Path, folder: Path) -> None:
     bags = {"record": folder / "flight", "failure_folder": folder}
     flown = run("quadrotor", policy=policy, faults=[FAULT], duration=FAULT_TIME + AFTER, **bags)
+    if flown["rmse_m"] is None:
+        raise SystemExit(f"The flight ended before its lap: {flown['failure']}. Is the machine busy?")
     print(f"   Error {100 * flown['rmse_m']:.1f} cm. State to command in {flown['latency_p50_ms']:.2f} ms.")
     alarm = f"The monitor handed over to the geometric controller: {flown['last_alarm']}."
     print(f"   {alarm if flown['alarms'] else 'No alarm: the policy kept control throughout.'}")

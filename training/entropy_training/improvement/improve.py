@@ -183,7 +183,7 @@ def _side_effect(old: Policy, new: Policy, seed: int) -> str:
 
 def _shortfall(gate: Gate) -> str:
     """A policy can be better and still not safe."""
-    if (failures := max(condition.measures[0].new for condition in gate.conditions)) <= _FEW_FAILURES:
+    if (failures := max(condition.measures[0].new or 0.0 for condition in gate.conditions)) <= _FEW_FAILURES:
         return ""
     return f" That was not enough: it still fails {failures:.0%} of episodes. Repair the robot, or ask less of it."
 
