@@ -33,7 +33,7 @@ NAMES = {"motor": "motor_front_right", "wind": "wind_x"}
 # Each was chosen to fail at least half of the shipped policy's episodes.
 FAILING = {
     "quadrotor": "latency=0.048 wind=12.2 noise=14 motor=0.678",
-    "quadrotor-rates": "latency=0.105 wind=12.5",
+    "quadrotor-rates": "latency=0.105 wind=12.4",
     "vehicle": "latency=0.215 friction=0.515 steering=0.412",
 }
 # Blind randomisation draws one kind of fault for each episode, from ranges that hold the true one.

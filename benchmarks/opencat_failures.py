@@ -37,7 +37,7 @@ FAULTS = ["servo=0.03", "servo=0.08", "servo=0.2,payload=1.2", "payload=2.4", "p
 COUNT, STEPS = 160, 400  # robots for each fault, and their steps
 SPARE = 5  # sound episodes that may pass the threshold of a signal alone
 FITTED = ["servo=0.05", "payload=2.3", "friction=0.35", "latency=0.14"]
-FAILING = "servo=0.07,payload=0.4"
+FAILING = "servo=0.065,payload=0.45"
 BLIND = {"servo": (0.03, 1), "friction": (0.3, 1.3), "payload": (0, 2.5), "latency": (0, 0.25)}
 
 

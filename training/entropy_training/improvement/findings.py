@@ -63,8 +63,6 @@ def describe(robot: Robot, evidence: Evidence, fit: Fit, course: Any) -> Finding
         words.append(
             "It explains the bag badly: something acted that the simulator lacks. Trust neither it nor the gate."
         )
-    if robot.caveat:
-        words.append(robot.caveat)
     whole = robot.values(fit.after)
     beyond_help = robot.beyond_help(whole, course)
     if beyond_help:

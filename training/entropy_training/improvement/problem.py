@@ -11,6 +11,7 @@ from entropy_training.improvement.robots import Robot
 
 _SOFT = 3.0  # sigmas, from which a miss counts in proportion and not by its square
 _SIGNIFICANT = 30.0  # the fall in chi-square that a changed parameter must bring
+_PROBE = 1e-4  # the step of a finite difference, in tolerances
 _EVALUATIONS, _ONSETS = 25, 40
 _SCAN = np.array([0.03, 0.1, 0.2, 0.35, 0.6, 0.9])  # shares of the way to each bound
 
@@ -39,7 +40,7 @@ class Problem:
         bounds = [(one.deviation(one.lowest), one.deviation(one.highest)) for one in robot.parameters]
         self._lowest, self._highest = np.array(bounds).T
         self.wide_prior = (4 / (self._highest - self._lowest)) ** 2  # precisions that span the bounds
-        self._probes = robot.probe * self.tolerances
+        self._probes = _PROBE * self.tolerances
         self._cached = lru_cache(maxsize=4)(self._linearised)
 
     def solve(self, start: Guess, changed: list[int]) -> Guess:

@@ -24,6 +24,7 @@ _CHANGED_SHARE = 0.75  # of the copies
 _UPSET_SHARE = 0.25  # of their episodes
 _SIZES = 0.6, 1.2, 1.35  # the least, likeliest and most of a change. Beyond 1 lies the margin of safety.
 _DRAWS = 256
+_DOUBT_SHARE = 0.35  # the chance of each doubted change
 _LEAD = 1.0  # seconds before the failure, from which states are taken
 _FARTHEST, _STEEPEST = 0.4, 0.7  # m and rad. An episode that starts beyond these is as good as over.
 _HALF_LENGTH = 0.08  # m, by which a Bittle is raised for each radian of tilt
@@ -41,7 +42,14 @@ def around(robot: Robot, fits: Sequence[Fit], course: Any, seed: int) -> np.ndar
         sizes = shares.clip(max=1) * fit.change + beyond
         drawn = sizes + (fit.change != 0) * random.normal(0, np.minimum(fit.errors, abs(fit.change) / 4), sizes.shape)
         rows += [fit.change, *(row for row in drawn if not robot.beyond_help(robot.values(row), course))]
-    return np.array(rows)
+    return np.array(rows + [_doubted(robot, random) for _ in rows if robot.doubts])
+
+
+def _doubted(robot: Robot, random: np.random.Generator) -> np.ndarray:
+    spans = {name: span for name, span in robot.doubts.items() if random.random() < _DOUBT_SHARE}
+    return np.array(
+        [one.deviation(random.uniform(*spans[one.name])) if one.name in spans else 0 for one in robot.parameters]
+    )
 
 
 def upsets(evidence: Evidence) -> np.ndarray:
@@ -84,8 +92,8 @@ class Rehearsal(Task):
         """`changes` are rows of deviations and `starts` rows of `upsets`, to draw from."""
         near, constants = robot.near_course, robot.constants
         self._task = task = near(count, seed, course, constants) if near else robot_task(name, count, seed, constants)
-        robot.pace(task, course)
         self.spec, self.count, self._starts = task.spec, count, starts
+        self.couplings = task.couplings
         self._changed = task.world.robots[: round(_CHANGED_SHARE * count)]
         self._numbers, self._full = (
             numbers_of(self._changed),

@@ -71,6 +71,7 @@ class _Shared(Task):
         assert isinstance(task.spec.action_space, Box)
         self.spec, self.count, self._bounds = task.spec, task.count, Bounds(task.spec.action_space)
         self._task, self._blend, self._survival = task, blend, survival
+        self.couplings = task.couplings
 
     def seed(self, seed: int) -> None:
         self._task.seed(seed)

@@ -31,13 +31,11 @@ class Robot(NamedTuple):
     hopeless: Callable[[dict[str, float], Any, Constants], str | None]  # from the changed values and the reference
     training: dict[str, Any]  # where PPO's settings differ from those for learning the task from nothing
     lowest: float = -np.inf  # m. Below it the floor pushes, and the model is not asked to predict.
-    probe: float = 1e-4  # the step of a finite difference, in tolerances
-    pace: Callable[[Any, Any], None] = lambda task, course: None  # suits a task to the course
     near_course: Callable[[int, int, Any, Constants], RobotTask] | None = None  # a task to train on, for its own
     margins: Mapping[str, float] = {}  # by a parameter's first word, the most by which training passes its deviation
     rescued_from: frozenset[str] = frozenset()  # the parameters whose change calls for a second actor
     rescue: Mapping[str, Any] = {}  # as `training`, for that actor
-    caveat: str = ""  # on every fit
+    doubts: Mapping[str, tuple[float, float]] = {}  # spans of the values that a fit can miss, which training covers too
     own_fit: str = ""  # a function to use in place of `fit_robot`
     constants: Constants = STOCK
 
@@ -89,7 +87,7 @@ _RATES = _QUADROTOR._replace(
     ),
     correct=corrections.correct_firmwares,
     training={**_FURTHER, "spread": 0.25, "actor_rate": 6e-3, "anchor": 80},
-    rescue={"steps": 2_500_000},
+    rescue={"survival": 0.5, "anchored": 0.9},
 )
 # A payload brings inertia and softens the tyres, but a sound car's mass varies by itself. So their tolerances add up.
 _STIFFNESS_SPREAD = car.STIFFNESS_SPREAD + car.MASS_SPREAD / 2
