@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import closing
+from functools import partial
 
 import numpy as np
 import pytest
@@ -74,7 +75,8 @@ def test_the_emulated_robot_stands_falls_is_reset_and_loses_its_cable():
 
 def test_the_emulator_runs_by_itself_and_the_driver_leaves_it_lying():
     line = [sys.executable, "-m", "entropy_ctrl.drivers.opencat.emulator", "--board=nyboard", "--quick-boot"]
-    with subprocess.Popen(line, stdout=subprocess.PIPE, text=True) as emulator:
+    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background job ignores it
+    with subprocess.Popen(line, stdout=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c) as emulator:
         try:
             port = emulator.stdout.readline().strip()
             assert [row.passed for row in port_findings(port)] == [True] * 3
