@@ -15,7 +15,8 @@ from entropy_sim.tracks.track import LEFT, RIGHT, SPEED
 SEEDED = settings(deadline=None, derandomize=True, database=None, max_examples=40)
 ANGLES = np.linspace(0, math.tau, 24, endpoint=False)
 SCALES = {"": 1, "m": 1, "cm": 100, "mm": 1000}
-pytestmark = pytest.mark.filterwarnings("error")
+# A ResourceWarning comes whenever garbage is collected, and may be that of any earlier test.
+pytestmark = pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 
 
 @pytest.fixture(scope="module")

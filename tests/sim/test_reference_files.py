@@ -187,7 +187,7 @@ def test_a_description_is_json_and_says_why_a_file_cannot_be_flown(save):
     assert "needs a speed of 4.3" in fast["reason"]
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 @pytest.mark.parametrize("text", [HEADER + piece(), WAYPOINTS, TIMED], ids=["polynomials", "waypoints", "timed"])
 def test_a_damaged_file_is_flyable_or_refused_and_nothing_else(save, text):
     random = np.random.default_rng(0)

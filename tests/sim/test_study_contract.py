@@ -29,7 +29,7 @@ def play(task, actions):
     return np.array(rows)
 
 
-@pytest.mark.filterwarnings("error", "ignore:.*symmetric and normalized")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning", "ignore:.*symmetric and normalized")
 def test_passes_gymnasiums_checker(name):
     with gymnasium.make(f"entropy_sim:entropy/{name}-v0") as environment:
         check_env(environment.unwrapped)

@@ -117,7 +117,7 @@ def test_a_page_lists_the_stacks_options_and_says_if_the_thresholds_were_not_in_
     assert dict(list(page.facts.items())[3:]) == shown and ("no monitor" in str(page.warnings)) == warned
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 @pytest.mark.parametrize("rows", [1, 5])
 @pytest.mark.parametrize("value", [np.nan, np.inf, 0, 1e300])
 def test_a_flight_of_nonsense_still_gets_a_page(rows, value):

@@ -106,6 +106,10 @@ class StackNode(Node, Generic[Model]):
         self._last_health = OK, ""
         self.every(HEALTH_PERIOD, self.report_health)
 
+    def destroy_node(self) -> None:
+        super().destroy_node()
+        self._claim.close()
+
     def every(self, seconds: float, callback: Callable[[], None]) -> None:
         """On the steady clock, which neither pauses nor jumps."""
         self.create_timer(seconds, callback, clock=self._steady_clock)
