@@ -14,7 +14,7 @@ from entropy_sim.kernels import kernel
 from entropy_sim.opencat import constants as c
 from entropy_sim.opencat.body import JOINT_COUNT
 from entropy_sim.opencat.lanes import LANES, POINTS, TORSO, empty_systems, row_of, solve
-from entropy_sim.opencat.legs import HIPS, directions, knee_place
+from entropy_sim.opencat.legs import HIPS, LEG, aim_legs, knee_place
 from entropy_sim.opencat.links import describe
 from entropy_sim.opencat.masses import about_y
 from entropy_sim.opencat.world import PASS, PASSES, OpenCatWorld, ramp
@@ -57,13 +57,12 @@ _PAW_SOFTNESS = 1 / (_STEP * (_STEP * c.PAW_STIFFNESS + c.PAW_DAMPING))
 _PAW_RECOVERY = _PAW_SOFTNESS * _STEP**2 * c.PAW_STIFFNESS
 _UNBOUNDED = 1e3  # N s
 _STILL = (0.0, 0.0, 0.0)
-_LEG = np.dtype([("upper", float, 3), ("lower", float, 3)])
 
 
 class BatchedWorld(OpenCatWorld):
     def __init__(self, count: int, seed: int, faults: Sequence[Fault] = ()) -> None:
         super().__init__(count, seed, faults)
-        self._systems, self._legs = empty_systems(count), np.zeros(_LEGS, _LEG)
+        self._systems, self._legs = empty_systems(count), np.zeros(_LEGS, LEG)
 
     def _move(self) -> None:
         for step in range(2 * PASSES):
@@ -126,10 +125,7 @@ def _touch(system: Any, lane: int, robot: Any, legs: np.ndarray, axes: Axes, up:
 
 @kernel
 def _pose(system: Any, lane: int, robot: Any, targets: np.ndarray, legs: np.ndarray) -> None:
-    for leg in range(_LEGS):
-        upper, lower = directions(robot.angles[2 * leg], robot.angles[2 * leg + 1])
-        store(legs[leg].upper, 0, upper)
-        store(legs[leg].lower, 0, lower)
+    aim_legs(robot, legs)
     axes = axes_of(quaternion(robot.attitude))
     up = (axes[0][2], axes[1][2], axes[2][2])
     describe(system, lane, robot, legs, scaled(up, -c.GRAVITY), _STEP)

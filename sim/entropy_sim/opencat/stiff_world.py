@@ -13,7 +13,7 @@ from entropy_sim.kernels import kernel
 from entropy_sim.opencat import constants as c
 from entropy_sim.opencat.body import CONTACTS, JOINT_COUNT
 from entropy_sim.opencat.contacts import CONTACT, grain_along_axes, solve, touch
-from entropy_sim.opencat.legs import HIPS, directions, knee_place
+from entropy_sim.opencat.legs import HIPS, LEG, aim_legs, knee_place
 from entropy_sim.opencat.masses import Masses, about_y, masses_of
 from entropy_sim.opencat.world import PASS, PASSES, OpenCatWorld, ramp
 from entropy_sim.vectors import (
@@ -42,22 +42,13 @@ _BATTERY_FRICTION = 0.5  # PyBullet's default
 _YIELDING_INERTIA = 1e-3
 _SWINGING_TORQUE = 0.01  # that a leg takes in the air
 _STILL = (0.0, 0.0, 0.0)
-_LEG = np.dtype([("upper", float, 3), ("lower", float, 3)])
 
 
 class StiffWorld(OpenCatWorld):
-    _scratch = np.zeros(_LEGS, _LEG), np.zeros(CONTACTS, CONTACT)
+    _scratch = np.zeros(_LEGS, LEG), np.zeros(CONTACTS, CONTACT)
 
     def _move(self) -> None:
         _move_all(self.robots, self._targets, *self._scratch)
-
-
-@kernel
-def _aim_legs(robot: Any, legs: np.ndarray) -> None:
-    for leg in range(_LEGS):
-        upper, lower = directions(robot.angles[2 * leg], robot.angles[2 * leg + 1])
-        store(legs[leg].upper, 0, upper)
-        store(legs[leg].lower, 0, lower)
 
 
 @kernel
@@ -103,7 +94,7 @@ def _move_all(robots: np.ndarray, all_targets: np.ndarray, legs: np.ndarray, con
     """Semi-implicit Euler, a pass of the firmware at a time. `velocity` and `momentum` are in the world frame."""
     for index in range(len(robots)):
         robot, targets = robots[index], all_targets[index]
-        _aim_legs(robot, legs)
+        aim_legs(robot, legs)
         axes, masses, rates = axes_of(quaternion(robot.attitude)), masses_of(robot, legs), vector(robot.rates)
         velocity = plus(vector(robot.velocity), to_world(axes, plus(cross(rates, masses.centre), masses.drift)))
         momentum = to_world(axes, plus(to_world(masses.inertia, rates), masses.swing))
@@ -126,5 +117,5 @@ def _move_all(robots: np.ndarray, all_targets: np.ndarray, legs: np.ndarray, con
             store(robot.position, 0, plus(vector(robot.position), of_torso, PASS))
             store(robot.attitude, 0, turned(quaternion(robot.attitude), scaled(rates, PASS)))
             _turn_joints(robot, legs, axes, contacts)
-            _aim_legs(robot, legs)
+            aim_legs(robot, legs)
             axes = axes_of(quaternion(robot.attitude))
