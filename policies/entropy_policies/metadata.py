@@ -1,8 +1,9 @@
 """What a policy file says about itself."""
 
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import AfterValidator, BaseModel, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from typing_extensions import Self
 
 from entropy_policies.limits import Limits
 from entropy_sim.catalogue import TASKS

@@ -1,10 +1,11 @@
 """What every task offers to learners: many copies, stepped together."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from gymnasium.spaces import Box, Discrete
+from typing_extensions import Self
 
 from entropy_sim.robot_constants import STOCK, Constants
 

@@ -14,7 +14,7 @@ from geometry_msgs.msg import PoseStamped, TwistStamped
 from nav_msgs.msg import Odometry
 
 from entropy_ctrl.drivers import base as base_module
-from entropy_ctrl.drivers.base import BaseLink
+from entropy_ctrl.drivers.base.link import BaseLink
 from entropy_ctrl.nodes import messages
 from entropy_ctrl.parameters import DriverParameters, validated
 from entropy_ctrl.robots import open_robot

@@ -1,6 +1,6 @@
 """The topics that the nodes exchange and a bag keeps."""
 
-from enum import StrEnum
+from enum import Enum
 
 FORMAT_VERSION = 1
 STOPPING_MODE = 2.0  # the signal `mode` while the monitor stops the robot. 0 is the policy, and 1 the fallback.
@@ -39,7 +39,13 @@ TOPIC_TYPES = {
 }
 
 
-class Phase(StrEnum):
+class _Text(str, Enum):
+    """An enum whose members print as their values. Python 3.10 has no `StrEnum`."""
+
+    __str__ = str.__str__
+
+
+class Phase(_Text):
     """What the driver is doing: the message of a `status`."""
 
     DISARMED = "disarmed"
@@ -49,7 +55,7 @@ class Phase(StrEnum):
     CRASHED = "crashed"
 
 
-class Source(StrEnum):
+class Source(_Text):
     """Who made a command: the `frame_id` of a `command` or `applied`."""
 
     IDLE = "idle"  # nobody is flying: motors off

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
+from typing_extensions import Self
 
 from entropy_sim.errors import InputError
 from entropy_sim.quadrotor.constants import PERIOD

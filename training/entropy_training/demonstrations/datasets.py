@@ -113,7 +113,7 @@ def _checked(where: str, spec: TaskSpec, states: np.ndarray, actions: np.ndarray
     for kind, rows in (("state", states), ("action", actions)):
         if not (sound := np.abs(rows) < _LARGEST).all():
             bad = np.argwhere(~sound)
-            raise InputError(f"{where}: step {bad[0, 0]}: number {bad[0, 1]} of its {kind} is {rows[*bad[0]]}")
+            raise InputError(f"{where}: step {bad[0, 0]}: number {bad[0, 1]} of its {kind} is {rows[tuple(bad[0])]}")
     observations = _pusht_observations(states.astype(float)) if spec.name == "pusht" else states
     for kind, rows, channels in (("state", observations, spec.observations), ("action", actions, spec.actions)):
         if rows.shape[1] != len(channels):

@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, NamedTuple, Self
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 from pydantic import Field, FiniteFloat, StrictInt, model_validator
+from typing_extensions import Self
 
 from entropy_sim.catalogue import TASKS
 from entropy_sim.task import Channel, TaskSpec

@@ -3,10 +3,11 @@
 import math
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated
 
 import numpy as np
 from pydantic import BeforeValidator, Field, FiniteFloat, PositiveFloat, ValidationError, model_validator
+from typing_extensions import Self
 
 from entropy_sim.errors import InputError
 from entropy_training.graph import Graph

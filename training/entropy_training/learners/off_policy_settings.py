@@ -1,6 +1,6 @@
 """The off-policy learners' settings, with their limits."""
 
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal
 
 import torch
 from pydantic import (
@@ -13,6 +13,7 @@ from pydantic import (
     TypeAdapter,
     model_validator,
 )
+from typing_extensions import Self
 
 from entropy_training.learners.learner import RolloutSteps, Settings, Share, Widths
 from entropy_training.learners.off_policy_tables import FAST, PAPER, SLOWER, STUDY_TASKS, Table

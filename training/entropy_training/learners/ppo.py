@@ -1,12 +1,13 @@
 """Proximal policy optimisation with the clipped objective (Schulman et al., 2017)."""
 
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import torch
 from gymnasium.spaces import Discrete
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor
+from typing_extensions import Self
 
 from entropy_policies.metadata import OBSERVATION
 from entropy_sim.task import Task, TaskSpec

@@ -3,14 +3,18 @@
 from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Literal, Self, TypeVar
+from typing import Annotated, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, TypeAdapter, ValidationError, model_validator
+from pydantic import AfterValidator, Field, ValidationError, model_validator
+from typing_extensions import Self
 
 from entropy_ctrl.drivers import DRIVERS, is_hardware
+from entropy_ctrl.drivers.base.options import BaseOptions
+from entropy_ctrl.drivers.crazyflie.options import CrazyflieOptions
+from entropy_ctrl.drivers.opencat.options import OpenCatOptions
+from entropy_ctrl.parameter_types import Parameters
 from entropy_ctrl.robots import ROBOTS
 from entropy_sim.errors import InputError, require_choice
-from entropy_sim.vehicle.constants import REAR
 
 
 def _one_of(kind: str, names: Mapping[str, object]) -> AfterValidator:
@@ -22,10 +26,6 @@ def _one_of(kind: str, names: Mapping[str, object]) -> AfterValidator:
     return AfterValidator(check)
 
 
-MAX_TEXT = 2**16  # characters of a parameter
-ROS_NAME = r"[A-Za-z_][A-Za-z0-9_]*(/[A-Za-z_][A-Za-z0-9_]*)*"
-_TOPIC = f"^(/?{ROS_NAME})"
-Sign = Annotated[Literal[1, -1], BeforeValidator(TypeAdapter(int).validate_python)]
 _ROBOTS, _DRIVERS = (f"{', '.join(table.own)} or a plugin's" for table in (ROBOTS, DRIVERS))
 RobotName = Annotated[str, Field("quadrotor", description=_ROBOTS), _one_of("robot", ROBOTS)]
 DriverName = Annotated[str, Field("pybullet", description=_DRIVERS), _one_of("driver", DRIVERS)]
@@ -47,12 +47,6 @@ Record = Annotated[str, Field("", description="a new folder for a bag of the who
 FailureFolder = Annotated[str, Field("bags", min_length=1, description="the folder that failure bags go into")]
 
 
-class Parameters(
-    BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True, str_max_length=MAX_TEXT
-):
-    pass
-
-
 class Setting(Parameters, frozen=True):
     """What is driven, and through what."""
 
@@ -71,22 +65,14 @@ class Setting(Parameters, frozen=True):
         return self.reference or (ROBOTS[self.robot].still if self.hardware else "")
 
 
-class LinkOptions(Setting, frozen=True):
+class LinkOptions(BaseOptions, CrazyflieOptions, OpenCatOptions, Setting, frozen=True):
     fault: Faults
     seed: Seed
     lockstep: Lockstep
     gui: Gui
     use_sim_time: bool = Field(False, description="publish /clock from the simulation, and run the nodes on it")
     port: str = Field("", description="a serial port, or the Crazyflie's URI")
-    roll_sign: Sign = Field(1, description="OpenCat: -1 if its roll reads the wrong way")
-    pitch_sign: Sign = Field(1, description="OpenCat: -1 if its pitch reads the wrong way")
     geofence: float = Field(1.5, gt=0, le=100, description="Crazyflie: metres along x or y from where it was armed")
-    ceiling: float = Field(2.0, gt=0, le=100, description="Crazyflie: its greatest height, m")
-    base_odom: str = Field("/odom", pattern=_TOPIC + "$", description="car: the base's Odometry topic")
-    base_command: str = Field("", pattern=_TOPIC + "?$", description="car: by default /drive, or /cmd_vel for twist")
-    base_message: Literal["", "ackermann", "twist"] = Field("", description="car: by default ackermann, if installed")
-    base_offset: float = Field(REAR, ge=-1, le=1, description="car: metres from its odometry's point on to its centre")
-    top_speed: float = Field(2.0, gt=0, le=20, description="car: the greatest speed sent to the base, m/s")
 
     @model_validator(mode="after")
     def _fits_the_driver(self) -> Self:

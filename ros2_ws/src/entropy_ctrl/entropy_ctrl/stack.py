@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from entropy_ctrl import parameters as p
 from entropy_ctrl.drivers import DRIVERS
+from entropy_ctrl.parameter_types import ROS_NAME
 from entropy_ctrl.robots import CLASSICAL, ROBOTS
 from entropy_sim.catalogue import TASKS
 from entropy_sim.errors import InputError
@@ -30,7 +31,7 @@ class StackOptions(p.LinkOptions, frozen=True):
     failure_folder: p.FailureFolder
     namespace: str = Field(
         "",
-        pattern=f"^/?({p.ROS_NAME})?$",
+        pattern=f"^/?({ROS_NAME})?$",
         max_length=100,
         description="the nodes' namespace; by default ROBOT, or ROBOT_hw for hardware",
     )

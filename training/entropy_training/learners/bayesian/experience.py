@@ -1,11 +1,12 @@
 """Acting in a task, and keeping its latest steps."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
+from typing_extensions import Self
 
 from entropy_training.learners.bayesian.actor import Actor
 from entropy_training.learners.learner import Learner

@@ -1,8 +1,9 @@
 """What `--set` can change in BAC and MEBAC."""
 
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field, PositiveInt, model_validator
+from typing_extensions import Self
 
 from entropy_training.learners.learner import Settings, Share
 

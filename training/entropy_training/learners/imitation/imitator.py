@@ -3,12 +3,13 @@
 import logging
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from gymnasium.spaces import Box
 from torch import Tensor
+from typing_extensions import Self
 
 from entropy_policies.metadata import ACTION, CHUNK, NOISE, OBSERVATION
 from entropy_sim.errors import InputError

@@ -2,12 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import linear
+from typing_extensions import Self
 
 from entropy_training.learners.mlp import Mlp, with_ones
 from entropy_training.learners.normaliser import Normaliser

@@ -1,9 +1,10 @@
 """The settings that EFP and its baselines share, so that they get the same data, networks and budgets."""
 
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal
 
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from typing_extensions import Self
 
 from entropy_policies.metadata import Playback
 from entropy_training.demonstrations.episodes import CLASSICAL

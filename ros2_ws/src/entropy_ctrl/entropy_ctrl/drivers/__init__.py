@@ -19,7 +19,7 @@ _OURS = {
     "emulator": Entry("entropy_ctrl.drivers.opencat.emulated:EmulatedLink", ("opencat",), hardware=False),
     "serial": Entry("entropy_ctrl.drivers.opencat.link:SerialLink", ("opencat",), has_port=True),
     "crazyflie": Entry("entropy_ctrl.drivers.crazyflie.link:CrazyflieLink", ("quadrotor-rates",), has_port=True),
-    "base": Entry("entropy_ctrl.drivers.base:BaseLink", ("vehicle",)),
+    "base": Entry("entropy_ctrl.drivers.base.link:BaseLink", ("vehicle",)),
 }
 
 

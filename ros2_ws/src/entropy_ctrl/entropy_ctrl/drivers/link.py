@@ -49,6 +49,9 @@ class Link(ABC):
         """Why it must not be armed now."""
         return self.trouble()
 
+    def on_arming(self) -> None:  # noqa: B027
+        """Called each time the driver is armed, before any command."""
+
     def trouble(self) -> str | None:
         """Why an armed robot must make its controlled stop: a stale sensor, a low battery, a lost link."""
         return None

@@ -121,8 +121,11 @@ class DriverNode(StackNode[DriverParameters]):
         if not wanted:
             self._supervisor.stop("disarm")
             return None
-        disarmed = self._supervisor.phase is Phase.DISARMED
-        return (self._refusal() if disarmed else None) or self._supervisor.arm("arm")
+        if self._supervisor.phase is Phase.DISARMED:
+            if refusal := self._refusal():
+                return refusal
+            self._link.on_arming()
+        return self._supervisor.arm("arm")
 
     def _refusal(self) -> str | None:
         return self._rivals.of_either_kind() or self._link.refusal()
@@ -214,6 +217,7 @@ class DriverNode(StackNode[DriverParameters]):
             if rival := self._rivals.of_either_kind():
                 raise InputError(rival)
             self._may_arm_itself = False
+            self._link.on_arming()
             self._supervisor.arm("a simulation arms itself")
 
     def _announce_changes(self) -> None:

@@ -1,0 +1,1 @@
+"""A car through its own ROS 2 base."""
