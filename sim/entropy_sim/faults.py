@@ -56,6 +56,11 @@ def require_known(faults: Iterable[Fault], robot: str, known: Sequence[str]) -> 
             raise InputError(f"fault '{fault.name}': the {robot} has no such fault; choose from {', '.join(known)}")
 
 
+def fault_list(*options: str | Iterable[str]) -> list[str]:
+    """Join the `fault` and `faults` keywords of a command. Each is one text or several."""
+    return [text for option in options for text in ([option] if isinstance(option, str) else option) if text]
+
+
 def parse_faults(texts: Iterable[str]) -> tuple[Fault, ...]:
     """Each text holds any number of faults, separated by commas or spaces."""
     texts = [texts] if isinstance(texts, str) else texts

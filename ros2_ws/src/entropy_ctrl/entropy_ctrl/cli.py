@@ -153,6 +153,7 @@ def _parser() -> argparse.ArgumentParser:
     sub.add_argument("new")
     sub.add_argument("--out", metavar="FILE", help="a new JSON file, for report")
     sub.add_argument("--episodes", type=int, metavar="N", help="default 50")
+    sub.add_argument("--monitor", action="store_true", help="run the episodes with the monitor on")
     _add_reference_options(sub)
     _add_faults(sub)
 

@@ -70,9 +70,11 @@ class LinkOptions(BaseOptions, CrazyflieOptions, OpenCatOptions, Setting, frozen
     seed: Seed
     lockstep: Lockstep
     gui: Gui
-    use_sim_time: bool = Field(False, description="publish /clock from the simulation, and run the nodes on it")
+    use_sim_time: bool = Field(False, description="run the nodes on /clock, which our own simulation publishes")
     port: str = Field("", description="a serial port, or the Crazyflie's URI")
-    geofence: float = Field(1.5, gt=0, le=100, description="Crazyflie: metres along x or y from where it was armed")
+    geofence: float = Field(
+        0.0, ge=0, le=1000, description="metres along x or y from where it was armed; 0: Crazyflie 1.5, car 10"
+    )
 
     @model_validator(mode="after")
     def _fits_the_driver(self) -> Self:
@@ -81,7 +83,9 @@ class LinkOptions(BaseOptions, CrazyflieOptions, OpenCatOptions, Setting, frozen
             raise ValueError(f"{driver} is for {', '.join(entry.robots)}, not for {self.robot}")
         given = {"fault": self.fault, "gui": self.gui} if entry.hardware else {}
         if self.driver != "pybullet":
-            given |= {"lockstep": self.lockstep, "use_sim_time": self.use_sim_time}
+            given["lockstep"] = self.lockstep
+        if self.driver not in ("pybullet", "base"):  # a base may be Gazebo's, which publishes /clock
+            given["use_sim_time"] = self.use_sim_time
         if refused := [name for name, value in given.items() if value]:
             raise ValueError(f"{driver} refuses {refused[0]}, which is for simulation")
         if bool(self.port) != entry.has_port:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from entropy_ctrl.drivers import DRIVERS
+from entropy_ctrl.fence import Fence
 from entropy_sim.errors import InputError
 
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ class Link(ABC):
     volts: float | None = None  # of the battery, where it is reported
     truth: np.ndarray | None = None  # the pose and twist of a simulated robot that cannot sense them
     missed: int = 0  # commands that it had to drop
+    fence: Fence | None = None  # set on arming; the policy node refuses goals outside it
     paced: bool = True  # whether time passes for it between steps
 
     def connect(self, node: "Node") -> None:  # noqa: B027

@@ -27,7 +27,7 @@ class Scene:
         self._odometry.header.frame_id = messages.WORLD_FRAME
         self._odom = node.create_publisher(Odometry, layout.ODOM, RESENDING)
         self._board = None if robot.has_odometry else BoardWriter(node, robot.actuators, self._odometry.child_frame_id)
-        self._clock = node.create_publisher(Clock, "/clock", 10) if node.sim_time else None
+        self._clock = node.create_publisher(Clock, "/clock", 10) if node.sim_time and not link.paced else None
         node.create_publisher(String, "robot_description", LATCHED).publish(String(data=robot.urdf.read_text()))
         self._battery = node.create_publisher(BatteryState, layout.BATTERY, 10)
         node.every(HEALTH_PERIOD, self._publish_battery)

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from entropy_ctrl.fence import Fence
 from entropy_ctrl.robots.robot import Robot
 from entropy_policies.policy import Policy
 from entropy_policies.quadrotor.control import Control
@@ -24,6 +25,8 @@ from entropy_sim.references.course import DEFAULT_REFERENCE, from_the_floor, loa
 from entropy_sim.references.paths import path_reference
 from entropy_sim.references.reference import POSITION, YAW, Reference
 from entropy_sim.worlds.world import World, open_world
+
+GEOFENCE = 1.5  # m
 
 
 class Quadrotor(Robot):
@@ -55,6 +58,9 @@ class Quadrotor(Robot):
         poses[poses[:, 2] <= 0, 2] = target[POSITION + 2]  # RViz draws its goals on the floor
         poses[np.isnan(poses[:, 3]), 3] = target[YAW]
         return path_reference(topic, poses)
+
+    def fence(self, sensed: np.ndarray, geofence: float, ceiling: float) -> Fence:
+        return Fence.around(sensed, geofence or GEOFENCE, ceiling)
 
     def _reference(self) -> Reference:
         if self._speed_scale != 1:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from entropy_ctrl.fence import Fence
 from entropy_ctrl.robots import CLASSICAL, ROBOTS
 from entropy_ctrl.supervisor import ControlledStop
 from entropy_policies.bags.layout import ODOM
@@ -77,6 +78,14 @@ class Robot(ABC):
     @abstractmethod
     def plan(self, topic: str, poses: np.ndarray, target: np.ndarray) -> object:
         """From rows of x, y, z and yaw, where a yaw that was not given is NaN. It may run on another thread."""
+
+    def fence(self, sensed: np.ndarray, geofence: float, ceiling: float) -> Fence | None:
+        """The geofence of hardware that is armed in this state. A `geofence` of 0 takes the robot's default."""
+        return None
+
+    def waypoints(self, plan: Any) -> np.ndarray:
+        """Rows of x, y and perhaps z along what `plan` gave, to check against the geofence."""
+        return np.empty((0, 2))
 
     def straying(self, pilot: Any) -> str | None:
         """Halt on a failure that the driver cannot see, not knowing what the robot was asked to do, and name it."""

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from entropy_ctrl.fence import Fence
 from entropy_ctrl.robots import ROBOTS
 from entropy_ctrl.robots.robot import Robot
 from entropy_policies.policy import Policy
@@ -22,6 +23,7 @@ from entropy_sim.vehicle.world import FAULTS
 from entropy_sim.worlds.world import World, open_world
 
 _RUN_UP = _AFTER_FAULT = 3.0  # seconds
+GEOFENCE = 10.0  # m
 
 
 class Vehicle(Robot):
@@ -48,6 +50,14 @@ class Vehicle(Robot):
     def plan(self, topic: str, poses: np.ndarray, target: np.ndarray) -> Track:
         poses[np.isnan(poses[:, 3]), 3] = target[2]
         return path_track(topic, poses[:, [0, 1, 3]], self._speed_scale)
+
+    def fence(self, sensed: np.ndarray, geofence: float, ceiling: float) -> Fence:
+        """Around the car, and around the track that it was started with."""
+        points = sensed[None, :2] if self._still else np.vstack([sensed[:2], self.waypoints(self._track)])
+        return Fence.around(points, geofence or GEOFENCE)
+
+    def waypoints(self, plan: Track) -> np.ndarray:
+        return plan.rows[: plan.end + 1, :2]
 
     def straying(self, pilot: Pilot) -> str | None:
         if not pilot.is_off_track():
