@@ -1,5 +1,6 @@
 """One robot's control step in time: a stamped state in; a command, signals and a mode out."""
 
+import math
 import statistics
 import time
 from abc import ABC, abstractmethod
@@ -32,6 +33,7 @@ class PacedPilot(ABC, Generic[ControlType]):
         self.problem: str | None = None  # with the last state, if it was refused
         self.refusal: str | None = None  # of a reference that could not be reached from where the robot was
         self.scored = False
+        self.top_speed = math.inf  # m/s: the most that a car's base is sent
         self._states = np.zeros((1, state.STATE_SIZE))
         self.reset()
 
@@ -42,6 +44,7 @@ class PacedPilot(ABC, Generic[ControlType]):
     def reset(self) -> None:
         """Forget the episode. The next state begins another."""
         self._invalid_states = 0
+        self.finished = False  # whether one pass of the reference is over
         self.pacer.reset()
 
     def restart(self) -> None:

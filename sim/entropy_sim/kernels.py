@@ -65,9 +65,20 @@ def _warn_uncached() -> None:
 class _Cache(FunctionCache):
     def load_overload(self, types: tuple[object, ...], context: object) -> object:
         """numba would first import all that it can compile, and SciPy's BLAS: 0.3 s and 40 MB, for nothing."""
-        loaded = self._load_overload(types, context)
+        try:
+            loaded = self._load_overload(types, context)
+        except Exception:  # a damaged file can fail in any way; an empty index makes numba compile it again
+            with suppress(OSError):
+                self.flush()
+            return None
         # Two processes that compile at once, for different types, can give their files one name. numba takes no lock.
         return loaded if loaded is not None and loaded.signature.args == tuple(types) else None
+
+    def save_overload(self, types: tuple[object, ...], compiled: object) -> None:
+        try:
+            super().save_overload(types, compiled)
+        except Exception:  # a full disk, or a damaged index that could not be replaced
+            _warn_uncached()
 
 
 # Not "nnan" or "ninf": kernels must be able to see a non-finite number.

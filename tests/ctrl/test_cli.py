@@ -111,7 +111,7 @@ def test_bad_input_gives_one_line_and_status_2(cli, tmp_path, arguments, cause):
     ("arguments", "status"), [("tasks", 0), ("eval quadrotor-ppo --episodes 1", 0), ("train quadrotor", 2)]
 )
 def test_the_robots_side_works_without_torch(tmp_path, arguments, status):
-    code = "import sys; sys.modules['torch'] = None; import entropy_ctrl.__main__"
+    code = "import sys; sys.modules['torch'] = None; from entropy_ctrl.__main__ import main; sys.exit(main())"
     done = subprocess.run(
         [sys.executable, "-c", code, *arguments.split()], capture_output=True, text=True, cwd=tmp_path
     )

@@ -199,6 +199,7 @@ def test_a_full_disk_is_reported_and_never_raises(start, tmp_path, room):
                 recording.trigger("tilted", tick * TICK_NS)
             recording.flush()
     assert recording.problem.startswith(f"cannot record to {tmp_path}") and "too large" in recording.problem
+    assert "all_0.mcap" in recording.problem and str(tmp_path / "failures") in recording.problem
     assert ticks_in(recording.bags[0])[:10] == list(range(10))
     assert sorted((tmp_path / "failures").iterdir()) == sorted(recording.bags[1:])
 

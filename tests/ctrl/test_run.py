@@ -1,12 +1,15 @@
 import json
 import os
 import signal
+import time
+from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
 
 from entropy_ctrl.run import run
+from entropy_ctrl.stack import StackOptions, nodes
 from entropy_policies.bags.describe import describe_bag
 from entropy_policies.bags.flight import read_flight
 from entropy_policies.policy import shipped_policies
@@ -112,5 +115,41 @@ def test_every_node_takes_the_constants_of_the_policys_robot(probe, altered_poli
 
 @pytest.mark.parametrize(("name", "value"), [("duration", "5"), ("fault", "wind=5")])
 def test_a_setting_that_has_an_option_of_its_own_is_not_dropped_in_silence(name, value):
-    with pytest.raises(InputError, match=f"give it as --{name}"):
-        run("quadrotor", settings={name: value})
+    with pytest.raises(InputError, match=f"{name} is given twice"):
+        run("quadrotor", settings={name: value}, duration=2, fault="motor=0.9")
+
+
+def test_set_takes_every_launch_argument_and_node_parameter(probe):
+    settings = {"fault": "motor=0.2@3", "duration": 5, "watchdog": 0.2, "before": 1, "after": 0, "monitor": False}
+    result = run("quadrotor", settings=settings, lockstep=True, namespace=probe.namespace)
+    flight = read_flight(*result["bags"])
+    assert result["failed"] and flight.time[-1] - flight.time[0] == pytest.approx(1, abs=0.1)
+    assert nodes(StackOptions(watchdog=0.2))["driver"]["watchdog"] == 0.2
+
+
+def test_the_keyword_fault_is_injected(probe):
+    assert run("quadrotor", fault="motor=0.2@1", duration=4, lockstep=True, namespace=probe.namespace)["alarms"]
+
+
+def test_a_ctrl_c_that_a_finaliser_would_swallow_stops_the_run_before_it_starts(monkeypatch):
+    class Interrupted:
+        def __del__(self):
+            signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr("entropy_ctrl.run.require_writable", lambda _: Interrupted() and None)
+    monkeypatch.setattr("entropy_ctrl.run.start_node", lambda *_: pytest.fail("a node was started"))
+    with pytest.raises(KeyboardInterrupt):
+        run("quadrotor")
+
+
+@pytest.mark.parametrize("library", ["_pydantic_core", "_multiarray_umath", "onnxruntime_pybind11", None])
+def test_an_early_ctrl_c_exits_with_130_and_no_traceback(probe, command, library):
+    """As soon as it has loaded this library, or has started its nodes."""
+    process = command("run", "quadrotor", "--namespace", probe.namespace)
+    started = psutil.Process(process.pid)
+    while not (library in Path(f"/proc/{process.pid}/maps").read_text() if library else started.children()):
+        assert process.poll() is None
+        time.sleep(0.002)
+    os.killpg(process.pid, signal.SIGINT)
+    printed, logged = process.communicate(timeout=60)
+    assert (process.returncode, printed) == (130, "") and "Traceback" not in logged

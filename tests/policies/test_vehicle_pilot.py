@@ -19,8 +19,11 @@ LAP = load_track("lap")
 
 
 class Car:
-    def __init__(self, track=None, start=None, faults=(), world="batched", seed=0):
-        self.pilot = Pilot(load_policy("vehicle-ppo"), track)
+    def __init__(
+        self, track=None, start=None, faults=(), world="batched", seed=0, policy="vehicle-ppo", top_speed=math.inf
+    ):
+        self.pilot = Pilot(policy and load_policy(policy), track)
+        self.pilot.top_speed = top_speed
         self.world = make_world(world, 1, seed, parse_faults(faults), start or (track.start if track else (0, 0, 0)))
         self.sensed, self.truth = self.world.reset()[0], self.world.robots[0]
         self.run(1)
@@ -33,7 +36,7 @@ class Car:
                 self.pilot.drive(*twist)
             assert self.pilot.step(self.sensed.tolist(), int(self.truth["steps"]) * PERIOD_NS)
             signals.append(self.pilot.signals())
-            self.world.step(self.pilot.command[None])
+            self.world.step(np.minimum(self.pilot.command[None], (math.inf, self.pilot.top_speed)))
         return dict(zip(self.pilot.signal_names, np.transpose(signals), strict=True))
 
     @property
@@ -167,3 +170,39 @@ def test_the_controlled_stop_never_speeds_up_on_odometry_that_is_wrong(sensed, a
     while (command := braking.command(state)) is not None:
         speeds.append(abs(command[1]))
     assert max(speeds) <= fastest and len(speeds) < 50
+
+
+@pytest.mark.parametrize("policy", [None, "vehicle-ppo"])
+@pytest.mark.parametrize("start", [None, (3, -9, 2.5)])
+def test_at_a_bases_top_speed_one_pass_is_a_whole_scored_lap(policy, start):
+    car, scored_m = Car(LAP, start, policy=policy, top_speed=2.0), 0.0
+    for _ in range(3000):
+        car.run(1)
+        scored_m += car.pilot.scored * car.speed * PERIOD_NS / 1e9
+        if car.pilot.finished:
+            break
+    assert car.pilot.finished and scored_m == pytest.approx(LAP.length, rel=0.02) and car.alarms == 0
+
+
+def test_one_pass_of_an_open_track_ends_at_rest_at_its_end():
+    car = Car(path_track("line", np.array([[0, 0, 0], [3, 0, 0], [6, 0, 0]], float)), top_speed=1.0)
+    assert car.run(250)["speed_mps"].max() < 1.1 and not car.pilot.finished
+    car.run(200)
+    assert car.pilot.finished and car.truth["position"][0] == pytest.approx(6, abs=0.2)
+
+
+@pytest.mark.parametrize(("start", "fault"), [(None, "steering=0@3"), ((3, -9, 2.5), "steering=0")])
+def test_a_slow_car_whose_steering_fails_is_off_track_at_the_edge(start, fault):
+    """On the track, and on the approach to it."""
+    car = Car(LAP, start, [fault], policy=None, top_speed=2.0)
+    for _ in range(1500):
+        error = car.run(1)["tracking_error_m"][0]
+        if car.pilot.is_off_track():
+            break
+    assert car.pilot.is_off_track() and error == pytest.approx(1.1, abs=0.06)
+
+
+def test_cmd_vel_over_the_top_speed_keeps_its_curvature():
+    car = Car(top_speed=1.0)
+    car.run(200, (3.0, 1.5))
+    assert (car.speed, car.sensed[12]) == pytest.approx((1.0, 0.5), abs=0.1)

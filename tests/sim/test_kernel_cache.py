@@ -45,3 +45,17 @@ def test_the_users_cache_is_used_and_an_upgrade_is_noticed(package, tmp_path):
 def test_with_nowhere_to_write_it_runs_and_says_so(package):
     result, _, logged = call(package, home=package / "__pycache__")
     assert result == 20 and logged.count("set NUMBA_CACHE_DIR") == 1
+
+
+@pytest.mark.parametrize(("pattern", "kept"), [("*.nbi", 0), ("*.nbi", 30), ("*.nbc", 200)])
+def test_a_damaged_cache_is_compiled_again_and_mended(package, tmp_path, pattern, kept):
+    call(package, tmp_path)
+    (damaged,) = tmp_path.rglob(pattern)
+    damaged.write_bytes(damaged.read_bytes()[:kept])
+    assert [call(package, tmp_path) for _ in range(2)] == [(20, 0, ""), (20, 1, "")]
+
+
+def test_on_a_full_disk_it_runs_uncached(package, tmp_path):
+    (package / "__init__.py").write_text("import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))")
+    result, _, logged = call(package, tmp_path)
+    assert result == 20 and "set NUMBA_CACHE_DIR" in logged

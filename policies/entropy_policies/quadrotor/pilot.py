@@ -56,6 +56,7 @@ class Pilot(PacedPilot[Control]):
         else:
             self._row += periods
         self._setpoints[0], self.scored = self._course.at(self._row), self._course.is_scored(self._row)
+        self.finished = self._row >= self._course.steps
         self.control.step(self._states, self._setpoints, self.pacer.interval, self._invalid_states)
 
     def _reference_signals(self) -> list[float]:

@@ -64,6 +64,7 @@ class Pilot(PacedPilot[Control]):
         self._track = goal_track("start", ORIGIN)
         self._rows, self._approach = self._track.rows, Approach(None, 0, 0)
         self._arc: Arc | None = None
+        self._lap_end = math.inf  # the progress a lap after the scoring began
 
     def restart(self) -> None:
         super().restart()
@@ -86,7 +87,8 @@ class Pilot(PacedPilot[Control]):
         if self._arc is None:
             curvature = value_at(self._rows, self._memory["progress"], CURVATURE)
             self._arc, self._approach = Arc(self._pose(), curvature), Approach(None, 0, 0)
-        self._arc.set(speed, yaw_rate)
+        scale = min(1.0, self.top_speed / abs(speed)) if speed else 1.0  # on both, to keep the curvature
+        self._arc.set(scale * speed, scale * yaw_rate)
         self._default_track = None
 
     def target(self) -> np.ndarray:
@@ -95,11 +97,11 @@ class Pilot(PacedPilot[Control]):
         return np.array([x, y, math.atan2(sine, cosine)])
 
     def is_off_track(self) -> bool:
-        """Beyond an edge of the track that it had joined."""
+        """Beyond an edge of its track, or of the approach to it."""
         progress = self._memory["progress"]
         _, left = offset(self._rows, progress, *self._states[0, state.POSITION : state.POSITION + 2])
         inside = -value_at(self._rows, progress, RIGHT) < left < value_at(self._rows, progress, LEFT)
-        return self.scored and self._arc is None and not inside
+        return self._begun and self._arc is None and not inside
 
     def _advance(self, periods: int) -> None:
         memory, forward = self._memory, self._states[0, state.VELOCITY]
@@ -117,6 +119,19 @@ class Pilot(PacedPilot[Control]):
         on_track = self._approach.track is None and value_at(self._rows, memory["progress"], SPEED) > 0
         self._at_pace = on_track and (self._at_pace or bool(memory["at_pace"]))
         self.scored = self._at_pace
+        if self.control.monitor.stopping[0]:
+            self.finished = bool(memory["speed"] == 0)
+        elif self._arc is None and self._approach.track is None:
+            self.finished = self._has_passed_the_end()
+
+    def _has_passed_the_end(self) -> bool:
+        """Stopped at the end of an open track, or a whole scored lap round a closed one."""
+        progress, end = self._memory["progress"], self._track.end
+        if not self._track.closed:
+            return bool(progress >= end - 1 and self._memory["speed"] == 0)
+        if self.scored:
+            self._lap_end = min(self._lap_end, progress + end)
+        return bool(progress >= self._lap_end)
 
     def _reference_signals(self) -> list[float]:
         return [*self.target().tolist(), float(self._memory["speed"])]
@@ -136,9 +151,18 @@ class Pilot(PacedPilot[Control]):
             self.drive(0, 0)
 
     def _join(self, track: Track) -> None:
-        self._approach = way = approach(track, self._pose(), self._states[0, state.VELOCITY])
-        self._track, self._arc, self._at_pace = track, None, False
+        track = self._within_top_speed(track)
+        way = approach(track, self._pose(), self._states[0, state.VELOCITY])
+        self._approach = way = way._replace(track=way.track and self._within_top_speed(way.track))
+        self._track, self._arc, self._at_pace, self._lap_end = track, None, False, math.inf
         self._rows, self._memory["progress"] = (way.track.rows, 0) if way.track else (track.rows, way.entry)
+
+    def _within_top_speed(self, track: Track) -> Track:
+        if self.top_speed == math.inf:
+            return track
+        rows = track.rows.copy()
+        np.minimum(rows[:, SPEED], self.top_speed, out=rows[:, SPEED])
+        return Track(track.name, rows, track.closed)
 
     def _move_on(self, periods: int) -> None:
         """Catch up with the car over any states that were lost, and leave an approach that has ended."""

@@ -5,7 +5,7 @@ import json
 import logging
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from dataclasses import asdict, is_dataclass
 from importlib.metadata import version
@@ -69,7 +69,14 @@ def _add_link_options(parser: argparse.ArgumentParser) -> None:
     add("--policy", metavar="P", help="a policy file, a run folder, a shipped name or classical (default ROBOT-ppo)")
     add("--driver", metavar="D", help="pybullet (default), emulator, serial, crazyflie, base or a plugin's")
     add("--port", metavar="P", help="a serial port, or a Crazyflie's URI")
-    add("--set", dest="settings", action=_Settings, nargs="+", metavar="KEY=VALUE", help="any other launch argument")
+    add(
+        "--set",
+        dest="settings",
+        action=_Settings,
+        nargs="+",
+        metavar="KEY=VALUE",
+        help="any other launch argument, such as watchdog",
+    )
     add("--namespace", metavar="NAME", help="default ROBOT, or ROBOT_hw for hardware")
     add("--network", action="store_true", help="let other machines reach the nodes")
 
@@ -138,7 +145,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--failure-folder", metavar="DIR", help="where failure bags go (default bags)")
     add("--lockstep", action="store_true", help="step as soon as each state is answered")
     add("--gui", action="store_true", help="open PyBullet's window")
-    add("--use-sim-time", action="store_true", help="publish /clock, and run the nodes on it")
+    add("--use-sim-time", action="store_true", help="run the nodes on /clock, which a simulation publishes")
 
     sub = command("improve", "entropy_training.improvement.improve:improve", "failure bags in, better policy out")
     sub.add_argument("policy")
@@ -218,7 +225,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def main(arguments: Sequence[str] | None = None, after_imports: Callable[[], object] = lambda: None) -> int:
     parser = _parser()
     if "_ARGCOMPLETE" in os.environ:  # a shell asks how to go on
         resolve_name("entropy_ctrl.completion:complete")(parser)
@@ -227,20 +234,22 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logging.basicConfig(format="warning: %(message)s")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # a pool of threads only slows arrays this small
     try:
-        return _call(function, options, as_json)
+        return _call(function, options, as_json, after_imports)
     except KeyboardInterrupt as interrupt:
         print(str(interrupt) or "stopped", file=sys.stderr)
         return 130
 
 
-def _call(function: str, options: dict[str, Any], as_json: bool) -> int:
+def _call(function: str, options: dict[str, Any], as_json: bool, after_imports: Callable[[], object]) -> int:
     from entropy_sim.errors import CheckFailed, InputError
     from entropy_sim.garbage import collect_seldom
 
     collect_seldom()
     try:
         with redirect_stdout(sys.stderr):  # whatever a task prints is not the result
-            result = resolve_name(function)(**options)
+            command = resolve_name(function)
+            after_imports()
+            result = command(**options)
     except ModuleNotFoundError as error:
         if error.name not in _TRAINING_PACKAGES:
             raise

@@ -12,7 +12,8 @@ from entropy_ctrl.client import visitor
 from entropy_ctrl.drivers.link import Finding, open_link
 from entropy_ctrl.parameters import DriverParameters, validated
 from entropy_ctrl.printing import plain
-from entropy_ctrl.robots import open_robot
+from entropy_ctrl.robots import ROBOTS, open_robot
+from entropy_ctrl.scheduling import measure_jitter
 from entropy_ctrl.stack import StackOptions, settled
 from entropy_sim.errors import InputError
 
@@ -48,6 +49,7 @@ def doctor(
     if stack:
         findings += _policy(stack)
         if all(finding.passed is not False for finding in findings):
+            findings += measure_jitter(ROBOTS[stack.robot].period) if stack.hardware else ()
             findings += _link(settled(stack), open_port)
     return Checkup(all(finding.passed is not False for finding in findings), [row._asdict() for row in findings])
 

@@ -44,6 +44,14 @@ Duration = Annotated[
 Lockstep = Annotated[bool, Field(False, description="step as soon as each state is answered, not in real time")]
 Gui = Annotated[bool, Field(False, description="open PyBullet's window")]
 Record = Annotated[str, Field("", description="a new folder for a bag of the whole run")]
+Watchdog = Annotated[
+    float, Field(0.07, ge=0.02, le=1, description="seconds without a command before a controlled stop")
+]
+AutoArm = Annotated[bool, Field(True, description="arm a simulation once a controller answers; never hardware")]
+Period = Annotated[float, Field(0.0, ge=0, description="the expected period in seconds; 0 takes the policy's own")]
+Before = Annotated[float, Field(10.0, ge=0, le=120, description="seconds kept from before a failure")]
+After = Annotated[float, Field(3.0, ge=0, le=600, description="seconds kept from after a failure")]
+CapMb = Annotated[float, Field(1000.0, gt=0, description="megabytes of failure bags, past which none is added")]
 FailureFolder = Annotated[str, Field("bags", min_length=1, description="the folder that failure bags go into")]
 
 
@@ -53,6 +61,7 @@ class Setting(Parameters, frozen=True):
     robot: RobotName
     driver: DriverName
     reference: ReferenceSource  # the driver's too: a simulated car starts where its track does
+    absolute: Absolute
     constants: str = Field("", description="the robot's, as NAME=VALUE, separated by commas; by default the policy's")
 
     @property
@@ -99,8 +108,8 @@ class NodeParameters(Setting, frozen=True):
 
 class DriverParameters(NodeParameters, LinkOptions, frozen=True):
     duration: Duration
-    watchdog: float = Field(0.07, ge=0.02, le=1, description="seconds without a command before a controlled stop")
-    auto_arm: bool = Field(True, description="arm a simulation once a controller answers; never hardware")
+    watchdog: Watchdog
+    auto_arm: AutoArm
     await_recorder: bool = Field(False, description="do not arm automatically until a recorder is listening")
 
     @property
@@ -111,18 +120,18 @@ class DriverParameters(NodeParameters, LinkOptions, frozen=True):
 
 class PolicyParameters(NodeParameters, frozen=True):
     policy: PolicySource
-    absolute: Absolute
     speed_scale: SpeedScale
     monitor: Monitored
-    period: float = Field(0.0, ge=0, description="the expected period in seconds; 0 takes the policy's own")
+    period: Period
+    one_pass: bool = Field(False, description="disarm after one pass of the reference, and exit once disarmed")
 
 
 class RecorderParameters(NodeParameters, frozen=True):
     record: Record
     failure_folder: FailureFolder
-    before: float = Field(10.0, ge=0, le=120, description="seconds kept from before a failure")
-    after: float = Field(3.0, ge=0, le=600, description="seconds kept from after a failure")
-    cap_mb: float = Field(1000.0, gt=0, description="megabytes of failure bags in the folder, past which none is added")
+    before: Before
+    after: After
+    cap_mb: CapMb
     about: str = Field("", description="a note to store in each bag; the stack gives its options as JSON")
 
 

@@ -20,7 +20,7 @@ LATE_NS = 1_000_000_000
 JUMP_NS = 100_000_000
 # A time this far from the others is from another clock, such as the wall's during a simulation.
 FOREIGN_NS = 60_000_000_000
-MAX_REASONS = 8
+MAX_REASONS = MAX_PROBLEMS = 8
 
 
 class _SteadyClock:
@@ -85,7 +85,7 @@ class _Ring:
 class Recording:
     """Failure bags under `failure_dir`, and one bag of everything at `record_dir`.
 
-    `bags` lists every bag begun. A failed write ends that bag and sets `problem`; it never raises.
+    `bags` lists every bag begun. A failed write ends that bag and is added to `problem`; it never raises.
     """
 
     def __init__(
@@ -98,7 +98,7 @@ class Recording:
         cap_mb: float = math.inf,
     ) -> None:
         self.bags: list[Path] = []
-        self.problem: str | None = None
+        self._problems: dict[str, None] = {}  # an ordered set
         self._failure_dir = failure_dir
         self._about = about
         self._cap_mb, self._closed_mb = cap_mb, 0.0
@@ -117,6 +117,17 @@ class Recording:
             except OSError as error:
                 raise InputError(_cannot_record(error)) from error
             self.bags.append(record_dir)
+
+    @property
+    def problem(self) -> str | None:
+        """Names each bag that was cut short or not saved."""
+        return "; ".join(self._problems) or None
+
+    def _note(self, problem: str) -> None:
+        """The last places are reused, so that the message stays short on a disk that stays full."""
+        if problem not in self._problems and len(self._problems) >= MAX_PROBLEMS:
+            self._problems.popitem()
+        self._problems[problem] = None
 
     def add(self, topic: str, type_name: str, time_ns: int, data: bytes, latched: bool = False) -> None:
         message = Message(topic, type_name, time_ns, data)
@@ -167,7 +178,7 @@ class Recording:
             folder = create_dated_folder(self._failure_dir, "failure")
             bag = BagWriter(folder, self._about | {"reason": reason})
         except OSError as error:
-            self.problem = _cannot_record(error)
+            self._note(_cannot_record(error))
             if folder is not None:
                 shutil.rmtree(folder, ignore_errors=True)
             return None
@@ -186,7 +197,7 @@ class Recording:
         open_mb = _megabytes(self._failure_bag.folder) if self._failure_bag else 0
         if full := self._closed_mb + open_mb >= self._cap_mb:
             self._close_failure_bag()
-            self.problem = f"{self._failure_dir} has reached its cap of {self._cap_mb:g} MB of failure bags; move some"
+            self._note(f"{self._failure_dir} has reached its cap of {self._cap_mb:g} MB of failure bags; move some")
         return full
 
     def _attempt(self, bag: BagWriter | None, action: Callable[[BagWriter], None]) -> BagWriter | None:
@@ -196,7 +207,7 @@ class Recording:
         try:
             action(bag)
         except OSError as error:
-            self.problem = _cannot_record(error)
+            self._note(_cannot_record(error))
             return None
         return bag
 

@@ -5,6 +5,7 @@ import json
 import signal
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
@@ -17,22 +18,29 @@ from entropy_ctrl.claims import claim
 from entropy_ctrl.client import require_ros
 from entropy_ctrl.network import environment
 from entropy_ctrl.parameters import validated
-from entropy_ctrl.robots import open_robot
+from entropy_ctrl.robots import ROBOTS, open_robot
 from entropy_ctrl.stack import StackOptions, nodes, settled
 from entropy_policies.bags.writer import require_new_bag
 from entropy_sim.display import require_display
 from entropy_sim.errors import CheckFailed, InputError
-from entropy_sim.faults import parse_faults
+from entropy_sim.faults import fault_list, parse_faults
 from entropy_sim.files import require_writable
 from entropy_sim.interrupts import deferred_stop
 
 _EXIT_WAIT = 30.0  # seconds, enough for a node that is still compiling its kernels
 _PR_SET_PDEATHSIG = 1
+_STOPPED_EARLY = "stopped before the nodes had started"
+# `python -m` without the working directory on the path. Python 3.10 lacks the -P that does this.
+_RUN_MODULE = """import sys
+sys.path[:] = filter(None, sys.path)
+import runpy
+runpy.run_module(sys.argv.pop(1), run_name="__main__")"""
 
 
 def run(
     robot: str,
     *,
+    fault: str | Sequence[str] = (),
     faults: Sequence[str] = (),
     duration: float | None = None,
     settings: Mapping[str, object] | None = None,
@@ -43,16 +51,27 @@ def run(
     By default the duration is one pass of the reference, and has no end for hardware that is given none.
     """
     require_ros()
-    if own := {"fault", "duration"}.intersection(settings or ()):
-        raise InputError(f"{min(own)} is not for --set; give it as --{min(own)}")
-    given = {**(settings or {}), **options, "robot": robot, "fault": ",".join(faults), "duration": duration or 0}
-    asked = validated(StackOptions, given)
+    given = {**(settings or {}), **options, "robot": robot}
+    own = {"fault": ",".join(fault_list(fault, faults)) or None, "duration": duration}
+    for name, value in own.items():
+        if value is not None and name in given:
+            raise InputError(f"{name} is given twice, by --{name} and by --set")
+    given |= {name: value for name, value in own.items() if value is not None}
+    # A flag cannot be lost, as a KeyboardInterrupt can be inside an import or a compiled function.
+    with deferred_stop() as stop, TemporaryDirectory() as folder:
+        stack, parameters = _prepare(validated(StackOptions, given), timed="duration" in given)
+        if stop.is_set():
+            raise KeyboardInterrupt(_STOPPED_EARLY)
+        return _supervise(stack, parameters, Path(folder), stop)
+
+
+def _prepare(asked: StackOptions, timed: bool) -> tuple[StackOptions, dict[str, dict[str, Any]]]:
+    """Returns the stack, and each node's parameters. The nodes check these too; this gives one error, sooner."""
     stack = settled(asked)
-    # The nodes check these too. Checking first gives one error, before anything has started.
     kind = open_robot(stack.robot, stack.reference, stack.absolute, stack.speed_scale, stack.constants)
     kind.controlled_stop()  # it refuses constants that the robot cannot have
     kind.load_policy(stack.policy)
-    one_pass = kind.duration(parse_faults(faults))
+    one_pass = kind.duration(parse_faults(stack.fault))
     claim(str(Path(stack.full_namespace, "driver"))).close()
     require_writable(Path(stack.failure_folder))
     if stack.gui:
@@ -64,10 +83,13 @@ def run(
         resolve_name("entropy_ctrl.drivers.opencat.checks:require_port")(stack.port)
     if stack.hardware:
         print(f"To arm it: entropy-ctrl call {stack.full_namespace} arm", file=sys.stderr)
-    if duration is None and (asked.reference or not stack.hardware):
+    # Hardware begins wherever it stands and may be held to a top speed, so no duration is known beforehand.
+    by_progress = stack.hardware and kind.knows_progress and stack.reference != ROBOTS[stack.robot].still
+    if not timed and not by_progress and (asked.reference or not stack.hardware):
         stack = stack.model_copy(update={"duration": one_pass})
-    with TemporaryDirectory() as folder:
-        return _supervise(stack, Path(folder))
+    parameters = nodes(stack)
+    parameters["policy"]["one_pass"] = by_progress and not timed
+    return stack, parameters
 
 
 def start_node(name: str, stack: StackOptions, parameters: dict[str, Any], folder: Path) -> subprocess.Popen:
@@ -77,7 +99,7 @@ def start_node(name: str, stack: StackOptions, parameters: dict[str, Any], folde
     arguments = ["--ros-args", "--params-file", str(parameter_file), "-r", f"__ns:={stack.full_namespace}"]
     prctl = ctypes.CDLL(None).prctl
     return subprocess.Popen(
-        [sys.executable, "-P", "-m", "entropy_ctrl.node_main", name, *arguments],
+        [sys.executable, "-c", _RUN_MODULE, "entropy_ctrl.node_main", name, *arguments],
         env=environment(stack.network),
         stdin=subprocess.DEVNULL,
         stdout=2,  # stdout is for the result
@@ -86,19 +108,24 @@ def start_node(name: str, stack: StackOptions, parameters: dict[str, Any], folde
     )
 
 
-def _supervise(stack: StackOptions, folder: Path) -> dict[str, Any]:
+def _supervise(
+    stack: StackOptions, by_node: dict[str, dict[str, Any]], folder: Path, stop: threading.Event
+) -> dict[str, Any]:
     processes: dict[str, subprocess.Popen] = {}
-    with deferred_stop() as stop, ExitStack() as exits:
+    with ExitStack() as exits:
         with suppress(ValueError):  # only the main thread has signals
             # Suspended by Ctrl-Z, this would leave the robot going, with no Ctrl-C to stop it.
             exits.callback(signal.signal, signal.SIGTSTP, signal.signal(signal.SIGTSTP, lambda *_: stop.set()))
         # They stop in the reverse order: the driver lands while the recorder still listens.
-        for name, parameters in reversed(nodes(stack).items()):
+        for name, parameters in reversed(by_node.items()):
             summary = {"summary_file": str(folder / f"{name}.json")}
             processes[name] = start_node(name, stack, parameters | summary, folder)
             exits.callback(_end, processes[name])
         while not stop.is_set() and all(process.poll() is None for process in processes.values()):
             time.sleep(0.05)
+        for name, process in processes.items():
+            if process.returncode not in (None, 0, 2):  # now, since the others can take seconds to end
+                print(f"the {name} node has died; stopping the others", file=sys.stderr, flush=True)
         if not stop.is_set() and processes["driver"].poll() is None:
             time.sleep(0.3)  # a node has died: let the driver's own watchdog answer for it
     result: dict[str, Any] = {}
@@ -106,10 +133,13 @@ def _supervise(stack: StackOptions, folder: Path) -> dict[str, Any]:
         if process.returncode == 2:
             raise InputError(f"the {name} node refused to run")
         if process.returncode == -signal.SIGTERM and stop.is_set():
-            raise KeyboardInterrupt("stopped before the nodes had started")
+            raise KeyboardInterrupt(_STOPPED_EARLY)
         if process.returncode:
             raise CheckFailed(f"the {name} node died with status {process.returncode}")
         result |= json.loads((folder / f"{name}.json").read_text())
+    started = result.pop("has_had_a_state") and (stack.hardware or result["steps"])
+    if stop.is_set() and not started:
+        raise KeyboardInterrupt(_STOPPED_EARLY)
     result["failure"] = result.pop("straying") or result["failure"]
     return result | {"failed": result["failure"] is not None}
 

@@ -23,12 +23,17 @@ class StackOptions(p.LinkOptions, frozen=True):
     """A node takes those that it has a parameter for."""
 
     policy: p.PolicySource
-    absolute: p.Absolute
     speed_scale: p.SpeedScale
     monitor: p.Monitored
     duration: p.Duration
     record: p.Record
     failure_folder: p.FailureFolder
+    watchdog: p.Watchdog
+    auto_arm: p.AutoArm
+    period: p.Period
+    before: p.Before
+    after: p.After
+    cap_mb: p.CapMb
     namespace: str = Field(
         "",
         pattern=f"^/?({ROS_NAME})?$",

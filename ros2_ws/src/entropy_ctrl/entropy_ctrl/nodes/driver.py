@@ -18,6 +18,7 @@ from entropy_ctrl.nodes.stamps import Stamps
 from entropy_ctrl.nodes.status import Status
 from entropy_ctrl.parameters import DriverParameters
 from entropy_ctrl.robots import open_robot
+from entropy_ctrl.scheduling import HOW_TO_ALLOW, Jitter, request_real_time
 from entropy_ctrl.stack import require_driver_fit
 from entropy_ctrl.supervisor import Supervisor
 from entropy_policies.bags import layout
@@ -28,13 +29,16 @@ from entropy_sim.errors import InputError
 LOCKSTEP_WATCHDOG = 2.0
 # Seconds of answered states before it arms itself, during which the other nodes finish discovering each other.
 READY_TIME = 0.2
+JITTER_SAMPLE = 0.5  # seconds, so that the first request to arm can be judged too
 
 
 class DriverNode(StackNode[DriverParameters]):
     def __init__(self) -> None:
         super().__init__("driver", DriverParameters)
         parameters = self.parameters
-        self._robot = robot = open_robot(parameters.robot, parameters.reference, constants=parameters.constants)
+        self._robot = robot = open_robot(
+            parameters.robot, parameters.chosen_reference, parameters.absolute, constants=parameters.constants
+        )
         require_driver_fit(parameters)
         self._auto_arm = parameters.auto_arm and not parameters.hardware
         self._supervisor = Supervisor(
@@ -53,6 +57,11 @@ class DriverNode(StackNode[DriverParameters]):
         else:
             self._commands = polled(self, JointState, layout.COMMAND, ANSWERS)
 
+        self._jitter = Jitter(robot.period)
+        if parameters.hardware:
+            if not request_real_time():
+                self.get_logger().warning(f"running without a real-time priority; {HOW_TO_ALLOW}")
+            self._jitter.sample(JITTER_SAMPLE)
         self._link = open_link(robot, parameters)
         with ExitStack() as on_failure:
             on_failure.callback(self._link.close)
@@ -128,7 +137,11 @@ class DriverNode(StackNode[DriverParameters]):
         return self._supervisor.arm("arm")
 
     def _refusal(self) -> str | None:
-        return self._rivals.of_either_kind() or self._link.refusal()
+        refusal, parameters = self._rivals.of_either_kind() or self._link.refusal(), self.parameters
+        if refusal or not parameters.hardware:
+            return refusal
+        out_of_bounds = self._robot.out_of_bounds(self._link.state, parameters.geofence, parameters.ceiling)
+        return out_of_bounds or self._jitter.refusal()
 
     def _trouble(self) -> str | None:
         # A replayed bag's states answer nothing, but the policy node would obey its goals and its cmd_vel.
@@ -160,6 +173,7 @@ class DriverNode(StackNode[DriverParameters]):
     def _tick(self) -> None:
         supervisor, waited = self._supervisor, time.monotonic() - self._asked_at
         period = self._robot.period
+        self._jitter.tick(time.monotonic())
         for command, record in take_all(self._commands):
             self._answers.receive(command, received_ns(record), supervisor.moving)
         if self.parameters.lockstep:
@@ -222,6 +236,6 @@ class DriverNode(StackNode[DriverParameters]):
 
     def _announce_changes(self) -> None:
         for phase, reason in self._supervisor.changes:
-            if self._status.announce(phase, reason, self._stamps.now_ns):
+            if self._status.announce(phase, reason, self._stamps.now_ns, self._link.fence):
                 self._may_arm_itself = False
         self._supervisor.changes.clear()

@@ -10,9 +10,10 @@ from typing import Any
 from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.executors import Executor
 from sensor_msgs.msg import JointState
-from std_srvs.srv import Trigger
+from std_srvs.srv import SetBool, Trigger
 
 from entropy_ctrl.drivers import is_hardware
+from entropy_ctrl.fence import Fence
 from entropy_ctrl.nodes import messages
 from entropy_ctrl.nodes.base import (
     ERROR,
@@ -31,6 +32,7 @@ from entropy_ctrl.nodes.requests import Requests
 from entropy_ctrl.nodes.senses import BoardReader, OdometryReader
 from entropy_ctrl.parameters import PolicyParameters
 from entropy_ctrl.robots import open_robot
+from entropy_ctrl.scheduling import request_real_time
 from entropy_policies.bags import layout
 from entropy_policies.bags.layout import Phase, Source
 from entropy_sim.errors import InputError
@@ -99,6 +101,10 @@ class PolicyNode(StackNode[PolicyParameters]):
         self._incoming = self._senses.subscription
         self._doorbell = Doorbell(self, self._incoming)
         self._chores_due = 0.0
+        self._disarm = self.create_client(SetBool, "arm") if parameters.one_pass else None
+        self._has_stepped = False
+        if parameters.hardware:
+            request_real_time()  # the driver warns if it is refused
 
     def work(self, executor: Executor) -> None:
         self._doorbell.wait(2 * self._robot.period)
@@ -145,6 +151,7 @@ class PolicyNode(StackNode[PolicyParameters]):
             "last_alarm": self._last_alarm,
             "stopped_by_monitor": self._stopped,
             "straying": self._straying,
+            "has_had_a_state": self._limits_sent,
             "rmse_m": None if math.isnan(squared) else math.sqrt(squared),
             "speed_mps": None if math.isnan(speed) else speed,
         }
@@ -159,6 +166,11 @@ class PolicyNode(StackNode[PolicyParameters]):
             # Otherwise the driver would scale the thrust, and make its stop, for another robot.
             both = f"{described(theirs)}, and the policy node {described(self._robot.constants)}"
             raise InputError(f"the driver has {both}; give every node the same parameter `constants`")
+        fence = messages.read_value(status, "geofence")
+        self._robot.geofence = Fence.from_text(fence) if fence else None
+        self._pilot.top_speed = float(messages.read_value(status, "top_speed") or math.inf)
+        if self.parameters.one_pass and self._has_stepped and phase == Phase.DISARMED:
+            self.finished = True
         self._armed, self._source = phase == Phase.ARMED, Source.POLICY
         self._pilot.restart() if reason == "reset" else self._pilot.reset()
 
@@ -218,6 +230,10 @@ class PolicyNode(StackNode[PolicyParameters]):
         if straying := self._robot.straying(pilot):
             self._straying = straying
             self._raise_alarm(stamp_ns, straying)
+        self._has_stepped = True
+        if self._disarm is not None and (pilot.finished or straying):
+            self._disarm.call_async(SetBool.Request(data=False))
+            self._disarm = None
 
     def _raise_alarm(self, stamp_ns: int, reason: str) -> None:
         self._alarms, self._last_alarm = self._alarms + 1, reason

@@ -31,12 +31,14 @@ class Robot(ABC):
     crash: str  # what a crash is
     rest_value: ClassVar[float] = 0.0
     takes_cmd_vel: ClassVar[bool] = False
+    knows_progress: ClassVar[bool] = False  # whether its pilot sets `finished`
 
     def __init__(self, name: str, reference: str, absolute: bool, speed_scale: float, constants: Constants) -> None:
         self.name, self.period, self.constants = name, ROBOTS[name].period, constants
         self.state_topic = ROBOTS[name].state_topic
         self.has_odometry = self.state_topic == ODOM
         self.rest = np.full(len(self.actuators), self.rest_value)
+        self.geofence: Fence | None = None  # that the driver has announced
         self._source, self._absolute, self._speed_scale = reference, absolute, speed_scale
 
     def load_policy(self, source: str) -> Policy | None:
@@ -83,9 +85,13 @@ class Robot(ABC):
         """The geofence of hardware that is armed in this state. A `geofence` of 0 takes the robot's default."""
         return None
 
-    def waypoints(self, plan: Any) -> np.ndarray:
-        """Rows of x, y and perhaps z along what `plan` gave, to check against the geofence."""
-        return np.empty((0, 2))
+    def out_of_bounds(self, sensed: np.ndarray, geofence: float, ceiling: float) -> str | None:
+        """Why hardware in this state must not be armed for its reference."""
+        return None
+
+    def _require_inside(self, topic: str, points: np.ndarray) -> None:
+        if self.geofence and (bound := self.geofence.breach(points)):
+            raise InputError(f"{topic}: refused: it goes beyond {bound}")
 
     def straying(self, pilot: Any) -> str | None:
         """Halt on a failure that the driver cannot see, not knowing what the robot was asked to do, and name it."""

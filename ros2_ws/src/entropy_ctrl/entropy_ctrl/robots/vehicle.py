@@ -29,7 +29,7 @@ GEOFENCE = 10.0  # m
 class Vehicle(Robot):
     spec, actuators, by_position, urdf, takes_cmd_vel = SPEC, c.ACTUATORS, ("steering",), c.URDF, True
     response = 1.0  # its commands are targets that do not overshoot, so the last one is safe to hold
-    crash = "it spun out"
+    crash, knows_progress = "it spun out", True
 
     def duration(self, faults: Sequence[Fault]) -> float:
         require_known(faults, self.name, FAULTS)
@@ -49,15 +49,23 @@ class Vehicle(Robot):
 
     def plan(self, topic: str, poses: np.ndarray, target: np.ndarray) -> Track:
         poses[np.isnan(poses[:, 3]), 3] = target[2]
-        return path_track(topic, poses[:, [0, 1, 3]], self._speed_scale)
+        track = path_track(topic, poses[:, [0, 1, 3]], self._speed_scale)
+        self._require_inside(topic, _line(track))
+        return track
 
     def fence(self, sensed: np.ndarray, geofence: float, ceiling: float) -> Fence:
         """Around the car, and around the track that it was started with."""
-        points = sensed[None, :2] if self._still else np.vstack([sensed[:2], self.waypoints(self._track)])
+        points = sensed[None, :2] if self._still else np.vstack([sensed[:2], _line(self._track)])
         return Fence.around(points, geofence or GEOFENCE)
 
-    def waypoints(self, plan: Track) -> np.ndarray:
-        return plan.rows[: plan.end + 1, :2]
+    def out_of_bounds(self, sensed: np.ndarray, geofence: float, ceiling: float) -> str | None:
+        if self._still:
+            return None
+        entries = _line(self._track)[: None if self._track.closed else 1]
+        distance, allowed = np.hypot(*(entries - sensed[:2]).T).min(), geofence or GEOFENCE
+        if distance > allowed:
+            return f"{self._source} begins {distance:.0f} m away, beyond the geofence of {allowed:g} m; check its frame"
+        return None
 
     def straying(self, pilot: Pilot) -> str | None:
         if not pilot.is_off_track():
@@ -76,3 +84,7 @@ class Vehicle(Robot):
     @property
     def _still(self) -> bool:
         return self._source == ROBOTS[self.name].still
+
+
+def _line(track: Track) -> np.ndarray:
+    return track.rows[: track.end + 1, :2]
