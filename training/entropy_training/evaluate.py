@@ -12,7 +12,7 @@ from entropy_policies.metadata import ACTION
 from entropy_policies.policy import Policy, load_policy
 from entropy_sim.catalogue import is_modelled
 from entropy_sim.errors import InputError
-from entropy_sim.faults import parse_faults
+from entropy_sim.faults import fault_list, parse_faults
 from entropy_sim.randomness import require_seed
 from entropy_training.goals import GOAL_TASKS, score_goals
 from entropy_training.gym_task import open_task
@@ -38,6 +38,7 @@ def evaluate(
     reference: str | Path | None = None,
     absolute: bool = False,
     speed_scale: float = 1.0,
+    fault: str | Sequence[str] = (),
     faults: Sequence[str] = (),
     episodes: int = 20,
     seed: int = 0,
@@ -49,6 +50,7 @@ def evaluate(
     if not 1 <= episodes <= MAX_EPISODES:
         raise InputError(f"episodes must be from 1 to {MAX_EPISODES}, not {episodes}")
     require_seed(seed)
+    faults = fault_list(fault, faults)
     loaded = load_policy(policy)
     loaded.require_plugin()
     setting = {"policy": str(policy), "task": loaded.metadata.task, "episodes": episodes, "seed": seed}
@@ -76,7 +78,7 @@ def evaluate(
         monitor,
         film,
     )
-    conditions = {"world": given.world, "faults": list(faults), "monitor": monitor}
+    conditions = {"world": given.world, "faults": faults, "monitor": monitor}
     figures = resolve_name(SCORERS.get(task, MODELLED_SCORER))(loaded, given)
     return setting | conditions | figures | (film.save() if film else {})
 

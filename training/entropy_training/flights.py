@@ -19,7 +19,7 @@ from entropy_sim.references.course import DEFAULT_REFERENCE, from_the_floor, loa
 from entropy_sim.references.reference import POSITION, SETPOINT_SIZE, Reference
 from entropy_sim.vectors import minus, norm, vector
 from entropy_sim.worlds.world import open_world
-from entropy_training.scores import TALLY, Alter, Conditions, FirstAlarms, Outcomes, Scores, periods, summarise
+from entropy_training.scores import TALLY, AlarmTally, Alter, Conditions, Outcomes, Scores, periods, summarise
 from entropy_training.video import Film
 
 
@@ -58,7 +58,7 @@ def fly_each(
     course = from_the_floor(reference)
     steps = course.steps_with(faults)
     tallies, setpoints, scored_steps = np.zeros(count, TALLY), np.zeros((count, SETPOINT_SIZE)), 0
-    alarms = FirstAlarms(control.monitor)
+    alarms = AlarmTally(control.monitor)
     control.reset()
     with closing(open_world(control.worlds, world, count, seed, faults, constants=control.constants)) as robots:
         for step in periods(robots, steps, control.period, alter):
@@ -66,7 +66,7 @@ def fly_each(
             scored_steps += (scored := step >= course.approach_steps)
             _tally_all(tallies, robots.robots, setpoints, scored)
             robots.step(control.step(robots.states, setpoints))
-            alarms.note()
+            alarms.note(scored)
             if film:
                 film.note(URDF, robots.robots, control, reference.setpoints[:, POSITION : POSITION + 3])
         return summarise(tallies, scored_steps, robots.robots["crashed"], alarms)

@@ -17,7 +17,7 @@ from entropy_sim.tracks.track import LEFT, RIGHT, SPEED, Track, X, Y, value_at
 from entropy_sim.vectors import norm, vector
 from entropy_sim.vehicle.constants import PERIOD, URDF
 from entropy_sim.vehicle.task import make_world, reward, true_error
-from entropy_training.scores import TALLY, Alter, Conditions, FirstAlarms, Outcomes, Scores, periods, summarise
+from entropy_training.scores import TALLY, AlarmTally, Alter, Conditions, Outcomes, Scores, periods, summarise
 from entropy_training.video import Film
 
 _TALLY = np.dtype(
@@ -72,15 +72,19 @@ def drive_each(
     count = len(control.commands)
     least = max([0, *(round((fault.start + _AFTER_FAULT) / PERIOD) for fault in faults)]) if track.closed else 0
     steps = max(least + 1, round((_PATIENCE * track.duration + _RUN_UP) / PERIOD))
-    tallies, alarms = np.zeros(count, _TALLY), FirstAlarms(control.monitor)
+    tallies, alarms = np.zeros(count, _TALLY), AlarmTally(control.monitor)
     control.reset()
     with closing(make_world(world, count, seed, faults, track.start, control.constants)) as cars:
         for step in periods(cars, steps, PERIOD, alter):
             commands = control.step(cars.states, track.rows)
-            alarms.note()
             if film:
                 film.note(URDF, cars.robots, control, track.rows[:, X : Y + 1])
-            if _tally_all(tallies, cars.robots, control.memories, track.rows, track.end, track.closed, step >= least):
+            scored_before = tallies["scored_steps"].copy()
+            over = _tally_all(
+                tallies, cars.robots, control.memories, track.rows, track.end, track.closed, step >= least
+            )
+            alarms.note(tallies["scored_steps"] > scored_before)
+            if over:
                 break
             cars.step(commands)
     lapped = tallies["done"] & ~tallies["lost"]

@@ -37,6 +37,7 @@ class Scores:
     rmse_m: float
     rmse_std_m: float
     max_error_m: float
+    fallback_share: float  # of all scored steps, in which the policy had lost control
     speed_mps: float
     return_mean: float
     failure_rate: float
@@ -64,23 +65,31 @@ def periods(world: World, steps: int, period: float, alter: Alter | None) -> Ite
         yield step
 
 
-class FirstAlarms:
-    """Which robots have had an alarm, and the cause of the first. Call `note` after each step."""
+class AlarmTally:
+    """Which robots have had an alarm, the cause of the first, and how long the fallback was in control."""
 
     def __init__(self, monitor: Monitor) -> None:
         self._monitor, self.stopped = monitor, monitor.stopping
         self._alarmed, self._causes = np.zeros(len(monitor.watches), bool), np.zeros(len(monitor.watches), int)
+        self._scored_steps = self._fallback_steps = 0
 
-    def note(self) -> None:
+    def note(self, scored: np.ndarray | bool, overridden: np.ndarray | bool = False) -> None:
+        """Call it after each control step. `overridden` robots also count as under the fallback."""
+        scored = np.broadcast_to(scored, self._alarmed.shape)
+        self._scored_steps += int(np.count_nonzero(scored))
+        self._fallback_steps += int(np.count_nonzero(scored & (self._monitor.fallback | overridden)))
         np.copyto(self._causes, self._monitor.watches["cause"], where=~self._alarmed)
         self._alarmed |= self._monitor.alarms > 0
 
     def causes(self) -> dict[str, int]:
         return dict(Counter(self._monitor.names[cause] for cause in self._causes[self._alarmed]))
 
+    def fallback_share(self) -> float:
+        return self._fallback_steps / max(1, self._scored_steps)
+
 
 def summarise(
-    tallies: np.ndarray, scored_steps: np.ndarray | int, failed: np.ndarray, alarms: FirstAlarms
+    tallies: np.ndarray, scored_steps: np.ndarray | int, failed: np.ndarray, alarms: AlarmTally
 ) -> tuple[Scores, Outcomes]:
     """`tallies` have the fields of TALLY."""
     rmse, causes = np.sqrt(tallies["squared_errors"] / scored_steps), alarms.causes()
@@ -88,6 +97,7 @@ def summarise(
         rmse_m=float(rmse.mean()),
         rmse_std_m=float(rmse.std()),
         max_error_m=float(tallies["largest_error"].max()),
+        fallback_share=alarms.fallback_share(),
         speed_mps=float((tallies["speeds"] / scored_steps).mean()),
         return_mean=float(tallies["returns"].mean()),
         failure_rate=float(failed.mean()),

@@ -12,7 +12,7 @@ from entropy_sim.errors import InputError
 from entropy_sim.plugins.route import TOUR, Route, duration, load_route
 from entropy_sim.plugins.situation import Situation, standing
 from entropy_sim.plugins.world import ModelWorld
-from entropy_training.scores import TALLY, Conditions, FirstAlarms, Scores, summarise
+from entropy_training.scores import TALLY, AlarmTally, Conditions, Scores, summarise
 from entropy_training.video import Film
 
 
@@ -31,7 +31,7 @@ def score(policy: Policy, given: Conditions) -> dict[str, Any]:
 def tour(control: Control, route: Route | None, given: Conditions, film: Film | None) -> Scores:
     """One episode for each robot of the control step. One that has crashed or is lost is scored up to then."""
     model, count = control.model, given.episodes
-    tallies, alarms = np.zeros(count, TALLY), FirstAlarms(control.monitor)
+    tallies, alarms = np.zeros(count, TALLY), AlarmTally(control.monitor)
     failed, scored_steps = np.zeros(count, bool), np.zeros(count, int)
     world = ModelWorld(model, count, given.seed, given.faults)
     starts = world.reset()[:, :3].copy()
@@ -47,7 +47,7 @@ def tour(control: Control, route: Route | None, given: Conditions, film: Film | 
         failed |= truth.distance > model.lost_m
         world.step(control.step(world.states, targets))
         failed |= world.robots["crashed"]
-        alarms.note()
+        alarms.note(going)
         if film:
             film.note(model.urdf, world.robots, control, route.points if route else None)
     return summarise(tallies, scored_steps, failed, alarms)[0]

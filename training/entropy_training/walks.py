@@ -17,7 +17,7 @@ from entropy_sim.opencat.references import DEFAULT_WALK, duration, load_walk
 from entropy_sim.opencat.state import PERIOD
 from entropy_sim.opencat.task import PACE, make_world, reward
 from entropy_sim.vectors import quaternion
-from entropy_training.scores import Alter, Conditions, FirstAlarms, Outcomes, periods
+from entropy_training.scores import AlarmTally, Alter, Conditions, Outcomes, periods
 from entropy_training.video import Film
 
 _TALLY = np.dtype([*PACE, *((name, float) for name in ("returns", "distance", "turn", "x", "y", "yaw"))])
@@ -32,11 +32,13 @@ class WalkScores:
     speed_mps: float
     slowest_mps: float
     fastest_mps: float
+    fallback_share: float
     yaw_rate_radps: float
     yaw_rate_std_radps: float
     return_mean: float
     failure_rate: float
     alarm_rate: float
+    stop_rate: float
     alarm_causes: dict[str, int]
 
 
@@ -76,12 +78,12 @@ def walk_each(
 ) -> tuple[WalkScores, Outcomes]:
     """One episode for each robot of the control step, at the speed and yaw rate that are asked for."""
     count, steps, run_up = len(control.commands), round((seconds or duration(faults)) / PERIOD), round(_RUN_UP / PERIOD)
-    tallies, alarms = np.zeros(count, _TALLY), FirstAlarms(control.monitor)
+    tallies, alarms = np.zeros(count, _TALLY), AlarmTally(control.monitor)
     control.reset()
     with closing(make_world(world, count, seed, faults)) as robots:
         for step in periods(robots, steps, PERIOD, alter):
             robots.step(control.step(robots.states, *asked))
-            alarms.note()
+            alarms.note(step >= run_up, ~control.up)  # after a hand-back, it has yet to stand up
             if film:
                 film.note(URDF, robots.robots, control, joints=JOINTS)
             _tally_all(tallies, robots.robots, control.memories, *asked, step >= run_up)
@@ -91,11 +93,13 @@ def walk_each(
         speed_mps=float(speeds.mean()),
         slowest_mps=float(speeds.min()),
         fastest_mps=float(speeds.max()),
+        fallback_share=alarms.fallback_share(),
         yaw_rate_radps=float(yaw_rates.mean()),
         yaw_rate_std_radps=float(yaw_rates.std()),
         return_mean=float(tallies["returns"].mean()),
         failure_rate=float(robots.robots["crashed"].mean()),
         alarm_rate=sum(causes.values()) / count,
+        stop_rate=float(alarms.stopped.mean()),
         alarm_causes=causes,
     )
     errors = np.hypot(speeds - asked[0], _LEVER * (yaw_rates - asked[1]))

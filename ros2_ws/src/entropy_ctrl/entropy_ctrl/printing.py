@@ -24,10 +24,18 @@ def as_text(result: Mapping[str, Any], indent: str = "") -> str:
             )
             lines += wrapper.wrap(plain(value))
     if beside:
-        rows = [("", "policy", _BESIDE), *((key, plain(result[key]), plain(beside[key])) for key in beside)]
+        rows = [("", "policy", _BESIDE), *((key, _figure(result, key), plain(beside[key])) for key in beside)]
         column = max(len(row[1]) for row in rows) + 2
         lines += ["", *(f"{key:{width}}{first:{column}}{second}" for key, first, second in rows)]
     return "\n".join(lines)
+
+
+def _figure(result: Mapping[str, Any], key: str) -> str:
+    """The first figure is the headline, so it says how much of it is the fallback's work."""
+    share = result.get("fallback_share")
+    if share and key == next(iter(result[_BESIDE])):
+        return f"{plain(result[key])} (fallback in control for {100 * share:.3g}%)"
+    return plain(result[key])
 
 
 def plain(value: object) -> str:
