@@ -30,8 +30,24 @@ class _Settings(argparse.Action):
         for pair in pairs:
             key, equals, value = pair.partition("=")
             if not equals:
-                parser.error(f"--set takes KEY=VALUE, not '{pair}'")
-            settings[key] = None if value.lower() in ("none", "null") else value
+                parser.error(f"{self.option_strings[0]} takes KEY=VALUE, not '{pair}'")
+            settings[key] = self.parse(value)
+
+    def parse(self, text: str) -> object:
+        return None if text.lower() in ("none", "null") else text
+
+
+class _Arguments(_Settings):
+    """Each value is read as YAML, so that 3 is a number and [1, 2] a list."""
+
+    def parse(self, text: str) -> object:
+        from ruamel.yaml import YAML, YAMLError
+
+        try:
+            value = YAML(typ="safe", pure=True).load(text)
+        except (YAMLError, ValueError):
+            return text
+        return value if text and isinstance(value, str | int | float | list | None) else text
 
 
 class _Bags(argparse.Action):
@@ -107,6 +123,14 @@ def _parser() -> argparse.ArgumentParser:
         "--set", dest="settings", action=_Settings, nargs="+", metavar="KEY=VALUE", help="change the learner's settings"
     )
     add("--robot-config", metavar="FILE", help="YAML: how your robot's mass, arm or wheelbase differs from ours")
+    add(
+        "--env-arg",
+        dest="env_kwargs",
+        action=_Arguments,
+        nargs="+",
+        metavar="KEY=VALUE",
+        help="for a Gymnasium environment's constructor",
+    )
     add("--demos", action=_Bags, nargs="+", metavar="PATH", help="good demonstrations: bags, .npz files or datasets")
     add("--failures", action=_Bags, nargs="+", metavar="PATH", help="failed demonstrations")
     add("--resume", action="store_true", help="continue the run in --out")

@@ -38,6 +38,9 @@ class Link(ABC):
     truth: np.ndarray | None = None  # the pose and twist of a simulated robot that cannot sense them
     missed: int = 0  # commands that it had to drop
     fence: Fence | None = None  # set on arming; the policy node refuses goals outside it
+    frame: str = "odom"  # that `state` is in; it changes only while disarmed
+    unlocalized: str | None = None  # why its pose is too poor for a goal or a path, if it is
+    braking: np.ndarray | None = None  # what the last `step(None)` sent, for a robot that is steered to rest
     paced: bool = True  # whether time passes for it between steps
 
     def connect(self, node: "Node") -> None:  # noqa: B027

@@ -14,7 +14,7 @@ from entropy_ctrl.nodes.answers import Answers
 from entropy_ctrl.nodes.base import ANSWERS, RESENDING, WARN, StackNode, polled, received_ns, reply, take_all
 from entropy_ctrl.nodes.rivals import Rivals
 from entropy_ctrl.nodes.scene import Scene
-from entropy_ctrl.nodes.stamps import Stamps
+from entropy_ctrl.nodes.stamps import ClockStamps, Stamps
 from entropy_ctrl.nodes.status import Status
 from entropy_ctrl.parameters import DriverParameters
 from entropy_ctrl.robots import open_robot
@@ -73,7 +73,11 @@ class DriverNode(StackNode[DriverParameters]):
         self._offer("estop", self._estop)
         self._offer("clear_estop", self._supervisor.clear_estop)
         self._offer("reset", self._reset)
-        self._stamps = Stamps(robot.period, self._link.paced, self.sim_time)
+        self._stamps = (
+            ClockStamps(robot.period, lambda: self.get_clock().now().nanoseconds)
+            if self.sim_time and self._link.paced
+            else Stamps(robot.period, self._link.paced, self.sim_time)
+        )
         self._asked_at = time.monotonic()
         self.every(robot.period, self._tick)
 
@@ -134,6 +138,8 @@ class DriverNode(StackNode[DriverParameters]):
             if refusal := self._refusal():
                 return refusal
             self._link.on_arming()
+            if refusal := self._refusal():  # some bases report their state only once they are commanded
+                return refusal
         return self._supervisor.arm("arm")
 
     def _refusal(self) -> str | None:
@@ -181,6 +187,9 @@ class DriverNode(StackNode[DriverParameters]):
                 if waited < LOCKSTEP_WATCHDOG:
                     return
                 supervisor.stop("watchdog")
+        elif isinstance(self._stamps, ClockStamps):
+            if not self._stamps.is_due() and waited < self.parameters.state_timeout:
+                return
         elif supervisor.moving and not self._answers.latest and waited < period / 2:
             # The last tick came late, and its state has had no time to be answered.
             self._missed += 1
@@ -206,7 +215,8 @@ class DriverNode(StackNode[DriverParameters]):
         self._has_moved |= supervisor.moving
         applied = self._applied_message
         applied.header.stamp, applied.header.frame_id = messages.stamp_at(self._stamps.now_ns), str(source)
-        messages.write_command(applied, (command if powered else self._robot.rest).tolist(), self._robot.by_position)
+        sent = command if powered else self._robot.rest if link.braking is None else link.braking
+        messages.write_command(applied, sent.tolist(), self._robot.by_position)
         self._applied.publish(applied)
 
         if crash := link.crash():
@@ -236,6 +246,6 @@ class DriverNode(StackNode[DriverParameters]):
 
     def _announce_changes(self) -> None:
         for phase, reason in self._supervisor.changes:
-            if self._status.announce(phase, reason, self._stamps.now_ns, self._link.fence):
+            if self._status.announce(phase, reason, self._stamps.now_ns, self._link):
                 self._may_arm_itself = False
         self._supervisor.changes.clear()

@@ -168,6 +168,8 @@ class PolicyNode(StackNode[PolicyParameters]):
             raise InputError(f"the driver has {both}; give every node the same parameter `constants`")
         fence = messages.read_value(status, "geofence")
         self._robot.geofence = Fence.from_text(fence) if fence else None
+        self._requests.frame = messages.read_value(status, "frame")
+        self._requests.unlocalized = messages.read_value(status, "unlocalized")
         self._pilot.top_speed = float(messages.read_value(status, "top_speed") or math.inf)
         if self.parameters.one_pass and self._has_stepped and phase == Phase.DISARMED:
             self.finished = True

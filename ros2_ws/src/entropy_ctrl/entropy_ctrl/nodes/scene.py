@@ -24,7 +24,6 @@ class Scene:
     def __init__(self, node: StackNode, robot: Robot, link: Link) -> None:
         self._link, self._stamp_ns = link, 0
         self._odometry = Odometry(child_frame_id=f"{node.get_namespace()}/base_link".lstrip("/"))
-        self._odometry.header.frame_id = messages.WORLD_FRAME
         self._odom = node.create_publisher(Odometry, layout.ODOM, RESENDING)
         self._board = None if robot.has_odometry else BoardWriter(node, robot.actuators, self._odometry.child_frame_id)
         self._clock = node.create_publisher(Clock, "/clock", 10) if node.sim_time and not link.paced else None
@@ -44,6 +43,7 @@ class Scene:
     def prepare(self, stamp_ns: int) -> None:
         """All that can come before the state goes out, and so does not count as latency."""
         self._stamp_ns, self._odometry.header.stamp = stamp_ns, messages.stamp_at(stamp_ns)
+        self._odometry.header.frame_id = self._link.frame
         if self._clock is not None:
             self._clock.publish(Clock(clock=self._odometry.header.stamp))
         if self._board is None:

@@ -1,9 +1,29 @@
-"""The stamps of a driver's states, which only go forward."""
+"""The stamps of a driver's states."""
 
 import time
+from collections.abc import Callable
+
+
+class ClockStamps:
+    """Whole periods of another simulator's /clock, which may run slow, pause or jump back."""
+
+    def __init__(self, period: float, clock_ns: Callable[[], int]) -> None:
+        self.now_ns, self._period_ns, self._clock_ns = 0, round(period * 1e9), clock_ns
+
+    def is_due(self) -> bool:
+        return self._whole_periods() != 0
+
+    def advance(self, disarmed: bool) -> None:
+        """While the clock stands, by 1 ns, since a command names the state that it answers by its stamp."""
+        self.now_ns += self._whole_periods() * self._period_ns or 1
+
+    def _whole_periods(self) -> int:
+        return self._clock_ns() // self._period_ns - self.now_ns // self._period_ns
 
 
 class Stamps:
+    """On our own clock. They only go forward."""
+
     def __init__(self, period: float, paced: bool, sim_time: bool) -> None:
         self.now_ns = 0 if sim_time else time.time_ns()
         self._period_ns, self._paced, self._sim_time = round(period * 1e9), paced, sim_time

@@ -2,7 +2,7 @@
 
 from diagnostic_msgs.msg import DiagnosticArray
 
-from entropy_ctrl.fence import Fence
+from entropy_ctrl.drivers.link import Link
 from entropy_ctrl.nodes import messages
 from entropy_ctrl.nodes.base import ERROR, LATCHED, OK, StackNode
 from entropy_ctrl.parameters import DriverParameters
@@ -17,19 +17,22 @@ class Status:
         self._node = node
         # For the policy node, which must be set up for the same robot.
         self._setting = node.parameters.model_dump(include={"driver", "constants"})
-        if node.parameters.driver == "base":
-            self._setting["top_speed"] = node.parameters.top_speed
         self._publisher = node.create_publisher(DiagnosticArray, layout.STATUS, LATCHED)
 
     def level(self, phase: Phase, reason: str) -> bytes:
         return ERROR if phase in (Phase.CRASHED, Phase.ESTOP) or reason in ("watchdog", self.trouble) else OK
 
-    def announce(self, phase: Phase, reason: str, stamp_ns: int, fence: Fence | None) -> bool:
+    def announce(self, phase: Phase, reason: str, stamp_ns: int, link: Link) -> bool:
         """Returns whether it is a failure."""
         level, name = self.level(phase, reason), self._node.get_fully_qualified_name()
         if level == ERROR:
             self.first_failure = self.first_failure or f"{phase}: {reason}"
         self._node.get_logger().info(f"{phase}: {reason}")
-        values = {"reason": reason} | self._setting | ({"geofence": fence.as_text()} if fence else {})
+        values = {"reason": reason} | self._setting
+        if link.fence:
+            values["geofence"] = link.fence.as_text()
+        if self._node.parameters.driver == "base":
+            values |= {"top_speed": self._node.parameters.top_speed, "frame": link.frame}
+            values["unlocalized"] = link.unlocalized or ""
         self._publisher.publish(messages.report(name, stamp_ns, level, str(phase), values))
         return level == ERROR
