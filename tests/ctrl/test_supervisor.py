@@ -53,6 +53,23 @@ def test_a_controller_that_answers_too_few_states_is_stopped(every, phase):
     assert supervisor.phase == phase
 
 
+@pytest.mark.parametrize(("periods", "phase"), [(3, "armed"), (4, "stopping")])
+def test_an_answer_that_waited_out_a_stall_of_the_driver_does_not_count(supervisor, periods, phase):
+    supervisor.arm("test")
+    applied(supervisor, GO)
+    supervisor.decide(None, GO, periods)
+    assert supervisor.phase == phase
+
+
+def test_the_stop_waits_for_an_interrupted_link_and_then_begins_again(supervisor):
+    supervisor.arm("test")
+    applied(supervisor, GO)
+    supervisor.stop("test")
+    assert applied(supervisor, None) == [(4, "stop")]
+    assert [supervisor.decide(None, None, interrupted=True)[0][0] for _ in range(5)] == [4] * 5
+    assert applied(supervisor, None, None, None) == [(2, "stop"), (1, "stop"), (0, "stop")]
+
+
 def test_arming_lapses_if_no_controller_answers(supervisor):
     supervisor.arm("test")
     applied(supervisor, *[None] * 20)

@@ -15,6 +15,9 @@ class Descent:
     def __init__(self, kind: type[Control] = Control, constants: Constants = STOCK) -> None:
         self._control = kind(None, constants=constants)
 
+    def note_floor(self, sensed: np.ndarray) -> None:
+        self._control.landings.note_floor(sensed[None])
+
     def begin(self, sensed: np.ndarray, settled: np.ndarray) -> None:
         self._control.take_over(settled)
         self._control.monitor.stopping[0] = True

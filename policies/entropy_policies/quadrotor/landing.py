@@ -5,10 +5,11 @@ import numpy as np
 from entropy_sim import state
 from entropy_sim.quadrotor.constants import PERIOD, REST_HEIGHT
 from entropy_sim.references import reference
+from entropy_sim.references.feasibility import MIN_HEIGHT
 
 DESCENT_SPEED = 0.6
 _ACCELERATION = 2.0
-_TOUCHDOWN_HEIGHT = REST_HEIGHT + 0.02
+_TOUCHDOWN = 0.02  # m above the height at rest
 # If the setpoint sinks this far below the floor and the robot is still up, it stands on something,
 # or its state is frozen.
 _LOWEST_SETPOINT = -1.0
@@ -18,10 +19,16 @@ class Landings:
     def __init__(self, count: int) -> None:
         self.down = np.zeros(count, bool)  # its motors should be off
         self._heights, self._speeds = np.zeros((2, count))
+        self._floors = np.full(count, REST_HEIGHT)
         self._setpoints = np.zeros((count, reference.SETPOINT_SIZE))
 
     def reset(self) -> None:
         self.down[:], self._speeds[:] = False, 0.0
+
+    def note_floor(self, states: np.ndarray) -> None:
+        """Land to the height of these states, unless they are in flight. Under motion capture it is about 6 cm."""
+        z = states[:, state.POSITION + 2]
+        self._floors[:] = np.where(z < MIN_HEIGHT, z, REST_HEIGHT)
 
     def replace(self, setpoints: np.ndarray, states: np.ndarray, landing: np.ndarray) -> np.ndarray:
         """The setpoints, with this period's own for the robots that are `landing`."""
@@ -29,7 +36,7 @@ class Landings:
         heights = np.where(self._speeds > 0, self._heights, z)
         self._speeds = landing * np.minimum(DESCENT_SPEED, self._speeds + _ACCELERATION * PERIOD)
         self._heights = np.minimum(heights - self._speeds * PERIOD, z + 0.1)
-        self.down |= landing & ((z < _TOUCHDOWN_HEIGHT) | (self._heights < _LOWEST_SETPOINT))
+        self.down |= landing & ((z < self._floors + _TOUCHDOWN) | (self._heights < _LOWEST_SETPOINT))
         # Its own place and heading are the setpoint, so it only brakes sideways.
         own[:, reference.POSITION : reference.POSITION + 2] = states[:, state.POSITION : state.POSITION + 2]
         own[:, reference.POSITION + 2], own[:, reference.VELOCITY + 2] = (

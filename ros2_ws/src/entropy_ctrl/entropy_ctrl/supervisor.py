@@ -1,7 +1,7 @@
 """A driver's last word on what moves: arming, the watchdog and the two stops. It holds no ROS."""
 
 import math
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -18,6 +18,14 @@ class ControlledStop(Protocol):
 
     def command(self, sensed: np.ndarray) -> np.ndarray | None:
         """None once the robot is at rest."""
+
+
+@runtime_checkable
+class Landing(Protocol):
+    """A controlled stop that must know where the floor is."""
+
+    def note_floor(self, sensed: np.ndarray) -> None:
+        """`sensed` is the state at the first command after arming."""
 
 
 class Supervisor:
@@ -69,15 +77,24 @@ class Supervisor:
         self._enter(Phase.DISARMED, "reset")
         return None
 
-    def decide(self, sensed: np.ndarray, answer: Command | None, periods: int = 1) -> Command:
-        """What to apply, given the checked answer to `sensed` if one came in the `periods` that have passed."""
-        command, source = self._choose(sensed, answer, periods)
+    def decide(
+        self, sensed: np.ndarray, answer: Command | None, periods: int = 1, interrupted: bool = False
+    ) -> Command:
+        """What to apply, given the checked answer to `sensed` if one came in the `periods` that have passed.
+
+        While the link is `interrupted`, the controlled stop waits. It then begins again from the new state.
+        """
+        if periods > self._patience:  # the driver stalled, so the answer is older than the watchdog allows
+            answer = None
+        command, source = self._choose(sensed, answer, periods, interrupted)
         self._settled += self._response * (command - self._settled)
         return command, source
 
-    def _choose(self, sensed: np.ndarray, answer: Command | None, periods: int) -> Command:
+    def _choose(self, sensed: np.ndarray, answer: Command | None, periods: int, interrupted: bool) -> Command:
         if self.phase is Phase.ARMED:
             if answer is not None and answer[1] != Source.IDLE:
+                if not self.moving and isinstance(self._stop, Landing):
+                    self._stop.note_floor(sensed)
                 # One answer does not wipe the slate: a controller that answers under a third of the states is stopped.
                 self._unanswered, self.moving = max(0, self._unanswered - 2) if self.moving else 0, True
                 return answer
@@ -88,6 +105,9 @@ class Supervisor:
                 # Commands lead slow actuators by overshooting. Repeating one would go on overshooting.
                 return self._settled.copy(), Source.HELD
         if self.phase is Phase.STOPPING:
+            if interrupted:
+                self._stop_begun = False
+                return self._settled.copy(), Source.STOP
             if not self._stop_begun:
                 self._stop.begin(sensed, self._settled)
                 self._stop_begun = True
