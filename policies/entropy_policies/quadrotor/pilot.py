@@ -66,6 +66,7 @@ class Pilot(PacedPilot[Control]):
     def _begin(self, sensed: np.ndarray) -> Course:
         position, yaw = sensed[state.POSITION : state.POSITION + 3], state.yaw(sensed)
         self.control.reset(self.control.frame.hover_speed if position[2] > MIN_HEIGHT else 0.0)
+        self.control.landings.note_floor(sensed[None])
         reference, self._next_reference = self._next_reference or self._default_reference, None
         start = resting_setpoint(position, yaw)
         try:

@@ -41,6 +41,7 @@ class Link(ABC):
     frame: str = "odom"  # that `state` is in; it changes only while disarmed
     unlocalized: str | None = None  # why its pose is too poor for a goal or a path, if it is
     braking: np.ndarray | None = None  # what the last `step(None)` sent, for a robot that is steered to rest
+    interrupted: bool = False  # commands and states have just failed to get through; the controlled stop waits
     paced: bool = True  # whether time passes for it between steps
 
     def connect(self, node: "Node") -> None:  # noqa: B027

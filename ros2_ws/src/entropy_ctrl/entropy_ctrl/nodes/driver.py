@@ -78,7 +78,7 @@ class DriverNode(StackNode[DriverParameters]):
             if self.sim_time and self._link.paced
             else Stamps(robot.period, self._link.paced, self.sim_time)
         )
-        self._asked_at = time.monotonic()
+        self._asked_at = self._decided_at = time.monotonic()
         self.every(robot.period, self._tick)
 
     def health(self) -> tuple[bytes, str]:
@@ -122,7 +122,7 @@ class DriverNode(StackNode[DriverParameters]):
         """An error that recurs in the node must not drop the robot: the stop needs only the link."""
         link, supervisor = self._link, self._supervisor
         while link.paced and supervisor.phase is Phase.STOPPING:
-            command, _ = supervisor.decide(link.state, None)
+            command, _ = supervisor.decide(link.state, None, interrupted=link.interrupted)
             link.step(command if supervisor.phase is Phase.STOPPING else None)
             time.sleep(self._robot.period - time.monotonic() % self._robot.period)
 
@@ -206,8 +206,9 @@ class DriverNode(StackNode[DriverParameters]):
             self._status.trouble = trouble
             supervisor.stop(trouble)
         # Hardware goes on while this process is held up, so its watchdog counts the periods that were lost too.
-        periods = max(1, round((time.monotonic() - self._asked_at) / period)) if link.paced else 1
-        command, source = supervisor.decide(link.state, self._answers.latest, periods)
+        now = time.monotonic()
+        periods, self._decided_at = max(1, round((now - self._decided_at) / period)) if link.paced else 1, now
+        command, source = supervisor.decide(link.state, self._answers.latest, periods, link.interrupted)
         powered = supervisor.moving or supervisor.phase is Phase.STOPPING
         link.step(command if powered else None)
         self._steps += supervisor.moving
