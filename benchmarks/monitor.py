@@ -94,8 +94,7 @@ def crashes(policy, kind):
     steps = round((ONSET + AFTER) / kind.spec.period)
     contenders = {
         "Policy alone": (policy, False, finish),
-        "Plain limits, hand-over only": (plain.changed(calibration=None), True, finish),
-        "Plain limits, all stages": (plain, True, finish),
+        "Plain limits": (plain, True, finish),
         "Oracle": (policy, True, forewarned),
         "Monitor": (policy, True, finish),
     }

@@ -27,7 +27,7 @@ class _EpisodeMonitor(Monitor):
 class MonitoredControl:
     """Without a policy, the fallback is in charge throughout. Unmonitored, only a non-finite signal hands over."""
 
-    stages = Stages()  # for a policy that has been calibrated
+    stages = Stages()  # the same for every policy, calibrated or not
 
     def __init__(
         self,
@@ -46,7 +46,7 @@ class MonitoredControl:
         self.period = spec.period
         every_limit = _every_limit(policy, limits) if policy else limits
         watched = every_limit if monitored else dict.fromkeys(every_limit, Limits())
-        stages = self.stages._replace(calm=limits) if policy and monitored and policy.metadata.calibration else None
+        stages = self.stages._replace(calm=limits) if policy and monitored else None
         self.monitor = _EpisodeMonitor(watched, count, self.period, stages)
         self.commands, self._last_commands = np.zeros((2, count, len(spec.actions)))
         self.monitor.resets = resets = [lambda: self._last_commands.fill(np.nan)]

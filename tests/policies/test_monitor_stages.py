@@ -40,16 +40,31 @@ def test_it_warns_then_hands_over_then_stops_for_good(monitor):
     assert feed(monitor, 0) == ["quiet"]
 
 
-def test_a_files_thresholds_override_the_robots_and_a_plain_file_only_hands_over():
+def test_a_files_thresholds_override_the_robots():
     policy = load_policy("quadrotor-ppo")
     limits = Control(policy).monitor.limits
     assert limits["tracking_error_m"] == policy.metadata.thresholds["tracking_error_m"] != LIMITS["tracking_error_m"]
     assert limits["tilt_rad"] == LIMITS["tilt_rad"]
-    plain = policy.changed(thresholds={}, heads=None, calibration=None)
-    trial = trial_of(plain)(plain, 8, [0], ["motor=0.72@5"], monitored=True)
-    trial.record(900)
-    monitor = trial.control.monitor
-    assert monitor.limits == LIMITS and monitor.fallback.all() and not monitor.stopping.any()
+    assert Control(uncalibrated("quadrotor-ppo")).monitor.limits == LIMITS
+
+
+def uncalibrated(name):
+    """As a sweep, an import or `train --no-monitor` leaves it."""
+    return load_policy(name).changed(thresholds={}, heads=None, calibration=None)
+
+
+def test_an_uncalibrated_policy_lands_on_a_weak_rotor():
+    """Handing over and flying on crashes 14% of these."""
+    trial = run(uncalibrated("quadrotor-ppo"), 200, "motor=0.74@4", 10)
+    assert trial.failed.mean() <= 0.03 and trial.control.monitor.stopping.mean() > 0.4
+
+
+@pytest.mark.parametrize(
+    ("name", "fault"),
+    [("quadrotor-rates-ppo", "wind=15@4"), ("vehicle-ppo", "steering=0.15@4"), ("opencat-ppo", "payload=3@2")],
+)
+def test_every_robot_stops_under_an_uncalibrated_policy(name, fault):
+    assert run(uncalibrated(name), 48, fault, 20 if "opencat" in name else 10).control.monitor.stopping.any()
 
 
 def test_heads_that_do_not_fit_the_graph_are_refused(altered_policy):
@@ -73,7 +88,7 @@ def test_a_lost_state_is_no_surprise():
 
 
 @pytest.mark.parametrize(("name", "fault"), [("quadrotor-ppo", "wind=6@5"), ("vehicle-ppo", "steering=0.4@3")])
-def test_the_command_does_not_jump_at_a_handover(name, fault):
+def test_the_command_does_not_jump_at_a_handover(name, fault, monkeypatch):
     def changes(policy):
         trial = trial_of(policy)(policy, 32, [0], [fault], monitored=True)
         control = trial.control
@@ -84,7 +99,10 @@ def test_the_command_does_not_jump_at_a_handover(name, fault):
         return sizes[np.diff(np.array(modes, int), axis=0) == 1].mean(), np.percentile(sizes[~np.array(modes[1:])], 99)
 
     policy = load_policy(name)
-    (eased, usual), (abrupt, _) = changes(policy), changes(policy.changed(calibration=None))
+    eased, usual = changes(policy)
+    kind = type(trial_of(policy)(policy, 1, [0]).control)
+    monkeypatch.setattr(kind, "stages", kind.stages._replace(easing=0))
+    abrupt, _ = changes(policy)
     assert eased < abrupt / 2.5 and eased < usual
 
 
