@@ -76,6 +76,16 @@ def test_the_input_is_kept_and_the_actions_are_the_same(imported, calibrated):
         calibrate(imported)
 
 
+@pytest.mark.parametrize("opset", [18, 20])
+def test_an_import_of_a_newer_opset_is_calibrated(tmp_path, opset):
+    onnx.utils.extract_model(str(SHIPPED / "vehicle-ppo.onnx"), str(tmp_path / "actor.onnx"), ["obs"], ["action"])
+    onnx.save(onnx.version_converter.convert_version(onnx.load(tmp_path / "actor.onnx"), opset), tmp_path / "new.onnx")
+    options = {"task": "vehicle", "actions": "direct", "normaliser": "none", "out": tmp_path / "car.onnx"}
+    path = calibrate(import_policy(tmp_path / "new.onnx", **options).policy, rate=3600).policy
+    assert [entry.version for entry in onnx.load(path).opset_import] == [opset]
+    assert "surprise" in load_policy(path).describe()["monitored_signals"]
+
+
 def test_unseen_robots_raise_false_alarms_at_about_the_expected_rate(calibrated):
     trial = Drives(load_policy(calibrated.policy), 500, [7], monitored=True)
     trial.record()
@@ -108,6 +118,7 @@ def test_calibrating_again_replaces_the_heads_and_out_may_name_the_input(calibra
         ({"signals": ["entropy"]}, "no signal 'entropy'"),
         ({"out": "bag.mcap"}, "ends in .onnx"),
         ({"faults": ["motor=0.5"]}, "no such fault"),
+        ({"fault": "motor=0.5"}, "no such fault"),
         ({"bags": ["nowhere"]}, "nowhere"),
     ],
 )

@@ -11,16 +11,21 @@ from entropy_policies.metadata import NOISE, OBSERVATION
 
 # Old enough for the runtimes that robots' computers carry.
 OPSET, IR_VERSION = 17, 8
+_AXES_AS_INPUT = 18  # the opset from which every Reduce operator takes its axes as an input
 
 
 class Graph:
     """Values are known by name, and shaped [batch, ...]. The input is `OBSERVATION`, and for a sampler `NOISE` too."""
 
-    def __init__(self) -> None:
+    def __init__(self, opset: int = OPSET) -> None:
+        """Nodes are given as in `OPSET`, and written for `opset`, which may be newer."""
+        self._opset = opset
         self._nodes: list[onnx.NodeProto] = []
         self._constants: dict[bytes, onnx.TensorProto] = {}  # by content, so that an unrolled loop shares its weights
 
     def node(self, operator: str, *inputs: str | torch.Tensor | np.ndarray | float, **attributes: Any) -> str:
+        if self._opset >= _AXES_AS_INPUT and operator.startswith("Reduce") and "axes" in attributes:
+            inputs = (*inputs, np.array(attributes.pop("axes"), np.int64))
         names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
         output = f"{operator.lower()}_{len(self._nodes)}"
         self._nodes.append(helper.make_node(operator, names, [output], **attributes))
@@ -45,7 +50,7 @@ class Graph:
         graph = helper.make_graph(
             nodes, "policy", inputs, [ports[name] for name in outputs], list(self._constants.values())
         )
-        opsets = [helper.make_opsetid("", OPSET)]
+        opsets = [helper.make_opsetid("", self._opset)]
         return helper.make_model(graph, producer_name="entropy_ctrl", opset_imports=opsets, ir_version=IR_VERSION)
 
     def _constant(self, value: torch.Tensor | np.ndarray | float) -> str:

@@ -16,6 +16,7 @@ from entropy_policies.monitor import SENSOR_NOISE, Limits
 from entropy_policies.policy import Policy, find_policy
 from entropy_policies.shipped import SHIPPED
 from entropy_sim.errors import CheckFailed, InputError
+from entropy_sim.faults import fault_list
 from entropy_sim.files import require_writable, write_atomically
 from entropy_sim.randomness import require_seed
 from entropy_training.calibration import conformal
@@ -60,15 +61,19 @@ def calibrate(
     rate: float = 1.0,
     out: str | Path | None = None,
     signals: Sequence[str] = (),
+    fault: str | Sequence[str] = (),
     faults: Sequence[str] = (),
     seed: int = 0,
     best_effort: bool = False,
+    loosen: bool = True,
 ) -> Calibrated:
     """Write the policy with thresholds for `signals`, by default beside it as NAME-calibrated.onnx.
 
     Without bags, the heads are fitted afresh, and all comes from simulated robots, half of them with `faults`.
     If they pass the loosest limits too often for `rate`, `best_effort` settles for the rate of the fixed limits.
+    Without `loosen`, no threshold from simulation is looser than the robot's fixed limit.
     """
+    faults = fault_list(fault, faults)
     began, bags = time.perf_counter(), [bags] if isinstance(bags, str | Path) else bags
     if not LOWEST_RATE <= rate <= HIGHEST_RATE:
         raise InputError(
@@ -82,7 +87,8 @@ def calibrate(
     kind, path = trial_of(loaded), _destination(source, out)
     sides = sides_of(loaded, kind, signals, bool(loaded.metadata.heads or not bags))
     # A damaged robot has no reserve for a second fault, so nothing is loosened for it unless the rate is insisted on.
-    caps = {} if bags else kind.fixed if best_effort and faults else loosest_limits(kind.fixed, sides)
+    loosen = loosen and not (best_effort and faults)
+    caps = {} if bags else loosest_limits(kind.fixed, sides) if loosen else kind.fixed
     if bags:
         peaks, seconds = _recorded_peaks(loaded, kind, sides, rate, bags)
         tripped = strayed = np.isinf(peaks[:, 0])

@@ -20,7 +20,9 @@ def with_heads(policy: Policy, content: bytes, heads: FittedHeads) -> bytes:
     samples = policy.metadata.samples
     inputs = {name: np.array(samples[name], np.float32) for name in (OBSERVATION, ACTION)}
     expected = {name: rows.numpy() for name, rows in heads(*map(torch.as_tensor, inputs.values())).items()}
-    builder = Graph()
+    model = onnx.load_from_string(content)
+    # An imported actor keeps its own opset, and a model has only one.
+    builder = Graph(max(entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")))
     added = builder.model(heads.build(builder), inputs | expected).graph
 
     def private(name: str) -> str:
@@ -31,7 +33,6 @@ def with_heads(policy: Policy, content: bytes, heads: FittedHeads) -> bytes:
         node.input[:], node.output[:] = list(map(private, node.input)), list(map(private, node.output))
     for constant in added.initializer:
         constant.name = private(constant.name)
-    model = onnx.load_from_string(content)
     for field in ("node", "initializer", "output"):
         _replace(getattr(model.graph, field), getattr(added, field))
     changes = {
