@@ -2,6 +2,7 @@
 
 import csv
 import math
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -87,8 +88,13 @@ class Table:
 
 
 def read_table(path: str | Path) -> Table:
-    """Read a table of two or more columns. Columns that are never asked for may hold text."""
-    path = Path(path)
+    """Read a table of two or more columns. Columns that are never asked for may hold text.
+
+    FILE#x,y,speed names the columns, in place of any header.
+    """
+    file, mark, suffix = str(path).rpartition("#")
+    named = mark and "," in suffix and not os.path.exists(path)  # noqa: PTH110  (Path.exists can raise)
+    path = Path(file if named else path)
     lines = _read_lines(path)
     start, separator = _find_first_row(path, lines)
     body = [(number, _split(text, separator)) for number, text in lines[start:] if not _is_comment(text)]
@@ -102,6 +108,11 @@ def read_table(path: str | Path) -> Table:
             cut = "; the file seems to be cut short" if number == body[-1][0] and len(cells) < width else ""
             raise _error(path, number, f"has {_filled_width(cells)} values, and line {header_line} has {width}{cut}")
     labels = [_name_and_unit(cell) for cell in header]
+    if named:
+        given = [_name_and_unit(cell.strip()) for cell in suffix.split(",")]
+        if len(given) != width:
+            raise _error(path, header_line, f"has {width} columns, and #{suffix} names {len(given)}")
+        labels = [(name, unit or own) for (name, unit), (_, own) in zip_longest(given, labels, fillvalue=("", ""))]
     table = Table(
         path,
         names=tuple(name for name, _ in labels),

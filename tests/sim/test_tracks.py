@@ -1,8 +1,10 @@
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from entropy_ctrl.inspection import inspect
 from entropy_sim.errors import InputError
 from entropy_sim.tracks import speeds
 from entropy_sim.tracks.approach import approach
@@ -11,6 +13,7 @@ from entropy_sim.tracks.files import describe_track, is_track, load_track
 from entropy_sim.tracks.paths import path_track
 from entropy_sim.tracks.track import CURVATURE, LEFT, RIGHT, SPEED, advanced, goal_track
 
+SAMPLES = Path(__file__).with_name("tracks")
 ANGLES = np.linspace(0, math.tau, 60, endpoint=False)
 CIRCLE = 5 * np.column_stack([np.cos(ANGLES), np.sin(ANGLES)])
 
@@ -53,6 +56,96 @@ def test_widths_keep_their_sides(written, header):
     assert set(rows[:, RIGHT]) == {1} and set(rows[:, LEFT]) == {2}
 
 
+def bare(*columns):
+    return "\n".join(
+        ",".join(f"{value:.4f}" for value in row) for row in zip(*np.broadcast_arrays(*columns), strict=True)
+    )
+
+
+def test_three_bare_columns_are_a_cars_speeds_and_inspect_gives_both_readings():
+    speeds = load_track(SAMPLES / "race_xyv.csv").rows[:, SPEED]
+    assert (speeds.min(), speeds.max()) == pytest.approx((2.2, 3.8), abs=0.01)
+    described = inspect(SAMPLES / "race_xyv.csv")
+    car, drone = described["vehicle"], described["quadrotor"]
+    assert described["format"] == "ambiguous" and "#x,y,speed" in described["note"]
+    assert car["columns"] == ["x", "y", "speed"] and car["closed"] and car["length_m"] == pytest.approx(22.1, abs=0.01)
+    assert drone["columns"] == ["x", "y", "z"] and drone["height_range_m"] == pytest.approx([2.2, 3.8], abs=0.01)
+
+
+def test_inspect_gives_one_reading_beside_the_others_refusal(written):
+    described = inspect(written("0,0,1\n1,0,2"))
+    assert described["quadrotor"]["feasible"] and "cannot tell" in described["vehicle"]["reason"]
+
+
+def test_four_bare_columns_are_a_centre_line():
+    track = load_track(SAMPLES / "centre_4col.csv")
+    assert track.closed and track.rows[:, [RIGHT, LEFT]] == pytest.approx(0.9)
+
+
+HEADINGS = (ANGLES + math.pi / 2) % math.tau
+
+
+@pytest.mark.parametrize(
+    ("extra", "speed"), [((HEADINGS,), 5), ((0,), 5), ((HEADINGS, 2), 2), ((2, HEADINGS - math.tau), 2), ((0, 2), 2)]
+)
+def test_a_bare_heading_or_a_height_of_zero_is_neither_a_speed_nor_a_width(written, extra, speed):
+    rows = load_track(written(bare(*CIRCLE.T, *extra))).rows
+    assert rows[:, SPEED] == pytest.approx(speed, rel=0.01) and rows[:, [RIGHT, LEFT]] == pytest.approx(1.1)
+
+
+UNCLEAR = {
+    "time first": (ANGLES, *(CIRCLE.T + 6)),
+    "time last": (*CIRCLE.T, ANGLES),
+    "degrees": (*CIRCLE.T, np.degrees(HEADINGS)),
+    "signed": (*CIRCLE.T, np.sin(ANGLES)),
+    "height and speed": (*CIRCLE.T, 0.05, 2),
+}
+
+
+@pytest.mark.parametrize("layout", UNCLEAR)
+def test_bare_columns_that_fit_no_usual_layout_are_refused(written, layout):
+    with pytest.raises(InputError, match=r"cannot tell what its . columns mean.*track\.csv#x,y,"):
+        load_track(written(bare(*UNCLEAR[layout])))
+
+
+def test_columns_can_be_named_after_the_path(written):
+    path = written(bare(*CIRCLE.T, 0.05, 7.2))
+    assert load_track(f"{path}#x,y,,speed[km/h]").rows[:, SPEED] == pytest.approx(2)
+    with pytest.raises(InputError, match="has 4 columns, and #x,y,v names 3"):
+        load_track(f"{path}#x,y,v")
+    assert load_track(f"{written(circle('a,b,c_kph', 7.2))}#x,y,v").rows[:, SPEED] == pytest.approx(2)
+    assert inspect(f"{SAMPLES / 'race_xyv.csv'}#x,y,z")["format"] == "points"
+
+
+def test_an_unevenly_spaced_loop_is_closed_wherever_it_starts(written):
+    points = np.loadtxt(SAMPLES / "uneven_loop.csv", delimiter=",", skiprows=1)
+    for start in range(0, len(points), 7):
+        track = load_track(written(bare(*np.roll(points, start, axis=0).T)))
+        assert track.closed and track.length == pytest.approx(6 * math.pi, abs=0.01)
+
+
+BEND = 2 * np.exp(1j * np.linspace(-math.pi / 2, math.pi / 2, 20))
+SHAPES = {
+    "oval with no points on its straights": (np.append(BEND + 6, -BEND), True),
+    "U with no points on its legs": (np.concatenate([[-2j], BEND + 6, [2j]]), False),
+    "most of a circle": (5 * np.exp(1j * ANGLES[:55]), False),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_long_gap_closes_only_as_one_more_step_of_the_line(written, shape):
+    points, closed = SHAPES[shape]
+    assert load_track(written(bare(points.real, points.imag))).closed == closed
+
+
+def test_a_parked_localisers_jitter_is_no_bend(written):
+    x = np.concatenate([[0] * 200, np.arange(0, 4, 0.04), [4] * 100, np.arange(4, 8, 0.04), [8] * 200])
+    noise = np.random.default_rng(0).normal(0, 0.02, (2, len(x)))
+    for path in (SAMPLES / "parked_start.csv", written(bare(x + noise[0], noise[1]))):
+        track = load_track(path)
+        assert not track.closed and track.length == pytest.approx(8, abs=0.06)
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
@@ -61,7 +154,7 @@ def test_widths_keep_their_sides(written, header):
         ("x,y\n0,0\n1e308,-1e308", "from the origin"),
         ("x,y\n0,0\n1,nan", "line 3"),
         ("x,z\n0,0\n1,1", "column named y"),
-        ("0,0,1,1\n5,0,1,1", "cannot tell what its 4 columns mean"),
+        ("0,0,1,1,1\n5,0,1,1,1", "cannot tell what its 5 columns mean"),
         ("x,y,v\n0,0,1\n5,0,-1", "line 3: the speed"),
         ("x,y,v\n0,0,0\n5,0,0", "every speed is 0"),
         ("x,y,w_tr_right,w_tr_left\n0,0,1,0\n5,0,1,1", "line 2: a width"),
@@ -79,6 +172,7 @@ def test_a_bad_file_is_refused_with_its_cause(written, text, cause):
         ("f1tenth_racetracks/Spielberg_centerline.csv", 343),
         ("f1tenth_racetracks/Spielberg_raceline.csv", 338.13),
         ("f1tenth_gym/example_waypoints.csv", 156.36),
+        ("f1tenth_benchmarks/esp_centerline.csv", 237),
         ("tumftm/Monza.csv", 5790),
         ("tumftm/Norisring.csv", 2260),
     ],

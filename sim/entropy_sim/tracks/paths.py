@@ -29,6 +29,7 @@ MAX_SPEED_SCALE = 4.0
 MAX_SHIFT = 0.75  # m by which smoothing may move the line: enough to round a right angle
 _NOTABLE_SHIFT = 0.2
 SAME_POINT = 0.01
+_JITTER = 0.1  # m within which a parked robot's localiser wanders
 _FARTHEST = 5e5  # m from the origin, within what a state may hold
 _SMOOTHINGS = np.geomspace(0.08, 0.6, 20)  # m, each on top of the last
 _MOST_CURVATURE_CHANGE = 1.5  # 1/m^2
@@ -83,15 +84,32 @@ def _require_near(name: str, values: np.ndarray) -> None:
         raise InputError(f"{name}: has a point that is not finite, or is over {_FARTHEST / 1000:g} km from the origin")
 
 
+def without_jitter(points: np.ndarray) -> list[int]:
+    """Indices of the points, with one in place of each run that wanders about a spot, as in a parked robot's log."""
+    listed, kept, start, travelled = points.tolist(), list[int](), 0, 0.0
+    for end in range(1, len(listed) + 1):
+        if end < len(listed) and math.dist(listed[end], listed[start]) <= _JITTER:
+            travelled += math.dist(listed[end], listed[end - 1])
+            continue
+        if travelled > 1.5 * math.dist(listed[start], listed[end - 1]) + SAME_POINT:
+            run = points[start:end]
+            kept.append(start + int(np.abs(run - np.sort(run, axis=0)[len(run) // 2]).sum(axis=1).argmin()))
+        else:
+            kept.extend(range(start, end))
+        start, travelled = end, 0.0
+    return kept
+
+
 def _distinct(points: np.ndarray, closed: bool) -> list[int]:
-    """Indices of the points without repeats, and back to the first if the line is closed."""
-    listed, kept = points.tolist(), [0]
-    for index, point in enumerate(listed):
-        if math.dist(point, listed[kept[-1]]) > SAME_POINT:
+    """Indices of the points without repeats or jitter, and back to the first if the line is closed."""
+    listed, steady = points.tolist(), without_jitter(points)
+    kept = steady[:1]
+    for index in steady:
+        if math.dist(listed[index], listed[kept[-1]]) > SAME_POINT:
             kept.append(index)
-    if closed and math.dist(listed[kept[-1]], listed[0]) <= SAME_POINT:
+    if closed and math.dist(listed[kept[-1]], listed[kept[0]]) <= SAME_POINT:
         kept.pop()
-    return [*kept, 0] if closed else kept
+    return [*kept, steady[0]] if closed else kept
 
 
 def _distances(points: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Describing a file of any kind that the stack reads or writes."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -22,10 +23,26 @@ def inspect(source: str | Path, absolute: bool = False) -> dict[str, Any]:
     if is_bag(path):
         return describe_bag(path)
     # Imported late: tracks need numba and SciPy, which take longer to load than a policy or a bag takes to describe.
-    from entropy_sim.tracks.files import DEFAULT_TRACK, describe_track, is_track
+    from entropy_sim.tracks.files import DEFAULT_TRACK, describe_track, is_ambiguous, is_track
 
     if source == DEFAULT_TRACK:
         return describe_track(source)
     if path.is_dir():
         raise InputError(f"{path}: this folder holds neither a bag nor a policy.onnx")
+    if is_ambiguous(path):
+        return {
+            "kind": "reference",
+            "format": "ambiguous",
+            "note": f"three columns without a header are ambiguous; add one, or name them as in {source}#x,y,speed",
+            "vehicle": _reading(lambda: describe_track(source)),
+            "quadrotor": _reading(lambda: {"columns": ["x", "y", "z"]} | describe_reference(source, absolute)),
+        }
     return describe_track(source) if is_track(path) else describe_reference(source, absolute)
+
+
+def _reading(describe: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """One robot's reading of a file, which may be a refusal."""
+    try:
+        return {key: value for key, value in describe().items() if key != "kind"}
+    except InputError as error:
+        return {"feasible": False, "reason": str(error)}
