@@ -85,7 +85,8 @@ def evaluate(
 
 def _play(policy: Policy, episodes: int, seed: int) -> dict[str, Any]:
     returns: list[float] = []
-    with closing(open_task(policy.metadata.task, 1, seed, policy.metadata.constants)) as task:
+    metadata, env_kwargs = policy.metadata, policy.metadata.training.get("env_kwargs")
+    with closing(open_task(metadata.task, 1, seed, metadata.constants, env_kwargs, probe=False)) as task:
         policy.require_fit(task.spec)
         for episode in range(episodes):
             observations, total, actor = task.reset(), 0.0, policy.bind(1, seed + episode)

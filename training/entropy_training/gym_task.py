@@ -1,10 +1,15 @@
 """Any Gymnasium environment as a task."""
 
+import json
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from copy import deepcopy
+from functools import partial
 from inspect import signature
 from pkgutil import resolve_name
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -14,11 +19,13 @@ from entropy_sim.catalogue import TASKS, make_task
 from entropy_sim.errors import InputError
 from entropy_sim.robot_constants import STOCK, BadConstant, Constants
 from entropy_sim.task import Channel, Step, Task, TaskSpec
+from entropy_training.gym_process import ProcessEnv, copies_are_independent
 
 logger = logging.getLogger(__name__)
 
 MAX_OBSERVATION_SIZE = 4096
 MAX_COPIES = 4096  # each is an environment of its own
+MAX_PROCESSES = 256
 
 
 def task_name(name: str) -> str:
@@ -27,23 +34,69 @@ def task_name(name: str) -> str:
     return short if short in TASKS else name
 
 
-def open_task(name: str, count: int, seed: int, constants: Constants = STOCK) -> Task:
-    """One of our tasks or a plugin's, or else a Gymnasium id."""
+def open_task(
+    name: str,
+    count: int,
+    seed: int,
+    constants: Constants = STOCK,
+    env_kwargs: Mapping[str, object] | None = None,
+    *,
+    probe: bool = True,
+) -> Task:
+    """One of our tasks or a plugin's, or else a Gymnasium id, which is made with `env_kwargs`.
+
+    Each copy of a third party's environment gets its own process, unless a probe with random actions shows that the
+    copies are independent. With `probe=False`, it takes no actions but the caller's.
+    """
     if constants and not (name in TASKS and "constants" in signature(resolve_name(TASKS[name].target)).parameters):
         raise BadConstant(f"task '{name}' has no constants to change")
+    env_kwargs = checked_env_kwargs(name, env_kwargs or {})
     if name in TASKS:
+        if env_kwargs:
+            raise InputError(f"task '{name}' takes no --env-arg, which is for Gymnasium environments")
         return make_task(name, count, seed, **({"constants": constants} if constants else {}))
     if count > MAX_COPIES:
         raise InputError(f"task '{name}': a Gymnasium task may have {MAX_COPIES} worlds at most, not {count}")
+    make = partial(_make, name, env_kwargs)
+    isolate = not (_is_gymnasiums_own(name) or (probe and copies_are_independent(make)))
+    with ExitStack() as on_error:
+        environments = []
+        for copy_seed in np.random.SeedSequence(seed).generate_state(count).tolist():
+            environments.append(on_error.enter_context(ProcessEnv(name, make, copy_seed) if isolate else make()))
+            if isolate and count > MAX_PROCESSES:  # checked late, so that an error in making it comes first
+                cause = f"each copy needs its own process, so it may have {MAX_PROCESSES} worlds at most, not {count}"
+                raise InputError(f"task '{name}': {cause}")
+        task = GymTask(name, environments, seed)
+        on_error.pop_all()
+    return task
+
+
+def checked_env_kwargs(name: str, env_kwargs: Mapping[str, object]) -> dict[str, object]:
+    """Refuse arguments that would not come back unchanged from a run's config or a policy file."""
+    with suppress(TypeError, ValueError):
+        if isinstance(env_kwargs, Mapping) and json.loads(json.dumps({**env_kwargs}, allow_nan=False)) == env_kwargs:
+            return dict(env_kwargs)
+    kinds = "strings, finite numbers, booleans, None, lists or dicts"
+    raise InputError(f"task '{name}': its arguments are stored as JSON, so they must be {kinds}, not {env_kwargs!r}")
+
+
+def _is_gymnasiums_own(name: str) -> bool:
+    spec = gymnasium.registry.get(name)
+    return spec is not None and str(spec.entry_point).startswith("gymnasium.envs.")
+
+
+def _make(name: str, env_kwargs: Mapping[str, Any]) -> gymnasium.Env:
     try:
-        return GymTask(name, [gymnasium.make(name) for _ in range(count)], seed)
+        return gymnasium.make(name, **deepcopy({**env_kwargs}))
     except (gymnasium.error.UnregisteredEnv, gymnasium.error.DeprecatedEnv) as error:
         choice = f"choose from {', '.join(TASKS)} or a Gymnasium id, or install the plugin that has it"
         raise InputError(f"unknown task '{name}': {choice}. {error}") from None
     except InputError:
         raise
-    except (gymnasium.error.Error, ImportError, ValueError) as error:
-        raise InputError(f"task '{name}' cannot be made: {error}") from None
+    except Exception as error:  # a constructor may raise anything
+        cause = str(error).partition(" was raised from the environment creator")[0].partition("\n")[0]
+        advice = "; `train` takes its arguments as --env-arg KEY=VALUE" if isinstance(error, TypeError) else ""
+        raise InputError(f"task '{name}' cannot be made: {type(error).__name__}: {cause}{advice}") from error
 
 
 class GymTask(Task):
@@ -64,6 +117,7 @@ class GymTask(Task):
         )
         self._step = Step.zeros(self.count, flatdim(self._space))
         self._actions: list[list[np.ndarray]] = [[] for _ in environments]
+        self._processes = {index: env for index, env in enumerate(environments) if isinstance(env, ProcessEnv)}
         self.seed(seed)
 
     def seed(self, seed: int) -> None:
@@ -76,7 +130,10 @@ class GymTask(Task):
         return self._step.observations
 
     def step(self, actions: np.ndarray) -> Step:
-        for index, action in enumerate(np.array(actions, self.spec.action_space.dtype)):
+        actions = np.array(actions, self.spec.action_space.dtype)
+        for index, environment in self._processes.items():
+            environment.start_step(_for_env(actions[index]))
+        for index, action in enumerate(actions):
             self._take(index, action)
         return self._step
 
@@ -105,6 +162,10 @@ class GymTask(Task):
     def _take(self, index: int, action: np.ndarray) -> None:
         self._actions[index].append(action)
         step = self._step
-        outcome = self._environments[index].step(action.copy() if action.ndim else action.item())
+        outcome = self._environments[index].step(_for_env(action))
         observation, step.rewards[index], step.terminated[index], step.truncated[index], _ = outcome
         step.observations[index] = flatten(self._space, observation)
+
+
+def _for_env(action: np.ndarray) -> object:
+    return action.copy() if action.ndim else action.item()

@@ -13,10 +13,12 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, JsonValue
 
 from entropy_sim.errors import InputError
 from entropy_sim.files import create_dated_folder, is_taken, require_writable, write_atomically
+from entropy_sim.task import Task
+from entropy_training.gym_task import open_task
 from entropy_training.json_file import read_json
 from entropy_training.learners.learner import Learner
 
@@ -38,9 +40,13 @@ class RunConfig(BaseModel, frozen=True):
     device: str
     settings: dict[str, Any]
     constants: dict[str, float] = {}  # of its robot; none in version 1
+    env_kwargs: dict[str, JsonValue] = {}  # for a Gymnasium environment's constructor
     demos: tuple[str, ...] = ()
     failures: tuple[str, ...] = ()
     versions: dict[str, str] = Field(default_factory=_versions)
+
+    def open_task(self, count: int, seed: int) -> Task:
+        return open_task(self.task, count, seed, self.constants, self.env_kwargs)
 
 
 def read_config(folder: Path) -> RunConfig:

@@ -24,7 +24,7 @@ from entropy_training.algorithms import ALGORITHMS
 from entropy_training.calibration.trials import TRIALS
 from entropy_training.curves import Curves
 from entropy_training.export import export_policy
-from entropy_training.gym_task import open_task, task_name
+from entropy_training.gym_task import checked_env_kwargs, task_name
 from entropy_training.learners.imitation.imitator import Imitator
 from entropy_training.learners.learner import Learner, Settings
 from entropy_training.robot_config import read_robot_config
@@ -55,6 +55,7 @@ def train(
     out: str | Path | None = None,
     settings: Mapping[str, object] | None = None,
     robot_config: str | Path | Constants | None = None,
+    env_kwargs: Mapping[str, object] | None = None,
     demos: Sequence[str | Path] = (),
     failures: Sequence[str | Path] = (),
     resume: bool = False,
@@ -66,6 +67,7 @@ def train(
     """Train until `steps` in all, rounded up to a whole rollout.
 
     A new run defaults to seed 0, the CPU, and PPO, or EFP if it is given demonstrations.
+    `env_kwargs` go to a Gymnasium environment's constructor, and are stored in the run and the policy.
     With `monitor`, a robot's policy is then calibrated in simulation.
     """
     folder = None if out is None else Path(out)
@@ -73,12 +75,13 @@ def train(
     given: dict[str, object] = {"task": task_name(task), "algo": algo, "seed": seed, "device": device}
     given |= {"demos": _absolute(demos), "failures": _absolute(failures)}
     given["constants"] = None if robot_config is None else read_robot_config(robot_config, task_name(task))
+    given["env_kwargs"] = None if env_kwargs is None else checked_env_kwargs(task, env_kwargs)
     config, chosen = _configure(
         {key: value for key, value in given.items() if value is not None}, changes, folder, resume
     )
     with ExitStack() as stack:
         stack.enter_context(torch_set_up(threads))
-        worlds = stack.enter_context(closing(open_task(config.task, chosen.worlds, config.seed, config.constants)))
+        worlds = stack.enter_context(closing(config.open_task(chosen.worlds, config.seed)))
         learner = _learner(config, chosen, worlds)
         folder = stack.enter_context(runs.open_run(folder, config, resume))
         learn_s = runs.load_checkpoint(folder, learner) if resume else 0.0
@@ -92,7 +95,7 @@ def train(
         training = config.model_dump(exclude={"format_version", "task", "constants", "demos", "failures"}) | tally
         export_policy(learner, folder / runs.POLICY, training)
     monitor_s = calibrate_in_place(folder / runs.POLICY, config.seed) if monitor and config.task in TRIALS else 0.0
-    summary = config.model_dump(include={"task", "algo", "seed", "device", "constants"}) | config.settings
+    summary = config.model_dump(include={"task", "algo", "seed", "device", "constants", "env_kwargs"}) | config.settings
     return Trained(folder, folder / runs.POLICY, learner.steps, learner.updates, learn_s, monitor_s, summary)
 
 

@@ -8,7 +8,6 @@ import torch
 
 from entropy_sim.errors import InputError
 from entropy_training import runs
-from entropy_training.gym_task import open_task
 from entropy_training.learners.learner import Learner
 from entropy_training.learners.off_policy import OffPolicy
 from entropy_training.train import learner_class
@@ -29,7 +28,7 @@ def open_learner(folder: Path, config: runs.RunConfig, seed: int) -> Iterator[Le
     try:
         kind = learner_class(config.algo)
         settings = kind.settings_class.for_task(config.task, config.settings)
-        task = open_task(config.task, settings.worlds, seed, config.constants)
+        task = config.open_task(settings.worlds, seed)
     except InputError as error:
         raise InputError(f"{folder / runs.CONFIG}: {error}") from None
     with closing(task):

@@ -1,0 +1,211 @@
+"""Gymnasium environments that keep global state, such as PyBullet's default client: a test for it, and isolation."""
+
+import os
+import random
+import signal
+import sys
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from copy import deepcopy
+from functools import partial
+from itertools import count, islice
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
+from typing import Any, NoReturn
+
+import gymnasium
+import numpy as np
+from gymnasium.spaces import flatten
+
+from entropy_sim.errors import CheckFailed, InputError
+
+MakeEnv = Callable[[], gymnasium.Env]
+
+_PROBE_STEPS = 1000
+_PROBE_BUDGET = 2.0  # s for those steps. Beside a slower step, a pipe's delay does not matter
+_PROBE_TIMEOUT = 60.0  # s, for a second copy that waits for ever on what the first one holds
+_CLOSE_TIMEOUT = 10.0  # s
+_MAX_PYBULLET_CLIENTS = 1024
+
+
+def copies_are_independent(make: MakeEnv) -> bool:
+    """Whether two copies give the same observations, rewards and endings side by side as one after the other.
+
+    Both trials run in child processes. An error, a timeout or an episode that does not repeat gives False.
+    """
+    alone = _in_child(partial(_one_after_the_other, make))
+    return alone is not None and alone == _in_child(partial(_side_by_side, make))
+
+
+class ProcessEnv(gymnasium.Env):
+    """An environment in a process of its own. It returns no `info`. `seed` seeds that process's global generators."""
+
+    def __init__(self, name: str, make: MakeEnv, seed: int) -> None:
+        self._name, self._child, self._stepping = name, _Child(partial(_serve, make, seed)), False
+        try:
+            self.observation_space, self.action_space = self._receive()
+        except BaseException:
+            self.close()
+            raise
+
+    def reset(self, *, seed: int | None = None, options: object = None) -> tuple[object, dict[str, object]]:
+        self._child.send(("reset", seed))
+        return self._receive(), {}
+
+    def start_step(self, action: object) -> None:
+        """Begin the next `step` without waiting for it, so that several copies can work at once."""
+        self._child.send(("step", action))
+        self._stepping = True
+
+    def step(self, action: object) -> tuple[object, float, bool, bool, dict[str, object]]:
+        if not self._stepping:
+            self.start_step(action)
+        self._stepping = False
+        observation, reward, terminated, truncated = self._receive()
+        return observation, reward, terminated, truncated, {}
+
+    def close(self) -> None:
+        self._child.close()
+
+    def _receive(self) -> Any:
+        try:
+            reply = self._child.pipe.recv()
+        except (EOFError, OSError):
+            raise CheckFailed(f"task '{self._name}': the process of one of its copies has died") from None
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
+
+
+class _Child:
+    """A forked process that runs `work` on its end of a pipe.
+
+    A fork knows the environments that the caller has registered. Unlike `multiprocessing.Process`, it also works in a
+    pool's worker.
+    """
+
+    def __init__(self, work: Callable[[Connection], None]) -> None:
+        self.pipe, other_end = Pipe()
+        _flush()
+        self._pid = os.fork()
+        if not self._pid:
+            self._run(work, other_end)
+        other_end.close()
+
+    def send(self, message: object) -> None:
+        with suppress(OSError):  # a death is reported by the read that follows
+            self.pipe.send(message)
+
+    def close(self) -> None:
+        if self.pipe.closed:
+            return
+        self.send(None)
+        with self.pipe, suppress(EOFError, OSError):
+            while self.pipe.poll(_CLOSE_TIMEOUT):
+                self.pipe.recv_bytes()
+        os.kill(self._pid, signal.SIGKILL)
+        os.waitpid(self._pid, 0)
+
+    def _run(self, work: Callable[[Connection], None], pipe: Connection) -> NoReturn:
+        try:
+            self.pipe.close()  # so that the parent's death ends the pipe
+            for number in (signal.SIGINT, signal.SIGTERM):  # the parent finishes its rollout and saves a checkpoint
+                signal.signal(number, lambda *_: None)
+            os.dup2(2, 1)  # whatever a simulator prints is not the result
+            if torch := sys.modules.get("torch"):
+                torch.set_num_threads(1)  # its thread pool does not survive a fork
+            work(pipe)
+        finally:
+            with suppress(Exception):
+                _flush()
+            os._exit(0)
+
+
+def _flush() -> None:
+    sys.stdout.flush()
+    sys.stderr.flush()
+
+
+def _seed_globals(seed: int) -> None:
+    """Forks would otherwise all draw the same numbers."""
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.manual_seed(seed)
+
+
+def _serve(make: MakeEnv, seed: int, pipe: Connection) -> None:
+    try:
+        _seed_globals(seed)
+        with closing(make()) as env:
+            pipe.send((env.observation_space, env.action_space))
+            for method, argument in iter(pipe.recv, None):
+                if method == "step":
+                    pipe.send(env.step(argument)[:4])
+                else:
+                    _seed_globals(argument)
+                    pipe.send(env.reset(seed=argument)[0])
+    except InputError as error:
+        pipe.send(InputError(str(error)))
+    except Exception:
+        pipe.send(RuntimeError(f"the environment failed in its own process:\n{traceback.format_exc()}"))
+
+
+def _in_child(trial: Callable[[], object]) -> object:
+    """Its result, or None if it fails."""
+
+    def work(pipe: Connection) -> None:
+        for stream in (1, 2):  # the real copies print the same
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+        pipe.send(trial())
+
+    with closing(_Child(work)) as child, suppress(EOFError, OSError):
+        if child.pipe.poll(_PROBE_TIMEOUT):
+            return child.pipe.recv()
+    return None
+
+
+def _one_after_the_other(make: MakeEnv) -> list[list[object]] | None:
+    """None for a slow environment, and for one on PyBullet, where a single call without its client's id is a fault."""
+    outcomes: list[list[object]] = [[], []]
+    clients = _pybullet_clients()
+    for own in outcomes:
+        with closing(make()) as env:
+            deadline = time.monotonic() + _PROBE_BUDGET
+            for outcome in islice(_random_steps(env), _PROBE_STEPS):
+                own.append(outcome)
+                if time.monotonic() > deadline or (len(own) == 1 and _pybullet_clients() > clients):
+                    return None
+    return outcomes
+
+
+def _side_by_side(make: MakeEnv) -> list[list[object]]:
+    """The first copy runs ahead, so that they are never in the same state, and goes on after the second's `close`."""
+    with closing(make()) as first:
+        with closing(make()) as second:
+            leader, follower = _random_steps(first), _random_steps(second)
+            led, followed = list(islice(leader, 7)), []
+            while len(followed) < _PROBE_STEPS:
+                followed.append(next(follower))
+                led += islice(leader, len(led) < _PROBE_STEPS - 1)
+        return [[*led, next(leader)], followed]
+
+
+def _pybullet_clients() -> int:
+    pybullet = sys.modules.get("pybullet")
+    return sum(map(pybullet.isConnected, range(_MAX_PYBULLET_CLIENTS))) if pybullet else 0
+
+
+def _random_steps(env: gymnasium.Env) -> Iterator[object]:
+    """The outcome of each reset and step, with the same seeds and actions at every call."""
+    actions = deepcopy(env.action_space)  # copies may share a space
+    actions.seed(0)
+    for seed in count():
+        yield hash(np.asarray(flatten(env.observation_space, env.reset(seed=seed)[0])).tobytes())
+        terminated = truncated = False
+        while not (terminated or truncated):
+            observation, reward, terminated, truncated, _ = env.step(actions.sample())
+            numbers = np.append(np.asarray(flatten(env.observation_space, observation)), reward)
+            yield hash(numbers.tobytes()), bool(terminated), bool(truncated)
