@@ -70,6 +70,13 @@ class Where(Base):
         return os.getpid()
 
 
+class InTrainer(Base):
+    trainer = os.getpid()
+
+    def observe(self):
+        return os.getpid() == self.trainer
+
+
 class Noisy(Base):
     def observe(self):
         return np.random.random()
@@ -97,7 +104,7 @@ class LateSharer(Base):
 @pytest.fixture(autouse=True)
 def registered(monkeypatch):
     monkeypatch.setattr(gym_process, "_PROBE_BUDGET", 60)  # a busy machine must not decide the outcome
-    kinds = (Drop, DropAndClose, Paid, Where, Noisy, Fragile, LateSharer)
+    kinds = (Drop, DropAndClose, Paid, Where, InTrainer, Noisy, Fragile, LateSharer)
     for kind in kinds:
         gymnasium.register(f"{kind.__name__}-v0", kind)
     yield
@@ -130,8 +137,8 @@ def test_two_tasks_of_one_copy_do_not_meet():
 
 
 def test_only_an_environment_that_needs_them_gets_processes_and_none_is_left(monkeypatch):
-    shared, apart = open_task("Where-v0", 2, 0), open_task("Where-v0", 2, 0, probe=False)
-    assert set(shared.reset().ravel()) == {os.getpid()}
+    shared, apart = open_task("InTrainer-v0", 2, 0), open_task("Where-v0", 2, 0, probe=False)
+    assert shared.reset().all()
     processes = set(apart.reset().ravel().astype(int)) - {os.getpid()}
     for process in processes:  # as Ctrl-C in a terminal does
         os.kill(process, signal.SIGINT)
