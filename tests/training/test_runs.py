@@ -99,6 +99,16 @@ def test_ctrl_c_stops_where_the_run_can_resume(tmp_path, monkeypatch):
     assert train("CartPole-v1", out=tmp_path, resume=True).steps == 400
 
 
+def test_ctrl_c_while_calibrating_leaves_no_policy_until_the_run_is_resumed(tmp_path, monkeypatch):
+    monkeypatch.setattr("entropy_training.train.TRIALS", {"CartPole-v1"})
+    monkeypatch.setattr("entropy_training.train.calibrate_in_place", lambda *_: signal.raise_signal(signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt, match="finish with --resume"):
+        short(tmp_path)
+    assert not (tmp_path / "policy.onnx").exists()
+    monkeypatch.setattr("entropy_training.train.calibrate_in_place", lambda path, _: path.write_bytes(b"calibrated"))
+    assert train("CartPole-v1", out=tmp_path, resume=True).policy.read_bytes() == b"calibrated"
+
+
 def test_two_trainers_cannot_share_a_folder(run):
     with runs.open_run(run, runs.read_config(run), resume=True), pytest.raises(InputError, match="another process"):
         short(run, resume=True)

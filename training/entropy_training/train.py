@@ -9,12 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
 from statistics import fmean
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
 from tqdm import tqdm
 
 from entropy_sim.errors import CheckFailed, InputError, require_choice
+from entropy_sim.files import write_atomically
 from entropy_sim.interrupts import deferred_stop
 from entropy_sim.randomness import require_seed
 from entropy_sim.robot_constants import Constants
@@ -79,11 +81,12 @@ def train(
     config, chosen = _configure(
         {key: value for key, value in given.items() if value is not None}, changes, folder, resume
     )
-    with ExitStack() as stack:
+    # Calibration runs with the folder still locked, but outside torch's inference mode.
+    with ExitStack() as outer, ExitStack() as stack:
         stack.enter_context(torch_set_up(threads))
         worlds = stack.enter_context(closing(config.open_task(chosen.worlds, config.seed)))
         learner = _learner(config, chosen, worlds)
-        folder = stack.enter_context(runs.open_run(folder, config, resume))
+        folder = outer.enter_context(runs.open_run(folder, config, resume))
         learn_s = runs.load_checkpoint(folder, learner) if resume else 0.0
         if resume and chosen.steps < min(learner.steps, runs.read_config(folder).settings.get("steps", math.inf)):
             raise InputError(f"{folder}: has taken {learner.steps} steps, and --steps counts those too")
@@ -93,8 +96,17 @@ def train(
             logger.warning("the policy is untrained: its warm-up outlasted the run; raise --steps or --set warm_up=N")
         tally = {"steps": learner.steps, "updates": learner.updates, "learn_s": round(learn_s, 3)}
         training = config.model_dump(exclude={"format_version", "task", "constants", "demos", "failures"}) | tally
-        export_policy(learner, folder / runs.POLICY, training)
-    monitor_s = calibrate_in_place(folder / runs.POLICY, config.seed) if monitor and config.task in TRIALS else 0.0
+        draft = Path(outer.enter_context(TemporaryDirectory()), runs.POLICY)
+        try:
+            export_policy(learner, draft, training)
+        except CheckFailed as error:
+            raise CheckFailed(str(error).replace(str(draft), str(folder / runs.POLICY))) from None
+        stack.close()
+        try:
+            monitor_s = calibrate_in_place(draft, config.seed) if monitor and config.task in TRIALS else 0.0
+        except KeyboardInterrupt:
+            raise KeyboardInterrupt(f"stopped while calibrating; finish with --resume --out {folder}") from None
+        write_atomically(folder / runs.POLICY, draft.read_bytes())
     summary = config.model_dump(include={"task", "algo", "seed", "device", "constants", "env_kwargs"}) | config.settings
     return Trained(folder, folder / runs.POLICY, learner.steps, learner.updates, learn_s, monitor_s, summary)
 
