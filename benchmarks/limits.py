@@ -8,7 +8,7 @@ import sqlite3
 import struct
 import time
 import zipfile
-from contextlib import chdir, closing, redirect_stderr
+from contextlib import closing, redirect_stderr
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -108,7 +108,7 @@ def write_arrays() -> None:
     for name, rows, chunk in [("huge.zarr", HUGE, 100), ("chunks.zarr", 100, HUGE)]:
         root = zarr.open_group(name, mode="w")
         for key in ("data/state", "data/action", "meta/episode_ends"):
-            root.create_array(key, shape=(rows,), chunks=(chunk,), dtype="f4")
+            root.zeros(name=key, shape=(rows,), chunks=(chunk,), dtype="f4")
     features = {name: {"shape": [HUGE]} for name in ("observation.state", "action")}
     write("lerobot/meta/info.json", json.dumps({"fps": 10, "features": features}))
     write("lerobot/data/0/0.parquet")
@@ -130,6 +130,7 @@ def refuse_all() -> None:
 
 
 if __name__ == "__main__":
-    with TemporaryDirectory() as folder, chdir(folder):
+    with TemporaryDirectory() as folder:
+        os.chdir(folder)
         write_texts(), write_bags(), write_arrays()
         refuse_all()

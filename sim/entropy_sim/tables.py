@@ -32,7 +32,7 @@ _PADDING = _SEPARATORS + '"'
 _HASH = r"#(?!(?:[\w/]+[!?]|N/?[AV]|#+(?=[,;\t]))(?:[,;\t\"]| +[-+.\d]))"
 _COMMENT = re.compile(rf"{_HASH}|%|//|```")
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*|,\d+)?|[.,]\d+)(?:[eE][-+]?\d+)?")
-_NUMBERS = re.compile(rf"(?:{_NUMBER.pattern}\n)*+")
+_NOT_A_NUMBER = re.compile(rf"^(?!{_NUMBER.pattern}$)", re.MULTILINE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _UNIT_NAMES = "|".join(unit for sizes in UNITS.values() for unit in sizes)
 _UNIT = re.compile(rf"[\[(]([^\[(]*)[\])]$|[_ /]({_UNIT_NAMES})$")
@@ -72,7 +72,7 @@ class Table:
             raise self.error(f"needs one column named {key}, and has {self.names.count(key)}")
         index = self.names.index(key) if isinstance(key, str) else key
         cells = [row[index] for row in self.rows]
-        if _NUMBERS.fullmatch(lines := "\n".join([*cells, ""])):
+        if not _NOT_A_NUMBER.search(lines := "\n".join(cells)):
             values = np.fromiter(map(float, lines.replace(",", ".").split()), float)
         else:  # only to find the bad cell
             values = np.array([0 if _NUMBER.fullmatch(cell) else math.nan for cell in cells])

@@ -30,9 +30,12 @@ def npz(folder, name="demos.npz", **changes):
 
 
 def diffusion_policy(folder, version=2):
-    root = zarr.open_group(folder / "replay.zarr", mode="w", zarr_format=version)
+    zarr_2 = zarr.__version__.startswith("2.")
+    if zarr_2 and version == 3:
+        pytest.skip("format 3 needs zarr 3, and so Python 3.11")
+    root = zarr.open_group(folder / "replay.zarr", mode="w", **({} if zarr_2 else {"zarr_format": version}))
     for name, values in {"data/state": STATE, "data/action": -STATE, "meta/episode_ends": ENDS}.items():
-        root.create_array(name, data=values, chunks=(3, *values.shape[1:]))
+        (root.array if zarr_2 else root.create_array)(name, data=values, chunks=(3, *values.shape[1:]))
     return folder / "replay.zarr"
 
 

@@ -3,6 +3,7 @@
 import os
 import shutil
 import sqlite3
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -11,18 +12,24 @@ from tempfile import TemporaryDirectory
 from entropy_policies.bags.storage import MAX_RECORD_BYTES, Contents, Message, oversized
 
 SQLITE_MAGIC = b"SQLite format 3\0"
+# SQLite knows the length of a blob without reading it.
+_MESSAGES = """SELECT topic_id, timestamp, length(data), CASE WHEN length(data) <= ? THEN data END
+    FROM messages ORDER BY id"""
 
 
 def read_sqlite(path: Path, contents: Contents) -> Iterator[Message]:
     with ExitStack() as stack:
         try:
             database = stack.enter_context(closing(sqlite3.connect(_address(path, stack), uri=True)))
-            database.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_RECORD_BYTES)
+            if sys.version_info >= (3, 11):  # before that, only messages are held to the limit
+                database.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_RECORD_BYTES)
             # Without this, SQLite refuses the whole of a file that is shorter than its header says.
             database.execute("PRAGMA writable_schema = ON")
             topics = {row[0]: row[1:] for row in database.execute("SELECT id, name, type FROM topics")}
             contents.types = dict(topics.values()) | contents.types
-            for topic, time_ns, data in database.execute("SELECT topic_id, timestamp, data FROM messages ORDER BY id"):
+            for topic, time_ns, size, data in database.execute(_MESSAGES, [MAX_RECORD_BYTES]):
+                if (size or 0) > MAX_RECORD_BYTES:
+                    raise oversized(path)
                 if topic in topics:
                     name, type_name = topics[topic]
                     yield Message(name, type_name, time_ns, data or b"")

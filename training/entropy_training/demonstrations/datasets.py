@@ -171,12 +171,14 @@ def _numbers(archive: zipfile.ZipFile, name: str) -> int:
 def _read_zarr(path: Path) -> Table:
     import zarr
 
-    root = zarr.open_group(zarr.storage.ZipStore(path) if path.is_file() else path, mode="r")
+    root = zarr.open_group(zarr.storage.ZipStore(path, mode="r") if path.is_file() else path, mode="r")
     data, meta = _pick(path, root, "data"), _pick(path, root, "meta")
     arrays = [_pick(path, data, "state", "obs"), _pick(path, data, "action"), _pick(path, meta, "episode_ends")]
     require_size(path, sum(max(array.size, math.prod(array.chunks)) for array in arrays))
     for array in arrays:  # zarr runs whichever codecs a file names
-        if any(getattr(codec, "codec_id", None) == "pickle" for codec in (*array.filters, *array.compressors)):
+        # Python 3.10 has only zarr 2, whose arrays have one compressor.
+        compressors = array.compressors if hasattr(array, "compressors") else [array.compressor]
+        if any(getattr(codec, "codec_id", None) == "pickle" for codec in (*(array.filters or ()), *compressors)):
             raise InputError(f"{path}: {array.path} is pickled, and a pickle is never opened")
     return Table(*(array[...] for array in arrays))
 

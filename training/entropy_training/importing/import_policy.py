@@ -94,9 +94,16 @@ def import_policy(
         observations = _visit(worlds, adapter) if worlds else _draw(actor.inputs, statistics)
         examples = {OBSERVATION: observations, **adapter.act(observations)}
 
+    digest = hashlib.sha256()
     with source.open("rb") as opened:
-        digest = hashlib.file_digest(opened, "sha256").hexdigest()
-    stated = {"source": source.name, "sha256": digest, "normalised": bool(statistics), "actions": adapter.meaning}
+        while block := opened.read(2**20):
+            digest.update(block)
+    stated = {
+        "source": source.name,
+        "sha256": digest.hexdigest(),
+        "normalised": bool(statistics),
+        "actions": adapter.meaning,
+    }
     samples = {name: rows[:: len(rows) // _STORED_ROWS].tolist() for name, rows in examples.items()}
     metadata = Metadata.for_task(wiring.spec, training=actor.origin | stated, samples=samples)
     model = adapter.model(examples)
