@@ -4,8 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-import yaml
-from ament_index_python.packages import get_package_prefix, get_package_share_path
+from ament_index_python.packages import get_package_prefix
 from launch import LaunchContext, LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
 from launch.events.process import ProcessExited
@@ -15,12 +14,13 @@ from launch_ros.actions import Node
 # `ros2` runs on the system's Python, which cannot see the virtual environment that the nodes were built in.
 _script = Path(get_package_prefix("entropy_ctrl"), "lib", "entropy_ctrl", "driver").read_text()
 _python = _script.splitlines()[0].removeprefix("#!").strip()
-_print_path = [_python, "-P", "-c", "import sys; print(*sys.path, sep='\\n')"]
+_print_path = [_python, "-c", "import sys; print(*filter(None, sys.path), sep='\\n')"]  # less the working directory
 sys.path[:0] = subprocess.check_output(_print_path, text=True).splitlines()
 
 try:
     from entropy_ctrl.network import environment
     from entropy_ctrl.parameters import misspellings, validated
+    from entropy_ctrl.rviz import rviz_config
     from entropy_ctrl.stack import StackOptions, nodes
     from entropy_sim.errors import CheckFailed
 except ImportError as error:
@@ -40,17 +40,6 @@ def _after_exit(event: ProcessExited, context: LaunchContext) -> list[Shutdown]:
     return [Shutdown(reason="the driver has finished")]
 
 
-def _rviz_config(namespace: str) -> Path:
-    """RViz resolves topics in its own namespace, but takes the prefix of the robot's frame from its file."""
-    config = yaml.safe_load((get_package_share_path("entropy_ctrl") / "rviz" / "robot.rviz").read_text())
-    for display in config["Visualization Manager"]["Displays"]:
-        if "TF Prefix" in display:
-            display["TF Prefix"] = namespace.lstrip("/")
-    path = Path(launch_config.log_dir) / f"{namespace.replace('/', '-')}-robot.rviz"
-    path.write_text(yaml.safe_dump(config))
-    return path
-
-
 def _start(context: LaunchContext) -> list[Node]:
     given = context.launch_configurations
     options = validated(StackOptions, {name: given[name] for name in StackOptions.model_fields})
@@ -65,8 +54,9 @@ def _start(context: LaunchContext) -> list[Node]:
         "sigterm_timeout": "30",  # seconds, enough for a node that is still compiling its kernels
     }
     actions = []
-    if given["rviz"] == "true":  # first, so that nothing has started if it is not installed
-        arguments, clock = ["-d", str(_rviz_config(options.full_namespace))], {"use_sim_time": options.use_sim_time}
+    if options.rviz:  # first, so that nothing has started if it is not installed
+        arguments = ["-d", str(rviz_config(options.full_namespace, Path(launch_config.log_dir)))]
+        clock = {"use_sim_time": options.use_sim_time}
         program = {"package": "rviz2", "executable": "rviz2", "exec_name": "rviz2"}
         actions.append(Node(**program, arguments=arguments, parameters=[clock], **shared))
     for name, parameters in nodes(options).items():
@@ -84,5 +74,4 @@ def generate_launch_description() -> LaunchDescription:
         )
         for name, field in StackOptions.model_fields.items()
     ]
-    rviz = DeclareLaunchArgument("rviz", default_value="false", choices=["true", "false"], description="start RViz too")
-    return LaunchDescription([*arguments, rviz, OpaqueFunction(function=_start)])
+    return LaunchDescription([*arguments, OpaqueFunction(function=_start)])

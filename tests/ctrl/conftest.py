@@ -21,6 +21,9 @@ from entropy_ctrl.nodes.base import KEEP_ALL, LATCHED_CHANGES
 from entropy_ctrl.run import start_node
 from entropy_ctrl.stack import StackOptions
 
+# For the nodes that tests start. On Humble, messages always check the types of their fields.
+os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"
+
 PATIENCE = 90  # seconds: the first node to start may have to compile its kernels
 
 

@@ -19,6 +19,7 @@ from std_msgs.msg import String
 
 from entropy_ctrl.network import environment
 from entropy_ctrl.nodes.base import LATCHED
+from entropy_ctrl.rviz import VIEW
 from entropy_ctrl.stack import NODES, StackOptions
 from entropy_policies.bags import layout
 from entropy_policies.bags.reader import BagReader
@@ -56,7 +57,8 @@ def test_a_middleware_that_cannot_be_confined_is_named_once(plain_environment):
     plain_environment["RMW_IMPLEMENTATION"] = "rmw_cyclonedds_cpp"
     with pytest.warns(UserWarning, match="rmw_cyclonedds_cpp may listen on every interface"):
         plain_environment.update(environment())
-    with warnings.catch_warnings(action="error"):
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
         assert environment() == plain_environment
 
 
@@ -71,7 +73,7 @@ def test_the_manual_lists_every_launch_argument():
 
 
 def test_rviz_is_set_to_the_drivers_topics_and_frames(probe):
-    view = YAML().load(PACKAGE / "rviz" / "robot.rviz")["Visualization Manager"]
+    view = YAML().load(VIEW)["Visualization Manager"]
     displays = {display["Name"]: display for display in view["Displays"]}
     model = displays["Robot"]
     states = probe.listen(Odometry, displays["Trail"]["Topic"]["Value"])

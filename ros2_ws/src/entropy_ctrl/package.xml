@@ -6,6 +6,7 @@
   <maintainer email="maintainers@example.org">entropy_ctrl maintainers</maintainer>
   <license>Apache-2.0</license>
 
+  <exec_depend>ackermann_msgs</exec_depend>
   <exec_depend>ament_index_python</exec_depend>
   <exec_depend>builtin_interfaces</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
@@ -13,9 +14,8 @@
   <exec_depend>launch</exec_depend>
   <exec_depend>launch_ros</exec_depend>
   <exec_depend>nav_msgs</exec_depend>
-  <exec_depend>python3-yaml</exec_depend>
   <exec_depend>rcl_interfaces</exec_depend>
-  <exec_depend>rclpy</exec_depend>
+  <exec_depend version_gte="3.3" version_lt="10.0">rclpy</exec_depend>
   <exec_depend>ros2launch</exec_depend>
   <exec_depend>rosgraph_msgs</exec_depend>
   <exec_depend>sensor_msgs</exec_depend>

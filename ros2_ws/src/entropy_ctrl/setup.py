@@ -14,12 +14,12 @@ setup(
     name=NAME,
     version=ElementTree.parse("package.xml").findtext("version"),
     packages=find_packages(),
-    package_data={NAME: ["*.xml", "py.typed"]},
+    package_data={NAME: ["*.rviz", "*.xml", "py.typed"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
         (f"share/{NAME}/launch", [str(path) for path in Path("launch").glob("*.launch.py")]),
-        (f"share/{NAME}/rviz", [str(path) for path in Path("rviz").glob("*.rviz")]),
+        (f"share/{NAME}/rviz", [f"{NAME}/robot.rviz"]),
     ],
     extras_require={"test": ["pytest"]},  # how colcon knows to run pytest
     entry_points={

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from entropy_ctrl.network import environment
 from entropy_ctrl.parameters import validated
+from entropy_ctrl.rclpy_compat import require_supported
 from entropy_ctrl.stack import StackOptions
 from entropy_sim.errors import CheckFailed, InputError, require_choice
 
@@ -22,6 +23,7 @@ _PATIENCE = 10.0  # seconds
 def require_ros() -> None:
     if not find_spec("rclpy"):
         raise InputError("this needs ROS 2: source an installation, or install this project's `ros` extra")
+    require_supported()
 
 
 @contextmanager

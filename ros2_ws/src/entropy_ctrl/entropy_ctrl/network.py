@@ -2,14 +2,14 @@
 
 import os
 import warnings
-from importlib.metadata import distributions
 from pathlib import Path
+
+from entropy_ctrl.rclpy_compat import fast_dds_profile
 
 SWITCH = "ENTROPY_CTRL_NETWORK"
 
 _PROFILE = str(Path(__file__).with_name("loopback.xml"))
 _LOOPBACK = {
-    "FASTDDS_DEFAULT_PROFILES_FILE": _PROFILE,
     "CYCLONEDDS_URI": (
         "<General><Interfaces><NetworkInterface address='127.0.0.1'/></Interfaces>"
         "<AllowMulticast>false</AllowMulticast></General>"
@@ -34,6 +34,4 @@ def environment(network: bool = False) -> dict[str, str]:
     if middleware and "fastrtps" not in middleware and not already_confined:
         # Cyclone sends on loopback alone when told to, but binds its ports on every interface.
         warnings.warn(f"{middleware} may listen on every interface; only Fast DDS is kept on 127.0.0.1", stacklevel=1)
-    # Up to Jazzy (rclpy 7) the profile's variable had another name, which later releases warn about.
-    renamed = any(int(found.version.split(".")[0]) >= 9 for found in distributions(name="rclpy"))
-    return {**inherited, **_LOOPBACK, "FASTRTPS_DEFAULT_PROFILES_FILE": "" if renamed else _PROFILE}
+    return {**inherited, **_LOOPBACK, **fast_dds_profile(_PROFILE)}

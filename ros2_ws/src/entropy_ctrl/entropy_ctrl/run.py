@@ -19,6 +19,7 @@ from entropy_ctrl.client import require_ros
 from entropy_ctrl.network import environment
 from entropy_ctrl.parameters import validated
 from entropy_ctrl.robots import ROBOTS, open_robot
+from entropy_ctrl.rviz import require_rviz, rviz_config
 from entropy_ctrl.stack import StackOptions, nodes, settled
 from entropy_policies.bags.writer import require_new_bag
 from entropy_sim.display import require_display
@@ -74,6 +75,8 @@ def _prepare(asked: StackOptions, timed: bool) -> tuple[StackOptions, dict[str, 
     one_pass = kind.duration(parse_faults(stack.fault))
     claim(str(Path(stack.full_namespace, "driver"))).close()
     require_writable(Path(stack.failure_folder))
+    if stack.rviz:
+        require_rviz()
     if stack.gui:
         require_display()
     if stack.record:
@@ -93,13 +96,19 @@ def _prepare(asked: StackOptions, timed: bool) -> tuple[StackOptions, dict[str, 
 
 
 def start_node(name: str, stack: StackOptions, parameters: dict[str, Any], folder: Path) -> subprocess.Popen:
+    return _start([sys.executable, "-c", _RUN_MODULE, "entropy_ctrl.node_main", name], name, stack, parameters, folder)
+
+
+def _start(
+    program: list[str], name: str, stack: StackOptions, parameters: dict[str, Any], folder: Path
+) -> subprocess.Popen:
     """Start a node in a session of its own. It gets SIGTERM if this process dies."""
     parameter_file = folder / f"{name}.yaml"
     parameter_file.write_text(json.dumps({"/**": {"ros__parameters": parameters}}, ensure_ascii=False), "utf-8")
     arguments = ["--ros-args", "--params-file", str(parameter_file), "-r", f"__ns:={stack.full_namespace}"]
     prctl = ctypes.CDLL(None).prctl
     return subprocess.Popen(
-        [sys.executable, "-c", _RUN_MODULE, "entropy_ctrl.node_main", name, *arguments],
+        [*program, *arguments],
         env=environment(stack.network),
         stdin=subprocess.DEVNULL,
         stdout=2,  # stdout is for the result
@@ -116,6 +125,9 @@ def _supervise(
         with suppress(ValueError):  # only the main thread has signals
             # Suspended by Ctrl-Z, this would leave the robot going, with no Ctrl-C to stop it.
             exits.callback(signal.signal, signal.SIGTSTP, signal.signal(signal.SIGTSTP, lambda *_: stop.set()))
+        if stack.rviz:  # not among the processes, since closing its window does not end the run
+            viewer = [require_rviz(), "-d", str(rviz_config(stack.full_namespace, folder))]
+            exits.callback(_end, _start(viewer, "rviz2", stack, {"use_sim_time": stack.use_sim_time}, folder))
         # They stop in the reverse order: the driver lands while the recorder still listens.
         for name, parameters in reversed(by_node.items()):
             summary = {"summary_file": str(folder / f"{name}.json")}

@@ -41,6 +41,7 @@ class StackOptions(p.LinkOptions, frozen=True):
         description="the nodes' namespace; by default ROBOT, or ROBOT_hw for hardware",
     )
     network: bool = Field(False, description="let other machines reach the nodes, by your own DDS settings")
+    rviz: bool = Field(False, description="start RViz too")
 
     @model_validator(mode="before")
     @classmethod

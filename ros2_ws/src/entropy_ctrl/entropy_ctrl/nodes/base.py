@@ -1,7 +1,6 @@
 """What the nodes share: parameters, health reports, and subscriptions that are polled."""
 
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, Generic
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
@@ -9,7 +8,6 @@ from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.callback_groups import CallbackGroup
 from rclpy.clock import Clock, ClockType
 from rclpy.executors import Executor
-from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.subscription import Subscription
@@ -17,6 +15,10 @@ from rclpy.subscription import Subscription
 from entropy_ctrl.claims import claim
 from entropy_ctrl.nodes import messages
 from entropy_ctrl.parameters import Model, misspellings, validated
+from entropy_ctrl.rclpy_compat import Doorbell as Doorbell
+from entropy_ctrl.rclpy_compat import given_parameters, require_supported
+from entropy_ctrl.rclpy_compat import received_ns as received_ns
+from entropy_ctrl.rclpy_compat import take_all as take_all
 from entropy_policies.bags import layout
 
 # Deep, so that a recorder that falls behind in lockstep loses nothing.
@@ -41,7 +43,7 @@ class _Polled(CallbackGroup):
 
 
 def polled(node: Node, message_type: type, topic: str, qos: QoSProfile, raw: bool = False) -> Subscription:
-    """A subscription to read with `take_all`."""
+    """A subscription to read with `take_all`. It logs no warning about a publisher of incompatible QoS."""
     return node.create_subscription(message_type, topic, lambda _: None, qos, callback_group=_Polled(), raw=raw)
 
 
@@ -51,39 +53,9 @@ def reply(response: Any, refusal: str | None) -> Any:
     return response
 
 
-def take_all(subscription: Subscription) -> Iterator[tuple[Any, Any]]:
-    """The messages that are waiting, each with the middleware's record of it.
-
-    One queue's worth at most, or a publisher that is faster than this loop would keep the node in it.
-    """
-    with subscription.handle:
-        for _ in range(subscription.qos_profile.depth):
-            if (taken := subscription.handle.take_message(subscription.msg_type, subscription.raw)) is None:
-                return
-            yield taken
-
-
-def received_ns(record: Any) -> int:
-    """On the system clock. A middleware that does not keep this time gives 0."""
-    return record["received_timestamp"] or time.time_ns()
-
-
-class Doorbell:
-    """Waits for one subscription alone, as `rclpy.wait_for_message` does. It wakes far sooner than an executor."""
-
-    def __init__(self, node: Node, subscription: Subscription) -> None:
-        self._subscription = subscription
-        assert node.context.handle is not None
-        self._wait_set = rclpy_implementation.WaitSet(1, 0, 0, 0, 0, 0, node.context.handle)
-
-    def wait(self, seconds: float) -> None:
-        self._wait_set.clear_entities()
-        self._wait_set.add_subscription(self._subscription.handle)
-        self._wait_set.wait(round(seconds * 1e9))
-
-
 class StackNode(Node, Generic[Model]):
     def __init__(self, name: str, model: type[Model]) -> None:
+        require_supported()
         super().__init__(name)
         self._claim = claim(self.get_fully_qualified_name())
         values = {}
@@ -97,7 +69,7 @@ class StackNode(Node, Generic[Model]):
                 self.declare_parameter(key, field.default, descriptor)
             values[key] = self.get_parameter(key).value
         self.parameters: Model = validated(model, values)
-        for warning in misspellings(model, self._parameter_overrides):  # rclpy has no public list of them
+        for warning in misspellings(model, given_parameters(self)):
             self.get_logger().warning(warning)
         self.sim_time: bool = self.get_parameter("use_sim_time").value
         self.finished = False

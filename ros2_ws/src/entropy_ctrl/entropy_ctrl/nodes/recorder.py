@@ -14,6 +14,7 @@ from std_srvs.srv import Trigger
 from entropy_ctrl.nodes import messages
 from entropy_ctrl.nodes.base import ERROR, KEEP_ALL, LATCHED_CHANGES, OK, StackNode, polled, take_all
 from entropy_ctrl.parameters import RecorderParameters
+from entropy_ctrl.rclpy_compat import sent_ns
 from entropy_ctrl.recording import Recording
 from entropy_ctrl.robots import ROBOTS
 from entropy_policies.bags import layout
@@ -23,6 +24,8 @@ from entropy_sim.files import require_writable
 POLL_PERIOD = 0.05
 # At shutdown, the longest wait for the driver to finish its stop.
 LINGER = 10.0
+# A driver that has sent no state for this many seconds is dead, and is not waited for.
+SILENCE = 1.0
 _ANY_PUBLISHER = QoSProfile(depth=1000, reliability=ReliabilityPolicy.BEST_EFFORT)
 # Others send these, with stamps from any clock or none. They are filed at the time of the latest state.
 _FROM_OUTSIDE = (layout.GOAL_POSE, layout.PATH, layout.CMD_VEL, layout.DIAGNOSTICS)
@@ -46,6 +49,7 @@ class RecorderNode(StackNode[RecorderParameters]):
         self._recording = Recording(folder, record, about, *seconds, cap_mb=parameters.cap_mb)
         self._now_ns = self._announced_bags = 0
         self._phase = ""
+        self._last_state = time.monotonic()
         self._state_topic = ROBOTS[parameters.robot].state_topic
         self._inputs = []
         for topic, type_name in layout.TOPIC_TYPES.items():
@@ -71,7 +75,9 @@ class RecorderNode(StackNode[RecorderParameters]):
     def wind_down(self) -> None:
         deadline = time.monotonic() + LINGER
         self._poll()
-        while self._phase in (Phase.ARMED, Phase.STOPPING) and time.monotonic() < deadline:
+        while self._phase in (Phase.ARMED, Phase.STOPPING):
+            if time.monotonic() > min(deadline, self._last_state + SILENCE):
+                break
             time.sleep(POLL_PERIOD)
             self._poll()
         time.sleep(POLL_PERIOD)
@@ -100,12 +106,12 @@ class RecorderNode(StackNode[RecorderParameters]):
         # In the order sent, so that a trigger finds the ring as it then stood, however large the batch.
         batch = []
         for topic, full_name, type_name, subscription in self._inputs:
-            for data, record in take_all(subscription):
-                batch.append((record["source_timestamp"], topic, full_name, type_name, data))
+            for data, info in take_all(subscription):
+                batch.append((sent_ns(info), topic, full_name, type_name, data))
         for _, topic, full_name, type_name, data in sorted(batch, key=lambda entry: entry[0]):
             time_ns = self._now_ns if topic in _FILED_LATE else max(0, messages.read_stamp(data))
             if topic == self._state_topic:
-                self._now_ns = time_ns
+                self._now_ns, self._last_state = time_ns, time.monotonic()
             if self._now_ns or topic not in _FILED_LATE:
                 self._recording.add(full_name, type_name, time_ns, data, latched=topic in _LATCHED)
             if topic in (layout.STATUS, layout.ALARM):

@@ -2,27 +2,25 @@
 
 import struct
 import sys
-from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 from geometry_msgs.msg import PoseStamped, TwistStamped
 from nav_msgs.msg import Path
-from rclpy.event_handler import SubscriptionEventCallbacks
 from rclpy.qos import QoSProfile
 
 from entropy_ctrl.nodes import messages
 from entropy_ctrl.nodes.base import NEWEST, StackNode, polled, take_all
+from entropy_ctrl.rclpy_compat import sent_ns
 from entropy_ctrl.robots.robot import Robot
 from entropy_policies.bags import layout
 from entropy_sim.errors import InputError
 
-# There is no localisation beyond the driver's, so these all name its frame.
+# Unless the driver announces a frame, there is no localisation beyond its own, so these all name its frame.
 WORLD_FRAMES = (messages.WORLD_FRAME, "map", "world", "")
 MAX_BYTES = 2 * 2**20  # some 25,000 poses
 _RELIABLE = QoSProfile(depth=1)
-_UNWARNED = SubscriptionEventCallbacks(use_default_callbacks=False)  # of a publisher that only one of two hears
 
 
 class Requests:
@@ -31,15 +29,19 @@ class Requests:
         self._planner = ThreadPoolExecutor(1)
         self._pending: Future[object] | None = None
         sys.setswitchinterval(2e-4)  # the longest that the planner can keep the control thread waiting
-        for topic, kind in [(layout.GOAL_POSE, PoseStamped), (layout.PATH, Path)]:
-            # Best effort hears any publisher, but loses a path that outgrows the socket's buffer, at some 3,000 poses.
-            receive = self._planning(topic)
-            for qos in (NEWEST, _RELIABLE):
-                node.create_subscription(kind, topic, receive, qos, event_callbacks=_UNWARNED, raw=True)
+        self.frame = self.unlocalized = ""  # as a car's driver announces them
+        # Best effort hears any publisher, but loses a path that outgrows the socket's buffer, at some 3,000 poses.
+        self._inputs = [
+            (topic, polled(node, kind, topic, qos, raw=True))
+            for topic, kind in [(layout.GOAL_POSE, PoseStamped), (layout.PATH, Path)]
+            for qos in (NEWEST, _RELIABLE)
+        ]
+        self._last: dict[str, tuple[int, bytes]] = {}
         self._cmd_vel = polled(node, TwistStamped, layout.CMD_VEL, NEWEST) if robot.takes_cmd_vel else None
 
     def pass_on(self, armed: bool) -> None:
         """Give the pilot the newest request, once it is ready. An InputError says why it is refused."""
+        self._start_planning()
         if self._pending is not None and self._pending.done():
             pending, self._pending = self._pending, None
             plan = pending.result()  # which raises for a robot that follows none
@@ -50,19 +52,15 @@ class Requests:
             for request, _ in take_all(self._cmd_vel):
                 self._pilot.drive(request.twist.linear.x, request.twist.angular.z)
 
-    def _planning(self, topic: str) -> Callable[[bytes, Any], None]:
-        last: object = None
-
-        def receive(data: bytes, record: Any) -> None:
-            nonlocal last
-            if (sent := (record["source_timestamp"], data)) == last:  # it has come by both subscriptions
-                return
-            last = sent
+    def _start_planning(self) -> None:
+        taken = [(sent_ns(info), data, topic) for topic, source in self._inputs for data, info in take_all(source)]
+        for sent, data, topic in sorted(taken):
+            if self._last.get(topic) == (sent, data):  # it has come by both subscriptions
+                continue
+            self._last[topic] = sent, data
             if self._pending is not None:
                 self._pending.cancel()
             self._pending = self._planner.submit(self._plan, topic, data, self._pilot.target())
-
-        return receive
 
     def _plan(self, topic: str, data: bytes, target: np.ndarray) -> object:
         if len(data) > MAX_BYTES:
@@ -71,6 +69,10 @@ class Requests:
             frame, points = messages.read_poses(data, topic == layout.PATH)
         except struct.error:
             raise InputError(f"{topic}: the message is cut short") from None
-        if frame.lstrip("/") not in WORLD_FRAMES:
+        if self.unlocalized:
+            raise InputError(f"{topic}: {self.unlocalized}")
+        if self.frame and frame.lstrip("/") not in (self.frame.lstrip("/"), ""):
+            raise InputError(f"{topic}: its frame is '{frame}', and the robot's pose is in '{self.frame}'")
+        if not self.frame and frame.lstrip("/") not in WORLD_FRAMES:
             raise InputError(f"{topic}: its frame is '{frame}', not '{messages.WORLD_FRAME}'")
         return self._robot.plan(topic, np.array(points).reshape(-1, 4), target)
