@@ -63,7 +63,7 @@ def test_it_boots_to_rest_and_the_next_command_turns_its_balance_on(kind, ending
 @pytest.mark.parametrize(
     ("kind", "step", "milliseconds"),
     [
-        *((BiBoard, *row) for row in [(0, 10), (1, 18), (2, 18), (4, 26), (6, 34), (7, 42), (12, 58)]),
+        *((BiBoard, *row) for row in [(0, 11), (1, 19), (2, 19), (4, 27), (6, 35), (7, 43), (12, 59)]),
         *((NyBoard, *row) for row in [(1, 15), (2, 28), (5, 28), (6, 41), (10, 54)]),
     ],
 )
@@ -74,8 +74,8 @@ def test_a_frame_blocks_for_its_ramp(kind, step, milliseconds):
 
 def test_a_text_frame_costs_its_bytes_and_a_beep_unless_muted():
     frame = b"i8 36" + b" " * 44 + b"\n"
-    assert milliseconds_to_ack(standing(BiBoard, muted=True), frame) == pytest.approx(32 + 53 / 11.52, abs=0.1)
-    assert milliseconds_to_ack(standing(BiBoard), frame) == pytest.approx(37 + 53 / 11.52, abs=0.1)
+    assert milliseconds_to_ack(standing(BiBoard, muted=True), frame) == pytest.approx(33 + 53 / 11.52, abs=0.1)
+    assert milliseconds_to_ack(standing(BiBoard), frame) == pytest.approx(38 + 53 / 11.52, abs=0.1)
 
 
 def test_the_ramp_is_a_cosine_in_whole_degrees_on_the_right_joint():
@@ -143,6 +143,64 @@ def test_a_nyboard_reports_only_with_its_balance_on():
     board.body.imu = lying(20, -10)
     assert tell(board, b"V~") == "V\r\n"
     assert 90 < tell(board, b"G~").count("-10.00000\t-20.00000\r\n") <= 100
+
+
+def test_a_nyboard_gives_no_record_between_moving_frames():
+    board = standing(NyBoard)
+    tell(board, b"V~"), tell(board, b"G~")
+    said = ""
+    for count in range(20):
+        pairs = " ".join(f"{joint} {35 - 5 * (count % 2)}" for joint in range(8, 16))
+        said += tell(board, f"i{pairs}\n".encode(), 0)
+        while said.count("i\r\n") <= count:
+            board.run_until(due := min(board.now, board.uart.next_output))
+            said += board.uart.host_reads(due).decode()
+    assert "\t" not in said.partition("i\r\n")[2] and "\t" in tell(board, seconds=0.05)
+
+
+def test_older_firmware_fills_the_line_with_records_and_holds_up_its_replies():
+    board = standing(BiBoard, version="B10_251121", muted=True)
+    assert 235 < tell(board, b"gP\n").count("ICM:") < 255
+    assert "?" not in tell(board, b"?\n", 0.01) and "?" in tell(board, seconds=0.02)
+
+
+@pytest.mark.parametrize(("chip", "pitch"), [("ICM", "46.0"), ("MCU", "2.0")])
+def test_one_sample_with_a_negative_z_acceleration_folds_the_icms_pitch(chip, pitch):
+    board = standing(BiBoard, muted=True)
+    board.setup.imu, body_time = chip, [board._body_time]
+    board.body.imu = lambda: (0.0, math.radians(2), 0.0, (0.0, 0.0, 9.81 if round(body_time[0] / 0.006) % 4 else -1.0))
+    board.body.advance = lambda seconds: body_time.append(body_time.pop() + seconds)
+    tell(board)
+    assert tell(board, b"gp\n").split()[5] == pitch
+
+
+def test_a_v0_1_prints_its_yaw_reversed():
+    board = standing(BiBoard, version="B01_260717")
+    board.body.imu = lying(yaw=90)
+    assert tell(board, b"gp\n").split()[4] == "-90.0"
+
+
+def test_a_voice_command_holds_the_port_and_its_skill_outlasts_a_pause():
+    board = standing(BiBoard)
+    board.say("kup")
+    assert tell(board, seconds=0.1).endswith("up\r\nk\r\n")
+    assert tell(board, b"p\n", 2.3) == "" and tell(board, seconds=0.2) == "P\r\n"
+    assert board.body.write.call_args.args != (None,)
+
+
+@pytest.mark.parametrize(("modules", "request_", "left"), [("AB", "Ad", "AB"), ("ABC", "Ad", "AB"), ("AB", "", "")])
+def test_turning_voice_off_turns_other_modules_off_for_good(modules, request_, left):
+    board = standing(BiBoard, modules=modules)
+    tell(board, f"X{request_}~".encode())
+    board.say("kup")
+    assert "k" not in tell(board).split() and set(board.setup.modules) == set(left)
+    assert bool(board.stored) == (left != modules)
+
+
+def test_the_battery_sags_while_the_legs_move():
+    board = standing(BiBoard)
+    tell(board, b"i8 36\n", 0.05)
+    assert 7.45 <= float(tell(board, b"P~").split()[1]) <= 7.6 and "7.90 V" in tell(board, b"P~")
 
 
 @BOARDS

@@ -1,5 +1,6 @@
 """The driver on real pseudo-terminals, in real time."""
 
+import math
 import os
 import select
 import signal
@@ -8,15 +9,17 @@ import sys
 import time
 from contextlib import closing
 from functools import partial
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import serial
 
 from entropy_ctrl.drivers.opencat import handshake
-from entropy_ctrl.drivers.opencat.checks import port_findings
+from entropy_ctrl.drivers.opencat.checks import port_findings, yaw_sign_finding
 from entropy_ctrl.drivers.opencat.emulated import EmulatedLink
 from entropy_ctrl.drivers.opencat.link import SerialLink
+from entropy_ctrl.drivers.opencat.replies import Angles
 from entropy_ctrl.parameters import DriverParameters
 from entropy_sim.errors import InputError
 from entropy_sim.opencat.constants import REST, STAND
@@ -74,7 +77,7 @@ def test_the_emulated_robot_stands_falls_is_reset_and_loses_its_cable():
 
 
 def test_the_emulator_runs_by_itself_and_the_driver_leaves_it_lying():
-    line = [sys.executable, "-m", "entropy_ctrl.drivers.opencat.emulator", "--board=nyboard", "--quick-boot"]
+    line = [sys.executable, "-m", "entropy_ctrl.drivers.opencat.emulator", "--firmware=B10_251121", "--quick-boot"]
     heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background job ignores it
     with subprocess.Popen(line, stdout=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c) as emulator:
         try:
@@ -82,9 +85,10 @@ def test_the_emulator_runs_by_itself_and_the_driver_leaves_it_lying():
             assert [row.passed for row in port_findings(port)] == [True] * 3
             with closing(serial_link(port)) as link:
                 findings = {row.check: row for row in link.findings()}
-                assert findings["board"].detail == "Bittle on a NyBoard, firmware N_250224" and findings["IMU"].passed
+                assert findings["board"].detail == "Bittle X on a BiBoard, firmware B10_251121"
+                assert findings["IMU"].passed and findings["yaw sign"].passed is None
                 step_until(link, STAND, lambda: np.allclose(link.state[TARGETS:], STAND))
-            assert link._session.sensed()[TARGETS:] == pytest.approx(REST) and not link._session._powered
+            assert link._session.sensed()[TARGETS:] == pytest.approx(REST) and not link._session.may_be_powered
         finally:
             emulator.send_signal(signal.SIGINT)
     assert emulator.returncode == 0
@@ -113,6 +117,21 @@ def test_a_wrong_port_is_refused(tmp_path):
     for port in (tmp_path / "missing", tmp_path / "file", tmp_path):
         with pytest.raises(InputError, match=f"{port} is not a serial port"):
             serial_link(port)
+
+
+def test_a_missing_port_names_the_usb_ports_that_there_are(tmp_path, monkeypatch):
+    ports = [Mock(device="/dev/ttyS0", vid=None), Mock(device="/dev/ttyACM0", vid=0x1A86)]
+    monkeypatch.setattr("entropy_ctrl.drivers.opencat.checks.comports", lambda: ports)
+    assert next(port_findings(str(tmp_path / "ttyUSB0"))).fix == "try /dev/ttyACM0"
+
+
+@pytest.mark.parametrize(("degrees", "passed"), [(90, True), (-90, False)])
+def test_doctor_asks_for_a_turn_and_judges_its_sign(degrees, passed, monkeypatch, capsys):
+    link = Mock(_session=Mock(status=Mock(angles=Angles(0, 0, 3.0))))
+    turned = Angles(0, 0, math.remainder(3.0 + math.radians(degrees), math.tau))
+    monkeypatch.setattr(time, "sleep", lambda seconds: setattr(link._session.status, "angles", turned))
+    assert yaw_sign_finding(SerialLink._ask_for_a_turn(link)).passed is passed
+    assert "to its left" in capsys.readouterr().err
 
 
 def test_a_silent_port_is_asked_its_name_and_no_more(bare_port, monkeypatch):

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from entropy_ctrl.drivers.opencat import protocol
-from entropy_ctrl.drivers.opencat.replies import LONGEST_LINE, Angles, Parser
+from entropy_ctrl.drivers.opencat.replies import LONGEST_LINE, Parser, Record
 from entropy_ctrl.drivers.opencat.status import Status
 
 SEEDED = settings(deadline=None, derandomize=True, max_examples=60)
@@ -14,7 +14,8 @@ SEEDED = settings(deadline=None, derandomize=True, max_examples=60)
 
 def in_degrees(data):
     return [
-        it if isinstance(it, str) else [round(math.degrees(angle), 5) for angle in it] for it in Parser().feed(data)
+        it if isinstance(it, str) else [round(math.degrees(angle), 5) for angle in it.angles]
+        for it in Parser().feed(data)
     ]
 
 
@@ -25,7 +26,6 @@ def in_degrees(data):
         (b"MCU:-10.12-10.35100.00-1791.8   10.0  -20.0\r\ni\r\n", [[20.0, 10.0, 8.2], "i"]),
         (b"ICM:  0.00  0.00 10.0012345.6    1.0    2.0\ti\r\n", [[-2.0, 1.0, 105.6], "i"]),  # as over Bluetooth
         (b"ICM:  0.00  0.00-10.00    0.0  170.0  175.0\t\r\n", [[-175.0, 10.0, 0.0]]),
-        (b"-1.23456\t0.50000\r\n", [[-0.5, -1.23456, 0.0]]),
         (b"ICM:  0.00  0.00 10.00    0.0  900.0    0.0\t\r\n", []),
         (b"nan\tinf\r\n\xff\xfe\r\n", ["nan\tinf", "\ufffd\ufffd"]),
     ],
@@ -64,12 +64,12 @@ STREAMS = st.lists(st.sampled_from(PIECES) | st.binary(max_size=4), max_size=20)
 @SEEDED
 @given(STREAMS, st.integers(1, 10))
 def test_any_bytes_in_any_pieces_give_the_same_finite_replies(data, size):
-    parser, status = Parser(), Status(1, 1)
+    parser, status = Parser(), Status()
     replies = [reply for start in range(0, len(data), size) for reply in parser.feed(data[start : start + size])]
     assert replies == Parser().feed(data)
     for now, reply in enumerate(replies):
         status.hear(reply, now)
-        assert not isinstance(reply, Angles) or max(map(abs, reply)) <= math.pi
+        assert not isinstance(reply, Record) or max(map(abs, reply.angles)) <= math.pi
 
 
 @SEEDED
@@ -77,15 +77,6 @@ def test_any_bytes_in_any_pieces_give_the_same_finite_replies(data, size):
 def test_cuts_at_any_places_change_nothing(data, cuts):
     parser, edges = Parser(), [0, *sorted(cuts), 10_000]
     assert [reply for start, end in pairwise(edges) for reply in parser.feed(data[start:end])] == Parser().feed(data)
-
-
-@SEEDED
-@given(st.lists(st.tuples(st.binary(max_size=30), tenths(90), tenths(180)), min_size=1, max_size=5))
-def test_noise_between_a_nyboards_lines_costs_no_record_and_no_ack(lines):
-    data = b"".join(noise + f"\r\n{pitch:.5f}\t{roll:.5f}\r\ni\r\n".encode() for noise, pitch, roll in lines)
-    replies = in_degrees(data)
-    heard = [(record, ack) for record, ack in pairwise(replies) if isinstance(record, list)]
-    assert heard == [([-roll, pitch, 0], "i") for _, pitch, roll in lines]
 
 
 @SEEDED
@@ -104,7 +95,9 @@ def test_an_endless_line_takes_no_memory():
     assert parser.feed(b"\r\ni\r\n") == ["x" * LONGEST_LINE, "i"]
 
 
-@pytest.mark.parametrize("data", [b"c\n", b"s\n", b"!\n", b"gc\n", b"gb\n", b"d\n", b"kup\n", b"I\x08c~", b"?\ns\n"])
+@pytest.mark.parametrize(
+    "data", [b"c\n", b"s\n", b"!\n", b"gc\n", b"gb\n", b"d\n", b"kup\n", b"I\x08c~", b"X~", b"Xa~", b"?\ns\n"]
+)
 def test_the_allow_list_refuses(data):
     with pytest.raises(ValueError, match="allow-list"):
         protocol.allowed(data)

@@ -12,7 +12,9 @@ from entropy_ctrl.drivers.link import Finding
 from entropy_ctrl.drivers.opencat.handshake import Greeting
 from entropy_ctrl.drivers.opencat.status import Status
 from entropy_sim.errors import InputError
-from entropy_sim.opencat.state import IMU_PERIOD, LARGEST_STEP, PERIOD
+from entropy_sim.opencat.state import IMU_PERIOD
+
+PLAIN_TURN = math.radians(45)
 
 
 def port_findings(port: str) -> Iterator[Finding]:
@@ -52,15 +54,34 @@ def _leads_to(descriptor: Path, device: Path) -> bool:
         return False
 
 
-def board_findings(greeting: Greeting, status: Status, imu_rate: float) -> Iterator[Finding]:
-    board, model, version = greeting.identity
-    yield Finding("board", True, f"{model} on a {board.name}, firmware {version}")
-    yield Finding("link rate", greeting.frame_time <= PERIOD or None, greeting.pace, greeting.remedy)
-    if board.largest_step < (trained := round(math.degrees(LARGEST_STEP))):
-        detail = f"joints move {board.largest_step}° a frame at most, and policies are trained with {trained}°"
-        yield Finding("joint speed", None, detail, "expect a slower walk")
+def link_finding(greeting: Greeting) -> Finding:
+    return Finding("link rate", not greeting.dropped_share or None, greeting.pace, greeting.remedy)
 
-    trouble = status.battery_trouble()
+
+def voice_finding(greeting: Greeting) -> Finding:
+    if not greeting.in_the_way:
+        return Finding("voice", True, "voice commands are off while the driver runs")
+    detail = (
+        f"voice commands stay on: turning them off would turn modules {', '.join(greeting.in_the_way)} off for good"
+    )
+    return Finding("voice", None, detail, 'say "be quiet" to the robot, or turn those modules off in Petoi\'s app')
+
+
+def yaw_sign_finding(turn: float) -> Finding:
+    """`turn` is the change in yaw, in radians, after a person was asked to turn the robot to its left."""
+    if abs(turn) < PLAIN_TURN:
+        return Finding("yaw sign", None, "not checked", "run this in a terminal, and turn the robot when asked")
+    detail = f"a turn to the left reads {math.degrees(turn):+.0f}°"
+    return Finding("yaw sign", turn > 0, detail, "add --set yaw_sign=-1, or remove it if you gave it")
+
+
+def board_findings(greeting: Greeting, status: Status, imu_rate: float) -> Iterator[Finding]:
+    model, version = greeting.identity
+    yield Finding("board", True, f"{model} on a BiBoard, firmware {version}")
+    yield link_finding(greeting)
+    yield voice_finding(greeting)
+
+    trouble = status.battery_refusal()
     volts = "its voltage is not reported" if status.volts is None else f"{status.volts:.2f} V"
     passed = False if trouble else None if status.volts is None else True
     fix = "charge it, and hold its button to switch it on; USB alone does not drive the servos"
@@ -68,6 +89,12 @@ def board_findings(greeting: Greeting, status: Status, imu_rate: float) -> Itera
 
     fix = "restart the board; if it was tipped over, lay it flat"
     yield Finding("IMU", imu_rate >= 0.5 / IMU_PERIOD, f"{imu_rate:.0f} records a second", fix)
+    if status.drift is not None:
+        detail, fix = (
+            f"{math.degrees(status.drift):+.1f}°/s at rest",
+            "keep it still, or calibrate its IMU in Petoi's app",
+        )
+        yield Finding("yaw drift", not status.drift_refusal(), detail, fix)
     detail = f"roll {math.degrees(status.angles.roll):+.1f}°, pitch {math.degrees(status.angles.pitch):+.1f}°"
     fix = (
         "prop it up by 15°: roll must be positive with its right side down, and pitch with its nose down. "

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator
 from typing import TypeVar
 
-from entropy_ctrl.drivers.opencat.protocol import Board, Command, allowed
+from entropy_ctrl.drivers.opencat.protocol import TOGGLE_BALANCE, Command, allowed
 from entropy_ctrl.drivers.opencat.replies import Parser
 from entropy_ctrl.drivers.opencat.status import Status
 
@@ -57,9 +57,9 @@ class Exchange:
         end = self.now + seconds
         yield from self.until(lambda: self.now >= end or unless())
 
-    def set_balance(self, board: Board, wanted: bool, patience: float = PATIENCE) -> Talk[None]:
+    def stop_reflexes(self, patience: float = PATIENCE) -> Talk[None]:
         """Only a toggle can be sent safely, so from an unknown state this may take two."""
         for _ in range(2):
-            if self.status.balance is not wanted:
-                reply = yield from self.ask(board.toggle_balance, patience)
+            if self.status.balance is not False:
+                reply = yield from self.ask(TOGGLE_BALANCE, patience)
                 self.status.balance = reply[-1] == "G" if reply else None

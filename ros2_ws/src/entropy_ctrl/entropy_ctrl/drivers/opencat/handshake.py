@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from entropy_ctrl.drivers.opencat import protocol
-from entropy_ctrl.drivers.opencat.exchange import Exchange, Talk
-from entropy_ctrl.drivers.opencat.protocol import BIBOARD, IDENTIFY, SLOWEST_FRAME, Board, Identity
+from entropy_ctrl.drivers.opencat.exchange import PATIENCE, Exchange, Talk
+from entropy_ctrl.drivers.opencat.protocol import IDENTIFY, SLOWEST_FRAME, Identity
 from entropy_ctrl.drivers.opencat.status import Boot
 from entropy_sim.errors import InputError
 from entropy_sim.opencat.state import PERIOD
@@ -13,38 +13,59 @@ QUIET = 3.0  # seconds of silence that show that it is not starting, as Petoi's 
 LONGEST_BOOT = 25.0
 _PATIENCE = 2.0  # a board with its battery off stops to play a tune of 1.25 s
 _ROUND_TRIPS = 20
+_BEEP = 0.005  # s before each command, unless it is muted
+_LEAST_ROUND_TRIP = 0.003  # the firmware's wait, and the bytes on the wire
 
 
 class Greeting(NamedTuple):
     identity: Identity
     round_trip: float
     frame_time: float  # of the largest step
+    voice_off: bool = False  # whether we have turned voice commands off
+    in_the_way: str = ""  # the modules that kept us from that, by their letters
+
+    @property
+    def dropped_share(self) -> float:
+        """Of the commands, if every one is of the largest step."""
+        return max(0.0, 1 - PERIOD / self.frame_time)
 
     @property
     def pace(self) -> str:
+        margin = 1e3 * (PERIOD - self.frame_time)
+        outcome = f"drops up to {self.dropped_share:.1%} of the commands" if margin < 0 else f"leaves {margin:.1f} ms"
         return (
-            f"a round trip takes {1e3 * self.round_trip:.1f} ms, so a frame takes up to {1e3 * self.frame_time:.0f} ms "
-            f"of a period of {1e3 * PERIOD:.0f} ms"
+            f"a round trip takes {1e3 * self.round_trip:.1f} ms, so a frame takes up to {1e3 * self.frame_time:.1f} ms "
+            f"of a period of {1e3 * PERIOD:.0f} ms, which {outcome}"
         )
 
     @property
     def remedy(self) -> str:
-        if self.identity.board is BIBOARD:
-            return "mute the buzzer in Petoi's app, which saves 5 ms a frame, and use a USB cable with no hub"
-        return "use a USB cable with no hub; only a BiBoard takes every command"
+        may_beep = self.round_trip > _LEAST_ROUND_TRIP + _BEEP
+        return (
+            "mute the buzzer in Petoi's app, which saves 5 ms a frame, and " * may_beep + "use a USB cable with no hub"
+        )
 
 
 def greet(exchange: Exchange) -> Talk[Greeting]:
     identity = yield from _identify(exchange)
-    board = identity.board
-    exchange.status.balance = None
-    if board.imu_needs_balance:  # reading the IMU would blur the round trip
-        yield from exchange.set_balance(board, False, _PATIENCE)
-        greeting = yield from _measure(exchange, identity)
-        yield from _start_imu(exchange, board)
+    exchange.status.balance, exchange.status.board_yaw_sign = None, identity.yaw_sign
+    yield from stop_imu(exchange, _PATIENCE)  # before 260122, its records fill the line and hold up every reply
+    greeting = yield from _measure(exchange, identity)
+    yield from _start_imu(exchange)
+    modules = protocol.active_modules((yield from exchange.ask(protocol.READ_MODULES, _PATIENCE)))
+    if "A" not in modules:
         return greeting
-    yield from _start_imu(exchange, board)
-    return (yield from _measure(exchange, identity))
+    if in_the_way := modules - protocol.spared_modules(identity):
+        return greeting._replace(in_the_way="".join(sorted(in_the_way)))
+    yield from exchange.ask(protocol.VOICE_OFF, _PATIENCE)
+    return greeting._replace(voice_off=True)
+
+
+def stop_imu(exchange: Exchange, patience: float = PATIENCE) -> Talk[None]:
+    """Stop its records, and its reflexes."""
+    yield from exchange.stop_reflexes(patience)
+    yield from exchange.ask(protocol.STOP_IMU, patience)
+    yield from exchange.stop_reflexes(patience)  # a command that was cut has toggled them
 
 
 def await_boot(exchange: Exchange) -> Talk[None]:
@@ -66,38 +87,43 @@ def await_boot(exchange: Exchange) -> Talk[None]:
         raise InputError(f"the board has not finished starting after {LONGEST_BOOT:.0f} s; restart it")
     if not settled():
         raise InputError("something talks on this port, but not as an OpenCat does; nothing was sent")
+    protocol.identify(list(status.banner))  # refuse it now, since any command would turn its reflexes on
     status.boot = Boot.RESTED
 
 
 def _identify(exchange: Exchange) -> Talk[Identity]:
-    for _ in range(2):
+    for attempt in range(3):
         if identity := protocol.identify((yield from exchange.ask(IDENTIFY, _PATIENCE))):
             return identity
+        if attempt and exchange.unanswered:  # a board that was busy acks two fused questions, but gives no name
+            break
     raise InputError(f"no OpenCat answers at {protocol.BAUD} baud; check the port and the cable, and switch it on")
 
 
-def _start_imu(exchange: Exchange, board: Board) -> Talk[None]:
+def _start_imu(exchange: Exchange) -> Talk[None]:
+    """It returns once the drift is known."""
     status = exchange.status
-    for _ in range(3):  # a NyBoard's command is a toggle, and a BiBoard's toggles the balance instead if it is cut
-        if (yield from exchange.ask(board.stream, _PATIENCE))[-1:] == [board.stream.acks[0]]:
-            yield from exchange.set_balance(board, board.imu_needs_balance, _PATIENCE)
-            status.records = 0
-            yield from exchange.wait(_PATIENCE, unless=lambda: status.records)
-            if status.records:
-                return
-    raise InputError(f"the {board.name} sends no IMU records; load the standard firmware, and leave camera mode")
+    for _ in range(2):  # if the command is cut, it toggles the reflexes instead
+        status.records = 0
+        yield from exchange.ask(protocol.START_IMU, _PATIENCE)
+        yield from exchange.stop_reflexes(_PATIENCE)
+        yield from exchange.wait(_PATIENCE, unless=lambda: status.records > 1 and status.drift is not None)
+        if status.records > 1:
+            return
+    raise InputError("the BiBoard sends no IMU records; load the standard firmware, and leave camera mode")
 
 
 def _measure(exchange: Exchange, identity: Identity) -> Talk[Greeting]:
-    times = []
-    for _ in range(_ROUND_TRIPS):
+    times: list[float] = []
+    lost = 0
+    while len(times) < _ROUND_TRIPS:
         began = exchange.now
-        if not (yield from exchange.ask(IDENTIFY, _PATIENCE)):
+        if (yield from exchange.ask(IDENTIFY, _PATIENCE)):
+            times.append(exchange.now - began)
+        elif (lost := lost + 1) > 1:
             raise InputError("the board has stopped answering; check the cable")
-        times.append(exchange.now - began)
     round_trip = sorted(times)[len(times) // 4]  # the slow ones are those that this machine held up
-    reply = identity.model, identity.version, *IDENTIFY.acks
-    greeting = Greeting(identity, round_trip, identity.board.frame_time(round_trip, reply))
+    greeting = Greeting(identity, round_trip, protocol.frame_time(round_trip, identity))
     if greeting.frame_time > SLOWEST_FRAME:
         raise InputError(f"the link is too slow: {greeting.pace}; {greeting.remedy}")
     return greeting

@@ -2,7 +2,9 @@
 
 import atexit
 import logging
+import math
 import select
+import sys
 import termios
 import threading
 import time
@@ -12,7 +14,14 @@ import numpy as np
 import serial
 
 from entropy_ctrl.drivers.link import Finding, Link
-from entropy_ctrl.drivers.opencat.checks import board_findings, require_port
+from entropy_ctrl.drivers.opencat.checks import (
+    PLAIN_TURN,
+    board_findings,
+    link_finding,
+    require_port,
+    voice_finding,
+    yaw_sign_finding,
+)
 from entropy_ctrl.drivers.opencat.protocol import BAUD
 from entropy_ctrl.drivers.opencat.session import Session
 from entropy_ctrl.parameters import DriverParameters
@@ -25,6 +34,7 @@ logger = logging.getLogger(__name__)
 
 _TICK = PERIOD / 2  # how often timeouts are looked at while nothing arrives
 _LISTENING_TIME = 1.0  # of `findings`
+_TURNING_TIME = 10.0  # that `findings` gives a person to turn the robot
 
 
 class SerialLink(Link):
@@ -32,7 +42,9 @@ class SerialLink(Link):
 
     def __init__(self, robot: Robot, parameters: DriverParameters) -> None:
         self._port = _open(parameters.port)
-        self._session = session = Session(time.monotonic(), parameters.roll_sign, parameters.pitch_sign)
+        signs = parameters.roll_sign, parameters.pitch_sign, parameters.yaw_sign
+        self._session = session = Session(time.monotonic(), signs)
+        self._hardware = parameters.hardware
         self._lock = threading.Lock()
         try:
             while not (session.greeting or session.over):
@@ -42,8 +54,9 @@ class SerialLink(Link):
         except BaseException:
             self._port.close()
             raise
-        if session.greeting.frame_time > PERIOD:
-            logger.warning("some commands will be dropped: %s; %s", session.greeting.pace, session.greeting.remedy)
+        for finding in (link_finding(session.greeting), voice_finding(session.greeting)):
+            if not finding.passed:
+                logger.warning("%s; %s", finding.detail, finding.fix)
         self._publish()
         self._thread = threading.Thread(target=self._serve, name="opencat", daemon=True)
         self._thread.start()
@@ -77,6 +90,8 @@ class SerialLink(Link):
         if session.greeting and not session.failure:
             rate = (session.status.records - before) / _LISTENING_TIME
             yield from board_findings(session.greeting, session.status, rate)
+            attended = self._hardware and sys.stdin.isatty() and not session.status.drift_refusal()
+            yield yaw_sign_finding(self._ask_for_a_turn() if attended else 0.0)
         else:
             yield Finding("board", False, str(self.trouble()), "check the cable and the battery")
 
@@ -87,6 +102,19 @@ class SerialLink(Link):
                 self._session.close()
             self._thread.join()
             self._port.close()
+        if self._session.may_be_powered:
+            logger.error("the board has not confirmed that its servos are off; switch the battery off")
+
+    def _ask_for_a_turn(self) -> float:
+        """The change in yaw, in radians, once it is plain or the time is up."""
+        # Briskly, since the firmware takes a slow turn for drift and discards it.
+        print(f"Turn the robot briskly by a quarter turn to its left, within {_TURNING_TIME:.0f} s.", file=sys.stderr)
+        status, end = self._session.status, time.monotonic() + _TURNING_TIME
+        start, turn = status.angles.yaw, 0.0
+        while abs(turn) < PLAIN_TURN and time.monotonic() < end:
+            time.sleep(PERIOD)
+            turn = math.remainder(status.angles.yaw - start, math.tau)
+        return turn
 
     def _serve(self) -> None:
         try:

@@ -12,3 +12,4 @@ Sign = Annotated[Literal[1, -1], BeforeValidator(TypeAdapter(int).validate_pytho
 class OpenCatOptions(Parameters, frozen=True):
     roll_sign: Sign = Field(1, description="OpenCat: -1 if its roll reads the wrong way")
     pitch_sign: Sign = Field(1, description="OpenCat: -1 if its pitch reads the wrong way")
+    yaw_sign: Sign = Field(1, description="OpenCat: -1 if its yaw reads the wrong way")

@@ -4,6 +4,9 @@ The firmware has no length field or checksum. A pause in a command ends it, and 
 every byte that we send must be harmless as a token, wherever it stands. That rules out the binary frames, in which an
 angle of 33, 99 or 115 is the token that resets, recalibrates or saves, and a cut sends a joint to 126°. It also rules
 out `gb`, whose `b` is stored. In a text frame, all but the first byte are tokens that no board knows.
+
+The `X` commands are the exception, since nothing else stops voice commands: cut after its first byte, one turns the
+board's modules off, and that is stored. Each fits one USB packet, and is sent only over a link that has been timed.
 """
 
 import math
@@ -18,8 +21,10 @@ from entropy_sim.opencat.state import LARGEST_STEP, PERIOD
 
 BAUD = 115200
 _BYTE_TIME = 10 / BAUD
-_TOKEN_WAIT = 0.001  # the firmware's, after a command's first byte
 SLOWEST_FRAME = 1.25 * PERIOD  # beyond this, more than a fifth of the commands would be dropped
+STEP = math.floor(math.degrees(LARGEST_STEP) + 1e-6)  # degrees in one frame
+_RAMP_STEP, _PASS_TIME = 2, 0.008  # degrees and seconds of one pass of the firmware's ramp
+_OLDEST = 250915  # firmware, as YYMMDD, whose IMU records we can read
 
 # Hips are 8 to 11 and knees 12 to 15. The firmware's signs and zeros are ours.
 INDICES = tuple(first + leg for leg in range(len(LEGS)) for first in (8, 12))
@@ -34,10 +39,12 @@ IDENTIFY = Command(b"?\n", ("?",))  # it also ends a built-in skill, and a pause
 READ_TARGETS = Command(b"j\n", ("j",))
 PAUSE = Command(b"p\n", ("P", "k"))  # a toggle: limp at once, or back to the last skill
 READ_VOLTS = Command(b"P~", ("P",))
-_BIBOARD_BALANCE, _NYBOARD_BALANCE = Command(b"g\n", ("G", "g")), Command(b"G~", ("G", "g"))
-_BIBOARD_STREAM, _NYBOARD_STREAM = Command(b"gP\n", ("g",)), Command(b"V~", ("V", "v"))
+TOGGLE_BALANCE = Command(b"g\n", ("G", "g"))  # its ack is G if the firmware's own reflexes are now on
+START_IMU, STOP_IMU = Command(b"gP\n", ("g",)), Command(b"gp\n", ("g",))
+READ_MODULES = Command(b"X?~", ("X",))
+VOICE_OFF, VOICE_ON = Command(b"XAd~", ("X",)), Command(b"XAc~", ("X",))  # until the board restarts
 
-_ALLOWED = re.compile(rb"[?jpg]\n|gP\n|[PGV]~|i(-?\d{1,3} ){15}-?\d{1,3}\n")
+_ALLOWED = re.compile(rb"([?jpg]|g[Pp])\n|(P|X\?|XA[cd])~|i(-?\d{1,3} ){15}-?\d{1,3}\n")
 
 
 def allowed(data: bytes) -> bytes:
@@ -52,48 +59,51 @@ def frame(degrees: Sequence[int]) -> Command:
     return Command(f"i{pairs}\n".encode(), ("i",))
 
 
-class Board(NamedTuple):
-    name: str
-    oldest: int  # firmware, as YYMMDD, whose IMU records we can read
-    toggle_balance: Command  # its ack is G if the firmware's own reflexes are now on
-    stream: Command  # its first ack means that IMU records now flow
-    imu_needs_balance: bool
-    largest_step: int  # degrees in one frame
-    ramp_step: int  # degrees in one pass of the firmware's ramp
-    pass_time: float
-    least_frame_time: float
-
-    def frame_time(self, round_trip: float, reply: Sequence[str]) -> float:
-        """Of the longest frame, from the time that IDENTIFY takes to give `reply`."""
-        overhead = round_trip - _TOKEN_WAIT - _BYTE_TIME * (1 + sum(len(line) + 2 for line in reply))
-        on_the_wire = _BYTE_TIME * (len(frame([75, -55] * len(LEGS)).data) + len("i\r\n"))
-        passes = 1 + math.floor(self.largest_step / self.ramp_step + 0.5)
-        return max(overhead + on_the_wire + passes * self.pass_time, self.least_frame_time)
-
-
-_STEP = math.floor(math.degrees(LARGEST_STEP) + 1e-6)
-BIBOARD = Board("BiBoard", 250915, _BIBOARD_BALANCE, _BIBOARD_STREAM, False, _STEP, 2, 0.008, 0.0)
-# A sixth degree would cost it a third pass. Emptying its IMU's queue adds two fifths to the 32 ms of a frame.
-NYBOARD = Board("NyBoard", 230525, _NYBOARD_BALANCE, _NYBOARD_STREAM, True, min(_STEP, 5), 4, 0.013, 0.045)
-
-
 class Identity(NamedTuple):
-    board: Board
     model: str
-    version: str
+    version: str  # the board and the firmware's date: B01 and B02 are a BiBoard V0_1 and V0_2, and B10 a V1
+
+    @property
+    def yaw_sign(self) -> int:
+        """A V0_1 prints its yaw clockwise."""
+        return -1 if self.version.startswith("B01") else 1
 
 
 def identify(reply: Sequence[str]) -> Identity | None:
     """From the reply to IDENTIFY. A robot that we cannot drive is refused."""
     for model, version in pairwise(reply):
         if match := re.fullmatch(r"(N|B\d*)_(\d{6})", version):
-            board = NYBOARD if match[1] == "N" else BIBOARD
             if model.replace(" ", "") not in ("Bittle", "BittleX"):
                 raise InputError(f"the board is a {model!r}, which a plain Bittle's policies do not fit")
-            if int(match[2]) < board.oldest:
-                raise InputError(f"the {board.name}'s firmware is {version}; update it to {board.oldest} or later")
-            return Identity(board, model, version)
+            if match[1] == "N":
+                raise InputError(
+                    f"the board is a NyBoard, which cannot read its IMU while it takes {1 / PERIOD:.0f} frames a "
+                    "second; use a BiBoard"
+                )
+            if int(match[2]) < _OLDEST:
+                raise InputError(f"the BiBoard's firmware is {version}; update it to {_OLDEST} or later")
+            return Identity(model, version)
     return None
+
+
+def frame_time(round_trip: float, identity: Identity) -> float:
+    """Seconds that the longest frame takes, from the round trip of IDENTIFY."""
+    timed = len(IDENTIFY.data) + sum(len(line) + 2 for line in (*identity, *IDENTIFY.acks))
+    longest = len(frame([75, -55] * len(LEGS)).data) + len("i\r\n")
+    passes = 1 + math.floor(STEP / _RAMP_STEP + 0.5)
+    return round_trip + _BYTE_TIME * (longest - timed) + passes * _PASS_TIME
+
+
+def active_modules(reply: Sequence[str]) -> set[str]:
+    """From the reply to READ_MODULES, by their letters."""
+    rows = [re.findall(r"\w", line) for line in reply if re.fullmatch(r"(\w,\t?)+", line)]
+    return {name for names, flags in pairwise(rows) for name, flag in zip(names, flags, strict=False) if flag == "1"}
+
+
+def spared_modules(identity: Identity) -> set[str]:
+    """Those that VOICE_OFF leaves on: voice, the touch pad, and later a V1's Grove port. The rest go off for good."""
+    board, date = identity.version.split("_")
+    return set("ABS" if board == "B10" and int(date) >= 260527 else "AB")
 
 
 def stored_targets(reply: Sequence[str]) -> list[int] | None:

@@ -8,8 +8,11 @@ from typing import NamedTuple
 LONGEST_LINE = 1024
 
 # Three accelerations, then yaw, pitch and roll. Fields can touch, and over Bluetooth no line ending follows.
-_BIBOARD_RECORD_OR_END = re.compile(r"(?:MCU|ICM):(?: *-?\d{1,3}\.\d\d){3}" + r"( *-?\d{1,7}\.\d)" * 3 + r"|\n")
-_NYBOARD_RECORD = re.compile(r"(-?\d{1,3}\.\d{5})\t(-?\d{1,3}\.\d{5})")  # pitch, roll
+_RECORD_OR_END = re.compile(r"(?:MCU|ICM):" + r"( *-?\d{1,3}\.\d\d)" * 3 + r"( *-?\d{1,7}\.\d)" * 3 + r"|\n")
+# The ICM's pitch is a mean of four samples. One with a negative z acceleration, as in a hard step, counts as
+# 180° - pitch, so the mean jumps to 45° or more. Roll is never affected.
+_FOLDED_PITCH = 40.0
+_AGREEMENT = math.radians(20)
 
 
 class Angles(NamedTuple):
@@ -24,32 +27,37 @@ class Angles(NamedTuple):
         return math.acos(math.cos(self.roll) * math.cos(self.pitch))
 
 
+class Record(NamedTuple):
+    angles: Angles
+    steep: bool  # whether its pitch is as large as a folded sample would make it
+    felt: bool  # whether the accelerometer gives about the same pitch
+
+
 class Parser:
     def __init__(self) -> None:
         self._rest = ""
         self.record = ""  # the last IMU record, as it was printed
 
-    def feed(self, data: bytes) -> list[str | Angles]:
+    def feed(self, data: bytes) -> list[str | Record]:
         """The replies that `data` completes."""
         text, start = self._rest + data.decode("ascii", "replace"), 0
-        replies: list[str | Angles] = []
-        for match in _BIBOARD_RECORD_OR_END.finditer(text):
+        replies: list[str | Record] = []
+        for match in _RECORD_OR_END.finditer(text):
             line, start = text[start : match.start()].strip("\r\t"), match.end()
-            if record := _NYBOARD_RECORD.fullmatch(line):
-                self.record = line
-                replies += _angles(0.0, *map(float, record.groups()))
-            elif line:
+            if line:
                 replies.append(line)
             if match[1]:
                 self.record = match[0]
-                replies += _angles(*map(float, match.groups()))
+                replies += _record(*map(float, match.groups()))
         self._rest = text[start:][-LONGEST_LINE:]
         return replies
 
 
-def _angles(yaw: float, pitch: float, roll: float) -> Iterator[Angles]:
-    """From the board's degrees, unless they are impossible. Its roll is positive with the left side down."""
+def _record(back: float, right: float, up: float, yaw: float, pitch: float, roll: float) -> Iterator[Record]:
+    """From the board's fields, unless they are impossible. Its roll is positive with the left side down."""
     if max(abs(pitch), abs(roll)) <= 180:
+        steep = abs(pitch) >= _FOLDED_PITCH
         if abs(pitch) > 90:  # upside down, it reports both a half turn of roll and one of pitch
             pitch = math.copysign(180, pitch) - pitch
-        yield Angles(math.radians(-roll), math.radians(pitch), math.radians(math.remainder(yaw, 360)))
+        angles = Angles(math.radians(-roll), math.radians(pitch), math.radians(math.remainder(yaw, 360)))
+        yield Record(angles, steep, abs(math.atan2(back, math.hypot(right, up)) - angles.pitch) < _AGREEMENT)

@@ -7,9 +7,9 @@ import numpy as np
 from transforms3d.euler import euler2quat
 
 from entropy_ctrl.drivers.opencat import protocol
-from entropy_ctrl.drivers.opencat.exchange import Exchange, Talk
-from entropy_ctrl.drivers.opencat.handshake import Greeting, await_boot, greet
-from entropy_ctrl.drivers.opencat.protocol import BIBOARD, IDENTIFY, PAUSE, READ_TARGETS, READ_VOLTS, Board
+from entropy_ctrl.drivers.opencat.exchange import PATIENCE, Exchange, Talk
+from entropy_ctrl.drivers.opencat.handshake import Greeting, await_boot, greet, stop_imu
+from entropy_ctrl.drivers.opencat.protocol import IDENTIFY, PAUSE, READ_TARGETS, READ_VOLTS, STEP, VOICE_ON
 from entropy_ctrl.drivers.opencat.status import Boot, Status
 from entropy_sim.errors import InputError
 from entropy_sim.opencat import state
@@ -18,7 +18,11 @@ from entropy_sim.opencat.state import IMU_PERIOD, PERIOD
 
 STALE_IMU = 3 * IMU_PERIOD
 FROZEN_IMU = round(1 / PERIOD)  # frames that move a leg. A robot that keeps still may well repeat a record.
-_BATTERY_PERIOD = 5.0
+# A voice command keeps the board from reading its port for 2.5 s, and a posture may follow.
+LONGEST_STALL = 5.0
+_RETRY_PERIOD = 0.1  # of IDENTIFY during a stall, which keeps well within the board's buffer
+_SETTLING = 0.5  # seconds after the last command until it counts as at rest
+_BATTERY_PERIODS = {True: 5.0, False: 1.0}  # by whether it is at rest
 _PACE_WINDOW = round(2 / PERIOD)  # commands, of which a third may be dropped
 _LYING_STEP = 3  # degrees a period
 _LOWEST, _HIGHEST = np.ceil(np.degrees(LOWEST) - 1e-6), np.floor(np.degrees(HIGHEST) + 1e-6)
@@ -28,8 +32,8 @@ _REST = np.rint(np.degrees(REST))
 class Session:
     """Angles are whole degrees inside, as in the firmware."""
 
-    def __init__(self, now: float, roll_sign: int = 1, pitch_sign: int = 1) -> None:
-        self.status = Status(roll_sign, pitch_sign)
+    def __init__(self, now: float, signs: tuple[int, int, int] = (1, 1, 1)) -> None:
+        self.status = Status(signs)
         self.greeting: Greeting | None = None  # None while the board starts
         self.failure: str | None = None  # after which nothing more is sent
         self.over = False
@@ -40,6 +44,8 @@ class Session:
         self._wanted: np.ndarray | None = None  # the one command that waits; a newer one replaces it
         self._limp: bool | None = None  # None until the first command, before which the robot is left as it is
         self._powered = True  # or possibly so
+        self._confirming = False  # while a pause has yet to be confirmed
+        self._driven_at = -math.inf
         self._in_step = False  # whether the board runs no skill, and its targets are those that we sent
         self._framed = False  # whether we have moved it since it was last paused or moved by others
         self._started = self._closing = self._barred = False
@@ -50,6 +56,9 @@ class Session:
     def advance(self, data: bytes, now: float) -> bytes:
         """Take what has arrived, and give what must be written."""
         status = self.status
+        if self._limp is False:
+            self._driven_at = now
+        status.at_rest = now - self._driven_at > _SETTLING
         self._exchange.hear(data, now)
         self.fell |= status.tipped and self._limp is False
         if self.over:
@@ -99,21 +108,29 @@ class Session:
             return trouble
         if self._exchange.unanswered:
             return "the board does not answer"
-        if self._exchange.now - self.status.sensed_at > STALE_IMU:
+        if self._exchange.now - self.status.recorded_at > STALE_IMU:
             return "the IMU has stopped reporting"
         if self.status.unfelt_moves >= FROZEN_IMU:
             return "the IMU is frozen: its values stay the same while the legs move"
         return "the link has become too slow" if sum(self._dropped) > _PACE_WINDOW / 3 else None
 
     def refusal(self) -> str | None:
-        if self.greeting and self.greeting.identity.board.imu_needs_balance and self.status.tipped:
-            return "it has been tipped over; set it upright, then call reset"
-        return self.trouble() or ("it is not upright" if self.status.angles.tilt > FALLEN_TILT else None)
+        status = self.status
+        if refusal := self.trouble() or status.battery_refusal():
+            return refusal
+        if status.angles.tilt > FALLEN_TILT or status.steep_since is not None:
+            return "it is not upright"
+        if refusal := status.drift_refusal():
+            return f"{refusal}; keep it still, or calibrate its IMU in Petoi's app"
+        return None
+
+    @property
+    def may_be_powered(self) -> bool:
+        """Whether it was to go limp, and the board has not confirmed that."""
+        return self._limp is not None and (self._powered or self._confirming)
 
     def reset(self) -> None:
         self.fell = self.status.tipped = False
-        if self.greeting and self.greeting.identity.board is not BIBOARD:  # which says when its power is back
-            self.status.low_power, self.status.volts = False, None
 
     def expect_boot(self) -> None:
         """Fall silent until it has started. The robot then stays at rest until it has been told to go limp."""
@@ -137,37 +154,32 @@ class Session:
     def _next_frame(self) -> np.ndarray:
         if self._wanted is None or not self.greeting:
             return self._sent
-        step = self.greeting.identity.board.largest_step
-        return np.clip(self._wanted, self._sent - step, self._sent + step)
+        return np.clip(self._wanted, self._sent - STEP, self._sent + STEP)
 
     def _converse(self) -> Talk[None]:
         exchange, status = self._exchange, self.status
         yield from await_boot(exchange)
         self._started = True
         greeting = yield from greet(exchange)
-        board, volts_at = greeting.identity.board, -math.inf
         yield from self._catch_up()
-        if board is BIBOARD:
-            yield from exchange.ask(READ_VOLTS)
-            volts_at = exchange.now
+        yield from exchange.ask(READ_VOLTS)
+        volts_at = exchange.now
         self.greeting = greeting
         while not self._closing:
-            # A NyBoard reads its IMU only with its reflexes on, and those would right it if it rolled on.
-            balance = board.imu_needs_balance and not status.tipped
             if self._limp and self._powered:
                 yield from self._go_limp()
             elif not self._in_step:
                 yield from self._catch_up()
-            elif status.balance is not balance:
-                yield from exchange.set_balance(board, balance)
-            elif board is BIBOARD and status.volts is not None and exchange.now - volts_at > _BATTERY_PERIOD:
+            elif status.balance is not False:
+                yield from exchange.stop_reflexes()
+            elif status.volts is not None and exchange.now - volts_at > _BATTERY_PERIODS[status.at_rest]:
                 volts_at = exchange.now
                 yield from exchange.ask(READ_VOLTS)
             elif self._wanted is not None:
                 yield from self._send_frame()
             else:
                 yield b""
-        yield from self._leave(board)
+        yield from self._leave(greeting)
 
     def _send_frame(self) -> Talk[None]:
         frame = self._next_frame()
@@ -178,11 +190,20 @@ class Session:
             self._in_step, self._upset = False, self._upset or "the board does not answer"
 
     def _go_limp(self) -> Talk[None]:
-        if not self._framed:  # a running skill would power the servos again, and so would a second pause
-            yield from self._exchange.ask(IDENTIFY)
-        self._framed = self._powered = False
-        reply = yield from self._exchange.ask(PAUSE)
-        self._powered |= reply[-1:] != ["P"]
+        """A running skill powers the servos again after a pause, and so does a second pause. IDENTIFY ends both.
+
+        So the pause counts only if it follows an answered frame or IDENTIFY. Otherwise it is sent all the same, for a
+        board whose replies are lost, and `_powered` stays set.
+        """
+        exchange, framed = self._exchange, self._framed
+        self._framed, self._powered, self._confirming = False, False, True
+        give_up_at = exchange.now + LONGEST_STALL
+        while not framed and not (yield from exchange.ask(IDENTIFY, _RETRY_PERIOD)) and exchange.now < give_up_at:
+            self._powered = False  # what moved it during the stall ends with the IDENTIFY that is answered
+        answered = not exchange.unanswered
+        reply = yield from exchange.ask(PAUSE, PATIENCE if answered else _RETRY_PERIOD)
+        self._powered |= not answered or reply[-1:] != ["P"]
+        self._confirming = False
 
     def _catch_up(self) -> Talk[None]:
         if (yield from self._exchange.ask(IDENTIFY)):
@@ -190,14 +211,16 @@ class Session:
             if targets:
                 self._sent, self._in_step = np.array(targets, float), True
 
-    def _leave(self, board: Board) -> Talk[None]:
+    def _leave(self, greeting: Greeting) -> Talk[None]:
         exchange = self._exchange
         if self._limp is False and self._framed:
             while self._in_step and not self.fell and (self._sent != _REST).any():
                 began, self._wanted = exchange.now, np.clip(_REST, self._sent - _LYING_STEP, self._sent + _LYING_STEP)
                 yield from self._send_frame()
                 yield from exchange.wait(began + PERIOD - exchange.now)
-        for _ in range(3):
-            if self._limp is not None and self._powered:
-                yield from self._go_limp()
-        yield from exchange.set_balance(board, False)
+        give_up_at = exchange.now + LONGEST_STALL
+        while self.may_be_powered and exchange.now < give_up_at:
+            yield from self._go_limp()
+        yield from stop_imu(exchange)
+        if greeting.voice_off:
+            yield from exchange.ask(VOICE_ON)

@@ -1,4 +1,4 @@
-"""The stock firmware of a BiBoard (260717) and a NyBoard (250224), on a pseudo-terminal, with PyBullet behind it.
+"""The stock firmware of a BiBoard (260717, 251121) and a NyBoard (250224), on a pseudo-terminal with a PyBullet body.
 
 It follows the makers' source, PetoiCamp/OpenCatEsp32-Quadruped-Robot and PetoiCamp/OpenCat-Quadruped-Robot, and takes
 nothing from the driver.

@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import re
 import socket
 import sys
 import time
@@ -28,6 +29,8 @@ def _options() -> argparse.Namespace:
     add("--board", choices=_BOARDS, default="biboard")
     add("--muted", action="store_true", help="its buzzer is off, which saves a BiBoard 5 ms a command")
     add("--model", default="", help="the name that it gives, such as Nybble")
+    add("--firmware", default="", metavar="VERSION", help="a BiBoard's, such as B10_251121, with which robots ship")
+    add("--yaw-drift", type=float, default=0.0, metavar="DEGREES", help="a second, of a badly calibrated IMU")
     add("--new", action="store_true", help="a BiBoard that has just been flashed")
     add("--volts", type=float, default=Setup.volts, help="of its battery")
     add("--latency", type=float, default=Setup.latency, metavar="SECONDS", help="of the line, there and back")
@@ -41,11 +44,14 @@ def _options() -> argparse.Namespace:
         parser.error("--latency is from 0 to 1, --volts from 0 to 20, and --seed from 0")
     if not options.model.isascii():
         parser.error("--model must be ASCII")
+    if not (re.fullmatch(r"(B\d\d_\d{6})?", options.firmware, re.ASCII) and abs(options.yaw_drift) <= 100):
+        parser.error("--firmware is a version such as B10_251121, and --yaw-drift from -100 to 100")
     return options
 
 
 def _emulate(options: argparse.Namespace, body: BulletBody, channel: socket.socket | None) -> None:
     setup = Setup(options.model, muted=options.muted, new=options.new, volts=options.volts, latency=options.latency)
+    setup.version, setup.yaw_drift = options.firmware, options.yaw_drift
     setup.boot_scale = 0.05 if options.quick_boot else 1.0
     body.truth()  # loads its kernel before the clock starts
     gc.freeze()

@@ -1,27 +1,39 @@
 """What the two firmwares share: the main loop, the reader and most tokens."""
 
+import math
 import random
 import re
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Generator
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from entropy_ctrl.drivers.opencat.emulator.machine import Body, Delays, Machine, Setup
 
-# The gaits and tricks are left out. `rc`, which rolls it back onto its feet, is only a flail here.
+# The gaits and tricks are left out, and the postures are approximate. `rc`, the self-righting, is only a flail here.
 _POSTURES = {
     "rest": [-30, -80, -45, 0, -3, -3, 3, 3] + [75] * 4 + [-55] * 4,
     "up": [0] * 8 + [30] * 8,
     "rc": [0] * 8 + [-60, 70, 120, -40] + [90] * 4,
     "calib": [0] * 16,
+    "str": [0] * 8 + [-75, -75, 30, 30, 60, 60, 0, 0],
+    "buttUp": [0] * 8 + [90, 90, 45, 45, -60, -60, 5, 5],
 }
+
+
+class Task(NamedTuple):
+    """A command that the firmware gives itself."""
+
+    token: str
+    payload: bytes = b""
+    hold: float = 0.0  # seconds from its start during which the serial port is not read
 
 
 class Firmware(Machine):
     MODEL: ClassVar[str]
     VERSION: ClassVar[str]
     GAP: ClassVar[float]  # the silence that ends a command
+    READS_BURSTS: ClassVar[bool] = False  # whether its UART hands bytes over only once the line is idle
     COMMAND_BUFFER: ClassVar[int]
     SPEEDS: ClassVar[dict[str, int]]  # degrees a pass, by token
     STORING: ClassVar[str]  # tokens that change its calibration or its flash
@@ -31,7 +43,7 @@ class Firmware(Machine):
     def __init__(self, body: Body, setup: Setup, now: float = 0.0, seed: int = 0) -> None:
         self.commands: deque[tuple[str, bytes]] = deque(maxlen=10_000)  # as its reader took them
         self.stored: list[str] = []  # the tokens that have changed its settings
-        self.tasks: deque[tuple[str, bytes]] = deque()  # its own commands, as from the voice module
+        self.tasks: deque[Task] = deque()
         self._random = random.Random(seed)
         self._buffer = bytearray(self.COMMAND_BUFFER + 2)  # never cleared
         super().__init__(body, setup, now)
@@ -41,6 +53,7 @@ class Firmware(Machine):
         self.framed = False  # whether the host has moved a joint yet
         self._looping, self._last_token, self._posture = False, "", _POSTURES["rest"]
         self.tasks.clear()
+        self._held_until = -math.inf
         super().restart()
 
     @property
@@ -51,9 +64,17 @@ class Firmware(Machine):
         yield from self.boot()
         while True:
             yield from self.watch()
-            command = self.tasks.popleft() if self.tasks else (yield from self._read_serial())
-            if command:
-                yield from self._react(*command)
+            if self.now < self._held_until:
+                pass
+            elif self.tasks:
+                task = self.tasks.popleft()
+                self._held_until = self.now + task.hold
+                yield from self._react(task.token, task.payload)
+            else:
+                command = yield from self._read_serial()
+                yield from self.read_modules()
+                if command:
+                    yield from self._react(*command)
             if self._looping:
                 self.write_servos(self._posture)
             yield 0.001
@@ -68,6 +89,9 @@ class Firmware(Machine):
     @abstractmethod
     def own_token(self, token: str, payload: bytes) -> str:
         """Act on a token that the boards do not share, and give its ack."""
+
+    def read_modules(self) -> Delays:
+        yield from ()
 
     def trimmed(self, text: bytes) -> bytes:
         return text
@@ -91,7 +115,7 @@ class Firmware(Machine):
         uart = self.uart
         if not (token := uart.board_reads(self.now, 1).decode("latin-1")):
             return None
-        yield 0.001
+        yield 0.001 + (uart.burst_end(self.now) - self.now if self.READS_BURSTS else 0.0)
         binary = "A" <= token <= "Z"
         terminator, gap = b"~" if binary else b"\n", 0.2 if token in "KbB" else self.GAP
         payload, heard_at = b"", self.now
@@ -130,7 +154,7 @@ class Firmware(Machine):
     def _obey(self, token: str, payload: bytes) -> Generator[float, None, str]:
         signed = memoryview(self._buffer).cast("b")  # lengths go unchecked, so a short frame reads on
         if token == "?":
-            self.print(*self.identity)
+            self.print(*self.identity * (not payload))
         elif token == "j":
             self.print(self.TABLE_MARK, end="")
             self._print_table(self.angles)

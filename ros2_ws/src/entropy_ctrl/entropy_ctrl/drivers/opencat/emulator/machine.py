@@ -24,6 +24,11 @@ class Body(Protocol):
     def imu(self) -> tuple[float, float, float, tuple[float, float, float]]: ...
 
 
+def folded(pitch: float) -> float:
+    """As the firmware reports a pitch, in degrees, when it takes the robot to be upside down."""
+    return math.copysign(180, pitch) - pitch
+
+
 @dataclass
 class Setup:
     """How the board was left, and what it is plugged into. All of it may change while it runs."""
@@ -32,7 +37,9 @@ class Setup:
     version: str = ""  # by default, the current one
     muted: bool = False
     new: bool = False  # a BiBoard that has just been flashed asks questions
-    volts: float | None = 7.9  # None for a board that cannot measure it
+    volts: float | None = 7.9  # at rest; None for a board that cannot measure it
+    modules: str = "AB"  # those of a BiBoard that are on, by their letters: A is voice, and B the touch pad
+    yaw_drift: float = 0.0  # degrees a second, on top of the body's own
     imu: str = "ICM"  # a BiBoard's chip, ICM or MCU; empty if the board has none that works
     latency: float = 0.001
     boot_scale: float = 1.0  # a factor on the waits of its start
@@ -52,6 +59,7 @@ class Machine(ABC):
     def restart(self) -> None:
         self.now = self._body_time
         self.angles = [0] * 8 + [75] * 4 + [-55] * 4  # the stored targets
+        self.moved_at = -math.inf  # when a target last changed
         self.starved = False  # it acts as ever, but no pulse reaches a servo
         self.shut_servos()
         self._program = self.main()
@@ -67,22 +75,25 @@ class Machine(ABC):
     def main(self) -> Delays: ...
 
     def print(self, *lines: str, end: str = "\r\n") -> None:
-        self.uart.board_writes("".join(line + end for line in lines).encode("latin-1"), self.now)
+        self.now = self.uart.board_writes("".join(line + end for line in lines).encode("latin-1"), self.now)
 
     def read_imu(self) -> tuple[float, float, float, tuple[float, float, float]]:
         """Yaw, pitch and roll in degrees, and acceleration with 10 for g. The sensor's x points to the tail."""
         self._move_body(self.now)
         *angles, (forward, left, up) = self.body.imu()
         roll, pitch, yaw = map(math.degrees, angles)
-        if abs(roll) > 90:
-            pitch = math.copysign(180, pitch) - pitch
-        return yaw, pitch, -roll, (-forward / 0.981, -left / 0.981, up / 0.981)
+        pitch = self.printed_pitch(roll, pitch)
+        return yaw + self.setup.yaw_drift * self.now, pitch, -roll, (-forward / 0.981, -left / 0.981, up / 0.981)
+
+    def printed_pitch(self, roll: float, pitch: float) -> float:
+        return folded(pitch) if abs(roll) > 90 else pitch
 
     def transform(self, target: Sequence[int], speed: int) -> Delays:
         """A cosine ramp, whose first pass repeats the old pose."""
         gaps = [angle - goal for angle, goal in zip(self.angles, target, strict=True)]
         steps = math.floor(max(map(abs, gaps)) / speed + 0.5)
         for step in range(steps + 1):
+            self.moved_at = self.now if steps else self.moved_at
             self.between_passes()
             share = (1 + math.cos(math.pi * step / steps)) / 2 if steps else 0
             self.write_servos([goal + share * gap for goal, gap in zip(target, gaps, strict=True)])

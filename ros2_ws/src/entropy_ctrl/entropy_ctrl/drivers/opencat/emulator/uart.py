@@ -2,9 +2,11 @@
 
 import math
 from collections import deque
+from itertools import islice
 
 BAUD = 115200
 _BYTE = 10 / BAUD  # seconds, with its start and stop bits
+_TRANSMIT_BUFFER, _LONGEST_BURST = 128, 120  # bytes
 
 
 class Uart:
@@ -43,6 +45,16 @@ class Uart:
                 self._buffer.append(byte)
         return bytes(self._buffer.popleft() for _ in range(min(len(self._buffer), count or self._buffer_size)))
 
-    def board_writes(self, data: bytes, now: float) -> None:
+    def burst_end(self, now: float) -> float:
+        """When the bytes that are arriving back to back at `now` have all come."""
+        for arrival, _ in islice(self._inbound, _LONGEST_BURST):
+            if arrival > now + 2 * _BYTE:
+                break
+            now = max(now, arrival)
+        return now
+
+    def board_writes(self, data: bytes, now: float) -> float:
+        """Returns the time at which the write ends: it blocks while the transmit buffer is full."""
         self._outbound_free = max(self._outbound_free, now) + len(data) * _BYTE
         self._outbound.append((self._outbound_free + self.latency / 2, data))
+        return max(now, self._outbound_free - _TRANSMIT_BUFFER * _BYTE)
