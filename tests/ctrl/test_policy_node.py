@@ -152,7 +152,7 @@ def test_a_missing_clock_is_reported(probe):
     [
         ("policy", {"period": 0.02}, "trained at a period of 0.01 s"),
         ("policy", {"policy": "missing.onnx"}, "missing.onnx: no such policy file"),
-        ("driver", {"robot": "vehicle", "driver": "base", "use_sim_time": True}, "base driver refuses use_sim_time"),
+        ("driver", {"robot": "opencat", "driver": "emulator", "use_sim_time": True}, "refuses use_sim_time"),
         ("driver", {"watchdog": 5}, "watchdog=5: Input should be less than or equal to 1"),
     ],
 )

@@ -18,6 +18,7 @@ from entropy_ctrl.claims import claim
 from entropy_ctrl.client import require_ros
 from entropy_ctrl.network import environment
 from entropy_ctrl.parameters import validated
+from entropy_ctrl.processes import module_command
 from entropy_ctrl.robots import ROBOTS, open_robot
 from entropy_ctrl.rviz import require_rviz, rviz_config
 from entropy_ctrl.stack import StackOptions, nodes, settled
@@ -31,11 +32,6 @@ from entropy_sim.interrupts import deferred_stop
 _EXIT_WAIT = 30.0  # seconds, enough for a node that is still compiling its kernels
 _PR_SET_PDEATHSIG = 1
 _STOPPED_EARLY = "stopped before the nodes had started"
-# `python -m` without the working directory on the path. Python 3.10 lacks the -P that does this.
-_RUN_MODULE = """import sys
-sys.path[:] = filter(None, sys.path)
-import runpy
-runpy.run_module(sys.argv.pop(1), run_name="__main__")"""
 
 
 def run(
@@ -96,7 +92,7 @@ def _prepare(asked: StackOptions, timed: bool) -> tuple[StackOptions, dict[str, 
 
 
 def start_node(name: str, stack: StackOptions, parameters: dict[str, Any], folder: Path) -> subprocess.Popen:
-    return _start([sys.executable, "-c", _RUN_MODULE, "entropy_ctrl.node_main", name], name, stack, parameters, folder)
+    return _start([*module_command("entropy_ctrl.node_main"), name], name, stack, parameters, folder)
 
 
 def _start(
