@@ -146,3 +146,16 @@ def test_a_bag_that_could_not_start_does_not_block_the_next_attempt(tmp_path):
     with files_limited_to(0), pytest.raises(OSError):
         BagWriter(tmp_path / "bag", {})
     assert write(tmp_path / "bag", [1])["message_count"] == 1
+
+
+def test_an_open_bag_reaches_the_disk_once_a_second(tmp_path, monkeypatch):
+    now, synced = [0.0], []
+    monkeypatch.setattr(writer, "time", type("Clock", (), {"monotonic": lambda: now[0]}))
+    monkeypatch.setattr(writer.os, "fdatasync", lambda _: synced.append(len(list(BagReader(bag.folder).messages()))))
+    bag = BagWriter(tmp_path / "bag", {})
+    for index in range(9):
+        now[0] = index / 4
+        bag.write("/chat", TEXT, index, text("hello"))
+        bag.flush()
+    bag.close()
+    assert synced == [5, 9]

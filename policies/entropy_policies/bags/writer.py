@@ -1,6 +1,7 @@
 """Writing a rosbag2 folder with MCAP storage that survives a kill."""
 
 import os
+import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -28,6 +29,8 @@ ROSBAG2_VERSION = 8
 CHUNK_BYTES = 32 * 1024
 # An index entry for each chunk stays in memory until its file ends, so a long bag is split.
 CHUNKS_PER_FILE = 8192
+# A crash may cut the computer's power, and Linux keeps written data in memory for half a minute.
+SYNC_PERIOD = 1.0  # s
 
 
 @cache
@@ -51,6 +54,7 @@ class BagWriter:
         self._counts: Counter[tuple[str, str]] = Counter()
         self._finished_files: list[dict[str, Any]] = []
         self._chunks = self._unflushed_bytes = self._file_count = self._first_ns = self._last_ns = 0
+        self._synced_at = time.monotonic()
         self._start_file()
 
     def remove_if_empty(self) -> bool:
@@ -83,9 +87,12 @@ class BagWriter:
         self.flush()
 
     def flush(self) -> None:
-        """Hand everything written so far to the operating system."""
+        """Hand everything written so far to the operating system, and every SYNC_PERIOD to the disk."""
         with self._closing_on_failure():
             self._mcap.flush()
+            if time.monotonic() - self._synced_at >= SYNC_PERIOD:
+                os.fdatasync(self._file.fileno())
+                self._synced_at = time.monotonic()
         self._chunks += self._unflushed_bytes > 0
         self._unflushed_bytes = 0
 
