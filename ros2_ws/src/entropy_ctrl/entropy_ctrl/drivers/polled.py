@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
+from transforms3d.quaternions import rotate_vector
 
 from entropy_ctrl.drivers.link import Finding, Link
 from entropy_sim import state
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from entropy_ctrl.robots.robot import Robot
 
 _WAKING_TIME = 5.0  # seconds that `findings` waits for a first state
+_BRAKING_TIME = 0.4  # seconds ahead at which the geofence is judged
 
 
 class Driver(Link):
@@ -36,6 +38,7 @@ class Driver(Link):
         self._flaw: str | None = None
         self._lost: str | None = None
         self._commanded = False  # until then, nothing is written
+        self._moving, self._bounds = False, (parameters.geofence, parameters.ceiling)
         try:
             self.open(parameters.port)
         except OSError as error:
@@ -61,8 +64,12 @@ class Driver(Link):
     def release(self) -> None:
         """Close what `open` opened."""
 
+    def on_arming(self) -> None:
+        self.fence = self._robot.fence(self.state, *self._bounds)
+
     def step(self, command: np.ndarray | None) -> None:
-        self._commanded |= command is not None
+        self._moving = command is not None
+        self._commanded |= self._moving
         try:
             if self._commanded:
                 self.rest() if command is None else self.write(command)
@@ -75,7 +82,7 @@ class Driver(Link):
     def trouble(self) -> str | None:
         if self._lost or time.monotonic() - self._heard_at > self._timeout:
             return self._lost or self._flaw or "no new state from the robot"
-        return self._robot.hazard(self.state)
+        return self._robot.hazard(self.state) or self._breach()
 
     def findings(self) -> Iterator[Finding]:
         began = time.monotonic()
@@ -93,6 +100,14 @@ class Driver(Link):
             if self._commanded:
                 self.rest()
         self.release()
+
+    def _breach(self) -> str | None:
+        """At rest it may be anywhere, since arming draws a new fence."""
+        if not (self.fence and self._moving):
+            return None
+        position, attitude, velocity, _ = np.split(self.state, [state.ATTITUDE, state.VELOCITY, state.RATES])
+        bound = self.fence.breach(np.array([position, position + _BRAKING_TIME * rotate_vector(velocity, attitude)]))
+        return bound and f"it has reached {bound}"
 
     def _idle(self) -> None:
         time.sleep(0.002)
