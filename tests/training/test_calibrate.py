@@ -198,3 +198,11 @@ def test_at_best_effort_no_threshold_is_looser_than_the_fixed_limits_and_the_sta
     alarmed = conformal.tripping(unseen.names, unseen.signals, Drives.fixed | policy.metadata.thresholds)
     rate = conformal.rate(alarmed[~unseen.failed].mean(), Drives.seconds)
     assert rate == pytest.approx(result.false_alarms_per_hour, rel=0.35)
+
+
+def test_without_loosening_no_threshold_is_looser_than_its_fixed_limit(tmp_path, monkeypatch):
+    tight = Drives.fixed["tracking_error_m"]._replace(high=0.03, margin=0.005)  # below what calibration would choose
+    monkeypatch.setattr(Drives, "fixed", Drives.fixed | {"tracking_error_m": tight})
+    options = {"rate": RATE, "best_effort": True, "out": tmp_path / "p.onnx"}
+    loose, kept = (calibrate("vehicle-ppo", loosen=each, **options).thresholds for each in (True, False))
+    assert loose["tracking_error_m"]["high"] > kept["tracking_error_m"]["high"] == 0.03

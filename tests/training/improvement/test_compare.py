@@ -1,3 +1,6 @@
+import json
+import zlib
+
 import numpy as np
 import pytest
 
@@ -5,21 +8,23 @@ from entropy_policies.policy import load_policy
 from entropy_sim.errors import InputError
 from entropy_sim.faults import parse_faults
 from entropy_training.evaluate import evaluate
-from entropy_training.improvement.compare import compare, judge, measures
+from entropy_training.improvement.cases import Repair, from_the_start, repairs_of, under_way
+from entropy_training.improvement.compare import compare
 from entropy_training.improvement.robots import ROBOTS
+from entropy_training.improvement.trials import Episodes, Flight
+from entropy_training.improvement.verdict import judge, measures
 from entropy_training.reports.comparison import Condition
 from entropy_training.reports.report import report
-from entropy_training.scores import Outcomes
 
 ERRORS = np.random.default_rng(0).uniform(0.8, 1.2, 50)
 
 
-def condition(name, failures=(0, 0), error=1.0):
+def condition(name, failures=(0, 0), error=1.0, stops=None, target=True):
     old, new = (
-        Outcomes(np.arange(50) < count, scale * ERRORS, ERRORS)
-        for count, scale in zip(failures, (1, error), strict=True)
+        Episodes(np.arange(50) < count, scale * ERRORS, ERRORS, *[np.arange(50) < stopped] * 2)
+        for count, scale, stopped in zip(failures, (1, error), stops or (0, 0), strict=True)
     )
-    return Condition(name=name, measures=measures(old, new, "rmse_m"))
+    return Condition(name=name, measures=measures(old, new, "rmse_m", bool(stops)), monitor=bool(stops), target=target)
 
 
 @pytest.mark.parametrize(
@@ -35,19 +40,134 @@ def condition(name, failures=(0, 0), error=1.0):
         ({}, {"error": 0.5}, "better"),
         ({}, {"error": 0.97}, "unclear"),
         ({}, {"failures": (50, 50), "error": 0.5}, "unclear"),
+        ({"error": 0.5}, {"failures": (50, 50)}, "unclear"),
+        ({}, {"failures": (50, 36)}, "unclear"),
+        ({}, {"failures": (30, 1), "target": False}, "unclear"),
+        ({"error": 0.5}, {"failures": (0, 20), "target": False}, "worse"),
+        ({"error": 0.5}, {"stops": (0, 20)}, "worse"),
+        ({}, {"failures": (20, 0), "stops": (0, 20)}, "better"),
     ],
 )
 def test_verdicts(nominal, faulted, verdict):
     assert judge([condition("nominal", **nominal), condition("faulted", **faulted)])[0] == verdict
 
 
+def test_a_doubt_rules_out_better_but_does_not_hide_worse():
+    assert judge([condition("nominal", error=0.5)], ["a poor fit"])[0] == "unclear"
+    assert judge([condition("nominal", error=2)], ["a poor fit"])[0] == "worse"
+
+
+@pytest.fixture
+def equal_errors(monkeypatch):
+    """Spares the bootstrap, where only failures differ."""
+    monkeypatch.setattr("entropy_training.improvement.verdict.mean_interval", lambda gaps: (0, 0, 0))
+
+
+@pytest.fixture
+def gate(monkeypatch, altered_policy, equal_errors):
+    """Compares two policies whose episodes fail by the chance `risk(is_new, fault names, monitor)`."""
+
+    def run(risk, training=None, **options):
+        class Drawn(Flight):
+            def run(self, alter=None):
+                names, is_new = {fault.name for fault in self.faults if fault.size}, self.policy.name != "quadrotor-ppo"
+                key = repr((self.faults, self.count, self.seed, self.monitor, is_new))
+                failed = np.random.default_rng(zlib.crc32(key.encode())).random(self.count)
+                failed = failed < risk(is_new, names | ({"fitted"} if alter else set()), self.monitor)
+                return Episodes(failed, *np.ones((2, self.count)), *np.zeros((2, self.count), bool))
+
+        monkeypatch.setitem(ROBOTS, "quadrotor", ROBOTS["quadrotor"]._replace(trial=Drawn))
+        return compare("quadrotor-ppo", altered_policy(training=training or {}), fault="latency=0.04@4", **options)
+
+    return run
+
+
+def repaired(is_new, names, monitor):
+    return float("latency" in names and not is_new)
+
+
+def test_a_repair_that_harms_nothing_is_better(gate):
+    assert gate(repaired)["verdict"] == "better"
+
+
+def test_a_standard_fault_that_gets_worse_is_found(gate):
+    result = gate(lambda *given: repaired(*given) + 0.92 * (given[0] and "wind" in given[1]))
+    assert result["verdict"] == "worse" and result["reason"].startswith("wind=8@4: failures go from 0%")
+
+
+@pytest.mark.parametrize("training", [{"repairs": [{"changed": {"latency": 0.05}}]}, {"fitted": {"latency": 0.05}}])
+def test_an_earlier_repair_that_is_lost_is_found(gate, training):
+    result = gate(lambda *given: repaired(*given) + (given[0] and "fitted" in given[1]), training)
+    assert result["verdict"] == "worse" and "latency=0.05@4: failures go from 0% to 100%" in result["reason"]
+
+
+@pytest.mark.parametrize("monitor", [False, True])
+def test_rare_crashes_under_the_monitor_are_found(gate, monitor):
+    def risk(is_new, names, monitor):
+        return (0.031 if is_new else 0.003) * ("latency" in names) if monitor else repaired(is_new, names, monitor)
+
+    result = gate(risk, monitor=monitor)
+    assert result["verdict"] == "worse"
+    assert {one["monitor"] for one in result["conditions"]} == {True, monitor}
+
+
+def test_many_conditions_do_not_make_worse_fire_by_chance(equal_errors):
+    random = np.random.default_rng(0)
+
+    def drawn():
+        old, new = (Episodes(random.random(100) < 0.2, *np.ones((4, 100))) for _ in range(2))
+        return Condition(name="", measures=measures(old, new, "rmse_m"))
+
+    gates = [[drawn() for _ in range(20)] for _ in range(100)]
+    uncorrected = sum(any(one.measures[0].low > 0 for one in conditions) for conditions in gates)
+    assert uncorrected > 25 and sum(judge(conditions)[0] == "worse" for conditions in gates) <= 5
+
+
+def test_an_older_files_medians_are_tried_together_and_apart(altered_policy):
+    robot = ROBOTS["quadrotor"]
+    fitted = {one.name: one.sound for one in robot.parameters} | {"latency": 0.04, "wind_x": 3.0, "wind_y": 4.0}
+    repairs = repairs_of(load_policy(altered_policy(training={"fitted": fitted})), robot)
+    assert [case.name for case in under_way(robot, repairs) + from_the_start(robot, repairs)] == [
+        "wind_x=3@4 wind_y=4@4 latency=0.04@4",
+        "wind_x=3@4 wind_y=4@4",
+        "latency=0.04@4",
+        "wind_x=3@4 wind_y=4@4 latency=0.04",
+        "latency=0.04",
+    ]
+
+
+@pytest.mark.parametrize(
+    "repairs", ["all", [{"changed": {"wings": 1}}], [{"changed": {"payload": -1}}], [{"push": 99}]]
+)
+def test_damaged_repairs_are_refused(altered_policy, repairs):
+    with pytest.raises(InputError, match="damaged metadata: repairs"):
+        compare("quadrotor-ppo", altered_policy(training={"repairs": repairs}))
+
+
+@pytest.mark.parametrize(("cases", "fault"), [(under_way, "payload=0.2@4"), (from_the_start, "payload=0.2")])
+def test_a_fitted_change_acts_as_the_same_fault_does(cases, fault):
+    policy, course = load_policy("quadrotor-ppo"), Flight.load("", False, 1)
+    (case,) = cases(ROBOTS["quadrotor"], [Repair(changed={"payload": 0.2})])
+    fitted, true = (Flight(policy, course, faults, 4, 0, "batched") for faults in (case.faults, parse_faults(fault)))
+    assert case.name == fault and fitted.run(case.alter).errors == pytest.approx(true.run().errors, rel=1e-3)
+
+
+def test_a_comparison_without_the_newer_fields_opens(tmp_path):
+    conditions = [condition("as fitted").model_dump(include={"name", "measures"})]
+    fields = {"old": "a", "new": "b", "verdict": "better", "reason": "", "episodes": 50, "passed": True}
+    (tmp_path / "comparison.json").write_text(json.dumps(fields | {"conditions": conditions}))
+    assert report(tmp_path)["kind"] == "comparison"
+
+
 def test_a_policy_against_itself_differs_in_nothing(tmp_path):
     out = tmp_path / "gate" / "comparison.json"
     result = compare("vehicle-ppo", "vehicle-ppo", faults=["friction=0.5@2"], episodes=10, out=out)
     assert (result["verdict"], result["passed"]) == ("unclear", False)
-    assert [one["name"] for one in result["conditions"]] == ["nominal", "friction=0.5@2"]
+    assert [one["name"] for one in result["conditions"][:2]] == ["nominal", "friction=0.5@2"]
     assert {measure["difference"] for one in result["conditions"] for measure in one["measures"]} == {0}
-    assert [one["measures"][0]["old"] > 0.5 for one in result["conditions"]] == [False, True]
+    assert [one["measures"][0]["old"] > 0.5 for one in result["conditions"][:2]] == [False, True]
+    alone, monitored = (one["measures"][0]["old"] for one in result["conditions"] if "friction=0.5" in one["name"])
+    assert monitored < alone / 2
     assert "Verdict: unclear" in result.as_text() and report(out.parent)["kind"] == "comparison"
     with pytest.raises(InputError, match="already exists"):
         compare("vehicle-ppo", "vehicle-ppo", out=out)
@@ -59,7 +179,12 @@ def test_its_episodes_are_those_of_eval(task):
     outcomes = trial(load_policy(f"{task}-ppo"), trial.load("", False, 1), parse_faults(faults), 1, 3).run()
     scores = evaluate(f"{task}-ppo", faults=faults, episodes=1, seed=3, monitor=False)
     assert (outcomes.returns[0], outcomes.failed[0]) == (pytest.approx(scores["return_mean"]), scores["failure_rate"])
-    assert outcomes.errors[0] == pytest.approx(scores.get("rmse_m", outcomes.errors[0]))
+    if task == "opencat":  # 0.1 m turns an error in yaw rate into a speed
+        speed, yaw_rate = trial.load("", False, 1)
+        error = np.hypot(scores["speed_mps"] - speed, 0.1 * (scores["yaw_rate_radps"] - yaw_rate))
+    else:
+        error = scores["rmse_m"]
+    assert outcomes.errors[0] == pytest.approx(error)
 
 
 @pytest.mark.parametrize(

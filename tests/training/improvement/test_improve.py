@@ -10,9 +10,12 @@ from entropy_ctrl.run import run
 from entropy_policies.policy import SHIPPED, load_policy
 from entropy_sim.errors import InputError
 from entropy_sim.tracks.track import CURVATURE, SIGHT, SPEED, Track, rows_along
-from entropy_training.improvement.compare import compare
+from entropy_training.evaluate import evaluate
+from entropy_training.improvement import compare
+from entropy_training.improvement import improve as improving
 from entropy_training.improvement.improve import improve
 from entropy_training.improvement.lines import NearTrack
+from entropy_training.improvement.verdict import judge
 from entropy_training.learners.imitation import imitator
 
 
@@ -25,17 +28,20 @@ def test_a_bag_from_the_recorder_and_a_policy_file_give_a_policy_that_survives(t
     )
     assert result.fitted["latency"] == pytest.approx(0.035, rel=0.2) and result.fitted["payload"] == 0
     assert "the delay of commands is off by +0.03" in result.as_text()
-    assert result.verdict == json.loads((tmp_path / "new" / "comparison.json").read_text())["verdict"] == "better"
-
-    nominal, faulted = compare(old, result.policy, faults=["latency=0.035@4"], episodes=20, seed=5)["conditions"]
+    assert result.verdict == json.loads((tmp_path / "new" / "comparison.json").read_text())["verdict"]
+    nominal, faulted, *others = result.comparison["conditions"]
     assert nominal["measures"][1]["new"] < 1.2 * nominal["measures"][1]["old"]
-    assert faulted["measures"][0]["old"] >= 0.5 and faulted["measures"][0]["new"] <= 0.05
+    assert faulted["measures"][0]["old"] >= 0.5 and faulted["measures"][0]["new"] == 0
+    # It has paid for that with its robustness to other faults.
+    harmed = max(others, key=lambda one: one["measures"][0]["difference"])["name"]
+    before, after = (evaluate(each, world="batched", faults=[harmed], monitor=False) for each in (old, result.policy))
+    assert result.verdict == "worse" and after["failure_rate"] > before["failure_rate"] + 0.3
     assert old.read_bytes() == (SHIPPED / "quadrotor-ppo.onnx").read_bytes()
 
 
 @pytest.fixture
 def uncalibrated(monkeypatch):
-    monkeypatch.setattr("entropy_training.improvement.improve.calibrate_in_place", lambda *given: None)
+    monkeypatch.setattr("entropy_training.improvement.improve._calibrate", lambda *given: None)
 
 
 def test_a_second_actor_holds_a_configured_robot_against_a_gale(bag, tmp_path, altered_policy, uncalibrated):
@@ -43,10 +49,37 @@ def test_a_second_actor_holds_a_configured_robot_against_a_gale(bag, tmp_path, a
     failure = bag("quadrotor", "wind=12@3", policy=old, stack='{"constants": "mass=0.04,max_thrust=0.15"}')
     result = improve(old, failure, out=tmp_path / "new", settings={"steps": 1_500_000}, episodes=10, progress=False)
     assert result.findings[0].changed == pytest.approx({"wind_x": 12}, rel=0.1) and "second actor" in result.method
-    (_, nominal, _), (failures, error, _) = (one["measures"] for one in result.comparison["conditions"])
+    (_, nominal, _), (failures, error, _) = (one["measures"] for one in result.comparison["conditions"][:2])
     assert failures["old"] >= 0.5 and failures["new"] == 0 and error["new"] < 0.3
-    assert nominal["new"] < 1.2 * nominal["old"] and result.passed
+    assert nominal["new"] < 1.2 * nominal["old"]
     assert load_policy(result.policy).metadata.constants == {"mass": 0.04, "max_thrust": 0.15}
+
+
+def test_each_bags_fault_is_a_condition_and_is_remembered(bag, tmp_path, altered_policy, uncalibrated):
+    old = altered_policy(training={"repairs": [{"changed": {"payload": 0.2}}]})
+    bags = [bag("quadrotor", fault) for fault in ("latency=0.04@3", "motor=0.75@3")]
+    result = improve(old, bags, out=tmp_path / "new", settings={"steps": 1}, episodes=10, progress=False)
+    earlier, delay, motor = (one["changed"] for one in load_policy(result.policy).metadata.training["repairs"])
+    assert earlier == {"payload": 0.2} and delay == pytest.approx({"latency": 0.04}, rel=0.05)
+    assert motor == pytest.approx({"motor_front_right": 0.75}, rel=0.02)
+    names = {one["name"]: one["target"] for one in result.comparison["conditions"]}
+    targets = [name.partition("=")[0] for name, target in names.items() if target]
+    assert targets == ["nominal", "latency", "motor_front_right"] and "payload=0.2@4, monitor on" in names
+
+
+def test_a_poor_fit_is_never_better_and_loosens_no_limit(bag, tmp_path, monkeypatch):
+    def gusts(robots, seconds):
+        robots["wind"][:, 2] = 6 * np.sin(9 * seconds) * (seconds > 3)
+
+    gates, calibrations = [], []
+    monkeypatch.setattr(improving, "calibrate", lambda *given, **options: calibrations.append(options))
+    monkeypatch.setattr(
+        compare, "judge", lambda conditions, doubts: gates.append(doubts) or judge(conditions[:1], doubts)
+    )
+    failure = bag("quadrotor", meddle=gusts)
+    result = improve("quadrotor-ppo", failure, out=tmp_path / "new", settings={"steps": 1}, episodes=10, progress=False)
+    assert not result.findings[0].explains_well and "its fault was not tested" in gates[0][0] and not result.passed
+    assert calibrations[0]["loosen"] is False
 
 
 def test_uses_what_is_left_of_an_unfinished_bag_and_says_when_training_fell_short(bag, tmp_path, uncalibrated, caplog):
@@ -97,6 +130,7 @@ def test_efp_stays_efp_and_is_given_the_bags_as_failures(bag, tmp_path, monkeypa
         tmp_path / "old.onnx", failure, out=tmp_path / "new", settings=settings, episodes=10, progress=False
     )
     assert load_policy(result.policy).metadata.training["algo"] == "efp"
+    assert "latency" in load_policy(result.policy).metadata.training["repairs"][0]["changed"]
     assert {"GOOD", "FAILED"} <= {episode.outcome.name for episode in outcomes}
 
 

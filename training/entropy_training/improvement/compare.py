@@ -1,33 +1,25 @@
-"""The promotion gate: two policies in PyBullet, on the same robots with the same noise."""
+"""The promotion gate: two policies on the same robots with the same noise, under each of several conditions."""
 
-import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from entropy_policies.policy import Policy, load_policy
 from entropy_sim.errors import InputError
-from entropy_sim.faults import Fault, parse_faults
+from entropy_sim.faults import fault_list, parse_faults
 from entropy_sim.files import require_writable, write_atomically
 from entropy_sim.randomness import require_seed
+from entropy_training.improvement.cases import Case, fault_case, from_the_start, repairs_of, standard_cases, under_way
 from entropy_training.improvement.robots import robot_of
-from entropy_training.reports.comparison import Comparison, Condition, Measure
-from entropy_training.reproduction.verdicts import mean_interval
-from entropy_training.scores import Alter, Outcomes
+from entropy_training.improvement.verdict import judge, judge_each, measures
+from entropy_training.reports.comparison import Comparison, Condition
 
 EPISODES, FEWEST, MOST = 50, 10, 1000
 UNSEEN = 1_000_000  # the default seed, far from those that policies are trained on
-ALLOWED_RISE = 0.2  # of the old policy's error
-WORTHWHILE_FALL = 0.05
 NOMINAL = "nominal"
-
-
-class Case(NamedTuple):
-    name: str
-    faults: Sequence[Fault] = ()
-    alter: Alter | None = None
+_PYBULLET, _BATCHED = "pybullet", "batched"
+# Episodes in the batched world, as multiples of those in PyBullet. Under the monitor, crashes are rare.
+_SOME, _MANY = 2, 20
 
 
 class Gate(Comparison):
@@ -35,12 +27,16 @@ class Gate(Comparison):
 
     def as_text(self) -> str:
         lines = [f"{'':18}{'old':>10}{'new':>10}   new minus old, 95% interval"]
-        for condition in self.conditions:
-            lines.append(condition.name)
+        judged = zip(self.conditions, judge_each(self.conditions), strict=True)
+        shown = [condition for condition, (verdict, _) in judged if condition.target or verdict]
+        for condition in shown:
+            lines.append(f"{condition.name} ({condition.episodes} episodes, {condition.world})")
             lines += [
                 f"  {one.name:16}{one.old:10.4g}{one.new:10.4g}   {one.low:+.3g} to {one.high:+.3g}"
                 for one in condition.measures
             ]
+        if others := len(self.conditions) - len(shown):
+            lines.append(f"No harm was found in {others} further conditions, which `report` and --json show.")
         return "\n".join([*lines, f"Verdict: {self.verdict}. {self.reason}"])
 
 
@@ -51,11 +47,24 @@ class Compared(dict[str, Any]):
         return Gate(**self).as_text()
 
 
+class _Run(NamedTuple):
+    """How one condition is run."""
+
+    name: str
+    case: Case
+    world: str
+    episodes: int
+    monitor: bool
+    target: bool
+
+
 def compare(
     old: str | Path,
     new: str | Path,
     *,
+    fault: str | Sequence[str] = (),
     faults: Sequence[str] = (),
+    monitor: bool = False,
     reference: str | Path | None = None,
     absolute: bool = False,
     speed_scale: float = 1.0,
@@ -63,8 +72,12 @@ def compare(
     seed: int = UNSEEN,
     out: str | Path | None = None,
 ) -> Compared:
-    """Nominal, and with all the `faults` at once. `out` names a new JSON file, which `report` draws."""
-    policies, parsed = (load_policy(old), load_policy(new)), parse_faults(faults)
+    """Judge `new` on nominal robots and with all the `faults` at once, and look for harm under other faults.
+
+    Without `faults`, those that only `new` was repaired for take their place. Every condition is run with the monitor
+    off and on, or with `monitor`, only on. `out` names a new JSON file, which `report` draws.
+    """
+    policies, parsed = (load_policy(old), load_policy(new)), parse_faults(fault_list(fault, faults))
     if policies[0].metadata.task != policies[1].metadata.task:
         tasks = " and ".join(f"'{policy.metadata.task}'" for policy in policies)
         raise InputError(f"{old} and {new}: are policies for different tasks, {tasks}")
@@ -76,8 +89,10 @@ def compare(
         if Path(out).exists():
             raise InputError(f"{out}: already exists; name a new file")
         require_writable(Path(out).parent)
-    name = " ".join(f"{fault.name}={fault.size:g}" + f"@{fault.start:g}" * (fault.start > 0) for fault in parsed)
-    gate = run_gate(*policies, course, [Case(name, parsed)] if parsed else [], episodes, seed)
+    robot = robot_of(policies[0])
+    before, after = (repairs_of(policy, robot) for policy in policies)
+    targets = [fault_case(parsed)] if parsed else under_way(robot, [one for one in after if one not in before])
+    gate = run_gate(*policies, course, targets, episodes, seed, monitor=monitor)
     if out is not None:
         Path(out).parent.mkdir(parents=True, exist_ok=True)
         write_atomically(Path(out), gate.model_dump_json(indent=2).encode())
@@ -97,60 +112,61 @@ def require_gate(episodes: int, seed: int) -> None:
         raise InputError(f"episodes must be from {FEWEST} to {MOST}, not {episodes}")
 
 
-def run_gate(old: Policy, new: Policy, course: Any, cases: Sequence[Case], episodes: int, seed: int) -> Gate:
-    """These cases, and the nominal one."""
-    trial, conditions = robot_of(old).trial, []
-    for case in [*cases, Case(NOMINAL)]:  # a fault that the robot lacks is refused before any episode
-        before, after = (trial(policy, course, case.faults, episodes, seed).run(case.alter) for policy in (old, new))
-        conditions.append(Condition(name=case.name, measures=measures(before, after, trial.error)))
-    conditions.insert(0, conditions.pop())
-    verdict, reason = judge(conditions)
-    fields = {"old": old.name, "new": new.name, "episodes": episodes, "conditions": conditions}
+def run_gate(
+    old: Policy,
+    new: Policy,
+    course: Any,
+    targets: Sequence[Case],
+    episodes: int,
+    seed: int,
+    *,
+    monitor: bool = False,
+    others: Sequence[Case] = (),
+    doubts: Sequence[str] = (),
+) -> Gate:
+    """Only the nominal case and the `targets` can make `new` better, and any case can make it worse.
+
+    The robot's standard faults and both policies' repairs are added to the `others`. Any `doubts` rule out `better`.
+    """
+    robot, many = robot_of(old), min(MOST, _MANY * episodes)
+    repairs = [*repairs_of(old, robot), *repairs_of(new, robot)]
+    others = [*others, *under_way(robot, repairs), *from_the_start(robot, repairs), *standard_cases(robot)]
+    runs = _plan([Case(NOMINAL), *targets], others, episodes, monitor)
+
+    def measure(run: _Run, seed: int) -> Condition:
+        before, after = (
+            robot.trial(policy, course, run.case.faults, run.episodes, seed, run.world, run.monitor).run(run.case.alter)
+            for policy in (old, new)
+        )
+        found = measures(before, after, robot.trial.error, run.monitor)
+        return Condition(measures=found, **{key: value for key, value in run._asdict().items() if key != "case"})
+
+    for case in targets:  # a fault that the robot lacks is refused before any long run
+        robot.trial(old, course, case.faults, 1, seed, _BATCHED).run()
+    conditions = [measure(run, seed) for run in runs]
+    # A second look, on many new robots, at each condition that is in doubt. PyBullet's figures stay beside it.
+    for index, run in enumerate(runs):
+        verdicts = [verdict for verdict, _ in judge_each(conditions)]
+        if "worse" not in verdicts and verdicts[index] == "unclear" and run.episodes < many:
+            again = run._replace(world=_BATCHED, episodes=many, target=False)
+            if run.world == _BATCHED:
+                conditions[index] = measure(again, seed ^ 1)
+            elif not monitor:
+                conditions.append(measure(again._replace(name=f"{run.name}, more robots"), seed ^ 1))
+    verdict, reason = judge(conditions, doubts)
+    fields = {"old": old.name, "new": new.name, "episodes": episodes, "monitor": monitor, "conditions": conditions}
     return Gate.model_validate(fields | {"verdict": verdict, "reason": reason, "passed": verdict == "better"})
 
 
-def measures(old: Outcomes, new: Outcomes, error: str) -> list[Measure]:
-    found = []
-    for name, before, after in zip(("failure_rate", error, "return"), old, new, strict=True):
-        gaps = after.astype(float) - before
-        low, high = _paired_shares(gaps) if before.dtype == bool else mean_interval(gaps)[1:]
-        means = {"old": before.mean(), "new": after.mean(), "difference": gaps.mean()}
-        found.append(Measure(name=name, low=low, high=high, **means))
-    return found
-
-
-def _paired_shares(gaps: np.ndarray) -> tuple[float, float]:
-    """Agresti and Min's (2005) interval. A bootstrap would be sure of itself where few episodes differ."""
-    count, more, fewer = len(gaps) + 2, (gaps > 0).sum() + 0.5, (gaps < 0).sum() + 0.5
-    reach = 1.96 * math.sqrt(more + fewer - (more - fewer) ** 2 / count)
-    return max(-1.0, (more - fewer - reach) / count), min(1.0, (more - fewer + reach) / count)
-
-
-def judge(conditions: Sequence[Any]) -> tuple[Literal["better", "worse", "unclear"], str]:
-    """Failures come first. Where they differ, errors are those of wrecks, and say nothing more."""
-    worse, doubts, better = [], [], []
-    for condition in conditions:
-        (failures, error, _), where = condition.measures, condition.name
-        rates = f"{where}: failures go from {failures.old:.0%} to {failures.new:.0%}"
-        errors = f"{where}: {error.name} goes from {error.old:.3g} to {error.new:.3g}"
-        if failures.low > 0:
-            worse.append(rates)
-        elif failures.high < 0:
-            better.append(rates)
-        elif error.low > ALLOWED_RISE * error.old:
-            worse.append(errors)
-        elif failures.difference > 0:
-            doubts.append(f"{rates}, which may be chance")
-        elif error.high > ALLOWED_RISE * error.old:
-            doubts.append(f"{errors}, which may be over {ALLOWED_RISE:.0%} more")
-        elif error.high < -WORTHWHILE_FALL * error.old and failures.new < 0.5:
-            better.append(errors)
-    if worse:
-        return "worse", _sentence(worse)
-    if better and not doubts:
-        return "better", _sentence([*better, "nothing is worse"])
-    return "unclear", _sentence([*better, *doubts] or ["neither policy is clearly ahead"])
-
-
-def _sentence(parts: list[str]) -> str:
-    return "; ".join(parts) + "."
+def _plan(targets: Sequence[Case], others: Sequence[Case], episodes: int, monitor: bool) -> list[_Run]:
+    """The targets in PyBullet come first. Of cases with one name, the first is run."""
+    some, many = (min(MOST, factor * episodes) for factor in (_SOME, _MANY))
+    modes = {"": True} if monitor else {"": False, ", monitor on": True}
+    suffix = ", more robots" if monitor else ", monitor on"
+    runs = [_Run(case.name, case, _PYBULLET, episodes, monitor, True) for case in targets]
+    runs += [_Run(case.name + suffix, case, _BATCHED, many, True, False) for case in targets]
+    runs += [_Run(case.name + end, case, _BATCHED, some, on, False) for case in others for end, on in modes.items()]
+    named: dict[str, _Run] = {}
+    for run in runs:
+        named.setdefault(run.name, run)
+    return list(named.values())

@@ -60,9 +60,7 @@ def describe(robot: Robot, evidence: Evidence, fit: Fit, course: Any) -> Finding
     words.append(f"The fit misses the recorded states by {fit.misfit:.1f} times the sensors' noise{without}.")
     explains_well = fit.misfit <= POOR_FIT
     if not explains_well:
-        words.append(
-            "It explains the bag badly: something acted that the simulator lacks. Trust neither it nor the gate."
-        )
+        words.append("It explains the bag badly: something acted that the simulator lacks, and the gate cannot test.")
     whole = robot.values(fit.after)
     beyond_help = robot.beyond_help(whole, course)
     if beyond_help:

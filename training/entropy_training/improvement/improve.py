@@ -13,31 +13,30 @@ from typing import Any
 import numpy as np
 
 from entropy_policies.policy import Policy, load_policy
-from entropy_sim.errors import InputError
-from entropy_sim.faults import KINDS, Fault
+from entropy_sim.errors import CheckFailed, InputError
 from entropy_sim.files import is_taken, require_writable, write_atomically
+from entropy_training.calibration.calibrate import calibrate
+from entropy_training.calibration.compose import with_metadata
 from entropy_training.export import export_policy
 from entropy_training.improvement import imitate
-from entropy_training.improvement.compare import EPISODES, UNSEEN, Case, Gate, load_course, require_gate, run_gate
+from entropy_training.improvement.cases import ONSET, REPAIRS, WIND, distinct, repair_of, repairs_of, under_way
+from entropy_training.improvement.compare import EPISODES, UNSEEN, Gate, load_course, require_gate, run_gate
 from entropy_training.improvement.evidence import read_evidence
 from entropy_training.improvement.findings import Finding, describe, nearest_faults
 from entropy_training.improvement.fit import Fit, fit_robot
-from entropy_training.improvement.parameters import Alterations
 from entropy_training.improvement.predictor import robot_task
 from entropy_training.improvement.rehearsal import Rehearsal, around, upsets
 from entropy_training.improvement.rescue import METHODS
 from entropy_training.improvement.retrain import RetrainSettings, learn, lost_share, settings_for
 from entropy_training.improvement.robots import Robot, robot_of
 from entropy_training.runs import POLICY
-from entropy_training.train import calibrate_in_place, torch_set_up
+from entropy_training.train import torch_set_up
 
 logger = logging.getLogger(__name__)
 
 MAX_BAGS = 20
 FINDINGS, COMPARISON = "findings.json", "comparison.json"
 UNSURVIVABLE = "unsurvivable"
-_STRIKE = 4.0  # seconds into an episode of the gate
-_WIND = "wind"  # It always comes then. A gale sweeps a quadrotor along the floor before its rotors have spun up.
 _WORDS = {
     "anchor": "PPO copied the old policy's actions, and trained on",
     "rescue": "The old policy's actions are kept in its usual states. For the others, PPO trained a second actor",
@@ -86,15 +85,20 @@ def improve(
     if not 1 <= len(bags) <= MAX_BAGS:
         raise InputError(f"give from 1 to {MAX_BAGS} bags, not {len(bags)}")
     _require_new(folder)
+    earlier = repairs_of(old, robot)
     old.require_fit(spec := robot_task(task, 1, 0, robot.constants).spec)
     evidence = [read_evidence(bag, spec, robot) for bag in bags]
     imitate.require_replayable(old, bags, spec)
 
     fits = [fit_robot(task, robot, one) for one in evidence]
     findings = [describe(robot, one, fit, course) for one, fit in zip(evidence, fits, strict=True)]
-    for finding in findings:
-        if not finding.explains_well:
-            logger.warning("%s: the fit explains it badly, by %.1f times the noise", finding.bag, finding.misfit)
+    doubts = [
+        f"{one.bag}: the fit misses it by {one.misfit:.1f} times the sensors' noise, so its fault was not tested"
+        for one in findings
+        if not one.explains_well
+    ]
+    for doubt in doubts:
+        logger.warning("%s", doubt)
     fitted = {
         one.name: median([found.changed[one.name] for found in findings if one.name in found.changed] or [one.sound])
         for one in robot.parameters
@@ -104,28 +108,33 @@ def improve(
     hopeful = [index for index, finding in enumerate(findings) if not finding.beyond_help]
     if not hopeful:
         _write(folder, files)
-        return Improved(None, fitted, faults, UNSURVIVABLE, False, findings, "No policy was trained.", None, 0.0)
+        verdict = "unclear" if doubts else UNSURVIVABLE
+        method = f"No policy was trained. Verdict: {verdict}."
+        return Improved(None, fitted, faults, verdict, False, findings, method, None, 0.0)
 
-    fits, knocks = [fits[index] for index in hopeful], [findings[index].knock_mps or 0.0 for index in hopeful]
+    fits = [fits[index] for index in hopeful]
+    repairs = distinct(robot, [repair_of(findings[index]) for index in hopeful])
     chosen = settings_for(task, robot, settings or {}, [_largest(robot, fit) for fit in fits if fit.change.any()])
     starts = np.concatenate([upsets(evidence[index]) for index in hopeful])
     rehearsal = Rehearsal(task, robot, course, chosen.worlds, seed, around(robot, fits, course, seed), starts)
-    origin = {"improved_from": Path(old.name).name, "fitted": fitted}
+    origin: dict[str, object] = {"improved_from": Path(old.name).name, "fitted": fitted}
+    origin[REPAIRS] = [repair.model_dump() for repair in distinct(robot, [*earlier, *repairs])]
     with TemporaryDirectory() as scratch:
         began, path = time.perf_counter(), Path(scratch, POLICY)
-        train_further(old, rehearsal, chosen, seed, path, origin, progress)
+        train_further(old, rehearsal, chosen, seed, path, {}, progress)
         method = f"{_WORDS[chosen.method]} for {chosen.steps:,} steps."
         if imitate.takes_failures(old):
             path = imitate.relearn(old, path, rehearsal, bags, seed, progress)
             method += f" From that and from the bags as failures, {old.metadata.training['algo']} learned anew."
         elif chosen.method == "rescue":
-            method += _side_effect(old, load_policy(path), seed)
+            doubts += _side_effects(old, load_policy(path), seed)
         learn_s = time.perf_counter() - began
-        # What it has just learned to bear is no cause for alarm.
-        calibrate_in_place(path, seed, [fault + f"@{_STRIKE:g}" * fault.startswith(_WIND) for fault in faults])
-        files[POLICY] = path.read_bytes()
+        _calibrate(path, seed, faults)
+        files[POLICY] = _with_origin(path, origin)
     new = Policy(str(folder / POLICY), files[POLICY])
-    gate = run_gate(old, new, course, _cases(robot, fits, max(knocks)), episodes, UNSEEN + seed)
+    # Nothing was trained for a bag beyond help, but the new policy must not fare worse there.
+    others = under_way(robot, distinct(robot, [repair_of(one) for one in findings if one.beyond_help]))
+    gate = run_gate(old, new, course, under_way(robot, repairs), episodes, UNSEEN + seed, others=others, doubts=doubts)
     _write(folder, files | {COMPARISON: gate.model_dump_json(indent=2).encode()})
     method += _shortfall(gate)
     judged = gate.verdict, gate.passed
@@ -153,37 +162,31 @@ def _largest(robot: Robot, fit: Fit) -> str:
     return robot.parameters[np.argmax(np.abs(fit.change) / [one.tolerance for one in robot.parameters])].name
 
 
-def _cases(robot: Robot, fits: Sequence[Fit], knock: float) -> list[Case]:
-    """Sound robots get the bags' changes in turn: half from the start, as a damaged robot would, and half under way."""
-    changes = np.array([fit.change for fit in fits if fit.change.any()])
-    is_damage = np.array([not one.name.startswith(_WIND) for one in robot.parameters])
-
-    def alter(robots: np.ndarray, seconds: float) -> None:
-        if (under_way := abs(seconds - _STRIKE) < 1e-6) or not seconds:
-            indices = np.arange(len(robots))
-            due = np.outer(indices % 2 == 0, is_damage) != under_way
-            alterations = Alterations(robot.parameters, robots.dtype, due * changes[indices // 2 % len(changes)])
-            alterations.apply(robots, indices[due.any(axis=1)])
-
-    push = Fault("push", min(round(knock, 1), KINDS["push"].highest), _STRIKE)
-    cases = [Case("as fitted", (), alter)] if len(changes) else []
-    return cases + ([Case(f"push={push.size:g}@{push.start:g}", (push,))] if knock else [])
+def _calibrate(path: Path, seed: int, faults: Sequence[str]) -> None:
+    """What the policy has just learned to bear is no cause for alarm, up to the robot's fixed limits."""
+    timed = [fault + f"@{ONSET:g}" * fault.startswith(WIND) for fault in faults]
+    try:
+        calibrate(path, out=path, seed=seed, faults=timed, best_effort=True, loosen=False)
+    except CheckFailed as error:
+        logger.warning("%s; the monitor keeps the robot's fixed limits", str(error).removeprefix(f"{path}: "))
 
 
-def _side_effect(old: Policy, new: Policy, seed: int) -> str:
+def _with_origin(path: Path, origin: Mapping[str, object]) -> bytes:
+    policy = load_policy(path)
+    return with_metadata(path.read_bytes(), policy.changed(training={**policy.metadata.training, **origin}).metadata)
+
+
+def _side_effects(old: Policy, new: Policy, seed: int) -> list[str]:
     """The gate sees one reference. A second actor is also in charge on harder ones, and may do worse there."""
     before, after = lost_share(old, seed), lost_share(new, seed)
     if after <= before + _FEW_FAILURES:
-        return ""
-    return (
-        f" On the task's random references, sound robots now lose {after:.0%} of episodes, against {before:.0%}:"
-        " run `compare` on each reference that you need."
-    )
+        return []
+    return [f"on the task's random references, nominal robots now lose {after:.0%} of episodes, against {before:.0%}"]
 
 
 def _shortfall(gate: Gate) -> str:
     """A policy can be better and still not safe."""
-    if (failures := max(condition.measures[0].new or 0.0 for condition in gate.conditions)) <= _FEW_FAILURES:
+    if (failures := max(one.measures[0].new or 0.0 for one in gate.conditions if one.target)) <= _FEW_FAILURES:
         return ""
     return f" That was not enough: it still fails {failures:.0%} of episodes. Repair the robot, or ask less of it."
 

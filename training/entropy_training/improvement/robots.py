@@ -30,6 +30,7 @@ class Robot(NamedTuple):
     trial: type[trials.Trial]
     hopeless: Callable[[dict[str, float], Any, Constants], str | None]  # from the changed values and the reference
     training: dict[str, Any]  # where PPO's settings differ from those for learning the task from nothing
+    standard_faults: str  # the gate tries each of these on any two policies. The shipped PPO policy survives them.
     lowest: float = -np.inf  # m. Below it the floor pushes, and the model is not asked to predict.
     near_course: Callable[[int, int, Any, Constants], RobotTask] | None = None  # a task to train on, for its own
     margins: Mapping[str, float] = {}  # by a parameter's first word, the most by which training passes its deviation
@@ -71,6 +72,7 @@ _QUADROTOR = Robot(
     trials.Flight,
     limits.cannot_hover,
     {**_FURTHER, "steps": 5_000_000},
+    "motor=0.78 payload=0.25 wind=8 latency=0.01 noise=4 push=2",
     lowest=0.08,
     margins=_MARGINS,
     # A delay, or a slower body, calls for other gains near the reference, which a second actor could not give.
@@ -87,6 +89,7 @@ _RATES = _QUADROTOR._replace(
     ),
     correct=corrections.correct_firmwares,
     training={**_FURTHER, "spread": 0.25, "actor_rate": 6e-3, "anchor": 80},
+    standard_faults="motor=0.78 payload=0.2 wind=8 latency=0.04 noise=4 push=1",
     rescue={"survival": 0.5, "anchored": 0.9},
 )
 # A payload brings inertia and softens the tyres, but a sound car's mass varies by itself. So their tolerances add up.
@@ -113,6 +116,7 @@ _VEHICLE = Robot(
     trials.Lap,
     limits.cannot_corner,
     {"method": "rescue", **_CAR_RESCUE},
+    "friction=0.8 steering=0.65 payload=0.7 latency=0.04 noise=5 push=1",
     near_course=NearTrack,
     margins=_MARGINS,
     rescue=_CAR_RESCUE,

@@ -9,7 +9,7 @@ from entropy_training.json_file import read_json
 from entropy_training.reports import plots
 from entropy_training.reports.page import Page, Section, plain
 
-MAX_CONDITIONS, MAX_MEASURES = 200, 20
+MAX_CONDITIONS, MAX_MEASURES = 2000, 20
 _COLUMNS = 3
 
 
@@ -27,6 +27,10 @@ class Measure(BaseModel):
 class Condition(BaseModel):
     name: str
     measures: list[Measure] = Field(min_length=1, max_length=MAX_MEASURES)
+    world: str = "pybullet"
+    episodes: int | None = None  # None in older files, where it is the comparison's
+    monitor: bool = False
+    target: bool = True  # whether a gain here counts towards `better`. Harm counts anywhere.
 
 
 class Comparison(BaseModel):
@@ -35,6 +39,7 @@ class Comparison(BaseModel):
     verdict: Literal["better", "worse", "unclear"]
     reason: str
     episodes: int
+    monitor: bool = False  # whether it was on in every condition
     conditions: list[Condition] = Field(min_length=1, max_length=MAX_CONDITIONS)
 
 
@@ -45,6 +50,10 @@ def comparison_page(path: Path) -> Page:
         for condition in comparison.conditions
         for one in condition.measures
     ]
+    runs = [
+        (one.name, one.world, one.episodes or comparison.episodes, "on" if one.monitor else "off")
+        for one in comparison.conditions
+    ]
     note = "New minus old, with its interval. A filled mark has an interval that leaves out zero."
     return Page(
         f"Comparison: {comparison.verdict}",
@@ -52,6 +61,7 @@ def comparison_page(path: Path) -> Page:
         [
             Section("Differences", note, _differences(comparison.conditions)),
             Section("Figures", header=("Condition", "Measure", "Old", "New", "Difference", "Interval"), rows=rows),
+            Section("Conditions", header=("Condition", "World", "Episodes", "Monitor"), rows=runs),
         ],
     )
 
