@@ -1,4 +1,4 @@
-"""The whole loop on one machine: train, fly over ROS 2, meet a fault, learn from its bag, and meet the fault again."""
+"""The whole loop on one machine: train, fly over ROS 2, meet a fault, learn from its bag, and judge the result."""
 
 from pathlib import Path
 
@@ -30,7 +30,7 @@ def fly(policy: Path, folder: Path) -> None:
 
 def plot(flights: dict[str, Flight], path: Path) -> None:
     figure = Figure(figsize=(11, 4.2), layout="constrained")
-    columns = figure.subplots(2, len(flights), sharex=True, sharey="row").T
+    columns = figure.subplots(2, len(flights), sharex=True, sharey="row", squeeze=False).T
     for (title, flight), (error, rate) in zip(flights.items(), columns, strict=True):
         armed = next(change.time for change in flight.phases if change.phase == "armed")
         time = flight.time - armed - FAULT_TIME
@@ -62,14 +62,18 @@ def main() -> None:
     print("3. Improving the policy from the failure bag. It is not told what the fault was.")
     improved = improve(trained.policy, bags, out=folder / "improved")
     print("   " + improved.as_text().replace("\n", "\n   "))
-    if improved.policy is None or not improved.passed:
-        raise SystemExit("The gate did not pass a new policy, so none is flown.")
 
-    print("4. Flying the new policy through the same fault.")
-    fly(improved.policy, folder / "after")
-    titles = {"before": "As trained: the monitor hands over", "after": "Improved from that flight's bag"}
+    titles = {"before": "As trained"}
+    if improved.policy is None:
+        print("4. There is no new policy to fly.")
+    else:
+        print("4. Flying the new policy through the same fault, in simulation.")
+        fly(improved.policy, folder / "after")
+        titles["after"] = f"Trained further from that flight's bag (verdict: {improved.verdict})"
     plot({title: read_flight(folder / name / "flight") for name, title in titles.items()}, folder / "handover.png")
-    print(f"5. Both flights are plotted in {folder / 'handover.png'}")
+    print(f"5. The flights are plotted in {folder / 'handover.png'}")
+    advice = "deploy the new policy" if improved.passed else "keep the old policy, for the reasons under step 3"
+    print(f"   The verdict is '{improved.verdict}': {advice}.")
 
 
 if __name__ == "__main__":
