@@ -1,6 +1,8 @@
 """The driver node as hardware, in this process, so that it can be made to fail at a chosen moment."""
 
 import sys
+import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -83,9 +85,12 @@ def test_an_error_that_recurs_does_not_cut_the_controlled_stop_short(car, moving
     assert (speeds[-1], rest, closed) == (0, None, "closed")
 
 
-def test_the_watchdog_counts_the_time_for_which_the_driver_was_held_up(moving):
-    moving._answers.latest, moving._asked_at = None, moving._asked_at - 1.0
-    moving._step()
+def test_a_stall_in_the_middle_of_a_step_stops_it_although_the_next_state_is_answered(car, moving, monkeypatch):
+    later = SimpleNamespace(monotonic=lambda: time.monotonic() + 1.1)
+    car.step = lambda _: monkeypatch.setattr(driver, "time", later)
+    for _ in range(2):
+        moving._answers.latest = np.array([0.0, 2.0]), "policy"
+        moving._step()
     assert (moving._supervisor.phase, moving._supervisor.reason) == ("stopping", "watchdog")
 
 

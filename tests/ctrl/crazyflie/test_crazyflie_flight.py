@@ -48,7 +48,7 @@ def test_here_is_a_low_hover_where_it_stands_and_a_low_battery_lands_it(bench):
     assert {packet for packet in bench.air.sent if packet[0] >> 4 in (3, 7, 9)} == {STOP}
     bench.take_off(300)
     assert bench.body["position"] == pytest.approx((3, -2, 0.4), abs=0.03)
-    assert abs(state.yaw(link.state)) > math.radians(175) and link.volts == pytest.approx(3.7, abs=0.02)
+    assert abs(state.yaw(link.state)) > math.radians(175) and link.volts == pytest.approx(3.62, abs=0.05)
     bench.board.volts = 3.5
     bench.run(50)
     assert not link.trouble()  # a moment's sag is not a flat battery

@@ -44,8 +44,9 @@ def test_frames_signs_and_units_of_the_state(bench):
 
 def test_signs_and_units_of_the_command(bench):
     link = bench.open()
-    bench.body["position"][2] = 0.05
-    bench.body["rotors"] = 2000
+    while bench.body["position"][2] < 0.03:
+        link.step(np.array([0.36, 0, 0, 0]))
+        bench.pass_time()
     for step in range(90):
         link.step(np.array([0.36, 0.2, -0.3, 0.5]))
         bench.pass_time()

@@ -24,11 +24,6 @@ def test_it_waits_to_be_armed_takes_off_and_lands_when_the_policy_is_killed(benc
     answers, batteries = probe.joints("command"), probe.listen(BatteryState, "battery")
     move_only_on_setpoints(bench)
 
-    def arm_if_it_will():  # a stall fails the check of the link's rate, or ends a take-off
-        if probe.phases()[-1][0] == "disarmed" and batteries:  # which come twice a second
-            batteries.clear()
-            probe.call("arm", True)
-
     with bench.real_time():
         probe.start("driver", port=bench.server.uri, watchdog=0.5, **hardware)
         policy = probe.start("policy", **hardware)
@@ -36,8 +31,11 @@ def test_it_waits_to_be_armed_takes_off_and_lands_when_the_policy_is_killed(benc
         assert probe.phases() == [("disarmed", "start")] and batteries[-1].voltage > 4
         assert {packet for packet in list(bench.air.sent) if packet[0] == SETPOINT} == {STOP}
 
-        probe.until(lambda: bench.body["position"][2] > 0.38 and probe.phases()[-1][0] == "armed", arm_if_it_will)
+        probe.until_said("it can be armed")  # once its estimate has been steady for 2 s
+        assert probe.call("arm", True).message == ""
+        probe.until(lambda: bench.body["position"][2] > 0.38 or len(probe.phases()) > 2)
+        assert probe.phases()[1:] == [("armed", "arm")]
         policy.kill()
         probe.until_phase("disarmed")
         probe.until(lambda: bench.body["position"][2] < 0.02 and not bench.body["targets"].any())
-    assert probe.phases()[-2:] == [("stopping", "watchdog"), ("disarmed", "watchdog")] and not bench.has_crashed
+    assert probe.phases()[2:] == [("stopping", "watchdog"), ("disarmed", "watchdog")] and not bench.has_crashed

@@ -8,14 +8,15 @@ from typing import NamedTuple
 import numpy as np
 from transforms3d.euler import quat2euler
 
+from entropy_ctrl.drivers.crazyflie.battery import Battery
 from entropy_ctrl.drivers.crazyflie.radio import Radio
 from entropy_ctrl.drivers.crazyflie.telemetry import Status, Telemetry
 from entropy_ctrl.drivers.link import Finding
 from entropy_sim.quadrotor import firmware
-from entropy_sim.quadrotor.constants import REST_HEIGHT, VOLUME_HALF_WIDTH
+from entropy_sim.quadrotor.constants import MAX_THRUST, REST_HEIGHT, VOLUME_HALF_WIDTH
 from entropy_sim.quadrotor.rates_world import LONGEST_RADIO_DELAY
 
-ARMING_VOLTS = 3.7
+RESTART = "switch it off and on, and restart the driver"
 _SLOWEST_RATE = 80
 _DECKS = {"bcLighthouse4": "Lighthouse", "bcLoco": "Loco", "bcFlow2": "Flow", "bcFlow": "Flow"}
 _GAINS = {
@@ -30,11 +31,12 @@ _GAINS = {
 }
 # Variances, in m^2 and (m/s)^2. The steadiness is what cflib's reset_estimator waits for.
 _CONVERGED, _STEADY, _LOST = 0.01, 0.001, 0.05
+_FLOW_HEIGHT = 0.25  # m. A Flow deck sees motion from 8 cm, and the variances take a moment to show it.
 _POSE_DISTANCE, _POSE_ANGLE = 0.1, math.radians(15)
 _FLOOR_MARGIN, _RESTING_SPEED, _RESTING_TILT = 0.08, 0.2, math.radians(10)
 _BLOCKED = {
-    Status.LOCKED: ("its firmware has locked the motors", "switch it off and on"),
-    Status.DECK_FAULT: ("a deck reports a fault", "seat the decks again, and switch it off and on"),
+    Status.LOCKED: ("its firmware has locked the motors", RESTART),
+    Status.DECK_FAULT: ("a deck reports a fault", f"seat the decks again, {RESTART}"),
     Status.TUMBLED: ("it has tumbled", "stand it upright"),
     Status.CRASHED: ("its firmware has seen a crash", "call reset"),
 }
@@ -42,7 +44,7 @@ _BLOCKED = {
 
 class Pose(NamedTuple):
     position: np.ndarray
-    attitude: np.ndarray
+    attitude: np.ndarray | None  # a single marker has none
 
 
 def deck_of(radio: Radio) -> str | None:
@@ -58,8 +60,11 @@ def estimate_is_lost(heard: Telemetry, deck: str | None) -> bool:
     return not _variances(heard, deck)[-1].max() < _LOST
 
 
-def preflight(radio: Radio, heard: Telemetry, pose: Pose | None) -> Iterator[Finding]:
+def preflight(radio: Radio, heard: Telemetry, battery: Battery, pose: Pose | None) -> Iterator[Finding]:
     """`pose` is the external one, if it is fresh."""
+    full_thrust = radio.thrust_scale * MAX_THRUST
+    yield Finding("firmware", True, f"{radio.release}, whose full thrust is {full_thrust:g} N for a stock rotor")
+
     odd = [name for name, gain in _GAINS.items() if not math.isclose(radio.parameter(name), gain, rel_tol=0.01)]
     detail = f"{odd[0]} is {radio.parameter(odd[0]):g}, not {_GAINS[odd[0]]:g}" if odd else "the stock PID gains"
     yield Finding("board", not odd, detail, "policies are trained for a brushed Crazyflie 2 with its default gains")
@@ -74,9 +79,10 @@ def preflight(radio: Radio, heard: Telemetry, pose: Pose | None) -> Iterator[Fin
     yield Finding("supervisor", not why, *why or ("ready", ""))
 
     volts = heard.volts[-1]
-    detail, fix = f"the battery has {volts:.2f} V", f"charge it to {ARMING_VOLTS} V or more"
+    detail = f"the battery has {volts:.2f} V, and sags by {battery.sag:.2f} V in flight"
+    fix = f"charge it to {battery.arming_volts:.2f} V or more"
     why = ("it is on its charging cable", "unplug it") if heard.on_cable else None
-    yield Finding("battery", volts >= ARMING_VOLTS and not why, *why or (detail, fix))
+    yield Finding("battery", round(volts, 2) >= battery.arming_volts and not why, *why or (detail, fix))
 
     deck = deck_of(radio)
     source = f"a {deck} deck" if deck else "external_pose" if pose else None
@@ -94,12 +100,16 @@ def by_eye(heard: Telemetry) -> Iterator[Finding]:
     )
     yield Finding("sensor signs", None, detail, fix)
     fix = "with the thrust upgrade kit or another weight, train with a --robot-config that gives mass and max_thrust"
-    yield Finding("thrust", None, "shipped policies assume stock motors and propellers, and about 32 g in all", fix)
+    detail = "shipped policies assume stock motors and about 32 g; a take-off that shows otherwise is aborted"
+    yield Finding("thrust", None, detail, fix)
 
 
 def _variances(heard: Telemetry, deck: str | None) -> np.ndarray:
-    """Over time. A Flow deck cannot tell x and y, whose variances stay at their largest."""
-    return np.array(heard.variances)[:, 2 * (deck == "Flow") :]
+    """Over time. A Flow deck cannot tell x and y, nor near the floor their rates."""
+    variances = np.array(heard.variances)
+    if deck != "Flow":
+        return variances
+    return variances[:, 2:] if heard.position[2] > _FLOW_HEIGHT else variances[:, [2, 5]]
 
 
 def _estimate(heard: Telemetry, deck: str | None, pose: Pose | None) -> Finding:
@@ -110,7 +120,7 @@ def _estimate(heard: Telemetry, deck: str | None, pose: Pose | None) -> Finding:
         return Finding("estimate", False, detail, "leave it still, where its positioning can see it")
     if pose:
         apart = math.dist(pose.position, heard.position)
-        angle = 2 * math.acos(min(1.0, abs(pose.attitude @ heard.attitude)))
+        angle = 0.0 if pose.attitude is None else 2 * math.acos(min(1.0, abs(pose.attitude @ heard.attitude)))
         if apart > _POSE_DISTANCE or angle > _POSE_ANGLE:
             detail = f"the estimate is {apart:.2f} m and {math.degrees(angle):.0f} degrees from external_pose"
             return Finding("estimate", False, detail, "check the tracked body's axes, and call reset")
@@ -122,5 +132,5 @@ def _stance(heard: Telemetry) -> Finding:
     tilt, speed = math.hypot(roll, pitch), math.hypot(*heard.velocity)
     placed = abs(z - REST_HEIGHT) < _FLOOR_MARGIN and max(abs(x), abs(y)) < VOLUME_HALF_WIDTH
     detail = f"it is at ({x:.2f}, {y:.2f}, {z:.2f}) m, tilted {math.degrees(tilt):.0f} degrees, at {speed:.1f} m/s"
-    fix = f"stand it on a level floor at z = 0, within {VOLUME_HALF_WIDTH:g} m of the origin"
+    fix = f"stand it on a level floor at z = 0, within {VOLUME_HALF_WIDTH:g} m of the origin; if it does, call reset"
     return Finding("stance", bool(placed and tilt < _RESTING_TILT and speed < _RESTING_SPEED), detail, fix)

@@ -11,7 +11,9 @@ from rclpy.node import Node
 from rclpy.subscription import Subscription
 
 from entropy_ctrl.drivers.crazyflie import checks
+from entropy_ctrl.drivers.crazyflie.battery import LANDING_VOLTS, Battery
 from entropy_ctrl.drivers.crazyflie.blind import BlindDescent
+from entropy_ctrl.drivers.crazyflie.lift import Lift
 from entropy_ctrl.drivers.crazyflie.radio import Radio
 from entropy_ctrl.drivers.crazyflie.telemetry import Status, Telemetry
 from entropy_ctrl.drivers.link import Finding, Link
@@ -22,37 +24,43 @@ from entropy_sim import state
 from entropy_sim.errors import InputError
 from entropy_sim.quadrotor.airframe import airframe
 from entropy_sim.quadrotor.constants import PERIOD
+from entropy_sim.quadrotor.firmware import MAX_THRUST
 
-LANDING_VOLTS = 3.2  # the firmware's own "low", here for a whole second
 # Seconds.
 _BLIND_AFTER, _STALE_POSE, _STALE_HEALTH = 0.09, 0.3, 1.0
 _BRAKING_TIME = 0.4  # the geofence is judged this far ahead
 _ARMING_TIME, _FIRST_LOGS, _CONVERGING_TIME = 1.0, 3.0, 8.0
 # The firmware counts as flying for 2 s after its last thrust. If setpoints cease in that time, it locks itself.
 _LINGERING = 2.3
+# After a fade or a stall, the firmware is still flying if that took under 2 s, and its logs need a moment to return.
+_LONGEST_FADE, _RECOVERY = 2.0, 0.5
+_WAITING_THRUST = 0.95  # of what it hovers at, so that a link that keeps failing still brings it down
 _CHORE_STEPS = 10
 
 
 class _Flight:
     """From the first command until rest."""
 
-    def __init__(self, origin: np.ndarray, veto: str | None, mass: float) -> None:
-        self.origin, self.veto, self.steps = origin, veto, 0
-        self.descent = BlindDescent(origin[2], mass)
+    def __init__(self, floor: float, veto: str | None, mass: float, largest_thrust: float) -> None:
+        self.veto, self.steps = veto, 0
+        self.lift = Lift(floor, mass, largest_thrust)
+        self.descent = BlindDescent(floor, self.lift)
         self.loss: str | None = None  # of the estimate, which is not trusted again in this flight
 
 
 class CrazyflieLink(Link):
     def __init__(self, robot: Robot, parameters: DriverParameters, clock: Callable[[], float] = time.monotonic) -> None:
         self._parameters, self._clock, self._frame = parameters, clock, airframe(robot.constants)
+        self._robot, self._battery = robot, Battery()
         self._flight: _Flight | None = None
         self._crash: str | None = None
         self._pose: checks.Pose | None = None
-        self._pose_at = self._thrust_at = -math.inf
+        self._pose_at = self._thrust_at = self._held_up_at = -math.inf
         self._poses: Subscription | None = None
         self._pose_stamp = None
         self._steps = 0
         self.radio = Radio(parameters.port)
+        self._listened_at = self._logs_asked_at = clock()
         with ExitStack() as on_failure:
             on_failure.callback(self.radio.close)
             self._deck, self._heard = checks.deck_of(self.radio), Telemetry(self.radio, clock)
@@ -65,14 +73,21 @@ class CrazyflieLink(Link):
 
     def take_pose(self, position: Sequence[float], attitude: Sequence[float]) -> None:
         """Pass an external pose on to its estimator. The quaternion's w is first. One that is unsound is dropped."""
-        if not state.flaw([*position, *attitude]):
-            self._pose = checks.Pose(np.array(position), np.divide(attitude, math.hypot(*attitude)))
-            self._pose_at = self._clock()
-            self.radio.pose(self._pose.position.tolist(), self._pose.attitude.tolist())
+        unit = None if state.flaw([*position, *attitude]) else np.divide(attitude, math.hypot(*attitude))
+        if self._parameters.position_only and not state.flaw([*position, 1, 0, 0, 0]):
+            self.radio.position(position)
+        elif unit is not None:
+            self.radio.pose(position, unit.tolist())
+        else:
+            return
+        self._pose, self._pose_at = checks.Pose(np.array(position), unit), self._clock()
 
     def step(self, command: np.ndarray | None) -> None:
         self._steps += 1
         self._listen()
+        if self._silence() and self._clock() - self._logs_asked_at > _RECOVERY:
+            self._logs_asked_at = self._clock()
+            self.radio.renew_logs()
         if command is None or self._crash:
             self._rest()
         else:
@@ -85,15 +100,17 @@ class CrazyflieLink(Link):
 
     def refusal(self) -> str | None:
         self._listen()
-        if why := self._crash or self._silence():
-            return why
-        found = checks.preflight(self.radio, self._heard, self._fresh_pose())
-        return next((f"{it.detail}; {it.fix}" for it in found if not it.passed), None)
+        if why := self._silence():
+            return f"{why}; {'' if self.radio.lost else 'if that lasts, '}{checks.RESTART}"
+        return self._crash or next((f"{it.detail}; {it.fix}" for it in self._preflight() if not it.passed), None)
+
+    def on_arming(self) -> None:
+        self.fence = self._robot.fence(self.state, self._parameters.geofence, self._parameters.ceiling)
 
     def trouble(self) -> str | None:
         self._listen()
         heard, flight = self._heard, self._flight
-        if why := self._silence() or (flight and (flight.veto or flight.loss)):
+        if why := self._silence() or (flight and (flight.veto or flight.loss or flight.lift.fault)):
             return why
         if not (self._deck or self._fresh_pose()):
             return "no new pose on external_pose"
@@ -104,11 +121,8 @@ class CrazyflieLink(Link):
         if flight.steps * PERIOD > _ARMING_TIME and Status.CAN_FLY not in heard.status:
             return "its firmware does not arm"
         ahead = np.array([heard.position, heard.position + _BRAKING_TIME * heard.velocity])
-        if np.abs(ahead - flight.origin)[:, :2].max() > self._parameters.geofence:
-            return f"it has reached the geofence, {self._parameters.geofence:g} m from where it was armed"
-        if ahead[:, 2].max() > self._parameters.ceiling:
-            return f"it has reached the ceiling of {self._parameters.ceiling:g} m"
-        return None
+        bound = self.fence.breach(ahead) if self.fence else None
+        return bound and f"it has reached {bound}"
 
     def crash(self) -> str | None:
         return self._crash
@@ -123,7 +137,7 @@ class CrazyflieLink(Link):
         if why := self._silence():
             yield Finding("link rate", False, why, "bring it nearer to the radio, or change the channel")
         else:
-            yield from checks.preflight(self.radio, self._heard, self._fresh_pose())
+            yield from self._preflight()
             yield from checks.by_eye(self._heard)
 
     def close(self) -> None:
@@ -136,6 +150,7 @@ class CrazyflieLink(Link):
     def _listen(self) -> None:
         heard, flight = self._heard, self._flight
         heard.listen()
+        self._notice_interruption()
         self.volts = heard.volts[-1] if heard.volts else None
         if flight and not flight.veto:
             if heard.leapt or checks.estimate_is_lost(heard, self._deck):
@@ -143,10 +158,23 @@ class CrazyflieLink(Link):
             # The firmware judges a tumble by its accelerometer, which in the air feels only the thrust.
             overturned = math.hypot(*heard.attitude[1:3]) > math.sqrt(0.5)
             why = checks.blocked(heard.status) or (("it has turned over",) if overturned else None)
-            self._crash = self._crash or (why[0] if why else None)
+            self._crash = self._crash or ("; ".join(why) if why else None)
         heard.leapt = False
         if not (flight and flight.loss):
             self.state = heard.row()
+
+    def _notice_interruption(self) -> None:
+        now = self._clock()
+        if now - self._listened_at > _BLIND_AFTER:  # this process has stalled
+            self._held_up_at = now
+            if self._flight:
+                self._flight.lift.skip()
+        self._listened_at = now
+        stale = min(_BLIND_AFTER, self._parameters.state_timeout) <= self._heard.age() < _LONGEST_FADE + _RECOVERY
+        self.interrupted = stale and now - self._held_up_at < _RECOVERY and not self.radio.lost
+
+    def _preflight(self) -> Iterator[Finding]:
+        return checks.preflight(self.radio, self._heard, self._battery, self._fresh_pose())
 
     def _rest(self) -> None:
         self.radio.stop()
@@ -156,22 +184,47 @@ class CrazyflieLink(Link):
             if self._heard.status & (Status.ARMED | Status.ARMS_ITSELF) == Status.ARMED:
                 self.radio.arm(False)
 
+    def _begin_flight(self) -> _Flight:
+        if self.fence is None:
+            self.on_arming()
+        self._battery.begin_take_off(self._heard.volts)
+        veto = self.refusal()  # asked again, since a while may pass between arming and the first command
+        return _Flight(self._heard.position[2], veto, self._frame.mass, self.radio.thrust_scale * MAX_THRUST)
+
     def _fly(self, command: np.ndarray) -> None:
-        # Asked again, since a while may pass between arming and the first command.
-        flight = self._flight = self._flight or _Flight(self._heard.position, self.refusal(), self._frame.mass)
+        flight = self._flight = self._flight or self._begin_flight()
         if flight.veto:
             return self.radio.stop()
         if flight.steps % _CHORE_STEPS == 0 and Status.ARMED not in self._heard.status:
             self.radio.arm(True)
         flight.steps += 1
         sighted = not flight.loss and self._heard.age() < _BLIND_AFTER and bool(np.isfinite(command).all())
-        thrust, roll, pitch, yaw_rate = command.tolist() if sighted else (*flight.descent.command(), 0.0)
-        if sighted:
-            flight.descent.watch(self.state, thrust)
+        thrust, roll, pitch, yaw_rate = (self._follow if sighted else self._fly_blind)(flight, command)
         if thrust <= 0:
             return self.radio.stop()
-        self.missed += self.radio.fly(thrust, roll, pitch, yaw_rate, by_rate=sighted)
         self._thrust_at = self._clock()
+        if self.radio.fly(thrust, roll, pitch, yaw_rate, by_rate=sighted):
+            self.missed, self._held_up_at = self.missed + 1, self._thrust_at
+
+    def _follow(self, flight: _Flight, command: np.ndarray) -> Sequence[float]:
+        """Thrust and rates."""
+        thrust, *rates = command.tolist()
+        thrust, taking_off = max(0.0, thrust) * flight.lift.correction, not flight.lift.has_taken_off
+        flight.lift.watch(self.state, thrust)
+        flight.descent.watch(self.state)
+        if taking_off:
+            self._battery.watch_take_off(self._heard.volts, flight.lift.has_taken_off)
+        return thrust, *rates
+
+    def _fly_blind(self, flight: _Flight, command: np.ndarray) -> Sequence[float]:
+        """Thrust, roll, pitch and yaw rate."""
+        lift = flight.lift
+        lift.skip()
+        if not self.interrupted:
+            return *flight.descent.command(), 0.0
+        # Where it is by now is not known. Even one that was on the floor may have left it.
+        thrust = _WAITING_THRUST * lift.hover
+        return thrust if lift.airborne else min(thrust, command[0]), 0.0, 0.0, 0.0
 
     def _silence(self) -> str | None:
         if self.radio.lost:

@@ -11,6 +11,7 @@ from transforms3d.quaternions import quat2mat
 
 from entropy_ctrl.drivers.crazyflie.radio import Radio
 from entropy_sim import state
+from entropy_sim.quadrotor.constants import GRAVITY
 
 # The compressed estimate fits one packet: millimetres, the world's frame, and milliradians a second.
 _STATE = {
@@ -28,7 +29,7 @@ _CABLE_STATES = (1, 2)  # charging, charged
 _SLOW_MS = 100
 _STAMP_RANGE = 2**24  # ms
 _CLOCK_DRIFT = 0.002  # the most that its clock is taken to run slow
-_LEAP = 0.3  # m beyond what its speed explains
+_LEAP = 0.3  # m beyond what its speed explains, and an acceleration in a long gap
 _FORESIGHT = 0.02  # the most seconds that a position is carried on by
 
 
@@ -93,7 +94,7 @@ class Telemetry:
         if not 0 < passed_ms < _STAMP_RANGE / 2 or state.flaw([*position, w, x, y, z]):
             return
         passed = passed_ms / 1000
-        reach = _LEAP + passed * max(math.hypot(*velocity), math.hypot(*self.velocity))
+        reach = _LEAP + passed * max(math.hypot(*velocity), math.hypot(*self.velocity)) + GRAVITY * passed**2 / 4
         self.leapt |= math.dist(position, self.position) > reach
         self.position, self.velocity, self.attitude = position, velocity, np.array([w, x, y, z])
         self.rates = rates * (1, -1, 1)  # the firmware logs its pitch rate nose up

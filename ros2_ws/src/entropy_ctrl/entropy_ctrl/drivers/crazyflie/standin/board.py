@@ -10,6 +10,7 @@ from transforms3d.quaternions import quat2mat
 from entropy_ctrl.drivers.crazyflie.standin import tables
 from entropy_ctrl.drivers.crazyflie.standin.stabilizer import GAINS, Setpoint, Stabilizer
 from entropy_ctrl.drivers.crazyflie.standin.supervisor import Supervisor
+from entropy_sim.quadrotor.forces import thrust_at
 
 _PARAMETERS, _LEGACY_SETPOINT, _MEMORY, _LOG, _LOCALISATION, _SETPOINT, _SUPERVISOR = 2, 3, 4, 5, 6, 7, 9
 _PLATFORM, _LINK = 13, 15
@@ -24,7 +25,9 @@ _LOGGED = {
 _UNKNOWN = (100.0, 100.0, 1.0, 1e-4, 1e-4, 1e-4)
 _TICK, _SUPERVISOR_TICK, _RADIO_TIMEOUT, _POSE_TIMEOUT = 10, 40, 1000, 100  # ms
 _RIGHTED_AFTER = 2000  # somebody stands a crashed one up again
-_DRAIN, _SAG = 1.2e-5, 0.4  # volts a tick of flight, and under load
+_DRAIN = 1.2e-5  # volts a tick of flight
+_OLD_RELEASES = ("2025.09", "2025.09.1", "2025.12")
+_FLOW_FOCUS = 0.08  # m. Any lower, a Flow deck reports no motion, and the filter gets no measurement.
 
 
 class Board:
@@ -33,19 +36,28 @@ class Board:
     def __init__(self, seed: int = 0) -> None:
         self.body, self.supervisor, self.log = Stabilizer(seed), Supervisor(), tables.Log(_LOGGED)
         self.now, self.protocol, self.volts, self.charging = 0, 12, 4.1, False
+        self.release = "2026.08"
+        self.sag = 0.65 / 0.41  # volts for each newton, as measured on a laden Crazyflie 2.1
         self.outbox: list[bytes] = []
         self.parameters: dict[str, float] = {
             **{"stabilizer.controller": 1, "stabilizer.estimator": 1, "kalman.resetEstimation": 0},
-            **{"deck.bcLighthouse4": 1, "deck.bcFlow2": 0, "deck.bcLoco": 0},
+            **{"deck.bcLighthouse4": 1, "deck.bcFlow2": 0, "deck.bcLoco": 0, "locSrv.extQuatStdDev": 0.0045},
             **{f"{loop}_k{term}": gains[place] for loop, gains in GAINS.items() for place, term in enumerate("pid")},
         }
         self.deck_sees = True
         self.estimate_error = np.zeros(3)
-        self.pose: tuple[float, ...] = ()  # the last external one
+        self.marker_height = 0.0  # of what its positioning tracks, above the centre of mass
+        self.pose: tuple[float, ...] = ()  # the last external pose or position
         self._variances, self._setpoint = np.array(_UNKNOWN), Setpoint()
         self._heard_at = self._setpoint_at = self._upright_at = 0
         self._pose_at = -_POSE_TIMEOUT
         self.tick()  # loads the kernels
+
+    def flash(self, release: str) -> None:
+        """Before a client connects."""
+        self.release = release
+        if release in _OLD_RELEASES:
+            self.protocol, self.body.least_thrust, self.body.full_thrust = 10, 0.02, 0.1125
 
     def receive(self, packet: bytes) -> None:
         self._heard_at = self.now
@@ -68,6 +80,7 @@ class Board:
         self._estimate()
         if self.now - self._heard_at > _RADIO_TIMEOUT:
             self.log.blocks.clear()
+            self.outbox.clear()
         if self.log.blocks:
             self.outbox += (bytes([_LOG << 4 | 2]) + block for block in self.log.due(self.now, self._values()))
 
@@ -76,6 +89,8 @@ class Board:
             return {0: data, 1: b"Bitcraze Crazyflie".ljust(30, b"\0")}.get(channel)
         if (port, channel, data[:1]) == (_PLATFORM, 1, b"\0"):
             return struct.pack("<Bi", 0, self.protocol)
+        if (port, channel, data[:1]) == (_PLATFORM, 1, b"\1"):
+            return b"\1" + self.release.encode()
         if (port, channel, data[:1]) == (_MEMORY, 0, b"\1"):
             return b"\1\0"
         if port == _LOG:
@@ -88,6 +103,8 @@ class Board:
             return bytes([0x82, *[self.supervisor.recover()] * 2])
         if (port, channel, data[0]) == (_LOCALISATION, 1, _EXTERNAL_POSE):
             self.pose, self._pose_at = struct.unpack("<7f", data[1:]), self.now
+        elif (port, channel) == (_LOCALISATION, 0):
+            self.pose, self._pose_at = struct.unpack("<3f", data), self.now
         elif (port, channel, data[0]) == (_SETPOINT, 0, _MANUAL):
             self._setpoint, self._setpoint_at = Setpoint(*struct.unpack("<fffH?", data[1:])), self.now
         elif (port, channel, data[0]) == (_SETPOINT, 0, _STOP) or port == _LEGACY_SETPOINT:
@@ -96,7 +113,7 @@ class Board:
         return None
 
     def _parameter(self, channel: int, data: bytes) -> bytes | None:
-        forms = {name: "f" if name.startswith("pid") else "B" for name in self.parameters}
+        forms = {name: "f" if name.startswith(("pid", "locSrv")) else "B" for name in self.parameters}
         if channel in (0, 3):
             return None if channel else tables.contents(data, forms, tables.PARAMETER_TYPES)
         name = list(forms)[int.from_bytes(data[:2], "little")]
@@ -115,20 +132,22 @@ class Board:
         if located or self.now - self._pose_at < _POSE_TIMEOUT:
             variances += 0.3 * (1e-4 - variances)
         elif self.deck_sees and parameters["deck.bcFlow2"]:
-            variances[2:] += 0.3 * (1e-4 - variances[2:])
+            seen = [2, 3, 4, 5] if self.body.states[0, 2] > _FLOW_FOCUS else [2, 5]
+            variances[3:5] += 1e-3
+            variances[seen] += 0.3 * (1e-4 - variances[seen])
         else:
             variances[:] = np.minimum(variances + 1e-4, 100.0)
 
     def _values(self) -> dict[str, float]:
         position, attitude, velocity, rates = np.split(self.body.states[0], [3, 7, 10])
-        thousandths = np.concatenate(
-            [position + self.estimate_error, quat2mat(attitude) @ velocity, rates * (1, -1, 1)]
-        )
+        position = position + self.estimate_error + (0, 0, self.marker_height)
+        thousandths = np.concatenate([position, quat2mat(attitude) @ velocity, rates * (1, -1, 1)])
+        thrust = sum(map(thrust_at, self.body.robots["rotors"][0])) / self.body.thrust_scale
         return {
             **dict(zip(_ESTIMATE, (1000 * thousandths).astype(np.int64).astype(np.int16).tolist(), strict=True)),
             **dict(zip(_VARIANCES, self._variances.tolist(), strict=True)),
             "stateEstimateZ.quat": compress_quaternion([*attitude[1:], attitude[0]]),
             "supervisor.info": self.supervisor.info(),
-            "pm.vbat": self.volts - _SAG * bool(self.body.setpoint.thrust),
+            "pm.vbat": self.volts - self.sag * thrust,
             "pm.state": int(self.charging),
         }

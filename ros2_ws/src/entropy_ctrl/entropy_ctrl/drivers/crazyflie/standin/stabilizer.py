@@ -18,7 +18,7 @@ GAINS = {
     "pid_rate.pitch": (250.0, 500.0, 2.5, 33.3),
     "pid_rate.yaw": (120.0, 16.7, 0.0, 166.7),
 }
-_FULL_COUNT, _FULL_THRUST, _LEAST_THRUST = 65535, 0.12, 0.0128
+_FULL_COUNT = 65535
 
 
 class Setpoint(NamedTuple):
@@ -49,6 +49,7 @@ class Stabilizer(BatchedWorld):
     def __init__(self, seed: int) -> None:
         super().__init__(1, seed)
         self.setpoint = Setpoint()
+        self.least_thrust, self.full_thrust = 0.0128, 0.12  # N a rotor, as the firmware is built
         self.thrust_scale = 1.0  # for propellers that are not the ones the firmware expects
         self._mode: bool | None = None
         self._rates = [0.0, 0.0, 0.0]
@@ -56,8 +57,8 @@ class Stabilizer(BatchedWorld):
 
     def _move(self) -> None:
         for _ in range(SUBSTEPS):
-            thrusts = (count / _FULL_COUNT * _FULL_THRUST for count in self._motors())
-            speeds = [speed_for(self.thrust_scale * it) if it >= _LEAST_THRUST else 0.0 for it in thrusts]
+            thrusts = (count / _FULL_COUNT * self.full_thrust for count in self._motors())
+            speeds = [speed_for(self.thrust_scale * it) if it >= self.least_thrust else 0.0 for it in thrusts]
             self.robots["targets"][0] = 0.0 if self.robots["crashed"][0] else speeds
             self._integrate(1)
 
