@@ -47,6 +47,7 @@ class Heads(BaseModel, frozen=True, allow_inf_nan=False):
     horizon: Annotated[int, Field(gt=0, le=MAX_STEPS)]  # steps that the prediction looks ahead
     smoothing: Annotated[float, Field(gt=0, le=1)]
     settling_s: NonNegativeFloat  # for which they are not judged, after the policy has taken control
+    version: PositiveInt = 1  # of the model of the sensors that they were fitted to
 
 
 class Calibration(BaseModel, frozen=True, allow_inf_nan=False):

@@ -14,6 +14,7 @@ from entropy_sim.faults import parse_faults
 from entropy_sim.opencat import constants as c
 from entropy_sim.opencat.bullet_body import BulletBody
 from entropy_sim.opencat.description import urdf
+from entropy_sim.opencat.imu import settle
 from entropy_sim.opencat.interface import CYCLE, MEMORY, SPEC, apply_action, observe
 from entropy_sim.opencat.legs import HIPS, paw_place, reach
 from entropy_sim.opencat.state import IMU_AGE, PERIOD, TARGETS
@@ -103,6 +104,7 @@ def test_targets_are_whole_degrees_in_range_and_a_frame_apart():
 def test_the_imu_reports_the_attitude_five_times_a_second_at_most():
     with standing("stiff", 1) as world:  # in the others, a stand creeps round
         world.robots["attitude"] = euler2quat(0, 0, 2)
+        settle(world.robots[0])
         states = np.array([world.step(STAND[None])[0].copy() for _ in range(250)])
     fresh = states[:, IMU_AGE] == 0
     assert 42 <= fresh.sum() <= 50 and states[:, IMU_AGE].max() <= 0.2 + 1e-9
@@ -198,6 +200,15 @@ def test_a_snapshot_continues_exactly():
     other.restore(task.snapshot())
     for action in actions[22:]:
         assert all(map(np.array_equal, task.step(action), other.step(action)))
+
+
+def test_a_snapshot_from_before_the_attitude_filter_continues():
+    task, other = make_task("opencat", 4, 0), make_task("opencat", 4, 1)
+    task.reset()
+    snapshot, size = task.snapshot(), 2840  # bytes of a robot's record then
+    other.restore(snapshot | {"robots": snapshot["robots"].reshape(4, -1)[:, :size].ravel()})
+    for action in np.random.default_rng(0).uniform(-1, 1, (12, 4, 8)):
+        assert task.step(action).observations == pytest.approx(other.step(action).observations, abs=1e-6)
 
 
 def test_no_gait_is_built_in_and_a_seed_repeats():

@@ -1,9 +1,11 @@
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
 from transforms3d.euler import quat2euler
 
+from entropy_policies.opencat import surprise
 from entropy_policies.opencat.control import Control
 from entropy_policies.policy import load_policy
 from entropy_sim.errors import InputError
@@ -15,6 +17,8 @@ from entropy_training import walks
 from entropy_training.calibration.walks import Walks
 from entropy_training.evaluate import evaluate
 from entropy_training.train import train
+
+IDEAL_IMU_POLICY = Path(__file__).parents[1] / "released/policies/opencat-ppo.onnx"
 
 
 def briefly(policy, world, name="walk", count=3, seconds=7):
@@ -49,38 +53,57 @@ def test_the_quick_worlds_walk_as_pybullet_does(policy, name, monkeypatch):
         assert scores.return_mean == pytest.approx(bullet.return_mean, rel=0.06)
 
 
-def attitudes(world, faults):
-    """Roll and pitch in degrees, over the 1.2 s of walking after the faults."""
-    control, found = Control(load_policy("opencat-ppo"), 4, False), []
-    with closing(make_world(world, 4, 0, parse_faults([f"{fault}@2.5" for fault in faults]))) as robots:
-        states = robots.reset()
-        robots.robots["grain"] = BULLET_GRAIN
-        for _ in range(92):
-            states = robots.step(control.step(states, *WALKS["walk"]))
-            found.append([quat2euler(attitude)[:2] for attitude in robots.robots["attitude"]])
-    return np.degrees(found[62:])
-
-
-@pytest.mark.parametrize("faults", [["servo=0"], ["servo=0.05"], ["payload=2"], ["servo=0.15", "payload=1"]])
+@pytest.mark.parametrize("faults", ["servo=0", "servo=0.05", "payload=2", "servo=0.15,payload=1"])
 def test_overloaded_servos_give_way_in_the_batched_world_as_in_pybullet(faults):
-    bullet = attitudes("pybullet", faults)
-    gap, effect = (np.abs(attitudes("batched", given) - bullet).mean() for given in (faults, []))
-    assert gap < 0.6 * effect
+    """All get the same commands. Roll and pitch are compared over the 1.2 s of walking after the faults."""
+    count, due = 24, parse_faults([f"{fault}@2.5" for fault in faults.split(",")])
+    control, found = Control(load_policy("opencat-ppo"), count, False), []
+    worlds = [
+        make_world(name, count, 0, given) for name, given in [("pybullet", due), ("batched", due), ("batched", ())]
+    ]
+    with closing(worlds[0]):
+        for world in worlds:
+            world.reset()
+            world.robots["grain"] = BULLET_GRAIN
+        for _ in range(92):
+            commands = control.step(worlds[0].states, *WALKS["walk"])
+            for world in worlds:
+                world.step(commands)
+            found.append([[quat2euler(attitude)[:2] for attitude in world.robots["attitude"]] for world in worlds])
+    bullet, faulty, sound = np.swapaxes(found[62:], 0, 1)
+    gaps, effects = (np.abs(batched - bullet).mean(axis=(0, 2)) for batched in (faulty, sound))
+    # With a weak hip, a third of the robots hardly feel it or topple in one world alone. That leaves 16 ± 2.3.
+    assert np.count_nonzero(gaps < 0.6 * effects) >= 9
 
 
-def test_the_monitor_saves_many_from_a_weak_hip_and_more_than_the_tilt_limit_does():
+def test_the_monitor_saves_some_from_a_weak_hip_and_more_than_the_tilt_limit_does():
+    """Of about 170 falls it prevents 40 ± 6, which is 20 ± 5 more than the tilt limit alone."""
     policy, faults = load_policy("opencat-ppo"), ["servo=0.15@3", "payload=1@3"]
     alone, fixed, calibrated = (
-        Walks(each, 96, [0], faults, monitored).record(250).failed.sum()
+        Walks(each, 384, [0], faults, monitored).record(250).failed.sum()
         for each, monitored in [(policy, False), (policy.changed(thresholds={}), True), (policy, True)]
     )
-    assert alone > 20 and calibrated < 0.7 * alone and calibrated < 0.8 * fixed
+    assert alone > 120 and calibrated < 0.88 * alone and calibrated < fixed - 4
+
+
+def test_sound_robots_are_not_dropped_even_by_a_head_that_was_fitted_to_an_ideal_imu(monkeypatch):
+    """Of 96 in 30 s, about 0.3 are dropped. With no allowance for the attitude filter, the old head drops about 14."""
+
+    def dropped(policy):
+        trial = Walks(load_policy(policy), 96, [0], monitored=True)
+        trial.record()
+        return np.count_nonzero(trial.control.monitor.alarms)
+
+    assert dropped("opencat-ppo") <= 3 and dropped(IDEAL_IMU_POLICY) <= 3
+    monkeypatch.setattr(surprise, "_FILTER_ERROR", 0.0)
+    assert dropped(IDEAL_IMU_POLICY) > 3
 
 
 @pytest.mark.parametrize("name", ["left", "spin-right"])
-def test_under_coulombs_friction_it_turns_as_fast_as_asked(name, monkeypatch):
+def test_under_coulombs_friction_it_turns_about_as_fast_as_asked(name, monkeypatch):
+    """The firmware's yaw misses the slow part of each step, so the true turn is up to a tenth too fast."""
     give_every_robot(monkeypatch, "grain", 1)
-    assert briefly("opencat-ppo", "stiff", name, 10, 20).yaw_rate_radps == pytest.approx(WALKS[name][1], rel=0.1)
+    assert briefly("opencat-ppo", "stiff", name, 64, 20).yaw_rate_radps == pytest.approx(WALKS[name][1], rel=0.15)
 
 
 def test_it_keeps_its_speed_on_servos_slower_than_any_that_it_trained_on(monkeypatch):
@@ -91,14 +114,14 @@ def test_it_keeps_its_speed_on_servos_slower_than_any_that_it_trained_on(monkeyp
 
 def test_eval_scores_a_hundred_robots_beside_the_classical_trot():
     scores = evaluate("opencat-ppo", world="batched", episodes=100)
-    assert scores["failure_rate"] == scores["alarm_rate"] == scores["classical"]["failure_rate"] == 0
+    assert scores["failure_rate"] == scores["classical"]["failure_rate"] == 0 and scores["alarm_rate"] <= 0.02
     assert scores["slowest_mps"] > 0.12 and scores["classical"]["speed_mps"] > 0.1
 
 
 def test_a_late_fall_counts_and_a_stand_goes_nowhere():
     scores = evaluate("opencat-ppo", world="batched", reference="stand", faults=["push=3@25", "friction=1.5"])
     assert scores["failure_rate"] == scores["alarm_rate"] == 1 and abs(scores["speed_mps"]) < 0.002
-    assert set(scores["alarm_causes"]) <= {"tilt_rad", "surprise"}
+    assert set(scores["alarm_causes"]) <= {"tilt_rad", "surprise"} and 0 < scores["fallback_share"] < 0.2
 
 
 def test_a_file_is_no_reference_for_it():

@@ -51,6 +51,7 @@ class Control(MonitoredControl):
         self._footings, self._expected = np.zeros(count, _FOOTING), np.zeros(count, surprise.MEMORY)
         heads = policy.metadata.heads if policy else None
         self._smoothing = heads.smoothing if heads and surprise.gives_intervals(heads) else None
+        self._unmodelled = surprise.unmodelled_spread(heads) if heads else 0.0
 
     def reset(self) -> None:
         self.memories[:] = self._footings[:] = self._expected[:] = 0
@@ -88,7 +89,7 @@ class Control(MonitoredControl):
             self._expected["foreseen"] = False
         signals = (self.monitor.signals[:, self.monitor.names.index(name)] for name in (SURPRISE, SENSOR_NOISE))
         known = self.up, self.memories, states, self.observations, self._actor.outputs[PREDICTION]
-        _judge_all(self._expected, *known, self._smoothing, *signals)
+        _judge_all(self._expected, *known, self._smoothing, self._unmodelled, *signals)
 
 
 @kernel
@@ -124,13 +125,14 @@ def _judge_all(
     observations: np.ndarray,
     predictions: np.ndarray,
     smoothing: float,
+    unmodelled: float,
     surprises: np.ndarray,
     noises: np.ndarray,
 ) -> None:
     for robot in range(len(states)):
         memory = expected[robot]
         if up[robot]:
-            surprise.judge(memory, gaits[robot], states[robot], observations[robot], smoothing)
+            surprise.judge(memory, gaits[robot], states[robot], observations[robot], smoothing, unmodelled)
             surprise.expect(memory, gaits[robot], states[robot], predictions[robot])
         else:  # the head knows only the policy's own walking
             memory.foreseen, memory.energy = False, 0.0

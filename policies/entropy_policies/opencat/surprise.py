@@ -21,6 +21,8 @@ MEMORY = np.dtype(
     [("foreseen", bool), ("ends", float, 4), *((name, float) for name in ("side", "age", "energy", "noise"))],
     align=True,
 )
+VERSION = 2  # of heads that were fitted to the firmware's attitude filter. Version 1 knew an ideal IMU.
+_FILTER_ERROR = math.radians(2)  # in a trot
 _NOISE_SMOOTHING = 0.1
 _MEAN_SIZE = math.sqrt(2 / math.pi)  # of a standard normal number
 
@@ -30,17 +32,24 @@ def gives_intervals(heads: Heads | None) -> bool:
     return heads is not None and tuple(scale.column for scale in heads.scales) == COLUMNS
 
 
-@kernel
-def _error(value: float, low: float, high: float) -> float:
-    return (2 * value - low - high) / (high - low)
+def unmodelled_spread(heads: Heads) -> float:
+    """The error of a record that the head's intervals leave out, in radians."""
+    return _FILTER_ERROR if heads.version < VERSION else 0.0
 
 
 @kernel
-def judge(memory: Any, gait: Any, sensed: np.ndarray, observation: np.ndarray, smoothing: float) -> None:
+def _error(value: float, low: float, high: float, unmodelled: float) -> float:
+    return (value - (low + high) / 2) / math.hypot((high - low) / 2, unmodelled)
+
+
+@kernel
+def judge(
+    memory: Any, gait: Any, sensed: np.ndarray, observation: np.ndarray, smoothing: float, unmodelled: float
+) -> None:
     """`energy` is the smoothed square of each new record's error, in standard deviations."""
     if memory.foreseen and sensed[IMU_AGE] < memory.age:
-        roll = _error(memory.side * side(gait) * observation[ROLL], memory.ends[0], memory.ends[2])
-        pitch = _error(observation[PITCH], memory.ends[1], memory.ends[3])
+        roll = _error(memory.side * side(gait) * observation[ROLL], memory.ends[0], memory.ends[2], unmodelled)
+        pitch = _error(observation[PITCH], memory.ends[1], memory.ends[3], unmodelled)
         memory.energy += smoothing * ((roll * roll + pitch * pitch) / 2 - memory.energy)
         memory.noise += _NOISE_SMOOTHING * ((abs(roll) + abs(pitch)) / (2 * _MEAN_SIZE) - memory.noise)
 

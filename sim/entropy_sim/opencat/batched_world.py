@@ -13,6 +13,7 @@ from entropy_sim.faults import Fault
 from entropy_sim.kernels import kernel
 from entropy_sim.opencat import constants as c
 from entropy_sim.opencat.body import JOINT_COUNT
+from entropy_sim.opencat.imu import sense
 from entropy_sim.opencat.lanes import LANES, POINTS, TORSO, empty_systems, row_of, solve
 from entropy_sim.opencat.legs import HIPS, LEG, aim_legs, knee_place
 from entropy_sim.opencat.links import describe
@@ -144,6 +145,7 @@ def _advance(robot: Any, change: np.ndarray) -> None:
     store(robot.rates, 0, plus(vector(robot.rates), vector(change, TORSO + 3)))
     store(robot.position, 0, plus(vector(robot.position), vector(robot.velocity), _STEP))
     store(robot.attitude, 0, turned(attitude, scaled(vector(robot.rates), _STEP)))
+    sense(robot, _STEP)
 
 
 @kernel

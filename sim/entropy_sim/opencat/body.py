@@ -7,10 +7,11 @@ import numpy as np
 
 from entropy_sim.kernels import kernel
 from entropy_sim.opencat import constants as c
+from entropy_sim.opencat import imu
 from entropy_sim.opencat.description import box_inertia
 from entropy_sim.opencat.state import PERIOD
-from entropy_sim.randomness import normal_vector, uniform
-from entropy_sim.vectors import Quaternion, Vector, axes_of, clamp, plus, quaternion, scaled, store, vector
+from entropy_sim.randomness import uniform
+from entropy_sim.vectors import Quaternion, Vector, axes_of, clamp, scaled, store
 from entropy_sim.worlds.world import BODY, bookkeeping
 
 FAULTS = ("servo", "friction", "payload", "latency", "noise", "push")
@@ -33,12 +34,13 @@ ROBOT = np.dtype(
         ("limp", bool),
         ("edited", bool),  # by a reset or a fault, since PyBullet was last told
         ("imu_bias", float, 3),
-        ("yaw_drift", float),
+        ("yaw_drift", float),  # the gyro's offset about z
         ("imu_wait", np.int64),  # periods until the next record
         ("yielding", float, JOINT_COUNT),  # of the stiff world: how fast each joint gives way to its load
         ("impulses", float, (CONTACTS, 3)),
         ("grain", float),  # from 1 to BULLET_GRAIN
         *bookkeeping(JOINT_COUNT),
+        *imu.FIELDS,  # last, since older checkpoints end before them
     ],
     align=True,
 )
@@ -109,10 +111,3 @@ def euler_angles(attitude: Quaternion) -> Vector:
     """Roll, pitch and yaw."""
     x, y, z = axes_of(attitude)
     return math.atan2(y[2], z[2]), -math.asin(clamp(x[2], -1.0, 1.0)), math.atan2(x[1], x[0])
-
-
-@kernel
-def read_imu(robot: Any, seconds: float) -> Vector:
-    """Roll, pitch and yaw, this long after the robot was drawn."""
-    angles = plus(euler_angles(quaternion(robot.attitude)), normal_vector(robot, robot.noise * c.IMU_NOISE))
-    return plus(plus(angles, vector(robot.imu_bias)), (0.0, 0.0, robot.yaw_drift), seconds)

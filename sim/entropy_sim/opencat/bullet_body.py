@@ -5,13 +5,12 @@ from collections import deque
 from collections.abc import Sequence
 
 import numpy as np
-from transforms3d.quaternions import qconjugate, rotate_vector
 
 from entropy_sim.faults import Fault
 from entropy_sim.opencat import constants as c
-from entropy_sim.opencat.body import FAULTS, inject, read_imu, tilt
+from entropy_sim.opencat.body import FAULTS, inject, tilt
 from entropy_sim.opencat.bullet_world import SUBSTEP, BulletWorld
-from entropy_sim.randomness import normal_vector
+from entropy_sim.opencat.imu import read_imu
 
 
 class BulletBody:
@@ -33,8 +32,7 @@ class BulletBody:
         self._due_faults: deque[Fault] = deque()
         self._faults_started = self.fallen = False
         self.advance(SUBSTEP)
-        self._acceleration = np.zeros(3)
-        self.imu()
+        self.imu()  # loads its kernel
 
     def start_faults(self) -> None:
         """Only the first call after a reset counts."""
@@ -52,21 +50,17 @@ class BulletBody:
         self._owed += seconds - substeps * SUBSTEP
         if substeps < 1:
             return
-        before = self._robot["velocity"].copy()
         for _ in range(substeps):
             self._apply_what_is_due()
             self._bittles.simulate(1)
             self._time += SUBSTEP
         self._bittles.read_joints()
-        self._acceleration = (self._robot["velocity"] - before) / (substeps * SUBSTEP)
         self.fallen |= tilt(tuple(self._robot["attitude"])) > c.FALLEN_TILT
 
     def imu(self) -> tuple[float, float, float, tuple[float, float, float]]:
-        """Roll, pitch, yaw, and the acceleration in the body frame, which at rest is +g along z."""
-        robot = self._robot
-        felt = rotate_vector(np.add(self._acceleration, (0, 0, c.GRAVITY)), qconjugate(robot["attitude"]))
-        x, y, z = (felt + normal_vector(robot, robot["noise"] * c.ACCELERATION_NOISE)).tolist()
-        return *read_imu(robot, self._time), (x, y, z)
+        """The filter's roll, pitch and yaw, and the last acceleration in the body frame: at rest, +g along z."""
+        x, y, z = self._robot["felt"].tolist()
+        return *read_imu(self._robot), (x, y, z)
 
     def truth(self) -> np.ndarray:
         return self._world.truth(0)

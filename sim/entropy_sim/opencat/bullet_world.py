@@ -8,6 +8,7 @@ import pybullet
 from entropy_sim.faults import Fault
 from entropy_sim.kernels import kernel
 from entropy_sim.opencat import constants as c
+from entropy_sim.opencat.imu import sense
 from entropy_sim.opencat.world import PASS, PASSES, OpenCatWorld, ramp
 from entropy_sim.worlds.bullet import FLOOR, FLOOR_GROUP, ROBOT_GROUP, Bodies
 
@@ -50,7 +51,9 @@ class Bittles(Bodies):
             )
 
     def simulate(self, substeps: int) -> None:
-        self.move(substeps, lambda robots, wrenches: None)
+        for _ in range(substeps):
+            self.move(1, lambda robots, wrenches: None)
+            _sense_all(self._robots)
 
     def read_joints(self) -> None:
         """Into the records, which the torso's motion reaches by itself."""
@@ -87,6 +90,12 @@ class BulletWorld(OpenCatWorld):
             self.bittles.drive(self._targets)
             self.bittles.simulate(round(PASS / SUBSTEP))
         self.bittles.read_joints()
+
+
+@kernel
+def _sense_all(robots: np.ndarray) -> None:
+    for index in range(len(robots)):
+        sense(robots[index], SUBSTEP)
 
 
 @kernel

@@ -67,5 +67,6 @@ TORSO_MASSES, HEAD_MASSES = (0.09, 0.14), (0.001, 0.025)
 LINK_DELAYS = (0.002, 0.02)  # s, on top of the period that a command waits for the driver
 LIMP_TORQUE = 0.01  # the gears' friction
 
-IMU_NOISE, LARGEST_IMU_BIAS, LARGEST_YAW_DRIFT = math.radians(0.5), math.radians(2), math.radians(0.3)
-ACCELERATION_NOISE = 0.1
+LARGEST_IMU_BIAS, LARGEST_YAW_DRIFT = math.radians(2), math.radians(0.3)
+ACCELERATION_NOISE, RATE_NOISE = 0.1, math.radians(0.1)  # of one sample
+IMU_NOISE = math.radians(0.5)  # the least spread that a model may expect of a record's roll or pitch

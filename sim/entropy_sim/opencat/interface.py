@@ -58,7 +58,7 @@ _TURN_COST = 0.1  # m/s of the top speed that each rad/s takes, since the outer 
 _LARGEST_HEADING_ERROR = 0.3  # a robot that strays further drags its heading along
 _HEADING_FORGOTTEN = PERIOD / 4.0
 _HALF_CYCLE = CYCLE // 2
-_NO_YAW = 1e-9  # a NyBoard reports none
+_NO_YAW = 1e-9  # a source without yaw reports zero
 _KEPT, _ACTION_RANGE = 0.65, math.radians(11)
 _FIRST_JOINT = len(SPEC.observations) - JOINT_COUNT
 

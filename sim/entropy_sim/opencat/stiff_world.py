@@ -13,6 +13,7 @@ from entropy_sim.kernels import kernel
 from entropy_sim.opencat import constants as c
 from entropy_sim.opencat.body import CONTACTS, JOINT_COUNT
 from entropy_sim.opencat.contacts import CONTACT, grain_along_axes, solve, touch
+from entropy_sim.opencat.imu import sense
 from entropy_sim.opencat.legs import HIPS, LEG, aim_legs, knee_place
 from entropy_sim.opencat.masses import Masses, about_y, masses_of
 from entropy_sim.opencat.world import PASS, PASSES, OpenCatWorld, ramp
@@ -116,6 +117,7 @@ def _move_all(robots: np.ndarray, all_targets: np.ndarray, legs: np.ndarray, con
             store(robot.rates, 0, rates)
             store(robot.position, 0, plus(vector(robot.position), of_torso, PASS))
             store(robot.attitude, 0, turned(quaternion(robot.attitude), scaled(rates, PASS)))
+            sense(robot, PASS)
             _turn_joints(robot, legs, axes, contacts)
             aim_legs(robot, legs)
             axes = axes_of(quaternion(robot.attitude))

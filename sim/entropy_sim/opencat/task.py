@@ -10,6 +10,7 @@ from entropy_sim.faults import Fault, parse_faults
 from entropy_sim.kernels import kernel
 from entropy_sim.opencat import constants as c
 from entropy_sim.opencat.body import JOINT_COUNT, renew, tilt
+from entropy_sim.opencat.imu import settle
 from entropy_sim.opencat.interface import (
     CYCLE,
     MEMORY,
@@ -70,6 +71,14 @@ class OpenCatTask(RobotTask):
         states = self.world.step(self._commands)
         _score_all(self.world.robots, states, self._episodes, self._memories, *self._step)
         return self._step
+
+    def restore(self, snapshot: dict[str, np.ndarray]) -> None:
+        """The robots of an older checkpoint lack the attitude filter, which then starts from their true attitude."""
+        robots, stored = self.world.robots, snapshot["robots"].reshape(self.count, -1)
+        missing = robots.itemsize - stored.shape[1]
+        super().restore(snapshot | {"robots": np.pad(stored, ((0, 0), (0, missing))).ravel()})
+        for robot in robots if missing else ():
+            settle(robot)
 
     def _records(self) -> dict[str, np.ndarray]:
         return super()._records() | {"states": self.world.states}  # they hold the last IMU record and the targets

@@ -1,4 +1,4 @@
-"""What both worlds share: the stock firmware between a command and the servos, and its slow IMU."""
+"""What all worlds share: the stock firmware between a command and the servos, and its slow IMU."""
 
 import math
 from collections.abc import Sequence
@@ -9,7 +9,8 @@ import numpy as np
 from entropy_sim.faults import Fault
 from entropy_sim.kernels import kernel
 from entropy_sim.opencat import constants as c
-from entropy_sim.opencat.body import FAULTS, JOINT_COUNT, ROBOT, inject, read_imu, renew, tilt
+from entropy_sim.opencat.body import FAULTS, JOINT_COUNT, ROBOT, inject, renew, tilt
+from entropy_sim.opencat.imu import read_imu, settle
 from entropy_sim.opencat.state import ATTITUDE, IMU_AGE, IMU_PERIOD, LARGEST_STEP, PERIOD, STATE_SIZE, TARGETS
 from entropy_sim.randomness import uniform
 from entropy_sim.vectors import clamp, quaternion, store
@@ -72,7 +73,7 @@ def ramp(robot: Any, this_pass: int, targets: np.ndarray) -> None:
 
 @kernel
 def _record(robot: Any, sensed: np.ndarray) -> None:
-    roll, pitch, yaw = read_imu(robot, robot.steps * PERIOD)
+    roll, pitch, yaw = read_imu(robot)
     cr, cp, cy = math.cos(roll / 2), math.cos(pitch / 2), math.cos(yaw / 2)
     sr, sp, sy = math.sin(roll / 2), math.sin(pitch / 2), math.sin(yaw / 2)
     w, z = cr * cp * cy + sr * sp * sy, cr * cp * sy - sr * sp * cy
@@ -87,6 +88,7 @@ def hold(robot: Any, pose: tuple[float, ...], sensed: np.ndarray) -> None:
     for joint in range(JOINT_COUNT):
         hold_command(robot, joint, pose[joint])
     store(sensed, TARGETS, pose)
+    settle(robot)
     _record(robot, sensed)
 
 

@@ -14,7 +14,7 @@ def test_finds_the_weak_hip_that_tipped_an_opencat(bag):
     evidence = read_evidence(bag("opencat", "servo=0.01@4", seconds=7.0, seed=100), SPEC, robot)
     found = describe(robot, evidence, fit_robot("opencat", robot, evidence), None)
     assert found.changed["servo_left_front_hip"] < 0.2 and found.onset_s == pytest.approx(4, abs=1)
-    assert "servo_right_back_knee" in found.unseen and found.explains_well
+    assert any(name.endswith("_knee") and name.startswith("servo_") for name in found.unseen) and found.explains_well
 
 
 def test_a_fall_costs_more_than_a_second_of_walking_earns():

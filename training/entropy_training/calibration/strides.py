@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from entropy_policies.metadata import Heads, Scale
-from entropy_policies.opencat.surprise import COLUMNS, PITCH, ROLL
+from entropy_policies.opencat.surprise import COLUMNS, PITCH, ROLL, VERSION
 from entropy_policies.policy import Policy
 from entropy_sim.opencat.constants import IMU_NOISE
 from entropy_sim.opencat.interface import CYCLE
@@ -54,7 +54,8 @@ def fit_intervals(
     halves = [_examples(Walks(policy, _ROBOTS // 2, [*seed, 100 + n], each)) for n, each in enumerate([(), faults])]
     contexts, records = (torch.as_tensor(np.vstack(part), dtype=torch.float32) for part in zip(*halves, strict=True))
     scales = tuple(Scale(column, _UNIT, 1.0, 1.0) for column in COLUMNS)
-    heads = Heads(scales=scales, horizon=1, smoothing=IMU_PERIOD / Walks.smoothing_s, settling_s=Walks.settling_s)
+    smoothing = IMU_PERIOD / Walks.smoothing_s
+    heads = Heads(scales=scales, horizon=1, smoothing=smoothing, settling_s=Walks.settling_s, version=VERSION)
     return Intervals(contexts, records, generator).fit(_UPDATES), heads
 
 

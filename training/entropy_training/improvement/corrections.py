@@ -11,6 +11,7 @@ import numpy as np
 from entropy_sim import state
 from entropy_sim.kernels import kernel
 from entropy_sim.opencat.body import euler_angles
+from entropy_sim.opencat.imu import read_imu, settle
 from entropy_sim.opencat.state import ATTITUDE, TARGETS
 from entropy_sim.vectors import (
     Quaternion,
@@ -93,19 +94,31 @@ def correct_firmwares(robots: np.ndarray, sensed: np.ndarray, share: float, miss
 
 
 @kernel
+def _turn_bittle(robot: Any, yaw: float) -> None:
+    """Its attitude filter turns with it, and so feels nothing."""
+    turn = about_z(yaw)
+    store(robot.attitude, 0, product(turn, quaternion(robot.attitude)))
+    store(robot.estimate, 0, product(turn, quaternion(robot.estimate)))
+    store(robot.velocity, 0, to_world(axes_of(turn), vector(robot.velocity)))
+    store(robot.last_velocity, 0, to_world(axes_of(turn), vector(robot.last_velocity)))
+    robot.estimated_yaw = _wrapped(robot.estimated_yaw + yaw)
+
+
+@kernel
 def correct_bittles(robots: np.ndarray, sensed: np.ndarray, share: float, misses: np.ndarray) -> None:
     """Its legs set its tilt, so only the heading is corrected, and in full. One that has gone astray is stood anew."""
     attitude = quaternion(sensed, ATTITUDE)
     for index in range(len(robots) if share else 0):
         robot = robots[index]
-        roll, pitch, yaw = minus(euler_angles(attitude), euler_angles(quaternion(robot.attitude)))
+        roll, pitch, yaw = minus(euler_angles(attitude), read_imu(robot))
         store(misses[index, 0], 0, (roll, pitch, _wrapped(yaw)))
-        store(robot.attitude, 0, product(about_z(yaw), quaternion(robot.attitude)))
-        store(robot.velocity, 0, to_world(axes_of(about_z(yaw)), vector(robot.velocity)))
+        _turn_bittle(robot, yaw)
         if share == 1 or norm((roll, pitch, 0.0)) > _ASTRAY:
             store(robot.attitude, 0, attitude)
             robot.position[2] = _DROP_HEIGHT
             robot.velocity[:] = robot.rates[:] = 0.0
             for joint in range(len(robot.angles)):
                 robot.angles[joint] = sensed[TARGETS + joint]
+            settle(robot)
+            robot.ignored_yaw = robot.imu_bias[2]
         robot.crashed = False

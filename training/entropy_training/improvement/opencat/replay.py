@@ -52,7 +52,7 @@ class Replay:
         for row, sensed in enumerate(evidence.states[:end]):
             correct_bittles(robots, sensed, evidence.corrections[row], misses)
             if evidence.weights[row].any():
-                found = misses[:, 0] + robots["rates"] * sensed[IMU_AGE] - robots["imu_bias"] * (1, 1, 0)
+                found = misses[:, 0] + robots["rates"] * sensed[IMU_AGE]
                 tilt = 2 * np.hypot(sensed[1], sensed[2])
                 spreads = np.hypot(SPREADS, tilt * (_ROCKING + _TOPPLING * tilt))
                 yield row, np.nan_to_num(evidence.weights[row] * found / spreads, nan=1e3)

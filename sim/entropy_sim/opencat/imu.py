@@ -1,0 +1,123 @@
+"""The IMU of a BiBoard with an ICM-42670: the chip's samples, and the firmware's attitude filter.
+
+The firmware (OpenCatEsp32, `petoi_icm42670p.cpp`) runs Madgwick's filter with a high gain, so the jolts of a gait pull
+its estimate some degrees off. It reports roll and pitch as the mean of four samples, and takes slow turns for drift.
+"""
+
+import math
+from typing import Any
+
+from entropy_sim.kernels import kernel
+from entropy_sim.opencat import constants as c
+from entropy_sim.randomness import normal_vector
+from entropy_sim.vectors import (
+    Vector,
+    axes_of,
+    clamp,
+    cross,
+    dot,
+    minus,
+    norm,
+    plus,
+    quaternion,
+    scaled,
+    store,
+    to_body,
+    turned,
+    vector,
+)
+
+SAMPLE_PERIOD = 0.006  # the firmware reads the chip once more than 5 ms have passed
+_MEAN_OF = 4
+_BETA, _ZETA = math.sqrt(0.75) * math.radians(40), math.sqrt(0.75) * math.radians(2)  # rad/s, rad/s^2
+_YAW_DEAD_BAND = math.radians(0.1)  # in one sample
+_ACCELERATION_RANGE, _RATE_RANGE = 2 * c.GRAVITY, math.radians(250)
+
+# Fields of a robot's record. Vectors are in the body frame, unless they say otherwise.
+FIELDS: list[Any] = [
+    ("estimate", float, 4),  # of the attitude
+    ("gyro_bias", float, 3),  # as the filter estimates it
+    ("ups", float, (_MEAN_OF, 3)),  # the estimated vertical at each of the last samples, newest first
+    ("felt", float, 3),  # the accelerometer's last sample: +g along z at rest
+    ("estimated_yaw", float),
+    ("ignored_yaw", float),  # the sum of the turns inside the dead band
+    ("last_velocity", float, 3),  # world frame
+    ("sample_wait", float),  # s
+]
+
+
+@kernel
+def _up_and_yaw(robot: Any) -> tuple[Vector, float]:
+    x, y, z = axes_of(quaternion(robot.estimate))
+    return (x[2], y[2], z[2]), math.atan2(x[1], x[0])
+
+
+@kernel
+def settle(robot: Any) -> None:
+    """As if the filter had converged on the robot's present attitude. Call it after placing a robot."""
+    store(robot.estimate, 0, quaternion(robot.attitude))
+    store(robot.last_velocity, 0, vector(robot.velocity))
+    store(robot.gyro_bias, 0, (0.0, 0.0, 0.0))
+    up, robot.estimated_yaw = _up_and_yaw(robot)
+    robot.ignored_yaw = robot.sample_wait = 0.0
+    for age in range(_MEAN_OF):
+        store(robot.ups[age], 0, up)
+    store(robot.felt, 0, scaled(up, c.GRAVITY))
+
+
+@kernel
+def filter_sample(robot: Any, felt: Vector, rates: Vector) -> None:
+    """Madgwick's update (2010), with the gradient taken in the body frame."""
+    if norm(felt) == 0:
+        return
+    up, felt_up = vector(robot.ups[0]), scaled(felt, 1 / norm(felt))
+    miss = minus(up, felt_up)
+    # The gradient has a part that turns the quaternion, and one that stretches it. The step's length counts both.
+    turning, stretching = cross(up, felt_up), dot(up, miss) - miss[2]
+    unit = 1 / max(math.sqrt(dot(turning, turning) + stretching * stretching), 1e-12)
+    store(robot.gyro_bias, 0, plus(vector(robot.gyro_bias), turning, 2 * _ZETA * SAMPLE_PERIOD * unit))
+    corrected = plus(minus(rates, vector(robot.gyro_bias)), turning, -2 * _BETA * unit)
+    seconds = SAMPLE_PERIOD / (1 - _BETA * SAMPLE_PERIOD * stretching * unit)
+    store(robot.estimate, 0, turned(quaternion(robot.estimate), scaled(corrected, seconds)))
+
+    up, yaw = _up_and_yaw(robot)
+    if abs(yaw - robot.estimated_yaw) < _YAW_DEAD_BAND:
+        robot.ignored_yaw += yaw - robot.estimated_yaw
+    robot.estimated_yaw = yaw
+    for age in range(_MEAN_OF - 1, 0, -1):
+        store(robot.ups[age], 0, vector(robot.ups[age - 1]))
+    store(robot.ups[0], 0, up)
+    store(robot.felt, 0, felt)
+
+
+@kernel
+def _measured(robot: Any, true: Vector, noise: float, most: float) -> Vector:
+    x, y, z = plus(true, normal_vector(robot, robot.noise * noise))
+    return clamp(x, -most, most), clamp(y, -most, most), clamp(z, -most, most)
+
+
+@kernel
+def sense(robot: Any, seconds: float) -> None:
+    """Take the samples that fell due in a step of the physics. The chip is at the torso's centre."""
+    change = minus(vector(robot.velocity), vector(robot.last_velocity))
+    store(robot.last_velocity, 0, vector(robot.velocity))
+    robot.sample_wait -= seconds
+    while robot.sample_wait < -1e-9:
+        robot.sample_wait += SAMPLE_PERIOD
+        felt = to_body(axes_of(quaternion(robot.attitude)), plus((0.0, 0.0, c.GRAVITY), change, 1 / seconds))
+        rates = plus(vector(robot.rates), (0.0, 0.0, robot.yaw_drift))
+        felt = _measured(robot, felt, c.ACCELERATION_NOISE, _ACCELERATION_RANGE)
+        filter_sample(robot, felt, _measured(robot, rates, c.RATE_NOISE, _RATE_RANGE))
+
+
+@kernel
+def read_imu(robot: Any) -> Vector:
+    """Roll, pitch and yaw, with the offsets that the robot's calibration has left.
+
+    The firmware's mean is of angles. That of verticals differs by about 0.001°, and does not wrap.
+    """
+    up = (0.0, 0.0, 0.0)
+    for age in range(_MEAN_OF):
+        up = plus(up, vector(robot.ups[age]))
+    roll, pitch = math.atan2(up[1], up[2]), math.atan2(-up[0], math.hypot(up[1], up[2]))
+    return plus((roll, pitch, robot.estimated_yaw - robot.ignored_yaw), vector(robot.imu_bias))
