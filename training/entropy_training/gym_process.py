@@ -186,7 +186,7 @@ def _side_by_side(make: MakeEnv) -> list[list[object]]:
     with closing(make()) as first:
         with closing(make()) as second:
             leader, follower = _random_steps(first), _random_steps(second)
-            led, followed = list(islice(leader, 7)), []
+            led, followed = list(islice(leader, 7)), list[object]()
             while len(followed) < _PROBE_STEPS:
                 followed.append(next(follower))
                 led += islice(leader, len(led) < _PROBE_STEPS - 1)
@@ -207,5 +207,5 @@ def _random_steps(env: gymnasium.Env) -> Iterator[object]:
         terminated = truncated = False
         while not (terminated or truncated):
             observation, reward, terminated, truncated, _ = env.step(actions.sample())
-            numbers = np.append(np.asarray(flatten(env.observation_space, observation)), reward)
+            numbers = np.append(np.asarray(flatten(env.observation_space, observation)), np.asarray(reward))
             yield hash(numbers.tobytes()), bool(terminated), bool(truncated)
