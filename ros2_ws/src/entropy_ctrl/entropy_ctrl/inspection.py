@@ -1,6 +1,5 @@
 """Describing a file of any kind that the stack reads or writes."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -30,19 +29,23 @@ def inspect(source: str | Path, absolute: bool = False) -> dict[str, Any]:
     if path.is_dir():
         raise InputError(f"{path}: this folder holds neither a bag nor a policy.onnx")
     if is_ambiguous(path):
-        return {
-            "kind": "reference",
-            "format": "ambiguous",
-            "note": f"three columns without a header are ambiguous; add one, or name them as in {source}#x,y,speed",
-            "vehicle": _reading(lambda: describe_track(source)),
-            "quadrotor": _reading(lambda: {"columns": ["x", "y", "z"]} | describe_reference(source, absolute)),
-        }
+        return _both_readings(source)
     return describe_track(source) if is_track(path) else describe_reference(source, absolute)
 
 
-def _reading(describe: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-    """One robot's reading of a file, which may be a refusal."""
-    try:
-        return {key: value for key, value in describe().items() if key != "kind"}
-    except InputError as error:
-        return {"feasible": False, "reason": str(error)}
+def _both_readings(source: str | Path) -> dict[str, Any]:
+    """Three bare columns, as each robot reads them. The file is refused only if neither can."""
+    from entropy_sim.tracks.files import describe_track
+
+    readings, errors = {}, []
+    for robot, describe in {"vehicle": describe_track, "quadrotor": describe_reference}.items():
+        try:
+            readings[robot] = {"columns": ["x", "y", "z"]} | describe(source)  # a track names its own
+            del readings[robot]["kind"]
+        except InputError as error:
+            readings[robot] = {"feasible": False, "reason": str(error)}
+            errors.append(error)
+    if len(errors) == len(readings):
+        raise errors[-1]
+    note = f"three columns without a header are ambiguous; add one, or name them as in {source}#x,y,speed"
+    return {"kind": "reference", "format": "ambiguous", "note": note, **readings}
