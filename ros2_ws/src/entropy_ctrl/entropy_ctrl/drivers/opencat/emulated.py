@@ -2,7 +2,6 @@
 
 import socket
 import subprocess
-import sys
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -11,6 +10,7 @@ import numpy as np
 from entropy_ctrl.drivers.opencat.emulator import RESET, TRUTH_SIZE
 from entropy_ctrl.drivers.opencat.link import SerialLink
 from entropy_ctrl.parameters import DriverParameters
+from entropy_ctrl.processes import module_command
 from entropy_ctrl.robots.robot import Robot
 from entropy_sim.errors import InputError
 
@@ -26,8 +26,7 @@ class EmulatedLink(SerialLink):
         arguments = [f"--channel={theirs.fileno()}", f"--seed={parameters.seed}", f"--fault={parameters.fault}"]
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", _EMULATOR, "--quick-boot", *arguments, *options]
-                + ["--gui"] * parameters.gui,
+                [*module_command(_EMULATOR), "--quick-boot", *arguments, *options] + ["--gui"] * parameters.gui,
                 stdin=subprocess.DEVNULL,
                 stdout=2,
                 pass_fds=[theirs.fileno()],
