@@ -9,11 +9,13 @@ from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
 
+# One element of a structured array. Inside a kernel its fields are attributes, which no static type can express.
+Record: TypeAlias = Any
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
