@@ -1,6 +1,5 @@
 """Running a policy step after step, on fixed buffers: fill in `observations`, call `run`, and read `outputs`."""
 
-import copy
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -36,10 +35,6 @@ class BoundPolicy:
 
     def drop_chunk(self) -> None:
         """Plan afresh at the next step, as when periods have passed without one."""
-
-    def fork(self) -> "BoundPolicy":
-        """Another on its own buffers. Given the same observations from here on, it acts as this one will."""
-        return BoundPolicy(self._session, copy.deepcopy(self._inputs), copy.deepcopy(self.outputs))
 
 
 class ChunkPlayer(BoundPolicy):
@@ -78,12 +73,6 @@ class ChunkPlayer(BoundPolicy):
     def drop_chunk(self) -> None:
         self._played = self._play
         self._chunk.fill(np.nan)
-
-    def fork(self) -> "ChunkPlayer":
-        inputs, outputs = copy.deepcopy((self._inputs, self.outputs))
-        other = ChunkPlayer(self._session, inputs, outputs, self._playback, self._seed)
-        other._random, other._played, other._chunk[:] = copy.deepcopy(self._random), self._played, self._chunk
-        return other
 
     def _plan(self) -> None:
         planned = self._chunk[:, self._play : self._play + len(self._old_shares)].copy()

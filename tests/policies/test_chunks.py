@@ -52,15 +52,6 @@ def test_a_chunk_that_is_not_finite_leaves_no_trace(bad):
     assert not np.isfinite(actions[1]) and actions[2] == pytest.approx(7, abs=0.01)
 
 
-@pytest.mark.parametrize("played", range(4))
-def test_a_fork_acts_as_its_original_will_and_leaves_it_alone(played):
-    actor = ramp_policy(3, 2).bind(1)
-    play(actor, [7] * played)
-    play(actor.fork(), [90] * 5)
-    assert play(actor.fork(), range(8)) == play(actor, range(8))
-    assert play(actor, [1] * 3) == play(ramp_policy(3, 2).bind(1), [7] * played + [*range(8)] + [1] * 3)[-3:]
-
-
 def test_an_episode_repeats_its_noise_and_forgets_the_last_chunk():
     actor = ramp_policy(2, 1).bind(1)
     first = play(actor, [5] * 5)

@@ -19,7 +19,6 @@ CENTRE = (0.0, 45.0)  # of gravity
 PUSHER_RADIUS = 15.0
 PERIOD = 0.1
 EPISODE_STEPS = 300
-SUCCESS = 0.95  # the coverage that ends an episode
 # The paper's starts. Its block is always near one pose, which setting the angle turns into about (288, 363).
 _PAPER_PUSHERS = {"standard": (256.0, 50.0), "perturbed": (288.0, 280.0), "straight": (288.0, 50.0)}
 _PAPER_BLOCK, _PAPER_SPREAD = (256.0, 350.0, math.pi / 4), np.array([8, 8, 8, 8, 0.1])
@@ -28,17 +27,6 @@ _PAPER_BLOCK, _PAPER_SPREAD = (256.0, 350.0, math.pi / 4), np.array([8, 8, 8, 8,
 def with_moves(states: np.ndarray) -> np.ndarray:
     """An episode's observations, from gym-pusht's states: pusher x and y, block x, y and angle."""
     return np.hstack([states, np.diff(states[:, :2], axis=0, prepend=states[:1, :2])])
-
-
-def coverages(poses: np.ndarray) -> np.ndarray:
-    """The share of the goal that a block covers, for rows of its x, y and angle."""
-    import shapely  # of the `pusht` extra
-
-    outline = shapely.get_coordinates(shapely.union(*(shapely.box(*low, *high) for low, high in (BAR, STEM)))) @ (1, 1j)
-    x, y, angle = np.vstack([GOAL, poses]).T[..., None]
-    corners = x + 1j * y + outline * np.exp(1j * angle)
-    shapes = shapely.polygons(np.dstack([corners.real, corners.imag]))
-    return shapely.area(shapely.intersection(shapes[0], shapes[1:])) / shapes[0].area
 
 
 def simulator() -> Any:

@@ -1,1 +1,0 @@
-"""Foreseeing how a push ends, by playing its policy ahead on a learned model."""
