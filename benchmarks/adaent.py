@@ -27,7 +27,7 @@ def seconds_per_update(learner: Sac, updates: int) -> float:
     """Stepping the task included."""
     began, before = time.process_time(), learner.updates
     while learner.updates < before + updates:
-        learner.advance()
+        learner.train_step()
     return (time.process_time() - began) / (learner.updates - before)
 
 

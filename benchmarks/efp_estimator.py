@@ -15,8 +15,8 @@ from entropy_sim.catalogue import make_task
 from entropy_training.demonstrations.episodes import Outcome
 from entropy_training.demonstrations.scripted import script
 from entropy_training.demonstrations.sources import read_demonstrations
+from entropy_training.learners.imitation.dataset import DemonstrationDataset
 from entropy_training.learners.imitation.guide import Guide
-from entropy_training.learners.imitation.lessons import Lessons
 from entropy_training.learners.imitation.settings import ImitationSettings
 from entropy_training.train import torch_set_up
 
@@ -26,9 +26,9 @@ CPU = torch.device("cpu")
 def correlation(spec, episodes, settings, seed):
     held = [index % 5 == seed % 5 and episode.outcome is Outcome.GOOD for index, episode in enumerate(episodes)]
     taught, unseen = ([e for e, out in zip(episodes, held, strict=True) if out == side] for side in (False, True))
-    guide = Guide(Lessons(spec, taught, settings, CPU), settings, torch.Generator().manual_seed(seed))
+    guide = Guide(DemonstrationDataset(spec, taught, settings, CPU), settings, torch.Generator().manual_seed(seed))
     guide.entropy.fit(settings.head_steps)
-    test = Lessons(spec, unseen, settings.model_copy(update={"hindsight": 0}), CPU)
+    test = DemonstrationDataset(spec, unseen, settings.model_copy(update={"hindsight": 0}), CPU)
     under_way = np.flatnonzero(test.steps_left > 0)
     return spearmanr(guide.entropy(test.features[under_way])[:, 0], test.steps_left[under_way]).statistic
 

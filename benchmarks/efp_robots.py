@@ -25,7 +25,7 @@ def measure(robot, seed, path):
     with closing(make_task(robot, 1, seed)) as task, torch_set_up(1):
         learner = Efp.from_files(task, settings, seed, torch.device("cpu"), (), ())
         while learner.steps < settings.steps:
-            learner.advance()
+            learner.train_step()
         shown = None if settings.demonstrator == "classical" else evaluate(settings.demonstrator, **options)
         for name, changes in VARIANTS.items():
             learner.settings = settings.model_copy(update=changes)

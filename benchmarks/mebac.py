@@ -43,7 +43,7 @@ def make(task, seed):
 def seconds_until(learner, steps):
     began = time.process_time()
     while learner.steps < steps:
-        learner.advance()
+        learner.train_step()
     return time.process_time() - began
 
 

@@ -19,5 +19,5 @@ def learn(settings: PpoSettings, seed: int, stopwatch: Stopwatch) -> None:
     layers = [(weight[:, :-1].numpy(), weight[:, -1].numpy()) for weight in learner.actor.weights]
     stopwatch.start(learner.normaliser, lambda: layers)
     while learner.steps < settings.steps:
-        learner.advance()
+        learner.train_step()
         stopwatch.updated(learner.steps, final=learner.steps >= settings.steps)

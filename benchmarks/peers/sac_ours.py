@@ -17,4 +17,4 @@ def learn(task: str, settings: SimpleNamespace, seed: int, trial: Trial) -> None
     learner = Sac(open_task(task, settings.worlds, seed), SacSettings(**vars(settings)), seed, torch.device("cpu"))
     trial.start(lambda observations: learner.act(observations)[ACTION])
     while trial.goes_on(learner.steps, learner.updates):
-        learner.advance()
+        learner.train_step()

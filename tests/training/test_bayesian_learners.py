@@ -47,7 +47,7 @@ def learned(environments, updates, **changes):
     settings = Mebac.settings_class.for_task("test", {"rollout": 50, "dictionary": 12, "alpha": 0} | changes)
     learner = Mebac(GymTask("test", environments, 0), settings, 0, torch.device("cpu"))
     for _ in range(updates):
-        learner.advance()
+        learner.train_step()
     return learner
 
 
@@ -106,8 +106,8 @@ def test_one_state_one_step_and_huge_logits_give_no_nan(actions, reward, rollout
         gradient="natural" if rollout > 1 else "conventional",
     )
     learner.actor.weights[0] = 1e6
-    learner.advance()
-    assert learner.actor.weights.isfinite().all() and np.isfinite(list(learner.measures().values())).all()
+    learner.train_step()
+    assert learner.actor.weights.isfinite().all() and np.isfinite(list(learner.metrics().values())).all()
     assert all(np.isfinite(output).all() for output in learner.act(np.array([[0, 0], [1e9, -1e9]])).values())
 
 

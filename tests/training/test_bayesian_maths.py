@@ -159,7 +159,7 @@ def test_repeated_states_take_one_place_and_slopes_are_derivatives():
     assert dictionary.count == 3
     probes = normal(5, 2).requires_grad_()
     expected = torch.autograd.grad((dictionary.features(probes) @ weights).sum(), probes)[0]
-    torch.testing.assert_close(dictionary.slopes(probes.detach(), weights), expected)
+    torch.testing.assert_close(dictionary.state_grads(probes.detach(), weights), expected)
 
 
 @pytest.mark.parametrize("alpha", [0, 2])

@@ -15,7 +15,7 @@ from entropy_sim.study.pusht import PushT, simulator
 from entropy_training.demonstrations import datasets
 from entropy_training.demonstrations.episodes import Outcome
 from entropy_training.demonstrations.sources import read_demonstrations
-from entropy_training.learners.imitation.lessons import Lessons
+from entropy_training.learners.imitation.dataset import DemonstrationDataset
 from entropy_training.learners.imitation.settings import ImitationSettings
 
 SPEC = OpenGap.spec
@@ -183,7 +183,7 @@ def test_ten_times_the_data_takes_about_ten_times_the_memory(tmp_path):
         rows = np.zeros((50 * count, 2), np.float32)
         path = npz(tmp_path, state=rows, action=rows, episode_ends=50 * np.arange(1, count + 1))
         tracemalloc.start()
-        Lessons(SPEC, read_demonstrations(SPEC, [path]), ImitationSettings(chunk=8), torch.device("cpu"))
+        DemonstrationDataset(SPEC, read_demonstrations(SPEC, [path]), ImitationSettings(chunk=8), torch.device("cpu"))
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 11 * peaks[0]

@@ -25,7 +25,7 @@ def fitted(task, algo, episodes, **changes):
     with torch_set_up(1):
         learner = learner_class(algo)(make_task(task, 1, 0), settings, 0, torch.device("cpu"), episodes)
         while learner.steps < settings.steps:
-            learner.advance()
+            learner.train_step()
     return learner
 
 
@@ -101,11 +101,11 @@ def test_observations_far_from_zero_keep_their_normaliser_and_a_wrong_graph_is_n
     export_policy(learner, tmp_path / "policy.onnx", {})
     assert load_policy(tmp_path)([[100.01, 99.99]])["action"][0] == pytest.approx([0.3, -0.3], abs=0.05)
     monkeypatch.setattr(
-        learner.lessons.normaliser,
+        learner.dataset.normaliser,
         "__class__",
         type(
             "Lost",
-            (type(learner.lessons.normaliser),),
+            (type(learner.dataset.normaliser),),
             {"__call__": lambda self, values: (values - self.mean) * (self.scale if torch.is_tensor(values) else 1.0)},
         ),
     )

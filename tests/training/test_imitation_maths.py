@@ -12,8 +12,8 @@ from entropy_training.demonstrations.episodes import Episode, Outcome, steps_lef
 from entropy_training.graph import Graph
 from entropy_training.learners.imitation import regressor
 from entropy_training.learners.imitation.cloning import Mixture
+from entropy_training.learners.imitation.dataset import DemonstrationDataset
 from entropy_training.learners.imitation.dynamics import Dynamics
-from entropy_training.learners.imitation.lessons import Lessons
 from entropy_training.learners.imitation.reachability import Reachability, entropy_labels
 from entropy_training.learners.imitation.sampler import ddpm_schedule, flow_schedule
 from entropy_training.learners.imitation.settings import ImitationSettings
@@ -65,10 +65,10 @@ def test_no_chunk_spans_a_gap_or_the_end_of_a_record_but_one_may_overrun_a_goal(
     episode.actions[:] = np.arange(10)[:, None]
     episode.actions[4] = NAN
     settings = ImitationSettings(chunk=3)
-    assert Lessons(SPEC, [episode], settings, CPU).starts.tolist() == [0, 1, 5, 6]
-    lessons = Lessons(SPEC._replace(name="reaching"), [episode], settings, CPU)
-    assert lessons.starts.tolist() == [0, 1, 5, 6, 7, 8] and lessons.ends.tolist() == [3, 4, 8, 9, 9, 9]
-    assert lessons.chunks(None, lessons.codes)[-2, ::2].tolist() == pytest.approx([7, 8, 8])
+    assert DemonstrationDataset(SPEC, [episode], settings, CPU).starts.tolist() == [0, 1, 5, 6]
+    dataset = DemonstrationDataset(SPEC._replace(name="reaching"), [episode], settings, CPU)
+    assert dataset.starts.tolist() == [0, 1, 5, 6, 7, 8] and dataset.ends.tolist() == [3, 4, 8, 9, 9, 9]
+    assert dataset.chunks(None, dataset.codes)[-2, ::2].tolist() == pytest.approx([7, 8, 8])
 
 
 def test_the_estimator_learns_the_logarithm_of_the_steps_left(heads):

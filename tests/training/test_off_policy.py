@@ -85,7 +85,7 @@ def learned(task, algo, seed=0, **changes):
     settings = kind.settings_class.for_task(task, changes)
     learner = kind(open_task(task, settings.worlds, seed), settings, seed, torch.device("cpu"))
     while learner.steps < settings.steps:
-        learner.advance()
+        learner.train_step()
     return learner
 
 
@@ -156,7 +156,7 @@ def test_a_bfloat16_run_exports_and_resumes_exactly(algo, tmp_path):
     train("quadrotor", steps=280, out=tmp_path / "halves", resume=True, progress=False, monitor=False)
     whole, halves = (restored(tmp_path / name) for name in ("whole", "halves"))
     assert whole.updates > 0
-    assert all(map(torch.equal, whole.tensors(), halves.tensors()))
+    assert all(map(torch.equal, whole.state_tensors(), halves.state_tensors()))
 
 
 @each_learner
@@ -174,7 +174,9 @@ def test_resume_is_exact_and_survives_a_kill_while_saving(algo, task, tmp_path, 
     train(task, steps=2000, out=tmp_path / "halves", resume=True, progress=False, monitor=False)
     whole, halves = (restored(tmp_path / name) for name in ("whole", "halves"))
     assert whole.updates == halves.updates > 0
-    for a, b in zip([*whole.tensors(), whole.replay.filled], [*halves.tensors(), halves.replay.filled], strict=True):
+    for a, b in zip(
+        [*whole.state_tensors(), whole.replay.filled], [*halves.state_tensors(), halves.replay.filled], strict=True
+    ):
         assert torch.equal(a, b)
 
 
@@ -238,7 +240,7 @@ def test_a_non_finite_value_stops_the_run_and_keeps_the_checkpoint(
         train(register(Aiming, broken=reward), algo, settings=SMALL, out=tmp_path, progress=False)
     learner = restored(tmp_path)
     assert learner.steps >= 300
-    assert all(tensor.isfinite().all() for tensor in learner.tensors())
+    assert all(tensor.isfinite().all() for tensor in learner.state_tensors())
 
 
 TOY = {"worlds": 64, "steps": 64_000, "decay_steps": 64_000, "batch": 128, "tau": 0.05}

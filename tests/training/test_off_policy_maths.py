@@ -10,7 +10,7 @@ from entropy_sim.catalogue import make_task
 from entropy_training.learners.adaent import similarity
 from entropy_training.learners.mlp import Mlp, split_like, with_ones
 from entropy_training.learners.off_policy import with_each
-from entropy_training.learners.replay import Replay, lengthen
+from entropy_training.learners.replay import ReplayBuffer, accumulate_n_step
 from entropy_training.learners.squashed import SquashedGaussian
 from entropy_training.train import learner_class
 
@@ -45,7 +45,7 @@ def scrambled(algo, **changes):
     sizes = {"worlds": 8, "batch": 64, "actor": (16,), "critic": (16, 16), "warm_up": 10_000, "memory": 1000}
     settings = kind.settings_class.for_task("", sizes | changes)
     learner = kind(make_task("quadrotor", 8, 0), settings, 0, CPU)
-    learner.advance()
+    learner.train_step()
     learner.batch.draw()
     plain = learner.plain.networks if getattr(learner, "plain", None) else []
     for network in [learner.actor, *learner.critics.networks, *plain]:
@@ -164,12 +164,12 @@ def test_similarity_ignores_offset_and_scale():
 @pytest.mark.parametrize("span", [1, 2, 5, 12])
 def test_spans_end_with_their_episode_or_rollout(span):
     random, gamma = np.random.default_rng(span), 0.9
-    replay = Replay(100, 1, 1, CPU)
+    replay = ReplayBuffer(100, 1, 1, CPU)
     rows = torch.from_numpy(random.normal(size=(12, 6, 6)).astype(np.float32))
     ended = random.random((12, 6)) < 0.2
     replay.split(rows).discounts[..., 0] = torch.from_numpy(gamma * ~(ended & (random.random((12, 6)) < 0.5)))
     single, spans = replay.split(rows.clone()), replay.split(rows)
-    lengthen(spans, ended, span, gamma)
+    accumulate_n_step(spans, ended, span, gamma)
     for first, world in np.ndindex(12, 6):
         last = next(step for step in range(first, 12) if ended[step, world] or step in (11, first + span - 1))
         weights = gamma ** np.arange(last - first + 1)
@@ -183,7 +183,7 @@ def test_spans_end_with_their_episode_or_rollout(span):
 
 
 def test_replay_keeps_the_newest_rows_in_the_same_memory():
-    replay = Replay(10, 1, 1, CPU)
+    replay = ReplayBuffer(10, 1, 1, CPU)
     replay.add(torch.zeros(1, 6))
     address = replay.filled.data_ptr()
     for start in range(1, 29, 4):

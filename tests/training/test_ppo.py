@@ -68,7 +68,7 @@ def learner_on(environments, **settings):
 
 def advanced(learner, times):
     for _ in range(times):
-        learner.advance()
+        learner.train_step()
     return learner
 
 
@@ -127,7 +127,7 @@ def test_no_step_crosses_a_reset():
 
 def test_a_non_finite_reward_stops_the_run_with_its_cause():
     with pytest.raises(CheckFailed, match="non-finite rewards by step 50"):
-        learner_on([Counter(reward=np.nan)]).advance()
+        learner_on([Counter(reward=np.nan)]).train_step()
 
 
 def test_structured_observations_are_flattened_and_other_actions_refused():

@@ -72,13 +72,13 @@ def test_a_checkpoint_holding_objects_is_not_unpickled(run):
 
 
 def test_a_failed_checkpoint_write_leaves_the_earlier_one(run, monkeypatch):
-    before, advance = contents(run), Ppo.advance
+    before, train_step = contents(run), Ppo.train_step
 
     def full(_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr(Ppo, "advance", lambda self: (advance(self), patch.setattr(os, "fsync", full)))
+        patch.setattr(Ppo, "train_step", lambda self: (train_step(self), patch.setattr(os, "fsync", full)))
         with pytest.raises(OSError, match=r"No space left.*checkpoint\.pt"):
             short(run, resume=True, steps=800)
     assert contents(run) | {"config.json": b""} == before | {"config.json": b""}
@@ -91,9 +91,9 @@ def test_curves_that_cannot_be_written_cost_one_warning(tmp_path, caplog):
 
 
 def test_ctrl_c_stops_where_the_run_can_resume(tmp_path, monkeypatch):
-    advance = Ppo.advance
+    train_step = Ppo.train_step
     with monkeypatch.context() as patch:
-        patch.setattr(Ppo, "advance", lambda self: (signal.raise_signal(signal.SIGINT), advance(self)))
+        patch.setattr(Ppo, "train_step", lambda self: (signal.raise_signal(signal.SIGINT), train_step(self)))
         with pytest.raises(KeyboardInterrupt, match="stopped at step 200"):
             short(tmp_path)
     assert train("CartPole-v1", out=tmp_path, resume=True).steps == 400

@@ -24,8 +24,8 @@ class Curves:
         # This hides the points that a killed run logged after its last checkpoint.
         self._write(step=first_step, session_log=SessionLog(status=SessionLog.START))
 
-    def add(self, step: int, measures: Mapping[str, float]) -> None:
-        values = [Summary.Value(tag=name, simple_value=value) for name, value in measures.items()]
+    def add(self, step: int, metrics: Mapping[str, float]) -> None:
+        values = [Summary.Value(tag=name, simple_value=value) for name, value in metrics.items()]
         self._write(step=step, summary=Summary(value=values))
 
     def _write(self, **fields: Any) -> None:

@@ -87,7 +87,7 @@ def write_config(folder: Path, config: RunConfig) -> None:
 
 def save_checkpoint(folder: Path, learner: Learner, learn_s: float) -> None:
     content = io.BytesIO()
-    torch.save({"learner": learner.state(), "learn_s": learn_s}, content)
+    torch.save({"learner": learner.state_dict(), "learn_s": learn_s}, content)
     write_atomically(folder / CHECKPOINT, content.getvalue())
 
 
@@ -101,7 +101,7 @@ def load_checkpoint(folder: Path, learner: Learner) -> float:
     try:
         _require_size(path)
         checkpoint = torch.load(path, map_location="cpu", weights_only=True)
-        learner.load_state(checkpoint["learner"])
+        learner.load_state_dict(checkpoint["learner"])
     except InputError:
         raise
     except Exception as error:  # a damaged archive fails in many ways

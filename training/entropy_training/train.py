@@ -134,7 +134,7 @@ def _absolute(paths: Sequence[str | Path]) -> tuple[str, ...] | None:
 
 def _learner(config: runs.RunConfig, settings: Settings, task: Task) -> Learner:
     kind, device = learner_class(config.algo), _device(config.device)
-    kind.require_fit(task.spec)
+    kind.check_compatible(task.spec)
     if issubclass(kind, Imitator):
         return kind.from_files(task, settings, config.seed, device, config.demos, config.failures)
     if config.demos or config.failures:
@@ -201,7 +201,7 @@ def _learn(learner: Learner, steps: int, folder: Path, learn_s: float, progress:
         log, logged = Curves(folder, learner.steps + 1), 0
         while learner.steps < steps and not stop.is_set():
             try:
-                learner.advance()
+                learner.train_step()
             except CheckFailed as error:
                 raise CheckFailed(f"{folder}: stopped, and any checkpoint is from before: {error}") from None
             if (point := math.floor(_LOG_POINTS * learner.steps / steps)) > logged:
@@ -219,8 +219,8 @@ def _learn(learner: Learner, steps: int, folder: Path, learn_s: float, progress:
 
 
 def _report(learner: Learner, log: Curves, bar: tqdm) -> None:
-    measures = learner.measures()
+    metrics = learner.metrics()
     if returns := learner.take_returns():
-        measures["return"] = fmean(returns)
-        bar.set_postfix_str(f"return {measures['return']:.4g}", refresh=False)
-    log.add(learner.steps, measures)
+        metrics["return"] = fmean(returns)
+        bar.set_postfix_str(f"return {metrics['return']:.4g}", refresh=False)
+    log.add(learner.steps, metrics)

@@ -32,20 +32,22 @@ FOR_PPO_WITH_BONUS = Advice(
 def advise(learner: Sac, comparison: Comparison) -> Advice:
     if learner.updates * learner.settings.tau < FEWEST_BACKUPS:
         return Advice("too early", f"After {learner.updates} updates it is too early to tell. Train for longer.")
-    parting, cost, reward = comparison.parting, comparison.randomness_cost, comparison.reward_size
+    disagreement, cost, reward = comparison.disagreement, comparison.randomness_cost, comparison.reward_size
     cooler = _cooler(learner, reward)
     adaptive = "--algo sql-adaent" if isinstance(learner, Sql) else "--algo sac-adaent"
     remedy = cooler if isinstance(learner, SacAdaEnt) else adaptive
-    if parting.misled.mean() >= MISLED_FROM:
+    if disagreement.misled.mean() >= MISLED_FROM:
         cause = "Entropy misleads this run: its policy gives up reward to reach states where it can act more randomly."
         return Advice("misled", f"{cause} If its return is too low, train again with {remedy}.", remedy)
     if cost > TOO_RANDOM_FROM * max(reward, comparison.relief):
         cause = f"Entropy outweighs the reward: acting randomly costs {cost:.3g} a step, and a step's reward is about"
         return Advice("too random", f"{cause} {reward:.3g} in size. If the return is too low, use {cooler}.", cooler)
-    if parting.misled.any():
+    if disagreement.misled.any():
         cause = "Entropy is unlikely to be the cause: it misleads in few states."
         return Advice("clear", f"{cause} If the policy fails just at those, train again with {remedy}.")
-    reason = "the policy does not follow soft Q" if parting.parted.any() else "soft and plain Q agree on what to do"
+    reason = (
+        "the policy does not follow soft Q" if disagreement.parted.any() else "soft and plain Q agree on what to do"
+    )
     return Advice(
         "clear",
         f"Entropy does not mislead this run: {reason}. "

@@ -91,7 +91,7 @@ def diagnose(run: str | Path, *, out: str | Path | None = None, seed: int = 0) -
             comparison = Comparison(learner, visits.thinned(_MOST_JUDGED))
             finding = _finding(learner, comparison)
             landscapes = [comparison.landscape(state) for state in comparison.worst_states(_DRAWN)]
-            pictures["rollouts.png"] = draw_rollouts(title, comparison.visits, comparison.parting)
+            pictures["rollouts.png"] = draw_rollouts(title, comparison.visits, comparison.disagreement)
         elif isinstance(learner, Ddpg):
             finding = Finding(*FOR_DDPG)
             landscapes = plain_landscapes(learner, visits, _DRAWN)
@@ -116,23 +116,23 @@ def diagnose(run: str | Path, *, out: str | Path | None = None, seed: int = 0) -
 
 
 def _finding(learner: Sac, comparison: Comparison) -> Finding:
-    visits, parting = comparison.visits, comparison.parting
+    visits, disagreement = comparison.visits, comparison.disagreement
     rows = (visits.observations, visits.actions, comparison.soft_best, comparison.plain_best)
     states = [
         PartedState(
             int(visits.episodes[state]),
             int(visits.steps[state]),
-            bool(parting.misled[state]),
-            float(parting.soft_cost[state]),
+            bool(disagreement.misled[state]),
+            float(disagreement.soft_cost[state]),
             *(part[state].ravel().tolist() for part in rows),
         )
         for state in comparison.worst_states(_LISTED)
-        if parting.parted[state]
+        if disagreement.parted[state]
     ]
     return Finding(
         *advise(learner, comparison),
-        misled_share=float(parting.misled.mean()),
-        parted_share=float(parting.parted.mean()),
+        misled_share=float(disagreement.misled.mean()),
+        parted_share=float(disagreement.parted.mean()),
         randomness_cost=comparison.randomness_cost,
         alpha=float(learner.alpha),
         states_judged=len(visits.steps),

@@ -35,8 +35,8 @@ def survey(
     def at(rows: np.ndarray) -> Mapping[str, np.ndarray]:
         return surfaces(rows.reshape(-1, *space.shape))
 
-    parting = marks[SOFT_BEST] - marks[PLAIN_BEST] if SOFT_BEST in marks else 0
-    weights = np.abs(parting) / np.where(high > low, high - low, 1)
+    disagreement = marks[SOFT_BEST] - marks[PLAIN_BEST] if SOFT_BEST in marks else 0
+    weights = np.abs(disagreement) / np.where(high > low, high - low, 1)
     if len(centre) > 2 and not weights.any():  # then by how far each action alone moves the value
         ends = np.where(np.eye(len(centre), dtype=bool), np.stack([low, centre, high])[:, None], centre)
         weights = np.ptp(next(iter(at(ends).values())).reshape(3, -1), axis=0)

@@ -32,12 +32,12 @@ def open_learner(folder: Path, config: runs.RunConfig, seed: int) -> Iterator[Le
     except InputError as error:
         raise InputError(f"{folder / runs.CONFIG}: {error}") from None
     with closing(task):
-        kind.require_fit(task.spec)
+        kind.check_compatible(task.spec)
         learner = kind(task, settings, seed, torch.device("cpu"))
         learner.generator = _FreshGenerator().manual_seed(seed)
         runs.load_checkpoint(folder, learner)
         memory = [learner.replay.filled] if isinstance(learner, OffPolicy) else []
-        if not all(tensor.sum().isfinite() for tensor in learner.tensors() + memory):
+        if not all(tensor.sum().isfinite() for tensor in learner.state_tensors() + memory):
             raise InputError(f"{folder / runs.CHECKPOINT}: damaged: it holds a NaN or an infinity")
         if not learner.updates:
             raise InputError(f"{folder}: it has learned nothing yet: its {learner.steps} steps were all warm-up")

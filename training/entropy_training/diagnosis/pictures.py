@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from entropy_sim.task import Channel, TaskSpec
+from entropy_training.diagnosis.disagreement import QDisagreement
 from entropy_training.diagnosis.landscapes import PLAIN_BEST, POLICY, SOFT_BEST, Landscape
-from entropy_training.diagnosis.parting import Parting
 from entropy_training.diagnosis.visits import Visits
 
 _MARKS = {POLICY: ("black", "o", "-"), SOFT_BEST: ("tab:red", "^", "--"), PLAIN_BEST: ("tab:blue", "s", ":")}
@@ -35,18 +35,18 @@ def draw_landscapes(title: str, spec: TaskSpec, landscapes: Sequence[Landscape])
     return _finish(figure, title)
 
 
-def draw_rollouts(title: str, visits: Visits, parting: Parting) -> bytes:
+def draw_rollouts(title: str, visits: Visits, disagreement: QDisagreement) -> bytes:
     """What entropy costs at each step of the first episodes, beside what is tolerated."""
     episodes = np.unique(visits.episodes)[:3]
     figure = Figure(figsize=(8, 1.6 * len(episodes) + 1.2), layout="constrained")
     panels = figure.subplots(len(episodes), squeeze=False, sharex=True)[:, 0]
     for axes, episode in zip(panels, episodes, strict=True):
         rows = visits.episodes == episode
-        steps, misled = visits.steps[rows], rows & parting.misled
-        axes.plot(steps, parting.tolerance[rows], color="grey", linewidth=1, label="tolerance")
-        axes.plot(steps, parting.soft_cost[rows], "--", color="tab:red", label="cost of the soft best action")
-        axes.plot(steps, parting.policy_cost[rows], color="black", linewidth=1, label="cost of the policy's")
-        axes.plot(visits.steps[misled], parting.policy_cost[misled], "o", color="tab:orange", label="misled")
+        steps, misled = visits.steps[rows], rows & disagreement.misled
+        axes.plot(steps, disagreement.tolerance[rows], color="grey", linewidth=1, label="tolerance")
+        axes.plot(steps, disagreement.soft_cost[rows], "--", color="tab:red", label="cost of the soft best action")
+        axes.plot(steps, disagreement.policy_cost[rows], color="black", linewidth=1, label="cost of the policy's")
+        axes.plot(visits.steps[misled], disagreement.policy_cost[misled], "o", color="tab:orange", label="misled")
         axes.set_ylabel(f"episode {episode}\nplain Q")
     panels[-1].set_xlabel("step")
     panels[-1].xaxis.set_major_locator(MaxNLocator(integer=True))

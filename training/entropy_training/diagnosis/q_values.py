@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 from torch.quasirandom import SobolEngine
 
+from entropy_training.diagnosis.disagreement import Values, judge
 from entropy_training.diagnosis.entropy_value import EntropyValue
 from entropy_training.diagnosis.landscapes import PLAIN_BEST, POLICY, SOFT_BEST, Landscape, survey
-from entropy_training.diagnosis.parting import Values, judge
 from entropy_training.diagnosis.visits import Visits
 from entropy_training.learners.ddpg import Ddpg
 from entropy_training.learners.sac import Sac
@@ -26,13 +26,16 @@ class Comparison:
         tried = np.concatenate([visits.actions[None], learner.sample_actions(visits.observations, _DRAWS), everywhere])
         values = Values(*np.stack([self.values(visits.observations, actions) for actions in tried], axis=1))
         self.reward_size = float(np.abs(visits.rewards).mean())
-        self.parting = judge(values, self.reward_size)
+        self.disagreement = judge(values, self.reward_size)
         self.relief = float(np.ptp(values.plain, axis=0).mean())
         states = np.arange(len(visits.steps))
         # At a smooth peak a soft policy's draws lose alpha / 2 for each action. A loss of over twice that is error.
-        lost = values.plain[self.parting.plain_best, states] - values.plain[1 : 1 + _DRAWS].mean(0)
+        lost = values.plain[self.disagreement.plain_best, states] - values.plain[1 : 1 + _DRAWS].mean(0)
         self.randomness_cost = float(lost.clip(0, float(learner.alpha) * learner.action_size).mean())
-        self.soft_best, self.plain_best = tried[self.parting.soft_best, states], tried[self.parting.plain_best, states]
+        self.soft_best, self.plain_best = (
+            tried[self.disagreement.soft_best, states],
+            tried[self.disagreement.plain_best, states],
+        )
 
     def values(self, observations: np.ndarray, actions: np.ndarray) -> Values:
         learner = self._learner
@@ -40,9 +43,9 @@ class Comparison:
         return Values(soft, learner.plain_q(observations, actions) if learner.plain else soft - entropy, entropy)
 
     def worst_states(self, count: int) -> list[int]:
-        """Misled states first, then those nearest to parting. Of equal observations it keeps one."""
-        parting = self.parting
-        order = np.lexsort((-parting.soft_cost / (parting.tolerance + 1e-12), ~parting.misled))
+        """Misled states first, then those nearest to disagreement. Of equal observations it keeps one."""
+        disagreement = self.disagreement
+        order = np.lexsort((-disagreement.soft_cost / (disagreement.tolerance + 1e-12), ~disagreement.misled))
         _, firsts = np.unique(self.visits.observations[order], axis=0, return_index=True)
         return order[np.sort(firsts)[:count]].tolist()
 
@@ -51,7 +54,9 @@ class Comparison:
             values = self.values(_repeated(self.visits, state, actions), actions)
             return {"soft Q": values.soft, "plain Q": values.plain, "value of entropy": values.entropy}
 
-        verdict = "misled" if self.parting.misled[state] else "parted" if self.parting.parted[state] else "agreed"
+        verdict = (
+            "misled" if self.disagreement.misled[state] else "parted" if self.disagreement.parted[state] else "agreed"
+        )
         marks = {POLICY: self.visits.actions, SOFT_BEST: self.soft_best, PLAIN_BEST: self.plain_best}
         title, space = f"{self.visits.place(state)}: {verdict}", self._learner.task.spec.action_space
         return survey(title, space, surfaces, {name: actions[state] for name, actions in marks.items()}, _POINTS)

@@ -55,7 +55,7 @@ def learn(learner: Ppo, task: Rehearsal, progress: bool) -> None:
         while learner.steps < steps:
             # A change that ends every episode at once would leave no slope to climb.
             task.ramp(min(1.0, FIRST_SHARE + learner.steps / (_RAMP * steps)))
-            learner.advance()
+            learner.train_step()
             bar.update(min(learner.steps, steps) - bar.n)
 
 
@@ -141,16 +141,18 @@ class Retrainer(Ppo):
         task.ramp(0.0)
         shaken, steady = watch(policy, task, settings.spread, seed), watch(policy, task, 0.0, seed)
         self.normaliser.update(torch.from_numpy(shaken.observations).flatten(0, 1))
-        self.normaliser.tensors()[-1][0] *= 1e9  # its count, so that later updates leave the copy's inputs as they are
+        self.normaliser.state_tensors()[-1][0] *= (
+            1e9  # its count, so that later updates leave the copy's inputs as they are
+        )
         copy_actions(self.actor, *self._examples(shaken, np.ones_like(shaken.terminated)), self.generator)
         good = steady.best(settings.anchored)
         self._actor_optimiser = _Copier(self.actor, *self._examples(steady, good), settings.anchor, self.generator)
         task.ramp(FIRST_SHARE)
         self.rollout.latest.copy_(torch.from_numpy(task.reset()))
 
-    def advance(self) -> None:
+    def train_step(self) -> None:
         self.settings = self._frozen if self.steps < _CRITIC_FIRST * self.rollout.rewards.size else self._wanted
-        super().advance()
+        super().train_step()
 
     def _examples(self, watched: Watched, kept: np.ndarray) -> tuple[Tensor, Tensor]:
         """The actor's inputs [sample, number], and its outputs [number, sample]."""

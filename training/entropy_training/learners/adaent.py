@@ -37,11 +37,11 @@ class SacAdaEnt(Sac):
     plain: Critics
     _misled = torch.zeros(1)
 
-    def q_slope(self, inputs: Inputs, policy: SquashedGaussian) -> Tensor:
+    def q_grad(self, inputs: Inputs, policy: SquashedGaussian) -> Tensor:
         """The whole difference from SAC: where the two Qs disagree, the actor climbs the plain one."""
         actions = policy.actions(self.noise(self.settings.switch_samples, *inputs.actions.shape))
         self._misled = self.misled(inputs.actor, actions)
-        return torch.where(self._misled, self.plain.slope(inputs.critic), self.critics.slope(inputs.critic))
+        return torch.where(self._misled, self.plain.action_grad(inputs.critic), self.critics.action_grad(inputs.critic))
 
     def misled(self, actor_inputs: Tensor, actions: Tensor) -> Tensor:
         """The switch of each state, from the policy's actions in it, [draw, action, state]."""
@@ -49,8 +49,8 @@ class SacAdaEnt(Sac):
         values = (critics.value(inputs).view(len(actions), -1) for critics in (self.critics, self.plain))
         return similarity(*values) < self.settings.threshold
 
-    def measures(self) -> dict[str, float]:
-        return super().measures() | {"switched": float(self._misled.float().mean())}
+    def metrics(self) -> dict[str, float]:
+        return super().metrics() | {"switched": float(self._misled.float().mean())}
 
     def signals(self, actor_inputs: Tensor, policy: SquashedGaussian) -> dict[str, Tensor]:
         # In float64: across a narrow policy, Q changes by little more than float32 rounds it.

@@ -47,7 +47,7 @@ class Critics:
     def target_value(self, inputs: Tensor) -> Tensor:
         return reduce(torch.minimum, [target.forward(inputs) for target in self._targets])
 
-    def slope(self, inputs: Tensor) -> Tensor:
+    def action_grad(self, inputs: Tensor) -> Tensor:
         """The value's derivative by the action."""
         values = [network.forward(inputs) for network in self.networks]
         first = (values[0] <= values[-1]).float()
@@ -65,8 +65,8 @@ class Critics:
             optimiser.step(rate)
             target.parameters.lerp_(network.parameters, tau)
 
-    def tensors(self) -> list[Tensor]:
-        learned = [tensor for optimiser in self._optimisers for tensor in optimiser.tensors()]
+    def state_tensors(self) -> list[Tensor]:
+        learned = [tensor for optimiser in self._optimisers for tensor in optimiser.state_tensors()]
         return learned + [target.parameters for target in self._targets]
 
     def double_value(self, inputs: Tensor) -> Tensor:

@@ -33,7 +33,7 @@ class Ddpg(OffPolicy):
     def update_actor(self, inputs: Inputs, rate: float) -> None:
         # loss = -Q(action)
         actions = torch.tanh(self.actor.forward(inputs.actor), out=inputs.actions)
-        slope = self.critics.slope(inputs.critic)
+        slope = self.critics.action_grad(inputs.critic)
         self.actor.backward(inputs.actor, torch.ops.aten.tanh_backward(slope, actions).neg_())
         self.actor_optimiser.step(rate)
         self._target_actor.parameters.lerp_(self.actor.parameters, self.settings.tau)
@@ -41,8 +41,8 @@ class Ddpg(OffPolicy):
     def plain_q(self, observations: np.ndarray, actions: np.ndarray) -> np.ndarray:
         return self.q_of(self.critics, observations, actions)
 
-    def tensors(self) -> list[Tensor]:
-        return [*super().tensors(), self._target_actor.parameters]
+    def state_tensors(self) -> list[Tensor]:
+        return [*super().state_tensors(), self._target_actor.parameters]
 
     def act(self, observations: np.ndarray) -> dict[str, np.ndarray]:
         return {ACTION: self.bounds.actions(self.actor.forward(self.actor_inputs(observations), exact=True).tanh())}

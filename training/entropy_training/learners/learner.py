@@ -113,20 +113,20 @@ class Learner(ABC):
 
     @classmethod
     @abstractmethod
-    def require_fit(cls, spec: TaskSpec) -> None:
+    def check_compatible(cls, spec: TaskSpec) -> None:
         """Refuse a task whose actions it cannot learn."""
 
     @abstractmethod
-    def advance(self) -> None:
+    def train_step(self) -> None:
         """Take some steps and learn from them. A run can stop and resume between any two calls."""
 
     @abstractmethod
-    def measures(self) -> dict[str, float]:
-        """Figures of the last `advance`, for the log."""
+    def metrics(self) -> dict[str, float]:
+        """Figures of the last `train_step`, for the log."""
 
     @abstractmethod
-    def tensors(self) -> list[torch.Tensor]:
-        """Every tensor that outlives an `advance`. Resuming copies into them."""
+    def state_tensors(self) -> list[torch.Tensor]:
+        """Every tensor that outlives an `train_step`. Resuming copies into them."""
 
     @abstractmethod
     def recent_observations(self) -> np.ndarray: ...
@@ -167,20 +167,20 @@ class Learner(ABC):
             if not tensor.sum().isfinite():
                 raise CheckFailed(f"non-finite {name.replace('_', ' ')} by step {self.steps}")
 
-    def state(self) -> dict[str, Any]:
+    def state_dict(self) -> dict[str, Any]:
         return {
             "steps": self.steps,
             "updates": self.updates,
             "returns": torch.from_numpy(self._returns),
             "generator": self.generator.get_state(),
-            "tensors": [tensor.cpu() for tensor in self.tensors()],
+            "tensors": [tensor.cpu() for tensor in self.state_tensors()],
             "task": {name: torch.from_numpy(array) for name, array in self.task.snapshot().items()},
         }
 
-    def load_state(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: dict[str, Any]) -> None:
         self.steps, self.updates = state["steps"], state["updates"]
         self._returns[:] = state["returns"].numpy()
         self.generator.set_state(state["generator"])
-        for tensor, saved in zip(self.tensors(), state["tensors"], strict=True):
+        for tensor, saved in zip(self.state_tensors(), state["tensors"], strict=True):
             tensor.copy_(saved)
         self.task.restore({name: tensor.numpy() for name, tensor in state["task"].items()})

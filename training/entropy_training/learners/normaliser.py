@@ -28,7 +28,7 @@ class Normaliser:
         # A channel that has not yet moved is left unscaled.
         self.scale.copy_(torch.where(variance > 1e-14, variance.rsqrt(), 1.0))
 
-    def tensors(self) -> list[Tensor]:
+    def state_tensors(self) -> list[Tensor]:
         return [self.mean, self.scale, self._moments]
 
     def build(self, graph: Graph, values: str) -> str:

@@ -19,7 +19,7 @@ from entropy_training.learners.learner import Learner
 from entropy_training.learners.mlp import Mlp, with_ones
 from entropy_training.learners.normaliser import Normaliser
 from entropy_training.learners.off_policy_settings import OffPolicySettings
-from entropy_training.learners.replay import Replay, lengthen
+from entropy_training.learners.replay import ReplayBuffer, accumulate_n_step
 
 
 class Inputs:
@@ -67,7 +67,7 @@ class OffPolicy(Learner):
         space = cast(Box, task.spec.action_space)
         self.settings, self.bounds = settings, Bounds(space)
         self.observation_size, self.action_size = len(task.spec.observations), math.prod(space.shape)
-        self.replay = Replay(settings.memory, self.observation_size, self.action_size, device)
+        self.replay = ReplayBuffer(settings.memory, self.observation_size, self.action_size, device)
         self.normaliser = Normaliser(self.observation_size, device)
         sizes = [self.observation_size, *settings.actor, self.outputs_per_action * self.action_size]
         self.actor = Mlp(sizes, 0.01, settings.shortcut, self.generator, settings.bfloat16)
@@ -84,7 +84,7 @@ class OffPolicy(Learner):
         self._mean_reward = 0.0
 
     @classmethod
-    def require_fit(cls, spec: TaskSpec) -> None:
+    def check_compatible(cls, spec: TaskSpec) -> None:
         space = spec.action_space
         if not (isinstance(space, Box) and space.is_bounded() and np.issubdtype(space.dtype, np.floating)):
             raise InputError(
@@ -102,7 +102,7 @@ class OffPolicy(Learner):
     def update_actor(self, inputs: Inputs, rate: float) -> None:
         """It may overwrite the actions."""
 
-    def advance(self) -> None:
+    def train_step(self) -> None:
         settings = self.settings
         self._collect()
         if self.steps < settings.warm_up:
@@ -141,7 +141,7 @@ class OffPolicy(Learner):
         if settings.normalise:
             self.normaliser.update(steps.observations.flatten(0, 1).to(self.device))
         if settings.span > 1:
-            lengthen(steps, self._ended, settings.span, settings.gamma)
+            accumulate_n_step(steps, self._ended, settings.span, settings.gamma)
         self.replay.add(self._rollout.flatten(0, 1))
 
     def scale(self, observations: Tensor) -> Tensor:
@@ -165,20 +165,25 @@ class OffPolicy(Learner):
     def losses(self) -> dict[str, Tensor]:
         return {"critic_loss": self.critics.loss}
 
-    def measures(self) -> dict[str, float]:
+    def metrics(self) -> dict[str, float]:
         return {"reward": self._mean_reward} | {name: float(loss) for name, loss in self.losses().items()}
 
-    def tensors(self) -> list[Tensor]:
-        return [*self.actor_optimiser.tensors(), *self.critics.tensors(), *self.normaliser.tensors(), self._latest]
+    def state_tensors(self) -> list[Tensor]:
+        return [
+            *self.actor_optimiser.state_tensors(),
+            *self.critics.state_tensors(),
+            *self.normaliser.state_tensors(),
+            self._latest,
+        ]
 
-    def state(self) -> dict[str, Any]:
-        for tensor in self.tensors():
+    def state_dict(self) -> dict[str, Any]:
+        for tensor in self.state_tensors():
             self.require_finite(weights_or_moments=tensor)
         # A copy, since saving a view saves all the memory behind it.
-        return super().state() | {"replay": self.replay.filled.to("cpu", copy=True)}
+        return super().state_dict() | {"replay": self.replay.filled.to("cpu", copy=True)}
 
-    def load_state(self, state: dict[str, Any]) -> None:
-        super().load_state(state)
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
         self.replay.added = self.steps
         self.replay.filled.copy_(state["replay"])
 

@@ -19,7 +19,7 @@ class Adam:
     def step(self, rate: float) -> None:
         self._move(self._parameters, self._gradient, rate)
 
-    def tensors(self) -> list[Tensor]:
+    def state_tensors(self) -> list[Tensor]:
         """All that changes as it steps, parameters included."""
         return [self._parameters, self._mean, self._square, self._steps]
 
@@ -87,8 +87,8 @@ class Soap(Adam):
         for left, change, right, halfway, weight in self._out_of_bases:
             weight.addmm_(torch.mm(left, change, out=halfway), right)
 
-    def tensors(self) -> list[Tensor]:
-        return [*super().tensors(), *(matrix for pair in self._covariances + self._bases for matrix in pair)]
+    def state_tensors(self) -> list[Tensor]:
+        return [*super().state_tensors(), *(matrix for pair in self._covariances + self._bases for matrix in pair)]
 
     def _refresh_bases(self) -> None:
         for covariances, bases, mean, square in zip(

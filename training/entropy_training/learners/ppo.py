@@ -94,10 +94,10 @@ class Ppo(Learner):
         )
 
     @classmethod
-    def require_fit(cls, spec: TaskSpec) -> None:
+    def check_compatible(cls, spec: TaskSpec) -> None:
         """It learns discrete and continuous actions alike."""
 
-    def advance(self) -> None:
+    def train_step(self) -> None:
         settings, rollout = self.settings, self.rollout
         decayed = min(1.0, self.steps / settings.decay_steps) if settings.decay_steps else 0.0
         rate_share = 1 - decayed * (1 - settings.final_rate_share)
@@ -160,7 +160,7 @@ class Ppo(Learner):
         self._last_ratios, self._last_value_errors = ratio, value_errors
         self.updates += 1
 
-    def measures(self) -> dict[str, float]:
+    def metrics(self) -> dict[str, float]:
         ratios = self._last_ratios
         return {
             "reward": float(self.rollout.rewards.mean()),
@@ -168,11 +168,11 @@ class Ppo(Learner):
             "value_loss": float(self._last_value_errors.square().mean() / 2),
         }
 
-    def tensors(self) -> list[Tensor]:
+    def state_tensors(self) -> list[Tensor]:
         optimisers = (self._actor_optimiser, self._critic_optimiser, self._spread_optimiser)
         owners = (*optimisers, self.normaliser, self._value_normaliser)
         return [
-            *(tensor for owner in owners for tensor in owner.tensors()),
+            *(tensor for owner in owners for tensor in owner.state_tensors()),
             self.rollout.latest,
             self.rollout.observations,
         ]

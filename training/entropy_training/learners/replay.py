@@ -20,7 +20,7 @@ class Transitions(NamedTuple):
     skipped: Tensor  # the summed discounts of the steps inside the span
 
 
-class Replay:
+class ReplayBuffer:
     """A ring of float32 rows, allocated once."""
 
     def __init__(self, capacity: int, observation_size: int, action_size: int, device: torch.device) -> None:
@@ -57,7 +57,7 @@ class Replay:
         return self._rows.new_zeros(*shape, self._rows.shape[1])
 
 
-def lengthen(steps: Transitions, ended: np.ndarray, span: int, gamma: float) -> None:
+def accumulate_n_step(steps: Transitions, ended: np.ndarray, span: int, gamma: float) -> None:
     """Make single steps, [step, world, number] on the CPU, span up to `span` steps of their episode and rollout."""
     following = steps.next_observations.numpy()
     rewards, discounts, skipped = (part.numpy()[..., 0] for part in (steps.rewards, steps.discounts, steps.skipped))

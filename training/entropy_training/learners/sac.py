@@ -30,7 +30,7 @@ class Sac(OffPolicy):
         self.actor.weights[-1][self.action_size :, -1] = math.log(settings.spread)
         self.alpha = torch.tensor(settings.alpha, device=device)
         self.plain = self._new_plain_critics() if settings.plain_critic else None
-        self.next_surprise = torch.zeros(1, device=device)
+        self.next_entropy = torch.zeros(1, device=device)
 
     def policy(self, actor_inputs: Tensor) -> SquashedGaussian:
         return SquashedGaussian(self.actor.forward(actor_inputs))
@@ -39,9 +39,9 @@ class Sac(OffPolicy):
         self.policy(inputs.actor).actions(self.noise(*inputs.actions.shape), out=inputs.actions)
 
     def update_critics(self, batch: Batch, rate: float) -> None:
-        soft_value, self.next_surprise = self.soft_value(batch.next)
+        soft_value, self.next_entropy = self.soft_value(batch.next)
         # Each step inside a longer span earns the entropy found at the span's end.
-        wanted = batch.backed_up(soft_value).addcmul_(batch.skipped, self.next_surprise * self.alpha)
+        wanted = batch.backed_up(soft_value).addcmul_(batch.skipped, self.next_entropy * self.alpha)
         self.critics.fit(batch.now.critic, wanted, rate, self.settings.tau)
         if self.plain is not None:
             self._update_plain(self.plain, batch, rate, self.settings.tau)
@@ -50,19 +50,19 @@ class Sac(OffPolicy):
         """V = Q - alpha * log pi and -log pi, at an action that it draws into `inputs`."""
         policy, noise = self.policy(inputs.actor), self.noise(*inputs.actions.shape)
         policy.actions(noise, out=inputs.actions)
-        surprise = policy.surprise(noise)
+        surprise = policy.neg_log_prob(noise)
         return torch.addcmul(self.critics.target_value(inputs.critic), self.alpha, surprise), surprise
 
     def update_actor(self, inputs: Inputs, rate: float) -> None:
         # loss = alpha * log pi(action) - Q(action)
         policy, noise = self.policy(inputs.actor), self.noise(*inputs.actions.shape)
         actions = policy.actions(noise, out=inputs.actions)
-        self.actor.backward(inputs.actor, policy.backward(noise, actions, self.q_slope(inputs, policy), self.alpha))
+        self.actor.backward(inputs.actor, policy.backward(noise, actions, self.q_grad(inputs, policy), self.alpha))
         self.actor_optimiser.step(rate)
 
-    def q_slope(self, inputs: Inputs, policy: SquashedGaussian) -> Tensor:
+    def q_grad(self, inputs: Inputs, policy: SquashedGaussian) -> Tensor:
         """The derivative by the action of the Q that the actor climbs."""
-        return self.critics.slope(inputs.critic)
+        return self.critics.action_grad(inputs.critic)
 
     def soft_q(self, observations: np.ndarray, actions: np.ndarray) -> np.ndarray:
         return self.q_of(self.critics, observations, actions)
@@ -104,11 +104,11 @@ class Sac(OffPolicy):
     def losses(self) -> dict[str, Tensor]:
         return super().losses() | ({"plain_critic_loss": self.plain.loss} if self.plain else {})
 
-    def measures(self) -> dict[str, float]:
-        return super().measures() | {"entropy": float(self.next_surprise.mean()), "alpha": float(self.alpha)}
+    def metrics(self) -> dict[str, float]:
+        return super().metrics() | {"entropy": float(self.next_entropy.mean()), "alpha": float(self.alpha)}
 
-    def tensors(self) -> list[Tensor]:
-        return [*super().tensors(), self.alpha, *(self.plain.tensors() if self.plain else [])]
+    def state_tensors(self) -> list[Tensor]:
+        return [*super().state_tensors(), self.alpha, *(self.plain.state_tensors() if self.plain else [])]
 
     def act(self, observations: np.ndarray) -> dict[str, np.ndarray]:
         inputs = self.actor_inputs(observations)
@@ -146,9 +146,9 @@ class SacAuto(Sac):
         super().update_actor(inputs, rate)
         # loss = log alpha * (entropy - target)
         target = self.settings.target_entropy * self.action_size
-        torch.sub(self.next_surprise.mean(), target, out=self._excess_entropy)
+        torch.sub(self.next_entropy.mean(), target, out=self._excess_entropy)
         self._alpha_optimiser.step(self.settings.alpha_rate)
         torch.exp(self._log_alpha, out=self.alpha)
 
-    def tensors(self) -> list[Tensor]:
-        return super().tensors() + self._alpha_optimiser.tensors()
+    def state_tensors(self) -> list[Tensor]:
+        return super().state_tensors() + self._alpha_optimiser.state_tensors()

@@ -19,7 +19,7 @@ class Sql(Sac):
         # V = alpha * log integral(exp(Q / alpha)), by importance sampling from the policy.
         count = self.settings.value_samples
         policy, noise = self.policy(inputs.actor), self.noise(count, *inputs.actions.shape)
-        actions, surprises = policy.actions(noise), policy.surprise(noise)[:, 0]
+        actions, surprises = policy.actions(noise), policy.neg_log_prob(noise)[:, 0]
         inputs.actions.copy_(actions[0])
         values = self.critics.target_value(with_each(actions, inputs.actor)).view(count, -1)
         log_integral = surprises.addcdiv(values, self.alpha).logsumexp(0, keepdim=True) - math.log(count)

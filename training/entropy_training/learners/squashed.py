@@ -27,16 +27,16 @@ class SquashedGaussian:
     def actions(self, noise: Tensor, out: Tensor | None = None) -> Tensor:
         return torch.tanh(torch.addcmul(self.mean, self.spread, noise), out=out)
 
-    def surprise(self, noise: Tensor) -> Tensor:
+    def neg_log_prob(self, noise: Tensor) -> Tensor:
         """-log pi(action), [..., 1, sample]. It uses log(1 - tanh(u)^2) = log 4 + 2u - 2 softplus(2u)."""
         unsquashed = torch.addcmul(self.mean, self.spread, noise)
         terms = torch.addcmul(self.log_spread, noise, noise, value=0.5)
         terms.add_(unsquashed, alpha=2).sub_(softplus(unsquashed, beta=2), alpha=4)
         return terms.add_(_LOG_DENSITY_OFFSET).sum(-2, keepdim=True)
 
-    def backward(self, noise: Tensor, actions: Tensor, q_slope: Tensor, alpha: Tensor) -> Tensor:
+    def backward(self, noise: Tensor, actions: Tensor, q_grad: Tensor, alpha: Tensor) -> Tensor:
         """The derivative of sum(alpha * log pi(action) - Q(action)) by the actor's output, at fixed noise."""
-        by_mean = torch.ops.aten.tanh_backward(q_slope, actions).neg_().addcmul_(actions, alpha, value=2)
+        by_mean = torch.ops.aten.tanh_backward(q_grad, actions).neg_().addcmul_(actions, alpha, value=2)
         by_log_spread = (by_mean * self.spread).mul_(noise).sub_(alpha)
         clamped = torch.ops.aten.hardtanh_backward(by_log_spread, self._free_log_spread, *LOG_SPREAD_RANGE)
         return torch.cat([by_mean, clamped])
@@ -44,7 +44,7 @@ class SquashedGaussian:
     def entropy(self) -> Tensor:
         """[sample], in nats, of actions from -1 to 1."""
         nodes, weights = _NODES.to(self.mean.device), _WEIGHTS.to(self.mean.device)
-        return weights @ self.surprise(nodes[:, None, None])[:, 0]
+        return weights @ self.neg_log_prob(nodes[:, None, None])[:, 0]
 
 
 class SquashedGaussianGraph:

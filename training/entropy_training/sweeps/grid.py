@@ -120,7 +120,7 @@ def _require_fit(file: YamlFile, grid: Grid, constants: Constants) -> None:
     for index, name in enumerate(grid.tasks):
         with _blame(file, "tasks", index), closing(open_task(task_name(name), 1, 0, constants)) as task:
             for algo in grid.algos:
-                learner_class(algo).require_fit(task.spec)
+                learner_class(algo).check_compatible(task.spec)
         if demos or failures:
             with _blame(file, "demos" if demos else "failures"):
                 read_demonstrations(task.spec, demos, failures)

@@ -20,7 +20,7 @@ _WAVE_RATE = 2.0  # radians for a spread of the observation
 _HALVINGS = 30
 
 
-def head_for(spec: TaskSpec, waves: int, device: torch.device) -> Head:
+def make_head(spec: TaskSpec, waves: int, device: torch.device) -> Head:
     """Or a refusal, if the task's actions or size do not suit."""
     space = spec.action_space
     if isinstance(space, Box) and not (space.is_bounded() and np.issubdtype(space.dtype, np.floating)):
@@ -40,7 +40,7 @@ class Actor:
 
     def __init__(self, spec: TaskSpec, waves: int, spread: float, generator: torch.Generator) -> None:
         size, device = len(spec.observations), generator.device
-        self.head = head = head_for(spec, waves, device)
+        self.head = head = make_head(spec, waves, device)
         self.normaliser = Normaliser(size, device)
         self.weights = torch.zeros(head.size + head.spreads, size + waves + 1, dtype=torch.float64, device=device)
         self.weights[head.size :, -1] = math.log(spread)
@@ -93,8 +93,8 @@ class Actor:
             self.weights.copy_(start)
         return 0.0
 
-    def tensors(self) -> list[Tensor]:
-        return [self.weights, self._rates, self._phases, *self.normaliser.tensors()]
+    def state_tensors(self) -> list[Tensor]:
+        return [self.weights, self._rates, self._phases, *self.normaliser.state_tensors()]
 
     def build(self, graph: Graph, states: str) -> str:
         """From states to outputs, both in double precision."""

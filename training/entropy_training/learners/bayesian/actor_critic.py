@@ -10,8 +10,8 @@ from torch import Tensor
 from entropy_policies.metadata import OBSERVATION
 from entropy_sim.task import Task, TaskSpec
 from entropy_training.graph import Graph
-from entropy_training.learners.bayesian.actor import Actor, head_for
-from entropy_training.learners.bayesian.experience import Player, Steps, Window
+from entropy_training.learners.bayesian.actor import Actor, make_head
+from entropy_training.learners.bayesian.experience import Collector, Steps, Window
 from entropy_training.learners.bayesian.quadrature import Gradient, Value, estimate, fisher_root
 from entropy_training.learners.bayesian.settings import BacSettings, MebacSettings
 from entropy_training.learners.learner import Learner
@@ -29,20 +29,20 @@ class Bac(Learner):
         super().__init__(task, settings, seed, device)
         self.settings = settings
         self.actor = Actor(task.spec, settings.waves, settings.spread, self.generator)
-        self.player = Player(self, self.actor)
+        self.collector = Collector(self, self.actor)
         sizes = (len(task.spec.observations), self.actor.head.draw_size)
         self.window = Window(settings.window * settings.rollout, task.count, *sizes, device)
         self.metric = torch.eye(sizes[0], dtype=torch.float64, device=device) / sizes[0]
         self.rate = self.metric.new_tensor(math.inf)
         self.episodes = torch.zeros((), dtype=torch.int64)  # that have ended
-        self._measures: dict[str, float] = {}
+        self._metrics: dict[str, float] = {}
 
     @classmethod
-    def require_fit(cls, spec: TaskSpec) -> None:
-        head_for(spec, 0, torch.device("cpu"))
+    def check_compatible(cls, spec: TaskSpec) -> None:
+        make_head(spec, 0, torch.device("cpu"))
 
-    def advance(self) -> None:
-        new = Steps.stack([self.player.step() for _ in range(self.settings.rollout)], self.device)
+    def train_step(self) -> None:
+        new = Steps.stack([self.collector.step() for _ in range(self.settings.rollout)], self.device)
         self.require_finite(observations=torch.cat([new.observations, new.next_observations]), rewards=new.rewards)
         self.episodes += int(new.ended.sum())
         self.window.add(new)
@@ -50,9 +50,9 @@ class Bac(Learner):
         self.actor.renormalise(seen)
         gradient, value = estimate(self.actor, steps, self.settings, self.alpha, self.metric)
         self.metric.lerp_(value.metric(self.actor.states(seen), self.settings.focus), _METRIC_RATE)
-        self.climb(gradient, steps.observations)
+        self.ascend(gradient, steps.observations)
 
-    def climb(self, gradient: Gradient, observations: Tensor) -> None:
+    def ascend(self, gradient: Gradient, observations: Tensor) -> None:
         """Of a full step's KL, spend the share that the gradient's mean has of its expected square."""
         actor, root = self.actor, fisher_root(gradient.fisher)
         natural = torch.cholesky_solve(gradient.mean[:, None], root)[:, 0]
@@ -67,21 +67,21 @@ class Bac(Learner):
         kl = actor.move(direction, features, _OVERSHOOT * self.settings.kl)
         latest = features[-self.settings.rollout * self.task.count :]
         entropy = float(actor.head.entropy(actor.outputs(latest))[0].mean())
-        self._measures = {"entropy": entropy, "kl": kl, "confidence": confidence, "episodes": int(self.episodes)}
+        self._metrics = {"entropy": entropy, "kl": kl, "confidence": confidence, "episodes": int(self.episodes)}
         self.updates += 1
 
     def value(self) -> Value:
         """Of the policy as it stands. It follows from the window, so a checkpoint need not hold it."""
         return estimate(self.actor, self.window.steps(), self.settings, self.alpha, self.metric)[1]
 
-    def measures(self) -> dict[str, float]:
-        return self._measures
+    def metrics(self) -> dict[str, float]:
+        return self._metrics
 
-    def tensors(self) -> list[Tensor]:
+    def state_tensors(self) -> list[Tensor]:
         return [
-            *self.actor.tensors(),
-            *self.window.tensors(),
-            self.player.latest,
+            *self.actor.state_tensors(),
+            *self.window.state_tensors(),
+            self.collector.latest,
             self.metric,
             self.rate,
             self.episodes,

@@ -35,7 +35,7 @@ class Dictionary:
     def features(self, states: Tensor) -> Tensor:
         return _kernel(states @ self._stretch, self._points) @ self._whitening
 
-    def slopes(self, states: Tensor, weights: Tensor) -> Tensor:
+    def state_grads(self, states: Tensor, weights: Tensor) -> Tensor:
         """The derivative of features @ weights by each state."""
         states = states @ self._stretch
         terms = _kernel(states, self._points) * (self._whitening @ weights)

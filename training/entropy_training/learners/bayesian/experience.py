@@ -27,7 +27,7 @@ class Steps(NamedTuple):
         return cls(*(torch.from_numpy(np.array(column)).to(device) for column in zip(*steps, strict=True)))
 
 
-class Player:
+class Collector:
     def __init__(self, learner: Learner, actor: Actor) -> None:
         self._learner, self._actor = learner, actor
         self.latest = torch.from_numpy(learner.task.reset().copy())
@@ -65,5 +65,5 @@ class Window:
     def steps(self) -> Steps:
         return Steps(*(kept[-int(self._added) :] for kept in self._steps))
 
-    def tensors(self) -> list[Tensor]:
+    def state_tensors(self) -> list[Tensor]:
         return [*self._steps, self._added]

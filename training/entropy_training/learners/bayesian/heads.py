@@ -121,7 +121,7 @@ class Squashed(Head):
         slopes = -2 * policy.actions(self._nodes)
         by_mean = torch.tensordot(self._weights, slopes, 1)
         by_log_spread = 1 + policy.spread * torch.tensordot(self._weights * self._nodes.ravel(), slopes, 1)
-        return self._weights @ policy.surprise(self._nodes)[:, 0], torch.cat([by_mean, by_log_spread]).T
+        return self._weights @ policy.neg_log_prob(self._nodes)[:, 0], torch.cat([by_mean, by_log_spread]).T
 
     def divergence(self, before: Tensor, after: Tensor) -> Tensor:
         shift, narrowing = (before - after).chunk(2, 1)

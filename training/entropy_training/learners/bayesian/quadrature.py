@@ -37,7 +37,7 @@ class Value(NamedTuple):
 
     def metric(self, states: Tensor, focus: float) -> Tensor:
         """Of trace 1, with the share `focus` along the directions in which the value varies."""
-        slopes = self.critic.dictionary.slopes(states, self.posterior.mean[self.critic.values][1:])
+        slopes = self.critic.dictionary.state_grads(states, self.posterior.mean[self.critic.values][1:])
         products, even = slopes.T @ slopes, torch.full_like(slopes[0], 1 / slopes.shape[1]).diag()
         return even.lerp(products / products.trace(), focus) if products.trace() > 1e-200 else even
 

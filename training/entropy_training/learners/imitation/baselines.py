@@ -11,14 +11,14 @@ from entropy_training.learners.imitation.settings import AlwaysGuidedSettings
 
 
 class Bc(Imitator):
-    chooser_class: ClassVar[type[Mean]] = Mean
+    policy_class: ClassVar[type[Mean]] = Mean
 
     def _codes(self, features: Tensor, noise: Tensor, entropy: Tensor | None) -> Tensor:
-        return self.chooser(self.lessons.normaliser(features))
+        return self.policy_net(self.dataset.normaliser(features))
 
 
 class MdnBc(Bc):
-    chooser_class = Mixture
+    policy_class = Mixture
 
 
 class GuidedBc(Bc):
@@ -36,7 +36,7 @@ class GuidedBc(Bc):
 class Diffusion(Imitator):
     """EFP's sampler, with the same weights for a seed, but neither guidance nor scaled noise."""
 
-    chooser_class = Sampler
+    policy_class = Sampler
 
     def _codes(self, features: Tensor, noise: Tensor, entropy: None) -> Tensor:
-        return self.chooser.sample(self.lessons.normaliser(features), noise)
+        return self.policy_net.sample(self.dataset.normaliser(features), noise)

@@ -9,7 +9,7 @@ FULL_ENTROPY = 3.0  # some 19 steps from the goal. From there on, noise and guid
 
 
 class Efp(Imitator):
-    chooser_class, guided = Sampler, True
+    policy_class, guided = Sampler, True
 
     def _codes(self, features: Tensor, noise: Tensor, entropy: Tensor) -> Tensor:
         settings, guide, scale = self.settings, self.guide, (entropy / FULL_ENTROPY).clamp(0.0, 1.0)
@@ -20,4 +20,4 @@ class Efp(Imitator):
             return guide.steer(features, entropy, codes, strength, settings)
 
         noise = noise * scale if settings.noise_scaling else noise
-        return self.chooser.sample(self.lessons.normaliser(features), noise, steer if self._guidance else None)
+        return self.policy_net.sample(self.dataset.normaliser(features), noise, steer if self._guidance else None)

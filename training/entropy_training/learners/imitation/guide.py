@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from entropy_training.learners.imitation.dataset import DemonstrationDataset
 from entropy_training.learners.imitation.dynamics import Dynamics
-from entropy_training.learners.imitation.lessons import Lessons
 from entropy_training.learners.imitation.reachability import Reachability
 from entropy_training.learners.imitation.settings import ImitationSettings
 
@@ -16,19 +16,19 @@ ENTROPY = "reachability_entropy"
 class Guide:
     """Both of its models see the view's features, and learn from failures too."""
 
-    def __init__(self, lessons: Lessons, settings: ImitationSettings, generator: torch.Generator) -> None:
-        self._lowest, self._highest = lessons.codes.aminmax(dim=0)
-        features, hidden = lessons.features, settings.head_hidden
+    def __init__(self, dataset: DemonstrationDataset, settings: ImitationSettings, generator: torch.Generator) -> None:
+        self._lowest, self._highest = dataset.codes.aminmax(dim=0)
+        features, hidden = dataset.features, settings.head_hidden
         self.entropy = Reachability(
             features,
-            lessons.steps_left,
-            lessons.episodes,
+            dataset.steps_left,
+            dataset.episodes,
             generator,
             hidden,
             settings.failure_weight,
             settings.failure_rise,
         )
-        self.dynamics = Dynamics(features[lessons.starts], lessons.codes, features[lessons.ends], generator, hidden)
+        self.dynamics = Dynamics(features[dataset.starts], dataset.codes, features[dataset.ends], generator, hidden)
 
     def fit(self, updates: int, until: int | None = None) -> None:
         # In turns, so that the draws do not depend on where a run pauses.
@@ -36,8 +36,8 @@ class Guide:
             self.entropy.fit(updates, update + 1)
             self.dynamics.fit(updates, update + 1)
 
-    def tensors(self) -> list[Tensor]:
-        return self.entropy.tensors() + self.dynamics.tensors()
+    def state_tensors(self) -> list[Tensor]:
+        return self.entropy.state_tensors() + self.dynamics.state_tensors()
 
     def outlook(self, features: Tensor, codes: Tensor) -> tuple[Tensor, Tensor]:
         """H(f(s, a)), and its gradient by a."""

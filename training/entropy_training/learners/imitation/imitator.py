@@ -18,8 +18,8 @@ from entropy_training.demonstrations.episodes import Episode, Outcome
 from entropy_training.demonstrations.sources import read_demonstrations
 from entropy_training.graph import Graph
 from entropy_training.learners.bounds import Bounds
+from entropy_training.learners.imitation.dataset import DemonstrationDataset
 from entropy_training.learners.imitation.guide import ENTROPY, Guide
-from entropy_training.learners.imitation.lessons import Lessons
 from entropy_training.learners.imitation.regressor import as_rows
 from entropy_training.learners.imitation.settings import ImitationSettings
 from entropy_training.learners.imitation.tracing import name_of, stand_in
@@ -37,7 +37,7 @@ class Imitator(Learner):
     settings_class = ImitationSettings
     # Rounding grows between two modes or two slopes, and where a view's large numbers cancel to an action near 0.
     outliers = 0.1
-    chooser_class: ClassVar[Any]
+    policy_class: ClassVar[Any]
     guided: ClassVar[bool] = False
 
     def __init__(
@@ -45,12 +45,12 @@ class Imitator(Learner):
     ) -> None:
         super().__init__(task, settings, seed, device)
         self.settings, self.playback, space = settings, settings.playback, task.spec.action_space
-        self.lessons = Lessons(task.spec, episodes, settings, device)
-        self.chooser = self.chooser_class(*self.lessons.examples(), settings, self.generator)
-        self.chooser.weight_decay = settings.weight_decay
-        # A stream of its own, so that guidance leaves the chooser's weights as they are without it.
+        self.dataset = DemonstrationDataset(task.spec, episodes, settings, device)
+        self.policy_net = self.policy_class(*self.dataset.examples(), settings, self.generator)
+        self.policy_net.weight_decay = settings.weight_decay
+        # A stream of its own, so that guidance leaves the policy_net's weights as they are without it.
         self._guide_generator = torch.Generator(device).manual_seed(seed + 2**63)
-        self.guide = Guide(self.lessons, settings, self._guide_generator) if self.guided else None
+        self.guide = Guide(self.dataset, settings, self._guide_generator) if self.guided else None
         assert isinstance(space, Box)
         low, high = (np.stack([bound] * settings.chunk) for bound in (space.low, space.high))
         self._bounds = Bounds(Box(low, high, dtype=low.dtype.type), scaled=False)
@@ -73,42 +73,42 @@ class Imitator(Learner):
         return cls(task, settings, seed, device, episodes)
 
     @classmethod
-    def require_fit(cls, spec: TaskSpec) -> None:
+    def check_compatible(cls, spec: TaskSpec) -> None:
         if not isinstance(spec.action_space, Box):
             raise InputError(f"task '{spec.name}': learning from demonstrations needs continuous actions")
 
-    def advance(self) -> None:
+    def train_step(self) -> None:
         settings, schedule = self.settings, self.settings.decay_steps or self.settings.steps
         self.steps = self.updates = min(self.steps + _UPDATES_AT_ONCE, settings.steps)
-        self.chooser.fit(schedule, self.steps)
+        self.policy_net.fit(schedule, self.steps)
         if self.guide:
             self.guide.fit(settings.head_steps, settings.head_steps * min(self.steps, schedule) // schedule)
         self.require_finite(**{f"{name}_weights": part.network.parameters for name, part in self._parts().items()})
 
-    def measures(self) -> dict[str, float]:
+    def metrics(self) -> dict[str, float]:
         return {f"{name}_loss": part.loss for name, part in self._parts().items()}
 
-    def tensors(self) -> list[Tensor]:
-        return [tensor for part in self._parts().values() for tensor in part.tensors()]
+    def state_tensors(self) -> list[Tensor]:
+        return [tensor for part in self._parts().values() for tensor in part.state_tensors()]
 
-    def state(self) -> dict[str, Any]:
-        return super().state() | {"lessons": self.lessons.digest, "guide": self._guide_generator.get_state()}
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"lessons": self.dataset.digest, "guide": self._guide_generator.get_state()}
 
-    def load_state(self, state: dict[str, Any]) -> None:
-        if state["lessons"] != self.lessons.digest:
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        if state["lessons"] != self.dataset.digest:
             raise InputError("its demonstrations have changed")
-        super().load_state(state)
+        super().load_state_dict(state)
         self._guide_generator.set_state(state["guide"])
 
     def recent_observations(self) -> np.ndarray:
-        return self.lessons.observations[self.lessons.starts[self.lessons.good]].cpu().numpy()
+        return self.dataset.observations[self.dataset.starts[self.dataset.good]].cpu().numpy()
 
     def further_inputs(self, count: int) -> dict[str, np.ndarray]:
-        size = self.chooser.noise_size
+        size = self.policy_net.noise_size
         return {NOISE: np.random.default_rng(0).standard_normal((count, size), np.float32)} if size else {}
 
     def act(self, observations: np.ndarray, noise: np.ndarray | None = None) -> dict[str, np.ndarray]:
-        noise = np.zeros((len(observations), self.chooser.noise_size)) if noise is None else noise
+        noise = np.zeros((len(observations), self.policy_net.noise_size)) if noise is None else noise
         chunks, signals = self._plan(as_rows(observations, self.device), as_rows(noise, self.device))
         bounded = self._bounds.actions(chunks.T)
         return self._outputs(bounded[:, 0], bounded) | {name: rows.cpu().numpy() for name, rows in signals.items()}
@@ -126,16 +126,16 @@ class Imitator(Learner):
 
     @property
     def _guidance(self) -> float:
-        return self.settings.guidance * (self.lessons.has_failures or self.settings.guide_without_failures)
+        return self.settings.guidance * (self.dataset.has_failures or self.settings.guide_without_failures)
 
     @abstractmethod
     def _codes(self, features: Tensor, noise: Tensor, entropy: Any) -> Tensor:
         """`entropy` is [sample, 1], or None without a guide."""
 
     def _plan(self, observations: Tensor, noise: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        features = self.lessons.view.features(observations)
+        features = self.dataset.view.features(observations)
         entropy = self.guide.entropy(features) if self.guide else None
-        chunks = self.lessons.chunks(observations, self._codes(features, noise, entropy))
+        chunks = self.dataset.chunks(observations, self._codes(features, noise, entropy))
         return chunks, {} if entropy is None else {ENTROPY: entropy.sum(1)}
 
     def _outputs(self, action: Any, chunk: Any) -> dict[str, Any]:
@@ -143,4 +143,4 @@ class Imitator(Learner):
 
     def _parts(self) -> dict[str, Any]:
         heads = {"entropy": self.guide.entropy, "dynamics": self.guide.dynamics} if self.guide else {}
-        return {"action": self.chooser, **heads}
+        return {"action": self.policy_net, **heads}

@@ -59,8 +59,8 @@ class Regressor(ABC):
             self._updates += 1
         return self
 
-    def tensors(self) -> list[Tensor]:
-        return [*self._optimiser.tensors(), self._updates]
+    def state_tensors(self) -> list[Tensor]:
+        return [*self._optimiser.state_tensors(), self._updates]
 
     @abstractmethod
     def _minibatch(self) -> tuple[Tensor, Callable[[Tensor], Tensor]]:

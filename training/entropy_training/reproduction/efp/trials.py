@@ -104,12 +104,20 @@ class Trial(NamedTuple):
         with closing(make_task(self.cell.task, 1, 0)) as task:
             kind = cast(type[Imitator], learner_class(method.algo))
             learner = kind(task, settings, self.seed, torch.device("cpu"), episodes if method.failures else good)
-            chooser, data = learner.chooser, hashlib.sha256(b"".join(episode.actions.tobytes() for episode in good))
+            policy_net, data = (
+                learner.policy_net,
+                hashlib.sha256(b"".join(episode.actions.tobytes() for episode in good)),
+            )
             self._fit_once(
-                type(chooser).__name__, data.hexdigest(), chooser.tensors(), lambda: chooser.fit(settings.steps)
+                type(policy_net).__name__,
+                data.hexdigest(),
+                policy_net.state_tensors(),
+                lambda: policy_net.fit(settings.steps),
             )
             if guide := learner.guide:
-                self._fit_once("Guide", learner.lessons.digest, guide.tensors(), lambda: guide.fit(settings.head_steps))
+                self._fit_once(
+                    "Guide", learner.dataset.digest, guide.state_tensors(), lambda: guide.fit(settings.head_steps)
+                )
             export_policy(learner, path, {"algo": method.algo, "seed": self.seed, "settings": self._stated(name)})
 
     def _fit_once(self, name: str, digest: str, tensors: list[torch.Tensor], fit: Callable[[], object]) -> None:

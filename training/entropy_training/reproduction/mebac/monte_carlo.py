@@ -36,10 +36,10 @@ class MonteCarlo(Bac):
 
     _baseline: Tensor | None = None
 
-    def advance(self) -> None:
-        rows = [self.player.step()]
+    def train_step(self) -> None:
+        rows = [self.collector.step()]
         while len(rows) < self.settings.rollout or not rows[-1][-1].item():
-            rows.append(self.player.step())
+            rows.append(self.collector.step())
         steps = Steps.stack(rows, self.device)
         episodes = list(pairwise([0, *(steps.ended[:, 0].nonzero()[:, 0] + 1).tolist()]))
         rewards, observations = steps.rewards[:, 0].double().numpy(), steps.observations[:, 0]
@@ -54,4 +54,4 @@ class MonteCarlo(Bac):
         self._baseline = torch.linalg.solve(regressors.T @ regressors + ridge, regressors.T @ returns)
         self.episodes += len(episodes)
         self.actor.renormalise(observations)
-        self.climb(sampled_gradient(self.actor, steps, advantages - advantages.mean()), steps.observations)
+        self.ascend(sampled_gradient(self.actor, steps, advantages - advantages.mean()), steps.observations)

@@ -71,8 +71,8 @@ class PoleTrial(Trial):
             for point in range(1, size.points + 1):
                 # The last policy that had seen no more steps than this, however long a method's batches are.
                 while learner.steps <= size.steps * point // size.points:
-                    actor, entropy = deepcopy(learner.actor), learner.measures().get("entropy", math.log(2))
-                    learner.advance()
+                    actor, entropy = deepcopy(learner.actor), learner.metrics().get("entropy", math.log(2))
+                    learner.train_step()
                 likeliest, sampled = _score(actor, size.episodes)
                 curve.returns.append(likeliest)
                 curve.sampled_returns.append(sampled)

@@ -15,7 +15,7 @@ class Values(NamedTuple):
     entropy: np.ndarray  # the part of soft Q that is entropy
 
 
-class Parting(NamedTuple):
+class QDisagreement(NamedTuple):
     """Each array has a value for each state."""
 
     soft_best: np.ndarray  # an index into the state's actions
@@ -33,7 +33,7 @@ class Parting(NamedTuple):
         return self.parted & (self.policy_cost > self.tolerance)
 
 
-def judge(values: Values, reward_size: float) -> Parting:
+def judge(values: Values, reward_size: float) -> QDisagreement:
     """Values are [action, state], and the first action in each state is the policy's."""
     states = np.arange(values.soft.shape[1])
     soft_best, plain_best = _best(values.soft, values.entropy), _best(values.plain, values.entropy)
@@ -41,7 +41,7 @@ def judge(values: Values, reward_size: float) -> Parting:
     lost, gained = values.plain[plain_best, states] - values.plain, values.entropy - values.entropy[plain_best, states]
     costs = np.minimum(lost, gained).clip(0)
     tolerance = np.maximum(RELIEF_SHARE * np.ptp(values.plain, axis=0), REWARD_SHARE * reward_size)
-    return Parting(soft_best, plain_best, costs[soft_best, states], costs[0], tolerance)
+    return QDisagreement(soft_best, plain_best, costs[soft_best, states], costs[0], tolerance)
 
 
 def _best(q: np.ndarray, entropy: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ from entropy_training.learners.imitation.views import VIEWS, View
 _LEAST_SPREAD = 1e-4  # of an action that the demonstrations never vary
 
 
-class Lessons:
+class DemonstrationDataset:
     """A row for each state. Those in `starts` begin a whole chunk, which has a row of `codes` and leads to `ends`.
 
     A code is a chunk as the task's view has it, in units of the good demonstrations' spread.

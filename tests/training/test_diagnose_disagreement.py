@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box
 
+from entropy_training.diagnosis.disagreement import Values, judge
 from entropy_training.diagnosis.landscapes import PLAIN_BEST, POLICY, SOFT_BEST, survey
-from entropy_training.diagnosis.parting import Values, judge
 from entropy_training.theory.toy import start_q
 
 ACTIONS = np.linspace(-1, 1, 128)
@@ -17,15 +17,15 @@ def toy_start(alpha, policy):
 
 @pytest.mark.parametrize(("alpha", "misled"), [(0.01, False), (0.86, False), (0.88, True), (1, True)])
 def test_the_exact_toy_is_misled_only_above_its_temperature(alpha, misled):
-    parting = judge(toy_start(alpha, policy=0.5), reward_size=0.5)
-    assert parting.misled.tolist() == [misled]
-    assert parting.soft_cost == pytest.approx(1.98 * misled)
+    disagreement = judge(toy_start(alpha, policy=0.5), reward_size=0.5)
+    assert disagreement.misled.tolist() == [misled]
+    assert disagreement.soft_cost == pytest.approx(1.98 * misled)
 
 
 def test_a_policy_that_does_not_follow_soft_q_is_not_misled():
-    parting = judge(toy_start(1, policy=-0.5), reward_size=0.5)
-    assert parting.parted.all()
-    assert not parting.misled.any()
+    disagreement = judge(toy_start(1, policy=-0.5), reward_size=0.5)
+    assert disagreement.parted.all()
+    assert not disagreement.misled.any()
 
 
 def test_a_spike_at_the_edge_of_a_cliff_changes_nothing():
@@ -46,9 +46,9 @@ def test_a_flat_landscape_does_not_part():
 def test_a_near_tie_between_two_peaks_does_not_part():
     plain = np.where(np.abs(ACTIONS) > 0.5, 100.0 - 5 * (ACTIONS > 0), 0)[:, None]
     entropy = 10.0 * (ACTIONS > 0)[:, None]
-    parting = judge(Values(plain + entropy, plain, entropy), reward_size=0.5)
-    assert parting.soft_cost == 5
-    assert not parting.parted.any()
+    disagreement = judge(Values(plain + entropy, plain, entropy), reward_size=0.5)
+    assert disagreement.soft_cost == 5
+    assert not disagreement.parted.any()
 
 
 def test_the_scale_and_level_of_values_do_not_matter():
