@@ -1,8 +1,11 @@
 # docker build -t entropy_ctrl . && docker run --rm -it entropy_ctrl
-FROM ros:jazzy
+# For Humble, add --build-arg DISTRO=humble. Use the distribution of the robot's other nodes.
+ARG DISTRO=jazzy
+FROM ros:$DISTRO
 
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends python3-dev python3-venv \
+    && apt-get install -y --no-install-recommends libusb-1.0-0 python3-dev python3-venv \
+        ros-$ROS_DISTRO-ackermann-msgs ros-$ROS_DISTRO-tf2-msgs \
     && rm -rf /var/lib/apt/lists/*
 
 # The environment sees apt's colcon and shadows apt's numpy, which pip could not replace.
@@ -10,15 +13,15 @@ RUN python3 -m venv --system-site-packages /opt/venv
 ENV PATH=/opt/venv/bin:$PATH PIP_NO_CACHE_DIR=1
 
 WORKDIR /opt/entropy_ctrl
-# PyBullet has no wheel for Python 3.12 and compiles slowly, so it gets a layer of its own.
+# PyBullet has no wheel for Python 3.12 or for Arm and compiles slowly, so it gets a layer of its own.
 COPY constraints.txt .
 RUN pip install -c constraints.txt pybullet
 
 COPY . .
-RUN pip install -c constraints.txt .
+RUN pip install -c constraints.txt ".[crazyflie]"
 
 # The nodes run on the Python that runs colcon, and the `colcon` script would use the system's.
-RUN . /opt/ros/jazzy/setup.sh \
+RUN . /opt/ros/$ROS_DISTRO/setup.sh \
     && cd ros2_ws \
     && python -m colcon build \
     && sed -i '/^exec /i source /opt/entropy_ctrl/ros2_ws/install/setup.bash --' /ros_entrypoint.sh

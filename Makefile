@@ -8,6 +8,7 @@ install: .venv/installed
 
 # A sourced ROS brings its own rclpy, which the wheels must not shadow.
 .venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) .ci/check-python
 	$(PYTHON) -m venv $(if $(ROS_DISTRO),--system-site-packages) .venv
 	$(BIN)/pip install --quiet -c constraints.txt -e ".[train,datasets,pusht,crazyflie,ray,dev$(if $(ROS_DISTRO),,$(COMMA)ros)]"
 	touch $@

@@ -1,5 +1,6 @@
 """The ament package, its launch file, and what the nodes expose to the network."""
 
+import json
 import os
 import re
 import shutil
@@ -13,16 +14,21 @@ from xml.etree import ElementTree
 
 import psutil
 import pytest
+from diagnostic_msgs.msg import DiagnosticArray
 from nav_msgs.msg import Odometry
 from ruamel.yaml import YAML
 from std_msgs.msg import String
 
 from entropy_ctrl.network import environment
-from entropy_ctrl.nodes.base import LATCHED
+from entropy_ctrl.nodes import messages
+from entropy_ctrl.nodes.base import LATCHED, OK
+from entropy_ctrl.nodes.recorder import LINGER
+from entropy_ctrl.run import run
 from entropy_ctrl.rviz import VIEW
 from entropy_ctrl.stack import NODES, StackOptions
 from entropy_policies.bags import layout
 from entropy_policies.bags.reader import BagReader
+from entropy_sim.errors import InputError
 
 ROOT = Path(__file__).parents[2]
 PACKAGE = ROOT / "ros2_ws" / "src" / "entropy_ctrl"
@@ -62,9 +68,9 @@ def test_a_middleware_that_cannot_be_confined_is_named_once(plain_environment):
         assert environment() == plain_environment
 
 
-def test_the_manifest_names_every_message_package_that_is_recorded():
+def test_the_manifest_names_every_message_package():
     declared = {entry.text for entry in ElementTree.parse(PACKAGE / "package.xml").iter("exec_depend")}
-    assert {name.partition("/")[0] for name in layout.TOPIC_TYPES.values()} <= declared
+    assert {name.partition("/")[0] for name in layout.TOPIC_TYPES.values()} | {"ackermann_msgs", "tf2_msgs"} <= declared
 
 
 def test_the_manual_lists_every_launch_argument():
@@ -84,6 +90,37 @@ def test_rviz_is_set_to_the_drivers_topics_and_frames(probe):
     assert states[0].header.frame_id == view["Global Options"]["Fixed Frame"]
     assert states[0].child_frame_id == f"{probe.namespace}/{link.get('name')}"
     assert model["TF Prefix"] == StackOptions().robot
+
+
+@pytest.mark.parametrize("window", ["exec sleep 600", "exit"])
+def test_run_starts_rviz_ends_it_and_outlives_its_window(probe, monkeypatch, window):
+    stub = probe.folder / "rviz2"
+    stub.write_text(f'#!/bin/sh\ncp "$2" view; cp "$5" parameters; echo $$ "$7" > started; {window}\n')
+    stub.chmod(0o755)
+    monkeypatch.setenv("PATH", str(probe.folder), prepend=os.pathsep)
+    flown = run("quadrotor", duration=1, lockstep=True, namespace=probe.namespace, settings={"rviz": "true"})
+    assert flown["steps"] >= 100
+    pid, remapping = Path("started").read_text().split()
+    assert remapping == f"__ns:=/{probe.namespace}" and not psutil.pid_exists(int(pid))
+    assert f"TF Prefix: {probe.namespace}\n" in Path("view").read_text()
+    assert json.loads(Path("parameters").read_text())["/**"]["ros__parameters"] == {"use_sim_time": False}
+
+
+def test_run_refuses_rviz_where_it_is_not_installed(probe, monkeypatch):
+    monkeypatch.setenv("PATH", str(probe.folder))
+    with pytest.raises(InputError, match="needs rviz2 on the PATH"):
+        run("quadrotor", namespace=probe.namespace, rviz=True)
+
+
+def test_the_recorder_does_not_wait_for_a_dead_driver(probe):
+    recorder = probe.start("recorder", record="bag")
+    status = probe.connect(probe.node.create_publisher(DiagnosticArray, layout.STATUS, LATCHED))
+    status.publish(messages.report("driver", 1, OK, layout.Phase.ARMED.value, {}))
+    assert status.wait_for_all_acked()
+    probe.until(probe.sentences)
+    recorder.terminate()
+    assert recorder.wait(timeout=0.8 * LINGER) == 0
+    assert [message.topic for message in BagReader(Path("bag")).messages()] == [status.topic_name]
 
 
 def test_the_transform_repeats_the_state(probe):

@@ -6,6 +6,7 @@
   <maintainer email="maintainers@example.org">entropy_ctrl maintainers</maintainer>
   <license>Apache-2.0</license>
 
+  <!-- Python packages, cflib among them, come from pip: see pyproject.toml at the project's root. -->
   <exec_depend>ackermann_msgs</exec_depend>
   <exec_depend>ament_index_python</exec_depend>
   <exec_depend>builtin_interfaces</exec_depend>
