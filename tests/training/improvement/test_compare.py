@@ -111,6 +111,16 @@ def test_rare_crashes_under_the_monitor_are_found(gate, monitor):
     assert {one["monitor"] for one in result["conditions"]} == {True, monitor}
 
 
+def test_a_new_repair_gets_many_monitored_episodes_from_the_start_too(gate):
+    conditions = gate(repaired, {"repairs": [{"changed": {"payload": 0.1}}]})["conditions"]
+    assert [(one["name"], one["episodes"]) for one in conditions if "payload=0.1" in one["name"]] == [
+        ("payload=0.1@4", 100),
+        ("payload=0.1@4, monitor on", 1000),
+        ("payload=0.1", 100),
+        ("payload=0.1, monitor on", 1000),
+    ]
+
+
 def test_many_conditions_do_not_make_worse_fire_by_chance(equal_errors):
     random = np.random.default_rng(0)
 

@@ -9,7 +9,15 @@ from entropy_sim.errors import InputError
 from entropy_sim.faults import fault_list, parse_faults
 from entropy_sim.files import require_writable, write_atomically
 from entropy_sim.randomness import require_seed
-from entropy_training.improvement.cases import Case, fault_case, from_the_start, repairs_of, standard_cases, under_way
+from entropy_training.improvement.cases import (
+    Case,
+    Repair,
+    fault_case,
+    from_the_start,
+    repairs_of,
+    standard_cases,
+    under_way,
+)
 from entropy_training.improvement.robots import robot_of
 from entropy_training.improvement.verdict import judge, judge_each, measures
 from entropy_training.reports.comparison import Comparison, Condition
@@ -20,6 +28,7 @@ NOMINAL = "nominal"
 _PYBULLET, _BATCHED = "pybullet", "batched"
 # Episodes in the batched world, as multiples of those in PyBullet. Under the monitor, crashes are rare.
 _SOME, _MANY = 2, 20
+_AGAIN = ", more robots"
 
 
 class Gate(Comparison):
@@ -89,9 +98,7 @@ def compare(
         if Path(out).exists():
             raise InputError(f"{out}: already exists; name a new file")
         require_writable(Path(out).parent)
-    robot = robot_of(policies[0])
-    before, after = (repairs_of(policy, robot) for policy in policies)
-    targets = [fault_case(parsed)] if parsed else under_way(robot, [one for one in after if one not in before])
+    targets = [fault_case(parsed)] if parsed else under_way(robot_of(policies[0]), _latest_repairs(*policies))
     gate = run_gate(*policies, course, targets, episodes, seed, monitor=monitor)
     if out is not None:
         Path(out).parent.mkdir(parents=True, exist_ok=True)
@@ -129,9 +136,10 @@ def run_gate(
     The robot's standard faults and both policies' repairs are added to the `others`. Any `doubts` rule out `better`.
     """
     robot, many = robot_of(old), min(MOST, _MANY * episodes)
-    repairs = [*repairs_of(old, robot), *repairs_of(new, robot)]
-    others = [*others, *under_way(robot, repairs), *from_the_start(robot, repairs), *standard_cases(robot)]
-    runs = _plan([Case(NOMINAL), *targets], others, episodes, monitor)
+    earlier, latest = repairs_of(old, robot), _latest_repairs(old, new)
+    repaired = [*under_way(robot, latest), *from_the_start(robot, latest)]
+    others = [*others, *under_way(robot, earlier), *from_the_start(robot, earlier), *standard_cases(robot)]
+    runs = _plan([Case(NOMINAL), *targets], repaired, others, episodes, monitor)
 
     def measure(run: _Run, seed: int) -> Condition:
         before, after = (
@@ -152,20 +160,29 @@ def run_gate(
             if run.world == _BATCHED:
                 conditions[index] = measure(again, seed ^ 1)
             elif not monitor:
-                conditions.append(measure(again._replace(name=f"{run.name}, more robots"), seed ^ 1))
+                conditions.append(measure(again._replace(name=run.name + _AGAIN), seed ^ 1))
     verdict, reason = judge(conditions, doubts)
     fields = {"old": old.name, "new": new.name, "episodes": episodes, "monitor": monitor, "conditions": conditions}
     return Gate.model_validate(fields | {"verdict": verdict, "reason": reason, "passed": verdict == "better"})
 
 
-def _plan(targets: Sequence[Case], others: Sequence[Case], episodes: int, monitor: bool) -> list[_Run]:
-    """The targets in PyBullet come first. Of cases with one name, the first is run."""
+def _latest_repairs(old: Policy, new: Policy) -> list[Repair]:
+    before, after = (repairs_of(policy, robot_of(policy)) for policy in (old, new))
+    return [repair for repair in after if repair not in before]
+
+
+def _plan(
+    targets: Sequence[Case], repaired: Sequence[Case], others: Sequence[Case], episodes: int, monitor: bool
+) -> list[_Run]:
+    """The targets in PyBullet come first. Of runs with one name, the first is kept."""
     some, many = (min(MOST, factor * episodes) for factor in (_SOME, _MANY))
-    modes = {"": True} if monitor else {"": False, ", monitor on": True}
-    suffix = ", more robots" if monitor else ", monitor on"
+    on = "" if monitor else ", monitor on"
     runs = [_Run(case.name, case, _PYBULLET, episodes, monitor, True) for case in targets]
-    runs += [_Run(case.name + suffix, case, _BATCHED, many, True, False) for case in targets]
-    runs += [_Run(case.name + end, case, _BATCHED, some, on, False) for case in others for end, on in modes.items()]
+    runs += [_Run(case.name + (on or _AGAIN), case, _BATCHED, many, True, False) for case in targets]
+    for cases, monitored in ((repaired, many), (others, some)):
+        for case in cases:
+            runs += [] if monitor else [_Run(case.name, case, _BATCHED, some, False, False)]
+            runs.append(_Run(case.name + on, case, _BATCHED, monitored, True, False))
     named: dict[str, _Run] = {}
     for run in runs:
         named.setdefault(run.name, run)

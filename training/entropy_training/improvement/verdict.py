@@ -3,10 +3,10 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from statistics import NormalDist
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.stats import norm
 
 from entropy_training.improvement.trials import Episodes
 from entropy_training.reports.comparison import Condition, Measure
@@ -33,7 +33,7 @@ class _Gap(NamedTuple):
 
     def widened(self, tests: int) -> "_Gap":
         """Bonferroni's correction for this many one-sided tests. It never narrows the interval."""
-        scale, centre = max(1.0, float(norm.isf(CHANCE / tests)) / _Z), self.difference
+        scale, centre = max(1.0, NormalDist().inv_cdf(1 - CHANCE / tests) / _Z), self.difference
         return self._replace(low=centre - scale * (centre - self.low), high=centre + scale * (self.high - centre))
 
 
@@ -60,7 +60,7 @@ def judge(conditions: Sequence[Condition], doubts: Sequence[str] = ()) -> tuple[
     for verdict, words in judge_each(conditions):
         said[verdict].append(words)
     if said["worse"]:
-        return "worse", _sentence(said["worse"])
+        return "worse", _sentence([*said["worse"], *doubts])
     left = [(one.name, _gaps(one)[0].new) for one in conditions if one.target]
     doubts = [*said["unclear"], *doubts]
     doubts += [f"{name}: the new policy fails {share:.0%} of episodes" for name, share in left if share >= _MOST]
