@@ -3,9 +3,16 @@ import pytest
 from geometry_msgs.msg import PoseStamped, TwistStamped
 from nav_msgs.msg import Odometry
 
+from entropy_ctrl.drivers.simulation import Simulation
+from entropy_ctrl.parameters import DriverParameters
+from entropy_ctrl.robots import open_robot
 from entropy_ctrl.run import run
 from entropy_policies.bags.flight import read_flight
+from entropy_policies.vehicle.braking import Braking, EmergencyStop
 from entropy_sim.errors import InputError
+from entropy_sim.vehicle.chassis import F1TENTH
+from entropy_sim.vehicle.interface import steady_steering
+from entropy_sim.vehicle.task import make_world
 from entropy_training.evaluate import evaluate
 
 
@@ -51,6 +58,54 @@ def test_cmd_vel_drives_it_and_expires_and_a_goal_is_reached(probe):
     assert probe.phases()[-1][0] == "armed" and np.allclose(place(), (-3, 4), atol=0.2)
     assert probe.call("reset").success
     probe.until(lambda: states[-1].twist.twist.linear.x > 3)
+
+
+def test_the_emergency_stop_is_shorter_than_the_controlled_one_and_spins_no_car():
+    """On 60 cars at 2 to 8 m/s, cornering as hard as a track asks. A full brake with straight wheels spins many."""
+    speeds = np.tile([2.0, 3, 4, 5, 6.5, 8], 10)
+    curvatures = np.minimum(1.1, 7.3 / speeds**2)
+    steering = np.array([steady_steering(F1TENTH, *pair) for pair in zip(speeds, curvatures, strict=True)])
+
+    def stopping(make_stop):
+        world = make_world("batched", len(speeds), 0)
+        states = world.reset()
+        for step in range(350):
+            share = np.clip((step - 200) / 60, 0, 1)
+            damping = 0.15 * (share * curvatures * states[:, 7] - states[:, 12])
+            states = world.step(
+                commands := np.column_stack([share * steering + damping, np.minimum(speeds, step / 25)])
+            )
+        stops, distances, slips = list(map(make_stop, states, commands)), 0, 0
+        for _ in range(130):
+            states = world.step(np.array([stop(state) for stop, state in zip(stops, states, strict=True)]))
+            distances += 0.02 * np.linalg.norm(world.robots["velocity"], axis=1)
+            slips = np.maximum(slips, np.arctan2(abs(states[:, 8]), np.maximum(states[:, 7], 1)))
+        assert np.abs(world.robots["velocity"]).max() < 0.05
+        return distances, slips
+
+    def emergency(state, command):
+        (stop := EmergencyStop()).command(state, command)
+        return lambda state: stop.command(state, None)
+
+    def controlled(state, command):
+        (stop := Braking()).begin(state, command)
+        return lambda state: np.zeros(2) if (command := stop.command(state)) is None else command
+
+    (short, slips), (long, _) = stopping(emergency), stopping(controlled)
+    assert slips.max() < 0.5 and (short < long + 0.05).all() and short.mean() < 0.9 * long.mean()
+    assert (stopping(lambda *_: lambda _: np.zeros(2))[1] > 0.8).mean() > 0.3
+
+
+def test_the_simulated_car_is_steered_through_an_emergency_stop():
+    link = Simulation(open_robot("vehicle"), DriverParameters(robot="vehicle"))
+    for step in range(200):
+        link.step(np.array([0.1 * (step > 120), min(4.5, step / 25)]))
+    slides = []
+    for _ in range(100):
+        link.step(None)
+        slides.append(abs(link.state[8]))
+    link.close()
+    assert max(slides) < 1.2 and link.braking[1] == 0 and abs(link.state[7]) < 0.15 and not link.crash()
 
 
 @pytest.mark.parametrize(

@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 
 from entropy_policies.policy import load_policy
+from entropy_policies.vehicle.pilot import Pilot
 from entropy_sim.errors import InputError
 from entropy_sim.quadrotor import rates_task
 from entropy_sim.quadrotor import task as quadrotor
 from entropy_sim.quadrotor.forces import MAX_SPEED
+from entropy_sim.tracks.track import Track, goal_track, rows_along
 from entropy_sim.vehicle.task import make_world
 from entropy_sim.worlds.world import open_world
 from entropy_training.evaluate import evaluate
@@ -60,6 +62,31 @@ def test_a_slow_car_turns_by_its_wheelbase_and_lock(name):
     assert state[12] / state[7] == pytest.approx(math.tan(0.6) / 0.5, rel=0.04)
 
 
+def test_a_car_with_the_steering_limits_of_a_stock_f1tenth_trains_and_is_asked_only_for_bends_it_can_take(tmp_path):
+    limits = {"max_steering": 0.31, "max_steering_right": 0.26}
+    world = make_world("batched", 2, 0, constants=limits)
+    world.reset()
+    for _ in range(20):
+        world.step(np.array([[1.0, 0], [-1.0, 0]]))
+    assert world.robots["steering"] == pytest.approx([0.31, -0.26], abs=1e-3)
+
+    policy = train("vehicle", robot_config=limits, out=tmp_path, progress=False, monitor=False).policy
+    scores = evaluate(policy, episodes=3, world="batched")
+    assert scores["rmse_m"] < 0.02
+
+    pilot, world = Pilot(load_policy(policy), None, constants=limits), make_world("batched", 1, 0, constants=limits)
+    pilot.follow(goal_track("goal", (0, -2.4, math.pi)))  # half a turn to the right at the usual radius of 1.2 m
+    sensed, errors = world.reset(), []
+    for step in range(700):
+        pilot.step(sensed[0].tolist(), step * 20_000_000)
+        sensed = world.step(pilot.command[None])
+        errors.append(abs(pilot.control.memories[0]["lateral_error"]))
+    assert max(errors) < 0.08 and sensed[0, :2] == pytest.approx([0, -2.4], abs=0.15)
+    pilot.follow(Track("left", rows_along((0, 0, 0), np.full(120, 0.8), 1.0), closed=False))
+    with pytest.raises(InputError, match=r"turns right inside the car's 1\.37 m radius"):
+        pilot.follow(Track("right", rows_along((0, 0, 0), np.full(120, -0.8), 1.0), closed=False))
+
+
 def test_the_policy_carries_its_constants_to_every_later_command(tmp_path):
     trained = train("quadrotor", robot_config=EXAMPLE, out=tmp_path, progress=False, monitor=False)
     policy = load_policy(trained.policy)
@@ -102,7 +129,7 @@ def test_a_file_may_be_typed_loosely(tmp_path):
         ("quadrotor", "mass: 0,038", "line 1: mass: .*valid number"),
         ("quadrotor", "\nwheelbase: 0.3", "line 2: the quadrotor has no constant 'wheelbase'"),
         ("quadrotor-rates", "arm: 0.08", "line 1: it would turn 0.58 times"),
-        ("vehicle", "wheelbase: 0.5", "line 1: .*max_steering of 0.54 rad"),
+        ("vehicle", "wheelbase: 0.5\nmax_steering_right: 0.2", "line 2: .*max_steering_right of 0.28 rad"),
         ("vehicle", "mass = 2", "expected `key: value` entries"),
         ("vehicle", "mass: 2\nMass: 3", "line 1: mass is given twice"),
         ("vehicle", "\nMass: 2000", "line 2: mass must be"),

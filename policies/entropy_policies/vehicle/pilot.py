@@ -11,7 +11,7 @@ from entropy_policies.vehicle.teleop import Arc
 from entropy_sim import state
 from entropy_sim.errors import InputError
 from entropy_sim.robot_constants import STOCK, Constants
-from entropy_sim.tracks.approach import Approach, approach
+from entropy_sim.tracks.approach import TURNING_RADIUS, Approach, approach
 from entropy_sim.tracks.speeds import SLOWEST
 from entropy_sim.tracks.track import (
     COS,
@@ -28,6 +28,7 @@ from entropy_sim.tracks.track import (
     offset,
     value_at,
 )
+from entropy_sim.vehicle.chassis import curvature_limits, require_steerable
 from entropy_sim.vehicle.constants import REST_HEIGHT
 from entropy_sim.vehicle.world import ORIGIN, Pose
 
@@ -42,6 +43,10 @@ class Pilot(PacedPilot[Control]):
     ) -> None:
         super().__init__(Control(policy, 1, monitored, constants=constants), ("x", "y", "yaw", "speed"))
         self._memory = self.control.memories[0]
+        if track:
+            require_steerable(track, self.control.car)
+        self._curvatures = right, left = curvature_limits(self.control.car)
+        self._radius = max(TURNING_RADIUS, 1 / min(-right, left))
         self._default_track = self._first_track = track
         self._next_track: Track | None = None
         # Steps along an approach and an arc too, so that neither is slow the first time.
@@ -72,6 +77,7 @@ class Pilot(PacedPilot[Control]):
 
     def follow(self, track: Track) -> None:
         """Drive on to this track from where the car is, or drive it first if no episode has begun."""
+        require_steerable(track, self.control.car)
         if self._begun:
             self._join(track)
         else:
@@ -86,7 +92,7 @@ class Pilot(PacedPilot[Control]):
             return
         if self._arc is None:
             curvature = value_at(self._rows, self._memory["progress"], CURVATURE)
-            self._arc, self._approach = Arc(self._pose(), curvature), Approach(None, 0, 0)
+            self._arc, self._approach = Arc(self._pose(), curvature, self._curvatures), Approach(None, 0, 0)
         scale = min(1.0, self.top_speed / abs(speed)) if speed else 1.0  # on both, to keep the curvature
         self._arc.set(scale * speed, scale * yaw_rate)
         self._default_track = None
@@ -152,7 +158,7 @@ class Pilot(PacedPilot[Control]):
 
     def _join(self, track: Track) -> None:
         track = self._within_top_speed(track)
-        way = approach(track, self._pose(), self._states[0, state.VELOCITY])
+        way = approach(track, self._pose(), self._states[0, state.VELOCITY], self._radius)
         self._approach = way = way._replace(track=way.track and self._within_top_speed(way.track))
         self._track, self._arc, self._at_pace, self._lap_end = track, None, False, math.inf
         self._rows, self._memory["progress"] = (way.track.rows, 0) if way.track else (track.rows, way.entry)

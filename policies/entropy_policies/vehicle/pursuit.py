@@ -36,4 +36,4 @@ def pursue(car: Chassis, gains: Any, memory: Any, sensed: np.ndarray, rows: np.n
     released = min(0.0, memory.acceleration) * min(1 - gains.least_braking, gains.slide_release * abs(slide))
     memory.acceleration -= released
     memory.speed -= PERIOD * released
-    command[0], command[1] = clamp(steering, -car.max_steering, car.max_steering), speed_command(memory)
+    command[0], command[1] = clamp(steering, -car.max_steering_right, car.max_steering), speed_command(memory)

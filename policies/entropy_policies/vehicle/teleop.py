@@ -18,14 +18,15 @@ _SLACK, _HEADING_SLACK = 0.1, 0.3  # m and rad. A car that strays further drags 
 class Arc:
     """`speed` is the one to have now, and is negative in reverse. The arc leaves from `pose`."""
 
-    def __init__(self, pose: Pose, curvature: float) -> None:
-        self.speed, self.curvature = 0.0, curvature
+    def __init__(self, pose: Pose, curvature: float, limits: tuple[float, float]) -> None:
+        """`limits` are the least and the greatest curvature that the car can follow."""
+        self.speed, self.curvature, self._limits = 0.0, curvature, limits
         self.pose, self._wanted_curvature, self._periods_left = pose, curvature, 0
 
     def set(self, speed: float, yaw_rate: float) -> None:
         self.speed = min(max(speed, -FASTEST_REVERSE), speeds.TOP_SPEED)
         if speed:  # a car cannot turn on the spot
-            self._wanted_curvature = _within(yaw_rate / speed, speeds.MOST_CURVATURE)
+            self._wanted_curvature = min(max(yaw_rate / speed, self._limits[0]), self._limits[1])
             self.speed = min(self.speed, math.sqrt(speeds.MOST_CORNERING / (abs(self._wanted_curvature) + 1e-9)))
         self._periods_left = round(EXPIRY / PERIOD)
 

@@ -31,7 +31,7 @@ class Approach(NamedTuple):
     entry: int
 
 
-def approach(track: Track, pose: Pose, speed: float) -> Approach:
+def approach(track: Track, pose: Pose, speed: float, radius: float = TURNING_RADIUS) -> Approach:
     """Brake in a straight line, then turn, cross and turn: to an open track's start, or a closed one's nearest part."""
     rows = track.rows[: max(1, track.end)]
     gaps = np.hypot(*(rows[:, :COS] - pose[:2]).T)
@@ -44,11 +44,11 @@ def approach(track: Track, pose: Pose, speed: float) -> Approach:
     braking = max(0.0, speed**2 - APPROACH_SPEED**2) / (2 * _BRAKING)
     slowed = _ahead(pose, braking)
     entries = [(first + rows_on) % len(rows) for rows_on in _ENTRIES if track.closed or rows_on < len(rows)]
-    ways = [(way, entry) for entry in entries for way in _turn_cross_turn(slowed, track.pose(entry))]
+    ways = [(way, entry) for entry in entries for way in _turn_cross_turn(slowed, track.pose(entry), radius)]
     way, entry = min(ways, key=lambda option: _length(option[0]))
     if not track.end:
         # In a bend the nose points outside the line, so a car that is to park ends straight, unless that costs a loop.
-        straighter = min(_turn_cross_turn(slowed, _ahead(track.start, -_LAST_STRAIGHT)), key=_length)
+        straighter = min(_turn_cross_turn(slowed, _ahead(track.start, -_LAST_STRAIGHT), radius), key=_length)
         way = [*straighter, (0.0, _LAST_STRAIGHT)] if _length(straighter) < _length(way) + math.pi else way
     lead = _rows_of_pieces(pose, [(0.0, braking), *way])
     if not track.closed:  # `entry` may be close to the end
@@ -68,25 +68,25 @@ def _length(way: list[Piece]) -> float:
     return sum(length for _, length in way)
 
 
-def _turn_cross_turn(start: Pose, end: Pose) -> list[list[Piece]]:
+def _turn_cross_turn(start: Pose, end: Pose, radius: float) -> list[list[Piece]]:
     """Dubins' paths that have a straight between their two arcs. A side is 1 for left, and -1 for right."""
     ways = []
     for first, last in itertools.product((1, -1), repeat=2):
-        between = _centre(end, last) - _centre(start, first)
-        across = (last - first) * TURNING_RADIUS
+        between = _centre(end, last, radius) - _centre(start, first, radius)
+        across = (last - first) * radius
         if (squared := abs(between) ** 2 - across**2) >= 0:
             straight = math.sqrt(squared)
             yaw = cmath.phase(between) - math.atan2(across, straight)
-            ways.append([_arc(first, yaw - start[2]), (0.0, straight), _arc(last, end[2] - yaw)])
+            ways.append([_arc(first, yaw - start[2], radius), (0.0, straight), _arc(last, end[2] - yaw, radius)])
     return ways
 
 
-def _centre(pose: Pose, side: int) -> complex:
-    return complex(pose[0], pose[1]) + side * 1j * cmath.rect(TURNING_RADIUS, pose[2])
+def _centre(pose: Pose, side: int, radius: float) -> complex:
+    return complex(pose[0], pose[1]) + side * 1j * cmath.rect(radius, pose[2])
 
 
-def _arc(side: int, turn: float) -> Piece:
-    return side / TURNING_RADIUS, TURNING_RADIUS * max(0.0, (side * turn + 1e-6) % math.tau - 1e-6)
+def _arc(side: int, turn: float, radius: float) -> Piece:
+    return side / radius, radius * max(0.0, (side * turn + 1e-6) % math.tau - 1e-6)
 
 
 def _rows_of_pieces(start: Pose, pieces: list[Piece]) -> np.ndarray:

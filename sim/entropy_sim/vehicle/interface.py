@@ -156,7 +156,7 @@ def apply_action(car: Chassis, memory: Any, action: np.ndarray, command: np.ndar
     """An action adds to the steady steering and to the ramp. It fades at a standstill, so a parked car is still."""
     moving = min(1.0, memory.speed / speeds.SLOWEST)
     steering = memory.steady_steering + moving * _steering_range(car, memory.speed) * clamp(action[0], -1.0, 1.0)
-    command[0] = clamp(steering, -car.max_steering, car.max_steering)
+    command[0] = clamp(steering, -car.max_steering_right, car.max_steering)
     command[1] = max(0.0, speed_command(memory) + min(1.0, memory.speed) * _SPEED_RANGE * clamp(action[1], -1.0, 1.0))
 
 

@@ -14,7 +14,7 @@ from entropy_sim.task import Step
 from entropy_sim.tracks.curves import random_lines
 from entropy_sim.tracks.track import COS, CURVATURE, SIN, SPEED, X, Y, offset
 from entropy_sim.vectors import norm, store, vector
-from entropy_sim.vehicle.chassis import Chassis, chassis
+from entropy_sim.vehicle.chassis import Chassis, chassis, curvature_limits
 from entropy_sim.vehicle.interface import (
     MEMORY,
     SPEC,
@@ -46,6 +46,13 @@ def make_world(
     return open_world(WORLDS, name, count, seed, faults, start=start, constants=constants)
 
 
+def _steerable(lines: np.ndarray, car: Chassis) -> np.ndarray:
+    """The lines whose bends are within the car's steering limits."""
+    right, left = curvature_limits(car)
+    curvatures = lines[:, :, CURVATURE]
+    return lines[((curvatures >= right) & (curvatures <= left)).all(axis=1)]
+
+
 class VehicleTask(RobotTask):
     spec = SPEC
 
@@ -53,7 +60,7 @@ class VehicleTask(RobotTask):
         self, count: int, seed: int, world: str = "batched", faults: Sequence[str] = (), constants: Constants = STOCK
     ) -> None:
         self.car = chassis(constants)
-        self._lines = random_lines(_LINES, _LINES_SEED)
+        self._lines = _steerable(random_lines(_LINES, _LINES_SEED), self.car)
         self._commands = np.zeros((count, 2))
         super().__init__(
             make_world(world, count, seed, parse_faults(faults), constants=constants), seed, _EPISODE, MEMORY

@@ -37,7 +37,7 @@ class VehicleWorld(World):
         return self.states
 
     def step(self, commands: np.ndarray) -> np.ndarray:
-        _begin_period(self.robots, commands, self._faults, self.car.max_steering)
+        _begin_period(self.car, self.robots, commands, self._faults)
         self._move()
         _sense_all(self.robots, self.states)
         return self.states
@@ -112,7 +112,7 @@ def _bounded(value: float, low: float, high: float) -> float:
 
 
 @kernel
-def _begin_period(robots: np.ndarray, commands: np.ndarray, faults: np.ndarray, lock: float) -> None:
+def _begin_period(car: Chassis, robots: np.ndarray, commands: np.ndarray, faults: np.ndarray) -> None:
     for index in range(len(robots)):
         robot = robots[index]
         for row in range(len(faults)):
@@ -121,7 +121,7 @@ def _begin_period(robots: np.ndarray, commands: np.ndarray, faults: np.ndarray, 
         cosine, sine = heading(robot.attitude)
         forward, left = rotated(robot.velocity[0], robot.velocity[1], cosine, -sine)
         robot.crashed |= abs(left) > max(c.SPIN_SPEED, abs(forward))
-        robot.targets[0] = delayed(robot, 0, _bounded(commands[index, 0], -lock, lock))
+        robot.targets[0] = delayed(robot, 0, _bounded(commands[index, 0], -car.max_steering_right, car.max_steering))
         speed = delayed(robot, 1, _bounded(commands[index, 1], c.MIN_SPEED, c.MAX_SPEED))
         robot.targets[1] = 0.0 if robot.crashed else speed
         robot.steps += 1

@@ -22,7 +22,8 @@ class Simulation(Link):
     def step(self, command: np.ndarray | None) -> None:
         self._running |= command is not None
         if self._running:
-            self._world.step((self._robot.rest if command is None else command)[None])
+            self.braking = self._emergency_stop(self.state, command)
+            self._world.step(self.braking[None])
             self._sense()
 
     def crash(self) -> str | None:
@@ -32,6 +33,8 @@ class Simulation(Link):
         self._world.reset()
         # The world waits for the first command, so that faults are timed from it and a seed repeats exactly.
         self._running = False
+        self._emergency_stop = self._robot.emergency_stop()
+        self.braking = None
         self._sense()
 
     def close(self) -> None:

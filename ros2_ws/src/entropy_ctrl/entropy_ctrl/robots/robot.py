@@ -1,7 +1,7 @@
 """One kind of robot and what it has been asked to do."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -51,6 +51,10 @@ class Robot(ABC):
             own, given = described(policy.metadata.constants), described(self.constants)
             raise InputError(f"{policy.name}: is for a robot with {own}, and the parameter `constants` gives {given}")
         return policy
+
+    def emergency_stop(self) -> Callable[[np.ndarray, np.ndarray | None], np.ndarray]:
+        """From each period's state and command, what to apply. None means rest, which a car must be steered to."""
+        return lambda _, command: self.rest if command is None else command
 
     def warm_stop(self) -> ControlledStop:
         """With every kernel loaded, which must not wait until the robot needs it."""

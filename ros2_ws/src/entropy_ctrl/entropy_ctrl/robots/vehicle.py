@@ -1,6 +1,6 @@
 """The car, commanded by steering angle and speed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -9,14 +9,14 @@ from entropy_ctrl.fence import Fence
 from entropy_ctrl.robots import ROBOTS
 from entropy_ctrl.robots.robot import Robot
 from entropy_policies.policy import Policy
-from entropy_policies.vehicle.braking import Braking
+from entropy_policies.vehicle.braking import Braking, EmergencyStop
 from entropy_policies.vehicle.pilot import Pilot
 from entropy_sim.faults import Fault, require_known
 from entropy_sim.tracks.files import DEFAULT_TRACK, load_track
 from entropy_sim.tracks.paths import path_track
 from entropy_sim.tracks.track import Track
 from entropy_sim.vehicle import constants as c
-from entropy_sim.vehicle.chassis import Chassis, chassis
+from entropy_sim.vehicle.chassis import Chassis, chassis, require_steerable
 from entropy_sim.vehicle.interface import SPEC
 from entropy_sim.vehicle.task import WORLDS
 from entropy_sim.vehicle.world import FAULTS
@@ -41,8 +41,11 @@ class Vehicle(Robot):
     def controlled_stop(self) -> Braking:
         return Braking(self.car)
 
+    def emergency_stop(self) -> Callable[[np.ndarray, np.ndarray | None], np.ndarray]:
+        return EmergencyStop(self.car).command
+
     def reachable(self, command: Sequence[float]) -> np.ndarray:
-        return np.clip(command, (-self.car.max_steering, c.MIN_SPEED), (self.car.max_steering, c.MAX_SPEED))
+        return np.clip(command, (-self.car.max_steering_right, c.MIN_SPEED), (self.car.max_steering, c.MAX_SPEED))
 
     def pilot(self, policy: Policy | None, monitored: bool) -> Pilot:
         return Pilot(policy, None if self._still else self._track, monitored, self.constants)
@@ -59,7 +62,7 @@ class Vehicle(Robot):
         return Fence.around(points, geofence or GEOFENCE)
 
     def out_of_bounds(self, sensed: np.ndarray, geofence: float, ceiling: float) -> str | None:
-        if self._still:
+        if self._still or not sensed.any():  # all zeros until the base has first spoken
             return None
         entries = _line(self._track)[: None if self._track.closed else 1]
         distance, allowed = np.hypot(*(entries - sensed[:2]).T).min(), geofence or GEOFENCE
@@ -79,7 +82,9 @@ class Vehicle(Robot):
 
     @cached_property
     def _track(self) -> Track:
-        return load_track(DEFAULT_TRACK if self._still else self._source or DEFAULT_TRACK, self._speed_scale)
+        track = load_track(DEFAULT_TRACK if self._still else self._source or DEFAULT_TRACK, self._speed_scale)
+        require_steerable(track, self.car)
+        return track
 
     @property
     def _still(self) -> bool:
