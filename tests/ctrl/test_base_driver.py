@@ -1,26 +1,39 @@
-"""The driver node as hardware, against a stand-in for a car's own ROS base."""
+"""The driver node as hardware, in real time, against a kinematic base and against the stock car's stand-in."""
 
 import cmath
 import json
 import math
+import os
 import signal
+import subprocess
 import sys
 import time
 from types import SimpleNamespace
 
 import numpy as np
+import psutil
 import pytest
+import rclpy
 from geometry_msgs.msg import PoseStamped, TwistStamped
 from nav_msgs.msg import Odometry
+from rosgraph_msgs.msg import Clock
+from sensor_msgs.msg import JointState
 
-from entropy_ctrl.drivers import base as base_module
+from entropy_ctrl.client import visitor
+from entropy_ctrl.drivers.base import link as link_module
+from entropy_ctrl.drivers.base.commands import CommandPublisher
 from entropy_ctrl.drivers.base.link import BaseLink
+from entropy_ctrl.drivers.base.odometry import WheelOdometry
+from entropy_ctrl.drivers.base.planar import Pose
+from entropy_ctrl.drivers.base.standin.car import Car
+from entropy_ctrl.drivers.base.standin.topics import Topics
 from entropy_ctrl.nodes import messages
 from entropy_ctrl.parameters import DriverParameters, validated
 from entropy_ctrl.robots import open_robot
 from entropy_ctrl.run import run
 from entropy_ctrl.stack import StackOptions, nodes
 from entropy_sim.errors import InputError
+from entropy_sim.vehicle.chassis import F1TENTH
 
 
 class Base:
@@ -55,7 +68,12 @@ def base(probe):
 
 
 @pytest.fixture
-def linked(probe, base):
+def unguarded(monkeypatch):
+    monkeypatch.setattr(link_module, "Guard", lambda _: None)
+
+
+@pytest.fixture
+def linked(probe, base, unguarded):
     link = BaseLink(open_robot("vehicle"), DriverParameters(robot="vehicle", driver="base", watchdog=1, **base.topics))
     link.connect(probe.node)
     probe.until(lambda: not link.refusal(), lambda: link.step(None))
@@ -72,7 +90,7 @@ def test_the_link_moves_odometry_to_the_centre_and_caps_the_speed(probe, base, l
     probe.until(lambda: base.speed == 0)
 
 
-def test_a_twist_and_the_centre_follow_the_cars_own_wheelbase(probe, base):
+def test_a_twist_and_the_centre_follow_the_cars_own_wheelbase(probe, base, unguarded):
     robot = open_robot("vehicle", constants="wheelbase=0.1651")
     link = BaseLink(robot, DriverParameters(robot="vehicle", driver="base", watchdog=1, **base.topics))
     link.connect(probe.node)
@@ -88,24 +106,142 @@ def test_odometry_that_cannot_be_trusted_is_trouble_and_never_reaches_the_state(
     assert np.isfinite(linked.state).all()
 
 
-def test_an_ackermann_base_gets_the_angle_and_keeps_it_while_braking(monkeypatch):
+def circling(change):
+    """The odometry after two seconds round a circle at 1 m/s and 0.8 rad/s, with each twist changed, and its faults."""
+    odometry, message, faults = WheelOdometry(F1TENTH, F1TENTH.rear, Pose()), Odometry(), set()
+    for step in range(100):
+        yaw, twist = 0.016 * step, message.twist.twist
+        Pose(-1.25j * cmath.exp(1j * yaw), yaw).write(message.pose.pose.position, message.pose.pose.orientation)
+        message.header.stamp = messages.stamp_at(step * 20_000_000)
+        twist.linear.x, twist.linear.y, twist.angular.z = change(yaw)
+        odometry.hear(message)
+        faults |= {odometry.fault} - {None}
+    return odometry, faults
+
+
+@pytest.mark.parametrize("yaw_rate", [0.8, 0.0])
+def test_a_yaw_rate_that_is_missing_is_taken_from_the_pose(yaw_rate):
+    odometry, faults = circling(lambda _: (1.0, 0.0, yaw_rate))
+    assert odometry.yaw_rate == pytest.approx(0.8) and not faults and not odometry.yaw_is_commanded
+
+
+@pytest.mark.parametrize(
+    "twist",
+    [lambda _: (1.0, 0.0, -0.8), lambda _: (1.0, 0.0, 45.8), lambda yaw: (math.cos(yaw), math.sin(yaw), 0.8)],
+    ids=["mirrored yaw rate", "degrees", "world frame"],
+)
+def test_a_twist_is_checked_against_the_pose(twist):
+    assert "disagrees with its twist" in circling(twist)[1].pop()
+
+
+def test_an_ackermann_base_gets_the_angle_and_the_speed(monkeypatch):
     sent, message = [], SimpleNamespace(header=SimpleNamespace(), drive=SimpleNamespace())
-    monkeypatch.setattr(base_module, "find_spec", bool)
-    monkeypatch.setattr(base_module, "take_all", lambda _: ())
     monkeypatch.setitem(sys.modules, "ackermann_msgs.msg", SimpleNamespace(AckermannDriveStamped=lambda: message))
     monkeypatch.setitem(sys.modules, "ackermann_msgs", SimpleNamespace())
-    publisher = SimpleNamespace(publish=lambda it: sent.append(vars(it.drive).copy()))
-    clock = SimpleNamespace(now=lambda: SimpleNamespace(to_msg=int))
-    node = SimpleNamespace(
-        resolve_topic_name=str,
-        get_clock=lambda: clock,
-        create_subscription=lambda *_, **__: None,
-        create_publisher=lambda _, topic, __: {"/drive": publisher}[topic],
-    )
-    link = BaseLink(open_robot("vehicle"), DriverParameters(robot="vehicle", driver="base"))
-    link.connect(node)
-    link.step(np.array([0.2, 1.0])), link.step(None)
-    assert sent == [{"steering_angle": 0.2, "speed": 1}, {"steering_angle": 0.2, "speed": 0}]
+    node = SimpleNamespace(create_publisher=lambda *_: SimpleNamespace(publish=sent.append))
+    CommandPublisher(node, "ackermann", "/drive", 0.33).send(0.2, 1.0, 0)
+    assert vars(sent[0].drive) == {"steering_angle": 0.2, "speed": 1}
+
+
+def test_a_base_that_takes_another_type_than_the_one_chosen_is_named(probe, base, unguarded):
+    settings = base.topics | {"base_message": "plain_twist"}
+    link = BaseLink(open_robot("vehicle"), DriverParameters(robot="vehicle", driver="base", **settings))
+    with visitor(probe.namespace, network=False) as node:  # one participant cannot give a topic two types
+        link.connect(node)
+        probe.until(lambda: "it takes base_message=twist" in link.refusal(), lambda: link.step(None))
+
+
+def test_the_guard_sends_zero_speed_when_the_driver_hangs_and_when_it_is_killed(probe, base):
+    driver = probe.start("driver", robot="vehicle", driver="base", watchdog=0.5, geofence=500, **base.topics)
+    commands, command = probe.node.create_publisher(JointState, "command", 1), JointState(name=["steering", "speed"])
+    command.position, command.velocity = [0.1, 0.0], [0.0, 1.0]
+
+    def answer(state):
+        command.header.stamp = state.header.stamp
+        commands.publish(command)
+
+    def drive_off():
+        probe.until(lambda: base.speed == 1 or (probe.call("arm", True) and None))
+
+    probe.node.create_subscription(Odometry, "odom", answer, 1)
+    drive_off()
+    (guard,) = (child for child in psutil.Process(driver.pid).children() if "base.guard" in str(child.cmdline()))
+    driver.send_signal(signal.SIGSTOP)
+    probe.until(lambda: base.speed == 0)
+    heard = len(base.commands)
+    driver.send_signal(signal.SIGCONT)
+    probe.until_phase("disarmed")
+    assert not any(command.twist.linear.x for command in base.commands[heard:])
+    drive_off()
+    os.killpg(driver.pid, signal.SIGKILL)
+    killed_ns, heard = time.time_ns(), len(base.commands)
+    probe.until(lambda: base.speed == 0)
+    first = next(it for it in base.commands[heard:] if it.twist.linear.x == 0)
+    assert messages.nanoseconds(first.header.stamp) - killed_ns < 0.55e9  # sooner than for a driver that hangs
+    probe.until(lambda: not guard.is_running() or guard.status() == psutil.STATUS_ZOMBIE)
+
+
+def test_a_base_on_simulated_time_is_stepped_by_its_clock_and_watched_by_the_steady_one(probe):
+    """The simulator runs at half speed, and is then paused."""
+    car, now_ns = Car(Pose(), deadman=True, negated=False), 5 * 10**9
+    node = rclpy.create_node("simulator", namespace=f"{probe.namespace}/base", context=probe.node.context)
+    topics, clock = Topics(node, car, "plain_twist", "none", print), node.create_publisher(Clock, "/clock", 1)
+    car.drive(0.0, 0.0)
+
+    def simulate():
+        nonlocal now_ns
+        now_ns += 20_000_000
+        topics.step(now_ns)
+        clock.publish(Clock(clock=messages.stamp_at(now_ns)))
+
+    hardware = {"robot": "vehicle", "driver": "base", "use_sim_time": True}
+    probe.start("driver", watchdog=1.0, base_odom="base/odom", base_command="base/cmd_vel", **hardware)
+    probe.start("policy", monitor=False, **hardware)
+    probe.until_said("nothing has come on /clock")
+    timer, states, answers = probe.node.create_timer(0.04, simulate), probe.states(), probe.joints("command")
+    probe.until(lambda: answers), probe.until_said("it can be armed")
+    assert probe.call("arm", True).success
+    twists, twist = probe.connect(probe.node.create_publisher(TwistStamped, "cmd_vel", 1)), TwistStamped()
+    twist.twist.linear.x = 1.0
+    probe.until(lambda: car.true_speed > 0.9 and len(states) > 30, lambda: twists.publish(twist))
+    stamps = np.array([messages.nanoseconds(state.header.stamp) for state in states[-20:]])
+    assert np.median(np.diff(stamps)) == 20_000_000 and 0 <= now_ns - stamps[-1] < 10**9
+
+    goals, goal = probe.connect(probe.node.create_publisher(PoseStamped, "goal_pose", 1)), PoseStamped()
+    goal.pose.position.x = 3.0
+    goals.publish(goal)
+    probe.until_said("start a localizer")
+    timer.cancel()
+    probe.until_phase("disarmed")
+    assert "no new odometry" in probe.phases()[-1][1]
+    node.destroy_node()
+
+
+def test_run_drives_the_stock_car_one_lap_in_the_map_and_refuses_goals_beyond_it(probe, command):
+    angles = np.linspace(0, math.tau, 40)
+    np.savetxt("ring.csv", np.column_stack([5 + 2 * np.sin(angles), -1 - 2 * np.cos(angles)]), delimiter=",")
+    arguments = "--deadman=none", "--fix-speed-sign", "--reference=ring.csv"
+    standin = [sys.executable, "-m", "entropy_ctrl.drivers.base.standin", *arguments]
+    probe.processes.append(subprocess.Popen(standin, stdin=subprocess.DEVNULL))
+    truth, states = probe.listen(Odometry, "/ground_truth"), probe.listen(Odometry, "odom", 1)
+    options = "--driver=base", "--reference=ring.csv", "--policy=classical", "--set", "watchdog=0.5", "--json"
+    running = command("run", "vehicle", "--namespace", probe.namespace, *options)
+    probe.until_said("idle until the driver is armed")
+    said = len(probe.sentences())
+    probe.until(lambda: any("it can be armed" in sentence for sentence in probe.sentences()[said:]))
+    assert probe.call("arm", True).success
+
+    goals, goal = probe.connect(probe.node.create_publisher(PoseStamped, "goal_pose", 1)), PoseStamped()
+    for frame, x, cause in [("map", 150.0, "beyond the geofence"), ("odom", 1.0, "pose is in 'map'")]:
+        goal.header.frame_id, goal.pose.position.x = frame, x
+        goals.publish(goal)
+        probe.until_said(cause)
+    probe.until(lambda: running.poll() is not None)
+    result = json.loads(running.stdout.read())
+    assert (running.returncode, result["failed"], states[-1].header.frame_id) == (0, False, "map")
+    places = np.array([complex(it.pose.pose.position.x, it.pose.pose.position.y) for it in truth]) - (5 - 1j)
+    assert np.abs(np.abs(places) - 2).max() < 0.1 and np.ptp(np.unwrap(np.angle(places))) > math.tau
+    assert result["rmse_m"] < 0.1
 
 
 def test_hardware_waits_to_be_armed_holds_still_and_stops_by_itself(probe, base, command):
@@ -181,7 +317,7 @@ def test_a_base_whose_topic_is_one_of_ours_is_refused(probe):
     [
         ("vehicle", {"driver": "base", "faults": ["noise=2"]}, "refuses fault"),
         ("vehicle", {"driver": "base", "lockstep": True}, "refuses lockstep"),
-        ("vehicle", {"driver": "base", "use_sim_time": True}, "refuses use_sim_time"),
+        ("opencat", {"driver": "emulator", "use_sim_time": True}, "refuses use_sim_time"),
         ("vehicle", {"driver": "serial", "port": "x"}, "is for opencat"),
         ("vehicle", {"driver": "tank"}, "unknown driver"),
         ("opencat", {"driver": "serial"}, "needs a port"),

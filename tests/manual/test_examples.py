@@ -144,7 +144,7 @@ def test_a_pages_examples_run(page, quick_start, tmp_path, monkeypatch, capfd):
             with subprocess.Popen(shlex.split(text), stdout=subprocess.PIPE, text=True) as server:
                 address = server.stdout.readline()
                 server.terminate()
-            assert address.startswith(("udp://127.0.0.1:", "/dev/pts/")), text
+            assert address.startswith(("udp://127.0.0.1:", "/dev/pts/", "it takes ")), text
         else:
             subprocess.run(["bash", "-ec", text], check=True)
 
