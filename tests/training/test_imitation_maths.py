@@ -17,7 +17,7 @@ from entropy_training.learners.imitation.dynamics import Dynamics
 from entropy_training.learners.imitation.reachability import Reachability, entropy_labels
 from entropy_training.learners.imitation.sampler import ddpm_schedule, flow_schedule
 from entropy_training.learners.imitation.settings import ImitationSettings
-from entropy_training.learners.imitation.views import BlockView
+from entropy_training.reproduction.efp.block_view import BlockView
 
 CPU, NAN, INF = torch.device("cpu"), np.nan, np.inf
 

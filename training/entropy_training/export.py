@@ -1,7 +1,7 @@
 """From a learner to a policy file that has been checked against it."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
@@ -20,7 +20,7 @@ SIGNAL_TOLERANCE = 1e-4
 _CHECKED_ROWS, _STORED_ROWS = 1024, 8
 
 
-def export_policy(learner: Learner, path: Path, training: dict[str, Any]) -> None:
+def export_policy(learner: Learner, path: Path, training: Mapping[str, object]) -> None:
     """Write the file only if it gives what the learner gives."""
     recent = learner.recent_observations()
     observations = recent[np.linspace(0, len(recent) - 1, _CHECKED_ROWS, dtype=int)]

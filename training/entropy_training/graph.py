@@ -1,7 +1,5 @@
 """Writing an actor as an ONNX graph, node by node. It takes milliseconds, where tracing it with torch takes seconds."""
 
-from typing import Any
-
 import numpy as np
 import onnx
 import torch
@@ -13,6 +11,8 @@ from entropy_policies.metadata import NOISE, OBSERVATION
 OPSET, IR_VERSION = 17, 8
 _AXES_AS_INPUT = 18  # the opset from which every Reduce operator takes its axes as an input
 
+Operand = str | torch.Tensor | np.ndarray | float  # a value's name, or a constant
+
 
 class Graph:
     """Values are known by name, and shaped [batch, ...]. The input is `OBSERVATION`, and for a sampler `NOISE` too."""
@@ -23,12 +23,13 @@ class Graph:
         self._nodes: list[onnx.NodeProto] = []
         self._constants: dict[bytes, onnx.TensorProto] = {}  # by content, so that an unrolled loop shares its weights
 
-    def node(self, operator: str, *inputs: str | torch.Tensor | np.ndarray | float, **attributes: Any) -> str:
+    def node(self, operator: str, *inputs: Operand, **attributes: object) -> str:
         if self._opset >= _AXES_AS_INPUT and operator.startswith("Reduce") and "axes" in attributes:
             inputs = (*inputs, np.array(attributes.pop("axes"), np.int64))
         names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
         output = f"{operator.lower()}_{len(self._nodes)}"
-        self._nodes.append(helper.make_node(operator, names, [output], **attributes))
+        self._nodes.append(helper.make_node(operator, names, [output]))
+        self._nodes[-1].attribute.extend(helper.make_attribute(*item) for item in sorted(attributes.items()))
         return output
 
     def double(self, value: str | torch.Tensor | float) -> str:

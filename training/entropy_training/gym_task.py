@@ -102,6 +102,8 @@ def _make(name: str, env_kwargs: Mapping[str, Any]) -> gymnasium.Env:
 class GymTask(Task):
     """An environment's own state cannot be saved, so a snapshot holds each open episode's seed and actions."""
 
+    restores_by_replay = True
+
     def __init__(self, name: str, environments: Sequence[gymnasium.Env], seed: int) -> None:
         self._environments, self.count = environments, len(environments)
         self._space, actions = environments[0].observation_space, environments[0].action_space

@@ -28,7 +28,8 @@ from entropy_training.curves import Curves
 from entropy_training.export import export_policy
 from entropy_training.gym_task import checked_env_kwargs, task_name
 from entropy_training.learners.imitation.imitator import Imitator
-from entropy_training.learners.learner import Learner, Settings
+from entropy_training.learners.learner import Learner
+from entropy_training.learners.settings import Settings
 from entropy_training.robot_config import read_robot_config
 
 logger = logging.getLogger(__name__)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError, model_validator
 from pydantic_core import PydanticCustomError
@@ -26,7 +26,7 @@ class Section(BaseModel, frozen=True):
 
     @model_validator(mode="before")
     @classmethod
-    def _require_known_keys(cls, fields: Any) -> Any:
+    def _require_known_keys(cls, fields: object) -> object:
         if not isinstance(fields, dict):
             raise ValueError(f"expected `key: value` entries, with the keys {', '.join(cls.model_fields)}")
         for key in fields:

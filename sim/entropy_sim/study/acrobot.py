@@ -7,7 +7,7 @@ import numpy as np
 from entropy_sim.kernels import kernel
 from entropy_sim.randomness import uniform
 from entropy_sim.study.base import StudyTask, box, record, wrapped
-from entropy_sim.task import Channel, TaskSpec
+from entropy_sim.task import Channel, Step, TaskSpec
 from entropy_sim.vectors import clamp, store
 
 # Both links are alike.
@@ -25,16 +25,16 @@ Motion = tuple[float, float, float, float]  # the angles of shoulder and elbow, 
 
 
 @kernel
-def _slope(motion: Motion, torque: float) -> Motion:
+def _derivative(motion: Motion, torque: float) -> Motion:
     """The manipulator equation (Spong, 1995), solved for the accelerations."""
     shoulder, elbow, shoulder_rate, elbow_rate = motion
-    coupling, whirl = MASS * LENGTH * CENTRE * math.cos(elbow), MASS * LENGTH * CENTRE * math.sin(elbow)
+    coupling, coriolis = MASS * LENGTH * CENTRE * math.cos(elbow), MASS * LENGTH * CENTRE * math.sin(elbow)
     outer = INERTIA + MASS * CENTRE**2
     mixed, whole = outer + coupling, 2 * outer + MASS * LENGTH**2 + 2 * coupling
     outer_weight = MASS * GRAVITY * CENTRE * math.cos(shoulder + elbow)
     inner_weight = MASS * GRAVITY * (CENTRE + LENGTH) * math.cos(shoulder)
-    on_shoulder = whirl * elbow_rate * (2 * shoulder_rate + elbow_rate) - inner_weight - outer_weight
-    on_elbow = torque - whirl * shoulder_rate**2 - outer_weight
+    on_shoulder = coriolis * elbow_rate * (2 * shoulder_rate + elbow_rate) - inner_weight - outer_weight
+    on_elbow = torque - coriolis * shoulder_rate**2 - outer_weight
     determinant = whole * outer - mixed**2
     return (
         shoulder_rate,
@@ -51,10 +51,10 @@ def _along(a: Motion, b: Motion, weight: float) -> Motion:
 
 @kernel
 def _runge_kutta(motion: Motion, torque: float) -> Motion:
-    result, slope = motion, (0.0, 0.0, 0.0, 0.0)
+    result, derivative = motion, (0.0, 0.0, 0.0, 0.0)
     for ahead, weight in ((0.0, 1 / 6), (0.5, 1 / 3), (0.5, 1 / 3), (1.0, 1 / 6)):
-        slope = _slope(_along(motion, slope, ahead * PERIOD), torque)
-        result = _along(result, slope, weight * PERIOD)
+        derivative = _derivative(_along(motion, derivative, ahead * PERIOD), torque)
+        result = _along(result, derivative, weight * PERIOD)
     return result
 
 
@@ -66,33 +66,27 @@ def _observe(motion: np.ndarray, observation: np.ndarray) -> None:
 
 
 @kernel
-def _start(which: np.ndarray, copies: np.ndarray, observations: np.ndarray) -> None:
-    for index in range(len(copies)):
-        if which[index]:
-            copy = copies[index]
-            copy.motion[0] = UPRIGHT + uniform(copy, -math.pi / 4, math.pi / 4)
-            for other in range(1, 4):
-                copy.motion[other] = uniform(copy, -0.1, 0.1)
-            _observe(copy.motion, observations[index])
+def _reset(indices: np.ndarray, copies: np.ndarray, observations: np.ndarray) -> None:
+    for index in indices:
+        copy = copies[index]
+        copy.motion[0] = UPRIGHT + uniform(copy, -math.pi / 4, math.pi / 4)
+        for other in range(1, 4):
+            copy.motion[other] = uniform(copy, -0.1, 0.1)
+        _observe(copy.motion, observations[index])
 
 
 @kernel
-def _advance(
-    actions: np.ndarray,
-    copies: np.ndarray,
-    observations: np.ndarray,
-    rewards: np.ndarray,
-    terminated: np.ndarray,
-    truncated: np.ndarray,
-) -> None:
+def _step(actions: np.ndarray, copies: np.ndarray, step: Step) -> None:
     for index in range(len(copies)):
         motion, torque = copies[index].motion, clamp(actions[index, 0], -MAX_TORQUE, MAX_TORQUE)
         shoulder, elbow, shoulder_rate, elbow_rate = _runge_kutta((motion[0], motion[1], motion[2], motion[3]), torque)
         store(motion, 0, (wrapped(shoulder), wrapped(elbow)))
         store(motion, 2, (clamp(shoulder_rate, -SHOULDER_CAP, SHOULDER_CAP), clamp(elbow_rate, -ELBOW_CAP, ELBOW_CAP)))
-        _observe(motion, observations[index])
-        rewards[index] = -(wrapped(shoulder - UPRIGHT) ** 2 + motion[1] ** 2 + 0.1 * (motion[2] ** 2 + motion[3] ** 2))
-        truncated[index] = copies[index].steps >= EPISODE_STEPS
+        _observe(motion, step.observations[index])
+        step.rewards[index] = -(
+            wrapped(shoulder - UPRIGHT) ** 2 + motion[1] ** 2 + 0.1 * (motion[2] ** 2 + motion[3] ** 2)
+        )
+        step.truncated[index] = copies[index].steps >= EPISODE_STEPS
 
 
 class Acrobot(StudyTask):
@@ -107,4 +101,4 @@ class Acrobot(StudyTask):
         PERIOD,
     )
     layout = record(("motion", np.float64, 4))
-    start, advance = staticmethod(_start), staticmethod(_advance)
+    reset_envs, step_envs = staticmethod(_reset), staticmethod(_step)

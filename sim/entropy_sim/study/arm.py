@@ -1,15 +1,14 @@
 """`arm`: a planar arm of three links brings its tip to one of ten targets, which are given as joint angles."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from entropy_sim.kernels import kernel
+from entropy_sim.kernels import Record, kernel
 from entropy_sim.randomness import normal_vector, uniform
 from entropy_sim.study.base import box
-from entropy_sim.study.goal import JUMP_SIGMA, JUMP_STEP, PERTURBED, UNSEEN, GoalTask, conclude, goal_record
-from entropy_sim.task import Channel, TaskSpec
+from entropy_sim.study.goal import JUMP_SIGMA, JUMP_STEP, PERTURBED, UNSEEN, GoalTask, end_episode, goal_record
+from entropy_sim.task import Channel, Step, TaskSpec
 from entropy_sim.vectors import clamp, plus, store, vector
 
 LINKS = (1.0, 0.8, 0.6)  # m
@@ -32,35 +31,27 @@ def tip(angles: np.ndarray) -> tuple[float, float]:
 
 
 @kernel
-def _distance(arm: Any) -> float:
+def _distance(arm: Record) -> float:
     (x, y), (goal_x, goal_y) = tip(arm.angles), tip(arm.goal)
     return math.sqrt((x - goal_x) ** 2 + (y - goal_y) ** 2)
 
 
 @kernel
-def _start(which: np.ndarray, arms: np.ndarray, observations: np.ndarray) -> None:
-    for index in range(len(arms)):
-        if which[index]:
-            arm = arms[index]
-            target = int(uniform(arm, 0.0, len(TARGETS)))
-            for joint in range(3):
-                angle = uniform(arm, -START_RANGE, START_RANGE)
-                arm.angles[joint] = angle + math.copysign(START_RANGE, angle) * (arm.starts == UNSEEN)
-                arm.goal[joint] = TARGETS[target, joint]
-            arm.arrived = arm.over = False
-            store(observations[index], 0, vector(arm.angles))
-            store(observations[index], 3, vector(arm.goal))
+def _reset(indices: np.ndarray, arms: np.ndarray, observations: np.ndarray) -> None:
+    for index in indices:
+        arm = arms[index]
+        target = int(uniform(arm, 0.0, len(TARGETS)))
+        for joint in range(3):
+            angle = uniform(arm, -START_RANGE, START_RANGE)
+            arm.angles[joint] = angle + math.copysign(START_RANGE, angle) * (arm.starts == UNSEEN)
+            arm.goal[joint] = TARGETS[target, joint]
+        arm.arrived = arm.over = False
+        store(observations[index], 0, vector(arm.angles))
+        store(observations[index], 3, vector(arm.goal))
 
 
 @kernel
-def _advance(
-    actions: np.ndarray,
-    arms: np.ndarray,
-    observations: np.ndarray,
-    rewards: np.ndarray,
-    terminated: np.ndarray,
-    truncated: np.ndarray,
-) -> None:
+def _step(actions: np.ndarray, arms: np.ndarray, step: Step) -> None:
     for index in range(len(arms)):
         arm = arms[index]
         if arm.over:
@@ -69,9 +60,11 @@ def _advance(
             arm.angles[joint] += PERIOD * clamp(actions[index, joint], -TOP_SPEED, TOP_SPEED)
         if arm.starts == PERTURBED and arm.steps == JUMP_STEP:
             store(arm.angles, 0, plus(vector(arm.angles), normal_vector(arm, JUMP_SIGMA)))
-        store(observations[index], 0, vector(arm.angles))
-        rewards[index] = -_distance(arm)
-        terminated[index], truncated[index] = conclude(arm, _distance(arm) < GOAL_RADIUS, False, EPISODE_STEPS)
+        store(step.observations[index], 0, vector(arm.angles))
+        step.rewards[index] = -_distance(arm)
+        step.terminated[index], step.truncated[index] = end_episode(
+            arm, _distance(arm) < GOAL_RADIUS, False, EPISODE_STEPS
+        )
 
 
 class Arm(GoalTask):
@@ -83,4 +76,4 @@ class Arm(GoalTask):
         PERIOD,
     )
     layout = goal_record(("angles", np.float64, 3), ("goal", np.float64, 3))
-    start, advance = staticmethod(_start), staticmethod(_advance)
+    reset_envs, step_envs = staticmethod(_reset), staticmethod(_step)

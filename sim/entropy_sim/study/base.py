@@ -1,8 +1,8 @@
-"""What the study tasks share, so that each is only its own dynamics."""
+"""The base class of the study tasks."""
 
 import math
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from gymnasium.spaces import Box
@@ -13,8 +13,8 @@ from entropy_sim.randomness import require_seed, streams
 from entropy_sim.task import Step, Task
 
 
-def record(*fields: tuple[Any, ...]) -> np.dtype:
-    """The whole state of one copy: these fields, its random stream, and the steps taken in this episode."""
+def record(*fields: tuple[object, ...]) -> np.dtype:
+    """The dtype of one environment's state: these fields, its random stream and its episode's step count."""
     return np.dtype([("stream", np.uint64), ("steps", np.int64), *fields])
 
 
@@ -24,26 +24,28 @@ def box(low: list[float], high: list[float]) -> Box:
 
 @kernel
 def wrapped(angle: float) -> float:
-    """The same angle, from -pi to pi."""
+    """Wrap an angle to between -pi and pi."""
     return (angle + math.pi) % math.tau - math.pi
 
 
 class StudyTask(Task):
-    """A subclass gives its `spec`, the `layout` of a copy, and two functions that fill arrays in place.
+    """A batch of environments whose state is one structured array, `copies`.
 
-    `start(which, copies, observations)` restarts the chosen copies. `advance(actions, copies, *step)` moves every
-    copy and clips its action; `steps` already counts the step being taken. It must bear a copy whose episode is over.
+    A subclass gives its `spec`, the `layout` of one environment's state, and two functions that work in place.
+    `reset_envs(indices, copies, observations)` resets those environments. `step_envs(actions, copies, step)` clips
+    the actions and steps every environment, finished ones included. The `steps` field already counts this step.
     """
 
     layout: ClassVar[np.dtype]
-    start: Callable[..., None]
-    advance: Callable[..., None]
+    reset_envs: Callable[..., None]
+    step_envs: Callable[..., None]
 
     def __init__(self, count: int, seed: int) -> None:
         if count < 1:
             raise InputError(f"task '{self.spec.name}' needs at least one copy, not {count}")
         self.count = count
         self.copies = np.zeros(count, self.layout)
+        self._steps = self.copies["steps"]
         self._step = Step.zeros(count, len(self.spec.observations))
         self._action_shape = (count, len(self.spec.actions))
         self.seed(seed)
@@ -54,19 +56,19 @@ class StudyTask(Task):
 
     def reset(self, which: np.ndarray | None = None) -> np.ndarray:
         # Kernels do not check indices, so the reshapes here and in `step` refuse arrays of the wrong size.
-        which = np.ones(self.count, bool) if which is None else np.asarray(which, bool).reshape(self.count)
-        _rewind(which, self.copies)
-        self.start(which, self.copies, self._step.observations)
+        indices = np.arange(self.count) if which is None else np.asarray(which).reshape(self.count).nonzero()[0]
+        self._steps[indices] = 0
+        self.reset_envs(indices, self.copies, self._step.observations)
         return self._step.observations
 
     def step(self, actions: np.ndarray) -> Step:
         actions = np.ascontiguousarray(actions, np.float32).reshape(self._action_shape)
-        _count_step(self.copies)
-        self.advance(actions, self.copies, *self._step)
+        self._steps += 1
+        self.step_envs(actions, self.copies, self._step)
         return self._step
 
     def snapshot(self) -> dict[str, np.ndarray]:
-        """Each array has a row for each copy, so rows may be picked or repeated to fill a task of another size."""
+        """Save the state. Each array has one row per environment, so rows can be picked to fill another batch size."""
         return {"copies": self._bytes().copy(), "observations": self._step.observations.copy()}
 
     def restore(self, snapshot: dict[str, np.ndarray]) -> None:
@@ -78,16 +80,3 @@ class StudyTask(Task):
 
     def _bytes(self) -> np.ndarray:
         return self.copies.view(np.uint8).reshape(self.count, -1)
-
-
-@kernel
-def _rewind(which: np.ndarray, copies: np.ndarray) -> None:
-    for index in range(len(copies)):
-        if which[index]:
-            copies[index].steps = 0
-
-
-@kernel
-def _count_step(copies: np.ndarray) -> None:
-    for index in range(len(copies)):
-        copies[index].steps += 1

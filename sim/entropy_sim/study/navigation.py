@@ -1,15 +1,15 @@
 """`nav-open` and `nav-closed`: a point must pass two blocks to reach its goal. Touching one ends the episode."""
 
 import math
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
-from entropy_sim.kernels import kernel
+from entropy_sim.kernels import Record, kernel
 from entropy_sim.randomness import normal_vector, uniform
 from entropy_sim.study.base import box
-from entropy_sim.study.goal import JUMP_SIGMA, JUMP_STEP, PERTURBED, UNSEEN, GoalTask, conclude, goal_record
-from entropy_sim.task import Channel, TaskSpec
+from entropy_sim.study.goal import JUMP_SIGMA, JUMP_STEP, PERTURBED, UNSEEN, GoalTask, end_episode, goal_record
+from entropy_sim.task import Channel, Step, TaskSpec
 from entropy_sim.vectors import clamp, store
 
 ARENA = 3.0  # m from the centre to each edge
@@ -29,13 +29,13 @@ def _blocked(x: float, y: float, gap: float, room: float) -> bool:
 
 
 @kernel
-def _distance(point: Any) -> float:
+def _distance(point: Record) -> float:
     return math.sqrt((point.x - GOAL_X) ** 2 + point.y**2)
 
 
 @kernel
-def _move(point: Any, action: np.ndarray) -> bool:
-    """Whether it met a block, where it then stops."""
+def _move(point: Record, action: np.ndarray) -> bool:
+    """Move the point. Returns whether it hit a block, where it stops."""
     for _ in range(_CHECKS):
         point.x = clamp(point.x + PERIOD / _CHECKS * clamp(action[0], -TOP_SPEED, TOP_SPEED), -ARENA, ARENA)
         point.y = clamp(point.y + PERIOD / _CHECKS * clamp(action[1], -TOP_SPEED, TOP_SPEED), -ARENA, ARENA)
@@ -45,7 +45,7 @@ def _move(point: Any, action: np.ndarray) -> bool:
 
 
 @kernel
-def _jump(point: Any) -> None:
+def _jump(point: Record) -> None:
     while True:
         across, along, _ = normal_vector(point, JUMP_SIGMA)
         x, y = clamp(point.x + across, -ARENA, ARENA), clamp(point.y + along, -ARENA, ARENA)
@@ -55,27 +55,19 @@ def _jump(point: Any) -> None:
 
 
 @kernel
-def _start(which: np.ndarray, points: np.ndarray, observations: np.ndarray) -> None:
-    for index in range(len(points)):
-        if which[index]:
-            point = points[index]
-            if point.starts == UNSEEN:  # the paper does not say where; these are nearer the blocks, and wider
-                point.x, point.y = uniform(point, -1.5, -0.6), uniform(point, -2.8, 2.8)
-            else:
-                point.x, point.y = uniform(point, -2.5, -1.5), uniform(point, -2.0, 2.0)
-            point.arrived = point.over = False
-            store(observations[index], 0, (point.x, point.y))
+def _reset(indices: np.ndarray, points: np.ndarray, observations: np.ndarray) -> None:
+    for index in indices:
+        point = points[index]
+        if point.starts == UNSEEN:  # the paper does not say where; these are nearer the blocks, and wider
+            point.x, point.y = uniform(point, -1.5, -0.6), uniform(point, -2.8, 2.8)
+        else:
+            point.x, point.y = uniform(point, -2.5, -1.5), uniform(point, -2.0, 2.0)
+        point.arrived = point.over = False
+        store(observations[index], 0, (point.x, point.y))
 
 
 @kernel
-def _advance(
-    actions: np.ndarray,
-    points: np.ndarray,
-    observations: np.ndarray,
-    rewards: np.ndarray,
-    terminated: np.ndarray,
-    truncated: np.ndarray,
-) -> None:
+def _step(actions: np.ndarray, points: np.ndarray, step: Step) -> None:
     for index in range(len(points)):
         point = points[index]
         if point.over:
@@ -85,15 +77,15 @@ def _advance(
         if point.starts == PERTURBED and point.steps == JUMP_STEP and not hit:
             _jump(point)
         arrived = _distance(point) < GOAL_RADIUS
-        store(observations[index], 0, (point.x, point.y))
-        rewards[index] = -END_REWARD if hit else END_REWARD if arrived else before - _distance(point)
-        terminated[index], truncated[index] = conclude(point, arrived, hit, EPISODE_STEPS)
+        store(step.observations[index], 0, (point.x, point.y))
+        step.rewards[index] = -END_REWARD if hit else END_REWARD if arrived else before - _distance(point)
+        step.terminated[index], step.truncated[index] = end_episode(point, arrived, hit, EPISODE_STEPS)
 
 
 class Navigation(GoalTask):
     gap: ClassVar[float]  # m from the centre line to each block
     layout = goal_record(("x", np.float64), ("y", np.float64), ("gap", np.float64))
-    start, advance = staticmethod(_start), staticmethod(_advance)
+    reset_envs, step_envs = staticmethod(_reset), staticmethod(_step)
 
     def __init__(self, count: int, seed: int, starts: str | None = None) -> None:
         super().__init__(count, seed, starts)

@@ -1,13 +1,12 @@
 """`obstacle2d`: a point must go round a wall to its goal (Appendix C.5 of the paper)."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from entropy_sim.kernels import kernel
+from entropy_sim.kernels import Record, kernel
 from entropy_sim.study.base import StudyTask, box, record
-from entropy_sim.task import Channel, TaskSpec
+from entropy_sim.task import Channel, Step, TaskSpec
 from entropy_sim.vectors import clamp, store
 
 WALL_X, WALL_HALF_WIDTH, WALL_HALF_LENGTH = 2.025, 0.025, 2.0  # m
@@ -20,7 +19,7 @@ EPISODE_STEPS = 50
 
 @kernel
 def _hits_wall(x: float, y: float, move_x: float, move_y: float) -> bool:
-    """A segment meets a box unless one of three axes parts them: x, y, or the segment's normal."""
+    """Whether the move crosses the wall, by the separating axis test on x, y and the move's normal."""
     middle_x, middle_y = x + move_x / 2 - WALL_X, y + move_y / 2
     return (
         abs(middle_x) <= WALL_HALF_WIDTH + abs(move_x) / 2
@@ -30,42 +29,34 @@ def _hits_wall(x: float, y: float, move_x: float, move_y: float) -> bool:
 
 
 @kernel
-def _distance(point: Any) -> float:
+def _distance(point: Record) -> float:
     return math.sqrt((point.x - GOAL_X) ** 2 + point.y**2)
 
 
 @kernel
-def _place(point: Any, x: float, y: float, observation: np.ndarray) -> None:
+def _place(point: Record, x: float, y: float, observation: np.ndarray) -> None:
     point.x, point.y = x, y
     store(observation, 0, ((x - WALL_X) / WALL_X, y / 3))
 
 
 @kernel
-def _start(which: np.ndarray, points: np.ndarray, observations: np.ndarray) -> None:
-    for index in range(len(points)):
-        if which[index]:
-            _place(points[index], 0.0, 0.0, observations[index])
+def _reset(indices: np.ndarray, points: np.ndarray, observations: np.ndarray) -> None:
+    for index in indices:
+        _place(points[index], 0.0, 0.0, observations[index])
 
 
 @kernel
-def _advance(
-    actions: np.ndarray,
-    points: np.ndarray,
-    observations: np.ndarray,
-    rewards: np.ndarray,
-    terminated: np.ndarray,
-    truncated: np.ndarray,
-) -> None:
+def _step(actions: np.ndarray, points: np.ndarray, step: Step) -> None:
     for index in range(len(points)):
         point = points[index]
         move_x = PERIOD * clamp(actions[index, 0], -TOP_SPEED, TOP_SPEED)
         move_y = PERIOD * clamp(actions[index, 1], -TOP_SPEED, TOP_SPEED)
         hit, before = _hits_wall(point.x, point.y, move_x, move_y), _distance(point)
-        _place(point, point.x + move_x, point.y + move_y, observations[index])
+        _place(point, point.x + move_x, point.y + move_y, step.observations[index])
         arrived = _distance(point) < GOAL_RADIUS
-        rewards[index] = WALL_REWARD if hit else GOAL_REWARD if arrived else before - _distance(point)
-        terminated[index] = hit or arrived
-        truncated[index] = point.steps >= EPISODE_STEPS and not terminated[index]
+        step.rewards[index] = WALL_REWARD if hit else GOAL_REWARD if arrived else before - _distance(point)
+        step.terminated[index] = hit or arrived
+        step.truncated[index] = point.steps >= EPISODE_STEPS and not step.terminated[index]
 
 
 class Obstacle2D(StudyTask):
@@ -77,4 +68,4 @@ class Obstacle2D(StudyTask):
         PERIOD,
     )
     layout = record(("x", np.float64), ("y", np.float64))
-    start, advance = staticmethod(_start), staticmethod(_advance)
+    reset_envs, step_envs = staticmethod(_reset), staticmethod(_step)

@@ -20,7 +20,7 @@ _TORQUES = (c.SERVO_TORQUE,) * len(c.JOINTS)
 
 
 class Body:
-    """PyBullet's defaults stand, its damping included, as they do in the paper."""
+    """One simulated Bittle. As in the paper, PyBullet's defaults apply, its damping included."""
 
     def __init__(self) -> None:
         self.client = pybullet.connect(pybullet.DIRECT)
@@ -62,7 +62,7 @@ class Body:
         return pybullet.getBasePositionAndOrientation(self.id, self.client)
 
     def rates(self) -> Vector:
-        """In the world frame."""
+        """The angular velocity in rad/s, in the world frame."""
         return pybullet.getBaseVelocity(self.id, self.client)[1]
 
     def front_leg_contacts(self) -> int:

@@ -9,7 +9,7 @@ from entropy_sim.errors import InputError
 from entropy_sim.opencat.constants import JOINTS
 from entropy_sim.study.base import StudyTask, box, record
 from entropy_sim.study.opencat_body import PHYSICS_STEP, START_ANGLES, Body
-from entropy_sim.task import Channel, TaskSpec
+from entropy_sim.task import Channel, Step, TaskSpec
 
 EPISODE_STEPS = 250
 MAX_INCREMENT, MAX_ANGLE = 11.0, 110.0  # degrees
@@ -21,7 +21,7 @@ _FIRST_COMMAND = np.degrees(START_ANGLES) / MAX_ANGLE
 
 
 class OpenCatSprint(StudyTask):
-    """PyBullet does not show what it remembers of contacts, so `restore` replays each open episode's actions."""
+    """The paper's sprint. PyBullet's contact state cannot be saved, so `restore` replays each episode's actions."""
 
     spec = TaskSpec(
         "opencat-sprint",
@@ -34,6 +34,7 @@ class OpenCatSprint(StudyTask):
         box([-1] * len(JOINTS), [1] * len(JOINTS)),
         3 * PHYSICS_STEP,
     )
+    restores_by_replay = True
     layout = record(
         ("lifetime", np.int64),
         ("contacts", np.int64),
@@ -53,22 +54,14 @@ class OpenCatSprint(StudyTask):
         super().seed(seed)
         self.copies["lifetime"] = 0
 
-    def start(self, which: np.ndarray, copies: np.ndarray, observations: np.ndarray) -> None:
-        for index in which.nonzero()[0]:
+    def reset_envs(self, indices: np.ndarray, copies: np.ndarray, observations: np.ndarray) -> None:
+        for index in indices:
             _begin(self.bodies[index], copies[index], observations[index])
 
-    def advance(
-        self,
-        actions: np.ndarray,
-        copies: np.ndarray,
-        observations: np.ndarray,
-        rewards: np.ndarray,
-        terminated: np.ndarray,
-        truncated: np.ndarray,
-    ) -> None:
+    def step_envs(self, actions: np.ndarray, copies: np.ndarray, step: Step) -> None:
         for index, (body, copy) in enumerate(zip(self.bodies, copies, strict=True)):
-            rewards[index] = 0 if _is_over(copy) else _move(body, copy, actions[index], observations[index])
-            terminated[index], truncated[index] = copy["fallen"], _is_over(copy) and not copy["fallen"]
+            step.rewards[index] = 0 if _is_over(copy) else _move(body, copy, actions[index], step.observations[index])
+            step.terminated[index], step.truncated[index] = copy["fallen"], _is_over(copy) and not copy["fallen"]
 
     def restore(self, snapshot: dict[str, np.ndarray]) -> None:
         super().restore(snapshot)
@@ -96,7 +89,7 @@ def _begin(body: Body, copy: np.void, observation: np.ndarray) -> None:
 
 
 def _move(body: Body, copy: np.void, action: np.ndarray, observation: np.ndarray) -> float:
-    """One action. Returns the reward."""
+    """Apply one action, and return the reward."""
     x_before = body.pose()[0][0]
     degrees = (np.degrees(body.angles()) + MAX_INCREMENT * action.clip(-1, 1)).clip(-MAX_ANGLE, MAX_ANGLE).round()
     # The serial link's delay: the command arrives one physics step late, and the attitude is one step old.

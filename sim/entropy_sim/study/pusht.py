@@ -2,14 +2,15 @@
 
 import math
 import os
-from typing import Any
+from typing import SupportsFloat
 
+import gymnasium
 import numpy as np
 
 from entropy_sim.errors import InputError
 from entropy_sim.study.base import box
 from entropy_sim.study.goal import GoalTask, goal_record
-from entropy_sim.task import Channel, TaskSpec
+from entropy_sim.task import Channel, Step, TaskSpec
 
 FIELD = 512.0  # px
 GOAL = (256.0, 256.0, math.pi / 4)
@@ -21,7 +22,7 @@ PERIOD = 0.1
 EPISODE_STEPS = 300
 # The paper's starts. Its block is always near one pose, which setting the angle turns into about (288, 363).
 _PAPER_PUSHERS = {"standard": (256.0, 50.0), "perturbed": (288.0, 280.0), "straight": (288.0, 50.0)}
-_PAPER_BLOCK, _PAPER_SPREAD = (256.0, 350.0, math.pi / 4), np.array([8, 8, 8, 8, 0.1])
+_PAPER_BLOCK, _PAPER_RANGE = (256.0, 350.0, math.pi / 4), np.array([8, 8, 8, 8, 0.1])
 
 
 def with_moves(states: np.ndarray) -> np.ndarray:
@@ -29,8 +30,8 @@ def with_moves(states: np.ndarray) -> np.ndarray:
     return np.hstack([states, np.diff(states[:, :2], axis=0, prepend=states[:1, :2])])
 
 
-def simulator() -> Any:
-    """gym-pusht's environment, which here works out coverage only when the block has moved."""
+def simulator() -> gymnasium.Env:
+    """Make gym-pusht's environment, patched to recompute coverage only when the block has moved."""
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     try:
         from gym_pusht.envs import PushTEnv
@@ -51,7 +52,7 @@ def simulator() -> Any:
 
 
 class PushT(GoalTask):
-    """The reward is the coverage over 0.95, capped at 1. The benchmark scores an episode by its best reward."""
+    """Push-T. The reward is the coverage over 0.95, capped at 1. The benchmark scores an episode by its best reward."""
 
     STARTS = ("benchmark", *_PAPER_PUSHERS)
     spec = TaskSpec(
@@ -65,21 +66,21 @@ class PushT(GoalTask):
         box([0, 0], [FIELD, FIELD]),
         PERIOD,
     )
-    # The simulator's contacts cannot be saved, so a copy keeps what replays its episode.
+    restores_by_replay = True  # the simulator's contacts cannot be saved
     layout = goal_record(("begun", bool), ("played", np.int64), ("actions", np.float32, (EPISODE_STEPS, 2)))
 
     def __init__(self, count: int, seed: int, starts: str | None = None) -> None:
         super().__init__(count, seed, starts)
         self._simulators = [simulator() for _ in range(count)]
 
-    def start(self, which: np.ndarray, copies: np.ndarray, observations: np.ndarray) -> None:
-        copies["stream"][which] += np.uint64(1)
+    def reset_envs(self, indices: np.ndarray, copies: np.ndarray, observations: np.ndarray) -> None:
+        copies["stream"][indices] += np.uint64(1)
         for field, value in {"begun": True, "arrived": False, "over": False, "played": 0}.items():
-            copies[field][which] = value
-        for index in np.flatnonzero(which).tolist():
+            copies[field][indices] = value
+        for index in indices.tolist():
             observations[index] = *self._begin(index), 0, 0
 
-    def advance(self, actions: np.ndarray, copies: np.ndarray, *step: np.ndarray) -> None:
+    def step_envs(self, actions: np.ndarray, copies: np.ndarray, step: Step) -> None:
         observations, rewards, terminated, truncated = step
         actions = actions.clip(0, FIELD)
         for index in np.flatnonzero(~copies["over"]).tolist():
@@ -101,9 +102,9 @@ class PushT(GoalTask):
     def _begin(self, index: int) -> np.ndarray:
         seed, state = int(self.copies["stream"][index]), None
         if pusher := _PAPER_PUSHERS.get(self.STARTS[self.copies["starts"][index]]):
-            state = np.random.default_rng(seed).uniform(-_PAPER_SPREAD, _PAPER_SPREAD) + np.append(pusher, _PAPER_BLOCK)
+            state = np.random.default_rng(seed).uniform(-_PAPER_RANGE, _PAPER_RANGE) + np.append(pusher, _PAPER_BLOCK)
         return self._simulators[index].reset(seed=seed, options={"reset_to_state": state})[0]
 
-    def _push(self, index: int, action: np.ndarray) -> tuple[np.ndarray, float, bool]:
+    def _push(self, index: int, action: np.ndarray) -> tuple[np.ndarray, SupportsFloat, bool]:
         # Its arithmetic on a tuple is several times quicker than on an array.
         return self._simulators[index].step(tuple(action.tolist()))[:3]

@@ -1,14 +1,13 @@
 """`quadrotor-line` and `quadrotor-line-simple`: chase a point along the x axis (Appendix C.2 of the paper)."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from entropy_sim.kernels import kernel
+from entropy_sim.kernels import Record, kernel
 from entropy_sim.randomness import uniform
 from entropy_sim.study.base import StudyTask, box, record
-from entropy_sim.task import Channel, TaskSpec, xyz
+from entropy_sim.task import Channel, Step, TaskSpec, xyz
 from entropy_sim.vectors import Vector, clamp, minus, plus, store, vector
 
 MASS = 0.65  # kg
@@ -32,19 +31,19 @@ _OBSERVATIONS = (
 
 
 @kernel
-def _position_error(copy: Any) -> Vector:
+def _position_error(copy: Record) -> Vector:
     stale_time = PERIOD * max(copy.steps - 1, 0)
     return minus((TARGET_SPEED * stale_time, 0.0, 0.0), vector(copy.position))
 
 
 @kernel
-def _observe(copy: Any, observation: np.ndarray) -> None:
+def _observe(copy: Record, observation: np.ndarray) -> None:
     velocity_error = minus((TARGET_SPEED, 0.0, 0.0), vector(copy.velocity))
     store(observation, 0, _position_error(copy) + vector(copy.angles) + velocity_error)
 
 
 @kernel
-def _fly(copy: Any, thrust: float, torque: Vector, observation: np.ndarray) -> float:
+def _fly(copy: Record, thrust: float, torque: Vector, observation: np.ndarray) -> float:
     """One step, in which the rates of the Euler angles stand in for body rates. Returns the reward."""
     roll, pitch, yaw = vector(copy.angles)
     forward, sideways = math.cos(roll) * math.sin(pitch), math.sin(roll)
@@ -73,16 +72,15 @@ def _l1(a: Vector) -> float:
 
 
 @kernel
-def _start(which: np.ndarray, copies: np.ndarray, observations: np.ndarray) -> None:
-    for index in range(len(copies)):
-        if which[index]:
-            copy = copies[index]
-            for axis in range(3):
-                reach = 1.0 if axis == 2 else 0.1
-                copy.position[axis] = uniform(copy, -reach, reach)
-                copy.velocity[axis] = uniform(copy, -0.1, 0.1)
-                copy.angles[axis] = copy.rates[axis] = 0.0
-            _observe(copy, observations[index])
+def _reset(indices: np.ndarray, copies: np.ndarray, observations: np.ndarray) -> None:
+    for index in indices:
+        copy = copies[index]
+        for axis in range(3):
+            reach = 1.0 if axis == 2 else 0.1
+            copy.position[axis] = uniform(copy, -reach, reach)
+            copy.velocity[axis] = uniform(copy, -0.1, 0.1)
+            copy.angles[axis] = copy.rates[axis] = 0.0
+        _observe(copy, observations[index])
 
 
 @kernel
@@ -91,14 +89,7 @@ def _squared(speed: float) -> float:
 
 
 @kernel
-def _advance_by_rotors(
-    actions: np.ndarray,
-    copies: np.ndarray,
-    observations: np.ndarray,
-    rewards: np.ndarray,
-    terminated: np.ndarray,
-    truncated: np.ndarray,
-) -> None:
+def _step_by_rotors(actions: np.ndarray, copies: np.ndarray, step: Step) -> None:
     for index in range(len(copies)):
         speeds = actions[index]
         left, back, right, front = _squared(speeds[0]), _squared(speeds[1]), _squared(speeds[2]), _squared(speeds[3])
@@ -108,23 +99,16 @@ def _advance_by_rotors(
             ARM * THRUST_FACTOR * (back - front),
             ARM * YAW_FACTOR * (left + right - back - front),
         )
-        rewards[index] = _fly(copies[index], thrust, torque, observations[index])
-        terminated[index] = copies[index].steps >= EPISODE_STEPS
+        step.rewards[index] = _fly(copies[index], thrust, torque, step.observations[index])
+        step.terminated[index] = copies[index].steps >= EPISODE_STEPS
 
 
 @kernel
-def _advance_in_plane(
-    actions: np.ndarray,
-    copies: np.ndarray,
-    observations: np.ndarray,
-    rewards: np.ndarray,
-    terminated: np.ndarray,
-    truncated: np.ndarray,
-) -> None:
+def _step_in_plane(actions: np.ndarray, copies: np.ndarray, step: Step) -> None:
     for index in range(len(copies)):
         thrust, torque = clamp(actions[index, 0], 0.0, MAX_THRUST), clamp(actions[index, 1], -MAX_TORQUE, MAX_TORQUE)
-        rewards[index] = _fly(copies[index], thrust, (0.0, torque, 0.0), observations[index])
-        terminated[index] = copies[index].steps >= EPISODE_STEPS
+        step.rewards[index] = _fly(copies[index], thrust, (0.0, torque, 0.0), step.observations[index])
+        step.terminated[index] = copies[index].steps >= EPISODE_STEPS
 
 
 class QuadrotorLine(StudyTask):
@@ -136,7 +120,7 @@ class QuadrotorLine(StudyTask):
         PERIOD,
     )
     layout = record(*((name, np.float64, 3) for name in ("position", "velocity", "angles", "rates")))
-    start, advance = staticmethod(_start), staticmethod(_advance_by_rotors)
+    reset_envs, step_envs = staticmethod(_reset), staticmethod(_step_by_rotors)
 
 
 class QuadrotorLineSimple(QuadrotorLine):
@@ -147,4 +131,4 @@ class QuadrotorLineSimple(QuadrotorLine):
         box([0, -MAX_TORQUE], [MAX_THRUST, MAX_TORQUE]),
         PERIOD,
     )
-    advance = staticmethod(_advance_in_plane)
+    step_envs = staticmethod(_step_in_plane)

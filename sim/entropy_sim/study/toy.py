@@ -1,12 +1,10 @@
 """`toy`: two decisions, where entropy makes the bad branch look better (Section 4 of the paper)."""
 
-from typing import Any
-
 import numpy as np
 
-from entropy_sim.kernels import kernel
+from entropy_sim.kernels import Record, kernel
 from entropy_sim.study.base import StudyTask, box, record
-from entropy_sim.task import Channel, TaskSpec
+from entropy_sim.task import Channel, Step, TaskSpec
 
 STATES = ("start", "good", "bad", "won", "missed", "lost")
 START, GOOD, BAD, WON, MISSED, LOST = range(len(STATES))
@@ -15,28 +13,20 @@ WINDOW = 0.1  # in the good state, actions this near to zero win
 
 
 @kernel
-def _enter(copy: Any, state: int, observation: np.ndarray) -> None:
+def _enter(copy: Record, state: int, observation: np.ndarray) -> None:
     copy.state = state
     for other in range(len(observation)):
         observation[other] = other == state
 
 
 @kernel
-def _start(which: np.ndarray, copies: np.ndarray, observations: np.ndarray) -> None:
-    for index in range(len(copies)):
-        if which[index]:
-            _enter(copies[index], START, observations[index])
+def _reset(indices: np.ndarray, copies: np.ndarray, observations: np.ndarray) -> None:
+    for index in indices:
+        _enter(copies[index], START, observations[index])
 
 
 @kernel
-def _advance(
-    actions: np.ndarray,
-    copies: np.ndarray,
-    observations: np.ndarray,
-    rewards: np.ndarray,
-    terminated: np.ndarray,
-    truncated: np.ndarray,
-) -> None:
+def _step(actions: np.ndarray, copies: np.ndarray, step: Step) -> None:
     for index in range(len(copies)):
         state, action = copies[index].state, actions[index, 0]
         if state == START:
@@ -45,12 +35,12 @@ def _advance(
             state = WON if abs(action) <= np.float32(WINDOW) else MISSED
         elif state == BAD:
             state = LOST
-        _enter(copies[index], state, observations[index])
-        rewards[index] = REWARDS[state]
-        terminated[index] = state >= WON
+        _enter(copies[index], state, step.observations[index])
+        step.rewards[index] = REWARDS[state]
+        step.terminated[index] = state >= WON
 
 
 class Toy(StudyTask):
     spec = TaskSpec("toy", tuple(Channel(state) for state in STATES), (Channel("action"),), box([-1], [1]))
     layout = record(("state", np.int64))
-    start, advance = staticmethod(_start), staticmethod(_advance)
+    reset_envs, step_envs = staticmethod(_reset), staticmethod(_step)

@@ -1,14 +1,13 @@
 """`vehicle-circle`: a dynamic bicycle chases a point round a circle (Appendix C.1 of the paper)."""
 
 import math
-from typing import Any
 
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from entropy_sim.kernels import kernel
+from entropy_sim.kernels import Record, kernel
 from entropy_sim.study.base import StudyTask, box, record, wrapped
-from entropy_sim.task import Channel, TaskSpec
+from entropy_sim.task import Channel, Step, TaskSpec
 from entropy_sim.vectors import clamp, store
 
 MASS = 1500.0  # kg
@@ -22,7 +21,7 @@ EPISODE_STEPS = 200
 
 
 def _track() -> CubicSpline:
-    """By chord length, clockwise through eight points of the circle."""
+    """The spline through eight points of the circle, clockwise, parametrised by chord length."""
     angles = -math.pi / 4 * np.arange(1, 10)
     chord = 2 * RADIUS * math.sin(math.pi / 8)
     return CubicSpline(chord * np.arange(9), RADIUS * np.c_[np.cos(angles), np.sin(angles)], bc_type="natural")
@@ -36,13 +35,13 @@ TARGETS = _TRACK(13.0 + np.r_[0, np.cumsum((1 + 0.1 * PERIOD * np.arange(109)) *
 
 
 @kernel
-def _to_target(car: Any) -> tuple[float, float]:
+def _to_target(car: Record) -> tuple[float, float]:
     row = min(car.steps, len(TARGETS) - 1)
     return TARGETS[row, 0] - car.x, TARGETS[row, 1] - car.y
 
 
 @kernel
-def _observe(car: Any, observation: np.ndarray) -> None:
+def _observe(car: Record, observation: np.ndarray) -> None:
     x, y = _to_target(car)
     from_nose = (x - 2 * AXLE * math.cos(car.yaw), y - 2 * AXLE * math.sin(car.yaw))
     store(observation, 0, from_nose)
@@ -50,7 +49,7 @@ def _observe(car: Any, observation: np.ndarray) -> None:
 
 
 @kernel
-def _drive(car: Any, acceleration: float, steer: float) -> None:
+def _drive(car: Record, acceleration: float, steer: float) -> None:
     """One Euler step, each line using the newest values."""
     car.x += PERIOD * (car.vx * math.cos(car.yaw) - car.vy * math.sin(car.yaw))
     car.y += PERIOD * (car.vx * math.sin(car.yaw) + car.vy * math.cos(car.yaw))
@@ -65,31 +64,23 @@ def _drive(car: Any, acceleration: float, steer: float) -> None:
 
 
 @kernel
-def _start(which: np.ndarray, cars: np.ndarray, observations: np.ndarray) -> None:
-    for index in range(len(cars)):
-        if which[index]:
-            car = cars[index]
-            car.x, car.y, car.yaw = START_X, START_Y, START_YAW
-            car.vx, car.vy, car.yaw_rate = 3.0, 0.0, -1.0
-            _observe(car, observations[index])
+def _reset(indices: np.ndarray, cars: np.ndarray, observations: np.ndarray) -> None:
+    for index in indices:
+        car = cars[index]
+        car.x, car.y, car.yaw = START_X, START_Y, START_YAW
+        car.vx, car.vy, car.yaw_rate = 3.0, 0.0, -1.0
+        _observe(car, observations[index])
 
 
 @kernel
-def _advance(
-    actions: np.ndarray,
-    cars: np.ndarray,
-    observations: np.ndarray,
-    rewards: np.ndarray,
-    terminated: np.ndarray,
-    truncated: np.ndarray,
-) -> None:
+def _step(actions: np.ndarray, cars: np.ndarray, step: Step) -> None:
     for index in range(len(cars)):
         car = cars[index]
         _drive(car, clamp(actions[index, 0], -1.0, 1.0), clamp(actions[index, 1], -1.0, 1.0))
-        _observe(car, observations[index])
+        _observe(car, step.observations[index])
         x, y = _to_target(car)
-        rewards[index] = -math.sqrt(x**2 + y**2) - 0.3 * abs(car.x**2 + car.y**2 - RADIUS**2)
-        terminated[index] = car.steps >= EPISODE_STEPS
+        step.rewards[index] = -math.sqrt(x**2 + y**2) - 0.3 * abs(car.x**2 + car.y**2 - RADIUS**2)
+        step.terminated[index] = car.steps >= EPISODE_STEPS
 
 
 class VehicleCircle(StudyTask):
@@ -108,4 +99,4 @@ class VehicleCircle(StudyTask):
         PERIOD,
     )
     layout = record(*((name, np.float64) for name in ("x", "y", "yaw", "vx", "vy", "yaw_rate")))
-    start, advance = staticmethod(_start), staticmethod(_advance)
+    reset_envs, step_envs = staticmethod(_reset), staticmethod(_step)

@@ -5,19 +5,17 @@ from functools import partial
 import numpy as np
 import torch
 
-from entropy_sim.study.opencat_sprint import OpenCatSprint
 from entropy_sim.task import Task
 from entropy_training.diagnosis.landscapes import POLICY, Landscape, survey
 from entropy_training.diagnosis.visits import LONGEST_EPISODE, roll_out
-from entropy_training.gym_task import GymTask
 from entropy_training.learners.mlp import with_ones
 from entropy_training.learners.ppo import Ppo
 
 
 def advantage_landscapes(learner: Ppo, task: Task, seed: int, count: int) -> list[Landscape]:
     """Evenly through an episode of `task`, which has one copy."""
-    # These tasks return to a state by replaying the episode, so they get a coarse grid and early states.
-    points, within = (9**2, 15) if isinstance(task, GymTask | OpenCatSprint) else (41**2, LONGEST_EPISODE)
+    # Restoring a state by replaying its episode is slow, so such a task gets a coarse grid and early states.
+    points, within = (9**2, 15) if getattr(task, "restores_by_replay", False) else (41**2, LONGEST_EPISODE)
     task.seed(seed)
     visits = roll_out(learner, task)
     chosen, landscapes = visits.spread(count, within), []

@@ -8,15 +8,9 @@ from torch import Tensor
 from entropy_training.graph import Graph
 from entropy_training.learners.mlp import Mlp
 from entropy_training.learners.off_policy_settings import OffPolicySettings
-from entropy_training.learners.optimisers import Adam, Soap
+from entropy_training.learners.optimisers import make_optimiser
 
 _PIECE = 800  # samples whose activations stay in cache
-
-
-def make_optimiser(network: Mlp, settings: OffPolicySettings) -> Adam:
-    if settings.optimiser == "soap":
-        return Soap(network, refresh=32)
-    return Adam(network.parameters, network.gradient)
 
 
 class Critics:
@@ -29,7 +23,7 @@ class Critics:
         sizes = [action_size + observation_size, *settings.critic, 1]
         self.networks = [Mlp(sizes, 0.1, False, generator, settings.bfloat16) for _ in range(settings.critics)]
         self._targets = [Mlp(sizes, 0.1, False, generator, settings.bfloat16) for _ in range(settings.critics)]
-        self._optimisers = [make_optimiser(network, settings) for network in self.networks]
+        self._optimisers = [make_optimiser(settings.optimiser, network, refresh=32) for network in self.networks]
         self.loss = torch.zeros(1, 1, device=generator.device)  # a running mean, in which an overflow stays
         self.start_from(self)
 

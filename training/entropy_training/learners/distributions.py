@@ -1,7 +1,6 @@
 """How an on-policy actor's output becomes a random action. Tensors are [number, sample]."""
 
 import math
-from abc import ABC, abstractmethod
 
 import numpy as np
 import torch
@@ -13,44 +12,7 @@ from entropy_training.graph import Graph
 from entropy_training.learners.bounds import Bounds
 
 
-class Distribution(ABC):
-    output_size: int  # of the actor
-    draw_size: int  # numbers that describe one draw
-    parameters: Tensor
-    gradient: Tensor
-
-    @abstractmethod
-    def noise(self, steps: int, count: int, generator: torch.Generator) -> Tensor:
-        """The randomness of a whole rollout, [step, number, sample]."""
-
-    @abstractmethod
-    def draw(self, output: Tensor, noise: Tensor, out: Tensor) -> None: ...
-
-    @abstractmethod
-    def task_actions(self, draws: Tensor) -> np.ndarray:
-        """What the task's `step` takes, [sample, ...]."""
-
-    @abstractmethod
-    def log_probability(self, output: Tensor, draws: Tensor) -> Tensor:
-        """Up to a constant."""
-
-    @abstractmethod
-    def backward(self, weights: Tensor, entropy_weight: float) -> Tensor:
-        """Differentiate -sum(weights * the last log_probability) - entropy_weight * mean entropy.
-
-        Returns the derivative by the output, and sets `gradient`.
-        """
-
-    @abstractmethod
-    def deploy(self, output: Tensor) -> dict[str, np.ndarray]:
-        """The likeliest action, and the signals."""
-
-    @abstractmethod
-    def build(self, graph: Graph, output: str) -> dict[str, str]:
-        """`deploy`, in a graph."""
-
-
-class Gaussian(Distribution):
+class Gaussian:
     """A spread that does not depend on the state. Draws from -1 to 1 span the action's bounds, and are clipped."""
 
     def __init__(self, space: Box, spread: float, device: torch.device, scaled: bool = True) -> None:
@@ -87,7 +49,7 @@ class Gaussian(Distribution):
         return {ACTION: self._bounds.build(graph, output)}
 
 
-class Categorical(Distribution):
+class Categorical:
     def __init__(self, space: Discrete, device: torch.device) -> None:
         self.output_size, self.draw_size, self.first = int(space.n), 1, int(space.start)
         self.parameters = self.gradient = torch.zeros(0, device=device)
@@ -122,3 +84,6 @@ class Categorical(Distribution):
         terms = graph.node("Mul", graph.node("Softmax", output), graph.node("LogSoftmax", output))
         entropy = graph.node("Neg", graph.node("ReduceSum", terms, np.array([1]), keepdims=0))
         return {ACTION: graph.node("Add", choice, np.array(self.first)), "entropy": entropy}
+
+
+Distribution = Gaussian | Categorical

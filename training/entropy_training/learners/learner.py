@@ -1,102 +1,18 @@
-"""What the training loop and the export need from a learner."""
+"""The interface between a learner and the training loop."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from itertools import pairwise
-from typing import Annotated, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    Field,
-    PositiveInt,
-    ValidationError,
-    field_validator,
-    model_validator,
-)
-from typing_extensions import Self
 
 from entropy_policies.metadata import Playback
-from entropy_sim.catalogue import is_modelled
-from entropy_sim.errors import CheckFailed, InputError
+from entropy_sim.errors import CheckFailed
 from entropy_sim.task import Task, TaskSpec
 from entropy_training.graph import Graph
+from entropy_training.learners.settings import Settings
 
-MAX_NUMBER = 10**12  # for any setting; its square fits a float32
-MAX_WEIGHTS = 2**25  # between one network's hidden layers
-MAX_ACTIVATIONS = 2**29  # in one pass through a network
-MAX_BUFFER_BYTES = 2**33
-
-
-def require_room(settings: str, numbers: int) -> None:
-    """For a buffer of float32, whose size only the task completes."""
-    if 4 * numbers > MAX_BUFFER_BYTES:
-        raise InputError(f"setting {settings}: needs {numbers / 2**28:.0f} GiB; {MAX_BUFFER_BYTES >> 30} is the most")
-
-
-def _split_widths(value: object) -> object:
-    value = () if value is None else value
-    return str(value).strip("[]()").replace(",", " ").split() if isinstance(value, str | int) else value
-
-
-def _limit_weights(widths: tuple[int, ...]) -> tuple[int, ...]:
-    if sum(inputs * outputs for inputs, outputs in pairwise(widths)) > MAX_WEIGHTS:
-        raise ValueError(f"a network may have {MAX_WEIGHTS:,} weights between its hidden layers at most")
-    return widths
-
-
-Widths = Annotated[
-    tuple[Annotated[int, Field(gt=0, le=4096)], ...],
-    BeforeValidator(_split_widths),
-    Field(max_length=8),
-    AfterValidator(_limit_weights),
-]
-RolloutSteps = Annotated[int, Field(gt=0, le=65_536)]  # each keeps views of its own, of some kB
-Share = Annotated[float, Field(ge=0, le=1)]
-
-
-class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
-    """A field's default suits most Gymnasium tasks. `TUNED` holds what differs for ours."""
-
-    TUNED: ClassVar[dict[str, dict[str, Any]]] = {}
-    PLUGINS_LIKE: ClassVar[str] = "vehicle"  # whose settings a plugin's robot starts from
-
-    steps: PositiveInt = 200_000
-    worlds: int = Field(8, gt=0, le=65_536)
-    gamma: float = Field(0.99, ge=0, lt=1)
-
-    def largest_batch(self) -> int:
-        """The most samples that pass through a network at once."""
-        return self.worlds
-
-    @field_validator("*")
-    @classmethod
-    def _limit_number(cls, value: object) -> object:
-        if isinstance(value, int | float) and abs(value) > MAX_NUMBER:
-            raise ValueError(f"no number may pass {MAX_NUMBER:.0e}")
-        return value
-
-    @model_validator(mode="after")
-    def _limit_activations(self) -> Self:
-        units = max((sum(value) for _, value in self if isinstance(value, tuple)), default=0)
-        if units * (samples := self.largest_batch()) > MAX_ACTIVATIONS:
-            raise ValueError(f"{samples:,} samples at once, times {units:,} hidden units, pass {MAX_ACTIVATIONS:,}")
-        return self
-
-    @classmethod
-    def for_task(cls, task: str, changes: Mapping[str, object]) -> Self:
-        if unknown := sorted(changes.keys() - cls.model_fields.keys()):
-            raise InputError(f"unknown setting '{unknown[0]}'; choose from {', '.join(cls.model_fields)}")
-        tuned = cls.TUNED.get(cls.PLUGINS_LIKE if is_modelled(task) else task, {})
-        try:
-            return cls.model_validate({**tuned, **changes})
-        except ValidationError as error:
-            first = error.errors()[0]
-            where = f"setting {first['loc'][0]}={first['input']}" if first["loc"] else "settings"
-            raise InputError(f"{where}: {first['msg'].removeprefix('Value error, ')}") from None
+Checkpoint = dict[str, Any]  # nested numbers, strings and tensors, as `torch.load` returns them
 
 
 class Learner(ABC):
@@ -112,9 +28,9 @@ class Learner(ABC):
         self._finished: list[float] = []
 
     @classmethod
-    @abstractmethod
     def check_compatible(cls, spec: TaskSpec) -> None:
-        """Refuse a task whose actions it cannot learn."""
+        """Raise InputError for a task that this learner cannot learn."""
+        return
 
     @abstractmethod
     def train_step(self) -> None:
@@ -167,7 +83,7 @@ class Learner(ABC):
             if not tensor.sum().isfinite():
                 raise CheckFailed(f"non-finite {name.replace('_', ' ')} by step {self.steps}")
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> Checkpoint:
         return {
             "steps": self.steps,
             "updates": self.updates,
@@ -177,7 +93,7 @@ class Learner(ABC):
             "task": {name: torch.from_numpy(array) for name, array in self.task.snapshot().items()},
         }
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: Checkpoint) -> None:
         self.steps, self.updates = state["steps"], state["updates"]
         self._returns[:] = state["returns"].numpy()
         self.generator.set_state(state["generator"])

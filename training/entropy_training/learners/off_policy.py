@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 import torch
@@ -14,11 +14,12 @@ from entropy_sim.errors import InputError
 from entropy_sim.task import Task, TaskSpec
 from entropy_training.graph import Graph
 from entropy_training.learners.bounds import Bounds
-from entropy_training.learners.critics import Critics, make_optimiser
-from entropy_training.learners.learner import Learner
+from entropy_training.learners.critics import Critics
+from entropy_training.learners.learner import Checkpoint, Learner
 from entropy_training.learners.mlp import Mlp, with_ones
 from entropy_training.learners.normaliser import Normaliser
 from entropy_training.learners.off_policy_settings import OffPolicySettings
+from entropy_training.learners.optimisers import make_optimiser
 from entropy_training.learners.replay import ReplayBuffer, accumulate_n_step
 
 
@@ -71,7 +72,7 @@ class OffPolicy(Learner):
         self.normaliser = Normaliser(self.observation_size, device)
         sizes = [self.observation_size, *settings.actor, self.outputs_per_action * self.action_size]
         self.actor = Mlp(sizes, 0.01, settings.shortcut, self.generator, settings.bfloat16)
-        self.actor_optimiser = make_optimiser(self.actor, settings)
+        self.actor_optimiser = make_optimiser(settings.optimiser, self.actor, refresh=32)
         self.critics = Critics(self.observation_size, self.action_size, settings, self.generator)
         self.batch = Batch(self, settings.batch)
         ones = torch.ones(self.action_size + self.observation_size + 1, task.count, device=device)
@@ -107,8 +108,7 @@ class OffPolicy(Learner):
         self._collect()
         if self.steps < settings.warm_up:
             return
-        decayed = min(1.0, self.steps / settings.decay_steps) if settings.decay_steps else 0.0
-        rate_share = 1 - decayed * (1 - settings.final_rate_share)
+        rate_share = settings.lr_share(self.steps)
         for _ in range(settings.updates):
             self.batch.draw()
             self.update_critics(self.batch, rate_share * settings.critic_rate)
@@ -176,13 +176,13 @@ class OffPolicy(Learner):
             self._latest,
         ]
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> Checkpoint:
         for tensor in self.state_tensors():
             self.require_finite(weights_or_moments=tensor)
         # A copy, since saving a view saves all the memory behind it.
         return super().state_dict() | {"replay": self.replay.filled.to("cpu", copy=True)}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: Checkpoint) -> None:
         super().load_state_dict(state)
         self.replay.added = self.steps
         self.replay.filled.copy_(state["replay"])

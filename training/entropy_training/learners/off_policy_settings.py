@@ -15,11 +15,11 @@ from pydantic import (
 )
 from typing_extensions import Self
 
-from entropy_training.learners.learner import RolloutSteps, Settings, Share, Widths
 from entropy_training.learners.off_policy_tables import FAST, PAPER, SLOWER, STUDY_TASKS, Table
+from entropy_training.learners.settings import ActorCriticSettings, RolloutSteps, Share
 
 
-class OffPolicySettings(Settings, frozen=True):
+class OffPolicySettings(ActorCriticSettings, frozen=True):
     # Where a learner differs from its family, in the paper and in the tuned settings.
     PAPER_CHANGES: ClassVar[Table] = {}
     FAST_CHANGES: ClassVar[Table] = {}
@@ -35,17 +35,12 @@ class OffPolicySettings(Settings, frozen=True):
     warm_up: NonNegativeInt = 1000
     span: int = Field(1, gt=0, le=64)
     tau: float = Field(0.02, gt=0, le=1)
-    actor: Widths = (64, 64)
-    critic: Widths = (64, 64)
     critics: int = Field(2, ge=1, le=2)
     shortcut: bool = True
     normalise: bool = True
-    optimiser: Literal["soap", "adam"] = "soap"
     bfloat16: bool = bool(torch.cpu.get_capabilities().get("avx512_bf16"))  # emulated, it is slower than float32
     actor_rate: float = Field(1e-3, gt=0, le=1)
     critic_rate: float = Field(3e-3, gt=0, le=1)
-    decay_steps: PositiveInt | None = None
-    final_rate_share: Share = 0.05
 
     @classmethod
     def __pydantic_init_subclass__(cls, **_: Any) -> None:

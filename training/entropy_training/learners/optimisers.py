@@ -105,3 +105,8 @@ class Soap(Adam):
             left, right = turns
             mean.copy_(left.T @ mean @ right)
             square.copy_(left.T.square() @ square @ right.square())
+
+
+def make_optimiser(name: str, network: Mlp, refresh: int = 16) -> Adam:
+    """Make `adam`, or `soap` with its eigenbases refreshed every `refresh` steps."""
+    return Soap(network, refresh=refresh) if name == "soap" else Adam(network.parameters, network.gradient)

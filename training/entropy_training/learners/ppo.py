@@ -1,6 +1,6 @@
 """Proximal policy optimisation with the clipped objective (Schulman et al., 2017)."""
 
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -10,14 +10,15 @@ from torch import Tensor
 from typing_extensions import Self
 
 from entropy_policies.metadata import OBSERVATION
-from entropy_sim.task import Task, TaskSpec
+from entropy_sim.task import Task
 from entropy_training.graph import Graph
 from entropy_training.learners.distributions import Categorical, Distribution, Gaussian
-from entropy_training.learners.learner import Learner, RolloutSteps, Settings, Share, Widths
+from entropy_training.learners.learner import Learner
 from entropy_training.learners.mlp import Mlp, with_ones
 from entropy_training.learners.normaliser import Normaliser
-from entropy_training.learners.optimisers import Adam, Soap
+from entropy_training.learners.optimisers import Adam, make_optimiser
 from entropy_training.learners.rollout import Rollout, advantages
+from entropy_training.learners.settings import ActorCriticSettings, RolloutSteps, Share
 
 MAX_BATCH = 2**21
 _CRITIC_CHUNK = 2048  # samples whose activations still fit a core's cache
@@ -30,7 +31,7 @@ def _robot(steps: int, **changes: object) -> dict[str, Any]:
     return {**batches, **networks, "actor_rate": 6e-3, "critic_rate": 1e-2, "spread_rate": 3e-3, **changes}
 
 
-class PpoSettings(Settings, frozen=True):
+class PpoSettings(ActorCriticSettings, frozen=True):
     TUNED: ClassVar[dict[str, dict[str, Any]]] = {
         "quadrotor": _robot(2_500_000, gamma=0.985, gae_lambda=0.97, actor=(), spread=0.45),
         "quadrotor-rates": _robot(4_000_000, gamma=0.985, gae_lambda=0.97, actor=(), actor_rate=4e-3, spread=0.25),
@@ -46,16 +47,11 @@ class PpoSettings(Settings, frozen=True):
     gae_lambda: Share = 0.95
     clip: PositiveFloat = 0.2
     entropy_weight: NonNegativeFloat = 0.0
-    actor: Widths = (64, 64)
-    critic: Widths = (64, 64)
-    optimiser: Literal["soap", "adam"] = "soap"
     actor_rate: float = Field(5e-4, gt=0, le=1)
     critic_rate: float = Field(2e-3, gt=0, le=1)
     spread_rate: Share = 1e-3
     spread: PositiveFloat = 0.6
     scale_actions: bool = True  # otherwise draws are in the task's own units, and start round 0
-    # Apart from `steps`, so that a run that is resumed and made longer equals one that was long from the start.
-    decay_steps: PositiveInt | None = None
     final_rate_share: Share = 0.02
 
     def largest_batch(self) -> int:
@@ -81,10 +77,8 @@ class Ppo(Learner):
         )
         self.actor = Mlp([size, *settings.actor, self.distribution.output_size], 0.01, True, self.generator)
         self.critic = Mlp([size, *settings.critic, 1], 0.1, False, self.generator)
-        self._actor_optimiser, self._critic_optimiser = (
-            Soap(network) if settings.optimiser == "soap" else Adam(network.parameters, network.gradient)
-            for network in (self.actor, self.critic)
-        )
+        self._actor_optimiser = make_optimiser(settings.optimiser, self.actor)
+        self._critic_optimiser = make_optimiser(settings.optimiser, self.critic)
         self._spread_optimiser = Adam(self.distribution.parameters, self.distribution.gradient)
         self.normaliser, self._value_normaliser = Normaliser(size, device), Normaliser(1, device)
         self.rollout = Rollout(self, settings.rollout, self.normaliser, self.actor, self.distribution)
@@ -93,14 +87,9 @@ class Ppo(Learner):
             None if settings.actor or task.couplings is None else torch.tensor(task.couplings, device=device)
         )
 
-    @classmethod
-    def check_compatible(cls, spec: TaskSpec) -> None:
-        """It learns discrete and continuous actions alike."""
-
     def train_step(self) -> None:
         settings, rollout = self.settings, self.rollout
-        decayed = min(1.0, self.steps / settings.decay_steps) if settings.decay_steps else 0.0
-        rate_share = 1 - decayed * (1 - settings.final_rate_share)
+        rate_share = settings.lr_share(self.steps)
         # Between rollouts, so that a rollout is learned from as it was seen.
         self.normaliser.update(rollout.observations[:: max(1, rollout.rewards.size // 1024)].flatten(0, 1))
         rollout.collect()
@@ -171,11 +160,8 @@ class Ppo(Learner):
     def state_tensors(self) -> list[Tensor]:
         optimisers = (self._actor_optimiser, self._critic_optimiser, self._spread_optimiser)
         owners = (*optimisers, self.normaliser, self._value_normaliser)
-        return [
-            *(tensor for owner in owners for tensor in owner.state_tensors()),
-            self.rollout.latest,
-            self.rollout.observations,
-        ]
+        learned = [tensor for owner in owners for tensor in owner.state_tensors()]
+        return [*learned, self.rollout.latest, self.rollout.observations]
 
     def recent_observations(self) -> np.ndarray:
         return self.rollout.observations.flatten(0, 1).cpu().numpy()

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from entropy_training.learners.learner import require_room
+from entropy_training.learners.settings import require_room
 
 
 class Transitions(NamedTuple):

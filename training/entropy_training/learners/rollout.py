@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from entropy_training.learners.distributions import Distribution
-from entropy_training.learners.learner import Learner, require_room
+from entropy_training.learners.learner import Learner
 from entropy_training.learners.mlp import Mlp, with_ones
 from entropy_training.learners.normaliser import Normaliser
+from entropy_training.learners.settings import require_room
 
 
 def advantages(

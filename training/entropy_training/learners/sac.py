@@ -122,10 +122,8 @@ class Sac(OffPolicy):
     def build(self, graph: Graph) -> dict[str, str]:
         inputs = self.build_scaled(graph)
         policy = SquashedGaussianGraph(graph, self.actor.build(graph, inputs), self.action_size)
-        return {
-            ACTION: self.bounds.build(graph, graph.node("Tanh", policy.mean)),
-            **self.build_signals(graph, inputs, policy),
-        }
+        action = self.bounds.build(graph, graph.node("Tanh", policy.mean))
+        return {ACTION: action} | self.build_signals(graph, inputs, policy)
 
     def build_signals(self, graph: Graph, inputs: str, policy: SquashedGaussianGraph) -> dict[str, str]:
         return {"entropy": policy.entropy()}

@@ -26,7 +26,7 @@ def make_head(spec: TaskSpec, waves: int, device: torch.device) -> Head:
     if isinstance(space, Box) and not (space.is_bounded() and np.issubdtype(space.dtype, np.floating)):
         raise InputError(f"task '{spec.name}': a Box of actions must be continuous and bounded, not {space}; use ppo")
     head = Softmax(space, device) if isinstance(space, Discrete) else Squashed(space, device)
-    count = head.size * (len(spec.observations) + waves + 1) + head.spreads
+    count = head.size * (len(spec.observations) + waves + 1) + head.log_stds
     if count > MAX_PARAMETERS:
         raise InputError(
             f"task '{spec.name}': a policy with {head.size} outputs, {len(spec.observations)} observations and {waves}"
@@ -42,7 +42,7 @@ class Actor:
         size, device = len(spec.observations), generator.device
         self.head = head = make_head(spec, waves, device)
         self.normaliser = Normaliser(size, device)
-        self.weights = torch.zeros(head.size + head.spreads, size + waves + 1, dtype=torch.float64, device=device)
+        self.weights = torch.zeros(head.size + head.log_stds, size + waves + 1, dtype=torch.float64, device=device)
         self.weights[head.size :, -1] = math.log(spread)
         self._rates = self.weights.new_empty(size, waves).normal_(0, _WAVE_RATE / size**0.5, generator=generator)
         self._phases = self.weights.new_empty(waves).uniform_(0, math.tau, generator=generator)

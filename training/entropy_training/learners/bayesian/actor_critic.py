@@ -23,11 +23,10 @@ _OVERSHOOT = 1.5  # of the true divergence over `kl`, beyond which a step is hal
 
 class Bac(Learner):
     settings_class: ClassVar[type[BacSettings]] = BacSettings
-    alpha = 0.0
 
     def __init__(self, task: Task, settings: BacSettings, seed: int, device: torch.device) -> None:
         super().__init__(task, settings, seed, device)
-        self.settings = settings
+        self.settings, self.alpha = settings, settings.alpha if isinstance(settings, MebacSettings) else 0.0
         self.actor = Actor(task.spec, settings.waves, settings.spread, self.generator)
         self.collector = Collector(self, self.actor)
         sizes = (len(task.spec.observations), self.actor.head.draw_size)
@@ -78,14 +77,8 @@ class Bac(Learner):
         return self._metrics
 
     def state_tensors(self) -> list[Tensor]:
-        return [
-            *self.actor.state_tensors(),
-            *self.window.state_tensors(),
-            self.collector.latest,
-            self.metric,
-            self.rate,
-            self.episodes,
-        ]
+        own = [self.collector.latest, self.metric, self.rate, self.episodes]
+        return self.actor.state_tensors() + self.window.state_tensors() + own
 
     def recent_observations(self) -> np.ndarray:
         return self.window.steps().observations.flatten(0, 1).cpu().numpy()
@@ -104,7 +97,3 @@ class Bac(Learner):
 
 class Mebac(Bac):
     settings_class = MebacSettings
-
-    def __init__(self, task: Task, settings: MebacSettings, seed: int, device: torch.device) -> None:
-        super().__init__(task, settings, seed, device)
-        self.alpha = settings.alpha

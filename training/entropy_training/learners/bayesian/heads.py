@@ -1,7 +1,6 @@
 """From an actor's outputs to a random action, with the integrals over actions. Tensors are [sample, number]."""
 
 import math
-from abc import ABC, abstractmethod
 
 import numpy as np
 import torch
@@ -17,48 +16,10 @@ from entropy_training.learners.squashed import SquashedGaussian, SquashedGaussia
 _NODES = 16  # of the Gauss-Hermite rule over a Gaussian's noise
 
 
-class Head(ABC):
-    """Its outputs are `size` that depend on the state, then `spreads` logarithms of spreads that do not."""
-
-    size: int
-    spreads = 0
-    draw_size: int
-
-    @abstractmethod
-    def draw(self, outputs: Tensor, generator: torch.Generator) -> Tensor: ...
-
-    @abstractmethod
-    def task_actions(self, draws: Tensor) -> np.ndarray: ...
-
-    @abstractmethod
-    def score(self, outputs: Tensor, draws: Tensor) -> Tensor:
-        """The derivative of log pi(draw) by the outputs."""
-
-    @abstractmethod
-    def fisher(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
-        """d and m, such that the score's covariance over actions is diag(d) - m m^T."""
-
-    @abstractmethod
-    def entropy(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
-        """In nats, and its derivative by the outputs."""
-
-    @abstractmethod
-    def divergence(self, before: Tensor, after: Tensor) -> Tensor:
-        """KL(before || after), [sample]."""
-
-    @abstractmethod
-    def deploy(self, outputs: Tensor) -> dict[str, np.ndarray]:
-        """The action without noise and the entropy, in single precision."""
-
-    @abstractmethod
-    def build(self, graph: Graph, outputs: str) -> dict[str, str]:
-        """`deploy`, in a graph."""
-
-
-class Softmax(Head):
+class Softmax:
     def __init__(self, space: Discrete, device: torch.device) -> None:
         self._categorical = Categorical(space, device)
-        self.size, self.draw_size = int(space.n), 1
+        self.size, self.log_stds, self.draw_size = int(space.n), 0, 1
 
     def draw(self, outputs: Tensor, generator: torch.Generator) -> Tensor:
         return (outputs + self._categorical.noise(1, len(outputs), generator)[0].T).argmax(1, keepdim=True).double()
@@ -90,11 +51,11 @@ class Softmax(Head):
         return self._categorical.build(graph, graph.single(outputs))
 
 
-class Squashed(Head):
+class Squashed:
     """action = tanh(draw), for a Gaussian draw. Of what is here, the squashing changes only the entropy."""
 
     def __init__(self, space: Box, device: torch.device) -> None:
-        self.size = self.spreads = self.draw_size = math.prod(space.shape)
+        self.size = self.log_stds = self.draw_size = math.prod(space.shape)
         self._bounds = Bounds(space)
         nodes, weights = torch.tensor(np.array(np.polynomial.hermite_e.hermegauss(_NODES)), device=device)
         self._nodes, self._weights = nodes[:, None, None], weights / weights.sum()
@@ -135,3 +96,6 @@ class Squashed(Head):
     def build(self, graph: Graph, outputs: str) -> dict[str, str]:
         policy = SquashedGaussianGraph(graph, graph.single(outputs), self.size)
         return {ACTION: self._bounds.build(graph, graph.node("Tanh", policy.mean)), "entropy": policy.entropy()}
+
+
+Head = Softmax | Squashed

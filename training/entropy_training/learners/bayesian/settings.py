@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Literal
 from pydantic import Field, PositiveInt, model_validator
 from typing_extensions import Self
 
-from entropy_training.learners.learner import Settings, Share
+from entropy_training.learners.settings import Settings, Share
 
 MAX_WINDOW = 2**15  # steps
 MAX_DICTIONARY = 512

@@ -1,7 +1,5 @@
 """What Entropic Flow Policy is compared with."""
 
-from typing import ClassVar
-
 from torch import Tensor
 
 from entropy_training.learners.imitation.cloning import Mean, Mixture
@@ -11,7 +9,8 @@ from entropy_training.learners.imitation.settings import AlwaysGuidedSettings
 
 
 class Bc(Imitator):
-    policy_class: ClassVar[type[Mean]] = Mean
+    policy_class = Mean
+    policy_net: Mean
 
     def _codes(self, features: Tensor, noise: Tensor, entropy: Tensor | None) -> Tensor:
         return self.policy_net(self.dataset.normaliser(features))
@@ -37,6 +36,7 @@ class Diffusion(Imitator):
     """EFP's sampler, with the same weights for a seed, but neither guidance nor scaled noise."""
 
     policy_class = Sampler
+    policy_net: Sampler
 
-    def _codes(self, features: Tensor, noise: Tensor, entropy: None) -> Tensor:
+    def _codes(self, features: Tensor, noise: Tensor, entropy: Tensor | None) -> Tensor:
         return self.policy_net.sample(self.dataset.normaliser(features), noise)

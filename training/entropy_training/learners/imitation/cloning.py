@@ -52,10 +52,8 @@ class Mixture(Mean):
         """Of the negative log likelihood."""
         count = self._components
         means, raw_spreads = outputs[:, count:].unflatten(1, (2, count, self._size)).unbind(1)
-        spreads, log_weights = (
-            torch.nn.functional.softplus(raw_spreads) + _LEAST_SPREAD,
-            outputs[:, :count].log_softmax(1),
-        )
+        spreads = torch.nn.functional.softplus(raw_spreads) + _LEAST_SPREAD
+        log_weights = outputs[:, :count].log_softmax(1)
         gaps = (means - codes[:, None]) / spreads
         joint = log_weights - (gaps * gaps / 2 + spreads.log()).sum(2)
         self.loss, shares = -float(joint.logsumexp(1).mean()), joint.softmax(1)

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from pkgutil import resolve_name
 
 import numpy as np
 import torch
@@ -26,7 +27,8 @@ class DemonstrationDataset:
     def __init__(
         self, spec: TaskSpec, episodes: Sequence[Episode], settings: ImitationSettings, device: torch.device
     ) -> None:
-        self.view = view = VIEWS.get(spec.name, View)(settings.chunk, device)
+        view_class: type[View] = resolve_name(VIEWS[spec.name]) if spec.name in VIEWS else View
+        self.view = view = view_class(settings.chunk, device)
         episodes = [varied for episode in episodes for varied in view.variations(episode, settings.hindsight)]
         lengths = np.array([len(episode.observations) for episode in episodes])
         observations = np.concatenate([episode.observations for episode in episodes], dtype=np.float32)

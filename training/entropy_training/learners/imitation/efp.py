@@ -10,10 +10,12 @@ FULL_ENTROPY = 3.0  # some 19 steps from the goal. From there on, noise and guid
 
 class Efp(Imitator):
     policy_class, guided = Sampler, True
+    policy_net: Sampler
 
-    def _codes(self, features: Tensor, noise: Tensor, entropy: Tensor) -> Tensor:
-        settings, guide, scale = self.settings, self.guide, (entropy / FULL_ENTROPY).clamp(0.0, 1.0)
-        assert guide is not None
+    def _codes(self, features: Tensor, noise: Tensor, entropy: Tensor | None) -> Tensor:
+        settings, guide = self.settings, self.guide
+        assert guide is not None and entropy is not None
+        scale = (entropy / FULL_ENTROPY).clamp(0.0, 1.0)
         strength = scale * self._guidance
 
         def steer(codes: Tensor) -> Tensor:

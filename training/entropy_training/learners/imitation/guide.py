@@ -1,7 +1,5 @@
 """Guidance: the way to change a chunk so that it leads to lower reachability entropy."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
@@ -18,16 +16,12 @@ class Guide:
 
     def __init__(self, dataset: DemonstrationDataset, settings: ImitationSettings, generator: torch.Generator) -> None:
         self._lowest, self._highest = dataset.codes.aminmax(dim=0)
-        features, hidden = dataset.features, settings.head_hidden
-        self.entropy = Reachability(
-            features,
-            dataset.steps_left,
-            dataset.episodes,
-            generator,
-            hidden,
-            settings.failure_weight,
-            settings.failure_rise,
+        features, hidden, failures = (
+            dataset.features,
+            settings.head_hidden,
+            (settings.failure_weight, settings.failure_rise),
         )
+        self.entropy = Reachability(features, dataset.steps_left, dataset.episodes, generator, hidden, *failures)
         self.dynamics = Dynamics(features[dataset.starts], dataset.codes, features[dataset.ends], generator, hidden)
 
     def fit(self, updates: int, until: int | None = None) -> None:
@@ -46,7 +40,7 @@ class Guide:
         return entropy, by_codes(gradient)
 
     def steer(
-        self, features: Tensor, entropy: Tensor, codes: Tensor, strength: Any, settings: ImitationSettings
+        self, features: Tensor, entropy: Tensor, codes: Tensor, strength: Tensor | float, settings: ImitationSettings
     ) -> Tensor:
         """The codes, moved against the gradient by `strength` at most, and kept to the range that f has seen.
 

@@ -3,7 +3,7 @@
 import logging
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import ClassVar, TypeVar
 
 import numpy as np
 import torch
@@ -18,15 +18,19 @@ from entropy_training.demonstrations.episodes import Episode, Outcome
 from entropy_training.demonstrations.sources import read_demonstrations
 from entropy_training.graph import Graph
 from entropy_training.learners.bounds import Bounds
+from entropy_training.learners.imitation.cloning import Mean
 from entropy_training.learners.imitation.dataset import DemonstrationDataset
 from entropy_training.learners.imitation.guide import ENTROPY, Guide
-from entropy_training.learners.imitation.regressor import as_rows
+from entropy_training.learners.imitation.regressor import Regressor, as_rows
+from entropy_training.learners.imitation.sampler import Sampler
 from entropy_training.learners.imitation.settings import ImitationSettings
 from entropy_training.learners.imitation.tracing import name_of, stand_in
-from entropy_training.learners.learner import Learner
+from entropy_training.learners.learner import Checkpoint, Learner
+from entropy_training.learners.settings import Settings
 
 logger = logging.getLogger(__name__)
 
+_Value = TypeVar("_Value")
 _UPDATES_AT_ONCE = 20
 _MOST_MAGNIFICATION = 30.0  # which keeps a file within the tolerance of its replay
 
@@ -37,7 +41,7 @@ class Imitator(Learner):
     settings_class = ImitationSettings
     # Rounding grows between two modes or two slopes, and where a view's large numbers cancel to an action near 0.
     outliers = 0.1
-    policy_class: ClassVar[Any]
+    policy_class: ClassVar[type[Mean | Sampler]]
     guided: ClassVar[bool] = False
 
     def __init__(
@@ -57,9 +61,16 @@ class Imitator(Learner):
 
     @classmethod
     def from_files(
-        cls, task: Task, settings: Any, seed: int, device: torch.device, demos: Sequence[str], failures: Sequence[str]
+        cls,
+        task: Task,
+        settings: Settings,
+        seed: int,
+        device: torch.device,
+        demos: Sequence[str],
+        failures: Sequence[str],
     ) -> Self:
         """Without any, it learns from the task's own scripts."""
+        assert isinstance(settings, ImitationSettings)
         if demos or failures:
             return cls(task, settings, seed, device, read_demonstrations(task.spec, demos, failures))
         from entropy_training.demonstrations.scripted import script  # late, since every learner loads this module
@@ -91,10 +102,10 @@ class Imitator(Learner):
     def state_tensors(self) -> list[Tensor]:
         return [tensor for part in self._parts().values() for tensor in part.state_tensors()]
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> Checkpoint:
         return super().state_dict() | {"lessons": self.dataset.digest, "guide": self._guide_generator.get_state()}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: Checkpoint) -> None:
         if state["lessons"] != self.dataset.digest:
             raise InputError("its demonstrations have changed")
         super().load_state_dict(state)
@@ -129,7 +140,7 @@ class Imitator(Learner):
         return self.settings.guidance * (self.dataset.has_failures or self.settings.guide_without_failures)
 
     @abstractmethod
-    def _codes(self, features: Tensor, noise: Tensor, entropy: Any) -> Tensor:
+    def _codes(self, features: Tensor, noise: Tensor, entropy: Tensor | None) -> Tensor:
         """`entropy` is [sample, 1], or None without a guide."""
 
     def _plan(self, observations: Tensor, noise: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
@@ -138,9 +149,9 @@ class Imitator(Learner):
         chunks = self.dataset.chunks(observations, self._codes(features, noise, entropy))
         return chunks, {} if entropy is None else {ENTROPY: entropy.sum(1)}
 
-    def _outputs(self, action: Any, chunk: Any) -> dict[str, Any]:
+    def _outputs(self, action: _Value, chunk: _Value) -> dict[str, _Value]:
         return {ACTION: action, CHUNK: chunk} if self.settings.chunk > 1 else {ACTION: action}
 
-    def _parts(self) -> dict[str, Any]:
+    def _parts(self) -> dict[str, Regressor]:
         heads = {"entropy": self.guide.entropy, "dynamics": self.guide.dynamics} if self.guide else {}
         return {"action": self.policy_net, **heads}

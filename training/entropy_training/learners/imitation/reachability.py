@@ -53,10 +53,8 @@ class Reachability(Regressor):
         super().__init__((states.shape[1], *hidden, 1), generator, batch, rate)
         device, states = generator.device, as_rows(states, generator.device)
         self.normaliser, self._failure_weight = normaliser_of(states), failure_weight
-        self._states, self._labels = (
-            self.normaliser(states),
-            as_rows(entropy_labels(steps_left, episodes, failure_rise), device),
-        )
+        self._states = self.normaliser(states)
+        self._labels = as_rows(entropy_labels(steps_left, episodes, failure_rise), device)
         timed = np.flatnonzero(np.isfinite(steps_left))
         timed = timed[np.argsort(episodes[timed], kind="stable")]
         under_way = timed[steps_left[timed] > 0]

@@ -41,14 +41,8 @@ def ddpm_schedule(steps: int) -> Schedule:
     kept = np.cumprod(1 - betas)
     before = np.append(1, kept[:-1])
     keep, take = np.sqrt(1 - betas) * (1 - before) / (1 - kept), np.sqrt(before) * betas / (1 - kept)
-    columns = (
-        np.sqrt(kept),
-        np.sqrt(1 - kept),
-        kept / (1 - kept),
-        keep,
-        take,
-        np.sqrt(betas * (1 - before) / (1 - kept)),
-    )
+    fresh = np.sqrt(betas * (1 - before) / (1 - kept))
+    columns = (np.sqrt(kept), np.sqrt(1 - kept), kept / (1 - kept), keep, take, fresh)
     return Schedule(*(column[::-1].copy() for column in columns))
 
 
@@ -57,13 +51,8 @@ class Sampler(Regressor):
         self, features: Tensor, codes: Tensor, settings: ImitationSettings, generator: torch.Generator
     ) -> None:
         steps, self._size = settings.denoising_steps, codes.shape[1]
-        super().__init__(
-            (features.shape[1] + self._size + steps, *settings.hidden, self._size),
-            generator,
-            settings.batch,
-            settings.rate,
-            settings.bfloat16,
-        )
+        sizes = (features.shape[1] + self._size + steps, *settings.hidden, self._size)
+        super().__init__(sizes, generator, settings.batch, settings.rate, settings.bfloat16)
         self._features, self._codes = features, codes
         self._schedule = schedule = {"flow": flow_schedule, "ddpm": ddpm_schedule}[settings.sampler](steps)
         levels = np.column_stack([schedule.signal, schedule.noise, schedule.weights / schedule.weights.mean()])

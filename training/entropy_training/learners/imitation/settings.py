@@ -1,5 +1,6 @@
 """The settings that EFP and its baselines share, so that they get the same data, networks and budgets."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal
 
 import torch
@@ -8,7 +9,7 @@ from typing_extensions import Self
 
 from entropy_policies.metadata import Playback
 from entropy_training.demonstrations.episodes import CLASSICAL
-from entropy_training.learners.learner import Settings, Widths
+from entropy_training.learners.settings import Settings, Widths
 
 _Scripted = Annotated[int, Field(ge=0, le=10_000)]
 _NAVIGATION = {"steps": 2000, "sampler": "ddpm", "scripted": 291, "scripted_failures": 120}
@@ -76,7 +77,7 @@ class ImitationSettings(Settings, frozen=True):
         return self.batch
 
     @classmethod
-    def for_task(cls, task: str, changes: Any) -> Self:
+    def for_task(cls, task: str, changes: Mapping[str, object]) -> Self:
         settings = super().for_task(task, changes)
         return settings.model_copy(update={"decay_steps": settings.decay_steps or settings.steps})
 
