@@ -20,7 +20,7 @@ ROUNDS, ROUND_UPDATES, BATCHES = 7, 40, 4
 
 def make(kind: type[Sac], task: str, seed: int, paper: bool) -> Sac:
     settings = kind.settings_class.for_task(task, kind.settings_class.paper(task) if paper else {})
-    return kind(open_task(task, settings.worlds, seed), settings, seed, torch.device("cpu"))
+    return kind(open_task(task, settings.num_envs, seed), settings, seed, torch.device("cpu"))
 
 
 def seconds_per_update(learner: Sac, updates: int) -> float:

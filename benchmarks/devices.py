@@ -7,7 +7,7 @@ from entropy_training.train import train
 
 CASES = [
     ("quadrotor", "ppo", {}),
-    ("quadrotor", "ppo", {"steps": 200_000, "worlds": 2048, "actor": "512,512", "critic": "512,512"}),
+    ("quadrotor", "ppo", {"steps": 200_000, "num_envs": 2048, "actor": "512,512", "critic": "512,512"}),
     ("Pendulum-v1", "sac", {"steps": 600, "warm_up": 100, "actor": "512,512", "critic": "512,512", "batch": 256}),
 ]
 

@@ -89,7 +89,7 @@ def blind_policy(folder, task, method, seed):
     robot, path = ROBOTS[task], folder / f"blind-{task}-{method}-{seed}.onnx"
     settings, course = settings_for(task, robot, {"method": method}), robot.trial.load("", False, 1)
     changes, starts = blind_changes(task, seed), np.zeros((0, STATE_SIZE))
-    rehearsal = Rehearsal(task, robot, course, settings.worlds, seed, changes, starts)
+    rehearsal = Rehearsal(task, robot, course, settings.num_envs, seed, changes, starts)
     train_further(load_policy(f"{task}-ppo"), rehearsal, settings, seed, path, {}, False)
     return path
 

@@ -37,7 +37,7 @@ CRITICS = {"default": {}, "critic=returns": {"critic": "returns"}}
 
 def make(task, seed):
     settings = Mebac.settings_class.for_task(task, {})
-    return Mebac(open_task(task, settings.worlds, seed), settings, seed, torch.device("cpu"))
+    return Mebac(open_task(task, settings.num_envs, seed), settings, seed, torch.device("cpu"))
 
 
 def seconds_until(learner, steps):
@@ -118,7 +118,7 @@ def vehicle(race_lines):
             trained = train("vehicle", "mebac", seed=seed, out=folder, progress=False, monitor=False)
             figures["training and export, CPU seconds"].append(time.process_time() - began)
             ended = EventAccumulator(folder).Reload().Scalars("episodes")[-1].value
-            figures["episodes begun"].append(ended + trained.config["worlds"])
+            figures["episodes begun"].append(ended + trained.config["num_envs"])
             for path in race_lines:
                 scores = evaluate(trained.policy, reference=path, speed_scale=SPEED_SCALE, episodes=CARS, seed=seed)
                 figures[f"{Path(path).stem}: RMSE, cm"].append(100 * scores["rmse_m"])

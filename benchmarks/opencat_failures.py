@@ -142,7 +142,7 @@ def blind():
         index = [one.name for one in PARAMETERS].index(random.choice(names))
         row[index] = PARAMETERS[index].deviation(random.uniform(*BLIND[kind]))
     settings, path = settings_for("opencat", ROBOT, {}), folder / "blind.onnx"
-    rehearsal = Rehearsal("opencat", ROBOT, WALK, settings.worlds, 0, changes, np.zeros((0, 13)))
+    rehearsal = Rehearsal("opencat", ROBOT, WALK, settings.num_envs, 0, changes, np.zeros((0, 13)))
     train_further(POLICY, rehearsal, settings, 0, path, {}, False)
     show_scores("blind", load_policy(path))
 

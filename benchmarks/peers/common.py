@@ -24,18 +24,18 @@ Layers = list[tuple[np.ndarray, np.ndarray]]  # weight [output, input] and bias,
 
 class PeerSettings(NamedTuple):
     steps: int
-    worlds: int
+    num_envs: int
     rollout: int
     epochs: int
     minibatch: int
     gamma: float
     gae_lambda: float
     clip: float
-    actor_rate: float
-    critic_rate: float
-    spread_rate: float
+    actor_lr: float
+    critic_lr: float
+    std_lr: float
     final_rate_share: float
-    spread: float
+    std: float
     value_scale: float  # the value of earning the highest reward for ever
     max_grad_norm: float
     critic: tuple[int, ...]
@@ -52,7 +52,7 @@ class Worlds:
     """
 
     def __init__(self, settings: PeerSettings, seed: int) -> None:
-        self.task = make_task("quadrotor", settings.worlds, seed)
+        self.task = make_task("quadrotor", settings.num_envs, seed)
         self.normaliser = Normaliser(OBSERVATIONS, torch.device("cpu"))
         self._reward_scale = settings.value_scale * (1 - settings.gamma)
         self._rollout, self._steps, self._seen = settings.rollout, 0, []
@@ -134,7 +134,7 @@ class GroupedAdam(torch.optim.Adam):
     """Fused Adam with a rate each for the actor, critic and spread. The libraries' single rate does far worse."""
 
     def __init__(self, settings: PeerSettings, actor: list, critic: list, spread: list) -> None:
-        self._settings, self._rates = settings, (settings.actor_rate, settings.critic_rate, settings.spread_rate)
+        self._settings, self._rates = settings, (settings.actor_lr, settings.critic_lr, settings.std_lr)
         super().__init__([{"params": group} for group in (actor, critic, spread)], fused=True)
         self.decay(1.0)
 

@@ -13,7 +13,7 @@ def configure(changes: dict) -> PpoSettings:
 
 @torch.inference_mode()
 def learn(settings: PpoSettings, seed: int, stopwatch: Stopwatch) -> None:
-    learner = Ppo(make_task("quadrotor", settings.worlds, seed), settings, seed, torch.device("cpu"))
+    learner = Ppo(make_task("quadrotor", settings.num_envs, seed), settings, seed, torch.device("cpu"))
     if learner.actor.shortcut:
         raise NotImplementedError("a snapshot cannot hold an actor with a shortcut")
     layers = [(weight[:, :-1].numpy(), weight[:, -1].numpy()) for weight in learner.actor.weights]

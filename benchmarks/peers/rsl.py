@@ -36,9 +36,9 @@ def _network(widths: tuple[int, ...]) -> dict:
 
 def learn(settings: PeerSettings, seed: int, stopwatch: Stopwatch) -> None:
     torch.manual_seed(seed)
-    batch = settings.worlds * settings.rollout
+    batch = settings.num_envs * settings.rollout
     updates = math.ceil(settings.steps / batch)
-    spread = {"class_name": "GaussianDistribution", "init_std": settings.spread, "std_type": "log"}
+    spread = {"class_name": "GaussianDistribution", "init_std": settings.std, "std_type": "log"}
     config = {
         "num_steps_per_env": settings.rollout,
         "check_for_nan": False,

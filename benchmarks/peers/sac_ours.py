@@ -14,7 +14,7 @@ from entropy_training.learners.sac import Sac
 @torch.inference_mode()
 def learn(task: str, settings: SimpleNamespace, seed: int, trial: Trial) -> None:
     torch.set_flush_denormal(True)
-    learner = Sac(open_task(task, settings.worlds, seed), SacSettings(**vars(settings)), seed, torch.device("cpu"))
+    learner = Sac(open_task(task, settings.num_envs, seed), SacSettings(**vars(settings)), seed, torch.device("cpu"))
     trial.start(lambda observations: learner.act(observations)[ACTION])
     while trial.goes_on(learner.steps, learner.updates):
         learner.train_step()

@@ -47,7 +47,7 @@ def learn(task: str, settings: SimpleNamespace, seed: int, trial: Trial) -> None
         "CRITIC_POLYAK": 1 - settings.tau,
         "N_WARMUP_STEPS": settings.warm_up,
         "STEP_LIMIT": 10**9,
-        "REPLAY_BUFFER_CAP": settings.memory,
+        "REPLAY_BUFFER_CAP": settings.buffer_size,
         "ACTOR_HIDDEN_DIM": settings.actor[0],
         "ACTOR_NUM_LAYERS": len(settings.actor) + 1,
         "CRITIC_HIDDEN_DIM": settings.critic[0],
@@ -55,7 +55,7 @@ def learn(task: str, settings: SimpleNamespace, seed: int, trial: Trial) -> None
         "COLLECT_EPISODE_STATS": False,
         "ALPHA": settings.alpha,
         "ADAPTIVE_ALPHA": False,
-        "OPTIMIZER_ALPHA": settings.critic_rate,
+        "OPTIMIZER_ALPHA": settings.critic_lr,
     }
     name = hashlib.sha256(repr((task, parameters)).encode()).hexdigest()[:12]
     environment = _environment(task, trial.goal.length, seed)

@@ -49,20 +49,20 @@ class TaskVecEnv(VecEnv):
 
 def build(algorithm: type, task: str, settings: SimpleNamespace, seed: int, policy: dict, **options: Any) -> Any:
     torch.set_flush_denormal(True)  # as our trainer does
-    worlds = TaskVecEnv(open_task(task, settings.worlds, seed))
+    worlds = TaskVecEnv(open_task(task, settings.num_envs, seed))
     widths = {"pi": list(settings.actor), "qf": list(settings.critic)}
     model = algorithm(
         "MlpPolicy",
         VecNormalize(worlds, norm_reward=False) if settings.normalise else worlds,
-        learning_rate=settings.actor_rate,
-        buffer_size=settings.memory,
+        learning_rate=settings.actor_lr,
+        buffer_size=settings.buffer_size,
         learning_starts=settings.warm_up,
         batch_size=settings.batch,
         tau=settings.tau,
         gamma=settings.gamma,
         train_freq=settings.rollout,
         gradient_steps=settings.updates,
-        n_steps=settings.span,
+        n_steps=settings.n_step,
         ent_coef=settings.alpha,
         policy_kwargs=policy | {"net_arch": widths, "n_critics": settings.critics},
         seed=seed,
@@ -94,12 +94,12 @@ def run(model: Any, trial: Trial) -> None:
 def learn(task: str, settings: SimpleNamespace, seed: int, trial: Trial) -> None:
     torch.distributions.Distribution.set_default_validate_args(False)
     model = build(SAC, task, settings, seed, {"optimizer_kwargs": {"fused": True}})
-    update_learning_rate(model.critic.optimizer, settings.critic_rate)
+    update_learning_rate(model.critic.optimizer, settings.critic_lr)
     model._update_learning_rate = lambda _: None  # it would give the critics the actor's rate
     if settings.small_start:
         for values in (*model.actor.mu.parameters(), *model.actor.log_std.parameters()):
             values.data *= ACTOR_GAIN
-        model.actor.log_std.bias.data += math.log(settings.spread)
+        model.actor.log_std.bias.data += math.log(settings.std)
         for network in (*model.critic.q_networks, *model.critic_target.q_networks):
             network[-1].weight.data *= CRITIC_GAIN
     run(model, trial)

@@ -19,14 +19,14 @@ def _start_small(policy: Any, settings: SimpleNamespace) -> None:
     mean, log_spread = actor[f"Dense_{depth}"], actor[f"Dense_{depth + 1}"]
     mean["kernel"] *= sac_sb3.ACTOR_GAIN
     log_spread["kernel"] *= sac_sb3.ACTOR_GAIN
-    log_spread["bias"] += math.log(settings.spread)
+    log_spread["bias"] += math.log(settings.std)
     for weights in (policy.qf_state.params, policy.qf_state.target_params):
         (critics,) = weights["params"].values()
         critics[f"Dense_{len(settings.critic)}"]["kernel"] *= CRITIC_GAIN
 
 
 def learn(task: str, settings: SimpleNamespace, seed: int, trial: Trial) -> None:
-    options = {"qf_learning_rate": settings.critic_rate, "policy_delay": settings.actor_every}
+    options = {"qf_learning_rate": settings.critic_lr, "policy_delay": settings.actor_every}
     model = sac_sb3.build(SAC, task, settings, seed, {}, **options)
     policy = model.policy
     if settings.small_start:

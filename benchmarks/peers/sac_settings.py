@@ -5,7 +5,7 @@ SPEED = {"warm_up": 1000}
 _SMALL = {
     "actor": (64, 64),
     "critic": (64, 64),
-    "critic_rate": 3e-3,
+    "critic_lr": 3e-3,
     "actor_every": 2,
     "normalise": True,
     "small_start": True,  # last layers start near zero, as in ours
@@ -14,27 +14,27 @@ _PENDULUM = _SMALL | {
     "actor": (32, 32),
     "critic": (32, 32),
     "batch": 128,
-    "memory": 20_000,
+    "buffer_size": 20_000,
     "warm_up": 500,
-    "critic_rate": 1e-2,
+    "critic_lr": 1e-2,
 }
-_PENDULUM_BATCHED = _PENDULUM | {"worlds": 16, "rollout": 4, "span": 3, "gamma": 0.96, "tau": 0.2, "actor_rate": 1e-2}
+_PENDULUM_BATCHED = _PENDULUM | {"num_envs": 16, "rollout": 4, "n_step": 3, "gamma": 0.96, "tau": 0.2, "actor_lr": 1e-2}
 _QUADROTOR = _SMALL | {"gamma": 0.98, "tau": 0.1, "alpha": 0.02}
 _QUADROTOR_BATCHED = _QUADROTOR | {
-    "worlds": 128,
+    "num_envs": 128,
     "rollout": 32,
     "updates": 24,
     "batch": 512,
-    "memory": 20_480,
+    "buffer_size": 20_480,
     "warm_up": 1000,
-    "span": 16,
+    "n_step": 16,
     "actor": (),
     "critics": 1,
-    "actor_rate": 1.5e-3,
-    "spread": 0.5,
+    "actor_lr": 1.5e-3,
+    "std": 0.5,
 }
 _HOPPER = _SMALL | {"tau": 0.05, "warm_up": 2000}
-_HOPPER_BATCHED = _HOPPER | {"worlds": 8, "rollout": 32, "updates": 32, "memory": 10_000, "span": 10}
+_HOPPER_BATCHED = _HOPPER | {"num_envs": 8, "rollout": 32, "updates": 32, "buffer_size": 10_000, "n_step": 10}
 PEERS_BEST = {
     "Pendulum-v1": {
         "sbx": _PENDULUM_BATCHED | {"updates": 32},
@@ -45,13 +45,13 @@ PEERS_BEST = {
         "sbx": _QUADROTOR_BATCHED,
         "sb3": _QUADROTOR_BATCHED,
         "rltools": _QUADROTOR
-        | {"rollout": 16, "actor": (32,), "warm_up": 2000, "memory": 200_000, "critic_rate": 2e-3},
+        | {"rollout": 16, "actor": (32,), "warm_up": 2000, "buffer_size": 200_000, "critic_lr": 2e-3},
     },
     "Hopper-v5": {
         "sbx": _HOPPER_BATCHED,
         "sb3": _HOPPER_BATCHED,
         "rltools": _HOPPER
-        | {"rollout": 4, "batch": 128, "actor_every": 1, "warm_up": 1000, "memory": 50_000, "critic_rate": 2e-3},
+        | {"rollout": 4, "batch": 128, "actor_every": 1, "warm_up": 1000, "buffer_size": 50_000, "critic_lr": 2e-3},
     },
 }
 
@@ -60,7 +60,7 @@ EQUAL = {
     "Pendulum-v1": (
         (3200, 6400),
         {
-            "worlds": 4,
+            "num_envs": 4,
             "rollout": 4,
             "updates": 8,
             "batch": 128,
@@ -69,15 +69,15 @@ EQUAL = {
             "critic": (64, 64),
             "gamma": 0.98,
             "tau": 0.05,
-            "actor_rate": 3e-3,
-            "critic_rate": 3e-3,
+            "actor_lr": 3e-3,
+            "critic_lr": 3e-3,
         },
     ),
     # Just wide enough for our products to be in bfloat16.
     "Hopper-v5": (
         (8000, 16_000),
         {
-            "worlds": 4,
+            "num_envs": 4,
             "rollout": 8,
             "updates": 8,
             "batch": 128,

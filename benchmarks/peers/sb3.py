@@ -68,7 +68,7 @@ def build(algorithm: type, settings: PeerSettings, seed: int, **policy: Any) -> 
         gae_lambda=settings.gae_lambda,
         clip_range=settings.clip,
         max_grad_norm=settings.max_grad_norm,
-        policy_kwargs=policy | {"log_std_init": math.log(settings.spread)},
+        policy_kwargs=policy | {"log_std_init": math.log(settings.std)},
         seed=seed,
         device="cpu",
     )

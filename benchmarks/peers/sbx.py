@@ -14,21 +14,21 @@ _first_policies: dict[tuple, Any] = {}
 
 
 def _grouped_adam(
-    learning_rate: float, actor_rate: float, critic_rate: float, spread_rate: float
+    learning_rate: float, actor_lr: float, critic_lr: float, std_lr: float
 ) -> optax.GradientTransformation:
     """As `GroupedAdam`. SBX uses one optimiser for both networks, and only the actor has a spread."""
 
     def scaled(updates: dict, _: object) -> dict:
         parts = updates["params"]
-        rate = actor_rate if "log_std" in parts else critic_rate
-        rates = {name: spread_rate if name == "log_std" else rate for name in parts}
+        rate = actor_lr if "log_std" in parts else critic_lr
+        rates = {name: std_lr if name == "log_std" else rate for name in parts}
         return {"params": {name: optax.tree.scale(rates[name], part) for name, part in parts.items()}}
 
     return optax.chain(optax.adam(learning_rate), optax.stateless(scaled))
 
 
 def learn(settings: PeerSettings, seed: int, stopwatch: Stopwatch) -> None:
-    rates = {name: getattr(settings, name) for name in ("actor_rate", "critic_rate", "spread_rate")}
+    rates = {name: getattr(settings, name) for name in ("actor_lr", "critic_lr", "std_lr")}
     model = sb3.build(
         PPO, settings, seed, activation_fn=jax.nn.relu, optimizer_class=_grouped_adam, optimizer_kwargs=rates
     )

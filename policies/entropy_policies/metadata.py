@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import AfterValidator, BaseModel, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from typing_extensions import Self
 
+from entropy_policies.hyperparameters import migrate_settings
 from entropy_policies.limits import Limits
 from entropy_sim.catalogue import TASKS
 from entropy_sim.task import Channel, TaskSpec
@@ -21,6 +22,11 @@ def _require_patience(limits: Limits) -> Limits:
     if not 1 <= limits.patience <= MAX_STEPS:
         raise ValueError(f"its patience must be from 1 to {MAX_STEPS} steps")
     return limits
+
+
+def _migrate_training(training: dict[str, object]) -> dict[str, object]:
+    settings = training.get("settings")
+    return training | {"settings": migrate_settings(settings)} if isinstance(settings, dict) else training
 
 
 class Playback(BaseModel, frozen=True):
@@ -67,7 +73,7 @@ class Metadata(BaseModel, frozen=True, allow_inf_nan=False):
     observations: tuple[Channel, ...]
     actions: tuple[Channel, ...]
     constants: dict[str, float] = {}  # in which its robot differs from ours; none in version 1
-    training: dict[str, Any] = {}
+    training: Annotated[dict[str, Any], AfterValidator(_migrate_training)] = {}
     thresholds: dict[str, Annotated[Limits, AfterValidator(_require_patience)]] = {}  # by signal
     heads: Heads | None = None
     calibration: Calibration | None = None

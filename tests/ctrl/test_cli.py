@@ -34,7 +34,7 @@ def test_tasks_lists_names(cli):
 
 def test_train_inspect_and_eval_a_gymnasium_task(cli):
     trained = result(
-        cli, "train", "Pendulum-v1", "--steps", 200, "--set", "worlds=2", "rollout=50", "--set", "actor=8,8"
+        cli, "train", "Pendulum-v1", "--steps", 200, "--set", "num_envs=2", "rollout=50", "--set", "actor=8,8"
     )
     assert (trained["steps"], trained["updates"], trained["config"]["actor"]) == (200, 10, [8, 8])
     described = result(cli, "inspect", trained["policy"])

@@ -9,12 +9,14 @@ import pytest
 
 from entropy_ctrl.inspection import inspect
 from entropy_policies.bags.flight import read_flight
+from entropy_policies.hyperparameters import RENAMED
 from entropy_policies.policy import load_policy
+from entropy_sim.errors import InputError
 from entropy_training.demonstrations.replay import replay_bag
 from entropy_training.evaluate import evaluate
 from entropy_training.reports.report import report
 from entropy_training.sweeps.sweep import sweep
-from entropy_training.train import train
+from entropy_training.train import learner_class, train
 
 HERE = Path(__file__).parent
 
@@ -49,11 +51,11 @@ def test_a_gymnasium_policy_still_balances():
 
 # Each run's steps, the steps to go on to, and settings that are not its defaults.
 RUNS = {
-    "cartpole-ppo": (20480, 21504, {"worlds": 4, "actor_rate": 0.003}),
-    "quadrotor-ppo": (512, 640, {"worlds": 4, "rollout": 32}),
-    "quadrotor-rates-ppo": (512, 640, {"worlds": 4, "minibatch": 64}),
-    "opencat-ppo": (512, 640, {"worlds": 4, "actor": [8]}),
-    "vehicle-sac-adaent": (512, 576, {"memory": 128, "span": 4, "actor_rate": 0.002, "critic_rate": 0.004}),
+    "cartpole-ppo": (20480, 21504, {"num_envs": 4, "actor_lr": 0.003}),
+    "quadrotor-ppo": (512, 640, {"num_envs": 4, "rollout": 32}),
+    "quadrotor-rates-ppo": (512, 640, {"num_envs": 4, "minibatch": 64}),
+    "opencat-ppo": (512, 640, {"num_envs": 4, "actor": [8]}),
+    "vehicle-sac-adaent": (512, 576, {"buffer_size": 128, "n_step": 4, "actor_lr": 0.002, "critic_lr": 0.004}),
     "cartpole-mebac": (400, 500, {"window": 2, "dictionary": 8}),
     "nav-open-efp": (40, 60, {"hidden": [8], "head_steps": 40}),
 }
@@ -82,6 +84,27 @@ def test_a_sweep_finds_its_finished_runs_and_trains_only_a_missing_one(tmp_path)
     (folder / before[-1] / "policy.onnx").unlink()
     swept = sweep(HERE / "sweep.yaml", out=folder, jobs=1)
     assert swept.passed and swept.trained == 1 and [run["folder"] for run in swept.runs] == before
+
+
+def test_a_sweep_finds_its_runs_after_its_file_takes_the_new_names(tmp_path):
+    folder, text = shutil.copytree(HERE / "sweep", tmp_path / "sweep"), (HERE / "sweep.yaml").read_text()
+    for _ in range(2):  # the rewritten index still admits the old file
+        assert sweep(HERE / "sweep.yaml", out=folder, jobs=1).trained == 0
+    for old, new in RENAMED.items():
+        text = text.replace(f" {old}:", f" {new}:")
+    (tmp_path / "new.yaml").write_text(text)
+    swept = sweep(tmp_path / "new.yaml", out=folder, jobs=1)
+    assert swept.trained == 0 and [run["settings"]["actor_lr"] for run in swept.runs] == [0.002, 0.004] * 2
+    with pytest.raises(InputError, match=r"line 6: the setting 'worlds' is now called 'num_envs'"):
+        sweep(HERE / "sweep.yaml", out=tmp_path / "new")
+
+
+@pytest.mark.parametrize("policy", ["quadrotor-ppo", "quadrotor-sac-adaent", "vehicle-efp"])
+def test_a_policys_settings_can_be_trained_with_again(policy):
+    metadata = load_policy(HERE / "policies" / f"{policy}.onnx").metadata
+    stored = metadata.training["settings"]
+    settings = learner_class(metadata.training["algo"]).settings_class.for_task(metadata.task, stored)
+    assert stored.items() <= settings.model_dump(mode="json").items() and {"lr", "actor_lr"} & stored.keys()
 
 
 # States, transitions, those that the policy controlled, alarms, and the start of the last state.

@@ -137,7 +137,7 @@ def test_bad_settings_are_refused_before_a_folder_is_made(tmp_path, changes, cau
 
 @pytest.mark.parametrize(("task", "algo"), [("vehicle", "mebac"), ("CartPole-v1", "bac")])
 def test_resuming_gives_the_same_state_as_not_stopping(tmp_path, task, algo):
-    settings = {"worlds": 4, "rollout": 50, "window": 3, "waves": 3, "dictionary": 16}
+    settings = {"num_envs": 4, "rollout": 50, "window": 3, "waves": 3, "dictionary": 16}
     for name, steps in [("whole", 2000), ("halves", 1000)]:
         train(task, algo, seed=3, steps=steps, out=tmp_path / name, settings=settings, progress=False, monitor=False)
     for _ in range(2):  # the second has nothing left to learn, and exports from the checkpoint alone
@@ -157,7 +157,7 @@ def test_it_balances_the_cart_pole(tmp_path):
 def test_it_learns_to_lap_within_200_episodes(tmp_path):
     trained = train("vehicle", "mebac", seed=7, out=tmp_path, progress=False, monitor=False)
     ended = torch.load(tmp_path / runs.CHECKPOINT, weights_only=True)["learner"]["tensors"][-1]
-    assert 150 < ended + trained.config["worlds"] <= 200
+    assert 150 < ended + trained.config["num_envs"] <= 200
     for policy in (trained.policy, "vehicle-mebac"):
         scores = evaluate(policy, world="batched", episodes=3)
         assert scores["failure_rate"] == scores["alarm_rate"] == 0 and scores["rmse_m"] < 0.03

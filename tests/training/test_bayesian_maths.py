@@ -64,9 +64,9 @@ def test_the_recursive_critic_is_batch_regression_and_stays_close_when_sparse(no
     across = kernel(probes, states)
     spreads = (kernel(probes, probes) - across @ c @ across.T).diagonal().sqrt()
     assert value.mean(probes) == pytest.approx(across @ alpha, abs=tolerance)
-    assert value.spread(probes) == pytest.approx(spreads, abs=tolerance)
+    assert value.std(probes) == pytest.approx(spreads, abs=tolerance)
     assert tolerance < 1e-3 or dictionary.count < 50
-    assert value.spread(probes + 8).min() > 2 * value.spread(probes).max()
+    assert value.std(probes + 8).min() > 2 * value.std(probes).max()
 
 
 @pytest.mark.parametrize("trace", [0, 0.4])

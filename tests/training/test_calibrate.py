@@ -132,7 +132,7 @@ def test_bad_input_is_refused_and_nothing_is_written(tmp_path, monkeypatch, opti
 def test_a_policy_that_fails_on_sound_robots_is_not_calibrated(tmp_path, caplog):
     with pytest.raises(CheckFailed, match="of sound robots"):
         calibrate("vehicle-ppo", faults=["steering=0"], out=tmp_path / "p.onnx")
-    trained = train("quadrotor", steps=1, settings={"worlds": 8}, out=tmp_path / "run", progress=False)
+    trained = train("quadrotor", steps=1, settings={"num_envs": 8}, out=tmp_path / "run", progress=False)
     assert load_policy(trained.policy).metadata.calibration is None and "keeps the robot's fixed limits" in caplog.text
 
 

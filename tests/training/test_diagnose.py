@@ -18,10 +18,10 @@ from entropy_training.diagnosis.loading import open_learner
 from entropy_training.gym_task import open_task
 from entropy_training.train import train
 
-TOY = {"worlds": 64, "rollout": 32, "updates": 32, "steps": 64_000, "decay_steps": 64_000, "batch": 128, "tau": 0.05}
-TOY |= {"optimiser": "soap", "actor_rate": 1e-2, "critic_rate": 2e-2}
-TINY = {"steps": 64, "worlds": 1, "rollout": 32, "actor": (8,), "critic": (8,)}
-TINY_OFF_POLICY = TINY | {"warm_up": 0, "updates": 1, "memory": 64}
+TOY = {"num_envs": 64, "rollout": 32, "updates": 32, "steps": 64_000, "decay_steps": 64_000, "batch": 128, "tau": 0.05}
+TOY |= {"optimiser": "soap", "actor_lr": 1e-2, "critic_lr": 2e-2}
+TINY = {"steps": 64, "num_envs": 1, "rollout": 32, "actor": (8,), "critic": (8,)}
+TINY_OFF_POLICY = TINY | {"warm_up": 0, "updates": 1, "buffer_size": 64}
 
 
 class Endless(gymnasium.Env):
@@ -106,8 +106,8 @@ def test_a_pendulum_that_is_far_too_hot_is_told_to_cool(tmp_path):
 
 @pytest.mark.parametrize("span", [1, 4])
 def test_the_value_of_a_constant_entropy_is_its_discounted_sum(span, tmp_path):
-    settings = TINY_OFF_POLICY | {"gamma": 0.9, "alpha": 0.3, "span": span, "spread": 0.1}
-    settings |= {"steps": 2048, "memory": 2048, "actor_rate": 1e-6}
+    settings = TINY_OFF_POLICY | {"gamma": 0.9, "alpha": 0.3, "n_step": span, "std": 0.1}
+    settings |= {"steps": 2048, "buffer_size": 2048, "actor_lr": 1e-6}
     run = trained(tmp_path, "Endless-v0", "sac", settings)
     with open_learner(run, runs.read_config(run), 0) as learner:
         state = np.zeros((1, 1), np.float32)

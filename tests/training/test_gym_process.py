@@ -121,7 +121,7 @@ def test_copies_that_would_share_a_pybullet_client_earn_what_one_does(tmp_path, 
 
 
 def test_resuming_and_diagnosing_keep_the_copies_apart(tmp_path, caplog):
-    run = train("Drop-v0", out=tmp_path / "run", steps=60, settings={"worlds": 2, "rollout": 30}).run
+    run = train("Drop-v0", out=tmp_path / "run", steps=60, settings={"num_envs": 2, "rollout": 30}).run
     assert train("Drop-v0", out=run, steps=120, resume=True).steps == 120 and "not exact" not in caplog.text
     assert diagnose(run).return_mean == pytest.approx(FALL, abs=1e-5)
 
@@ -186,7 +186,7 @@ def test_constructor_arguments_are_kept_for_resuming_and_scoring(tmp_path):
         ("CartPole-v1", {"env_kwargs": {"pey": 1}}, "unexpected keyword argument 'pey'"),
         ("Paid-v0", {"env_kwargs": {"pay": (1, 2)}}, "stored as JSON"),
         ("toy", {"env_kwargs": {"pay": 1}}, "takes no --env-arg"),
-        ("Noisy-v0", {"settings": {"worlds": 257}}, "256 worlds at most"),
+        ("Noisy-v0", {"settings": {"num_envs": 257}}, "256 environments at most"),
     ],
 )
 def test_an_environment_that_cannot_be_made_is_refused_in_one_line(tmp_path, task, options, cause):

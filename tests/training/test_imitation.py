@@ -43,7 +43,7 @@ def test_every_learner_reaches_and_keeps_its_bounds(tmp_path, algo):
 )
 def test_only_plain_cloning_averages_two_ways(algo, sampler):
     ways = [Episode(np.zeros((2, 2)), np.full((2, 2), side), Outcome.GOOD) for side in (-1.0, 1.0)]
-    learner = fitted("nav-open", algo, ways, sampler=sampler or "flow", denoising_steps=10, rate=0.05)
+    learner = fitted("nav-open", algo, ways, sampler=sampler or "flow", denoising_steps=10, lr=0.05)
     actions = learner.act(np.zeros((400, 2)), **learner.further_inputs(400))["action"][:, 0]
     assert np.median(np.abs(actions)) == pytest.approx(0 if algo == "bc" else 1, abs=0.1)
     assert algo != "diffusion" or 0.35 < (actions > 0).mean() < 0.65

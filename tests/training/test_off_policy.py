@@ -83,7 +83,7 @@ def register():
 def learned(task, algo, seed=0, **changes):
     kind = learner_class(algo)
     settings = kind.settings_class.for_task(task, changes)
-    learner = kind(open_task(task, settings.worlds, seed), settings, seed, torch.device("cpu"))
+    learner = kind(open_task(task, settings.num_envs, seed), settings, seed, torch.device("cpu"))
     while learner.steps < settings.steps:
         learner.train_step()
     return learner
@@ -93,18 +93,18 @@ def restored(folder):
     config = runs.read_config(folder)
     kind = learner_class(config.algo)
     settings = kind.settings_class(**config.settings)
-    learner = kind(open_task(config.task, settings.worlds, config.seed), settings, config.seed, torch.device("cpu"))
+    learner = kind(open_task(config.task, settings.num_envs, config.seed), settings, config.seed, torch.device("cpu"))
     runs.load_checkpoint(folder, learner)
     return learner
 
 
 def tiny_alpha(algo):
-    return {} if algo == "ddpg" else {"alpha": 1e-6} | ({"alpha_rate": 1e-9} if algo == "sac-auto" else {})
+    return {} if algo == "ddpg" else {"alpha": 1e-6} | ({"alpha_lr": 1e-9} if algo == "sac-auto" else {})
 
 
 @each_learner
 def test_export_keeps_normaliser_and_bounds(algo, register, tmp_path):
-    changes = SMALL | {"steps": 1600, "updates": 6, "gamma": 0, "critic_rate": 1e-2, "actor_rate": 3e-3}
+    changes = SMALL | {"steps": 1600, "updates": 6, "gamma": 0, "critic_lr": 1e-2, "actor_lr": 3e-3}
     learner = learned(register(Aiming), algo, **changes)
     export_policy(learner, path := tmp_path / "policy.onnx", {})
     aims = np.random.default_rng(0).uniform(0.3, 0.7, (50, 2))
@@ -130,10 +130,10 @@ def test_export_keeps_normaliser_and_bounds(algo, register, tmp_path):
 @pytest.mark.parametrize(("terminates", "span", "value"), [(False, 1, 10), (False, 3, 10), (True, 3, 4.095)])
 def test_a_time_limit_is_not_an_ending(algo, terminates, span, value, register):
     task = register(Counting, lengths=lambda: 5, terminates=terminates)
-    changes = {"steps": 600, "decay_steps": 600, "updates": 12, "gamma": 0.9, "tau": 0.5, "critic_rate": 0.03}
+    changes = {"steps": 600, "decay_steps": 600, "updates": 12, "gamma": 0.9, "tau": 0.5, "critic_lr": 0.03}
     # Without entropy, SQL takes the best of its samples, and the critic's errors with it.
     changes |= {"value_samples": 2} if "sql" in algo else {}
-    learner = learned(task, algo, **SMALL | changes | tiny_alpha(algo), span=span)
+    learner = learned(task, algo, **SMALL | changes | tiny_alpha(algo), n_step=span)
     first = np.zeros((1, 1), np.float32)
     assert learner.q_of(learner.critics, first, learner.act(first)["action"])[0] == pytest.approx(value, rel=0.05)
 
@@ -141,7 +141,7 @@ def test_a_time_limit_is_not_an_ending(algo, terminates, span, value, register):
 @each_learner
 def test_no_stored_step_crosses_a_reset(algo, register):
     task = register(Counting, lengths=itertools.cycle([3, 5]).__next__, terminates=True)
-    replay = learned(task, algo, **SMALL, worlds=2, steps=200).replay
+    replay = learned(task, algo, **SMALL, num_envs=2, steps=200).replay
     stored = replay.split(replay.filled)
     assert torch.equal(stored.next_observations, stored.observations + 1)
     assert stored.next_observations[stored.discounts == 0].unique().tolist() == [3, 5]
@@ -150,7 +150,7 @@ def test_no_stored_step_crosses_a_reset(algo, register):
 @pytest.mark.parametrize("algo", ["sac-adaent", "ddpg"])
 def test_a_bfloat16_run_exports_and_resumes_exactly(algo, tmp_path):
     wide = {"actor": (128, 128), "critic": (128, 128), "batch": 128, "actor_batch": 128, "optimiser": "adam"}
-    settings = SMALL | wide | {"worlds": 2, "bfloat16": True} | ({} if algo == "ddpg" else {"switch_samples": 2})
+    settings = SMALL | wide | {"num_envs": 2, "bfloat16": True} | ({} if algo == "ddpg" else {"switch_samples": 2})
     train("quadrotor", algo, steps=280, out=tmp_path / "whole", settings=settings, progress=False, monitor=False)
     train("quadrotor", algo, steps=160, out=tmp_path / "halves", settings=settings, progress=False, monitor=False)
     train("quadrotor", steps=280, out=tmp_path / "halves", resume=True, progress=False, monitor=False)
@@ -162,7 +162,7 @@ def test_a_bfloat16_run_exports_and_resumes_exactly(algo, tmp_path):
 @each_learner
 @pytest.mark.parametrize("task", ["Pendulum-v1", "quadrotor"])
 def test_resume_is_exact_and_survives_a_kill_while_saving(algo, task, tmp_path, monkeypatch):
-    settings = SMALL | {"worlds": 2, "memory": 700, "span": 3, "actor_every": 3}
+    settings = SMALL | {"num_envs": 2, "buffer_size": 700, "n_step": 3, "actor_every": 3}
     common = {"settings": settings, "progress": False, "monitor": False}
     train(task, algo, steps=2000, out=tmp_path / "whole", **common)
     train(task, algo, steps=1000, out=tmp_path / "halves", **common)
@@ -243,8 +243,8 @@ def test_a_non_finite_value_stops_the_run_and_keeps_the_checkpoint(
     assert all(tensor.isfinite().all() for tensor in learner.state_tensors())
 
 
-TOY = {"worlds": 64, "steps": 64_000, "decay_steps": 64_000, "batch": 128, "tau": 0.05}
-TOY |= {"optimiser": "soap", "actor_rate": 1e-2, "critic_rate": 2e-2}
+TOY = {"num_envs": 64, "steps": 64_000, "decay_steps": 64_000, "batch": 128, "tau": 0.05}
+TOY |= {"optimiser": "soap", "actor_lr": 1e-2, "critic_lr": 2e-2}
 
 
 def test_entropy_misleads_sac_on_the_toy_and_a_plain_critic_fitted_later_shows_it(tmp_path):
@@ -272,7 +272,7 @@ def test_a_plain_critic_only_watches():
 
 
 def test_the_learned_temperature_meets_its_entropy(register):
-    changes = {"steps": 2000, "updates": 8, "gamma": 0, "actor_rate": 5e-3, "alpha_rate": 0.01, "critic_rate": 0.01}
+    changes = {"steps": 2000, "updates": 8, "gamma": 0, "actor_lr": 5e-3, "alpha_lr": 0.01, "critic_lr": 0.01}
     learner = learned(register(Aiming), "sac-auto", **SMALL | changes, alpha=1.0, target_entropy=-0.5)
     assert learner.act(learner.recent_observations())["entropy"].mean() == pytest.approx(-1, abs=0.25)
     # For Q = -2.5 (action - aim)^2, a Gaussian of entropy -0.5 is best at alpha = 5 exp(-1) / (2 pi e).
@@ -286,8 +286,8 @@ def test_sac_swings_the_pendulum_up(tmp_path):
 @each_learner
 def test_study_tasks_take_the_papers_settings(algo):
     settings = learner_class(algo).settings_class.for_task("quadrotor-line", {})
-    assert (settings.critic, settings.batch, settings.critic_rate, settings.tau) == ((256, 256), 256, 3e-4, 0.005)
-    assert (settings.normalise, settings.span, settings.updates, settings.warm_up) == (False, 1, 1, 10_000)
+    assert (settings.critic, settings.batch, settings.critic_lr, settings.tau) == ((256, 256), 256, 3e-4, 0.005)
+    assert (settings.normalise, settings.n_step, settings.updates, settings.warm_up) == (False, 1, 1, 10_000)
 
 
 @pytest.mark.parametrize("name", ["quadrotor-sac", "quadrotor-sac-adaent", "vehicle-sac-adaent"])

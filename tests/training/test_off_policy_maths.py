@@ -42,7 +42,7 @@ def log_density(output, noise):
 def scrambled(algo, **changes):
     """A learner with a drawn batch, whose networks all differ and whose actor stands still at rate 0."""
     kind = learner_class(algo)
-    sizes = {"worlds": 8, "batch": 64, "actor": (16,), "critic": (16, 16), "warm_up": 10_000, "memory": 1000}
+    sizes = {"num_envs": 8, "batch": 64, "actor": (16,), "critic": (16, 16), "warm_up": 10_000, "buffer_size": 1000}
     settings = kind.settings_class.for_task("", sizes | changes)
     learner = kind(make_task("quadrotor", 8, 0), settings, 0, CPU)
     learner.train_step()

@@ -18,7 +18,7 @@ from entropy_training.learners.normaliser import Normaliser
 from entropy_training.learners.ppo import Ppo, PpoSettings
 from entropy_training.train import train
 
-SMALL = {"worlds": 4, "rollout": 50, "minibatch": 100, "epochs": 4, "actor": "16", "critic": "16,16"}
+SMALL = {"num_envs": 4, "rollout": 50, "minibatch": 100, "epochs": 4, "actor": "16", "critic": "16,16"}
 
 
 class Counter(gymnasium.Env):
@@ -74,7 +74,7 @@ def advanced(learner, times):
 
 @pytest.fixture(scope="module")
 def faint(tmp_path_factory):
-    learner = advanced(learner_on([Faint() for _ in range(4)], actor_rate=3e-3), 30)
+    learner = advanced(learner_on([Faint() for _ in range(4)], actor_lr=3e-3), 30)
     path = tmp_path_factory.mktemp("faint") / "policy.onnx"
     export_policy(learner, path, {})
     return learner, path
@@ -111,7 +111,7 @@ def test_an_export_that_differs_from_the_trainer_is_not_written(faint, tmp_path,
 @pytest.mark.parametrize(("ends", "value"), [(False, 10), (True, 1 + 0.9 + 0.81 + 0.729 + 0.6561)])
 def test_a_time_limit_is_not_an_ending(ends, value):
     learner = learner_on(
-        [Counter(seen=ends, ends=ends) for _ in range(4)], gamma=0.9, critic_rate=1e-2, decay_steps=12_000
+        [Counter(seen=ends, ends=ends) for _ in range(4)], gamma=0.9, critic_lr=1e-2, decay_steps=12_000
     )
     advanced(learner, 60)
     assert learner.value(with_ones(learner.normaliser(torch.zeros(1, 1)))).item() == pytest.approx(value, abs=0.15)

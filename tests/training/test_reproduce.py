@@ -42,7 +42,7 @@ def test_every_cell_has_valid_settings(size):
         settings = learner_class(METHODS[cell.method].algo).settings_class.for_task(cell.task, settings_of(cell, size))
         assert settings.gamma == 0.99
         assert settings.decay_steps is None  # a fading rate would flatten any curve
-        assert settings.worlds * settings.rollout <= settings.steps // SIZES[size].points
+        assert settings.num_envs * settings.rollout <= settings.steps // SIZES[size].points
 
 
 def test_claims_and_printed_returns_are_of_cells_that_run():
@@ -62,7 +62,7 @@ def test_a_control_changes_one_setting(size, method, control, key):
 
 @pytest.mark.parametrize(("method", "speed"), [("ppo", 0), ("ppo-scaled", 5), ("sac", 5)])
 def test_the_control_starts_where_sac_does(tmp_path, method, speed):
-    settings = settings_of(Cell(QUADROTOR, method), "quick") | {"steps": 1, "actor_rate": 1e-9}
+    settings = settings_of(Cell(QUADROTOR, method), "quick") | {"steps": 1, "actor_lr": 1e-9}
     trained = train(QUADROTOR, METHODS[method].algo, out=tmp_path, settings=settings, progress=False)
     assert load_policy(trained.policy)(np.zeros((1, 9)))["action"] == pytest.approx(speed, abs=0.2)
 

@@ -15,7 +15,7 @@ from entropy_training.train import train
 
 
 def short(folder, **options):
-    return train("CartPole-v1", **{"steps": 400, "settings": {"worlds": 2, "rollout": 100}, "out": folder} | options)
+    return train("CartPole-v1", **{"steps": 400, "settings": {"num_envs": 2, "rollout": 100}, "out": folder} | options)
 
 
 def contents(folder):
@@ -110,7 +110,7 @@ def test_ctrl_c_while_calibrating_leaves_no_policy_until_the_run_is_resumed(tmp_
 
 
 def test_two_trainers_cannot_share_a_folder(run):
-    with runs.open_run(run, runs.read_config(run), resume=True), pytest.raises(InputError, match="another process"):
+    with runs.lock_folder(run), pytest.raises(InputError, match="another process"):
         short(run, resume=True)
 
 
@@ -123,7 +123,7 @@ def test_two_trainers_cannot_share_a_folder(run):
         ({"settings": {"gama": 0.9}}, "unknown setting 'gama'"),
         ({"settings": {"gamma": "nan"}}, "setting gamma=nan"),
         ({"settings": {"actor": "64,0"}}, "setting actor=0"),
-        ({"settings": {"worlds": 4096, "rollout": 4096}}, r"worlds \* rollout"),
+        ({"settings": {"num_envs": 4096, "rollout": 4096}}, r"num_envs \* rollout"),
         ({"steps": 0}, "setting steps=0"),
         ({"seed": -1}, "seed"),
         ({"device": "cuda:99"}, "device 'cuda:99' is not available"),

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+import torch
 
 from entropy_policies.policy import load_policy
 from entropy_sim.errors import CheckFailed, InputError
@@ -24,7 +25,7 @@ from entropy_training.sweeps.sweep import sweep
 from entropy_training.train import train
 
 ROOT = Path(__file__).parents[2]
-TINY = "tasks: toy\nseeds: [0, 1]\nsettings: {steps: 256, rollout: 16, worlds: 8, minibatch: 64, actor: [8, 8]}\n"
+TINY = "tasks: toy\nseeds: [0, 1]\nsettings: {steps: 256, rollout: 16, num_envs: 8, minibatch: 64, actor: [8, 8]}\n"
 
 
 @pytest.fixture
@@ -68,6 +69,7 @@ def test_folders_depend_on_what_is_run_and_not_on_how_it_is_written(write):
         ("tasks: toy\n\nsedes: [0]", "line 3: unknown key 'sedes'; did you mean 'seeds'"),
         ("# first\ntask: toy", "line 2: unknown key 'task'; did you mean 'tasks'"),
         ("tasks: toy\nvary:\n  clip: [0.1]\n  gama: [0.9]", "line 4: unknown setting 'gama'; did you mean 'gamma'"),
+        ("tasks: toy\nvary:\n  actor_rate: [0.1]", "line 3: the setting 'actor_rate' is now called 'actor_lr'"),
         ("tasks: toy\nsettings:\n  alpha: 1", "line 3: unknown setting 'alpha'"),
         ("tasks:\n- toy\n- tooy", "line 3: unknown task 'tooy'"),
         ("tasks: toy\nalgos: [ppo, sak]", "line 2: unknown learner 'sak'; did you mean 'sac'"),
@@ -163,10 +165,22 @@ def test_a_robot_config_lies_beside_the_file_and_each_set_of_constants_has_its_o
     assert sweep(write(text), out=out, dry_run=True).runs[0]["status"] == "pending"
 
 
+@pytest.mark.parametrize("given", ["", ", bfloat16: false"])
+def test_a_sweep_continues_on_a_processor_with_another_default_for_bfloat16(write, tmp_path, monkeypatch, given):
+    file, out = write(f"tasks: toy\nalgos: sac\nsettings: {{steps: 8, batch: 8{given}}}"), tmp_path / "out"
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": True})
+    (folder,) = (out / run["folder"] for run in sweep(file, out=out, jobs=1).runs)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
+    assert sweep(file, out=out, jobs=1).trained == 0
+    (folder / runs.POLICY).unlink()
+    assert sweep(file, out=out, jobs=1).trained == 1 and list(stamps(out)) == [folder / runs.POLICY]
+    assert runs.read_config(folder).settings["bfloat16"] == (not given)
+
+
 def test_other_folders_and_a_second_sweep_are_refused(write, tmp_path):
     with pytest.raises(InputError, match="is not a sweep's folder"):
         sweep(write(TINY), out=tmp_path)
-    with runs.open_run(tmp_path / "out", None, resume=True), pytest.raises(InputError, match="another process"):
+    with runs.lock_folder(tmp_path / "out"), pytest.raises(InputError, match="another process"):
         sweep(write(TINY), out=tmp_path / "out", jobs=1)
 
 

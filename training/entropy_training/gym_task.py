@@ -56,7 +56,7 @@ def open_task(
             raise InputError(f"task '{name}' takes no --env-arg, which is for Gymnasium environments")
         return make_task(name, count, seed, **({"constants": constants} if constants else {}))
     if count > MAX_COPIES:
-        raise InputError(f"task '{name}': a Gymnasium task may have {MAX_COPIES} worlds at most, not {count}")
+        raise InputError(f"task '{name}': a Gymnasium task may have {MAX_COPIES} environments at most, not {count}")
     make = partial(_make, name, env_kwargs)
     isolate = not (_is_gymnasiums_own(name) or (probe and copies_are_independent(make)))
     with ExitStack() as on_error:
@@ -64,7 +64,9 @@ def open_task(
         for copy_seed in np.random.SeedSequence(seed).generate_state(count).tolist():
             environments.append(on_error.enter_context(ProcessEnv(name, make, copy_seed) if isolate else make()))
             if isolate and count > MAX_PROCESSES:  # checked late, so that an error in making it comes first
-                cause = f"each copy needs its own process, so it may have {MAX_PROCESSES} worlds at most, not {count}"
+                cause = (
+                    f"each copy needs its own process, so it may have {MAX_PROCESSES} environments at most, not {count}"
+                )
                 raise InputError(f"task '{name}': {cause}")
         task = GymTask(name, environments, seed)
         on_error.pop_all()

@@ -1,14 +1,17 @@
 """A JSON file that a program wrote, and that someone may have edited or cut since."""
 
 from pathlib import Path
-from typing import TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import AfterValidator, BaseModel, ValidationError
 
+from entropy_policies.hyperparameters import migrate_settings
 from entropy_sim.errors import InputError
 
 MAX_BYTES = 8_000_000
 
+Json = dict[str, Any]  # a JSON object
+StoredSettings = Annotated[Json, AfterValidator(migrate_settings)]  # a learner's, from a file of any release
 Model = TypeVar("Model", bound=BaseModel)
 
 

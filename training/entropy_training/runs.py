@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import torch
 from pydantic import BaseModel, Field, JsonValue
@@ -19,10 +18,10 @@ from entropy_sim.errors import InputError
 from entropy_sim.files import create_dated_folder, is_taken, require_writable, write_atomically
 from entropy_sim.task import Task
 from entropy_training.gym_task import open_task
-from entropy_training.json_file import read_json
+from entropy_training.json_file import StoredSettings, read_json
 from entropy_training.learners.learner import Learner
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3  # 2 added `constants`, and 3 renamed settings
 CONFIG, CHECKPOINT, POLICY = "config.json", "checkpoint.pt", "policy.onnx"
 MAX_CHECKPOINT_BYTES = 2**34  # the largest replay memory takes half
 _LIBRARIES = ("entropy-ctrl", "torch", "numpy", "numba", "gymnasium", "onnx", "onnxruntime")
@@ -38,7 +37,7 @@ class RunConfig(BaseModel, frozen=True):
     algo: str
     seed: int = Field(ge=0, lt=2**63)
     device: str
-    settings: dict[str, Any]
+    settings: StoredSettings
     constants: dict[str, float] = {}  # of its robot; none in version 1
     env_kwargs: dict[str, JsonValue] = {}  # for a Gymnasium environment's constructor
     demos: tuple[str, ...] = ()
@@ -62,11 +61,14 @@ def require_unused(folder: Path) -> None:
     require_writable(folder)
 
 
+def new_folder(config: RunConfig) -> Path:
+    """Make a dated folder under `runs`."""
+    return create_dated_folder(Path("runs"), re.sub(r"[^\w.-]+", "_", f"{config.task}-{config.algo}"))
+
+
 @contextmanager
-def open_run(folder: Path | None, config: RunConfig, resume: bool) -> Iterator[Path]:
+def lock_folder(folder: Path) -> Iterator[Path]:
     """Make the folder if need be, and keep other trainers out of it."""
-    if folder is None:
-        folder = create_dated_folder(Path("runs"), re.sub(r"[^\w.-]+", "_", f"{config.task}-{config.algo}"))
     folder.mkdir(parents=True, exist_ok=True)
     lock = os.open(folder, os.O_RDONLY)
     try:
@@ -74,8 +76,6 @@ def open_run(folder: Path | None, config: RunConfig, resume: bool) -> Iterator[P
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise InputError(f"{folder}: another process is training in it") from None
-        if not resume:
-            require_unused(folder)
         yield folder
     finally:
         os.close(lock)

@@ -85,9 +85,11 @@ def train(
     # Calibration runs with the folder still locked, but outside torch's inference mode.
     with ExitStack() as outer, ExitStack() as stack:
         stack.enter_context(torch_set_up(threads))
-        worlds = stack.enter_context(closing(config.open_task(chosen.worlds, config.seed)))
+        worlds = stack.enter_context(closing(config.open_task(chosen.num_envs, config.seed)))
         learner = _learner(config, chosen, worlds)
-        folder = outer.enter_context(runs.open_run(folder, config, resume))
+        folder = outer.enter_context(runs.lock_folder(folder or runs.new_folder(config)))
+        if not resume:
+            runs.require_unused(folder)
         learn_s = runs.load_checkpoint(folder, learner) if resume else 0.0
         if resume and chosen.steps < min(learner.steps, runs.read_config(folder).settings.get("steps", math.inf)):
             raise InputError(f"{folder}: has taken {learner.steps} steps, and --steps counts those too")
@@ -167,7 +169,9 @@ def _configure(
     for key, value in now.items():
         if key != "steps" and value != before.get(key, value):
             raise InputError(f"{folder}: its {key} is {before[key]}, and a resumed run cannot change it to {value}")
-    return saved.model_copy(update={"settings": settings.model_dump(mode="json")}), settings
+    return saved.model_copy(
+        update={"format_version": runs.FORMAT_VERSION, "settings": settings.model_dump(mode="json")}
+    ), settings
 
 
 def _device(name: str) -> torch.device:

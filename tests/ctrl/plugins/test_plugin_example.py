@@ -91,7 +91,7 @@ def test_it_learns_to_follow_more_closely_than_its_fallback(policy):
 
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_every_learner_takes_it_and_exports(algo, tmp_path):
-    settings = {"steps": 1000, "worlds": 4} | ({} if algo in ("ppo", "bac", "mebac") else {"warm_up": 800})
+    settings = {"steps": 1000, "num_envs": 4} | ({} if algo in ("ppo", "bac", "mebac") else {"warm_up": 800})
     if "imitation" in ALGORITHMS[algo]:
         settings = {"steps": 20, "head_steps": 20, "scripted": 10, "scripted_failures": 20}
     trained = train("rover", algo, out=tmp_path / "run", settings=settings, progress=False)

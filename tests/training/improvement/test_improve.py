@@ -125,7 +125,7 @@ def test_efp_stays_efp_and_is_given_the_bags_as_failures(bag, tmp_path, monkeypa
     read, outcomes = imitator.read_demonstrations, []
     monkeypatch.setattr(imitator, "read_demonstrations", lambda *given: outcomes.extend(found := read(*given)) or found)
     failure = bag("vehicle", "latency=0.12@3", stack='{"reference": "lap"}')
-    settings = {"steps": 1, "worlds": 16, "rollout": 4}
+    settings = {"steps": 1, "num_envs": 16, "rollout": 4}
     result = improve(
         tmp_path / "old.onnx", failure, out=tmp_path / "new", settings=settings, episodes=10, progress=False
     )

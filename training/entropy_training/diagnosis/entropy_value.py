@@ -19,7 +19,7 @@ _TRANSITIONS = 32_768
 _UPDATES = 2000
 # Small whatever the run's own networks are. The policy stands still, so the target can follow quickly.
 _FITTING = OffPolicySettings.model_validate(
-    {"critic": (64, 64), "critics": 1, "optimiser": "soap", "batch": 256, "critic_rate": 3e-3, "tau": 0.2}
+    {"critic": (64, 64), "critics": 1, "optimiser": "soap", "batch": 256, "critic_lr": 3e-3, "tau": 0.2}
 )
 
 
@@ -50,7 +50,7 @@ class EntropyValue:
         for update, chosen in enumerate(batches):
             before, after, reward, discount = rows.index_select(0, chosen).T.split([now.shape[1]] * 2 + [1, 1])
             wanted = torch.addcmul(reward, discount, self._critic.target_value(after))
-            self._critic.fit(before, wanted, _FITTING.critic_rate * (1 - update / _UPDATES), _FITTING.tau)
+            self._critic.fit(before, wanted, _FITTING.critic_lr * (1 - update / _UPDATES), _FITTING.tau)
         learner.require_finite(entropy_critic_weights=self._critic.networks[0].parameters)
 
     def __call__(self, observations: np.ndarray, actions: np.ndarray) -> np.ndarray:

@@ -28,7 +28,7 @@ def open_learner(folder: Path, config: runs.RunConfig, seed: int) -> Iterator[Le
     try:
         kind = learner_class(config.algo)
         settings = kind.settings_class.for_task(config.task, config.settings)
-        task = config.open_task(settings.worlds, seed)
+        task = config.open_task(settings.num_envs, seed)
     except InputError as error:
         raise InputError(f"{folder / runs.CONFIG}: {error}") from None
     with closing(task):

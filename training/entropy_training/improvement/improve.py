@@ -116,7 +116,7 @@ def improve(
     repairs = distinct(robot, [repair_of(findings[index]) for index in hopeful])
     chosen = settings_for(task, robot, settings or {}, [_largest(robot, fit) for fit in fits if fit.change.any()])
     starts = np.concatenate([upsets(evidence[index]) for index in hopeful])
-    rehearsal = Rehearsal(task, robot, course, chosen.worlds, seed, around(robot, fits, course, seed), starts)
+    rehearsal = Rehearsal(task, robot, course, chosen.num_envs, seed, around(robot, fits, course, seed), starts)
     origin: dict[str, object] = {"improved_from": Path(old.name).name, "fitted": fitted}
     origin[REPAIRS] = [repair.model_dump() for repair in distinct(robot, [*earlier, *repairs])]
     with TemporaryDirectory() as scratch:

@@ -105,7 +105,7 @@ class _Copier(Soap):
         self._actor, self._inputs, self._actions = actor, inputs, actions
         self._weight, self._generator = weight, generator
 
-    def step(self, rate: float) -> None:
+    def step(self, lr: float) -> None:
         actor, chosen = self._actor, torch.randint(len(self._inputs), (_BATCH,), generator=self._generator)
         own, inputs = actor.gradient.clone(), self._inputs.index_select(0, chosen).T
         wanted = self._actions.index_select(1, chosen)
@@ -113,7 +113,7 @@ class _Copier(Soap):
         errors *= (wanted.abs() < 1) | (errors * wanted < 0)  # beyond a bound is as good as on it
         actor.backward(inputs, errors.mul_(self._weight / _BATCH))
         actor.gradient += own
-        super().step(rate)
+        super().step(lr)
 
 
 def copy_actions(actor: Mlp, inputs: Tensor, actions: Tensor, generator: torch.Generator) -> None:
@@ -137,9 +137,9 @@ class Retrainer(Ppo):
 
     def __init__(self, policy: Policy, task: Rehearsal, settings: RetrainSettings, seed: int) -> None:
         super().__init__(task, settings, seed, torch.device("cpu"))
-        self._wanted, self._frozen = settings, settings.model_copy(update={"actor_rate": 0.0, "spread_rate": 0.0})
+        self._wanted, self._frozen = settings, settings.model_copy(update={"actor_lr": 0.0, "std_lr": 0.0})
         task.ramp(0.0)
-        shaken, steady = watch(policy, task, settings.spread, seed), watch(policy, task, 0.0, seed)
+        shaken, steady = watch(policy, task, settings.std, seed), watch(policy, task, 0.0, seed)
         self.normaliser.update(torch.from_numpy(shaken.observations).flatten(0, 1))
         self.normaliser.state_tensors()[-1][0] *= (
             1e9  # its count, so that later updates leave the copy's inputs as they are

@@ -19,7 +19,7 @@ from entropy_training.improvement.parameters import Parameter, latency, payload,
 
 NOISE = Parameter("noise", "the state is {:.1f} times as noisy", 1, 0.4, 1, 50, {"noise": 1})
 _MARGINS = dict.fromkeys(("payload", "motor", "thrust", "noise", "friction", "steering"), 0.08) | {"wind": 1.5}
-_FURTHER = {"steps": 3_000_000, "actor": (64,), "actor_rate": 1e-2, "spread": 0.35}
+_FURTHER = {"steps": 3_000_000, "actor": (64,), "actor_lr": 1e-2, "std": 0.35}
 
 
 class Robot(NamedTuple):
@@ -88,7 +88,7 @@ _RATES = _QUADROTOR._replace(
         latency(quad.PERIOD, rates_world.LONGEST_RADIO_DELAY - rates_world.RADIO_DELAY),
     ),
     correct=corrections.correct_firmwares,
-    training={**_FURTHER, "spread": 0.25, "actor_rate": 6e-3, "anchor": 80},
+    training={**_FURTHER, "std": 0.25, "actor_lr": 6e-3, "anchor": 80},
     standard_faults="motor=0.78 payload=0.2 wind=8 latency=0.04 noise=4 push=1",
     rescue={"survival": 0.5, "anchored": 0.9},
 )
@@ -107,7 +107,7 @@ _CHASSIS = (
     NOISE,
     latency(car.PERIOD, 0.01),
 )
-_CAR_RESCUE = {"steps": 5_000_000, "spread": 0.3, "handover": 1.6, "survival": 10.0}
+_CAR_RESCUE = {"steps": 5_000_000, "std": 0.3, "handover": 1.6, "survival": 10.0}
 _VEHICLE = Robot(
     car.ACTUATORS,
     _CHASSIS,

@@ -62,7 +62,7 @@ class SacAdaEnt(Sac):
     def build_signals(self, graph: Graph, inputs: str, policy: SquashedGaussianGraph) -> dict[str, str]:
         node, draws = graph.node, np.array([0])
         noise = graph.double(even_noise(SIGNAL_SAMPLES, self.action_size)[:, None])
-        actions = node("Tanh", node("Add", graph.double(policy.mean), node("Mul", graph.double(policy.spread), noise)))
+        actions = node("Tanh", node("Add", graph.double(policy.mean), node("Mul", graph.double(policy.std), noise)))
         states = node("Expand", graph.double(inputs), np.array([SIGNAL_SAMPLES, 1, 1]))
         rows = node("Flatten", node("Concat", actions, states, axis=2), axis=2)
 

@@ -50,13 +50,13 @@ class Critics:
             slope += self.networks[1].input_gradient(1 - first, self._action_size)
         return slope
 
-    def fit(self, inputs: Tensor, wanted: Tensor, rate: float, tau: float) -> None:
+    def fit(self, inputs: Tensor, wanted: Tensor, lr: float, tau: float) -> None:
         """One step on sum((value - wanted)^2) / 2. The optimisers ignore a loss's scale."""
         for network, target, optimiser in zip(self.networks, self._targets, self._optimisers, strict=True):
             errors = network.forward(inputs).sub_(wanted)
             self.loss.addmm_(errors, errors.T, beta=0.9, alpha=0.1 / errors.shape[1])
             network.backward(inputs, errors)
-            optimiser.step(rate)
+            optimiser.step(lr)
             target.parameters.lerp_(network.parameters, tau)
 
     def state_tensors(self) -> list[Tensor]:

@@ -25,17 +25,17 @@ class Ddpg(OffPolicy):
         torch.tanh(self.actor.forward(inputs.actor), out=inputs.actions)
         inputs.actions.add_(self.noise(*inputs.actions.shape), alpha=self.settings.noise).clamp_(-1, 1)
 
-    def update_critics(self, batch: Batch, rate: float) -> None:
+    def update_critics(self, batch: Batch, lr: float) -> None:
         torch.tanh(self._target_actor.forward(batch.next.actor), out=batch.next.actions)
         wanted = batch.backed_up(self.critics.target_value(batch.next.critic))
-        self.critics.fit(batch.now.critic, wanted, rate, self.settings.tau)
+        self.critics.fit(batch.now.critic, wanted, lr, self.settings.tau)
 
-    def update_actor(self, inputs: Inputs, rate: float) -> None:
+    def update_actor(self, inputs: Inputs, lr: float) -> None:
         # loss = -Q(action)
         actions = torch.tanh(self.actor.forward(inputs.actor), out=inputs.actions)
         slope = self.critics.action_grad(inputs.critic)
         self.actor.backward(inputs.actor, torch.ops.aten.tanh_backward(slope, actions).neg_())
-        self.actor_optimiser.step(rate)
+        self.actor_optimiser.step(lr)
         self._target_actor.parameters.lerp_(self.actor.parameters, self.settings.tau)
 
     def plain_q(self, observations: np.ndarray, actions: np.ndarray) -> np.ndarray:

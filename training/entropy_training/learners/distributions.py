@@ -13,11 +13,11 @@ from entropy_training.learners.bounds import Bounds
 
 
 class Gaussian:
-    """A spread that does not depend on the state. Draws from -1 to 1 span the action's bounds, and are clipped."""
+    """A std that does not depend on the state. Draws from -1 to 1 span the action's bounds, and are clipped."""
 
-    def __init__(self, space: Box, spread: float, device: torch.device, scaled: bool = True) -> None:
+    def __init__(self, space: Box, std: float, device: torch.device, scaled: bool = True) -> None:
         self.output_size = self.draw_size = math.prod(space.shape)
-        self.parameters = torch.full((self.output_size, 1), math.log(spread), device=device)
+        self.parameters = torch.full((self.output_size, 1), math.log(std), device=device)
         self.gradient = torch.zeros_like(self.parameters)
         self._bounds = Bounds(space, scaled)
 

@@ -1,11 +1,11 @@
-"""The running mean and spread of what a learner sees."""
+"""The running mean and std of what a learner sees."""
 
 import torch
 from torch import Tensor
 
 from entropy_training.graph import Graph
 
-LIMIT = 10.0  # spreads from the mean, beyond which observations look the same
+LIMIT = 10.0  # stds from the mean, beyond which observations look the same
 
 
 class Normaliser:

@@ -68,7 +68,7 @@ class OffPolicy(Learner):
         space = cast(Box, task.spec.action_space)
         self.settings, self.bounds = settings, Bounds(space)
         self.observation_size, self.action_size = len(task.spec.observations), math.prod(space.shape)
-        self.replay = ReplayBuffer(settings.memory, self.observation_size, self.action_size, device)
+        self.replay = ReplayBuffer(settings.buffer_size, self.observation_size, self.action_size, device)
         self.normaliser = Normaliser(self.observation_size, device)
         sizes = [self.observation_size, *settings.actor, self.outputs_per_action * self.action_size]
         self.actor = Mlp(sizes, 0.01, settings.shortcut, self.generator, settings.bfloat16)
@@ -97,10 +97,10 @@ class OffPolicy(Learner):
         """Fill in the actions to try."""
 
     @abstractmethod
-    def update_critics(self, batch: Batch, rate: float) -> None: ...
+    def update_critics(self, batch: Batch, lr: float) -> None: ...
 
     @abstractmethod
-    def update_actor(self, inputs: Inputs, rate: float) -> None:
+    def update_actor(self, inputs: Inputs, lr: float) -> None:
         """It may overwrite the actions."""
 
     def train_step(self) -> None:
@@ -108,13 +108,13 @@ class OffPolicy(Learner):
         self._collect()
         if self.steps < settings.warm_up:
             return
-        rate_share = settings.lr_share(self.steps)
+        lr_share = settings.lr_share(self.steps)
         for _ in range(settings.updates):
             self.batch.draw()
-            self.update_critics(self.batch, rate_share * settings.critic_rate)
+            self.update_critics(self.batch, lr_share * settings.critic_lr)
             self.updates += 1
             if self.updates % settings.actor_every == 0:
-                self.update_actor(self.batch.for_actor, rate_share * settings.actor_rate)
+                self.update_actor(self.batch.for_actor, lr_share * settings.actor_lr)
         self.require_finite(**self.losses(), actor_weights=self.actor.parameters)
 
     def _collect(self) -> None:
@@ -140,8 +140,8 @@ class OffPolicy(Learner):
         self._mean_reward = float(steps.rewards.mean())
         if settings.normalise:
             self.normaliser.update(steps.observations.flatten(0, 1).to(self.device))
-        if settings.span > 1:
-            accumulate_n_step(steps, self._ended, settings.span, settings.gamma)
+        if settings.n_step > 1:
+            accumulate_n_step(steps, self._ended, settings.n_step, settings.gamma)
         self.replay.add(self._rollout.flatten(0, 1))
 
     def scale(self, observations: Tensor) -> Tensor:

@@ -2,7 +2,6 @@
 
 from typing import Annotated, Any, ClassVar, Literal
 
-import torch
 from pydantic import (
     BeforeValidator,
     Field,
@@ -16,7 +15,7 @@ from pydantic import (
 from typing_extensions import Self
 
 from entropy_training.learners.off_policy_tables import FAST, PAPER, SLOWER, STUDY_TASKS, Table
-from entropy_training.learners.settings import ActorCriticSettings, RolloutSteps, Share
+from entropy_training.learners.settings import ActorCriticSettings, RolloutSteps, Share, has_bfloat16
 
 
 class OffPolicySettings(ActorCriticSettings, frozen=True):
@@ -25,22 +24,22 @@ class OffPolicySettings(ActorCriticSettings, frozen=True):
     FAST_CHANGES: ClassVar[Table] = {}
 
     steps: PositiveInt = 100_000
-    worlds: int = Field(1, gt=0, le=65_536)
+    num_envs: int = Field(1, gt=0, le=65_536)
     rollout: RolloutSteps = 32
     updates: PositiveInt = 16
     actor_every: PositiveInt = 1
     batch: int = Field(256, gt=0, le=65_536)
     actor_batch: PositiveInt | None = None  # the part of each batch that the actor learns from
-    memory: PositiveInt = 1_000_000
+    buffer_size: PositiveInt = 1_000_000
     warm_up: NonNegativeInt = 1000
-    span: int = Field(1, gt=0, le=64)
+    n_step: int = Field(1, gt=0, le=64)
     tau: float = Field(0.02, gt=0, le=1)
     critics: int = Field(2, ge=1, le=2)
     shortcut: bool = True
     normalise: bool = True
-    bfloat16: bool = bool(torch.cpu.get_capabilities().get("avx512_bf16"))  # emulated, it is slower than float32
-    actor_rate: float = Field(1e-3, gt=0, le=1)
-    critic_rate: float = Field(3e-3, gt=0, le=1)
+    bfloat16: bool = Field(default_factory=has_bfloat16)
+    actor_lr: float = Field(1e-3, gt=0, le=1)
+    critic_lr: float = Field(3e-3, gt=0, le=1)
 
     @classmethod
     def __pydantic_init_subclass__(cls, **_: Any) -> None:
@@ -57,14 +56,14 @@ class OffPolicySettings(ActorCriticSettings, frozen=True):
         return {name: value for name, value in values.items() if name in cls.model_fields}
 
     def largest_batch(self) -> int:
-        return max(self.worlds, self.batch)
+        return max(self.num_envs, self.batch)
 
     @model_validator(mode="after")
     def _fit_rollout(self) -> Self:
-        if self.worlds * self.rollout > self.memory:
-            raise ValueError(f"memory must hold worlds * rollout = {self.worlds * self.rollout} steps")
-        if self.span > self.rollout:
-            raise ValueError(f"span must not exceed rollout, which is {self.rollout}")
+        if self.num_envs * self.rollout > self.buffer_size:
+            raise ValueError(f"buffer_size must hold num_envs * rollout = {self.num_envs * self.rollout} steps")
+        if self.n_step > self.rollout:
+            raise ValueError(f"n_step must not exceed rollout, which is {self.rollout}")
         return self
 
 
@@ -77,13 +76,13 @@ class DdpgSettings(OffPolicySettings, frozen=True):
 
 class SacSettings(OffPolicySettings, frozen=True):
     alpha: NonNegativeFloat = 0.2
-    spread: float = Field(1.0, ge=1e-3, le=5)
+    std: float = Field(1.0, ge=1e-3, le=5)
     plain_critic: bool = False
 
 
 class SacAutoSettings(SacSettings, frozen=True):
     alpha: PositiveFloat = 0.2
-    alpha_rate: float = Field(3e-3, gt=0, le=1)
+    alpha_lr: float = Field(3e-3, gt=0, le=1)
     target_entropy: float = Field(-1.0, lt=0.69)  # for each action; the uniform policy has log 2
 
 

@@ -16,14 +16,14 @@ class Adam:
         # The kernel would count in float32 on the device. Told that it is late, it leaves the start's bias to `_move`.
         self._late = [torch.tensor(1e9, device=parameters.device)]
 
-    def step(self, rate: float) -> None:
-        self._move(self._parameters, self._gradient, rate)
+    def step(self, lr: float) -> None:
+        self._move(self._parameters, self._gradient, lr)
 
     def state_tensors(self) -> list[Tensor]:
         """All that changes as it steps, parameters included."""
         return [self._parameters, self._mean, self._square, self._steps]
 
-    def _move(self, values: Tensor, gradient: Tensor, rate: float) -> None:
+    def _move(self, values: Tensor, gradient: Tensor, lr: float) -> None:
         (first, second), steps = self._betas, int(self._steps) + 1
         self._steps.fill_(steps)
         torch._fused_adam_(
@@ -33,7 +33,7 @@ class Adam:
             [self._square],
             [],
             self._late,
-            lr=rate * (1 - second**steps) ** 0.5 / (1 - first**steps),
+            lr=lr * (1 - second**steps) ** 0.5 / (1 - first**steps),
             beta1=first,
             beta2=second,
             weight_decay=0.0,
@@ -72,7 +72,7 @@ class Soap(Adam):
         self._into_bases = list(zip(_transposed(lefts), gradients, rights, halfway, rotated, strict=True))
         self._out_of_bases = list(zip(lefts, changes, _transposed(rights), halfway, network.weights, strict=True))
 
-    def step(self, rate: float) -> None:
+    def step(self, lr: float) -> None:
         steps = int(self._steps)
         if steps % 2 == 0:
             for gradient, transposed, (rows, columns) in self._products:
@@ -83,7 +83,7 @@ class Soap(Adam):
             self._refresh_bases()
         for left, gradient, right, halfway, rotated in self._into_bases:
             torch.mm(torch.mm(left, gradient, out=halfway), right, out=rotated)
-        self._move(self._change.zero_(), self._rotated, rate)
+        self._move(self._change.zero_(), self._rotated, lr)
         for left, change, right, halfway, weight in self._out_of_bases:
             weight.addmm_(torch.mm(left, change, out=halfway), right)
 

@@ -26,18 +26,18 @@ _CRITIC_CHUNK = 2048  # samples whose activations still fit a core's cache
 
 def _robot(steps: int, **changes: object) -> dict[str, Any]:
     """Fresh steps cost so little in a batched world that each is used once."""
-    batches = {"steps": steps, "decay_steps": steps, "worlds": 128, "rollout": 64, "epochs": 1, "minibatch": 1024}
-    networks = {"actor": (64,), "critic": (32, 32), "spread": 0.4, "clip": 0.3}
-    return {**batches, **networks, "actor_rate": 6e-3, "critic_rate": 1e-2, "spread_rate": 3e-3, **changes}
+    batches = {"steps": steps, "decay_steps": steps, "num_envs": 128, "rollout": 64, "epochs": 1, "minibatch": 1024}
+    networks = {"actor": (64,), "critic": (32, 32), "std": 0.4, "clip": 0.3}
+    return {**batches, **networks, "actor_lr": 6e-3, "critic_lr": 1e-2, "std_lr": 3e-3, **changes}
 
 
 class PpoSettings(ActorCriticSettings, frozen=True):
     TUNED: ClassVar[dict[str, dict[str, Any]]] = {
-        "quadrotor": _robot(2_500_000, gamma=0.985, gae_lambda=0.97, actor=(), spread=0.45),
-        "quadrotor-rates": _robot(4_000_000, gamma=0.985, gae_lambda=0.97, actor=(), actor_rate=4e-3, spread=0.25),
+        "quadrotor": _robot(2_500_000, gamma=0.985, gae_lambda=0.97, actor=(), std=0.45),
+        "quadrotor-rates": _robot(4_000_000, gamma=0.985, gae_lambda=0.97, actor=(), actor_lr=4e-3, std=0.25),
         "vehicle": _robot(3_000_000, gamma=0.99, gae_lambda=0.95),
         "opencat": _robot(
-            3_000_000, worlds=256, rollout=32, gamma=0.96, gae_lambda=0.9, critic=(64, 64), actor_rate=3e-3
+            3_000_000, num_envs=256, rollout=32, gamma=0.96, gae_lambda=0.9, critic=(64, 64), actor_lr=3e-3
         ),
     }
 
@@ -47,20 +47,20 @@ class PpoSettings(ActorCriticSettings, frozen=True):
     gae_lambda: Share = 0.95
     clip: PositiveFloat = 0.2
     entropy_weight: NonNegativeFloat = 0.0
-    actor_rate: float = Field(5e-4, gt=0, le=1)
-    critic_rate: float = Field(2e-3, gt=0, le=1)
-    spread_rate: Share = 1e-3
-    spread: PositiveFloat = 0.6
+    actor_lr: float = Field(5e-4, gt=0, le=1)
+    critic_lr: float = Field(2e-3, gt=0, le=1)
+    std_lr: Share = 1e-3
+    std: PositiveFloat = 0.6
     scale_actions: bool = True  # otherwise draws are in the task's own units, and start round 0
     final_rate_share: Share = 0.02
 
     def largest_batch(self) -> int:
-        return max(self.worlds, min(self.minibatch, self.worlds * self.rollout))
+        return max(self.num_envs, min(self.minibatch, self.num_envs * self.rollout))
 
     @model_validator(mode="after")
     def _limit_batch(self) -> Self:
-        if not 2 <= self.worlds * self.rollout <= MAX_BATCH:
-            raise ValueError(f"worlds * rollout must be from 2 to {MAX_BATCH}")
+        if not 2 <= self.num_envs * self.rollout <= MAX_BATCH:
+            raise ValueError(f"num_envs * rollout must be from 2 to {MAX_BATCH}")
         return self
 
 
@@ -73,13 +73,13 @@ class Ppo(Learner):
         self.distribution: Distribution = (
             Categorical(space, device)
             if isinstance(space, Discrete)
-            else Gaussian(space, settings.spread, device, settings.scale_actions)
+            else Gaussian(space, settings.std, device, settings.scale_actions)
         )
         self.actor = Mlp([size, *settings.actor, self.distribution.output_size], 0.01, True, self.generator)
         self.critic = Mlp([size, *settings.critic, 1], 0.1, False, self.generator)
         self._actor_optimiser = make_optimiser(settings.optimiser, self.actor)
         self._critic_optimiser = make_optimiser(settings.optimiser, self.critic)
-        self._spread_optimiser = Adam(self.distribution.parameters, self.distribution.gradient)
+        self._std_optimiser = Adam(self.distribution.parameters, self.distribution.gradient)
         self.normaliser, self._value_normaliser = Normaliser(size, device), Normaliser(1, device)
         self.rollout = Rollout(self, settings.rollout, self.normaliser, self.actor, self.distribution)
         self._last_ratios = self._last_value_errors = torch.ones(1)
@@ -89,7 +89,7 @@ class Ppo(Learner):
 
     def train_step(self) -> None:
         settings, rollout = self.settings, self.rollout
-        rate_share = settings.lr_share(self.steps)
+        lr_share = settings.lr_share(self.steps)
         # Between rollouts, so that a rollout is learned from as it was seen.
         self.normaliser.update(rollout.observations[:: max(1, rollout.rewards.size // 1024)].flatten(0, 1))
         rollout.collect()
@@ -98,7 +98,7 @@ class Ppo(Learner):
         for _ in range(settings.epochs):
             order = torch.randperm(len(inputs), generator=self.generator, device=self.device)
             for chosen in order.tensor_split(max(1, len(inputs) // settings.minibatch)):
-                self._update(inputs.index_select(0, chosen).T, targets.index_select(1, chosen), rate_share)
+                self._update(inputs.index_select(0, chosen).T, targets.index_select(1, chosen), lr_share)
         self.require_finite(critic_weights=self.critic.parameters, actor_weights=self.actor.parameters)
 
     def value(self, inputs: Tensor) -> Tensor:
@@ -114,7 +114,7 @@ class Ppo(Learner):
         level_error = float(estimates.mean())
         estimates = (estimates - level_error) / (estimates.std() + 1e-8)
 
-        # The critic learns values of unit spread, and keeps its meaning as that spread moves (PopArt).
+        # The critic learns values of unit std, and keeps its meaning as that std moves (PopArt).
         scaling = self._value_normaliser
         old_mean, old_scale = scaling.mean.clone(), scaling.scale.clone()
         scaling.update(returns)
@@ -127,7 +127,7 @@ class Ppo(Learner):
         rows = (self.distribution.log_probability(outputs, draws), torch.from_numpy(estimates).to(self.device).ravel())
         return torch.cat([draws, torch.stack(rows), scaling(returns).T])
 
-    def _update(self, inputs: Tensor, targets: Tensor, rate_share: float) -> None:
+    def _update(self, inputs: Tensor, targets: Tensor, lr_share: float) -> None:
         settings, distribution, size = self.settings, self.distribution, inputs.shape[1]
         draws, (old_log_probability, advantage, value_target) = targets[:-3], targets[-3:]
 
@@ -137,15 +137,15 @@ class Ppo(Learner):
         ratio = log_probability.sub_(old_log_probability).clamp_(max=3.0).exp_()
         weights = (ratio * advantage).mul_((ratio - 1).mul_(advantage.sign()) < settings.clip).div_(size)
         self.actor.backward(inputs, distribution.backward(weights, settings.entropy_weight))
-        self._actor_optimiser.step(rate_share * settings.actor_rate)
+        self._actor_optimiser.step(lr_share * settings.actor_lr)
         if self._couplings is not None:
             self.actor.weights[0][:, :-1].mul_(self._couplings)
-        self._spread_optimiser.step(rate_share * settings.spread_rate)
+        self._std_optimiser.step(lr_share * settings.std_lr)
 
         # loss = mean((value - target)^2) / 2
         value_errors = self.critic.forward(inputs).sub_(value_target)
         self.critic.backward(inputs, value_errors / size)
-        self._critic_optimiser.step(rate_share * settings.critic_rate)
+        self._critic_optimiser.step(lr_share * settings.critic_lr)
         self._last_ratios, self._last_value_errors = ratio, value_errors
         self.updates += 1
 
@@ -158,7 +158,7 @@ class Ppo(Learner):
         }
 
     def state_tensors(self) -> list[Tensor]:
-        optimisers = (self._actor_optimiser, self._critic_optimiser, self._spread_optimiser)
+        optimisers = (self._actor_optimiser, self._critic_optimiser, self._std_optimiser)
         owners = (*optimisers, self.normaliser, self._value_normaliser)
         learned = [tensor for owner in owners for tensor in owner.state_tensors()]
         return [*learned, self.rollout.latest, self.rollout.observations]

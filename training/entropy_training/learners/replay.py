@@ -25,7 +25,7 @@ class ReplayBuffer:
 
     def __init__(self, capacity: int, observation_size: int, action_size: int, device: torch.device) -> None:
         self._widths = [action_size, observation_size, observation_size, 1, 1, 1]
-        require_room(f"memory={capacity}", capacity * sum(self._widths))
+        require_room(f"buffer_size={capacity}", capacity * sum(self._widths))
         self._rows = torch.empty(capacity, sum(self._widths), dtype=torch.float32, device=device)
         self.added = 0
 
@@ -57,16 +57,16 @@ class ReplayBuffer:
         return self._rows.new_zeros(*shape, self._rows.shape[1])
 
 
-def accumulate_n_step(steps: Transitions, ended: np.ndarray, span: int, gamma: float) -> None:
+def accumulate_n_step(steps: Transitions, ended: np.ndarray, n_step: int, gamma: float) -> None:
     """Make single steps, [step, world, number] on the CPU, span up to `span` steps of their episode and rollout."""
     following = steps.next_observations.numpy()
     rewards, discounts, skipped = (part.numpy()[..., 0] for part in (steps.rewards, steps.discounts, steps.skipped))
-    first, worlds = np.ogrid[: len(ended), : ended.shape[1]]
+    first, envs = np.ogrid[: len(ended), : ended.shape[1]]
     episode_last = np.minimum.accumulate(np.where(ended, first, len(ended) - 1)[::-1])[::-1]
-    further = np.minimum(span - 1, episode_last - first)
+    further = np.minimum(n_step - 1, episode_last - first)
     singles, sums = rewards.copy(), rewards.copy()
-    for ahead in range(1, span):
+    for ahead in range(1, n_step):
         sums[:-ahead] += gamma**ahead * singles[ahead:] * (further[:-ahead] >= ahead)
-    fading = (gamma ** np.arange(span))[further]
+    fading = (gamma ** np.arange(n_step))[further]
     rewards[:], skipped[:] = sums, gamma * (1 - fading) / (1 - gamma)
-    following[:], discounts[:] = following[first + further, worlds], fading * discounts[first + further, worlds]
+    following[:], discounts[:] = following[first + further, envs], fading * discounts[first + further, envs]

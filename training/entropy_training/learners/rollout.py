@@ -30,7 +30,7 @@ class Rollout:
     ) -> None:
         self._learner, self._normaliser, self._actor, self._distribution = learner, normaliser, actor, distribution
         count, size, device = learner.task.count, len(learner.task.spec.observations), learner.device
-        require_room(f"worlds={count}, rollout={length}", 2 * length * count * size)
+        require_room(f"num_envs={count}, rollout={length}", 2 * length * count * size)
         self.latest = torch.from_numpy(learner.task.reset().copy()).to(device)
         self.observations = self.latest.repeat(length, 1, 1)
         self.inputs = torch.ones(length + 1, count, size + 1, device=device)

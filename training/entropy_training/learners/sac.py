@@ -27,7 +27,7 @@ class Sac(OffPolicy):
 
     def __init__(self, task: Task, settings: SacSettings, seed: int, device: torch.device) -> None:
         super().__init__(task, settings, seed, device)
-        self.actor.weights[-1][self.action_size :, -1] = math.log(settings.spread)
+        self.actor.weights[-1][self.action_size :, -1] = math.log(settings.std)
         self.alpha = torch.tensor(settings.alpha, device=device)
         self.plain = self._new_plain_critics() if settings.plain_critic else None
         self.next_entropy = torch.zeros(1, device=device)
@@ -38,13 +38,13 @@ class Sac(OffPolicy):
     def explore(self, inputs: Inputs) -> None:
         self.policy(inputs.actor).actions(self.noise(*inputs.actions.shape), out=inputs.actions)
 
-    def update_critics(self, batch: Batch, rate: float) -> None:
+    def update_critics(self, batch: Batch, lr: float) -> None:
         soft_value, self.next_entropy = self.soft_value(batch.next)
         # Each step inside a longer span earns the entropy found at the span's end.
         wanted = batch.backed_up(soft_value).addcmul_(batch.skipped, self.next_entropy * self.alpha)
-        self.critics.fit(batch.now.critic, wanted, rate, self.settings.tau)
+        self.critics.fit(batch.now.critic, wanted, lr, self.settings.tau)
         if self.plain is not None:
-            self._update_plain(self.plain, batch, rate, self.settings.tau)
+            self._update_plain(self.plain, batch, lr, self.settings.tau)
 
     def soft_value(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
         """V = Q - alpha * log pi and -log pi, at an action that it draws into `inputs`."""
@@ -53,12 +53,12 @@ class Sac(OffPolicy):
         surprise = policy.neg_log_prob(noise)
         return torch.addcmul(self.critics.target_value(inputs.critic), self.alpha, surprise), surprise
 
-    def update_actor(self, inputs: Inputs, rate: float) -> None:
+    def update_actor(self, inputs: Inputs, lr: float) -> None:
         # loss = alpha * log pi(action) - Q(action)
         policy, noise = self.policy(inputs.actor), self.noise(*inputs.actions.shape)
         actions = policy.actions(noise, out=inputs.actions)
         self.actor.backward(inputs.actor, policy.backward(noise, actions, self.q_grad(inputs, policy), self.alpha))
-        self.actor_optimiser.step(rate)
+        self.actor_optimiser.step(lr)
 
     def q_grad(self, inputs: Inputs, policy: SquashedGaussian) -> Tensor:
         """The derivative by the action of the Q that the actor climbs."""
@@ -87,7 +87,7 @@ class Sac(OffPolicy):
             self.batch.draw()
             self.explore(self.batch.next)
             # The policy stands still, so the targets can follow quickly.
-            self._update_plain(self.plain, self.batch, self.settings.critic_rate * (1 - update / updates), tau=0.2)
+            self._update_plain(self.plain, self.batch, self.settings.critic_lr * (1 - update / updates), tau=0.2)
         self.require_finite(plain_critic_loss=self.plain.loss)
         return self.plain
 
@@ -98,8 +98,8 @@ class Sac(OffPolicy):
         return plain
 
     @staticmethod
-    def _update_plain(plain: Critics, batch: Batch, rate: float, tau: float) -> None:
-        plain.fit(batch.now.critic, batch.backed_up(plain.target_value(batch.next.critic)), rate, tau)
+    def _update_plain(plain: Critics, batch: Batch, lr: float, tau: float) -> None:
+        plain.fit(batch.now.critic, batch.backed_up(plain.target_value(batch.next.critic)), lr, tau)
 
     def losses(self) -> dict[str, Tensor]:
         return super().losses() | ({"plain_critic_loss": self.plain.loss} if self.plain else {})
@@ -140,12 +140,12 @@ class SacAuto(Sac):
         self._log_alpha, self._excess_entropy = self.alpha.log(), torch.zeros_like(self.alpha)
         self._alpha_optimiser = Adam(self._log_alpha, self._excess_entropy)
 
-    def update_actor(self, inputs: Inputs, rate: float) -> None:
-        super().update_actor(inputs, rate)
+    def update_actor(self, inputs: Inputs, lr: float) -> None:
+        super().update_actor(inputs, lr)
         # loss = log alpha * (entropy - target)
         target = self.settings.target_entropy * self.action_size
         torch.sub(self.next_entropy.mean(), target, out=self._excess_entropy)
-        self._alpha_optimiser.step(self.settings.alpha_rate)
+        self._alpha_optimiser.step(self.settings.alpha_lr)
         torch.exp(self._log_alpha, out=self.alpha)
 
     def state_tensors(self) -> list[Tensor]:

@@ -1,9 +1,10 @@
 """What the training loop and the export need from a learner."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from itertools import pairwise
 from typing import Annotated, Any, ClassVar, Literal
 
+import torch
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -16,8 +17,10 @@ from pydantic import (
 )
 from typing_extensions import Self
 
+from entropy_policies.hyperparameters import RENAMED
 from entropy_sim.catalogue import is_modelled
 from entropy_sim.errors import InputError
+from entropy_training.yaml_file import unknown
 
 MAX_NUMBER = 10**12  # for any setting; its square fits a float32
 MAX_WEIGHTS = 2**25  # between one network's hidden layers
@@ -29,6 +32,20 @@ def require_room(settings: str, numbers: int) -> None:
     """For a buffer of float32, whose size only the task completes."""
     if 4 * numbers > MAX_BUFFER_BYTES:
         raise InputError(f"setting {settings}: needs {numbers / 2**28:.0f} GiB; {MAX_BUFFER_BYTES >> 30} is the most")
+
+
+def check_setting_names(names: Iterable[str], known: Collection[str]) -> None:
+    """Raise InputError for the first name that is not known. For a renamed setting, it gives the new name."""
+    for name in names:
+        if RENAMED.get(name) in known:
+            raise InputError(f"the setting '{name}' is now called '{RENAMED[name]}'")
+        if name not in known:
+            raise InputError(unknown("setting", name, known))
+
+
+def has_bfloat16() -> bool:
+    """Whether this processor computes in bfloat16. Emulated, it is slower than float32."""
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def _split_widths(value: object) -> object:
@@ -59,12 +76,12 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     PLUGINS_LIKE: ClassVar[str] = "vehicle"  # whose settings a plugin's robot starts from
 
     steps: PositiveInt = 200_000
-    worlds: int = Field(8, gt=0, le=65_536)
+    num_envs: int = Field(8, gt=0, le=65_536)
     gamma: float = Field(0.99, ge=0, lt=1)
 
     def largest_batch(self) -> int:
         """The most samples that pass through a network at once."""
-        return self.worlds
+        return self.num_envs
 
     @field_validator("*")
     @classmethod
@@ -82,8 +99,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
 
     @classmethod
     def for_task(cls, task: str, changes: Mapping[str, object]) -> Self:
-        if unknown := sorted(changes.keys() - cls.model_fields.keys()):
-            raise InputError(f"unknown setting '{unknown[0]}'; choose from {', '.join(cls.model_fields)}")
+        check_setting_names(changes, cls.model_fields)
         tuned = cls.TUNED.get(cls.PLUGINS_LIKE if is_modelled(task) else task, {})
         try:
             return cls.model_validate({**tuned, **changes})

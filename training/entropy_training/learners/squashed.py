@@ -1,4 +1,4 @@
-"""The policy of the soft learners: action = tanh(mean + spread * noise). Tensors are [..., number, sample]."""
+"""The policy of the soft learners: action = tanh(mean + std * noise). Tensors are [..., number, sample]."""
 
 import math
 
@@ -9,36 +9,36 @@ from torch.nn.functional import softplus
 
 from entropy_training.graph import Graph
 
-LOG_SPREAD_RANGE = (-20.0, 2.0)
-# The trapezoid rule over the noise. Unlike Gauss-Hermite's, it stays accurate at the widest spread.
+LOG_STD_RANGE = (-20.0, 2.0)
+# The trapezoid rule over the noise. Unlike Gauss-Hermite's, it stays accurate at the widest std.
 _NODES = torch.linspace(-4.8, 4.8, 49)
 _WEIGHTS = (-_NODES.square() / 2).softmax(0)
 _LOG_DENSITY_OFFSET = math.log(2 * math.pi) / 2 + math.log(4)
 
 
 class SquashedGaussian:
-    """From an actor's output: the means, then the logarithms of the spreads."""
+    """From an actor's output: the means, then the logarithms of the stds."""
 
     def __init__(self, output: Tensor) -> None:
-        self.mean, self._free_log_spread = output.chunk(2)
-        self.log_spread = self._free_log_spread.clamp(*LOG_SPREAD_RANGE)
-        self.spread = self.log_spread.exp()
+        self.mean, self._free_log_std = output.chunk(2)
+        self.log_std = self._free_log_std.clamp(*LOG_STD_RANGE)
+        self.std = self.log_std.exp()
 
     def actions(self, noise: Tensor, out: Tensor | None = None) -> Tensor:
-        return torch.tanh(torch.addcmul(self.mean, self.spread, noise), out=out)
+        return torch.tanh(torch.addcmul(self.mean, self.std, noise), out=out)
 
     def neg_log_prob(self, noise: Tensor) -> Tensor:
         """-log pi(action), [..., 1, sample]. It uses log(1 - tanh(u)^2) = log 4 + 2u - 2 softplus(2u)."""
-        unsquashed = torch.addcmul(self.mean, self.spread, noise)
-        terms = torch.addcmul(self.log_spread, noise, noise, value=0.5)
+        unsquashed = torch.addcmul(self.mean, self.std, noise)
+        terms = torch.addcmul(self.log_std, noise, noise, value=0.5)
         terms.add_(unsquashed, alpha=2).sub_(softplus(unsquashed, beta=2), alpha=4)
         return terms.add_(_LOG_DENSITY_OFFSET).sum(-2, keepdim=True)
 
     def backward(self, noise: Tensor, actions: Tensor, q_grad: Tensor, alpha: Tensor) -> Tensor:
         """The derivative of sum(alpha * log pi(action) - Q(action)) by the actor's output, at fixed noise."""
         by_mean = torch.ops.aten.tanh_backward(q_grad, actions).neg_().addcmul_(actions, alpha, value=2)
-        by_log_spread = (by_mean * self.spread).mul_(noise).sub_(alpha)
-        clamped = torch.ops.aten.hardtanh_backward(by_log_spread, self._free_log_spread, *LOG_SPREAD_RANGE)
+        by_log_std = (by_mean * self.std).mul_(noise).sub_(alpha)
+        clamped = torch.ops.aten.hardtanh_backward(by_log_std, self._free_log_std, *LOG_STD_RANGE)
         return torch.cat([by_mean, clamped])
 
     def entropy(self) -> Tensor:
@@ -53,14 +53,14 @@ class SquashedGaussianGraph:
     def __init__(self, graph: Graph, output: str, size: int) -> None:
         self._graph, self._size = graph, size
         self.mean, free = (graph.node("Gather", output, start + np.arange(size), axis=1) for start in (0, size))
-        self.log_spread = graph.node("Clip", free, *LOG_SPREAD_RANGE)
-        self.spread = graph.node("Exp", self.log_spread)
+        self.log_std = graph.node("Clip", free, *LOG_STD_RANGE)
+        self.std = graph.node("Exp", self.log_std)
 
     def entropy(self) -> str:
         node, last = self._graph.node, np.array([-1])
-        offsets = node("Mul", node("Unsqueeze", self.spread, last), 2 * _NODES)
+        offsets = node("Mul", node("Unsqueeze", self.std, last), 2 * _NODES)
         doubled_mean = node("Mul", self.mean, 2.0)
         bends = node("MatMul", node("Softplus", node("Add", node("Unsqueeze", doubled_mean, last), offsets)), _WEIGHTS)
-        terms = node("Sum", self.log_spread, doubled_mean, node("Mul", bends, -2.0))
+        terms = node("Sum", self.log_std, doubled_mean, node("Mul", bends, -2.0))
         constant = self._size * (_LOG_DENSITY_OFFSET + float(_WEIGHTS @ _NODES.square()) / 2)
         return node("Add", node("ReduceSum", terms, last, keepdims=0), constant)

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from entropy_sim.robot_constants import as_text
-from entropy_training.json_file import read_json
+from entropy_training.json_file import StoredSettings, read_json
 from entropy_training.reports import plots
 from entropy_training.reports.page import Page, Section, plain
 from entropy_training.reports.seeds import Curve, aligned, interquartile, read_curves
@@ -32,7 +32,7 @@ class Run(BaseModel):
     task: str
     algo: str
     seed: int
-    settings: dict[str, Any]
+    settings: StoredSettings
     constants: dict[str, float] = {}
     versions: dict[str, str] = {}
 

@@ -21,7 +21,7 @@ METHODS = {
     "sql-adaent": Method("sql-adaent", {}),
     # Controls that the paper lacks. Each differs from `ppo` or `sac` in one setting.
     "ppo-scaled": Method("ppo", {"scale_actions": True}),
-    "ppo-wide": Method("ppo", {"scale_actions": False, "spread": 1.0}),
+    "ppo-wide": Method("ppo", {"scale_actions": False, "std": 1.0}),
     "sac-no-entropy": Method("sac", {"alpha": 0.0}),
     "sac-cool": Method("sac", {"alpha": 0.2}),
 }

@@ -26,7 +26,7 @@ _EVERY_TASK = "*"
 _PAPER_PPO: Table = {
     _EVERY_TASK: {
         "steps": 2_000_000,
-        "worlds": 16,
+        "num_envs": 16,
         "rollout": 128,
         "epochs": 10,
         "minibatch": 64,
@@ -37,32 +37,32 @@ _PAPER_PPO: Table = {
         "actor": (256, 256),
         "critic": (256, 256),
         "optimiser": "adam",
-        "actor_rate": 3e-4,
-        "critic_rate": 3e-4,
-        "spread_rate": 3e-4,
-        "spread": math.exp(-0.5),
+        "actor_lr": 3e-4,
+        "critic_lr": 3e-4,
+        "std_lr": 3e-4,
+        "std": math.exp(-0.5),
         "decay_steps": None,
     },
     # There the spread depends on the state. Ours does not, and starts where that code starts such a one.
-    TOY: {"steps": 100_000, "actor": (64, 64), "critic": (64, 64), "spread": math.exp(-2)},
-    VEHICLE: {"spread": math.exp(-1)},
-    QUADROTOR: {"spread": math.exp(-1)},
-    SIMPLE: {"spread": math.exp(-1)},
-    OPENCAT: {"actor_rate": 1e-4, "critic_rate": 1e-4, "spread_rate": 1e-4},
+    TOY: {"steps": 100_000, "actor": (64, 64), "critic": (64, 64), "std": math.exp(-2)},
+    VEHICLE: {"std": math.exp(-1)},
+    QUADROTOR: {"std": math.exp(-1)},
+    SIMPLE: {"std": math.exp(-1)},
+    OPENCAT: {"actor_lr": 1e-4, "critic_lr": 1e-4, "std_lr": 1e-4},
     ACROBOT: {"steps": 1_000_000},
     OBSTACLE: {"steps": 50_000},
-    HOPPER: {"worlds": 64, "rollout": 32},
+    HOPPER: {"num_envs": 64, "rollout": 32},
 }
 
 # Every state of a batch is judged, which AdaEnt's own defaults find too slow.
 _PAPER_OFF_POLICY: Table = {_EVERY_TASK: {"actor_batch": None, "switch_samples": 100, "bfloat16": False}}
 
 # On the quadrotors every method has a linear actor. With hidden layers, SAC's is still far off after as long.
-_LINEAR_PPO = {"actor": (), "actor_rate": 4e-3}
+_LINEAR_PPO = {"actor": (), "actor_lr": 4e-3}
 _SMALL_PPO: Table = {
     _EVERY_TASK: {
         "steps": 1_800_000,
-        "worlds": 128,
+        "num_envs": 128,
         "rollout": 40,
         "epochs": 3,
         "minibatch": 512,
@@ -70,42 +70,42 @@ _SMALL_PPO: Table = {
         "actor": (32, 32),
         "critic": (32, 32),
         "optimiser": "soap",
-        "actor_rate": 2e-3,
-        "critic_rate": 5e-3,
+        "actor_lr": 2e-3,
+        "critic_lr": 5e-3,
     },
     TOY: {
         "steps": 120_000,
         "rollout": 16,
         "epochs": 10,
         "optimiser": "adam",
-        "actor_rate": 1e-4,
-        "critic_rate": 1e-3,
-        "spread_rate": 3e-3,
+        "actor_lr": 1e-4,
+        "critic_lr": 1e-3,
+        "std_lr": 3e-3,
     },
     QUADROTOR: _LINEAR_PPO,
     SIMPLE: _LINEAR_PPO,
-    OPENCAT: {"steps": 24_000, "worlds": 4, "rollout": 125, "minibatch": 250},
+    OPENCAT: {"steps": 24_000, "num_envs": 4, "rollout": 125, "minibatch": 250},
     OBSTACLE: {"steps": 120_000, "rollout": 16},
-    HOPPER: {"steps": 60_000, "worlds": 8, "rollout": 125, "minibatch": 250},
+    HOPPER: {"steps": 60_000, "num_envs": 8, "rollout": 125, "minibatch": 250},
 }
 # Where a step costs next to nothing, fresh steps teach more in a second than further updates on old ones.
 _MANY_STEPS = {
-    "worlds": 64,
+    "num_envs": 64,
     "rollout": 40,
     "updates": 48,
     "batch": 256,
     "actor_batch": 128,
-    "memory": 50_000,
-    "span": 4,
+    "buffer_size": 50_000,
+    "n_step": 4,
     "tau": 0.2,
     "critic": (32, 32),
-    "critic_rate": 1e-2,
+    "critic_lr": 1e-2,
 }
-_LINEAR_OFF_POLICY = _MANY_STEPS | {"steps": 1_536_000, "warm_up": 2000, "actor": (), "actor_rate": 2e-3}
+_LINEAR_OFF_POLICY = _MANY_STEPS | {"steps": 1_536_000, "warm_up": 2000, "actor": (), "actor_lr": 2e-3}
 _SMALL_OFF_POLICY: Table = {
     _EVERY_TASK: {
         "steps": 60_000,
-        "worlds": 32,
+        "num_envs": 32,
         "rollout": 10,
         "updates": 80,
         "actor_every": 2,
@@ -118,20 +118,20 @@ _SMALL_OFF_POLICY: Table = {
         "shortcut": True,
         "normalise": True,
         "optimiser": "soap",
-        "actor_rate": 1e-3,
-        "critic_rate": 3e-3,
+        "actor_lr": 1e-3,
+        "critic_lr": 3e-3,
     },
     TOY: {"steps": 72_000, "updates": 40, "critic": (32, 32)},
     QUADROTOR: _LINEAR_OFF_POLICY,
     SIMPLE: _LINEAR_OFF_POLICY,
-    VEHICLE: _MANY_STEPS | {"steps": 1_228_800, "span": 8},
-    OPENCAT: {"steps": 24_000, "worlds": 4, "rollout": 80, "memory": 100_000, "optimiser": "adam"},
-    HOPPER: {"worlds": 4, "rollout": 80},
+    VEHICLE: _MANY_STEPS | {"steps": 1_228_800, "n_step": 8},
+    OPENCAT: {"steps": 24_000, "num_envs": 4, "rollout": 80, "buffer_size": 100_000, "optimiser": "adam"},
+    HOPPER: {"num_envs": 4, "rollout": 80},
 }
 
-_QUICK_PPO: Table = {_EVERY_TASK: {"steps": 8192, "worlds": 8, "rollout": 64, "minibatch": 256}}
+_QUICK_PPO: Table = {_EVERY_TASK: {"steps": 8192, "num_envs": 8, "rollout": 64, "minibatch": 256}}
 _QUICK_OFF_POLICY: Table = {
-    _EVERY_TASK: {"steps": 4096, "worlds": 8, "rollout": 16, "updates": 16, "memory": 100_000, "warm_up": 512}
+    _EVERY_TASK: {"steps": 4096, "num_envs": 8, "rollout": 16, "updates": 16, "buffer_size": 100_000, "warm_up": 512}
 }
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
@@ -13,6 +13,7 @@ from entropy_sim.errors import CheckFailed, InputError
 from entropy_sim.files import write_atomically
 from entropy_training import runs
 from entropy_training.evaluate import evaluate
+from entropy_training.json_file import StoredSettings
 from entropy_training.reproduction.cells import METHODS, Cell
 from entropy_training.reproduction.sizes import SIZES, settings_of
 from entropy_training.sweeps.executor import execute, open_workers
@@ -24,7 +25,7 @@ _SCORING_SEED = 1_000_000  # starts that no run has learned from
 
 
 class Curve(BaseModel, allow_inf_nan=False):
-    settings: dict[str, Any]
+    settings: StoredSettings
     returns: list[float] = []
     cpu_s: float = 0.0
     failure: str | None = None

@@ -1,14 +1,15 @@
 """From a sweep file to its runs. All that can be wrong with the file is found here, before any run starts."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from contextlib import closing, contextmanager
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictInt
 
+from entropy_policies.hyperparameters import migrate_settings
 from entropy_sim.errors import InputError
 from entropy_sim.randomness import require_seed
 from entropy_sim.robot_constants import Constants
@@ -16,7 +17,9 @@ from entropy_training.algorithms import ALGORITHMS
 from entropy_training.demonstrations.scripted import script
 from entropy_training.demonstrations.sources import read_demonstrations
 from entropy_training.gym_task import open_task, task_name
+from entropy_training.json_file import Json
 from entropy_training.learners.imitation.imitator import Imitator
+from entropy_training.learners.settings import check_setting_names
 from entropy_training.robot_config import read_robot_config
 from entropy_training.sweeps.index import MAX_RUNS
 from entropy_training.sweeps.run import Run
@@ -38,7 +41,7 @@ def _as_on_the_command_line(value: object) -> object:
 
 _Listed = BeforeValidator(_require_list)
 _Names = Annotated[list[str], _Listed, BeforeValidator(lambda names: [names] if isinstance(names, str) else names)]
-_Value = Annotated[Any, AfterValidator(_as_on_the_command_line)]
+_Value = Annotated[object, AfterValidator(_as_on_the_command_line)]
 _Optional = BeforeValidator(lambda section: {} if section is None else section)
 
 
@@ -53,23 +56,30 @@ class Grid(Section, frozen=True):
     failures: _Names = Field(default=[])
 
 
-def read_runs(path: Path) -> list[Run]:
-    """Seed by seed, so that a sweep which is stopped early has covered its whole grid."""
+def read_runs(path: Path, former_names: bool = False) -> list[Run]:
+    """Read and check a sweep file. Runs are ordered by seed, so a sweep that stops early has covered its whole grid.
+
+    With `former_names`, settings may have the names that earlier releases gave them.
+    """
     file = YamlFile(path)
     grid = file.read(Grid)
-    axes: list[list[Any]] = [grid.tasks, grid.algos, grid.seeds, *grid.vary.values()]
+    if former_names:
+        grid = grid.model_copy(
+            update={"settings": migrate_settings(grid.settings), "vary": migrate_settings(grid.vary)}
+        )
+    axes: list[Sized] = [grid.tasks, grid.algos, grid.seeds, *grid.vary.values()]
     if (size := math.prod(map(len, axes))) > MAX_RUNS:
         raise file.error([], f"has {size:,} combinations, and a sweep may have {MAX_RUNS:,} at most")
     _require_known_names(file, grid)
     constants = _read_constants(file, grid)
-    _require_fit(file, grid, constants)
-    lessons = {algo: (grid.demos, grid.failures, path.parent) if _imitates(algo) else () for algo in grid.algos}
+    _check_compatible(file, grid, constants)
+    demos = {algo: (grid.demos, grid.failures, path.parent) if _imitates(algo) else () for algo in grid.algos}
     cells = [
         (task, algo, _defaults(task, algo), *_resolve(file, grid, task, algo, values))
         for task, algo, values in product(map(task_name, grid.tasks), grid.algos, product(*grid.vary.values()))
     ]
     every = (
-        Run(task, algo, given, seed, defaults, resolved, constants, *lessons[algo])
+        Run(task, algo, given, seed, defaults, resolved, constants, *demos[algo])
         for seed, (task, algo, defaults, given, resolved) in product(grid.seeds, cells)
     )
     # A learner without one of the varied settings has the same run at each of its values.
@@ -93,8 +103,8 @@ def _require_known_names(file: YamlFile, grid: Grid) -> None:
             raise file.error(["algos", index], unknown("learner", algo, ALGORITHMS))
     known = dict.fromkeys(key for algo in grid.algos for key in learner_class(algo).settings_class.model_fields)
     for section, key in [*product(["settings"], grid.settings), *product(["vary"], grid.vary)]:
-        if key not in known:
-            raise file.error([section, key], unknown("setting", key, known))
+        with _blame(file, section, key):
+            check_setting_names([key], known)
         if section == "vary" and key in grid.settings:
             raise file.error([section, key], f"'{key}' is under both settings and vary")
 
@@ -112,7 +122,7 @@ def _read_constants(file: YamlFile, grid: Grid) -> dict[str, float]:
     return constants
 
 
-def _require_fit(file: YamlFile, grid: Grid, constants: Constants) -> None:
+def _check_compatible(file: YamlFile, grid: Grid, constants: Constants) -> None:
     imitating = any(map(_imitates, grid.algos))
     if (grid.demos or grid.failures) and not imitating:
         raise file.error(["demos" if grid.demos else "failures"], "none of the learners takes demonstrations")
@@ -129,13 +139,11 @@ def _require_fit(file: YamlFile, grid: Grid, constants: Constants) -> None:
                 script(task.spec.name, good=0, failed=0, seed=0)  # it refuses a task that has none
 
 
-def _defaults(task: str, algo: str) -> dict[str, Any]:
+def _defaults(task: str, algo: str) -> Json:
     return learner_class(algo).settings_class.for_task(task, {}).model_dump(mode="json")
 
 
-def _resolve(
-    file: YamlFile, grid: Grid, task: str, algo: str, values: tuple[Any, ...]
-) -> tuple[dict[str, Any], dict[str, Any]]:
+def _resolve(file: YamlFile, grid: Grid, task: str, algo: str, values: tuple[object, ...]) -> tuple[Json, Json]:
     """The file's settings that this learner has, and all of its settings."""
     settings_class = learner_class(algo).settings_class
     offered = grid.settings | dict(zip(grid.vary, values, strict=True))

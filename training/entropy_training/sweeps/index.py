@@ -1,9 +1,10 @@
 """A sweep's list of its runs. It imports no torch, so that a report can read it quickly."""
 
-from typing import Any
-
 from pydantic import BaseModel, Field
 
+from entropy_training.json_file import StoredSettings
+
+FORMAT_VERSION = 2  # a sweep that was begun at version 1 keeps it, and its file may use the settings' former names
 INDEX = "sweep.json"
 MAX_RUNS = 10_000
 FINISHED, FAILED, PENDING = "finished", "failed", "pending"
@@ -12,7 +13,7 @@ FINISHED, FAILED, PENDING = "finished", "failed", "pending"
 class Entry(BaseModel):
     task: str
     algo: str
-    settings: dict[str, Any]  # those that the sweep file gives
+    settings: StoredSettings  # those that the sweep file gives
     seed: int
     constants: dict[str, float] = {}
     folder: str
@@ -21,4 +22,5 @@ class Entry(BaseModel):
 
 
 class Index(BaseModel):
+    format_version: int = 1
     runs: list[Entry] = Field(min_length=1, max_length=MAX_RUNS)

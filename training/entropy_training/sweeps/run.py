@@ -1,60 +1,73 @@
-"""One point of a sweep's grid: an ordinary run, in a folder that its task, learner, settings and seed decide."""
+"""One point of a sweep's grid: an ordinary run, in a folder named after its task, learner, settings and seed."""
 
 import hashlib
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
+from entropy_policies.hyperparameters import RENAMED
 from entropy_sim.errors import InputError
 from entropy_training import runs
+from entropy_training.json_file import Json
 from entropy_training.train import train
 
 _LABEL_LENGTH = 80
+_FORMER_NAMES = {new: old for old, new in RENAMED.items()}
+_BY_PROCESSOR = "bfloat16"  # the one setting whose default differs between machines
 
 
 @dataclass(frozen=True)
 class Run:
     task: str
     algo: str
-    settings: dict[str, Any]  # those that the sweep file gives, as JSON holds them
+    settings: Json  # those that the sweep file gives
     seed: int
-    defaults: dict[str, Any]
-    resolved: dict[str, Any]  # every setting
+    defaults: Json
+    resolved: Json  # every setting
     constants: dict[str, float]
-    demos: Sequence[str] = ()  # as written, and relative to `base`
+    demos: Sequence[str] = ()  # as written, relative to `base`
     failures: Sequence[str] = ()
     base: Path = Path()
 
     @cached_property
     def folder(self) -> Path:
-        """It does not depend on the rest of the grid, so a sweep that has grown finds its finished runs."""
-        changes = {key: value for key, value in sorted(self.settings.items()) if value != self.defaults[key]}
-        label = _safe(",".join(f"{key}={value}" for key, value in changes.items()))[:_LABEL_LENGTH]
-        identity = [self.task, changes, self.demos, self.failures, *sorted(self.constants.items())]
-        digest = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:8]
-        return Path(_safe(self.task), self.algo, f"{label or 'defaults'}-{digest}", f"seed-{self.seed}")
+        """Its folder in a new sweep. The name is independent of the machine, and of the rest of the grid."""
+        return self._named(self._changes)
 
-    def is_finished(self, root: Path) -> bool:
-        """Refuses a folder that holds some other run, such as one of a release with other defaults."""
-        folder = root / self.folder
+    def find_folder(self, root: Path) -> Path:
+        """The folder under `root` in which an earlier release began this run, or else `folder`.
+
+        That release used the settings' former names, and left out a `bfloat16` that was its processor's default.
+        """
+        former = {_FORMER_NAMES.get(name, name): value for name, value in self._changes.items()}
+        if (root / (folder := self._named(former)) / runs.CONFIG).exists():
+            return folder
+        given = former.pop(_BY_PROCESSOR, None)
+        if (root / (folder := self._named(former)) / runs.CONFIG).exists():
+            return folder if runs.read_config(root / folder).settings.get(_BY_PROCESSOR) == given else self.folder
+        return self.folder
+
+    def is_finished(self, folder: Path) -> bool:
+        """Whether `folder` holds this run's policy. Raises InputError if it holds a run with other settings."""
         if not any(folder.glob("[!.]*")):
             return False
         saved = runs.read_config(folder)
         found = saved.model_dump() | saved.settings
         planned = {"task": self.task, "algo": self.algo, "seed": self.seed, "constants": self.constants}
-        for key, value in (planned | self.resolved).items():
+        portable = {name: value for name, value in self.resolved.items() if name != _BY_PROCESSOR}
+        for key, value in (planned | portable | self.settings).items():
             if found.get(key, value) != value:
                 raise InputError(f"{folder}: its {key} is {found[key]}, not {value}; remove it to run it again")
         return (folder / runs.POLICY).exists()
 
-    def train(self, root: Path) -> None:
-        folder = root / self.folder
+    def train(self, relative: Path, root: Path) -> None:
+        """Start or resume it in `root / relative`."""
+        folder = root / relative
         if not (resume := (folder / runs.CONFIG).exists()):
-            for partial in folder.glob(".*.partial"):  # of a kill during the first write
+            for partial in folder.glob(".*.partial"):  # left by a kill during the first write
                 partial.unlink()
         train(
             self.task,
@@ -69,6 +82,19 @@ class Run:
             progress=False,
             monitor=False,
         )
+
+    @property
+    def _changes(self) -> Json:
+        return {
+            key: value for key, value in self.settings.items() if key == _BY_PROCESSOR or value != self.defaults[key]
+        }
+
+    def _named(self, changes: Mapping[str, object]) -> Path:
+        changes = dict(sorted(changes.items()))
+        label = _safe(",".join(f"{key}={value}" for key, value in changes.items()))[:_LABEL_LENGTH]
+        identity = [self.task, changes, self.demos, self.failures, *sorted(self.constants.items())]
+        digest = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:8]
+        return Path(_safe(self.task), self.algo, f"{label or 'defaults'}-{digest}", f"seed-{self.seed}")
 
 
 def _safe(text: str) -> str:

@@ -64,7 +64,7 @@ OPENCAT: dict[str, Any] = {
     "correct": correct_bittles,
     "hopeless": lambda values, walk, constants: None,  # it can always lie down
     # It cannot sense the fault, so it needs one gait for both, and no anchor to the old one.
-    "training": {"steps": 3_000_000, "actor": (64,), "actor_rate": 3e-3, "spread": 0.3, "gamma": 0.97, "anchor": 0},
+    "training": {"steps": 3_000_000, "actor": (64,), "actor_lr": 3e-3, "std": 0.3, "gamma": 0.97, "anchor": 0},
     "standard_faults": "servo=0.4 friction=0.5 payload=0.8 latency=0.08 noise=3 push=0.15",
     "doubts": {"payload": (0, 2.5), **{f"servo_{hip}": (0.03, 1) for hip in c.JOINTS[::2]}},
     "near_course": WaryTask,

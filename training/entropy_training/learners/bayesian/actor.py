@@ -12,11 +12,11 @@ from entropy_sim.task import TaskSpec
 from entropy_training.graph import Graph
 from entropy_training.learners.bayesian.doubles import constant
 from entropy_training.learners.bayesian.heads import Head, Softmax, Squashed
-from entropy_training.learners.bayesian.settings import SPREAD_RANGE
+from entropy_training.learners.bayesian.settings import STD_RANGE
 from entropy_training.learners.normaliser import Normaliser
 
 MAX_PARAMETERS = 512  # an update costs their square a step, and their cube once
-_WAVE_RATE = 2.0  # radians for a spread of the observation
+_WAVE_RATE = 2.0  # radians for a std of the observation
 _HALVINGS = 30
 
 
@@ -36,14 +36,14 @@ def make_head(spec: TaskSpec, waves: int, device: torch.device) -> Head:
 
 
 class Actor:
-    """Its parameters are the weights row by row, and of a spread's row only the last."""
+    """Its parameters are the weights row by row, and of a std's row only the last."""
 
-    def __init__(self, spec: TaskSpec, waves: int, spread: float, generator: torch.Generator) -> None:
+    def __init__(self, spec: TaskSpec, waves: int, std: float, generator: torch.Generator) -> None:
         size, device = len(spec.observations), generator.device
         self.head = head = make_head(spec, waves, device)
         self.normaliser = Normaliser(size, device)
         self.weights = torch.zeros(head.size + head.log_stds, size + waves + 1, dtype=torch.float64, device=device)
-        self.weights[head.size :, -1] = math.log(spread)
+        self.weights[head.size :, -1] = math.log(std)
         self._rates = self.weights.new_empty(size, waves).normal_(0, _WAVE_RATE / size**0.5, generator=generator)
         self._phases = self.weights.new_empty(waves).uniform_(0, math.tau, generator=generator)
         free = torch.ones_like(self.weights)
@@ -87,7 +87,7 @@ class Actor:
         start, before = self.weights.clone(), self.outputs(features)
         for halvings in range(_HALVINGS):
             self.weights.view(-1).index_add_(0, self._free, change, alpha=0.5**halvings)
-            self.weights[self.head.size :, -1].clamp_(*np.log(SPREAD_RANGE))
+            self.weights[self.head.size :, -1].clamp_(*np.log(STD_RANGE))
             if (divergence := float(self.head.divergence(before, self.outputs(features)).mean())) <= kl:
                 return divergence
             self.weights.copy_(start)

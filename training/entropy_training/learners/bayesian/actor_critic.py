@@ -27,12 +27,12 @@ class Bac(Learner):
     def __init__(self, task: Task, settings: BacSettings, seed: int, device: torch.device) -> None:
         super().__init__(task, settings, seed, device)
         self.settings, self.alpha = settings, settings.alpha if isinstance(settings, MebacSettings) else 0.0
-        self.actor = Actor(task.spec, settings.waves, settings.spread, self.generator)
+        self.actor = Actor(task.spec, settings.waves, settings.std, self.generator)
         self.collector = Collector(self, self.actor)
         sizes = (len(task.spec.observations), self.actor.head.draw_size)
         self.window = Window(settings.window * settings.rollout, task.count, *sizes, device)
         self.metric = torch.eye(sizes[0], dtype=torch.float64, device=device) / sizes[0]
-        self.rate = self.metric.new_tensor(math.inf)
+        self.lr = self.metric.new_tensor(math.inf)
         self.episodes = torch.zeros((), dtype=torch.int64)  # that have ended
         self._metrics: dict[str, float] = {}
 
@@ -60,8 +60,8 @@ class Bac(Learner):
         direction = natural if self.settings.gradient == "natural" else gradient.mean
         if curvature := float((direction @ root).square().sum()):
             # KL = curvature * rate^2 / 2. A gradient that fades, as when nothing fails any more, is not blown up again.
-            self.rate.mul_(self.settings.growth).clamp_(max=math.sqrt(2 * self.settings.kl) / math.sqrt(curvature))
-            direction = direction * self.rate * math.sqrt(confidence)
+            self.lr.mul_(self.settings.growth).clamp_(max=math.sqrt(2 * self.settings.kl) / math.sqrt(curvature))
+            direction = direction * self.lr * math.sqrt(confidence)
         features = actor.features(actor.states(observations.flatten(0, 1)))
         kl = actor.move(direction, features, _OVERSHOOT * self.settings.kl)
         latest = features[-self.settings.rollout * self.task.count :]
@@ -77,7 +77,7 @@ class Bac(Learner):
         return self._metrics
 
     def state_tensors(self) -> list[Tensor]:
-        own = [self.collector.latest, self.metric, self.rate, self.episodes]
+        own = [self.collector.latest, self.metric, self.lr, self.episodes]
         return self.actor.state_tensors() + self.window.state_tensors() + own
 
     def recent_observations(self) -> np.ndarray:
@@ -86,13 +86,13 @@ class Bac(Learner):
     def act(self, observations: np.ndarray) -> dict[str, np.ndarray]:
         actor = self.actor
         states = actor.states(torch.tensor(observations, dtype=torch.float32, device=self.device))
-        spread = self.value().spread(states).float().cpu().numpy()
-        return actor.head.deploy(actor.outputs(actor.features(states))) | {SPREAD: spread}
+        std = self.value().std(states).float().cpu().numpy()
+        return actor.head.deploy(actor.outputs(actor.features(states))) | {SPREAD: std}
 
     def build(self, graph: Graph) -> dict[str, str]:
         actor = self.actor
         states = graph.double(actor.normaliser.build(graph, OBSERVATION))
-        return actor.head.build(graph, actor.build(graph, states)) | {SPREAD: self.value().build_spread(graph, states)}
+        return actor.head.build(graph, actor.build(graph, states)) | {SPREAD: self.value().build_std(graph, states)}
 
 
 class Mebac(Bac):

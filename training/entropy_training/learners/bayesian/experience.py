@@ -48,9 +48,9 @@ class Collector:
 class Window:
     """The last `length` steps of every world, oldest first."""
 
-    def __init__(self, length: int, worlds: int, observation_size: int, draw_size: int, device: torch.device) -> None:
+    def __init__(self, length: int, num_envs: int, observation_size: int, draw_size: int, device: torch.device) -> None:
         def zeros(dtype: torch.dtype, *shape: int) -> Tensor:
-            return torch.zeros(length, worlds, *shape, dtype=dtype, device=device)
+            return torch.zeros(length, num_envs, *shape, dtype=dtype, device=device)
 
         observations, next_observations = (zeros(torch.float32, observation_size) for _ in range(2))
         draws, rewards = zeros(torch.float64, draw_size), zeros(torch.float64)

@@ -61,28 +61,28 @@ class Squashed:
         self._nodes, self._weights = nodes[:, None, None], weights / weights.sum()
 
     def draw(self, outputs: Tensor, generator: torch.Generator) -> Tensor:
-        mean, log_spread = outputs.chunk(2, 1)
-        return torch.addcmul(mean, log_spread.exp(), torch.empty_like(mean).normal_(generator=generator))
+        mean, log_std = outputs.chunk(2, 1)
+        return torch.addcmul(mean, log_std.exp(), torch.empty_like(mean).normal_(generator=generator))
 
     def task_actions(self, draws: Tensor) -> np.ndarray:
         return self._bounds.actions(draws.T.float().tanh())
 
     def score(self, outputs: Tensor, draws: Tensor) -> Tensor:
-        mean, log_spread = outputs.chunk(2, 1)
-        noise = (draws - mean) / log_spread.exp()
-        return torch.cat([noise / log_spread.exp(), noise.square() - 1], 1)
+        mean, log_std = outputs.chunk(2, 1)
+        noise = (draws - mean) / log_std.exp()
+        return torch.cat([noise / log_std.exp(), noise.square() - 1], 1)
 
     def fisher(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
         precision = (-2 * outputs[:, self.size :]).exp()
         return torch.cat([precision, torch.full_like(precision, 2)], 1), torch.zeros_like(outputs)
 
     def entropy(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
-        # H = log spread + E[log(1 - tanh(draw)^2)] + constant, and that logarithm's slope is -2 tanh(draw).
+        # H = log std + E[log(1 - tanh(draw)^2)] + constant, and that logarithm's slope is -2 tanh(draw).
         policy = SquashedGaussian(outputs.T.contiguous())
         slopes = -2 * policy.actions(self._nodes)
         by_mean = torch.tensordot(self._weights, slopes, 1)
-        by_log_spread = 1 + policy.spread * torch.tensordot(self._weights * self._nodes.ravel(), slopes, 1)
-        return self._weights @ policy.neg_log_prob(self._nodes)[:, 0], torch.cat([by_mean, by_log_spread]).T
+        by_log_std = 1 + policy.std * torch.tensordot(self._weights * self._nodes.ravel(), slopes, 1)
+        return self._weights @ policy.neg_log_prob(self._nodes)[:, 0], torch.cat([by_mean, by_log_std]).T
 
     def divergence(self, before: Tensor, after: Tensor) -> Tensor:
         shift, narrowing = (before - after).chunk(2, 1)

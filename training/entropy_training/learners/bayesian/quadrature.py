@@ -14,7 +14,7 @@ from entropy_training.learners.bayesian.doubles import constant
 from entropy_training.learners.bayesian.experience import Steps
 from entropy_training.learners.bayesian.settings import BacSettings
 
-DAMPING = 1e-4  # added to the Fisher matrix, whose features have unit spread
+DAMPING = 1e-4  # added to the Fisher matrix, whose features have unit std
 _BLOCK = 8192  # steps whose features are held at once
 
 
@@ -41,12 +41,12 @@ class Value(NamedTuple):
         products, even = slopes.T @ slopes, torch.full_like(slopes[0], 1 / slopes.shape[1]).diag()
         return even.lerp(products / products.trace(), focus) if products.trace() > 1e-200 else even
 
-    def spread(self, states: Tensor) -> Tensor:
+    def std(self, states: Tensor) -> Tensor:
         """What the dictionary cannot express of a state is as uncertain as it was in the prior."""
         features = self.critic.value_features(states)
         return ((features @ self._change()) * features).sum(1).clamp_min(0).sqrt()
 
-    def build_spread(self, graph: Graph, states: str) -> str:
+    def build_std(self, graph: Graph, states: str) -> str:
         change, features = self._change(), self.critic.dictionary.build(graph, states)
         # The first feature is 1, so it gives a constant and a linear term.
         slopes = graph.node("Gemm", features, constant(graph, change[1:, 1:]), constant(graph, 2 * change[0, 1:]))

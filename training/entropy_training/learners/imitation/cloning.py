@@ -8,7 +8,7 @@ from torch import Tensor
 from entropy_training.learners.imitation.regressor import Regressor
 from entropy_training.learners.imitation.settings import ImitationSettings
 
-_LEAST_SPREAD = 0.02  # or the likelihood of a repeated action grows without bound
+_MIN_STD = 0.02  # or the likelihood of a repeated action grows without bound
 
 
 class Mean(Regressor):
@@ -19,7 +19,7 @@ class Mean(Regressor):
     ) -> None:
         self._features, self._codes, self._size, self._components = features, codes, codes.shape[1], settings.components
         sizes = (features.shape[1], *settings.hidden, self._outputs())
-        super().__init__(sizes, generator, settings.batch, settings.rate, settings.bfloat16)
+        super().__init__(sizes, generator, settings.batch, settings.lr, settings.bfloat16)
 
     def __call__(self, features: Tensor) -> Tensor:
         return self._forward(features)[0]
@@ -36,7 +36,7 @@ class Mean(Regressor):
 
 
 class Mixture(Mean):
-    """Its outputs are each component's logit, then their means, then their spreads. It acts by the heaviest's mean."""
+    """Its outputs are each component's logit, then their means, then their stds. It acts by the heaviest's mean."""
 
     def __call__(self, features: Tensor) -> Tensor:
         outputs, count, size = self._forward(features)[0], self._components, self._size
@@ -51,12 +51,12 @@ class Mixture(Mean):
     def _error(self, outputs: Tensor, codes: Tensor) -> Tensor:
         """Of the negative log likelihood."""
         count = self._components
-        means, raw_spreads = outputs[:, count:].unflatten(1, (2, count, self._size)).unbind(1)
-        spreads = torch.nn.functional.softplus(raw_spreads) + _LEAST_SPREAD
+        means, raw_stds = outputs[:, count:].unflatten(1, (2, count, self._size)).unbind(1)
+        stds = torch.nn.functional.softplus(raw_stds) + _MIN_STD
         log_weights = outputs[:, :count].log_softmax(1)
-        gaps = (means - codes[:, None]) / spreads
-        joint = log_weights - (gaps * gaps / 2 + spreads.log()).sum(2)
+        gaps = (means - codes[:, None]) / stds
+        joint = log_weights - (gaps * gaps / 2 + stds.log()).sum(2)
         self.loss, shares = -float(joint.logsumexp(1).mean()), joint.softmax(1)
-        by_mean, by_spread = gaps / spreads, (1 - gaps * gaps) / spreads * raw_spreads.sigmoid()
-        parts = [(shares[:, :, None] * part).flatten(1) for part in (by_mean, by_spread)]
+        by_mean, by_std = gaps / stds, (1 - gaps * gaps) / stds * raw_stds.sigmoid()
+        parts = [(shares[:, :, None] * part).flatten(1) for part in (by_mean, by_std)]
         return torch.cat([log_weights.exp() - shares, *parts], 1) / len(codes)

@@ -15,13 +15,13 @@ from entropy_training.learners.imitation.regressor import as_rows, normaliser_of
 from entropy_training.learners.imitation.settings import ImitationSettings
 from entropy_training.learners.imitation.views import VIEWS, View
 
-_LEAST_SPREAD = 1e-4  # of an action that the demonstrations never vary
+_MIN_STD = 1e-4  # of an action that the demonstrations never vary
 
 
 class DemonstrationDataset:
     """A row for each state. Those in `starts` begin a whole chunk, which has a row of `codes` and leads to `ends`.
 
-    A code is a chunk as the task's view has it, in units of the good demonstrations' spread.
+    A code is a chunk as the task's view has it, in units of the good demonstrations' std.
     """
 
     def __init__(
@@ -62,8 +62,8 @@ class DemonstrationDataset:
         )
         codes = view.encode(self.observations[self.starts], as_rows(chunks, device).flatten(1))
         self._mean = codes[self.good].mean(0)
-        self._spread = codes[self.good].std(0, correction=0).clamp(min=_LEAST_SPREAD)
-        self.codes = (codes - self._mean) / self._spread
+        self._std = codes[self.good].std(0, correction=0).clamp(min=_MIN_STD)
+        self.codes = (codes - self._mean) / self._std
         self.normaliser = normaliser_of(self.features[self.starts[self.good]])
 
     def examples(self) -> tuple[Tensor, Tensor]:
@@ -71,4 +71,4 @@ class DemonstrationDataset:
         return self.normaliser(self.features[self.starts[self.good]]), self.codes[self.good]
 
     def chunks(self, observations: Tensor, codes: Tensor) -> Tensor:
-        return self.view.decode(observations, codes * self._spread + self._mean)
+        return self.view.decode(observations, codes * self._std + self._mean)

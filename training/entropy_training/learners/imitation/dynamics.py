@@ -10,11 +10,11 @@ from entropy_training.graph import Graph
 from entropy_training.learners.imitation.regressor import Regressor, as_rows, normaliser_of
 from entropy_training.learners.imitation.tracing import name_of, stand_in
 
-_SPREAD_ROWS = 8192
+_STD_ROWS = 8192
 
 
 class Dynamics(Regressor):
-    """It learns the change of state by mean squared error, each number in units of its own spread."""
+    """It learns the change of state by mean squared error, each number in units of its own std."""
 
     def __init__(
         self,
@@ -24,14 +24,14 @@ class Dynamics(Regressor):
         generator: torch.Generator,
         hidden: Sequence[int] = (64, 64),
         batch: int = 256,
-        rate: float = 1e-2,
+        lr: float = 1e-2,
     ) -> None:
         states, actions, next_states = (as_rows(rows, generator.device) for rows in (states, actions, next_states))
         self._size, inputs, changes = states.shape[1], torch.cat([states, actions], 1), next_states - states
-        super().__init__((inputs.shape[1], *hidden, self._size), generator, batch, rate)
+        super().__init__((inputs.shape[1], *hidden, self._size), generator, batch, lr)
         self.normaliser = normaliser_of(inputs)
-        self._inputs, self._mean, self._spread = self.normaliser(inputs), changes.mean(0), changes.std(0, correction=0)
-        self._targets = (changes - self._mean) / self._spread.clamp(min=1e-12)
+        self._inputs, self._mean, self._std = self.normaliser(inputs), changes.mean(0), changes.std(0, correction=0)
+        self._targets = (changes - self._mean) / self._std.clamp(min=1e-12)
 
     def __call__(self, states: Tensor, actions: Tensor) -> Tensor:
         return self.linearised(states, actions)[0]
@@ -41,19 +41,19 @@ class Dynamics(Regressor):
         outputs, sums = self._forward(self.normaliser(torch.cat([states, actions], 1)))
         scale = self.normaliser.scale[self._size :]
         return (
-            states + outputs * self._spread + self._mean,
-            lambda slope: self._backward(sums, slope * self._spread, self._size) * scale,
+            states + outputs * self._std + self._mean,
+            lambda slope: self._backward(sums, slope * self._std, self._size) * scale,
         )
 
-    def error_spread(self) -> Tensor:
+    def error_std(self) -> Tensor:
         """The root mean square of each number's error, on what it was fitted to."""
-        every = max(1, len(self._inputs) // _SPREAD_ROWS)
+        every = max(1, len(self._inputs) // _STD_ROWS)
         errors = self._forward(self._inputs[::every])[0] - self._targets[::every]
-        return (errors.square().mean(0).sqrt() * self._spread).clamp(min=1e-6)
+        return (errors.square().mean(0).sqrt() * self._std).clamp(min=1e-6)
 
     def surprise(self, states: Tensor, actions: Tensor, next_states: Tensor) -> Tensor:
-        """[sample]: the root mean square error, in units of `error_spread`. It is near 1 while all is as learned."""
-        errors = (next_states - self(states, actions)) / self.error_spread()
+        """[sample]: the root mean square error, in units of `error_std`. It is near 1 while all is as learned."""
+        errors = (next_states - self(states, actions)) / self.error_std()
         return ((errors * errors).sum(1) / self._size).sqrt()
 
     def build(self, graph: Graph, states: str, actions: str) -> str:

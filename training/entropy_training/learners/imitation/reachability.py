@@ -48,9 +48,9 @@ class Reachability(Regressor):
         failure_weight: float = 0.1,
         failure_rise: float = 2.0,
         batch: int = 128,
-        rate: float = 1e-2,
+        lr: float = 1e-2,
     ) -> None:
-        super().__init__((states.shape[1], *hidden, 1), generator, batch, rate)
+        super().__init__((states.shape[1], *hidden, 1), generator, batch, lr)
         device, states = generator.device, as_rows(states, generator.device)
         self.normaliser, self._failure_weight = normaliser_of(states), failure_weight
         self._states = self.normaliser(states)

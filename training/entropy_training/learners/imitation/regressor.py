@@ -14,7 +14,7 @@ from entropy_training.learners.normaliser import Normaliser
 from entropy_training.learners.optimisers import Soap
 
 _WARM_UP = 20  # updates
-_FINAL_RATE_SHARE = 0.02
+_FINAL_LR_SHARE = 0.02
 # A ReLU's slope is taken to rise over this range of its input. With a step, two runtimes that round differently would
 # now and then disagree on a gradient.
 _KINK = 0.05
@@ -34,10 +34,10 @@ class Regressor(ABC):
     """Whatever it computes for [sample, feature] takes tensors and `tracing.stand_in`s alike."""
 
     def __init__(
-        self, sizes: Sequence[int], generator: torch.Generator, batch: int, rate: float, bfloat16: bool = False
+        self, sizes: Sequence[int], generator: torch.Generator, batch: int, lr: float, bfloat16: bool = False
     ) -> None:
         self.network = Mlp(sizes, 0.1, True, generator, bfloat16)
-        self.generator, self.batch, self.rate = generator, batch, rate
+        self.generator, self.batch, self.lr = generator, batch, lr
         self.weight_decay = self.loss = 0.0
         self._optimiser = Soap(self.network, (0.95, 0.99), refresh=32)
         self._updates = torch.zeros((), dtype=torch.int64)
@@ -52,10 +52,10 @@ class Regressor(ABC):
             rows, error_of = self._minibatch()
             inputs = with_ones(rows)
             self.network.backward(inputs, error_of(self.network.forward(inputs).T).T.contiguous())
-            rate = self.rate * min((update + 1) / _WARM_UP, max(_FINAL_RATE_SHARE, 1 - update / updates))
-            self._optimiser.step(rate)
+            lr = self.lr * min((update + 1) / _WARM_UP, max(_FINAL_LR_SHARE, 1 - update / updates))
+            self._optimiser.step(lr)
             if self.weight_decay:
-                self.network.parameters.mul_(1 - rate * self.weight_decay)
+                self.network.parameters.mul_(1 - lr * self.weight_decay)
             self._updates += 1
         return self
 

@@ -52,7 +52,7 @@ class Sampler(Regressor):
     ) -> None:
         steps, self._size = settings.denoising_steps, codes.shape[1]
         sizes = (features.shape[1] + self._size + steps, *settings.hidden, self._size)
-        super().__init__(sizes, generator, settings.batch, settings.rate, settings.bfloat16)
+        super().__init__(sizes, generator, settings.batch, settings.lr, settings.bfloat16)
         self._features, self._codes = features, codes
         self._schedule = schedule = {"flow": flow_schedule, "ddpm": ddpm_schedule}[settings.sampler](steps)
         levels = np.column_stack([schedule.signal, schedule.noise, schedule.weights / schedule.weights.mean()])

@@ -3,20 +3,19 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal
 
-import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 from typing_extensions import Self
 
 from entropy_policies.metadata import Playback
 from entropy_training.demonstrations.episodes import CLASSICAL
-from entropy_training.learners.settings import Settings, Widths
+from entropy_training.learners.settings import Settings, Widths, has_bfloat16
 
 _Scripted = Annotated[int, Field(ge=0, le=10_000)]
 _NAVIGATION = {"steps": 2000, "sampler": "ddpm", "scripted": 291, "scripted_failures": 120}
 # With plenty of demonstrations, guidance gains a robot nothing. Its chunks let the dynamics look ahead.
 _ROBOT = {"steps": 2000, "head_steps": 2000, "guidance": 0.0, "scripted": 600, "scripted_failures": 400}
 _VEHICLE = {"chunk": 16, "failure_steps": 50, "failure_rise": 7.0, "failure_weight": 0.3}
-_PUSH_T = {"batch": 1024, "hidden": (256,) * 4, "rate": 3e-3, "weight_decay": 0.05, "head_hidden": (128, 128)}
+_PUSH_T = {"batch": 1024, "hidden": (256,) * 4, "lr": 3e-3, "weight_decay": 0.05, "head_hidden": (128, 128)}
 _PUSH_T |= {"chunk": 16, "play": 4, "hindsight": 40, "head_steps": 2000, "failure_steps": 300, "guidance": 0.3}
 
 
@@ -37,14 +36,14 @@ class ImitationSettings(Settings, frozen=True):
     steps: PositiveInt = 3000
     decay_steps: PositiveInt | None = None  # by default, the steps that the run began with
     # Nothing is played while learning.
-    worlds: int = Field(1, ge=1, le=1, exclude=True)
+    num_envs: int = Field(1, ge=1, le=1, exclude=True)
     gamma: float = Field(0, ge=0, le=0, exclude=True)
 
     hidden: Widths = (64, 64, 64)
     batch: int = Field(256, gt=0, le=65_536)
-    rate: PositiveFloat = 1e-2
+    lr: PositiveFloat = 1e-2
     weight_decay: float = Field(0.0, ge=0, le=10)
-    bfloat16: bool = bool(torch.cpu.get_capabilities().get("avx512_bf16"))  # emulated, it is slower than float32
+    bfloat16: bool = Field(default_factory=has_bfloat16)
     chunk: int = Field(1, gt=0, le=64)
     play: PositiveInt = 1
     blend: int = Field(0, ge=0)
