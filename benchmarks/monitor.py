@@ -7,12 +7,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from entropy_training.calibration.trials import trial_of
 
 from entropy_policies import heads
 from entropy_policies.policy import load_policy
 from entropy_training.calibration import conformal
 from entropy_training.calibration.calibrate import calibrate, sides_of
-from entropy_training.calibration.trials import trial_of
 
 SEED = 2  # the shipped policies were calibrated on seed 0, and the monitor was tuned on seeds from 100, at other sizes
 ROBOTS, ONSET, AFTER, LEAD = 100, 8.0, 8.0, 0.3  # for each fault; seconds

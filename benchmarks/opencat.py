@@ -8,17 +8,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from entropy_training.walks import walk
 from report import SEEDS, show
 
 from entropy_policies.opencat.control import Control
+from entropy_policies.opencat.references import WALKS
 from entropy_policies.policy import load_policy
 from entropy_sim.catalogue import make_task
 from entropy_sim.faults import parse_faults
 from entropy_sim.opencat.bullet_body import BulletBody
 from entropy_sim.opencat.constants import REST
-from entropy_sim.opencat.references import WALKS
 from entropy_sim.state import VELOCITY
-from entropy_training.walks import walk
 
 EPISODES, TURNS = 100, 4  # for each seed
 FRAME_TIME = 0.012  # of a BiBoard's built-in gaits

@@ -6,20 +6,21 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from entropy_training.calibration.walks import Walks
+from entropy_training.walks import walk
 from monitor import LEAD, ONSET, lead_times
 from monitor import cost as step_cost
 from simulated_bags import record, write_bag
 
 from entropy_policies import heads
 from entropy_policies.opencat.control import LIMITS, Control
+from entropy_policies.opencat.references import WALKS
 from entropy_policies.policy import load_policy
 from entropy_sim.faults import parse_faults
 from entropy_sim.opencat.interface import SPEC
-from entropy_sim.opencat.references import WALKS
 from entropy_sim.opencat.state import PERIOD
 from entropy_training.calibration import conformal
 from entropy_training.calibration.calibrate import sides_of
-from entropy_training.calibration.walks import Walks
 from entropy_training.improvement.evidence import read_evidence
 from entropy_training.improvement.findings import describe
 from entropy_training.improvement.fit import fit_robot
@@ -28,7 +29,6 @@ from entropy_training.improvement.opencat.robot import PARAMETERS
 from entropy_training.improvement.rehearsal import Rehearsal
 from entropy_training.improvement.retrain import settings_for
 from entropy_training.improvement.robots import ROBOTS
-from entropy_training.walks import walk
 
 # The policy was calibrated on seed 0. All was tuned on seeds from 100, and on other sizes of fault.
 NAME, SEED, TEST_SEED = "opencat-ppo", 1, 2_000_000

@@ -97,8 +97,9 @@ def race(name: str, reference: Reference, seed: int) -> dict[str, float]:
 
 
 def judge(snapshots: list, reference: Reference, seed: int) -> dict[str, float]:
-    from entropy_policies.quadrotor.control import Control
     from entropy_training.flights import fly
+
+    from entropy_policies.quadrotor.control import Control
 
     @cache
     def error(index: int, world: str) -> float:

@@ -13,6 +13,7 @@ from collections import defaultdict
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from entropy_training.flights import fly
 from page import table
 from report import SEEDS, spread
 
@@ -21,7 +22,6 @@ from entropy_policies.quadrotor.control import Control
 from entropy_policies.quadrotor.geometric import PRECISE
 from entropy_sim.catalogue import make_task
 from entropy_sim.references.course import load_reference
-from entropy_training.flights import fly
 
 EPISODES = 100
 

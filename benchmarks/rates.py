@@ -6,6 +6,8 @@ from collections import defaultdict
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from entropy_training.calibration.flights import RatesFlights
+from entropy_training.flights import fly
 from report import SEEDS, show
 from scipy.optimize import minimize
 
@@ -13,8 +15,6 @@ from entropy_policies.policy import load_policy
 from entropy_policies.quadrotor.rates_control import RateGains, RatesControl
 from entropy_sim.faults import parse_faults
 from entropy_sim.references.course import load_reference
-from entropy_training.calibration.flights import RatesFlights
-from entropy_training.flights import fly
 from entropy_training.train import train
 
 EPISODES, LAPS = 40, 600

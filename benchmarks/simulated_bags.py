@@ -1,24 +1,22 @@
-"""Failure bags as the recorder would save them, from PyBullet and the pilot alone. It spares starting ROS."""
+"""Failure bags as the recorder would save them, from PyBullet and the controller alone. It spares starting ROS."""
 
 from contextlib import closing
 
 import numpy as np
+from entropy_training.flights import control_for
 
 from entropy_policies.bags.layout import TOPIC_TYPES
 from entropy_policies.bags.writer import BagWriter, standard_types
-from entropy_policies.opencat.pilot import Pilot as CatPilot
+from entropy_policies.controller import Controller
+from entropy_policies.opencat.references import WALKS
 from entropy_policies.policy import load_policy
-from entropy_policies.quadrotor.pilot import Pilot as QuadrotorPilot
-from entropy_policies.vehicle.pilot import Pilot as CarPilot
 from entropy_sim.faults import parse_faults
 from entropy_sim.opencat import task as opencat
-from entropy_sim.opencat.references import WALKS
 from entropy_sim.opencat.state import IMU_AGE, TARGETS
 from entropy_sim.references.curves import figure_eight
 from entropy_sim.tracks.files import load_track
 from entropy_sim.vehicle import task as vehicle
 from entropy_sim.worlds.world import open_world
-from entropy_training.flights import control_for
 from entropy_training.improvement.robots import ROBOTS
 
 BEFORE, AFTER = 10.0, 3.0  # the recorder's defaults
@@ -60,13 +58,13 @@ def sensed(seconds, task, state):
 def start(policy, faults, seed):
     task, constants = policy.metadata.task, policy.metadata.constants
     if task == "opencat":
-        return CatPilot(policy, WALKS["walk"]), opencat.make_world("pybullet", 1, seed, faults)
+        return Controller(policy, WALKS["walk"]), opencat.make_world("pybullet", 1, seed, faults)
     if task == "vehicle":
         track = load_track("lap")
-        return CarPilot(policy, track), vehicle.make_world("pybullet", 1, seed, faults, track.start, constants)
+        return Controller(policy, track), vehicle.make_world("pybullet", 1, seed, faults, track.start, constants)
     kind = control_for(policy)
     world = open_world(kind.worlds, "pybullet", 1, seed, faults, constants=constants)
-    return QuadrotorPilot(policy, figure_eight(), True, kind), world
+    return Controller(policy, figure_eight(), True, kind), world
 
 
 def record(policy, faults, seed, seconds=14.0, meddle=None):
@@ -76,23 +74,23 @@ def record(policy, faults, seed, seconds=14.0, meddle=None):
     """
     policy = load_policy(policy)
     task, messages, failure = policy.metadata.task, [], None
-    pilot, world = start(policy, parse_faults(faults), seed)
+    controller, world = start(policy, parse_faults(faults), seed)
     with closing(world):
         states, step = world.reset(), 0
-        while (now := step * pilot.control.period) < (seconds if failure is None else failure + AFTER):
-            pilot.step(states[0].tolist(), round(now * 1e9))
+        while (now := step * controller.control.period) < (seconds if failure is None else failure + AFTER):
+            controller.step(states[0].tolist(), round(now * 1e9))
             found = sensed(now, task, states[0])
-            found += [("applied", joints(now, ROBOTS[task].actuators, (), pilot.command, pilot.source))]
-            found += [("signals", joints(now, pilot.signal_names, pilot.signals()))]
-            if failure is None and pilot.source == "fallback":
-                failure, found = now, [*found, ("alarm", event(now, pilot.control.monitor.reason()))]
+            found += [("applied", joints(now, ROBOTS[task].actuators, (), controller.command, controller.source))]
+            found += [("signals", joints(now, controller.signal_names, controller.signals()))]
+            if failure is None and controller.source == "fallback":
+                failure, found = now, [*found, ("alarm", event(now, controller.monitor.reason()))]
             messages += [(now, *entry) for entry in found]
             if world.robots["crashed"][0]:
                 messages.append((now, "status", event(now, "crashed")))
                 break
             if meddle:
                 meddle(world.robots, now)
-            states, step = world.step(pilot.command[None]), step + 1
+            states, step = world.step(controller.command[None]), step + 1
     return [entry for entry in messages if entry[0] >= (now if failure is None else failure) - BEFORE]
 
 

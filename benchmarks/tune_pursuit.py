@@ -5,6 +5,7 @@ policy. The fallback's are tuned on taking over from the shipped policy, at its 
 """
 
 import numpy as np
+from entropy_training.calibration.drives import Drives
 from scipy.optimize import minimize
 
 from entropy_policies.policy import load_policy
@@ -13,7 +14,6 @@ from entropy_policies.vehicle.gains import Gains
 from entropy_sim.tracks.curves import random_lines
 from entropy_sim.tracks.track import rows_along
 from entropy_sim.vehicle.batched_world import BatchedWorld
-from entropy_training.calibration.drives import Drives
 
 SEED = 2000
 STEPS = 500

@@ -1,12 +1,12 @@
 """Tune the OpenCat's classical trot for the task's own reward, in the batched world."""
 
 import numpy as np
+from entropy_training.walks import walk
 from scipy.optimize import minimize
 
 from entropy_policies.opencat.control import Control
+from entropy_policies.opencat.references import WALKS
 from entropy_policies.opencat.trot import Gait
-from entropy_sim.opencat.references import WALKS
-from entropy_training.walks import walk
 
 SEED = 2000
 ROBOTS, SECONDS = 8, 7

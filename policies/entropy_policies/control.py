@@ -1,6 +1,8 @@
-"""What every robot's control step has: an actor on fixed buffers, and a monitor over it."""
+"""The control step for a batch of robots: observe, run the actor, update the monitor, and command."""
 
-from collections.abc import Callable, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -13,20 +15,10 @@ from entropy_sim.robot_constants import STOCK, Constants
 from entropy_sim.task import TaskSpec
 
 
-class _EpisodeMonitor(Monitor):
-    """Every control step resets its monitor between episodes, and what these forget goes with it."""
-
-    resets: Sequence[Callable[[], None]] = ()
-
-    def reset(self) -> None:
-        super().reset()
-        for reset in self.resets:
-            reset()
-
-
-class MonitoredControl:
+class ControlStep(ABC):
     """Without a policy, the fallback is in charge throughout. Unmonitored, only a non-finite signal hands over."""
 
+    memories: np.ndarray  # a record for each robot, of what its observation remembers
     stages = Stages()  # the same for every policy, calibrated or not
 
     def __init__(
@@ -47,9 +39,8 @@ class MonitoredControl:
         every_limit = _every_limit(policy, limits) if policy else limits
         watched = every_limit if monitored else dict.fromkeys(every_limit, Limits())
         stages = self.stages._replace(calm=limits) if policy and monitored else None
-        self.monitor = _EpisodeMonitor(watched, count, self.period, stages)
+        self.monitor = Monitor(watched, count, self.period, stages)
         self.commands, self._last_commands = np.zeros((2, count, len(spec.actions)))
-        self.monitor.resets = resets = [lambda: self._last_commands.fill(np.nan)]
         self._heads: heads.HeadSignals | None = None
         self._actor: BoundPolicy | None = None
         self._signals: list[tuple[int, np.ndarray]] = []  # by their column in the monitor
@@ -58,14 +49,37 @@ class MonitoredControl:
             self.actions = np.zeros((count, len(spec.actions)), np.float32)
         else:
             self._actor = actor = policy.bind(count)
-            resets.append(actor.reset)
             self.observations, self.actions = actor.observations, actor.outputs[ACTION]
             self._signals += enumerate((actor.outputs[name].reshape(count) for name in policy.signals), len(limits))
             if fitted := policy.metadata.heads:
                 columns = self.monitor.signals[:, -len(heads.SIGNALS) :]
                 self._heads = heads.HeadSignals(fitted, actor, self.period, columns)
-                resets.append(self._heads.reset)
         self._in_charge = self.monitor.fallback if policy else np.ones(count, bool)
+
+    def reset(self) -> None:
+        """Forget the episode."""
+        self._last_commands.fill(np.nan)
+        for part in (self.monitor, self._actor, self._heads):
+            if part is not None:
+                part.reset()
+
+    def step(self, states: np.ndarray, reference: Any, state_age: float | None = None, invalid: int = 0) -> np.ndarray:
+        """The commands [robot, actuator], a period after the last.
+
+        Args:
+            states: [robot, column], all valid.
+            reference: What the robot's tracker or episodes give.
+            state_age: The true time since the last step, in seconds; by default a period.
+            invalid: The number of states that were refused in that time.
+        """
+        age = state_age or self.period
+        self._observe(states, reference)
+        self._act(age)
+        self._watch(states, reference, age, invalid)
+        if self._actor is not None:  # the classical controller's signals are reported, but it has no fallback
+            self.monitor.update()
+        self._command(states, reference)
+        return self.commands
 
     def drop_chunk(self) -> None:
         """Call it after lost periods: what the actor had planned for them is out of date."""
@@ -77,16 +91,27 @@ class MonitoredControl:
         if self._heads is not None:
             self._heads.reset()
 
-    def _act(self, state_age: float) -> bool:
-        """Run the actor on `observations`, and hand its signals to the monitor. False if there is no actor."""
+    @abstractmethod
+    def _observe(self, states: np.ndarray, reference: Any) -> None:
+        """Fill in `observations`."""
+
+    @abstractmethod
+    def _watch(self, states: np.ndarray, reference: Any, state_age: float, invalid: int) -> None:
+        """Fill in the robot's own signals, in the order of its limits."""
+
+    @abstractmethod
+    def _command(self, states: np.ndarray, reference: Any) -> None:
+        """Fill in `commands`, from `actions` or from the classical controller."""
+
+    def _act(self, state_age: float) -> None:
+        """Run the actor on `observations`, and hand its signals to the monitor."""
         if self._actor is None:
-            return False
+            return
         self._actor.run()
         for column, values in self._signals:
             self.monitor.signals[:, column] = values
         if self._heads is not None:
             self._heads.update(self.monitor.fallback, state_age)
-        return True
 
 
 def _every_limit(policy: Policy, fixed: Mapping[str, Limits]) -> dict[str, Limits]:

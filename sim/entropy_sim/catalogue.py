@@ -1,13 +1,12 @@
 """Tasks by name: ours, and those of plugins. A task's code is imported when it is first used."""
 
+from collections.abc import Callable
+from functools import partial
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from entropy_sim.plugins.table import ROBOT, TASK, Plugin, Table
 from entropy_sim.task import Task
-
-if TYPE_CHECKING:
-    from entropy_sim.plugins.model import RobotModel
 
 
 class Entry(NamedTuple):
@@ -55,26 +54,28 @@ _OURS = {
 
 
 def _plugins_entry(plugin: Plugin) -> Entry:
-    robot_model(plugin.name) if plugin.kind == ROBOT else plugin.load(Task)
+    _task_maker(plugin)
     return Entry(f"from the package {plugin.package}", plugin.target)
 
 
 TASKS = Table(_OURS, (ROBOT, TASK), _plugins_entry)
 
 
-def is_modelled(name: str) -> bool:
-    """Whether it is a robot that a plugin describes."""
-    return (plugin := TASKS.plugin(name)) is not None and plugin.kind == ROBOT
+def _task_maker(plugin: Plugin) -> Callable[..., Task]:
+    """A robot's entry point names a RobotModel, or a RobotSpec with its own task."""
+    if plugin.kind != ROBOT:
+        return plugin.load(Task)
+    if maker := getattr(plugin.resolve(), "make_task", None):
+        return maker
+    from entropy_sim.plugins.loading import load_model
+    from entropy_sim.plugins.task import ModelTask
 
-
-def robot_model(name: str) -> "RobotModel":
-    return resolve_name("entropy_sim.plugins.loading:load_model")(TASKS.plugin(name))
+    return partial(ModelTask, load_model(plugin))
 
 
 def make_task(name: str, count: int, seed: int, **options: object) -> Task:
-    if is_modelled(name):
-        return resolve_name("entropy_sim.plugins.task:ModelTask")(robot_model(name), count, seed, **options)
-    task = resolve_name(TASKS[name].target)(count, seed, **options)
-    if (plugin := TASKS.plugin(name)) and task.spec.name != name:
+    plugin = TASKS.plugin(name)
+    task = (_task_maker(plugin) if plugin else resolve_name(TASKS[name].target))(count, seed, **options)
+    if plugin and task.spec.name != name:
         raise plugin.error(f"its spec must have the same name, and not '{task.spec.name}'")
     return task

@@ -1,27 +1,76 @@
-"""What a robot's estimator reports, as one row of numbers. Kernels compile its column numbers in."""
+"""The layouts of a robot's sensed state, as one row of numbers. Kernels compile the column numbers in."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from transforms3d.euler import quat2euler
 
+# With odometry.
 POSITION = 0
 ATTITUDE = 3  # w, x, y, z
 VELOCITY = 7  # body frame, as in nav_msgs/Odometry
 RATES = 10  # body frame
 STATE_SIZE = 13
 
+# With an IMU and joints.
+IMU_ATTITUDE = 0  # w, x, y, z, of the last IMU record
+IMU_AGE = 4  # seconds since that record
+JOINT_TARGETS = 5  # the angles last sent to the servos, rad
+
+_LARGEST_ANGLE = math.radians(200)
 _LARGEST = 1e6  # beyond any journey, and small enough that no controller overflows
 
 
-def flaw(sensed: Sequence[float]) -> str | None:
-    """Why a state cannot be used, if it cannot."""
+class StateLayout(NamedTuple):
+    """Which columns a state has. A part that the robot does not sense is an empty slice."""
+
+    names: tuple[str, ...]
+    topic: str  # that carries a state every period
+    validate: Callable[[Sequence[float]], str | None]  # says why a state cannot be used, if it cannot
+    attitude: slice
+    position: slice = slice(0)
+    velocity: slice = slice(0)
+    joints: tuple[str, ...] = ()
+
+
+def validate(sensed: Sequence[float]) -> str | None:
+    """Why a state with odometry cannot be used, if it cannot."""
     if not math.hypot(*sensed) < _LARGEST:
         return "the state holds a value that is not finite, or is far out of range"
     if not 0.9 < math.hypot(*sensed[ATTITUDE : ATTITUDE + 4]) < 1.1:
         return "the state's orientation is not a unit quaternion"
     return None
+
+
+def _validate_imu_and_joints(sensed: Sequence[float]) -> str | None:
+    if not all(map(math.isfinite, sensed)):
+        return "the state holds a value that is not finite"
+    if not 0.9 < math.hypot(*sensed[IMU_ATTITUDE:IMU_AGE]) < 1.1:
+        return "the state's orientation is not a unit quaternion"
+    if sensed[IMU_AGE] < 0:
+        return "the state's IMU record is from the future"
+    if max(map(abs, sensed[JOINT_TARGETS:])) > _LARGEST_ANGLE:
+        return "a joint's angle is beyond the firmware's range; angles are in radians"
+    return None
+
+
+_QUATERNION = ("qw", "qx", "qy", "qz")
+ODOMETRY = StateLayout(
+    ("x", "y", "z", *_QUATERNION, "vx", "vy", "vz", "roll_rate", "pitch_rate", "yaw_rate"),
+    "odom",
+    validate,
+    attitude=slice(ATTITUDE, VELOCITY),
+    position=slice(POSITION, ATTITUDE),
+    velocity=slice(VELOCITY, RATES),
+)
+
+
+def imu_and_joints(joints: tuple[str, ...]) -> StateLayout:
+    """For a legged robot that knows no position."""
+    names, attitude = (*_QUATERNION, "imu_age", *joints), slice(IMU_ATTITUDE, IMU_AGE)
+    return StateLayout(names, "joint_states", _validate_imu_and_joints, attitude, joints=joints)
 
 
 def yaw(sensed: np.ndarray) -> float:

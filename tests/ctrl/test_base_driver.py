@@ -29,7 +29,7 @@ from entropy_ctrl.drivers.base.standin.car import Car
 from entropy_ctrl.drivers.base.standin.topics import Topics
 from entropy_ctrl.nodes import messages
 from entropy_ctrl.parameters import DriverParameters, validated
-from entropy_ctrl.robots import open_robot
+from entropy_ctrl.robots import Robot
 from entropy_ctrl.run import run
 from entropy_ctrl.stack import StackOptions, nodes
 from entropy_sim.errors import InputError
@@ -74,7 +74,7 @@ def unguarded(monkeypatch):
 
 @pytest.fixture
 def linked(probe, base, unguarded):
-    link = BaseLink(open_robot("vehicle"), DriverParameters(robot="vehicle", driver="base", watchdog=1, **base.topics))
+    link = BaseLink(Robot("vehicle"), DriverParameters(robot="vehicle", driver="base", watchdog=1, **base.topics))
     link.connect(probe.node)
     probe.until(lambda: not link.refusal(), lambda: link.step(None))
     return link
@@ -91,7 +91,7 @@ def test_the_link_moves_odometry_to_the_centre_and_caps_the_speed(probe, base, l
 
 
 def test_a_twist_and_the_centre_follow_the_cars_own_wheelbase(probe, base, unguarded):
-    robot = open_robot("vehicle", constants="wheelbase=0.1651")
+    robot = Robot("vehicle", constants="wheelbase=0.1651")
     link = BaseLink(robot, DriverParameters(robot="vehicle", driver="base", watchdog=1, **base.topics))
     link.connect(probe.node)
     probe.until(lambda: link.state[7] > 0, lambda: link.step(np.array([0.2, 1.0])))
@@ -145,7 +145,7 @@ def test_an_ackermann_base_gets_the_angle_and_the_speed(monkeypatch):
 
 def test_a_base_that_takes_another_type_than_the_one_chosen_is_named(probe, base, unguarded):
     settings = base.topics | {"base_message": "plain_twist"}
-    link = BaseLink(open_robot("vehicle"), DriverParameters(robot="vehicle", driver="base", **settings))
+    link = BaseLink(Robot("vehicle"), DriverParameters(robot="vehicle", driver="base", **settings))
     with visitor(probe.namespace, network=False) as node:  # one participant cannot give a topic two types
         link.connect(node)
         probe.until(lambda: "it takes base_message=twist" in link.refusal(), lambda: link.step(None))
@@ -305,7 +305,7 @@ def test_doctor_reads_the_base_and_sends_it_nothing(probe, base, command):
 
 def test_a_base_whose_topic_is_one_of_ours_is_refused(probe):
     link = BaseLink(
-        open_robot("vehicle"),
+        Robot("vehicle"),
         DriverParameters(robot="vehicle", driver="base", base_message="twist", base_command="cmd_vel"),
     )
     with pytest.raises(InputError, match="cmd_vel is both the base's topic and ours"):

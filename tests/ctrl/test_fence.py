@@ -3,8 +3,8 @@ import math
 import numpy as np
 import pytest
 
-from entropy_ctrl.fence import Fence
-from entropy_ctrl.robots import open_robot
+from entropy_ctrl.robots import Robot
+from entropy_policies.fence import Fence
 from entropy_sim.errors import InputError
 
 
@@ -13,9 +13,9 @@ def resting_at(x, y):
 
 
 def plan(name, goal):
-    robot = open_robot(name, "still" if name == "vehicle" else "here")
+    robot = Robot(name, "still" if name == "vehicle" else "here")
     robot.geofence = Fence.from_text(robot.fence(resting_at(1, 0), 0, 2.0).as_text())
-    return robot.plan("goal_pose", np.array([[*goal, math.nan]]), robot.pilot(None, True).target())
+    return robot.plan("goal_pose", np.array([[*goal, math.nan]]), robot.controller(None, True).target())
 
 
 @pytest.mark.parametrize(
@@ -37,9 +37,9 @@ def test_a_goal_inside_is_planned():
 
 
 def test_a_reference_that_would_abort_is_a_reason_not_to_arm():
-    flier, car = open_robot("quadrotor-rates", "figure-eight"), open_robot("vehicle", "lap")
+    flier, car = Robot("quadrotor-rates", "figure-eight"), Robot("vehicle", "lap")
     assert flier.out_of_bounds(resting_at(0, 0), 0, 2.0) is None
     assert "geofence" in flier.out_of_bounds(resting_at(1, 0), 0, 2.0)
-    assert open_robot("quadrotor-rates", "here").out_of_bounds(resting_at(5, 5), 0, 2.0) is None
+    assert Robot("quadrotor-rates", "here").out_of_bounds(resting_at(5, 5), 0, 2.0) is None
     assert car.out_of_bounds(resting_at(0, 0), 0, 2.0) is None
     assert "beyond the geofence of 10 m" in car.out_of_bounds(resting_at(150, 0), 0, 2.0)

@@ -2,8 +2,8 @@ import numpy as np
 
 from entropy_ctrl.run import run
 from entropy_policies.bags.flight import read_flight
+from entropy_policies.controller import Controller
 from entropy_policies.policy import load_policy
-from entropy_policies.quadrotor.pilot import Pilot
 from entropy_sim.references.curves import figure_eight
 from entropy_training.calibration.calibrate import calibrate
 
@@ -12,13 +12,13 @@ def test_replaying_a_bag_gives_the_live_signals_and_decisions(probe):
     options = {"duration": 14, "record": "bag", "lockstep": True, "namespace": probe.namespace}
     result = run("quadrotor", faults=["push=1@4", "motor=0.72@9"], **options)
     assert result["alarms"] == 3 and result["stopped_by_monitor"] and not result["failed"]
-    flight, pilot = read_flight("bag"), Pilot(load_policy("quadrotor-ppo"), figure_eight())
-    monitor, alarms = pilot.control.monitor, []
+    flight, controller = read_flight("bag"), Controller("quadrotor-ppo", figure_eight())
+    monitor, alarms = controller.monitor, []
     rows = np.flatnonzero(np.isin(flight.sources, ("policy", "fallback")))
     for row in rows:
-        assert pilot.step(flight.states[row].tolist(), row * 10**7)
-        assert pilot.signals() == [flight.signals[name][row] for name in pilot.signal_names]
-        assert pilot.source == flight.sources[row] and np.allclose(pilot.command, flight.applied[row])
+        assert controller.step(flight.states[row].tolist(), row * 10**7) is not None
+        assert controller.signals() == [flight.signals[name][row] for name in controller.signal_names]
+        assert controller.source == flight.sources[row] and np.allclose(controller.command, flight.applied[row])
         if monitor.watches["raised"][0]:
             alarms.append((flight.time[row], monitor.reason()))
     assert alarms == flight.alarms and flight.limits == monitor.bounds()

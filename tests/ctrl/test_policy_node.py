@@ -14,8 +14,7 @@ from transforms3d.euler import euler2quat
 from entropy_ctrl.nodes import messages
 from entropy_ctrl.parameters import PolicyParameters
 from entropy_policies.bags.describe import describe_bag
-from entropy_policies.policy import load_policy
-from entropy_policies.quadrotor.pilot import Pilot
+from entropy_policies.controller import Controller
 from entropy_sim.references.curves import hover
 
 HOVERING = [0.0, 0.0, 1.0, 1.0, *[0.0] * 9]
@@ -50,11 +49,11 @@ class Source:
 def test_it_commands_what_the_control_step_does_for_either_quaternion_sign(probe, reliability):
     source, attitude = Source(probe, reliability), euler2quat(math.radians(20), math.radians(-10), math.pi / 2)
     sensed = [0, 0, 1, *attitude, 0, -1, 0, 0, -1, 0]
-    pilot = Pilot(load_policy("quadrotor-ppo"), hover())
-    pilot.step(sensed, 0)
+    controller = Controller("quadrotor-ppo", hover())
+    controller.step(sensed, 0)
     for seconds, sign in [(20, 1), (10, -1)]:
         answer = source.ask([*sensed[:3], *sign * attitude, *sensed[7:]], seconds)
-        assert list(answer.velocity) == pytest.approx(pilot.command)
+        assert list(answer.velocity) == pytest.approx(controller.command)
         assert answer.header.frame_id == "policy"
 
 

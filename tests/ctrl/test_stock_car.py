@@ -1,4 +1,4 @@
-"""The base driver and a pilot against the stock F1TENTH stand-in, over ROS topics, in lockstep on a fake clock."""
+"""The base driver and a controller against the stock F1TENTH stand-in, over ROS topics, in lockstep on a fake clock."""
 
 import math
 import time
@@ -16,7 +16,7 @@ from entropy_ctrl.drivers.base.standin.car import Car
 from entropy_ctrl.drivers.base.standin.topics import LASER, Topics, transform
 from entropy_ctrl.nodes import messages
 from entropy_ctrl.parameters import DriverParameters
-from entropy_ctrl.robots import open_robot
+from entropy_ctrl.robots import Robot
 from entropy_ctrl.supervisor import Supervisor
 from entropy_policies.bags.layout import Phase, Source
 from entropy_sim.tracks.files import load_track
@@ -40,7 +40,7 @@ class Rig:
         self.transforms = []  # in place of /tf, since tf2_msgs may not be installed
         self.topics = Topics(probe.node, self.car, kind, localizer, self.transforms.append)
         patch.setattr(link_module.layout, "TOPIC_TYPES", {})  # no node of ours shares the namespace
-        robot = open_robot("vehicle", reference)
+        robot = Robot("vehicle", reference)
         parameters = DriverParameters(
             robot="vehicle", driver="base", reference=reference, base_odom="odom", base_command="cmd_vel", **settings
         )
@@ -50,8 +50,8 @@ class Rig:
         self._listen, self.link.localizer.listen = self.link.localizer.listen, self._listen_to_tf_too
         self.supervisor = Supervisor(robot.controlled_stop(), 2, 1.0, 0.02, 0.07)
         loaded = robot.load_policy(policy)
-        self.pilot = robot.pilot(loaded and loaded.on_hardware(), True)
-        self.pilot.top_speed = parameters.top_speed
+        self.controller = robot.controller(loaded and loaded.on_hardware(), True)
+        self.controller.tracker.top_speed = parameters.top_speed
         self.stick, self.travelled = None, 0.0
         for _ in range(40):
             time.sleep(0.002)  # for discovery
@@ -60,16 +60,16 @@ class Rig:
     def arm(self):
         if not (refusal := self.link.refusal()):
             self.link.on_arming()
-            self.pilot.reset()
+            self.controller.reset()
         return refusal or self.link.refusal() or self.supervisor.arm("arm")
 
     def step(self):
         link, supervisor, answer = self.link, self.supervisor, None
         if supervisor.phase is Phase.ARMED:
             if self.stick:
-                self.pilot.drive(*self.stick)
-            self.pilot.step(link.state.tolist(), round(self.car.time * 1e9))
-            answer = self.pilot.command, Source.POLICY
+                self.controller.drive(*self.stick)
+            self.controller.step(link.state.tolist(), round(self.car.time * 1e9))
+            answer = self.controller.command, Source.POLICY
             if trouble := link.trouble():
                 supervisor.stop(trouble)
         command, _ = supervisor.decide(link.state, answer)
@@ -91,10 +91,10 @@ class Rig:
     def lap(self):
         """The greatest error of the estimate, and of the car from its line, in metres."""
         errors = []
-        while not self.pilot.finished:
+        while not self.controller.tracker.finished:
             self.step()
             assert self.supervisor.phase is Phase.ARMED, self.supervisor.reason
-            assert not self.pilot.control.monitor.watches[0]["fallback"], self.pilot.control.monitor.reason()
+            assert not self.controller.monitor.watches[0]["fallback"], self.controller.monitor.reason()
             centre = self.car.centre.position
             errors.append((abs(complex(*self.link.state[:2]) - centre), np.abs(LINE - centre).min()))
         return np.max(errors, axis=0)
@@ -127,7 +127,7 @@ def test_a_car_without_its_deadman_button_gets_a_low_speed_and_then_stops_and_sa
     rig = rig(car={"deadman": False})
     assert rig.arm() is None
     rig.run(0.8)
-    assert rig.link.braking[1] <= 0.5 < rig.pilot.command[1]
+    assert rig.link.braking[1] <= 0.5 < rig.controller.command[1]
     reason, distance = rig.until_stopped(2)
     assert "commanded and not moving" in reason and "deadman" in reason and distance == 0
 

@@ -5,7 +5,7 @@ from nav_msgs.msg import Odometry
 
 from entropy_ctrl.drivers.simulation import Simulation
 from entropy_ctrl.parameters import DriverParameters
-from entropy_ctrl.robots import open_robot
+from entropy_ctrl.robots import Robot
 from entropy_ctrl.run import run
 from entropy_policies.bags.flight import read_flight
 from entropy_policies.vehicle.braking import Braking, EmergencyStop
@@ -97,7 +97,7 @@ def test_the_emergency_stop_is_shorter_than_the_controlled_one_and_spins_no_car(
 
 
 def test_the_simulated_car_is_steered_through_an_emergency_stop():
-    link = Simulation(open_robot("vehicle"), DriverParameters(robot="vehicle"))
+    link = Simulation(Robot("vehicle"), DriverParameters(robot="vehicle"))
     for step in range(200):
         link.step(np.array([0.1 * (step > 120), min(4.5, step / 25)]))
     slides = []

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from onnx import helper
 
+from entropy_policies.controller import Controller
 from entropy_policies.metadata import METADATA_KEY, Metadata, Playback
-from entropy_policies.policy import Policy, load_policy
-from entropy_policies.vehicle.pilot import Pilot
+from entropy_policies.policy import Policy
 from entropy_sim.errors import InputError
 from entropy_sim.task import Channel
 from entropy_sim.tracks.files import load_track
@@ -70,11 +70,13 @@ def test_a_chunk_is_no_signal_and_a_file_must_fit_its_playback():
         ramp_policy(1, 0, noise=None)
 
 
-def test_a_pilot_armed_again_gives_the_same_commands():
+def test_a_controller_armed_again_gives_the_same_commands():
     track = load_track("lap")
-    pilot, (x, y, yaw) = Pilot(load_policy("vehicle-efp"), track), track.start
+    controller, (x, y, yaw) = Controller("vehicle-efp", track), track.start
     sensed, episodes = [x, y + 0.1, 0.07, np.cos(yaw / 2), 0, 0, np.sin(yaw / 2), 2, 0, 0, 0, 0, 0], []
     for _ in range(2):
-        pilot.reset()
-        episodes.append([pilot.step(sensed, step * 20_000_000) and pilot.command.tolist() for step in range(5)])
-    assert episodes[0] == episodes[1] and "reachability_entropy" in pilot.signal_names
+        controller.reset()
+        episodes.append(
+            [controller.step(sensed, step * 20_000_000) and controller.command.tolist() for step in range(5)]
+        )
+    assert episodes[0] == episodes[1] and "reachability_entropy" in controller.signal_names

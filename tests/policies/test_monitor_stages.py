@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
+from entropy_training.calibration.flights import RatesFlights
+from entropy_training.calibration.trials import trial_of
 
+from entropy_policies.controller import Controller
 from entropy_policies.monitor import Limits, Monitor, Stages
 from entropy_policies.policy import load_policy, shipped_policies
 from entropy_policies.quadrotor.control import LIMITS, Control
-from entropy_policies.quadrotor.pilot import Pilot
 from entropy_sim.errors import InputError
 from entropy_sim.references.curves import hover
-from entropy_training.calibration.flights import RatesFlights
-from entropy_training.calibration.trials import trial_of
 from entropy_training.evaluate import evaluate
 
 STAGES = ("warned", "fallback", "stopping")
@@ -76,13 +76,13 @@ def test_heads_that_do_not_fit_the_graph_are_refused(altered_policy):
 
 def test_a_lost_state_is_no_surprise():
     def surprise(stamp):
-        pilot = Pilot(load_policy("quadrotor-ppo"), hover())
-        pilot.control.monitor.update = lambda: None  # so that the policy flies on, though the robot never moves
+        controller = Controller("quadrotor-ppo", hover())
+        controller.monitor.update = lambda: None  # so that the policy flies on, though the robot never moves
         for step in range(200):
-            pilot.step([0, 0, 1, 1, *[0] * 9], step * 10**7)
-        before = pilot.signals()[pilot.signal_names.index("surprise")]
-        pilot.step([0, 0, 1, 1, 0, 0, 0, 0.3, 0.3, 0.3, 0.5, 0.5, 0.5], stamp * 10**7)
-        return abs(pilot.signals()[pilot.signal_names.index("surprise")] - before)
+            controller.step([0, 0, 1, 1, *[0] * 9], step * 10**7)
+        before = controller.signals()[controller.signal_names.index("surprise")]
+        controller.step([0, 0, 1, 1, 0, 0, 0, 0.3, 0.3, 0.3, 0.5, 0.5, 0.5], stamp * 10**7)
+        return abs(controller.signals()[controller.signal_names.index("surprise")] - before)
 
     assert surprise(203) == 0 and surprise(200) > 1
 

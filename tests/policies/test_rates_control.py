@@ -2,6 +2,8 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+from entropy_training.calibration.flights import RatesFlights
+from entropy_training.flights import fly
 
 from entropy_policies.policy import load_policy
 from entropy_policies.quadrotor.control import Control
@@ -14,9 +16,7 @@ from entropy_sim.quadrotor.airframe import CRAZYFLIE
 from entropy_sim.quadrotor.constants import REST_HEIGHT
 from entropy_sim.quadrotor.rates_world import BatchedRatesWorld
 from entropy_sim.references.course import from_the_floor, load_reference, resting_setpoint
-from entropy_training.calibration.flights import RatesFlights
 from entropy_training.evaluate import evaluate
-from entropy_training.flights import fly
 from entropy_training.train import train
 
 POLICY = "quadrotor-rates-ppo"

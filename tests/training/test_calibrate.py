@@ -4,6 +4,8 @@ import shutil
 import numpy as np
 import onnx
 import pytest
+from entropy_training.calibration.drives import Drives
+from entropy_training.calibration.trials import record_sound
 
 from entropy_ctrl.cli import main
 from entropy_policies.bags.flight import Flight, PhaseChange
@@ -13,8 +15,6 @@ from entropy_sim.errors import CheckFailed, InputError
 from entropy_training.calibration import bags, conformal
 from entropy_training.calibration.calibrate import calibrate
 from entropy_training.calibration.conformal import Side
-from entropy_training.calibration.drives import Drives
-from entropy_training.calibration.trials import record_sound
 from entropy_training.importing.import_policy import import_policy
 from entropy_training.train import train
 

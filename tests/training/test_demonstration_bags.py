@@ -10,9 +10,8 @@ import pytest
 
 from entropy_policies.bags.layout import TOPIC_TYPES
 from entropy_policies.bags.writer import BagWriter, standard_types
+from entropy_policies.controller import Controller
 from entropy_policies.policy import load_policy
-from entropy_policies.quadrotor.pilot import Pilot as QuadrotorPilot
-from entropy_policies.vehicle.pilot import Pilot as VehiclePilot
 from entropy_sim.errors import InputError
 from entropy_sim.faults import parse_faults
 from entropy_sim.quadrotor import task as quadrotor
@@ -36,27 +35,27 @@ def live(robot, fault="", teleop=False):
     policy, faults, rows = load_policy(f"{robot}-ppo"), parse_faults(fault), []
     if robot == "vehicle":
         track = load_track("lap")
-        pilot, world = VehiclePilot(policy, track), vehicle.make_world("batched", 1, 0, faults, track.start)
+        controller, world = Controller(policy, track), vehicle.make_world("batched", 1, 0, faults, track.start)
     else:
-        pilot, world = (
-            QuadrotorPilot(policy, load_reference("figure-eight")),
+        controller, world = (
+            Controller(policy, load_reference("figure-eight")),
             quadrotor.make_world("batched", 1, 0, faults),
         )
     states = world.reset()
     for step in range(STEPS):
-        pilot.step(states[0], round((step + 1) * SPECS[robot].period * 1e9))
+        controller.step(states[0], round((step + 1) * SPECS[robot].period * 1e9))
         own = {
             "state": states[0],
-            "command": pilot.command,
-            "seen": pilot.control.observations[0],
-            "action": pilot.control.actions[0],
+            "command": controller.command,
+            "seen": controller.control.observations[0],
+            "action": controller.control.actions[0],
         }
         copies = {name: values.copy() for name, values in own.items()}
-        signals = dict(zip(pilot.signal_names, pilot.signals(), strict=True))
-        rows.append(SimpleNamespace(**copies, source=pilot.source.value, signals=signals))
+        signals = dict(zip(controller.signal_names, controller.signals(), strict=True))
+        rows.append(SimpleNamespace(**copies, source=controller.source.value, signals=signals))
         if teleop and step - 1 in TWISTS:
-            pilot.drive(*TWISTS[step - 1])
-        states = world.step(pilot.control.commands)
+            controller.drive(*TWISTS[step - 1])
+        states = world.step(controller.control.commands)
     return rows
 
 

@@ -5,8 +5,8 @@ import gymnasium
 import numpy as np
 import pytest
 
+from entropy_policies.controller import Controller
 from entropy_policies.policy import load_policy
-from entropy_policies.vehicle.pilot import Pilot
 from entropy_sim.errors import InputError
 from entropy_sim.quadrotor import rates_task
 from entropy_sim.quadrotor import task as quadrotor
@@ -74,17 +74,17 @@ def test_a_car_with_the_steering_limits_of_a_stock_f1tenth_trains_and_is_asked_o
     scores = evaluate(policy, episodes=3, world="batched")
     assert scores["rmse_m"] < 0.02
 
-    pilot, world = Pilot(load_policy(policy), None, constants=limits), make_world("batched", 1, 0, constants=limits)
-    pilot.follow(goal_track("goal", (0, -2.4, math.pi)))  # half a turn to the right at the usual radius of 1.2 m
+    controller, world = Controller(policy, None, constants=limits), make_world("batched", 1, 0, constants=limits)
+    controller.follow(goal_track("goal", (0, -2.4, math.pi)))  # half a turn to the right at the usual radius of 1.2 m
     sensed, errors = world.reset(), []
     for step in range(700):
-        pilot.step(sensed[0].tolist(), step * 20_000_000)
-        sensed = world.step(pilot.command[None])
-        errors.append(abs(pilot.control.memories[0]["lateral_error"]))
+        controller.step(sensed[0].tolist(), step * 20_000_000)
+        sensed = world.step(controller.command[None])
+        errors.append(abs(controller.control.memories[0]["lateral_error"]))
     assert max(errors) < 0.08 and sensed[0, :2] == pytest.approx([0, -2.4], abs=0.15)
-    pilot.follow(Track("left", rows_along((0, 0, 0), np.full(120, 0.8), 1.0), closed=False))
+    controller.follow(Track("left", rows_along((0, 0, 0), np.full(120, 0.8), 1.0), closed=False))
     with pytest.raises(InputError, match=r"turns right inside the car's 1\.37 m radius"):
-        pilot.follow(Track("right", rows_along((0, 0, 0), np.full(120, -0.8), 1.0), closed=False))
+        controller.follow(Track("right", rows_along((0, 0, 0), np.full(120, -0.8), 1.0), closed=False))
 
 
 def test_the_policy_carries_its_constants_to_every_later_command(tmp_path):

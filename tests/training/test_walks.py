@@ -3,18 +3,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from entropy_training.calibration.walks import Walks
 from transforms3d.euler import quat2euler
 
 from entropy_policies.opencat import surprise
 from entropy_policies.opencat.control import Control
+from entropy_policies.opencat.references import WALKS
 from entropy_policies.policy import load_policy
 from entropy_sim.errors import InputError
 from entropy_sim.faults import parse_faults
 from entropy_sim.opencat.constants import BULLET_GRAIN
-from entropy_sim.opencat.references import WALKS
 from entropy_sim.opencat.task import make_world
 from entropy_training import walks
-from entropy_training.calibration.walks import Walks
 from entropy_training.evaluate import evaluate
 from entropy_training.train import train
 

@@ -3,30 +3,22 @@
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 
+from entropy_policies.episodes import Metrics
 from entropy_policies.metadata import ACTION
 from entropy_policies.policy import Policy, load_policy
-from entropy_sim.catalogue import is_modelled
+from entropy_policies.registry import ROBOTS, robot_of
 from entropy_sim.errors import InputError
 from entropy_sim.faults import fault_list, parse_faults
 from entropy_sim.randomness import require_seed
 from entropy_training.goals import GOAL_TASKS, score_goals
 from entropy_training.gym_task import open_task
-from entropy_training.scores import Conditions
+from entropy_training.rollout import rollout
 from entropy_training.video import Film
 
-# For each robot task: from a Policy and the Conditions to its figures.
-SCORERS = {
-    "quadrotor": "entropy_training.flights:score",
-    "quadrotor-rates": "entropy_training.flights:score",
-    "vehicle": "entropy_training.laps:score",
-    "opencat": "entropy_training.walks:score",
-}
-MODELLED_SCORER = "entropy_training.tours:score"  # for any robot of a plugin
 MAX_EPISODES = 10_000
 MAX_EPISODE_STEPS = 100_000  # for a task that has no time limit of its own
 
@@ -36,8 +28,6 @@ def evaluate(
     *,
     world: str | None = None,
     reference: str | Path | None = None,
-    absolute: bool = False,
-    speed_scale: float = 1.0,
     fault: str | Sequence[str] = (),
     faults: Sequence[str] = (),
     episodes: int = 20,
@@ -45,6 +35,7 @@ def evaluate(
     monitor: bool = True,
     video: str | Path | None = None,
     starts: str | None = None,
+    **options: object,
 ) -> dict[str, Any]:
     """The policy's figures, and under `classical` the same for the same robots, noise and faults."""
     if not 1 <= episodes <= MAX_EPISODES:
@@ -53,34 +44,33 @@ def evaluate(
     faults = fault_list(fault, faults)
     loaded = load_policy(policy)
     loaded.require_plugin()
-    setting = {"policy": str(policy), "task": loaded.metadata.task, "episodes": episodes, "seed": seed}
+    setting: dict[str, object] = {
+        "policy": str(policy),
+        "task": loaded.metadata.task,
+        "episodes": episodes,
+        "seed": seed,
+    }
     task = loaded.metadata.task
-    if speed_scale != 1 and task != "vehicle":
-        raise InputError(f"{policy}: a speed scale does not apply to '{task}'")
     if starts and task not in GOAL_TASKS:
         raise InputError(f"{policy}: a kind of start does not apply to '{task}'")
-    modelled = is_modelled(task)
-    if task not in SCORERS and not modelled:
-        if world or reference or faults or video:
+    if task not in ROBOTS:
+        if world or reference or faults or video or options:
             raise InputError(f"{policy}: a world, reference, fault or video does not apply to '{task}'")
         return setting | (
             score_goals(loaded, episodes, seed, starts) if task in GOAL_TASKS else _play(loaded, episodes, seed)
         )
-    film = Film(video) if video else None
-    given = Conditions(
-        world or ("batched" if modelled else "pybullet"),
-        str(reference or ""),
-        absolute,
-        speed_scale,
-        parse_faults(faults),
-        episodes,
-        seed,
-        monitor,
-        film,
-    )
-    conditions = {"world": given.world, "faults": faults, "monitor": monitor}
-    figures = resolve_name(SCORERS.get(task, MODELLED_SCORER))(loaded, given)
-    return setting | conditions | figures | (film.save() if film else {})
+    robot, constants, parsed = robot_of(loaded), loaded.metadata.constants, parse_faults(faults)
+    references = robot.open_references(constants, **options)
+    name, world = str(reference or references.default), world or robot.default_world
+    course = references.load(name)
+    film = Film(video, robot, references.points(course)) if video else None
+
+    def metrics(actor: Policy | None, film: Film | None) -> Metrics:
+        batch = robot.episodes(robot.control(actor, episodes, monitor, constants=constants), course, parsed)
+        return batch.metrics(rollout(robot, batch, world, seed, on_step=film.note if film else None))
+
+    setting |= {"world": world, "faults": faults, "monitor": monitor, "reference": name, **references.options()}
+    return setting | metrics(loaded, film) | {"classical": metrics(None, None)} | (film.save() if film else {})
 
 
 def _play(policy: Policy, episodes: int, seed: int) -> dict[str, Any]:

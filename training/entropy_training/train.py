@@ -15,6 +15,7 @@ from typing import Any
 import torch
 from tqdm import tqdm
 
+from entropy_policies.registry import ROBOTS
 from entropy_sim.errors import CheckFailed, InputError, require_choice
 from entropy_sim.files import write_atomically
 from entropy_sim.interrupts import deferred_stop
@@ -23,7 +24,6 @@ from entropy_sim.robot_constants import Constants
 from entropy_sim.task import Task
 from entropy_training import runs
 from entropy_training.algorithms import ALGORITHMS
-from entropy_training.calibration.trials import TRIALS
 from entropy_training.curves import Curves
 from entropy_training.export import export_policy
 from entropy_training.gym_task import checked_env_kwargs, task_name
@@ -106,7 +106,7 @@ def train(
             raise CheckFailed(str(error).replace(str(draft), str(folder / runs.POLICY))) from None
         stack.close()
         try:
-            monitor_s = calibrate_in_place(draft, config.seed) if monitor and config.task in TRIALS else 0.0
+            monitor_s = calibrate_in_place(draft, config.seed) if monitor and config.task in ROBOTS else 0.0
         except KeyboardInterrupt:
             raise KeyboardInterrupt(f"stopped while calibrating; finish with --resume --out {folder}") from None
         write_atomically(folder / runs.POLICY, draft.read_bytes())

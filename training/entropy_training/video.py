@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from entropy_policies.control import MonitoredControl
+from entropy_policies.episodes import Episodes
+from entropy_policies.spec import RobotSpec
 from entropy_sim.errors import InputError
 from entropy_sim.files import require_writable, write_atomically
 
@@ -32,7 +33,8 @@ class Frame(NamedTuple):
 class Film:
     """Call `note` after each step of the episodes, then `save`."""
 
-    def __init__(self, path: str | Path) -> None:
+    def __init__(self, path: str | Path, robot: RobotSpec, reference: np.ndarray | None) -> None:
+        """`reference` is rows of x, y and perhaps z to draw."""
         self.path = Path(path)
         if self.path.suffix.lower() != ".mp4":
             raise InputError(f"{path}: a video's name must end in .mp4")
@@ -41,21 +43,13 @@ class Film:
         require_writable(self.path.parent)
         # Its libraries are slow to import, so only an evaluation that is filmed pays for them.
         self._encode = resolve_name("entropy_training.video_frames:encode")
-        self._steps = 0
+        self._steps, self._stride = 0, max(1, round(1 / (FRAME_RATE * robot.period)))
+        self._scene, self._frame_s = Scene(robot.urdf, reference, robot.state.joints), self._stride * robot.period
         self._poses: list[np.ndarray] = []
         self._modes: list[np.ndarray] = []  # by their place in _MODES
 
-    def note(
-        self,
-        urdf: Path,
-        robots: np.ndarray,
-        control: MonitoredControl,
-        path: np.ndarray | None = None,
-        joints: Sequence[str] = (),
-    ) -> None:
-        """`path` is the reference, as rows of x, y and perhaps z. `joints` names the `angles` of a robot's record."""
-        stride = max(1, round(1 / (FRAME_RATE * control.period)))
-        self._scene, self._frame_s = Scene(urdf, path, joints), stride * control.period
+    def note(self, episodes: Episodes) -> None:
+        control, robots, joints, stride = episodes.control, episodes.world.robots, self._scene.joints, self._stride
         if self._steps % stride == 0 and self._steps * control.period < LONGEST_S:
             seen = robots[:MOST_EPISODES]
             self._poses.append(np.hstack([seen["position"], seen["attitude"], *([seen["angles"]] if joints else [])]))
@@ -64,8 +58,6 @@ class Film:
 
     def save(self) -> dict[str, Any]:
         """It shows the first episode that crashed, or else the first with an alarm, or else the first."""
-        if not self._poses:
-            raise InputError(f"{self.path}: this task's episodes cannot be filmed")
         episode = int(np.max(self._modes, axis=0).argmax())
         frames = []
         for index, (poses, modes) in enumerate(zip(self._poses, self._modes, strict=True)):

@@ -1,10 +1,11 @@
 """The control step for any number of OpenCats: standing up, actor, monitor and fallback."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
-from entropy_policies.control import MonitoredControl
+from entropy_policies.control import ControlStep
 from entropy_policies.heads import SURPRISE
 from entropy_policies.metadata import PREDICTION
 from entropy_policies.monitor import SENSOR_NOISE, Limits, Stages
@@ -17,6 +18,7 @@ from entropy_sim.opencat import interface
 from entropy_sim.opencat.body import JOINT_COUNT, tilt
 from entropy_sim.opencat.constants import STAND
 from entropy_sim.opencat.state import ATTITUDE, IMU_AGE, PERIOD, TARGETS
+from entropy_sim.robot_constants import STOCK, Constants
 from entropy_sim.vectors import quaternion
 
 # `_watch_all` fills them in, in this order.
@@ -34,7 +36,7 @@ _STEEP = 0.25  # rad, at which even a stand gives way to dropping
 _FOOTING = np.dtype([("low", bool), ("stumbles", np.int64), ("upright", np.int64)], align=True)
 
 
-class Control(MonitoredControl):
+class Control(ControlStep):
     """On bad data the fallback stands, and on any other alarm it drops to the floor.
 
     Without a policy, the classical trot walks, unmonitored.
@@ -42,8 +44,15 @@ class Control(MonitoredControl):
 
     stages = Stages(stops={_STUMBLES: Limits(high=1)})  # what felled it twice will do so again
 
-    def __init__(self, policy: Policy | None, count: int = 1, monitored: bool = True, gait: Gait = TUNED) -> None:
-        super().__init__(policy, interface.SPEC, LIMITS | {_STUMBLES: Limits()}, count, monitored)
+    def __init__(
+        self,
+        policy: Policy | None,
+        count: int = 1,
+        monitored: bool = True,
+        gait: Gait = TUNED,
+        constants: Constants = STOCK,
+    ) -> None:
+        super().__init__(policy, interface.SPEC, LIMITS | {_STUMBLES: Limits()}, count, monitored, constants)
         self.memories = np.zeros(count, interface.MEMORY)
         self.up = np.zeros(count, bool)  # whether it has reached the stand, since the start or an alarm
         self._asked = np.zeros((2, count))
@@ -56,32 +65,21 @@ class Control(MonitoredControl):
     def reset(self) -> None:
         self.memories[:] = self._footings[:] = self._expected[:] = 0
         self.up[:] = False
-        self.monitor.reset()
+        super().reset()
 
-    def step(
-        self,
-        states: np.ndarray,
-        speed: float | np.ndarray,
-        yaw_rate: float | np.ndarray,
-        state_age: float = PERIOD,
-        invalid: int = 0,
-    ) -> np.ndarray:
-        """Joint angles for valid `states` [robot, 13], a period after the last.
-
-        `state_age` is the true time since the last step, and `invalid` counts the states refused in that time.
-        """
-        self._asked[0], self._asked[1] = speed, yaw_rate
+    def _observe(self, states: np.ndarray, asked: Sequence[float | np.ndarray]) -> None:
+        self._asked[0], self._asked[1] = asked  # speed and yaw rate, for all robots or for each
         _observe_all(self.memories, self.up, states, self._asked, self.observations)
-        acted = self._act(state_age)
+
+    def _watch(self, states: np.ndarray, asked: object, state_age: float, invalid: int) -> None:
         _watch_all(states, self.actions, self._footings, state_age, invalid, self.monitor.signals)
         if self._smoothing:
             self._judge_records(states, state_age)
-        if acted:
-            self.monitor.update()
+
+    def _command(self, states: np.ndarray, asked: object) -> None:
         _note_stumbles(self._footings, self.monitor.watches, self.monitor.signals)
-        fallback, low = self.monitor.fallback, self._footings["low"]
+        acted, fallback, low = self._actor is not None, self.monitor.fallback, self._footings["low"]
         _command_all(self._gait, acted, fallback, low, self.up, self.memories, states, self.actions, self.commands)
-        return self.commands
 
     def _judge_records(self, states: np.ndarray, state_age: float) -> None:
         assert self._actor is not None and self._smoothing

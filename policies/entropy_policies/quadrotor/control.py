@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from entropy_policies.control import MonitoredControl
+from entropy_policies.control import ControlStep
 from entropy_policies.monitor import SENSOR_NOISE, Limits, Stages, ease
 from entropy_policies.policy import Policy
 from entropy_policies.quadrotor import delay, geometric
@@ -14,8 +14,6 @@ from entropy_sim import state
 from entropy_sim.kernels import kernel
 from entropy_sim.quadrotor import interface
 from entropy_sim.quadrotor.airframe import Airframe, airframe
-from entropy_sim.quadrotor.constants import PERIOD
-from entropy_sim.quadrotor.task import WORLDS
 from entropy_sim.references import reference
 from entropy_sim.robot_constants import STOCK, Constants
 from entropy_sim.vectors import axes_of, clamp, minus, norm, quaternion, vector
@@ -33,10 +31,10 @@ LIMITS = {
 }
 
 
-class Control(MonitoredControl):
+class Control(ControlStep):
     """Without a policy, the geometric controller flies alone."""
 
-    spec, worlds, memory = interface.SPEC, WORLDS, interface.MEMORY
+    spec, memory = interface.SPEC, interface.MEMORY
     default_gains: Any = geometric.Gains()  # a named tuple
     landing_gains: Any = geometric.GENTLE
     stages = Stages(
@@ -63,40 +61,32 @@ class Control(MonitoredControl):
         both = [gains or self.default_gains, self.landing_gains if policy else self.default_gains]
         self._gains = np.array(both, [(name, float) for name in self.default_gains._fields])
         self.landings = Landings(count)
-        self._memories = np.zeros(count, self.memory)
+        self.memories = np.zeros(count, self.memory)
         self._fallback_memories = np.zeros(count, geometric.MEMORY)
         self._delays = np.zeros(count, delay.MEMORY)
         self._monitored = monitored  # otherwise a handover is too rare to look for the delay beforehand
 
     def reset(self, rotor_speeds: float | np.ndarray = 0.0) -> None:
-        self._memories[:] = self._fallback_memories[:] = self._delays[:] = 0
-        self._memories["rotors"] = rotor_speeds
+        self.memories[:] = self._fallback_memories[:] = self._delays[:] = 0
+        self.memories["rotors"] = rotor_speeds
         self.landings.reset()
-        self.monitor.reset()
+        super().reset()
 
     def take_over(self, settled: np.ndarray) -> None:
         """Begin in flight, from the command that the rotors have settled at."""
         self.reset(settled)
 
-    def step(
-        self, states: np.ndarray, setpoints: np.ndarray, state_age: float = PERIOD, invalid: int = 0
-    ) -> np.ndarray:
-        """Commands for valid `states` [robot, 13], a period after the last.
-
-        `state_age` is the true time since the last step, and `invalid` counts the states refused in that time.
-        """
-        self._observe(states, setpoints)
-        acted = self._act(state_age)
+    def _watch(self, states: np.ndarray, setpoints: np.ndarray, state_age: float, invalid: int) -> None:
         _watch_all(states, setpoints, self.actions, state_age, invalid, self.monitor.signals)
-        if acted:
-            self.monitor.update()
+
+    def _command(self, states: np.ndarray, setpoints: np.ndarray) -> None:
         if landing := self.monitor.stopping.any():
             setpoints = self.landings.replace(setpoints, states, self.monitor.stopping)
-        self._command(
+        self._mix(
             self._gains,
             self.monitor.watches,
             self._in_charge,
-            self._memories,
+            self.memories,
             self._fallback_memories,
             states,
             setpoints,
@@ -106,12 +96,11 @@ class Control(MonitoredControl):
         )
         if landing:
             self.commands[self.landings.down] = 0.0
-        return self.commands
 
     def _observe(self, states: np.ndarray, setpoints: np.ndarray) -> None:
-        _observe_all(self.frame, self._memories, states, setpoints, self.observations)
+        _observe_all(self.frame, self.memories, states, setpoints, self.observations)
 
-    def _command(self, *arrays: np.ndarray) -> None:
+    def _mix(self, *arrays: np.ndarray) -> None:
         _command_all(self.frame, self._monitored, self._delays, *arrays)
 
 

@@ -14,7 +14,6 @@ from entropy_sim.quadrotor import firmware, interface, rates_interface
 from entropy_sim.quadrotor.airframe import Airframe
 from entropy_sim.quadrotor.constants import GRAVITY, PERIOD
 from entropy_sim.quadrotor.forces import speed_for, thrust_at
-from entropy_sim.quadrotor.rates_task import WORLDS
 from entropy_sim.quadrotor.rates_world import reachable
 from entropy_sim.vectors import axes_of, minus, plus, quaternion, store, vector
 
@@ -42,7 +41,7 @@ class RateGains(NamedTuple):
 
 
 class RatesControl(Control):
-    spec, worlds, memory = rates_interface.SPEC, WORLDS, rates_interface.MEMORY
+    spec, memory = rates_interface.SPEC, rates_interface.MEMORY
     default_gains = RateGains()
     # They bear more delay. A stronger integral would wind up as the descent begins, and double its speed.
     landing_gains = RateGains(velocity=3.5, height=12.0, climb=3.5, height_integral=2.0, thrust_lead=2.0, tilt=4.0)
@@ -64,9 +63,9 @@ class RatesControl(Control):
 
     def _observe(self, states: np.ndarray, setpoints: np.ndarray) -> None:
         super()._observe(states, setpoints)
-        rates_interface.amend_all(self._memories, states, self.observations)
+        rates_interface.amend_all(self.memories, states, self.observations)
 
-    def _command(self, *arrays: np.ndarray) -> None:
+    def _mix(self, *arrays: np.ndarray) -> None:
         _command_all(self.frame, self._floors, self._monitored, self._delays, *arrays)
 
 

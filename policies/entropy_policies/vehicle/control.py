@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from entropy_policies.control import MonitoredControl
+from entropy_policies.control import ControlStep
 from entropy_policies.monitor import Limits, Stages, ease
 from entropy_policies.policy import Policy
 from entropy_policies.vehicle.gains import FALLBACK, GAINS, PRECISE, Gains
@@ -14,7 +14,6 @@ from entropy_sim.kernels import kernel
 from entropy_sim.robot_constants import STOCK, Constants
 from entropy_sim.vehicle import interface
 from entropy_sim.vehicle.chassis import Chassis, chassis
-from entropy_sim.vehicle.constants import PERIOD
 
 # Each lies beyond what a feasible track asks for. `_watch_all` fills them in, in this order.
 LIMITS = {
@@ -31,7 +30,7 @@ FALLBACK_SHARE = 0.5  # of the track's speed, which the fallback brakes to
 _SLIP_FLOOR = 1.0  # m/s, below which the direction of travel is mostly noise
 
 
-class Control(MonitoredControl):
+class Control(ControlStep):
     """Without a policy, pure pursuit drives alone, with its precise gains and at the track's full speed."""
 
     stages = Stages(stops={"tracking_error_m": Limits(high=0.4, patience=3)}, easing=2)
@@ -53,18 +52,15 @@ class Control(MonitoredControl):
         """To row 0 of a track."""
         self.memories[:] = 0
         self.memories["speed"] = speeds
-        self.monitor.reset()
+        super().reset()
 
-    def step(self, states: np.ndarray, rows: np.ndarray, state_age: float = PERIOD, invalid: int = 0) -> np.ndarray:
-        """Steering angles and speeds for valid `states` [robot, 13] on a track's `rows`, a period after the last.
-
-        `state_age` is the true time since the last step, and `invalid` counts the states refused in that time.
-        """
+    def _observe(self, states: np.ndarray, rows: np.ndarray) -> None:
         _observe_all(self.car, self.memories, states, rows, self.monitor.watches, self.observations)
-        acted = self._act(state_age)
+
+    def _watch(self, states: np.ndarray, rows: np.ndarray, state_age: float, invalid: int) -> None:
         _watch_all(self.memories, states, self.actions, state_age, invalid, self.monitor.signals)
-        if acted:  # pure pursuit's signals are reported, but there is nothing to hand over to
-            self.monitor.update()
+
+    def _command(self, states: np.ndarray, rows: np.ndarray) -> None:
         _command_all(
             self.car,
             self._gains,
@@ -77,7 +73,6 @@ class Control(MonitoredControl):
             self._last_commands,
             self.commands,
         )
-        return self.commands
 
 
 @kernel

@@ -35,10 +35,8 @@ class Route:
         return float(np.linalg.norm(self.points[0]) / self._speed + self._begins[-1])
 
 
-def load_route(model: RobotModel, reference: str, absolute: bool = False, speed_scale: float = 1.0) -> Route | None:
+def load_route(model: RobotModel, reference: str) -> Route | None:
     """None for staying where it is."""
-    if absolute or speed_scale != 1:
-        raise InputError(f"{'--absolute' if absolute else 'a speed scale'} does not apply to the {model.spec.name}")
     require_choice(f"reference for the {model.spec.name}", reference or TOUR, (TOUR, HERE))
     return None if reference == HERE else Route(model.tour, model.speed)
 

@@ -26,14 +26,18 @@ class Plugin(NamedTuple):
     def failure(self, doing: str, error: BaseException) -> InputError:
         return self.error(f"{doing}: {type(error).__name__}: {' '.join(str(error).split())}")
 
-    def load(self, base: type) -> Any:
-        """Import its class."""
+    def resolve(self) -> Any:
+        """Import what it names."""
         if not _NAME.fullmatch(self.name):
             raise self.error("a name is of lower-case letters and digits, joined by - or _")
         try:
-            loaded = resolve_name(self.target)
+            return resolve_name(self.target)
         except (Exception, SystemExit) as error:  # importing runs the package's own code
             raise self.failure(f"{self.target} cannot be imported", error) from None
+
+    def load(self, base: type) -> Any:
+        """Import its class, which must be a complete subclass of `base`."""
+        loaded = self.resolve()
         if not (isinstance(loaded, type) and issubclass(loaded, base)):
             raise self.error(f"{self.target} is not a subclass of {base.__name__}")
         if missing := sorted(getattr(loaded, "__abstractmethods__", ())):

@@ -13,7 +13,7 @@ from entropy_sim.worlds.task import RobotTask
 
 EPISODE_S = 10.0
 _SHORTEST_LEG, _LONGEST_LEG = 1.0, 5.0  # seconds
-_EPISODE = np.dtype([("target", float, TARGET_SIZE), ("leg_left", float)])
+WANDERING = np.dtype([("target", float, TARGET_SIZE), ("leg_left", float)])
 
 
 class ModelTask(RobotTask):
@@ -22,7 +22,7 @@ class ModelTask(RobotTask):
     def __init__(self, model: RobotModel, count: int, seed: int) -> None:
         self.spec, self.model = model.spec, model
         memory = np.dtype([("command", float, (len(model.actuators),))])
-        super().__init__(ModelWorld(model, count, seed), seed, _EPISODE, memory)
+        super().__init__(ModelWorld(model, count, seed), seed, WANDERING, memory)
 
     def reset(self, which: np.ndarray | None = None) -> np.ndarray:
         which = np.ones(self.count, bool) if which is None else np.asarray(which, bool).reshape(self.count)
@@ -36,7 +36,7 @@ class ModelTask(RobotTask):
         model, world, step = self.model, self.world, self._step
         self._memories["command"] = model.reachable(actions)
         world.step(self._memories["command"])
-        _wander_all(world.robots, self._episodes, model.corners, float(model.speed), float(model.period))
+        wander(model, world.robots, self._episodes)
         model.observe_into(self._situation(world.states), step.observations)
         truth = self._situation(world.true.rows)
         step.rewards[:] = model.reward(truth)
@@ -54,6 +54,11 @@ class ModelTask(RobotTask):
     def _records(self) -> dict[str, np.ndarray]:
         own = {f"own_{name}": values for name, values in self.world.own.items()}
         return super()._records() | {"true": self.world.true.rows, "states": self.world.states} | own
+
+
+def wander(model: RobotModel, robots: np.ndarray, targets: np.ndarray) -> None:
+    """Move each robot's target, a record of WANDERING, on by a period."""
+    _wander_all(robots, targets, model.corners, float(model.speed), float(model.period))
 
 
 @kernel

@@ -1,7 +1,7 @@
 """What every world has: a record for each robot, a schedule of faults, a delay on commands and a noisy estimator."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pkgutil import resolve_name
 from typing import Any
 
@@ -88,12 +88,15 @@ class World(ABC):
         """Apply the force model to `robots` for one period."""
 
 
-def open_world(
-    worlds: Mapping[str, str], name: str, *arguments: object, constants: Constants = STOCK, **options: object
-) -> World:
-    """A world's code is imported when it is first used."""
+Worlds = Mapping[
+    str, str | Callable[..., World]
+]  # by name. "module:Class" is imported on first use, as PyBullet is slow.
+
+
+def open_world(worlds: Worlds, name: str, *arguments: object, constants: Constants = STOCK, **options: object) -> World:
     require_choice("world", name, worlds)
-    world = resolve_name(worlds[name])(*arguments, **options)
+    kind = worlds[name]
+    world = (resolve_name(kind) if isinstance(kind, str) else kind)(*arguments, **options)
     world.configure(constants)
     return world
 

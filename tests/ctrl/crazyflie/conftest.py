@@ -11,7 +11,7 @@ from unittest.mock import Mock
 import pytest
 
 from entropy_ctrl.parameters import DriverParameters
-from entropy_ctrl.robots import open_robot
+from entropy_ctrl.robots import Robot
 from entropy_ctrl.supervisor import Supervisor
 from entropy_policies.bags.layout import Phase
 
@@ -58,7 +58,7 @@ class Bench:
         self.air = Air(self.board)
         self.server = Server(self.air)
         self.uri = self.server.uri
-        self.link = self.pilot = None
+        self.link = self.controller = None
         self.each_step = lambda: None
         self.has_crashed = False
 
@@ -74,7 +74,7 @@ class Bench:
             thread.join()
 
     def open(self, reference="here", settle=True, constants="", **options):
-        self.robot = robot = open_robot("quadrotor-rates", reference, constants=constants)
+        self.robot = robot = Robot("quadrotor-rates", reference, constants=constants)
         parameters = DriverParameters(robot=robot.name, driver="crazyflie", port=self.uri, **options)
         self.supervisor = Supervisor(robot.warm_stop(), 4, robot.response, robot.period, parameters.watchdog)
         with self.real_time():
@@ -108,8 +108,8 @@ class Bench:
         link, supervisor, answer = self.link, self.supervisor, None
         self.each_step()
         if supervisor.phase is Phase.ARMED:
-            if self.pilot and self.pilot.step(link.state.tolist(), self.board.now * 10**6):
-                answer = self.robot.reachable(self.pilot.command), self.pilot.source
+            if self.controller and self.controller.step(link.state.tolist(), self.board.now * 10**6):
+                answer = self.robot.reachable(self.controller.command), self.controller.source
             if trouble := link.trouble():
                 supervisor.stop(trouble)
         command, _ = supervisor.decide(link.state, answer, periods, link.interrupted)
@@ -132,7 +132,7 @@ class Bench:
 
     def take_off(self, steps=250, policy=""):
         assert not self.link.refusal()
-        self.pilot = self.robot.pilot(self.robot.load_policy(policy), True)
+        self.controller = self.robot.controller(self.robot.load_policy(policy), True)
         self.link.on_arming()
         self.supervisor.arm("arm")
         self.run(steps)

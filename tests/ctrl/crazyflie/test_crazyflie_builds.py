@@ -38,7 +38,7 @@ def test_the_motors_stop_at_the_height_at_which_it_was_armed(bench, rest, by_mon
     bench.open()
     bench.take_off()
     if by_monitor:
-        monitor = bench.pilot.control.monitor
+        monitor = bench.controller.monitor
         monitor.fallback[0] = monitor.stopping[0] = True
     else:
         bench.supervisor.stop("disarm")

@@ -16,10 +16,14 @@ def test_it_takes_off_flies_a_figure_eight_and_lands_through_cflib(bench):
     errors = []
     for _ in range(400):
         bench.step()
-        errors.append(math.dist(link.state[:3], bench.pilot.signals()[-4:-1]) if bench.pilot.scored else math.inf)
+        errors.append(
+            math.dist(link.state[:3], bench.controller.signals()[-4:-1])
+            if bench.controller.tracker.scored
+            else math.inf
+        )
         errors[-1] += math.dist(link.state[:3], bench.body["position"])
-    assert max(errors) < 0.1 and not bench.pilot.control.monitor.alarms[0] and not link.missed
-    bench.pilot = None  # as if its process had been killed
+    assert max(errors) < 0.1 and not bench.controller.monitor.alarms[0] and not link.missed
+    bench.controller = None  # as if its process had been killed
     assert bench.until(lambda: bench.supervisor.phase is Phase.STOPPING) <= 10
     assert bench.lands() == "watchdog"
 
@@ -36,8 +40,8 @@ def test_thrust_is_sent_as_a_share_of_the_robots_own_full_thrust(bench):
     bench.open(constants="mass=0.0638,max_thrust=0.24")
     bench.take_off(policy="classical")
     assert bench.body["position"][2] == pytest.approx(0.4, abs=0.03)
-    assert bench.pilot.command[0] == pytest.approx(2 * 9.81 * bench.body["mass"], rel=0.2)
-    bench.pilot = None
+    assert bench.controller.command[0] == pytest.approx(2 * 9.81 * bench.body["mass"], rel=0.2)
+    bench.controller = None
     assert bench.lands() == "watchdog"
 
 

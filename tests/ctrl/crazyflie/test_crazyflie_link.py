@@ -12,7 +12,7 @@ from transforms3d.euler import euler2quat
 from entropy_ctrl.drivers.crazyflie import radio
 from entropy_ctrl.drivers.crazyflie.link import CrazyflieLink
 from entropy_ctrl.parameters import DriverParameters
-from entropy_ctrl.robots import open_robot
+from entropy_ctrl.robots import Robot
 from entropy_sim.errors import InputError
 
 HOVER = np.array([0.31, 0, 0, 0])
@@ -20,7 +20,7 @@ HOVER = np.array([0.31, 0, 0, 0])
 
 def open_link(port):
     parameters = DriverParameters(robot="quadrotor-rates", driver="crazyflie", port=port)
-    return CrazyflieLink(open_robot("quadrotor-rates"), parameters)
+    return CrazyflieLink(Robot("quadrotor-rates"), parameters)
 
 
 def sensed(bench, **motion):

@@ -15,7 +15,7 @@ from entropy_ctrl.doctor import doctor
 from entropy_ctrl.drivers.link import open_link
 from entropy_ctrl.inspection import inspect
 from entropy_ctrl.parameters import DriverParameters
-from entropy_ctrl.robots import open_robot
+from entropy_ctrl.robots import Robot
 from entropy_ctrl.run import run
 from entropy_policies.bags.flight import read_flight
 from entropy_sim import state
@@ -122,7 +122,9 @@ def test_over_ros_a_weak_motor_brings_a_hand_over_and_a_bag(policy, probe):
 def test_its_driver_moves_only_while_armed_and_stops_by_itself(policy, probe, line, board):
     setting = {"robot": "rover", "driver": "rover-serial"}
     probe.start("driver", **setting, port=line[1], watchdog=1.0, auto_arm=True)
-    pilot = probe.start("policy", **setting, policy=policy, monitor=False)  # a busy machine's late states would trip it
+    controller = probe.start(
+        "policy", **setting, policy=policy, monitor=False
+    )  # a busy machine's late states would trip it
     applied, answers = probe.joints("applied"), probe.joints("command")
     goals = probe.connect(probe.node.create_publisher(PoseStamped, "goal_pose", 1))
     probe.until(lambda: len(answers) > 25)
@@ -144,7 +146,7 @@ def test_its_driver_moves_only_while_armed_and_stops_by_itself(policy, probe, li
 
     drive_to(3.0)
     probe.until(lambda: board.sensed[state.VELOCITY] > 0.3)
-    pilot.kill()
+    controller.kill()
     probe.until(lambda: ("disarmed", "watchdog") in probe.phases())
     braking = [
         max(map(abs, step.velocity)) for step in applied if step.header.frame_id == "stop" and any(step.velocity)
@@ -169,7 +171,7 @@ def now(monkeypatch):
 
 @pytest.mark.parametrize(("period", "borne"), [(0.02, 4), (0.05, 2), (0.1, 2)])
 def test_one_lost_state_stops_no_robot_whatever_its_period(line, now, period, borne):
-    (robot := open_robot("rover")).period = period
+    (robot := Robot("rover")).period = period
     link = open_link(robot, DriverParameters(robot="rover", driver="rover-serial", port=line[1]))
     line[0].write(b"0 0 0 0 0\n")
     while link.trouble():
@@ -182,7 +184,7 @@ def test_one_lost_state_stops_no_robot_whatever_its_period(line, now, period, bo
 
 def test_its_driver_names_each_reason_to_stop(line, now):
     end, port = line
-    link = open_link(open_robot("rover"), DriverParameters(robot="rover", driver="rover-serial", port=port))
+    link = open_link(Robot("rover"), DriverParameters(robot="rover", driver="rover-serial", port=port))
 
     def trouble_after(text, seconds=1.0):
         end.write(text)

@@ -5,7 +5,7 @@ import pytest
 
 from entropy_ctrl.parameters import DriverParameters
 from entropy_ctrl.plugins import Driver, planar_state
-from entropy_ctrl.robots import ROBOTS, open_robot
+from entropy_ctrl.robots import ROBOTS, Robot
 
 
 class Board(Driver):
@@ -21,7 +21,7 @@ class Board(Driver):
 
 @pytest.mark.parametrize("name", ["vehicle", "quadrotor"])
 def test_a_plugins_driver_keeps_our_robots_inside_the_geofence(name):
-    robot = open_robot(name, ROBOTS[name].still)
+    robot = Robot(name, ROBOTS[name].still)
     link = Board(robot, DriverParameters(robot=name, geofence=3))
     link._timeout = math.inf
 

@@ -1,4 +1,4 @@
-"""What a model is given: its world, its task, its route, its pilot and its stop."""
+"""What a model is given: its world, its task, its route, its controller and its stop."""
 
 import math
 
@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from entropy_policies.plugins.pilot import Pilot
-from entropy_policies.plugins.stop import TimedStop
+from entropy_policies.controller import Controller
+from entropy_policies.model.stop import TimedStop
 from entropy_sim import state
 from entropy_sim.catalogue import make_task, robot_model
 from entropy_sim.errors import InputError
@@ -119,15 +119,15 @@ def test_a_request_that_cannot_be_followed_is_refused(model, points, cause):
 
 
 def test_a_robot_that_is_held_back_gives_up_its_route_for_good(model):
-    pilot, lost_at = Pilot(model, None, Route(model.tour, model.speed)), []
+    controller, lost_at = Controller(model, None, Route(model.tour, model.speed)), []
     for step in range(200):
-        pilot.step(planar_state(), step * 20_000_000)
-        lost_at += [step * model.period] * pilot.halt_if_lost()
-    assert lost_at == [pytest.approx(model.lost_m / model.speed, abs=0.03)] and not pilot.command.any()
-    pilot.reset()
-    assert pilot.step(planar_state(), 0) and not pilot.command.any()
-    pilot.restart()
-    assert pilot.step(planar_state(), 0) and pilot.command.min() > 0
+        controller.step(planar_state(), step * 20_000_000)
+        lost_at += [step * model.period] * controller.tracker.halt_if_lost()
+    assert lost_at == [pytest.approx(model.lost_m / model.speed, abs=0.03)] and not controller.command.any()
+    controller.reset()
+    assert controller.step(planar_state(), 0) and not controller.command.any() is not None
+    controller.restart()
+    assert controller.step(planar_state(), 0) and controller.command.min() > 0
 
 
 def test_the_stop_ends_on_time_whatever_is_sensed_and_at_once_if_it_is_not_finite(model, monkeypatch):

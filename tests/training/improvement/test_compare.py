@@ -3,6 +3,7 @@ import zlib
 
 import numpy as np
 import pytest
+from entropy_training.improvement.trials import Episodes, Flight
 
 from entropy_policies.policy import load_policy
 from entropy_sim.errors import InputError
@@ -11,7 +12,6 @@ from entropy_training.evaluate import evaluate
 from entropy_training.improvement.cases import Repair, from_the_start, repairs_of, under_way
 from entropy_training.improvement.compare import compare
 from entropy_training.improvement.robots import ROBOTS
-from entropy_training.improvement.trials import Episodes, Flight
 from entropy_training.improvement.verdict import judge, measures
 from entropy_training.reports.comparison import Condition
 from entropy_training.reports.report import report

@@ -14,7 +14,9 @@ from entropy_policies import heads
 from entropy_policies.metadata import Calibration
 from entropy_policies.monitor import SENSOR_NOISE, Limits
 from entropy_policies.policy import Policy, find_policy
+from entropy_policies.registry import robot_of
 from entropy_policies.shipped import SHIPPED
+from entropy_policies.spec import RobotSpec
 from entropy_sim.errors import CheckFailed, InputError
 from entropy_sim.faults import fault_list
 from entropy_sim.files import require_writable, write_atomically
@@ -25,7 +27,7 @@ from entropy_training.calibration.compose import with_heads, with_metadata
 from entropy_training.calibration.conformal import CONFIDENCE, Side
 from entropy_training.calibration.fixed import capped, kept_limits, listed, loosest_limits, note_loosened
 from entropy_training.calibration.heads import MOST_TRIPPING, fit_heads, require_sound
-from entropy_training.calibration.trials import Trial, record_sound, trial_of
+from entropy_training.calibration.rollouts import trace_healthy
 from entropy_training.train import torch_set_up
 
 logger = logging.getLogger(__name__)
@@ -84,27 +86,27 @@ def calibrate(
     require_seed(seed)
     source = find_policy(policy)
     loaded = Policy(str(policy), content := source.read_bytes())
-    kind, path = trial_of(loaded), _destination(source, out)
-    sides = sides_of(loaded, kind, signals, bool(loaded.metadata.heads or not bags))
+    robot, path = robot_of(loaded), _destination(source, out)
+    sides = sides_of(loaded, robot, signals, bool(loaded.metadata.heads or not bags))
     # A damaged robot has no reserve for a second fault, so nothing is loosened for it unless the rate is insisted on.
     loosen = loosen and not (best_effort and faults)
-    caps = {} if bags else loosest_limits(kind.fixed, sides) if loosen else kind.fixed
+    caps = {} if bags else loosest_limits(robot.limits, sides) if loosen else robot.limits
     if bags:
-        peaks, seconds = _recorded_peaks(loaded, kind, sides, rate, bags)
+        peaks, seconds = _recorded_peaks(loaded, robot, sides, rate, bags)
         tripped = strayed = np.isinf(peaks[:, 0])
     else:
         with torch_set_up(1):
-            content = with_heads(loaded, content, fit_heads(loaded, kind, [seed, 0], faults))
+            content = with_heads(loaded, content, fit_heads(loaded, robot, [seed, 0], faults))
         loaded = Policy(str(policy), content)
-        peaks, (tripped, strayed) = _simulated_peaks(loaded, kind, sides, caps, rate, seed, faults)
-        seconds = kind.seconds
+        peaks, (tripped, strayed) = _simulated_peaks(loaded, robot, sides, caps, rate, seed, faults)
+        seconds = robot.calibration.seconds
 
     spare, hours = conformal.spare_episodes(len(peaks), conformal.chance(rate, seconds)), len(peaks) * seconds / 3600
     if spare >= tripped.sum() + len(sides):
         peaks[tripped, 0] = np.inf
         thresholds = conformal.thresholds_of(peaks, sides, spare)
     else:
-        caps, tripped, which = (kind.fixed, strayed, "fixed") if best_effort else (caps, tripped, "loosest")
+        caps, tripped, which = (robot.limits, strayed, "fixed") if best_effort else (caps, tripped, "loosest")
         shortfall = f"{tripped.sum()} of {len(peaks)} sound episodes pass the {which} limits ({listed(caps)})"
         if not best_effort or tripped.mean() > MOST_TRIPPING:
             raise CheckFailed(f"{loaded.name}: {shortfall}, so {rate:g} an hour is out of reach")
@@ -114,7 +116,7 @@ def calibrate(
         rate = conformal.rate(conformal.bounded_chance(spare, len(peaks)), seconds)
         logger.warning("%s, so expect up to %.3g false alarms an hour", shortfall, rate)
     thresholds = capped(thresholds, caps)
-    note_loosened(kind.fixed, thresholds)
+    note_loosened(robot.limits, thresholds)
     note = Calibration(source="bags" if bags else "simulation", rate_per_hour=rate, confidence=CONFIDENCE, hours=hours)
     path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, with_metadata(content, loaded.changed(thresholds=thresholds, calibration=note).metadata))
@@ -125,15 +127,14 @@ def calibrate(
     )
 
 
-def sides_of(policy: Policy, kind: type[Trial], signals: Sequence[str], has_heads: bool = True) -> list[Side]:
+def sides_of(policy: Policy, robot: RobotSpec, signals: Sequence[str], has_heads: bool = True) -> list[Side]:
     """The thresholds to find. A policy's own signals may stray either way, and the others only upwards."""
-    assert kind.spec.period is not None
-    known = {name: limits.patience for name, limits in kind.fixed.items() if limits.margin and limits.high}
+    known = {name: limits.patience for name, limits in robot.limits.items() if limits.margin and limits.high}
     for name in (*[name for name in heads.SIGNALS if has_heads and name != SENSOR_NOISE], *policy.signals):
-        known[name] = max(1, round(_PATIENCE.get(name, _OTHER_PATIENCE) / kind.spec.period))
+        known[name] = max(1, round(_PATIENCE.get(name, _OTHER_PATIENCE) / robot.period))
     if unknown := [name for name in signals if name not in known]:
         raise InputError(f"{policy.name}: has no signal '{unknown[0]}' to calibrate; choose from {', '.join(known)}")
-    chosen = [name for name in dict.fromkeys(signals or kind.watched) if name in known]
+    chosen = [name for name in dict.fromkeys(signals or robot.calibration.signals) if name in known]
     upwards = [Side(name, 1, known[name], _HEADROOM) for name in chosen if name not in policy.signals]
     return upwards + [Side(name, sign, known[name]) for name in chosen if name in policy.signals for sign in (1, -1)]
 
@@ -151,7 +152,7 @@ def _destination(source: Path, out: str | Path | None) -> Path:
 
 def _simulated_peaks(
     policy: Policy,
-    kind: type[Trial],
+    robot: RobotSpec,
     sides: Sequence[Side],
     caps: Mapping[str, Limits],
     rate: float,
@@ -159,16 +160,18 @@ def _simulated_peaks(
     faults: Sequence[str],
 ) -> tuple[np.ndarray, np.ndarray]:
     """Of enough episodes, and which pass `caps` and which the fixed limits. An alarm in one that fails is not false."""
-    chance, peaks = conformal.chance(rate, kind.seconds), np.empty((0, len(sides)))
+    chance, peaks = conformal.chance(rate, robot.calibration.seconds), np.empty((0, len(sides)))
     failed, tripped = np.empty(0, bool), np.empty((2, 0), bool)
-    planned = needed = max(_FEWEST_SIMULATED, conformal.episodes_needed(kind.turns * len(sides), chance))
+    planned = needed = max(
+        _FEWEST_SIMULATED, conformal.episodes_needed(robot.calibration.spare_episodes * len(sides), chance)
+    )
     for batch in count(1):
         size = math.ceil((needed - len(peaks)) / math.ceil((needed - len(peaks)) / _BATCH))
-        record = record_sound(kind, policy, size, [seed, batch], faults)
+        record = trace_healthy(robot, policy, size, [seed, batch], faults)
         failed = np.append(failed, record.failed)
         require_sound(policy, failed, faults)
         peaks = np.vstack([peaks, conformal.peaks_of(record.names, record.signals, sides, {})[~record.failed]])
-        passing = [conformal.tripping(record.names, record.signals, limits) for limits in (caps, kind.fixed)]
+        passing = [conformal.tripping(record.names, record.signals, limits) for limits in (caps, robot.limits)]
         tripped = np.hstack([tripped, np.array(passing)[:, ~record.failed]])
         needed = max(planned, conformal.episodes_needed(int(tripped[0].sum()) + len(sides), chance))
         if not len(peaks) < needed <= _MOST_EFFORT * planned:
@@ -177,14 +180,13 @@ def _simulated_peaks(
 
 
 def _recorded_peaks(
-    policy: Policy, kind: type[Trial], sides: Sequence[Side], rate: float, bags: Sequence[str | Path]
+    policy: Policy, robot: RobotSpec, sides: Sequence[Side], rate: float, bags: Sequence[str | Path]
 ) -> tuple[np.ndarray, float]:
     """Also the seconds of an episode."""
-    assert kind.spec.period is not None
-    kept = kept_limits(kind.fixed, sides)
+    kept = kept_limits(robot.limits, sides)
     names = [*kept, *dict.fromkeys([*(side.signal for side in sides), *policy.signals])]
-    steps = round(np.clip(3600 * _BAG_CHANCE / rate, _SHORTEST_EPISODE, kind.seconds) / kind.spec.period)
-    seconds, episodes = steps * kind.spec.period, list(bag_episodes(bags, policy, names, steps))
+    steps = round(np.clip(3600 * _BAG_CHANCE / rate, _SHORTEST_EPISODE, robot.calibration.seconds) / robot.period)
+    seconds, episodes = steps * robot.period, list(bag_episodes(bags, policy, names, steps))
     peaks = conformal.peaks_of(names, np.reshape(episodes, (-1, steps, len(names))).swapaxes(0, 1), sides, kept)
     needed = conformal.episodes_needed(conformal.fewest_spare(peaks), conformal.chance(rate, seconds))
     if len(peaks) < needed:

@@ -11,10 +11,11 @@ from torch import Tensor
 from entropy_policies.heads import LARGEST_ERROR
 from entropy_policies.metadata import ACTION, OBSERVATION, PREDICTION, REACHABILITY, Heads, Scale
 from entropy_policies.policy import Policy
+from entropy_policies.spec import RobotSpec
 from entropy_sim.errors import CheckFailed, InputError
 from entropy_sim.task import TaskSpec
 from entropy_training.calibration.conformal import tripping
-from entropy_training.calibration.trials import Record, Trial, record_sound
+from entropy_training.calibration.rollouts import Trace, trace, trace_healthy
 from entropy_training.demonstrations.episodes import TUBES, Episode, Outcome, steps_left
 from entropy_training.graph import Graph
 from entropy_training.learners.imitation.dynamics import Dynamics
@@ -52,27 +53,28 @@ class FittedHeads(NamedTuple):
         return {name: name_of(value) for name, value in outputs.items()}
 
 
-def fit_heads(policy: Policy, kind: type[Trial], seed: Sequence[int], faults: Sequence[str]) -> FittedHeads:
+def fit_heads(policy: Policy, robot: RobotSpec, seed: Sequence[int], faults: Sequence[str]) -> FittedHeads:
     """The dynamics head knows only sound robots. The reachability head also sees the trial's lessons."""
-    assert kind.spec.period is not None
-    steps = round((kind.onset + _AFTER_ONSET) / kind.spec.period)
-    sound = record_sound(kind, policy, _ROBOTS, [*seed, 0], faults, steps=steps, whole=True)
+    steps = round((robot.calibration.onset + _AFTER_ONSET) / robot.period)
+    sound = trace_healthy(robot, policy, _ROBOTS, [*seed, 0], faults, steps=steps, whole=True)
     require_sound(policy, sound.failed, faults)
-    _require_trained(policy, kind, sound)
+    _require_trained(policy, robot, sound)
     generator = torch.Generator().manual_seed(int(np.random.default_rng(seed).integers(2**62)))
-    if kind.own_dynamics and policy.metadata.playback.play == 1:
-        dynamics, description = resolve_name(kind.own_dynamics)(policy, seed, faults, generator)
+    if robot.calibration.dynamics and policy.metadata.playback.play == 1:
+        dynamics, description = resolve_name(robot.calibration.dynamics)(policy, seed, faults, generator)
     else:
-        dynamics, description = _fit_dynamics(kind, sound, policy.metadata.playback.play, generator)
+        dynamics, description = _fit_dynamics(robot, sound, policy.metadata.playback.play, generator)
     lessons = [
-        kind(policy, _ROBOTS_A_FAULT, [*seed, number], [f"{fault}@{kind.onset}"]).record(steps, whole=True)
-        for number, fault in enumerate(kind.lessons, 1)
+        trace(
+            robot, policy, _ROBOTS_A_FAULT, [*seed, number], [f"{fault}@{robot.calibration.onset}"], steps, whole=True
+        )
+        for number, fault in enumerate(robot.calibration.faults, 1)
     ]
     try:
-        reachability = _fit_reachability(kind, [sound, *lessons], generator)
+        reachability = _fit_reachability(robot, [sound, *lessons], generator)
     except InputError:
         raise CheckFailed(f"{policy.name}: never settles near its reference, so it cannot be calibrated") from None
-    return FittedHeads(kind.spec, dynamics, reachability, description)
+    return FittedHeads(robot.task, dynamics, reachability, description)
 
 
 def require_sound(policy: Policy, failed: np.ndarray, faults: Sequence[str]) -> None:
@@ -80,20 +82,20 @@ def require_sound(policy: Policy, failed: np.ndarray, faults: Sequence[str]) -> 
         raise CheckFailed(f"{policy.name}: fails on {failed.mean():.0%} of sound robots, so it cannot be calibrated")
 
 
-def _require_trained(policy: Policy, kind: type[Trial], sound: Record) -> None:
+def _require_trained(policy: Policy, robot: RobotSpec, sound: Trace) -> None:
     """Thresholds that let a poor policy be would protect less than the robot's own."""
     if not np.isfinite(sound.signals).all():
         raise CheckFailed(f"{policy.name}: gives values that are not finite, so it cannot be calibrated")
-    if (share := tripping(sound.names, sound.signals, kind.fixed).mean()) > MOST_TRIPPING:
+    if (share := tripping(sound.names, sound.signals, robot.limits).mean()) > MOST_TRIPPING:
         raise CheckFailed(f"{policy.name}: strays on {share:.0%} of sound robots, so it cannot be calibrated")
 
 
-def _fit_dynamics(
-    kind: type[Trial], record: Record, horizon: int, generator: torch.Generator
-) -> tuple[Dynamics, Heads]:
-    assert kind.spec.period is not None
-    names = [channel.name for channel in kind.spec.observations]
-    columns, first = [names.index(name) for name in kind.predicted], round(kind.settling_s / kind.spec.period / horizon)
+def _fit_dynamics(robot: RobotSpec, record: Trace, horizon: int, generator: torch.Generator) -> tuple[Dynamics, Heads]:
+    names = [channel.name for channel in robot.task.observations]
+    columns, first = (
+        [names.index(name) for name in robot.calibration.predicted],
+        round(robot.calibration.settling_s / robot.period / horizon),
+    )
     observations, actions = (rows[::horizon, ~record.failed][first:] for rows in (record.observations, record.actions))
     parts = (observations[:-1, :, columns], np.dstack([observations, actions])[:-1], observations[1:, :, columns])
     now, context, after = (torch.as_tensor(part).flatten(0, 1) for part in parts)
@@ -103,29 +105,28 @@ def _fit_dynamics(
     errors = (after - dynamics(now, context)).numpy().reshape(parts[0].shape)
     spreads = _size(errors)
     errors /= spreads
-    smoothing = min(1.0, horizon * kind.spec.period / kind.smoothing_s)
+    smoothing = min(1.0, horizon * robot.period / robot.calibration.smoothing_s)
     drifts = smoothing * errors.clip(-LARGEST_ERROR, LARGEST_ERROR)
     for step in range(1, len(drifts)):
         drifts[step] += (1 - smoothing) * drifts[step - 1]
     jitters = np.abs(np.diff(errors, axis=0)).mean(axis=(0, 1)) + _LEAST_SPREAD
     scales = tuple(map(Scale, columns, spreads.tolist(), _size(drifts).tolist(), jitters.tolist()))
-    return dynamics, Heads(scales=scales, horizon=horizon, smoothing=smoothing, settling_s=kind.settling_s)
+    return dynamics, Heads(scales=scales, horizon=horizon, smoothing=smoothing, settling_s=robot.calibration.settling_s)
 
 
 def _size(errors: np.ndarray) -> np.ndarray:
     return np.sqrt(np.square(errors, dtype=float).mean(axis=(0, 1))) + _LEAST_SPREAD
 
 
-def _fit_reachability(kind: type[Trial], records: Sequence[Record], generator: torch.Generator) -> Reachability:
-    assert kind.spec.period is not None
-    first, last = (round(seconds / kind.spec.period) for seconds in (kind.onset, _FAILURE_S))
+def _fit_reachability(robot: RobotSpec, records: Sequence[Trace], generator: torch.Generator) -> Reachability:
+    first, last = (round(seconds / robot.period) for seconds in (robot.calibration.onset, _FAILURE_S))
     episodes = [
-        Episode(record.observations[first:end, robot], np.empty(0), Outcome.FAILED if failed else Outcome.GOOD)
+        Episode(record.observations[first:end, index], np.empty(0), Outcome.FAILED if failed else Outcome.GOOD)
         for record in records
-        for robot, (end, failed) in enumerate(zip(record.ends, record.failed, strict=True))
+        for index, (end, failed) in enumerate(zip(record.ends, record.failed, strict=True))
         if end > first
     ]
-    left = np.concatenate([steps_left(kind.spec, episode, last) for episode in episodes])
+    left = np.concatenate([steps_left(robot.task, episode, last) for episode in episodes])
     numbers = np.repeat(np.arange(len(episodes)), [len(episode.observations) for episode in episodes])
     observations, every = np.concatenate([episode.observations for episode in episodes]), len(left) // _ROWS + 1
     return Reachability(observations[::every], left[::every], numbers[::every], generator, _HIDDEN).fit(_UPDATES)

@@ -67,7 +67,7 @@ def replay_bag(path: Path | str, robot: str, constants: Constants = STOCK) -> Re
     if "reference_x" not in flight.signals:
         raise InputError(f"{path}: lacks the policy node's signals, which say where on the reference the robot was")
     applied = flight.applied.take([flight.actuators.index(name) for name in pilot.actuators], axis=1)
-    return _replay(pilot, flight, applied, _teleop(path) if hasattr(pilot, "drive") else {})
+    return _replay(pilot, flight, applied, _teleop(path) if pilot.references.takes_cmd_vel else {})
 
 
 def _replay(pilot: Any, flight: Flight, applied: np.ndarray, teleop: dict[int, list[tuple[float, float]]]) -> Replay:

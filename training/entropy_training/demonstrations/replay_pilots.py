@@ -8,41 +8,42 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from entropy_policies.quadrotor import pilot as quadrotor
-from entropy_policies.vehicle import pilot as vehicle
+from entropy_policies.controller import Controller
+from entropy_policies.quadrotor.control import Control as QuadrotorControl
+from entropy_policies.quadrotor.references import TrajectoryTracker
+from entropy_policies.registry import CLASSICAL
+from entropy_policies.vehicle.control import Control as VehicleControl
 from entropy_policies.vehicle.gains import FALLBACK, PRECISE
+from entropy_policies.vehicle.references import TrackTracker
 from entropy_sim.quadrotor.constants import PERIOD, ROTORS
 from entropy_sim.quadrotor.interface import ROTOR_RESPONSE
-from entropy_sim.references.course import DEFAULT_REFERENCE, from_the_floor, load_reference
+from entropy_sim.references.course import DEFAULT_REFERENCE, from_the_floor
 from entropy_sim.references.reference import POSITION
 from entropy_sim.robot_constants import Constants
 from entropy_sim.tracks.approach import Approach, approach
-from entropy_sim.tracks.files import DEFAULT_TRACK, load_track
+from entropy_sim.tracks.files import DEFAULT_TRACK
 from entropy_sim.vehicle.constants import ACTUATORS
 from entropy_sim.vehicle.interface import remember_command
 from entropy_training.demonstrations.actions import quadrotor_actions, vehicle_actions
 
-_STILL = "still"  # in place of a track
 _MATCHED_ROWS = slice(0, 300, 30)  # a reference may cross itself, so one point does not tell the place
 
 
-class VehicleReplay(vehicle.Pilot):
+class VehicleReplay(Controller):
+    control: VehicleControl
+    tracker: TrackTracker
     actuators = ACTUATORS
 
     def __init__(self, reference: str, absolute: bool, speed_scale: float, constants: Constants) -> None:
-        track = None if reference == _STILL else load_track(reference or DEFAULT_TRACK, speed_scale)
-        super().__init__(None, track, constants=constants)
-
-    def restart(self) -> None:
-        super().restart()
-        self.control.reset()
+        super().__init__(
+            CLASSICAL, reference or DEFAULT_TRACK, robot="vehicle", constants=constants, speed_scale=speed_scale
+        )
 
     def replay(self, sensed: Sequence[float], stamp_ns: int, applied: np.ndarray, fallback: bool) -> bool:
-        if self.is_off_track():  # the node halts the car after such a step
-            self.drive(0, 0)
-        memory, steering = self._memory, self._memory["steering"]
+        self.tracker.halt_if_lost()  # as the node did after the last step
+        memory, steering = self.tracker.memory, self.tracker.memory["steering"]
         self.control._gains[0] = FALLBACK if fallback else PRECISE  # the fallback eases the ramp of speed in a slide
-        if not self.step(sensed, stamp_ns):
+        if self.step(sensed, stamp_ns) is None:
             return False
         if np.isfinite(applied).all():
             memory["steering"] = steering
@@ -58,40 +59,43 @@ class VehicleReplay(vehicle.Pilot):
         return action + (0 if applied[1] >= 0 else np.nan)
 
     def distance_to(self, recorded: np.ndarray) -> float:
-        return math.dist(self.target()[:2], recorded[:2])
+        return math.dist(self.tracker.signals()[:2], recorded[:2])
 
     def keep_to(self, recorded: np.ndarray) -> None:
         """When teleop was heard is known only to a period, and its arc would drift from the recorded one."""
-        if self._arc is not None:
-            self._arc.pose = tuple(recorded[:3].tolist())
+        if self.tracker.arc is not None:
+            self.tracker.arc.pose = tuple(recorded[:3].tolist())
 
     def seek(self, recorded: np.ndarray, times: np.ndarray) -> None:
-        if self._first_track is None or not np.isfinite(recorded[0]).all():
+        if self.tracker.first is None or not np.isfinite(recorded[0]).all():
             return
-        x, y, yaw, self._memory["speed"] = recorded[0].tolist()
-        self._rows, self._arc, self._approach = self._first_track.rows, None, Approach(None, 0, 0)
-        self._memory["progress"] = approach(self._first_track, (x, y, yaw), 0.0).entry
+        x, y, yaw, self.tracker.memory["speed"] = recorded[0].tolist()
+        self.tracker.rows, self.tracker.arc, self.tracker.approach = self.tracker.first.rows, None, Approach(None, 0, 0)
+        self.tracker.memory["progress"] = approach(self.tracker.first, (x, y, yaw), 0.0).entry
 
 
-class QuadrotorReplay(quadrotor.Pilot):
+class QuadrotorReplay(Controller):
+    control: QuadrotorControl
+    tracker: TrajectoryTracker
     actuators = ROTORS
 
     def __init__(self, reference: str, absolute: bool, speed_scale: float, constants: Constants) -> None:
-        self._reference = load_reference(reference or DEFAULT_REFERENCE, absolute)
-        super().__init__(None, self._reference, constants=constants)
+        super().__init__(
+            CLASSICAL, reference or DEFAULT_REFERENCE, robot="quadrotor", constants=constants, absolute=absolute
+        )
 
     def replay(self, sensed: Sequence[float], stamp_ns: int, applied: np.ndarray, fallback: bool) -> bool:
-        if not self.step(sensed, stamp_ns):
+        if self.step(sensed, stamp_ns) is None:
             return False
         if np.isfinite(applied).all():
-            self.control._memories["rotors"] += ROTOR_RESPONSE * (applied - self.command)
+            self.control.memories["rotors"] += ROTOR_RESPONSE * (applied - self.command)
         return True
 
     def action_of(self, applied: np.ndarray) -> np.ndarray:
         return quadrotor_actions(self.control.frame, applied)
 
     def distance_to(self, recorded: np.ndarray) -> float:
-        return math.dist(self._reference_signals()[:3], recorded[:3])
+        return math.dist(self.tracker.signals()[:3], recorded[:3])
 
     def keep_to(self, recorded: np.ndarray) -> None:
         """Its course depends on time alone."""
@@ -99,10 +103,10 @@ class QuadrotorReplay(quadrotor.Pilot):
     def seek(self, recorded: np.ndarray, times: np.ndarray) -> None:
         known = np.isfinite(recorded[_MATCHED_ROWS]).all(axis=1)
         points, ahead = recorded[_MATCHED_ROWS][known, :3], np.rint(times[_MATCHED_ROWS][known] / PERIOD).astype(int)
-        course, reach = from_the_floor(self._reference), _MATCHED_ROWS.stop
+        course, reach = from_the_floor(self.tracker.first), _MATCHED_ROWS.stop
         line = np.array([course.at(step)[POSITION : POSITION + 3] for step in range(course.steps + 2 * reach)])
         steps = np.arange(len(line) - reach)[:, None] + ahead.clip(0, reach)
-        self._course, self._row = course, int(np.square(line[steps] - points).sum(axis=(1, 2)).argmin())
+        self.tracker.course, self.tracker.row = course, int(np.square(line[steps] - points).sum(axis=(1, 2)).argmin())
 
 
 PILOTS: dict[str, type[VehicleReplay | QuadrotorReplay]] = {"vehicle": VehicleReplay, "quadrotor": QuadrotorReplay}

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from entropy_sim.catalogue import is_modelled
+from entropy_policies import registry
 from entropy_sim.errors import InputError
 from entropy_sim.robot_constants import STOCK, Constants
 from entropy_sim.study import arm, navigation, pusht
@@ -22,7 +22,7 @@ def script(
     task: str, good: int, failed: int, seed: int, demonstrator: str = CLASSICAL, constants: Constants = STOCK
 ) -> list[Episode]:
     """This many tries of each kind. A try that turns out otherwise is left out."""
-    robots = [*ROBOTS, *[task] * is_modelled(task)]
+    robots = [*ROBOTS, *[task] * bool(registry.ROBOTS.plugin(task))]
     scripts: dict[str, Callable[[int, bool, np.random.Generator], list[Episode]]] = {
         "arm": _reach,
         "nav-open": partial(_cross, "nav-open", 1.3),

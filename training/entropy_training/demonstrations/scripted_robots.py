@@ -43,7 +43,7 @@ class GeometricQuadrotors(QuadrotorTask):
         """For one episode of every copy."""
         if self._control is None:
             self._control = Control(None, self.count, constants=self.spec.constants)
-        self._control._memories["rotors"] = self._memories["rotors"]  # they follow the actions, which may be clipped
+        self._control.memories["rotors"] = self._memories["rotors"]  # they follow the actions, which may be clipped
         setpoints = self._laps[self._episodes["lap"], self._episodes["row"]].astype(float)
         return quadrotor_actions(self.frame, self._control.step(self.world.states, setpoints))
 

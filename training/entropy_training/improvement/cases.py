@@ -13,7 +13,7 @@ from entropy_sim.faults import KINDS, Fault, parse_faults
 from entropy_training.improvement.findings import Finding
 from entropy_training.improvement.parameters import Alterations
 from entropy_training.improvement.robots import Robot
-from entropy_training.scores import Alter
+from entropy_training.rollout import Alter
 
 ONSET = 4.0  # seconds into an episode
 WIND = "wind"  # never there from the start: a gale sweeps a quadrotor along the floor before its rotors spin up

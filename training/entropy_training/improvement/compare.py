@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from entropy_policies import registry
 from entropy_policies.policy import Policy, load_policy
 from entropy_sim.errors import InputError
 from entropy_sim.faults import fault_list, parse_faults
@@ -21,6 +22,7 @@ from entropy_training.improvement.cases import (
 from entropy_training.improvement.robots import robot_of
 from entropy_training.improvement.verdict import judge, judge_each, measures
 from entropy_training.reports.comparison import Comparison, Condition
+from entropy_training.rollout import rollout
 
 EPISODES, FEWEST, MOST = 50, 10, 1000
 UNSEEN = 1_000_000  # the default seed, far from those that policies are trained on
@@ -75,11 +77,10 @@ def compare(
     faults: Sequence[str] = (),
     monitor: bool = False,
     reference: str | Path | None = None,
-    absolute: bool = False,
-    speed_scale: float = 1.0,
     episodes: int = EPISODES,
     seed: int = UNSEEN,
     out: str | Path | None = None,
+    **options: object,
 ) -> Compared:
     """Judge `new` on nominal robots and with all the `faults` at once, and look for harm under other faults.
 
@@ -92,7 +93,7 @@ def compare(
         raise InputError(f"{old} and {new}: are policies for different tasks, {tasks}")
     if policies[0].metadata.constants != policies[1].metadata.constants:
         raise InputError(f"{old} and {new}: are policies for robots with different constants")
-    course = load_course(policies[0], reference, absolute, speed_scale)
+    course = load_course(policies[0], reference, **options)
     require_gate(episodes, seed)
     if out is not None:
         if Path(out).exists():
@@ -106,11 +107,11 @@ def compare(
     return Compared(gate.model_dump())
 
 
-def load_course(policy: Policy, reference: str | Path | None, absolute: bool, speed_scale: float) -> Any:
-    trial = robot_of(policy).trial
-    if speed_scale != 1 and policy.metadata.task != "vehicle":
-        raise InputError(f"{policy.name}: a speed scale does not apply to '{policy.metadata.task}'")
-    return trial.load(str(reference or ""), absolute, speed_scale)
+def load_course(policy: Policy, reference: str | Path | None, **options: object) -> Any:
+    references = registry.robot_of(policy).open_references(policy.metadata.constants, **options)
+    course = references.load(str(reference or references.default))
+    references.duration(course, ())  # refuses one that cannot be reached from the start
+    return course
 
 
 def require_gate(episodes: int, seed: int) -> None:
@@ -135,22 +136,23 @@ def run_gate(
 
     The robot's standard faults and both policies' repairs are added to the `others`. Any `doubts` rule out `better`.
     """
-    robot, many = robot_of(old), min(MOST, _MANY * episodes)
+    spec, robot, many = registry.robot_of(old), robot_of(old), min(MOST, _MANY * episodes)
     earlier, latest = repairs_of(old, robot), _latest_repairs(old, new)
     repaired = [*under_way(robot, latest), *from_the_start(robot, latest)]
     others = [*others, *under_way(robot, earlier), *from_the_start(robot, earlier), *standard_cases(robot)]
     runs = _plan([Case(NOMINAL), *targets], repaired, others, episodes, monitor)
 
     def measure(run: _Run, seed: int) -> Condition:
-        before, after = (
-            robot.trial(policy, course, run.case.faults, run.episodes, seed, run.world, run.monitor).run(run.case.alter)
+        batches = [
+            spec.episodes(spec.control(policy, run.episodes, run.monitor), course, run.case.faults)
             for policy in (old, new)
-        )
-        found = measures(before, after, robot.trial.error, run.monitor)
+        ]
+        before, after = (rollout(spec, batch, run.world, seed, alter=run.case.alter) for batch in batches)
+        found = measures(before, after, batches[0].error_name, run.monitor)
         return Condition(measures=found, **{key: value for key, value in run._asdict().items() if key != "case"})
 
     for case in targets:  # a fault that the robot lacks is refused before any long run
-        robot.trial(old, course, case.faults, 1, seed, _BATCHED).run()
+        spec.open_world(_BATCHED, 1, seed, case.faults, old.metadata.constants).close()
     conditions = [measure(run, seed) for run in runs]
     # A second look, on many new robots, at each condition that is in doubt. PyBullet's figures stay beside it.
     for index, run in enumerate(runs):

@@ -68,19 +68,18 @@ def improve(
     *,
     out: str | Path,
     reference: str | Path | None = None,
-    absolute: bool = False,
-    speed_scale: float = 1.0,
     settings: Mapping[str, object] | None = None,
     episodes: int = EPISODES,
     seed: int = 0,
     progress: bool = True,
+    **options: object,
 ) -> Improved:
     """`out` is a new folder. The gate runs `episodes` on `reference`, and `settings` change those of the training."""
     old, folder = load_policy(policy), Path(out)
     bags = list(dict.fromkeys([bags] if isinstance(bags, str | Path) else bags))
     robot, task = robot_of(old), old.metadata.task
     settings_for(task, robot, settings or {})
-    course = load_course(old, reference, absolute, speed_scale)
+    course = load_course(old, reference, **options)
     require_gate(episodes, seed)
     if not 1 <= len(bags) <= MAX_BAGS:
         raise InputError(f"give from 1 to {MAX_BAGS} bags, not {len(bags)}")

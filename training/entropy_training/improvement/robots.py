@@ -12,7 +12,7 @@ from entropy_sim.quadrotor import firmware, rates_world
 from entropy_sim.robot_constants import STOCK, Constants
 from entropy_sim.vehicle import constants as car
 from entropy_sim.worlds.task import RobotTask
-from entropy_training.improvement import corrections, limits, trials
+from entropy_training.improvement import corrections, limits
 from entropy_training.improvement.lines import NearTrack
 from entropy_training.improvement.opencat.robot import OPENCAT
 from entropy_training.improvement.parameters import Parameter, latency, payload, share, spoken
@@ -27,7 +27,6 @@ class Robot(NamedTuple):
     parameters: tuple[Parameter, ...]
     sigmas: tuple[float, ...]  # of each sensed part: position, attitude, velocity and rates, or the attitude alone
     correct: Callable[..., None]
-    trial: type[trials.Trial]
     hopeless: Callable[[dict[str, float], Any, Constants], str | None]  # from the changed values and the reference
     training: dict[str, Any]  # where PPO's settings differ from those for learning the task from nothing
     standard_faults: str  # the gate tries each of these on any two policies. The shipped PPO policy survives them.
@@ -69,7 +68,6 @@ _QUADROTOR = Robot(
     (*_AIRFRAME, latency(quad.PERIOD, 0.004)),
     (quad.POSITION_NOISE, quad.ATTITUDE_NOISE, quad.VELOCITY_NOISE, quad.RATE_NOISE),
     corrections.correct_bodies,
-    trials.Flight,
     limits.cannot_hover,
     {**_FURTHER, "steps": 5_000_000},
     "motor=0.78 payload=0.25 wind=8 latency=0.01 noise=4 push=2",
@@ -113,7 +111,6 @@ _VEHICLE = Robot(
     _CHASSIS,
     (car.POSITION_NOISE, car.ATTITUDE_NOISE, car.VELOCITY_NOISE, car.RATE_NOISE),
     corrections.correct_bodies,
-    trials.Lap,
     limits.cannot_corner,
     {"method": "rescue", **_CAR_RESCUE},
     "friction=0.8 steering=0.65 payload=0.7 latency=0.04 noise=5 push=1",
@@ -121,7 +118,7 @@ _VEHICLE = Robot(
     margins=_MARGINS,
     rescue=_CAR_RESCUE,
 )
-_OPENCAT = Robot(trial=trials.Walk, **OPENCAT)
+_OPENCAT = Robot(**OPENCAT)
 ROBOTS = {"quadrotor": _QUADROTOR, "quadrotor-rates": _RATES, "vehicle": _VEHICLE, "opencat": _OPENCAT}
 
 

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from entropy_training.improvement.trials import Episodes
+from entropy_policies.episodes import Rollout
 from entropy_training.reports.comparison import Condition, Measure
 from entropy_training.reproduction.verdicts import mean_interval
 
@@ -37,9 +37,10 @@ class _Gap(NamedTuple):
         return self._replace(low=centre - scale * (centre - self.low), high=centre + scale * (self.high - centre))
 
 
-def measures(old: Episodes, new: Episodes, error: str, monitor: bool = False) -> list[Measure]:
-    names, found = ("failure_rate", error, "return", "stop_rate", "alarm_rate"), []
-    for name, before, after in zip(names[: None if monitor else 3], old, new, strict=False):
+def measures(old: Rollout, new: Rollout, error: str, monitor: bool = False) -> list[Measure]:
+    fields, found = {"failure_rate": "failed", error: "errors", "return": "returns"}, []
+    for name, field in (fields | ({"stop_rate": "stopped", "alarm_rate": "alarmed"} if monitor else {})).items():
+        before, after = getattr(old, field), getattr(new, field)
         gaps = after.astype(float) - before
         low, high = _paired_shares(gaps) if before.dtype == bool else mean_interval(gaps)[1:]
         means = {"old": before.mean(), "new": after.mean(), "difference": gaps.mean()}

@@ -18,7 +18,7 @@ from pydantic import (
 from typing_extensions import Self
 
 from entropy_policies.hyperparameters import RENAMED
-from entropy_sim.catalogue import is_modelled
+from entropy_policies.registry import ROBOTS
 from entropy_sim.errors import InputError
 from entropy_training.yaml_file import unknown
 
@@ -100,7 +100,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     @classmethod
     def for_task(cls, task: str, changes: Mapping[str, object]) -> Self:
         check_setting_names(changes, cls.model_fields)
-        tuned = cls.TUNED.get(cls.PLUGINS_LIKE if is_modelled(task) else task, {})
+        tuned = cls.TUNED.get(cls.PLUGINS_LIKE if ROBOTS.plugin(task) else task, {})
         try:
             return cls.model_validate({**tuned, **changes})
         except ValidationError as error:

@@ -13,7 +13,7 @@ _TABLES = {
     "task": "entropy_sim.catalogue:TASKS",
     "tasks": "entropy_sim.catalogue:TASKS",
     "algo": "entropy_training.algorithms:ALGORITHMS",
-    "robot": "entropy_ctrl.robots:ROBOTS",
+    "robot": "entropy_policies.registry:ROBOTS",
     "driver": "entropy_ctrl.drivers:DRIVERS",
     "request": "entropy_ctrl.client:REQUESTS",
 }
@@ -37,5 +37,5 @@ class _Values(BaseCompleter):
         if action.dest in _POLICIES or parser.prog.endswith(" inspect"):
             values += shipped_policies()
         if "--policy" in action.option_strings:
-            values.append(resolve_name("entropy_ctrl.robots:CLASSICAL"))
+            values.append(resolve_name("entropy_policies.registry:CLASSICAL"))
         return values

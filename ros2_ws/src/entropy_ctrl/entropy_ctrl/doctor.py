@@ -12,9 +12,10 @@ from entropy_ctrl.client import visitor
 from entropy_ctrl.drivers.link import Finding, open_link
 from entropy_ctrl.parameters import DriverParameters, validated
 from entropy_ctrl.printing import plain
-from entropy_ctrl.robots import ROBOTS, open_robot
+from entropy_ctrl.robots import Robot
 from entropy_ctrl.scheduling import measure_jitter
 from entropy_ctrl.stack import StackOptions, settled
+from entropy_policies.registry import robot_spec
 from entropy_sim.errors import InputError
 
 RESET_WARNING = "Opening the port may reset the board, which then stands up or lies down by itself."
@@ -49,7 +50,7 @@ def doctor(
     if stack:
         findings += _policy(stack)
         if all(finding.passed is not False for finding in findings):
-            findings += measure_jitter(ROBOTS[stack.robot].period) if stack.hardware else ()
+            findings += measure_jitter(robot_spec(stack.robot).period) if stack.hardware else ()
             findings += _link(settled(stack), open_port)
     return Checkup(all(finding.passed is not False for finding in findings), [row._asdict() for row in findings])
 
@@ -68,9 +69,9 @@ def _install(stack: StackOptions | None) -> Iterator[Finding]:
 def _policy(stack: StackOptions) -> Iterator[Finding]:
     try:
         stack = settled(stack)
-        robot = open_robot(stack.robot, stack.reference, stack.absolute, stack.speed_scale, stack.constants)
+        robot = Robot(stack.robot, stack.reference, stack.constants, **stack.reference_options)
         policy = robot.load_policy(stack.policy)
-        robot.pilot(policy, stack.monitor)
+        robot.controller(policy, stack.monitor)
     except InputError as error:
         yield Finding("policy", False, str(error), "`entropy-ctrl tasks` lists the shipped policies")
     else:
@@ -95,7 +96,7 @@ def _link(stack: StackOptions, open_port: bool) -> Iterator[Finding]:
         with ExitStack() as exits:
             exits.enter_context(claim(str(Path(stack.full_namespace, "driver"))))
             node = exits.enter_context(visitor(stack.full_namespace, stack.network))
-            link = open_link(open_robot(stack.robot, constants=stack.constants), parameters)
+            link = open_link(Robot(stack.robot, constants=stack.constants), parameters)
             exits.enter_context(closing(link)).connect(node)
             yield Finding("link", True, f"the {stack.driver} driver opens")
             yield from link.findings()

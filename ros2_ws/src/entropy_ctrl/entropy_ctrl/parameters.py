@@ -12,8 +12,8 @@ from entropy_ctrl.drivers import DRIVERS, is_hardware
 from entropy_ctrl.drivers.base.options import BaseOptions
 from entropy_ctrl.drivers.crazyflie.options import CrazyflieOptions
 from entropy_ctrl.drivers.opencat.options import OpenCatOptions
-from entropy_ctrl.parameter_types import Parameters
-from entropy_ctrl.robots import ROBOTS
+from entropy_ctrl.parameter_types import OPTIONAL_TOPIC, Parameters
+from entropy_policies.registry import ROBOTS, robot_spec
 from entropy_sim.errors import InputError, require_choice
 
 
@@ -69,9 +69,13 @@ class Setting(Parameters, frozen=True):
         return is_hardware(self.driver)
 
     @property
+    def reference_options(self) -> dict[str, object]:
+        return self.model_dump(include={"absolute", "speed_scale"})
+
+    @property
     def chosen_reference(self) -> str:
         """Without one, a simulation shows itself, and hardware holds still."""
-        return self.reference or (ROBOTS[self.robot].still if self.hardware else "")
+        return self.reference or (robot_spec(self.robot).open_references().still if self.hardware else "")
 
 
 class LinkOptions(BaseOptions, CrazyflieOptions, OpenCatOptions, Setting, frozen=True):
@@ -88,7 +92,7 @@ class LinkOptions(BaseOptions, CrazyflieOptions, OpenCatOptions, Setting, frozen
     @model_validator(mode="after")
     def _fits_the_driver(self) -> Self:
         entry, driver = DRIVERS[self.driver], f"the {self.driver} driver"
-        if entry.robots and ROBOTS[self.robot].body not in [ROBOTS[name].body for name in entry.robots]:
+        if entry.robots and robot_spec(self.robot).body not in [robot_spec(name).body for name in entry.robots]:
             raise ValueError(f"{driver} is for {', '.join(entry.robots)}, not for {self.robot}")
         given = {"fault": self.fault, "gui": self.gui} if entry.hardware else {}
         if self.driver != "pybullet":
@@ -132,6 +136,8 @@ class RecorderParameters(NodeParameters, frozen=True):
     before: Before
     after: After
     cap_mb: CapMb
+    state_period: float = Field(0.0, ge=0, description="seconds between states; by default the robot's")
+    state_topic: str = Field("", pattern=OPTIONAL_TOPIC, description="that carries them; by default the robot's")
     about: str = Field("", description="a note to store in each bag; the stack gives its options as JSON")
 
 

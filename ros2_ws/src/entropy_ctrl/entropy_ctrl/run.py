@@ -19,7 +19,7 @@ from entropy_ctrl.client import require_ros
 from entropy_ctrl.network import environment
 from entropy_ctrl.parameters import validated
 from entropy_ctrl.processes import module_command
-from entropy_ctrl.robots import ROBOTS, open_robot
+from entropy_ctrl.robots import Robot
 from entropy_ctrl.rviz import require_rviz, rviz_config
 from entropy_ctrl.stack import StackOptions, nodes, settled
 from entropy_policies.bags.writer import require_new_bag
@@ -65,10 +65,9 @@ def run(
 def _prepare(asked: StackOptions, timed: bool) -> tuple[StackOptions, dict[str, dict[str, Any]]]:
     """Returns the stack, and each node's parameters. The nodes check these too; this gives one error, sooner."""
     stack = settled(asked)
-    kind = open_robot(stack.robot, stack.reference, stack.absolute, stack.speed_scale, stack.constants)
-    kind.controlled_stop()  # it refuses constants that the robot cannot have
-    kind.load_policy(stack.policy)
-    one_pass = kind.duration(parse_faults(stack.fault))
+    robot = Robot(stack.robot, stack.reference, stack.constants, **stack.reference_options)
+    robot.load_policy(stack.policy)
+    one_pass = robot.duration(parse_faults(stack.fault))
     claim(str(Path(stack.full_namespace, "driver"))).close()
     require_writable(Path(stack.failure_folder))
     if stack.rviz:
@@ -83,7 +82,7 @@ def _prepare(asked: StackOptions, timed: bool) -> tuple[StackOptions, dict[str, 
     if stack.hardware:
         print(f"To arm it: entropy-ctrl call {stack.full_namespace} arm", file=sys.stderr)
     # Hardware begins wherever it stands and may be held to a top speed, so no duration is known beforehand.
-    by_progress = stack.hardware and kind.knows_progress and stack.reference != ROBOTS[stack.robot].still
+    by_progress = stack.hardware and robot.references.knows_progress and stack.reference != robot.references.still
     if not timed and not by_progress and (asked.reference or not stack.hardware):
         stack = stack.model_copy(update={"duration": one_pass})
     parameters = nodes(stack)

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from entropy_ctrl import parameters as p
 from entropy_ctrl.drivers import DRIVERS
 from entropy_ctrl.parameter_types import ROS_NAME
-from entropy_ctrl.robots import CLASSICAL, ROBOTS
+from entropy_policies.registry import CLASSICAL, ROBOTS, robot_spec
 from entropy_sim.catalogue import TASKS
 from entropy_sim.errors import InputError
 from entropy_sim.robot_constants import as_text
@@ -55,22 +55,20 @@ class StackOptions(p.LinkOptions, frozen=True):
 
     @property
     def full_namespace(self) -> str:
-        return "/" + (self.namespace or ROBOTS[self.robot].body + "_hw" * self.hardware).lstrip("/")
+        return "/" + (self.namespace or robot_spec(self.robot).body + "_hw" * self.hardware).lstrip("/")
 
 
 def settled(options: StackOptions) -> StackOptions:
     """The policy brings its constants. It chooses among the ways to command a body, or else the driver does."""
-    body, robot = ROBOTS[options.robot].body, options.robot
-    ways = [name for name, entry in ROBOTS.own.items() if entry.body == body] or [robot]
-    constants = options.constants
+    body, robot, constants = robot_spec(options.robot).body, options.robot, options.constants
     if options.policy not in ("", CLASSICAL):
         from entropy_policies.policy import load_policy
 
         metadata = load_policy(options.policy).metadata
-        if metadata.task in ways:
+        if metadata.task in ROBOTS and robot_spec(metadata.task).body == body:
             robot, constants = metadata.task, constants or as_text(metadata.constants)
     else:
-        robot = next((name for name in DRIVERS[options.driver].robots if name in ways), robot)
+        robot = next((name for name in DRIVERS[options.driver].robots if robot_spec(name).body == body), robot)
     options = options.model_copy(update={"robot": robot, "reference": options.chosen_reference, "constants": constants})
     require_driver_fit(options)
     return options
@@ -89,7 +87,9 @@ def nodes(options: StackOptions) -> dict[str, dict[str, Any]]:
     about = options.model_dump_json(
         include={"driver", "policy", "reference", "absolute", "speed_scale", "monitor", "fault", "seed", "constants"}
     )
+    robot = robot_spec(options.robot)
     values = options.model_dump() | {"await_recorder": True, "about": about}
+    values |= {"state_period": robot.period, "state_topic": robot.state.topic}
     return {
         name: {key: value for key, value in values.items() if key in model.model_fields or key == "use_sim_time"}
         for name, model in NODES.items()

@@ -6,18 +6,11 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 
 from entropy_policies.bags.layout import Phase, Source
+from entropy_policies.spec import ControlledStop
 
 FIRST_COMMAND_WAIT = 2.0  # seconds from arming
 
 Command = tuple[np.ndarray, str]  # a value for each actuator, and their source
-
-
-class ControlledStop(Protocol):
-    def begin(self, sensed: np.ndarray, settled: np.ndarray) -> None:
-        """`settled` is where the actuators are estimated to be."""
-
-    def command(self, sensed: np.ndarray) -> np.ndarray | None:
-        """None once the robot is at rest."""
 
 
 @runtime_checkable

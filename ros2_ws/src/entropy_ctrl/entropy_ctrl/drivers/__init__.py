@@ -3,7 +3,7 @@
 from pkgutil import resolve_name
 from typing import NamedTuple
 
-from entropy_ctrl.robots import ROBOTS
+from entropy_policies.registry import ROBOTS
 from entropy_sim.plugins.table import DRIVER, Plugin, Table
 
 

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from entropy_ctrl.drivers import DRIVERS
-from entropy_ctrl.fence import Fence
+from entropy_policies.fence import Fence
 from entropy_sim.errors import InputError
 
 if TYPE_CHECKING:
     from rclpy.node import Node
 
     from entropy_ctrl.parameters import DriverParameters
-    from entropy_ctrl.robots.robot import Robot
+    from entropy_ctrl.robots import Robot
 
 
 class Finding(NamedTuple):

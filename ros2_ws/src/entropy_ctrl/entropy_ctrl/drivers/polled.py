@@ -16,7 +16,7 @@ from entropy_sim.errors import InputError
 
 if TYPE_CHECKING:
     from entropy_ctrl.parameters import DriverParameters
-    from entropy_ctrl.robots.robot import Robot
+    from entropy_ctrl.robots import Robot
 
 _WAKING_TIME = 5.0  # seconds that `findings` waits for a first state
 _BRAKING_TIME = 0.4  # seconds ahead at which the geofence is judged
@@ -29,7 +29,7 @@ class Driver(Link):
     has_port: ClassVar[bool] = True
 
     def __init__(self, robot: "Robot", parameters: "DriverParameters") -> None:
-        if not robot.has_odometry:
+        if robot.spec.state != state.ODOMETRY:
             raise InputError(f"the {robot.name} has no odometry, so the {parameters.driver} driver must be a Link")
         # A state is a period old when it is judged, and one that is lost must not stop a slow robot.
         self._robot, self._timeout = robot, max(parameters.state_timeout, 2.5 * robot.period)
@@ -82,7 +82,7 @@ class Driver(Link):
     def trouble(self) -> str | None:
         if self._lost or time.monotonic() - self._heard_at > self._timeout:
             return self._lost or self._flaw or "no new state from the robot"
-        return self._robot.hazard(self.state) or self._breach()
+        return self._robot.spec.crash if self._robot.spec.crashed(self.state) else self._breach()
 
     def findings(self) -> Iterator[Finding]:
         began = time.monotonic()
@@ -121,6 +121,6 @@ class Driver(Link):
         except ValueError as error:
             self._flaw = f"the robot's state cannot be read: {error}"
             return
-        self._flaw = state.flaw(row.tolist())
+        self._flaw = state.validate(row.tolist())
         if not self._flaw:
             self.state, self._heard_at, self._heard_count = row, time.monotonic(), self._heard_count + 1

@@ -4,7 +4,7 @@ import numpy as np
 
 from entropy_ctrl.drivers.link import Link
 from entropy_ctrl.parameters import DriverParameters
-from entropy_ctrl.robots.robot import Robot
+from entropy_ctrl.robots import Robot
 from entropy_sim.faults import parse_faults
 
 
@@ -27,7 +27,7 @@ class Simulation(Link):
             self._sense()
 
     def crash(self) -> str | None:
-        return self._robot.crash if self._world.robots["crashed"][0] else None
+        return self._robot.spec.crash if self._world.robots["crashed"][0] else None
 
     def reset(self) -> None:
         self._world.reset()
@@ -42,5 +42,5 @@ class Simulation(Link):
 
     def _sense(self) -> None:
         self.state = self._world.states[0]
-        if not self._robot.has_odometry:
+        if self._robot.spec.state.joints:
             self.truth = self._world.truth(0)

@@ -8,7 +8,7 @@ from sensor_msgs.msg import JointState
 
 from entropy_ctrl.latencies import Latencies
 from entropy_ctrl.nodes import messages
-from entropy_ctrl.robots.robot import Robot
+from entropy_ctrl.robots import Robot
 from entropy_policies.bags.layout import Source
 
 _REMEMBERED_STATES = 20

@@ -17,7 +17,7 @@ from entropy_ctrl.nodes.scene import Scene
 from entropy_ctrl.nodes.stamps import ClockStamps, Stamps
 from entropy_ctrl.nodes.status import Status
 from entropy_ctrl.parameters import DriverParameters
-from entropy_ctrl.robots import open_robot
+from entropy_ctrl.robots import Robot
 from entropy_ctrl.scheduling import HOW_TO_ALLOW, Jitter, request_real_time
 from entropy_ctrl.stack import require_driver_fit
 from entropy_ctrl.supervisor import Supervisor
@@ -36,16 +36,20 @@ class DriverNode(StackNode[DriverParameters]):
     def __init__(self) -> None:
         super().__init__("driver", DriverParameters)
         parameters = self.parameters
-        self._robot = robot = open_robot(
-            parameters.robot, parameters.chosen_reference, parameters.absolute, constants=parameters.constants
+        self._robot = robot = Robot(
+            parameters.robot, parameters.chosen_reference, parameters.constants, **parameters.reference_options
         )
         require_driver_fit(parameters)
         self._auto_arm = parameters.auto_arm and not parameters.hardware
         self._supervisor = Supervisor(
-            robot.warm_stop(), len(robot.actuators), robot.response, robot.period, parameters.watchdog
+            robot.controlled_stop(),
+            len(robot.actuators),
+            robot.spec.actuators.response,
+            robot.period,
+            parameters.watchdog,
         )
         self._answers = Answers(robot)
-        self._rivals = Rivals(self, robot.state_topic, self._answers)
+        self._rivals = Rivals(self, robot.spec.state.topic, self._answers)
         self._steps = self._missed = self._elapsed_steps = 0
         self._start_episode()
 

@@ -8,12 +8,12 @@ from itertools import islice
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray
+from rclpy.client import Client
 from rclpy.executors import Executor
 from sensor_msgs.msg import JointState
 from std_srvs.srv import SetBool, Trigger
 
 from entropy_ctrl.drivers import is_hardware
-from entropy_ctrl.fence import Fence
 from entropy_ctrl.nodes import messages
 from entropy_ctrl.nodes.base import (
     ERROR,
@@ -31,10 +31,11 @@ from entropy_ctrl.nodes.base import (
 from entropy_ctrl.nodes.requests import Requests
 from entropy_ctrl.nodes.senses import BoardReader, OdometryReader
 from entropy_ctrl.parameters import PolicyParameters
-from entropy_ctrl.robots import open_robot
+from entropy_ctrl.robots import Robot
 from entropy_ctrl.scheduling import request_real_time
 from entropy_policies.bags import layout
 from entropy_policies.bags.layout import Phase, Source
+from entropy_policies.fence import Fence
 from entropy_sim.errors import InputError
 from entropy_sim.robot_constants import described, from_text
 
@@ -46,21 +47,17 @@ class PolicyNode(StackNode[PolicyParameters]):
     def __init__(self) -> None:
         super().__init__("policy", PolicyParameters)
         parameters = self.parameters
-        self._robot = robot = open_robot(
-            parameters.robot,
-            parameters.chosen_reference,
-            parameters.absolute,
-            parameters.speed_scale,
-            parameters.constants,
+        self._robot = robot = Robot(
+            parameters.robot, parameters.chosen_reference, parameters.constants, **parameters.reference_options
         )
         policy = robot.load_policy(parameters.policy)
         if policy and parameters.hardware and (real := policy.on_hardware()) is not policy:
             self.get_logger().info("on hardware the robot's fixed limits apply, until it is calibrated from bags")
             policy = real
-        self._pilot = robot.pilot(policy, parameters.monitor)
-        self._pilot.control.monitor.hands_back = not parameters.hardware
-        self._watch = self._pilot.control.monitor.watches[0]
-        name = policy.name if policy else "the classical controller"
+        self._controller = robot.controller(policy, parameters.monitor)
+        self._controller.monitor.hands_back = not parameters.hardware
+        self._watch = self._controller.monitor.watches[0]
+        name = self._controller.name
         if parameters.period and not math.isclose(parameters.period, robot.period):
             raise InputError(f"period={parameters.period}: {name} was trained at a period of {robot.period} s")
         # A driver ignores commands unless it is armed, so a source of states without a status can be answered.
@@ -80,7 +77,7 @@ class PolicyNode(StackNode[PolicyParameters]):
 
         self._command_message, self._signal_message = (
             JointState(name=robot.actuators),
-            JointState(name=self._pilot.signal_names),
+            JointState(name=self._controller.signal_names),
         )
         self._signal_message.header.stamp = self._command_message.header.stamp  # one object, set once a step
         self._command = self.create_publisher(JointState, layout.COMMAND, RESENDING)
@@ -88,20 +85,20 @@ class PolicyNode(StackNode[PolicyParameters]):
         self._alarm = self.create_publisher(DiagnosticArray, layout.ALARM, 10)
         self._limits = self.create_publisher(DiagnosticArray, layout.LIMITS, LATCHED)
         self._limits_sent = False
-        self._requests = Requests(self, robot, self._pilot)
+        self._requests = Requests(self, robot, self._controller)
         self._status = polled(self, DiagnosticArray, layout.STATUS, LATCHED_CHANGES)
         # The first line logged takes more than a period, so it must not be an alarm.
         self.get_logger().info(f"{name} is ready")
-        self.create_service(
-            Trigger, "resume", lambda _, response: reply(response, self._pilot.control.monitor.resume())
-        )
+        self.create_service(Trigger, "resume", lambda _, response: reply(response, self._controller.monitor.resume()))
         self._senses = (
-            OdometryReader(self, self._pilot.signal_names) if robot.has_odometry else BoardReader(self, robot.actuators)
+            BoardReader(self, joints)
+            if (joints := robot.spec.state.joints)
+            else OdometryReader(self, self._controller.signal_names)
         )
         self._incoming = self._senses.subscription
         self._doorbell = Doorbell(self, self._incoming)
         self._chores_due = 0.0
-        self._disarm = self.create_client(SetBool, "arm") if parameters.one_pass else None
+        self._disarm: Client | None = self.create_client(SetBool, "arm") if parameters.one_pass else None
         self._has_stepped = False
         if parameters.hardware:
             request_real_time()  # the driver warns if it is refused
@@ -170,25 +167,25 @@ class PolicyNode(StackNode[PolicyParameters]):
         self._robot.geofence = Fence.from_text(fence) if fence else None
         self._requests.frame = messages.read_value(status, "frame")
         self._requests.unlocalized = messages.read_value(status, "unlocalized")
-        self._pilot.top_speed = float(messages.read_value(status, "top_speed") or math.inf)
+        self._controller.tracker.top_speed = float(messages.read_value(status, "top_speed") or math.inf)
         if self.parameters.one_pass and self._has_stepped and phase == Phase.DISARMED:
             self.finished = True
         self._armed, self._source = phase == Phase.ARMED, Source.POLICY
-        self._pilot.restart() if reason == "reset" else self._pilot.reset()
+        self._controller.restart() if reason == "reset" else self._controller.reset()
 
     def _answer(self, data: bytes) -> None:
-        pilot, stamp_ns = self._pilot, messages.read_stamp(data)
+        controller, stamp_ns = self._controller, messages.read_stamp(data)
         self._states += 1
         if not self._armed:
             self._send(stamp_ns, [0.0] * len(self._robot.actuators), Source.IDLE)
-        elif (sensed := self._read(data)) and pilot.step(sensed, stamp_ns):
-            self._send(stamp_ns, pilot.command.tolist(), pilot.source)
+        elif (sensed := self._read(data)) and controller.step(sensed, stamp_ns) is not None:
+            self._send(stamp_ns, controller.command.tolist(), controller.source)
             self._account(stamp_ns)  # after the command, which is what the robot waits for
-        elif sensed and pilot.problem:
-            self._problem = pilot.problem
+        elif sensed and controller.problem:
+            self._problem = controller.problem
         self._take_request()
         if not self._limits_sent:  # only now, to bear a stamp of the driver's clock
-            bounds = {name: f"{low} {high}" for name, (low, high) in pilot.control.monitor.bounds().items()}
+            bounds = {name: f"{low} {high}" for name, (low, high) in controller.monitor.bounds().items()}
             self._limits.publish(messages.report(self.get_fully_qualified_name(), stamp_ns, OK, "limits", bounds))
             self._limits_sent = True
 
@@ -207,33 +204,33 @@ class PolicyNode(StackNode[PolicyParameters]):
         self._command.publish(command)
 
     def _account(self, stamp_ns: int) -> None:
-        pilot, signals = self._pilot, self._pilot.signals()
+        controller, signals = self._controller, self._controller.signals()
         self._signal_message.position = array("d", signals)
         self._signals.publish(self._signal_message)
         self._steps += 1
-        self._intervals += pilot.pacer.interval
-        if pilot.scored:
+        self._intervals += controller.pacer.interval
+        if controller.tracker.scored:
             error, speed = self._senses.figures(signals)
             self._scored_steps += 1
             self._squared_errors += error**2
             self._speeds += speed
         if self._watch["raised"]:
-            self._raise_alarm(stamp_ns, pilot.control.monitor.reason())
+            self._raise_alarm(stamp_ns, controller.monitor.reason())
         elif self._watch["warned"] and not self._watch["fallback"] and not self._warning:
             # At once, since an alarm may well follow before the next health report.
-            self._warning = f"the policy is in control, but {pilot.control.monitor.warning()}"
+            self._warning = f"the policy is in control, but {controller.monitor.warning()}"
             self._diagnostics.publish(
                 messages.report(self.get_fully_qualified_name(), stamp_ns, WARN, self._warning, {})
             )
-        if pilot.source is not self._source:
-            self._source = pilot.source
+        if controller.source is not self._source:
+            self._source = controller.source
             if self._source is Source.POLICY:
                 self.get_logger().info("the policy is in control again")
-        if straying := self._robot.straying(pilot):
+        if straying := controller.tracker.halt_if_lost():
             self._straying = straying
             self._raise_alarm(stamp_ns, straying)
         self._has_stepped = True
-        if self._disarm is not None and (pilot.finished or straying):
+        if self._disarm is not None and (controller.tracker.finished or straying):
             self._disarm.call_async(SetBool.Request(data=False))
             self._disarm = None
 
@@ -248,5 +245,5 @@ class PolicyNode(StackNode[PolicyParameters]):
             self._requests.pass_on(self._armed)
         except InputError as error:
             self._problem = str(error)
-        if self._pilot.refusal:
-            self._problem, self._pilot.refusal = self._pilot.refusal, None
+        if self._controller.tracker.refusal:
+            self._problem, self._controller.tracker.refusal = self._controller.tracker.refusal, None

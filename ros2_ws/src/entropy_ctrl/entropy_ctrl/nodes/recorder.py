@@ -16,9 +16,9 @@ from entropy_ctrl.nodes.base import ERROR, KEEP_ALL, LATCHED_CHANGES, OK, StackN
 from entropy_ctrl.parameters import RecorderParameters
 from entropy_ctrl.rclpy_compat import sent_ns
 from entropy_ctrl.recording import Recording
-from entropy_ctrl.robots import ROBOTS
 from entropy_policies.bags import layout
 from entropy_policies.bags.layout import Phase
+from entropy_policies.registry import robot_spec
 from entropy_sim.files import require_writable
 
 POLL_PERIOD = 0.05
@@ -40,7 +40,10 @@ class RecorderNode(StackNode[RecorderParameters]):
     def __init__(self) -> None:
         super().__init__("recorder", RecorderParameters)
         parameters = self.parameters
-        about = {"robot": parameters.robot, "period_s": str(ROBOTS[parameters.robot].period), "stack": parameters.about}
+        # The stack gives these two, which spares this process the robot's code.
+        period = parameters.state_period or robot_spec(parameters.robot).period
+        self._state_topic = parameters.state_topic or robot_spec(parameters.robot).state.topic
+        about = {"robot": parameters.robot, "period_s": str(period), "stack": parameters.about}
         if parameters.constants:
             about["constants"] = parameters.constants
         record = Path(parameters.record) if parameters.record else None
@@ -50,7 +53,6 @@ class RecorderNode(StackNode[RecorderParameters]):
         self._now_ns = self._announced_bags = 0
         self._phase = ""
         self._last_state = time.monotonic()
-        self._state_topic = ROBOTS[parameters.robot].state_topic
         self._inputs = []
         for topic, type_name in layout.TOPIC_TYPES.items():
             package, _, name = type_name.rpartition("/")

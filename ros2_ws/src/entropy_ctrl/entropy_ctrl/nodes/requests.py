@@ -3,7 +3,6 @@
 import struct
 import sys
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
 
 import numpy as np
 from geometry_msgs.msg import PoseStamped, TwistStamped
@@ -13,8 +12,9 @@ from rclpy.qos import QoSProfile
 from entropy_ctrl.nodes import messages
 from entropy_ctrl.nodes.base import NEWEST, StackNode, polled, take_all
 from entropy_ctrl.rclpy_compat import sent_ns
-from entropy_ctrl.robots.robot import Robot
+from entropy_ctrl.robots import Robot
 from entropy_policies.bags import layout
+from entropy_policies.controller import Controller
 from entropy_sim.errors import InputError
 
 # Unless the driver announces a frame, there is no localisation beyond its own, so these all name its frame.
@@ -24,8 +24,8 @@ _RELIABLE = QoSProfile(depth=1)
 
 
 class Requests:
-    def __init__(self, node: StackNode, robot: Robot, pilot: Any) -> None:
-        self._robot, self._pilot, self._hardware = robot, pilot, node.parameters.hardware
+    def __init__(self, node: StackNode, robot: Robot, controller: Controller) -> None:
+        self._robot, self._controller, self._hardware = robot, controller, node.parameters.hardware
         self._planner = ThreadPoolExecutor(1)
         self._pending: Future[object] | None = None
         sys.setswitchinterval(2e-4)  # the longest that the planner can keep the control thread waiting
@@ -37,20 +37,20 @@ class Requests:
             for qos in (NEWEST, _RELIABLE)
         ]
         self._last: dict[str, tuple[int, bytes]] = {}
-        self._cmd_vel = polled(node, TwistStamped, layout.CMD_VEL, NEWEST) if robot.takes_cmd_vel else None
+        self._cmd_vel = polled(node, TwistStamped, layout.CMD_VEL, NEWEST) if robot.references.takes_cmd_vel else None
 
     def pass_on(self, armed: bool) -> None:
-        """Give the pilot the newest request, once it is ready. An InputError says why it is refused."""
+        """Give the controller the newest request, once it is ready. An InputError says why it is refused."""
         self._start_planning()
         if self._pending is not None and self._pending.done():
             pending, self._pending = self._pending, None
             plan = pending.result()  # which raises for a robot that follows none
             if self._hardware and not armed:  # kept, it would send the robot off at some later arming
                 raise InputError("hardware takes a goal or a path only while it is armed")
-            self._pilot.follow(plan)
+            self._controller.tracker.follow(plan)
         if self._cmd_vel is not None:
             for request, _ in take_all(self._cmd_vel):
-                self._pilot.drive(request.twist.linear.x, request.twist.angular.z)
+                self._controller.drive(request.twist.linear.x, request.twist.angular.z)
 
     def _start_planning(self) -> None:
         taken = [(sent_ns(info), data, topic) for topic, source in self._inputs for data, info in take_all(source)]
@@ -60,7 +60,7 @@ class Requests:
             self._last[topic] = sent, data
             if self._pending is not None:
                 self._pending.cancel()
-            self._pending = self._planner.submit(self._plan, topic, data, self._pilot.target())
+            self._pending = self._planner.submit(self._plan, topic, data, self._controller.tracker.target())
 
     def _plan(self, topic: str, data: bytes, target: np.ndarray) -> object:
         if len(data) > MAX_BYTES:

@@ -14,7 +14,7 @@ from entropy_ctrl.drivers.link import Link
 from entropy_ctrl.nodes import messages
 from entropy_ctrl.nodes.base import HEALTH_PERIOD, LATCHED, RESENDING, StackNode
 from entropy_ctrl.nodes.senses import BoardWriter
-from entropy_ctrl.robots.robot import Robot
+from entropy_ctrl.robots import Robot
 from entropy_policies.bags import layout
 
 _UNMEASURED = dict.fromkeys(("temperature", "current", "charge", "capacity", "design_capacity", "percentage"), math.nan)
@@ -25,9 +25,11 @@ class Scene:
         self._link, self._stamp_ns = link, 0
         self._odometry = Odometry(child_frame_id=f"{node.get_namespace()}/base_link".lstrip("/"))
         self._odom = node.create_publisher(Odometry, layout.ODOM, RESENDING)
-        self._board = None if robot.has_odometry else BoardWriter(node, robot.actuators, self._odometry.child_frame_id)
+        self._board = (
+            BoardWriter(node, joints, self._odometry.child_frame_id) if (joints := robot.spec.state.joints) else None
+        )
         self._clock = node.create_publisher(Clock, "/clock", 10) if node.sim_time and not link.paced else None
-        node.create_publisher(String, "robot_description", LATCHED).publish(String(data=robot.urdf.read_text()))
+        node.create_publisher(String, "robot_description", LATCHED).publish(String(data=robot.spec.urdf.read_text()))
         self._battery = node.create_publisher(BatteryState, layout.BATTERY, 10)
         node.every(HEALTH_PERIOD, self._publish_battery)
         self._tf = None

@@ -13,7 +13,6 @@ from entropy_ctrl.nodes import messages
 from entropy_ctrl.nodes.base import NEWEST, RESENDING, StackNode, polled, take_all
 from entropy_policies.bags import layout
 from entropy_sim import state
-from entropy_sim.opencat import state as board
 
 
 class OdometryReader:
@@ -70,17 +69,17 @@ class BoardWriter:
         self._record.angular_velocity_covariance[0] = self._record.linear_acceleration_covariance[0] = -1
         self._joint_states = node.create_publisher(JointState, layout.JOINT_STATES, RESENDING)
         self._imu = node.create_publisher(Imu, layout.IMU, RESENDING)
-        self._last = np.full(board.TARGETS, np.nan)
+        self._last = np.full(state.JOINT_TARGETS, np.nan)
 
     def publish(self, sensed: np.ndarray, stamp_ns: int) -> None:
-        attitude, age = sensed[: board.IMU_AGE], sensed[board.IMU_AGE]
+        attitude, age = sensed[: state.IMU_AGE], sensed[state.IMU_AGE]
         # A simulation that waits for its first command keeps one record, which must not age on the way.
-        if math.isfinite(age) and (age <= self._last[board.IMU_AGE] or (attitude != self._last[: board.IMU_AGE]).any()):
+        if math.isfinite(age) and (age <= self._last[state.IMU_AGE] or (attitude != self._last[: state.IMU_AGE]).any()):
             q = self._record.orientation
             q.w, q.x, q.y, q.z = attitude.tolist()
             self._record.header.stamp = messages.stamp_at(max(0, stamp_ns - round(age * 1e9)))
             self._imu.publish(self._record)
-        self._last[:] = sensed[: board.TARGETS]
+        self._last[:] = sensed[: state.JOINT_TARGETS]
         self._joints.header.stamp = messages.stamp_at(stamp_ns)
-        self._joints.position = array("d", sensed[board.TARGETS :].tolist())
+        self._joints.position = array("d", sensed[state.JOINT_TARGETS :].tolist())
         self._joint_states.publish(self._joints)

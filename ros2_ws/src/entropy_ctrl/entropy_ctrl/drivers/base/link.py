@@ -20,8 +20,7 @@ from entropy_ctrl.drivers.link import Finding, Link
 from entropy_ctrl.nodes.base import NEWEST, polled
 from entropy_ctrl.parameters import DriverParameters
 from entropy_ctrl.rclpy_compat import received_ns, take_all
-from entropy_ctrl.robots import ROBOTS
-from entropy_ctrl.robots.robot import Robot
+from entropy_ctrl.robots import Robot
 from entropy_policies.bags import layout
 from entropy_sim import state
 from entropy_sim.errors import InputError
@@ -49,7 +48,7 @@ class BaseLink(Link):
         self._fusion = Fusion(self._odometry)
         self.localizer = Localizer(parameters, self._odometry, self._fusion)
         self._response, self._emergency_stop = Response(), robot.emergency_stop()
-        self._has_track = parameters.chosen_reference != ROBOTS[robot.name].still
+        self._has_track = parameters.chosen_reference != robot.references.still
         self.state = np.zeros(state.STATE_SIZE)
         self._commands: CommandPublisher | None = None
         self._guard: Guard | None = None

@@ -89,7 +89,7 @@ class WheelOdometry:
         """Whether the message was new and valid."""
         p, q, twist = message.pose.pose.position, message.pose.pose.orientation, message.twist.twist
         velocity, yaw_rate = complex(twist.linear.x, twist.linear.y), twist.angular.z
-        self.flaw = state.flaw([p.x, p.y, p.z, q.w, q.x, q.y, q.z, velocity.real, velocity.imag, yaw_rate])
+        self.flaw = state.validate([p.x, p.y, p.z, q.w, q.x, q.y, q.z, velocity.real, velocity.imag, yaw_rate])
         stamp_ns = messages.nanoseconds(message.header.stamp)
         if self.flaw or stamp_ns == self.stamp_ns:
             return False

@@ -19,7 +19,7 @@ from entropy_ctrl.drivers.crazyflie.telemetry import Status, Telemetry
 from entropy_ctrl.drivers.link import Finding, Link
 from entropy_ctrl.nodes.base import NEWEST, polled, take_all
 from entropy_ctrl.parameters import DriverParameters
-from entropy_ctrl.robots.robot import Robot
+from entropy_ctrl.robots import Robot
 from entropy_sim import state
 from entropy_sim.errors import InputError
 from entropy_sim.quadrotor.airframe import airframe
@@ -73,8 +73,8 @@ class CrazyflieLink(Link):
 
     def take_pose(self, position: Sequence[float], attitude: Sequence[float]) -> None:
         """Pass an external pose on to its estimator. The quaternion's w is first. One that is unsound is dropped."""
-        unit = None if state.flaw([*position, *attitude]) else np.divide(attitude, math.hypot(*attitude))
-        if self._parameters.position_only and not state.flaw([*position, 1, 0, 0, 0]):
+        unit = None if state.validate([*position, *attitude]) else np.divide(attitude, math.hypot(*attitude))
+        if self._parameters.position_only and not state.validate([*position, 1, 0, 0, 0]):
             self.radio.position(position)
         elif unit is not None:
             self.radio.pose(position, unit.tolist())

@@ -91,7 +91,7 @@ class Telemetry:
         with np.errstate(invalid="ignore"):
             x, y, z, w = decompress_quaternion(values[9])
         position, velocity, rates = np.reshape(values[:9], (3, 3)) / 1000
-        if not 0 < passed_ms < _STAMP_RANGE / 2 or state.flaw([*position, w, x, y, z]):
+        if not 0 < passed_ms < _STAMP_RANGE / 2 or state.validate([*position, w, x, y, z]):
             return
         passed = passed_ms / 1000
         reach = _LEAP + passed * max(math.hypot(*velocity), math.hypot(*self.velocity)) + GRAVITY * passed**2 / 4

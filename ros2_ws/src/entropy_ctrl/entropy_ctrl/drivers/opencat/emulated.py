@@ -11,7 +11,7 @@ from entropy_ctrl.drivers.opencat.emulator import RESET, TRUTH_SIZE
 from entropy_ctrl.drivers.opencat.link import SerialLink
 from entropy_ctrl.parameters import DriverParameters
 from entropy_ctrl.processes import module_command
-from entropy_ctrl.robots.robot import Robot
+from entropy_ctrl.robots import Robot
 from entropy_sim.errors import InputError
 
 _EMULATOR = "entropy_ctrl.drivers.opencat.emulator"

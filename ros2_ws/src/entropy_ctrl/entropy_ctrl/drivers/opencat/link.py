@@ -25,7 +25,7 @@ from entropy_ctrl.drivers.opencat.checks import (
 from entropy_ctrl.drivers.opencat.protocol import BAUD
 from entropy_ctrl.drivers.opencat.session import Session
 from entropy_ctrl.parameters import DriverParameters
-from entropy_ctrl.robots.robot import Robot
+from entropy_ctrl.robots import Robot
 from entropy_sim.errors import InputError
 from entropy_sim.interrupts import deferred_stop
 from entropy_sim.opencat.state import PERIOD

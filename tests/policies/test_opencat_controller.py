@@ -6,14 +6,14 @@ import pytest
 from transforms3d.euler import euler2quat, quat2euler
 
 from entropy_policies.bags.layout import Source
+from entropy_policies.controller import Controller
 from entropy_policies.opencat.control import Control
-from entropy_policies.opencat.pilot import Pilot
 from entropy_policies.opencat.poses import LyingDown
+from entropy_policies.opencat.references import WALKS
 from entropy_policies.policy import load_policy
 from entropy_sim.catalogue import make_task
 from entropy_sim.errors import InputError
 from entropy_sim.opencat.constants import HIGHEST, LOWEST, REST, STAND
-from entropy_sim.opencat.references import WALKS
 from entropy_sim.opencat.state import IMU_AGE, TARGETS
 from entropy_sim.opencat.task import make_world
 
@@ -23,7 +23,7 @@ AT_REST = [1, 0, 0, 0, 0, *REST]
 
 class Cat:
     def __init__(self, walk="walk", seed=0):
-        self.pilot, self.world = Pilot(load_policy("opencat-ppo"), WALKS[walk]), make_world("batched", 1, seed)
+        self.controller, self.world = Controller("opencat-ppo", WALKS[walk]), make_world("batched", 1, seed)
         self.sensed, self.truth = self.world.reset()[0], self.world.robots[0]
 
     def run(self, steps, twist=None, alter=lambda sensed: sensed):
@@ -31,9 +31,9 @@ class Cat:
         moves = []
         for _ in range(steps):
             if twist:
-                self.pilot.drive(*twist)
-            assert self.pilot.step(alter(self.sensed.tolist()), int(self.truth["steps"]) * PERIOD_NS)
-            command = self.pilot.command
+                self.controller.drive(*twist)
+            assert self.controller.step(alter(self.sensed.tolist()), int(self.truth["steps"]) * PERIOD_NS) is not None
+            command = self.controller.command
             assert command == pytest.approx(np.radians(np.degrees(command).round()).clip(LOWEST, HIGHEST))
             moves.append(round(np.degrees(np.abs(command - self.sensed[TARGETS:]).max()), 6))
             self.world.step(command[None])
@@ -46,14 +46,14 @@ class Cat:
 
     @property
     def stands(self):
-        return np.allclose(self.pilot.command, STAND) and self.truth["position"][2] > 0.075
+        return np.allclose(self.controller.command, STAND) and self.truth["position"][2] > 0.075
 
 
 def test_it_stands_up_gently_and_then_walks_within_the_firmwares_limit():
     cat = Cat()
-    assert max(cat.run(35)) == 2 and cat.stands and not cat.pilot.scored
-    assert max(cat.run(40)) == 6 and cat.pilot.scored
-    assert cat.speed() == pytest.approx(0.15, rel=0.2) and not cat.pilot.control.monitor.alarms[0]
+    assert max(cat.run(35)) == 2 and cat.stands and not cat.controller.tracker.scored
+    assert max(cat.run(40)) == 6 and cat.controller.tracker.scored
+    assert cat.speed() == pytest.approx(0.15, rel=0.2) and not cat.controller.monitor.alarms[0]
 
 
 def test_it_sees_and_commands_what_training_would():
@@ -80,24 +80,24 @@ def test_cmd_vel_expires_and_the_walk_does_not_come_back_until_a_restart():
     cat.run(80, (0.1, 0))
     assert cat.speed(twist=(0.1, 0)) == pytest.approx(0.1, rel=0.2)
     cat.run(11)
-    assert cat.pilot.target()[0] == 0.1
+    assert cat.controller.tracker.target()[0] == 0.1
     cat.run(1)
-    assert cat.pilot.target()[0] < 0.1
+    assert cat.controller.tracker.target()[0] < 0.1
     cat.run(25)
-    cat.pilot.reset()
+    cat.controller.reset()
     assert max(cat.run(30)) == 0 and cat.stands
-    cat.pilot.restart()
+    cat.controller.restart()
     assert max(cat.run(30)) == 6
 
 
 def test_requests_are_held_to_what_it_can_do():
     cat = Cat("stand")
     cat.run(150, (1e300, -1e300))
-    assert cat.pilot.target() == pytest.approx((0.13, -0.5)) and not cat.truth["crashed"]
+    assert cat.controller.tracker.target() == pytest.approx((0.13, -0.5)) and not cat.truth["crashed"]
     with pytest.raises(InputError, match="not finite"):
-        cat.pilot.drive(math.nan, 0)
+        cat.controller.drive(math.nan, 0)
     with pytest.raises(InputError, match="walk: its speed or yaw rate is not finite"):
-        Pilot(None, (math.nan, 0))
+        Controller(None, (math.nan, 0))
 
 
 def test_neither_the_sign_of_the_quaternion_nor_the_wrap_of_yaw_matters():
@@ -107,7 +107,7 @@ def test_neither_the_sign_of_the_quaternion_nor_the_wrap_of_yaw_matters():
 
     plain, other = Cat("left"), Cat("left")
     assert plain.run(120) == other.run(120, alter=turned)
-    assert plain.pilot.control.observations == pytest.approx(other.pilot.control.observations, abs=1e-5)
+    assert plain.controller.control.observations == pytest.approx(other.controller.control.observations, abs=1e-5)
     assert quat2euler(plain.truth["attitude"])[2] > 0.3
 
 
@@ -117,7 +117,7 @@ def test_a_board_without_yaw_turns_and_then_goes_straight():
 
     cat = Cat("left")
     cat.run(200, alter=no_yaw)
-    assert quat2euler(cat.truth["attitude"])[2] > 0.5 and cat.pilot.control.memories["heading_error"] == 0
+    assert quat2euler(cat.truth["attitude"])[2] > 0.5 and cat.controller.control.memories["heading_error"] == 0
 
 
 def tipped(sensed):
@@ -127,24 +127,24 @@ def tipped(sensed):
 def test_a_stumble_drops_it_to_the_floor_and_a_second_keeps_it_there():
     cat = Cat()
     cat.run(90)
-    assert max(cat.run(15, alter=tipped)) == 6 and cat.pilot.command == pytest.approx(REST)
-    assert cat.pilot.control.monitor.reason().startswith("tilt_rad") and cat.truth["position"][2] < 0.045
+    assert max(cat.run(15, alter=tipped)) == 6 and cat.controller.command == pytest.approx(REST)
+    assert cat.controller.monitor.reason().startswith("tilt_rad") and cat.truth["position"][2] < 0.045
     assert max(cat.run(49)) == 0 and max(cat.run(30)) == 2
     cat.run(30)
-    assert cat.pilot.source is Source.POLICY and cat.speed() > 0.12
+    assert cat.controller.source is Source.POLICY and cat.speed() > 0.12
     cat.run(1, alter=tipped)
     cat.run(300)
-    assert cat.pilot.command == pytest.approx(REST) and "stumbles is 2" in cat.pilot.control.monitor.reason()
+    assert cat.controller.command == pytest.approx(REST) and "stumbles is 2" in cat.controller.monitor.reason()
 
 
 def test_only_a_new_record_can_surprise_it():
     cat = Cat()
     cat.run(90)
-    column, values, fresh = cat.pilot.signal_names.index("surprise"), [], []
+    column, values, fresh = cat.controller.signal_names.index("surprise"), [], []
     for _ in range(100):
         fresh.append(cat.sensed[IMU_AGE] == 0)
         cat.run(1)
-        values.append(cat.pilot.signals()[column])
+        values.append(cat.controller.signals()[column])
     assert np.array_equal(np.diff(values) != 0, fresh[1:]) and 0.4 < np.mean(values) < 1.6
 
 
@@ -153,7 +153,7 @@ def test_a_file_with_the_usual_dynamics_head_still_walks():
     heads = policy.metadata.heads
     usual = heads.model_copy(update={"scales": tuple(scale._replace(column=2) for scale in heads.scales)})
     cat = Cat()
-    cat.pilot = Pilot(policy.changed(heads=usual, thresholds={}), WALKS["walk"])
+    cat.controller = Controller(policy.changed(heads=usual, thresholds={}), WALKS["walk"])
     cat.run(90)
     assert cat.speed() > 0.12
 
@@ -165,17 +165,19 @@ def test_lost_records_bring_it_to_a_stand_without_a_jump_and_it_walks_on_after()
     cat = Cat()
     cat.run(90)
     assert max(cat.run(40, alter=alter)) == 2 and cat.stands
-    assert cat.pilot.source is Source.FALLBACK and cat.pilot.control.monitor.reason().startswith("imu_age_s")
+    assert cat.controller.source is Source.FALLBACK and cat.controller.monitor.reason().startswith("imu_age_s")
     assert max(cat.run(49)) == 0
     cat.run(25)
-    assert cat.pilot.source is Source.POLICY and cat.speed() > 0.12
+    assert cat.controller.source is Source.POLICY and cat.speed() > 0.12
 
 
 def test_an_action_that_is_not_finite_never_reaches_a_joint(monkeypatch):
     cat = Cat()
     cat.run(90)
-    monkeypatch.setattr(type(cat.pilot.control._actor), "run", lambda _: cat.pilot.control.actions.fill(np.nan))
-    assert max(cat.run(30)) == 2 and cat.stands and cat.pilot.source is Source.FALLBACK
+    monkeypatch.setattr(
+        type(cat.controller.control._actor), "run", lambda _: cat.controller.control.actions.fill(np.nan)
+    )
+    assert max(cat.run(30)) == 2 and cat.stands and cat.controller.source is Source.FALLBACK
 
 
 @pytest.mark.parametrize(
@@ -183,27 +185,31 @@ def test_an_action_that_is_not_finite_never_reaches_a_joint(monkeypatch):
     [(6, math.nan, "not finite"), (4, math.inf, "not finite"), (0, 0, "unit"), (4, -1, "future"), (5, 75, "radians")],
 )
 def test_a_bad_state_gets_no_command_and_trips_the_monitor(column, value, problem):
-    pilot, bad = Pilot(load_policy("opencat-ppo")), AT_REST.copy()
+    controller, bad = Controller("opencat-ppo"), AT_REST.copy()
     bad[column] = value
-    assert not pilot.step(bad, 0) and problem in pilot.problem
-    assert pilot.step(AT_REST, PERIOD_NS) and pilot.source is Source.FALLBACK and np.isfinite(pilot.signals()).all()
+    assert not controller.step(bad, 0) and problem in controller.problem
+    assert (
+        controller.step(AT_REST, PERIOD_NS)
+        and controller.source is Source.FALLBACK
+        and np.isfinite(controller.signals()).all() is not None
+    )
 
 
 def test_arming_again_leaves_no_history():
     used, fresh = Cat("left"), Cat("left")
     used.run(100)
-    used.pilot.reset()
+    used.controller.reset()
     for step in range(20):
         for cat in (used, fresh):
-            assert cat.pilot.step([*euler2quat(0, 0, 1), 0, *STAND], step * PERIOD_NS)
-        assert np.array_equal(used.pilot.control.observations, fresh.pilot.control.observations)
+            assert cat.controller.step([*euler2quat(0, 0, 1), 0, *STAND], step * PERIOD_NS) is not None
+        assert np.array_equal(used.controller.control.observations, fresh.controller.control.observations)
 
 
 @pytest.mark.parametrize("steps", range(80, 94, 3))
 def test_the_controlled_stop_holds_and_then_lies_down_from_any_phase(steps):
     cat, stop = Cat(seed=steps), LyingDown()
     cat.run(steps)
-    stop.begin(cat.sensed, cat.pilot.command)
+    stop.begin(cat.sensed, cat.controller.command)
     commands = [cat.sensed[TARGETS:].copy()]
     while (command := stop.command(np.full(13, np.nan))) is not None:
         commands.append(command)
@@ -215,4 +221,4 @@ def test_the_controlled_stop_holds_and_then_lies_down_from_any_phase(steps):
 
 def test_another_robots_policy_is_refused():
     with pytest.raises(InputError, match="quadrotor"):
-        Pilot(load_policy("quadrotor-ppo"))
+        Controller("quadrotor-ppo")

@@ -7,13 +7,16 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
+from entropy_policies.episodes import Episodes
 from entropy_policies.metadata import Heads, Scale
+from entropy_policies.opencat.control import Control
+from entropy_policies.opencat.spec import OPENCAT
 from entropy_policies.opencat.surprise import COLUMNS, PITCH, ROLL, VERSION
 from entropy_policies.policy import Policy
 from entropy_sim.opencat.constants import IMU_NOISE
 from entropy_sim.opencat.interface import CYCLE
 from entropy_sim.opencat.state import IMU_AGE, IMU_PERIOD, PERIOD
-from entropy_training.calibration.walks import Walks
+from entropy_training.calibration.rollouts import random_rollout
 from entropy_training.learners.imitation.regressor import Regressor, normaliser_of
 
 _ROBOTS, _STEPS = 640, 400
@@ -51,24 +54,32 @@ def fit_intervals(
     policy: Policy, seed: Sequence[int], faults: Sequence[str], generator: torch.Generator
 ) -> tuple[Intervals, Heads]:
     """Half of the robots have `faults`."""
-    halves = [_examples(Walks(policy, _ROBOTS // 2, [*seed, 100 + n], each)) for n, each in enumerate([(), faults])]
+    halves = [_examples(policy, [*seed, 100 + n], each) for n, each in enumerate([(), faults])]
     contexts, records = (torch.as_tensor(np.vstack(part), dtype=torch.float32) for part in zip(*halves, strict=True))
     scales = tuple(Scale(column, _UNIT, 1.0, 1.0) for column in COLUMNS)
-    smoothing = IMU_PERIOD / Walks.smoothing_s
-    heads = Heads(scales=scales, horizon=1, smoothing=smoothing, settling_s=Walks.settling_s, version=VERSION)
+    smoothing = IMU_PERIOD / OPENCAT.calibration.smoothing_s
+    heads = Heads(
+        scales=scales, horizon=1, smoothing=smoothing, settling_s=OPENCAT.calibration.settling_s, version=VERSION
+    )
     return Intervals(contexts, records, generator).fit(_UPDATES), heads
 
 
-def _examples(trial: Walks) -> tuple[np.ndarray, np.ndarray]:
+def _examples(policy: Policy, seed: Sequence[int], faults: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
     """The observation and action before each new record, and that record, mirrored as they were."""
-    control, contexts, records = trial.control, [], []
-    context, mirrored, up = np.empty(0), control.up.copy(), control.up.copy()
-    for _ in trial.run(_STEPS):
+    contexts, records = [], []
+    context, mirrored, up = np.empty(0), np.zeros(_ROBOTS // 2, bool), np.zeros(_ROBOTS // 2, bool)
+
+    def note(episodes: Episodes) -> None:
+        nonlocal context, mirrored, up
+        control = episodes.control
+        assert isinstance(control, Control)
         now = control.memories["tick"] >= CYCLE // 2
-        if (new := up & ~trial.failed & (trial.world.states[:, IMU_AGE] < PERIOD / 2)).any():
+        if (new := up & ~episodes.failed() & (episodes.world.states[:, IMU_AGE] < PERIOD / 2)).any():
             record = control.observations[new, ROLL : PITCH + 1]
             record[(now != mirrored)[new], 0] *= -1
             contexts.append(context[new])
             records.append(record)
         context, mirrored, up = np.hstack([control.observations, control.actions]), now, control.up.copy()
+
+    random_rollout(OPENCAT, policy, len(up), seed, faults, _STEPS, on_step=note)
     return np.vstack(contexts), np.vstack(records)

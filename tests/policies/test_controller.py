@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
+from entropy_policies.controller import Controller
 from entropy_policies.policy import BoundPolicy, load_policy
 from entropy_policies.quadrotor.descent import Descent
-from entropy_policies.quadrotor.pilot import Pilot
 from entropy_sim.catalogue import make_task
 from entropy_sim.errors import InputError
 from entropy_sim.quadrotor.airframe import CRAZYFLIE
@@ -24,14 +24,14 @@ HOVERING = [0, 0, 1, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0]
 
 
 @pytest.fixture
-def pilot():
-    return Pilot(load_policy("quadrotor-ppo"), hover())
+def controller():
+    return Controller("quadrotor-ppo", hover())
 
 
-def fly(pilot, world, steps):
+def fly(controller, world, steps):
     for _ in range(steps):
-        assert pilot.step(world.states[0].tolist(), int(world.robots["steps"][0]) * 10 * MS)
-        world.step(pilot.command[None])
+        assert controller.step(world.states[0].tolist(), int(world.robots["steps"][0]) * 10 * MS) is not None
+        world.step(controller.command[None])
 
 
 @pytest.fixture
@@ -55,105 +55,107 @@ def with_signal(operator, column):
 
 @pytest.mark.parametrize("bad", [math.nan, math.inf, 1e200])
 @pytest.mark.parametrize("column", [0, 4, 8, 12])
-def test_a_non_finite_state_gets_no_command_trips_the_monitor_and_leaves_no_trace(pilot, column, bad):
-    pilot.step(HOVERING, 0)
-    assert not pilot.step([*HOVERING[:column], bad, *HOVERING[column + 1 :]], 10 * MS)
-    assert "not finite" in pilot.problem
-    assert pilot.step(HOVERING, 20 * MS) and pilot.source == "fallback"
-    assert "invalid_states" in pilot.control.monitor.reason()
-    assert np.isfinite([*pilot.command, *pilot.signals(), *pilot.control.observations[0]]).all()
+def test_a_non_finite_state_gets_no_command_trips_the_monitor_and_leaves_no_trace(controller, column, bad):
+    controller.step(HOVERING, 0)
+    assert controller.step([*HOVERING[:column], bad, *HOVERING[column + 1 :]], 10 * MS) is None
+    assert "not finite" in controller.problem
+    assert controller.step(HOVERING, 20 * MS) and controller.source == "fallback"
+    assert "invalid_states" in controller.monitor.reason()
+    assert np.isfinite([*controller.command, *controller.signals(), *controller.control.observations[0]]).all()
 
 
-def test_a_zero_quaternion_is_invalid(pilot):
-    assert not pilot.step([0, 0, 1, *[0] * 10], 0)
-    assert "unit quaternion" in pilot.problem
+def test_a_zero_quaternion_is_invalid(controller):
+    assert controller.step([0, 0, 1, *[0] * 10], 0) is None
+    assert "unit quaternion" in controller.problem
 
 
 @pytest.mark.parametrize("bad", [math.nan, math.inf])
 @pytest.mark.parametrize("monitored", [True, False])
 def test_a_non_finite_action_never_becomes_a_command(monkeypatch, world, bad, monitored):
-    pilot = Pilot(load_policy("quadrotor-ppo"), hover(), monitored)
-    fly(pilot, world, 300)
+    controller = Controller("quadrotor-ppo", hover(), monitored)
+    fly(controller, world, 300)
     with monkeypatch.context() as patch:
         patch.setattr(BoundPolicy, "run", lambda self: self.outputs["action"].fill(bad))
-        fly(pilot, world, 1)
-    assert pilot.control.monitor.reason() == "action_size is not finite"
-    assert ((pilot.command >= MIN_SPEED - 1e-6) & (pilot.command <= MAX_SPEED + 1e-6)).all()
-    fly(pilot, world, 300)
-    assert pilot.source == "policy"
+        fly(controller, world, 1)
+    assert controller.monitor.reason() == "action_size is not finite"
+    assert ((controller.command >= MIN_SPEED - 1e-6) & (controller.command <= MAX_SPEED + 1e-6)).all()
+    fly(controller, world, 300)
+    assert controller.source == "policy"
     assert world.robots["position"][0] == pytest.approx((0, 0, 1), abs=0.01)
 
 
-def test_a_stale_state_trips_the_monitor_and_a_frozen_one_gets_no_command(pilot):
-    assert pilot.step(HOVERING, 0) and not pilot.step(HOVERING, 0)
-    assert pilot.step(HOVERING, 80 * MS)
-    assert pilot.control.monitor.reason() == "state_age_s is 0.08, above 0.055"
+def test_a_stale_state_trips_the_monitor_and_a_frozen_one_gets_no_command(controller):
+    assert controller.step(HOVERING, 0) and not controller.step(HOVERING, 0) is not None
+    assert controller.step(HOVERING, 80 * MS) is not None
+    assert controller.monitor.reason() == "state_age_s is 0.08, above 0.055"
 
 
 @pytest.mark.parametrize(("operator", "trips"), [("Abs", True), ("Sub", False)])
 def test_entropy_is_monitored_only_where_it_varies(altered_policy, operator, trips):
     path = altered_policy(with_signal(operator, 11), thresholds={"entropy": [1.0, 2.0, 0.0, 1]})
-    pilot = Pilot(load_policy(path), hover())
-    pilot.step(HOVERING, 0)
-    assert (pilot.source == "fallback") == trips
-    assert dict(zip(pilot.signal_names, pilot.signals(), strict=True))["entropy"] == pytest.approx(9.81 * trips)
+    controller = Controller(path, hover())
+    controller.step(HOVERING, 0)
+    assert (controller.source == "fallback") == trips
+    assert dict(zip(controller.signal_names, controller.signals(), strict=True))["entropy"] == pytest.approx(
+        9.81 * trips
+    )
 
 
 def test_a_nan_signal_trips_the_monitor(altered_policy):
-    pilot = Pilot(load_policy(altered_policy(with_signal("Sqrt", 11))), hover(), monitored=False)
-    pilot.step([0, 0, 1, 0, 1, *[0] * 8], 0)  # upside down, so the root is of a negative number
-    assert pilot.control.monitor.reason() == "entropy is not finite"
+    controller = Controller(load_policy(altered_policy(with_signal("Sqrt", 11))), hover(), monitored=False)
+    controller.step([0, 0, 1, 0, 1, *[0] * 8], 0)  # upside down, so the root is of a negative number
+    assert controller.monitor.reason() == "entropy is not finite"
 
 
 @pytest.mark.parametrize("by_clock", [False, True])
-def test_a_reset_or_a_clock_set_back_forgets_the_episode(pilot, by_clock):
+def test_a_reset_or_a_clock_set_back_forgets_the_episode(controller, by_clock):
     standing = [0, 0, REST_HEIGHT, 1, *[0] * 9]
-    pilot.step(standing, 0)
-    first = pilot.control.observations.copy(), pilot.command.copy()
+    controller.step(standing, 0)
+    first = controller.control.observations.copy(), controller.command.copy()
     for step in range(1000, 1100):
-        pilot.step([1, 0, 0.5, 0.7, 0.7, *[0] * 8], step * 10 * MS)
-    assert pilot.source == "fallback"
+        controller.step([1, 0, 0.5, 0.7, 0.7, *[0] * 8], step * 10 * MS)
+    assert controller.source == "fallback"
     if not by_clock:
-        pilot.reset()
-    assert pilot.step(standing, (1000 if by_clock else 12000) * MS) and pilot.source == "policy"
-    assert np.array_equal(pilot.control.observations, first[0]) and np.array_equal(pilot.command, first[1])
+        controller.reset()
+    assert controller.step(standing, (1000 if by_clock else 12000) * MS) and controller.source == "policy"
+    assert np.array_equal(controller.control.observations, first[0]) and np.array_equal(controller.command, first[1])
 
 
-def test_the_first_observation_is_the_one_training_would_see(pilot):
+def test_the_first_observation_is_the_one_training_would_see(controller):
     sensed = make_task("quadrotor", 1, 0).world.states[0]
-    pilot.step(sensed.tolist(), 0)
-    memory, expected = np.zeros(1, MEMORY), np.zeros_like(pilot.control.observations[0])
+    controller.step(sensed.tolist(), 0)
+    memory, expected = np.zeros(1, MEMORY), np.zeros_like(controller.control.observations[0])
     memory["rotors"] = CRAZYFLIE.hover_speed
     observe(CRAZYFLIE, memory[0], sensed, resting_setpoint(sensed[:3], yaw(sensed)), expected)
     untimed = np.r_[:15, 18:34]  # all but the snap with which the approach begins
-    assert pilot.control.observations[0, untimed] == pytest.approx(expected[untimed], abs=1e-5)
+    assert controller.control.observations[0, untimed] == pytest.approx(expected[untimed], abs=1e-5)
 
 
 def test_warm_up_pays_for_a_slow_first_call_and_a_slow_actor_is_refused(monkeypatch):
     delays, run = [0.7], BoundPolicy.run
     monkeypatch.setattr(BoundPolicy, "run", lambda self: (time.sleep(delays.pop() if delays else 0), run(self)))
-    Pilot(load_policy("quadrotor-ppo"), hover())
+    Controller("quadrotor-ppo", hover())
     assert not delays
     delays += [0.03] * 100
     with pytest.raises(InputError, match=r"quadrotor-ppo: too slow: .* of a 10 ms period"):
-        Pilot(load_policy("quadrotor-ppo"), hover())
+        Controller("quadrotor-ppo", hover())
 
 
 def test_a_new_goal_in_flight_is_reached_without_an_alarm(world):
-    pilot = Pilot(load_policy("quadrotor-ppo"), figure_eight())
-    fly(pilot, world, 500)
-    pilot.follow(hover((1, -1, 2), 3.0))
-    fly(pilot, world, 1000)
+    controller = Controller("quadrotor-ppo", figure_eight())
+    fly(controller, world, 500)
+    controller.follow(hover((1, -1, 2), 3.0))
+    fly(controller, world, 1000)
     assert world.robots["position"][0] == pytest.approx((1, -1, 2), abs=0.01)
     assert yaw(world.states[0]) == pytest.approx(3, abs=0.05)
-    assert pilot.control.monitor.alarms[0] == 0
+    assert controller.monitor.alarms[0] == 0
 
 
 @pytest.mark.parametrize("name", ["batched", "pybullet"])
 def test_the_controlled_stop_lands_from_full_speed(name):
-    world, pilot, descent = make_world(name, 1, 0), Pilot(load_policy("quadrotor-ppo"), figure_eight()), Descent()
+    world, controller, descent = make_world(name, 1, 0), Controller("quadrotor-ppo", figure_eight()), Descent()
     world.reset()
-    fly(pilot, world, 760)
+    fly(controller, world, 760)
     assert np.linalg.norm(world.robots["velocity"]) > 1
     descent.begin(world.states[0], world.robots["rotors"][0])
     steps = 0

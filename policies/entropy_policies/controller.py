@@ -1,0 +1,152 @@
+"""One robot's controller: a stamped state in, a command out. It holds no ROS."""
+
+import math
+import statistics
+import time
+from collections.abc import Sequence
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+
+from entropy_policies.bags.layout import STOPPING_MODE, Source
+from entropy_policies.pacer import Pacer
+from entropy_policies.policy import Policy, load_policy
+from entropy_policies.registry import CLASSICAL, robot_of, robot_spec
+from entropy_sim.errors import InputError
+from entropy_sim.robot_constants import STOCK, Constants
+
+_WARM_UP_STEPS = 9
+
+
+class Controller:
+    """A policy under its monitor, with the classical controller as its fallback.
+
+    It carries all that is remembered between steps, a recurrent policy's state included.
+
+    Args:
+        policy: A policy file, a run folder, a shipped name, a loaded policy, or "classical".
+        reference: A built-in reference's name, a file, or a loaded reference. By default the robot stays where it is.
+        monitor: Whether to hand over when a signal leaves its limits. A non-finite signal always hands over.
+        robot: The robot's name. Only "classical" needs it.
+        constants: For "classical", how the robot differs from ours, as in a robot config.
+        **options: The robot's own, such as `absolute` or `speed_scale`.
+
+    Attributes:
+        command: The last command, in the order and units of the robot's actuators.
+        signal_names: The names of `signals()`.
+        problem: Why the last state was refused, if it was invalid.
+    """
+
+    def __init__(
+        self,
+        policy: str | Path | Policy,
+        reference: object = None,
+        *,
+        monitor: bool = True,
+        robot: str | None = None,
+        constants: Constants = STOCK,
+        **options: object,
+    ) -> None:
+        loaded = policy if isinstance(policy, Policy) else None if policy == CLASSICAL else load_policy(policy)
+        if loaded is None and robot is None:
+            raise InputError("the classical controller needs `robot`, the name of its robot")
+        self.robot = robot_of(loaded) if loaded and not robot else robot_spec(str(robot))
+        self.name = loaded.name if loaded else "the classical controller"
+        self.control = self.robot.control(loaded, 1, monitor, constants=constants)
+        self.monitor, self.command = self.control.monitor, self.control.commands[0]
+        self.references = self.robot.open_references(self.control.constants, **options)
+        self.tracker = self.robot.tracker(self.control, self._loaded(reference))
+        self.signal_names = ("mode", *self.monitor.names, *(f"reference_{part}" for part in self.tracker.parts))
+        self.pacer = Pacer(self.robot.period)
+        self.problem: str | None = None
+        self._invalid_states: int = 0
+        self._states, self._validate = np.zeros((1, len(self.robot.state.names))), self.robot.state.validate
+        self._warm_up()
+
+    @property
+    def source(self) -> Source:
+        """Who made the last command: the policy or the fallback."""
+        return Source.FALLBACK if self.monitor.fallback[0] else Source.POLICY
+
+    def step(self, state: Sequence[float], stamp_ns: int) -> np.ndarray | None:
+        """The command for a state, or None if the state is invalid, repeated or not yet due.
+
+        Args:
+            state: For a flying or driving robot, 13 numbers: position (m), quaternion with w first, and velocity (m/s)
+                and rates (rad/s) in the body frame. For a legged one, the IMU's quaternion, its age (s) and the joint
+                targets (rad).
+            stamp_ns: When the state was measured, in nanoseconds on any clock.
+        """
+        if len(state) != self._states.shape[1]:
+            raise InputError(f"a state of the {self.robot.name} has {self._states.shape[1]} numbers, not {len(state)}")
+        self.problem = self._validate(state)
+        if self.problem:
+            self._invalid_states += 1
+            return None
+        if self.pacer.jumped_back(stamp_ns):
+            self.reset()
+        periods = self.pacer.periods_passed(stamp_ns)
+        if not periods:
+            return None
+        self._states[0] = state
+        if periods > 1:
+            self.control.drop_chunk()
+        reference = self.tracker.advance(self._states, periods)
+        self.control.step(self._states, reference, self.pacer.interval, self._invalid_states)
+        self.tracker.after_step()
+        self._invalid_states = 0
+        return self.command.copy()
+
+    def signals(self) -> list[float]:
+        """The mode, the monitor's signals and the reference's point at the last step."""
+        mode = STOPPING_MODE if self.monitor.stopping[0] else float(self.monitor.fallback[0])
+        return [mode, *self.monitor.signals[0].tolist(), *self.tracker.signals()]
+
+    def follow(self, reference: object) -> None:
+        """Leave the present reference smoothly for another: a name, a file or a loaded one."""
+        self.tracker.follow(self._loaded(reference))
+
+    def drive(self, speed: float, yaw_rate: float) -> None:
+        """Hold a speed (m/s) and yaw rate (rad/s) for half a second. Before the first step they are dropped."""
+        if not (math.isfinite(speed) and math.isfinite(yaw_rate)):
+            raise InputError("cmd_vel: its speed or yaw rate is not finite")
+        self.tracker.drive(float(speed), float(yaw_rate))
+
+    def reset(self) -> None:
+        """Forget the episode. The next state begins another."""
+        self._invalid_states = 0
+        self.pacer.reset()
+        self.control.reset()
+        self.tracker.reset()
+
+    def restart(self) -> None:
+        """Reset, and go back to the first reference."""
+        self.reset()
+        self.tracker.default = self.tracker.first
+
+    def _loaded(self, reference: object) -> object:
+        if reference is None or isinstance(reference, str | Path):
+            return self.references.load(str(reference or self.references.still))
+        return reference
+
+    def _warm_up(self) -> None:
+        """Pay for every first call now, and refuse an actor that could not keep up."""
+        period, stamps = self.robot.period, count(0, round(self.robot.period * 1e9))
+
+        def timed_step() -> float:
+            self.control.drop_chunk()  # the slowest step is one that plans
+            began = time.perf_counter()
+            self.step(self.tracker.at_rest, next(stamps))
+            return time.perf_counter() - began
+
+        self.reset()
+        typical = statistics.median(timed_step() for _ in range(_WARM_UP_STEPS))
+        if self.tracker.refusal:
+            raise InputError(self.tracker.refusal)
+        if typical > period:
+            took = f"a step takes {1e3 * typical:.1f} ms of a {1e3 * period:.0f} ms period"
+            raise InputError(f"{self.name}: too slow: {took}")
+        self.tracker.warm_up(timed_step)
+        self.signals()
+        self.restart()

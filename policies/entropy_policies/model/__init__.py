@@ -1,0 +1,1 @@
+"""The parts of a RobotSpec that every RobotModel shares."""

@@ -1,0 +1,56 @@
+"""The control step for any number of a model's robots: actor, monitor and fallback."""
+
+import numpy as np
+
+from entropy_policies.control import ControlStep
+from entropy_policies.limits import Limits
+from entropy_policies.policy import Policy
+from entropy_sim.plugins.loading import SIGNALS
+from entropy_sim.plugins.model import RobotModel
+from entropy_sim.plugins.situation import Situation
+from entropy_sim.robot_constants import STOCK, Constants
+
+
+def limits_of(model: RobotModel) -> dict[str, Limits]:
+    """In the order that `_watch` fills them in."""
+    return {
+        **dict.fromkeys((*SIGNALS, *model.own_signals), Limits()),
+        "state_age_s": Limits(high=max(0.105, 3.5 * model.period)),
+        "invalid_states": Limits(high=0.0),
+        "tracking_error_m": Limits(high=model.lost_m / 2, margin=model.lost_m / 8, patience=2),
+        **model.limits,
+    }
+
+
+class Control(ControlStep):
+    def __init__(
+        self,
+        model: RobotModel,
+        policy: Policy | None,
+        count: int = 1,
+        monitored: bool = True,
+        constants: Constants = STOCK,
+    ) -> None:
+        super().__init__(policy, model.spec, limits_of(model), count, monitored, constants)
+        self.model = model
+        self.distances = self.monitor.signals[:, SIGNALS.index("tracking_error_m")]
+
+    def reset(self) -> None:
+        self.commands[:] = 0
+        super().reset()
+
+    def _observe(self, states: np.ndarray, targets: np.ndarray) -> None:
+        self._now = Situation(states, targets, self.commands)
+        self.model.observe_into(self._now, self.observations)
+
+    def _watch(self, states: np.ndarray, targets: np.ndarray, state_age: float, invalid: int) -> None:
+        now, own = self._now, self.model.signals(self._now).values()
+        speeds, sizes = np.linalg.norm(now.velocity, axis=1), np.abs(self.actions).mean(axis=1)
+        for column, values in enumerate((state_age, invalid, now.distance, speeds, sizes, *own)):
+            self.monitor.signals[:, column] = values
+
+    def _command(self, states: np.ndarray, targets: np.ndarray) -> None:
+        chosen = self.actions
+        if self._in_charge.any():
+            chosen = np.where(self._in_charge[:, None], self.model.fallback(self._now), chosen)
+        self.commands[:] = self.model.reachable(chosen)

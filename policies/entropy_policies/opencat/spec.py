@@ -1,0 +1,49 @@
+"""The Petoi OpenCat, commanded by the angle of each joint."""
+
+import math
+
+import numpy as np
+
+from entropy_policies.heads import SURPRISE
+from entropy_policies.opencat.control import LIMITS, Control
+from entropy_policies.opencat.episodes import RandomWalks, WalkEpisodes
+from entropy_policies.opencat.poses import LyingDown
+from entropy_policies.opencat.references import Walks, WalkTracker
+from entropy_policies.spec import Actuators, CalibrationSpec, RobotSpec
+from entropy_sim.opencat import constants as c
+from entropy_sim.opencat.body import FAULTS
+from entropy_sim.opencat.interface import SPEC
+from entropy_sim.opencat.task import WORLDS, OpenCatTask
+from entropy_sim.state import imu_and_joints
+
+OPENCAT = RobotSpec(
+    task=SPEC,
+    make_task=OpenCatTask,
+    body="opencat",
+    state=imu_and_joints(c.JOINTS),
+    actuators=Actuators(
+        c.JOINTS, lambda _: lambda angles: np.clip(angles, c.LOWEST, c.HIGHEST), c.JOINTS, rest=math.nan
+    ),
+    worlds=WORLDS,
+    faults=FAULTS,
+    references=Walks,
+    control=Control,
+    limits=LIMITS,
+    tracker=WalkTracker,
+    episodes=WalkEpisodes,
+    controlled_stop=lambda _: LyingDown(),
+    crash="it fell",
+    urdf=c.URDF,
+    calibration=CalibrationSpec(
+        RandomWalks,
+        seconds=30.0,
+        signals=(SURPRISE,),
+        predicted=("heading_error", "roll", "pitch"),
+        smoothing_s=1.0,
+        settling_s=1.5,  # it has to stand up
+        faults=("servo=0.1", "push=0.8", "push=1.5"),
+        onset=4.0,
+        spare_episodes=9,
+        dynamics="entropy_training.opencat.dynamics:fit_intervals",
+    ),
+)

@@ -1,1 +1,0 @@
-"""The control step and the stop of a robot that a plugin describes."""

@@ -1,0 +1,68 @@
+"""The Crazyflie, commanded per motor, or by thrust and body rates."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from entropy_policies.heads import SURPRISE
+from entropy_policies.quadrotor.control import LIMITS, Control
+from entropy_policies.quadrotor.descent import Descent
+from entropy_policies.quadrotor.episodes import RandomTrajectories, TrajectoryEpisodes
+from entropy_policies.quadrotor.rates_control import RatesControl
+from entropy_policies.quadrotor.references import Trajectories, TrajectoryTracker
+from entropy_policies.spec import Actuators, CalibrationSpec, RobotSpec
+from entropy_sim.quadrotor import firmware, forces, interface, rates_interface, rates_task, rates_world, task
+from entropy_sim.quadrotor.airframe import airframe
+from entropy_sim.quadrotor.constants import ROTORS, URDF
+from entropy_sim.quadrotor.world import FAULTS
+from entropy_sim.robot_constants import Constants
+from entropy_sim.state import ODOMETRY
+
+
+def _clip_speeds(_: Constants) -> Callable[[Sequence[float]], np.ndarray]:
+    return lambda command: np.array([forces.reachable(speed) for speed in command])
+
+
+def _clip_thrust_and_rates(constants: Constants) -> Callable[[Sequence[float]], np.ndarray]:
+    scales = np.array([airframe(constants).power, 1, 1, 1])
+    return lambda command: scales * [rates_world.reachable(*part) for part in enumerate(command / scales)]
+
+
+QUADROTOR = RobotSpec(
+    task=interface.SPEC,
+    make_task=task.QuadrotorTask,
+    body="quadrotor",
+    state=ODOMETRY,
+    actuators=Actuators(ROTORS, _clip_speeds, response=interface.ROTOR_RESPONSE),
+    worlds=task.WORLDS,
+    faults=FAULTS,
+    references=Trajectories,
+    control=Control,
+    limits=LIMITS,
+    tracker=TrajectoryTracker,
+    episodes=TrajectoryEpisodes,
+    controlled_stop=partial(Descent, Control),
+    crash="it hit the floor or left the flight volume",
+    urdf=URDF,
+    calibration=CalibrationSpec(
+        RandomTrajectories,
+        seconds=30.0,
+        signals=(SURPRISE, "tracking_error_m", "rate_error_radps"),
+        predicted=tuple(f"{name}_error_{axis}" for name in ("velocity", "rate") for axis in "xyz"),
+        smoothing_s=0.1,
+        settling_s=1.5,  # the floor's push at take-off would be a surprise
+        faults=("motor=0.6", "latency=0.05", "push=2.5"),
+        onset=5.0,
+    ),
+)
+QUADROTOR_RATES = replace(
+    QUADROTOR,
+    task=rates_interface.SPEC,
+    make_task=rates_task.RatesTask,
+    actuators=QUADROTOR.actuators._replace(names=firmware.COMMANDS, clip=_clip_thrust_and_rates),
+    worlds=rates_task.WORLDS,
+    control=RatesControl,
+    controlled_stop=partial(Descent, RatesControl),
+)

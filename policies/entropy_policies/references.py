@@ -1,0 +1,125 @@
+"""What a robot is asked to do: loading and planning a reference, and following it in real time."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+
+from entropy_policies.fence import Fence
+from entropy_sim.errors import InputError
+from entropy_sim.faults import Fault
+from entropy_sim.robot_constants import Constants
+
+R = TypeVar("R")  # a robot's own type of reference
+CMD_VEL_TIMEOUT = 0.5  # s
+
+
+@dataclass(frozen=True)
+class References(ABC, Generic[R]):
+    """A robot's source of references. A subclass adds the robot's options as fields."""
+
+    default: ClassVar[str]  # the name of the one that a simulation shows
+    still: ClassVar[str]  # the name of the one that keeps the robot where it is
+    takes_cmd_vel: ClassVar[bool] = False
+    knows_progress: ClassVar[bool] = False  # whether its tracker sets `finished`
+
+    constants: Constants
+
+    def options(self) -> dict[str, object]:
+        """The robot's options, by name."""
+        return {each.name: getattr(self, each.name) for each in fields(self)[1:] if not each.kw_only}
+
+    @abstractmethod
+    def load(self, name: str) -> R:
+        """A built-in reference, or a file."""
+
+    @abstractmethod
+    def plan(self, topic: str, poses: np.ndarray, target: np.ndarray) -> R:
+        """A reference through rows of x, y, z and yaw, which is NaN if not given. It may run on another thread."""
+
+    @abstractmethod
+    def duration(self, reference: R, faults: Sequence[Fault]) -> float:
+        """Seconds for a simulated robot to make one pass, and for every fault to show."""
+
+    def points(self, reference: R) -> np.ndarray | None:
+        """Rows of x, y and perhaps z along it, in metres."""
+        return None
+
+    def swept_points(self, reference: R) -> np.ndarray | None:
+        """The points that must lie inside the geofence."""
+        return self.points(reference)
+
+    def world_options(self, reference: R) -> dict[str, object]:
+        """For a simulator that is to start the robot where the reference does."""
+        return {}
+
+    def fence(self, reference: R, sensed: np.ndarray, geofence: float, ceiling: float) -> Fence | None:
+        """The geofence of hardware that is armed in this state. A `geofence` of 0 takes the robot's default."""
+        return None
+
+    def out_of_bounds(self, reference: R, sensed: np.ndarray, geofence: float, ceiling: float) -> str | None:
+        """Why hardware in this state must not be armed for this reference."""
+        return None
+
+
+class Tracker(ABC, Generic[R]):
+    """Keeps one robot's place on its reference, and takes requests for another."""
+
+    parts: Sequence[str]  # the names of `signals`
+    at_rest: Sequence[float]  # a state to warm up with
+
+    def __init__(self, reference: R) -> None:
+        self.first = reference  # what a restart goes back to
+        self.default: R | None = reference  # what an episode begins with
+        self.next: R | None = None  # asked for before an episode has begun
+        self.refusal: str | None = None  # of a reference that could not be reached from where the robot was
+        self.top_speed = math.inf  # m/s: the most that the driver sends
+
+    def reset(self) -> None:
+        """Forget the episode."""
+        self.begun = False
+        self.scored = False  # whether the robot has joined the reference, so that its error counts
+        self.finished = False  # whether one pass is over
+
+    @abstractmethod
+    def advance(self, states: np.ndarray, periods: int) -> Any:
+        """The reference input of the control step, this many periods after the last. `states` has one row."""
+
+    def after_step(self) -> None:
+        """Called once the control step has made its command."""
+
+    @abstractmethod
+    def signals(self) -> list[float]:
+        """The reference's present point."""
+
+    def target(self) -> np.ndarray:
+        """What `References.plan` takes as the present target."""
+        return np.array(self.signals())
+
+    def follow(self, reference: R) -> None:
+        """Leave the present reference for this one, or begin the next episode with it."""
+        if self.begun:
+            self.join(reference)
+        else:
+            self.next = reference
+
+    def join(self, reference: R) -> None:
+        raise InputError("this robot follows no goal or path")
+
+    def drive(self, speed: float, yaw_rate: float) -> None:
+        """Hold a speed in m/s and a yaw rate in rad/s, for `CMD_VEL_TIMEOUT`."""
+        raise InputError("this robot takes no cmd_vel")
+
+    def halt_if_lost(self) -> str | None:
+        """Give up the reference after a failure that the driver cannot see, and name the failure."""
+        return None
+
+    def warm_up(self, step: Callable[[], object]) -> None:
+        """Run each slow path once. `step` makes a control step from `at_rest`."""
+
+    def take_next(self) -> R | None:
+        reference, self.next = self.default if self.next is None else self.next, None
+        return reference

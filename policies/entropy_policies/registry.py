@@ -1,0 +1,53 @@
+"""The robots by name: the built-in ones, and those of installed plugins. Each is imported on first use."""
+
+from typing import TYPE_CHECKING
+
+from entropy_sim.errors import InputError, require_choice
+from entropy_sim.plugins.table import ROBOT, Plugin, Table
+
+if TYPE_CHECKING:
+    from entropy_policies.policy import Policy
+    from entropy_policies.spec import RobotSpec
+
+CLASSICAL = "classical"  # in place of a policy: the robot's classical controller
+
+# Written as a plugin's entry points are. A table spares every start the search for installed packages.
+_BUILT_IN = {
+    "quadrotor": "entropy_policies.quadrotor.spec:QUADROTOR",
+    "quadrotor-rates": "entropy_policies.quadrotor.spec:QUADROTOR_RATES",
+    "vehicle": "entropy_policies.vehicle.spec:VEHICLE",
+    "opencat": "entropy_policies.opencat.spec:OPENCAT",
+}
+ROBOTS = Table(
+    {name: Plugin(ROBOT, name, target, "entropy-ctrl") for name, target in _BUILT_IN.items()},
+    (ROBOT,),
+    lambda plugin: plugin,
+)
+
+
+def robot_spec(name: str) -> "RobotSpec":
+    """The robot of this name. Its entry point names a `RobotSpec` or a `RobotModel`."""
+    from entropy_policies.spec import RobotSpec
+
+    require_choice("robot", name, ROBOTS)
+    plugin = ROBOTS[name]
+    if not isinstance(spec := plugin.resolve(), RobotSpec):
+        from entropy_policies.model.spec import spec_of
+        from entropy_sim.plugins.loading import load_model
+
+        return spec_of(load_model(plugin))
+    if spec.name != name:
+        raise plugin.error(f"its task must have the same name, and not '{spec.name}'")
+    return spec
+
+
+def robot_of(policy: "Policy") -> "RobotSpec":
+    """The robot that a policy was trained for."""
+    policy.require_plugin()
+    if (task := policy.metadata.task) not in ROBOTS:
+        raise InputError(
+            f"{policy.name}: is a policy for '{task}', which is not one of the robots: {', '.join(ROBOTS)}"
+        )
+    robot = robot_spec(task)
+    policy.require_fit(robot.task)
+    return robot

@@ -1,0 +1,142 @@
+"""The definition of a robot. Every command, node and learner works from it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from entropy_policies.control import ControlStep
+from entropy_policies.episodes import Episodes
+from entropy_policies.limits import Limits
+from entropy_policies.policy import Policy
+from entropy_policies.references import References, Tracker
+from entropy_sim.errors import InputError
+from entropy_sim.faults import Fault
+from entropy_sim.robot_constants import STOCK, Constants
+from entropy_sim.state import StateLayout
+from entropy_sim.task import Task, TaskSpec
+from entropy_sim.worlds.world import World, Worlds, open_world
+
+
+class ControlledStop(Protocol):
+    """Brings a robot to rest without the policy node. A driver holds one."""
+
+    def begin(self, sensed: np.ndarray, settled: np.ndarray) -> None:
+        """Start from this state. `settled` is the estimated present value of each actuator."""
+
+    def command(self, sensed: np.ndarray) -> np.ndarray | None:
+        """The command for this period, or None once the robot is at rest."""
+
+
+class EmergencyStop(Protocol):
+    """For a robot that must be steered to rest in an emergency."""
+
+    def command(self, sensed: np.ndarray, wanted: np.ndarray | None) -> np.ndarray:
+        """Pass `wanted` on, or make the emergency stop if it is None."""
+
+
+class ControlFactory(Protocol):
+    def __call__(
+        self, policy: Policy | None, count: int = ..., monitored: bool = ..., *, constants: Constants = ...
+    ) -> ControlStep: ...
+
+
+class Actuators(NamedTuple):
+    """What a command holds: one number for each name."""
+
+    names: tuple[str, ...]
+    clip: Callable[[Constants], Callable[[Sequence[float]], np.ndarray]]  # gives the function that limits a command
+    by_position: tuple[str, ...] = ()  # the others are commanded by velocity
+    rest: float = 0.0  # the command for motors off, full brake or limp
+    response: float = 1.0  # the share of the gap to its command that an actuator closes in a period
+
+
+class CalibrationSpec(NamedTuple):
+    """How the monitor's heads and thresholds are fitted in simulation."""
+
+    episodes: Callable[..., Episodes]  # on random references; from the control step, a generator and the steps
+    seconds: float  # of an episode
+    signals: tuple[str, ...]  # that get thresholds by default
+    predicted: tuple[str, ...]  # observations that the dynamics head predicts
+    smoothing_s: float  # of the prediction error
+    settling_s: float  # after the policy takes control, for which the heads are ignored
+    faults: tuple[str, ...]  # that show the reachability head recoveries and failures
+    onset: float  # seconds into an episode, of those faults
+    spare_episodes: int = 1  # set aside for each threshold; more of them outvote a rare near miss
+    dynamics: str = ""  # "module:function" in the training package, for a dynamics head of its own
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class RobotSpec:
+    """One robot, commanded in one way. `RobotModel` is the short way to write one in NumPy.
+
+    Attributes:
+        task: The name, control period, observations and actions of its task.
+        make_task: Makes that task from a number of copies and a seed.
+        body: Robots of one body differ only in how they are commanded. It is their ROS namespace.
+        state: The layout of what it senses.
+        actuators: The layout and limits of its command.
+        worlds: Its simulator backends by name. The first is the default, and `batched` is for training.
+        faults: The names that `--fault` takes for it.
+        references: Loads and plans what it is asked to do. The class's fields are the robot's options.
+        control: Makes the batched control step: actor, monitor and classical controller.
+        limits: The monitor's fixed limits, by signal.
+        tracker: Follows a reference in real time, from the control step and the reference.
+        episodes: Sets and scores the episodes of `eval`, from the control step, a reference and the faults.
+        controlled_stop: Makes the stop that the driver owns, for a robot config.
+        emergency_stop: The same, where the rest command alone is not the shortest safe stop.
+        crash: What a crash is, in words.
+        crashed: Whether a state alone shows a crash. It guards drivers that know no better.
+        urdf: Its picture, for RViz and videos.
+        calibration: How `calibrate` fits its monitor.
+        hyperparameters: Default settings, by family of learners.
+    """
+
+    task: TaskSpec
+    make_task: Callable[..., Task]
+    body: str
+    state: StateLayout
+    actuators: Actuators
+    worlds: Worlds
+    faults: Sequence[str]
+    references: Callable[..., References]
+    control: ControlFactory
+    limits: Mapping[str, Limits]
+    tracker: Callable[..., Tracker]
+    episodes: Callable[..., Episodes]
+    controlled_stop: Callable[[Constants], ControlledStop]
+    emergency_stop: Callable[[Constants], EmergencyStop] | None = None
+    crash: str
+    crashed: Callable[[np.ndarray], bool] = field(default=lambda _: False)
+    urdf: Path
+    calibration: CalibrationSpec
+    hyperparameters: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return self.task.name
+
+    @property
+    def period(self) -> float:
+        """Seconds between control steps."""
+        assert self.task.period is not None
+        return self.task.period
+
+    @property
+    def default_world(self) -> str:
+        return next(iter(self.worlds))
+
+    def open_references(self, constants: Constants = STOCK, **options: object) -> References:
+        """Its references under these options. Another robot's option is refused, unless it is off or a factor of 1."""
+        own = self.references(constants).options().keys()
+        for name, value in options.items():
+            if name not in own and value is not False and (value is True or value != 1):
+                raise InputError(f"--{name.replace('_', '-')} does not apply to the {self.name}")
+        return self.references(constants, **{name: options[name] for name in own & options.keys()})
+
+    def open_world(
+        self, name: str, count: int, seed: int, faults: Sequence[Fault], constants: Constants, **options: object
+    ) -> World:
+        return open_world(self.worlds, name or self.default_world, count, seed, faults, constants=constants, **options)

@@ -1,0 +1,55 @@
+"""The F1TENTH car, commanded by steering angle and speed."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from entropy_policies.heads import SURPRISE
+from entropy_policies.spec import Actuators, CalibrationSpec, RobotSpec
+from entropy_policies.vehicle.braking import Braking, EmergencyStop
+from entropy_policies.vehicle.control import LIMITS, Control
+from entropy_policies.vehicle.episodes import RandomTracks, TrackEpisodes
+from entropy_policies.vehicle.references import Tracks, TrackTracker
+from entropy_sim.robot_constants import Constants
+from entropy_sim.state import ODOMETRY
+from entropy_sim.vehicle import constants as c
+from entropy_sim.vehicle.chassis import chassis
+from entropy_sim.vehicle.interface import SPEC
+from entropy_sim.vehicle.task import WORLDS, VehicleTask
+from entropy_sim.vehicle.world import FAULTS
+
+
+def _clip(constants: Constants) -> Callable[[Sequence[float]], np.ndarray]:
+    car = chassis(constants)
+    return lambda command: np.clip(command, (-car.max_steering_right, c.MIN_SPEED), (car.max_steering, c.MAX_SPEED))
+
+
+VEHICLE = RobotSpec(
+    task=SPEC,
+    make_task=VehicleTask,
+    body="vehicle",
+    state=ODOMETRY,
+    actuators=Actuators(c.ACTUATORS, _clip, by_position=("steering",)),
+    worlds=WORLDS,
+    faults=FAULTS,
+    references=Tracks,
+    control=Control,
+    limits=LIMITS,
+    tracker=TrackTracker,
+    episodes=TrackEpisodes,
+    controlled_stop=lambda constants: Braking(chassis(constants)),
+    emergency_stop=lambda constants: EmergencyStop(chassis(constants)),
+    crash="it spun out",
+    urdf=c.URDF,
+    calibration=CalibrationSpec(
+        RandomTracks,
+        seconds=17.0,  # before the fastest car has reached its line's end
+        signals=(SURPRISE, "tracking_error_m", "yaw_rate_error_radps"),
+        predicted=("slip_error", "yaw_rate_error", "speed"),
+        smoothing_s=0.3,
+        settling_s=0.1,
+        faults=("friction=0.6", "latency=0.1", "push=1.5"),
+        onset=4.0,
+        spare_episodes=3,
+    ),
+)
