@@ -212,9 +212,9 @@ def test_unfit_actions_are_refused_before_training(algo, space, register, tmp_pa
     ("algo", "name", "value"),
     [
         ("sac", "alpha", -1),
-        ("sac", "memory", 10**12),
-        ("sac", "memory", 1),
-        ("sac", "span", 64),
+        ("sac", "buffer_size", 10**12),
+        ("sac", "buffer_size", 1),
+        ("sac", "n_step", 64),
         ("sac", "batch", 0),
         ("sql", "alpha", 0),
         ("sql-adaent", "alpha", 0),

@@ -13,7 +13,7 @@ from functools import partial
 from itertools import count, islice
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import gymnasium
 import numpy as np
@@ -22,6 +22,7 @@ from gymnasium.spaces import flatten
 from entropy_sim.errors import CheckFailed, InputError
 
 MakeEnv = Callable[[], gymnasium.Env]
+_Result = TypeVar("_Result")
 
 _PROBE_STEPS = 1000
 _PROBE_BUDGET = 2.0  # s for those steps. Beside a slower step, a pipe's delay does not matter
@@ -35,8 +36,19 @@ def copies_are_independent(make: MakeEnv) -> bool:
 
     Both trials run in child processes. An error, a timeout or an episode that does not repeat gives False.
     """
-    alone = _in_child(partial(_one_after_the_other, make))
-    return alone is not None and alone == _in_child(partial(_side_by_side, make))
+    alone = in_child(partial(_one_after_the_other, make))
+    return alone is not None and alone == in_child(partial(_side_by_side, make))
+
+
+def behave_alike(first: MakeEnv, second: MakeEnv) -> bool:
+    """Whether two environments give the same outcomes for the same seeds and actions, each in a child process."""
+
+    def outcomes(make: MakeEnv) -> list[object]:
+        with closing(make()) as env:
+            return [env.observation_space, env.action_space, *islice(_random_steps(env), _PROBE_STEPS)]
+
+    expected = in_child(partial(outcomes, first))
+    return expected is not None and expected == in_child(partial(outcomes, second))
 
 
 class ProcessEnv(gymnasium.Env):
@@ -129,7 +141,7 @@ def _flush() -> None:
 
 
 def _seed_globals(seed: int) -> None:
-    """Forks would otherwise all draw the same numbers."""
+    """Seed the global generators, from which forks would otherwise all draw the same numbers."""
     random.seed(seed)
     np.random.seed(seed % 2**32)
     if torch := sys.modules.get("torch"):
@@ -153,8 +165,8 @@ def _serve(make: MakeEnv, seed: int, pipe: Connection) -> None:
         pipe.send(RuntimeError(f"the environment failed in its own process:\n{traceback.format_exc()}"))
 
 
-def _in_child(trial: Callable[[], object]) -> object:
-    """Its result, or None if it fails."""
+def in_child(trial: Callable[[], _Result]) -> _Result | None:
+    """Run `trial` in a forked process. Returns its result, or None if it fails or times out."""
 
     def work(pipe: Connection) -> None:
         for stream in (1, 2):  # the real copies print the same
@@ -168,7 +180,7 @@ def _in_child(trial: Callable[[], object]) -> object:
 
 
 def _one_after_the_other(make: MakeEnv) -> list[list[object]] | None:
-    """None for a slow environment, and for one on PyBullet, where a single call without its client's id is a fault."""
+    """Run two copies in turn. Returns None if they are slow, or use PyBullet, whose default client they may share."""
     outcomes: list[list[object]] = [[], []]
     clients = _pybullet_clients()
     for own in outcomes:
@@ -182,7 +194,7 @@ def _one_after_the_other(make: MakeEnv) -> list[list[object]] | None:
 
 
 def _side_by_side(make: MakeEnv) -> list[list[object]]:
-    """The first copy runs ahead, so that they are never in the same state, and goes on after the second's `close`."""
+    """Interleave two copies. The first runs ahead, so their states differ, and goes on after the second is closed."""
     with closing(make()) as first:
         with closing(make()) as second:
             leader, follower = _random_steps(first), _random_steps(second)

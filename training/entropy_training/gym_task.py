@@ -1,15 +1,13 @@
 """Any Gymnasium environment as a task."""
 
-import json
 import logging
 import math
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from copy import deepcopy
 from functools import partial
 from inspect import signature
 from pkgutil import resolve_name
-from typing import Any
 
 import gymnasium
 import numpy as np
@@ -19,7 +17,9 @@ from entropy_sim.catalogue import TASKS, make_task
 from entropy_sim.errors import InputError
 from entropy_sim.robot_constants import STOCK, BadConstant, Constants
 from entropy_sim.task import Channel, Step, Task, TaskSpec
+from entropy_training.gym_object import OBJECT, EnvSource, is_json, plan_copies
 from entropy_training.gym_process import ProcessEnv, copies_are_independent
+from entropy_training.json_file import Json
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ MAX_PROCESSES = 256
 
 
 def task_name(name: str) -> str:
-    """Our own Gymnasium ids stand for the batched task behind them."""
+    """Map our own Gymnasium ids to the batched task behind them. Other names stay as they are."""
     short = name.removeprefix("entropy_sim:").removeprefix("entropy/").removesuffix("-v0")
     return short if short in TASKS else name
 
@@ -42,11 +42,21 @@ def open_task(
     env_kwargs: Mapping[str, object] | None = None,
     *,
     probe: bool = True,
+    env: EnvSource | None = None,
 ) -> Task:
-    """One of our tasks or a plugin's, or else a Gymnasium id, which is made with `env_kwargs`.
+    """Open one of our tasks, a plugin's, or a Gymnasium environment.
 
     Each copy of a third party's environment gets its own process, unless a probe with random actions shows that the
-    copies are independent. With `probe=False`, it takes no actions but the caller's.
+    copies are independent.
+
+    Args:
+        name: A task's name or a Gymnasium id.
+        count: The number of environments.
+        seed: Seeds every episode.
+        constants: The physical parameters in which a robot differs from ours.
+        env_kwargs: Arguments for a Gymnasium id's constructor.
+        probe: With False, one environment takes no actions but the caller's.
+        env: An environment, or a function that makes one, to use in place of the Gymnasium id.
     """
     if constants and not (name in TASKS and "constants" in signature(resolve_name(TASKS[name].target)).parameters):
         raise BadConstant(f"task '{name}' has no constants to change")
@@ -57,8 +67,13 @@ def open_task(
         return make_task(name, count, seed, **({"constants": constants} if constants else {}))
     if count > MAX_COPIES:
         raise InputError(f"task '{name}': a Gymnasium task may have {MAX_COPIES} environments at most, not {count}")
-    make = partial(_make, name, env_kwargs)
-    isolate = not (_is_gymnasiums_own(name) or (probe and copies_are_independent(make)))
+    if env is not None:
+        make, isolate = plan_copies(env, count, probe)
+    elif name.startswith(OBJECT):
+        raise InputError(f"task '{name}' was an environment object, which no file holds; give it again, from Python")
+    else:
+        make = partial(_make, name, env_kwargs)
+        isolate = not (_is_gymnasiums_own(name) or (probe and copies_are_independent(make)))
     with ExitStack() as on_error:
         environments = []
         for copy_seed in np.random.SeedSequence(seed).generate_state(count).tolist():
@@ -75,9 +90,8 @@ def open_task(
 
 def checked_env_kwargs(name: str, env_kwargs: Mapping[str, object]) -> dict[str, object]:
     """Refuse arguments that would not come back unchanged from a run's config or a policy file."""
-    with suppress(TypeError, ValueError):
-        if isinstance(env_kwargs, Mapping) and json.loads(json.dumps({**env_kwargs}, allow_nan=False)) == env_kwargs:
-            return dict(env_kwargs)
+    if isinstance(env_kwargs, Mapping) and is_json(dict(env_kwargs)):
+        return dict(env_kwargs)
     kinds = "strings, finite numbers, booleans, None, lists or dicts"
     raise InputError(f"task '{name}': its arguments are stored as JSON, so they must be {kinds}, not {env_kwargs!r}")
 
@@ -87,9 +101,9 @@ def _is_gymnasiums_own(name: str) -> bool:
     return spec is not None and str(spec.entry_point).startswith("gymnasium.envs.")
 
 
-def _make(name: str, env_kwargs: Mapping[str, Any]) -> gymnasium.Env:
+def _make(name: str, env_kwargs: Json) -> gymnasium.Env:
     try:
-        return gymnasium.make(name, **deepcopy({**env_kwargs}))
+        return gymnasium.make(name, **deepcopy(env_kwargs))
     except (gymnasium.error.UnregisteredEnv, gymnasium.error.DeprecatedEnv) as error:
         choice = f"choose from {', '.join(TASKS)} or a Gymnasium id, or install the plugin that has it"
         raise InputError(f"unknown task '{name}': {choice}. {error}") from None
@@ -102,7 +116,7 @@ def _make(name: str, env_kwargs: Mapping[str, Any]) -> gymnasium.Env:
 
 
 class GymTask(Task):
-    """An environment's own state cannot be saved, so a snapshot holds each open episode's seed and actions."""
+    """Gymnasium environments as a task. A snapshot holds each episode's seed and actions, which `restore` replays."""
 
     restores_by_replay = True
 

@@ -17,6 +17,7 @@ from pydantic import BaseModel, Field, JsonValue
 from entropy_sim.errors import InputError
 from entropy_sim.files import create_dated_folder, is_taken, require_writable, write_atomically
 from entropy_sim.task import Task
+from entropy_training.gym_object import EnvSource
 from entropy_training.gym_task import open_task
 from entropy_training.json_file import StoredSettings, read_json
 from entropy_training.learners.learner import Learner
@@ -44,8 +45,8 @@ class RunConfig(BaseModel, frozen=True):
     failures: tuple[str, ...] = ()
     versions: dict[str, str] = Field(default_factory=_versions)
 
-    def open_task(self, count: int, seed: int) -> Task:
-        return open_task(self.task, count, seed, self.constants, self.env_kwargs)
+    def open_task(self, count: int, seed: int, env: EnvSource | None = None) -> Task:
+        return open_task(self.task, count, seed, self.constants, self.env_kwargs, env=env)
 
 
 def read_config(folder: Path) -> RunConfig:

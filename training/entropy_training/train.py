@@ -1,4 +1,4 @@
-"""Training a policy: from a task's name to a run folder with a checked policy file."""
+"""Training a policy: from a task to a run folder with a checked policy file."""
 
 import logging
 import math
@@ -10,7 +10,6 @@ from pathlib import Path
 from pkgutil import resolve_name
 from statistics import fmean
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import torch
 from tqdm import tqdm
@@ -26,7 +25,9 @@ from entropy_training import runs
 from entropy_training.algorithms import ALGORITHMS
 from entropy_training.curves import Curves
 from entropy_training.export import export_policy
+from entropy_training.gym_object import EnvSource, identify_env
 from entropy_training.gym_task import checked_env_kwargs, task_name
+from entropy_training.json_file import Json
 from entropy_training.learners.imitation.imitator import Imitator
 from entropy_training.learners.learner import Learner
 from entropy_training.learners.settings import Settings
@@ -40,17 +41,19 @@ _LOG_POINTS = 100
 
 @dataclass(frozen=True)
 class Trained:
+    """The result of `train`. `learn_s` is the time spent learning in all sittings, and `monitor_s` calibrating."""
+
     run: Path
     policy: Path
     steps: int
     updates: int
     learn_s: float
     monitor_s: float
-    config: dict[str, Any]
+    config: Json
 
 
 def train(
-    task: str,
+    task: str | EnvSource,
     algo: str | None = None,
     *,
     seed: int | None = None,
@@ -67,26 +70,43 @@ def train(
     progress: bool = True,
     monitor: bool = True,
 ) -> Trained:
-    """Train until `steps` in all, rounded up to a whole rollout.
+    """Train a policy, export it, and check the export against the learner.
 
-    A new run defaults to seed 0, the CPU, and PPO, or EFP if it is given demonstrations.
-    `env_kwargs` go to a Gymnasium environment's constructor, and are stored in the run and the policy.
-    With `monitor`, a robot's policy is then calibrated in simulation.
+    Args:
+        task: A task's name, a Gymnasium id, a `gymnasium.Env`, or a function that makes one. With `num_envs=1` an
+            object is stepped itself, and otherwise copied. It is never closed. Give it again to resume.
+        algo: The learner. The default is `ppo`, or `efp` with demonstrations.
+        seed: Seeds the learner and every episode. The default is 0.
+        steps: Environment steps in all, a resumed run's included, rounded up to a whole rollout.
+        out: The run folder. The default is a new one under `runs`.
+        settings: Hyperparameters that differ from the task's defaults, by name.
+        robot_config: A robot config: a YAML file, or its physical parameters by name.
+        env_kwargs: Arguments for a Gymnasium id's constructor. They are stored in the run and the policy.
+        demos: Files or bags of good demonstrations.
+        failures: Files or bags of failed demonstrations.
+        resume: Continue the run in `out` from its checkpoint. Only `steps` may change.
+        device: `cpu`, which is the default, `cuda` or `cuda:N`.
+        threads: How many threads torch may use.
+        progress: Show a progress bar on stderr.
+        monitor: Calibrate the monitor of a robot's policy afterwards, in simulation.
     """
-    folder = None if out is None else Path(out)
+    folder, env = None if out is None else Path(out), None
+    if not isinstance(task, str):
+        if env_kwargs is not None:
+            raise InputError("env_kwargs are for a Gymnasium id; an environment object has had its arguments")
+        env, (task, env_kwargs) = task, identify_env(task)
     changes = {**(settings or {}), **({} if steps is None else {"steps": steps})}
-    given: dict[str, object] = {"task": task_name(task), "algo": algo, "seed": seed, "device": device}
+    given: Json = {"task": task_name(task), "algo": algo, "seed": seed, "device": device}
     given |= {"demos": _absolute(demos), "failures": _absolute(failures)}
     given["constants"] = None if robot_config is None else read_robot_config(robot_config, task_name(task))
     given["env_kwargs"] = None if env_kwargs is None else checked_env_kwargs(task, env_kwargs)
-    config, chosen = _configure(
-        {key: value for key, value in given.items() if value is not None}, changes, folder, resume
-    )
+    given = {key: value for key, value in given.items() if value is not None}
+    config, chosen = _resumed_config(given, changes, folder) if resume else _new_config(given, changes, folder)
     # Calibration runs with the folder still locked, but outside torch's inference mode.
     with ExitStack() as outer, ExitStack() as stack:
         stack.enter_context(torch_set_up(threads))
-        worlds = stack.enter_context(closing(config.open_task(chosen.num_envs, config.seed)))
-        learner = _learner(config, chosen, worlds)
+        envs = stack.enter_context(closing(config.open_task(chosen.num_envs, config.seed, env)))
+        learner = _make_learner(config, chosen, envs)
         folder = outer.enter_context(runs.lock_folder(folder or runs.new_folder(config)))
         if not resume:
             runs.require_unused(folder)
@@ -97,8 +117,8 @@ def train(
         learn_s = _learn(learner, chosen.steps, folder, learn_s, progress)
         if not learner.updates:
             logger.warning("the policy is untrained: its warm-up outlasted the run; raise --steps or --set warm_up=N")
-        tally = {"steps": learner.steps, "updates": learner.updates, "learn_s": round(learn_s, 3)}
-        training = config.model_dump(exclude={"format_version", "task", "constants", "demos", "failures"}) | tally
+        totals = {"steps": learner.steps, "updates": learner.updates, "learn_s": round(learn_s, 3)}
+        training = config.model_dump(exclude={"format_version", "task", "constants", "demos", "failures"}) | totals
         draft = Path(outer.enter_context(TemporaryDirectory()), runs.POLICY)
         try:
             export_policy(learner, draft, training)
@@ -115,14 +135,16 @@ def train(
 
 
 def learner_class(algo: str) -> type[Learner]:
+    """Import the learner of this name."""
     require_choice("learner", algo, ALGORITHMS)
     return resolve_name(ALGORITHMS[algo])
 
 
 def calibrate_in_place(policy: Path, seed: int, faults: Sequence[str] = ()) -> float:
-    """Returns the seconds that it took."""
+    """Calibrate a policy file's monitor as well as can be done, and return the seconds that it took."""
+    from entropy_training.calibration.calibrate import calibrate  # it imports this module
+
     began = time.perf_counter()
-    calibrate = resolve_name("entropy_training.calibration.calibrate:calibrate")
     try:
         calibrate(policy, out=policy, seed=seed, faults=faults, best_effort=True)
     except CheckFailed as error:
@@ -135,7 +157,7 @@ def _absolute(paths: Sequence[str | Path]) -> tuple[str, ...] | None:
     return tuple(str(Path(path).absolute()) for path in paths) if paths else None
 
 
-def _learner(config: runs.RunConfig, settings: Settings, task: Task) -> Learner:
+def _make_learner(config: runs.RunConfig, settings: Settings, task: Task) -> Learner:
     kind, device = learner_class(config.algo), _device(config.device)
     kind.check_compatible(task.spec)
     if issubclass(kind, Imitator):
@@ -145,26 +167,28 @@ def _learner(config: runs.RunConfig, settings: Settings, task: Task) -> Learner:
     return kind(task, settings, config.seed, device)
 
 
-def _configure(
-    given: dict[str, Any], changes: dict[str, object], folder: Path | None, resume: bool
-) -> tuple[runs.RunConfig, Settings]:
-    if not resume:
-        if folder is not None:
-            runs.require_unused(folder)
-        algo = "efp" if given.keys() & {"demos", "failures"} else "ppo"
-        fields: dict[str, Any] = {"algo": algo, "seed": 0, "device": "cpu"} | given
-        require_seed(fields["seed"])
-        settings = learner_class(fields["algo"]).settings_class.for_task(fields["task"], changes)
-        return runs.RunConfig(**fields, settings=settings.model_dump(mode="json")), settings
+def stored_settings(folder: Path, config: runs.RunConfig) -> Settings:
+    """Check the settings in a run's config, and return them."""
+    try:
+        return learner_class(config.algo).settings_class.for_task(config.task, config.settings)
+    except InputError as error:
+        raise InputError(f"{folder / runs.CONFIG}: {error}") from None
+
+
+def _new_config(given: Json, changes: Json, folder: Path | None) -> tuple[runs.RunConfig, Settings]:
+    if folder is not None:
+        runs.require_unused(folder)
+    given = {"algo": "efp" if given.keys() & {"demos", "failures"} else "ppo", "seed": 0, "device": "cpu"} | given
+    require_seed(given["seed"])
+    settings = learner_class(given["algo"]).settings_class.for_task(given["task"], changes)
+    return runs.RunConfig(**given, settings=settings.model_dump(mode="json")), settings
+
+
+def _resumed_config(given: Json, changes: Json, folder: Path | None) -> tuple[runs.RunConfig, Settings]:
     if folder is None:
         raise InputError("--resume needs the run's folder, as --out DIR")
     saved = runs.read_config(folder)
-    try:
-        kind = learner_class(saved.algo).settings_class
-        kind.for_task(saved.task, saved.settings)
-    except InputError as error:
-        raise InputError(f"{folder / runs.CONFIG}: {error}") from None
-    settings = kind.for_task(saved.task, saved.settings | changes)
+    settings = stored_settings(folder, saved).for_task(saved.task, saved.settings | changes)
     before, now = saved.model_dump() | saved.settings, given | settings.model_dump(mode="json")
     for key, value in now.items():
         if key != "steps" and value != before.get(key, value):
@@ -183,6 +207,7 @@ def _device(name: str) -> torch.device:
 
 @contextmanager
 def torch_set_up(threads: int) -> Iterator[None]:
+    """Run torch on this many threads, in inference mode, with denormals flushed to zero."""
     if not 1 <= threads <= 256:
         raise InputError(f"threads must be from 1 to 256, not {threads}")
     before = torch.get_num_threads()
@@ -197,7 +222,7 @@ def torch_set_up(threads: int) -> Iterator[None]:
 
 
 def _learn(learner: Learner, steps: int, folder: Path, learn_s: float, progress: bool) -> float:
-    """Returns the seconds of learning, with `learn_s` from earlier sittings."""
+    """Train until `steps` or an interrupt, saving checkpoints. Returns `learn_s` plus the seconds that it took."""
     with (
         deferred_stop() as stop,
         tqdm(total=steps, initial=learner.steps, unit="step", unit_scale=True, disable=not progress) as bar,

@@ -15,6 +15,7 @@ from entropy_training.diagnosis.loading import open_learner
 from entropy_training.diagnosis.pictures import draw_landscapes, draw_rollouts
 from entropy_training.diagnosis.q_values import Comparison, plain_landscapes
 from entropy_training.diagnosis.visits import roll_out
+from entropy_training.gym_object import EnvSource
 from entropy_training.learners.ddpg import Ddpg
 from entropy_training.learners.ppo import Ppo
 from entropy_training.learners.sac import Sac
@@ -75,7 +76,9 @@ class Diagnosis(Finding):
         return "\n".join([*lines, "", advice, "", *map(str, self.pictures)])
 
 
-def diagnose(run: str | Path, *, out: str | Path | None = None, seed: int = 0) -> Diagnosis:
+def diagnose(
+    run: str | Path, *, out: str | Path | None = None, seed: int = 0, env: EnvSource | None = None
+) -> Diagnosis:
     """Judge a run's last checkpoint along fresh episodes. Pictures go to `out`, or to `diagnosis` in the run."""
     require_seed(seed)
     folder = Path(run)
@@ -83,8 +86,8 @@ def diagnose(run: str | Path, *, out: str | Path | None = None, seed: int = 0) -
     if out.exists() and not out.is_dir():
         raise InputError(f"{out}: not a folder, so the pictures cannot go in it")
     require_writable(out)
-    with torch_set_up(1), open_learner(folder, config, seed) as learner:
-        with closing(config.open_task(_EPISODES, seed)) as task:
+    with torch_set_up(1), open_learner(folder, config, seed, env) as learner:
+        with closing(config.open_task(_EPISODES, seed, env)) as task:
             visits = roll_out(learner, task)
         title, pictures = f"{config.algo} on {config.task}, after {learner.steps:,} steps", {}
         if isinstance(learner, Sac):
@@ -97,7 +100,7 @@ def diagnose(run: str | Path, *, out: str | Path | None = None, seed: int = 0) -
             landscapes = plain_landscapes(learner, visits, _DRAWN)
         elif isinstance(learner, Ppo):
             finding = Finding(*(FOR_PPO_WITH_BONUS if learner.settings.entropy_weight else FOR_PPO))
-            with closing(config.open_task(1, seed)) as task:
+            with closing(config.open_task(1, seed, env)) as task:
                 landscapes = advantage_landscapes(learner, task, seed, _DRAWN)
         else:
             raise InputError(f"{folder}: its learner, {config.algo}, has no Q or advantage to show")

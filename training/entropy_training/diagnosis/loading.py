@@ -8,9 +8,10 @@ import torch
 
 from entropy_sim.errors import InputError
 from entropy_training import runs
+from entropy_training.gym_object import EnvSource
 from entropy_training.learners.learner import Learner
 from entropy_training.learners.off_policy import OffPolicy
-from entropy_training.train import learner_class
+from entropy_training.train import learner_class, stored_settings
 
 
 class _FreshGenerator(torch.Generator):
@@ -21,14 +22,13 @@ class _FreshGenerator(torch.Generator):
 
 
 @contextmanager
-def open_learner(folder: Path, config: runs.RunConfig, seed: int) -> Iterator[Learner]:
+def open_learner(folder: Path, config: runs.RunConfig, seed: int, env: EnvSource | None = None) -> Iterator[Learner]:
     """It only reads, so the run may still be training."""
     if not (folder / runs.CHECKPOINT).is_file():
         raise InputError(f"{folder}: it has no {runs.CHECKPOINT}, which holds the critics")
+    settings, kind = stored_settings(folder, config), learner_class(config.algo)
     try:
-        kind = learner_class(config.algo)
-        settings = kind.settings_class.for_task(config.task, config.settings)
-        task = config.open_task(settings.num_envs, seed)
+        task = config.open_task(settings.num_envs, seed, env)
     except InputError as error:
         raise InputError(f"{folder / runs.CONFIG}: {error}") from None
     with closing(task):
