@@ -23,7 +23,7 @@ from peers.sac_trials import GOALS, Compilation, Race, Returns, Speed, Trial
 
 from entropy_sim.errors import InputError
 from entropy_sim.files import require_writable, write_atomically
-from entropy_training.reproduction.verdicts import gap_interval, mean_interval
+from entropy_training.intervals import gap_interval, mean_interval
 
 LIBRARIES = ("ours", "sbx", "sb3", "rltools")
 EXPERIMENTS = ("speed", "float32", *(f"race:{task}" for task in PEERS_BEST), *(f"equal:{task}" for task in EQUAL))

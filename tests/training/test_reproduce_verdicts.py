@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from entropy_training import intervals
 from entropy_training.reproduction import verdicts
 
 
@@ -21,13 +22,13 @@ def test_seeds_that_swing_in_opposite_ways_have_not_levelled_off():
 
 
 def test_a_seed_scores_the_mean_of_its_last_quarter():
-    assert verdicts.final_returns(np.arange(16.0).reshape(2, 8)).tolist() == [6.5, 14.5]
+    assert intervals.final_returns(np.arange(16.0).reshape(2, 8)).tolist() == [6.5, 14.5]
 
 
 def test_intervals_of_five_seeds_cover_the_truth():
     samples = np.random.default_rng(0).normal(3, 2, (300, 2, 5))
-    means = [verdicts.mean_interval(first) for first, _ in samples]
-    gaps = [verdicts.gap_interval(first + 1, second) for first, second in samples]
+    means = [intervals.mean_interval(first) for first, _ in samples]
+    gaps = [intervals.gap_interval(first + 1, second) for first, second in samples]
     assert 0.87 < np.mean([low < 3 < high for _, low, high in means]) < 0.98
     assert 0.92 < np.mean([low < 1 < high for _, low, high in gaps]) < 0.995
 
@@ -43,4 +44,4 @@ def test_intervals_of_five_seeds_cover_the_truth():
     ],
 )
 def test_a_verdict_needs_the_whole_interval(low, high, bar, expected):
-    assert verdicts.verdict(verdicts.Interval((low + high) / 2, low, high), bar) == expected
+    assert verdicts.verdict(intervals.Interval((low + high) / 2, low, high), bar) == expected

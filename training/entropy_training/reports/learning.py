@@ -10,11 +10,11 @@ import numpy as np
 from pydantic import BaseModel
 
 from entropy_sim.robot_constants import as_text
+from entropy_training.intervals import final_returns
 from entropy_training.json_file import StoredSettings, read_json
 from entropy_training.reports import plots
 from entropy_training.reports.page import Page, Section, plain
 from entropy_training.reports.seeds import Curve, aligned, interquartile, read_curves
-from entropy_training.reproduction.verdicts import final_returns
 from entropy_training.sweeps.index import FINISHED, Entry, Index
 
 _RETURN = "return"

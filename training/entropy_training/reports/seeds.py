@@ -11,7 +11,7 @@ from tensorboard.backend.event_processing.event_file_loader import RawEventFileL
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 
 from entropy_sim.errors import InputError
-from entropy_training.reproduction.verdicts import limits
+from entropy_training.intervals import limits
 
 MAX_EVENT_BYTES = 8_000_000
 POINTS = 100

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 
-from entropy_training.reproduction import verdicts
+from entropy_training import intervals
 from entropy_training.reproduction.cells import METHODS
 from entropy_training.reproduction.experiments import PAPER_RETURNS
 from entropy_training.reproduction.results import LEVELLED_OFF, Result
@@ -40,7 +40,7 @@ def _draw_task(axes: Axes, results: Sequence[Result]) -> None:
         steps = np.linspace(0, result.steps, points + 1)[1:]
         style = "-" if result.status == LEVELLED_OFF else "--"
         axes.plot(steps, result.curves.mean(axis=0), style, color=colour, label=method)
-        low, high = verdicts.limits(verdicts.resampled_means(result.curves), seeds)
+        low, high = intervals.limits(intervals.resampled_means(result.curves), seeds)
         axes.fill_between(steps, low, high, color=colour, alpha=0.15, linewidth=0)
         if result.cell in PAPER_RETURNS:
             axes.axhline(PAPER_RETURNS[result.cell][0], linestyle=":", color=colour)

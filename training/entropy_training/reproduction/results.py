@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from entropy_training import intervals
 from entropy_training.reproduction import verdicts
 from entropy_training.reproduction.cells import Cell
 from entropy_training.reproduction.experiments import PAPER_RETURNS, Claim
@@ -47,8 +48,8 @@ class Result:
         fields: dict[str, Any] = {**self.cell._asdict(), "status": self.status, "failure": self.failure}
         fields |= {"steps": self.steps, "cpu_s": round(self.cpu_s, 1), "returns": [], "return": None}
         if self.steps:
-            returns = verdicts.final_returns(self.curves)
-            fields |= {"returns": returns.tolist(), "return": verdicts.mean_interval(returns)._asdict()}
+            returns = intervals.final_returns(self.curves)
+            fields |= {"returns": returns.tolist(), "return": intervals.mean_interval(returns)._asdict()}
         printed = PAPER_RETURNS.get(self.cell)
         return fields | {"paper": printed and dict(zip(("mean", "std"), printed, strict=True))}
 
@@ -57,7 +58,7 @@ def judge(claim: Claim, results: Mapping[Cell, Result]) -> dict[str, Any]:
     pair = (results[claim.first], results[claim.second])
     if any(result.status != LEVELLED_OFF for result in pair):
         return {"claim": str(claim), "verdict": verdicts.NO_VERDICT, "gap": None}
-    first, second = (verdicts.final_returns(result.curves) for result in pair)
-    gap = verdicts.gap_interval(first, second)
+    first, second = (intervals.final_returns(result.curves) for result in pair)
+    gap = intervals.gap_interval(first, second)
     bar = -claim.slack * abs(float(second.mean()))
     return {"claim": str(claim), "verdict": verdicts.verdict(gap, bar), "gap": gap._asdict()}

@@ -12,6 +12,7 @@ from entropy_policies.policy import load_policy
 from entropy_sim.catalogue import make_task
 from entropy_sim.errors import InputError, require_choice
 from entropy_sim.files import require_writable, write_atomically
+from entropy_training import intervals
 from entropy_training.demonstrations.sources import read_demonstrations
 from entropy_training.reproduction import verdicts
 from entropy_training.reproduction.efp.experiments import EFP, EXPERIMENTS, PAPER, SIZES, Study
@@ -84,7 +85,7 @@ def reproduce(
 
 def _cell(study: Study, method: str, starts: str, results: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     seeds = {name: [result[method][starts][name] for result in results] for name in results[0][method][starts]}
-    intervals = {name: verdicts.mean_interval(np.array(values))._asdict() for name, values in seeds.items()}
+    intervals = {name: intervals.mean_interval(np.array(values))._asdict() for name, values in seeds.items()}
     names = {"study": study.name, "method": method, "starts": starts}
     return names | intervals | {"seeds": seeds, "paper": PAPER.get((study.name, method, starts))}
 
@@ -94,7 +95,7 @@ def _claims(cells: Sequence[Mapping[str, Any]], first: str, judged: bool) -> lis
     leaders, claims = {cell["starts"]: cell for cell in cells if cell["method"] == first}, []
     for cell in (cell for cell in cells if cell["method"] != first):
         figure = "score" if "score" in cell else "success_rate"
-        gap = verdicts.mean_interval(np.subtract(leaders[cell["starts"]]["seeds"][figure], cell["seeds"][figure]))
+        gap = intervals.mean_interval(np.subtract(leaders[cell["starts"]]["seeds"][figure], cell["seeds"][figure]))
         claim = f"{first} above {cell['method']}: {figure} on {cell['study']}, {cell['starts']} starts"
         verdict = verdicts.verdict(gap, 0) if judged else verdicts.NO_VERDICT
         claims.append({"claim": claim, "verdict": verdict, "gap": gap._asdict()})

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from entropy_sim.errors import require_choice
 from entropy_sim.files import require_writable, write_atomically
+from entropy_training import intervals
 from entropy_training.reproduction import verdicts
 from entropy_training.reproduction.cells import Cell
 from entropy_training.reproduction.experiments import Claim, Experiment
@@ -86,10 +87,10 @@ def _summary(cell: Cell, curves: Sequence[PoleCurve], size: str) -> dict[str, An
     result = Result(cell, status, returns, SIZES[size].steps, sum(curve.cpu_s for curve in curves), None)
     others = {
         "curve_mean": returns.mean(axis=1),
-        "sampled_return": verdicts.final_returns(_table(curves, "sampled_returns")),
-        "entropy": verdicts.final_returns(_table(curves, "entropies")),
+        "sampled_return": intervals.final_returns(_table(curves, "sampled_returns")),
+        "entropy": intervals.final_returns(_table(curves, "entropies")),
     }
-    return result.summary() | {name: verdicts.mean_interval(values)._asdict() for name, values in others.items()}
+    return result.summary() | {name: intervals.mean_interval(values)._asdict() for name, values in others.items()}
 
 
 def _judge(claim: Claim, curves: Mapping[Cell, Sequence[PoleCurve]], size: str) -> dict[str, Any]:
@@ -97,7 +98,7 @@ def _judge(claim: Claim, curves: Mapping[Cell, Sequence[PoleCurve]], size: str) 
     text = f"{claim.first.method} learns sooner than {claim.second.method}"
     if size == "quick":
         return {"claim": text, "verdict": verdicts.NO_VERDICT, "gap": None}
-    gap = verdicts.gap_interval(*(_table(curves[cell]).mean(axis=1) for cell in (claim.first, claim.second)))
+    gap = intervals.gap_interval(*(_table(curves[cell]).mean(axis=1) for cell in (claim.first, claim.second)))
     return {"claim": text, "verdict": verdicts.verdict(gap, 0.0), "gap": gap._asdict()}
 
 
@@ -110,7 +111,7 @@ def _draw(title: str, curves: Mapping[Cell, Sequence[PoleCurve]], steps: int) ->
             values, colour = _table(own, field), f"C{list(METHODS).index(cell.method)}"
             marks = np.linspace(0, steps, values.shape[1] + 1)[1:]
             axes.plot(marks, values.mean(axis=0), color=colour, label=cell.method)
-            band = verdicts.limits(verdicts.resampled_means(values), len(values))
+            band = intervals.limits(intervals.resampled_means(values), len(values))
             axes.fill_between(marks, *band, color=colour, alpha=0.1, linewidth=0)
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=len(curves), fontsize=8)
     content = io.BytesIO()
