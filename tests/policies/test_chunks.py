@@ -76,7 +76,5 @@ def test_a_controller_armed_again_gives_the_same_commands():
     sensed, episodes = [x, y + 0.1, 0.07, np.cos(yaw / 2), 0, 0, np.sin(yaw / 2), 2, 0, 0, 0, 0, 0], []
     for _ in range(2):
         controller.reset()
-        episodes.append(
-            [controller.step(sensed, step * 20_000_000) and controller.command.tolist() for step in range(5)]
-        )
+        episodes.append([controller.step(sensed, step * 20_000_000).tolist() for step in range(5)])
     assert episodes[0] == episodes[1] and "reachability_entropy" in controller.signal_names

@@ -59,7 +59,7 @@ def test_a_non_finite_state_gets_no_command_trips_the_monitor_and_leaves_no_trac
     controller.step(HOVERING, 0)
     assert controller.step([*HOVERING[:column], bad, *HOVERING[column + 1 :]], 10 * MS) is None
     assert "not finite" in controller.problem
-    assert controller.step(HOVERING, 20 * MS) and controller.source == "fallback"
+    assert controller.step(HOVERING, 20 * MS) is not None and controller.source == "fallback"
     assert "invalid_states" in controller.monitor.reason()
     assert np.isfinite([*controller.command, *controller.signals(), *controller.control.observations[0]]).all()
 
@@ -72,7 +72,7 @@ def test_a_zero_quaternion_is_invalid(controller):
 @pytest.mark.parametrize("bad", [math.nan, math.inf])
 @pytest.mark.parametrize("monitored", [True, False])
 def test_a_non_finite_action_never_becomes_a_command(monkeypatch, world, bad, monitored):
-    controller = Controller("quadrotor-ppo", hover(), monitored)
+    controller = Controller("quadrotor-ppo", hover(), monitor=monitored)
     fly(controller, world, 300)
     with monkeypatch.context() as patch:
         patch.setattr(BoundPolicy, "run", lambda self: self.outputs["action"].fill(bad))
@@ -102,7 +102,7 @@ def test_entropy_is_monitored_only_where_it_varies(altered_policy, operator, tri
 
 
 def test_a_nan_signal_trips_the_monitor(altered_policy):
-    controller = Controller(load_policy(altered_policy(with_signal("Sqrt", 11))), hover(), monitored=False)
+    controller = Controller(load_policy(altered_policy(with_signal("Sqrt", 11))), hover(), monitor=False)
     controller.step([0, 0, 1, 0, 1, *[0] * 8], 0)  # upside down, so the root is of a negative number
     assert controller.monitor.reason() == "entropy is not finite"
 
@@ -117,7 +117,7 @@ def test_a_reset_or_a_clock_set_back_forgets_the_episode(controller, by_clock):
     assert controller.source == "fallback"
     if not by_clock:
         controller.reset()
-    assert controller.step(standing, (1000 if by_clock else 12000) * MS) and controller.source == "policy"
+    assert controller.step(standing, (1000 if by_clock else 12000) * MS) is not None and controller.source == "policy"
     assert np.array_equal(controller.control.observations, first[0]) and np.array_equal(controller.command, first[1])
 
 

@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
-from entropy_training.calibration.flights import RatesFlights
-from entropy_training.calibration.trials import trial_of
 
 from entropy_policies.controller import Controller
 from entropy_policies.monitor import Limits, Monitor, Stages
 from entropy_policies.policy import load_policy, shipped_policies
 from entropy_policies.quadrotor.control import LIMITS, Control
+from entropy_policies.registry import robot_of
 from entropy_sim.errors import InputError
 from entropy_sim.references.curves import hover
+from entropy_training.calibration.rollouts import random_rollout
 from entropy_training.evaluate import evaluate
 
 STAGES = ("warned", "fallback", "stopping")
@@ -56,7 +56,7 @@ def uncalibrated(name):
 def test_an_uncalibrated_policy_lands_on_a_weak_rotor():
     """Handing over and flying on crashes 14% of these."""
     trial = run(uncalibrated("quadrotor-ppo"), 200, "motor=0.74@4", 10)
-    assert trial.failed.mean() <= 0.03 and trial.control.monitor.stopping.mean() > 0.4
+    assert trial.failed().mean() <= 0.03 and trial.control.monitor.stopping.mean() > 0.4
 
 
 @pytest.mark.parametrize(
@@ -90,17 +90,17 @@ def test_a_lost_state_is_no_surprise():
 @pytest.mark.parametrize(("name", "fault"), [("quadrotor-ppo", "wind=6@5"), ("vehicle-ppo", "steering=0.4@3")])
 def test_the_command_does_not_jump_at_a_handover(name, fault, monkeypatch):
     def changes(policy):
-        trial = trial_of(policy)(policy, 32, [0], [fault], monitored=True)
-        control = trial.control
-        commands, modes = zip(
-            *((control.commands.copy(), control.monitor.fallback.copy()) for _ in trial.run(600)), strict=True
+        result, _ = random_rollout(
+            robot, policy, 32, [0], [fault], 600, monitored=True, record=("commands", "fallback")
         )
+        commands, modes = result.trajectories["commands"], result.trajectories["fallback"] > 0
         sizes = np.linalg.norm(np.diff(commands, axis=0), axis=2)
         return sizes[np.diff(np.array(modes, int), axis=0) == 1].mean(), np.percentile(sizes[~np.array(modes[1:])], 99)
 
     policy = load_policy(name)
+    robot = robot_of(policy)
     eased, usual = changes(policy)
-    kind = type(trial_of(policy)(policy, 1, [0]).control)
+    kind = robot.control
     monkeypatch.setattr(kind, "stages", kind.stages._replace(easing=0))
     abrupt, _ = changes(policy)
     assert eased < abrupt / 2.5 and eased < usual
@@ -108,11 +108,9 @@ def test_the_command_does_not_jump_at_a_handover(name, fault, monkeypatch):
 
 @pytest.mark.parametrize("name", ["quadrotor-ppo", "vehicle-ppo"])
 def test_after_a_push_the_policy_gets_control_back(name):
-    policy = load_policy(name)
-    trial = trial_of(policy)(policy, 16, [0], ["push=1.2@5"], monitored=True)
-    trial.record(round(14 / trial.control.period))
+    trial = run(load_policy(name), 16, "push=1.2@5", 14)
     monitor = trial.control.monitor
-    assert (monitor.alarms > 0).mean() > 0.3 and monitor.fallback.mean() < 0.2 and not trial.failed.any()
+    assert (monitor.alarms > 0).mean() > 0.3 and monitor.fallback.mean() < 0.2 and not trial.failed().any()
 
 
 @pytest.mark.parametrize(("name", "fault"), [("quadrotor-ppo", "wind=15@4"), ("vehicle-ppo", "steering=0.15@4")])
@@ -124,9 +122,8 @@ def test_where_the_fallback_fails_too_it_stops_without_a_crash(name, fault):
 
 
 def run(policy, count, fault, seconds, monitored=True):
-    trial = trial_of(policy)(policy, count, [0], [fault], monitored)
-    trial.record(round(seconds / trial.control.period))
-    return trial
+    robot = robot_of(policy)
+    return random_rollout(robot, policy, count, [0], [fault], round(seconds / robot.period), monitored=monitored)[1]
 
 
 @pytest.mark.parametrize(
@@ -135,24 +132,23 @@ def run(policy, count, fault, seconds, monitored=True):
 def test_the_quadrotors_fallback_finds_the_delay_and_flies_on(fault, periods):
     trial = run(load_policy("quadrotor-ppo"), 16, fault, 8)
     assert np.abs(trial.control._delays["delay"] - periods).max() <= 0.2 * periods
-    assert not trial.failed.any() and trial.control.monitor.stopping.mean() < 0.1
+    assert not trial.failed().any() and trial.control.monitor.stopping.mean() < 0.1
 
 
 def test_the_heads_land_a_quadrotor_on_noisy_sensors_that_state_limits_would_crash():
     policy = load_policy("quadrotor-ppo")
     blind, seeing = (run(each, 32, "noise=13@5", 11) for each in (policy.changed(heads=None), policy))
-    assert blind.failed.sum() > 8 and seeing.failed.sum() <= 2 and seeing.control.landings.down.mean() > 0.9
+    assert blind.failed().sum() > 8 and seeing.failed().sum() <= 2 and seeing.control.landings.down.mean() > 0.9
 
 
 def test_by_thrust_and_rates_it_lands_in_a_wind_without_gathering_speed():
-    trial = RatesFlights(load_policy("quadrotor-rates-ppo"), 24, [0], ["latency=0.11", "wind=13@5"], True)
-    trial.record(1200)
-    assert trial.control.landings.down.mean() > 0.8 and trial.failed.sum() <= 2
+    trial = run(load_policy("quadrotor-rates-ppo"), 24, "latency=0.11,wind=13@5", 12)
+    assert trial.control.landings.down.mean() > 0.8 and trial.failed().sum() <= 2
 
 
 def test_the_cars_fallback_saves_most_of_the_cars_that_would_spin_on_half_the_grip():
     alone, monitored = (run(load_policy("vehicle-ppo"), 100, "friction=0.5@3", 9, on) for on in (False, True))
-    assert alone.failed.sum() > 25 and monitored.failed.sum() <= 6
+    assert alone.failed().sum() > 25 and monitored.failed().sum() <= 6
 
 
 @pytest.mark.parametrize("name", [name for name in shipped_policies() if name.startswith(("quadrotor", "vehicle"))])

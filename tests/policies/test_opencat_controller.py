@@ -97,7 +97,7 @@ def test_requests_are_held_to_what_it_can_do():
     with pytest.raises(InputError, match="not finite"):
         cat.controller.drive(math.nan, 0)
     with pytest.raises(InputError, match="walk: its speed or yaw rate is not finite"):
-        Controller(None, (math.nan, 0))
+        Controller("classical", (math.nan, 0), robot="opencat")
 
 
 def test_neither_the_sign_of_the_quaternion_nor_the_wrap_of_yaw_matters():
@@ -187,9 +187,9 @@ def test_an_action_that_is_not_finite_never_reaches_a_joint(monkeypatch):
 def test_a_bad_state_gets_no_command_and_trips_the_monitor(column, value, problem):
     controller, bad = Controller("opencat-ppo"), AT_REST.copy()
     bad[column] = value
-    assert not controller.step(bad, 0) and problem in controller.problem
+    assert controller.step(bad, 0) is None and problem in controller.problem
     assert (
-        controller.step(AT_REST, PERIOD_NS)
+        controller.step(AT_REST, PERIOD_NS) is not None
         and controller.source is Source.FALLBACK
         and np.isfinite(controller.signals()).all() is not None
     )
@@ -221,4 +221,4 @@ def test_the_controlled_stop_holds_and_then_lies_down_from_any_phase(steps):
 
 def test_another_robots_policy_is_refused():
     with pytest.raises(InputError, match="quadrotor"):
-        Controller("quadrotor-ppo")
+        Controller("quadrotor-ppo", robot="opencat")

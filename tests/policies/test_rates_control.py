@@ -2,20 +2,19 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from entropy_training.calibration.flights import RatesFlights
-from entropy_training.flights import fly
 
 from entropy_policies.policy import load_policy
 from entropy_policies.quadrotor.control import Control
 from entropy_policies.quadrotor.descent import Descent
 from entropy_policies.quadrotor.rates_control import RatesControl
+from entropy_policies.quadrotor.spec import QUADROTOR_RATES
 from entropy_sim.catalogue import make_task
 from entropy_sim.errors import InputError
-from entropy_sim.faults import parse_faults
 from entropy_sim.quadrotor.airframe import CRAZYFLIE
 from entropy_sim.quadrotor.constants import REST_HEIGHT
 from entropy_sim.quadrotor.rates_world import BatchedRatesWorld
 from entropy_sim.references.course import from_the_floor, load_reference, resting_setpoint
+from entropy_training.calibration.rollouts import random_rollout
 from entropy_training.evaluate import evaluate
 from entropy_training.train import train
 
@@ -29,9 +28,8 @@ def test_the_shipped_policy_and_the_fallback_fly_crazyswarms_figure_eight(shared
 
 @pytest.mark.parametrize("fault", ["wind=5@4", "push=2@4", "latency=0.04@4", "latency=0.1@4"])
 def test_no_robot_crashes_under_a_fault(fault):
-    control = RatesControl(load_policy(POLICY), 16)
-    scores = fly(control, "batched", load_reference("figure-eight"), parse_faults([fault]), 0)
-    assert not scores.failure_rate and scores.rmse_m < 0.2
+    scores = evaluate(POLICY, world="batched", episodes=16, fault=fault)
+    assert not scores["failure_rate"] and scores["rmse_m"] < 0.2
 
 
 def test_it_sees_and_commands_what_training_would():
@@ -92,11 +90,15 @@ def test_a_trained_policy_is_mirrored_so_that_sinking_does_not_make_it_roll(tmp_
 
 
 def test_the_slowest_and_weakest_robots_fly_random_laps_without_ringing():
-    trial = RatesFlights(load_policy(POLICY), 64, [0])
-    robots, rate_errors = trial.world.robots, trial.control.monitor.signals[:, 4]
-    for step in trial.run(1500):
-        if step == 0:
+    def weaken(episodes):
+        robots = episodes.world.robots
+        if not robots["steps"].any():
             robots["mass"], robots["thrust_scale"], robots["inertia"] = 0.034, 0.86, 1.2 * np.array(CRAZYFLIE.inertia)
             robots["response"] = 1 - np.exp(-0.005 / 0.174)
-        assert step < 300 or rate_errors.max() < 2  # after take-off
-    assert not trial.failed.any()
+
+    result, _ = random_rollout(
+        QUADROTOR_RATES, load_policy(POLICY), 64, [0], (), 1500, record=["signals"], on_step=weaken
+    )
+    assert (
+        result.trajectories["signals"][300:, :, 4].max() < 2 and not result.failed.any()
+    )  # rate errors after take-off

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from entropy_policies.controller import Controller
-from entropy_policies.policy import BoundPolicy, load_policy
+from entropy_policies.policy import BoundPolicy
 from entropy_policies.vehicle.braking import Braking
 from entropy_sim.errors import InputError
 from entropy_sim.faults import parse_faults
@@ -22,7 +22,7 @@ class Car:
     def __init__(
         self, track=None, start=None, faults=(), world="batched", seed=0, policy="vehicle-ppo", top_speed=math.inf
     ):
-        self.controller = Controller(policy and load_policy(policy), track)
+        self.controller = Controller(policy or "classical", track, robot="vehicle")
         self.controller.tracker.top_speed = top_speed
         self.world = make_world(world, 1, seed, parse_faults(faults), start or (track.start if track else (0, 0, 0)))
         self.sensed, self.truth = self.world.reset()[0], self.world.robots[0]
@@ -112,7 +112,7 @@ def test_without_a_track_or_with_one_out_of_reach_it_stands():
 def test_a_non_finite_state_or_action_never_becomes_a_command(monkeypatch):
     car = Car(LAP)
     car.run(100)
-    assert not car.controller.step([math.nan, *car.sensed[1:]], 10**12) and "not finite" in car.controller.problem
+    assert car.controller.step([math.nan, *car.sensed[1:]], 10**12) is None and "not finite" in car.controller.problem
     with monkeypatch.context() as patch:
         patch.setattr(BoundPolicy, "run", lambda self: self.outputs["action"].fill(math.nan))
         signals = car.run(100)
@@ -145,7 +145,7 @@ def test_a_restart_forgets_the_episode():
 
 def test_each_robot_refuses_the_others_policy():
     with pytest.raises(InputError, match="trained for 'quadrotor'"):
-        Controller("quadrotor-ppo", None)
+        Controller("quadrotor-ppo", robot="vehicle")
 
 
 @pytest.mark.parametrize(
@@ -197,9 +197,9 @@ def test_a_slow_car_whose_steering_fails_halt_if_lost_at_the_edge(start, fault):
     car = Car(LAP, start, [fault], policy=None, top_speed=2.0)
     for _ in range(1500):
         error = car.run(1)["tracking_error_m"][0]
-        if car.controller.tracker.halt_if_lost():
+        if lost := car.controller.tracker.halt_if_lost():
             break
-    assert car.controller.tracker.halt_if_lost() and error == pytest.approx(1.1, abs=0.06)
+    assert lost == "it left the track" and error == pytest.approx(1.1, abs=0.06)
 
 
 def test_cmd_vel_over_the_top_speed_keeps_its_curvature():

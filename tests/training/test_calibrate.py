@@ -4,17 +4,17 @@ import shutil
 import numpy as np
 import onnx
 import pytest
-from entropy_training.calibration.drives import Drives
-from entropy_training.calibration.trials import record_sound
 
 from entropy_ctrl.cli import main
 from entropy_policies.bags.flight import Flight, PhaseChange
 from entropy_policies.monitor import Limits
 from entropy_policies.policy import SHIPPED, load_policy
+from entropy_policies.vehicle.spec import VEHICLE
 from entropy_sim.errors import CheckFailed, InputError
 from entropy_training.calibration import bags, conformal
 from entropy_training.calibration.calibrate import calibrate
 from entropy_training.calibration.conformal import Side
+from entropy_training.calibration.rollouts import random_rollout, trace, trace_healthy
 from entropy_training.importing.import_policy import import_policy
 from entropy_training.train import train
 
@@ -71,7 +71,7 @@ def test_the_input_is_kept_and_the_actions_are_the_same(imported, calibrated):
     assert calibrated.policy == imported.with_name("car-calibrated.onnx") and before.metadata.heads is None
     observations = np.random.default_rng(0).normal(size=(64, len(before.metadata.observations)))
     assert np.array_equal(before(observations)["action"], after(observations)["action"])
-    assert after.describe()["monitored_signals"] == list(Drives.watched)
+    assert after.describe()["monitored_signals"] == list(VEHICLE.calibration.signals)
     with pytest.raises(InputError, match=r"car-calibrated\.onnx: exists"):
         calibrate(imported)
 
@@ -87,15 +87,14 @@ def test_an_import_of_a_newer_opset_is_calibrated(tmp_path, opset):
 
 
 def test_unseen_robots_raise_false_alarms_at_about_the_expected_rate(calibrated):
-    trial = Drives(load_policy(calibrated.policy), 500, [7], monitored=True)
-    trial.record()
-    rate = conformal.rate((trial.control.monitor.alarms > 0).mean(), Drives.seconds)
+    result, _ = random_rollout(VEHICLE, load_policy(calibrated.policy), 500, [7], monitored=True)
+    rate = conformal.rate(result.alarmed.mean(), VEHICLE.calibration.seconds)
     assert calibrated.false_alarms_per_hour / 2 < rate < 1.2 * RATE and calibrated.false_alarms_per_hour < RATE
 
 
 def test_the_heads_see_a_fault_that_they_never_met_and_tell_it_from_noise(calibrated):
     def typical_peaks(*faults):
-        record = Drives(load_policy(calibrated.policy), 16, [7], faults).record(400)
+        record = trace(VEHICLE, load_policy(calibrated.policy), 16, [7], faults, 400)
         return dict(zip(record.names, np.median(record.signals.max(axis=0), axis=0), strict=True))
 
     sound, bent, noisy = typical_peaks(), typical_peaks("steering=0.3@2"), typical_peaks("noise=10@2")
@@ -145,9 +144,9 @@ def test_training_leaves_a_calibrated_policy(tmp_path):
 @pytest.fixture
 def recorded(monkeypatch):
     """Stands in for the bag reader: a minute of driving, in which each calibrated signal peaks once."""
-    count, names = 3000, ("mode", *Drives.fixed, "surprise")
+    count, names = 3000, ("mode", *VEHICLE.limits, "surprise")
     signals = {name: np.zeros(count) for name in names}
-    for number, name in enumerate(Drives.watched):
+    for number, name in enumerate(VEHICLE.calibration.signals):
         signals[name][500 * number + 10 :][:5] = 0.1 * (number + 1)
     empty = np.zeros((count, 0))
     flight = Flight(np.arange(count) / 50, empty, (), empty, np.full(count, "policy"), signals, [], [], 0.02, {}, None)
@@ -191,18 +190,18 @@ def test_at_best_effort_no_threshold_is_looser_than_the_fixed_limits_and_the_sta
     faults = ["steering=0.45"]
     result = calibrate("vehicle-ppo", rate=10, faults=faults, best_effort=True, out=tmp_path / "p.onnx")
     policy = load_policy(result.policy)
-    assert policy.metadata.thresholds["tracking_error_m"] == Drives.fixed["tracking_error_m"]
-    assert result.thresholds["yaw_rate_error_radps"]["high"] <= Drives.fixed["yaw_rate_error_radps"].high
+    assert policy.metadata.thresholds["tracking_error_m"] == VEHICLE.limits["tracking_error_m"]
+    assert result.thresholds["yaw_rate_error_radps"]["high"] <= VEHICLE.limits["yaw_rate_error_radps"].high
     assert policy.metadata.calibration.rate_per_hour == result.rate > 20 and "so expect up to" in caplog.text
-    unseen = record_sound(Drives, policy, 300, [7], faults)
-    alarmed = conformal.tripping(unseen.names, unseen.signals, Drives.fixed | policy.metadata.thresholds)
-    rate = conformal.rate(alarmed[~unseen.failed].mean(), Drives.seconds)
+    unseen = trace_healthy(VEHICLE, policy, 300, [7], faults)
+    alarmed = conformal.tripping(unseen.names, unseen.signals, VEHICLE.limits | policy.metadata.thresholds)
+    rate = conformal.rate(alarmed[~unseen.failed].mean(), VEHICLE.calibration.seconds)
     assert rate == pytest.approx(result.false_alarms_per_hour, rel=0.35)
 
 
 def test_without_loosening_no_threshold_is_looser_than_its_fixed_limit(tmp_path, monkeypatch):
-    tight = Drives.fixed["tracking_error_m"]._replace(high=0.03, margin=0.005)  # below what calibration would choose
-    monkeypatch.setattr(Drives, "fixed", Drives.fixed | {"tracking_error_m": tight})
+    tight = VEHICLE.limits["tracking_error_m"]._replace(high=0.03, margin=0.005)  # below what calibration would choose
+    monkeypatch.setitem(VEHICLE.limits, "tracking_error_m", tight)
     options = {"rate": RATE, "best_effort": True, "out": tmp_path / "p.onnx"}
     loose, kept = (calibrate("vehicle-ppo", loosen=each, **options).thresholds for each in (True, False))
     assert loose["tracking_error_m"]["high"] > kept["tracking_error_m"]["high"] == 0.03

@@ -4,9 +4,10 @@ import av
 import numpy as np
 import pytest
 
+from entropy_policies.opencat.spec import OPENCAT
+from entropy_policies.quadrotor.spec import QUADROTOR
 from entropy_sim.errors import InputError
 from entropy_sim.opencat import constants as opencat
-from entropy_sim.quadrotor.constants import URDF
 from entropy_sim.worlds.world import BODY
 from entropy_training import video
 from entropy_training.video import Film
@@ -20,8 +21,9 @@ def robots():
 
 
 @pytest.fixture
-def control():
-    return SimpleNamespace(period=0.01, monitor=SimpleNamespace(fallback=np.zeros(3, bool)))
+def episodes(robots):
+    control = SimpleNamespace(period=0.01, monitor=SimpleNamespace(fallback=np.zeros(3, bool)))
+    return SimpleNamespace(control=control, world=SimpleNamespace(robots=robots))
 
 
 def frames_of(path):
@@ -37,12 +39,12 @@ def centre_of(image, channel):
     )
 
 
-def test_the_clip_shows_the_episode_that_crashed_at_its_own_pace(tmp_path, robots, control):
-    film, line = Film(tmp_path / "new/clip.mp4"), np.array([[0, 0, 0.88], [0, 0, 0.92]])
+def test_the_clip_shows_the_episode_that_crashed_at_its_own_pace(tmp_path, robots, episodes):
+    film = Film(tmp_path / "new/clip.mp4", QUADROTOR, np.array([[0, 0, 0.88], [0, 0, 0.92]]))
     for step in range(12):
-        control.monitor.fallback[1:], robots["crashed"][2] = step >= 4, step >= 8
+        episodes.control.monitor.fallback[1:], robots["crashed"][2] = step >= 4, step >= 8
         robots["attitude"][2] = (1, 0, 0, 0) if step < 8 else (0, 0, 0, 1)
-        film.note(URDF, robots, control, line)
+        film.note(episodes)
     assert film.save() == {"video": str(tmp_path / "new/clip.mp4"), "video_episode": 2}
     times, images = zip(*frames_of(film.path), strict=True)
     assert times == pytest.approx([0, 0.04, 0.08])
@@ -54,12 +56,12 @@ def test_the_clip_shows_the_episode_that_crashed_at_its_own_pace(tmp_path, robot
     assert row > 230 and column == pytest.approx(320, abs=2)
 
 
-def test_joints_move_and_a_long_episode_is_cut(tmp_path, robots, control, monkeypatch):
+def test_joints_move_and_a_long_episode_is_cut(tmp_path, robots, episodes, monkeypatch):
     monkeypatch.setattr(video, "LONGEST_S", 0.08)
-    film, control.period = Film(tmp_path / "clip.mp4"), 0.04
+    film, episodes.control.period = Film(tmp_path / "clip.mp4", OPENCAT, None), 0.04
     for pose in (opencat.REST, opencat.STAND, opencat.STAND):
         robots["angles"] = pose
-        film.note(opencat.URDF, robots, control, joints=opencat.JOINTS)
+        film.note(episodes)
     film.save()
     resting, standing = (np.argwhere(image[..., 0] > image[..., 2] + 60)[:, 0] for _, image in frames_of(film.path))
     assert standing.max() > resting.max() + 8
@@ -71,4 +73,4 @@ def test_joints_move_and_a_long_episode_is_cut(tmp_path, robots, control, monkey
 def test_a_bad_name_is_refused_before_any_episode(tmp_path, name, cause):
     (tmp_path / "mine.mp4").write_text("mine")
     with pytest.raises(InputError, match=cause):
-        Film(tmp_path / name)
+        Film(tmp_path / name, QUADROTOR, None)

@@ -1,38 +1,36 @@
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from entropy_training.calibration.walks import Walks
 from transforms3d.euler import quat2euler
 
 from entropy_policies.opencat import surprise
 from entropy_policies.opencat.control import Control
 from entropy_policies.opencat.references import WALKS
+from entropy_policies.opencat.spec import OPENCAT
 from entropy_policies.policy import load_policy
 from entropy_sim.errors import InputError
 from entropy_sim.faults import parse_faults
 from entropy_sim.opencat.constants import BULLET_GRAIN
 from entropy_sim.opencat.task import make_world
-from entropy_training import walks
+from entropy_training.calibration.rollouts import random_rollout
 from entropy_training.evaluate import evaluate
+from entropy_training.rollout import rollout
 from entropy_training.train import train
 
 IDEAL_IMU_POLICY = Path(__file__).parents[1] / "released/policies/opencat-ppo.onnx"
 
 
-def briefly(policy, world, name="walk", count=3, seconds=7):
-    return walks.walk(Control(policy and load_policy(policy), count), world, WALKS[name], (), 0, seconds)
+def briefly(policy, world, name="walk", count=3, seconds=7, **every_robot):
+    def alter(robots, time):
+        for field, value in every_robot.items() if not time else ():
+            robots[field] = value
 
-
-def give_every_robot(monkeypatch, field, value):
-    def make(*arguments):
-        world = make_world(*arguments)
-        reset = world.reset
-        world.reset = lambda: (reset(), world.robots[field].fill(value))[0]
-        return world
-
-    monkeypatch.setattr(walks, "make_world", make)
+    episodes = OPENCAT.episodes(Control(policy and load_policy(policy), count), WALKS[name])
+    episodes.steps = round(seconds / OPENCAT.period)
+    return SimpleNamespace(**episodes.metrics(rollout(OPENCAT, episodes, world, alter=alter)))
 
 
 @pytest.mark.parametrize("policy", ["opencat-ppo", "opencat-sac-adaent"])
@@ -44,9 +42,8 @@ def test_shipped_policies_hold_their_speed_and_turn_both_ways_in_pybullet(policy
 
 
 @pytest.mark.parametrize(("policy", "name"), [("opencat-ppo", "walk"), ("opencat-ppo", "left"), (None, "walk")])
-def test_the_quick_worlds_walk_as_pybullet_does(policy, name, monkeypatch):
-    give_every_robot(monkeypatch, "grain", BULLET_GRAIN)
-    *quick, bullet = (briefly(policy, world, name) for world in ("batched", "stiff", "pybullet"))
+def test_the_quick_worlds_walk_as_pybullet_does(policy, name):
+    *quick, bullet = (briefly(policy, world, name, grain=BULLET_GRAIN) for world in ("batched", "stiff", "pybullet"))
     for scores in quick:
         assert scores.speed_mps == pytest.approx(bullet.speed_mps, rel=0.1)
         assert scores.yaw_rate_radps == pytest.approx(bullet.yaw_rate_radps, abs=0.04)
@@ -66,7 +63,7 @@ def test_overloaded_servos_give_way_in_the_batched_world_as_in_pybullet(faults):
             world.reset()
             world.robots["grain"] = BULLET_GRAIN
         for _ in range(92):
-            commands = control.step(worlds[0].states, *WALKS["walk"])
+            commands = control.step(worlds[0].states, WALKS["walk"])
             for world in worlds:
                 world.step(commands)
             found.append([[quat2euler(attitude)[:2] for attitude in world.robots["attitude"]] for world in worlds])
@@ -80,7 +77,7 @@ def test_the_monitor_saves_some_from_a_weak_hip_and_more_than_the_tilt_limit_doe
     """Of about 170 falls it prevents 40 ± 6, which is 20 ± 5 more than the tilt limit alone."""
     policy, faults = load_policy("opencat-ppo"), ["servo=0.15@3", "payload=1@3"]
     alone, fixed, calibrated = (
-        Walks(each, 384, [0], faults, monitored).record(250).failed.sum()
+        random_rollout(OPENCAT, each, 384, [0], faults, 250, monitored=monitored)[0].failed.sum()
         for each, monitored in [(policy, False), (policy.changed(thresholds={}), True), (policy, True)]
     )
     assert alone > 120 and calibrated < 0.88 * alone and calibrated < fixed - 4
@@ -90,9 +87,7 @@ def test_sound_robots_are_not_dropped_even_by_a_head_that_was_fitted_to_an_ideal
     """Of 96 in 30 s, about 0.3 are dropped. With no allowance for the attitude filter, the old head drops about 14."""
 
     def dropped(policy):
-        trial = Walks(load_policy(policy), 96, [0], monitored=True)
-        trial.record()
-        return np.count_nonzero(trial.control.monitor.alarms)
+        return random_rollout(OPENCAT, load_policy(policy), 96, [0], monitored=True)[0].alarmed.sum()
 
     assert dropped("opencat-ppo") <= 3 and dropped(IDEAL_IMU_POLICY) <= 3
     monkeypatch.setattr(surprise, "_FILTER_ERROR", 0.0)
@@ -100,15 +95,15 @@ def test_sound_robots_are_not_dropped_even_by_a_head_that_was_fitted_to_an_ideal
 
 
 @pytest.mark.parametrize("name", ["left", "spin-right"])
-def test_under_coulombs_friction_it_turns_about_as_fast_as_asked(name, monkeypatch):
+def test_under_coulombs_friction_it_turns_about_as_fast_as_asked(name):
     """The firmware's yaw misses the slow part of each step, so the true turn is up to a tenth too fast."""
-    give_every_robot(monkeypatch, "grain", 1)
-    assert briefly("opencat-ppo", "stiff", name, 64, 20).yaw_rate_radps == pytest.approx(WALKS[name][1], rel=0.15)
+    assert briefly("opencat-ppo", "stiff", name, 64, 20, grain=1).yaw_rate_radps == pytest.approx(
+        WALKS[name][1], rel=0.15
+    )
 
 
-def test_it_keeps_its_speed_on_servos_slower_than_any_that_it_trained_on(monkeypatch):
-    give_every_robot(monkeypatch, "top_speed", 2)
-    scores = briefly("opencat-ppo", "pybullet", count=2)
+def test_it_keeps_its_speed_on_servos_slower_than_any_that_it_trained_on():
+    scores = briefly("opencat-ppo", "pybullet", count=2, top_speed=2)
     assert scores.slowest_mps > 0.12 and not scores.failure_rate
 
 

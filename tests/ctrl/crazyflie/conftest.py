@@ -108,7 +108,7 @@ class Bench:
         link, supervisor, answer = self.link, self.supervisor, None
         self.each_step()
         if supervisor.phase is Phase.ARMED:
-            if self.controller and self.controller.step(link.state.tolist(), self.board.now * 10**6):
+            if self.controller and self.controller.step(link.state.tolist(), self.board.now * 10**6) is not None:
                 answer = self.robot.reachable(self.controller.command), self.controller.source
             if trouble := link.trouble():
                 supervisor.stop(trouble)

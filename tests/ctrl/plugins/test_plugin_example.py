@@ -18,8 +18,9 @@ from entropy_ctrl.parameters import DriverParameters
 from entropy_ctrl.robots import Robot
 from entropy_ctrl.run import run
 from entropy_policies.bags.flight import read_flight
+from entropy_policies.registry import ROBOTS
 from entropy_sim import state
-from entropy_sim.catalogue import robot_model
+from entropy_sim.plugins.loading import load_model
 from entropy_sim.plugins.world import ModelWorld
 from entropy_training.algorithms import ALGORITHMS
 from entropy_training.evaluate import evaluate
@@ -54,7 +55,7 @@ class Board(threading.Thread):
     def __init__(self, end):
         super().__init__()
         self.end, self.commands, self.off = end, [], threading.Event()
-        self.world = ModelWorld(robot_model("rover"), 1, 0)
+        self.world = ModelWorld(load_model(ROBOTS["rover"]), 1, 0)
         self.sensed = self.world.reset()[0]
 
     def run(self):

@@ -5,7 +5,7 @@ import pytest
 
 from entropy_ctrl.parameters import DriverParameters
 from entropy_ctrl.plugins import Driver, planar_state
-from entropy_ctrl.robots import ROBOTS, Robot
+from entropy_ctrl.robots import Robot
 
 
 class Board(Driver):
@@ -21,7 +21,7 @@ class Board(Driver):
 
 @pytest.mark.parametrize("name", ["vehicle", "quadrotor"])
 def test_a_plugins_driver_keeps_our_robots_inside_the_geofence(name):
-    robot = Robot(name, ROBOTS[name].still)
+    robot = Robot(name, Robot(name).references.still)
     link = Board(robot, DriverParameters(robot=name, geofence=3))
     link._timeout = math.inf
 

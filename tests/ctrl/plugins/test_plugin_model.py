@@ -9,10 +9,12 @@ from hypothesis import strategies as st
 
 from entropy_policies.controller import Controller
 from entropy_policies.model.stop import TimedStop
+from entropy_policies.registry import ROBOTS
 from entropy_sim import state
-from entropy_sim.catalogue import make_task, robot_model
+from entropy_sim.catalogue import make_task
 from entropy_sim.errors import InputError
 from entropy_sim.faults import parse_faults
+from entropy_sim.plugins.loading import load_model
 from entropy_sim.plugins.route import Route, requested_route
 from entropy_sim.plugins.situation import Situation, planar_state
 from entropy_sim.plugins.world import ModelWorld
@@ -20,7 +22,7 @@ from entropy_sim.plugins.world import ModelWorld
 
 @pytest.fixture
 def model(rover):
-    return robot_model("rover")
+    return load_model(ROBOTS["rover"])
 
 
 def exact_world(model, *faults):
@@ -119,15 +121,15 @@ def test_a_request_that_cannot_be_followed_is_refused(model, points, cause):
 
 
 def test_a_robot_that_is_held_back_gives_up_its_route_for_good(model):
-    controller, lost_at = Controller(model, None, Route(model.tour, model.speed)), []
+    controller, lost_at = Controller("classical", "tour", robot="rover"), []
     for step in range(200):
         controller.step(planar_state(), step * 20_000_000)
-        lost_at += [step * model.period] * controller.tracker.halt_if_lost()
+        lost_at += [step * model.period] * bool(controller.tracker.halt_if_lost())
     assert lost_at == [pytest.approx(model.lost_m / model.speed, abs=0.03)] and not controller.command.any()
     controller.reset()
-    assert controller.step(planar_state(), 0) and not controller.command.any() is not None
+    assert not controller.step(planar_state(), 0).any()
     controller.restart()
-    assert controller.step(planar_state(), 0) and controller.command.min() > 0
+    assert controller.step(planar_state(), 0).min() > 0
 
 
 def test_the_stop_ends_on_time_whatever_is_sensed_and_at_once_if_it_is_not_finite(model, monkeypatch):
