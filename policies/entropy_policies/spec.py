@@ -53,12 +53,28 @@ class Actuators(NamedTuple):
     response: float = 1.0  # the share of the gap to its command that an actuator closes in a period
 
 
+class GoalRegion(NamedTuple):
+    """Where a tracking task counts as achieved: each error within its radius, for `dwell` steps in a row."""
+
+    radii: Mapping[str, float]  # by the name of an observation, or of a vector's three without their axis
+    dwell: int
+
+    def bounds(self, spec: TaskSpec) -> list[tuple[list[bool], float]]:
+        """A mask of the observations that each radius bounds, and the radius. Unobserved errors are left out."""
+        masks = (
+            [channel.name in (name, *(f"{name}_{axis}" for axis in "xyz")) for channel in spec.observations]
+            for name in self.radii
+        )
+        return [(mask, radius) for mask, radius in zip(masks, self.radii.values(), strict=True) if any(mask)]
+
+
 class CalibrationSpec(NamedTuple):
     """How the monitor's heads and thresholds are fitted in simulation."""
 
     episodes: Callable[..., Episodes]  # on random references; from the control step, a generator and the steps
     seconds: float  # of an episode
     signals: tuple[str, ...]  # that get thresholds by default
+    goal: GoalRegion  # the reachability entropy, here and in imitation, measures the time to reach it
     predicted: tuple[str, ...]  # observations that the dynamics head predicts
     smoothing_s: float  # of the prediction error
     settling_s: float  # after the policy takes control, for which the heads are ignored

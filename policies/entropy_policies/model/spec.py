@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from functools import cache, partial
 from pathlib import Path
 
-from entropy_policies.heads import SURPRISE
+from entropy_policies.model.calibration import calibration_of
 from entropy_policies.model.control import Control, limits_of
-from entropy_policies.model.episodes import RandomRoutes, RouteEpisodes
+from entropy_policies.model.episodes import RouteEpisodes
 from entropy_policies.model.references import Routes, RouteTracker
 from entropy_policies.model.stop import TimedStop
-from entropy_policies.spec import Actuators, CalibrationSpec, RobotSpec
+from entropy_policies.spec import Actuators, RobotSpec
 from entropy_sim.errors import InputError
 from entropy_sim.faults import Fault
 from entropy_sim.plugins.model import RobotModel
@@ -46,14 +46,5 @@ def spec_of(model: RobotModel) -> RobotSpec:
         crash=model.crash,
         crashed=lambda sensed: bool(model.crashed(States(sensed[None]))[0]),
         urdf=Path(model.urdf),
-        calibration=CalibrationSpec(
-            RandomRoutes,
-            seconds=20.0,
-            signals=(SURPRISE, "tracking_error_m", *model.own_signals),
-            predicted=tuple(channel.name for channel in model.spec.observations),
-            smoothing_s=0.3,
-            settling_s=0.5,
-            faults=(f"latency={min(0.3, 10 * model.period):g}", *(f"{fault}=0.3" for fault in model.faults)),
-            onset=4.0,
-        ),
+        calibration=calibration_of(model),
     )

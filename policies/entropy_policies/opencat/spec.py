@@ -9,7 +9,7 @@ from entropy_policies.opencat.control import LIMITS, Control
 from entropy_policies.opencat.episodes import RandomWalks, WalkEpisodes
 from entropy_policies.opencat.poses import LyingDown
 from entropy_policies.opencat.references import Walks, WalkTracker
-from entropy_policies.spec import Actuators, CalibrationSpec, RobotSpec
+from entropy_policies.spec import Actuators, CalibrationSpec, GoalRegion, RobotSpec
 from entropy_sim.opencat import constants as c
 from entropy_sim.opencat.body import FAULTS
 from entropy_sim.opencat.interface import SPEC
@@ -38,6 +38,7 @@ OPENCAT = RobotSpec(
         RandomWalks,
         seconds=30.0,
         signals=(SURPRISE,),
+        goal=GoalRegion({"roll": 0.1, "pitch": 0.1}, dwell=10),
         predicted=("heading_error", "roll", "pitch"),
         smoothing_s=1.0,
         settling_s=1.5,  # it has to stand up

@@ -12,7 +12,7 @@ from entropy_policies.quadrotor.descent import Descent
 from entropy_policies.quadrotor.episodes import RandomTrajectories, TrajectoryEpisodes
 from entropy_policies.quadrotor.rates_control import RatesControl
 from entropy_policies.quadrotor.references import Trajectories, TrajectoryTracker
-from entropy_policies.spec import Actuators, CalibrationSpec, RobotSpec
+from entropy_policies.spec import Actuators, CalibrationSpec, GoalRegion, RobotSpec
 from entropy_sim.quadrotor import firmware, forces, interface, rates_interface, rates_task, rates_world, task
 from entropy_sim.quadrotor.airframe import airframe
 from entropy_sim.quadrotor.constants import ROTORS, URDF
@@ -50,6 +50,7 @@ QUADROTOR = RobotSpec(
         RandomTrajectories,
         seconds=30.0,
         signals=(SURPRISE, "tracking_error_m", "rate_error_radps"),
+        goal=GoalRegion({"position_error": 0.05, "velocity_error": 0.3}, dwell=10),
         predicted=tuple(f"{name}_error_{axis}" for name in ("velocity", "rate") for axis in "xyz"),
         smoothing_s=0.1,
         settling_s=1.5,  # the floor's push at take-off would be a surprise

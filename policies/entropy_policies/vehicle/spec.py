@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from entropy_policies.heads import SURPRISE
-from entropy_policies.spec import Actuators, CalibrationSpec, RobotSpec
+from entropy_policies.spec import Actuators, CalibrationSpec, GoalRegion, RobotSpec
 from entropy_policies.vehicle.braking import Braking, EmergencyStop
 from entropy_policies.vehicle.control import LIMITS, Control
 from entropy_policies.vehicle.episodes import RandomTracks, TrackEpisodes
@@ -45,6 +45,7 @@ VEHICLE = RobotSpec(
         RandomTracks,
         seconds=17.0,  # before the fastest car has reached its line's end
         signals=(SURPRISE, "tracking_error_m", "yaw_rate_error_radps"),
+        goal=GoalRegion({"lateral_error": 0.08, "lateral_error_rate": 0.4}, dwell=5),
         predicted=("slip_error", "yaw_rate_error", "speed"),
         smoothing_s=0.3,
         settling_s=0.1,

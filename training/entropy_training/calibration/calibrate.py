@@ -129,12 +129,19 @@ def calibrate(
 
 def sides_of(policy: Policy, robot: RobotSpec, signals: Sequence[str], has_heads: bool = True) -> list[Side]:
     """The thresholds to find. A policy's own signals may stray either way, and the others only upwards."""
-    known = {name: limits.patience for name, limits in robot.limits.items() if limits.margin and limits.high}
+    # A robot's signal with a lower limit, or with no margin, keeps its fixed limits.
+    known = {
+        name: limits.patience
+        for name, limits in robot.limits.items()
+        if limits.margin and limits.low is None and (limits.high or 0) > 0
+    }
     for name in (*[name for name in heads.SIGNALS if has_heads and name != SENSOR_NOISE], *policy.signals):
         known[name] = max(1, round(_PATIENCE.get(name, _OTHER_PATIENCE) / robot.period))
     if unknown := [name for name in signals if name not in known]:
         raise InputError(f"{policy.name}: has no signal '{unknown[0]}' to calibrate; choose from {', '.join(known)}")
     chosen = [name for name in dict.fromkeys(signals or robot.calibration.signals) if name in known]
+    if not chosen:
+        raise InputError(f"{policy.name}: has no signal to calibrate by default; calibrate it in simulation first")
     upwards = [Side(name, 1, known[name], _HEADROOM) for name in chosen if name not in policy.signals]
     return upwards + [Side(name, sign, known[name]) for name in chosen if name in policy.signals for sign in (1, -1)]
 

@@ -67,11 +67,12 @@ def peaks_of(
 
 
 def tripping(names: Sequence[str], signals: np.ndarray, limits: Mapping[str, Limits]) -> np.ndarray:
-    """Which episodes of `signals` [step, episode, name] pass these upper limits, or are not finite."""
+    """Which episodes of `signals` [step, episode, name] exceed these limits, or are not finite."""
     tripped = ~np.isfinite(signals.sum(axis=0)).all(axis=1)
     for name, limit in limits.items():
-        if limit.high is not None:
-            tripped |= _peaks(names, signals, Side(name, 1, limit.patience)) > limit.high
+        for sign, bound in ((-1, limit.low), (1, limit.high)):
+            if bound is not None:
+                tripped |= _peaks(names, signals, Side(name, sign, limit.patience)) > sign * bound
     return tripped
 
 

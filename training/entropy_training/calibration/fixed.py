@@ -32,7 +32,7 @@ def capped(thresholds: Mapping[str, Limits], caps: Mapping[str, Limits]) -> dict
 
 
 def listed(limits: Mapping[str, Limits]) -> str:
-    return ", ".join(f"{name} {each.high:g}" for name, each in limits.items() if each.margin)
+    return ", ".join(f"{name} {each.high:g}" for name, each in limits.items() if each.margin and each.high)
 
 
 def note_loosened(fixed: Mapping[str, Limits], thresholds: Mapping[str, Limits]) -> None:

@@ -13,10 +13,9 @@ from entropy_policies.metadata import ACTION, OBSERVATION, PREDICTION, REACHABIL
 from entropy_policies.policy import Policy
 from entropy_policies.spec import RobotSpec
 from entropy_sim.errors import CheckFailed, InputError
-from entropy_sim.task import TaskSpec
 from entropy_training.calibration.conformal import tripping
 from entropy_training.calibration.rollouts import Trace, trace, trace_healthy
-from entropy_training.demonstrations.episodes import TUBES, Episode, Outcome, steps_left
+from entropy_training.demonstrations.episodes import Episode, Outcome, steps_left
 from entropy_training.graph import Graph
 from entropy_training.learners.imitation.dynamics import Dynamics
 from entropy_training.learners.imitation.reachability import Reachability
@@ -32,7 +31,7 @@ _LEAST_SPREAD = 1e-6
 
 
 class FittedHeads(NamedTuple):
-    spec: TaskSpec
+    goal: list[tuple[list[bool], float]]  # as `GoalRegion.bounds` gives it
     dynamics: Callable[[Tensor, Tensor], Tensor]
     reachability: Reachability
     description: Heads
@@ -43,7 +42,7 @@ class FittedHeads(NamedTuple):
         prediction = self.dynamics(torch.cat(parts, 1), torch.cat([observations, actions], 1))
         outside = [
             (observations * observations * torch.tensor(columns).float()).sum(1, keepdim=True).ge(radius**2).float()
-            for columns, radius in TUBES[self.spec.name].parts(self.spec)
+            for columns, radius in self.goal
         ]
         entropy = self.reachability(observations) * torch.cat(outside, 1).amax(1, keepdim=True)
         return {PREDICTION: prediction, REACHABILITY: entropy.sum(1)}
@@ -55,6 +54,8 @@ class FittedHeads(NamedTuple):
 
 def fit_heads(policy: Policy, robot: RobotSpec, seed: Sequence[int], faults: Sequence[str]) -> FittedHeads:
     """The dynamics head knows only sound robots. The reachability head also sees the trial's lessons."""
+    if not (goal := robot.calibration.goal.bounds(robot.task)):
+        raise CheckFailed(f"{policy.name}: observes no tracking error, so it cannot be calibrated in simulation")
     steps = round((robot.calibration.onset + _AFTER_ONSET) / robot.period)
     sound = trace_healthy(robot, policy, _ROBOTS, [*seed, 0], faults, steps=steps, whole=True)
     require_sound(policy, sound.failed, faults)
@@ -74,7 +75,7 @@ def fit_heads(policy: Policy, robot: RobotSpec, seed: Sequence[int], faults: Seq
         reachability = _fit_reachability(robot, [sound, *lessons], generator)
     except InputError:
         raise CheckFailed(f"{policy.name}: never settles near its reference, so it cannot be calibrated") from None
-    return FittedHeads(robot.task, dynamics, reachability, description)
+    return FittedHeads(goal, dynamics, reachability, description)
 
 
 def require_sound(policy: Policy, failed: np.ndarray, faults: Sequence[str]) -> None:

@@ -1,13 +1,16 @@
 """A demonstration, and the steps left to its goal from each of its states."""
 
-from collections.abc import Iterator
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from entropy_policies.registry import ROBOTS, robot_spec
 from entropy_sim.task import TaskSpec
+
+if TYPE_CHECKING:
+    from entropy_policies.spec import GoalRegion
 
 CLASSICAL = "classical"  # as a demonstrator, in place of a policy
 
@@ -26,50 +29,29 @@ class Episode(NamedTuple):
     outcome: Outcome
 
 
-class Tube(NamedTuple):
-    """The goal of a tracking task: each error within its radius, for `dwell` steps in a row."""
-
-    radii: dict[str, float]  # by the name of an observation, or of a vector's three without their axis
-    dwell: int
-
-    def holds(self, spec: TaskSpec, observations: np.ndarray) -> np.ndarray:
-        """Whether each observation is within every radius."""
-        inside = np.ones(len(observations), bool)
-        for columns, radius in self.parts(spec):
-            inside &= np.linalg.norm(observations[:, columns], axis=1) < radius
-        return inside
-
-    def parts(self, spec: TaskSpec) -> Iterator[tuple[list[bool], float]]:
-        """Each radius, after a mask of the observations that it bounds."""
-        for name, radius in self.radii.items():
-            names = (name, *(f"{name}_{axis}" for axis in "xyz"))
-            yield [channel.name in names for channel in spec.observations], radius
-
-
-TUBES = {
-    "vehicle": Tube({"lateral_error": 0.08, "lateral_error_rate": 0.4}, dwell=5),
-    "quadrotor": Tube({"position_error": 0.05, "velocity_error": 0.3}, dwell=10),
-    "opencat": Tube({"roll": 0.1, "pitch": 0.1}, dwell=10),
-}
-TUBES["quadrotor-rates"] = TUBES["quadrotor"]
+def goal_region(spec: TaskSpec) -> "GoalRegion | None":
+    """The goal region of a robot's task, if the task observes any of its errors."""
+    goal = robot_spec(spec.name).calibration.goal if spec.name in ROBOTS else None
+    return goal if goal and goal.bounds(spec) else None
 
 
 def steps_left(spec: TaskSpec, episode: Episode, failure_steps: int) -> np.ndarray:
     """For each state: 0 at the goal, infinite in the last steps of a failure, and NaN where the record does not tell.
 
-    Without a tube, the goal is the last state of a good episode.
+    In a task without a goal region, the goal is the last state of a good episode.
     """
     rows = np.arange(len(episode.observations), dtype=float)
     left, inside = np.full(len(rows), np.nan), np.zeros(len(rows), bool)
-    if tube := TUBES.get(spec.name):
-        inside = tube.holds(spec, episode.observations)
+    if goal := goal_region(spec):
+        within = [np.linalg.norm(episode.observations[:, mask], axis=1) < radius for mask, radius in goal.bounds(spec)]
+        inside = np.logical_and.reduce(within)
     if episode.outcome is Outcome.FAILED:
         left[-failure_steps:] = np.inf
-        left[inside] = 0  # without these, a few good episodes are told from the failures by their speed or their bends
-    elif episode.outcome is Outcome.GOOD and not tube:
+        left[inside] = 0  # or the estimator would tell failures from good episodes by their speed or their bends
+    elif episode.outcome is Outcome.GOOD and not goal:
         left = rows[::-1]
-    elif episode.outcome is Outcome.GOOD and tube and len(rows) >= tube.dwell:
-        settled = np.asarray(sliding_window_view(inside, tube.dwell).all(axis=1))
+    elif episode.outcome is Outcome.GOOD and goal and len(rows) >= goal.dwell:
+        settled = np.asarray(sliding_window_view(inside, goal.dwell).all(axis=1))
         arrivals = np.where(settled, rows[: len(settled)], np.nan)
         left[: len(settled)] = np.fmin.accumulate(arrivals[::-1])[::-1] - rows[: len(settled)]
     return left

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from entropy_sim.errors import InputError
 from entropy_sim.task import TaskSpec
-from entropy_training.demonstrations.episodes import TUBES, Episode, Outcome, steps_left
+from entropy_training.demonstrations.episodes import Episode, Outcome, goal_region, steps_left
 from entropy_training.learners.imitation.regressor import as_rows, normaliser_of
 from entropy_training.learners.imitation.settings import ImitationSettings
 from entropy_training.learners.imitation.views import VIEWS, View
@@ -45,7 +45,7 @@ class DemonstrationDataset:
         # A chunk may run past a goal or a failure, where all stands still. It may not span a gap or a record's end.
         rows, last = np.arange(len(actions)), np.repeat(lengths.cumsum() - 1, lengths)
         ends, gaps = np.minimum(rows + settings.chunk, last), np.append(0, np.isnan(actions).any(axis=1).cumsum())
-        may_overrun = failed | (good & (spec.name not in TUBES))
+        may_overrun = failed | (good & (goal_region(spec) is None))
         starts = np.flatnonzero(
             (rows < last) & (may_overrun | (ends - rows == settings.chunk)) & (gaps[ends] == gaps[:-1])
         )
