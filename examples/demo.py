@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from entropy_ctrl.run import run
-from entropy_policies.bags.flight import Flight, read_flight
+from entropy_policies.bags.flight import Recording, read_flight
 from entropy_sim.files import create_dated_folder
 from entropy_training.improvement.improve import improve
 from entropy_training.train import train
@@ -28,7 +28,7 @@ def fly(policy: Path, folder: Path) -> None:
     print(f"   {flown['failure'] or 'The robot flew on, and landed.'}")
 
 
-def plot(flights: dict[str, Flight], path: Path) -> None:
+def plot(flights: dict[str, Recording], path: Path) -> None:
     figure = Figure(figsize=(11, 4.2), layout="constrained")
     columns = figure.subplots(2, len(flights), sharex=True, sharey="row", squeeze=False).T
     for (title, flight), (error, rate) in zip(flights.items(), columns, strict=True):

@@ -17,7 +17,7 @@ def test_it_stands_up_walks_lies_down_and_its_bag_holds_only_what_the_board_sens
     assert result["speed_mps"] == pytest.approx(0.15, rel=0.2)
     flight = read_flight(*result["bags"])
     steps = flight.transitions()
-    assert not flight.has_odometry and (steps.sources == "policy").sum() == result["steps"]
+    assert flight.layout.joints == flight.actuators and (steps.sources == "policy").sum() == result["steps"]
     assert steps.next_states[:, state.TARGETS :] == pytest.approx(steps.applied)
     assert steps.states[:, state.IMU_AGE].max() <= state.IMU_PERIOD + state.PERIOD
     assert steps.applied[-1] == pytest.approx(REST) and np.isnan(flight.applied[-1]).all()

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import pytest
 
 from entropy_ctrl import recording as recording_module
-from entropy_ctrl.recording import Recording
+from entropy_ctrl.recording import BagRecorder
 from entropy_policies.bags import writer
 from entropy_policies.bags.reader import BagReader
 from entropy_sim.errors import InputError
@@ -23,7 +23,7 @@ def start(tmp_path):
 
     def make(record=False):
         folder = tmp_path / "all" if record else None
-        started.append(Recording(tmp_path / "failures", folder, {"robot": "quadrotor"}, before_s=1, after_s=0.5))
+        started.append(BagRecorder(tmp_path / "failures", folder, {"robot": "quadrotor"}, before_s=1, after_s=0.5))
         return started[-1]
 
     yield make
@@ -223,18 +223,18 @@ def test_a_folder_that_cannot_be_made_is_reported(start, tmp_path):
     recording.trigger("tilted", 0)
     assert str(tmp_path / "failures") in recording.problem
     with pytest.raises(InputError, match="cannot record to"):
-        Recording(tmp_path, tmp_path / "failures/all", {}, 1, 1)
+        BagRecorder(tmp_path, tmp_path / "failures/all", {}, 1, 1)
 
 
 def test_a_storm_of_alarms_stops_at_the_cap_and_deletes_nothing(tmp_path):
-    recording = Recording(tmp_path, None, {}, 0.1, 0.1, cap_mb=0.2)
+    recording = BagRecorder(tmp_path, None, {}, 0.1, 0.1, cap_mb=0.2)
     for tick in range(2000):
         recording.add("/odom", TYPE, tick * TICK_NS, os.urandom(1000))
         recording.trigger("alarm", tick * TICK_NS)
         recording.flush()
     assert "cap of 0.2 MB" in recording.problem and len(ticks_in(*recording.bags)) > 100
     assert sum(path.stat().st_size for path in tmp_path.rglob("*.mcap")) < 0.3e6
-    assert not Recording(tmp_path, None, {}, 0.1, 0.1, cap_mb=0.2).trigger("the next run", 0)
+    assert not BagRecorder(tmp_path, None, {}, 0.1, 0.1, cap_mb=0.2).trigger("the next run", 0)
     for bag in recording.bags:
         bag.rename(tmp_path / f"moved-{bag.name}")
     assert recording.trigger("there is room again", 2000 * TICK_NS)

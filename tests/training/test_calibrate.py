@@ -6,7 +6,7 @@ import onnx
 import pytest
 
 from entropy_ctrl.cli import main
-from entropy_policies.bags.flight import Flight, PhaseChange
+from entropy_policies.bags.flight import PhaseChange, Recording
 from entropy_policies.monitor import Limits
 from entropy_policies.policy import SHIPPED, load_policy
 from entropy_policies.vehicle.spec import VEHICLE
@@ -149,7 +149,9 @@ def recorded(monkeypatch):
     for number, name in enumerate(VEHICLE.calibration.signals):
         signals[name][500 * number + 10 :][:5] = 0.1 * (number + 1)
     empty = np.zeros((count, 0))
-    flight = Flight(np.arange(count) / 50, empty, (), empty, np.full(count, "policy"), signals, [], [], 0.02, {}, None)
+    flight = Recording(
+        np.arange(count) / 50, empty, (), empty, np.full(count, "policy"), signals, [], [], 0.02, {}, None
+    )
     monkeypatch.setattr(bags, "read_flight", lambda _: flight)
     return flight
 

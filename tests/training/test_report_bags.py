@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from transforms3d.euler import euler2quat
 
-from entropy_policies.bags.flight import Alarm, Flight, PhaseChange
+from entropy_policies.bags.flight import Alarm, PhaseChange, Recording
+from entropy_sim.state import imu_and_joints
 from entropy_training.reports.bag import flight_page
 from entropy_training.reports.moments import events_of, steady_time
 from entropy_training.reports.poses import euler_angles
@@ -27,7 +28,7 @@ def make_flight(rows, signals=("tilt_rad",), **changes):
     values = {name: random.random(rows) for name in signals}
     values |= {f"reference_{axis}": states[:, index].round(2) for index, axis in enumerate("xyz")}
     applied, sources = random.random((rows, 4)), np.full(rows, "policy", "U8")
-    flight = Flight(1.8e9 + time, states, tuple("abcd"), applied, sources, values, [], [], 0.01, {}, None)
+    flight = Recording(1.8e9 + time, states, tuple("abcd"), applied, sources, values, [], [], 0.01, {}, None)
     return replace(flight, **{"limits": {signals[0]: (-np.inf, 2.0)}} | changes)
 
 
@@ -98,7 +99,7 @@ def test_after_the_clock_jumps_an_alarm_stays_with_the_episode_that_raised_it():
 
 def test_an_opencats_states_are_not_taken_for_a_path():
     states = np.tile([*euler2quat(0.3, -0.2, 1), *[0.1] * 9], (50, 1))
-    page = flight_page(make_flight(50, states=states, has_odometry=False), "")
+    page = flight_page(make_flight(50, states=states, layout=imu_and_joints(tuple("abcdefgh"))), "")
     assert page.extras["path"] is None and not traces(page, "x")
     assert unpacked(page.extras["playback"]["angles"])[:3] == pytest.approx([0.3, -0.2, 1])
 

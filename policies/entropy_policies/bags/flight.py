@@ -14,6 +14,7 @@ from entropy_policies.bags.layout import APPLIED, ODOM, Phase, Source
 from entropy_policies.bags.pairing import event_rows, pair
 from entropy_policies.bags.reader import BagReader
 from entropy_sim.errors import InputError
+from entropy_sim.state import ODOMETRY, StateLayout, imu_and_joints
 
 # States this many periods apart, give or take, follow one another. One lost state makes it two.
 PERIOD_TOLERANCE = 0.5
@@ -47,7 +48,7 @@ class Transitions(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Flight:
+class Recording:
     """One row for each recorded state. What was not recorded for a state is NaN, or "" in `sources`."""
 
     time: np.ndarray  # [T] s, the driver's stamps; steps back where its clock did
@@ -61,7 +62,7 @@ class Flight:
     period_s: float
     about: dict[str, str]
     loss: str | None
-    has_odometry: bool = True
+    layout: StateLayout = ODOMETRY  # of `states`
     limits: dict[str, tuple[float, float]] = field(default_factory=dict)  # outside which a signal trips the monitor
 
     def transitions(self) -> Transitions:
@@ -76,12 +77,11 @@ class Flight:
         crashed = down | crashes
         begins &= ~crashes
 
-        attitudes = self.states[:, 3:7] if self.has_odometry else self.states[:, :4]
-        valid = np.isfinite(self.states).all(axis=1) & attitudes.any(axis=1)
+        layout = self.layout
+        valid = np.isfinite(self.states).all(axis=1) & self.states[:, layout.attitude].any(axis=1)
         with np.errstate(invalid="ignore", over="ignore"):
-            moved_m = np.linalg.norm(np.diff(self.states[:, :3], axis=0), axis=1)
-            leaps = moved_m > np.linalg.norm(self.states[:-1, 7:10], axis=1) * self.period_s + LEAP_M
-        leaps &= self.has_odometry
+            moved_m = np.linalg.norm(np.diff(self.states[:, layout.position], axis=0), axis=1)
+            leaps = moved_m > np.linalg.norm(self.states[:-1, layout.velocity], axis=1) * self.period_s + LEAP_M
         follows = np.abs(np.diff(self.time) - self.period_s) < PERIOD_TOLERANCE * self.period_s
         flying = valid & np.isfinite(self.applied).all(axis=1) & (self.sources != Source.IDLE.value) & ~crashed
         usable = flying[:-1] & valid[1:] & follows & ~leaps & ~begins[1:]
@@ -99,7 +99,7 @@ class Flight:
         )
 
 
-def read_flight(path: Path | str, namespace: str | None = None, actuators: Sequence[str] | None = None) -> Flight:
+def read_flight(path: Path | str, namespace: str | None = None, actuators: Sequence[str] | None = None) -> Recording:
     """`namespace` picks one robot of several. `actuators` orders the columns of `applied`; the bag does by default."""
     bag = BagReader(path)
     columns = _choose_robot(decode_columns(bag.messages(MAX_MESSAGES)), namespace, bag)
@@ -114,7 +114,7 @@ def read_flight(path: Path | str, namespace: str | None = None, actuators: Seque
     misfits = sum(len(table) for shape, table in columns.applied.items() if set(shape.names) != set(names))
     malformed = columns.malformed + Counter({APPLIED: misfits})
     losses = [bag.loss, *(f"malformed {name} messages were left out ({count})" for name, count in malformed.items())]
-    return Flight(
+    return Recording(
         time=stamps_ns / 1e9,
         states=states,
         actuators=names,
@@ -129,7 +129,7 @@ def read_flight(path: Path | str, namespace: str | None = None, actuators: Seque
         period_s=period_s,
         about=bag.about,
         loss="; ".join(filter(None, losses)) or None,
-        has_odometry=not board,
+        layout=imu_and_joints(names) if board else ODOMETRY,
         limits=columns.limits,
     )
 

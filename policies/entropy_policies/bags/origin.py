@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from entropy_policies.bags.flight import Flight
+from entropy_policies.bags.flight import Recording
 from entropy_sim.errors import InputError
 from entropy_sim.robot_constants import Constants, described, from_text
 
@@ -13,7 +13,7 @@ class _Stack(BaseModel):
     constants: str
 
 
-def require_robot(path: str | Path, flight: Flight, task: str, constants: Constants | None) -> None:
+def require_robot(path: str | Path, flight: Recording, task: str, constants: Constants | None) -> None:
     """None takes any constants."""
     if (recorded := flight.about.get("robot", task)) != task:
         raise InputError(f"{path}: was recorded on '{recorded}', not on '{task}'")
@@ -21,7 +21,7 @@ def require_robot(path: str | Path, flight: Flight, task: str, constants: Consta
         raise InputError(f"{path}: was recorded with {described(noted or {})}, not with {described(constants)}")
 
 
-def _noted_constants(flight: Flight) -> Constants | None:
+def _noted_constants(flight: Recording) -> Constants | None:
     """A recorder that was started by hand, and given none, does not know that the robot is stock."""
     about = flight.about
     try:

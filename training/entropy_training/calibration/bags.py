@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from entropy_policies.bags.flight import Flight, read_flight
+from entropy_policies.bags.flight import Recording, read_flight
 from entropy_policies.bags.layout import Phase, Source
 from entropy_policies.bags.origin import require_robot
 from entropy_policies.policy import Policy
@@ -34,7 +34,7 @@ def bag_episodes(paths: Sequence[str | Path], policy: Policy, names: Sequence[st
         yield from stepped[: len(stepped) // steps * steps, 1:].reshape(-1, steps, len(names))
 
 
-def _require_good(path: str | Path, flight: Flight, policy: Policy, names: Sequence[str]) -> None:
+def _require_good(path: str | Path, flight: Recording, policy: Policy, names: Sequence[str]) -> None:
     require_robot(path, flight, policy.metadata.task, policy.metadata.constants)
     if missing := [name for name in ("mode", *names) if name not in flight.signals]:
         raise InputError(f"{path}: was not recorded under {policy.name}: it lacks the signals {', '.join(missing)}")

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 from rosbags.serde import SerdeError
 
 from entropy_policies.bags import layout
-from entropy_policies.bags.flight import Flight, read_flight
+from entropy_policies.bags.flight import Recording, read_flight
 from entropy_policies.bags.layout import Phase, Source
 from entropy_policies.bags.namespaces import split_topic
 from entropy_policies.bags.origin import require_robot
@@ -40,7 +40,7 @@ class Notes(BaseModel):
 class Replay(NamedTuple):
     """A row for each of the flight's. Observations are NaN where they cannot be rebuilt, and then actions are too."""
 
-    flight: Flight
+    flight: Recording
     observations: np.ndarray
     actions: np.ndarray  # also NaN where no command was recorded
     runs: np.ndarray  # counts the times that the pilot began anew
@@ -70,7 +70,7 @@ def replay_bag(path: Path | str, robot: str, constants: Constants = STOCK) -> Re
     return _replay(pilot, flight, applied, _teleop(path) if pilot.references.takes_cmd_vel else {})
 
 
-def _replay(pilot: Any, flight: Flight, applied: np.ndarray, teleop: dict[int, list[tuple[float, float]]]) -> Replay:
+def _replay(pilot: Any, flight: Recording, applied: np.ndarray, teleop: dict[int, list[tuple[float, float]]]) -> Replay:
     count, control = len(flight.time), pilot.control
     observations = np.full((count, control.observations.shape[1]), np.nan, np.float32)
     actions, runs = np.full(applied.shape, np.nan, np.float32), np.zeros(count, int)

@@ -10,7 +10,7 @@ from scipy.ndimage import maximum_filter1d, median_filter
 from scipy.signal import lfilter
 from scipy.spatial.transform import Rotation
 
-from entropy_policies.bags.flight import Flight, read_flight
+from entropy_policies.bags.flight import Recording, read_flight
 from entropy_policies.bags.layout import Phase
 from entropy_policies.bags.origin import require_robot
 from entropy_sim import state
@@ -35,7 +35,7 @@ class Evidence(NamedTuple):
     """A row for each state. `commands[i]` answers `states[i]`."""
 
     name: str
-    flight: Flight
+    flight: Recording
     rows: np.ndarray  # of the flight
     states: np.ndarray
     commands: np.ndarray
@@ -55,8 +55,8 @@ def read_evidence(path: str | Path, spec: TaskSpec, robot: Robot) -> Evidence:
     require_robot(path, flight, spec.name, robot.constants)
     if sorted(flight.actuators) != sorted(robot.actuators):
         raise InputError(f"{path}: commands {', '.join(flight.actuators)}, not {', '.join(robot.actuators)}")
-    if flight.has_odometry != (len(robot.sigmas) > 1):
-        raise InputError(f"{path}: lacks {'joint_states and imu' if flight.has_odometry else 'odom'}")
+    if (flight.layout is state.ODOMETRY) != (len(robot.sigmas) > 1):
+        raise InputError(f"{path}: lacks {'joint_states and imu' if flight.layout is state.ODOMETRY else 'odom'}")
     if not math.isclose(flight.period_s, spec.period or 0, rel_tol=0.1):
         raise InputError(f"{path}: its states are {flight.period_s:g} s apart, and not {spec.period:g} s")
     if flight.loss:
@@ -64,7 +64,7 @@ def read_evidence(path: str | Path, spec: TaskSpec, robot: Robot) -> Evidence:
     return evidence_in(flight, str(path), robot)
 
 
-def evidence_in(flight: Flight, name: str, robot: Robot) -> Evidence:
+def evidence_in(flight: Recording, name: str, robot: Robot) -> Evidence:
     period, steps = flight.period_s, flight.transitions().rows
     failure = _first_failure(flight, steps)
     steps = steps[(steps >= failure - BEFORE / period) & (steps <= failure + AFTER / period)]
@@ -74,7 +74,7 @@ def evidence_in(flight: Flight, name: str, robot: Robot) -> Evidence:
     if len(steps) * period < SHORTEST:
         raise too_short
     states, answered = flight.states[rows], np.isin(rows, steps)
-    attitudes = states[:, state.ATTITUDE : state.VELOCITY] if flight.has_odometry else states[:, :4]
+    attitudes = states[:, flight.layout.attitude]
     attitudes /= np.linalg.norm(attitudes, axis=1, keepdims=True)
     # No step from a row without a command is predicted, but the actuators must be fed something.
     last_answered = np.maximum.accumulate(np.where(answered, np.arange(len(rows)), 0))
@@ -84,7 +84,7 @@ def evidence_in(flight: Flight, name: str, robot: Robot) -> Evidence:
     lost = ~follows & ~(np.abs(np.diff(flight.time[rows], prepend=-np.inf)) <= _SHORT_GAP * period)
     settled = np.convolve(lost, np.ones(round(_SETTLING / period)))[: len(rows)] == 0
     noise, knocks, axes = np.ones(len(rows)), {}, np.ones(3)
-    if flight.has_odometry:
+    if flight.layout is state.ODOMETRY:
         follows &= states[:, state.POSITION + 2] > robot.lowest
         noise = _noise(states, robot.sigmas[0], period)
         knocks = _knocks(states, follows, maximum_filter1d(noise, round(2 * NOISE_SPAN / period)))
@@ -97,7 +97,9 @@ def evidence_in(flight: Flight, name: str, robot: Robot) -> Evidence:
     if np.count_nonzero(follows & settled) * period < SHORTEST or not predicted.any():
         raise too_short
     restarts = ~follows & np.append(follows[1:], False) & ~lost
-    doubt = lfilter([_DOUBT], [1, -math.exp(-period / _DOUBT_FADES)], restarts) if flight.has_odometry else 0
+    doubt = (
+        lfilter([_DOUBT], [1, -math.exp(-period / _DOUBT_FADES)], restarts) if flight.layout is state.ODOMETRY else 0
+    )
     weights = np.outer(predicted / np.hypot(noise, doubt), axes)
     failure = min(int(np.searchsorted(rows, failure)), len(rows) - 1)
     return Evidence(name, flight, rows, states, commands, corrections, weights, noise, knocks, failure)
@@ -108,7 +110,7 @@ def world_velocities(states: np.ndarray) -> np.ndarray:
     return attitudes.apply(states[:, state.VELOCITY : state.RATES])
 
 
-def _first_failure(flight: Flight, steps: np.ndarray) -> int:
+def _first_failure(flight: Recording, steps: np.ndarray) -> int:
     rows = [int(np.abs(flight.time - alarm.time).argmin()) for alarm in flight.alarms]
     rows += [change.row for change in flight.phases if change.phase in (Phase.CRASHED, Phase.ESTOP)]
     first, last = steps[[0, -1]] if len(steps) else (0, 0)

@@ -56,8 +56,7 @@ def upsets(evidence: Evidence) -> np.ndarray:
     """The states before the failure, less their reference and in its frame. Without one, only the tilt is known."""
     flight, period = evidence.flight, evidence.flight.period_s
     near = slice(max(0, evidence.failure - round(_LEAD / period)), evidence.failure + 1)
-    first = state.ATTITUDE if flight.has_odometry else 0
-    attitudes = Rotation.from_quat(np.roll(evidence.states[:, first : first + 4], -1, axis=1))
+    attitudes = Rotation.from_quat(np.roll(evidence.states[:, flight.layout.attitude], -1, axis=1))
     signals = {name: values[evidence.rows] for name, values in flight.signals.items()}
     yaws = signals.get("reference_yaw", np.full(len(attitudes), np.nan))
     yaws = np.unwrap(np.where(np.isfinite(yaws), yaws, attitudes.as_euler("xyz")[:, 2]))
@@ -65,7 +64,7 @@ def upsets(evidence: Evidence) -> np.ndarray:
     rows = np.zeros((len(attitudes), state.STATE_SIZE))
     rows[:, state.ATTITUDE : state.VELOCITY] = np.roll((to_reference * attitudes).as_quat(), 1, axis=1)
     tilts = np.arccos(attitudes.as_matrix()[:, 2, 2].clip(-1, 1))
-    if not flight.has_odometry:
+    if flight.layout is not state.ODOMETRY:
         rows[:, state.POSITION + 2] = _HALF_LENGTH * tilts
     elif "reference_x" in signals:
         level = np.array([f"reference_{axis}" in signals for axis in "xyz"])  # a car's has no height

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
-from entropy_policies.bags.flight import Flight, read_flight
+from entropy_policies.bags.flight import Recording, read_flight
 from entropy_policies.bags.layout import Phase
 from entropy_policies.bags.writer import METADATA_FILE
 from entropy_training.reports.moments import CLOCK, FAILURES, MAX_EVENTS, events_of, steady_time
@@ -23,7 +23,7 @@ def bag_page(path: Path, namespace: str | None = None) -> Page:
     return flight_page(read_flight(path, namespace), f"Bag {name}")
 
 
-def flight_page(flight: Flight, title: str) -> Page:
+def flight_page(flight: Recording, title: str) -> Page:
     time, poses = steady_time(flight), Poses(flight)
     events, events_left_out = events_of(flight)
     played = [event for event in events if event.kind not in (Phase.ARMED, Phase.DISARMED, CLOCK)]
@@ -66,7 +66,7 @@ def flight_page(flight: Flight, title: str) -> Page:
     )
 
 
-def _notes(flight: Flight) -> dict[str, Any]:
+def _notes(flight: Recording) -> dict[str, Any]:
     """With the stack's options written out. A recorder that was started by hand may have any text there."""
     try:
         options = TypeAdapter(dict[str, Any]).validate_json(flight.about.get("stack", ""))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from entropy_policies.bags.flight import Flight
+from entropy_policies.bags.flight import Recording
 from entropy_policies.bags.layout import Phase
 
 ALARM, CLOCK, END = "alarm", "clock", "end"
@@ -19,18 +19,18 @@ class Event(NamedTuple):
     reason: str
 
 
-def period_of(flight: Flight) -> float:
+def period_of(flight: Recording) -> float:
     """A bag with one state and no stated period has none."""
     return float(np.nan_to_num(flight.period_s, nan=0.01))
 
 
-def steady_time(flight: Flight) -> np.ndarray:
+def steady_time(flight: Recording) -> np.ndarray:
     """Seconds from the first state. A jump of the clock takes one period."""
     steps = np.diff(flight.time, prepend=flight.time[0])
     return np.where(_is_jump(steps), period_of(flight), steps).cumsum()
 
 
-def events_of(flight: Flight) -> tuple[list[Event], int]:
+def events_of(flight: Recording) -> tuple[list[Event], int]:
     """In order, and how many more were left out."""
     last, steps = len(flight.time) - 1, np.diff(flight.time, prepend=flight.time[0])
     others = [Event(min(int(change.row), last), change.phase, change.reason) for change in flight.phases]
@@ -44,7 +44,7 @@ def _is_jump(steps: np.ndarray) -> np.ndarray:
     return (steps < 0) | (steps > LONGEST_PAUSE_S)
 
 
-def _alarms(flight: Flight) -> list[Event]:
+def _alarms(flight: Recording) -> list[Event]:
     """Where the clock went back, several states bear an alarm's stamp. It belongs to the one that handed over."""
     mode = flight.signals.get("mode", np.zeros(len(flight.time)))
     hands_over = np.diff((mode >= 1).astype(np.int8), prepend=0) > 0

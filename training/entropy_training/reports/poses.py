@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from entropy_policies.bags.flight import Flight
+from entropy_policies.bags.flight import Recording
 from entropy_policies.bags.layout import Source
 from entropy_sim import state
-from entropy_sim.opencat import state as board_state
 from entropy_training.reports import plots
 from entropy_training.reports.moments import Event
 from entropy_training.reports.thinning import extremes
@@ -32,13 +31,12 @@ _ABOVE, _SIDE, _FRONT = ("From above", 0, 1), ("From the side", 0, 2), ("From th
 class Poses:
     """Each array has a row for each state. A robot without odometry stays at the origin."""
 
-    def __init__(self, flight: Flight) -> None:
+    def __init__(self, flight: Recording) -> None:
         states = np.where(np.isfinite(flight.states), flight.states, np.nan)
         blank = np.full(len(states), np.nan)
-        self.located = flight.has_odometry
+        self.located = flight.layout is state.ODOMETRY
         self.position = states[:, state.POSITION : state.POSITION + 3] if self.located else np.zeros((len(states), 3))
-        first = state.ATTITUDE if self.located else board_state.ATTITUDE
-        self.angles = euler_angles(states[:, first : first + 4])
+        self.angles = euler_angles(states[:, flight.layout.attitude])
         self.reference = np.column_stack([flight.signals.get(f"reference_{axis}", blank) for axis in "xyz"])
         self.reference[np.isinf(self.reference)] = np.nan
         self.modes = np.select([flight.sources == name for name in COLOURS], range(len(COLOURS)), len(COLOURS) - 1)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from entropy_policies.bags.flight import Flight
+from entropy_policies.bags.flight import Recording
 from entropy_policies.bags.layout import Source
 from entropy_training.reports import plots
 from entropy_training.reports.moments import FAILURES, Event, period_of
@@ -26,7 +26,7 @@ class Panel(NamedTuple):
     limits: tuple[float, float] = (-math.inf, math.inf)
 
 
-def panels_of(flight: Flight, poses: Poses) -> list[Panel]:
+def panels_of(flight: Recording, poses: Poses) -> list[Panel]:
     """The signals with thresholds come first. A reference is drawn with what it is the reference for."""
     signals = {name: values for name, values in flight.signals.items() if name != "mode"}
     position = dict(zip("xyz"[: 2 + poses.flies], poses.position.T, strict=False))
@@ -46,7 +46,12 @@ def panels_of(flight: Flight, poses: Poses) -> list[Panel]:
 
 
 def timeline(
-    flight: Flight, time: np.ndarray, poses: Poses, panels: Sequence[Panel], events: Sequence[Event], keep: np.ndarray
+    flight: Recording,
+    time: np.ndarray,
+    poses: Poses,
+    panels: Sequence[Panel],
+    events: Sequence[Event],
+    keep: np.ndarray,
 ) -> plots.Figure:
     """Axes 1 are a backdrop behind all panels. The panels share x axis 2, and the modes have y axis 2."""
     period = period_of(flight)
@@ -91,7 +96,7 @@ def timeline(
     )
 
 
-def _lanes(flight: Flight, poses: Poses, panels: Sequence[Panel]) -> dict[str, np.ndarray]:
+def _lanes(flight: Recording, poses: Poses, panels: Sequence[Panel]) -> dict[str, np.ndarray]:
     lanes = {name: poses.modes == mode for mode, name in enumerate(COLOURS)}
     # A signal is also NaN where its message was lost, but then so are all the others.
     recorded = np.any([np.zeros(len(poses.modes), bool), *map(np.isfinite, flight.signals.values())], axis=0)

@@ -82,7 +82,7 @@ class _Ring:
         bag.flush()
 
 
-class Recording:
+class BagRecorder:
     """Failure bags under `failure_dir`, and one bag of everything at `record_dir`.
 
     `bags` lists every bag begun. A failed write ends that bag and is added to `problem`; it never raises.

@@ -15,7 +15,7 @@ from entropy_ctrl.nodes import messages
 from entropy_ctrl.nodes.base import ERROR, KEEP_ALL, LATCHED_CHANGES, OK, StackNode, polled, take_all
 from entropy_ctrl.parameters import RecorderParameters
 from entropy_ctrl.rclpy_compat import sent_ns
-from entropy_ctrl.recording import Recording
+from entropy_ctrl.recording import BagRecorder
 from entropy_policies.bags import layout
 from entropy_policies.bags.layout import Phase
 from entropy_policies.registry import robot_spec
@@ -49,7 +49,7 @@ class RecorderNode(StackNode[RecorderParameters]):
         record = Path(parameters.record) if parameters.record else None
         require_writable(Path(parameters.failure_folder))
         folder, seconds = Path(parameters.failure_folder), (parameters.before, parameters.after)
-        self._recording = Recording(folder, record, about, *seconds, cap_mb=parameters.cap_mb)
+        self._recording = BagRecorder(folder, record, about, *seconds, cap_mb=parameters.cap_mb)
         self._now_ns = self._announced_bags = 0
         self._phase = ""
         self._last_state = time.monotonic()
