@@ -48,6 +48,7 @@ def robot_of(policy: "Policy") -> "RobotSpec":
         raise InputError(
             f"{policy.name}: is a policy for '{task}', which is not one of the robots: {', '.join(ROBOTS)}"
         )
+    ROBOTS.plugin(task)  # refuses a name of ours that a plugin has too
     robot = robot_spec(task)
     policy.require_fit(robot.task)
     return robot

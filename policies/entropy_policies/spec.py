@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from entropy_policies import heads
 from entropy_policies.control import ControlStep
 from entropy_policies.episodes import Episodes
 from entropy_policies.limits import Limits
@@ -129,6 +130,18 @@ class RobotSpec:
     urdf: Path
     calibration: CalibrationSpec
     hyperparameters: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        """Refuse parts that name what the others do not have."""
+        observations = [channel.name for channel in self.task.observations]
+        for kind, names, known in [
+            ("world", ["batched"], self.worlds),
+            ("actuator", self.actuators.by_position, self.actuators.names),
+            ("observation", self.calibration.predicted, observations),
+            ("signal", self.calibration.signals, [*self.limits, *heads.SIGNALS]),
+        ]:
+            if unknown := [name for name in names if name not in known]:
+                raise InputError(f"the {self.name} has no {kind} '{unknown[0]}', only {', '.join(known)}")
 
     @property
     def name(self) -> str:

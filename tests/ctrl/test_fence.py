@@ -15,7 +15,7 @@ def resting_at(x, y):
 def plan(name, goal):
     robot = Robot(name, "still" if name == "vehicle" else "here")
     robot.geofence = Fence.from_text(robot.fence(resting_at(1, 0), 0, 2.0).as_text())
-    return robot.plan("goal_pose", np.array([[*goal, math.nan]]), robot.controller(None, True).target())
+    return robot.plan("goal_pose", np.array([[*goal, math.nan]]), robot.controller(None, True).tracker.target())
 
 
 @pytest.mark.parametrize(

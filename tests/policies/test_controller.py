@@ -85,7 +85,7 @@ def test_a_non_finite_action_never_becomes_a_command(monkeypatch, world, bad, mo
 
 
 def test_a_stale_state_trips_the_monitor_and_a_frozen_one_gets_no_command(controller):
-    assert controller.step(HOVERING, 0) and not controller.step(HOVERING, 0) is not None
+    assert controller.step(HOVERING, 0) is not None and controller.step(HOVERING, 0) is None
     assert controller.step(HOVERING, 80 * MS) is not None
     assert controller.monitor.reason() == "state_age_s is 0.08, above 0.055"
 

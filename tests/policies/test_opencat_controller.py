@@ -62,7 +62,7 @@ def test_it_sees_and_commands_what_training_would():
         control, observations = Control(policy), task.reset()
         control.up[:] = True  # where training begins
         for _ in range(200):
-            commands = control.step(task.world.states, episode["speed"], episode["yaw_rate"])
+            commands = control.step(task.world.states, (episode["speed"], episode["yaw_rate"]))
             assert control.observations == pytest.approx(observations, abs=1e-6)
             observations = task.step(control.actions).observations
             assert commands == pytest.approx(task.world.states[:, TARGETS:])
@@ -96,7 +96,7 @@ def test_requests_are_held_to_what_it_can_do():
     assert cat.controller.tracker.target() == pytest.approx((0.13, -0.5)) and not cat.truth["crashed"]
     with pytest.raises(InputError, match="not finite"):
         cat.controller.drive(math.nan, 0)
-    with pytest.raises(InputError, match="walk: its speed or yaw rate is not finite"):
+    with pytest.raises(InputError, match="reference's speed or yaw rate is not finite"):
         Controller("classical", (math.nan, 0), robot="opencat")
 
 

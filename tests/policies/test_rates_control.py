@@ -39,7 +39,7 @@ def test_it_sees_and_commands_what_training_would():
         # Training draws what it remembers of the flight so far. Give it the control step's first look instead.
         control.reset(CRAZYFLIE.hover_speed)
         control._observe(task.world.states, task._laps[episodes["lap"], episodes["row"]])
-        task._memories[:], observations = control._memories, control.observations.copy()
+        task._memories[:], observations = control.memories, control.observations.copy()
         control.reset(CRAZYFLIE.hover_speed)
         for _ in range(200):
             commands = control.step(task.world.states, task._laps[episodes["lap"], episodes["row"]])

@@ -140,7 +140,8 @@ def test_a_restart_forgets_the_episode():
     first = car.controller.control.observations.copy()
     car.run(100, (2, 1))
     car.controller.restart()
-    assert car.controller.step(standing, 0) and np.array_equal(car.controller.control.observations, first) is not None
+    assert car.controller.step(standing, 0) is not None
+    assert np.array_equal(car.controller.control.observations, first)
 
 
 def test_each_robot_refuses_the_others_policy():

@@ -10,6 +10,7 @@ import pytest
 from entropy_ctrl.drivers import DRIVERS
 from entropy_ctrl.parameters import validated
 from entropy_ctrl.stack import StackOptions, nodes, settled
+from entropy_policies.controller import Controller
 from entropy_sim.catalogue import make_task
 from entropy_training.evaluate import evaluate
 from entropy_training.listing import listing
@@ -129,3 +130,35 @@ def test_a_policy_whose_plugin_is_missing_names_the_package(altered_policy, refu
     for line in (f"eval {policy}", f"run blimp --policy {policy}", f"doctor blimp --policy {policy}"):
         assert "its task 'blimp' needs the plugin 'lab-blimp', which is not installed" in refusal(line)
     assert "install the plugin" in refusal("train blimp") and "install the plugin" in refusal("run blimp")
+
+
+WHOLE_SPEC = """
+from dataclasses import fields
+from entropy_policies.spec import RobotSpec
+from entropy_policies.vehicle.spec import VEHICLE
+
+parts = {field.name: getattr(VEHICLE, field.name) for field in fields(VEHICLE)}
+parts["task"] = VEHICLE.task._replace(name="kart")
+%s
+KART = RobotSpec(**parts)
+"""
+
+
+def test_an_entry_point_may_name_a_whole_spec(install):
+    install("karts", WHOLE_SPEC % "", robots="kart = KART")
+    controller = Controller("classical", "lap", robot="kart")
+    assert controller.robot.name == "kart" and controller.step(controller.tracker.at_rest, 0)[1] > 0
+
+
+@pytest.mark.parametrize(
+    ("mistake", "named"),
+    [
+        ("del parts['tracker']", "missing 1 required keyword-only argument: 'tracker'"),
+        ("parts['trakcer'] = parts.pop('tracker')", "unexpected keyword argument 'trakcer'"),
+        ("parts['calibration'] = VEHICLE.calibration._replace(predicted=('sped',))", "no observation 'sped'"),
+        ("parts['worlds'] = {'pybullet': VEHICLE.worlds['pybullet']}", "no world 'batched'"),
+    ],
+)
+def test_a_spec_with_a_missing_or_misspelt_part_is_refused_by_that_parts_name(install, refusal, mistake, named):
+    install("karts", WHOLE_SPEC % mistake, robots="kart = KART")
+    assert named in refusal("train kart") and named in refusal("run kart --policy classical")
