@@ -6,6 +6,7 @@ import numpy as np
 
 from entropy_policies.control import ControlStep
 from entropy_policies.episodes import Episodes, Metrics, Rollout
+from entropy_policies.vehicle.control import FALLBACK_SHARE
 from entropy_policies.vehicle.references import AFTER_FAULT
 from entropy_sim.errors import InputError
 from entropy_sim.faults import Fault
@@ -47,6 +48,9 @@ class TrackEpisodes(Episodes):
         self.over = _measure(
             self.now, self._laps, *cars, track.rows, track.end, track.closed, step >= self._fewest_steps
         )
+        # The fallback takes longer over a lap, and a stopped car for ever. Neither may earn more by that.
+        monitor = self.control.monitor
+        self.now["reward"] *= np.where(monitor.stopping, 0.0, np.where(monitor.fallback, FALLBACK_SHARE, 1.0))
 
     def failed(self) -> np.ndarray:
         return self._laps["lost"]

@@ -127,8 +127,8 @@ def test_a_policy_trains_and_is_scored_beside_the_classical_controller(spec, unt
 
 
 def test_calibration_has_random_episodes_with_the_signals_that_it_names(spec, untrained):
-    result, episodes = random_rollout(spec, load_policy(untrained), 3, [0], steps=300, record=["positions"])
-    assert len(np.unique(result.trajectories["positions"][-1], axis=0)) == 3
+    result, episodes = random_rollout(spec, load_policy(untrained), 3, [0], steps=300, record=["observations"])
+    assert len(np.unique(result.trajectories["observations"][-1].round(1), axis=0)) == 3
     assert set(spec.limits) <= set(episodes.control.monitor.names)
 
 
