@@ -65,8 +65,8 @@ def measure_fit(folder, task, text, seeds):
     for seed in seeds:
         evidence = read_evidence(failure_bag(folder, task, text, seed), spec, robot)
         found = describe(robot, evidence, fit_robot(task, robot, evidence), robot.trial.load("", False, 1))
-        value = found.changed.get(parameter.name, parameter.sound)
-        errors.append(100 * abs(value - fault.size) / abs(fault.size - parameter.sound))
+        value = found.changed.get(parameter.name, parameter.healthy)
+        errors.append(100 * abs(value - fault.size) / abs(fault.size - parameter.healthy))
         others, poor = others + sorted(found.changed.keys() - {parameter.name}), poor + (not found.explains_well)
     show(f"{task}, {text}: {poor} poor, also blamed {others}", errors, "% of the change", 2)
 

@@ -15,6 +15,7 @@ from entropy_policies.policy import Policy
 from entropy_policies.references import References, Tracker
 from entropy_sim.errors import InputError
 from entropy_sim.faults import Fault
+from entropy_sim.parameters import Parameters
 from entropy_sim.robot_constants import STOCK, Constants
 from entropy_sim.state import StateLayout
 from entropy_sim.task import Task, TaskSpec
@@ -96,7 +97,7 @@ class RobotSpec:
         state: The layout of what it senses.
         actuators: The layout and limits of its command.
         worlds: Its simulator backends by name. The first is the default, and `batched` is for training.
-        faults: The names that `--fault` takes for it.
+        parameters: Its physical parameters, for configs, randomization, faults and system identification.
         references: Loads and plans what it is asked to do. The class's fields are the robot's options.
         control: Makes the batched control step: actor, monitor and classical controller.
         limits: The monitor's fixed limits, by signal.
@@ -117,7 +118,7 @@ class RobotSpec:
     state: StateLayout
     actuators: Actuators
     worlds: Worlds
-    faults: Sequence[str]
+    parameters: Parameters
     references: Callable[..., References]
     control: ControlFactory
     limits: Mapping[str, Limits]

@@ -15,7 +15,7 @@ from entropy_sim.faults import Fault
 from entropy_sim.plugins.model import RobotModel
 from entropy_sim.plugins.situation import States
 from entropy_sim.plugins.task import ModelTask
-from entropy_sim.plugins.world import ModelWorld, faults_of
+from entropy_sim.plugins.world import ModelWorld
 from entropy_sim.state import ODOMETRY
 
 
@@ -36,7 +36,7 @@ def spec_of(model: RobotModel) -> RobotSpec:
         state=ODOMETRY,
         actuators=Actuators(tuple(actuator.name for actuator in actuators), lambda _: model.reachable, by_position),
         worlds={"batched": world},
-        faults=faults_of(model),
+        parameters=model.table,
         references=partial(Routes, model=model),
         control=partial(Control, model),
         limits=limits_of(model),

@@ -11,8 +11,8 @@ from entropy_policies.opencat.poses import LyingDown
 from entropy_policies.opencat.references import Walks, WalkTracker
 from entropy_policies.spec import Actuators, CalibrationSpec, GoalRegion, RobotSpec
 from entropy_sim.opencat import constants as c
-from entropy_sim.opencat.body import FAULTS
 from entropy_sim.opencat.interface import SPEC
+from entropy_sim.opencat.parameters import PARAMETERS
 from entropy_sim.opencat.task import WORLDS, OpenCatTask
 from entropy_sim.state import imu_and_joints
 
@@ -25,7 +25,7 @@ OPENCAT = RobotSpec(
         c.JOINTS, lambda _: lambda angles: np.clip(angles, c.LOWEST, c.HIGHEST), c.JOINTS, rest=math.nan
     ),
     worlds=WORLDS,
-    faults=FAULTS,
+    parameters=PARAMETERS,
     references=Walks,
     control=Control,
     limits=LIMITS,

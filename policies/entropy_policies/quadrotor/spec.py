@@ -16,7 +16,7 @@ from entropy_policies.spec import Actuators, CalibrationSpec, GoalRegion, RobotS
 from entropy_sim.quadrotor import firmware, forces, interface, rates_interface, rates_task, rates_world, task
 from entropy_sim.quadrotor.airframe import airframe
 from entropy_sim.quadrotor.constants import ROTORS, URDF
-from entropy_sim.quadrotor.world import FAULTS
+from entropy_sim.quadrotor.parameters import PARAMETERS, RATES_PARAMETERS
 from entropy_sim.robot_constants import Constants
 from entropy_sim.state import ODOMETRY
 
@@ -37,7 +37,7 @@ QUADROTOR = RobotSpec(
     state=ODOMETRY,
     actuators=Actuators(ROTORS, _clip_speeds, response=interface.ROTOR_RESPONSE),
     worlds=task.WORLDS,
-    faults=FAULTS,
+    parameters=PARAMETERS,
     references=Trajectories,
     control=Control,
     limits=LIMITS,
@@ -64,6 +64,7 @@ QUADROTOR_RATES = replace(
     make_task=rates_task.RatesTask,
     actuators=QUADROTOR.actuators._replace(names=firmware.COMMANDS, clip=_clip_thrust_and_rates),
     worlds=rates_task.WORLDS,
+    parameters=RATES_PARAMETERS,
     control=RatesControl,
     controlled_stop=partial(Descent, RatesControl),
 )

@@ -15,8 +15,8 @@ from entropy_sim.state import ODOMETRY
 from entropy_sim.vehicle import constants as c
 from entropy_sim.vehicle.chassis import chassis
 from entropy_sim.vehicle.interface import SPEC
+from entropy_sim.vehicle.parameters import PARAMETERS
 from entropy_sim.vehicle.task import WORLDS, VehicleTask
-from entropy_sim.vehicle.world import FAULTS
 
 
 def _clip(constants: Constants) -> Callable[[Sequence[float]], np.ndarray]:
@@ -31,7 +31,7 @@ VEHICLE = RobotSpec(
     state=ODOMETRY,
     actuators=Actuators(c.ACTUATORS, _clip, by_position=("steering",)),
     worlds=WORLDS,
-    faults=FAULTS,
+    parameters=PARAMETERS,
     references=Tracks,
     control=Control,
     limits=LIMITS,

@@ -46,15 +46,15 @@ ROBOT = np.dtype(
 )
 
 LIMBS_MASS = c.BATTERY_MASS + len(c.LEGS) * (c.UPPER_MASS + c.LOWER_MASS + c.PAW_MASS)
-_TORSO_INERTIA_PER_KG = box_inertia(1.0, c.TORSO_SIZE)
-_LEAST_TORSO_MASS = 0.01
+TORSO_INERTIA_PER_KG = box_inertia(1.0, c.TORSO_SIZE)
+LEAST_TORSO_MASS = 0.01
 _START_HEIGHT = 0.035  # where the paws just touch, in REST
 
 
 @kernel
 def _weigh(robot: Any, torso_mass: float) -> None:
-    robot.mass = max(torso_mass, _LEAST_TORSO_MASS)
-    store(robot.inertia, 0, scaled(_TORSO_INERTIA_PER_KG, robot.mass))
+    robot.mass = max(torso_mass, LEAST_TORSO_MASS)
+    store(robot.inertia, 0, scaled(TORSO_INERTIA_PER_KG, robot.mass))
 
 
 @kernel

@@ -12,6 +12,7 @@ from gymnasium.spaces import Box
 from entropy_sim.errors import InputError
 from entropy_sim.faults import KINDS
 from entropy_sim.plugins.model import Actuator, RobotModel
+from entropy_sim.plugins.parameters import table_of
 from entropy_sim.plugins.situation import Situation, at_origin, standing
 from entropy_sim.plugins.table import Plugin
 from entropy_sim.plugins.world import GIVEN_FAULTS, MOST_ACTUATORS
@@ -33,6 +34,7 @@ def load_model(plugin: Plugin) -> RobotModel:
         if flaw := next(_flaws(model), None):
             raise InputError(flaw)
         observations = _try_out(model)
+        model.table = table_of(plugin.name, model)
     except InputError as error:
         raise plugin.error(str(error)) from None
     except Exception as error:
@@ -74,6 +76,7 @@ def _try_out(model: RobotModel) -> tuple[Channel, ...]:
     own = _call(model.start, states, np.random.default_rng(0))
     if not (isinstance(own, dict) and all(np.shape(values)[:1] == (_TRIED,) for values in own.values())):
         raise InputError("start must return a dict of arrays, each with a row for each robot")
+    model.own_shapes = {name: np.shape(values)[1:] for name, values in own.items()}
     choice = [name for name in KINDS if name not in GIVEN_FAULTS]
     if wrong := [name for name in model.faults if name not in own or name not in choice]:
         raise InputError(f"the fault '{wrong[0]}' must be one of start's arrays, and one of {', '.join(choice)}")

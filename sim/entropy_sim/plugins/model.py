@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from entropy_sim.parameters import Parameter, Parameters
 from entropy_sim.plugins.situation import Situation, States
 from entropy_sim.task import TaskSpec
 
@@ -41,12 +42,15 @@ class RobotModel(ABC):
     stop_s: float = 1.0  # how long `stop` is in charge, before the actuators rest
     noise: tuple[float, float, float, float] = (0.002, 0.002, 0.01, 0.01)  # position, attitude, velocity and rates
     faults: Sequence[str] = ()  # those of `start`'s arrays that `--fault` may set
+    parameters: Sequence[Parameter] = ()  # more of them, for configs, randomization and system identification
     crash: str = "it left its arena"  # what `crashed` means
     urdf: Path = Path(__file__).with_name("box.urdf")  # only for RViz and videos
 
     # Set when it is loaded.
     spec: TaskSpec
     own_signals: tuple[str, ...]
+    own_shapes: dict[str, tuple[int, ...]]  # of `start`'s arrays, for one robot
+    table: Parameters
 
     @abstractmethod
     def start(self, states: States, random: np.random.Generator) -> Arrays:

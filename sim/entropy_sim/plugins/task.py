@@ -48,12 +48,14 @@ class ModelTask(RobotTask):
         """The fallback's actions, as a demonstration."""
         return self.model.reachable(self.model.fallback(self._situation(self.world.states)))
 
+    def restore(self, snapshot: dict[str, np.ndarray]) -> None:
+        super().restore(self.world.migrate(snapshot))
+
     def _situation(self, rows: np.ndarray) -> Situation:
         return Situation(rows, self._episodes["target"], self._memories["command"])
 
     def _records(self) -> dict[str, np.ndarray]:
-        own = {f"own_{name}": values for name, values in self.world.own.items()}
-        return super()._records() | {"true": self.world.true.rows, "states": self.world.states} | own
+        return super()._records() | {"true": self.world.true.rows, "states": self.world.states}
 
 
 def wander(model: RobotModel, robots: np.ndarray, targets: np.ndarray) -> None:

@@ -16,6 +16,7 @@ DRAG = (0.01472, 0.01472, 0.01278)  # N per m/s of airspeed, along the body axes
 REST_HEIGHT = 0.0125  # of the centre of mass, standing on the floor
 
 ROTORS = ("rotor_front_right", "rotor_back_right", "rotor_back_left", "rotor_front_left")
+ARM = 0.046  # from the centre to a rotor
 ROTOR_OFFSET = 0.03253  # from the centre, along both x and y
 # The sign of the torque that each rotor's thrust gives about each body axis.
 ROLL_SIGNS = (-1.0, -1.0, 1.0, 1.0)
@@ -32,6 +33,8 @@ THRUST_LINEAR = -5.3822e-7 * _RPM
 
 PERIOD = 0.01
 SUBSTEPS = 2
+# Seconds there and back over the radio, on top of the period that every command takes.
+RADIO_DELAY, LONGEST_RADIO_DELAY = 0.02, 0.04
 
 # Standard deviations of the state estimate, on each axis.
 POSITION_NOISE = 0.002

@@ -135,7 +135,7 @@ def test_many_conditions_do_not_make_worse_fire_by_chance(equal_errors):
 
 def test_an_older_files_medians_are_tried_together_and_apart(altered_policy):
     robot = ROBOTS["quadrotor"]
-    fitted = {one.name: one.sound for one in robot.parameters} | {"latency": 0.04, "wind_x": 3.0, "wind_y": 4.0}
+    fitted = {one.name: one.healthy for one in robot.parameters} | {"latency": 0.04, "wind_x": 3.0, "wind_y": 4.0}
     repairs = repairs_of(load_policy(altered_policy(training={"fitted": fitted})), robot)
     assert [case.name for case in under_way(robot, repairs) + from_the_start(robot, repairs)] == [
         "wind_x=3@4 wind_y=4@4 latency=0.04@4",

@@ -4,11 +4,11 @@ import math
 import numpy as np
 import pytest
 
+from entropy_sim.alterations import Alterations
 from entropy_sim.errors import InputError
 from entropy_training.improvement.evidence import read_evidence
 from entropy_training.improvement.findings import describe
 from entropy_training.improvement.fit import fit_robot
-from entropy_training.improvement.parameters import Alterations
 from entropy_training.improvement.predictor import robot_task
 from entropy_training.improvement.rehearsal import upsets
 from entropy_training.improvement.robots import ROBOTS
@@ -35,7 +35,7 @@ def finding(task, path):
 )
 def test_finds_what_changed_and_when(bag, task, fault, name, change):
     found = finding(task, bag(task, fault))
-    sound = next(one.sound for one in ROBOTS[task].parameters if one.name == name)
+    sound = next(one.healthy for one in ROBOTS[task].parameters if one.name == name)
     assert list(found.changed) == [name]
     assert found.changed[name] - sound == pytest.approx(change, rel=0.2)
     assert found.onset_s == pytest.approx(3, abs=0.5)
@@ -139,7 +139,7 @@ def test_the_states_before_a_failure_are_taken_against_the_reference(bag):
 def test_a_parameter_does_what_its_fault_does(task, fault, values):
     parameters, plain = ROBOTS[task].parameters, robot_task(task, 2, 0)
     faulted = type(plain)(2, 0, faults=[fault])
-    deviations = np.array([[one.deviation(values.get(one.name, one.sound)) for one in parameters]] * 2)
+    deviations = np.array([[one.deviation(values.get(one.name, one.healthy)) for one in parameters]] * 2)
     plain.reset(), faulted.reset()
     Alterations(parameters, plain.world.robots.dtype, deviations).apply(plain.world.robots, np.arange(2))
     for action in np.random.default_rng(0).uniform(-1, 1, (20, 2, len(plain.spec.actions))):

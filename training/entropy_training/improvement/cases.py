@@ -8,10 +8,10 @@ import numpy as np
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from entropy_policies.policy import Policy
+from entropy_sim.alterations import Alterations
 from entropy_sim.errors import InputError
 from entropy_sim.faults import KINDS, Fault, parse_faults
 from entropy_training.improvement.findings import Finding
-from entropy_training.improvement.parameters import Alterations
 from entropy_training.improvement.robots import Robot
 from entropy_training.rollout import Alter
 
@@ -49,11 +49,11 @@ def repairs_of(policy: Policy, robot: Robot) -> list[Repair]:
     except ValidationError as error:
         raise InputError(f"{policy.name}: damaged metadata: {REPAIRS}: {error.errors()[0]['msg']}") from None
     for name, value in (item for repair in repairs for item in repair.changed.items()):
-        if name not in known or (known[name].is_factor and value <= known[name].sound - 1):
+        if name not in known or (known[name].is_factor and value <= known[name].healthy - 1):
             raise InputError(f"{policy.name}: damaged metadata: {REPAIRS}: its robot cannot have {name}={value:g}")
     if REPAIRS not in training:
         # Older files hold each parameter's median over their bags. These may have come together or apart.
-        changed = {name: value for name, value in repairs[0].changed.items() if value != known[name].sound}
+        changed = {name: value for name, value in repairs[0].changed.items() if value != known[name].healthy}
         wind = {name: value for name, value in changed.items() if name.startswith(WIND)}
         parts = [changed, wind, *({name: value} for name, value in changed.items() if name not in wind)]
         repairs = [Repair(changed=part) for part in parts]
@@ -94,7 +94,7 @@ def from_the_start(robot: Robot, repairs: Sequence[Repair]) -> list[Case]:
 
 
 def _change(robot: Robot, repair: Repair) -> np.ndarray:
-    return np.array([one.deviation(repair.changed.get(one.name, one.sound)) for one in robot.parameters])
+    return np.array([one.deviation(repair.changed.get(one.name, one.healthy)) for one in robot.parameters])
 
 
 def _fitted_case(robot: Robot, repair: Repair, start: float) -> Case:

@@ -44,7 +44,7 @@ def describe(robot: Robot, evidence: Evidence, fit: Fit, course: Any) -> Finding
         name, late = names[index], fit.after[index] != fit.before[index]
         when = "By the failure" if name == NOISE.name else f"From {onset_s:.2f} s on" if late else "Throughout"
         size = f"{name} = {values[name]:.3g} +- {max(errors[name], 0.001):.1g}"
-        words.append(f"{when}, {parameters[index].words.format(values[name])} ({size}).")
+        words.append(f"{when}, {parameters[index].description.format(values[name])} ({size}).")
         if name in rivals:
             words.append(f"The bag cannot tell that from a change in {_some(rivals[name])}.")
     knock = max(evidence.knocks, key=evidence.knocks.__getitem__, default=None)
@@ -84,7 +84,7 @@ def describe(robot: Robot, evidence: Evidence, fit: Fit, course: Any) -> Finding
 
 def nearest_faults(robot: Robot, fitted: dict[str, float]) -> list[str]:
     """For `--fault`, which knows one rotor, one servo and one direction of wind, and no lag, trim or inertia."""
-    sizes = {one.name: fitted[one.name] for one in robot.parameters if fitted[one.name] != one.sound}
+    sizes = {one.name: fitted[one.name] for one in robot.parameters if fitted[one.name] != one.healthy}
     for kind in ("motor", "servo"):
         parts = [size for name, size in sizes.items() if re.match(f"{kind}_(front|back|left|right)_", name)]
         sizes |= {kind: min(parts)} if parts else {}

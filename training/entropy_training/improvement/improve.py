@@ -99,7 +99,7 @@ def improve(
     for doubt in doubts:
         logger.warning("%s", doubt)
     fitted = {
-        one.name: median([found.changed[one.name] for found in findings if one.name in found.changed] or [one.sound])
+        one.name: median([found.changed[one.name] for found in findings if one.name in found.changed] or [one.healthy])
         for one in robot.parameters
     }
     faults = nearest_faults(robot, fitted)

@@ -4,12 +4,12 @@ from collections import defaultdict
 
 import numpy as np
 
+from entropy_sim.alterations import Alterations
 from entropy_sim.catalogue import make_task
 from entropy_sim.robot_constants import STOCK, Constants
 from entropy_sim.worlds.task import RobotTask
 from entropy_sim.worlds.world import COMMAND_HISTORY, World
 from entropy_training.improvement.evidence import Evidence
-from entropy_training.improvement.parameters import Alterations
 from entropy_training.improvement.robots import Robot
 
 BLOCK = 5  # steps whose misses are summed. Noise averages out, and a wrong model does not.

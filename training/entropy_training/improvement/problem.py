@@ -37,7 +37,7 @@ class Problem:
     def __init__(self, predictor: Predictor, robot: Robot) -> None:
         self._predictor, self._size = predictor, len(robot.parameters)
         self.tolerances = np.array([one.tolerance for one in robot.parameters])
-        bounds = [(one.deviation(one.lowest), one.deviation(one.highest)) for one in robot.parameters]
+        bounds = [tuple(map(one.deviation, one.search)) for one in robot.parameters]
         self._lowest, self._highest = np.array(bounds).T
         self.wide_prior = (4 / (self._highest - self._lowest)) ** 2  # precisions that span the bounds
         self._probes = _PROBE * self.tolerances

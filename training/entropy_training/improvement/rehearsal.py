@@ -8,6 +8,7 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.transform import Rotation
 
 from entropy_sim import state
+from entropy_sim.alterations import LONGEST_DELAY, Alterations, numbers_of
 from entropy_sim.kernels import kernel
 from entropy_sim.opencat.body import euler_angles
 from entropy_sim.randomness import uniform
@@ -16,7 +17,6 @@ from entropy_sim.vectors import axes_of, clamp, plus, quaternion, store, to_worl
 from entropy_training.improvement.corrections import about_z, product
 from entropy_training.improvement.evidence import Evidence, world_velocities
 from entropy_training.improvement.fit import Fit
-from entropy_training.improvement.parameters import LONGEST_DELAY, Alterations, numbers_of
 from entropy_training.improvement.predictor import robot_task
 from entropy_training.improvement.robots import Robot
 

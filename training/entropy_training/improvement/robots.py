@@ -7,17 +7,19 @@ import numpy as np
 
 from entropy_policies.policy import Policy
 from entropy_sim.errors import InputError
+from entropy_sim.parameters import Parameter
 from entropy_sim.quadrotor import constants as quad
-from entropy_sim.quadrotor import firmware, rates_world
+from entropy_sim.quadrotor import firmware
+from entropy_sim.quadrotor.parameters import PARAMETERS as _AIRFRAME
+from entropy_sim.quadrotor.parameters import RATES_PARAMETERS
 from entropy_sim.robot_constants import STOCK, Constants
 from entropy_sim.vehicle import constants as car
+from entropy_sim.vehicle.parameters import PARAMETERS as _CHASSIS
 from entropy_sim.worlds.task import RobotTask
 from entropy_training.improvement import corrections, limits
 from entropy_training.improvement.lines import NearTrack
 from entropy_training.improvement.opencat.robot import OPENCAT
-from entropy_training.improvement.parameters import Parameter, latency, payload, share, spoken
 
-NOISE = Parameter("noise", "the state is {:.1f} times as noisy", 1, 0.4, 1, 50, {"noise": 1})
 _MARGINS = dict.fromkeys(("payload", "motor", "thrust", "noise", "friction", "steering"), 0.08) | {"wind": 1.5}
 _FURTHER = {"steps": 3_000_000, "actor": (64,), "actor_lr": 1e-2, "std": 0.35}
 
@@ -46,26 +48,9 @@ class Robot(NamedTuple):
         return {one.name: one.value(deviation) for one, deviation in zip(self.parameters, deviations, strict=True)}
 
 
-_AIRFRAME = (
-    payload(quad.MASS_SPREAD, {"mass": 1}),
-    *(
-        share(f"motor_{place}", f"the {spoken(place)} rotor's thrust", 0.03, {("strength", index): 1}, 0.002)
-        for index, place in enumerate(rotor.removeprefix("rotor_") for rotor in quad.ROTORS)
-    ),
-    *(
-        Parameter(f"wind_{axis}", f"the wind along {axis} is {{:.1f}} m/s", 0, 0.5, -30, 30, {("wind", i): 1}, False)
-        for i, axis in enumerate("xy")
-    ),
-    *(
-        share(f"inertia_{axis}", f"the inertia about {axis}", quad.INERTIA_SPREAD, {("inertia", index): 1})
-        for index, axis in enumerate("xyz")
-    ),
-    share("motor_lag", "the motors' lag", quad.LAG_SPREAD, {"response": -1}),
-    NOISE,
-)
 _QUADROTOR = Robot(
     quad.ROTORS,
-    (*_AIRFRAME, latency(quad.PERIOD, 0.004)),
+    _AIRFRAME.identifiable,
     (quad.POSITION_NOISE, quad.ATTITUDE_NOISE, quad.VELOCITY_NOISE, quad.RATE_NOISE),
     corrections.correct_bodies,
     limits.cannot_hover,
@@ -74,41 +59,22 @@ _QUADROTOR = Robot(
     lowest=0.08,
     margins=_MARGINS,
     # A delay, or a slower body, calls for other gains near the reference, which a second actor could not give.
-    rescued_from=frozenset(one.name for one in _AIRFRAME if not one.name.startswith(("inertia", "motor_lag"))),
+    rescued_from=frozenset(
+        one.name for one in _AIRFRAME.identifiable if not one.name.startswith(("inertia", "motor_lag", "latency"))
+    ),
 )
-_HIDDEN_SPREAD = quad.INERTIA_SPREAD + rates_world.THRUST_SPREAD
 _RATES = _QUADROTOR._replace(
     actuators=firmware.COMMANDS,
-    parameters=(
-        # Behind the firmware's loop, an inertia shows only against the rotors' thrust and lag.
-        *(one._replace(tolerance=_HIDDEN_SPREAD) if one.name.startswith("inertia") else one for one in _AIRFRAME),
-        share("thrust", "the thrust for a command", rates_world.THRUST_SPREAD, {"thrust_scale": 1}),
-        latency(quad.PERIOD, rates_world.LONGEST_RADIO_DELAY - rates_world.RADIO_DELAY),
-    ),
+    parameters=RATES_PARAMETERS.identifiable,
     correct=corrections.correct_firmwares,
     training={**_FURTHER, "std": 0.25, "actor_lr": 6e-3, "anchor": 80},
     standard_faults="motor=0.78 payload=0.2 wind=8 latency=0.04 noise=4 push=1",
     rescue={"survival": 0.5, "anchored": 0.9},
 )
-# A payload brings inertia and softens the tyres, but a sound car's mass varies by itself. So their tolerances add up.
-_STIFFNESS_SPREAD = car.STIFFNESS_SPREAD + car.MASS_SPREAD / 2
-_CHASSIS = (
-    share("friction", "the tyres' grip", car.FRICTION_SPREAD, {"friction": 1}, 0.05),
-    share("steering", "the wheels' angle for a command", 0.05, {"linkage": 1}, 0.05),
-    payload(car.MASS_SPREAD, {"mass": 1, ("inertia", 2): 1, "stiffness": -0.5}),
-    Parameter("trim", "the steering is {:+.3f} rad off centre", 0, car.LARGEST_TRIM, -0.3, 0.3, {"trim": 1}, False),
-    share("front_stiffness", "the front tyres' stiffness", _STIFFNESS_SPREAD, {("stiffness", 0): 1}),
-    share("rear_stiffness", "the rear tyres' stiffness", _STIFFNESS_SPREAD, {("stiffness", 1): 1}),
-    share("inertia_z", "the inertia about z, for its mass,", car.INERTIA_SPREAD + car.MASS_SPREAD, {("inertia", 2): 1}),
-    share("steering_lag", "the steering's lag", car.LAG_SPREAD, {"response": -1}),
-    share("speed_lag", "the speed loop's lag", car.LAG_SPREAD, {"speed_lag": 1}),
-    NOISE,
-    latency(car.PERIOD, 0.01),
-)
 _CAR_RESCUE = {"steps": 5_000_000, "std": 0.3, "handover": 1.6, "survival": 10.0}
 _VEHICLE = Robot(
     car.ACTUATORS,
-    _CHASSIS,
+    _CHASSIS.identifiable,
     (car.POSITION_NOISE, car.ATTITUDE_NOISE, car.VELOCITY_NOISE, car.RATE_NOISE),
     corrections.correct_bodies,
     limits.cannot_corner,

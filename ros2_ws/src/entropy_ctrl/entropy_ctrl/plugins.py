@@ -4,6 +4,7 @@ from entropy_ctrl.drivers.link import Finding, Link
 from entropy_ctrl.drivers.polled import Driver
 from entropy_policies.limits import Limits
 from entropy_sim.errors import InputError
+from entropy_sim.parameters import Parameter
 from entropy_sim.plugins.model import Actuator, RobotModel
 from entropy_sim.plugins.situation import Situation, States, planar_state
 from entropy_sim.task import Channel, Step, Task, TaskSpec
@@ -16,6 +17,7 @@ __all__ = [
     "InputError",
     "Limits",
     "Link",
+    "Parameter",
     "RobotModel",
     "Situation",
     "States",

@@ -61,7 +61,7 @@ class Robot:
 
     def duration(self, faults: Sequence[Fault]) -> float:
         """Seconds for one pass, and for every fault to show. A fault that it cannot have is refused."""
-        require_known(faults, self.name, self.spec.faults)
+        require_known(faults, self.name, tuple(self.spec.parameters.faults))
         return self.references.duration(self.reference, faults)
 
     def world(self, seed: int, faults: Sequence[Fault], gui: bool) -> World:

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from entropy_sim.alterations import Alterations, numbers_of
 from entropy_sim.opencat.state import IMU_AGE
 from entropy_sim.opencat.task import make_world
 from entropy_training.improvement.corrections import correct_bittles
 from entropy_training.improvement.evidence import Evidence
 from entropy_training.improvement.opencat.robot import PARAMETERS
-from entropy_training.improvement.parameters import Alterations, numbers_of
 
 _FIELDS = ("torques", "trims", "friction", "mass", "head_mass", "top_speed", "lag", "delay", "grain", "imu_bias")
 # By which the right robot misses roll, pitch and the turn between records: the IMU's noise, and what contacts add.

@@ -5,39 +5,27 @@ from typing import Any
 import numpy as np
 
 from entropy_sim.opencat import constants as c
-from entropy_sim.opencat.body import LIMBS_MASS
-from entropy_sim.opencat.state import PERIOD
+from entropy_sim.opencat import parameters
 from entropy_sim.opencat.task import OpenCatTask
 from entropy_sim.robot_constants import Constants
 from entropy_sim.task import Step
 from entropy_training.improvement.corrections import correct_bittles
-from entropy_training.improvement.parameters import Parameter, latency, payload, share, spoken
 
-_MASS = float(np.mean(c.TORSO_MASSES) + np.mean(c.HEAD_MASSES)) + LIMBS_MASS
 _FALL_COST = 40.0  # about two seconds' rewards
 
 
-def _servo(index: int, joint: str) -> Parameter:
-    return share(f"servo_{joint}", f"the {spoken(joint)} servo's torque", 0.4, {("torques", index): 1}, 0.002)
-
-
-def _trim(index: int, joint: str) -> Parameter:
-    words = f"the {spoken(joint)} is off by {{:+.2f}} rad"
-    return Parameter(f"trim_{joint}", words, 0, 2 * c.LARGEST_TRIM, -0.6, 0.6, {("trims", index): 1}, False)
-
-
-# Each with the spans of value in which the fit looks for it. Smaller changes neither show nor matter.
-_SOUGHT = [
-    *((_servo(index, joint), [(0.002, 0.02), (0.02, 0.09), (0.09, 0.4)]) for index, joint in enumerate(c.JOINTS)),
-    *((_trim(index, joint), [(-0.5, -0.1), (0.1, 0.5)]) for index, joint in enumerate(c.JOINTS)),
-    (share("friction", "the paws' grip", 0.5, {"friction": 1}, 0.05), [(0.1, 0.7)]),
-    (payload(0.15, {"mass": _MASS}, False), [(0.3, 3.0)]),
-    (share("servo_speed", "the servos' top speed", 0.9, {"top_speed": 1}, 0.1), [(0.1, 0.4)]),
-    (share("servo_lag", "the servos' lag", 0.7, {"lag": 1}), [(2.0, 4.0)]),
-    (latency(PERIOD, 0.03), [(0.03, 0.3)]),
-]
-PARAMETERS = tuple(parameter for parameter, _ in _SOUGHT)
-SIZES = [[tuple(map(parameter.deviation, span)) for span in spans] for parameter, spans in _SOUGHT]
+# For each parameter, the spans of value in which the fit looks for it. Smaller changes neither show nor matter.
+_SOUGHT = {
+    **{f"servo_{joint}": [(0.002, 0.02), (0.02, 0.09), (0.09, 0.4)] for joint in c.JOINTS},
+    **{f"trim_{joint}": [(-0.5, -0.1), (0.1, 0.5)] for joint in c.JOINTS},
+    "friction": [(0.1, 0.7)],
+    "payload": [(0.3, 3.0)],
+    "servo_speed": [(0.1, 0.4)],
+    "servo_lag": [(2.0, 4.0)],
+    "latency": [(0.03, 0.3)],
+}
+PARAMETERS = parameters.PARAMETERS.identifiable
+SIZES = [[tuple(map(one.deviation, span)) for span in _SOUGHT[one.name]] for one in PARAMETERS]
 
 
 class WaryTask(OpenCatTask):

@@ -1,0 +1,42 @@
+"""Changing many robots' records at once, each by its own deviations from the healthy robot."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from entropy_sim.parameters import Parameter
+from entropy_sim.worlds.world import COMMAND_HISTORY
+
+LONGEST_DELAY = COMMAND_HISTORY - 2.0  # periods
+
+
+def numbers_of(robots: np.ndarray) -> np.ndarray:
+    """View records as an array [robot, column]. Only the columns of float fields mean anything."""
+    return robots.view(float).reshape(len(robots), -1)
+
+
+class Alterations:
+    """The effects of rows of deviations: a record's `columns` are multiplied by `scales`, and `shifts` are added.
+
+    Args:
+        parameters: The parameters that deviate.
+        record: The layout of a robot's record.
+        deviations: An array [row, parameter] of what `Parameter.deviation` gives.
+    """
+
+    def __init__(self, parameters: Sequence[Parameter], record: np.dtype, deviations: np.ndarray) -> None:
+        effects = np.zeros(len(parameters), record)
+        for row, parameter in enumerate(parameters):
+            for values, amount in parameter.targets(effects):
+                values[row] = amount
+        self.columns = np.flatnonzero(numbers_of(effects).any(axis=0))
+        matrix, is_factor = numbers_of(effects)[:, self.columns], np.array([one.is_factor for one in parameters])
+        self.scales, self.shifts = np.exp((deviations * is_factor) @ matrix), (deviations * ~is_factor) @ matrix
+
+    def apply(self, robots: np.ndarray, which: np.ndarray) -> None:
+        """Alter the robots at these indices, each by the row of its own index."""
+        numbers, places = numbers_of(robots), np.ix_(which, self.columns)
+        numbers[places] = numbers[places] * self.scales[which] + self.shifts[which]
+        robots["delay"] = robots["delay"].clip(0, LONGEST_DELAY)
+        if "edited" in (robots.dtype.names or ()):  # a jointed body in PyBullet is updated only when this is set
+            robots["edited"][which] = True

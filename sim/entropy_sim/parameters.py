@@ -1,0 +1,222 @@
+"""A robot's physical parameters: one table for robot configs, domain randomization, faults and system identification.
+
+Robot configs and randomization ranges give a parameter in its own unit. Faults and system identification give it
+relative to the healthy robot: as a factor, or as an offset.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+
+import numpy as np
+
+from entropy_sim.errors import InputError
+from entropy_sim.robot_constants import BadConstant, Constants
+
+Range = tuple[float, float]  # the lowest and the highest value
+Randomization = Mapping[str, Range]  # by parameter, in its unit
+DEFAULT_RANGES: Randomization = {}
+Effects = Mapping[str | tuple[str, int], float]  # by a field of the robot's record, or by a field and an index
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One physical quantity in which robots of one kind differ.
+
+    Args:
+        name: Its name in robot configs, randomization ranges and the results of system identification.
+        nominal: Its value in the stock robot, in `unit`.
+        unit: Empty for a ratio.
+        bounds: The values that a robot config may give, in `unit`. By default, half to twice the nominal value.
+        configurable: Whether a robot config may give it.
+        derive: Gives the nominal value from the values of the parameters before it, as in a scale model.
+        randomization: The range that the robot's world draws it from at each reset, in `unit`. It moves with the
+            configured value. A parameter without one is itself a factor or an offset, which acts through `effects`.
+        effects: What a change does to a robot's record: for each field, the power of the factor that multiplies it,
+            or the multiple of the offset that is added to it.
+        is_factor: Whether a change is a factor, and not an offset.
+        fault: The name by which `--fault` changes it.
+        inject: Applies a fault's sizes to the records of a mask, where `effects` cannot express that.
+        tolerance: The largest deviation among healthy robots. If it is positive, system identification fits it.
+        search: The relative values among which system identification looks.
+        description: A sentence about it, as a format for its relative value.
+    """
+
+    name: str
+    nominal: float = 1.0
+    unit: str = ""
+    _: KW_ONLY
+    bounds: Range | None = None
+    configurable: bool = True
+    derive: Callable[[Mapping[str, float]], float] | None = None
+    randomization: Range | None = None
+    effects: Effects = field(default_factory=dict)
+    is_factor: bool = True
+    fault: str = ""
+    inject: Callable[[np.ndarray, np.ndarray, np.ndarray | float], None] | None = None
+    tolerance: float = 0.0
+    search: Range = (0.3, 3.0)
+    description: str = ""
+
+    @property
+    def healthy(self) -> float:
+        """The relative value that changes nothing."""
+        return float(self.is_factor) if self.randomization else self.nominal
+
+    def deviation(self, value: float) -> float:
+        """Turn a relative value into the logarithm of its factor, or its offset. Deviations add up."""
+        return float(np.log1p(value - self.healthy)) if self.is_factor else value - self.healthy
+
+    def value(self, deviation: float) -> float:
+        """Turn a deviation into a relative value."""
+        return self.healthy + float(np.expm1(deviation) if self.is_factor else deviation)
+
+    def targets(self, robots: np.ndarray) -> Iterator[tuple[np.ndarray, float]]:
+        """Yield a view of each field or element of `robots` that it affects, with the effect's amount."""
+        for key, amount in self.effects.items():
+            yield robots[key] if isinstance(key, str) else robots[key[0]][:, key[1]], amount
+
+
+class Parameters(Mapping[str, Parameter]):
+    """The table of one robot's parameters, by name.
+
+    Args:
+        robot: The robot's name, for messages.
+        rows: Its parameters. A later row replaces an earlier one of the same name, in its place.
+
+    Attributes:
+        faults: The parameters that `--fault` can change, by the fault's name.
+        identifiable: The parameters that system identification fits.
+    """
+
+    def __init__(self, robot: str, *rows: Parameter) -> None:
+        self.robot, self._rows = robot, {row.name: row for row in rows}
+        self.faults = {row.fault: row for row in self.values() if row.fault}
+        self.identifiable = tuple(row for row in self.values() if row.tolerance > 0)
+
+    def __getitem__(self, name: str) -> Parameter:
+        return self._rows[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._rows)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def configured(self, constants: Constants) -> dict[str, float]:
+        """Check a robot config, and return the value of every parameter under it, in its unit."""
+        names = [row.name for row in self.values() if row.configurable]
+        if unknown := [name for name in constants if name not in names]:
+            raise BadConstant(f"the {self.robot} has no constant '{unknown[0]}'; {_choice(names)}", unknown[0])
+        values: dict[str, float] = {}
+        for name, row in self.items():
+            nominal = row.derive(values) if row.derive else row.nominal
+            values[name] = value = float(constants.get(name, nominal))
+            low, high = row.bounds or (nominal / 2, nominal * 2)
+            if name in constants and not low <= value <= high:
+                bounds = f"from {low:.3g} to {high:.3g} {row.unit}".strip()
+                raise BadConstant(f"{name} must be {bounds}, not {value:g}", name)
+        return values
+
+    def ranges(self, constants: Constants, randomization: Randomization = DEFAULT_RANGES) -> dict[str, Range]:
+        """Return the range of each parameter that can be randomized, in its unit.
+
+        Args:
+            constants: A robot config. The default ranges move with its values.
+            randomization: Ranges to use in place of the defaults, by name.
+        """
+        values = self.configured(constants)
+        ranges = {
+            name: _moved(row, values[name])
+            for name, row in self.items()
+            if row.randomization or row.effects or row.inject
+        }
+        for name, (low, high) in randomization.items():
+            if name not in ranges:
+                raise InputError(f"the {self.robot} has no parameter '{name}' to randomize; {_choice(ranges)}")
+            least, most = _widest(self[name], ranges[name])
+            if not least <= low <= high <= most:
+                bounds = f"from {least:.3g} to {most:.3g} {self[name].unit}".strip()
+                raise InputError(f"the range of {name} must rise and lie {bounds}, not from {low:g} to {high:g}")
+            ranges[name] = float(low), float(high)
+        return ranges
+
+
+def _choice(names: Iterable[str]) -> str:
+    return f"choose from {', '.join(names)}"
+
+
+def _moved(row: Parameter, value: float) -> Range:
+    """The default range, about this value in place of the nominal one."""
+    low, high = row.randomization or (row.nominal, row.nominal)
+    if row.randomization and row.is_factor:
+        return low * (value / row.nominal), high * (value / row.nominal)
+    return (low + (value - row.nominal), high + (value - row.nominal)) if row.randomization else (value, value)
+
+
+def _widest(row: Parameter, default: Range) -> Range:
+    """The limits of a randomization range: the bounds, or a third to three times the default range."""
+    low, high = row.bounds or (default[0] / 3, default[1] * 3)
+    return min(low, default[0]), max(high, default[1])
+
+
+def around(nominal: float, share: float) -> Range:
+    """The range within this share of a nominal value."""
+    return nominal * (1 - share), nominal * (1 + share)
+
+
+def percent_of_nominal(subject: str) -> str:
+    """The description of a factor."""
+    return f"{subject.replace('_', ' ')} is {{:.0%}} of nominal"
+
+
+def payload(tolerance: float, effects: Effects) -> Parameter:
+    """Added mass, as a share of the robot's own."""
+    return Parameter(
+        "payload",
+        0.0,
+        bounds=(-0.5, 3),
+        configurable=False,
+        effects=effects,
+        fault="payload",
+        tolerance=tolerance,
+        search=(-0.5, 3),
+        description="the mass is off by {:+.0%}",
+    )
+
+
+def latency(period: float, tolerance: float) -> Parameter:
+    """Delay of commands, beyond the period that each one waits in simulation. A fit may take that period away."""
+    return Parameter(
+        "latency",
+        0.0,
+        "s",
+        bounds=(0, 0.2),
+        effects={"delay": 1 / period},
+        is_factor=False,
+        fault="latency",
+        tolerance=tolerance,
+        search=(-period, 0.25),
+        description="the delay of commands is off by {:+.3f} s",
+    )
+
+
+NOISE = Parameter(
+    "noise",
+    bounds=(0, 50),
+    effects={"noise": 1},
+    fault="noise",
+    tolerance=0.4,
+    search=(1, 50),
+    description="the state is {:.1f} times as noisy",
+)
+# A sudden change of velocity along the world's y.
+PUSH = Parameter(
+    "push",
+    0.0,
+    "m/s",
+    bounds=(-10, 10),
+    configurable=False,
+    effects={("velocity", 1): 1},
+    is_factor=False,
+    fault="push",
+)
