@@ -19,6 +19,7 @@ from entropy_sim.errors import CheckFailed, InputError, require_choice
 from entropy_sim.files import write_atomically
 from entropy_sim.interrupts import deferred_stop
 from entropy_sim.randomness import require_seed
+from entropy_sim.results import Result
 from entropy_sim.robot_constants import Constants
 from entropy_sim.task import Task
 from entropy_training import runs
@@ -40,7 +41,7 @@ _LOG_POINTS = 100
 
 
 @dataclass(frozen=True)
-class Trained:
+class Trained(Result):
     """The result of `train`. `learn_s` is the time spent learning in all sittings, and `monitor_s` calibrating."""
 
     run: Path

@@ -21,6 +21,7 @@ from entropy_sim.errors import CheckFailed, InputError
 from entropy_sim.faults import fault_list
 from entropy_sim.files import require_writable, write_atomically
 from entropy_sim.randomness import require_seed
+from entropy_sim.results import Result
 from entropy_training.calibration import conformal
 from entropy_training.calibration.bags import bag_episodes
 from entropy_training.calibration.compose import with_heads, with_metadata
@@ -44,7 +45,7 @@ _BAG_CHANCE, _SHORTEST_EPISODE = 0.1, 1.0  # for a high rate, bags are cut into 
 
 
 @dataclass(frozen=True)
-class Calibrated:
+class Calibrated(Result):
     policy: Path
     false_alarms_per_hour: float  # expected. At `confidence`, they are no more than `rate`.
     rate: float

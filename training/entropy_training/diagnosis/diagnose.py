@@ -8,6 +8,7 @@ from pathlib import Path
 from entropy_sim.errors import InputError
 from entropy_sim.files import require_writable, write_atomically
 from entropy_sim.randomness import require_seed
+from entropy_sim.results import Result
 from entropy_training import runs
 from entropy_training.diagnosis.advantage import advantage_landscapes
 from entropy_training.diagnosis.advice import FOR_DDPG, FOR_PPO, FOR_PPO_WITH_BONUS, Verdict, advise
@@ -53,7 +54,7 @@ class Finding:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Diagnosis(Finding):
+class Diagnosis(Finding, Result):
     run: Path
     task: str
     algo: str

@@ -13,6 +13,7 @@ from entropy_policies.metadata import ACTION, METADATA_KEY, OBSERVATION, Metadat
 from entropy_policies.policy import Policy, largest_gap
 from entropy_sim.errors import CheckFailed, InputError
 from entropy_sim.files import require_writable, write_atomically
+from entropy_sim.results import Result
 from entropy_sim.robot_constants import STOCK, Constants
 from entropy_sim.task import Task
 from entropy_training.export import SIGNAL_TOLERANCE
@@ -36,7 +37,7 @@ _WORLDS, _STEPS, _STORED_ROWS = 8, 128, 8
 
 
 @dataclass(frozen=True)
-class Imported:
+class Imported(Result):
     policy: Path
     task: str
     algo: str

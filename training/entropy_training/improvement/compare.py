@@ -10,6 +10,7 @@ from entropy_sim.errors import InputError
 from entropy_sim.faults import fault_list, parse_faults
 from entropy_sim.files import require_writable, write_atomically
 from entropy_sim.randomness import require_seed
+from entropy_sim.results import Result
 from entropy_training.improvement.cases import (
     Case,
     Repair,
@@ -21,6 +22,7 @@ from entropy_training.improvement.cases import (
 )
 from entropy_training.improvement.robots import robot_of
 from entropy_training.improvement.verdict import judge, judge_each, measures
+from entropy_training.json_file import Json
 from entropy_training.reports.comparison import Comparison, Condition
 from entropy_training.rollout import rollout
 
@@ -51,8 +53,17 @@ class Gate(Comparison):
         return "\n".join([*lines, f"Verdict: {self.verdict}. {self.reason}"])
 
 
-class Compared(dict[str, Any]):
-    """The fields of a Gate."""
+class Compared(Result):
+    """The result of `compare`."""
+
+    old: str
+    new: str
+    verdict: str  # better, worse or unclear
+    reason: str
+    passed: bool  # whether the verdict is `better`
+    episodes: int
+    monitor: bool
+    conditions: list[Json]  # each with its `name`, `world`, `episodes` and `measures`
 
     def as_text(self) -> str:
         return Gate(**self).as_text()

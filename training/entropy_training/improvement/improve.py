@@ -15,6 +15,7 @@ import numpy as np
 from entropy_policies.policy import Policy, load_policy
 from entropy_sim.errors import CheckFailed, InputError
 from entropy_sim.files import is_taken, require_writable, write_atomically
+from entropy_sim.results import Result
 from entropy_training.calibration.calibrate import calibrate
 from entropy_training.calibration.compose import with_metadata
 from entropy_training.export import export_policy
@@ -45,7 +46,7 @@ _FEW_FAILURES = 0.05
 
 
 @dataclass(frozen=True)
-class Improved:
+class Improved(Result):
     policy: Path | None
     fitted: dict[str, float]  # each parameter's change: the median of the bags that show one, or else its sound value
     faults: list[str]  # the nearest that `--fault` has to it

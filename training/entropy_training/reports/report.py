@@ -2,11 +2,11 @@
 
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
 
 from entropy_policies.bags.describe import is_bag
 from entropy_sim.errors import InputError
 from entropy_sim.files import require_writable, write_atomically
+from entropy_sim.results import Result
 from entropy_training.reports.page import is_report
 from entropy_training.sweeps.index import INDEX
 
@@ -19,7 +19,16 @@ _MARKED = {
 _BAG = ("bag", "entropy_training.reports.bag:bag_page")
 
 
-def report(source: str | Path, *, out: str | Path | None = None, namespace: str | None = None) -> dict[str, Any]:
+class Report(Result):
+    """The result of `report`."""
+
+    kind: str  # run, sweep, comparison or bag
+    report: str  # the page's path
+    size_mb: float
+    warnings: list[str]
+
+
+def report(source: str | Path, *, out: str | Path | None = None, namespace: str | None = None) -> Report:
     """The page goes beside the source by default, as NAME.html. `namespace` picks one robot of a bag's several."""
     path = Path(source)
     (kind, function), marker = _recognise(path)
@@ -33,7 +42,7 @@ def report(source: str | Path, *, out: str | Path | None = None, namespace: str 
     content = page.render()
     target.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(target, content)
-    return {"kind": kind, "report": str(target), "size_mb": round(len(content) / 1e6, 2), "warnings": page.warnings}
+    return Report(kind=kind, report=str(target), size_mb=round(len(content) / 1e6, 2), warnings=page.warnings)
 
 
 def _recognise(path: Path) -> tuple[tuple[str, str], Path]:

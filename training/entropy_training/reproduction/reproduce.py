@@ -8,6 +8,7 @@ from typing import Any
 
 from entropy_sim.errors import InputError, require_choice
 from entropy_sim.files import require_writable, write_atomically
+from entropy_sim.results import Result as CommandResult
 from entropy_training.gym_task import open_task
 from entropy_training.reproduction.cells import HOPPER, Cell
 from entropy_training.reproduction.experiments import EXPERIMENTS
@@ -19,7 +20,7 @@ from entropy_training.sweeps.jobs import Workers
 
 
 @dataclass(frozen=True)
-class Reproduction:
+class Reproduction(CommandResult):
     experiment: str
     size: str
     cells: list[dict[str, Any]]

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from entropy_sim.errors import InputError
 from entropy_sim.files import is_taken, require_writable, write_atomically
+from entropy_sim.results import Result
 from entropy_training import runs
 from entropy_training.json_file import Json
 from entropy_training.sweeps.executor import execute, open_workers
@@ -23,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Swept:
+class Swept(Result):
     out: Path
     runs: list[Json]  # as in the index
     trained: int  # finished by this call

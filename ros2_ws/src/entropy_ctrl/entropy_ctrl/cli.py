@@ -7,7 +7,6 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
-from dataclasses import asdict, is_dataclass
 from importlib.metadata import version
 from pkgutil import resolve_name
 from typing import Any, NoReturn
@@ -284,15 +283,11 @@ def _call(function: str, options: dict[str, Any], as_json: bool, after_imports: 
         return _fail(str(error), 2)
     except CheckFailed as error:
         return _fail(str(error), 1)
-    fields = asdict(result) if is_dataclass(result) and not isinstance(result, type) else result
-    if as_json:
-        text = json.dumps(fields, default=str)
-    else:
-        text = result.as_text() if hasattr(result, "as_text") else as_text(fields)
+    text = json.dumps(result) if as_json else result.as_text() if hasattr(result, "as_text") else as_text(result)
     sys.stdout.write(f"{text}\n")  # in one piece, as a reader such as `head` may not wait for a second
-    if problem := fields.get("recording_problem"):
+    if problem := result.get("recording_problem"):
         return _fail(problem, 2)
-    return int(fields.get("passed") is False)
+    return int(result.get("passed") is False)
 
 
 def _fail(message: str, status: int) -> int:

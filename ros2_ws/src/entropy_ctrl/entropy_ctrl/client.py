@@ -11,6 +11,7 @@ from entropy_ctrl.parameters import validated
 from entropy_ctrl.rclpy_compat import require_supported
 from entropy_ctrl.stack import StackOptions
 from entropy_sim.errors import CheckFailed, InputError, require_choice
+from entropy_sim.results import Result
 
 if TYPE_CHECKING:
     from rclpy.node import Node
@@ -43,7 +44,14 @@ def visitor(namespace: str, network: bool) -> Iterator["Node"]:
         context.shutdown()
 
 
-def call(namespace: str, request: str, *, network: bool = False) -> dict[str, Any]:
+class Reply(Result):
+    """The result of `call`: the request that was granted, and the node's message."""
+
+    done: str
+    message: str
+
+
+def call(namespace: str, request: str, *, network: bool = False) -> Reply:
     """Ask the stack in this namespace for one of REQUESTS, as `ros2 service call` would."""
     require_choice("request", request, REQUESTS)
     with visitor(validated(StackOptions, {"namespace": namespace}).full_namespace, network) as node:
@@ -61,4 +69,4 @@ def call(namespace: str, request: str, *, network: bool = False) -> dict[str, An
         response = future.result()
     if response is None or not response.success:
         raise CheckFailed(f"{request}: " + (f"refused: {response.message}" if response else "no reply"))
-    return {"done": request, "message": response.message}
+    return Reply(done=request, message=response.message)

@@ -17,13 +17,14 @@ from entropy_ctrl.scheduling import measure_jitter
 from entropy_ctrl.stack import StackOptions, settled
 from entropy_policies.registry import robot_spec
 from entropy_sim.errors import InputError
+from entropy_sim.results import Result
 
 RESET_WARNING = "Opening the port may reset the board, which then stands up or lies down by itself."
 _MARKS = {True: "ok", False: "FAIL", None: "note"}
 
 
 @dataclass(frozen=True)
-class Checkup:
+class Checkup(Result):
     passed: bool
     findings: list[dict[str, object]]
 

@@ -28,10 +28,31 @@ from entropy_sim.errors import CheckFailed, InputError
 from entropy_sim.faults import fault_list, parse_faults
 from entropy_sim.files import require_writable
 from entropy_sim.interrupts import deferred_stop
+from entropy_sim.results import Result
 
 _EXIT_WAIT = 30.0  # seconds, enough for a node that is still compiling its kernels
 _PR_SET_PDEATHSIG = 1
 _STOPPED_EARLY = "stopped before the nodes had started"
+
+
+class RunSummary(Result):
+    """The result of `run`."""
+
+    steps: int  # control periods
+    missed: int  # periods with no command in time
+    late: int  # commands dropped because the next state was already out
+    rejected: int  # commands dropped as malformed
+    latency_p50_ms: float | None  # from a state to its command
+    latency_p99_ms: float | None
+    failed: bool
+    failure: str | None
+    alarms: int
+    last_alarm: str | None
+    stopped_by_monitor: bool
+    rmse_m: float | None  # of the sensed position
+    speed_mps: float | None
+    bags: list[str]  # those written
+    recording_problem: str | None
 
 
 def run(
@@ -42,7 +63,7 @@ def run(
     duration: float | None = None,
     settings: Mapping[str, object] | None = None,
     **options: object,
-) -> dict[str, Any]:
+) -> RunSummary:
     """Go until `duration` or Ctrl-C. `options` and `settings` alike are those of StackOptions.
 
     By default the duration is one pass of the reference, and has no end for hardware that is given none.
@@ -59,7 +80,7 @@ def run(
         stack, parameters = _prepare(validated(StackOptions, given), timed="duration" in given)
         if stop.is_set():
             raise KeyboardInterrupt(_STOPPED_EARLY)
-        return _supervise(stack, parameters, Path(folder), stop)
+        return RunSummary(_supervise(stack, parameters, Path(folder), stop))
 
 
 def _prepare(asked: StackOptions, timed: bool) -> tuple[StackOptions, dict[str, dict[str, Any]]]:
