@@ -212,8 +212,9 @@ def test_a_base_on_simulated_time_is_stepped_by_its_clock_and_watched_by_the_ste
     goals.publish(goal)
     probe.until_said("start a localizer")
     timer.cancel()
+    paused_at = time.monotonic()
     probe.until_phase("disarmed")
-    assert "no new odometry" in probe.phases()[-1][1]
+    assert "no new odometry" in probe.phases()[-1][1] and time.monotonic() - paused_at < 15  # not a timeout a step
     node.destroy_node()
 
 

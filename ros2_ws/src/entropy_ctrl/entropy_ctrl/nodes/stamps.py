@@ -9,13 +9,17 @@ class ClockStamps:
 
     def __init__(self, period: float, clock_ns: Callable[[], int]) -> None:
         self.now_ns, self._period_ns, self._clock_ns = 0, round(period * 1e9), clock_ns
+        self._stands = False
 
     def is_due(self) -> bool:
-        return self._whole_periods() != 0
+        """Always, once the clock has stood for a whole timeout: the controlled stop must not wait for it."""
+        return self._stands or self._whole_periods() != 0
 
     def advance(self, disarmed: bool) -> None:
         """While the clock stands, by 1 ns, since a command names the state that it answers by its stamp."""
-        self.now_ns += self._whole_periods() * self._period_ns or 1
+        periods = self._whole_periods()
+        self._stands = not periods
+        self.now_ns += periods * self._period_ns or 1
 
     def _whole_periods(self) -> int:
         return self._clock_ns() // self._period_ns - self.now_ns // self._period_ns
