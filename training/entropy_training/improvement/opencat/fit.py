@@ -14,6 +14,7 @@ _FEW, _MANY = 48, 192  # particles for each suspect
 _SHORTLIST = 3
 _SUDDEN = 60  # rows from the onset to the end, within which a few particles may all miss the right suspect
 _SHORTEST = 100  # rows that a build is fitted to
+_UNNOTICED = 50  # rows before the failure, in which the change may already have shown
 # In the logarithm of the evidence: what a first change must gain, what a second must, and what still counts as a tie.
 _FIRST, _SECOND, _TIE = 5.0, 2.0, 4.0
 _UNSEEN = 0.75  # of a parameter's spread among sound robots, if the bag leaves as much
@@ -29,7 +30,8 @@ def fit_opencat(robot: Robot, evidence: Evidence) -> Fit:
     singles = weigh(evidence, builds, [(index,) for index in range(KNOCK + 1)], _FEW, random)
     likeliest = max(singles, key=_merit)
     if likeliest.suspect and likeliest.onset >= _SHORTEST:
-        builds = fit_builds(evidence, likeliest.onset, none, random)
+        sound_until = min(likeliest.onset, evidence.failure - _UNNOTICED)
+        builds = fit_builds(evidence, max(_SHORTEST, sound_until), none, random)
     else:
         builds = fit_builds(evidence, max(_SHORTEST, evidence.failure), likeliest.change[:KNOCK], random)
     sudden = len(evidence.states) - likeliest.onset < _SUDDEN
@@ -67,12 +69,12 @@ def _ties(other: Verdict, best: Verdict) -> bool:
 
 
 def _shortlist(singles: list[Verdict], sudden: bool) -> list[Suspect]:
-    """A load and a weak servo act much alike, so that pair is always tried. So is each hip, after a sudden fall."""
+    """A load and a weak servo act much alike, so that pair is always tried. So is each hip, with a load if sudden."""
     ranked = [one.suspect[0] for one in sorted(singles, key=_merit, reverse=True)]
     servo = next(index for index in ranked if index < JOINT_COUNT)
-    hips = range(0, JOINT_COUNT * sudden, 2)
+    hips = range(0, JOINT_COUNT, 2)
     pairs = [
-        *((hip, _NAMES.index("payload")) for hip in hips),
+        *((hip, _NAMES.index("payload")) for hip in hips if sudden),
         (servo, _NAMES.index("payload")),
         [index for index in ranked if index != KNOCK][:2],
     ]

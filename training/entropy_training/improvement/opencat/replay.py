@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from entropy_sim.opencat.state import IMU_AGE
+from entropy_sim.opencat.state import IMU_AGE, TARGETS
 from entropy_sim.opencat.task import make_world
 from entropy_training.improvement.corrections import correct_bittles
 from entropy_training.improvement.evidence import Evidence
@@ -12,10 +12,11 @@ from entropy_training.improvement.opencat.robot import PARAMETERS
 from entropy_training.improvement.parameters import Alterations, numbers_of
 
 _FIELDS = ("torques", "trims", "friction", "mass", "head_mass", "top_speed", "lag", "delay", "grain", "imu_bias")
-# By which the right robot misses roll, pitch and the turn between records: the IMU's noise, and what contacts add.
+# By which the right robot misses roll, pitch and the turn between records: what contacts and the attitude filter add.
 SPREADS = np.radians([0.6, 0.55, 0.85])
 # And by the tilt and its square times these, since a robot on two paws magnifies every difference.
 _ROCKING, _TOPPLING = 0.06, 0.25
+_STILL = np.radians(3)  # the most that a robot at rest turns between the records that are compared
 
 
 class Replay:
@@ -49,12 +50,21 @@ class Replay:
         evidence, world, robots = self._evidence, self._world, self.robots
         robots["commands"], world.states[:] = evidence.commands[0], evidence.states[0]
         misses, commands = np.zeros((len(robots), 1, 3)), np.zeros((len(robots), evidence.commands.shape[1]))
+        last: np.ndarray | None = None
         for row, sensed in enumerate(evidence.states[:end]):
             correct_bittles(robots, sensed, evidence.corrections[row], misses)
-            if evidence.weights[row].any():
+            if evidence.weights[row].any() and not _repeats(sensed, last):
+                last = sensed
                 found = misses[:, 0] + robots["rates"] * sensed[IMU_AGE]
                 tilt = 2 * np.hypot(sensed[1], sensed[2])
                 spreads = np.hypot(SPREADS, tilt * (_ROCKING + _TOPPLING * tilt))
                 yield row, np.nan_to_num(evidence.weights[row] * found / spreads, nan=1e3)
             commands[:] = evidence.commands[row]
             world.step(commands)
+
+
+def _repeats(sensed: np.ndarray, last: np.ndarray | None) -> bool:
+    """A robot that lies still gives the same miss at every record. Counted each time, it would outvote the walk."""
+    if last is None or not np.array_equal(sensed[TARGETS:], last[TARGETS:]):
+        return False
+    return bool(abs(sensed[:IMU_AGE] @ last[:IMU_AGE]) > np.cos(_STILL / 2))
