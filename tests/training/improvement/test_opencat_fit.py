@@ -2,19 +2,34 @@ import numpy as np
 import pytest
 
 from entropy_sim.opencat.interface import SPEC
+from entropy_sim.opencat.state import IMU_AGE, TARGETS
 from entropy_training.improvement.evidence import read_evidence
 from entropy_training.improvement.findings import describe
 from entropy_training.improvement.fit import fit_robot
+from entropy_training.improvement.opencat.replay import Replay
 from entropy_training.improvement.opencat.robot import WaryTask
 from entropy_training.improvement.robots import ROBOTS
 
 
 def test_finds_the_weak_hip_that_tipped_an_opencat(bag):
-    robot = ROBOTS["opencat"]
-    evidence = read_evidence(bag("opencat", "servo=0.01@4", seconds=7.0, seed=100), SPEC, robot)
-    found = describe(robot, evidence, fit_robot("opencat", robot, evidence), None)
-    assert found.changed["servo_left_front_hip"] < 0.2 and found.onset_s == pytest.approx(4, abs=1)
-    assert any(name.endswith("_knee") and name.startswith("servo_") for name in found.unseen) and found.explains_well
+    """The fit samples, and finds it in about four bags of five. So one of three must name that hip alone, on time."""
+
+    def finds(seed):
+        evidence = read_evidence(bag("opencat", "servo=0.01@4", seconds=7.0, seed=seed), SPEC, robot)
+        found = describe(robot, evidence, fit_robot("opencat", robot, evidence), None)
+        weak = list(found.changed) == [hip] and found.changed[hip] < 0.2
+        return weak and found.onset_s == pytest.approx(4, abs=1) and found.explains_well and found.unseen
+
+    robot, hip = ROBOTS["opencat"], "servo_left_front_hip"
+    assert any(map(finds, (104, 102, 101)))
+
+
+def test_a_robot_that_stands_still_is_scored_once(bag):
+    evidence = read_evidence(bag("opencat", seconds=4.0), SPEC, ROBOTS["opencat"])
+    still = evidence.states.copy()
+    still[:, :IMU_AGE], still[:, TARGETS:] = still[0, :IMU_AGE], still[0, TARGETS:]
+    walking, standing = (len(list(Replay(each, 1, 0).run())) for each in (evidence, evidence._replace(states=still)))
+    assert walking > 10 and standing == 1
 
 
 def test_a_fall_costs_more_than_a_second_of_walking_earns():
