@@ -35,7 +35,8 @@ class Bittles(Bodies):
         """Each servo closes on its target with its lag, up to its top speed and torque. Limp, it only rubs."""
         robots, limp = self._robots, self._robots["limp"][:, None]
         for index in robots["edited"].nonzero()[0].tolist():
-            self._rebuild(*self._bodies[index], robots[index])
+            body, client = self._bodies[index]
+            self._rebuild(body, client, robots[index])
         gains = np.where(limp, 0.0, -np.expm1(-SUBSTEP / robots["lag"][:, None])).repeat(len(self._joints), 1)
         torques = np.where(limp, c.LIMP_TORQUE, robots["torques"])
         rows = zip(self._bodies, (targets + robots["trims"]).tolist(), torques.tolist(), gains.tolist(), strict=True)
