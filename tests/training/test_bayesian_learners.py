@@ -15,7 +15,7 @@ from entropy_training.evaluate import evaluate
 from entropy_training.export import export_policy
 from entropy_training.gym_task import GymTask
 from entropy_training.learners.bayesian.actor_critic import Mebac
-from entropy_training.reproduction.mebac.reproduce import reproduce
+from entropy_training.reproduction.papers import reproduce
 from entropy_training.train import train
 
 UNEVEN = Box(np.array([0, -0.3], np.float32), np.array([1, 0.6], np.float32))

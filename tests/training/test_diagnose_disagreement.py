@@ -3,7 +3,7 @@ import pytest
 from gymnasium.spaces import Box
 
 from entropy_training.diagnosis.disagreement import Values, judge
-from entropy_training.diagnosis.landscapes import PLAIN_BEST, POLICY, SOFT_BEST, survey
+from entropy_training.diagnosis.landscapes import PLAIN_BEST, POLICY, SOFT_BEST, sample_landscape
 from entropy_training.theory.toy import start_q
 
 ACTIONS = np.linspace(-1, 1, 128)
@@ -24,7 +24,7 @@ def test_the_exact_toy_is_misled_only_above_its_temperature(alpha, misled):
 
 def test_a_policy_that_does_not_follow_soft_q_is_not_misled():
     disagreement = judge(toy_start(1, policy=-0.5), reward_size=0.5)
-    assert disagreement.parted.all()
+    assert disagreement.disagree.all()
     assert not disagreement.misled.any()
 
 
@@ -36,11 +36,11 @@ def test_a_spike_at_the_edge_of_a_cliff_changes_nothing():
 
 def test_critics_that_differ_by_noise_alone_do_not_part():
     soft, plain, entropy = np.random.default_rng(0).normal(size=(3, 129, 500))
-    assert not judge(Values(10 * soft, 10 * plain, 0.01 * entropy), reward_size=0.5).parted.any()
+    assert not judge(Values(10 * soft, 10 * plain, 0.01 * entropy), reward_size=0.5).disagree.any()
 
 
 def test_a_flat_landscape_does_not_part():
-    assert not judge(Values(*(0.01 * part for part in toy_start(1, policy=0.5))), reward_size=0.5).parted.any()
+    assert not judge(Values(*(0.01 * part for part in toy_start(1, policy=0.5))), reward_size=0.5).disagree.any()
 
 
 def test_a_near_tie_between_two_peaks_does_not_part():
@@ -48,7 +48,7 @@ def test_a_near_tie_between_two_peaks_does_not_part():
     entropy = 10.0 * (ACTIONS > 0)[:, None]
     disagreement = judge(Values(plain + entropy, plain, entropy), reward_size=0.5)
     assert disagreement.soft_cost == 5
-    assert not disagreement.parted.any()
+    assert not disagreement.disagree.any()
 
 
 def test_the_scale_and_level_of_values_do_not_matter():
@@ -66,7 +66,7 @@ def test_the_scale_and_level_of_values_do_not_matter():
 )
 def test_a_plane_spans_the_two_actions_that_matter_and_holds_the_rest(best, varied):
     slopes, policy = np.array([1, 30, 2, 40]), np.full(4, 0.5)
-    landscape = survey(
+    landscape = sample_landscape(
         "", Box(-1, 1, (2, 2)), lambda actions: {"q": actions.reshape(-1, 4) @ slopes}, {POLICY: policy, **best}, 9
     )
     assert list(landscape.ticks) == varied

@@ -108,7 +108,7 @@ def test_each_kind_of_actor_gives_its_actions(save, kind):
 
 @pytest.mark.parametrize("name", ACTIVATIONS)
 def test_the_activation_is_read_from_the_plain_text(save, name):
-    module = ACTIVATIONS[name].module
+    module = ACTIVATIONS[name]
     path, network = save("td3", policy_kwargs={"activation_fn": str(module)})
     assert imported(path)(OBSERVATIONS)["action"] == close(2 * np.tanh(network(module)))
 

@@ -13,9 +13,8 @@ from entropy_sim.errors import CheckFailed, InputError
 from entropy_training.evaluate import evaluate
 from entropy_training.reproduction import reproduce as command
 from entropy_training.reproduction import trials
-from entropy_training.reproduction.cells import HOPPER, METHODS, QUADROTOR, TOY, Cell
-from entropy_training.reproduction.experiments import EXPERIMENTS, PAPER_RETURNS
-from entropy_training.reproduction.reproduce import reproduce
+from entropy_training.reproduction.experiments import EXPERIMENTS, HOPPER, METHODS, PAPER_RETURNS, QUADROTOR, TOY, Cell
+from entropy_training.reproduction.papers import reproduce
 from entropy_training.reproduction.results import trials_of
 from entropy_training.reproduction.sizes import SIZES, settings_of
 from entropy_training.reproduction.trials import Curve, Trial

@@ -4,8 +4,9 @@ import pytest
 
 from entropy_sim.errors import InputError
 from entropy_training.reproduction.efp import experiments
-from entropy_training.reproduction.efp.reproduce import _claims, reproduce
+from entropy_training.reproduction.efp.reproduce import _claims
 from entropy_training.reproduction.efp.trials import Trial
+from entropy_training.reproduction.papers import reproduce
 
 
 def test_a_quick_experiment_reports_beside_the_paper_and_is_not_run_twice(tmp_path, monkeypatch):

@@ -13,7 +13,7 @@ logger = logging.getLogger(__name__)
 
 
 class Curves:
-    """It writes at once. torch's writer has a thread, which a full disk kills along with the run."""
+    """Appends to an event file directly. torch's writer has a thread, whose death on a full disk kills the run."""
 
     def __init__(self, folder: Path, first_step: int) -> None:
         self._path = folder / f"events.out.tfevents.{time.time():.6f}"

@@ -1,4 +1,4 @@
-"""From a learner to a policy file that has been checked against it."""
+"""Exporting a learner to a policy file, and checking the file against it."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -21,7 +21,7 @@ _CHECKED_ROWS, _STORED_ROWS = 1024, 8
 
 
 def export_policy(learner: Learner, path: Path, training: Mapping[str, object]) -> None:
-    """Write the file only if it gives what the learner gives."""
+    """Write the policy file, with `training` in its metadata. Raises CheckFailed if it differs from the learner."""
     recent = learner.recent_observations()
     observations = recent[np.linspace(0, len(recent) - 1, _CHECKED_ROWS, dtype=int)]
     further = learner.further_inputs(len(observations))
@@ -57,7 +57,7 @@ def export_policy(learner: Learner, path: Path, training: Mapping[str, object]) 
 
 
 def _limits(values: np.ndarray) -> Limits:
-    """Well outside what the end of training saw."""
+    """Default thresholds for a signal, well outside its range at the end of training."""
     low, high = float(values.min()), float(values.max())
     slack = (high - low) / 2
     return Limits(low - slack, high + slack, margin=slack / 2, patience=5)

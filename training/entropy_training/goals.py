@@ -1,8 +1,8 @@
-"""Playing and scoring the tasks that end at a goal: `arm`, `nav-open`, `nav-closed` and `pusht`."""
+"""Rolling out and scoring the tasks that end at a goal: `arm`, `nav-open`, `nav-closed` and `pusht`."""
 
 from collections.abc import Callable
 from contextlib import closing
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -10,14 +10,19 @@ from entropy_policies.metadata import ACTION
 from entropy_policies.policy import Policy
 from entropy_sim.catalogue import make_task
 from entropy_sim.task import Task
-
-if TYPE_CHECKING:
-    from entropy_sim.study.goal import GoalTask
+from entropy_training.json_file import Json
 
 GOAL_TASKS = ("arm", "nav-open", "nav-closed", "pusht")
 PAPER_COVERAGE = 0.35  # the score above which the paper counts a push as a success
 
 Controller = Callable[[np.ndarray], np.ndarray]
+
+
+class GoalTask(Task):
+    """For type checking: what the tasks in `GOAL_TASKS` add. Their own classes belong to the papers' experiments."""
+
+    starts: str
+    copies: np.ndarray  # its field `arrived` says which environments have reached their goal
 
 
 class Rollout(NamedTuple):
@@ -30,7 +35,13 @@ class Rollout(NamedTuple):
 
 
 def roll_out(task: Task, controller: Controller, steps: int = 100_000) -> list[Rollout]:
-    """An episode of each copy, to its end or for this many steps."""
+    """Run one episode in each environment, to its end or for `steps` steps.
+
+    Args:
+        task: The environments.
+        controller: Maps observations [env, number] to actions.
+        steps: The most steps of an episode.
+    """
     observations, rewards = [task.reset().copy()], []
     actions: list[np.ndarray] = []
     lengths, going, terminated = np.zeros(task.count, int), np.ones(task.count, bool), np.zeros(task.count, bool)
@@ -50,6 +61,7 @@ def roll_out(task: Task, controller: Controller, steps: int = 100_000) -> list[R
 
 
 def controller_of(policy: Policy, count: int, seed: int) -> Controller:
+    """Make a controller for `count` environments from a policy. `seed` seeds a sampler's noise."""
     actor = policy.bind(count, seed)
 
     def act(observations: np.ndarray) -> np.ndarray:
@@ -60,11 +72,13 @@ def controller_of(policy: Policy, count: int, seed: int) -> Controller:
     return act
 
 
-def open_goal_task(name: str, count: int, seed: int, starts: str | None = None) -> "GoalTask":
-    return cast("GoalTask", make_task(name, count, seed, starts=starts))
+def open_goal_task(name: str, count: int, seed: int, starts: str | None = None) -> GoalTask:
+    """Open `count` environments of a goal task. `starts` names their start distribution."""
+    return cast(GoalTask, make_task(name, count, seed, starts=starts))
 
 
-def score_goals(policy: Policy, episodes: int, seed: int, starts: str | None = None) -> dict[str, Any]:
+def score_goals(policy: Policy, episodes: int, seed: int, starts: str | None = None) -> Json:
+    """Score a policy on its goal task, for `eval`."""
     with closing(open_goal_task(policy.metadata.task, episodes, seed, starts)) as task:
         policy.require_fit(task.spec)
         rollouts = roll_out(task, controller_of(policy, episodes, seed))

@@ -15,7 +15,10 @@ Operand = str | torch.Tensor | np.ndarray | float  # a value's name, or a consta
 
 
 class Graph:
-    """Values are known by name, and shaped [batch, ...]. The input is `OBSERVATION`, and for a sampler `NOISE` too."""
+    """An ONNX graph under construction. Values are known by name, and shaped [batch, ...].
+
+    Its input is `OBSERVATION`, and for a sampler `NOISE` too.
+    """
 
     def __init__(self, opset: int = OPSET) -> None:
         """Nodes are given as in `OPSET`, and written for `opset`, which may be newer."""
@@ -24,6 +27,7 @@ class Graph:
         self._constants: dict[bytes, onnx.TensorProto] = {}  # by content, so that an unrolled loop shares its weights
 
     def node(self, operator: str, *inputs: Operand, **attributes: object) -> str:
+        """Add an operator, and return the name of its output."""
         if self._opset >= _AXES_AS_INPUT and operator.startswith("Reduce") and "axes" in attributes:
             inputs = (*inputs, np.array(attributes.pop("axes"), np.int64))
         names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
@@ -39,7 +43,7 @@ class Graph:
         return self.node("Cast", value, to=onnx.TensorProto.FLOAT)
 
     def model(self, outputs: dict[str, str], examples: dict[str, np.ndarray]) -> onnx.ModelProto:
-        """Examples of the input and of each output give their types and shapes."""
+        """Finish the model. `examples` of each input and output give their types and shapes."""
         ports = {
             name: helper.make_tensor_value_info(
                 name, helper.np_dtype_to_tensor_dtype(example.dtype), ["batch", *example.shape[1:]]

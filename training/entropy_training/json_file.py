@@ -1,4 +1,4 @@
-"""A JSON file that a program wrote, and that someone may have edited or cut since."""
+"""Reading JSON files that a program wrote, and that may have been edited or truncated since."""
 
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -16,6 +16,7 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 def read_json(path: Path, model: type[Model], kind: str) -> Model:
+    """Read and validate a file. Raises InputError, which says that it is not a `kind`."""
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path}: larger than {MAX_BYTES // 10**6} MB")
     try:

@@ -93,7 +93,7 @@ def save_checkpoint(folder: Path, learner: Learner, learn_s: float) -> None:
 
 
 def load_checkpoint(folder: Path, learner: Learner) -> float:
-    """Put the learner where the run stopped, and return the seconds it had learned for."""
+    """Restore the learner to where the run stopped, and return the seconds that it had learned for."""
     path = folder / CHECKPOINT
     if not path.exists():
         if (folder / POLICY).exists():

@@ -16,13 +16,14 @@ MAX_BYTES = 2**18
 
 
 def unknown(kind: str, name: object, known: Collection[str]) -> str:
+    """The message for an unknown name, with the closest known one or else all of them."""
     close = get_close_matches(str(name).lower(), known, 1)
     advice = f"did you mean '{close[0]}'?" if close else f"choose from {', '.join(known)}"
     return f"unknown {kind} {name!r}; {advice}"
 
 
 class Section(BaseModel, frozen=True):
-    """A mapping whose keys are all known."""
+    """A mapping that refuses unknown keys."""
 
     @model_validator(mode="before")
     @classmethod
@@ -61,7 +62,7 @@ class YamlFile:
             raise self.error(first["loc"], first_cause(error)) from None
 
     def error(self, keys: Sequence[object], cause: str) -> InputError:
-        """An error at the line that these keys and indices lead to, as far as they exist."""
+        """Make an InputError for the line that these keys and indices lead to, as far as they exist."""
         node, where = self._root, ""
         for key in keys:
             if isinstance(node, MappingNode):

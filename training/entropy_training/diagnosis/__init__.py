@@ -1,1 +1,1 @@
-"""Where entropy misleads a trained run."""
+"""Diagnosing whether the entropy bonus misleads a trained policy."""

@@ -1,4 +1,4 @@
-"""From what was measured to what a user should do."""
+"""Turning a diagnosis into a verdict and a recommendation."""
 
 from typing import Literal, NamedTuple
 
@@ -33,20 +33,20 @@ def advise(learner: Sac, comparison: Comparison) -> Advice:
     if learner.updates * learner.settings.tau < FEWEST_BACKUPS:
         return Advice("too early", f"After {learner.updates} updates it is too early to tell. Train for longer.")
     disagreement, cost, reward = comparison.disagreement, comparison.randomness_cost, comparison.reward_size
-    cooler = _cooler(learner, reward)
+    cooler = _lower_temperature(learner, reward)
     adaptive = "--algo sql-adaent" if isinstance(learner, Sql) else "--algo sac-adaent"
     remedy = cooler if isinstance(learner, SacAdaEnt) else adaptive
     if disagreement.misled.mean() >= MISLED_FROM:
         cause = "Entropy misleads this run: its policy gives up reward to reach states where it can act more randomly."
         return Advice("misled", f"{cause} If its return is too low, train again with {remedy}.", remedy)
-    if cost > TOO_RANDOM_FROM * max(reward, comparison.relief):
+    if cost > TOO_RANDOM_FROM * max(reward, comparison.q_range):
         cause = f"Entropy outweighs the reward: acting randomly costs {cost:.3g} a step, and a step's reward is about"
         return Advice("too random", f"{cause} {reward:.3g} in size. If the return is too low, use {cooler}.", cooler)
     if disagreement.misled.any():
         cause = "Entropy is unlikely to be the cause: it misleads in few states."
         return Advice("clear", f"{cause} If the policy fails just at those, train again with {remedy}.")
     reason = (
-        "the policy does not follow soft Q" if disagreement.parted.any() else "soft and plain Q agree on what to do"
+        "the policy does not follow soft Q" if disagreement.disagree.any() else "soft and plain Q agree on what to do"
     )
     return Advice(
         "clear",
@@ -55,7 +55,7 @@ def advise(learner: Sac, comparison: Comparison) -> Advice:
     )
 
 
-def _cooler(learner: Sac, reward_size: float) -> str:
+def _lower_temperature(learner: Sac, reward_size: float) -> str:
     if isinstance(learner, SacAuto):  # its alpha is only a start. Lowering the target by 2 narrows the policy sevenfold
         return f"--set target_entropy={learner.settings.target_entropy - 2:g}"
     alpha = float(learner.alpha)

@@ -29,7 +29,9 @@ _WIDTH = 100
 
 
 @dataclass(frozen=True)
-class PartedState:
+class StateReport:
+    """A state in which soft and plain Q disagree."""
+
     episode: int
     step: int
     misled: bool
@@ -50,11 +52,13 @@ class Finding:
     randomness_cost: float = 0.0  # the plain Q that drawing an action gives up, on average
     alpha: float | None = None
     states_judged: int = 0
-    states: list[PartedState] = field(default_factory=list)  # the worst
+    states: list[StateReport] = field(default_factory=list)  # the worst
 
 
 @dataclass(frozen=True, kw_only=True)
 class Diagnosis(Finding, Result):
+    """The result of `diagnose`. `parted_share` is the share of states in which soft and plain Q disagree."""
+
     run: Path
     task: str
     algo: str
@@ -65,8 +69,8 @@ class Diagnosis(Finding, Result):
         lines = [f"{self.run}: {self.algo} on {self.task}, mean return {self.return_mean:.4g}"]
         if self.states_judged:
             lines.append(
-                f"At alpha = {self.alpha:.3g}, the best actions of soft and plain Q part in {self.parted_share:.1%} of "
-                f"{self.states_judged} states; the policy is misled in {self.misled_share:.1%}."
+                f"At alpha = {self.alpha:.3g}, the best actions of soft and plain Q differ in {self.parted_share:.1%}"
+                f" of {self.states_judged} states; the policy is misled in {self.misled_share:.1%}."
             )
         lines += [
             f"  episode {state.episode}, step {state.step}: soft Q prefers {_short(state.soft_best)}, "
@@ -80,7 +84,14 @@ class Diagnosis(Finding, Result):
 def diagnose(
     run: str | Path, *, out: str | Path | None = None, seed: int = 0, env: EnvSource | None = None
 ) -> Diagnosis:
-    """Judge a run's last checkpoint along fresh episodes. Pictures go to `out`, or to `diagnosis` in the run."""
+    """Judge whether entropy misleads a run's last checkpoint, along fresh episodes.
+
+    Args:
+        run: The run folder.
+        out: The folder for the pictures. The default is `diagnosis`, in the run.
+        seed: Seeds the episodes.
+        env: The environment, if the run was trained on an object.
+    """
     require_seed(seed)
     folder = Path(run)
     config, out = runs.read_config(folder), folder / "diagnosis" if out is None else Path(out)
@@ -123,7 +134,7 @@ def _finding(learner: Sac, comparison: Comparison) -> Finding:
     visits, disagreement = comparison.visits, comparison.disagreement
     rows = (visits.observations, visits.actions, comparison.soft_best, comparison.plain_best)
     states = [
-        PartedState(
+        StateReport(
             int(visits.episodes[state]),
             int(visits.steps[state]),
             bool(disagreement.misled[state]),
@@ -131,12 +142,12 @@ def _finding(learner: Sac, comparison: Comparison) -> Finding:
             *(part[state].ravel().tolist() for part in rows),
         )
         for state in comparison.worst_states(_LISTED)
-        if disagreement.parted[state]
+        if disagreement.disagree[state]
     ]
     return Finding(
         *advise(learner, comparison),
         misled_share=float(disagreement.misled.mean()),
-        parted_share=float(disagreement.parted.mean()),
+        parted_share=float(disagreement.disagree.mean()),
         randomness_cost=comparison.randomness_cost,
         alpha=float(learner.alpha),
         states_judged=len(visits.steps),

@@ -24,26 +24,26 @@ _FITTING = OffPolicySettings.model_validate(
 
 
 class EntropyValue:
-    """alpha * H of a learner's present policy, fitted on its replay memory."""
+    """alpha * H of a learner's present policy, fitted on its replay buffer."""
 
     def __init__(self, learner: Sac) -> None:
         self._learner = learner
-        memory = Batch(learner, _TRANSITIONS)
-        memory.draw()
-        policy, noise = learner.policy(memory.next.actor), learner.noise(*memory.next.actions.shape)
-        policy.actions(noise, out=memory.next.actions)
-        earned = (memory.skipped + memory.discounts) * policy.entropy()
+        buffer = Batch(learner, _TRANSITIONS)
+        buffer.draw()
+        policy, noise = learner.policy(buffer.next.actor), learner.noise(*buffer.next.actions.shape)
+        policy.actions(noise, out=buffer.next.actions)
+        earned = (buffer.skipped + buffer.discounts) * policy.entropy()
 
         # The network learns only departures from H's level, which can be a hundred times larger than they are.
         # Inputs and values near 1 let one network and one rate suit every task.
-        fading = 1 - memory.discounts
+        fading = 1 - buffer.discounts
         self._level = float(earned.mean() / fading.mean())
         earned -= self._level * fading
         self._unit = float(earned.abs().mean() / fading.mean()) + 1e-6
-        self._normaliser = Normaliser(len(memory.now.critic) - 1, learner.device)
-        self._normaliser.update(memory.now.critic[:-1].T)
-        now, following = (self._inputs(inputs.critic).T for inputs in (memory.now, memory.next))
-        rows = torch.cat([now, following, earned.T / self._unit, memory.discounts.T], dim=1)
+        self._normaliser = Normaliser(len(buffer.now.critic) - 1, learner.device)
+        self._normaliser.update(buffer.now.critic[:-1].T)
+        now, following = (self._inputs(inputs.critic).T for inputs in (buffer.now, buffer.next))
+        rows = torch.cat([now, following, earned.T / self._unit, buffer.discounts.T], dim=1)
 
         self._critic = Critics(learner.observation_size, learner.action_size, _FITTING, learner.generator)
         batches = torch.randint(_TRANSITIONS, (_UPDATES, _FITTING.batch), generator=learner.generator)

@@ -19,10 +19,10 @@ class Landscape(NamedTuple):
     marks: dict[str, np.ndarray]  # flattened actions, by name
 
 
-def survey(
+def sample_landscape(
     title: str, space: Box | Discrete, surfaces: Surfaces, marks: Mapping[str, np.ndarray], points: int
 ) -> Landscape:
-    """About this many points, on the two actions that matter most. The others stay at the policy's."""
+    """Evaluate about `points` actions, on the two axes that matter most. The others stay at the policy's action."""
     marks = {name: np.ravel(action) for name, action in marks.items()}
     if isinstance(space, Discrete):
         choices = space.start + np.arange(space.n)

@@ -1,4 +1,4 @@
-"""A run's learner, back from its folder, on the CPU."""
+"""Loading a run's learner from its checkpoint, on the CPU."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -23,7 +23,7 @@ class _FreshGenerator(torch.Generator):
 
 @contextmanager
 def open_learner(folder: Path, config: runs.RunConfig, seed: int, env: EnvSource | None = None) -> Iterator[Learner]:
-    """It only reads, so the run may still be training."""
+    """Load the learner. Nothing is written, so the run may still be training."""
     if not (folder / runs.CHECKPOINT).is_file():
         raise InputError(f"{folder}: it has no {runs.CHECKPOINT}, which holds the critics")
     settings, kind = stored_settings(folder, config), learner_class(config.algo)
@@ -36,8 +36,8 @@ def open_learner(folder: Path, config: runs.RunConfig, seed: int, env: EnvSource
         learner = kind(task, settings, seed, torch.device("cpu"))
         learner.generator = _FreshGenerator().manual_seed(seed)
         runs.load_checkpoint(folder, learner)
-        memory = [learner.replay.filled] if isinstance(learner, OffPolicy) else []
-        if not all(tensor.sum().isfinite() for tensor in learner.state_tensors() + memory):
+        buffer = [learner.replay.filled] if isinstance(learner, OffPolicy) else []
+        if not all(tensor.sum().isfinite() for tensor in learner.state_tensors() + buffer):
             raise InputError(f"{folder / runs.CHECKPOINT}: damaged: it holds a NaN or an infinity")
         if not learner.updates:
             raise InputError(f"{folder}: it has learned nothing yet: its {learner.steps} steps were all warm-up")

@@ -1,6 +1,5 @@
 """A diagnosis as PNG pictures."""
 
-import io
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,12 +12,13 @@ from entropy_sim.task import Channel, TaskSpec
 from entropy_training.diagnosis.disagreement import QDisagreement
 from entropy_training.diagnosis.landscapes import PLAIN_BEST, POLICY, SOFT_BEST, Landscape
 from entropy_training.diagnosis.visits import Visits
+from entropy_training.png import as_png
 
 _MARKS = {POLICY: ("black", "o", "-"), SOFT_BEST: ("tab:red", "^", "--"), PLAIN_BEST: ("tab:blue", "s", ":")}
 
 
 def draw_landscapes(title: str, spec: TaskSpec, landscapes: Sequence[Landscape]) -> bytes:
-    """A column for each state, and a row for each kind of value."""
+    """Draw a PNG with a column for each state, and a row for each kind of value."""
     rows, columns = len(landscapes[0].surfaces), len(landscapes)
     figure = Figure(figsize=(max(6.5, 3.6 * columns), 2.3 * rows + 1), layout="constrained")
     panels = figure.subplots(rows, columns, squeeze=False)
@@ -36,7 +36,7 @@ def draw_landscapes(title: str, spec: TaskSpec, landscapes: Sequence[Landscape])
 
 
 def draw_rollouts(title: str, visits: Visits, disagreement: QDisagreement) -> bytes:
-    """What entropy costs at each step of the first episodes, beside what is tolerated."""
+    """Draw a PNG of what entropy costs at each step of the first episodes, beside the tolerance."""
     episodes = np.unique(visits.episodes)[:3]
     figure = Figure(figsize=(8, 1.6 * len(episodes) + 1.2), layout="constrained")
     panels = figure.subplots(len(episodes), squeeze=False, sharex=True)[:, 0]
@@ -83,6 +83,4 @@ def _label(channel: Channel) -> str:
 def _finish(figure: Figure, title: str) -> bytes:
     figure.suptitle(title, fontsize=11, parse_math=False)
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
-    content = io.BytesIO()
-    figure.savefig(content, format="png", dpi=80)
-    return content.getvalue()
+    return as_png(figure)

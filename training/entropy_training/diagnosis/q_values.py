@@ -7,7 +7,7 @@ from torch.quasirandom import SobolEngine
 
 from entropy_training.diagnosis.disagreement import Values, judge
 from entropy_training.diagnosis.entropy_value import EntropyValue
-from entropy_training.diagnosis.landscapes import PLAIN_BEST, POLICY, SOFT_BEST, Landscape, survey
+from entropy_training.diagnosis.landscapes import PLAIN_BEST, POLICY, SOFT_BEST, Landscape, sample_landscape
 from entropy_training.diagnosis.visits import Visits
 from entropy_training.learners.ddpg import Ddpg
 from entropy_training.learners.sac import Sac
@@ -27,7 +27,7 @@ class Comparison:
         values = Values(*np.stack([self.values(visits.observations, actions) for actions in tried], axis=1))
         self.reward_size = float(np.abs(visits.rewards).mean())
         self.disagreement = judge(values, self.reward_size)
-        self.relief = float(np.ptp(values.plain, axis=0).mean())
+        self.q_range = float(np.ptp(values.plain, axis=0).mean())
         states = np.arange(len(visits.steps))
         # At a smooth peak a soft policy's draws lose alpha / 2 for each action. A loss of over twice that is error.
         lost = values.plain[self.disagreement.plain_best, states] - values.plain[1 : 1 + _DRAWS].mean(0)
@@ -43,7 +43,7 @@ class Comparison:
         return Values(soft, learner.plain_q(observations, actions) if learner.plain else soft - entropy, entropy)
 
     def worst_states(self, count: int) -> list[int]:
-        """Misled states first, then those nearest to disagreement. Of equal observations it keeps one."""
+        """Rank distinct states: the misled first, then those nearest to disagreeing."""
         disagreement = self.disagreement
         order = np.lexsort((-disagreement.soft_cost / (disagreement.tolerance + 1e-12), ~disagreement.misled))
         _, firsts = np.unique(self.visits.observations[order], axis=0, return_index=True)
@@ -55,23 +55,29 @@ class Comparison:
             return {"soft Q": values.soft, "plain Q": values.plain, "value of entropy": values.entropy}
 
         verdict = (
-            "misled" if self.disagreement.misled[state] else "parted" if self.disagreement.parted[state] else "agreed"
+            "misled"
+            if self.disagreement.misled[state]
+            else "disagreed"
+            if self.disagreement.disagree[state]
+            else "agreed"
         )
         marks = {POLICY: self.visits.actions, SOFT_BEST: self.soft_best, PLAIN_BEST: self.plain_best}
         title, space = f"{self.visits.place(state)}: {verdict}", self._learner.task.spec.action_space
-        return survey(title, space, surfaces, {name: actions[state] for name, actions in marks.items()}, _POINTS)
+        return sample_landscape(
+            title, space, surfaces, {name: actions[state] for name, actions in marks.items()}, _POINTS
+        )
 
 
 def plain_landscapes(learner: Ddpg, visits: Visits, count: int) -> list[Landscape]:
-    """Evenly through the first episode."""
+    """Sample DDPG's Q at `count` states, evenly through the first episode."""
 
     def surfaces(state: int, actions: np.ndarray) -> dict[str, np.ndarray]:
         return {"plain Q": learner.plain_q(_repeated(visits, state, actions), actions)}
 
     space = learner.task.spec.action_space
     return [
-        survey(visits.place(state), space, partial(surfaces, state), {POLICY: visits.actions[state]}, _POINTS)
-        for state in visits.spread(count)
+        sample_landscape(visits.place(state), space, partial(surfaces, state), {POLICY: visits.actions[state]}, _POINTS)
+        for state in visits.evenly_spaced(count)
     ]
 
 

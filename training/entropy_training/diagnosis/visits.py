@@ -13,7 +13,7 @@ LONGEST_EPISODE = 1000  # steps
 
 
 class Visits(NamedTuple):
-    """Each array has a row for each state, in the order of episodes and then of steps."""
+    """Visited states. Each array has a row for each, ordered by episode and then by step."""
 
     episodes: np.ndarray
     steps: np.ndarray
@@ -25,11 +25,11 @@ class Visits(NamedTuple):
         return Visits(*(part[rows] for part in self))
 
     def thinned(self, most: int) -> "Visits":
-        """Whole episodes, as one state in an episode may decide it."""
+        """Keep at most `most` rows, in whole episodes, since a single state may decide an episode."""
         return self.pick(self.episodes < (self.episodes[most] if len(self.episodes) > most else np.inf))
 
-    def spread(self, count: int, within: int = LONGEST_EPISODE) -> list[int]:
-        """Rows evenly through the first episode, or through its first steps."""
+    def evenly_spaced(self, count: int, within: int = LONGEST_EPISODE) -> list[int]:
+        """Pick `count` rows evenly through the first episode, or through its first `within` steps."""
         length = min(within, int(np.count_nonzero(self.episodes == 0)))
         return np.unique(np.arange(count) * length // count).tolist()
 
@@ -38,7 +38,7 @@ class Visits(NamedTuple):
 
 
 def roll_out(learner: Learner, task: Task) -> Visits:
-    """One episode in each of the task's copies."""
+    """Run the deployed policy for one episode in each environment."""
     observations, running, rounds = task.reset().copy(), np.ones(task.count, bool), []
     for step in range(LONGEST_EPISODE):
         actions = learner.act(observations)[ACTION]

@@ -1,1 +1,1 @@
-"""Other people's actors, made into policy files."""
+"""Importing actors that were trained with other libraries."""

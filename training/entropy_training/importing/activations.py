@@ -1,46 +1,23 @@
-"""torch's activation functions, and the same in a graph."""
+"""torch's activation functions, and the same in an ONNX graph."""
 
 import math
-from collections.abc import Callable
-from typing import NamedTuple
 
 from torch import nn
 
 from entropy_training.graph import Graph
 
-
-class Activation(NamedTuple):
-    module: type[nn.Module]  # made without arguments, as Stable-Baselines3 makes it
-    build: Callable[[Graph, str], str]
-
-
-def _operator(name: str) -> Callable[[Graph, str], str]:
-    """ONNX's default slopes and scales are torch's."""
-    return lambda graph, value: graph.node(name, value)
+_MODULES = (nn.Tanh, nn.ReLU, nn.LeakyReLU, nn.ELU, nn.SELU, nn.Sigmoid, nn.Softplus, nn.GELU, nn.SiLU, nn.Mish)
+# Each is made without arguments, as Stable-Baselines3 makes it. ONNX's default slopes and scales are torch's.
+ACTIVATIONS = {module.__name__.lower(): module for module in _MODULES}
 
 
-def _gelu(graph: Graph, value: str) -> str:
-    doubled_share = graph.node("Add", graph.node("Erf", graph.node("Div", value, math.sqrt(2))), 1.0)
-    return graph.node("Mul", graph.node("Mul", value, doubled_share), 0.5)
-
-
-def _silu(graph: Graph, value: str) -> str:
-    return graph.node("Mul", value, graph.node("Sigmoid", value))
-
-
-def _mish(graph: Graph, value: str) -> str:
-    return graph.node("Mul", value, graph.node("Tanh", graph.node("Softplus", value)))
-
-
-ACTIVATIONS = {
-    "tanh": Activation(nn.Tanh, _operator("Tanh")),
-    "relu": Activation(nn.ReLU, _operator("Relu")),
-    "leakyrelu": Activation(nn.LeakyReLU, _operator("LeakyRelu")),
-    "elu": Activation(nn.ELU, _operator("Elu")),
-    "selu": Activation(nn.SELU, _operator("Selu")),
-    "sigmoid": Activation(nn.Sigmoid, _operator("Sigmoid")),
-    "softplus": Activation(nn.Softplus, _operator("Softplus")),
-    "gelu": Activation(nn.GELU, _gelu),
-    "silu": Activation(nn.SiLU, _silu),
-    "mish": Activation(nn.Mish, _mish),
-}
+def build_activation(graph: Graph, name: str, value: str) -> str:
+    """Apply one of `ACTIVATIONS` to a value of the graph."""
+    if name == "gelu":
+        doubled_share = graph.node("Add", graph.node("Erf", graph.node("Div", value, math.sqrt(2))), 1.0)
+        return graph.node("Mul", graph.node("Mul", value, doubled_share), 0.5)
+    if name == "silu":
+        return graph.node("Mul", value, graph.node("Sigmoid", value))
+    if name == "mish":
+        return graph.node("Mul", value, graph.node("Tanh", graph.node("Softplus", value)))
+    return graph.node("LeakyRelu" if name == "leakyrelu" else name.capitalize(), value)

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
@@ -10,6 +9,7 @@ from gymnasium.spaces import Box, Discrete
 
 from entropy_sim.errors import InputError
 from entropy_training.graph import Graph
+from entropy_training.json_file import Json
 
 MAX_BYTES = 2**28
 
@@ -29,22 +29,22 @@ class Actor(ABC):
     path: Path
     inputs: int
     outputs: int
-    origin: dict[str, Any]  # for the policy file's metadata
+    origin: Json  # for the policy file's metadata
 
     @abstractmethod
     def meaning(self, space: Box | Discrete, stated: str | None) -> str:
-        """A key of MEANINGS, for a task with these actions."""
+        """What its output means for a task with these actions, as a key of MEANINGS."""
 
     @abstractmethod
     def act(self, inputs: np.ndarray) -> dict[str, np.ndarray]:
-        """By the source's own means, so that the graph can be held to it."""
+        """Run the source network by its own means, as the reference that the graph is checked against."""
 
     @abstractmethod
     def build(self, graph: Graph, inputs: str) -> dict[str, str]:
         """Write `act` into the graph."""
 
     def complete(self, model: onnx.ModelProto) -> None:  # noqa: B027
-        """Add what the graph's nodes need of their model."""
+        """Add the opsets and functions that the graph's nodes need to their model."""
 
     def error(self, cause: str) -> InputError:
         return InputError(f"{self.path}: {cause}")

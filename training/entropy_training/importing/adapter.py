@@ -1,4 +1,4 @@
-"""An actor between a task's raw observation and its action: order, normaliser, squashing and bounds."""
+"""Wrapping an actor to take a task's raw observation and give its action: order, normaliser, squashing and bounds."""
 
 import math
 
@@ -49,7 +49,7 @@ class Adapter:
         return results | {ACTION: actions}
 
     def model(self, examples: dict[str, np.ndarray]) -> onnx.ModelProto:
-        """`act` as a graph. Examples of the input and of each output give their types and shapes."""
+        """Write `act` as an ONNX model. `examples` of the input and each output give their types and shapes."""
         graph = Graph()
         inputs = _gather(graph, OBSERVATION, self._wiring.inputs)
         results = self._actor.build(graph, self._statistics.build(graph, inputs) if self._statistics else inputs)

@@ -24,7 +24,7 @@ class Wiring(NamedTuple):
 
 
 class Group(Section, frozen=True):
-    """With a `size`, the numbers NAME_0, NAME_1 and so on."""
+    """One named number, or with a `size` the numbers NAME_0, NAME_1 and so on."""
 
     name: str = Field(min_length=1)
     unit: str = ""
@@ -54,7 +54,7 @@ class Description(Section, frozen=True):
 
 
 def read_wiring(path: Path, task: TaskSpec | None) -> Wiring:
-    """With a task, the file's names are the task's, in the actor's own order."""
+    """Read a description file. With a task, it lists the task's names in the actor's own order."""
     file = YamlFile(path)
     described = file.read(Description)
     observations = _channels(file, "observations", described.observations)

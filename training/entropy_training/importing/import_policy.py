@@ -1,4 +1,4 @@
-"""From somebody else's actor to a policy file that has been checked against it."""
+"""Importing another library's actor as a policy file, which is checked against it."""
 
 import hashlib
 import logging
@@ -33,11 +33,13 @@ logger = logging.getLogger(__name__)
 
 NO_NORMALISER = "none"
 TOLERANCE = 1e-5
-_WORLDS, _STEPS, _STORED_ROWS = 8, 128, 8
+_ENVS, _STEPS, _STORED_ROWS = 8, 128, 8
 
 
 @dataclass(frozen=True)
 class Imported(Result):
+    """The result of `import_policy`."""
+
     policy: Path
     task: str
     algo: str
@@ -59,7 +61,20 @@ def import_policy(
     expect: str | Path | None = None,
     out: str | Path | None = None,
 ) -> Imported:
-    """`normaliser` must be given: a file of statistics, or "none"."""
+    """Convert a Stable-Baselines3 zip or an ONNX actor to a policy file.
+
+    Args:
+        file: The zip or the ONNX file.
+        task: The task or Gymnasium id that it controls.
+        robot_config: A robot config for that task: a YAML file, or its physical parameters by name.
+        description: A YAML file that lists its observations and actions. This or `task` is required.
+        normaliser: A file of its observation statistics, or "none". It is required.
+        actions: What its output means: `direct`, `unit`, `tanh` or `scores`.
+        output: The ONNX output that is the action, if there are several.
+        activation: The activation of a Stable-Baselines3 network, if the zip does not name it.
+        expect: A `.npz` file of observations and actions that the policy file must reproduce.
+        out: The policy file. The default is `NAME-imported.onnx`.
+    """
     source = Path(file)
     target = Path(f"{source.stem}-imported.onnx" if out is None else out)
     if task is None and description is None:
@@ -83,16 +98,16 @@ def import_policy(
     with ExitStack() as stack:
         stack.enter_context(torch_set_up(1))
         actor = _read_actor(source, output, activation, statistics is not None)
-        worlds = None
+        envs = None
         if task is not None:
             constants = read_robot_config(robot_config or STOCK, task_name(task))
-            worlds = stack.enter_context(closing(open_task(task_name(task), _WORLDS, 0, constants)))
+            envs = stack.enter_context(closing(open_task(task_name(task), _ENVS, 0, constants)))
         if description is not None:
-            wiring = read_wiring(Path(description), worlds.spec if worlds else None)
-        elif worlds:
-            wiring = Wiring(worlds.spec, worlds.spec.action_space)
+            wiring = read_wiring(Path(description), envs.spec if envs else None)
+        elif envs:
+            wiring = Wiring(envs.spec, envs.spec.action_space)
         adapter = Adapter(actor, wiring, statistics, actions)
-        observations = _visit(worlds, adapter) if worlds else _draw(actor.inputs, statistics)
+        observations = _collect_observations(envs, adapter) if envs else _random_observations(actor.inputs, statistics)
         examples = {OBSERVATION: observations, **adapter.act(observations)}
 
     digest = hashlib.sha256()
@@ -136,8 +151,8 @@ def _read_actor(path: Path, output: str | None, activation: str | None, normalis
     return actor
 
 
-def _visit(task: Task, adapter: Adapter) -> np.ndarray:
-    """The observations that the actor meets in its task."""
+def _collect_observations(task: Task, adapter: Adapter) -> np.ndarray:
+    """Roll the actor out in its task, and return the observations that it meets."""
     visited = [task.reset().copy()]
     while len(visited) < _STEPS:
         observations, _, terminated, truncated = task.step(adapter.act(visited[-1])[ACTION])
@@ -146,8 +161,8 @@ def _visit(task: Task, adapter: Adapter) -> np.ndarray:
     return np.concatenate(visited)
 
 
-def _draw(size: int, statistics: Statistics | None) -> np.ndarray:
-    draws = np.random.default_rng(0).standard_normal((_WORLDS * _STEPS, size))
+def _random_observations(size: int, statistics: Statistics | None) -> np.ndarray:
+    draws = np.random.default_rng(0).standard_normal((_ENVS * _STEPS, size))
     return (draws * statistics.divisor + statistics.mean if statistics else draws).astype(np.float32)
 
 
@@ -161,7 +176,7 @@ def _read_expected(path: Path, examples: dict[str, np.ndarray]) -> dict[str, np.
 
 
 def _require_match(policy: Policy, examples: dict[str, np.ndarray], target: Path, origin: str) -> float:
-    """Returns the actions' gap."""
+    """Raise CheckFailed unless the policy reproduces the examples. Returns the largest gap of the actions."""
     results = policy(examples[OBSERVATION])
     gaps = {name: largest_gap(actual, examples[name]) for name, actual in results.items() if name in examples}
     for name, gap in gaps.items():

@@ -14,27 +14,27 @@ from entropy_training.graph import Graph
 from entropy_training.importing.arrays import read_arrays
 from entropy_training.yaml_file import Section, YamlFile, first_cause
 
-_Spread = Annotated[FiniteFloat, Field(ge=0)]
+_NonNegative = Annotated[FiniteFloat, Field(ge=0)]
 _SAVE = "np.savez('normaliser.npz', mean=env.obs_rms.mean, var=env.obs_rms.var, epsilon=env.epsilon, clip=env.clip_obs)"
 
 
 class Statistics(Section, frozen=True):
-    """Nothing has a default, since libraries differ in each."""
+    """A normaliser's statistics. None has a default value, since libraries differ in each."""
 
     mean: list[FiniteFloat]
     clip: Annotated[PositiveFloat, BeforeValidator(lambda clip: math.inf if clip is None else clip)]
-    std: list[_Spread] | None = None
-    var: list[_Spread] | None = None
-    epsilon: _Spread | None = None
+    std: list[_NonNegative] | None = None
+    var: list[_NonNegative] | None = None
+    epsilon: _NonNegative | None = None
 
     @model_validator(mode="after")
-    def _require_one_spread(self) -> Self:
+    def _require_one_scale(self) -> Self:
         if (self.std is None) == (self.var is None) or (self.var is None) != (self.epsilon is None):
             raise ValueError("needs either std, or var and epsilon for std = sqrt(var + epsilon)")
         if len(self.divisor) != len(self.mean):
-            raise ValueError(f"has {len(self.mean)} means and {len(self.divisor)} spreads")
+            raise ValueError(f"has {len(self.mean)} means and {len(self.divisor)} standard deviations")
         if not self.divisor.astype(np.float32).all():
-            raise ValueError(f"the spread of observation {self.divisor.argmin()} is zero")
+            raise ValueError(f"the standard deviation of observation {self.divisor.argmin()} is zero")
         return self
 
     @cached_property
@@ -45,7 +45,7 @@ class Statistics(Section, frozen=True):
         return np.clip((observations - np.array(self.mean)) / self.divisor, -self.clip, self.clip).astype(np.float32)
 
     def build(self, graph: Graph, observations: str) -> str:
-        # The mean is subtracted in two parts. Its rounding to float32 alone would show behind a small spread.
+        # The mean is subtracted in two parts. Its rounding to float32 alone would show behind a small std.
         coarse = np.array(self.mean, np.float32)
         centred = graph.node("Sub", graph.node("Sub", observations, coarse), np.array(self.mean) - coarse)
         return graph.node("Clip", graph.node("Div", centred, self.divisor), -self.clip, self.clip)

@@ -1,4 +1,4 @@
-"""An actor in somebody else's ONNX file."""
+"""An actor in another library's ONNX file."""
 
 import math
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ _FLOATS = (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE)
 
 
 class OnnxActor(Actor):
-    """The graph is run row by row, in a Scan, since most are exported for a batch of one and hold it in constants."""
+    """An ONNX actor. It is run row by row in a Scan, since most are exported with a fixed batch of one."""
 
     def __init__(self, path: Path, output: str | None) -> None:
         self.path = path
@@ -118,7 +118,7 @@ class OnnxActor(Actor):
         return shape, tensor.elem_type
 
     def _upgrade(self, model: onnx.ModelProto) -> onnx.ModelProto:
-        """Our own nodes mean the same in every opset from ours on."""
+        """Convert the model to our opset, if it is older. Our own nodes mean the same in every later one."""
         if all(entry.version >= OPSET for entry in model.opset_import if entry.domain in ("", "ai.onnx")):
             return model
         model.ir_version = max(model.ir_version, 4)  # before it, weights had to be inputs too

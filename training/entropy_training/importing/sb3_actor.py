@@ -11,7 +11,7 @@ from torch.nn.functional import linear
 
 from entropy_policies.metadata import ACTION
 from entropy_training.graph import Graph
-from entropy_training.importing.activations import ACTIVATIONS
+from entropy_training.importing.activations import ACTIVATIONS, build_activation
 from entropy_training.importing.actor import DIRECT, SCORES, TANH, UNIT, Actor
 from entropy_training.importing.sb3_file import class_name, printed_numbers, read_zip, space_kind
 from entropy_training.learners.squashed import SquashedGaussian, SquashedGaussianGraph
@@ -53,7 +53,7 @@ class Sb3Actor(Actor):
         family = FAMILIES[module]
         self._require_plain_observations()
         activation = self._choose_activation(family, activation)
-        self._activation, self._layers = ACTIVATIONS[activation], self._read_layers(family, tensors)
+        self._activation, self._layers = activation, self._read_layers(family, tensors)
         self.inputs, self.outputs = self._layers[0][0].shape[1], len(self._layers[-1][0])
         self._squashed = family.name != "ppo" or bool(options.get("squash_output"))
         if family.name == "ppo" and self._squashed and not self._data.get("use_sde"):
@@ -94,7 +94,7 @@ class Sb3Actor(Actor):
         return TANH if self._squashed else stated or DIRECT
 
     def act(self, inputs: np.ndarray) -> dict[str, np.ndarray]:
-        values, activate = torch.from_numpy(inputs), self._activation.module()
+        values, activate = torch.from_numpy(inputs), ACTIVATIONS[self._activation]()
         for layer in self._layers[:-1]:
             values = activate(linear(values, *layer))
         values = linear(values, *self._layers[-1])
@@ -103,7 +103,7 @@ class Sb3Actor(Actor):
 
     def build(self, graph: Graph, inputs: str) -> dict[str, str]:
         for layer in self._layers[:-1]:
-            inputs = self._activation.build(graph, graph.node("Gemm", inputs, *layer, transB=1))
+            inputs = build_activation(graph, self._activation, graph.node("Gemm", inputs, *layer, transB=1))
         values = graph.node("Gemm", inputs, *self._layers[-1], transB=1)
         if self._entropy:
             distribution = SquashedGaussianGraph(graph, values, self.outputs)
@@ -124,7 +124,7 @@ class Sb3Actor(Actor):
         if stated and stated not in ACTIVATIONS:
             raise self.error(unknown("activation", stated, ACTIVATIONS))
         text = self._data["policy_kwargs"].get("activation_fn")
-        by_class = {class_name(activation.module): name for name, activation in ACTIVATIONS.items()}
+        by_class = {class_name(module): name for name, module in ACTIVATIONS.items()}
         saved = family.activation if text is None else by_class.get(class_name(text))
         if saved and stated and saved != stated:
             raise self.error(f"its activation is {saved}, not {stated}")
@@ -136,7 +136,7 @@ class Sb3Actor(Actor):
         )
 
     def _read_layers(self, family: Family, tensors: dict[str, torch.Tensor]) -> list[tuple[torch.Tensor, torch.Tensor]]:
-        """A module is one linear layer, or a sequence of them with an activation after each."""
+        """Read the actor's weights. A module is one linear layer, or several with an activation after each."""
         names = [
             name
             for module in family.chain

@@ -9,20 +9,21 @@ import re
 import zipfile
 import zlib
 from pathlib import Path, PurePosixPath
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from entropy_sim.errors import InputError
 from entropy_training.importing.actor import MAX_BYTES
+from entropy_training.json_file import Json
 
 _DATA, _TENSORS, _VERSION = "data", "policy.pth", "_stable_baselines3_version"
 _NEEDED = ("policy_class", "policy_kwargs", "observation_space", "action_space")
 
 
 class Saved(NamedTuple):
-    data: dict[str, Any]
+    data: Json
     tensors: dict[str, torch.Tensor]
     version: str
 
@@ -46,7 +47,7 @@ def read_zip(path: Path) -> Saved:
     return Saved(_read_data(path, contents[_DATA]), _read_tensors(path, contents[_TENSORS]), version)
 
 
-def _read_data(path: Path, content: bytes) -> dict[str, Any]:
+def _read_data(path: Path, content: bytes) -> Json:
     try:
         data = json.loads(content, object_hook=lambda fields: {k: v for k, v in fields.items() if k != ":serialized:"})
     except (ValueError, RecursionError) as error:
@@ -70,7 +71,7 @@ def class_name(text: object) -> str:
     return re.sub(r"^<class '(.*)'>$", r"\1", str(text))
 
 
-def space_kind(space: dict[str, Any]) -> str:
+def space_kind(space: Json) -> str:
     return class_name(space.get(":type:")).rpartition(".")[2]
 
 

@@ -20,31 +20,33 @@ _FLAT = 1e-12  # added to the products, so that two flat landscapes are alike
 
 
 def similarity(soft: Tensor, plain: Tensor) -> Tensor:
-    """The cosine of two landscapes [draw, state], each measured from its lowest point."""
+    """The cosine similarity of two Q landscapes [draw, state], each measured from its minimum."""
     soft, plain = soft - soft.amin(0), plain - plain.amin(0)
     both, soft, plain = ((a * b).sum(0) + _FLAT for a, b in ((soft, plain), (soft, soft), (plain, plain)))
     return both / (soft * plain).sqrt()
 
 
 def even_noise(count: int, size: int) -> Tensor:
-    """Standard normal draws [count, size] that are spread evenly, and the same every time."""
+    """Quasi-random standard normal draws [count, size], the same at every call."""
     return torch.special.ndtri(SobolEngine(size, scramble=True, seed=0).draw(count).clamp(1e-4, 1 - 1e-4))
 
 
 class SacAdaEnt(Sac):
+    """SAC whose actor follows the plain Q in states where it disagrees with the soft Q."""
+
     settings_class: ClassVar[type[AdaEntSettings]] = AdaEntSettings
     settings: AdaEntSettings
     plain: Critics
     _misled = torch.zeros(1)
 
     def q_grad(self, inputs: Inputs, policy: SquashedGaussian) -> Tensor:
-        """The whole difference from SAC: where the two Qs disagree, the actor climbs the plain one."""
+        """The gradient of plain Q where the two disagree, and of soft Q elsewhere. Only this differs from SAC."""
         actions = policy.actions(self.noise(self.settings.switch_samples, *inputs.actions.shape))
         self._misled = self.misled(inputs.actor, actions)
         return torch.where(self._misled, self.plain.action_grad(inputs.critic), self.critics.action_grad(inputs.critic))
 
     def misled(self, actor_inputs: Tensor, actions: Tensor) -> Tensor:
-        """The switch of each state, from the policy's actions in it, [draw, action, state]."""
+        """Whether soft and plain Q disagree in each state, judged on the policy's actions [draw, action, state]."""
         inputs = with_each(actions, actor_inputs)
         values = (critics.value(inputs).view(len(actions), -1) for critics in (self.critics, self.plain))
         return similarity(*values) < self.settings.threshold
@@ -80,5 +82,7 @@ class SacAdaEnt(Sac):
 
 
 class SqlAdaEnt(SacAdaEnt, Sql):
+    """Soft Q-learning with the same switch."""
+
     settings_class: ClassVar[type[SqlAdaEntSettings]] = SqlAdaEntSettings
     settings: SqlAdaEntSettings

@@ -1,4 +1,4 @@
-"""From an actor's range of -1 to 1 to a task's own bounds, alike in training and in the policy file."""
+"""Scaling actions from an actor's range of -1 to 1 to a task's bounds, in training and in the policy file."""
 
 import numpy as np
 import torch
@@ -9,7 +9,7 @@ from entropy_training.graph import Graph
 
 
 class Bounds:
-    """An action without finite bounds is not scaled. Without `scaled` none is, and actions are only clipped."""
+    """Scales and clips actions. An unbounded action is not scaled, and with `scaled=False` none is."""
 
     def __init__(self, space: Box, scaled: bool = True) -> None:
         self._shape = space.shape
@@ -22,7 +22,7 @@ class Bounds:
         self._centre, self._reach = half_high + half_low, half_high - half_low
 
     def actions(self, unit: Tensor) -> np.ndarray:
-        """[sample, ...] from [number, sample]."""
+        """Convert an actor's outputs [number, sample] to the task's actions [sample, ...]."""
         actions = np.minimum(np.maximum(unit.cpu().numpy() * self._reach + self._centre, self._low), self._high)
         return actions.T.reshape(-1, *self._shape)
 

@@ -1,4 +1,4 @@
-"""An action value: the least of a few networks, each with a slowly following copy."""
+"""The off-policy learners' Q function: the minimum over one or two networks, each with a target network."""
 
 from functools import reduce
 
@@ -14,7 +14,7 @@ _PIECE = 800  # samples whose activations stay in cache
 
 
 class Critics:
-    """Inputs are [action, observation, 1] by sample, and values [1, sample]. The next call may overwrite them."""
+    """Q networks from [action, observation, 1] by sample to values [1, sample], which the next call may overwrite."""
 
     def __init__(
         self, observation_size: int, action_size: int, settings: OffPolicySettings, generator: torch.Generator
@@ -24,7 +24,9 @@ class Critics:
         self.networks = [Mlp(sizes, 0.1, False, generator, settings.bfloat16) for _ in range(settings.critics)]
         self._targets = [Mlp(sizes, 0.1, False, generator, settings.bfloat16) for _ in range(settings.critics)]
         self._optimisers = [make_optimiser(settings.optimiser, network, refresh=32) for network in self.networks]
-        self.loss = torch.zeros(1, 1, device=generator.device)  # a running mean, in which an overflow stays
+        self.loss = torch.zeros(
+            1, 1, device=generator.device
+        )  # a running mean, so a NaN or an infinity persists until it is checked
         self.start_from(self)
 
     def start_from(self, other: "Critics") -> None:
@@ -32,7 +34,7 @@ class Critics:
             target.parameters.copy_(network.parameters.copy_(source.parameters))
 
     def value(self, inputs: Tensor) -> Tensor:
-        """Never in bfloat16, which would drown the differences between nearby actions."""
+        """Compute Q in float32. bfloat16 would round away the differences between nearby actions."""
         value = inputs.new_empty(1, inputs.shape[1])
         for piece, out in zip(inputs.split(_PIECE, dim=1), value.split(_PIECE, dim=1), strict=True):
             out.copy_(reduce(torch.minimum, [network.forward(piece, exact=True) for network in self.networks]))
@@ -42,18 +44,18 @@ class Critics:
         return reduce(torch.minimum, [target.forward(inputs) for target in self._targets])
 
     def action_grad(self, inputs: Tensor) -> Tensor:
-        """The value's derivative by the action."""
+        """The gradient of Q with respect to the action."""
         values = [network.forward(inputs) for network in self.networks]
         first = (values[0] <= values[-1]).float()
-        slope = self.networks[0].input_gradient(first, self._action_size)
+        grad = self.networks[0].input_gradient(first, self._action_size)
         if len(values) == 2:
-            slope += self.networks[1].input_gradient(1 - first, self._action_size)
-        return slope
+            grad += self.networks[1].input_gradient(1 - first, self._action_size)
+        return grad
 
-    def fit(self, inputs: Tensor, wanted: Tensor, lr: float, tau: float) -> None:
-        """One step on sum((value - wanted)^2) / 2. The optimisers ignore a loss's scale."""
+    def fit(self, inputs: Tensor, target_q: Tensor, lr: float, tau: float) -> None:
+        """Take a step on sum((Q - target_q)^2) / 2, and move the target networks by `tau`."""
         for network, target, optimiser in zip(self.networks, self._targets, self._optimisers, strict=True):
-            errors = network.forward(inputs).sub_(wanted)
+            errors = network.forward(inputs).sub_(target_q)
             self.loss.addmm_(errors, errors.T, beta=0.9, alpha=0.1 / errors.shape[1])
             network.backward(inputs, errors)
             optimiser.step(lr)
@@ -64,7 +66,7 @@ class Critics:
         return learned + [target.parameters for target in self._targets]
 
     def double_value(self, inputs: Tensor) -> Tensor:
-        """`value` of float64 inputs, for differences that float32 would round away."""
+        """Compute Q in float64, for differences that float32 would round away."""
         values = []
         for network in self.networks:
             below = inputs[:-1]
@@ -75,5 +77,5 @@ class Critics:
         return reduce(torch.minimum, values)
 
     def build(self, graph: Graph, inputs: str) -> str:
-        """`double_value`, in a graph."""
+        """Write `double_value` into an ONNX graph."""
         return graph.node("Min", *(network.build(graph, inputs, double=True) for network in self.networks))

@@ -27,14 +27,14 @@ class Ddpg(OffPolicy):
 
     def update_critics(self, batch: Batch, lr: float) -> None:
         torch.tanh(self._target_actor.forward(batch.next.actor), out=batch.next.actions)
-        wanted = batch.backed_up(self.critics.target_value(batch.next.critic))
-        self.critics.fit(batch.now.critic, wanted, lr, self.settings.tau)
+        target_q = batch.backed_up(self.critics.target_value(batch.next.critic))
+        self.critics.fit(batch.now.critic, target_q, lr, self.settings.tau)
 
     def update_actor(self, inputs: Inputs, lr: float) -> None:
         # loss = -Q(action)
         actions = torch.tanh(self.actor.forward(inputs.actor), out=inputs.actions)
-        slope = self.critics.action_grad(inputs.critic)
-        self.actor.backward(inputs.actor, torch.ops.aten.tanh_backward(slope, actions).neg_())
+        grad = self.critics.action_grad(inputs.critic)
+        self.actor.backward(inputs.actor, torch.ops.aten.tanh_backward(grad, actions).neg_())
         self.actor_optimiser.step(lr)
         self._target_actor.parameters.lerp_(self.actor.parameters, self.settings.tau)
 

@@ -1,4 +1,4 @@
-"""How an on-policy actor's output becomes a random action. Tensors are [number, sample]."""
+"""PPO's action distributions, with their gradients written out. Tensors are [number, sample]."""
 
 import math
 
@@ -13,7 +13,7 @@ from entropy_training.learners.bounds import Bounds
 
 
 class Gaussian:
-    """A std that does not depend on the state. Draws from -1 to 1 span the action's bounds, and are clipped."""
+    """A Gaussian with a state-independent std. Draws from -1 to 1 span the action's bounds, and are clipped."""
 
     def __init__(self, space: Box, std: float, device: torch.device, scaled: bool = True) -> None:
         self.output_size = self.draw_size = math.prod(space.shape)
@@ -22,6 +22,7 @@ class Gaussian:
         self._bounds = Bounds(space, scaled)
 
     def noise(self, steps: int, count: int, generator: torch.Generator) -> Tensor:
+        """Draw the noise of a whole rollout, [step, number, sample]."""
         shape = (steps, self.output_size, count)
         return torch.randn(shape, generator=generator, device=generator.device).mul_(self.parameters.exp())
 
@@ -29,27 +30,37 @@ class Gaussian:
         torch.add(output, noise, out=out)
 
     def task_actions(self, draws: Tensor) -> np.ndarray:
+        """Convert draws to what the task's `step` takes, [sample, ...]."""
         return self._bounds.actions(draws)
 
     def log_probability(self, output: Tensor, draws: Tensor) -> Tensor:
+        """The log probability of each draw, up to a constant."""
         self._precision = self.parameters.neg().exp_()
         self._scores = (draws - output).mul_(self._precision)
         self._squares = self._scores.square()
         return self._squares.sum(0).mul_(-0.5).sub_(self.parameters.sum())
 
     def backward(self, weights: Tensor, entropy_weight: float) -> Tensor:
+        """Differentiate -sum(weights * the last log_probability) - entropy_weight * mean entropy.
+
+        Returns the gradient with respect to the actor's output, and sets `gradient` for the distribution's parameters.
+        """
         torch.sub(weights.sum() - entropy_weight, self._squares.mv(weights)[:, None], out=self.gradient)
         return self._scores.mul_(weights).mul_(self._precision.neg_())
 
     def deploy(self, output: Tensor) -> dict[str, np.ndarray]:
+        """The most likely action, and any signals for the monitor."""
         # Its entropy is the same in every state, so it is no signal.
         return {ACTION: self.task_actions(output)}
 
     def build(self, graph: Graph, output: str) -> dict[str, str]:
+        """Write `deploy` into an ONNX graph."""
         return {ACTION: self._bounds.build(graph, output)}
 
 
 class Categorical:
+    """A softmax over discrete actions, with the same methods as `Gaussian`."""
+
     def __init__(self, space: Discrete, device: torch.device) -> None:
         self.output_size, self.draw_size, self.first = int(space.n), 1, int(space.start)
         self.parameters = self.gradient = torch.zeros(0, device=device)

@@ -16,6 +16,8 @@ Checkpoint = dict[str, Any]  # nested numbers, strings and tensors, as `torch.lo
 
 
 class Learner(ABC):
+    """An algorithm that trains a policy on a task, and writes it into an ONNX graph."""
+
     settings_class: ClassVar[type[Settings]]
     outliers: ClassVar[float] = 0.0  # the share of states at which its policy file may act differently
     playback = Playback()
@@ -34,22 +36,23 @@ class Learner(ABC):
 
     @abstractmethod
     def train_step(self) -> None:
-        """Take some steps and learn from them. A run can stop and resume between any two calls."""
+        """Collect some steps and learn from them. A run can stop and resume between any two calls."""
 
     @abstractmethod
     def metrics(self) -> dict[str, float]:
-        """Figures of the last `train_step`, for the log."""
+        """Metrics of the last `train_step`, for the log."""
 
     @abstractmethod
     def state_tensors(self) -> list[torch.Tensor]:
-        """Every tensor that outlives an `train_step`. Resuming copies into them."""
+        """Every tensor that outlives a `train_step`, in a fixed order. Resuming copies into them."""
 
     @abstractmethod
-    def recent_observations(self) -> np.ndarray: ...
+    def recent_observations(self) -> np.ndarray:
+        """Observations like those that the policy will meet, on which the export is checked."""
 
     @abstractmethod
     def act(self, observations: np.ndarray) -> dict[str, np.ndarray]:
-        """The deployed action and the signals, by the name of their output in the policy file."""
+        """Compute the deployed action and the monitor's signals, keyed by their output's name in the policy file."""
 
     @abstractmethod
     def build(self, graph: Graph) -> dict[str, str]:
@@ -57,15 +60,15 @@ class Learner(ABC):
 
     @property
     def magnification(self) -> float:
-        """How many times the usual rounding its policy file's actions may show."""
+        """The factor on the export's tolerance, for a policy that amplifies rounding errors."""
         return 1.0
 
     def further_inputs(self, count: int) -> dict[str, np.ndarray]:
-        """Examples of what `act` and the graph take beside the observations: a sampler's noise."""
+        """Example values of the policy's inputs other than the observation, such as a sampler's noise."""
         return {}
 
     def count_step(self, rewards: np.ndarray, ended: np.ndarray | None) -> None:
-        """Tally a step of every world. `ended` masks those whose episode ended, if any did."""
+        """Count a step of every environment. `ended` masks those whose episode ended, or is None if none did."""
         self.steps += len(rewards)
         self._returns += rewards
         if ended is not None:
@@ -73,17 +76,18 @@ class Learner(ABC):
             self._returns[ended] = 0
 
     def take_returns(self) -> list[float]:
-        """The returns of the episodes that ended since the last call."""
+        """The returns of the episodes that have ended since the last call."""
         finished, self._finished = self._finished, []
         return finished
 
     def require_finite(self, **values: torch.Tensor) -> None:
-        """Blame the first of these that holds a NaN or an infinity."""
+        """Raise CheckFailed, naming the first of these tensors that holds a NaN or an infinity."""
         for name, tensor in values.items():
             if not tensor.sum().isfinite():
                 raise CheckFailed(f"non-finite {name.replace('_', ' ')} by step {self.steps}")
 
     def state_dict(self) -> Checkpoint:
+        """All that a checkpoint needs to continue the run exactly."""
         return {
             "steps": self.steps,
             "updates": self.updates,

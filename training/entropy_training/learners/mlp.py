@@ -20,14 +20,14 @@ _relu_backward = torch.ops.aten.threshold_backward.grad_input
 
 
 def _rough_product(left: Tensor, right: Tensor, out: Tensor) -> Tensor:
-    """`torch.mm` with operands and result rounded to bfloat16. The sums inside are in float32."""
+    """`torch.mm` with operands and result rounded to bfloat16. It accumulates in float32."""
     if right.shape[1] < _WIDE:
         return torch.mm(left, right, out=out)
     return out.copy_(torch.mm(left.bfloat16(), right.bfloat16()))
 
 
 def _wide_product(left: Tensor, right: Tensor, out: Tensor) -> Tensor:
-    """Like `torch.mm`, but it may leave `out` alone. On AMD, mm's MKL shuns AVX-512 and can take twice as long."""
+    """Multiply through oneDNN, and return the result, which may not be `out`. On AMD, MKL takes up to twice as long."""
     if right.shape[1] < _WIDE:
         return torch.mm(left, right, out=out)
     weight = right.T if right.is_contiguous() else right.T.contiguous()  # on a slice, oneDNN is a hundred times slower
@@ -35,13 +35,13 @@ def _wide_product(left: Tensor, right: Tensor, out: Tensor) -> Tensor:
 
 
 def split_like(flat: Tensor, shapes: Sequence[tuple[int, int]]) -> list[Tensor]:
-    """Matrices that share the memory of one vector, so that one operation can reach them all."""
+    """View one flat vector as matrices of these shapes, so that one operation can update them all."""
     parts = flat.split([rows * columns for rows, columns in shapes])
     return [part.view(shape) for part, shape in zip(parts, shapes, strict=True)]
 
 
 def with_ones(rows: Tensor) -> Tensor:
-    """A network's inputs, from [sample, feature]."""
+    """Convert rows [sample, feature] to a network's inputs [feature + 1, sample]."""
     return torch.nn.functional.pad(rows, (0, 1), value=1.0).T
 
 
@@ -57,9 +57,10 @@ class _Workspace:
 
 
 class Mlp:
-    """With `shortcut`, a linear map from input to output runs beside the hidden layers, as the last weight.
+    """A multilayer perceptron whose parameters and gradient are each one flat vector.
 
-    With `bfloat16`, products between wide hidden layers keep 8 bits. Weights, inputs and outputs stay in float32.
+    With `shortcut`, a linear skip connection runs from input to output, stored as the last weight. With `bfloat16`,
+    products between wide hidden layers are rounded to bfloat16. Weights, inputs and outputs stay in float32.
     """
 
     def __init__(
@@ -89,7 +90,7 @@ class Mlp:
             weight[:, :-1] = torch.nn.init.orthogonal_(weight[:, :-1].clone(), gain, generator)
 
     def forward(self, inputs: Tensor, exact: bool = False) -> Tensor:
-        """[output, sample] for `inputs` [input + 1, sample]. The next call of that batch size overwrites it."""
+        """Map inputs [input + 1, sample] to [output, sample], which the next call of that batch size overwrites."""
         work, below = self._workspace(inputs.shape[1]), inputs
         products = self._exact_products if exact else self._products
         for layer in range(self._depth):
@@ -100,7 +101,7 @@ class Mlp:
         return work.output.addmm_(self.weights[-1], inputs) if self.shortcut else work.output
 
     def backward(self, inputs: Tensor, error: Tensor) -> None:
-        """Set `gradient` from a loss's derivative `error` by the output of the last `forward(inputs)`."""
+        """Set `gradient`, given the loss's gradient `error` with respect to the output of the last `forward`."""
         work, transposed = self._workspace(inputs.shape[1]), inputs.T
         if self.shortcut:
             torch.mm(error, transposed, out=self.gradients[-1])
@@ -111,7 +112,7 @@ class Mlp:
         torch.mm(error, transposed, out=self.gradients[0])
 
     def input_gradient(self, error: Tensor, count: int) -> Tensor:
-        """A loss's derivative by the first `count` inputs of the last `forward`, from that by its output."""
+        """Backpropagate `error` from the output of the last `forward` to its first `count` inputs."""
         work, below = self._workspace(error.shape[1]), error
         for layer in reversed(range(self._depth)):
             below = self._error_below(layer, below, work)
@@ -123,7 +124,7 @@ class Mlp:
         return _relu_backward(error, work.hidden[layer], 0, grad_input=error)
 
     def rescale_output(self, factor: Tensor, shift: Tensor) -> None:
-        """From now on give factor * output + shift."""
+        """Change the weights so that the output becomes factor * output + shift."""
         for weight in self.weights[self._depth :]:
             weight.mul_(factor)
         self.weights[-1][:, -1] += shift

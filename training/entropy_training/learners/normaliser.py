@@ -1,4 +1,4 @@
-"""The running mean and std of what a learner sees."""
+"""Normalising observations by their running mean and standard deviation."""
 
 import torch
 from torch import Tensor

@@ -1,4 +1,4 @@
-"""The off-policy loop: a few steps in every world into the replay memory, then a few updates from it."""
+"""The off-policy loop: a few steps of every environment into the replay buffer, then a few updates from it."""
 
 import math
 from abc import abstractmethod
@@ -32,12 +32,12 @@ class Inputs:
 
 
 def with_each(actions: Tensor, actor_inputs: Tensor) -> Tensor:
-    """A critic's inputs for several actions in each state, [draw, action, state]. Its values view as [draw, state]."""
+    """Pair each state with several actions [draw, action, state], as a critic's inputs. Q views as [draw, state]."""
     return torch.cat([actions.transpose(0, 1), actor_inputs[:, None].expand(-1, len(actions), -1)]).flatten(1)
 
 
 class Batch:
-    """Transitions drawn from the replay memory, as the networks take them."""
+    """A minibatch from the replay buffer, laid out as the networks take it."""
 
     def __init__(self, learner: "OffPolicy", size: int) -> None:
         self._learner, self._rows = learner, learner.replay.empty_rows(size)
@@ -57,6 +57,7 @@ class Batch:
         learner.scale(self._observations.copy_(self._drawn_observations))
 
     def backed_up(self, next_values: Tensor) -> Tensor:
+        """The Bellman target: reward + discount * next value."""
         return torch.addcmul(self.rewards, self.discounts, next_values)
 
 
@@ -94,14 +95,14 @@ class OffPolicy(Learner):
 
     @abstractmethod
     def explore(self, inputs: Inputs) -> None:
-        """Fill in the actions to try."""
+        """Write exploratory actions into `inputs.actions`."""
 
     @abstractmethod
     def update_critics(self, batch: Batch, lr: float) -> None: ...
 
     @abstractmethod
     def update_actor(self, inputs: Inputs, lr: float) -> None:
-        """It may overwrite the actions."""
+        """Take a gradient step on the actor. It may overwrite `inputs.actions`."""
 
     def train_step(self) -> None:
         settings = self.settings
@@ -145,7 +146,7 @@ class OffPolicy(Learner):
         self.replay.add(self._rollout.flatten(0, 1))
 
     def scale(self, observations: Tensor) -> Tensor:
-        """In place."""
+        """Normalise observations in place, if the settings ask for it."""
         return self.normaliser(observations, out=observations) if self.settings.normalise else observations
 
     def build_scaled(self, graph: Graph) -> str:
@@ -158,7 +159,7 @@ class OffPolicy(Learner):
         return with_ones(self.scale(torch.tensor(observations, dtype=torch.float32, device=self.device)))
 
     def q_of(self, critics: Critics, observations: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        """[sample], for actions as the task takes them."""
+        """Evaluate `critics` on rows of observations and actions, in the task's own units."""
         inputs = torch.cat([self.bounds.unit(actions).to(self.device), self.actor_inputs(observations)])
         return critics.value(inputs)[0].cpu().numpy()
 

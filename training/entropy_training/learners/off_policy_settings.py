@@ -103,7 +103,7 @@ class AdaEntSettings(SacSettings, frozen=True):
     }
 
     plain_critic: Annotated[Literal[True], BeforeValidator(TypeAdapter(bool).validate_python)] = True
-    # Judging a state takes 100 actions through four critics. The actor learns from fewer, and each is judged in full.
+    # The switch evaluates 100 actions on four critics for each state, so the actor learns from fewer states.
     actor_batch: PositiveInt | None = 16
     threshold: Share = 0.9
     switch_samples: int = Field(100, ge=2, le=1024)

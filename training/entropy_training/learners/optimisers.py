@@ -13,14 +13,14 @@ class Adam:
         self._parameters, self._gradient, self._betas = parameters, gradient, betas
         self._mean, self._square = torch.zeros_like(parameters), torch.zeros_like(parameters)
         self._steps = torch.zeros((), dtype=torch.int64)
-        # The kernel would count in float32 on the device. Told that it is late, it leaves the start's bias to `_move`.
+        # The fused kernel counts steps in float32. A huge count turns its bias correction off, and `_move` applies it.
         self._late = [torch.tensor(1e9, device=parameters.device)]
 
     def step(self, lr: float) -> None:
         self._move(self._parameters, self._gradient, lr)
 
     def state_tensors(self) -> list[Tensor]:
-        """All that changes as it steps, parameters included."""
+        """Every tensor that a step changes, the parameters included."""
         return [self._parameters, self._mean, self._square, self._steps]
 
     def _move(self, values: Tensor, gradient: Tensor, lr: float) -> None:

@@ -90,7 +90,7 @@ class Ppo(Learner):
     def train_step(self) -> None:
         settings, rollout = self.settings, self.rollout
         lr_share = settings.lr_share(self.steps)
-        # Between rollouts, so that a rollout is learned from as it was seen.
+        # Only between rollouts, so that acting and learning see the same normalisation.
         self.normaliser.update(rollout.observations[:: max(1, rollout.rewards.size // 1024)].flatten(0, 1))
         rollout.collect()
         self.require_finite(observations=rollout.observations, rewards=torch.from_numpy(rollout.rewards))
@@ -106,7 +106,7 @@ class Ppo(Learner):
         return normalised / self._value_normaliser.scale + self._value_normaliser.mean
 
     def _targets(self) -> Tensor:
-        """Rows of the draws, their log probability, their advantage and the critic's target."""
+        """Stack the draws, their log probability, their advantage and the critic's target, as rows."""
         rollout, settings = self.rollout, self.settings
         values, next_values = rollout.values(self.value)
         estimates = advantages(rollout.rewards, values, next_values, rollout.ended, settings.gamma, settings.gae_lambda)
@@ -119,7 +119,7 @@ class Ppo(Learner):
         old_mean, old_scale = scaling.mean.clone(), scaling.scale.clone()
         scaling.update(returns)
         if self.updates:
-            # Its mean error is put right at once. By gradient steps, a value that keeps rising would stay ahead.
+            # Correct the mean error at once: gradient steps would lag behind a value that keeps rising.
             shift = (old_mean + level_error - scaling.mean) * scaling.scale
             self.critic.rescale_output(scaling.scale / old_scale, shift)
 
@@ -131,7 +131,7 @@ class Ppo(Learner):
         settings, distribution, size = self.settings, self.distribution, inputs.shape[1]
         draws, (old_log_probability, advantage, value_target) = targets[:-3], targets[-3:]
 
-        # loss = -mean(min(ratio * A, clip(ratio) * A)). By the log probability, its slope is -ratio * A until the
+        # loss = -mean(min(ratio * A, clip(ratio) * A)). Its gradient by the log probability is -ratio * A until the
         # ratio has moved past the clip in the direction of A, and 0 from there.
         log_probability = distribution.log_probability(self.actor.forward(inputs), draws)
         ratio = log_probability.sub_(old_log_probability).clamp_(max=3.0).exp_()

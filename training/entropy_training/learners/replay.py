@@ -1,4 +1,4 @@
-"""The replay memory of the off-policy learners."""
+"""The replay buffer of the off-policy learners."""
 
 from typing import NamedTuple
 
@@ -10,18 +10,18 @@ from entropy_training.learners.settings import require_room
 
 
 class Transitions(NamedTuple):
-    """Each may span several steps. All are [sample, number]."""
+    """n-step transitions. Each field is [sample, number]."""
 
     actions: Tensor  # from -1 to 1
     observations: Tensor
     next_observations: Tensor
-    rewards: Tensor  # the discounted sum over the span
+    rewards: Tensor  # the discounted sum over the n steps
     discounts: Tensor  # of the next observation's value; 0 where the episode terminated
-    skipped: Tensor  # the summed discounts of the steps inside the span
+    skipped: Tensor  # the summed discounts of the intermediate steps
 
 
 class ReplayBuffer:
-    """A ring of float32 rows, allocated once."""
+    """A ring buffer of float32 rows, allocated once."""
 
     def __init__(self, capacity: int, observation_size: int, action_size: int, device: torch.device) -> None:
         self._widths = [action_size, observation_size, observation_size, 1, 1, 1]
@@ -37,7 +37,7 @@ class ReplayBuffer:
         return Transitions(*rows.split_with_sizes(self._widths, -1))
 
     def both_observations(self, rows: Tensor) -> Tensor:
-        """A view, [now or next, sample, number]."""
+        """View the observations and next observations together, as [2, sample, number]."""
         start, size = self._widths[:2]
         return rows[:, start : start + 2 * size].unflatten(1, (2, size)).transpose(0, 1)
 
@@ -58,7 +58,7 @@ class ReplayBuffer:
 
 
 def accumulate_n_step(steps: Transitions, ended: np.ndarray, n_step: int, gamma: float) -> None:
-    """Make single steps, [step, world, number] on the CPU, span up to `span` steps of their episode and rollout."""
+    """Turn single steps [step, env, number] into n-step transitions, in place, within each episode and rollout."""
     following = steps.next_observations.numpy()
     rewards, discounts, skipped = (part.numpy()[..., 0] for part in (steps.rewards, steps.discounts, steps.skipped))
     first, envs = np.ogrid[: len(ended), : ended.shape[1]]

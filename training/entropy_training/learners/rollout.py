@@ -1,4 +1,4 @@
-"""The on-policy loop's half that acts: a fixed number of steps in every world, and their advantages."""
+"""PPO's rollout buffer, and generalised advantage estimation."""
 
 from collections.abc import Callable
 
@@ -16,7 +16,7 @@ from entropy_training.learners.settings import require_room
 def advantages(
     rewards: np.ndarray, values: np.ndarray, next_values: np.ndarray, ended: np.ndarray, gamma: float, lam: float
 ) -> np.ndarray:
-    """Generalised advantage estimates. Arrays are [step, world]; `next_values` is 0 where an episode terminated."""
+    """Generalised advantage estimates. Arrays are [step, env]; `next_values` is 0 where an episode terminated."""
     estimates = rewards + gamma * next_values - values
     carried = np.float32(gamma * lam) * ~ended
     for step in reversed(range(len(estimates) - 1)):
@@ -25,6 +25,8 @@ def advantages(
 
 
 class Rollout:
+    """Collects and holds a fixed number of steps of every environment."""
+
     def __init__(
         self, learner: Learner, length: int, normaliser: Normaliser, actor: Mlp, distribution: Distribution
     ) -> None:
@@ -37,7 +39,7 @@ class Rollout:
         self.outputs = torch.zeros(length, distribution.output_size, count, device=device)
         self.draws = torch.zeros(length, distribution.draw_size, count, device=device)
         self.rewards = np.zeros((length, count), np.float32)
-        self.ended, self._cut_short = np.zeros((2, length, count), bool)
+        self.ended, self._truncated = np.zeros((2, length, count), bool)
         self._last_observations: list[np.ndarray] = []
         views = (self.observations, self.inputs[:-1, :, :-1], self.inputs[:-1].mT, self.outputs, self.draws)
         self._views = list(zip(*views, strict=True))
@@ -46,7 +48,7 @@ class Rollout:
         learner, task, distribution = self._learner, self._learner.task, self._distribution
         noises = distribution.noise(*self.rewards.shape, learner.generator)
         self._last_observations.clear()
-        self._cut_short[:] = False
+        self._truncated[:] = False
         latest = self.latest
         for step, (noise, (raw, normalised, inputs, output, draws)) in enumerate(zip(noises, self._views, strict=True)):
             self._normaliser(raw.copy_(latest), out=normalised)
@@ -56,17 +58,17 @@ class Rollout:
             any_ended = ended.any()
             learner.count_step(self.rewards[step], ended if any_ended else None)
             if any_ended:
-                self._cut_short[step] = truncated & ~terminated
-                self._last_observations.append(observations[self._cut_short[step]])
+                self._truncated[step] = truncated & ~terminated
+                self._last_observations.append(observations[self._truncated[step]])
                 observations = task.reset(ended)
             latest = torch.from_numpy(observations)
         self._normaliser(self.latest.copy_(latest), out=self.inputs[-1, :, :-1])
 
     def values(self, critic: Callable[[Tensor], Tensor]) -> tuple[np.ndarray, np.ndarray]:
-        """The value before and after each step. After a time limit it is that of the true last observation."""
+        """The value before and after each step. A truncated episode bootstraps from its true last observation."""
         values = critic(self.inputs.flatten(0, 1).T).view(self.inputs.shape[:2]).cpu().numpy()
         next_values = values[1:] * ~self.ended
-        if self._cut_short.any():
+        if self._truncated.any():
             last = torch.from_numpy(np.concatenate(self._last_observations)).to(self.latest.device)
-            next_values[self._cut_short] = critic(with_ones(self._normaliser(last))).cpu().numpy()
+            next_values[self._truncated] = critic(with_ones(self._normaliser(last))).cpu().numpy()
         return values[:-1], next_values

@@ -19,7 +19,7 @@ from entropy_training.learners.squashed import SquashedGaussian, SquashedGaussia
 
 
 class Sac(OffPolicy):
-    """`critics` learn the soft Q. `plain`, if there, learns the same policy's Q without entropy, and only watches."""
+    """SAC. `critics` learn the soft Q. The optional `plain` critics learn Q without entropy, for diagnosis."""
 
     settings_class: ClassVar[type[SacSettings]] = SacSettings
     settings: SacSettings
@@ -40,18 +40,18 @@ class Sac(OffPolicy):
 
     def update_critics(self, batch: Batch, lr: float) -> None:
         soft_value, self.next_entropy = self.soft_value(batch.next)
-        # Each step inside a longer span earns the entropy found at the span's end.
-        wanted = batch.backed_up(soft_value).addcmul_(batch.skipped, self.next_entropy * self.alpha)
-        self.critics.fit(batch.now.critic, wanted, lr, self.settings.tau)
+        # The intermediate steps of an n-step transition are credited with the entropy at its end.
+        target_q = batch.backed_up(soft_value).addcmul_(batch.skipped, self.next_entropy * self.alpha)
+        self.critics.fit(batch.now.critic, target_q, lr, self.settings.tau)
         if self.plain is not None:
             self._update_plain(self.plain, batch, lr, self.settings.tau)
 
     def soft_value(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
-        """V = Q - alpha * log pi and -log pi, at an action that it draws into `inputs`."""
+        """Draw an action into `inputs`, and return V = Q - alpha * log pi and -log pi for it."""
         policy, noise = self.policy(inputs.actor), self.noise(*inputs.actions.shape)
         policy.actions(noise, out=inputs.actions)
-        surprise = policy.neg_log_prob(noise)
-        return torch.addcmul(self.critics.target_value(inputs.critic), self.alpha, surprise), surprise
+        neg_log_prob = policy.neg_log_prob(noise)
+        return torch.addcmul(self.critics.target_value(inputs.critic), self.alpha, neg_log_prob), neg_log_prob
 
     def update_actor(self, inputs: Inputs, lr: float) -> None:
         # loss = alpha * log pi(action) - Q(action)
@@ -61,32 +61,32 @@ class Sac(OffPolicy):
         self.actor_optimiser.step(lr)
 
     def q_grad(self, inputs: Inputs, policy: SquashedGaussian) -> Tensor:
-        """The derivative by the action of the Q that the actor climbs."""
+        """The gradient, with respect to the action, of the Q that the actor maximises."""
         return self.critics.action_grad(inputs.critic)
 
     def soft_q(self, observations: np.ndarray, actions: np.ndarray) -> np.ndarray:
         return self.q_of(self.critics, observations, actions)
 
     def plain_q(self, observations: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        """A run that has no plain critic first fits one."""
+        """Evaluate Q without entropy. A run that has no plain critic first fits one."""
         return self.q_of(self.plain or self.fit_plain_critic(), observations, actions)
 
     def sample_actions(self, observations: np.ndarray, count: int) -> np.ndarray:
-        """[count, observation, ...], as the task takes them."""
+        """Draw `count` actions for each observation, as [count, observation, ...] in the task's own units."""
         draws = self.policy(self.actor_inputs(observations)).actions(
             self.noise(count, self.action_size, len(observations))
         )
         return np.stack([self.bounds.actions(draw) for draw in draws])
 
     def fit_plain_critic(self, updates: int = 2000) -> Critics:
-        """Evaluate the present policy on the replay memory. The learner then no longer fits its run's checkpoint."""
+        """Fit a plain critic for the present policy on the replay buffer. The run's checkpoint then no longer loads."""
         if not self.replay.added:
             raise InputError("a plain critic cannot be fitted before any step has been taken")
         self.plain = self._new_plain_critics()
         for update in range(updates):
             self.batch.draw()
             self.explore(self.batch.next)
-            # The policy stands still, so the targets can follow quickly.
+            # The policy is fixed, so the targets can follow quickly.
             self._update_plain(self.plain, self.batch, self.settings.critic_lr * (1 - update / updates), tau=0.2)
         self.require_finite(plain_critic_loss=self.plain.loss)
         return self.plain
@@ -130,7 +130,7 @@ class Sac(OffPolicy):
 
 
 class SacAuto(Sac):
-    """One temperature for all states, moved until the mean entropy meets a target."""
+    """SAC with a learned temperature, which moves until the mean entropy meets a target."""
 
     settings_class = SacAutoSettings
     settings: SacAutoSettings

@@ -1,4 +1,4 @@
-"""What the training loop and the export need from a learner."""
+"""The base class of learners' hyperparameters, and their limits."""
 
 from collections.abc import Collection, Iterable, Mapping
 from itertools import pairwise
@@ -29,7 +29,7 @@ MAX_BUFFER_BYTES = 2**33
 
 
 def require_room(settings: str, numbers: int) -> None:
-    """For a buffer of float32, whose size only the task completes."""
+    """Raise InputError, naming `settings`, if a buffer of this many float32 numbers would be too large."""
     if 4 * numbers > MAX_BUFFER_BYTES:
         raise InputError(f"setting {settings}: needs {numbers / 2**28:.0f} GiB; {MAX_BUFFER_BYTES >> 30} is the most")
 
@@ -65,7 +65,7 @@ Widths = Annotated[
     Field(max_length=8),
     AfterValidator(_limit_weights),
 ]
-RolloutSteps = Annotated[int, Field(gt=0, le=65_536)]  # each keeps views of its own, of some kB
+RolloutSteps = Annotated[int, Field(gt=0, le=65_536)]  # each step holds a few kB of tensor views
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -99,6 +99,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
 
     @classmethod
     def for_task(cls, task: str, changes: Mapping[str, object]) -> Self:
+        """Apply `changes` to a task's defaults. Raises InputError, naming any setting that is wrong."""
         check_setting_names(changes, cls.model_fields)
         tuned = cls.TUNED.get(cls.PLUGINS_LIKE if ROBOTS.plugin(task) else task, {})
         try:

@@ -10,7 +10,7 @@ from entropy_training.learners.sac import Sac
 
 
 class Sql(Sac):
-    """SAC backs up the soft value of its policy. This backs up that of the best policy."""
+    """Soft Q-learning. It backs up the soft value of the best policy, where SAC backs up that of its own."""
 
     settings_class = SqlSettings
     settings: SqlSettings
@@ -19,8 +19,8 @@ class Sql(Sac):
         # V = alpha * log integral(exp(Q / alpha)), by importance sampling from the policy.
         count = self.settings.value_samples
         policy, noise = self.policy(inputs.actor), self.noise(count, *inputs.actions.shape)
-        actions, surprises = policy.actions(noise), policy.neg_log_prob(noise)[:, 0]
+        actions, neg_log_probs = policy.actions(noise), policy.neg_log_prob(noise)[:, 0]
         inputs.actions.copy_(actions[0])
         values = self.critics.target_value(with_each(actions, inputs.actor)).view(count, -1)
-        log_integral = surprises.addcdiv(values, self.alpha).logsumexp(0, keepdim=True) - math.log(count)
-        return self.alpha * log_integral, surprises.mean(0, keepdim=True)
+        log_integral = neg_log_probs.addcdiv(values, self.alpha).logsumexp(0, keepdim=True) - math.log(count)
+        return self.alpha * log_integral, neg_log_probs.mean(0, keepdim=True)

@@ -17,7 +17,7 @@ _LOG_DENSITY_OFFSET = math.log(2 * math.pi) / 2 + math.log(4)
 
 
 class SquashedGaussian:
-    """From an actor's output: the means, then the logarithms of the stds."""
+    """A tanh-squashed Gaussian, from an actor's output: the means, then the log stds."""
 
     def __init__(self, output: Tensor) -> None:
         self.mean, self._free_log_std = output.chunk(2)
@@ -35,20 +35,20 @@ class SquashedGaussian:
         return terms.add_(_LOG_DENSITY_OFFSET).sum(-2, keepdim=True)
 
     def backward(self, noise: Tensor, actions: Tensor, q_grad: Tensor, alpha: Tensor) -> Tensor:
-        """The derivative of sum(alpha * log pi(action) - Q(action)) by the actor's output, at fixed noise."""
+        """The gradient of sum(alpha * log pi(action) - Q(action)) by the actor's output, at fixed noise."""
         by_mean = torch.ops.aten.tanh_backward(q_grad, actions).neg_().addcmul_(actions, alpha, value=2)
         by_log_std = (by_mean * self.std).mul_(noise).sub_(alpha)
         clamped = torch.ops.aten.hardtanh_backward(by_log_std, self._free_log_std, *LOG_STD_RANGE)
         return torch.cat([by_mean, clamped])
 
     def entropy(self) -> Tensor:
-        """[sample], in nats, of actions from -1 to 1."""
+        """The entropy of each sample's policy in nats, for actions from -1 to 1."""
         nodes, weights = _NODES.to(self.mean.device), _WEIGHTS.to(self.mean.device)
         return weights @ self.neg_log_prob(nodes[:, None, None])[:, 0]
 
 
 class SquashedGaussianGraph:
-    """The same in a graph, where values are [sample, number]."""
+    """`SquashedGaussian` in an ONNX graph, where values are [sample, number]."""
 
     def __init__(self, graph: Graph, output: str, size: int) -> None:
         self._graph, self._size = graph, size

@@ -1,7 +1,6 @@
 """The page for a bag."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
@@ -9,6 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 from entropy_policies.bags.flight import Recording, read_flight
 from entropy_policies.bags.layout import Phase
 from entropy_policies.bags.writer import METADATA_FILE
+from entropy_training.json_file import Json
 from entropy_training.reports.moments import CLOCK, FAILURES, MAX_EVENTS, events_of, steady_time
 from entropy_training.reports.page import Page, Section
 from entropy_training.reports.poses import COLOURS, Poses, frames_around
@@ -66,10 +66,10 @@ def flight_page(flight: Recording, title: str) -> Page:
     )
 
 
-def _notes(flight: Recording) -> dict[str, Any]:
-    """With the stack's options written out. A recorder that was started by hand may have any text there."""
+def _notes(flight: Recording) -> Json:
+    """The bag's notes, with the stack's options expanded. A recorder started by hand may have any text there."""
     try:
-        options = TypeAdapter(dict[str, Any]).validate_json(flight.about.get("stack", ""))
+        options = TypeAdapter(Json).validate_json(flight.about.get("stack", ""))
     except ValidationError:
         return flight.about
     return options | {key: value for key, value in flight.about.items() if key != "stack"}

@@ -4,25 +4,24 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
 
 from entropy_sim.robot_constants import as_text
 from entropy_training.intervals import final_returns
-from entropy_training.json_file import StoredSettings, read_json
+from entropy_training.json_file import Json, StoredSettings, read_json
 from entropy_training.reports import plots
 from entropy_training.reports.page import Page, Section, plain
 from entropy_training.reports.seeds import Curve, aligned, interquartile, read_curves
 from entropy_training.sweeps.index import FINISHED, Entry, Index
 
 _RETURN = "return"
-_COLUMNS, _MOST_MEASURES = 3, 24
+_COLUMNS, _MOST_METRICS = 3, 24
 _FEWEST_SEEDS = 5  # for an interval that can be trusted
 _MOST_SEEDS_DRAWN = 60  # in a task, each as a line of its own
 
-# For each setting of a task: the curves of each of its seeds, by measure.
+# For each setting of a task: the curves of each of its seeds, by metric.
 Groups = Mapping[str, Sequence[Mapping[str, Curve]]]
 
 
@@ -92,8 +91,8 @@ def _robot(run: Run | Entry) -> dict[str, str]:
 
 
 def _labels(runs: Sequence[Entry]) -> list[str]:
-    """The learner, and those of its settings that vary within the task."""
-    alike: defaultdict[tuple[str, str], list[dict[str, Any]]] = defaultdict(list)
+    """Label each run by its learner, and by those of its settings that vary within the task."""
+    alike: defaultdict[tuple[str, str], list[Json]] = defaultdict(list)
     for run in runs:
         alike[run.task, run.algo].append(run.settings)
     varied = {
@@ -108,8 +107,8 @@ def _labels(runs: Sequence[Entry]) -> list[str]:
     ]
 
 
-def _joined(seeds: Sequence[Mapping[str, Curve]], measure: str) -> Curve | None:
-    curves = [seed[measure] for seed in seeds if measure in seed]
+def _joined(seeds: Sequence[Mapping[str, Curve]], metric: str) -> Curve | None:
+    curves = [seed[metric] for seed in seeds if metric in seed]
     return aligned(curves) if curves else None
 
 
@@ -122,21 +121,21 @@ def _final(seeds: Sequence[Mapping[str, Curve]], planned: int) -> tuple[object, 
 
 
 def _curves(groups: Groups) -> plots.Figure:
-    """A panel for each measure, with the return first."""
+    """Draw a panel for each metric, with the return first."""
     every_seed = [seed for seeds in groups.values() for seed in seeds]
-    measures = sorted({name for seed in every_seed for name in seed}, key=lambda name: (name != _RETURN, name))
-    measures, traces = measures[:_MOST_MEASURES], []
+    metrics = sorted({name for seed in every_seed for name in seed}, key=lambda name: (name != _RETURN, name))
+    metrics, traces = metrics[:_MOST_METRICS], []
     for index, (label, seeds) in enumerate(groups.items()):
         colour, listed = plots.colour(index), len(groups) == 1 and len(seeds) == 1
-        for panel, measure in enumerate(measures, 1):
-            faint, own = [], [seed[measure] for seed in seeds if measure in seed]
+        for panel, metric in enumerate(metrics, 1):
+            faint, own = [], [seed[metric] for seed in seeds if metric in seed]
             if not own or (joined := own[0] if len(own) == 1 else aligned(own)) is None:
                 continue
             mean, ends = interquartile(np.atleast_2d(joined.values))
             if ends is not None:
                 around = np.append(joined.steps, joined.steps[::-1]), np.append(ends[0], ends[1, ::-1])
                 faint.append(plots.line(label, *around, colour, 0) | {"fill": "toself", "opacity": 0.35})
-                if measure == _RETURN and len(every_seed) <= _MOST_SEEDS_DRAWN:
+                if metric == _RETURN and len(every_seed) <= _MOST_SEEDS_DRAWN:
                     faint += [plots.line(label, *curve, colour, 0.6) | {"opacity": 0.4} for curve in own]
             main = plots.line(label, joined.steps, mean, colour, 2) | {"showlegend": not listed}
             if joined.steps[0] == joined.steps[-1]:
@@ -144,6 +143,6 @@ def _curves(groups: Groups) -> plots.Figure:
             listed = True
             shown = [*(trace | {"hoverinfo": "skip"} for trace in faint), main]
             traces += [trace | plots.on_axes(panel, panel) | {"legendgroup": str(index)} for trace in shown]
-    columns = 2 if len(measures) == 4 else min(_COLUMNS, len(measures))
-    layout = plots.grid(measures, columns, (0.15, 0.35), x={"title": {"text": "steps", "standoff": 4}})
-    return plots.figure(traces, 310 * -(-len(measures) // columns), legend={"tracegroupgap": 0}, **layout)
+    columns = 2 if len(metrics) == 4 else min(_COLUMNS, len(metrics))
+    layout = plots.grid(metrics, columns, (0.15, 0.35), x={"title": {"text": "steps", "standoff": 4}})
+    return plots.figure(traces, 310 * -(-len(metrics) // columns), legend={"tracegroupgap": 0}, **layout)

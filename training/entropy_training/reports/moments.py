@@ -20,7 +20,7 @@ class Event(NamedTuple):
 
 
 def period_of(flight: Recording) -> float:
-    """A bag with one state and no stated period has none."""
+    """The control period in seconds, or 0.01 for a bag with one state that does not give it."""
     return float(np.nan_to_num(flight.period_s, nan=0.01))
 
 
@@ -31,7 +31,7 @@ def steady_time(flight: Recording) -> np.ndarray:
 
 
 def events_of(flight: Recording) -> tuple[list[Event], int]:
-    """In order, and how many more were left out."""
+    """List the events in order. Also returns how many more were left out."""
     last, steps = len(flight.time) - 1, np.diff(flight.time, prepend=flight.time[0])
     others = [Event(min(int(change.row), last), change.phase, change.reason) for change in flight.phases]
     others += [Event(int(row), CLOCK, f"it jumps by {steps[row]:+.6g} s") for row in np.flatnonzero(_is_jump(steps))]
@@ -45,7 +45,7 @@ def _is_jump(steps: np.ndarray) -> np.ndarray:
 
 
 def _alarms(flight: Recording) -> list[Event]:
-    """Where the clock went back, several states bear an alarm's stamp. It belongs to the one that handed over."""
+    """Place each alarm. If the clock went back and several states bear its stamp, it goes to the handover."""
     mode = flight.signals.get("mode", np.zeros(len(flight.time)))
     hands_over = np.diff((mode >= 1).astype(np.int8), prepend=0) > 0
     events, previous = [], -1

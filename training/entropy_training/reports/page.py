@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
+from entropy_training.json_file import Json
 from entropy_training.reports.plots import Figure
 
 _OPENING = "<!doctype html>\n<!-- entropy-ctrl report -->"
@@ -30,7 +30,7 @@ class Page:
     sections: Sequence[Section]
     warnings: list[str] = field(default_factory=list)
     template: str = "page.html"
-    extras: Mapping[str, Any] = field(default_factory=dict)  # what another template needs besides
+    extras: Json = field(default_factory=dict)  # what another template needs besides
 
     def render(self) -> bytes:
         templates = Environment(

@@ -4,14 +4,16 @@ import base64
 import html
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 from plotly.colors import qualitative
 
-Figure = dict[str, Any]
-Trace = dict[str, Any]
+from entropy_training.json_file import Json
+
+Figure: TypeAlias = Json
+Trace: TypeAlias = Json
 
 RED, GREY = "#d62728", "#999999"
 GRID = {"gridcolor": "#e8e8e8", "zeroline": False, "automargin": True}
@@ -24,12 +26,12 @@ def colour(index: int) -> str:
 
 
 def text(raw: str) -> str:
-    """Plotly reads tags, links among them, in any label."""
+    """Escape a label. Plotly would interpret HTML tags in it, links among them."""
     return html.escape(raw, quote=False)
 
 
 def packed(values: ArrayLike) -> dict[str, str]:
-    """A typed array. NaN breaks a line."""
+    """Encode values as a plotly typed array. NaN breaks a line."""
     content = np.clip(values, -_LARGEST, _LARGEST).astype("<f4").tobytes()
     return {"dtype": "f4", "bdata": base64.b64encode(content).decode()}
 
@@ -48,13 +50,13 @@ def suffix(axis: int) -> str:
     return "" if axis == 1 else str(axis)
 
 
-def heading(title: str, x: float, y: float) -> dict[str, Any]:
-    """Above a panel whose top left corner is at these shares of the figure."""
+def heading(title: str, x: float, y: float) -> Json:
+    """A title above the panel whose top left corner is at these shares of the figure."""
     place = {"x": x, "y": y, "xref": "paper", "yref": "paper", "xanchor": "left", "yanchor": "bottom"}
     return {"text": f"<b>{text(title)}</b>", "showarrow": False, **place}
 
 
-def figure(traces: Sequence[Trace], height: int, **layout: Any) -> Figure:
+def figure(traces: Sequence[Trace], height: int, **layout: object) -> Figure:
     common = {
         "height": height,
         "margin": {"l": 50, "r": 10, "t": 30, "b": 40},
@@ -65,11 +67,11 @@ def figure(traces: Sequence[Trace], height: int, **layout: Any) -> Figure:
     return {"data": list(traces), "layout": common | layout}
 
 
-def grid(titles: Sequence[str], columns: int, gap: tuple[float, float], **axes: dict[str, Any]) -> dict[str, Any]:
+def grid(titles: Sequence[str], columns: int, gap: tuple[float, float], **axes: Json) -> Json:
     """The layout of panels in rows. Panel n has axes n, with the settings in `x` and `y`. `gap` is in panels."""
     rows = math.ceil(len(titles) / columns)
     width, height = 1 / (columns + (columns - 1) * gap[0]), 1 / (rows + (rows - 1) * gap[1])
-    layout: dict[str, Any] = {"annotations": []}
+    layout: Json = {"annotations": []}
     for index, title in enumerate(titles):
         left, top = index % columns * width * (1 + gap[0]), 1 - index // columns * height * (1 + gap[1])
         n = suffix(index + 1)

@@ -1,13 +1,13 @@
 """Where a flight's robot and its reference were: the path, and the frames of the playback."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from entropy_policies.bags.flight import Recording
 from entropy_policies.bags.layout import Source
 from entropy_sim import state
+from entropy_training.json_file import Json
 from entropy_training.reports import plots
 from entropy_training.reports.moments import Event
 from entropy_training.reports.thinning import extremes
@@ -66,7 +66,7 @@ class Poses:
         ]
         return plots.figure(traces, 380, showlegend=True, **self._layout(len(self.views)))
 
-    def playback(self, time: np.ndarray, rows: np.ndarray, events: Sequence[Event]) -> dict[str, Any]:
+    def playback(self, time: np.ndarray, rows: np.ndarray, events: Sequence[Event]) -> Json:
         """What the page's script plays. It fills in four traces for each view."""
         traces = [
             trace | plots.on_axes(panel, panel) | {"hoverinfo": "skip"}
@@ -90,7 +90,7 @@ class Poses:
             "clips": [{"at": time[event.row], "before": BEFORE_S, "after": AFTER_S} for event in events],
         }
 
-    def _layout(self, columns: int) -> dict[str, Any]:
+    def _layout(self, columns: int) -> Json:
         layout = plots.grid([view[0] for view in self.views], columns, (0.15, 0.35))
         for panel, (_, across, up) in enumerate(self.views, 1):
             n = plots.suffix(panel)

@@ -1,4 +1,4 @@
-"""Writing the page for whatever a path holds."""
+"""The `report` command."""
 
 from pathlib import Path
 from pkgutil import resolve_name
@@ -29,7 +29,13 @@ class Report(Result):
 
 
 def report(source: str | Path, *, out: str | Path | None = None, namespace: str | None = None) -> Report:
-    """The page goes beside the source by default, as NAME.html. `namespace` picks one robot of a bag's several."""
+    """Write one offline HTML page for a run, a sweep, a comparison or a bag.
+
+    Args:
+        source: Its folder or file.
+        out: The page. The default is NAME.html, beside the source. Only an earlier report is replaced.
+        namespace: The robot to show, in a bag that has several.
+    """
     path = Path(source)
     (kind, function), marker = _recognise(path)
     if namespace is not None and kind != "bag":

@@ -25,7 +25,7 @@ class Curve(NamedTuple):
 
 
 def read_curves(folder: Path) -> tuple[dict[str, Curve], list[str]]:
-    """By measure, as TensorBoard would show them, and what could not be shown."""
+    """Read a run's curves by metric, as TensorBoard would show them. Also returns warnings on what was unreadable."""
     points: defaultdict[str, dict[int, float]] = defaultdict(dict)
     files, losses = sorted(filter(Path.is_file, folder.glob("events.out.tfevents.*"))), []
     if sum(file.stat().st_size for file in files) > MAX_EVENT_BYTES:
@@ -58,14 +58,14 @@ def read_curves(folder: Path) -> tuple[dict[str, Curve], list[str]]:
 
 
 def aligned(curves: Sequence[Curve]) -> Curve | None:
-    """Values as [seed, point], over the steps that every curve covers, if there are any."""
+    """Interpolate curves onto the steps that all cover, as [seed, point]. Returns None if they do not overlap."""
     first, last = max(curve.steps[0] for curve in curves), min(curve.steps[-1] for curve in curves)
     steps = np.linspace(first, last, POINTS)
     return Curve(steps, np.array([np.interp(steps, *curve) for curve in curves])) if first <= last else None
 
 
 def interquartile(values: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-    """From [seed, ...]: the mean of the middle half, and the ends of its 95% bootstrap interval. One seed has none."""
+    """The interquartile mean of [seed, ...], and the ends of its 95% bootstrap interval. One seed has no interval."""
     count, ranked = len(values), np.sort(values, axis=0)
     middle = slice(count // 4, count - count // 4)
     if count == 1:

@@ -1,10 +1,10 @@
-"""Choosing few enough samples to draw, without losing a spike."""
+"""Downsampling a signal for drawing, without losing its spikes."""
 
 import numpy as np
 
 
 def extremes(values: np.ndarray, buckets: int) -> np.ndarray:
-    """The rows of the two ends, and of the least and greatest value in each of so many stretches. NaN is skipped."""
+    """The rows of both ends, and of the minimum and maximum in each of `buckets` stretches. NaN is skipped."""
     rows = np.flatnonzero(np.isfinite(values))
     if len(rows) <= 2 * buckets:
         return rows

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from entropy_policies.bags.flight import Recording
 from entropy_policies.bags.layout import Source
+from entropy_training.json_file import Json
 from entropy_training.reports import plots
 from entropy_training.reports.moments import FAILURES, Event, period_of
 from entropy_training.reports.poses import COLOURS, Poses
@@ -27,7 +28,7 @@ class Panel(NamedTuple):
 
 
 def panels_of(flight: Recording, poses: Poses) -> list[Panel]:
-    """The signals with thresholds come first. A reference is drawn with what it is the reference for."""
+    """Lay out the panels, signals with thresholds first. A reference shares the panel of what follows it."""
     signals = {name: values for name, values in flight.signals.items() if name != "mode"}
     position = dict(zip("xyz"[: 2 + poses.flies], poses.position.T, strict=False))
     angles = dict(zip(("roll", "pitch", "yaw"), poses.angles.T, strict=True))
@@ -53,7 +54,7 @@ def timeline(
     events: Sequence[Event],
     keep: np.ndarray,
 ) -> plots.Figure:
-    """Axes 1 are a backdrop behind all panels. The panels share x axis 2, and the modes have y axis 2."""
+    """Draw the timeline. Axes 1 are a backdrop, all panels share x axis 2, and the modes have y axis 2."""
     period = period_of(flight)
     buckets = min(_MOST_BUCKETS, _POINTS // (2 * sum(len(panel.lines) for panel in panels)))
     gap_s = max(_SHORTEST_GAP * period, 2 * time[-1] / buckets)
@@ -67,7 +68,7 @@ def timeline(
     heights = np.array([_LANE_PX * len(lanes), *[_PANEL_PX] * len(panels)])
     total = int((heights + _HEADING_PX).sum())
     bottoms = 1 - (heights + _HEADING_PX).cumsum() / total
-    layout: dict[str, Any] = {"annotations": []}
+    layout: Json = {"annotations": []}
     for axis, (panel, bottom, height) in enumerate(zip([Panel("mode", {}), *panels], bottoms, heights, strict=True), 2):
         top = bottom + height / total
         layout[f"yaxis{axis}"] = plots.GRID | {"domain": [bottom, top], "anchor": "x2", "nticks": 4}

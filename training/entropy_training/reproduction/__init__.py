@@ -1,1 +1,1 @@
-"""The experiments of "When Maximum Entropy Misleads Policy Optimization"."""
+"""The experiments of the three papers. Nothing in the product imports them."""

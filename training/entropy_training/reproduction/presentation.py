@@ -1,9 +1,8 @@
 """An experiment's results as a picture of learning curves, and as Markdown tables."""
 
-import io
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,12 +10,30 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 
 from entropy_training import intervals
-from entropy_training.reproduction.cells import METHODS
-from entropy_training.reproduction.experiments import PAPER_RETURNS
+from entropy_training.json_file import Json
+from entropy_training.png import as_png
+from entropy_training.reproduction.experiments import METHODS, PAPER_RETURNS
 from entropy_training.reproduction.results import LEVELLED_OFF, Result
 
 _COLUMNS = 3
 _WIDE_RANGE = 20  # a ratio of costs beyond which a linear axis hides the end of learning
+
+
+class Outcome(NamedTuple):
+    """What running an experiment gives."""
+
+    cells: list[Json]
+    claims: list[Json]
+    cpu_s: float
+    png: bytes | None
+
+
+def draw_band(axes: Axes, steps: int, curves: np.ndarray, label: str, colour: str, style: str = "-") -> None:
+    """Draw the mean of curves [seed, point] that end at `steps`, and its 95% interval."""
+    marks = np.linspace(0, steps, curves.shape[1] + 1)[1:]
+    axes.plot(marks, curves.mean(axis=0), style, color=colour, label=label)
+    low, high = intervals.limits(intervals.resampled_means(curves), len(curves))
+    axes.fill_between(marks, low, high, color=colour, alpha=0.15, linewidth=0)
 
 
 def draw_curves(title: str, results: Sequence[Result]) -> bytes:
@@ -28,20 +45,13 @@ def draw_curves(title: str, results: Sequence[Result]) -> bytes:
     for index, task in enumerate(tasks, 1):
         axes = figure.add_subplot(rows, columns, index, title=task, xlabel="steps", ylabel="return")
         _draw_task(axes, [result for result in results if result.cell.task == task])
-    content = io.BytesIO()
-    figure.savefig(content, format="png", dpi=80)
-    return content.getvalue()
+    return as_png(figure)
 
 
 def _draw_task(axes: Axes, results: Sequence[Result]) -> None:
     for result in results:
-        (seeds, points), method = result.curves.shape, result.cell.method
-        colour = f"C{list(METHODS).index(method)}"
-        steps = np.linspace(0, result.steps, points + 1)[1:]
-        style = "-" if result.status == LEVELLED_OFF else "--"
-        axes.plot(steps, result.curves.mean(axis=0), style, color=colour, label=method)
-        low, high = intervals.limits(intervals.resampled_means(result.curves), seeds)
-        axes.fill_between(steps, low, high, color=colour, alpha=0.15, linewidth=0)
+        colour, style = f"C{list(METHODS).index(result.cell.method)}", "-" if result.status == LEVELLED_OFF else "--"
+        draw_band(axes, result.steps, result.curves, result.cell.method, colour, style)
         if result.cell in PAPER_RETURNS:
             axes.axhline(PAPER_RETURNS[result.cell][0], linestyle=":", color=colour)
     returns = np.concatenate([result.curves.ravel() for result in results])
@@ -54,23 +64,29 @@ def _draw_task(axes: Axes, results: Sequence[Result]) -> None:
     axes.legend(fontsize=8)
 
 
-def tables(cells: Sequence[Mapping[str, Any]], claims: Sequence[Mapping[str, Any]]) -> str:
-    lines = ["| Task | Method | Return [95% interval] | Paper | Steps | CPU s | Status |", "|---" * 7 + "|"]
+def tables(cells: Sequence[Json], claims: Sequence[Json]) -> str:
+    """Markdown tables of the cells' returns, and of the verdicts."""
+    rows = [["Task", "Method", "Return [95% interval]", "Paper", "Steps", "CPU s", "Status"]]
     for cell in cells:
         paper = " ± ".join(_number(part) for part in (cell["paper"] or {}).values() if part is not None)
         status = f"{cell['status']}: {cell['failure']}" if cell["failure"] else cell["status"]
-        budget = f"{cell['steps']:,} | {cell['cpu_s']:.0f}"
-        lines.append(
-            f"| {cell['task']} | {cell['method']} | {_interval(cell['return'])} | {paper} | {budget} | {status} |"
-        )
-    if claims:
-        lines += ["", "| Claim | Gap [95% interval] | Verdict |", "|---" * 3 + "|"]
-        lines += [f"| {claim['claim']} | {_interval(claim['gap'])} | {claim['verdict']} |" for claim in claims]
-    return "\n".join(lines)
+        budget = f"{cell['steps']:,}", f"{cell['cpu_s']:.0f}"
+        rows.append([cell["task"], cell["method"], interval_text(cell["return"], _number), paper, *budget, status])
+    return with_claims(rows, claims, "Gap [95% interval]", _number)
 
 
-def _interval(interval: Mapping[str, float] | None) -> str:
-    return "{} [{}, {}]".format(*map(_number, interval.values())) if interval else ""
+def with_claims(rows: list[list[str]], claims: Sequence[Json], gap: str, number: Callable[[float], str]) -> str:
+    """A Markdown table of `rows`, the first of which is its header, and then one of any claims."""
+    judged = [[claim["claim"], interval_text(claim["gap"], number), claim["verdict"]] for claim in claims]
+    return _table(*rows) + ("\n\n" + _table(["Claim", gap, "Verdict"], *judged) if claims else "")
+
+
+def interval_text(interval: Mapping[str, float] | None, number: Callable[[float], str]) -> str:
+    return "{} [{}, {}]".format(*map(number, interval.values())) if interval else ""
+
+
+def _table(header: list[str], *rows: list[str]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
 
 
 def _number(value: float) -> str:

@@ -1,16 +1,15 @@
-"""What the runs on disk say of a cell, and of a claim."""
+"""Reading a cell's result from its runs, and judging claims."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from entropy_training import intervals
+from entropy_training.json_file import Json
 from entropy_training.reproduction import verdicts
-from entropy_training.reproduction.cells import Cell
-from entropy_training.reproduction.experiments import PAPER_RETURNS, Claim
+from entropy_training.reproduction.experiments import PAPER_RETURNS, Cell, Claim
 from entropy_training.reproduction.sizes import SIZES
 from entropy_training.reproduction.trials import Trial
 
@@ -44,8 +43,8 @@ class Result:
         steps, cpu_s = budgets * saved[0].settings["steps"], sum(curve.cpu_s for curve in saved)
         return cls(cell, status, curves, steps, cpu_s, failure)
 
-    def summary(self) -> dict[str, Any]:
-        fields: dict[str, Any] = {**self.cell._asdict(), "status": self.status, "failure": self.failure}
+    def summary(self) -> Json:
+        fields: Json = {**self.cell._asdict(), "status": self.status, "failure": self.failure}
         fields |= {"steps": self.steps, "cpu_s": round(self.cpu_s, 1), "returns": [], "return": None}
         if self.steps:
             returns = intervals.final_returns(self.curves)
@@ -54,7 +53,7 @@ class Result:
         return fields | {"paper": printed and dict(zip(("mean", "std"), printed, strict=True))}
 
 
-def judge(claim: Claim, results: Mapping[Cell, Result]) -> dict[str, Any]:
+def judge(claim: Claim, results: Mapping[Cell, Result]) -> Json:
     pair = (results[claim.first], results[claim.second])
     if any(result.status != LEVELLED_OFF for result in pair):
         return {"claim": str(claim), "verdict": verdicts.NO_VERDICT, "gap": None}

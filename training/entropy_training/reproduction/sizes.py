@@ -2,11 +2,12 @@
 
 import json
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from entropy_training.json_file import Json
 from entropy_training.learners.off_policy_settings import OffPolicySettings
 from entropy_training.learners.off_policy_tables import Table
-from entropy_training.reproduction.cells import (
+from entropy_training.reproduction.experiments import (
     ACROBOT,
     HOPPER,
     METHODS,
@@ -136,7 +137,7 @@ _QUICK_OFF_POLICY: Table = {
 
 
 class Size(NamedTuple):
-    """Its tables change the paper's settings, in turn. None touches a temperature, a discount or a threshold."""
+    """An experiment's scale. Its tables override the paper's settings in turn, but no temperature or discount."""
 
     seeds: int
     points: int  # on the curve of one budget
@@ -153,8 +154,8 @@ SIZES = {
 }
 
 
-def settings_of(cell: Cell, size: str) -> dict[str, Any]:
-    """As JSON holds them. `steps` is one budget."""
+def settings_of(cell: Cell, size: str) -> Json:
+    """A cell's settings, as JSON holds them. `steps` is one budget."""
     method = METHODS[cell.method]
     settings_class = learner_class(method.algo).settings_class
     if issubclass(settings_class, OffPolicySettings):

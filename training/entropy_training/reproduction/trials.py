@@ -2,10 +2,9 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
@@ -14,9 +13,9 @@ from entropy_sim.files import write_atomically
 from entropy_training import runs
 from entropy_training.evaluate import evaluate
 from entropy_training.json_file import StoredSettings
-from entropy_training.reproduction.cells import METHODS, Cell
+from entropy_training.reproduction.experiments import METHODS, Cell
 from entropy_training.reproduction.sizes import SIZES, settings_of
-from entropy_training.sweeps.executor import execute, open_workers
+from entropy_training.sweeps.executor import execute
 from entropy_training.sweeps.jobs import Job, Workers
 from entropy_training.train import train
 
@@ -42,7 +41,7 @@ class Trial(NamedTuple):
         return self.out / self.size / self.cell.task / self.cell.method / f"seed-{self.seed}"
 
     def curve(self) -> Curve:
-        """As far as it has come."""
+        """Read the scores so far. Raises InputError if they are damaged, or came from other settings."""
         path, settings = self.folder / CURVE, settings_of(self.cell, self.size)
         if not path.exists():
             return Curve(settings=settings)
@@ -56,7 +55,7 @@ class Trial(NamedTuple):
         return curve
 
     def run(self, budgets: int) -> None:
-        """Continue until it has had its cell's steps this many times."""
+        """Train and score until the run has had its cell's steps `budgets` times."""
         curve, size = self.curve(), SIZES[self.size]
         while len(curve.returns) < budgets * size.points and not curve.failure:
             began = time.process_time()
@@ -81,20 +80,13 @@ class Trial(NamedTuple):
         return evaluate(trained.policy, episodes=SIZES[self.size].episodes, seed=_SCORING_SEED)["return_mean"]
 
 
-def trial_workers(jobs: int | None, address: str | None) -> AbstractContextManager[Workers]:
-    """By default one process here, or all of a cluster."""
-    return open_workers(1 if jobs is None and address is None else jobs, address)
-
-
-def run_trials(trials: Sequence[Trial], budgets: int, workers: Workers) -> None:
-    """They share their `out`."""
-    if not trials:
-        return
-    jobs = [Job(trial.folder.relative_to(trial.out), partial(_run_under, trial, budgets)) for trial in trials]
-    for job, failure in execute(workers, trials[0].out, jobs):
+def run_trials(trials: Sequence[Any], workers: Workers, *arguments: object) -> None:
+    """Call `run(*arguments)` of any paper's trials, which are named tuples with a `folder` under one `out`."""
+    jobs = [Job(trial.folder.relative_to(trial.out), partial(_run_under, trial, arguments)) for trial in trials]
+    for job, failure in execute(workers, trials[0].out, jobs) if jobs else ():
         if failure:
             raise type(failure)(f"{job.folder}: {failure}")
 
 
-def _run_under(trial: Trial, budgets: int, out: Path) -> None:
-    trial._replace(out=out).run(budgets)
+def _run_under(trial: Trial, arguments: tuple, out: Path) -> None:
+    trial._replace(out=out).run(*arguments)

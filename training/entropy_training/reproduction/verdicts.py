@@ -16,5 +16,5 @@ def has_levelled_off(curves: np.ndarray) -> bool:
 
 
 def verdict(gap: Interval, bar: float) -> str:
-    """On the claim that the gap is above `bar`."""
+    """Judge the claim that the gap is above `bar`."""
     return HOLDS if gap.low > bar else REVERSED if gap.high < bar else NOT_SHOWN

@@ -68,7 +68,7 @@ class Cluster(Workers):
 
 
 def _require_listener(address: str) -> None:
-    """Ray would retry for minutes, and takes some words as an order to start a cluster."""
+    """Check that something answers. Ray would retry for minutes, and for some words starts a cluster."""
     if not (parts := _ADDRESS.fullmatch(address)) or int(parts["port"]) >= 2**16:
         raise InputError(f"an address is HOST:PORT or ray://HOST:PORT, not '{address}'")
     try:
@@ -89,7 +89,7 @@ def _attempt_in_scratch(job: Job, files: Files, home: str, release: str) -> tupl
 
 
 def _pack(folder: Path) -> Files:
-    """Oldest first. An update that is cut short then looks like a job that was, and not like a finished one."""
+    """Read a folder's files, oldest first, so that an interrupted copy looks like an unfinished job."""
     paths = sorted(filter(Path.is_file, folder.rglob("[!.]*")), key=lambda path: (path.stat().st_mtime_ns, path))
     return {str(path.relative_to(folder)): path.read_bytes() for path in paths}
 
@@ -101,7 +101,7 @@ def _unpack(files: Files, folder: Path) -> None:
 
 
 def _bring_home(files: Files, folder: Path) -> None:
-    """A new folder appears whole, or not at all."""
+    """Write a job's files. A new folder appears atomically."""
     if is_taken(folder):
         _unpack(files, folder)
     elif files:

@@ -22,7 +22,7 @@ ATTEMPTS = 3
 
 @contextmanager
 def open_workers(count: int | None = None, address: str | None = None) -> Iterator[Workers]:
-    """`count` jobs at once, or one a core: on this machine, or on the Ray cluster at `address`."""
+    """Open workers for `count` jobs at once, or one a core: on this machine, or on the Ray cluster at `address`."""
     if count is not None and not 1 <= count <= MAX_JOBS:
         raise InputError(f"jobs must be from 1 to {MAX_JOBS}, not {count}")
     workers: Workers
@@ -43,7 +43,7 @@ def open_workers(count: int | None = None, address: str | None = None) -> Iterat
 
 
 def execute(workers: Workers, root: Path, jobs: Sequence[Job]) -> Iterator[tuple[Job, Failure | None]]:
-    """Yields each job, with what went wrong, once its files are under `root`."""
+    """Run the jobs, and yield each with its failure or None, once its files are under `root`."""
     waiting, deaths = deque(jobs), Counter[Path]()
     running: dict[Future, Job] = {}
     with tqdm(total=len(jobs), unit="run", disable=not jobs) as bar:

@@ -1,4 +1,4 @@
-"""From a sweep file to its runs. All that can be wrong with the file is found here, before any run starts."""
+"""Reading a sweep file. Every error in it is found here, before any run starts."""
 
 import math
 from collections.abc import Iterator, Sized
@@ -114,7 +114,7 @@ def _imitates(algo: str) -> bool:
 
 
 def _read_constants(file: YamlFile, grid: Grid) -> dict[str, float]:
-    """Each task must take them."""
+    """Read the robot config, which every task must accept."""
     constants: dict[str, float] = {}
     for name in grid.tasks if grid.robot_config else ():
         with _blame(file, "robot_config"):
@@ -144,7 +144,7 @@ def _defaults(task: str, algo: str) -> Json:
 
 
 def _resolve(file: YamlFile, grid: Grid, task: str, algo: str, values: tuple[object, ...]) -> tuple[Json, Json]:
-    """The file's settings that this learner has, and all of its settings."""
+    """Return the file's settings that this learner has, and all of its settings."""
     settings_class = learner_class(algo).settings_class
     offered = grid.settings | dict(zip(grid.vary, values, strict=True))
     given = {key: value for key, value in offered.items() if key in settings_class.model_fields}

@@ -1,4 +1,4 @@
-"""Work that lives in one folder, and so can be done anywhere."""
+"""Jobs that read and write only one folder, and so can run on any machine."""
 
 import gc
 import logging
@@ -22,7 +22,7 @@ class Job(NamedTuple):
     work: Callable[[Path], object]
 
     def attempt(self, root: Path) -> Failure | None:
-        """Returns what went wrong, as an error that any process can unpickle."""
+        """Do the work. Returns None, or what went wrong as an error that any process can unpickle."""
         try:
             self.work(root)
         except (InputError, CheckFailed) as error:

@@ -24,7 +24,7 @@ class ThisProcess(Workers):
 
 
 class Processes(Workers):
-    """Each process is a pool of its own, since a death breaks a whole pool. They start when first needed."""
+    """Worker processes, started when first needed. Each is its own pool, since a death breaks a whole pool."""
 
     def __init__(self, count: int) -> None:
         self._count, self._context = count, multiprocessing.get_context("spawn")
@@ -64,7 +64,7 @@ class Processes(Workers):
 
 
 def _end_with_parent(watched: Connection) -> None:
-    """The pipe closes however the parent leaves, a kill included. Every file is written atomically."""
+    """Set up a worker to exit when its parent's pipe closes, even by a kill. Every file is written atomically."""
 
     def wait() -> None:
         watched.poll(None)

@@ -25,6 +25,8 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Swept(Result):
+    """The result of `sweep`."""
+
     out: Path
     runs: list[Json]  # as in the index
     trained: int  # finished by this call
@@ -44,7 +46,15 @@ def sweep(
     address: str | None = None,
     dry_run: bool = False,
 ) -> Swept:
-    """Train the file's unfinished runs, `jobs` at once or one a core, here or on the Ray cluster at `address`."""
+    """Train the unfinished runs of a sweep file.
+
+    Args:
+        file: The sweep file, in YAML or JSON.
+        out: A new folder, or that of an earlier sweep. The default is `runs/NAME`, after the file.
+        jobs: Runs at once. The default is one for each core.
+        address: A Ray cluster to run on, as HOST:PORT.
+        dry_run: Only check the file and list its runs.
+    """
     root = Path("runs", Path(file).stem) if out is None else Path(out)
     version = _format_version(root)
     planned = read_runs(Path(file), former_names=version == 1)

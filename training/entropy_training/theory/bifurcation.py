@@ -35,9 +35,14 @@ class Extension(NamedTuple):
 
 
 def extend(mdp: MDP, targets: Mapping[int, ArrayLike], alpha: float = 1.0) -> Extension:
-    """Make the soft optimum follow these distributions at these states (Theorem 5.5).
+    """Extend an MDP so that its soft-optimal policy follows given distributions (Theorem 5.5).
 
     Every original state keeps its soft value and its plain Q, and every other state its soft-optimal policy.
+
+    Args:
+        mdp: The original MDP.
+        targets: For each chosen state, a strictly positive distribution over its actions.
+        alpha: The temperature, in reward per nat.
     """
     require_temperature(alpha)
     if alpha == 0:

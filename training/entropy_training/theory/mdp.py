@@ -79,7 +79,7 @@ def is_distribution(policy: np.ndarray, available: np.ndarray) -> bool:
 
 
 def solve(mdp: MDP, alpha: float = 0.0) -> Solution:
-    """The soft optimum at temperature alpha, or the plain one at 0, by policy iteration."""
+    """Find the optimal policy by policy iteration: the soft one at temperature `alpha`, or the plain one at 0."""
     require_temperature(alpha)
     values = np.zeros(len(mdp.rewards))
     for _ in range(_MAX_ITERATIONS):
@@ -91,7 +91,7 @@ def solve(mdp: MDP, alpha: float = 0.0) -> Solution:
 
 
 def _best_policy(mdp: MDP, values: np.ndarray, alpha: float) -> np.ndarray:
-    """Boltzmann's (Equation 3), or at alpha 0 the first best action."""
+    """The Boltzmann policy (Equation 3), or at alpha 0 the first best action."""
     q = np.where(mdp.available, mdp.q(values), -np.inf)
     if alpha == 0:
         return np.eye(q.shape[1])[q.argmax(1)]

@@ -1,4 +1,4 @@
-"""A policy whose outputs are linear in its features: the normalised observation, some waves of it, and a one."""
+"""A policy that is linear in its features: the normalised observation, random Fourier features of it, and a one."""
 
 import math
 
@@ -15,13 +15,13 @@ from entropy_training.learners.bayesian.heads import Head, Softmax, Squashed
 from entropy_training.learners.bayesian.settings import STD_RANGE
 from entropy_training.learners.normaliser import Normaliser
 
-MAX_PARAMETERS = 512  # an update costs their square a step, and their cube once
-_WAVE_RATE = 2.0  # radians for a std of the observation
+MAX_PARAMETERS = 512  # an update costs O(steps * n^2 + n^3)
+_WAVE_FREQUENCY = 2.0  # radians for a std of the observation
 _HALVINGS = 30
 
 
 def make_head(spec: TaskSpec, waves: int, device: torch.device) -> Head:
-    """Or a refusal, if the task's actions or size do not suit."""
+    """Make the action distribution for a task. Raises InputError if its actions or its size do not suit."""
     space = spec.action_space
     if isinstance(space, Box) and not (space.is_bounded() and np.issubdtype(space.dtype, np.floating)):
         raise InputError(f"task '{spec.name}': a Box of actions must be continuous and bounded, not {space}; use ppo")
@@ -36,7 +36,7 @@ def make_head(spec: TaskSpec, waves: int, device: torch.device) -> Head:
 
 
 class Actor:
-    """Its parameters are the weights row by row, and of a std's row only the last."""
+    """The linear policy. Its parameters are the weights row by row. A log std's row has only a bias."""
 
     def __init__(self, spec: TaskSpec, waves: int, std: float, generator: torch.Generator) -> None:
         size, device = len(spec.observations), generator.device
@@ -44,7 +44,9 @@ class Actor:
         self.normaliser = Normaliser(size, device)
         self.weights = torch.zeros(head.size + head.log_stds, size + waves + 1, dtype=torch.float64, device=device)
         self.weights[head.size :, -1] = math.log(std)
-        self._rates = self.weights.new_empty(size, waves).normal_(0, _WAVE_RATE / size**0.5, generator=generator)
+        self._frequencies = self.weights.new_empty(size, waves).normal_(
+            0, _WAVE_FREQUENCY / size**0.5, generator=generator
+        )
         self._phases = self.weights.new_empty(waves).uniform_(0, math.tau, generator=generator)
         free = torch.ones_like(self.weights)
         free[head.size :, :-1] = 0
@@ -55,35 +57,35 @@ class Actor:
 
     def features(self, states: Tensor) -> Tensor:
         if len(self._phases):
-            states = torch.cat([states, torch.addmm(self._phases, states, self._rates).sin_()], 1)
+            states = torch.cat([states, torch.addmm(self._phases, states, self._frequencies).sin_()], 1)
         return torch.nn.functional.pad(states, (0, 1), value=1.0)
 
     def outputs(self, features: Tensor) -> Tensor:
         return torch.nn.functional.linear(features, self.weights)
 
     def by_parameters(self, features: Tensor, by_outputs: Tensor) -> Tensor:
-        """The chain rule, for each sample."""
+        """Turn each sample's gradient by the outputs into its gradient by the parameters."""
         size = self.head.size
         return torch.cat([(by_outputs[:, :size, None] * features[:, None]).flatten(1), by_outputs[:, size:]], 1)
 
     def fisher(self, features: Tensor) -> Tensor:
-        """The mean over these states of the score's covariance, which is exact over actions."""
+        """The Fisher matrix: the score's covariance, exact over actions and averaged over these states."""
         diagonals, shares = self.head.fisher(self.outputs(features))
         blocks = torch.block_diag(*(features.T @ (features * diagonal[:, None]) for diagonal in diagonals.T))
         shares = self.by_parameters(features, shares)
         return (blocks[self._free][:, self._free] - shares.T @ shares) / len(features)
 
     def renormalise(self, observations: Tensor) -> None:
-        """Update the normaliser, and the weights so that their linear part means what it did."""
+        """Update the normaliser, and adjust the weights so that the policy's linear part stays the same."""
         normaliser = self.normaliser
         mean, scale = normaliser.mean.double(), normaliser.scale.double()
         normaliser.update(observations)
-        slopes = self.weights[:, : len(mean)]
-        self.weights[:, -1] += slopes @ ((normaliser.mean - mean) * scale)
-        slopes *= scale / normaliser.scale
+        grads = self.weights[:, : len(mean)]
+        self.weights[:, -1] += grads @ ((normaliser.mean - mean) * scale)
+        grads *= scale / normaliser.scale
 
     def move(self, change: Tensor, features: Tensor, kl: float) -> float:
-        """Add the change, halved until the mean divergence on these states is within `kl`. Returns that divergence."""
+        """Add `change`, halved until the mean KL divergence on these states is within `kl`. Returns that divergence."""
         start, before = self.weights.clone(), self.outputs(features)
         for halvings in range(_HALVINGS):
             self.weights.view(-1).index_add_(0, self._free, change, alpha=0.5**halvings)
@@ -94,11 +96,11 @@ class Actor:
         return 0.0
 
     def state_tensors(self) -> list[Tensor]:
-        return [self.weights, self._rates, self._phases, *self.normaliser.state_tensors()]
+        return [self.weights, self._frequencies, self._phases, *self.normaliser.state_tensors()]
 
     def build(self, graph: Graph, states: str) -> str:
-        """From states to outputs, both in double precision."""
+        """Write the map from states to outputs into an ONNX graph, in float64."""
         if len(self._phases):
-            angles = graph.node("Gemm", states, constant(graph, self._rates), constant(graph, self._phases))
+            angles = graph.node("Gemm", states, constant(graph, self._frequencies), constant(graph, self._phases))
             states = graph.node("Concat", states, graph.node("Sin", angles), axis=1)
         return graph.node("Gemm", states, constant(graph, self.weights[:, :-1].T), constant(graph, self.weights[:, -1]))

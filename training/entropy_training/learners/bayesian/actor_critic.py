@@ -1,4 +1,4 @@
-"""BAC and MEBAC: act, infer the gradient from the latest steps, and follow it as far as it can be trusted."""
+"""BAC and MEBAC: infer a posterior over the policy gradient, and take a step that shrinks with its uncertainty."""
 
 import math
 from typing import ClassVar
@@ -16,7 +16,7 @@ from entropy_training.learners.bayesian.quadrature import Gradient, Value, estim
 from entropy_training.learners.bayesian.settings import BacSettings, MebacSettings
 from entropy_training.learners.learner import Learner
 
-SPREAD = "value_spread"
+VALUE_STD = "value_spread"
 _METRIC_RATE = 0.5  # how far an update moves the state kernel's metric towards its newest estimate
 _OVERSHOOT = 1.5  # of the true divergence over `kl`, beyond which a step is halved
 
@@ -52,14 +52,17 @@ class Bac(Learner):
         self.ascend(gradient, steps.observations)
 
     def ascend(self, gradient: Gradient, observations: Tensor) -> None:
-        """Of a full step's KL, spend the share that the gradient's mean has of its expected square."""
+        """Step along the gradient. The KL budget is scaled by the share of its expected square that is its mean's."""
         actor, root = self.actor, fisher_root(gradient.fisher)
         natural = torch.cholesky_solve(gradient.mean[:, None], root)[:, 0]
-        signal, doubt = float(gradient.mean @ natural), float(torch.cholesky_solve(gradient.covariance, root).trace())
-        confidence = signal / (signal + max(0.0, doubt)) if signal > 0 else 0.0
+        signal, variance = (
+            float(gradient.mean @ natural),
+            float(torch.cholesky_solve(gradient.covariance, root).trace()),
+        )
+        confidence = signal / (signal + max(0.0, variance)) if signal > 0 else 0.0
         direction = natural if self.settings.gradient == "natural" else gradient.mean
         if curvature := float((direction @ root).square().sum()):
-            # KL = curvature * rate^2 / 2. A gradient that fades, as when nothing fails any more, is not blown up again.
+            # KL = curvature * lr^2 / 2. `growth` keeps a vanishing gradient from being scaled up to a full step.
             self.lr.mul_(self.settings.growth).clamp_(max=math.sqrt(2 * self.settings.kl) / math.sqrt(curvature))
             direction = direction * self.lr * math.sqrt(confidence)
         features = actor.features(actor.states(observations.flatten(0, 1)))
@@ -70,7 +73,7 @@ class Bac(Learner):
         self.updates += 1
 
     def value(self) -> Value:
-        """Of the policy as it stands. It follows from the window, so a checkpoint need not hold it."""
+        """The posterior value of the present policy. It is recomputed from the window, so checkpoints omit it."""
         return estimate(self.actor, self.window.steps(), self.settings, self.alpha, self.metric)[1]
 
     def metrics(self) -> dict[str, float]:
@@ -87,13 +90,15 @@ class Bac(Learner):
         actor = self.actor
         states = actor.states(torch.tensor(observations, dtype=torch.float32, device=self.device))
         std = self.value().std(states).float().cpu().numpy()
-        return actor.head.deploy(actor.outputs(actor.features(states))) | {SPREAD: std}
+        return actor.head.deploy(actor.outputs(actor.features(states))) | {VALUE_STD: std}
 
     def build(self, graph: Graph) -> dict[str, str]:
         actor = self.actor
         states = graph.double(actor.normaliser.build(graph, OBSERVATION))
-        return actor.head.build(graph, actor.build(graph, states)) | {SPREAD: self.value().build_std(graph, states)}
+        return actor.head.build(graph, actor.build(graph, states)) | {VALUE_STD: self.value().build_std(graph, states)}
 
 
 class Mebac(Bac):
+    """BAC with an entropy bonus, weighted by `alpha`."""
+
     settings_class = MebacSettings

@@ -28,7 +28,7 @@ class Variances(NamedTuple):
 
 
 class Posterior(NamedTuple):
-    """Of the features' weights."""
+    """The Gaussian posterior over the features' weights."""
 
     mean: Tensor
     covariance: Tensor
@@ -44,9 +44,10 @@ def _accumulate(rows: Tensor, carried: Tensor) -> Tensor:
 
 
 class Critic:
-    """With a `trace`, the noise of each step is independent, and x' is the mean over the next action.
+    """The Gaussian-process critic.
 
-    Without one the model is the paper's: the noise of each return is independent, and x' has the next action taken.
+    With a `trace`, the noise of each step is independent, and x' is the mean over the next action. Without one the
+    model is the paper's: the noise of each return is independent, and x' has the next action taken.
     """
 
     def __init__(self, dictionary: Dictionary, parameters: int, gamma: float, trace: float | None) -> None:
@@ -66,7 +67,7 @@ class Critic:
     def observe(
         self, states: Tensor, scores: Tensor, rewards: Tensor, next_states: Tensor, terminated: Tensor, ended: Tensor
     ) -> None:
-        """Add consecutive steps, each [step, world, ...]. Whatever is unfinished after them bootstraps."""
+        """Add consecutive steps, each [step, env, ...]. Episodes that are unfinished after them bootstrap."""
         features = torch.cat([self.value_features(states.flatten(0, 1)).unflatten(0, rewards.shape), scores], 2)
         cut = ended.clone()
         cut[-1] = True
@@ -88,7 +89,7 @@ class Critic:
         self._count += len(equations)
 
     def posterior(self, variances: Variances | None = None) -> Posterior:
-        """Unless they are given, the variances are those that the data favour (MacKay's fixed point)."""
+        """Solve for the posterior. Variances that are not given maximise the evidence (MacKay's fixed point)."""
         projected = torch.linalg.solve_triangular(cholesky(self._instruments), self._cross, upper=False)
         evidence = projected.T @ projected
         if variances is not None:
@@ -117,6 +118,6 @@ class Critic:
         signed = torch.nn.functional.pad(mean, (0, 1), value=-1.0)
         unexplained = max(1.0, self._count - level_count - state_count - score_count)
         noise = max(least_noise, float(signed @ self._equations @ signed) / unexplained)
-        # One imagined weight of the noise's size keeps a kernel from vanishing for good.
+        # A pseudo-observation of the noise's size keeps a kernel's variance from collapsing to zero.
         state = (states + noise) / (state_count + 1)
         return Variances(before.level, state, (scores + noise / self._sizes[2]) / (score_count + 1), noise)

@@ -1,4 +1,4 @@
-"""Online sparsification: a bounded set of states that stands for all others under the Gaussian state kernel."""
+"""Online sparsification: a bounded set of inducing points for the Gaussian state kernel."""
 
 import math
 
@@ -10,7 +10,7 @@ from entropy_training.graph import Graph
 from entropy_training.learners.bayesian.doubles import constant
 
 _ROUNDING = 1e-10  # a novelty below this is a repeated state
-_CANDIDATES = 8  # for each place. Neighbouring steps are alike, so more would only cost time.
+_CANDIDATES = 8  # for each slot. Neighbouring steps are alike, so more would only cost time.
 
 
 def _kernel(left: Tensor, right: Tensor) -> Tensor:
@@ -19,9 +19,9 @@ def _kernel(left: Tensor, right: Tensor) -> Tensor:
 
 
 class Dictionary:
-    """With L L^T the kernel among its points, features(s) = L^-1 k(points, s), and a free place's feature is 0.
+    """Inducing points. With L L^T their kernel matrix, features(s) = L^-1 k(points, s), and 0 for unused slots.
 
-    A product of features is the kernel, but for what the points cannot express: a state's novelty is 1 - |features|^2.
+    A product of features approximates the kernel. A state's novelty, 1 - |features|^2, is what they miss of it.
     A new point adds a feature and leaves the others alone, so sums over earlier states stay valid.
     """
 
@@ -36,13 +36,13 @@ class Dictionary:
         return _kernel(states @ self._stretch, self._points) @ self._whitening
 
     def state_grads(self, states: Tensor, weights: Tensor) -> Tensor:
-        """The derivative of features @ weights by each state."""
+        """The gradient of features @ weights with respect to each state."""
         states = states @ self._stretch
         terms = _kernel(states, self._points) * (self._whitening @ weights)
         return (terms @ self._points - terms.sum(1, keepdim=True) * states) @ self._stretch.T
 
     def admit(self, states: Tensor) -> None:
-        """Take in the most novel of these states, until none is novel enough or no place is free."""
+        """Add the most novel of these states, until none is novel enough or the dictionary is full."""
         states = states[:: math.ceil(len(states) / (_CANDIDATES * self.capacity))]
         features, states = self.features(states), states @ self._stretch
         kernel = _kernel(states, states)
@@ -61,7 +61,7 @@ class Dictionary:
             self.count += 1
 
     def build(self, graph: Graph, states: str) -> str:
-        """`features`, in a graph."""
+        """Write `features` into an ONNX graph."""
         node, points = graph.node, self._points
         states = node("MatMul", states, constant(graph, self._stretch))
         exponents = node("Gemm", states, constant(graph, points.T), constant(graph, -points.square().sum(1) / 2))

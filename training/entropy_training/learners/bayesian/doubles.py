@@ -9,11 +9,11 @@ _JITTER = 1e-11
 
 
 def cholesky(matrix: Tensor) -> Tensor:
-    """Of a positive semidefinite matrix. Each row's jitter follows its own size, since their units differ."""
+    """Factor a positive semidefinite matrix. Each row's jitter scales with its diagonal, since their units differ."""
     diagonal = matrix.diagonal()
     return torch.linalg.cholesky(matrix + torch.where(diagonal > 1e-200, _JITTER * diagonal, 1.0).diag())
 
 
 def constant(graph: Graph, value: Tensor) -> str:
-    """A graph stores single precision, so this is the sum of a rounded value and what rounding lost."""
+    """Add a float64 constant to a graph, which stores float32, as a rounded value plus its remainder."""
     return graph.node("Add", graph.double(value), graph.double(value - value.float()))

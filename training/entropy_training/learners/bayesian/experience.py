@@ -1,4 +1,4 @@
-"""Acting in a task, and keeping its latest steps."""
+"""Collecting steps for BAC, and keeping a window of the latest."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from entropy_training.learners.learner import Learner
 
 
 class Steps(NamedTuple):
-    """Each is [step, world, ...]."""
+    """Consecutive steps. Each field is [step, env, ...]."""
 
     observations: Tensor
     draws: Tensor
@@ -33,7 +33,7 @@ class Collector:
         self.latest = torch.from_numpy(learner.task.reset().copy())
 
     def step(self) -> tuple[np.ndarray, ...]:
-        """One step of every world, as a row of `Steps`."""
+        """Take one step in every environment, and return it as a row of `Steps`."""
         learner, actor, before = self._learner, self._actor, self.latest.numpy().copy()
         outputs = actor.outputs(actor.features(actor.states(self.latest.to(learner.device))))
         draws = actor.head.draw(outputs, learner.generator)
@@ -46,7 +46,7 @@ class Collector:
 
 
 class Window:
-    """The last `length` steps of every world, oldest first."""
+    """The last `length` steps of every environment, oldest first."""
 
     def __init__(self, length: int, num_envs: int, observation_size: int, draw_size: int, device: torch.device) -> None:
         def zeros(dtype: torch.dtype, *shape: int) -> Tensor:

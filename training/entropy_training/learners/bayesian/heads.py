@@ -1,4 +1,4 @@
-"""From an actor's outputs to a random action, with the integrals over actions. Tensors are [sample, number]."""
+"""BAC's action distributions, with their integrals over actions. Tensors are [sample, number]."""
 
 import math
 
@@ -17,6 +17,8 @@ _NODES = 16  # of the Gauss-Hermite rule over a Gaussian's noise
 
 
 class Softmax:
+    """Discrete actions. A head takes `size` outputs that depend on the state, then `log_stds` that do not."""
+
     def __init__(self, space: Discrete, device: torch.device) -> None:
         self._categorical = Categorical(space, device)
         self.size, self.log_stds, self.draw_size = int(space.n), 0, 1
@@ -28,31 +30,37 @@ class Softmax:
         return self._categorical.task_actions(draws.T)
 
     def score(self, outputs: Tensor, draws: Tensor) -> Tensor:
+        """The gradient of log pi(draw) with respect to the outputs."""
         return torch.zeros_like(outputs).scatter_(1, draws.long(), 1.0) - outputs.softmax(1)
 
     def fisher(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
+        """Return d and m, such that the score's covariance over actions is diag(d) - m m^T."""
         shares = outputs.softmax(1)
         return shares, shares
 
     def entropy(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
+        """The entropy in nats, and its gradient with respect to the outputs."""
         logs = outputs.log_softmax(1)
         shares = logs.exp()
         entropy = -(shares * logs).sum(1)
         return entropy, -shares * (logs + entropy[:, None])
 
     def divergence(self, before: Tensor, after: Tensor) -> Tensor:
+        """KL(before || after) for each sample."""
         logs = before.log_softmax(1)
         return (logs.exp() * (logs - after.log_softmax(1))).sum(1)
 
     def deploy(self, outputs: Tensor) -> dict[str, np.ndarray]:
+        """The action without noise and the entropy, in float32."""
         return self._categorical.deploy(outputs.T.float())
 
     def build(self, graph: Graph, outputs: str) -> dict[str, str]:
+        """Write `deploy` into an ONNX graph."""
         return self._categorical.build(graph, graph.single(outputs))
 
 
 class Squashed:
-    """action = tanh(draw), for a Gaussian draw. Of what is here, the squashing changes only the entropy."""
+    """Continuous actions, tanh(draw) of a Gaussian draw, with the same methods. Squashing changes only the entropy."""
 
     def __init__(self, space: Box, device: torch.device) -> None:
         self.size = self.log_stds = self.draw_size = math.prod(space.shape)
@@ -79,9 +87,9 @@ class Squashed:
     def entropy(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
         # H = log std + E[log(1 - tanh(draw)^2)] + constant, and that logarithm's slope is -2 tanh(draw).
         policy = SquashedGaussian(outputs.T.contiguous())
-        slopes = -2 * policy.actions(self._nodes)
-        by_mean = torch.tensordot(self._weights, slopes, 1)
-        by_log_std = 1 + policy.std * torch.tensordot(self._weights * self._nodes.ravel(), slopes, 1)
+        grads = -2 * policy.actions(self._nodes)
+        by_mean = torch.tensordot(self._weights, grads, 1)
+        by_log_std = 1 + policy.std * torch.tensordot(self._weights * self._nodes.ravel(), grads, 1)
         return self._weights @ policy.neg_log_prob(self._nodes)[:, 0], torch.cat([by_mean, by_log_std]).T
 
     def divergence(self, before: Tensor, after: Tensor) -> Tensor:

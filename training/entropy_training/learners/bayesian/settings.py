@@ -1,4 +1,4 @@
-"""What `--set` can change in BAC and MEBAC."""
+"""The hyperparameters of BAC and MEBAC."""
 
 from typing import Any, ClassVar, Literal
 

@@ -1,4 +1,4 @@
-"""What Entropic Flow Policy is compared with."""
+"""The baselines that Entropic Flow Policy is compared with."""
 
 from torch import Tensor
 
@@ -9,6 +9,8 @@ from entropy_training.learners.imitation.settings import AlwaysGuidedSettings
 
 
 class Bc(Imitator):
+    """Behaviour cloning by mean squared error."""
+
     policy_class = Mean
     policy_net: Mean
 
@@ -17,11 +19,13 @@ class Bc(Imitator):
 
 
 class MdnBc(Bc):
+    """Behaviour cloning with a mixture density network."""
+
     policy_class = Mixture
 
 
 class GuidedBc(Bc):
-    """One step down the entropy's gradient, from the cloned chunk."""
+    """Behaviour cloning, followed by one step down the gradient of reachability entropy."""
 
     settings_class = AlwaysGuidedSettings
     guided = True

@@ -1,4 +1,4 @@
-"""Networks that give a chunk's code in one pass: by its mean, or by a mixture of Gaussians."""
+"""Behaviour cloning networks, which give a normalised action chunk in one pass."""
 
 from collections.abc import Callable
 
@@ -12,6 +12,8 @@ _MIN_STD = 0.02  # or the likelihood of a repeated action grows without bound
 
 
 class Mean(Regressor):
+    """Predicts the mean chunk."""
+
     noise_size = 0
 
     def __init__(
@@ -36,7 +38,7 @@ class Mean(Regressor):
 
 
 class Mixture(Mean):
-    """Its outputs are each component's logit, then their means, then their stds. It acts by the heaviest's mean."""
+    """A mixture density network, which outputs logits, means and stds. It acts by the heaviest component's mean."""
 
     def __call__(self, features: Tensor) -> Tensor:
         outputs, count, size = self._forward(features)[0], self._components, self._size
@@ -49,7 +51,7 @@ class Mixture(Mean):
         return self._components * (1 + 2 * self._size)
 
     def _error(self, outputs: Tensor, codes: Tensor) -> Tensor:
-        """Of the negative log likelihood."""
+        """The gradient of the negative log likelihood."""
         count = self._components
         means, raw_stds = outputs[:, count:].unflatten(1, (2, count, self._size)).unbind(1)
         stds = torch.nn.functional.softplus(raw_stds) + _MIN_STD

@@ -1,4 +1,4 @@
-"""Demonstrations as the rows that the networks are fitted to."""
+"""The demonstration dataset that the imitation learners are fitted to."""
 
 import hashlib
 from collections.abc import Sequence
@@ -19,9 +19,9 @@ _MIN_STD = 1e-4  # of an action that the demonstrations never vary
 
 
 class DemonstrationDataset:
-    """A row for each state. Those in `starts` begin a whole chunk, which has a row of `codes` and leads to `ends`.
+    """One row for each state. Those in `starts` begin a whole chunk, which has a row of `codes` and leads to `ends`.
 
-    A code is a chunk as the task's view has it, in units of the good demonstrations' std.
+    A code is a chunk of actions, encoded by the task's view and standardised over the good demonstrations.
     """
 
     def __init__(
@@ -42,7 +42,7 @@ class DemonstrationDataset:
         )
         self.has_failures = bool(failed.any())
 
-        # A chunk may run past a goal or a failure, where all stands still. It may not span a gap or a record's end.
+        # A chunk may run past a goal or a failure, where the last action repeats. It may not span a gap or a record's end.
         rows, last = np.arange(len(actions)), np.repeat(lengths.cumsum() - 1, lengths)
         ends, gaps = np.minimum(rows + settings.chunk, last), np.append(0, np.isnan(actions).any(axis=1).cumsum())
         may_overrun = failed | (good & (goal_region(spec) is None))
@@ -67,7 +67,7 @@ class DemonstrationDataset:
         self.normaliser = normaliser_of(self.features[self.starts[self.good]])
 
     def examples(self) -> tuple[Tensor, Tensor]:
-        """What is to be imitated: normalised features, and their codes."""
+        """The good demonstrations' normalised features, and their codes."""
         return self.normaliser(self.features[self.starts[self.good]]), self.codes[self.good]
 
     def chunks(self, observations: Tensor, codes: Tensor) -> Tensor:

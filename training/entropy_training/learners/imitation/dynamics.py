@@ -14,7 +14,17 @@ _STD_ROWS = 8192
 
 
 class Dynamics(Regressor):
-    """It learns the change of state by mean squared error, each number in units of its own std."""
+    """A network that predicts the change of state, fitted by mean squared error on standardised targets.
+
+    Args:
+        states: [sample, number], in the task's own units.
+        actions: The action, or the flattened chunk of actions, taken in each state.
+        next_states: The state that followed.
+        generator: Draws the weights and the minibatches, and sets the device.
+        hidden: The widths of the hidden layers.
+        batch: Samples in a minibatch.
+        lr: The peak learning rate.
+    """
 
     def __init__(
         self,
@@ -37,27 +47,27 @@ class Dynamics(Regressor):
         return self.linearised(states, actions)[0]
 
     def linearised(self, states: Tensor, actions: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
-        """The next states, and a function that turns a derivative by them into one by the actions."""
+        """Return the next states, and a function that backpropagates a gradient from them to the actions."""
         outputs, sums = self._forward(self.normaliser(torch.cat([states, actions], 1)))
         scale = self.normaliser.scale[self._size :]
         return (
             states + outputs * self._std + self._mean,
-            lambda slope: self._backward(sums, slope * self._std, self._size) * scale,
+            lambda grad: self._backward(sums, grad * self._std, self._size) * scale,
         )
 
     def error_std(self) -> Tensor:
-        """The root mean square of each number's error, on what it was fitted to."""
+        """The root mean square error of each number of the state, on the training data."""
         every = max(1, len(self._inputs) // _STD_ROWS)
         errors = self._forward(self._inputs[::every])[0] - self._targets[::every]
         return (errors.square().mean(0).sqrt() * self._std).clamp(min=1e-6)
 
     def surprise(self, states: Tensor, actions: Tensor, next_states: Tensor) -> Tensor:
-        """[sample]: the root mean square error, in units of `error_std`. It is near 1 while all is as learned."""
+        """Each sample's RMS error in units of `error_std`. It is near 1 while the dynamics are unchanged."""
         errors = (next_states - self(states, actions)) / self.error_std()
         return ((errors * errors).sum(1) / self._size).sqrt()
 
     def build(self, graph: Graph, states: str, actions: str) -> str:
-        """The next states."""
+        """Write the prediction of the next states into an ONNX graph."""
         return name_of(self(stand_in(graph, states), stand_in(graph, actions)))
 
     def _minibatch(self) -> tuple[Tensor, Callable[[Tensor], Tensor]]:

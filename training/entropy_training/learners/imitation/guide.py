@@ -1,4 +1,4 @@
-"""Guidance: the way to change a chunk so that it leads to lower reachability entropy."""
+"""EFP's guidance, which changes a chunk of actions so that it leads to lower reachability entropy."""
 
 import torch
 from torch import Tensor
@@ -12,7 +12,7 @@ ENTROPY = "reachability_entropy"
 
 
 class Guide:
-    """Both of its models see the view's features, and learn from failures too."""
+    """The reachability and dynamics models. Both take the view's features, and learn from failures too."""
 
     def __init__(self, dataset: DemonstrationDataset, settings: ImitationSettings, generator: torch.Generator) -> None:
         self._lowest, self._highest = dataset.codes.aminmax(dim=0)
@@ -25,7 +25,7 @@ class Guide:
         self.dynamics = Dynamics(features[dataset.starts], dataset.codes, features[dataset.ends], generator, hidden)
 
     def fit(self, updates: int, until: int | None = None) -> None:
-        # In turns, so that the draws do not depend on where a run pauses.
+        # Alternately, so that the draws do not depend on where a run pauses.
         for update in range(self.entropy.updates, updates if until is None else until):
             self.entropy.fit(updates, update + 1)
             self.dynamics.fit(updates, update + 1)
@@ -34,7 +34,7 @@ class Guide:
         return self.entropy.state_tensors() + self.dynamics.state_tensors()
 
     def outlook(self, features: Tensor, codes: Tensor) -> tuple[Tensor, Tensor]:
-        """H(f(s, a)), and its gradient by a."""
+        """Return H(f(s, a)), and its gradient with respect to a."""
         next_features, by_codes = self.dynamics.linearised(features, codes)
         entropy, gradient = self.entropy.linearised(next_features)
         return entropy, by_codes(gradient)
@@ -42,10 +42,10 @@ class Guide:
     def steer(
         self, features: Tensor, entropy: Tensor, codes: Tensor, strength: Tensor | float, settings: ImitationSettings
     ) -> Tensor:
-        """The codes, moved against the gradient by `strength` at most, and kept to the range that f has seen.
+        """Move the codes against the gradient by `strength` at most, within the range that f was trained on.
 
-        The push fades where H is flat, and where the chunk lowers H already.
-        Away from the demonstrations H has false slopes, and a push on every chunk drifts down them.
+        The step fades where H is flat, and where the chunk already lowers H. Away from the demonstrations H has
+        spurious gradients, and stepping on every chunk would drift along them.
         """
         codes = codes.clamp(self._lowest, self._highest)
         next_entropy, gradient = self.outlook(features, codes)

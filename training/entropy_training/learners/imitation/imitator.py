@@ -1,4 +1,4 @@
-"""The loop that every learner from demonstrations shares."""
+"""The base class of the learners from demonstrations."""
 
 import logging
 from abc import abstractmethod
@@ -32,14 +32,14 @@ logger = logging.getLogger(__name__)
 
 _Value = TypeVar("_Value")
 _UPDATES_AT_ONCE = 20
-_MOST_MAGNIFICATION = 30.0  # which keeps a file within the tolerance of its replay
+_MOST_MAGNIFICATION = 30.0  # so that a policy file still passes its self-check on loading
 
 
 class Imitator(Learner):
-    """A subclass names the network that chooses actions, says whether it is guided, and gives `_codes`."""
+    """Imitation learning. A subclass names its policy network, says whether it is guided, and implements `_codes`."""
 
     settings_class = ImitationSettings
-    # Rounding grows between two modes or two slopes, and where a view's large numbers cancel to an action near 0.
+    # Rounding grows between two modes or two linear pieces, and where a view's large numbers cancel to an action near 0.
     outliers = 0.1
     policy_class: ClassVar[type[Mean | Sampler]]
     guided: ClassVar[bool] = False
@@ -52,7 +52,7 @@ class Imitator(Learner):
         self.dataset = DemonstrationDataset(task.spec, episodes, settings, device)
         self.policy_net = self.policy_class(*self.dataset.examples(), settings, self.generator)
         self.policy_net.weight_decay = settings.weight_decay
-        # A stream of its own, so that guidance leaves the policy_net's weights as they are without it.
+        # A stream of its own, so that guidance leaves the policy network's weights as they are without it.
         self._guide_generator = torch.Generator(device).manual_seed(seed + 2**63)
         self.guide = Guide(self.dataset, settings, self._guide_generator) if self.guided else None
         assert isinstance(space, Box)
@@ -69,7 +69,7 @@ class Imitator(Learner):
         demos: Sequence[str],
         failures: Sequence[str],
     ) -> Self:
-        """Without any, it learns from the task's own scripts."""
+        """Make the learner from demonstration files, or from the task's scripted demonstrations if there are none."""
         assert isinstance(settings, ImitationSettings)
         if demos or failures:
             return cls(task, settings, seed, device, read_demonstrations(task.spec, demos, failures))
@@ -132,7 +132,7 @@ class Imitator(Learner):
 
     @property
     def magnification(self) -> float:
-        """A long push carries the rounding of its gradient's direction."""
+        """Strong guidance amplifies the rounding error in its gradient's direction."""
         return min(max(1.0, self._guidance**2), _MOST_MAGNIFICATION)
 
     @property
@@ -141,7 +141,7 @@ class Imitator(Learner):
 
     @abstractmethod
     def _codes(self, features: Tensor, noise: Tensor, entropy: Tensor | None) -> Tensor:
-        """`entropy` is [sample, 1], or None without a guide."""
+        """Choose the normalised chunks. `entropy` is [sample, 1], or None without a guide."""
 
     def _plan(self, observations: Tensor, noise: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         features = self.dataset.view.features(observations)

@@ -18,10 +18,10 @@ _FAILURE_STEPS, _ABOVE_FAILURE_STEPS = 200, 2.0
 
 
 def entropy_labels(steps_left: np.ndarray, episodes: np.ndarray, failure_rise: float) -> np.ndarray:
-    """Infinity marks the last steps of a failure, in their order. Their label rises to its end by `failure_rise`.
+    """The regression target of each state. Infinite `steps_left` marks the last steps of a failure, in order.
 
-    The paper's is flat, at 200 steps, and so gives no gradient where one matters most. Ours ends above that, and above
-    the slowest success.
+    A failure's label rises by `failure_rise` towards its end. The paper's is flat, at 200 steps, and so gives no
+    gradient where one matters most. Ours ends above that, and above the slowest success.
     """
     slowest = np.max(steps_left, initial=0, where=np.isfinite(steps_left))
     labels, failed = np.log1p(steps_left, dtype=float), np.flatnonzero(np.isinf(steps_left))
@@ -33,9 +33,18 @@ def entropy_labels(steps_left: np.ndarray, episodes: np.ndarray, failure_rise: f
 
 
 class Reachability(Regressor):
-    """`steps_left` is 0 at the goal, infinite in a failure and NaN where unknown. `episodes` numbers each state's own.
+    """A network that estimates H(s). A goal that varies must be part of the state.
 
-    A goal that varies must be part of the state.
+    Args:
+        states: [sample, number], in the task's own units.
+        steps_left: Steps from each state to its goal: 0 at the goal, infinite in a failure and NaN where unknown.
+        episodes: The number of each state's episode.
+        generator: Draws the weights and the minibatches, and sets the device.
+        hidden: The widths of the hidden layers.
+        failure_weight: The weight of failed states in the loss.
+        failure_rise: How far H rises over the last steps of a failure.
+        batch: Pairs of states in a minibatch.
+        lr: The peak learning rate.
     """
 
     def __init__(
@@ -70,20 +79,20 @@ class Reachability(Regressor):
         self._failures = failed.nonzero()[:, 0]
 
     def __call__(self, states: Tensor) -> Tensor:
-        """[sample, 1]."""
+        """Estimate H, as [sample, 1]."""
         return softplus(self._forward(self.normaliser(states))[0])
 
     def linearised(self, states: Tensor) -> tuple[Tensor, Tensor]:
-        """H, and its gradient by the state. Past the normaliser's limits it is as at them, and leads back."""
+        """Return H and its gradient by the state. Beyond the normaliser's limits, both are as at the limits."""
         outputs, sums = self._forward(self.normaliser(states))
         return softplus(outputs), self._backward(sums, outputs.sigmoid()) * self.normaliser.scale
 
     def build(self, graph: Graph, states: str) -> str:
-        """The signal, shaped [batch]."""
+        """Write H into an ONNX graph, shaped [batch]."""
         return name_of(self(stand_in(graph, states)).sum(1))
 
     def _minibatch(self) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
-        """States under way, another of the same episode for each, goals, and failures."""
+        """Draw states on their way to a goal, a second state of the same episode for each, goals, and failures."""
         picks, few = self._draw(self.batch, len(self._under_way)), self.batch // 2
         partners = self._timed[self._starts[picks] + self._draw(self.batch, 2**31) % self._lengths[picks]]
         others = [group[self._draw(few, len(group))] for group in (self._goals, self._failures) if len(group)]

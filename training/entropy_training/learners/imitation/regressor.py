@@ -31,7 +31,7 @@ def normaliser_of(rows: Tensor) -> Normaliser:
 
 
 class Regressor(ABC):
-    """Whatever it computes for [sample, feature] takes tensors and `tracing.stand_in`s alike."""
+    """Supervised training of an `Mlp`. `_forward` and `_backward` take tensors or `tracing.stand_in`s."""
 
     def __init__(
         self, sizes: Sequence[int], generator: torch.Generator, batch: int, lr: float, bfloat16: bool = False
@@ -47,7 +47,7 @@ class Regressor(ABC):
         return int(self._updates)
 
     def fit(self, updates: int, until: int | None = None) -> Self:
-        """Go on along a schedule of this many updates, to its end or to update `until`."""
+        """Continue a learning rate schedule of `updates` steps, to its end or to step `until`."""
         for update in range(self.updates, updates if until is None else until):
             rows, error_of = self._minibatch()
             inputs = with_ones(rows)
@@ -64,7 +64,7 @@ class Regressor(ABC):
 
     @abstractmethod
     def _minibatch(self) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
-        """Inputs, and a function from their outputs to the loss's derivative by those, which also sets `loss`."""
+        """Draw inputs. Also returns a function that maps their outputs to the loss's gradient, and sets `loss`."""
 
     def _draw(self, count: int, among: int) -> Tensor:
         return torch.randint(among, (count,), generator=self.generator, device=self.generator.device)
@@ -76,7 +76,7 @@ class Regressor(ABC):
         return error
 
     def _forward(self, rows: Tensor) -> tuple[Tensor, list[Tensor]]:
-        """The outputs, and the input of each layer of ReLUs."""
+        """Return the outputs, and each hidden layer's pre-activations."""
         weights, depth = self.network.weights, len(self.network.sizes) - 2
         sums, value = [], rows
         for weight in weights[:depth]:
@@ -85,13 +85,13 @@ class Regressor(ABC):
         outputs = _layer(value, weights[depth])
         return outputs + _layer(rows, weights[-1]) if self.network.shortcut else outputs, sums
 
-    def _backward(self, sums: Sequence[Tensor], slope: Tensor, first: int = 0) -> Tensor:
-        """A derivative by the inputs from column `first` on, given that by the outputs."""
-        weights, below = self.network.weights, slope
+    def _backward(self, sums: Sequence[Tensor], grad: Tensor, first: int = 0) -> Tensor:
+        """Backpropagate a gradient from the outputs to the inputs from column `first` on."""
+        weights, below = self.network.weights, grad
         for layer in reversed(range(len(sums))):
             below = linear(below, weights[layer + 1][:, :-1].T) * (sums[layer] / _KINK + 0.5).clamp(0.0, 1.0)
         below = linear(below, weights[0][:, first:-1].T)
-        return below + linear(slope, weights[-1][:, first:-1].T) if self.network.shortcut else below
+        return below + linear(grad, weights[-1][:, first:-1].T) if self.network.shortcut else below
 
 
 def _layer(rows: Tensor, weight: Tensor) -> Tensor:

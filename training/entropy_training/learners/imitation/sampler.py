@@ -36,7 +36,7 @@ def flow_schedule(steps: int) -> Schedule:
 
 
 def ddpm_schedule(steps: int) -> Schedule:
-    """Ancestral sampling (Ho et al., 2020, equation 7). Any number of steps ends at about the same level of noise."""
+    """Ancestral sampling (Ho et al., 2020, equation 7). The final noise level is about the same for any step count."""
     betas = 1 - (1 - np.linspace(*_BETAS, steps)) ** (10 / steps)
     kept = np.cumprod(1 - betas)
     before = np.append(1, kept[:-1])
@@ -60,9 +60,9 @@ class Sampler(Regressor):
         self.noise_size = self._size * (1 + int(np.count_nonzero(schedule.fresh)))
 
     def sample(self, features: Tensor, noise: Tensor, steer: Callable[[Tensor], Tensor] | None = None) -> Tensor:
-        """`steer` changes the code guessed at each step.
+        """Denoise `noise` into codes. `steer` changes the code that is predicted at each step.
 
-        The changes add up. Where the demonstrations leave no doubt, the next guess would otherwise undo each.
+        The changes accumulate. Otherwise the next prediction would undo them where the data are unambiguous.
         """
         schedule, size = self._schedule, self._size
         x, zeros = noise[:, :size], noise[:, :1] * 0.0

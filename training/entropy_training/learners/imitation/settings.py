@@ -20,7 +20,7 @@ _PUSH_T |= {"chunk": 16, "play": 4, "hindsight": 40, "head_steps": 2000, "failur
 
 
 class ImitationSettings(Settings, frozen=True):
-    """A step is one update of the network that chooses actions."""
+    """The imitation learners' hyperparameters. A step is one update of the policy network."""
 
     TUNED: ClassVar[dict[str, dict[str, Any]]] = {
         "arm": {"steps": 1000, "sampler": "ddpm", "scripted": 200, "scripted_failures": 40, "guidance": 0.0},
@@ -35,7 +35,7 @@ class ImitationSettings(Settings, frozen=True):
 
     steps: PositiveInt = 3000
     decay_steps: PositiveInt | None = None  # by default, the steps that the run began with
-    # Nothing is played while learning.
+    # Imitation takes no environment steps.
     num_envs: int = Field(1, ge=1, le=1, exclude=True)
     gamma: float = Field(0, ge=0, le=0, exclude=True)
 
@@ -61,7 +61,7 @@ class ImitationSettings(Settings, frozen=True):
     guidance: NonNegativeFloat = 1.0
     gradient_floor: PositiveFloat = 0.1
     gate: NonNegativeFloat = 0.5
-    guide_without_failures: bool = False  # H then has only false slopes to offer
+    guide_without_failures: bool = False  # H then has only spurious gradients
     noise_scaling: bool = True
 
     scripted: _Scripted = 0
@@ -88,7 +88,7 @@ class ImitationSettings(Settings, frozen=True):
 
 
 class AlwaysGuidedSettings(ImitationSettings, frozen=True):
-    """For a baseline that is nothing without its guidance."""
+    """For `guided-bc`, whose guidance is never off by default."""
 
     TUNED: ClassVar[dict[str, dict[str, Any]]] = {
         task: tuned | {"guidance": tuned.get("guidance") or 1.0} for task, tuned in ImitationSettings.TUNED.items()

@@ -1,4 +1,4 @@
-"""Running torch code on stand-ins that write it into a Graph, so that a sampler is written once for both."""
+"""Tracing torch code into an ONNX graph, so that a sampler is written once for training and for export."""
 
 from collections.abc import Callable, Sequence
 from functools import partial, partialmethod
@@ -22,12 +22,12 @@ def stand_in(graph: Graph, name: str) -> Tensor:
 
 
 def name_of(value: Tensor) -> str:
-    """Of what has been computed from a `stand_in`."""
+    """The graph's name for a value that was computed from a `stand_in`."""
     return cast(_Traced, value).name
 
 
 class _Traced:
-    """It knows only the operations that are used here. Any other raises an AttributeError."""
+    """A value of a graph that acts as a tensor. An operation that is not listed here raises AttributeError."""
 
     def __init__(self, graph: Graph, name: str) -> None:
         self.graph, self.name = graph, name
@@ -59,7 +59,7 @@ class _Traced:
     ge = partialmethod(_node, "GreaterOrEqual")
 
     def __getitem__(self, index: tuple[slice, slice]) -> "_Traced":
-        """A run of columns."""
+        """Slice columns."""
         bounds = (index[1].start or 0, index[1].stop or np.iinfo(np.int64).max, 1)
         return self._node("Slice", *(np.array([bound]) for bound in bounds))
 

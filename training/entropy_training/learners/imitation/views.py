@@ -1,4 +1,4 @@
-"""How a task looks to the networks. Whatever takes tensors here is also traced into the policy file."""
+"""Task-specific encodings of observations and actions. Methods that take tensors are traced into the policy file."""
 
 import torch
 from torch import Tensor
@@ -10,7 +10,7 @@ VIEWS = {"pusht": "entropy_training.reproduction.efp.block_view:BlockView"}
 
 
 class View:
-    """By default, as it is. Chunks are [sample, step * action]."""
+    """The identity encoding. Chunks are [sample, step * action]."""
 
     def __init__(self, chunk: int, device: torch.device) -> None:
         self._chunk, self._device = chunk, device
@@ -25,5 +25,5 @@ class View:
         return codes
 
     def variations(self, episode: Episode, hindsight: int) -> list[Episode]:
-        """The episodes to learn from in place of this one."""
+        """Augment one episode. Returns the episodes to learn from in its place."""
         return [episode]

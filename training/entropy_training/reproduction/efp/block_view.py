@@ -1,4 +1,4 @@
-"""How a task looks to the networks. Whatever takes tensors here is also traced into the policy file."""
+"""The encoding and the data augmentation with which the imitation learners see Push-T."""
 
 import math
 
@@ -41,9 +41,9 @@ class BlockView(View):
         return self._turned(codes, observations[:, 4:5], self._chunk) + self._origins(observations)
 
     def variations(self, episode: Episode, hindsight: int) -> list[Episode]:
-        """Wherever a push left the block could have been the goal, and the T and its goal are symmetric.
+        """Augment by hindsight relabelling, with each resting place of the block as a goal, and by mirroring.
 
-        People stop short of the benchmark's coverage. Moved so that it ends on the goal, their push is exact.
+        Human demonstrations stop short of the benchmark's coverage. Moved so that they end on the goal, they are exact.
         """
         if not hindsight:
             return [episode]
@@ -89,6 +89,6 @@ def _ending_on_goal(episode: Episode, start: int, stop: int) -> Episode:
 
 
 def _mirrored(episode: Episode) -> Episode:
-    """About the goal's own axis, which is a diagonal of the field."""
+    """Mirror an episode about the goal's axis, which is a diagonal of the field."""
     angles = 2 * pusht.GOAL[2] - episode.observations[:, 4]
     return _mapped(episode, -np.eye(2)[::-1], np.full(2, pusht.FIELD), angles)

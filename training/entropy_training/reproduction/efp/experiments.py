@@ -1,11 +1,13 @@
 """Which methods meet which data and starts, and what the paper reports for them."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from entropy_training.json_file import Json
 
 
 class Method(NamedTuple):
     algo: str
-    changes: dict[str, Any]
+    changes: Json
     failures: bool = True
 
 
@@ -15,12 +17,9 @@ class Study(NamedTuple):
     name: str
     task: str
     starts: tuple[str, ...]
-    changes: dict[str, Any]
+    changes: Json
     human: bool = False  # its good demonstrations are the user's copy of Push-T's
     repeats: int = 1  # times the size's seeds
-
-    def __str__(self) -> str:
-        return self.name
 
 
 class Experiment(NamedTuple):
@@ -92,7 +91,9 @@ EXPERIMENTS = {
 }
 
 
-def _rates(study: str, starts: tuple[str, ...], rates: dict[str, tuple[Any, ...]]) -> dict[tuple[str, str, str], str]:
+def _rates(
+    study: str, starts: tuple[str, ...], rates: dict[str, tuple[int | None, ...]]
+) -> dict[tuple[str, str, str], str]:
     rows = ((method, zip(starts, row, strict=True)) for method, row in rates.items())
     return {(study, method, start): f"{rate}%" for method, row in rows for start, rate in row if rate is not None}
 

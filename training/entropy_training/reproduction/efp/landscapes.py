@@ -1,6 +1,5 @@
 """A picture of a policy's reachability entropy: a slice of its landscape, the flow down it, and rollouts."""
 
-import io
 from collections.abc import Mapping
 from contextlib import closing
 from typing import NamedTuple
@@ -12,16 +11,17 @@ from matplotlib.patches import Rectangle
 
 from entropy_policies.policy import Policy
 from entropy_sim.study import navigation, pusht
+from entropy_sim.study.goal import GoalTask
 from entropy_training.goals import Rollout, controller_of, roll_out
 from entropy_training.learners.imitation.guide import ENTROPY
-from entropy_training.reproduction.efp.experiments import PUSHED
+from entropy_training.png import as_png
 from entropy_training.reproduction.efp.trials import SCORING_SEED, open_starts
 
 _POINTS, _ROLLOUTS = 80, 12
 
 
 class Slice(NamedTuple):
-    """Two observations vary. `carried` move with them, and the rest are those of the lowest state that was met."""
+    """A plane of observations. `carried` move with `columns`, and the rest are those of the state of lowest entropy."""
 
     columns: list[int]
     low: tuple[float, float]
@@ -42,25 +42,19 @@ _SLICES = {
 def draw_landscapes(policies: Mapping[str, Policy], starts: Mapping[str, str]) -> bytes:
     """A PNG with a row for each study."""
     figure = Figure(figsize=(9, 3.9 * len(policies)), layout="constrained")
-    for (name, policy), (left, right) in zip(
-        policies.items(), figure.subplots(len(policies), 2, squeeze=False), strict=True
-    ):
+    panels = figure.subplots(len(policies), 2, squeeze=False)
+    for (name, policy), (left, right) in zip(policies.items(), panels, strict=True):
         count = _ROLLOUTS * (10 if policy.metadata.task == "arm" else 1)
         with closing(open_starts(policy.metadata.task, starts[name], count, SCORING_SEED)) as task:
             rollouts = roll_out(task, controller_of(policy, count, 0))
-            reached = (
-                [not rollout.terminated for rollout in rollouts]
-                if starts[name] == PUSHED
-                else vars(task)["copies"]["arrived"]
-            )
+            survived = [not rollout.terminated for rollout in rollouts]
+            reached = task.copies["arrived"] if isinstance(task, GoalTask) else survived
         shown = list(zip(rollouts, reached, strict=True))
         if policy.metadata.task == "arm":  # a landscape is that of one goal
             shown = [pair for pair in shown if (pair[0].observations[0, 3:] == rollouts[0].observations[0, 3:]).all()]
         _draw(left, right, policy, shown)
         left.set_title(f"{name}: H and its flow, {starts[name]} starts", fontsize=10)
-    content = io.BytesIO()
-    figure.savefig(content, format="png", dpi=70)
-    return content.getvalue()
+    return as_png(figure, 70)
 
 
 def _draw(left: Axes, right: Axes, policy: Policy, rollouts: list[tuple[Rollout, bool]]) -> None:

@@ -1,68 +1,39 @@
 """Running one of the paper's experiments as far as it is unfinished, and reporting it."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import closing
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from entropy_policies.policy import load_policy
-from entropy_sim.catalogue import make_task
-from entropy_sim.errors import InputError, require_choice
-from entropy_sim.files import require_writable, write_atomically
+from entropy_sim.errors import InputError
+from entropy_sim.study.pusht import PushT
 from entropy_training import intervals
 from entropy_training.demonstrations.sources import read_demonstrations
+from entropy_training.json_file import Json
 from entropy_training.reproduction import verdicts
 from entropy_training.reproduction.efp.experiments import EFP, EXPERIMENTS, PAPER, SIZES, Study
 from entropy_training.reproduction.efp.landscapes import draw_landscapes
 from entropy_training.reproduction.efp.trials import Trial
-from entropy_training.reproduction.reproduce import Reproduction
-from entropy_training.reproduction.trials import run_trials, trial_workers
-
-NAMES = tuple(EXPERIMENTS)
-
-
-@dataclass(frozen=True)
-class EfpReproduction(Reproduction):
-    def as_text(self) -> str:
-        return "\n".join([_tables(self.cells, self.claims), "", *map(str, filter(None, (self.report, self.picture)))])
+from entropy_training.reproduction.presentation import Outcome, interval_text, with_claims
+from entropy_training.reproduction.trials import run_trials
+from entropy_training.sweeps.jobs import Workers
 
 
-def reproduce(
-    name: str,
-    *,
-    size: str = "quick",
-    out: str | Path = "runs/reproduction",
-    jobs: int | None = None,
-    address: str | None = None,
-    demos: Sequence[str | Path] = (),
-) -> EfpReproduction:
+def run(name: str, size: str, out: Path, workers: Workers, demos: Sequence[str | Path] = ()) -> Outcome:
     """`demos` are the human Push-T demonstrations, for the experiments that learn from them."""
-    require_choice("experiment", name, EXPERIMENTS)
-    require_choice("size", size, SIZES)
-    if demos and address is not None:
-        raise InputError("--demos are not sent to a cluster; run it without --address")
-    experiment, out, paths = EXPERIMENTS[name], Path(out), tuple(map(str, demos))
+    experiment, paths = EXPERIMENTS[name], tuple(map(str, demos))
     if any(study.human for study in experiment.studies) != bool(demos):
-        raise InputError(
-            f"{name} " + ("takes no --demos" if demos else "needs the human Push-T dataset, as --demos PATH")
-        )
-    require_writable(out)
-    trials = {
-        study.name: [
-            Trial(out, size, study, seed, experiment.methods, paths)
-            for seed in range(SIZES[size].seeds * study.repeats)
-        ]
-        for study in experiment.studies
-    }
-    unfinished: list[Any] = [trial for seeds in trials.values() for trial in seeds if trial.unfinished()]
-    if task := next((trial.cell.task for trial in unfinished if trial.cell.human), None):
-        with closing(make_task(task, 1, 0)) as opened:
-            read_demonstrations(opened.spec, paths)  # a bad file is refused now, and not by each trial
-    with trial_workers(jobs, address) as workers:
-        run_trials(unfinished, 1, workers)
+        cause = "takes no --demos" if demos else "needs the human Push-T dataset, as --demos PATH"
+        raise InputError(f"{name} {cause}")
+    trials: dict[str, list[Trial]] = {}
+    for study in experiment.studies:
+        seeds = range(SIZES[size].seeds * study.repeats)
+        trials[study.name] = [Trial(out, size, study, seed, experiment.methods, paths) for seed in seeds]
+    unfinished = [trial for own in trials.values() for trial in own if trial.unfinished()]
+    if any(trial.cell.human for trial in unfinished):
+        read_demonstrations(PushT.spec, paths)  # a bad file is refused now, and not by each trial
+    run_trials(unfinished, workers)
 
     cells, claims, cpu_s = [], [], 0.0
     for study in experiment.studies:
@@ -71,27 +42,22 @@ def reproduce(
         own = [_cell(study, method, starts, results) for starts in study.starts for method in experiment.methods]
         cells += own
         claims += _claims(own, experiment.methods[0], judged=SIZES[size].share == 1)
-    report, picture = out / size / f"{name}.md", None
-    text = f"# {experiment.title}\n\n{_tables(cells, claims)}\n"
-    if EFP in experiment.methods:
-        picture = report.with_suffix(".png")
-        policies = {study: load_policy(seeds[0].policy_path(EFP)) for study, seeds in trials.items()}
-        starts = {study.name: study.starts[0 if study.human else -1] for study in experiment.studies}
-        write_atomically(picture, draw_landscapes(policies, starts))
-        text += f"\n![The entropy landscape of seed 0]({picture.name})\n"
-    write_atomically(report, text.encode())
-    return EfpReproduction(name, size, cells, claims, round(cpu_s, 1), report, picture)
+    if EFP not in experiment.methods:
+        return Outcome(cells, claims, cpu_s, None)
+    policies = {study: load_policy(own[0].policy_path(EFP)) for study, own in trials.items()}
+    starts = {study.name: study.starts[0 if study.human else -1] for study in experiment.studies}
+    return Outcome(cells, claims, cpu_s, draw_landscapes(policies, starts))
 
 
-def _cell(study: Study, method: str, starts: str, results: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+def _cell(study: Study, method: str, starts: str, results: Sequence[Json]) -> Json:
     seeds = {name: [result[method][starts][name] for result in results] for name in results[0][method][starts]}
-    intervals = {name: intervals.mean_interval(np.array(values))._asdict() for name, values in seeds.items()}
+    means = {name: intervals.mean_interval(np.array(values))._asdict() for name, values in seeds.items()}
     names = {"study": study.name, "method": method, "starts": starts}
-    return names | intervals | {"seeds": seeds, "paper": PAPER.get((study.name, method, starts))}
+    return names | means | {"seeds": seeds, "paper": PAPER.get((study.name, method, starts))}
 
 
-def _claims(cells: Sequence[Mapping[str, Any]], first: str, judged: bool) -> list[dict[str, Any]]:
-    """That the first method beats each other one. A seed gives both the same data and starts, so gaps are paired."""
+def _claims(cells: Sequence[Json], first: str, judged: bool) -> list[Json]:
+    """Judge whether the first method beats each other one. Gaps are paired, since a seed fixes data and starts."""
     leaders, claims = {cell["starts"]: cell for cell in cells if cell["method"] == first}, []
     for cell in (cell for cell in cells if cell["method"] != first):
         figure = "score" if "score" in cell else "success_rate"
@@ -102,19 +68,11 @@ def _claims(cells: Sequence[Mapping[str, Any]], first: str, judged: bool) -> lis
     return claims
 
 
-def _tables(cells: Sequence[Mapping[str, Any]], claims: Sequence[Mapping[str, Any]]) -> str:
+def tables(cells: Sequence[Json], claims: Sequence[Json]) -> str:
     titles = {"score": "Score", "success_rate": "Success", "paper_success_rate": "Score above 0.35"}
     figures = [name for name in titles if name in cells[0]]
     rows = [["Study", "Starts", "Method", *(f"{titles[name]} [95% interval]" for name in figures), "Paper"]]
-    rows.append(["---"] * len(rows[0]))
     for cell in cells:
-        own = (_interval(cell[name]) for name in figures)
+        own = (interval_text(cell[name], "{:.3f}".format) for name in figures)
         rows.append([cell["study"], cell["starts"], cell["method"], *own, cell["paper"] or ""])
-    lines = [f"| {' | '.join(row)} |" for row in rows] + ["", "| Claim | Paired gap | Verdict |", "|---" * 3 + "|"]
-    return "\n".join(
-        lines + [f"| {claim['claim']} | {_interval(claim['gap'])} | {claim['verdict']} |" for claim in claims]
-    )
-
-
-def _interval(interval: Mapping[str, float]) -> str:
-    return "{:.3f} [{:.3f}, {:.3f}]".format(*interval.values())
+    return with_claims(rows, claims, "Paired gap", "{:.3f}".format)

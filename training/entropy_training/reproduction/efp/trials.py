@@ -7,9 +7,9 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -19,12 +19,14 @@ from entropy_policies.policy import Policy, load_policy
 from entropy_sim.catalogue import make_task
 from entropy_sim.errors import InputError
 from entropy_sim.files import write_atomically
+from entropy_sim.study.pusht import PushT
 from entropy_sim.task import Task
 from entropy_training.demonstrations.episodes import Episode, Outcome
 from entropy_training.demonstrations.scripted import script
 from entropy_training.demonstrations.sources import read_demonstrations
 from entropy_training.export import export_policy
 from entropy_training.goals import controller_of, roll_out, score_goals
+from entropy_training.json_file import Json
 from entropy_training.learners.imitation.imitator import Imitator
 from entropy_training.learners.imitation.settings import ImitationSettings
 from entropy_training.reproduction.efp.experiments import METHODS, PUSHED, SIZES, Study
@@ -59,7 +61,7 @@ class Trial(NamedTuple):
         scaled = {name: math.ceil(share * self.cell.changes.get(name, getattr(usual, name))) for name in names}
         return ImitationSettings.for_task(self.cell.task, self.cell.changes | scaled | METHODS[method].changes)
 
-    def results(self) -> dict[str, Any]:
+    def results(self) -> Json:
         """By method: its `settings`, its `cpu_s`, and its figures from each kind of start so far."""
         path = self.folder / _RESULTS
         try:
@@ -75,7 +77,7 @@ class Trial(NamedTuple):
         results = self.results()
         return [method for method in self.methods if not results.get(method, {}).keys() >= set(self.cell.starts)]
 
-    def run(self, _: int = 1) -> None:
+    def run(self) -> None:
         results, episodes = self.results(), cache(self._episodes)
         self.folder.mkdir(parents=True, exist_ok=True)
         for method in self.unfinished():
@@ -88,7 +90,7 @@ class Trial(NamedTuple):
             own["cpu_s"] += time.process_time() - began
             write_atomically(self.folder / _RESULTS, json.dumps(results).encode())
 
-    def _stated(self, method: str) -> dict[str, Any]:
+    def _stated(self, method: str) -> Json:
         demos = {"demos": [str(Path(path).resolve()) for path in self.demos]} if self.cell.human else {}
         return self.settings(method).model_dump(mode="json", exclude={"bfloat16"}) | demos
 
@@ -96,8 +98,7 @@ class Trial(NamedTuple):
         task, settings = self.cell.task, self.settings(self.methods[0])
         good = 0 if self.cell.human else settings.scripted
         scripted = script(task, good, settings.scripted_failures, self.seed, settings.demonstrator)
-        with closing(make_task(task, 1, 0)) as opened:
-            return (read_demonstrations(opened.spec, self.demos) if self.cell.human else []) + scripted
+        return (read_demonstrations(PushT.spec, self.demos) if self.cell.human else []) + scripted
 
     def _train(self, name: str, episodes: Sequence[Episode], path: Path) -> None:
         method, settings = METHODS[name], self.settings(name)
@@ -105,16 +106,9 @@ class Trial(NamedTuple):
         with closing(make_task(self.cell.task, 1, 0)) as task:
             kind = cast(type[Imitator], learner_class(method.algo))
             learner = kind(task, settings, self.seed, torch.device("cpu"), episodes if method.failures else good)
-            policy_net, data = (
-                learner.policy_net,
-                hashlib.sha256(b"".join(episode.actions.tobytes() for episode in good)),
-            )
-            self._fit_once(
-                type(policy_net).__name__,
-                data.hexdigest(),
-                policy_net.state_tensors(),
-                lambda: policy_net.fit(settings.steps),
-            )
+            network, data = learner.policy_net, hashlib.sha256(b"".join(episode.actions.tobytes() for episode in good))
+            fit = partial(network.fit, settings.steps)
+            self._fit_once(type(network).__name__, data.hexdigest(), network.state_tensors(), fit)
             if guide := learner.guide:
                 self._fit_once(
                     "Guide", learner.dataset.digest, guide.state_tensors(), lambda: guide.fit(settings.head_steps)

@@ -16,9 +16,9 @@ _CONCENTRATION = 0.5  # of the Dirichlet distribution of each action's next stat
 
 
 class Process:
-    """It never ends, and starts in its policy's stationary distribution. With one state and gamma 0 it is a bandit.
+    """A random MDP that never ends, started in its policy's stationary distribution. The observation is one-hot.
 
-    Mean rewards are standard normal, and `noise` is their spread. The observation is the state, one-hot.
+    Mean rewards are standard normal, and `noise` is the rewards' std. With one state and gamma 0 it is a bandit.
     """
 
     def __init__(self, states: int, actions: int, gamma: float, noise: float, seed: int) -> None:
@@ -40,7 +40,7 @@ class Process:
         return torch.linalg.solve(self._observations - self._gamma * moves, rewards)
 
     def exact(self, alpha: float = 0.0) -> Tensor:
-        """By differentiating the return, for a step."""
+        """The exact policy gradient per step, by differentiating the return."""
         weights = self.actor.weights.clone().requires_grad_()
         return torch.autograd.grad((1 - self._gamma) * self._shares @ self.values(weights, alpha), weights)[0].ravel()
 
@@ -60,9 +60,8 @@ class Process:
         return estimate(self.actor, steps, settings, alpha, self._observations.double() / len(self._observations))[0]
 
     def monte_carlo(self, steps: Steps) -> Tensor:
-        """It is given the true values, as its baseline and for the return after the last step."""
-        values = torch.cat([steps.observations, steps.next_observations[-1:]])[:, 0].double() @ self.values(
-            self.actor.weights
-        )
+        """The Monte Carlo gradient, given the true values as its baseline and to bootstrap the last step."""
+        states = torch.cat([steps.observations, steps.next_observations[-1:]])[:, 0].double()
+        values = states @ self.values(self.actor.weights)
         returns = discounted(np.append(steps.rewards, values[-1]), self._gamma)
         return sampled_gradient(self.actor, steps, (torch.from_numpy(returns) - values)[:-1]).mean

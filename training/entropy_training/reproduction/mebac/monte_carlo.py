@@ -29,7 +29,7 @@ def sampled_gradient(actor: Actor, steps: Steps, advantages: Tensor) -> Gradient
 
 
 class MonteCarlo(Bac):
-    """One world plays whole episodes, for `rollout` steps at least. It is neither resumed nor exported.
+    """REINFORCE on whole episodes of one environment, for `rollout` steps at least. It is not resumed or exported.
 
     Its baseline is a regression of the last batch's returns on the observation, its square and a cubic in time.
     """

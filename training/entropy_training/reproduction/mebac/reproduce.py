@@ -1,25 +1,23 @@
 """Running the CartPole experiments as far as they are unfinished, and reporting them."""
 
-import io
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from entropy_sim.errors import require_choice
-from entropy_sim.files import require_writable, write_atomically
 from entropy_training import intervals
+from entropy_training.json_file import Json
+from entropy_training.png import as_png
 from entropy_training.reproduction import verdicts
-from entropy_training.reproduction.cells import Cell
-from entropy_training.reproduction.experiments import Claim, Experiment
+from entropy_training.reproduction.experiments import Cell, Claim, Experiment
 from entropy_training.reproduction.mebac.scoring import TASK
 from entropy_training.reproduction.mebac.trials import METHODS, SIZES, PoleCurve, PoleTrial
-from entropy_training.reproduction.presentation import tables
-from entropy_training.reproduction.reproduce import Reproduction
+from entropy_training.reproduction.presentation import Outcome, draw_band
+from entropy_training.reproduction.presentation import tables as tables
 from entropy_training.reproduction.results import LEVELLED_OFF, TRIAL_RUN, Result
-from entropy_training.reproduction.trials import run_trials, trial_workers
+from entropy_training.reproduction.trials import run_trials
+from entropy_training.sweeps.jobs import Workers
 
 _PANELS = {"returns": "return without noise", "sampled_returns": "return with noise", "entropies": "entropy, nats"}
 
@@ -49,39 +47,24 @@ EXPERIMENTS = {
 }
 
 
-def reproduce(
-    name: str,
-    *,
-    size: str = "quick",
-    out: str | Path = "runs/reproduction",
-    jobs: int | None = None,
-    address: str | None = None,
-) -> Reproduction:
-    require_choice("experiment", name, EXPERIMENTS)
-    require_choice("size", size, SIZES)
-    experiment, out, seeds = EXPERIMENTS[name], Path(out), range(SIZES[size].seeds)
-    require_writable(out)
+def run(name: str, size: str, out: Path, workers: Workers) -> Outcome:
+    experiment, seeds = EXPERIMENTS[name], range(SIZES[size].seeds)
     trials = {cell: [PoleTrial(out, size, cell, seed) for seed in seeds] for cell in experiment.cells}
-    with trial_workers(jobs, address) as workers:
-        if unfinished := [trial for own in trials.values() for trial in own if not trial.curve().returns]:
-            run_trials(unfinished, 1, workers)
-
+    run_trials([trial for own in trials.values() for trial in own if not trial.curve().returns], workers, 1)
     curves = {cell: [trial.curve() for trial in own] for cell, own in trials.items()}
     cells = [_summary(cell, own, size) for cell, own in curves.items()]
     claims = [_judge(claim, curves, size) for claim in experiment.claims]
-    report, picture = out / size / f"{name}.md", out / size / f"{name}.png"
-    write_atomically(picture, _draw(experiment.title, curves, SIZES[size].steps))
-    text = f"# {experiment.title}\n\n{tables(cells, claims)}\n\n![Learning curves]({picture.name})\n"
-    write_atomically(report, text.encode())
-    return Reproduction(name, size, cells, claims, round(sum(cell["cpu_s"] for cell in cells), 1), report, picture)
+    return Outcome(
+        cells, claims, sum(cell["cpu_s"] for cell in cells), _draw(experiment.title, curves, SIZES[size].steps)
+    )
 
 
 def _table(curves: Sequence[PoleCurve], field: str = "returns") -> np.ndarray:
-    """[seed, point]."""
+    """Stack one field of the curves, as [seed, point]."""
     return np.array([getattr(curve, field) for curve in curves])
 
 
-def _summary(cell: Cell, curves: Sequence[PoleCurve], size: str) -> dict[str, Any]:
+def _summary(cell: Cell, curves: Sequence[PoleCurve], size: str) -> Json:
     returns = _table(curves)
     status = LEVELLED_OFF if size != "quick" and verdicts.has_levelled_off(returns) else TRIAL_RUN
     result = Result(cell, status, returns, SIZES[size].steps, sum(curve.cpu_s for curve in curves), None)
@@ -93,8 +76,8 @@ def _summary(cell: Cell, curves: Sequence[PoleCurve], size: str) -> dict[str, An
     return result.summary() | {name: intervals.mean_interval(values)._asdict() for name, values in others.items()}
 
 
-def _judge(claim: Claim, curves: Mapping[Cell, Sequence[PoleCurve]], size: str) -> dict[str, Any]:
-    """By the mean of the whole curve: most methods end at the time limit, and differ in how soon."""
+def _judge(claim: Claim, curves: Mapping[Cell, Sequence[PoleCurve]], size: str) -> Json:
+    """Judge by the mean of the whole curve, since most methods reach the time limit and differ only in how soon."""
     text = f"{claim.first.method} learns sooner than {claim.second.method}"
     if size == "quick":
         return {"claim": text, "verdict": verdicts.NO_VERDICT, "gap": None}
@@ -108,12 +91,6 @@ def _draw(title: str, curves: Mapping[Cell, Sequence[PoleCurve]], steps: int) ->
     for axes, (field, label) in zip(figure.subplots(1, len(_PANELS)), _PANELS.items(), strict=True):
         axes.set(xlabel="steps", ylabel=label)
         for cell, own in curves.items():
-            values, colour = _table(own, field), f"C{list(METHODS).index(cell.method)}"
-            marks = np.linspace(0, steps, values.shape[1] + 1)[1:]
-            axes.plot(marks, values.mean(axis=0), color=colour, label=cell.method)
-            band = intervals.limits(intervals.resampled_means(values), len(values))
-            axes.fill_between(marks, *band, color=colour, alpha=0.1, linewidth=0)
+            draw_band(axes, steps, _table(own, field), cell.method, f"C{list(METHODS).index(cell.method)}")
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=len(curves), fontsize=8)
-    content = io.BytesIO()
-    figure.savefig(content, format="png", dpi=80)
-    return content.getvalue()
+    return as_png(figure)

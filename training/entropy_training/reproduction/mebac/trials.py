@@ -4,7 +4,7 @@ import math
 import time
 from contextlib import closing, suppress
 from copy import deepcopy
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from entropy_sim.files import write_atomically
 from entropy_training.gym_task import open_task
+from entropy_training.json_file import Json
 from entropy_training.learners.bayesian.actor import Actor
 from entropy_training.learners.bayesian.actor_critic import Bac, Mebac
 from entropy_training.reproduction.mebac.monte_carlo import MonteCarlo
@@ -21,7 +22,7 @@ from entropy_training.train import torch_set_up
 
 _NATURAL, _CONVENTIONAL = {"gradient": "natural"}, {"gradient": "conventional"}
 _BATCHES = {"rollout": 500, "kl": 0.1, "gamma": 0.97}  # the best of eight, on seeds 100 to 105
-METHODS: dict[str, tuple[type[Bac], dict[str, Any]]] = {
+METHODS: dict[str, tuple[type[Bac], Json]] = {
     "mebac-natural": (Mebac, _NATURAL),
     "bac-natural": (Bac, _NATURAL),
     "mebac-conventional": (Mebac, _CONVENTIONAL),
@@ -45,14 +46,14 @@ SIZES = {"quick": Size(2, 800, 4, 2), "small": Size(10, 8000, 8, 10), "paper": S
 
 
 class PoleCurve(Curve):
-    """`returns` are of the likeliest actions."""
+    """A CartPole trial's curves. `returns` are those of the most likely actions."""
 
     sampled_returns: list[float] = []  # noqa: RUF012
     entropies: list[float] = []  # noqa: RUF012
 
 
 class PoleTrial(Trial):
-    """It takes seconds, so one that is unfinished, damaged or made with other settings is simply run again."""
+    """A CartPole trial. It takes seconds, so one that is unfinished, damaged or stale is run again."""
 
     def curve(self) -> PoleCurve:
         kind, changes = METHODS[self.cell.method]
