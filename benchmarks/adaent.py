@@ -14,12 +14,13 @@ from entropy_training.gym_task import open_task
 from entropy_training.learners.adaent import SacAdaEnt, similarity
 from entropy_training.learners.off_policy import with_each
 from entropy_training.learners.sac import Sac
+from entropy_training.reproduction.sizes import paper_settings
 
 ROUNDS, ROUND_UPDATES, BATCHES = 7, 40, 4
 
 
 def make(kind: type[Sac], task: str, seed: int, paper: bool) -> Sac:
-    settings = kind.settings_class.for_task(task, kind.settings_class.paper(task) if paper else {})
+    settings = kind.settings_class.for_task(task, paper_settings(kind.settings_class, task) if paper else {})
     return kind(open_task(task, settings.num_envs, seed), settings, seed, torch.device("cpu"))
 
 

@@ -43,10 +43,11 @@ def measure(library: str, task: str, fields: dict, seed: int, new_trial: Callabl
 def plan(experiment: str) -> tuple[str, Callable[[str], Trial], dict[str, dict]]:
     """The task, what is measured, and each library's settings."""
     from entropy_training.learners.off_policy_settings import SacSettings  # with torch, which RLtools must not meet
+    from entropy_training.reproduction.sizes import paper_settings
 
     kind, _, task = experiment.partition(":")
     task = task or "Hopper-v5"
-    paper = SacSettings(**SacSettings.paper(task)).model_dump()
+    paper = SacSettings(**paper_settings(SacSettings, task)).model_dump()
     peer = paper | {"small_start": False}
     if kind == "speed":
         return task, Speed, {library: (paper if library == "ours" else peer) | SPEED for library in LIBRARIES}

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cache, partial
 from pathlib import Path
 
+from entropy_policies.hyperparameters import with_defaults
 from entropy_policies.model.calibration import calibration_of
 from entropy_policies.model.control import Control, limits_of
 from entropy_policies.model.episodes import RouteEpisodes
@@ -46,5 +47,6 @@ def spec_of(model: RobotModel) -> RobotSpec:
         crash=model.crash,
         crashed=lambda sensed: bool(model.crashed(States(sensed[None]))[0]),
         urdf=Path(model.urdf),
+        hyperparameters=with_defaults(name, model.hyperparameters),
         calibration=calibration_of(model),
     )

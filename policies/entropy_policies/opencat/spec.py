@@ -7,6 +7,7 @@ import numpy as np
 from entropy_policies.heads import SURPRISE
 from entropy_policies.opencat.control import LIMITS, Control
 from entropy_policies.opencat.episodes import RandomWalks, WalkEpisodes
+from entropy_policies.opencat.hyperparameters import HYPERPARAMETERS
 from entropy_policies.opencat.poses import LyingDown
 from entropy_policies.opencat.references import Walks, WalkTracker
 from entropy_policies.spec import Actuators, CalibrationSpec, GoalRegion, RobotSpec
@@ -34,6 +35,7 @@ OPENCAT = RobotSpec(
     controlled_stop=lambda _: LyingDown(),
     crash="it fell",
     urdf=c.URDF,
+    hyperparameters=HYPERPARAMETERS,
     calibration=CalibrationSpec(
         RandomWalks,
         seconds=30.0,

@@ -10,6 +10,7 @@ from entropy_policies.heads import SURPRISE
 from entropy_policies.quadrotor.control import LIMITS, Control
 from entropy_policies.quadrotor.descent import Descent
 from entropy_policies.quadrotor.episodes import RandomTrajectories, TrajectoryEpisodes
+from entropy_policies.quadrotor.hyperparameters import BY_MOTORS, BY_RATES
 from entropy_policies.quadrotor.rates_control import RatesControl
 from entropy_policies.quadrotor.references import Trajectories, TrajectoryTracker
 from entropy_policies.spec import Actuators, CalibrationSpec, GoalRegion, RobotSpec
@@ -46,6 +47,7 @@ QUADROTOR = RobotSpec(
     controlled_stop=partial(Descent, Control),
     crash="it hit the floor or left the flight volume",
     urdf=URDF,
+    hyperparameters=BY_MOTORS,
     calibration=CalibrationSpec(
         RandomTrajectories,
         seconds=30.0,
@@ -66,5 +68,6 @@ QUADROTOR_RATES = replace(
     worlds=rates_task.WORLDS,
     parameters=RATES_PARAMETERS,
     control=RatesControl,
+    hyperparameters=BY_RATES,
     controlled_stop=partial(Descent, RatesControl),
 )

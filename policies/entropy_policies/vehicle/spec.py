@@ -9,6 +9,7 @@ from entropy_policies.spec import Actuators, CalibrationSpec, GoalRegion, RobotS
 from entropy_policies.vehicle.braking import Braking, EmergencyStop
 from entropy_policies.vehicle.control import LIMITS, Control
 from entropy_policies.vehicle.episodes import RandomTracks, TrackEpisodes
+from entropy_policies.vehicle.hyperparameters import HYPERPARAMETERS
 from entropy_policies.vehicle.references import Tracks, TrackTracker
 from entropy_sim.robot_constants import Constants
 from entropy_sim.state import ODOMETRY
@@ -41,6 +42,7 @@ VEHICLE = RobotSpec(
     emergency_stop=lambda constants: EmergencyStop(chassis(constants)),
     crash="it spun out",
     urdf=c.URDF,
+    hyperparameters=HYPERPARAMETERS,
     calibration=CalibrationSpec(
         RandomTracks,
         seconds=17.0,  # before the fastest car has reached its line's end

@@ -45,6 +45,7 @@ class RobotModel(ABC):
     parameters: Sequence[Parameter] = ()  # more of them, for configs, randomization and system identification
     crash: str = "it left its arena"  # what `crashed` means
     urdf: Path = Path(__file__).with_name("box.urdf")  # only for RViz and videos
+    hyperparameters: Mapping[str, Mapping[str, object]] = {}  # changes to the defaults, as {"ppo": {"gamma": 0.9}}
 
     # Set when it is loaded.
     spec: TaskSpec

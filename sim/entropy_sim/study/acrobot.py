@@ -7,6 +7,7 @@ import numpy as np
 from entropy_sim.kernels import kernel
 from entropy_sim.randomness import uniform
 from entropy_sim.study.base import StudyTask, box, record, wrapped
+from entropy_sim.study.hyperparameters import off_policy
 from entropy_sim.task import Channel, Step, TaskSpec
 from entropy_sim.vectors import clamp, store
 
@@ -100,5 +101,6 @@ class Acrobot(StudyTask):
         box([-MAX_TORQUE], [MAX_TORQUE]),
         PERIOD,
     )
+    hyperparameters = off_policy(steps=1_000_000, warm_up=25_000, threshold=0.7)
     layout = record(("motion", np.float64, 4))
     reset_envs, step_envs = staticmethod(_reset), staticmethod(_step)

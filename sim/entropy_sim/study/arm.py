@@ -8,6 +8,7 @@ from entropy_sim.kernels import Record, kernel
 from entropy_sim.randomness import normal_vector, uniform
 from entropy_sim.study.base import box
 from entropy_sim.study.goal import JUMP_SIGMA, JUMP_STEP, PERTURBED, UNSEEN, GoalTask, end_episode, goal_record
+from entropy_sim.study.hyperparameters import imitation
 from entropy_sim.task import Channel, Step, TaskSpec
 from entropy_sim.vectors import clamp, plus, store, vector
 
@@ -75,5 +76,6 @@ class Arm(GoalTask):
         box([-TOP_SPEED] * 3, [TOP_SPEED] * 3),
         PERIOD,
     )
+    hyperparameters = imitation(steps=1000, sampler="ddpm", scripted=200, scripted_failures=40, guidance=0.0)
     layout = goal_record(("angles", np.float64, 3), ("goal", np.float64, 3))
     reset_envs, step_envs = staticmethod(_reset), staticmethod(_step)

@@ -9,6 +9,7 @@ from entropy_sim.kernels import Record, kernel
 from entropy_sim.randomness import normal_vector, uniform
 from entropy_sim.study.base import box
 from entropy_sim.study.goal import JUMP_SIGMA, JUMP_STEP, PERTURBED, UNSEEN, GoalTask, end_episode, goal_record
+from entropy_sim.study.hyperparameters import imitation
 from entropy_sim.task import Channel, Step, TaskSpec
 from entropy_sim.vectors import clamp, store
 
@@ -84,6 +85,7 @@ def _step(actions: np.ndarray, points: np.ndarray, step: Step) -> None:
 
 class Navigation(GoalTask):
     gap: ClassVar[float]  # m from the centre line to each block
+    hyperparameters = imitation(steps=2000, sampler="ddpm", scripted=291, scripted_failures=120)
     layout = goal_record(("x", np.float64), ("y", np.float64), ("gap", np.float64))
     reset_envs, step_envs = staticmethod(_reset), staticmethod(_step)
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from entropy_sim.kernels import Record, kernel
 from entropy_sim.study.base import StudyTask, box, record
+from entropy_sim.study.hyperparameters import off_policy
 from entropy_sim.task import Channel, Step, TaskSpec
 from entropy_sim.vectors import clamp, store
 
@@ -67,5 +68,6 @@ class Obstacle2D(StudyTask):
         box([-TOP_SPEED] * 2, [TOP_SPEED] * 2),
         PERIOD,
     )
+    hyperparameters = off_policy(steps=50_000, warm_up=25_000)
     layout = record(("x", np.float64), ("y", np.float64))
     reset_envs, step_envs = staticmethod(_reset), staticmethod(_step)

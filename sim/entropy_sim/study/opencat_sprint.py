@@ -8,6 +8,7 @@ import pybullet
 from entropy_sim.errors import InputError
 from entropy_sim.opencat.constants import JOINTS
 from entropy_sim.study.base import StudyTask, box, record
+from entropy_sim.study.hyperparameters import SLOWER, off_policy
 from entropy_sim.study.opencat_body import PHYSICS_STEP, START_ANGLES, Body
 from entropy_sim.task import Channel, Step, TaskSpec
 
@@ -35,6 +36,7 @@ class OpenCatSprint(StudyTask):
         3 * PHYSICS_STEP,
     )
     restores_by_replay = True
+    hyperparameters = off_policy() | {"ddpg": SLOWER}
     layout = record(
         ("lifetime", np.int64),
         ("contacts", np.int64),

@@ -10,6 +10,7 @@ import numpy as np
 from entropy_sim.errors import InputError
 from entropy_sim.study.base import box
 from entropy_sim.study.goal import GoalTask, goal_record
+from entropy_sim.study.hyperparameters import imitation
 from entropy_sim.task import Channel, Step, TaskSpec
 
 FIELD = 512.0  # px
@@ -23,6 +24,9 @@ EPISODE_STEPS = 300
 # The paper's starts. Its block is always near one pose, which setting the angle turns into about (288, 363).
 _PAPER_PUSHERS = {"standard": (256.0, 50.0), "perturbed": (288.0, 280.0), "straight": (288.0, 50.0)}
 _PAPER_BLOCK, _PAPER_RANGE = (256.0, 350.0, math.pi / 4), np.array([8, 8, 8, 8, 0.1])
+_NETWORKS = {"batch": 1024, "hidden": (256,) * 4, "lr": 3e-3, "weight_decay": 0.05, "head_hidden": (128, 128)}
+_CHUNKS = {"chunk": 16, "play": 4, "hindsight": 40}
+_GUIDANCE = {"head_steps": 2000, "failure_steps": 300, "guidance": 0.3, "guide_without_failures": True}
 
 
 def with_moves(states: np.ndarray) -> np.ndarray:
@@ -67,6 +71,7 @@ class PushT(GoalTask):
         PERIOD,
     )
     restores_by_replay = True  # the simulator's contacts cannot be saved
+    hyperparameters = imitation(**_NETWORKS, **_CHUNKS, **_GUIDANCE, scripted=300, scripted_failures=120)
     layout = goal_record(("begun", bool), ("played", np.int64), ("actions", np.float32, (EPISODE_STEPS, 2)))
 
     def __init__(self, count: int, seed: int, starts: str | None = None) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 from entropy_sim.kernels import Record, kernel
 from entropy_sim.randomness import uniform
 from entropy_sim.study.base import StudyTask, box, record
+from entropy_sim.study.hyperparameters import SLOWER, off_policy
 from entropy_sim.task import Channel, Step, TaskSpec, xyz
 from entropy_sim.vectors import Vector, clamp, minus, plus, store, vector
 
@@ -119,6 +120,7 @@ class QuadrotorLine(StudyTask):
         box([0] * 4, [TOP_SPEED] * 4),
         PERIOD,
     )
+    hyperparameters = off_policy(**SLOWER, alpha_lr=3e-4)
     layout = record(*((name, np.float64, 3) for name in ("position", "velocity", "angles", "rates")))
     reset_envs, step_envs = staticmethod(_reset), staticmethod(_step_by_rotors)
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from entropy_sim.kernels import Record, kernel
 from entropy_sim.study.base import StudyTask, box, record
+from entropy_sim.study.hyperparameters import off_policy
 from entropy_sim.task import Channel, Step, TaskSpec
 
 STATES = ("start", "good", "bad", "won", "missed", "lost")
@@ -42,5 +43,6 @@ def _step(actions: np.ndarray, copies: np.ndarray, step: Step) -> None:
 
 class Toy(StudyTask):
     spec = TaskSpec("toy", tuple(Channel(state) for state in STATES), (Channel("action"),), box([-1], [1]))
+    hyperparameters = off_policy(steps=100_000, warm_up=0, actor=(32, 32), critic=(32, 32), alpha=1.0)
     layout = record(("state", np.int64))
     reset_envs, step_envs = staticmethod(_reset), staticmethod(_step)

@@ -7,6 +7,7 @@ from scipy.interpolate import CubicSpline
 
 from entropy_sim.kernels import Record, kernel
 from entropy_sim.study.base import StudyTask, box, record, wrapped
+from entropy_sim.study.hyperparameters import off_policy
 from entropy_sim.task import Channel, Step, TaskSpec
 from entropy_sim.vectors import clamp, store
 
@@ -98,5 +99,6 @@ class VehicleCircle(StudyTask):
         box([-1, -1], [1, 1]),
         PERIOD,
     )
+    hyperparameters = off_policy(threshold=0.8)
     layout = record(*((name, np.float64) for name in ("x", "y", "yaw", "vx", "vy", "yaw_rate")))
     reset_envs, step_envs = staticmethod(_reset), staticmethod(_step)

@@ -45,7 +45,7 @@ def settings_for(
     """The names of the parameters that `changed` most, in each bag, choose the method."""
     rescued = changes["method"] == "rescue" if "method" in changes else robot.rescued_from.intersection(changed)
     chosen = {**({"method": "rescue", **robot.rescue} if rescued else robot.training), **changes}
-    settings = RetrainSettings.for_task(task if task in PpoSettings.TUNED else task.partition("-")[0], chosen)
+    settings = RetrainSettings.for_task(task, chosen)
     return settings if "decay_steps" in chosen else settings.model_copy(update={"decay_steps": settings.steps})
 
 

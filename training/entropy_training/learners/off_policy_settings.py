@@ -1,6 +1,6 @@
 """The off-policy learners' settings, with their limits."""
 
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import (
     BeforeValidator,
@@ -14,14 +14,11 @@ from pydantic import (
 )
 from typing_extensions import Self
 
-from entropy_training.learners.off_policy_tables import FAST, PAPER, SLOWER, STUDY_TASKS, Table
 from entropy_training.learners.settings import ActorCriticSettings, RolloutSteps, Share, has_bfloat16
 
 
 class OffPolicySettings(ActorCriticSettings, frozen=True):
-    # Where a learner differs from its family, in the paper and in the tuned settings.
-    PAPER_CHANGES: ClassVar[Table] = {}
-    FAST_CHANGES: ClassVar[Table] = {}
+    FAMILIES: ClassVar[tuple[str, ...]] = ("off-policy",)
 
     steps: PositiveInt = 100_000
     num_envs: int = Field(1, gt=0, le=65_536)
@@ -41,20 +38,6 @@ class OffPolicySettings(ActorCriticSettings, frozen=True):
     actor_lr: float = Field(1e-3, gt=0, le=1)
     critic_lr: float = Field(3e-3, gt=0, le=1)
 
-    @classmethod
-    def __pydantic_init_subclass__(cls, **_: Any) -> None:
-        fast = {task: cls._own(values | cls.FAST_CHANGES.get(task, {})) for task, values in FAST.items()}
-        cls.TUNED = fast | {task: cls.paper(task) for task in STUDY_TASKS}
-
-    @classmethod
-    def paper(cls, task: str) -> dict[str, Any]:
-        """The paper's settings. A task that it does not study gets Hopper's."""
-        return cls._own(PAPER | STUDY_TASKS.get(task, {}) | cls.PAPER_CHANGES.get(task, {}))
-
-    @classmethod
-    def _own(cls, values: dict[str, Any]) -> dict[str, Any]:
-        return {name: value for name, value in values.items() if name in cls.model_fields}
-
     def largest_batch(self) -> int:
         return max(self.num_envs, self.batch)
 
@@ -68,7 +51,7 @@ class OffPolicySettings(ActorCriticSettings, frozen=True):
 
 
 class DdpgSettings(OffPolicySettings, frozen=True):
-    PAPER_CHANGES: ClassVar[Table] = {"opencat-sprint": SLOWER}
+    FAMILIES = ("off-policy", "ddpg")
 
     critics: int = Field(1, ge=1, le=2)
     noise: float = Field(0.1, ge=0, le=10)
@@ -96,11 +79,7 @@ class SqlSettings(SacSettings, frozen=True):
 
 
 class AdaEntSettings(SacSettings, frozen=True):
-    FAST_CHANGES: ClassVar[Table] = {
-        "quadrotor": {"actor_batch": 48},
-        "vehicle": {"actor_batch": 48},
-        "opencat": {"actor_batch": 64},
-    }
+    FAMILIES = ("off-policy", "adaent")
 
     plain_critic: Annotated[Literal[True], BeforeValidator(TypeAdapter(bool).validate_python)] = True
     # The switch evaluates 100 actions on four critics for each state, so the actor learns from fewer states.

@@ -1,7 +1,5 @@
 """Proximal policy optimisation with the clipped objective (Schulman et al., 2017)."""
 
-from typing import Any, ClassVar
-
 import numpy as np
 import torch
 from gymnasium.spaces import Discrete
@@ -24,22 +22,8 @@ MAX_BATCH = 2**21
 _CRITIC_CHUNK = 2048  # samples whose activations still fit a core's cache
 
 
-def _robot(steps: int, **changes: object) -> dict[str, Any]:
-    """Fresh steps cost so little in a batched world that each is used once."""
-    batches = {"steps": steps, "decay_steps": steps, "num_envs": 128, "rollout": 64, "epochs": 1, "minibatch": 1024}
-    networks = {"actor": (64,), "critic": (32, 32), "std": 0.4, "clip": 0.3}
-    return {**batches, **networks, "actor_lr": 6e-3, "critic_lr": 1e-2, "std_lr": 3e-3, **changes}
-
-
 class PpoSettings(ActorCriticSettings, frozen=True):
-    TUNED: ClassVar[dict[str, dict[str, Any]]] = {
-        "quadrotor": _robot(2_500_000, gamma=0.985, gae_lambda=0.97, actor=(), std=0.45),
-        "quadrotor-rates": _robot(4_000_000, gamma=0.985, gae_lambda=0.97, actor=(), actor_lr=4e-3, std=0.25),
-        "vehicle": _robot(3_000_000, gamma=0.99, gae_lambda=0.95),
-        "opencat": _robot(
-            3_000_000, num_envs=256, rollout=32, gamma=0.96, gae_lambda=0.9, critic=(64, 64), actor_lr=3e-3
-        ),
-    }
+    FAMILIES = ("ppo",)
 
     rollout: RolloutSteps = 256
     epochs: PositiveInt = 5

@@ -1,8 +1,9 @@
 """The base class of learners' hyperparameters, and their limits."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from itertools import pairwise
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 import torch
 from pydantic import (
@@ -17,15 +18,17 @@ from pydantic import (
 )
 from typing_extensions import Self
 
-from entropy_policies.hyperparameters import RENAMED
-from entropy_policies.registry import ROBOTS
+from entropy_policies.hyperparameters import RENAMED, Hyperparameters, check_families
 from entropy_sim.errors import InputError
+from entropy_training.learners.defaults import task_hyperparameters
 from entropy_training.yaml_file import unknown
 
 MAX_NUMBER = 10**12  # for any setting; its square fits a float32
 MAX_WEIGHTS = 2**25  # between one network's hidden layers
 MAX_ACTIVATIONS = 2**29  # in one pass through a network
 MAX_BUFFER_BYTES = 2**33
+
+_FAMILY_FIELDS = defaultdict[str, dict[str, object]](dict)  # the settings that any learner of each family has
 
 
 def require_room(settings: str, numbers: int) -> None:
@@ -34,13 +37,13 @@ def require_room(settings: str, numbers: int) -> None:
         raise InputError(f"setting {settings}: needs {numbers / 2**28:.0f} GiB; {MAX_BUFFER_BYTES >> 30} is the most")
 
 
-def check_setting_names(names: Iterable[str], known: Collection[str]) -> None:
+def check_setting_names(names: Iterable[str], known: Collection[str], where: str = "") -> None:
     """Raise InputError for the first name that is not known. For a renamed setting, it gives the new name."""
     for name in names:
         if RENAMED.get(name) in known:
-            raise InputError(f"the setting '{name}' is now called '{RENAMED[name]}'")
+            raise InputError(f"{where}the setting '{name}' is now called '{RENAMED[name]}'")
         if name not in known:
-            raise InputError(unknown("setting", name, known))
+            raise InputError(where + unknown("setting", name, known))
 
 
 def has_bfloat16() -> bool:
@@ -70,10 +73,9 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
-    """A field's default suits most Gymnasium tasks. `TUNED` holds what differs for ours."""
+    """A learner's hyperparameters. The fields' defaults suit most Gymnasium tasks, and a task may have its own."""
 
-    TUNED: ClassVar[dict[str, dict[str, Any]]] = {}
-    PLUGINS_LIKE: ClassVar[str] = "vehicle"  # whose settings a plugin's robot starts from
+    FAMILIES: ClassVar[tuple[str, ...]] = ()  # the parts of a task's hyperparameters that apply, in order
 
     steps: PositiveInt = 200_000
     num_envs: int = Field(8, gt=0, le=65_536)
@@ -98,12 +100,26 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
         return self
 
     @classmethod
+    def __pydantic_init_subclass__(cls, **_: object) -> None:
+        for family in cls.FAMILIES:
+            _FAMILY_FIELDS[family] |= cls.model_fields
+
+    @classmethod
+    def select(cls, task: str, table: Hyperparameters) -> dict[str, object]:
+        """Pick this learner's settings from a task's hyperparameters. Raises InputError for a misspelt one."""
+        check_families(task, table)
+        chosen: dict[str, object] = {}
+        for family in cls.FAMILIES:
+            chosen |= table.get(family, {})
+            check_setting_names(table.get(family, {}), _FAMILY_FIELDS[family], f"the hyperparameters of '{task}': ")
+        return {name: value for name, value in chosen.items() if name in cls.model_fields}
+
+    @classmethod
     def for_task(cls, task: str, changes: Mapping[str, object]) -> Self:
         """Apply `changes` to a task's defaults. Raises InputError, naming any setting that is wrong."""
         check_setting_names(changes, cls.model_fields)
-        tuned = cls.TUNED.get(cls.PLUGINS_LIKE if ROBOTS.plugin(task) else task, {})
         try:
-            return cls.model_validate({**tuned, **changes})
+            return cls.model_validate({**cls.select(task, task_hyperparameters(task)), **changes})
         except ValidationError as error:
             first = error.errors()[0]
             where = f"setting {first['loc'][0]}={first['input']}" if first["loc"] else "settings"

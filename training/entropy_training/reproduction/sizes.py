@@ -4,9 +4,10 @@ import json
 import math
 from typing import NamedTuple
 
+from entropy_sim.study.hyperparameters import off_policy
 from entropy_training.json_file import Json
+from entropy_training.learners.defaults import task_hyperparameters
 from entropy_training.learners.off_policy_settings import OffPolicySettings
-from entropy_training.learners.off_policy_tables import Table
 from entropy_training.reproduction.experiments import (
     ACROBOT,
     HOPPER,
@@ -21,6 +22,7 @@ from entropy_training.reproduction.experiments import (
 )
 from entropy_training.train import learner_class
 
+Table = dict[str, Json]  # settings by task
 _EVERY_TASK = "*"
 
 # Tables 1 and 2. Budgets, worlds and first spreads are from the paper's code.
@@ -154,12 +156,18 @@ SIZES = {
 }
 
 
+def paper_settings(settings_class: type[OffPolicySettings], task: str) -> Json:
+    """The paper's settings for an off-policy learner. A task that it does not study gets Hopper's."""
+    studied = task in (TOY, VEHICLE, QUADROTOR, SIMPLE, OPENCAT, ACROBOT, OBSTACLE)
+    return settings_class.select(task, task_hyperparameters(task) if studied else off_policy())
+
+
 def settings_of(cell: Cell, size: str) -> Json:
     """A cell's settings, as JSON holds them. `steps` is one budget."""
     method = METHODS[cell.method]
     settings_class = learner_class(method.algo).settings_class
     if issubclass(settings_class, OffPolicySettings):
-        settings, tables = settings_class.paper(cell.task), (_PAPER_OFF_POLICY, *SIZES[size].off_policy)
+        settings, tables = paper_settings(settings_class, cell.task), (_PAPER_OFF_POLICY, *SIZES[size].off_policy)
     else:
         settings, tables = {}, (_PAPER_PPO, *SIZES[size].ppo)
     for table in tables:

@@ -1,6 +1,6 @@
 """The hyperparameters of BAC and MEBAC."""
 
-from typing import Any, ClassVar, Literal
+from typing import Literal
 
 from pydantic import Field, PositiveInt, model_validator
 from typing_extensions import Self
@@ -11,22 +11,9 @@ MAX_WINDOW = 2**15  # steps
 MAX_DICTIONARY = 512
 STD_RANGE = (0.02, 2.0)  # before squashing
 
-_VEHICLE = {
-    "steps": 40_000,
-    "num_envs": 4,
-    "gamma": 0.97,
-    "rollout": 250,
-    "window": 4,
-    "gradient": "natural",
-    "kl": 0.05,
-    "trace": 0.9,
-    "width": 1.5,
-    "dictionary": 96,
-}
-
 
 class BacSettings(Settings, frozen=True):
-    TUNED: ClassVar[dict[str, dict[str, Any]]] = {"vehicle": _VEHICLE}
+    FAMILIES = ("bayesian",)
 
     steps: PositiveInt = 8000
     num_envs: int = Field(1, gt=0, le=1024)
@@ -53,6 +40,4 @@ class BacSettings(Settings, frozen=True):
 
 
 class MebacSettings(BacSettings, frozen=True):
-    TUNED: ClassVar[dict[str, dict[str, Any]]] = {"vehicle": _VEHICLE | {"alpha": 0.01}}
-
     alpha: float = Field(0.3, ge=0, le=1e6)  # the temperature: reward for a nat of entropy

@@ -42,7 +42,7 @@ class DemonstrationDataset:
         )
         self.has_failures = bool(failed.any())
 
-        # A chunk may run past a goal or a failure, where the last action repeats. It may not span a gap or a record's end.
+        # A chunk may run past a goal or a failure, repeating the last action, but not past a gap or a recording's end.
         rows, last = np.arange(len(actions)), np.repeat(lengths.cumsum() - 1, lengths)
         ends, gaps = np.minimum(rows + settings.chunk, last), np.append(0, np.isnan(actions).any(axis=1).cumsum())
         may_overrun = failed | (good & (goal_region(spec) is None))

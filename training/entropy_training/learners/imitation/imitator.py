@@ -36,10 +36,10 @@ _MOST_MAGNIFICATION = 30.0  # so that a policy file still passes its self-check 
 
 
 class Imitator(Learner):
-    """Imitation learning. A subclass names its policy network, says whether it is guided, and implements `_codes`."""
+    """Imitation learning. A subclass names its policy network, says if it is guided, and implements `_codes`."""
 
     settings_class = ImitationSettings
-    # Rounding grows between two modes or two linear pieces, and where a view's large numbers cancel to an action near 0.
+    # Rounding errors grow between two modes or linear pieces, and where large numbers cancel to an action near 0.
     outliers = 0.1
     policy_class: ClassVar[type[Mean | Sampler]]
     guided: ClassVar[bool] = False

@@ -1,37 +1,23 @@
 """The settings that EFP and its baselines share, so that they get the same data, networks and budgets."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 from typing_extensions import Self
 
+from entropy_policies.hyperparameters import Hyperparameters
 from entropy_policies.metadata import Playback
 from entropy_training.demonstrations.episodes import CLASSICAL
 from entropy_training.learners.settings import Settings, Widths, has_bfloat16
 
 _Scripted = Annotated[int, Field(ge=0, le=10_000)]
-_NAVIGATION = {"steps": 2000, "sampler": "ddpm", "scripted": 291, "scripted_failures": 120}
-# With plenty of demonstrations, guidance gains a robot nothing. Its chunks let the dynamics look ahead.
-_ROBOT = {"steps": 2000, "head_steps": 2000, "guidance": 0.0, "scripted": 600, "scripted_failures": 400}
-_VEHICLE = {"chunk": 16, "failure_steps": 50, "failure_rise": 7.0, "failure_weight": 0.3}
-_PUSH_T = {"batch": 1024, "hidden": (256,) * 4, "lr": 3e-3, "weight_decay": 0.05, "head_hidden": (128, 128)}
-_PUSH_T |= {"chunk": 16, "play": 4, "hindsight": 40, "head_steps": 2000, "failure_steps": 300, "guidance": 0.3}
 
 
 class ImitationSettings(Settings, frozen=True):
     """The imitation learners' hyperparameters. A step is one update of the policy network."""
 
-    TUNED: ClassVar[dict[str, dict[str, Any]]] = {
-        "arm": {"steps": 1000, "sampler": "ddpm", "scripted": 200, "scripted_failures": 40, "guidance": 0.0},
-        "nav-open": _NAVIGATION,
-        "nav-closed": _NAVIGATION,
-        "pusht": _PUSH_T | {"guide_without_failures": True, "scripted": 300, "scripted_failures": 120},
-        # Pure pursuit weaves enough to trip the monitor, and so would its pupil.
-        "vehicle": _ROBOT | _VEHICLE | {"demonstrator": "vehicle-ppo"},
-        "quadrotor": _ROBOT | {"chunk": 8, "failure_steps": 10},
-    }
-    PLUGINS_LIKE: ClassVar[str] = "quadrotor"  # whose demonstrator is its own classical controller
+    FAMILIES = ("imitation",)
 
     steps: PositiveInt = 3000
     decay_steps: PositiveInt | None = None  # by default, the steps that the run began with
@@ -90,8 +76,8 @@ class ImitationSettings(Settings, frozen=True):
 class AlwaysGuidedSettings(ImitationSettings, frozen=True):
     """For `guided-bc`, whose guidance is never off by default."""
 
-    TUNED: ClassVar[dict[str, dict[str, Any]]] = {
-        task: tuned | {"guidance": tuned.get("guidance") or 1.0} for task, tuned in ImitationSettings.TUNED.items()
-    }
-
     guide_without_failures: bool = True
+
+    @classmethod
+    def select(cls, task: str, table: Hyperparameters) -> dict[str, object]:
+        return {name: value for name, value in super().select(task, table).items() if name != "guidance" or value}

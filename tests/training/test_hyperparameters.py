@@ -1,0 +1,83 @@
+import json
+from dataclasses import replace
+
+import pytest
+
+from entropy_policies.hyperparameters import PPO, RENAMED, with_defaults
+from entropy_policies.registry import robot_spec
+from entropy_sim.catalogue import TASKS
+from entropy_sim.errors import InputError
+from entropy_training.algorithms import ALGORITHMS
+from entropy_training.learners import defaults
+from entropy_training.reproduction.efp import experiments as efp
+from entropy_training.reproduction.efp.trials import Trial as EfpTrial
+from entropy_training.reproduction.experiments import Cell
+from entropy_training.reproduction.mebac.trials import PoleTrial
+from entropy_training.reproduction.trials import Trial
+from entropy_training.train import learner_class, train
+
+FORMER = {new: old for old, new in RENAMED.items()}
+
+
+def settings_of(algo, task):
+    return learner_class(algo).settings_class.for_task(task, {})
+
+
+@pytest.mark.parametrize("task", TASKS.own)
+def test_every_learner_has_valid_defaults(task):
+    assert all(settings_of(algo, task).steps > 0 for algo in ALGORITHMS)
+
+
+def test_a_learner_takes_its_familys_settings_and_then_its_own():
+    assert [settings_of(algo, "opencat-sprint").actor_lr for algo in ("sac", "ddpg")] == [1e-3, 3e-4]
+    assert [settings_of(algo, "vehicle").actor_batch for algo in ("sac", "sac-adaent", "sql-adaent")] == [None, 48, 48]
+    assert [settings_of(algo, "vehicle").guidance for algo in ("efp", "guided-bc")] == [0, 1]
+
+
+def test_a_robot_model_changes_only_the_defaults_that_it_names():
+    assert with_defaults("rover", {"ppo": {"clip": 0.1}})["ppo"] == PPO | {"clip": 0.1}
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        ({"ppo": {"gama": 0.9}}, "hyperparameters of 'vehicle': unknown setting 'gama'; did you mean 'gamma'"),
+        ({"pppo": {}}, "have the entry 'pppo'"),
+        ({"steps": 100}, "have the entry 'steps'"),
+    ],
+)
+def test_a_specs_misspelt_hyperparameter_is_named_before_any_work(tmp_path, monkeypatch, table, cause):
+    monkeypatch.setattr(defaults, "robot_spec", lambda name: replace(robot_spec(name), hyperparameters=table))
+    with pytest.raises(InputError, match=cause):
+        train("vehicle", out=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(("old", "new"), RENAMED.items())
+def test_a_former_name_gets_an_error_that_gives_the_new_one(tmp_path, old, new):
+    algo = next(algo for algo in ALGORITHMS if new in learner_class(algo).settings_class.model_fields)
+    with pytest.raises(InputError, match=f"^the setting '{old}' is now called '{new}'$"):
+        train("Pendulum-v1", algo, settings={old: 1}, out=tmp_path)
+
+
+def with_former_names(settings):
+    assert settings.keys() & FORMER.keys()
+    return {FORMER.get(name, name): value for name, value in settings.items()}
+
+
+@pytest.mark.parametrize(("kind", "cell"), [(Trial, Cell("toy", "sac")), (PoleTrial, Cell("pole", "bac-natural"))])
+def test_a_reproduction_keeps_curves_that_have_the_former_names(tmp_path, kind, cell):
+    trial = kind(tmp_path, "quick", cell, 0)
+    trial.folder.mkdir(parents=True)
+    stored = {"settings": with_former_names(trial.curve().settings), "returns": [7]}
+    (trial.folder / "curve.json").write_text(json.dumps(stored))
+    assert trial.curve().returns == [7]
+
+
+def test_a_reproduction_keeps_results_that_have_the_former_names(tmp_path):
+    study = efp.EXPERIMENTS["efp-arm"].studies[0]
+    trial = EfpTrial(tmp_path, "quick", study, 0, ("bc",), ())
+    trial.folder.mkdir(parents=True)
+    settings = with_former_names(trial.settings("bc").model_dump(mode="json", exclude={"bfloat16"}))
+    (trial.folder / "results.json").write_text(json.dumps({"bc": dict.fromkeys(study.starts) | {"settings": settings}}))
+    assert not trial.unfinished()

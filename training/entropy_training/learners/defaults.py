@@ -1,0 +1,49 @@
+"""Finding a task's default hyperparameters."""
+
+from pkgutil import resolve_name
+
+from entropy_policies.hyperparameters import Hyperparameters
+from entropy_policies.registry import ROBOTS, robot_spec
+from entropy_sim.catalogue import TASKS
+
+# The off-policy learners' settings for Gymnasium tasks, tuned for speed.
+_GYMNASIUM: dict[str, dict[str, object]] = {
+    "Pendulum-v1": {
+        "steps": 8000,
+        "decay_steps": 8000,
+        "num_envs": 16,
+        "rollout": 4,
+        "actor_every": 2,
+        "batch": 64,
+        "warm_up": 256,
+        "gamma": 0.95,
+        "n_step": 3,
+        "tau": 0.2,
+        "actor": (32,),
+        "critic": (32, 32),
+        "critics": 1,
+        "actor_lr": 4e-2,
+        "critic_lr": 8e-2,
+        "alpha": 0.05,
+    },
+    "Hopper-v5": {
+        "steps": 200_000,
+        "decay_steps": 250_000,
+        "num_envs": 8,
+        "updates": 32,
+        "actor_every": 2,
+        "buffer_size": 10_000,
+        "warm_up": 2000,
+        "n_step": 10,
+        "tau": 0.05,
+    },
+}
+
+
+def task_hyperparameters(task: str) -> Hyperparameters:
+    """A robot's come from its spec, and another task's from its class's attribute `hyperparameters`."""
+    if task in ROBOTS:
+        return robot_spec(task).hyperparameters
+    if task in TASKS:
+        return getattr(resolve_name(TASKS[task].target), "hyperparameters", {})
+    return {"off-policy": _GYMNASIUM.get(task, {})}
