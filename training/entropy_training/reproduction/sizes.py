@@ -2,11 +2,13 @@
 
 import json
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from entropy_sim.study.hyperparameters import off_policy
+from entropy_training.json_file import Json
+from entropy_training.learners.defaults import task_hyperparameters
 from entropy_training.learners.off_policy_settings import OffPolicySettings
-from entropy_training.learners.off_policy_tables import Table
-from entropy_training.reproduction.cells import (
+from entropy_training.reproduction.experiments import (
     ACROBOT,
     HOPPER,
     METHODS,
@@ -20,6 +22,7 @@ from entropy_training.reproduction.cells import (
 )
 from entropy_training.train import learner_class
 
+Table = dict[str, Json]  # settings by task
 _EVERY_TASK = "*"
 
 # Tables 1 and 2. Budgets, worlds and first spreads are from the paper's code.
@@ -136,7 +139,7 @@ _QUICK_OFF_POLICY: Table = {
 
 
 class Size(NamedTuple):
-    """Its tables change the paper's settings, in turn. None touches a temperature, a discount or a threshold."""
+    """An experiment's scale. Its tables override the paper's settings in turn, but no temperature or discount."""
 
     seeds: int
     points: int  # on the curve of one budget
@@ -153,12 +156,18 @@ SIZES = {
 }
 
 
-def settings_of(cell: Cell, size: str) -> dict[str, Any]:
-    """As JSON holds them. `steps` is one budget."""
+def paper_settings(settings_class: type[OffPolicySettings], task: str) -> Json:
+    """The paper's settings for an off-policy learner. A task that it does not study gets Hopper's."""
+    studied = task in (TOY, VEHICLE, QUADROTOR, SIMPLE, OPENCAT, ACROBOT, OBSTACLE)
+    return settings_class.select(task, task_hyperparameters(task) if studied else off_policy())
+
+
+def settings_of(cell: Cell, size: str) -> Json:
+    """A cell's settings, as JSON holds them. `steps` is one budget."""
     method = METHODS[cell.method]
     settings_class = learner_class(method.algo).settings_class
     if issubclass(settings_class, OffPolicySettings):
-        settings, tables = settings_class.paper(cell.task), (_PAPER_OFF_POLICY, *SIZES[size].off_policy)
+        settings, tables = paper_settings(settings_class, cell.task), (_PAPER_OFF_POLICY, *SIZES[size].off_policy)
     else:
         settings, tables = {}, (_PAPER_PPO, *SIZES[size].ppo)
     for table in tables:
