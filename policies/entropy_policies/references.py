@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
 
@@ -85,7 +85,7 @@ class Tracker(ABC, Generic[R]):
         self.finished = False  # whether one pass is over
 
     @abstractmethod
-    def advance(self, states: np.ndarray, periods: int) -> Any:
+    def advance(self, states: np.ndarray, periods: int) -> object:
         """The reference input of the control step, this many periods after the last. `states` has one row."""
 
     def after_step(self) -> None:

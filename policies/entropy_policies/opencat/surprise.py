@@ -1,16 +1,15 @@
-"""The OpenCat's surprise. Only one state in five brings a new IMU record, and only that can surprise.
+"""The OpenCat's `surprise` signal: the prediction error of each new IMU record, which comes with one state in five.
 
-How well a record can be foreseen depends on the step: a skidding turn rocks the robot at random, and a stand does not.
+How well a record can be predicted depends on the step: a skidding turn rocks the robot at random, and a stand does not.
 So its dynamics head gives an interval for roll and pitch, a standard deviation to either side of their means.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
 from entropy_policies.metadata import Heads
-from entropy_sim.kernels import kernel
+from entropy_sim.kernels import Record, kernel
 from entropy_sim.opencat.interface import SPEC, side
 from entropy_sim.opencat.state import IMU_AGE
 
@@ -28,7 +27,7 @@ _MEAN_SIZE = math.sqrt(2 / math.pi)  # of a standard normal number
 
 
 def gives_intervals(heads: Heads | None) -> bool:
-    """Otherwise the head is of the kind that other robots have."""
+    """Whether the dynamics head predicts intervals, and not points as other robots' do."""
     return heads is not None and tuple(scale.column for scale in heads.scales) == COLUMNS
 
 
@@ -44,7 +43,7 @@ def _error(value: float, low: float, high: float, unmodelled: float) -> float:
 
 @kernel
 def judge(
-    memory: Any, gait: Any, sensed: np.ndarray, observation: np.ndarray, smoothing: float, unmodelled: float
+    memory: Record, gait: Record, sensed: np.ndarray, observation: np.ndarray, smoothing: float, unmodelled: float
 ) -> None:
     """`energy` is the smoothed square of each new record's error, in standard deviations."""
     if memory.foreseen and sensed[IMU_AGE] < memory.age:
@@ -55,7 +54,7 @@ def judge(
 
 
 @kernel
-def expect(memory: Any, gait: Any, sensed: np.ndarray, prediction: np.ndarray) -> None:
+def expect(memory: Record, gait: Record, sensed: np.ndarray, prediction: np.ndarray) -> None:
     memory.foreseen, memory.side, memory.age = True, side(gait), sensed[IMU_AGE]
     for end in range(len(COLUMNS)):
         memory.ends[end] = prediction[end]

@@ -1,11 +1,11 @@
 """The classical controller: diagonal pairs take turns, with strides set by the speed, the yaw rate and the heading."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from entropy_sim.kernels import kernel
+from entropy_sim.kernels import Record, kernel
 from entropy_sim.opencat.constants import STAND
 from entropy_sim.opencat.interface import CYCLE
 from entropy_sim.opencat.legs import HIPS, paw_place, reach
@@ -30,7 +30,7 @@ TUNED = Gait(0.00425, -0.0116, -0.00264, 0.000925, 0.0531, 1.23, 0.127, 0.136)
 
 
 @kernel
-def trot(gait: Any, memory: Any, sensed: np.ndarray, command: np.ndarray) -> None:
+def trot(gait: Record, memory: Record, sensed: np.ndarray, command: np.ndarray) -> None:
     turn = gait.turn_gain * memory.yaw_rate - gait.heading_gain * memory.heading_error
     for leg in range(len(HIPS)):
         hip, knee = 2 * leg, 2 * leg + 1

@@ -1,16 +1,14 @@
-"""How late the robot answers, and the state in which a command will therefore find it.
+"""Estimating the delay of commands, and predicting the state after it.
 
 Each possible delay is scored by how well the commands of that long ago explain the rolling and pitching. The commands
 that are still on their way are then added to the sensed motion, as in a Smith predictor.
 """
 
-from typing import Any
-
 import numpy as np
 
 from entropy_policies.quadrotor.geometric import rotor_sums
 from entropy_sim import state
-from entropy_sim.kernels import kernel
+from entropy_sim.kernels import Record, kernel
 from entropy_sim.quadrotor.airframe import Airframe
 from entropy_sim.quadrotor.constants import GRAVITY, PERIOD, REST_HEIGHT
 from entropy_sim.vectors import (
@@ -39,7 +37,7 @@ MEMORY = np.dtype(
         # What each period's command should add: to the three rates, or by rates to the attitude; and to the climb.
         ("pushes", float, (_SLOTS, 4)),
         ("trim", float, 4),  # the part of a push that only holds the robot, as against a weak rotor
-        ("drag", float, 2),  # the same, of the velocity that leaning adds
+        ("drag", float, 2),  # the part of the velocity from leaning that drag and wind take away
         ("rates", float, 3),
         ("velocity", float, 3),  # world frame
         ("means", float, (_DELAYS, 2)),
@@ -53,8 +51,8 @@ _CLEARLY = 0.5  # of the present delay's misfit, for another to replace it
 
 
 @kernel
-def learn_by_rotors(frame: Airframe, memory: Any, rotors: np.ndarray, sensed: np.ndarray) -> None:
-    """Call it every period, whoever is in control. `rotors` are their estimated speeds."""
+def learn_by_rotors(frame: Airframe, memory: Record, rotors: np.ndarray, sensed: np.ndarray) -> None:
+    """Update the estimate from the rotors' estimated speeds. Call it every period, whoever is in control."""
     thrust, torque = rotor_sums(rotors)
     x, y, z = scaled(times(torque, frame.levers), PERIOD)
     push, rates = (x / frame.inertia[0], y / frame.inertia[1], z / frame.inertia[2]), vector(sensed, state.RATES)
@@ -63,22 +61,22 @@ def learn_by_rotors(frame: Airframe, memory: Any, rotors: np.ndarray, sensed: np
 
 
 @kernel
-def learn_by_rates(frame: Airframe, memory: Any, thrust: float, commanded: Vector, sensed: np.ndarray) -> None:
-    """The same, from the estimated thrust and the rates that were last commanded."""
+def learn_by_rates(frame: Airframe, memory: Record, thrust: float, commanded: Vector, sensed: np.ndarray) -> None:
+    """Update the estimate from the estimated thrust and the rates that were last commanded."""
     turn = scaled(vector(sensed, state.RATES), PERIOD)
     _learn(memory, thrust / frame.mass, scaled(commanded, PERIOD), turn, 0.0, sensed)
 
 
 @kernel
-def _push(memory: Any, age: int, part: int) -> float:
-    """Over the period that ended `age` periods before the next command begins to act."""
+def _push(memory: Record, age: int, part: int) -> float:
+    """The expected change over the period that ended `age` periods before the next command begins to act."""
     newer, older = (memory.steps - age) % _SLOTS, (memory.steps - age - 1) % _SLOTS
     return 0.5 * (memory.pushes[newer, part] + memory.pushes[older, part])
 
 
 @kernel
-def _learn(memory: Any, lift: float, push: Vector, change: Vector, mean_share: float, sensed: np.ndarray) -> None:
-    if sensed[state.POSITION + 2] < 4 * REST_HEIGHT:  # the floor has a say
+def _learn(memory: Record, lift: float, push: Vector, change: Vector, mean_share: float, sensed: np.ndarray) -> None:
+    if sensed[state.POSITION + 2] < 4 * REST_HEIGHT:  # contact with the floor would mislead it
         memory.steps = 0
         return
     memory.steps += 1
@@ -107,7 +105,7 @@ def _learn(memory: Any, lift: float, push: Vector, change: Vector, mean_share: f
 
 
 @kernel
-def foresee(memory: Any, sensed: np.ndarray, by_rates: bool) -> None:
+def foresee(memory: Record, sensed: np.ndarray, by_rates: bool) -> None:
     """Fill in `memory.ahead` with the state after the delay. Without one, that is the sensed state."""
     ahead, usual = memory.ahead, _USUAL_BY_RATES if by_rates else 0
     for index in range(len(sensed)):

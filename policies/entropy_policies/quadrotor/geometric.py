@@ -4,12 +4,12 @@ A PID on position gives the thrust vector, and a PID on the rotation to that vec
 It knows the nominal robot only, and senses what a policy senses.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from entropy_sim import state
-from entropy_sim.kernels import kernel
+from entropy_sim.kernels import Record, kernel
 from entropy_sim.quadrotor import constants as c
 from entropy_sim.quadrotor.airframe import Airframe
 from entropy_sim.quadrotor.forces import speed_for, thrust_at
@@ -62,9 +62,9 @@ class Gains(NamedTuple):
     torque_lead: float = 17.6
 
 
-# Tuned for sound robots alone: far more accurate, but unstable with 20 ms more delay. A baseline, not a fallback.
+# Tuned for nominal robots alone: far more accurate, but unstable with 20 ms more delay. A baseline, not a fallback.
 PRECISE = Gains(48.4, 8.73, 0.0255, 37.4, 8.22, 60.6, 346.0, 26.1, 1.85, 94.5, 13.3, 7.32, 8.71)
-# For the monitor's landing, once the defaults have failed: less accurate, but they bear more delay and noise.
+# For the monitor's landing, once the defaults have failed: less accurate, but they tolerate more delay and noise.
 GENTLE = Gains(velocity=3.6, climb=8.0, tilt=70.0, yaw=25.0, yaw_rate=10.0, thrust_lead=2.3, torque_lead=9.0)
 
 MEMORY = np.dtype([("position_integral", float, 3), ("tilt_integral", float, 3)])
@@ -78,7 +78,9 @@ _TRIM_TIME = 0.5
 
 
 @kernel
-def wanted_lift(gains: Any, memory: Any, axes: Axes, sensed: np.ndarray, setpoint: np.ndarray, dt: float) -> Vector:
+def wanted_lift(
+    gains: Record, memory: Record, axes: Axes, sensed: np.ndarray, setpoint: np.ndarray, dt: float
+) -> Vector:
     error = minus(vector(setpoint, reference.POSITION), vector(sensed, state.POSITION))
     velocity_error = minus(vector(setpoint, reference.VELOCITY), to_world(axes, vector(sensed, state.VELOCITY)))
     integral_gain = (gains.position_integral, gains.position_integral, gains.height_integral)
@@ -100,8 +102,8 @@ def tilt_towards(axes: Axes, lift: Vector) -> Vector:
 
 
 @kernel
-def led_thrust(frame: Airframe, gains: Any, thrust: float, axes: Axes, lift: Vector, setpoint: np.ndarray) -> float:
-    """What to command, so that lagging rotors go from `thrust` to giving `lift`."""
+def led_thrust(frame: Airframe, gains: Record, thrust: float, axes: Axes, lift: Vector, setpoint: np.ndarray) -> float:
+    """The thrust to command, with lead compensation, for lagging rotors to go from `thrust` to giving `lift`."""
     thrust += gains.thrust_lead * (frame.mass * dot(lift, axes[2]) - thrust)
     return thrust + c.MOTOR_LAG * frame.mass * dot(lift_derivative(setpoint, 1), axes[2])
 
@@ -133,7 +135,7 @@ def rotor_sums(rotors: np.ndarray) -> tuple[float, Vector]:
 
 
 @kernel
-def shadow(frame: Airframe, memory: Any, rotors: np.ndarray, sensed: np.ndarray, setpoint: np.ndarray) -> None:
+def shadow(frame: Airframe, memory: Record, rotors: np.ndarray, sensed: np.ndarray, setpoint: np.ndarray) -> None:
     """While another controller flies, keep the integrals at the trim that it holds, so that a handover is smooth."""
     thrust, (roll, pitch, _) = rotor_sums(rotors)
     if is_lifting(frame, thrust):
@@ -152,8 +154,8 @@ def _smoothed(old: Vector, new: Vector) -> Vector:
 @kernel
 def control(
     frame: Airframe,
-    gains: Any,
-    memory: Any,
+    gains: Record,
+    memory: Record,
     rotors: np.ndarray,
     sensed: np.ndarray,
     setpoint: np.ndarray,

@@ -22,5 +22,5 @@ class Gains(NamedTuple):
 
 GAINS = np.dtype([(name, float) for name in Gains._fields])
 FALLBACK = Gains(0.213, 0.297, 0.0614, 1.69, 0.0366, 0.0959, 0.251, 2.03, 0.56)
-# For accuracy alone, on sound cars at the track's full speed: the baseline that a policy is scored against.
+# For accuracy alone, on nominal cars at the track's full speed: the baseline that a policy is scored against.
 PRECISE = Gains(0.00469, 0.171, 0.0143, 2.84, 0.0212)

@@ -1,12 +1,11 @@
 """The classical controller: pure pursuit (Coulter, 1992), with a look-ahead and a gain that grow with speed."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from entropy_sim import state
-from entropy_sim.kernels import kernel
+from entropy_sim.kernels import Record, kernel
 from entropy_sim.tracks.track import SIGHT, SPACING, X, Y, value_at
 from entropy_sim.vectors import clamp
 from entropy_sim.vehicle.chassis import Chassis
@@ -18,7 +17,9 @@ _SLIDE_FLOOR = 2.0  # m/s, below which the rear's direction of travel is mostly 
 
 
 @kernel
-def pursue(car: Chassis, gains: Any, memory: Any, sensed: np.ndarray, rows: np.ndarray, command: np.ndarray) -> None:
+def pursue(
+    car: Chassis, gains: Record, memory: Record, sensed: np.ndarray, rows: np.ndarray, command: np.ndarray
+) -> None:
     """Steer along the arc from the car to a point ahead on the line."""
     speed = abs(sensed[state.VELOCITY])
     reach = gains.reach + speed * (gains.reach_by_speed + speed * gains.reach_by_speed_squared)
