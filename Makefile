@@ -26,7 +26,7 @@ check-install:
 demo: install
 	$(BIN)/python examples/demo.py
 
-# Rewrites docs/performance.md. REFERENCE is the trajectory file that the quadrotor flies.
+# Rewrites docs/results/performance.md. REFERENCE is the trajectory file that the quadrotor flies.
 REFERENCE ?= figure8.csv
 figures: install
 	$(BIN)/python benchmarks/quadrotor.py $(REFERENCE)

@@ -2,7 +2,7 @@
 
 python benchmarks/breadth.py [--only TABLE ...]
 
-It rewrites the tables of docs/performance.md. `files` and `peers` need stable-baselines3.
+It rewrites the tables of docs/results/performance.md. `files` and `peers` need stable-baselines3.
 """
 
 import argparse

@@ -1,11 +1,11 @@
-"""Rewriting the tables of docs/performance.md, each of which stands between two comments that name it."""
+"""Rewriting the tables of docs/results/performance.md, each of which stands between two comments that name it."""
 
 import os
 import re
 from contextlib import contextmanager
 from pathlib import Path
 
-PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
+PAGE = Path(__file__).parents[1] / "docs" / "results" / "performance.md"
 
 
 def fill(name, header, rows, note=""):

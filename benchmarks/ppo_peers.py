@@ -1,7 +1,8 @@
 """Time to 2 cm on one reference in PyBullet: our PPO, Stable-Baselines3, SBX and rsl_rl, on one core (Linux).
 
 Besides this project's `train` extra it needs stable-baselines3, sbx-rl and rsl-rl-lib, best kept in an environment of
-their own. `--drones` also needs gym-pybullet-drones, and setuptools<80 for it. The method is in docs/ppo-peers.md.
+their own. `--drones` also needs gym-pybullet-drones, and setuptools<80 for it.
+The method is in docs/results/ppo-peers.md.
 """
 
 import argparse

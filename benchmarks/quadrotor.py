@@ -1,6 +1,6 @@
 """Training time, tracking error and simulation speed: `python benchmarks/quadrotor.py REFERENCE_FILE`.
 
-It rewrites its table in docs/performance.md.
+It rewrites its table in docs/results/performance.md.
 """
 
 import json

@@ -1,6 +1,6 @@
 """The ROS 2 stack's latency, error and cost: `python benchmarks/stack.py REFERENCE_FILE [--hour]`.
 
-Without --hour, it rewrites its table in docs/performance.md.
+Without --hour, it rewrites its table in docs/results/performance.md.
 """
 
 import argparse

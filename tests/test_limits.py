@@ -1,4 +1,4 @@
-"""Each limit in docs/limits.md, passed in one process whose memory is capped."""
+"""Each limit in docs/reference/limits.md, passed in one process whose memory is capped."""
 
 import subprocess
 import sys
