@@ -81,6 +81,23 @@ class ControlStep(ABC):
         self._command(states, reference)
         return self.commands
 
+    def replay(self, states: np.ndarray, reference: object, commands: np.ndarray, fallback: bool) -> None:
+        """Step through a recording without a policy, and remember its commands in place of the classical controller's.
+
+        Args:
+            states: [robot, column].
+            reference: What the robot's tracker gives.
+            commands: [robot, actuator], as applied. Where they are NaN, the classical controller's are remembered.
+            fallback: Whether the fallback was in control.
+        """
+        self._last_commands[:], self.monitor.watches["lag"] = commands, 1.0  # `ease` then copies them
+        self.step(states, reference)
+        self.monitor.fallback[:] = fallback
+
+    def actions_for(self, commands: np.ndarray) -> np.ndarray:
+        """The actions that come nearest to giving these commands at the last step, or NaN where no policy would act."""
+        return commands
+
     def drop_chunk(self) -> None:
         """Call it after lost periods: what the actor had planned for them is out of date."""
         if self._actor is not None:

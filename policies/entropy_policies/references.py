@@ -15,6 +15,17 @@ from entropy_sim.robot_constants import Constants
 
 R = TypeVar("R")  # a robot's own type of reference
 CMD_VEL_TIMEOUT = 0.5  # s
+MATCHED_STEPS = 300  # a reference may cross itself, so one point does not tell the place
+
+
+def best_match(line: np.ndarray, recorded: np.ndarray, steps: np.ndarray) -> int:
+    """The row of `line` from which it best matches the points `recorded`, which lie `steps` periods ahead.
+
+    Its last `MATCHED_STEPS` rows are only looked ahead to.
+    """
+    rows = [row for row in range(len(recorded))[:MATCHED_STEPS:30] if np.isfinite(recorded[row]).all()]
+    ahead = np.arange(len(line) - MATCHED_STEPS)[:, None] + np.rint(steps[rows]).astype(int).clip(0, MATCHED_STEPS)
+    return int(np.square(line[ahead] - recorded[rows]).sum(axis=(1, 2)).argmin())
 
 
 @dataclass(frozen=True)
@@ -116,6 +127,17 @@ class Tracker(ABC, Generic[R]):
     def halt_if_lost(self) -> str | None:
         """Give up the reference after a failure that the driver cannot see, and name the failure."""
         return None
+
+    def seek(self, recorded: np.ndarray, times: np.ndarray) -> None:
+        """Find the place on the first reference of a recording that begins under way.
+
+        Args:
+            recorded: Its rows of `signals`, from the present one on. Later ones may be NaN.
+            times: Seconds from the present row to each.
+        """
+
+    def align(self, recorded: np.ndarray) -> None:
+        """Remove any drift from this row of a recording's `signals`."""
 
     def warm_up(self, step: Callable[[], object]) -> None:
         """Run each slow path once. `step` makes a control step from `at_rest`."""

@@ -109,6 +109,8 @@ class RobotSpec:
         crashed: Whether a state alone shows a crash. It guards drivers that know no better.
         urdf: Its picture, for RViz and videos.
         calibration: How `calibrate` fits its monitor.
+        demonstrator: Makes its task with a method `classical`, which gives demonstrations to imitate.
+        replayable: Whether its bags serve as demonstrations. They need `ControlStep.actions_for` and `Tracker.seek`.
         hyperparameters: Default settings, by family of learners.
     """
 
@@ -130,6 +132,8 @@ class RobotSpec:
     crashed: Callable[[np.ndarray], bool] = field(default=lambda _: False)
     urdf: Path
     calibration: CalibrationSpec
+    demonstrator: Callable[..., Task] | None = None
+    replayable: bool = False
     hyperparameters: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

@@ -13,6 +13,7 @@ from sensor_msgs.msg import JointState
 from entropy_ctrl.nodes import messages
 from entropy_ctrl.nodes.answers import Answers
 from entropy_policies.bags.describe import describe_bag
+from entropy_policies.bags.flight import read_flight
 from entropy_sim.quadrotor.constants import ROTORS
 
 
@@ -148,3 +149,4 @@ def test_goals_paths_marks_and_resets_in_flight(probe):
     assert not any("fallback" in sentence for sentence in probe.sentences())
     recorder.send_signal(signal.SIGINT)
     assert recorder.wait() == 0 and describe_bag(marked.message)["about"]["reason"] == "mark_failure"
+    assert [alarm.reason for alarm in read_flight(marked.message).alarms] == ["mark_failure"]

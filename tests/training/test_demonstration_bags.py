@@ -12,35 +12,27 @@ from entropy_policies.bags.layout import TOPIC_TYPES
 from entropy_policies.bags.writer import BagWriter, standard_types
 from entropy_policies.controller import Controller
 from entropy_policies.policy import load_policy
+from entropy_policies.registry import robot_spec
 from entropy_sim.errors import InputError
 from entropy_sim.faults import parse_faults
 from entropy_sim.quadrotor import task as quadrotor
-from entropy_sim.quadrotor.constants import ROTORS
-from entropy_sim.references.course import load_reference
-from entropy_sim.tracks.files import load_track
 from entropy_sim.vehicle import task as vehicle
-from entropy_sim.vehicle.constants import ACTUATORS
 from entropy_training.calibration.bags import bag_episodes
 from entropy_training.demonstrations.episodes import Outcome
 from entropy_training.demonstrations.replay import replay_bag
 from entropy_training.demonstrations.sources import read_demonstrations
 
-SPECS = {"vehicle": vehicle.SPEC, "quadrotor": quadrotor.SPEC}
+SPECS = {robot: robot_spec(robot).task for robot in ("vehicle", "quadrotor", "quadrotor-rates")}
 STEPS = 700
 TWISTS = {step: (1.5, 0.8 if step < 200 else -1.0) for step in range(100, 300, 10)}
 
 
 @cache
 def live(robot, fault="", teleop=False):
-    policy, faults, rows = load_policy(f"{robot}-ppo"), parse_faults(fault), []
-    if robot == "vehicle":
-        track = load_track("lap")
-        controller, world = Controller(policy, track), vehicle.make_world("batched", 1, 0, faults, track.start)
-    else:
-        controller, world = (
-            Controller(policy, load_reference("figure-eight")),
-            quadrotor.make_world("batched", 1, 0, faults),
-        )
+    policy, spec, rows = load_policy(f"{robot}-ppo"), robot_spec(robot), []
+    controller = Controller(policy, spec.open_references().default)
+    options = controller.references.world_options(controller.tracker.first)
+    world = spec.open_world("batched", 1, 0, parse_faults(fault), {}, **options)
     states = world.reset()
     for step in range(STEPS):
         controller.step(states[0], round((step + 1) * SPECS[robot].period * 1e9))
@@ -63,7 +55,9 @@ def make(name, *fields):
     return standard_types().types[name.replace("/", "/msg/")](*fields)
 
 
-def record(folder, robot, rows, first=0, lost=(), unsensed=(), ending=None, twists=(), **about):
+def record(
+    folder, robot, rows, first=0, lost=(), unsensed=(), ending=None, twists=(), marked=None, stopped=None, **about
+):
     period_ns = round(SPECS[robot].period * 1e9)
     notes = {"robot": robot, "period_s": str(SPECS[robot].period), "stack": json.dumps({"reference": ""})}
     bag = BagWriter(folder / "bag", notes | about)
@@ -86,7 +80,7 @@ def record(folder, robot, rows, first=0, lost=(), unsensed=(), ending=None, twis
     for step, row in list(enumerate(rows))[first:]:
         if step == 0:
             say("status", "disarmed")
-        if step == first or (ending and step == len(rows) - 1):
+        if step == first or (ending and step == (stopped or len(rows) - 1)):
             say("status", "armed" if step == first else ending)
         x, none = row.state, np.zeros(0)
         pose = make(
@@ -97,11 +91,13 @@ def record(folder, robot, rows, first=0, lost=(), unsensed=(), ending=None, twis
         if step not in unsensed:
             write("odom", "base_link", pose, motion)
         if step not in lost:
-            names = list(ACTUATORS if robot == "vehicle" else ROTORS)
+            names = list(robot_spec(robot).actuators.names)
             write("applied", names[::-1], none, row.command[::-1].copy(), none, frame=row.source)
         write("signals", list(row.signals), np.array(list(row.signals.values())), none, none)
         if row.source == "fallback" and rows[step - 1].source == "policy":
             say("alarm", "strayed")
+        if step == marked:
+            say("alarm", "mark_failure")
         if step in twists:
             write("cmd_vel", twist((twists[step][0], 0, 0), (0, 0, twists[step][1])))
     bag.close()
@@ -112,7 +108,7 @@ def column(rows, name):
     return np.array([getattr(row, name) for row in rows])
 
 
-@pytest.mark.parametrize(("robot", "teleop"), [("vehicle", False), ("vehicle", True), ("quadrotor", False)])
+@pytest.mark.parametrize(("robot", "teleop"), [("vehicle", True), *((robot, False) for robot in SPECS)])
 def test_a_replay_finds_what_the_policy_saw_and_did(tmp_path, robot, teleop):
     rows = live(robot, teleop=teleop)[:300]
     replay = replay_bag(record(tmp_path, robot, rows, twists=TWISTS if teleop else ()), robot)
@@ -128,7 +124,7 @@ def test_a_bag_that_begins_under_way_finds_its_place(tmp_path, robot):
     settled = round(1 / SPECS[robot].period) + 1
     assert np.isnan(replay.observations[: settled - 2]).all() and not replay.strayed
     gaps = np.abs(replay.observations - column(rows, "seen")[480:])[settled:]
-    assert gaps[:, 0].max() < 1e-3 and gaps.max() < 0.1
+    assert gaps[:, 0].max() < 1e-3 and gaps.max() < (0.15 if robot == "quadrotor-rates" else 0.1)  # in extra_lift
 
 
 def test_a_hand_over_ends_a_failure_and_the_fallbacks_own_commands_are_learned(tmp_path):
@@ -162,6 +158,17 @@ def test_a_bag_that_stops_is_good_unless_it_crashed_or_is_given_as_a_failure(tmp
     assert outcomes == [Outcome.GOOD, Outcome.FAILED, Outcome.FAILED]
     with pytest.raises(InputError, match="none of the 1 episodes is a success"):
         read_demonstrations(vehicle.SPEC, [crashed])
+
+
+def test_a_marked_failure_is_not_learned_as_good_nor_calibrated_from(tmp_path):
+    rows = live("vehicle")[:200]
+    good, during = record(tmp_path / "good", "vehicle", rows), record(tmp_path, "vehicle", rows, marked=120)
+    afterwards = record(tmp_path / "afterwards", "vehicle", rows, ending="disarmed", stopped=150, marked=190)
+    _, *episodes = read_demonstrations(vehicle.SPEC, [good, during, afterwards])
+    found = [(episode.outcome, len(episode.actions)) for episode in episodes]
+    assert found == [(Outcome.FAILED, 121), (Outcome.UNKNOWN, 79), (Outcome.FAILED, 150)]
+    with pytest.raises(InputError, match="holds a marked failure"):
+        next(bag_episodes([during], load_policy("vehicle-ppo"), [], 10))
 
 
 def test_missing_commands_are_gaps(tmp_path):

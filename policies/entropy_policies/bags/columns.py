@@ -4,7 +4,7 @@ import struct
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from rosbags.serde import SerdeError
@@ -13,6 +13,8 @@ from entropy_policies.bags.layout import ALARM, APPLIED, IMU, JOINT_STATES, LIMI
 from entropy_policies.bags.namespaces import split_topic
 from entropy_policies.bags.storage import Message
 from entropy_policies.bags.writer import standard_types
+
+RosMessage: TypeAlias = Any  # rosbags makes its message classes at run time
 
 _DECODED = (ODOM, IMU, JOINT_STATES, APPLIED, SIGNALS, STATUS, ALARM, LIMITS)
 
@@ -65,7 +67,7 @@ class Columns:
         self.limits: dict[str, tuple[float, float]] = {}
         self.malformed: Counter[str] = Counter()
 
-    def add(self, name: str, place: int, message: Any) -> None:
+    def add(self, name: str, place: int, message: RosMessage) -> None:
         stamp_ns = message.header.stamp.sec * 1_000_000_000 + message.header.stamp.nanosec
         if name == ODOM:
             pose, twist = message.pose.pose, message.twist.twist

@@ -4,6 +4,7 @@ from enum import Enum
 
 FORMAT_VERSION = 1
 STOPPING_MODE = 2.0  # the signal `mode` while the monitor stops the robot. 0 is the policy, and 1 the fallback.
+MARKED = "mark_failure"  # the message of the `alarm` that the recorder files when a person marks a failure
 
 ODOM = "odom"
 JOINT_STATES = "joint_states"

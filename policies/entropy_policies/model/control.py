@@ -39,6 +39,10 @@ class Control(ControlStep):
         self.commands[:] = 0
         super().reset()
 
+    def replay(self, states: np.ndarray, reference: object, commands: np.ndarray, fallback: bool) -> None:
+        super().replay(states, reference, commands, fallback)
+        np.copyto(self.commands, commands, where=np.isfinite(commands))
+
     def _observe(self, states: np.ndarray, targets: np.ndarray) -> None:
         self._now = Situation(states, targets, self.commands)
         self.model.observe_into(self._now, self.observations)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from entropy_policies.model.control import Control
-from entropy_policies.references import References, Tracker
+from entropy_policies.references import MATCHED_STEPS, References, Tracker, best_match
 from entropy_sim.faults import Fault
 from entropy_sim.plugins.model import RobotModel
 from entropy_sim.plugins.route import HERE, TOUR, Route, duration, load_route, requested_route
@@ -70,6 +70,16 @@ class RouteTracker(Tracker[Route | None]):
         self._set_out(None, self._position)
         self.default = None
         return "it is too far from its target"
+
+    def seek(self, recorded: np.ndarray, times: np.ndarray) -> None:
+        period, start = self._model.period, self._start.copy()
+        start[0, : len(self.parts)] = 0 if self.first else recorded[0]
+        self._set_out(self.first, start)
+        steps = range(round(self._route.duration() / period) + 2 * MATCHED_STEPS)
+        line = np.vstack([self._route.at(start, step * period) for step in steps])
+        row = best_match(line[:, : len(self.parts)], recorded, times / period)
+        offset, velocity = recorded[0] - line[row, : len(self.parts)], line[row, 3 : 3 + len(self.parts)]
+        self._seconds = row * period + offset @ velocity / self._model.speed**2  # it may lie between two steps
 
     def _set_out(self, route: Route | None, start: np.ndarray) -> None:
         self._route, self._start = route or Route(start, self._model.speed), start.copy()

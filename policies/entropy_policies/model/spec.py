@@ -48,5 +48,7 @@ def spec_of(model: RobotModel) -> RobotSpec:
         crashed=lambda sensed: bool(model.crashed(States(sensed[None]))[0]),
         urdf=Path(model.urdf),
         hyperparameters=with_defaults(name, model.hyperparameters),
+        demonstrator=partial(ModelTask, model),
+        replayable=True,
         calibration=calibration_of(model),
     )

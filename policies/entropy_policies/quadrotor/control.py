@@ -1,6 +1,8 @@
 """The control step for any number of quadrotors: actor, monitor and fallback."""
 
 import math
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -35,6 +37,7 @@ class Control(ControlStep):
     """Without a policy, the geometric controller flies alone."""
 
     spec, memory = interface.SPEC, interface.MEMORY
+    _mixer = staticmethod(interface.mix_action)
     default_gains: Any = geometric.Gains()  # a named tuple
     landing_gains: Any = geometric.GENTLE
     stages = Stages(
@@ -76,6 +79,10 @@ class Control(ControlStep):
         """Begin in flight, from the command that the rotors have settled at."""
         self.reset(settled)
 
+    def actions_for(self, commands: np.ndarray) -> np.ndarray:
+        hover, unmixing = _unmixing(self.frame, self._mixer)
+        return ((commands - hover) @ unmixing).clip(-1, 1)
+
     def _watch(self, states: np.ndarray, setpoints: np.ndarray, state_age: float, invalid: int) -> None:
         _watch_all(states, setpoints, self.actions, state_age, invalid, self.monitor.signals)
 
@@ -102,6 +109,15 @@ class Control(ControlStep):
 
     def _mix(self, *arrays: np.ndarray) -> None:
         _command_all(self.frame, self._monitored, self._delays, *arrays)
+
+
+@cache
+def _unmixing(frame: Airframe, mixer: Callable[..., None]) -> tuple[np.ndarray, np.ndarray]:
+    """The command for an action of 0, and the inverse of the mixer's Jacobian there."""
+    probe, commands = 0.125, np.zeros((5, 4))  # too small to saturate a command
+    for action, command in zip(np.vstack([np.zeros(4), probe * np.eye(4)]), commands, strict=True):
+        mixer(frame, action, command)
+    return commands[0], np.linalg.inv((commands[1:] - commands[0]) / probe)
 
 
 @kernel

@@ -42,6 +42,7 @@ class RateGains(NamedTuple):
 
 class RatesControl(Control):
     spec, memory = rates_interface.SPEC, rates_interface.MEMORY
+    _mixer = staticmethod(rates_interface.scale_action)
     default_gains = RateGains()
     # They bear more delay. A stronger integral would wind up as the descent begins, and double its speed.
     landing_gains = RateGains(velocity=3.5, height=12.0, climb=3.5, height_integral=2.0, thrust_lead=2.0, tilt=4.0)
@@ -60,6 +61,12 @@ class RatesControl(Control):
 
     def take_over(self, settled: np.ndarray) -> None:
         self.reset(speed_for(settled[0] / self.frame.power / 4))
+
+    def replay(self, states: np.ndarray, reference: object, commands: np.ndarray, fallback: bool) -> None:
+        super().replay(states, reference, commands / (self.frame.power, 1, 1, 1), fallback)
+
+    def actions_for(self, commands: np.ndarray) -> np.ndarray:
+        return super().actions_for(commands / (self.frame.power, 1, 1, 1))
 
     def _observe(self, states: np.ndarray, setpoints: np.ndarray) -> None:
         super()._observe(states, setpoints)

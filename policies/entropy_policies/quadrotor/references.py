@@ -9,7 +9,7 @@ import numpy as np
 
 from entropy_policies.fence import Fence
 from entropy_policies.quadrotor.control import Control
-from entropy_policies.references import References, Tracker
+from entropy_policies.references import MATCHED_STEPS, References, Tracker, best_match
 from entropy_sim import state
 from entropy_sim.errors import InputError
 from entropy_sim.faults import Fault
@@ -94,6 +94,11 @@ class TrajectoryTracker(Tracker[Reference]):
 
     def join(self, reference: Reference) -> None:
         self.course, self.row = Course(self.course.at(self.row), reference), 0
+
+    def seek(self, recorded: np.ndarray, times: np.ndarray) -> None:
+        self.course = from_the_floor(self.first)
+        line = np.array([self.course.at(step) for step in range(self.course.steps + 2 * MATCHED_STEPS)])
+        self.row = best_match(line[:, POSITION : POSITION + 3], recorded[:, :3], times / PERIOD)
 
     def _begin(self, states: np.ndarray) -> Course:
         position, yaw = states[0, state.POSITION : state.POSITION + 3], state.yaw(states[0])

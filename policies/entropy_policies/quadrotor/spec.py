@@ -11,6 +11,7 @@ from entropy_policies.quadrotor.control import LIMITS, Control
 from entropy_policies.quadrotor.descent import Descent
 from entropy_policies.quadrotor.episodes import RandomTrajectories, TrajectoryEpisodes
 from entropy_policies.quadrotor.hyperparameters import BY_MOTORS, BY_RATES
+from entropy_policies.quadrotor.imitation import GeometricTask
 from entropy_policies.quadrotor.rates_control import RatesControl
 from entropy_policies.quadrotor.references import Trajectories, TrajectoryTracker
 from entropy_policies.spec import Actuators, CalibrationSpec, GoalRegion, RobotSpec
@@ -48,6 +49,8 @@ QUADROTOR = RobotSpec(
     crash="it hit the floor or left the flight volume",
     urdf=URDF,
     hyperparameters=BY_MOTORS,
+    demonstrator=GeometricTask,
+    replayable=True,
     calibration=CalibrationSpec(
         RandomTrajectories,
         seconds=30.0,
@@ -68,6 +71,7 @@ QUADROTOR_RATES = replace(
     worlds=rates_task.WORLDS,
     parameters=RATES_PARAMETERS,
     control=RatesControl,
+    demonstrator=None,
     hyperparameters=BY_RATES,
     controlled_stop=partial(Descent, RatesControl),
 )

@@ -8,6 +8,7 @@ from entropy_policies.control import ControlStep
 from entropy_policies.monitor import Limits, Stages, ease
 from entropy_policies.policy import Policy
 from entropy_policies.vehicle.gains import FALLBACK, GAINS, PRECISE, Gains
+from entropy_policies.vehicle.imitation import nearest_actions
 from entropy_policies.vehicle.pursuit import pursue
 from entropy_sim import state
 from entropy_sim.kernels import kernel
@@ -53,6 +54,15 @@ class Control(ControlStep):
         self.memories[:] = 0
         self.memories["speed"] = speeds
         super().reset()
+
+    def replay(self, states: np.ndarray, reference: object, commands: np.ndarray, fallback: bool) -> None:
+        self._gains[0] = FALLBACK if fallback else PRECISE  # the fallback eases the ramp of speed in a slide
+        super().replay(states, reference, commands, fallback)
+        if fallback:
+            self.memories["integral"] = 0.0
+
+    def actions_for(self, commands: np.ndarray) -> np.ndarray:
+        return np.where(commands[:, 1:] >= 0, nearest_actions(self.car, self.memories, commands), np.nan)
 
     def _observe(self, states: np.ndarray, rows: np.ndarray) -> None:
         _observe_all(self.car, self.memories, states, rows, self.monitor.watches, self.observations)

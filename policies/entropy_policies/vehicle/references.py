@@ -171,6 +171,17 @@ class TrackTracker(Tracker[Track | None]):
         self.drive(0, 0)
         return "it left the track"
 
+    def seek(self, recorded: np.ndarray, times: np.ndarray) -> None:
+        if self.first is not None:
+            x, y, yaw, self.memory["speed"] = recorded[0].tolist()
+            self.rows, self.arc, self.approach = self.first.rows, None, NO_APPROACH
+            self.memory["progress"] = approach(self.first, (x, y, yaw), 0.0).entry
+
+    def align(self, recorded: np.ndarray) -> None:
+        """A bag tells when `cmd_vel` arrived only to within a period, so the arc would drift."""
+        if self.arc is not None:
+            self.arc.pose = tuple(recorded[:3].tolist())
+
     def warm_up(self, step: Callable[[], object]) -> None:
         x, y, *_ = self.at_rest
         self.follow(goal_track("goal", (x + 1, y, 0)))

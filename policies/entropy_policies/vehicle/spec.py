@@ -10,6 +10,7 @@ from entropy_policies.vehicle.braking import Braking, EmergencyStop
 from entropy_policies.vehicle.control import LIMITS, Control
 from entropy_policies.vehicle.episodes import RandomTracks, TrackEpisodes
 from entropy_policies.vehicle.hyperparameters import HYPERPARAMETERS
+from entropy_policies.vehicle.imitation import PursuitTask
 from entropy_policies.vehicle.references import Tracks, TrackTracker
 from entropy_sim.robot_constants import Constants
 from entropy_sim.state import ODOMETRY
@@ -43,6 +44,8 @@ VEHICLE = RobotSpec(
     crash="it spun out",
     urdf=c.URDF,
     hyperparameters=HYPERPARAMETERS,
+    demonstrator=PursuitTask,
+    replayable=True,
     calibration=CalibrationSpec(
         RandomTracks,
         seconds=17.0,  # before the fastest car has reached its line's end

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from entropy_policies.bags.flight import Recording, read_flight
-from entropy_policies.bags.layout import Phase, Source
+from entropy_policies.bags.layout import MARKED, Phase, Source
 from entropy_policies.bags.origin import require_robot
 from entropy_policies.policy import Policy
 from entropy_sim.errors import InputError
@@ -40,5 +40,7 @@ def _require_good(path: str | Path, flight: Recording, policy: Policy, names: Se
         raise InputError(f"{path}: was not recorded under {policy.name}: it lacks the signals {', '.join(missing)}")
     if "reason" in flight.about:
         raise InputError(f"{path}: is a failure bag ({flight.about['reason']}); give bags of good runs")
+    if any(alarm.reason == MARKED for alarm in flight.alarms):
+        raise InputError(f"{path}: holds a marked failure; give bags of good runs")
     if any(change.phase == Phase.CRASHED for change in flight.phases):
         raise InputError(f"{path}: holds a crash; give bags of good runs")

@@ -5,11 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from entropy_policies.bags.layout import Phase
+from entropy_policies.bags.flight import Recording
+from entropy_policies.bags.layout import MARKED, Phase
 from entropy_sim.errors import InputError
 from entropy_sim.task import TaskSpec
 from entropy_training.demonstrations.episodes import Episode, Outcome
-from entropy_training.demonstrations.replay import Replay, replay_bag
+from entropy_training.demonstrations.replay import replay_bag
 
 logger = logging.getLogger(__name__)
 
@@ -17,14 +18,23 @@ _ALARM_REACH = 10.5  # periods from the last recorded state to an alarm that sti
 
 
 def read_bag(path: Path, spec: TaskSpec, failed: bool) -> tuple[list[Episode], float]:
-    """Its episodes, and its control period. An episode runs from arming to an alarm, a crash, a stop or the bag's end.
+    """Split a bag into episodes, each from arming to an alarm, a crash, a stop or the bag's end.
 
-    One that ends in an alarm, a crash or an emergency stop has failed. The others are good, unless the bag is given as
-    a failure or was saved as one. Then they have failed if the bag records no failure, and otherwise count as neither.
+    An episode has failed if it ends in an alarm, a crash, an emergency stop or `mark_failure`. What follows a marked
+    failure before the next arming counts as neither. The others are good, unless the bag is given as a failure or was
+    saved as one. Then they have failed if the bag records no failure, and otherwise count as neither.
+
+    Args:
+        path: The bag's folder.
+        spec: The task that is to be learned.
+        failed: Whether the bag is given as a failure.
+
+    Returns:
+        The episodes, and the control period in seconds.
     """
     replay = replay_bag(path, spec.name, spec.constants)
-    flight, usable = replay.flight, np.zeros(len(replay.actions), bool)
-    usable[flight.transitions().rows] = True
+    recording, usable = replay.recording, np.zeros(len(replay.actions), bool)
+    usable[recording.transitions().rows] = True
     rows = np.flatnonzero(np.isfinite(replay.observations).all(axis=1))
     usable[rows[:-1][np.diff(rows) > 1]] = False
     actions = np.where(usable[:, None], replay.actions, np.float32("nan"))
@@ -33,29 +43,35 @@ def read_bag(path: Path, spec: TaskSpec, failed: bool) -> tuple[list[Episode], f
         raise InputError(
             f"{path}: holds no step to learn from" + (f": {strayed}" if replay.strayed else " while armed")
         )
-    for loss in filter(None, (flight.loss, replay.strayed and f"{strayed}, and are left out")):
+    for loss in filter(None, (recording.loss, replay.strayed and f"{strayed}, and are left out")):
         logger.warning("%s: %s", path, loss)
 
-    ends_badly = _failures(replay, rows)
-    parts = np.split(np.arange(len(rows)), np.flatnonzero(ends_badly[:-1] | (np.diff(replay.runs[rows]) != 0)) + 1)
+    failures, marked = _failures(recording, rows)
     other = Outcome.GOOD
-    if failed or "reason" in flight.about:
-        other = Outcome.UNKNOWN if ends_badly.any() else Outcome.FAILED
-    return [
-        Episode(replay.observations[rows[part]], actions[rows[part]], Outcome.FAILED if ends_badly[part[-1]] else other)
-        for part in parts
-    ], flight.period_s
+    if failed or "reason" in recording.about:
+        other = Outcome.UNKNOWN if failures else Outcome.FAILED
+    ends = np.isin(rows[:-1], failures) | (np.diff(replay.runs[rows]) != 0)
+    episodes = []
+    for part in np.split(rows, np.flatnonzero(ends) + 1):
+        after_mark = any(row < part[0] and replay.runs[row] == replay.runs[part[0]] for row in marked)
+        outcome = Outcome.FAILED if part[-1] in failures else Outcome.UNKNOWN if after_mark else other
+        episodes.append(Episode(replay.observations[part], actions[part], outcome))
+    return episodes, recording.period_s
 
 
-def _failures(replay: Replay, rows: np.ndarray) -> np.ndarray:
-    """Which of these rows are the last before a recorded failure."""
-    flight, moments = replay.flight, []
-    for alarm in flight.alarms:  # the state that raised it may have been lost, and then the one before stands for it
-        ages = np.where(flight.time <= alarm.time, alarm.time - flight.time, np.inf)
-        moments += np.flatnonzero(ages == ages.min(initial=_ALARM_REACH * flight.period_s)).tolist()
-    moments += [change.row - 1 for change in flight.phases if change.phase in (Phase.CRASHED, Phase.ESTOP)]
-    # After a controlled stop, or steps that were left out, the last row known says little of the failure.
-    near = np.searchsorted(rows, moments, side="right") - 1
-    marks = np.zeros(len(rows), bool)
-    marks[near[(near >= 0) & (np.array(moments) - rows[near] <= 2)]] = True
-    return marks
+def _failures(recording: Recording, rows: np.ndarray) -> tuple[list[int], list[int]]:
+    """Those of `rows` that are the last before a failure, and those among them whose failure a person marked."""
+    events = [(change.row - 1, False) for change in recording.phases if change.phase in (Phase.CRASHED, Phase.ESTOP)]
+    for alarm in recording.alarms:  # if the state that raised it was lost, the one before stands for it
+        ages = np.where(recording.time <= alarm.time, alarm.time - recording.time, np.inf)
+        nearest = np.flatnonzero(ages == ages.min(initial=_ALARM_REACH * recording.period_s))
+        events += [(int(row), alarm.reason == MARKED) for row in nearest]
+    failures, marked = [], []
+    for row, by_hand in events:
+        # After a controlled stop or a gap, the last known row says little about an alarm. But a person may well
+        # stop the robot first, and mark the failure afterwards.
+        if len(before := rows[rows <= row]) and (by_hand or row - before[-1] <= 2):
+            failures.append(int(before[-1]))
+            if by_hand:
+                marked.append(failures[-1])
+    return failures, marked

@@ -5,6 +5,7 @@ import math
 import zipfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,8 @@ MAX_NUMBERS = 2**27  # in all of a run's demonstrations: nine hours of the quadr
 PERIOD_TOLERANCE = 0.01
 _LARGEST = 1e12  # its square must fit a float32
 _LEROBOT_STATES = ("observation.state", "observation.environment_state")
+# From a dataset's states to observations. By name, so that the product does not import the papers' experiments.
+_CONVERTERS = {"pusht": "entropy_training.reproduction.efp.demonstrations:pusht_observations"}
 _OVERSHOOT = 0.5  # of an action's range. An action further than this beyond its bounds is in other units.
 
 
@@ -114,7 +117,7 @@ def _checked(where: str, spec: TaskSpec, states: np.ndarray, actions: np.ndarray
         if not (sound := np.abs(rows) < _LARGEST).all():
             bad = np.argwhere(~sound)
             raise InputError(f"{where}: step {bad[0, 0]}: number {bad[0, 1]} of its {kind} is {rows[tuple(bad[0])]}")
-    observations = _pusht_observations(states.astype(float)) if spec.name == "pusht" else states
+    observations = resolve_name(_CONVERTERS[spec.name])(states.astype(float)) if spec.name in _CONVERTERS else states
     for kind, rows, channels in (("state", observations, spec.observations), ("action", actions, spec.actions)):
         if rows.shape[1] != len(channels):
             raise InputError(f"{where}: each {kind} has {rows.shape[1]} numbers, and '{spec.name}' has {len(channels)}")
@@ -127,18 +130,6 @@ def _checked(where: str, spec: TaskSpec, states: np.ndarray, actions: np.ndarray
             f" {low[column]:g} to {high[column]:g}; is it in other units?"
         )
     return observations.astype(np.float32, copy=False), applied.astype(np.float32, copy=False)
-
-
-def _pusht_observations(states: np.ndarray) -> np.ndarray:
-    """Datasets hold gym-pusht's state, or else the pusher and the four corners of the bar and of the stem."""
-    from entropy_sim.study.pusht import BAR, with_moves
-
-    if states.shape[1] == 18:
-        bar, stem = states[:, 2:].reshape(-1, 2, 4, 2).mean(axis=2).swapaxes(0, 1)
-        along = (stem - bar) / np.linalg.norm(stem - bar, axis=1, keepdims=True).clip(1e-9)
-        angles = np.arctan2(-along[:, 0], along[:, 1]) % math.tau
-        states = np.column_stack([states[:, :2], bar - along * BAR[1][1] / 2, angles])
-    return with_moves(states) if states.shape[1] == 5 else states
 
 
 def _pick(path: Path, arrays: Any, *names: str) -> Any:

@@ -12,8 +12,6 @@ from entropy_sim.task import TaskSpec
 if TYPE_CHECKING:
     from entropy_policies.spec import GoalRegion
 
-CLASSICAL = "classical"  # as a demonstrator, in place of a policy
-
 
 class Outcome(Enum):
     GOOD = auto()  # to be imitated

@@ -1,131 +1,155 @@
-"""What a policy would have seen and done in a recorded run.
+"""The observations and actions that a policy would have had in a recorded run.
 
-A bag holds states and applied commands. The observations come from stepping the robot's own pilot through it again, on
-the reference that the bag's notes name, with its memory following the commands that were applied.
+A bag holds only states and applied commands. The robot's control step and tracker are stepped through it again, on the
+reference that the bag's notes name, and remember the applied commands in place of their own.
 """
 
+import math
 from collections import defaultdict
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 from rosbags.serde import SerdeError
 
 from entropy_policies.bags import layout
+from entropy_policies.bags.columns import RosMessage
 from entropy_policies.bags.flight import Recording, read_flight
 from entropy_policies.bags.layout import Phase, Source
 from entropy_policies.bags.namespaces import split_topic
 from entropy_policies.bags.origin import require_robot
 from entropy_policies.bags.reader import BagReader
 from entropy_policies.bags.writer import standard_types
+from entropy_policies.control import ControlStep
+from entropy_policies.pacer import Pacer
+from entropy_policies.references import Tracker
+from entropy_policies.registry import ROBOTS, robot_spec
+from entropy_policies.spec import RobotSpec
 from entropy_sim.errors import InputError
 from entropy_sim.robot_constants import STOCK, Constants
-from entropy_training.demonstrations.replay_pilots import PILOTS
 
-REFERENCE_TOLERANCE = 0.01  # m between the pilot's reference and the recorded one
-SETTLING = 1.0  # seconds that the pilot's memory gets, in a bag that begins under way or after straying
-_SIMULATION = "pybullet"
+REFERENCE_TOLERANCE = 0.01  # m between the replayed reference and the recorded one
+SETTLING = 1.0  # seconds for the control step's memory to converge, in a bag that begins under way or after straying
+_SIMULATION = "pybullet"  # the driver's name
+
+_Twists = dict[int, list[tuple[float, float]]]  # speeds and yaw rates, by the row that they first act on
 
 
-class Notes(BaseModel):
-    """Of the stack that made a bag."""
+class _Notes(BaseModel, extra="allow"):
+    """The options of the stack that made a bag. The robot's own are among the extra fields."""
 
     reference: str
-    absolute: bool = False
-    speed_scale: float = 1.0
     driver: str = _SIMULATION
 
 
 class Replay(NamedTuple):
-    """A row for each of the flight's. Observations are NaN where they cannot be rebuilt, and then actions are too."""
+    """A row for each of the recording's. Where an observation cannot be rebuilt, it and its action are NaN."""
 
-    flight: Recording
+    recording: Recording
     observations: np.ndarray
     actions: np.ndarray  # also NaN where no command was recorded
-    runs: np.ndarray  # counts the times that the pilot began anew
+    runs: np.ndarray  # counts the restarts of the controller
     strayed: int  # rows that followed another reference: a goal, a path, or a file that has changed
 
 
-def replay_bag(path: Path | str, robot: str, constants: Constants = STOCK) -> Replay:
-    if robot not in PILOTS:
-        raise InputError(f"{path}: bags can be replayed for {' and '.join(PILOTS)}, not for '{robot}'")
-    flight = read_flight(path)
-    require_robot(path, flight, robot, None)
+def replay_bag(path: Path | str, task: str, constants: Constants = STOCK) -> Replay:
+    """Rebuild the observations and actions of a bag.
+
+    Args:
+        path: A bag from `run --record`, or a failure bag.
+        task: The robot that it must have been recorded on.
+        constants: How that robot differs from ours.
+    """
+    if task not in ROBOTS or not (robot := robot_spec(task)).replayable:
+        raise InputError(f"{path}: bags cannot be replayed for '{task}'; give its demonstrations as arrays")
+    recording = read_flight(path)
+    require_robot(path, recording, task, None)
     try:
-        notes = Notes.model_validate_json(flight.about.get("stack", ""))
-        pilot = PILOTS[robot](notes.reference, notes.absolute, notes.speed_scale, constants)
+        notes = _Notes.model_validate_json(recording.about.get("stack", ""))
+        options = {
+            name: TypeAdapter(type(default)).validate_python(getattr(notes, name, default))
+            for name, default in robot.references(constants).options().items()
+        }
+        references, control = robot.open_references(constants, **options), robot.control(None, constants=constants)
+        tracker = robot.tracker(control, references.load(notes.reference or references.default))
     except ValidationError:
         raise InputError(f"{path}: its notes do not name the reference; record it with `run --record`") from None
     except InputError as error:
         raise InputError(f"{path}: its reference cannot be loaded: {error}") from None
-    # A real robot is what it is, and a config may describe it better than the stack did.
+    # A config may describe real hardware better than the stack did, but a simulated robot is as its notes say.
     if not constants or notes.driver == _SIMULATION:
-        require_robot(path, flight, robot, constants)
-    if sorted(flight.actuators) != sorted(pilot.actuators):
-        raise InputError(f"{path}: commands {', '.join(flight.actuators)}, not {', '.join(pilot.actuators)}")
-    if "reference_x" not in flight.signals:
+        require_robot(path, recording, task, constants)
+    if sorted(recording.actuators) != sorted(robot.actuators.names):
+        raise InputError(f"{path}: commands {', '.join(recording.actuators)}, not {', '.join(robot.actuators.names)}")
+    if f"reference_{tracker.parts[0]}" not in recording.signals:
         raise InputError(f"{path}: lacks the policy node's signals, which say where on the reference the robot was")
-    applied = flight.applied.take([flight.actuators.index(name) for name in pilot.actuators], axis=1)
-    return _replay(pilot, flight, applied, _teleop(path) if pilot.references.takes_cmd_vel else {})
+    return _replay(robot, control, tracker, recording, _twists(path) if references.takes_cmd_vel else {})
 
 
-def _replay(pilot: Any, flight: Recording, applied: np.ndarray, teleop: dict[int, list[tuple[float, float]]]) -> Replay:
-    count, control = len(flight.time), pilot.control
+def _replay(
+    robot: RobotSpec, control: ControlStep, tracker: Tracker[object], recording: Recording, twists: _Twists
+) -> Replay:
+    count, times, pacer = len(recording.time), recording.time, Pacer(robot.period)
+    applied = recording.applied.take([recording.actuators.index(name) for name in robot.actuators.names], axis=1)
     observations = np.full((count, control.observations.shape[1]), np.nan, np.float32)
     actions, runs = np.full(applied.shape, np.nan, np.float32), np.zeros(count, int)
-    names = [name for name in pilot.signal_names if name.startswith("reference_")]
-    references = np.column_stack([flight.signals.get(name, np.full(count, np.nan)) for name in names])
-    known = np.isfinite(references).all(axis=1)
+    missing = np.full(count, np.nan)
+    references = np.column_stack([recording.signals.get(f"reference_{part}", missing) for part in tracker.parts])
+    known, axes = np.isfinite(references).all(axis=1), np.isin(list(tracker.parts), ("x", "y", "z"))
     # The monitor's stop leaves the reference, and so demonstrates nothing.
-    stopping = flight.signals.get("mode", np.zeros(count)) == layout.STOPPING_MODE
-    stamps, changes = np.rint(flight.time * 1e9).astype(np.int64), {change.row: change for change in flight.phases}
+    stopping = recording.signals.get("mode", missing) == layout.STOPPING_MODE
+    changes = {change.row: change for change in recording.phases}
     armed, begun, run, strayed, settled = True, False, 0, 0, 0.0
+    tracker.reset()
 
-    def on_reference(row: int) -> bool:
-        return not known[row] or pilot.distance_to(references[row]) < REFERENCE_TOLERANCE
-
-    for row, (sensed, stamp) in enumerate(zip(flight.states.tolist(), stamps.tolist(), strict=True)):
+    for row, stamp in enumerate(np.rint(times * 1e9).astype(np.int64).tolist()):
         if change := changes.get(row):
             armed, begun = change.phase == Phase.ARMED, False
-        begun &= not pilot.pacer.jumped_back(stamp)
-        for twist in teleop.get(row, ()):
-            pilot.drive(*twist)
+        begun &= not pacer.jumped_back(stamp)
+        for twist in twists.get(row, ()):
+            tracker.drive(*twist)
         # The node began with the first state that it gave signals for.
-        if not armed or stopping[row] or not (begun or known[row]):
+        if not armed or stopping[row] or not (begun or known[row]) or robot.state.validate(recording.states[row]):
             continue
         if not begun:
-            pilot.restart()
-        if not pilot.replay(sensed, stamp, applied[row], flight.sources[row] == Source.FALLBACK):
+            tracker.default = tracker.first
+            for part in (pacer, control, tracker):
+                part.reset()
+        if not (periods := pacer.periods_passed(stamp)):
             continue
+        states, commands = recording.states[row : row + 1], applied[row : row + 1]
+        control.replay(states, tracker.advance(states, periods), commands, recording.sources[row] == Source.FALLBACK)
+        error = math.dist(np.compress(axes, tracker.signals()), references[row, axes]) if known[row] else 0.0
         if not begun:
-            begun, run, settled = True, run + 1, -np.inf
-            saw_arming = any(change.phase != Phase.ARMED and change.row <= row for change in flight.phases)
-            if not (saw_arming and on_reference(row)):
-                pilot.seek(references[row:], flight.time[row:] - flight.time[row])
-                settled, runs[row] = flight.time[row] + SETTLING, run
+            begun, run, settled = True, run + 1, -math.inf
+            saw_arming = any(change.phase != Phase.ARMED and change.row <= row for change in recording.phases)
+            if not (saw_arming and error < REFERENCE_TOLERANCE):
+                tracker.seek(references[row:], times[row:] - times[row])
+                settled, runs[row] = times[row] + SETTLING, run
                 continue
         runs[row] = run
-        if not on_reference(row):
-            strayed, settled = strayed + 1, flight.time[row] + SETTLING
-        elif flight.time[row] >= settled:
-            observations[row], actions[row] = control.observations[0], pilot.action_of(applied[row])
+        if not error < REFERENCE_TOLERANCE:
+            strayed, settled = strayed + 1, times[row] + SETTLING
+        elif times[row] >= settled:
+            observations[row], actions[row] = control.observations[0], control.actions_for(commands)[0]
         if known[row]:
-            pilot.keep_to(references[row])
-    return Replay(flight, observations, actions, runs, strayed)
+            tracker.align(references[row])
+        tracker.halt_if_lost()
+    return Replay(recording, observations, actions, runs, strayed)
 
 
-def _teleop(path: Path | str) -> dict[int, list[tuple[float, float]]]:
-    """Speeds and yaw rates, by the row that they first act on: the node takes them after answering the next state."""
+def _twists(path: Path | str) -> _Twists:
+    """The bag's `cmd_vel` messages. The node takes each after it has answered the next state."""
     twists, states = defaultdict(list), 0
     for topic, type_name, _, data in BagReader(path).messages():
         name = split_topic(topic)[1]
         states += name == layout.ODOM
         if name == layout.CMD_VEL and type_name == layout.TOPIC_TYPES[name]:
             try:
-                message: Any = standard_types().deserialize_cdr(data, type_name)
+                twist = cast(RosMessage, standard_types().deserialize_cdr(data, type_name)).twist
             except SerdeError:
                 continue
-            if np.isfinite(twist := (message.twist.linear.x, message.twist.angular.z)).all():
-                twists[states + 1].append(twist)
+            if np.isfinite(values := (twist.linear.x, twist.angular.z)).all():
+                twists[states + 1].append(values)
     return twists

@@ -1,111 +1,105 @@
-"""Scripted demonstrations, good and failed, for the tasks that have a script."""
+"""Simulated demonstrations, good and failed.
+
+A robot's begin from its task's perturbed starts, on random references. The classical controller or a policy gives
+the good ones. In a failed one the action is correlated noise, until the robot is lost.
+"""
 
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
+from pkgutil import resolve_name
+from typing import cast
 
 import numpy as np
+from gymnasium.spaces import Box
 
-from entropy_policies import registry
+from entropy_policies.policy import load_policy
+from entropy_policies.registry import CLASSICAL, ROBOTS, robot_spec
 from entropy_sim.errors import InputError
 from entropy_sim.robot_constants import STOCK, Constants
-from entropy_sim.study import arm, navigation, pusht
-from entropy_training.demonstrations.episodes import CLASSICAL, Episode
-from entropy_training.demonstrations.scripted_robots import ROBOTS, demonstrate
-from entropy_training.demonstrations.tries import as_episode, draw_seed
-from entropy_training.goals import Controller, open_goal_task, roll_out
+from entropy_sim.task import Task
+from entropy_training.demonstrations.episodes import Episode, Outcome
+from entropy_training.goals import Controller, Rollout, controller_of, roll_out
 
-_KEPT_SCORE = 0.15  # the paper's, for a scripted push
+# By name, so that the product does not import the papers' experiments.
+_STUDY = "entropy_training.reproduction.efp.demonstrations"
+_STUDY_SCRIPTS = {"arm": "reach", "nav-open": "cross_open", "nav-closed": "cross_closed", "pusht": "push"}
+
+_DURATION = 3.0  # seconds
+_NOISE_STD, _NOISE_CORRELATION = 0.4, 0.9  # of the action, and from one step to the next
 
 
 def script(
     task: str, good: int, failed: int, seed: int, demonstrator: str = CLASSICAL, constants: Constants = STOCK
 ) -> list[Episode]:
-    """This many tries of each kind. A try that turns out otherwise is left out."""
-    robots = [*ROBOTS, *[task] * bool(registry.ROBOTS.plugin(task))]
-    scripts: dict[str, Callable[[int, bool, np.random.Generator], list[Episode]]] = {
-        "arm": _reach,
-        "nav-open": partial(_cross, "nav-open", 1.3),
-        "nav-closed": partial(_cross, "nav-closed", 0.0),
-        "pusht": _push,
-        **{robot: partial(demonstrate, robot, constants, demonstrator) for robot in robots},
-    }
-    if task not in scripts:
+    """Simulate demonstrations of a task. An attempt that does not end as intended is left out.
+
+    Args:
+        task: The task's name.
+        good: The number of attempts to succeed.
+        failed: The number of attempts to fail.
+        seed: Draws the starts and the noise.
+        demonstrator: For a robot, "classical" or the policy that gives the good demonstrations.
+        constants: For a robot, how it differs from ours.
+    """
+    simulate: Callable[[int, bool, np.random.Generator], list[Episode]]
+    if task in _STUDY_SCRIPTS:
+        if demonstrator != CLASSICAL:
+            raise InputError(f"a demonstrator does not apply to '{task}'")
+        simulate = resolve_name(f"{_STUDY}:{_STUDY_SCRIPTS[task]}")
+    elif task in ROBOTS and (make_task := robot_spec(task).demonstrator):
+        simulate = partial(
+            _demonstrate, partial(make_task, constants=constants) if constants else make_task, demonstrator
+        )
+    else:
         raise InputError(f"task '{task}' has no scripted demonstrations; give your own with --demos")
-    if demonstrator != CLASSICAL and task not in robots:
-        raise InputError(f"a demonstrator does not apply to '{task}'")
-    kinds = [(count, failing) for count, failing in ((good, False), (failed, True)) if count]
     return [
         episode
-        for count, failing in kinds
-        for episode in scripts[task](count, failing, np.random.default_rng([seed, failing]))
+        for count, failing in ((good, False), (failed, True))
+        if count
+        for episode in simulate(count, failing, np.random.default_rng([seed, failing]))
     ]
 
 
-def _play(name: str, controller: Controller, count: int, failing: bool, random: np.random.Generator) -> list[Episode]:
-    with closing(open_goal_task(name, count, draw_seed(random))) as task:
-        rollouts = zip(roll_out(task, controller), task.copies["arrived"], strict=True)
-        return [as_episode(rollout, failing) for rollout, arrived in rollouts if arrived != failing]
+def as_episode(rollout: Rollout, failed: bool, steps: int | None = None) -> Episode:
+    """A rollout, or its first `steps`, as a demonstration. The last action is repeated for the last state."""
+    actions = rollout.actions[:steps]
+    outcome = Outcome.FAILED if failed else Outcome.GOOD
+    return Episode(rollout.observations[: len(actions) + 1], np.vstack([actions, actions[-1:]]), outcome)
 
 
-def _shortened(vectors: np.ndarray, longest: np.ndarray | float) -> np.ndarray:
-    return vectors * np.minimum(1, longest / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9))
+def draw_seed(random: np.random.Generator) -> int:
+    """A seed so large that no evaluation is likely to share it."""
+    return int(random.integers(2**32, 2**63))
 
 
-def _waypoints(routes: np.ndarray, reach: float) -> Callable[[np.ndarray], np.ndarray]:
-    """From positions to the offset of each one's next point. `routes` is [copy, point, axis]."""
-    copies, passed = np.arange(len(routes)), np.zeros(len(routes), int)
-
-    def ahead(positions: np.ndarray) -> np.ndarray:
-        near = np.linalg.norm(routes[copies, passed] - positions, axis=1) < reach
-        np.minimum(passed + near, routes.shape[1] - 1, out=passed)
-        return routes[copies, passed] - positions
-
-    return ahead
-
-
-def _reach(count: int, failing: bool, random: np.random.Generator) -> list[Episode]:
-    """Straight through joint space in up to some 40 steps; or away from the goal."""
-
-    def act(observations: np.ndarray) -> np.ndarray:
-        speeds = _shortened(4 * (observations[:, 3:] - observations[:, :3]), 2.0) * (-0.3 if failing else 1)
-        return (speeds + random.normal(0, 0.2, speeds.shape)).clip(-arm.TOP_SPEED, arm.TOP_SPEED)
-
-    return _play("arm", act, count, failing, random)
+def _demonstrate(
+    make_task: Callable[[int, int], Task],
+    demonstrator: str,
+    count: int,
+    failing: bool,
+    random: np.random.Generator,
+) -> list[Episode]:
+    with closing(make_task(count, draw_seed(random))) as task:
+        spec = task.spec
+        controller: Controller = task.classical  # type: ignore[attr-defined]
+        if failing:
+            controller = _noise(count, cast(Box, spec.action_space), random)
+        elif demonstrator != CLASSICAL:
+            policy = load_policy(demonstrator)
+            policy.require_fit(spec)
+            controller = controller_of(policy, count, draw_seed(random))
+        rollouts = roll_out(task, controller, round(_DURATION / cast(float, spec.period)))
+    return [as_episode(rollout, failing) for rollout in rollouts if rollout.terminated == failing]
 
 
-def _cross(name: str, gap_range: float, count: int, failing: bool, random: np.random.Generator) -> list[Episode]:
-    """Through the gap from starts within about `gap_range` of it, or else round the nearer end; or into a block."""
-    ahead = None
+def _noise(count: int, space: Box, random: np.random.Generator) -> Controller:
+    """Actions from an Ornstein-Uhlenbeck process."""
+    shape, middle, reach = (count, *space.shape), (space.high + space.low) / 2, (space.high - space.low) / 2
+    actions, step_std = random.normal(0, _NOISE_STD, shape), _NOISE_STD * (1 - _NOISE_CORRELATION**2) ** 0.5
 
-    def act(positions: np.ndarray) -> np.ndarray:
-        nonlocal ahead
-        if ahead is None:
-            lean = positions[:, 1] + random.normal(0, 0.3, count)
-            ends = np.sign(lean) * (navigation.BLOCK_Y + random.uniform(0.2, 0.35, count))
-            lanes = np.where(np.abs(lean) < gap_range, random.uniform(-0.15, 0.15, count), ends)
-            xs = [-navigation.BLOCK_X - 0.2, navigation.BLOCK_X + 0.3, navigation.GOAL_X]
-            if failing:
-                xs[0], lanes = 0, random.uniform(-navigation.BLOCK_Y, navigation.BLOCK_Y, count)
-            ahead = _waypoints(np.stack([np.tile(xs, (count, 1)), np.outer(lanes, (1, 1, 0))], axis=2), 0.15)
-        speeds = _shortened(10 * ahead(positions), 1.35) + random.normal(0, 0.1, positions.shape)
-        return speeds.clip(-navigation.TOP_SPEED, navigation.TOP_SPEED)
+    def act(_: np.ndarray) -> np.ndarray:
+        actions[:] = _NOISE_CORRELATION * actions + random.normal(0, step_std, shape)
+        return middle + reach * actions.clip(-1, 1)
 
-    return _play(name, act, count, failing, random)
-
-
-def _push(count: int, failing: bool, random: np.random.Generator) -> list[Episode]:
-    """The paper's weak expert, blind to the block: round either side of it, then up. A failure drives straight down."""
-    sides = 270 + random.choice((-150, 140), count)
-    xs = np.column_stack([sides, sides, np.full(count, 290), np.full(count, 270)])
-    routes = np.stack([xs, np.tile((250, 485, 470, 270), (count, 1))], axis=2) + random.normal(0, 10, (count, 4, 2))
-    ahead = _waypoints(np.tile((288.0, 490.0), (count, 1, 1)) if failing else routes, 25)
-
-    def act(observations: np.ndarray) -> np.ndarray:
-        targets = observations[:, :2] + _shortened(ahead(observations[:, :2]), 30) + random.normal(0, 2, (count, 2))
-        return targets.clip(0, pusht.FIELD)
-
-    with closing(open_goal_task("pusht", count, draw_seed(random), "straight" if failing else "standard")) as task:
-        rollouts = roll_out(task, act, 40 if failing else 100)
-    kept = [rollout for rollout in rollouts if (rollout.rewards.max() > _KEPT_SCORE) != failing]
-    return [as_episode(rollout, failing, None if failing else int(rollout.rewards.argmax()) + 1) for rollout in kept]
+    return act

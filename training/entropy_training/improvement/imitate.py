@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from entropy_policies.policy import Policy, load_policy
+from entropy_policies.registry import robot_of
 from entropy_sim.errors import CheckFailed
 from entropy_sim.task import Task, TaskSpec
 from entropy_training.demonstrations.bags import read_bag
 from entropy_training.demonstrations.datasets import write_npz
 from entropy_training.demonstrations.episodes import Episode, Outcome
-from entropy_training.demonstrations.replay_pilots import PILOTS
 from entropy_training.improvement.retrain import watch
 from entropy_training.train import train
 
@@ -22,7 +22,7 @@ _SPREAD = 0.1  # of noise on the teacher's actions, so that its demonstrations s
 
 
 def takes_failures(policy: Policy) -> bool:
-    return policy.metadata.training.get("algo") in _GUIDED and policy.metadata.task in PILOTS
+    return policy.metadata.training.get("algo") in _GUIDED and robot_of(policy).replayable
 
 
 def require_replayable(policy: Policy, bags: Sequence[str | Path], spec: TaskSpec) -> None:

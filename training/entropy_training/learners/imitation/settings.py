@@ -8,7 +8,7 @@ from typing_extensions import Self
 
 from entropy_policies.hyperparameters import Hyperparameters
 from entropy_policies.metadata import Playback
-from entropy_training.demonstrations.episodes import CLASSICAL
+from entropy_policies.registry import CLASSICAL
 from entropy_training.learners.settings import Settings, Widths, has_bfloat16
 
 _Scripted = Annotated[int, Field(ge=0, le=10_000)]

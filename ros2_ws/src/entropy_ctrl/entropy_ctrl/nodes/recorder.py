@@ -8,7 +8,7 @@ from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.qos import QoSProfile, ReliabilityPolicy
-from rclpy.serialization import deserialize_message
+from rclpy.serialization import deserialize_message, serialize_message
 from std_srvs.srv import Trigger
 
 from entropy_ctrl.nodes import messages
@@ -89,7 +89,10 @@ class RecorderNode(StackNode[RecorderParameters]):
     def _mark_failure(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
         self._poll()
         recording = self._recording
-        response.success = recording.trigger("mark_failure", self._now_ns)
+        if self._now_ns:  # so that the bag of the whole run shows the failure too
+            mark = serialize_message(messages.report(self.get_name(), self._now_ns, ERROR, layout.MARKED, {}))
+            recording.add(self.resolve_topic_name(layout.ALARM), layout.TOPIC_TYPES[layout.ALARM], self._now_ns, mark)
+        response.success = recording.trigger(layout.MARKED, self._now_ns)
         response.message = str(recording.bags[-1].absolute()) if response.success else recording.problem
         return response
 
