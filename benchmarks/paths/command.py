@@ -5,28 +5,29 @@ import resource
 import sys
 import time
 from contextlib import redirect_stdout
-from pkgutil import resolve_name
 
+import entropy_ctrl
 from entropy_ctrl import cli
 from paths import peak_mb
 
 figures = {}
 
 
-def timed(name):
-    function = resolve_name(name)
+class TimedApi:
+    def __getattr__(self, name):
+        function = getattr(entropy_ctrl, name)
 
-    def call(**options):
-        began = time.perf_counter()
-        result = function(**options)
-        figures["function"] = time.perf_counter() - began
-        return result
+        def call(**options):
+            began = time.perf_counter()
+            result = function(**options)
+            figures["function"] = time.perf_counter() - began
+            return result
 
-    return call
+        return call
 
 
 if __name__ == "__main__":
-    cli.resolve_name = timed
+    cli.entropy_ctrl = TimedApi()
     with redirect_stdout(sys.stderr):
         try:
             cli.main(sys.argv[1:])

@@ -99,6 +99,7 @@ class RobotSpec:
         worlds: Its simulator backends by name. The first is the default, and `batched` is for training.
         parameters: Its physical parameters, for configs, randomization, faults and system identification.
         references: Loads and plans what it is asked to do. The class's fields are the robot's options.
+        describe_reference: Describes a name or a file for `inspect`, or gives None for another robot's.
         control: Makes the batched control step: actor, monitor and classical controller.
         limits: The monitor's fixed limits, by signal.
         tracker: Follows a reference in real time, from the control step and the reference.
@@ -122,6 +123,7 @@ class RobotSpec:
     worlds: Worlds
     parameters: Parameters
     references: Callable[..., References]
+    describe_reference: Callable[..., Mapping[str, object] | None] = field(default=lambda source, **_: None)
     control: ControlFactory
     limits: Mapping[str, Limits]
     tracker: Callable[..., Tracker]

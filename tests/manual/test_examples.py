@@ -14,10 +14,10 @@ import sys
 from glob import glob
 from inspect import signature
 from pathlib import Path
-from pkgutil import resolve_name
 
 import pytest
 
+import entropy_ctrl
 from entropy_ctrl.cli import _parser, main
 from entropy_ctrl.network import SWITCH
 from entropy_ctrl.parameters import validated
@@ -67,7 +67,7 @@ def test_every_command_line_fits_the_parser_and_its_function(page):
             if not {"--help", "--version"} & set(arguments):
                 options = vars(_parser().parse_args(arguments))
                 del options["json"]
-                signature(resolve_name(options.pop("function"))).bind(**options)
+                signature(getattr(entropy_ctrl, options.pop("function"))).bind(**options)
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -10,7 +10,7 @@ from entropy_sim.errors import InputError
 from entropy_sim.opencat import constants as opencat
 from entropy_sim.worlds.world import BODY
 from entropy_training import video
-from entropy_training.video import Film
+from entropy_training.video import VideoRecorder
 
 
 @pytest.fixture
@@ -40,13 +40,13 @@ def centre_of(image, channel):
 
 
 def test_the_clip_shows_the_episode_that_crashed_at_its_own_pace(tmp_path, robots, episodes):
-    film = Film(tmp_path / "new/clip.mp4", QUADROTOR, np.array([[0, 0, 0.88], [0, 0, 0.92]]))
+    recorder = VideoRecorder(tmp_path / "new/clip.mp4", QUADROTOR, np.array([[0, 0, 0.88], [0, 0, 0.92]]))
     for step in range(12):
         episodes.control.monitor.fallback[1:], robots["crashed"][2] = step >= 4, step >= 8
         robots["attitude"][2] = (1, 0, 0, 0) if step < 8 else (0, 0, 0, 1)
-        film.note(episodes)
-    assert film.save() == {"video": str(tmp_path / "new/clip.mp4"), "video_episode": 2}
-    times, images = zip(*frames_of(film.path), strict=True)
+        recorder.capture(episodes)
+    assert recorder.save() == {"video": str(tmp_path / "new/clip.mp4"), "video_episode": 2}
+    times, images = zip(*frames_of(recorder.path), strict=True)
     assert times == pytest.approx([0, 0.04, 0.08])
     captions = [(31, 119, 180), (255, 127, 14), (214, 39, 40)]
     np.testing.assert_allclose([image[10, -10] for image in images], captions, atol=12)
@@ -58,12 +58,12 @@ def test_the_clip_shows_the_episode_that_crashed_at_its_own_pace(tmp_path, robot
 
 def test_joints_move_and_a_long_episode_is_cut(tmp_path, robots, episodes, monkeypatch):
     monkeypatch.setattr(video, "LONGEST_S", 0.08)
-    film, episodes.control.period = Film(tmp_path / "clip.mp4", OPENCAT, None), 0.04
+    recorder, episodes.control.period = VideoRecorder(tmp_path / "clip.mp4", OPENCAT, None), 0.04
     for pose in (opencat.REST, opencat.STAND, opencat.STAND):
         robots["angles"] = pose
-        film.note(episodes)
-    film.save()
-    resting, standing = (np.argwhere(image[..., 0] > image[..., 2] + 60)[:, 0] for _, image in frames_of(film.path))
+        recorder.capture(episodes)
+    recorder.save()
+    resting, standing = (np.argwhere(image[..., 0] > image[..., 2] + 60)[:, 0] for _, image in frames_of(recorder.path))
     assert standing.max() > resting.max() + 8
 
 
@@ -73,4 +73,4 @@ def test_joints_move_and_a_long_episode_is_cut(tmp_path, robots, episodes, monke
 def test_a_bad_name_is_refused_before_any_episode(tmp_path, name, cause):
     (tmp_path / "mine.mp4").write_text("mine")
     with pytest.raises(InputError, match=cause):
-        Film(tmp_path / name, QUADROTOR, None)
+        VideoRecorder(tmp_path / name, QUADROTOR, None)

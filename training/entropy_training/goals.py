@@ -46,7 +46,7 @@ def roll_out(task: Task, controller: Controller, steps: int = 100_000) -> list[R
     actions: list[np.ndarray] = []
     lengths, going, terminated = np.zeros(task.count, int), np.ones(task.count, bool), np.zeros(task.count, bool)
     while going.any() and len(actions) < steps:
-        actions.append(np.array(controller(observations[-1]), np.float32))
+        actions.append(np.array(controller(observations[-1]), task.spec.action_space.dtype))
         step = task.step(actions[-1])
         observations.append(step.observations.copy())
         rewards.append(step.rewards.copy())
@@ -77,16 +77,16 @@ def open_goal_task(name: str, count: int, seed: int, starts: str | None = None) 
     return cast(GoalTask, make_task(name, count, seed, starts=starts))
 
 
-def score_goals(policy: Policy, episodes: int, seed: int, starts: str | None = None) -> Json:
-    """Score a policy on its goal task, for `eval`."""
+def score_goals(policy: Policy, episodes: int, seed: int, starts: str | None) -> tuple[Json, list[Rollout], np.ndarray]:
+    """Score a policy on its goal task. Returns the metrics, the episodes, and which of them reached the goal."""
     with closing(open_goal_task(policy.metadata.task, episodes, seed, starts)) as task:
         policy.require_fit(task.spec)
         rollouts = roll_out(task, controller_of(policy, episodes, seed))
-        success = float(task.copies["arrived"].mean())
-    returns = [float(rollout.rewards.sum()) for rollout in rollouts]
+        arrived = task.copies["arrived"].astype(bool)
+    returns, success = [float(rollout.rewards.sum()) for rollout in rollouts], float(arrived.mean())
     figures = {"starts": task.starts, "return_mean": float(np.mean(returns)), "return_std": float(np.std(returns))}
     figures |= {"success_rate": success, "failure_rate": 1 - success, "alarm_rate": None}
     if task.spec.name == "pusht":
         best = np.array([rollout.rewards.max() for rollout in rollouts], float)
         figures |= {"score": float(best.mean()), "paper_success_rate": float((best > PAPER_COVERAGE).mean())}
-    return figures
+    return figures, rollouts, arrived

@@ -1,4 +1,4 @@
-"""Drawing a robot's poses, and encoding the frames."""
+"""Rendering a robot's poses, and encoding the frames as a video."""
 
 import io
 import math
@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from contextlib import closing
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
 
 import av
 import numpy as np
@@ -16,17 +15,18 @@ from PIL import Image, ImageDraw, ImageFont
 from entropy_training.video import Frame, Scene
 
 WIDTH, HEIGHT = 640, 360
-_FINE = 2  # frames are drawn this many times too large, which smooths their edges
-_FOCAL, _PATCH = 480 * _FINE, 176 * _FINE  # pixels
-_DISTANCE = 4.5  # of the camera, in the robot's own sizes
+_SCALE = 2  # the supersampling factor, against aliasing
+_FOCAL, _PATCH = 480 * _SCALE, 176 * _SCALE  # pixels
+_DISTANCE = 4.5  # from the camera to the robot, as a multiple of the robot's size
 _AZIMUTH, _ELEVATION = math.radians(-65), math.radians(25)  # of the camera, seen from the robot
 _MOST_PATH_POINTS = 20_000
 
 
 def encode(scene: Scene, frames: Iterable[Frame], frame_s: float) -> bytes:
+    """Render the frames, each shown for `frame_s` seconds, and return the content of an MP4 file."""
     content, font = io.BytesIO(), ImageFont.load_default(16)
     with closing(Camera(*scene)) as camera, av.open(content, "w", format="mp4") as file:
-        stream: Any = file.add_stream("libx264", Fraction(1 / frame_s).limit_denominator(100), {"preset": "veryfast"})
+        stream = file.add_stream("libx264", Fraction(1 / frame_s).limit_denominator(100), {"preset": "veryfast"})
         stream.width, stream.height, stream.pix_fmt = WIDTH, HEIGHT, "yuv420p"
         for pose, caption, colour in frames:
             image = camera.picture(pose)
@@ -39,7 +39,7 @@ def encode(scene: Scene, frames: Iterable[Frame], frame_s: float) -> bytes:
 
 
 class Camera:
-    """It follows the robot. PyBullet's renderer is slow, so it draws only the patch that the robot is in."""
+    """A camera that follows the robot. PyBullet's renderer is slow, so it renders only a patch around the robot."""
 
     def __init__(self, urdf: Path, path: np.ndarray | None, joints: Sequence[str]) -> None:
         self._client = client = pybullet.connect(pybullet.DIRECT)
@@ -57,22 +57,22 @@ class Camera:
         points = np.zeros((0, 3)) if path is None else path[:_MOST_PATH_POINTS]
         points = np.pad(points, ((0, 0), (0, 3 - points.shape[1])))
         self._path = np.stack([points[:-1], points[1:]], axis=1)
-        rulings = np.array([[(at, -40, 0), (at, 40, 0)] for at in range(-40, 41)])
-        self._floor = self._cell * np.concatenate([rulings, rulings[..., [1, 0, 2]]])
+        grid = np.array([[(at, -40, 0), (at, 40, 0)] for at in range(-40, 41)])
+        self._floor = self._cell * np.concatenate([grid, grid[..., [1, 0, 2]]])
 
     def close(self) -> None:
         pybullet.disconnect(self._client)
 
     def picture(self, pose: np.ndarray) -> Image.Image:
-        """From a position, a quaternion (w first) and the joints' angles."""
+        """Render a pose: a position (m), a quaternion with w first, and the joint angles (rad)."""
         position, client = pose[:3], self._client
         view = pybullet.computeViewMatrix(position + self._offset, position, (0, 0, 1))
-        image, foot = Image.new("RGB", (_FINE * WIDTH, _FINE * HEIGHT), "white"), position * (1, 1, 0)
+        image, foot = Image.new("RGB", (_SCALE * WIDTH, _SCALE * HEIGHT), "white"), position * (1, 1, 0)
         draw = ImageDraw.Draw(image)
         for segments, colour, width in (
-            (self._floor + np.round(foot / self._cell) * self._cell, "#cccccc", _FINE),
-            (np.array([[foot, position]]), "#909090", _FINE),
-            (self._path, "#2ca02c", 2 * _FINE),
+            (self._floor + np.round(foot / self._cell) * self._cell, "#cccccc", _SCALE),
+            (np.array([[foot, position]]), "#909090", _SCALE),
+            (self._path, "#2ca02c", 2 * _SCALE),
         ):
             for ends in self._projected(segments, np.reshape(view, (4, 4))).reshape(-1, 4).tolist():
                 draw.line(ends, colour, width)
@@ -86,13 +86,13 @@ class Camera:
         patch = Image.fromarray(np.asarray(colours, np.uint8).reshape(_PATCH, _PATCH, 4))
         mask = Image.fromarray(np.reshape(bodies, (_PATCH, _PATCH)) >= 0)
         image.paste(patch, ((image.width - _PATCH) // 2, (image.height - _PATCH) // 2), mask)
-        return image.reduce(_FINE)
+        return image.reduce(_SCALE)
 
     def _projected(self, segments: np.ndarray, view: np.ndarray) -> np.ndarray:
-        """[segment, end, xyz] in the world to pixels. The camera looks along its -z, and what is too near is cut."""
+        """Project world segments [segment, end, xyz] to pixels, clipped at the near plane. The camera faces -z."""
         seen, near = segments @ view[:3, :3] + view[3, :3], -self._distance / 10
         seen = seen[(seen[..., 2] < near).any(axis=1)]
         back = seen[:, ::-1] - seen
         excess = np.maximum(0, seen[..., 2:] - near)
         seen = seen + back * np.divide(-excess, back[..., 2:], out=np.zeros_like(excess), where=excess > 0)
-        return _FOCAL * seen[..., :2] / seen[..., 2:] * (-1, 1) + (_FINE * WIDTH / 2, _FINE * HEIGHT / 2)
+        return _FOCAL * seen[..., :2] / seen[..., 2:] * (-1, 1) + (_SCALE * WIDTH / 2, _SCALE * HEIGHT / 2)

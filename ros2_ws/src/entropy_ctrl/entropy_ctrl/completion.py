@@ -8,7 +8,7 @@ from argcomplete.completers import BaseCompleter, FilesCompleter
 
 from entropy_policies.shipped import shipped_policies
 
-# By an argument's destination.
+# The names that an argument takes, by its `dest`.
 _TABLES = {
     "task": "entropy_sim.catalogue:TASKS",
     "tasks": "entropy_sim.catalogue:TASKS",
@@ -21,7 +21,7 @@ _POLICIES = ("policy", "old", "new")
 
 
 def complete(parser: argparse.ArgumentParser) -> None:
-    """Answer the shell, and exit."""
+    """Print the completions that the shell asked for, and exit."""
     argcomplete.autocomplete(parser, always_complete_options=False, default_completer=_Values())
 
 
@@ -33,6 +33,8 @@ class _Values(BaseCompleter):
             return list(resolve_name(_TABLES[action.dest]))
         if action.dest == "faults":
             return [f"{name}=" for name in resolve_name("entropy_sim.faults:KINDS")]
+        if action.dest == "world":  # a robot's own list is too slow to import
+            return ["pybullet", "batched"]
         values = FilesCompleter()(prefix)
         if action.dest in _POLICIES or parser.prog.endswith(" inspect"):
             values += shipped_policies()

@@ -1,51 +1,74 @@
-"""Describing a file of any kind that the stack reads or writes."""
+"""Describing a policy, a bag or a reference."""
 
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from entropy_policies.bags.describe import describe_bag, is_bag
 from entropy_policies.policy import load_policy
+from entropy_policies.registry import ROBOTS, robot_spec
 from entropy_policies.shipped import shipped_policies
 from entropy_sim.errors import InputError
-from entropy_sim.references.course import BUILT_IN
-from entropy_sim.references.files import describe_reference
+from entropy_sim.results import Result
+
+if TYPE_CHECKING:
+    from entropy_policies.spec import RobotSpec
 
 
-def inspect(source: str | Path, absolute: bool = False) -> dict[str, Any]:
-    """Describe a policy, run folder, bag, reference or track. `kind` says which it is."""
+class Description(Result):
+    """The result of `inspect`. Its other keys depend on its `kind`, and these are the main ones."""
+
+    kind: str  # policy, bag or reference
+    # A policy's:
+    task: str
+    signals: list[str]
+    training: dict[str, object]
+    # A bag's:
+    topics: dict[str, int]  # the number of messages on each
+    about: dict[str, str]
+    duration_s: float  # a reference's too
+    # A reference's:
+    length_m: float
+    feasible: bool
+
+
+def inspect(source: str | Path, absolute: bool = False) -> Description:
+    """Describe a policy, a bag or a reference.
+
+    Args:
+        source: A policy file, a run folder, a shipped policy's name, a bag, or a reference's name or file.
+        absolute: Do not shift a polynomial file to the hover point.
+    """
     path = Path(source)
     if source in shipped_policies() or path.suffix.lower() == ".onnx" or (path / "policy.onnx").is_file():
-        return load_policy(source).describe()
-    if source in BUILT_IN:
-        reference = BUILT_IN[str(source)]()
-        return {"kind": "reference", "length_m": reference.length, "duration_s": reference.duration, "feasible": True}
+        return Description(load_policy(source).describe())
     if is_bag(path):
-        return describe_bag(path)
-    # Imported late: tracks need numba and SciPy, which take longer to load than a policy or a bag takes to describe.
-    from entropy_sim.tracks.files import DEFAULT_TRACK, describe_track, is_ambiguous, is_track
-
-    if source == DEFAULT_TRACK:
-        return describe_track(source)
-    if path.is_dir():
-        raise InputError(f"{path}: this folder holds neither a bag nor a policy.onnx")
-    if is_ambiguous(path):
-        return _both_readings(source)
-    return describe_track(source) if is_track(path) else describe_reference(source, absolute)
-
-
-def _both_readings(source: str | Path) -> dict[str, Any]:
-    """Three bare columns, as each robot reads them. The file is refused only if neither can."""
-    from entropy_sim.tracks.files import describe_track
-
-    readings, errors = {}, []
-    for robot, describe in {"vehicle": describe_track, "quadrotor": describe_reference}.items():
+        return Description(describe_bag(path))
+    readings: dict[str, dict[str, object]] = {}
+    errors: list[InputError] = []
+    for body, robot in _robots_by_body().items():
         try:
-            readings[robot] = {"columns": ["x", "y", "z"]} | describe(source)  # a track names its own
-            del readings[robot]["kind"]
+            if described := robot.describe_reference(source, absolute=absolute):
+                readings[body] = dict(described)
         except InputError as error:
-            readings[robot] = {"feasible": False, "reason": str(error)}
+            readings[body] = {"feasible": False, "reason": str(error)}
             errors.append(error)
     if len(errors) == len(readings):
-        raise errors[-1]
+        raise InputError(f"{path}: this folder holds neither a bag nor a policy.onnx") if path.is_dir() else errors[0]
+    if len(readings) == 1:
+        return Description(*readings.values())
+    for reading in readings.values():  # several robots take it, which happens with three unnamed columns
+        if reading.pop("kind", None):
+            reading.setdefault("columns", ["x", "y", "z"])
     note = f"three columns without a header are ambiguous; add one, or name them as in {source}#x,y,speed"
-    return {"kind": "reference", "format": "ambiguous", "note": note, **readings}
+    return Description(kind="reference", format="ambiguous", note=note, **readings)
+
+
+def _robots_by_body() -> dict[str, "RobotSpec"]:
+    """The first robot of each body. This imports them all, and numba, which a policy or a bag does not need."""
+    robots: dict[str, RobotSpec] = {}
+    for name in ROBOTS:
+        with suppress(InputError):  # a broken plugin is not this file's fault
+            robot = robot_spec(name)
+            robots.setdefault(robot.body, robot)
+    return robots

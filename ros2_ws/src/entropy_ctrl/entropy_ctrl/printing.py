@@ -1,16 +1,17 @@
-"""A command's result as text for people."""
+"""Formatting a command's result as text."""
 
 import textwrap
 from collections.abc import Mapping
-from typing import Any
+from typing import cast
 
-# A result under this key is printed as a column beside the figures that it repeats.
+# The metrics under this key are printed as a second column, beside the policy's.
 _BESIDE = "classical"
 _WIDTH = 110
 
 
-def as_text(result: Mapping[str, Any], indent: str = "") -> str:
-    beside = result.get(_BESIDE, {})
+def as_text(result: Mapping[str, object], indent: str = "") -> str:
+    """Format a result as aligned lines of key and value, with nested results indented."""
+    beside = cast(Mapping[str, object], result.get(_BESIDE, {}))
     own = {key: value for key, value in result.items() if key != _BESIDE and key not in beside}
     width = max((len(plain(key)) for key in result), default=0) + 2
     lines = []
@@ -24,21 +25,17 @@ def as_text(result: Mapping[str, Any], indent: str = "") -> str:
             )
             lines += wrapper.wrap(plain(value))
     if beside:
-        rows = [("", "policy", _BESIDE), *((key, _figure(result, key), plain(beside[key])) for key in beside)]
+        rows = [("", "policy", _BESIDE), *((key, plain(result[key]), plain(beside[key])) for key in beside)]
+        if share := cast(float, result.get("fallback_share")):  # the first metric is not all the policy's work
+            key, own_value, other = rows[1]
+            rows[1] = (key, f"{own_value} (fallback in control for {100 * share:.3g}%)", other)
         column = max(len(row[1]) for row in rows) + 2
         lines += ["", *(f"{key:{width}}{first:{column}}{second}" for key, first, second in rows)]
     return "\n".join(lines)
 
 
-def _figure(result: Mapping[str, Any], key: str) -> str:
-    """The first figure is the headline, so it says how much of it is the fallback's work."""
-    share = result.get("fallback_share")
-    if share and key == next(iter(result[_BESIDE])):
-        return f"{plain(result[key])} (fallback in control for {100 * share:.3g}%)"
-    return plain(result[key])
-
-
 def plain(value: object) -> str:
+    """Format one value on one line."""
     if isinstance(value, float):
         return f"{value:.4g}"
     if isinstance(value, Mapping):

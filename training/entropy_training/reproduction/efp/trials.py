@@ -131,7 +131,7 @@ class Trial(NamedTuple):
         usual = 200 if self.cell.task != "pusht" else 100 if starts == "benchmark" else 25
         count, seed = max(2, round(usual * SIZES[self.size].share)), SCORING_SEED + self.seed
         if starts != PUSHED:
-            figures = score_goals(policy, count, seed, starts)
+            figures, _, _ = score_goals(policy, count, seed, starts)
             return {name: figures[name] for name in ("success_rate", "score", "paper_success_rate") if name in figures}
         with closing(open_starts(self.cell.task, starts, count, seed)) as task:
             rollouts = roll_out(task, controller_of(policy, count, seed))
