@@ -4,14 +4,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from entropy_policies.metadata import ACTION, CHUNK, NOISE, OBSERVATION, Playback
+from entropy_policies.metadata import ACTION, CHUNK, NEXT_STATE, NOISE, OBSERVATION, STATE, Playback
 
 if TYPE_CHECKING:
     import onnxruntime
 
 
 class BoundPolicy:
-    """One inference a step."""
+    """One inference a step. It carries a recurrent policy's state from each inference to the next."""
 
     planned = True  # whether the last `run` ran the graph
 
@@ -21,6 +21,7 @@ class BoundPolicy:
         from onnxruntime import OrtValue
 
         self.observations, self.outputs, self._inputs = inputs[OBSERVATION], outputs, inputs
+        self._state = inputs.get(STATE)
         self._session, self._binding = session, session.io_binding()
         for name, values in inputs.items():
             self._binding.bind_ortvalue_input(name, OrtValue.ortvalue_from_numpy(values))
@@ -29,16 +30,22 @@ class BoundPolicy:
 
     def run(self) -> None:
         self._session.run_with_iobinding(self._binding)
+        if self._state is not None:
+            self._state[:] = self.outputs[NEXT_STATE]
+            if not (finite := np.isfinite(self._state)).all():  # it would spoil every later action of that robot
+                self._state[~finite.reshape(len(finite), -1).all(axis=1)] = 0
 
-    def reset(self) -> None:
-        """Forget the episode."""
+    def reset(self, which: np.ndarray | None = None) -> None:
+        """Begin a new episode, for the robots of this boolean mask or for all."""
+        if self._state is not None:
+            self._state[... if which is None else which] = 0
 
     def drop_chunk(self) -> None:
         """Plan afresh at the next step, as when periods have passed without one."""
 
 
 class ChunkPlayer(BoundPolicy):
-    """It draws a sampler's noise, and plays chunks of actions. Signals stay those of the chunk's first step.
+    """Draws a sampler's noise, and plays chunks of actions. Signals stay those of the chunk's first step.
 
     The next chunk is planned within the step that needs it, from that step's observation, so there is no gap.
     Every episode has the same noise, so that one can be replayed.
@@ -66,9 +73,12 @@ class ChunkPlayer(BoundPolicy):
         self.outputs[ACTION][:] = self._chunk[:, self._played]
         self._played += 1
 
-    def reset(self) -> None:
-        self._random = np.random.default_rng(self._seed)
-        self.drop_chunk()
+    def reset(self, which: np.ndarray | None = None) -> None:
+        """The robots share their noise and the timing of their chunks, so a mask clears only recurrent state."""
+        super().reset(which)
+        if which is None:
+            self._random = np.random.default_rng(self._seed)
+            self.drop_chunk()
 
     def drop_chunk(self) -> None:
         self._played = self._play

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any
+from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -12,11 +12,28 @@ from entropy_policies.metadata import ACTION
 from entropy_policies.monitor import Limits, Monitor, Stages
 from entropy_policies.policy import Policy
 from entropy_sim.robot_constants import STOCK, Constants
-from entropy_sim.task import TaskSpec
+from entropy_sim.task import TaskSpec, TermBuffer
+
+Reference = TypeVar("Reference")  # what the robot's tracker or episodes give for one step
 
 
-class ControlStep(ABC):
-    """Without a policy, the fallback is in charge throughout. Unmonitored, only a non-finite signal hands over."""
+class ControlStep(ABC, Generic[Reference]):
+    """The base of every robot's control step. A subclass gives `_observe`, `_watch` and `_command`.
+
+    The actor runs at every step, under the fallback too, so a recurrent state is up to date when control returns.
+
+    Args:
+        policy: Without one, the classical controller is in charge throughout.
+        spec: The robot's task. The policy's list of terms selects from its library.
+        limits: The monitor's fixed limits, by signal.
+        count: The number of robots.
+        monitored: If not, only a non-finite signal hands over.
+        constants: How the robot differs from ours. A policy brings its own.
+
+    Attributes:
+        terms: [robot, column] of the observation terms, in the library's order.
+        observations: The policy's selection from them.
+    """
 
     memories: np.ndarray  # a record for each robot, of what its observation remembers
     stages = Stages()  # the same for every policy, calibrated or not
@@ -30,10 +47,8 @@ class ControlStep(ABC):
         monitored: bool,
         constants: Constants = STOCK,
     ) -> None:
-        """A policy brings its own `constants`."""
         self.constants = policy.metadata.constants if policy else constants
-        if policy is not None:
-            policy.require_fit(spec)
+        spec = policy.variant_of(spec) if policy else spec
         assert spec.period is not None
         self.period = spec.period
         every_limit = _every_limit(policy, limits) if policy else limits
@@ -45,25 +60,34 @@ class ControlStep(ABC):
         self._actor: BoundPolicy | None = None
         self._signals: list[tuple[int, np.ndarray]] = []  # by their column in the monitor
         if policy is None:
-            self.observations = np.zeros((count, len(spec.observations)), np.float32)
             self.actions = np.zeros((count, len(spec.actions)), np.float32)
         else:
             self._actor = actor = policy.bind(count)
-            self.observations, self.actions = actor.observations, actor.outputs[ACTION]
+            self.actions = actor.outputs[ACTION]
             self._signals += enumerate((actor.outputs[name].reshape(count) for name in policy.signals), len(limits))
             if fitted := policy.metadata.heads:
                 columns = self.monitor.signals[:, -len(heads.SIGNALS) :]
                 self._heads = heads.HeadSignals(fitted, actor, self.period, columns)
         self._in_charge = self.monitor.fallback if policy else np.ones(count, bool)
+        self.observe(spec)
+
+    def observe(self, spec: TaskSpec) -> None:
+        """Build `observations` from the terms of this variant. Call it only without a policy, which lists its own."""
+        shape = len(self.commands), len(spec.observations)
+        self.observations = self._actor.observations if self._actor else np.zeros(shape, np.float32)
+        self._buffer = TermBuffer(spec, self.observations)
+        self.terms = self._buffer.terms
 
     def reset(self) -> None:
-        """Forget the episode."""
+        """Begin a new episode: clear the monitor, the heads and the actor's state."""
         self._last_commands.fill(np.nan)
         for part in (self.monitor, self._actor, self._heads):
             if part is not None:
                 part.reset()
 
-    def step(self, states: np.ndarray, reference: Any, state_age: float | None = None, invalid: int = 0) -> np.ndarray:
+    def step(
+        self, states: np.ndarray, reference: Reference, state_age: float | None = None, invalid: int = 0
+    ) -> np.ndarray:
         """The commands [robot, actuator], a period after the last.
 
         Args:
@@ -74,6 +98,7 @@ class ControlStep(ABC):
         """
         age = state_age or self.period
         self._observe(states, reference)
+        self._buffer.select()
         self._act(age)
         self._watch(states, reference, age, invalid)
         if self._actor is not None:  # the classical controller's signals are reported, but it has no fallback
@@ -99,25 +124,25 @@ class ControlStep(ABC):
         return commands
 
     def drop_chunk(self) -> None:
-        """Call it after lost periods: what the actor had planned for them is out of date."""
+        """Discard the actor's planned actions. Call it after lost periods, which make them stale."""
         if self._actor is not None:
             self._actor.drop_chunk()
 
     def overruled(self) -> None:
-        """Call it after changing `commands`: the heads must not be surprised by what follows."""
+        """Reset the heads. Call it after changing `commands`, which makes their prediction wrong."""
         if self._heads is not None:
             self._heads.reset()
 
     @abstractmethod
-    def _observe(self, states: np.ndarray, reference: Any) -> None:
-        """Fill in `observations`."""
+    def _observe(self, states: np.ndarray, reference: Reference) -> None:
+        """Fill in `terms`."""
 
     @abstractmethod
-    def _watch(self, states: np.ndarray, reference: Any, state_age: float, invalid: int) -> None:
+    def _watch(self, states: np.ndarray, reference: Reference, state_age: float, invalid: int) -> None:
         """Fill in the robot's own signals, in the order of its limits."""
 
     @abstractmethod
-    def _command(self, states: np.ndarray, reference: Any) -> None:
+    def _command(self, states: np.ndarray, reference: Reference) -> None:
         """Fill in `commands`, from `actions` or from the classical controller."""
 
     def _act(self, state_age: float) -> None:

@@ -1,19 +1,31 @@
-"""What a policy file says about itself."""
+"""The metadata of a policy file."""
 
+from dataclasses import replace
 from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import AfterValidator, BaseModel, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 from typing_extensions import Self
 
 from entropy_policies.hyperparameters import migrate_settings
 from entropy_policies.limits import Limits
 from entropy_sim.catalogue import TASKS
 from entropy_sim.task import Channel, TaskSpec
+from entropy_sim.terms import TaskConfig, group_terms
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3  # 2 added `constants`, and 3 added `task_config` and recurrent state
 METADATA_KEY = "entropy_ctrl"
 OBSERVATION, NOISE = "obs", "noise"
 ACTION, CHUNK = "action", "chunk"
+STATE, NEXT_STATE = "state", "next_state"  # the input and output of a recurrent policy
 PREDICTION, REACHABILITY = "prediction", "reachability"  # the outputs of the monitor's heads
 MAX_STEPS = 100_000  # of a horizon or a threshold's patience
 
@@ -40,7 +52,7 @@ class Playback(BaseModel, frozen=True):
 
 
 class Scale(NamedTuple):
-    """An observation that the dynamics head predicts, and its errors on sound robots."""
+    """An observation that the dynamics head predicts, and its errors on healthy robots."""
 
     column: NonNegativeInt
     spread: PositiveFloat
@@ -49,10 +61,12 @@ class Scale(NamedTuple):
 
 
 class Heads(BaseModel, frozen=True, allow_inf_nan=False):
+    """How to turn the outputs of the monitor's heads into signals."""
+
     scales: Annotated[tuple[Scale, ...], Field(min_length=1)]
     horizon: Annotated[int, Field(gt=0, le=MAX_STEPS)]  # steps that the prediction looks ahead
     smoothing: Annotated[float, Field(gt=0, le=1)]
-    settling_s: NonNegativeFloat  # for which they are not judged, after the policy has taken control
+    settling_s: NonNegativeFloat  # after the policy takes control, for which the heads are ignored
     version: PositiveInt = 1  # of the model of the sensors that they were fitted to
 
 
@@ -66,13 +80,16 @@ class Calibration(BaseModel, frozen=True, allow_inf_nan=False):
 
 
 class Metadata(BaseModel, frozen=True, allow_inf_nan=False):
+    """What the file says about its task, its training and its monitor. It is stored as JSON under METADATA_KEY."""
+
     format_version: int = FORMAT_VERSION
     task: str
     plugin: str = ""  # the package that its task comes from
     period_s: PositiveFloat | None
     observations: tuple[Channel, ...]
     actions: tuple[Channel, ...]
-    constants: dict[str, float] = {}  # in which its robot differs from ours; none in version 1
+    task_config: TaskConfig = TaskConfig()  # the terms that it observes, and those that it was trained on
+    constants: dict[str, float] = {}  # in which its robot differs from ours
     training: Annotated[dict[str, Any], AfterValidator(_migrate_training)] = {}
     thresholds: dict[str, Annotated[Limits, AfterValidator(_require_patience)]] = {}  # by signal
     heads: Heads | None = None
@@ -80,14 +97,24 @@ class Metadata(BaseModel, frozen=True, allow_inf_nan=False):
     playback: Playback = Playback()
     samples: dict[str, list[Any]]  # rows of each input, and of what the trainer gave for each output
 
+    @model_validator(mode="after")
+    def _list_terms(self) -> Self:
+        """Files before version 3 name only the channels, from which the terms follow."""
+        if not self.task_config.observations:
+            terms = tuple(group_terms([channel.name for channel in self.observations]))
+            object.__setattr__(self, "task_config", replace(self.task_config, observations=terms))
+        return self
+
     @classmethod
-    def for_task(cls, spec: TaskSpec, **fields: Any) -> Self:
+    def for_task(cls, spec: TaskSpec, **fields: object) -> Self:
+        """The metadata of a policy for this task, with these further fields."""
         fields |= {"observations": spec.observations, "actions": spec.actions, "constants": dict(spec.constants)}
         plugin = TASKS.plugin(spec.name)
-        return cls(task=spec.name, plugin=plugin.package if plugin else "", period_s=spec.period, **fields)
+        fields |= {"task": spec.name, "plugin": plugin.package if plugin else "", "task_config": spec.config}
+        return cls.model_validate(fields | {"period_s": spec.period})
 
     def differences(self, spec: TaskSpec) -> list[str]:
-        """Each way in which the policy does not fit a task."""
+        """Each way in which the policy is incompatible with a task."""
         found = []
         if self.task != spec.name:
             found.append(f"it was trained for '{self.task}'")

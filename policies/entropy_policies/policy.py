@@ -2,9 +2,10 @@
 
 import copy
 import json
+import os
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic import ValidationError
@@ -16,13 +17,15 @@ from entropy_policies.metadata import (
     CHUNK,
     FORMAT_VERSION,
     METADATA_KEY,
+    NEXT_STATE,
     NOISE,
     OBSERVATION,
     PREDICTION,
     REACHABILITY,
+    STATE,
     Metadata,
 )
-from entropy_policies.shipped import SHIPPED, shipped_policies
+from entropy_policies.shipped import SHIPPED, default_policy, shipped_policies
 from entropy_sim.catalogue import TASKS
 from entropy_sim.errors import InputError
 from entropy_sim.task import TaskSpec
@@ -32,14 +35,22 @@ if TYPE_CHECKING:  # imported on first use: a driver needs the fallback, but not
 
 MAX_BYTES = 2**30
 REPLAY_TOLERANCE = 1e-3  # wider than at export, for another processor's rounding
+_NOT_SIGNALS = (ACTION, CHUNK, NEXT_STATE, PREDICTION, REACHABILITY)
 
 
 def load_policy(source: str | Path) -> "Policy":
-    """Load a shipped policy by name, a policy file, or the policy of a run folder."""
+    """Load a policy and check that it reproduces its stored samples.
+
+    Args:
+        source: A policy file, a run folder, a shipped policy's name, or a task's name for its default shipped policy.
+    """
     return Policy(str(source), find_policy(source).read_bytes())
 
 
 def find_policy(source: str | Path) -> Path:
+    """The file that a source of `load_policy` names. A file or folder comes before a task of the same name."""
+    if isinstance(source, str) and not os.path.lexists(source):
+        source = default_policy(source) or source
     path = SHIPPED / f"{source}.onnx" if source in shipped_policies() else Path(source)
     if path.is_dir():
         path /= "policy.onnx"
@@ -51,57 +62,92 @@ def find_policy(source: str | Path) -> Path:
 
 
 def varies(signal: np.ndarray) -> bool:
-    """A constant signal says nothing about the state, so it must not reassure a monitor."""
+    """Whether a signal changes at all. A constant one says nothing about the state, so it is not monitored."""
     return bool(np.ptp(signal) > 1e-4)
 
 
 class Policy:
-    """A policy file that has loaded and reproduced its samples."""
+    """A loaded policy file.
+
+    Args:
+        name: What messages call it.
+        content: The bytes of the ONNX file.
+        replay: Whether to check that it reproduces its stored samples.
+
+    Attributes:
+        metadata: Its task, terms, training and monitor thresholds.
+        signals: The names of its outputs that the monitor can watch.
+        recurrent: Whether it takes a `state` and gives a `next_state`.
+    """
 
     def __init__(self, name: str, content: bytes, replay: bool = True) -> None:
         self.name = name
         self._session = open_session(name, content)
         self.metadata = _read_metadata(name, self._session)
         self.outputs = tuple(output.name for output in self._session.get_outputs())
-        self.signals = tuple(
-            output for output in self.outputs if output not in (ACTION, CHUNK, PREDICTION, REACHABILITY)
-        )
-        self._noise_shape = next((port.shape[1:] for port in self._session.get_inputs() if port.name == NOISE), None)
+        self.signals = tuple(output for output in self.outputs if output not in _NOT_SIGNALS)
+        self._shapes = {port.name: port.shape[1:] for port in self._session.get_inputs()}
+        self.recurrent = STATE in self._shapes
         self._random = np.random.default_rng(0)
         if replay:
             self._replay()
 
-    def __call__(self, observations: np.ndarray, noise: np.ndarray | None = None) -> dict[str, np.ndarray]:
-        """The action and signals for observations [batch, n]. A sampler draws its noise unless it is given."""
-        return dict(zip(self.outputs, self._session.run(None, self._inputs(observations, noise)), strict=True))
+    def __call__(
+        self, observations: np.ndarray, noise: np.ndarray | None = None, state: np.ndarray | None = None
+    ) -> dict[str, np.ndarray]:
+        """Run the graph once, and return its outputs by name.
+
+        Args:
+            observations: [batch, n], in the order and units of `metadata.observations`.
+            noise: For a sampler, standard normal draws. By default it draws its own.
+            state: For a recurrent policy, the last call's `next_state`. By default zeros, which begin an episode.
+        """
+        return dict(zip(self.outputs, self._session.run(None, self._inputs(observations, noise, state)), strict=True))
 
     def bind(self, count: int, seed: int = 0) -> BoundPolicy:
-        """`seed` is that of a sampler's noise."""
-        inputs = self._inputs(np.zeros((count, len(self.metadata.observations))), None)
+        """An actor on fixed buffers, which carries chunks and recurrent state from step to step.
+
+        Args:
+            count: The number of robots.
+            seed: That of a sampler's noise.
+        """
+        inputs = self._inputs(np.zeros((count, len(self.metadata.observations))), None, None)
         outputs = self(inputs[OBSERVATION])
         if NOISE in inputs or CHUNK in outputs:
             return ChunkPlayer(self._session, inputs, outputs, self.metadata.playback, seed)
         return BoundPolicy(self._session, inputs, outputs)
 
-    def changed(self, **fields: Any) -> "Policy":
+    def changed(self, **fields: object) -> "Policy":
         """The same graph, with these fields of its metadata replaced."""
         other = copy.copy(self)
         other.metadata = self.metadata.model_copy(update=fields)
         return other
 
     def on_hardware(self) -> "Policy":
-        """Without thresholds from simulation. No real robot is that close to the model, so they would trip at once."""
+        """This policy without any thresholds from simulation, which a real robot would exceed at once."""
         calibration = self.metadata.calibration
         return self.changed(thresholds={}) if calibration and calibration.source == "simulation" else self
 
     def require_plugin(self) -> None:
+        """Refuse a policy whose task comes from a package that is not installed."""
         task, package = self.metadata.task, self.metadata.plugin
         if package and task not in TASKS:
             raise InputError(f"{self.name}: its task {task!r} needs the plugin {package!r}, which is not installed")
 
     def require_fit(self, spec: TaskSpec) -> None:
+        """Refuse a task whose name, period, observations or actions are not exactly the policy's."""
         if differences := self.metadata.differences(spec):
             raise InputError(f"{self.name}: does not fit the task '{spec.name}': {'; '.join(differences)}")
+
+    def variant_of(self, spec: TaskSpec) -> TaskSpec:
+        """A robot's task with the observation terms that this policy lists. An incompatible task is refused."""
+        if spec.name == self.metadata.task:
+            try:
+                spec = spec.observing(self.metadata.task_config.observations)
+            except InputError as error:
+                raise InputError(f"{self.name}: {error}") from None
+        self.require_fit(spec)
+        return spec
 
     def signal_limits(self) -> dict[str, Limits]:
         """For each signal, the file's thresholds, or none if it has none or the signal is constant."""
@@ -111,26 +157,30 @@ class Policy:
             for name in self.signals
         }
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> dict[str, object]:
+        """What `inspect` prints, ready for JSON."""
         watched = self.metadata.thresholds | self.signal_limits()
         monitored = [name for name, limits in watched.items() if limits != Limits()]
-        fields = self.metadata.model_dump(mode="json", exclude={"samples"})
+        fields = self.metadata.model_dump(mode="json", exclude={"samples"}) | {"recurrent": self.recurrent}
         return {"kind": "policy", **fields, "signals": list(self.signals), "monitored_signals": monitored}
 
-    def _inputs(self, observations: np.ndarray, noise: np.ndarray | None) -> dict[str, np.ndarray]:
-        inputs = {OBSERVATION: np.asarray(observations, np.float32)}
-        if self._noise_shape is not None:
-            drawn = self._random.standard_normal((len(observations), *self._noise_shape)) if noise is None else noise
-            inputs[NOISE] = np.asarray(drawn, np.float32)
-        return inputs
+    def _inputs(
+        self, observations: np.ndarray, noise: np.ndarray | None, state: np.ndarray | None
+    ) -> dict[str, np.ndarray]:
+        inputs, count = {OBSERVATION: observations}, len(observations)
+        if NOISE in self._shapes:
+            inputs[NOISE] = self._random.standard_normal((count, *self._shapes[NOISE])) if noise is None else noise
+        if self.recurrent:
+            inputs[STATE] = np.zeros((count, *self._shapes[STATE])) if state is None else state
+        return {name: np.asarray(values, np.float32) for name, values in inputs.items()}
 
     def _replay(self) -> None:
         samples = self.metadata.samples
-        if missing := {OBSERVATION, ACTION, *self.outputs, *[NOISE] * (self._noise_shape is not None)} - samples.keys():
+        if missing := {OBSERVATION, ACTION, *self.outputs, *self._shapes} - samples.keys():
             raise InputError(f"{self.name}: has no samples of {', '.join(sorted(missing))}")
         try:
             observations = np.reshape(samples[OBSERVATION], (-1, len(self.metadata.observations)))
-            results = self(observations, np.array(samples.get(NOISE, ())))
+            results = self(observations, np.array(samples.get(NOISE, ())), np.array(samples.get(STATE, ())))
             gaps = {
                 name: largest_gap(results[name], np.array(samples[name], float)) for name in (ACTION, *self.outputs)
             }
@@ -139,6 +189,8 @@ class Policy:
         for name, gap in gaps.items():
             if not gap <= REPLAY_TOLERANCE:
                 raise InputError(f"{self.name}: its output '{name}' is off by {gap:.2g} from what its trainer gave")
+        if self._shapes.get(STATE) != (list(results[NEXT_STATE].shape[1:]) if NEXT_STATE in results else None):
+            raise InputError(f"{self.name}: its input '{STATE}' and its output '{NEXT_STATE}' need one fixed shape")
         playback, length = self.metadata.playback, results[CHUNK].shape[1] if CHUNK in results else 1
         if not playback.fits(length):
             raise InputError(f"{self.name}: damaged metadata: playback: {playback} does not fit chunks of {length}")
@@ -151,7 +203,7 @@ class Policy:
 
 
 def row_gaps(actual: np.ndarray, expected: np.ndarray, unit: float = 1.0) -> np.ndarray:
-    """The largest in each row: absolute, or relative for values above 1. A `unit` takes the place of that 1."""
+    """The largest difference in each row: relative to the value, or to `unit` where the value is smaller."""
     gaps = np.abs(actual - expected.reshape(actual.shape)) / np.maximum(unit, np.abs(actual))
     return gaps.reshape(len(gaps), -1).max(axis=1)
 
@@ -161,7 +213,7 @@ def largest_gap(actual: np.ndarray, expected: np.ndarray) -> float:
 
 
 def cause_of(error: Exception) -> str:
-    # ONNX Runtime starts with its own error code, source file and function signature.
+    """The message of an ONNX Runtime error, without its error code, source file and function signature."""
     return re.sub(
         r"^\[ONNXRuntimeError\] : \d+ : \w+ : (.*?\.(cc|h):\d+ .*\) (?=[A-Z]))?", "", " ".join(str(error).split())
     )

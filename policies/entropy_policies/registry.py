@@ -1,7 +1,10 @@
 """The robots by name: the built-in ones, and those of installed plugins. Each is imported on first use."""
 
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
+from entropy_sim.catalogue import make_task
 from entropy_sim.errors import InputError, require_choice
 from entropy_sim.plugins.table import ROBOT, Plugin, Table
 
@@ -42,7 +45,7 @@ def robot_spec(name: str) -> "RobotSpec":
 
 
 def robot_of(policy: "Policy") -> "RobotSpec":
-    """The robot that a policy was trained for."""
+    """The robot that a policy was trained for, with the policy's own variant of its task."""
     policy.require_plugin()
     if (task := policy.metadata.task) not in ROBOTS:
         raise InputError(
@@ -50,5 +53,5 @@ def robot_of(policy: "Policy") -> "RobotSpec":
         )
     ROBOTS.plugin(task)  # refuses a name of ours that a plugin has too
     robot = robot_spec(task)
-    policy.require_fit(robot.task)
-    return robot
+    make_variant = partial(make_task, task, config=policy.metadata.task_config)
+    return replace(robot, task=policy.variant_of(robot.task), make_task=make_variant)

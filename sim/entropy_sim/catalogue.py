@@ -2,11 +2,14 @@
 
 from collections.abc import Callable
 from functools import partial
+from inspect import signature
 from pkgutil import resolve_name
 from typing import NamedTuple
 
+from entropy_sim.errors import InputError, require_choice
 from entropy_sim.plugins.table import ROBOT, TASK, Plugin, Table
 from entropy_sim.task import Task
+from entropy_sim.terms import TaskConfig
 
 
 class Entry(NamedTuple):
@@ -73,9 +76,24 @@ def _task_maker(plugin: Plugin) -> Callable[..., Task]:
     return partial(ModelTask, load_model(plugin))
 
 
-def make_task(name: str, count: int, seed: int, **options: object) -> Task:
+def make_task(name: str, count: int, seed: int, config: TaskConfig | None = None, **options: object) -> Task:
+    """Make a batch of environments of a task.
+
+    Args:
+        name: One of `TASKS`.
+        count: The number of environments.
+        seed: Draws their episodes.
+        config: For a variant of a robot task, how it differs from the default.
+        **options: The task's own, such as `world`, `faults` and `constants` for a robot.
+    """
+    require_choice("task", name, TASKS)
     plugin = TASKS.plugin(name)
-    task = (_task_maker(plugin) if plugin else resolve_name(TASKS[name].target))(count, seed, **options)
+    maker = _task_maker(plugin) if plugin else resolve_name(TASKS[name].target)
+    takes_config = config is not None and "config" in signature(maker).parameters
+    task = maker(count, seed, **options, **({"config": config} if takes_config else {}))
     if plugin and task.spec.name != name:
         raise plugin.error(f"its spec must have the same name, and not '{task.spec.name}'")
+    if not takes_config and config not in (None, TaskConfig(), TaskConfig(observations=task.spec.terms)):
+        task.close()
+        raise InputError(f"the task '{name}' has no terms to change")
     return task

@@ -1,13 +1,17 @@
-"""What every task offers to learners: many copies, stepped together."""
+"""The interface between tasks and learners: a batch of environments that are stepped together."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 from typing_extensions import Self
 
+from entropy_sim.errors import InputError
 from entropy_sim.robot_constants import STOCK, Constants
+from entropy_sim.terms import TaskConfig, group_terms, require_terms
 
 
 class Channel(NamedTuple):
@@ -18,12 +22,61 @@ class Channel(NamedTuple):
 
 
 class TaskSpec(NamedTuple):
+    """What a policy must know of its task.
+
+    A robot's kernel computes a fixed library of observations: `core`, and then `extras` if its row has room for them.
+    `observations` is a selection from that library.
+    """
+
     name: str
     observations: tuple[Channel, ...]
     actions: tuple[Channel, ...]
     action_space: Box | Discrete
     period: float | None = None  # seconds a step
     constants: Constants = STOCK  # in which its robot differs from ours
+    config: TaskConfig = TaskConfig()
+    core: tuple[Channel, ...] = ()  # empty if it is `observations`
+    extras: tuple[Channel, ...] = ()
+
+    @property
+    def library(self) -> tuple[Channel, ...]:
+        return (*(self.core or self.observations), *self.extras)
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        """The names of the observation terms, in order."""
+        return self.config.observations or tuple(group_terms([channel.name for channel in self.observations]))
+
+    def observing(self, terms: Sequence[str]) -> Self:
+        """This spec with other observation terms from its library."""
+        library = self.library
+        known = group_terms([channel.name for channel in library])
+        require_terms(self.name, "observation term", terms, known)
+        if repeated := [term for term in terms if terms.count(term) > 1]:
+            raise InputError(f"the observation term '{repeated[0]}' is listed twice")
+        return self._replace(
+            observations=tuple(library[column] for term in terms for column in known[term]),
+            config=replace(self.config, observations=tuple(terms)),
+            core=self.core or self.observations,
+        )
+
+
+class TermBuffer:
+    """Selects a spec's observations from its library. A kernel fills in `terms`; `select` fills in `observations`.
+
+    If the spec observes the library in its own order, the two are one array, and nothing is copied.
+    """
+
+    def __init__(self, spec: TaskSpec, observations: np.ndarray) -> None:
+        library, self.observations, self.terms = spec.library, observations, observations
+        if spec.observations not in (library, spec.core):
+            self._columns = np.array([library.index(channel) for channel in spec.observations])
+            self.terms = np.zeros((len(observations), len(library)), np.float32)
+
+    def select(self) -> np.ndarray:
+        if self.terms is not self.observations:
+            self.terms.take(self._columns, 1, self.observations, "clip")  # the default mode would copy twice
+        return self.observations
 
 
 class Step(NamedTuple):
@@ -39,11 +92,11 @@ class Step(NamedTuple):
 
 
 class Task(ABC):
-    """`count` copies of a task. None restarts by itself. The next call may overwrite the arrays that a call returns."""
+    """`count` copies of a task. No copy resets itself. The next call may overwrite the arrays that a call returns."""
 
     spec: TaskSpec
     count: int
-    # [action, observation]: false where the task's symmetry leaves the best linear policy no gain.
+    # [action, observation]: false where the task's symmetry makes the gain of the best linear policy zero.
     couplings: np.ndarray | None = None
 
     @abstractmethod
@@ -55,18 +108,21 @@ class Task(ABC):
         """Restart the copies in this boolean mask, or all, and return the observations of all."""
 
     @abstractmethod
-    def step(self, actions: np.ndarray) -> Step: ...
+    def step(self, actions: np.ndarray) -> Step:
+        """Advance every copy by one step, with a row of `actions` for each."""
 
     @abstractmethod
     def snapshot(self) -> dict[str, np.ndarray]:
-        """Plain numeric arrays from which `restore` continues exactly."""
+        """The task's state as plain numeric arrays, for a checkpoint."""
 
     @abstractmethod
-    def restore(self, snapshot: dict[str, np.ndarray]) -> None: ...
+    def restore(self, snapshot: dict[str, np.ndarray]) -> None:
+        """Continue exactly from a snapshot."""
 
     def close(self) -> None:  # noqa: B027
         """Release a simulator, if the task holds one."""
 
 
-def xyz(name: str, unit: str) -> tuple[Channel, ...]:
+def xyz(name: str, unit: str = "") -> tuple[Channel, ...]:
+    """The three channels of a vector."""
     return tuple(Channel(f"{name}_{axis}", unit) for axis in "xyz")

@@ -22,7 +22,7 @@ def limits_of(model: RobotModel) -> dict[str, Limits]:
     }
 
 
-class Control(ControlStep):
+class Control(ControlStep[np.ndarray]):
     def __init__(
         self,
         model: RobotModel,
@@ -45,7 +45,7 @@ class Control(ControlStep):
 
     def _observe(self, states: np.ndarray, targets: np.ndarray) -> None:
         self._now = Situation(states, targets, self.commands)
-        self.model.observe_into(self._now, self.observations)
+        self.model.observe_into(self._now, self.terms)
 
     def _watch(self, states: np.ndarray, targets: np.ndarray, state_age: float, invalid: int) -> None:
         now, own = self._now, self.model.signals(self._now).values()

@@ -36,7 +36,7 @@ _STEEP = 0.25  # rad, at which even a stand gives way to dropping
 _FOOTING = np.dtype([("low", bool), ("stumbles", np.int64), ("upright", np.int64)], align=True)
 
 
-class Control(ControlStep):
+class Control(ControlStep[Sequence[float | np.ndarray]]):
     """On bad data the fallback stands, and on any other alarm it drops to the floor.
 
     Without a policy, the classical trot walks, unmonitored.
@@ -69,7 +69,7 @@ class Control(ControlStep):
 
     def _observe(self, states: np.ndarray, asked: Sequence[float | np.ndarray]) -> None:
         self._asked[0], self._asked[1] = asked  # speed and yaw rate, for all robots or for each
-        _observe_all(self.memories, self.up, states, self._asked, self.observations)
+        _observe_all(self.memories, self.up, states, self._asked, self.terms)
 
     def _watch(self, states: np.ndarray, asked: object, state_age: float, invalid: int) -> None:
         _watch_all(states, self.actions, self._footings, state_age, invalid, self.monitor.signals)
@@ -86,7 +86,7 @@ class Control(ControlStep):
         if state_age > 1.5 * PERIOD:  # this is not the state that was predicted
             self._expected["foreseen"] = False
         signals = (self.monitor.signals[:, self.monitor.names.index(name)] for name in (SURPRISE, SENSOR_NOISE))
-        known = self.up, self.memories, states, self.observations, self._actor.outputs[PREDICTION]
+        known = self.up, self.memories, states, self.terms, self._actor.outputs[PREDICTION]
         _judge_all(self._expected, *known, self._smoothing, self._unmodelled, *signals)
 
 

@@ -14,7 +14,7 @@ from entropy_sim.kernels import kernel
 from entropy_sim.opencat.body import euler_angles
 from entropy_sim.opencat.interface import TOP_REVERSE, TOP_SPEED, TOP_YAW_RATE
 from entropy_sim.opencat.state import PERIOD
-from entropy_sim.opencat.task import PACE, reward
+from entropy_sim.opencat.task import PACE, SCORING, reward
 from entropy_sim.vectors import quaternion
 
 _WALK = np.dtype([*PACE, *((name, float) for name in ("turn", "x", "y", "yaw"))])
@@ -83,7 +83,7 @@ def _measure(
         now, walk, robot = steps[index], walks[index], robots[index]
         x, y, yaw = robot.position[0], robot.position[1], euler_angles(quaternion(robot.attitude))[2]
         # Against what was asked for, and not the ramp: a fallback that stands has not done it.
-        earned = reward(robot, memories[index], walk, speed, yaw_rate)
+        earned = reward(SCORING.rewards, robot, memories[index], walk, speed, yaw_rate)
         now.scored, now.reward, now.speed = scored, 0.0, 0.0
         if scored and not robot.crashed:
             now.reward = earned

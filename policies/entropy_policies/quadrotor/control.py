@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,13 +33,13 @@ LIMITS = {
 }
 
 
-class Control(ControlStep):
-    """Without a policy, the geometric controller flies alone."""
+class Control(ControlStep[np.ndarray]):
+    """The per-motor control step. Its fallback is the geometric controller, which flies alone without a policy."""
 
     spec, memory = interface.SPEC, interface.MEMORY
     _mixer = staticmethod(interface.mix_action)
-    default_gains: Any = geometric.Gains()  # a named tuple
-    landing_gains: Any = geometric.GENTLE
+    default_gains: NamedTuple = geometric.Gains()
+    landing_gains: NamedTuple = geometric.GENTLE
     stages = Stages(
         stops={
             # Any sooner, and it would land before it has found the trim for a weak rotor or a wind.
@@ -56,7 +56,7 @@ class Control(ControlStep):
         policy: Policy | None,
         count: int = 1,
         monitored: bool = True,
-        gains: Any = None,
+        gains: NamedTuple | None = None,
         constants: Constants = STOCK,
     ) -> None:
         super().__init__(policy, self.spec, LIMITS, count, monitored, constants)
@@ -68,6 +68,10 @@ class Control(ControlStep):
         self._fallback_memories = np.zeros(count, geometric.MEMORY)
         self._delays = np.zeros(count, delay.MEMORY)
         self._monitored = monitored  # otherwise a handover is too rare to look for the delay beforehand
+        self._prepare()
+
+    def _prepare(self) -> None:
+        """Set up what a subclass adds."""
 
     def reset(self, rotor_speeds: float | np.ndarray = 0.0) -> None:
         self.memories[:] = self._fallback_memories[:] = self._delays[:] = 0
@@ -105,7 +109,7 @@ class Control(ControlStep):
             self.commands[self.landings.down] = 0.0
 
     def _observe(self, states: np.ndarray, setpoints: np.ndarray) -> None:
-        _observe_all(self.frame, self.memories, states, setpoints, self.observations)
+        _observe_all(self.frame, self.memories, states, setpoints, self.terms)
 
     def _mix(self, *arrays: np.ndarray) -> None:
         _command_all(self.frame, self._monitored, self._delays, *arrays)

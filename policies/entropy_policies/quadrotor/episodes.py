@@ -10,7 +10,7 @@ from entropy_policies.episodes import Episodes
 from entropy_sim.errors import InputError
 from entropy_sim.faults import Fault
 from entropy_sim.kernels import kernel
-from entropy_sim.quadrotor.task import reward
+from entropy_sim.quadrotor.task import SCORING, reward
 from entropy_sim.references.course import from_the_floor
 from entropy_sim.references.curves import random_laps
 from entropy_sim.references.reference import POSITION, SETPOINT_SIZE, Reference
@@ -67,6 +67,6 @@ def _approach(lap: np.ndarray) -> np.ndarray:
 def _measure(steps: np.ndarray, robots: np.ndarray, setpoints: np.ndarray, scored: bool) -> None:
     for index in range(len(robots)):
         now, robot = steps[index], robots[index]
-        now.reward = 0.0 if robot.crashed else reward(robot, setpoints[index])
+        now.reward = 0.0 if robot.crashed else reward(SCORING.rewards, robot, setpoints[index])
         now.error = norm(minus(vector(setpoints[index], POSITION), vector(robot.position)))
         now.speed, now.scored = norm(vector(robot.velocity)), scored

@@ -1,7 +1,7 @@
 """The control step by thrust and rates. Its fallback is the geometric controller down to the wanted rates."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from entropy_policies.monitor import SENSOR_NOISE, Limits, ease
 from entropy_policies.quadrotor import delay, geometric
 from entropy_policies.quadrotor.control import Control
 from entropy_sim import state
-from entropy_sim.kernels import kernel
+from entropy_sim.kernels import Record, kernel
 from entropy_sim.quadrotor import firmware, interface, rates_interface
 from entropy_sim.quadrotor.airframe import Airframe
 from entropy_sim.quadrotor.constants import GRAVITY, PERIOD
@@ -35,7 +35,7 @@ class RateGains(NamedTuple):
     # Rates per error.
     tilt: float = 6.46
     yaw: float = 1.5
-    # The share of the rate error that is given way to. Arriving late, that damps the firmware's rate loop.
+    # The share of the rate error that is added to the command. Arriving late, it damps the firmware's rate loop.
     give: float = 0.0941
     lead: float = 0.0115  # seconds by which the reference's rates are sent early
 
@@ -44,13 +44,12 @@ class RatesControl(Control):
     spec, memory = rates_interface.SPEC, rates_interface.MEMORY
     _mixer = staticmethod(rates_interface.scale_action)
     default_gains = RateGains()
-    # They bear more delay. A stronger integral would wind up as the descent begins, and double its speed.
+    # These tolerate more delay. A stronger integral would wind up as the descent begins, and double its speed.
     landing_gains = RateGains(velocity=3.5, height=12.0, climb=3.5, height_integral=2.0, thrust_lead=2.0, tilt=4.0)
-    # The noise does not reach the firmware's rate loop, so more of it can be borne.
+    # The noise does not reach the firmware's rate loop, so more of it is tolerated.
     stages = Control.stages._replace(stops={**Control.stages.stops, SENSOR_NOISE: Limits(high=13.0, patience=15)})
 
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options)
+    def _prepare(self) -> None:
         firmware.require_suited(self.frame)
         # The height that each stands at: inf until known, and -inf once it flies.
         self._floors = np.full(len(self.commands), -math.inf)
@@ -70,7 +69,7 @@ class RatesControl(Control):
 
     def _observe(self, states: np.ndarray, setpoints: np.ndarray) -> None:
         super()._observe(states, setpoints)
-        rates_interface.amend_all(self.memories, states, self.observations)
+        rates_interface.amend_all(self.memories, states, self.terms)
 
     def _mix(self, *arrays: np.ndarray) -> None:
         _command_all(self.frame, self._floors, self._monitored, self._delays, *arrays)
@@ -79,8 +78,8 @@ class RatesControl(Control):
 @kernel
 def _fall_back(
     frame: Airframe,
-    gains: Any,
-    memory: Any,
+    gains: Record,
+    memory: Record,
     thrust: float,
     sensed: np.ndarray,
     setpoint: np.ndarray,
@@ -100,10 +99,11 @@ def _fall_back(
 
 
 @kernel
-def _stand(frame: Airframe, memory: Any, fallback_memory: Any, command: np.ndarray) -> None:
-    # It cannot turn on the floor. The firmware's integrals would wind up, and throw it over as it leaves.
+def _stand(frame: Airframe, memory: Record, fallback_memory: Record, command: np.ndarray) -> None:
+    """Adapt the command while the robot is on the floor."""
+    # It cannot turn there. The firmware's integrals would wind up, and throw it over as it leaves.
     store(command, 1, (0.0, 0.0, 0.0))
-    # Still down at a thrust that should lift it, it is weaker than it was taken to be.
+    # If it stays down at a thrust that should lift it, it is weaker than nominal.
     unexplained = max(GRAVITY - 4 * thrust_at(memory.rotors[0]) / frame.mass, -_LARGEST_SHORTFALL)
     if unexplained < memory.extra_lift:
         memory.extra_lift -= _SHORTFALL_RATE * PERIOD

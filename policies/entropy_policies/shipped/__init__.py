@@ -7,3 +7,8 @@ SHIPPED = Path(__file__).parent
 
 def shipped_policies() -> list[str]:
     return sorted(path.stem for path in SHIPPED.glob("*.onnx"))
+
+
+def default_policy(task: str) -> str | None:
+    """The name of a task's default shipped policy, if it has one."""
+    return name if (name := f"{task}-ppo") in shipped_policies() else None

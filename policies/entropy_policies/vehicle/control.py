@@ -31,7 +31,7 @@ FALLBACK_SHARE = 0.5  # of the track's speed, which the fallback brakes to
 _SLIP_FLOOR = 1.0  # m/s, below which the direction of travel is mostly noise
 
 
-class Control(ControlStep):
+class Control(ControlStep[np.ndarray]):
     """Without a policy, pure pursuit drives alone, with its precise gains and at the track's full speed."""
 
     stages = Stages(stops={"tracking_error_m": Limits(high=0.4, patience=3)}, easing=2)
@@ -50,7 +50,7 @@ class Control(ControlStep):
         self._gains = np.array([gains or (FALLBACK if policy else PRECISE)], GAINS)
 
     def reset(self, speeds: float | np.ndarray = 0.0) -> None:
-        """To row 0 of a track."""
+        """Begin a new episode at row 0 of a track, at these speeds (m/s)."""
         self.memories[:] = 0
         self.memories["speed"] = speeds
         super().reset()
@@ -65,7 +65,7 @@ class Control(ControlStep):
         return np.where(commands[:, 1:] >= 0, nearest_actions(self.car, self.memories, commands), np.nan)
 
     def _observe(self, states: np.ndarray, rows: np.ndarray) -> None:
-        _observe_all(self.car, self.memories, states, rows, self.monitor.watches, self.observations)
+        _observe_all(self.car, self.memories, states, rows, self.monitor.watches, self.terms)
 
     def _watch(self, states: np.ndarray, rows: np.ndarray, state_age: float, invalid: int) -> None:
         _watch_all(self.memories, states, self.actions, state_age, invalid, self.monitor.signals)

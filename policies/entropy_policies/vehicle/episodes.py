@@ -16,7 +16,7 @@ from entropy_sim.tracks.speeds import SLOWEST
 from entropy_sim.tracks.track import DEFAULT_WIDTH, LEFT, RIGHT, SPACING, SPEED, Track, rows_along, value_at
 from entropy_sim.vectors import norm, vector
 from entropy_sim.vehicle.constants import PERIOD
-from entropy_sim.vehicle.task import reward, true_error
+from entropy_sim.vehicle.task import SCORING, reward, true_error
 
 # `finish` is the progress at which the timed lap ends.
 _LAP = np.dtype([("steps", np.int64), ("finish", float), ("time", float), ("lost", bool), ("done", bool)], align=True)
@@ -116,7 +116,8 @@ def _measure(
         if lap.done:
             continue
         error, progress = true_error(robot, memory, rows), memory.progress
-        now.error, now.speed, now.reward = error, norm(vector(robot.velocity)), reward(robot, memory, error)
+        now.error, now.speed = error, norm(vector(robot.velocity))
+        now.reward = reward(SCORING.rewards, robot, memory, error)
         lap.lost = robot.crashed or not -value_at(rows, progress, RIGHT) < error < value_at(rows, progress, LEFT)
         if not lap.steps:
             lap.finish = progress + end if closed else end - _ARRIVED

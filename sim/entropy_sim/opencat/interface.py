@@ -1,16 +1,15 @@
-"""What an OpenCat policy sees and what its action means. Training and the policy node both call this.
+"""The OpenCat's observation terms and the meaning of its action, for training and for the controller alike.
 
 In the second half of each cycle, left and right are swapped in both. So a policy learns one step, not two, and
 cannot limp or favour one way of turning.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box
 
-from entropy_sim.kernels import kernel
+from entropy_sim.kernels import Record, kernel
 from entropy_sim.opencat import constants as c
 from entropy_sim.opencat.body import JOINT_COUNT, euler_angles
 from entropy_sim.opencat.state import ATTITUDE, IMU_AGE, IMU_PERIOD, PERIOD, TARGETS
@@ -39,6 +38,7 @@ SPEC = TaskSpec(
     actions=tuple(Channel(joint) for joint in c.JOINTS),
     action_space=Box(-1, 1, (JOINT_COUNT,), np.float32),
     period=PERIOD,
+    extras=(Channel("stride"),),
 )
 
 MEMORY = np.dtype(
@@ -55,27 +55,29 @@ MEMORY = np.dtype(
 
 _SPEED_STEP, _YAW_RATE_STEP, _STRIDE_STEP = 0.3 * PERIOD, 1.5 * PERIOD, PERIOD / 0.3
 _TURN_COST = 0.1  # m/s of the top speed that each rad/s takes, since the outer legs must go faster
-_LARGEST_HEADING_ERROR = 0.3  # a robot that strays further drags its heading along
+_LARGEST_HEADING_ERROR = 0.3  # rad; beyond it, the wanted heading follows the robot's
 _HEADING_FORGOTTEN = PERIOD / 4.0
 _HALF_CYCLE = CYCLE // 2
 _NO_YAW = 1e-9  # a source without yaw reports zero
 _KEPT, _ACTION_RANGE = 0.65, math.radians(11)
-_FIRST_JOINT = len(SPEC.observations) - JOINT_COUNT
+_FIRST_JOINT, _STRIDE = 15, 23  # columns of the library
 
 
 @kernel
 def feasible(speed: float, yaw_rate: float) -> tuple[float, float]:
+    """The nearest speed (m/s) and yaw rate (rad/s) that the robot can walk at."""
     yaw_rate = clamp(yaw_rate, -TOP_YAW_RATE, TOP_YAW_RATE)
     return clamp(speed, -TOP_REVERSE, TOP_SPEED - _TURN_COST * abs(yaw_rate)), yaw_rate
 
 
 @kernel
-def halt(memory: Any) -> None:
+def halt(memory: Record) -> None:
     memory.speed = memory.yaw_rate = memory.stride = 0.0
 
 
 @kernel
-def _follow(memory: Any, speed: float, yaw_rate: float) -> None:
+def _follow(memory: Record, speed: float, yaw_rate: float) -> None:
+    """Ramp towards this speed and yaw rate, and advance the gait's clock."""
     speed, yaw_rate = feasible(speed, yaw_rate)
     memory.speed = clamp(speed, memory.speed - _SPEED_STEP, memory.speed + _SPEED_STEP)
     memory.yaw_rate = clamp(yaw_rate, memory.yaw_rate - _YAW_RATE_STEP, memory.yaw_rate + _YAW_RATE_STEP)
@@ -85,7 +87,7 @@ def _follow(memory: Any, speed: float, yaw_rate: float) -> None:
 
 
 @kernel
-def _steer(memory: Any, yaw: float, age: float) -> None:
+def _steer(memory: Record, yaw: float, age: float) -> None:
     """Compare the IMU's yaw with the heading that was due when it was taken."""
     memory.heading += PERIOD * memory.yaw_rate
     error = (yaw - memory.heading + age * memory.yaw_rate + math.pi) % math.tau - math.pi
@@ -95,23 +97,24 @@ def _steer(memory: Any, yaw: float, age: float) -> None:
 
 
 @kernel
-def _is_mirrored(memory: Any) -> bool:
+def _is_mirrored(memory: Record) -> bool:
     return memory.tick >= _HALF_CYCLE
 
 
 @kernel
-def side(memory: Any) -> float:
+def side(memory: Record) -> float:
+    """-1 while left and right are swapped, and otherwise 1."""
     return -1.0 if _is_mirrored(memory) else 1.0
 
 
 @kernel
-def _channel(memory: Any, joint: int) -> int:
+def _channel(memory: Record, joint: int) -> int:
     return joint ^ 2 if _is_mirrored(memory) else joint  # the same joint of the leg opposite
 
 
 @kernel
-def observe(memory: Any, sensed: np.ndarray, speed: float, yaw_rate: float, observation: np.ndarray) -> None:
-    """Fill in the observation, for the speed and yaw rate that are asked for. Call it once a period."""
+def observe(memory: Record, sensed: np.ndarray, speed: float, yaw_rate: float, observation: np.ndarray) -> None:
+    """Fill in the observation terms, for the speed and yaw rate that are asked for. Call it once a period."""
     roll, pitch, yaw = euler_angles(quaternion(sensed, ATTITUDE))
     _steer(memory, yaw, sensed[IMU_AGE])
     _follow(memory, speed, yaw_rate)
@@ -122,10 +125,12 @@ def observe(memory: Any, sensed: np.ndarray, speed: float, yaw_rate: float, obse
     store(observation, 10, (speed * sine, speed * cosine, yaw_rate * sine, yaw_rate * cosine, abs(yaw_rate)))
     for joint in range(JOINT_COUNT):
         observation[_FIRST_JOINT + _channel(memory, joint)] = sensed[TARGETS + joint] - c.STAND[joint]
+    if len(observation) > _STRIDE:
+        observation[_STRIDE] = memory.stride
 
 
 @kernel
-def apply_action(memory: Any, sensed: np.ndarray, action: np.ndarray, command: np.ndarray) -> None:
+def apply_action(memory: Record, sensed: np.ndarray, action: np.ndarray, command: np.ndarray) -> None:
     """An action moves each target, which by itself sinks back to the stand. No gait is built in."""
     for joint in range(JOINT_COUNT):
         last = sensed[TARGETS + joint]

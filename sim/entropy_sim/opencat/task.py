@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from entropy_sim.faults import Fault, parse_faults
-from entropy_sim.kernels import kernel
+from entropy_sim.faults import Fault
+from entropy_sim.kernels import Record, kernel
 from entropy_sim.opencat import constants as c
 from entropy_sim.opencat.body import JOINT_COUNT, renew, tilt
 from entropy_sim.opencat.imu import settle
@@ -26,9 +25,9 @@ from entropy_sim.opencat.legs import paw_place
 from entropy_sim.opencat.state import PERIOD
 from entropy_sim.opencat.world import hold
 from entropy_sim.randomness import uniform
-from entropy_sim.task import Step
+from entropy_sim.terms import TaskConfig
 from entropy_sim.vectors import axes_of, clamp, quaternion, store, to_body, to_world, vector
-from entropy_sim.worlds.task import RobotTask
+from entropy_sim.worlds.task import Batch, Outcome, RobotTask
 from entropy_sim.worlds.world import World, open_world
 
 WORLDS = {
@@ -36,12 +35,25 @@ WORLDS = {
     "batched": "entropy_sim.opencat.batched_world:BatchedWorld",
     "stiff": "entropy_sim.opencat.stiff_world:StiffWorld",
 }
-EPISODE_STEPS = 250
+DEFAULT = TaskConfig(
+    rewards={
+        "speed_error": 30.0,  # a cost for each m/s
+        "lateral_speed": 3.0,
+        "yaw_rate_error": 4.0,  # rad/s
+        "heading_error": 1.0,  # rad
+        "tilt": 10.0,  # rad^2
+        "rocking": 0.03,  # (rad/s)^2 of roll and pitch
+        "joint_excursion": 5.0,  # rad^2 beyond _FREE_SWING; without it, leaning leaves joints stuck at their limits
+        "paw_dragging": 1.0,
+    },
+    terminations={"time_limit_s": 10.0},
+    start={"heading_rad": math.pi, "command_interval_s": 4.0},  # the largest heading; the mean life of a command
+)
+SCORING = DEFAULT.as_record()  # `eval` scores every policy alike, whatever it was trained on
 # True speeds, smoothed over the jolts of a stride.
 PACE = [("ahead", float), ("aside", float), ("turning", float)]
 _EPISODE = np.dtype([*PACE, ("speed", float), ("yaw_rate", float)])
 _SMOOTHING = PERIOD / 0.2
-_CHANGES = PERIOD / 4.0  # the chance of another command, each period
 _CLEARANCE = 0.008  # m, of a paw in the middle of its swing
 _FREE_SWING = 0.25  # rad from the stand
 _STAND_HEIGHT = 0.08
@@ -52,25 +64,19 @@ def make_world(name: str, count: int, seed: int, faults: Sequence[Fault] = ()) -
 
 
 class OpenCatTask(RobotTask):
-    spec = SPEC
+    spec, worlds, default, episode, memory = SPEC, WORLDS, DEFAULT, _EPISODE, MEMORY
 
-    def __init__(self, count: int, seed: int, world: str = "", faults: Sequence[str] = ()) -> None:
-        """By default, sound robots are in the stiff world and faulty ones in the batched."""
-        self._commands, world = np.zeros((count, JOINT_COUNT)), world or ("batched" if faults else "stiff")
-        super().__init__(make_world(world, count, seed, parse_faults(faults)), seed, _EPISODE, MEMORY)
+    def _default_world(self, faults: Sequence[str]) -> str:
+        return "batched" if faults else "stiff"
 
-    def reset(self, which: np.ndarray | None = None) -> np.ndarray:
-        which = np.ones(self.count, bool) if which is None else which
-        world, observations = self.world, self._step.observations
-        _start_all(which, world.robots, world.states, self._episodes, self._memories, observations)
-        return observations
+    def _start(self, which: np.ndarray) -> None:
+        _start_all(self._config, self._batch, which)
 
-    def step(self, actions: np.ndarray) -> Step:
-        actions = np.ascontiguousarray(actions, np.float32).reshape(self.count, JOINT_COUNT)
+    def _command(self, actions: np.ndarray) -> None:
         _command_all(actions, self._memories, self.world.states, self._commands)
-        states = self.world.step(self._commands)
-        _score_all(self.world.robots, states, self._episodes, self._memories, *self._step)
-        return self._step
+
+    def _score(self, outcome: Outcome) -> None:
+        _score_all(self._config, self._batch, outcome)
 
     def restore(self, snapshot: dict[str, np.ndarray]) -> None:
         """The robots of an older checkpoint lack the attitude filter, which then starts from their true attitude."""
@@ -85,7 +91,7 @@ class OpenCatTask(RobotTask):
 
 
 @kernel
-def _dragging(robot: Any, memory: Any) -> float:
+def _dragging(robot: Record, memory: Record) -> float:
     """From 0 to 1: how far the diagonal pair whose turn it is to swing falls short of clearing the floor."""
     axes, wave = axes_of(quaternion(robot.attitude)), memory.stride * math.sin(math.tau * memory.tick / CYCLE)
     short = 0.0
@@ -96,50 +102,45 @@ def _dragging(robot: Any, memory: Any) -> float:
 
 
 @kernel
-def reward(robot: Any, memory: Any, pace: Any, speed: float, yaw_rate: float) -> float:
+def reward(weights: Record, robot: Record, memory: Record, pace: Record, speed: float, yaw_rate: float) -> float:
     """1 for a level trot at these speeds, falling towards 0. Call it once a period: it updates `pace`."""
     attitude = quaternion(robot.attitude)
     ahead, aside, _ = to_body(axes_of(attitude), vector(robot.velocity))
     pace.ahead += _SMOOTHING * (ahead - pace.ahead)
     pace.aside += _SMOOTHING * (aside - pace.aside)
     pace.turning += _SMOOTHING * (robot.rates[2] - pace.turning)
-    cost = 30 * abs(pace.ahead - speed) + 3 * abs(pace.aside) + 4 * abs(pace.turning - yaw_rate)
-    cost += abs(memory.heading_error) + 10 * tilt(attitude) ** 2 + 0.03 * (robot.rates[0] ** 2 + robot.rates[1] ** 2)
-    for joint in range(JOINT_COUNT):  # or else leaning forward, which pays at once, leaves joints stuck at their limits
-        cost += 5 * max(0.0, abs(robot.angles[joint] - c.STAND[joint]) - _FREE_SWING) ** 2
-    return 0.0 if robot.crashed else 1 / (1 + (cost + _dragging(robot, memory)) / 6)
+    cost = weights.speed_error * abs(pace.ahead - speed) + weights.lateral_speed * abs(pace.aside)
+    cost += weights.yaw_rate_error * abs(pace.turning - yaw_rate) + weights.heading_error * abs(memory.heading_error)
+    cost += weights.tilt * tilt(attitude) ** 2 + weights.rocking * (robot.rates[0] ** 2 + robot.rates[1] ** 2)
+    for joint in range(JOINT_COUNT):
+        cost += weights.joint_excursion * max(0.0, abs(robot.angles[joint] - c.STAND[joint]) - _FREE_SWING) ** 2
+    return 0.0 if robot.crashed else 1 / (1 + (cost + weights.paw_dragging * _dragging(robot, memory)) / 6)
 
 
 @kernel
-def _draw_command(robot: Any, episode: Any) -> None:
-    """Mostly brisk, which is the hard part. Stopping, going straight and turning on the spot each get a share."""
+def _draw_command(robot: Record, episode: Record) -> None:
+    """Draw a speed and yaw rate: mostly fast, which is hardest, but also stops, straights and turns on the spot."""
     kind = uniform(robot, 0.0, 1.0)
     episode.speed = 0.0 if kind < 0.15 else uniform(robot, -TOP_REVERSE if kind < 0.55 else 0.1, TOP_SPEED)
     episode.yaw_rate = 0.0 if kind < 0.03 or kind > 0.75 else uniform(robot, -TOP_YAW_RATE, TOP_YAW_RATE)
 
 
 @kernel
-def _start_all(
-    which: np.ndarray,
-    robots: np.ndarray,
-    states: np.ndarray,
-    episodes: np.ndarray,
-    memories: np.ndarray,
-    observations: np.ndarray,
-) -> None:
+def _start_all(config: Record, batch: Batch, which: np.ndarray) -> None:
+    robots, states, episodes, memories, terms = batch
     for index in range(len(robots)):
         if which[index]:
             robot, episode = robots[index], episodes[index]
             renew(robot)
             store(robot.angles, 0, c.STAND)
             robot.position[2] = _STAND_HEIGHT
-            half_yaw = uniform(robot, -math.pi / 2, math.pi / 2)
+            half_yaw = uniform(robot, -config.start.heading_rad / 2, config.start.heading_rad / 2)
             store(robot.attitude, 0, (math.cos(half_yaw), 0.0, 0.0, math.sin(half_yaw)))
             hold(robot, c.STAND, states[index])
             halt(memories[index])
             episode.ahead = episode.aside = episode.turning = memories[index].heading = 0.0
             _draw_command(robot, episode)
-            observe(memories[index], states[index], episode.speed, episode.yaw_rate, observations[index])
+            observe(memories[index], states[index], episode.speed, episode.yaw_rate, terms[index])
 
 
 @kernel
@@ -149,21 +150,15 @@ def _command_all(actions: np.ndarray, memories: np.ndarray, states: np.ndarray, 
 
 
 @kernel
-def _score_all(
-    robots: np.ndarray,
-    states: np.ndarray,
-    episodes: np.ndarray,
-    memories: np.ndarray,
-    observations: np.ndarray,
-    rewards: np.ndarray,
-    terminated: np.ndarray,
-    truncated: np.ndarray,
-) -> None:
+def _score_all(config: Record, batch: Batch, outcome: Outcome) -> None:
+    robots, states, episodes, memories, terms = batch
+    rewards, terminated, truncated = outcome
+    most_steps = np.rint(config.terminations.time_limit_s / PERIOD)
     for index in range(len(robots)):
         robot, episode, memory = robots[index], episodes[index], memories[index]
-        rewards[index] = reward(robot, memory, episode, memory.speed, memory.yaw_rate)
-        if uniform(robot, 0.0, 1.0) < _CHANGES:
+        rewards[index] = reward(config.rewards, robot, memory, episode, memory.speed, memory.yaw_rate)
+        if uniform(robot, 0.0, 1.0) < PERIOD / config.start.command_interval_s:
             _draw_command(robot, episode)
-        observe(memory, states[index], episode.speed, episode.yaw_rate, observations[index])
+        observe(memory, states[index], episode.speed, episode.yaw_rate, terms[index])
         terminated[index] = robot.crashed
-        truncated[index] = robot.steps >= EPISODE_STEPS and not terminated[index]
+        truncated[index] = robot.steps >= most_steps and not terminated[index]

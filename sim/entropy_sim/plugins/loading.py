@@ -40,7 +40,9 @@ def load_model(plugin: Plugin) -> RobotModel:
     except Exception as error:
         raise plugin.failure("its attributes cannot be used", error) from None
     actions = tuple(Channel(actuator.name, actuator.unit) for actuator in model.actuators)
-    model.spec = TaskSpec(plugin.name, observations, actions, Box(*model.bounds.astype(np.float32)), model.period)
+    space = Box(*model.bounds.astype(np.float32))
+    extras = tuple(Channel(f"last_command_{name}", unit) for name, unit in actions)
+    model.spec = TaskSpec(plugin.name, observations, actions, space, model.period, extras=extras)
     return model
 
 

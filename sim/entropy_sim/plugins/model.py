@@ -100,3 +100,5 @@ class RobotModel(ABC):
     def observe_into(self, now: Situation, observations: np.ndarray) -> None:
         for column, values in enumerate(self.observe(now).values()):
             observations[:, column] = values
+        if observations.shape[1] > column + 1:  # the extra terms
+            observations[:, column + 1 :] = now.command

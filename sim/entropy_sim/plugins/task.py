@@ -1,17 +1,19 @@
 """The task of a robot's model: stay on a target that wanders through the arena in straight legs, and pauses."""
 
+from functools import partial
+
 import numpy as np
+from typing_extensions import Unpack
 
 from entropy_sim.kernels import kernel
 from entropy_sim.plugins.model import RobotModel
 from entropy_sim.plugins.situation import TARGET_SIZE, Situation, standing
 from entropy_sim.plugins.world import ModelWorld
 from entropy_sim.randomness import uniform
-from entropy_sim.task import Step
+from entropy_sim.terms import TaskConfig
 from entropy_sim.vectors import clamp, minus, norm, plus, scaled, store, vector
-from entropy_sim.worlds.task import RobotTask
+from entropy_sim.worlds.task import Outcome, RobotTask, TaskOptions
 
-EPISODE_S = 10.0
 _SHORTEST_LEG, _LONGEST_LEG = 1.0, 5.0  # seconds
 WANDERING = np.dtype([("target", float, TARGET_SIZE), ("leg_left", float)])
 
@@ -19,34 +21,40 @@ WANDERING = np.dtype([("target", float, TARGET_SIZE), ("leg_left", float)])
 class ModelTask(RobotTask):
     world: ModelWorld
 
-    def __init__(self, model: RobotModel, count: int, seed: int) -> None:
-        self.spec, self.model = model.spec, model
-        memory = np.dtype([("command", float, (len(model.actuators),))])
-        super().__init__(ModelWorld(model, count, seed), seed, WANDERING, memory)
+    def __init__(
+        self, model: RobotModel, count: int, seed: int, config: TaskConfig | None = None, **options: Unpack[TaskOptions]
+    ) -> None:
+        self.spec, self.model, self.worlds = model.spec, model, {"batched": partial(ModelWorld, model)}
+        self.episode, self.memory = WANDERING, np.dtype([("command", float, (len(model.actuators),))])
+        self.default = TaskConfig(
+            # The model's own reward times its weight, over 1 plus a cost for each metre from the target.
+            rewards={"model": 1.0, "tracking_error": 0.0},
+            terminations={"tracking_error_m": model.lost_m, "time_limit_s": 10.0},
+        )
+        super().__init__(count, seed, config=config, **options)
 
-    def reset(self, which: np.ndarray | None = None) -> np.ndarray:
-        which = np.ones(self.count, bool) if which is None else np.asarray(which, bool).reshape(self.count)
+    def classical(self, _: np.ndarray) -> np.ndarray:
+        """The classical controller's actions, as a demonstration."""
+        return self.model.reachable(self.model.fallback(self._situation(self.world.states)))
+
+    def _start(self, which: np.ndarray) -> None:
         self.world.restart(which)
         self._episodes[which] = self._memories[which] = 0
         self._episodes["target"][which] = standing(self.world.true.position[which])
-        self.model.observe_into(self._situation(self.world.states), self._step.observations)
-        return self._step.observations
+        self.model.observe_into(self._situation(self.world.states), self._buffer.terms)
 
-    def step(self, actions: np.ndarray) -> Step:
-        model, world, step = self.model, self.world, self._step
-        self._memories["command"] = model.reachable(actions)
-        world.step(self._memories["command"])
+    def _command(self, actions: np.ndarray) -> None:
+        self._memories["command"] = self._commands[:] = self.model.reachable(actions)
+
+    def _score(self, outcome: Outcome) -> None:
+        model, world, weights, limits = self.model, self.world, self.spec.config.rewards, self.spec.config.terminations
+        rewards, terminated, truncated = outcome
         wander(model, world.robots, self._episodes)
-        model.observe_into(self._situation(world.states), step.observations)
+        model.observe_into(self._situation(world.states), self._buffer.terms)
         truth = self._situation(world.true.rows)
-        step.rewards[:] = model.reward(truth)
-        step.terminated[:] = world.robots["crashed"] | (truth.distance > model.lost_m)
-        step.truncated[:] = (world.robots["steps"] >= round(EPISODE_S / model.period)) & ~step.terminated
-        return step
-
-    def classical(self, _: np.ndarray) -> np.ndarray:
-        """The fallback's actions, as a demonstration."""
-        return self.model.reachable(self.model.fallback(self._situation(self.world.states)))
+        rewards[:] = weights["model"] * model.reward(truth) / (1 + weights["tracking_error"] * truth.distance)
+        terminated[:] = world.robots["crashed"] | (truth.distance > limits["tracking_error_m"])
+        truncated[:] = (world.robots["steps"] >= round(limits["time_limit_s"] / model.period)) & ~terminated
 
     def restore(self, snapshot: dict[str, np.ndarray]) -> None:
         super().restore(self.world.migrate(snapshot))

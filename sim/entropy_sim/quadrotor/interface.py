@@ -1,13 +1,12 @@
-"""What a quadrotor policy sees and what its action means. Training and the policy node both call this."""
+"""The quadrotor's observation terms and the meaning of its action, for training and for the controller alike."""
 
 import math
-from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box
 
 from entropy_sim import state
-from entropy_sim.kernels import kernel
+from entropy_sim.kernels import Record, kernel
 from entropy_sim.quadrotor import constants as c
 from entropy_sim.quadrotor.airframe import Airframe
 from entropy_sim.quadrotor.forces import MAX_SPEED, MIN_SPEED, thrust_at
@@ -56,17 +55,18 @@ SPEC = TaskSpec(
     actions=tuple(Channel(mix) for mix in _MIXES),
     action_space=Box(-1, 1, (4,), np.float32),
     period=c.PERIOD,
+    extras=(*xyz("projected_gravity"), *xyz("velocity", "m/s"), *xyz("rates", "rad/s")),
 )
 
-# All that is remembered from one step to the next.
+# The state that the observation carries from one step to the next.
 MEMORY = np.dtype(
     [("integral", float, 3), ("rotors", float, 4), ("climb", float), ("extra_lift", float), ("started", bool)],
     align=True,
 )
 
-# Larger errors look the same, so that a policy far from its reference acts as it did in training.
+# Errors are clipped, so that a policy far from its reference acts as it did in training.
 _LARGEST_ERROR, _LARGEST_VELOCITY_ERROR, _LARGEST_HEADING_ERROR = 0.3, 1.0, 0.5
-# The errors again, cut short. They let a policy be stiff near its reference and gentle far from it.
+# The same errors, clipped tightly. They let a policy be stiff near its reference and gentle far from it.
 _NEAR_ERROR, _NEAR_VELOCITY_ERROR = 0.03, 0.15
 _LARGEST_INTEGRATED_ERROR = 0.05
 _INTEGRAL_KEPT = math.exp(-c.PERIOD / 2.0)
@@ -119,8 +119,8 @@ def heading_error(axes: Axes, setpoint: np.ndarray) -> float:
 
 
 @kernel
-def _extra_lift(frame: Airframe, memory: Any, axes: Axes, sensed: np.ndarray) -> float:
-    """The upward acceleration that the commands do not explain, as from a robot lighter than nominal."""
+def _extra_lift(frame: Airframe, memory: Record, axes: Axes, sensed: np.ndarray) -> float:
+    """A disturbance observer: the upward acceleration that the commands do not explain, in m/s^2."""
     climb = to_world(axes, vector(sensed, state.VELOCITY))[2]
     thrust = 0.0
     for rotor in range(4):
@@ -136,8 +136,8 @@ def _extra_lift(frame: Airframe, memory: Any, axes: Axes, sensed: np.ndarray) ->
 
 
 @kernel
-def observe(frame: Airframe, memory: Any, sensed: np.ndarray, setpoint: np.ndarray, observation: np.ndarray) -> None:
-    """Fill in the observation. Call it once a period, since it integrates."""
+def observe(frame: Airframe, memory: Record, sensed: np.ndarray, setpoint: np.ndarray, observation: np.ndarray) -> None:
+    """Fill in the observation terms, in the library's order. Call it once a period, since it integrates."""
     axes = axes_of(quaternion(sensed, state.ATTITUDE))
     error = minus(vector(setpoint, reference.POSITION), vector(sensed, state.POSITION))
     velocity_error = minus(to_body(axes, vector(setpoint, reference.VELOCITY)), vector(sensed, state.VELOCITY))
@@ -161,6 +161,10 @@ def observe(frame: Airframe, memory: Any, sensed: np.ndarray, setpoint: np.ndarr
         observation[24 + mix] = clamp(offset / (4 * _MIX_RANGES[mix]), -1.0, 1.0)
     store(observation, 28, to_body(axes, shortened(error, _NEAR_ERROR)))
     store(observation, 31, shortened(velocity_error, _NEAR_VELOCITY_ERROR))
+    if len(observation) > 34:
+        store(observation, 34, to_body(axes, (0.0, 0.0, -1.0)))
+        store(observation, 37, vector(sensed, state.VELOCITY))
+        store(observation, 40, vector(sensed, state.RATES))
 
 
 @kernel
@@ -177,14 +181,15 @@ def mix_action(frame: Airframe, action: np.ndarray, command: np.ndarray) -> None
 
 
 @kernel
-def remember_command(memory: Any, command: np.ndarray) -> None:
+def remember_command(memory: Record, command: np.ndarray) -> None:
     """Estimate the rotor speeds at the time the next command will begin to act. A Crazyflie cannot sense them."""
     for rotor in range(4):
         memory.rotors[rotor] += ROTOR_RESPONSE * (command[rotor] - memory.rotors[rotor])
 
 
 @kernel
-def forget(memory: Any, rotor_speed: float) -> None:
+def forget(memory: Record, rotor_speed: float) -> None:
+    """Clear the memory, for a robot whose rotors turn at this speed (rad/s)."""
     store(memory.integral, 0, (0.0, 0.0, 0.0))
     store(memory.rotors, 0, (rotor_speed, rotor_speed, rotor_speed, rotor_speed))
     memory.climb = memory.extra_lift = 0.0

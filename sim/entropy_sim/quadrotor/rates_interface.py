@@ -1,12 +1,11 @@
-"""What a `quadrotor-rates` policy sees and what its action means, where that differs from the per-motor task."""
+"""The observation terms and the action of `quadrotor-rates`, where they differ from the per-motor task's."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from entropy_sim import state
-from entropy_sim.kernels import kernel
+from entropy_sim.kernels import Record, kernel
 from entropy_sim.quadrotor import constants as c
 from entropy_sim.quadrotor import interface
 from entropy_sim.quadrotor.airframe import Airframe
@@ -14,9 +13,10 @@ from entropy_sim.quadrotor.firmware import COMMANDS
 from entropy_sim.quadrotor.forces import speed_for
 from entropy_sim.quadrotor.rates_world import MAX_RATES, reachable
 from entropy_sim.task import Channel, xyz
+from entropy_sim.terms import group_terms
 from entropy_sim.vectors import axes_of, clamp, quaternion, store, to_body, to_world, vector
 
-# The rotors' differences are the firmware's business. In their place stand the rates that it has been asked for.
+# The firmware mixes the rotors, so the recent rate commands take the place of the rotors' differences.
 _RECENT_RATES = interface.SPEC.observations.index(Channel("rotors_roll"))
 SPEC = interface.SPEC._replace(
     name="quadrotor-rates",
@@ -27,24 +27,19 @@ SPEC = interface.SPEC._replace(
     ),
     actions=tuple(Channel(name) for name in COMMANDS),
 )
-# These are level with the floor and turn with the heading. In the body frame, being too low would read as a tilt, raise
+# These are in the heading frame, which is level. In the body frame, being too low would read as a tilt, raise
 # the gain on tilt, and set the firmware's lightly damped rate loop ringing just when thrust is short.
 _LEVELLED = tuple(
-    SPEC.observations.index(xyz(name, unit)[0])
-    for name, unit in [
-        ("position_error", "m"),
-        ("velocity_error", "m/s"),
-        ("error_integral", "m s"),
-        ("near_position_error", "m"),
-        ("near_velocity_error", "m/s"),
-    ]
+    columns.start
+    for name, columns in group_terms([channel.name for channel in SPEC.observations]).items()
+    if name.endswith(("position_error", "velocity_error", "error_integral"))
 )
 MEMORY = np.dtype(
     [("recent_rates", float, 3), *((name, interface.MEMORY[name]) for name in interface.MEMORY.names or ())], True
 )
 
 _THRUST_RANGE = 0.2  # N over the weight, at an action of 1
-# About as long as a command is on its way, and as the firmware's heading trails.
+# Low-pass filters. Their lags are about a command's delay and, for yaw, the lag of the firmware's heading.
 _RATE_RESPONSES = tuple(1 - math.exp(-c.PERIOD / lag) for lag in (0.04, 0.04, 0.2))
 
 
@@ -56,7 +51,7 @@ def scale_action(frame: Airframe, action: np.ndarray, command: np.ndarray) -> No
 
 
 @kernel
-def remember_command(memory: Any, command: np.ndarray) -> None:
+def remember_command(memory: Record, command: np.ndarray) -> None:
     speed = memory.rotors[0] + interface.ROTOR_RESPONSE * (speed_for(command[0] / 4) - memory.rotors[0])
     store(memory.rotors, 0, (speed, speed, speed, speed))
     for axis in range(3):
@@ -64,8 +59,8 @@ def remember_command(memory: Any, command: np.ndarray) -> None:
 
 
 @kernel
-def amend(memory: Any, sensed: np.ndarray, observation: np.ndarray) -> None:
-    """Turn what `interface.observe` has just filled in into this task's observation."""
+def amend(memory: Record, sensed: np.ndarray, observation: np.ndarray) -> None:
+    """Turn what `interface.observe` has just filled in into this task's terms."""
     store(observation, _RECENT_RATES, vector(memory.recent_rates))
     axes = axes_of(quaternion(sensed, state.ATTITUDE))
     x, y, _ = axes[0]

@@ -1,5 +1,7 @@
 """The `quadrotor-rates` task: the `quadrotor` task, flown by thrust and rates over a radio of unknown delay."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from entropy_sim.kernels import kernel
@@ -9,24 +11,24 @@ from entropy_sim.quadrotor.forces import speed_for, thrust_at
 from entropy_sim.quadrotor.interface import forget, observe
 from entropy_sim.quadrotor.rates_interface import MEMORY, SPEC, amend, amend_all, remember_command, scale_action
 from entropy_sim.quadrotor.rates_world import LONGEST_RADIO_DELAY, equip
-from entropy_sim.quadrotor.task import QuadrotorTask
+from entropy_sim.quadrotor.task import DEFAULT, QuadrotorTask
 from entropy_sim.randomness import uniform
-from entropy_sim.task import Step
+from entropy_sim.robot_constants import Constants
 from entropy_sim.vectors import dot, minus, vector
+from entropy_sim.worlds.task import Batch, Outcome
 from entropy_sim.worlds.world import hold_command
 
 WORLDS = {
     "pybullet": "entropy_sim.quadrotor.bullet_world:BulletRatesWorld",
     "batched": "entropy_sim.quadrotor.rates_world:BatchedRatesWorld",
 }
-_ROUGHNESS_COST = 0.5  # per (rad/s)^2 between a rate command and the recent ones
 # The firmware's rate loop rings at 3 Hz, and the more so the slower the robot. A policy that met only the tolerances
 # would be barely stable at their edge, so robots in training have up to this much more inertia and motor lag.
 _SPARE_INERTIA, _SPARE_LAG = 0.3, 0.2
 
 
 def _action_for(observation: str) -> str:
-    """The one that changes sign as this observation does, in a mirror along x and in one along y."""
+    """The action that changes sign as this observation does, when the robot is mirrored along x or y."""
     if "rate" in observation or observation == "heading_error":
         return {"_x": "roll_rate", "_y": "pitch_rate"}.get(observation[-2:], "yaw_rate")
     return {"_x": "pitch_rate", "_y": "roll_rate"}.get(observation[-2:], "thrust")
@@ -34,39 +36,32 @@ def _action_for(observation: str) -> str:
 
 class RatesTask(QuadrotorTask):
     spec, worlds, memory = SPEC, WORLDS, MEMORY
-    # Any other gain is noise from training, and turns the sinking of a robot that is short of thrust into rolling.
-    couplings = np.array([[_action_for(seen.name) == part.name for seen in SPEC.observations] for part in SPEC.actions])
+    # A cost for each (rad/s)^2 between a rate command and the recent ones.
+    default = replace(DEFAULT, rewards={**DEFAULT.rewards, "roughness": 0.5})
 
-    def reset(self, which: np.ndarray | None = None) -> np.ndarray:
-        which = np.ones(self.count, bool) if which is None else which
-        world, observations = self.world, super().reset(which)
-        _equip_all(
-            self.frame, which, world.robots, world.states, self._episodes, self._memories, self._laps, observations
-        )
-        return observations
+    def _prepare(self, constants: Constants) -> None:
+        super()._prepare(constants)
+        # Any other gain is noise from training, and turns the sinking of a robot that is short of thrust into rolling.
+        coupled = [_action_for(channel.name) for channel in self.spec.observations]
+        self.couplings = np.array([[name == action.name for name in coupled] for action in SPEC.actions])
 
-    def step(self, actions: np.ndarray) -> Step:
-        step = super().step(actions)
-        amend_all(self._memories, self.world.states, step.observations)
-        _charge_all(self._memories, self._commands, step.rewards)
-        return step
+    def _start(self, which: np.ndarray) -> None:
+        super()._start(which)
+        _equip_all(self.frame, self._laps, self._batch, which)
+
+    def _score(self, outcome: Outcome) -> None:
+        super()._score(outcome)
+        amend_all(self._memories, self.world.states, self._buffer.terms)
+        _penalise_roughness(float(self.spec.config.rewards["roughness"]), self._memories, self._commands, outcome[0])
 
     def _command(self, actions: np.ndarray) -> None:
         _command_all(self.frame, actions, self._memories, self._commands)
 
 
 @kernel
-def _equip_all(
-    frame: Airframe,
-    which: np.ndarray,
-    robots: np.ndarray,
-    states: np.ndarray,
-    episodes: np.ndarray,
-    memories: np.ndarray,
-    laps: np.ndarray,
-    observations: np.ndarray,
-) -> None:
-    """As if the robots' present thrust and rates had long been commanded."""
+def _equip_all(frame: Airframe, laps: np.ndarray, batch: Batch, which: np.ndarray) -> None:
+    """Draw each robot's radio delay, and start its firmware as if its thrust and rates had long been commanded."""
+    robots, states, episodes, memories, terms = batch
     for index in range(len(robots)):
         if which[index]:
             robot, memory, episode = robots[index], memories[index], episodes[index]
@@ -84,8 +79,8 @@ def _equip_all(
             # In flight the extra lift is mostly known by now; after take-off it is not.
             known = 1 - uniform(robot, 0.0, 1.0) ** 3
             memory.extra_lift = known * c.GRAVITY * (1 - robot.mass / (frame.mass * robot.thrust_scale))
-            observe(frame, memory, states[index], laps[episode.lap, episode.row], observations[index])
-            amend(memory, states[index], observations[index])
+            observe(frame, memory, states[index], laps[episode.lap, episode.row], terms[index])
+            amend(memory, states[index], terms[index])
 
 
 @kernel
@@ -97,8 +92,8 @@ def _command_all(frame: Airframe, actions: np.ndarray, memories: np.ndarray, com
 
 
 @kernel
-def _charge_all(memories: np.ndarray, commands: np.ndarray, rewards: np.ndarray) -> None:
-    """Rough commands cost the simulation little, but they make rotors saturate and rely on its exact rate loop."""
+def _penalise_roughness(weight: float, memories: np.ndarray, commands: np.ndarray, rewards: np.ndarray) -> None:
+    """Rough commands do little harm in simulation, but they saturate the rotors and rely on its exact rate loop."""
     for index in range(len(rewards)):
         change = minus(vector(commands[index], 1), vector(memories[index].recent_rates))
-        rewards[index] /= 1 + _ROUGHNESS_COST * dot(change, change)
+        rewards[index] /= 1 + weight * dot(change, change)

@@ -1,13 +1,12 @@
-"""What a vehicle policy sees and what its action means. Training and the policy node both call this."""
+"""The car's observation terms and the meaning of its action, for training and for the controller alike."""
 
 import math
-from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box
 
 from entropy_sim import state
-from entropy_sim.kernels import kernel
+from entropy_sim.kernels import Record, kernel
 from entropy_sim.task import Channel, TaskSpec
 from entropy_sim.tracks import speeds
 from entropy_sim.tracks.track import COS, CURVATURE, SIN, SPACING, SPEED, advanced, offset, value_at
@@ -41,6 +40,7 @@ SPEC = TaskSpec(
     actions=(Channel("steering"), Channel("speed")),
     action_space=Box(-1, 1, (2,), np.float32),
     period=c.PERIOD,
+    extras=(Channel("lateral_speed", "m/s"), Channel("yaw_rate", "rad/s"), Channel("steering_angle", "rad")),
 )
 
 MEMORY = np.dtype(
@@ -61,7 +61,7 @@ MEMORY = np.dtype(
     align=True,
 )
 
-# Larger errors look the same, so that a policy far from its line acts as it did in training.
+# Errors are clipped, so that a policy far from its line acts as it did in training.
 _LARGEST_ERROR, _NEAR_ERROR, _LARGEST_HEADING_ERROR = 0.4, 0.05, 0.6
 _INTEGRAL_KEPT = math.exp(-c.PERIOD / 1.5)
 _SERVO_RESPONSE = 1 - math.exp(-c.PERIOD / c.STEERING_LAG)
@@ -87,12 +87,13 @@ def steady_steering(car: Chassis, speed: float, curvature: float) -> float:
 
 @kernel
 def _steering_range(car: Chassis, speed: float) -> float:
-    """At an action of 1. The faster the car, the more a radian does."""
+    """The steering (rad) that an action of 1 adds. It shrinks with speed, as the car grows more sensitive."""
     return car.max_steering / (1 + speed / 2.5)
 
 
 @kernel
-def _ramp(memory: Any, rows: np.ndarray, speed: float, share: float) -> None:
+def _ramp(memory: Record, rows: np.ndarray, speed: float, share: float) -> None:
+    """Move the wanted speed towards the track's, as fast as the tyres allow."""
     wanted = share * value_at(rows, memory.progress + 1.5 * c.PERIOD * speed / SPACING, SPEED)
     wanted = wanted if wanted > share * _STANDSTILL else 0.0
     curvature, before = value_at(rows, memory.progress, CURVATURE), min(memory.speed, speed + _LARGEST_LEAD)
@@ -104,9 +105,9 @@ def _ramp(memory: Any, rows: np.ndarray, speed: float, share: float) -> None:
 
 @kernel
 def observe(
-    car: Chassis, memory: Any, sensed: np.ndarray, rows: np.ndarray, share: float, observation: np.ndarray
+    car: Chassis, memory: Record, sensed: np.ndarray, rows: np.ndarray, share: float, observation: np.ndarray
 ) -> None:
-    """Fill in the observation, for this `share` of the track's speed. Call it once a period, since it integrates."""
+    """Fill in the observation terms, for this `share` of the track's speed. Call it once a period: it integrates."""
     x, y = sensed[state.POSITION], sensed[state.POSITION + 1]
     forward, left, yaw_rate = sensed[state.VELOCITY], sensed[state.VELOCITY + 1], sensed[state.RATES + 2]
     speed = min(math.sqrt(forward * forward + left * left), c.MAX_SPEED)
@@ -143,16 +144,18 @@ def observe(
     for index in range(len(_PREVIEWS)):
         ahead = value_at(rows, progress + _PREVIEWS[index] * rows_a_second, CURVATURE)
         observation[14 + index] = speed * speed * (ahead - curvature)
+    if len(observation) > 19:
+        observation[19], observation[20], observation[21] = left, yaw_rate, memory.steering
 
 
 @kernel
-def speed_command(memory: Any) -> float:
-    """The ramp, led by the lag of the base's speed loop."""
+def speed_command(memory: Record) -> float:
+    """The ramp's speed, with a lead that cancels the lag of the base's speed loop."""
     return max(0.0, memory.speed + c.SPEED_LAG * memory.acceleration)
 
 
 @kernel
-def apply_action(car: Chassis, memory: Any, action: np.ndarray, command: np.ndarray) -> None:
+def apply_action(car: Chassis, memory: Record, action: np.ndarray, command: np.ndarray) -> None:
     """An action adds to the steady steering and to the ramp. It fades at a standstill, so a parked car is still."""
     moving = min(1.0, memory.speed / speeds.SLOWEST)
     steering = memory.steady_steering + moving * _steering_range(car, memory.speed) * clamp(action[0], -1.0, 1.0)
@@ -161,6 +164,6 @@ def apply_action(car: Chassis, memory: Any, action: np.ndarray, command: np.ndar
 
 
 @kernel
-def remember_command(memory: Any, command: np.ndarray) -> None:
+def remember_command(memory: Record, command: np.ndarray) -> None:
     """Estimate the servo's angle at the time the next command will begin to act. A base does not report it."""
     memory.steering += servo_step(command[0] - memory.steering, _SERVO_RESPONSE, c.PERIOD)

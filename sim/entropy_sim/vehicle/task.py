@@ -2,19 +2,19 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from entropy_sim.faults import Fault, parse_faults
-from entropy_sim.kernels import kernel
+from entropy_sim.faults import Fault
+from entropy_sim.kernels import Record, kernel
 from entropy_sim.randomness import normal_vector, uniform
 from entropy_sim.robot_constants import STOCK, Constants
-from entropy_sim.task import Step
+from entropy_sim.terms import TaskConfig
 from entropy_sim.tracks.curves import random_lines
 from entropy_sim.tracks.track import COS, CURVATURE, SIN, SPEED, X, Y, offset
 from entropy_sim.vectors import norm, store, vector
 from entropy_sim.vehicle.chassis import Chassis, chassis, curvature_limits
+from entropy_sim.vehicle.constants import PERIOD
 from entropy_sim.vehicle.interface import (
     MEMORY,
     SPEC,
@@ -25,18 +25,24 @@ from entropy_sim.vehicle.interface import (
     steady_steering,
 )
 from entropy_sim.vehicle.world import ORIGIN, Pose, hold, renew, sense
-from entropy_sim.worlds.task import RobotTask
+from entropy_sim.worlds.task import Batch, Outcome, RobotTask
 from entropy_sim.worlds.world import World, open_world
 
 WORLDS = {
     "pybullet": "entropy_sim.vehicle.bullet_world:BulletWorld",
     "batched": "entropy_sim.vehicle.batched_world:BatchedWorld",
 }
-EPISODE_STEPS = 250
-LOST_ERROR = 0.8  # m from the line, where an episode ends
+DEFAULT = TaskConfig(
+    # Costs for each m, m/s and (rad/s)^2 of error, and for each rad that the servo is behind its command.
+    rewards={"lateral_error": 25.0, "speed_error": 3.0, "yaw_rate_error": 0.5, "steering_gap": 5.0},
+    terminations={"tracking_error_m": 0.8, "time_limit_s": 5.0},
+    # Standard deviations about the line, in the hardest episodes, and the share that start at a standstill.
+    start={"lateral_m": 0.15, "heading_rad": 0.3, "curvature_radpm": 0.1, "standing_share": 0.15},
+)
+SCORING = DEFAULT.as_record()  # `eval` scores every policy alike, whatever it was trained on
 _LINES, _LINES_SEED = 128, 1000
-_LAST_START = 1000.0  # rows, which leaves an episode at top speed its line
-_STANDING_STARTS = 0.15
+_LAST_START = 1000.0  # rows; from there, the line lasts the default time limit at top speed
+_LAST_ROWS = 40  # of a line, which only the observation's preview reaches
 _EPISODE = np.dtype([("line", np.int64)])
 
 
@@ -54,82 +60,64 @@ def _steerable(lines: np.ndarray, car: Chassis) -> np.ndarray:
 
 
 class VehicleTask(RobotTask):
-    spec = SPEC
+    spec, worlds, default, episode, memory = SPEC, WORLDS, DEFAULT, _EPISODE, MEMORY
 
-    def __init__(
-        self, count: int, seed: int, world: str = "batched", faults: Sequence[str] = (), constants: Constants = STOCK
-    ) -> None:
+    def _prepare(self, constants: Constants) -> None:
         self.car = chassis(constants)
         self._lines = _steerable(random_lines(_LINES, _LINES_SEED), self.car)
-        self._commands = np.zeros((count, 2))
-        super().__init__(
-            make_world(world, count, seed, parse_faults(faults), constants=constants), seed, _EPISODE, MEMORY
-        )
 
-    def reset(self, which: np.ndarray | None = None) -> np.ndarray:
-        which = np.ones(self.count, bool) if which is None else which
-        world, observations = self.world, self._step.observations
-        _start_all(
-            self.car, which, world.robots, world.states, self._episodes, self._memories, self._lines, observations
-        )
-        return observations
+    def _start(self, which: np.ndarray) -> None:
+        _start_all(self.car, self._config, self._lines, self._batch, which)
 
-    def step(self, actions: np.ndarray) -> Step:
-        actions = np.ascontiguousarray(actions, np.float32).reshape(self.count, 2)
+    def _command(self, actions: np.ndarray) -> None:
         _command_all(self.car, actions, self._memories, self._commands)
-        states = self.world.step(self._commands)
-        _score_all(self.car, self.world.robots, states, self._episodes, self._memories, self._lines, *self._step)
-        return self._step
+
+    def _score(self, outcome: Outcome) -> None:
+        _score_all(self.car, self._config, self._lines, self._batch, outcome)
 
 
 @kernel
-def true_error(robot: Any, memory: Any, rows: np.ndarray) -> float:
+def true_error(robot: Record, memory: Record, rows: np.ndarray) -> float:
+    """The car's true distance to the left of its line, in metres."""
     return offset(rows, memory.progress, robot.position[0], robot.position[1])[1]
 
 
 @kernel
-def reward(robot: Any, memory: Any, error: float) -> float:
+def reward(weights: Record, robot: Record, memory: Record, error: float) -> float:
     """1 on the line at its speed, falling towards 0. One half rewards centimetres, the other decimetres."""
     speed_error, steering_gap = norm(vector(robot.velocity)) - memory.speed, robot.targets[0] - robot.steering
-    cost = 25 * abs(error) + 3 * abs(speed_error) + 0.5 * memory.yaw_rate_error**2 + 5 * abs(steering_gap)
+    cost = weights.lateral_error * abs(error) + weights.speed_error * abs(speed_error)
+    cost += weights.yaw_rate_error * memory.yaw_rate_error**2 + weights.steering_gap * abs(steering_gap)
     return 0.5 / (1 + cost) + 0.5 / (1 + cost / 8)
 
 
 @kernel
-def _start(car: Chassis, robot: Any, memory: Any, rows: np.ndarray) -> None:
+def _start(car: Chassis, start: Record, robot: Record, memory: Record, rows: np.ndarray) -> None:
     index = int(uniform(robot, 0.0, _LAST_START))
     row = rows[index]
-    speed = 0.0 if uniform(robot, 0.0, 1.0) < _STANDING_STARTS else row[SPEED]
-    upset = uniform(robot, 0.0, 1.0) ** 2  # mostly small, which is where precision is learned
-    aside, astray, spin = normal_vector(robot, upset)
-    course = math.atan2(row[SIN], row[COS]) + 0.3 * astray / (1 + speed / 2)
-    x, y = row[X] - 0.15 * aside * row[SIN], row[Y] + 0.15 * aside * row[COS]
+    speed = 0.0 if uniform(robot, 0.0, 1.0) < start.standing_share else row[SPEED]
+    scale = uniform(robot, 0.0, 1.0) ** 2  # mostly small, which is where precision is learned
+    aside, astray, spin = normal_vector(robot, scale)
+    course = math.atan2(row[SIN], row[COS]) + start.heading_rad * astray / (1 + speed / 2)
+    x, y = row[X] - start.lateral_m * aside * row[SIN], row[Y] + start.lateral_m * aside * row[COS]
     renew(car, robot, x, y, course - steady_slip(car, speed, row[CURVATURE]))
     store(robot.velocity, 0, (speed * math.cos(course), speed * math.sin(course), 0.0))
-    robot.rates[2] = speed * (row[CURVATURE] + 0.1 * spin)
+    robot.rates[2] = speed * (row[CURVATURE] + start.curvature_radpm * spin)
     memory.progress, memory.integral, memory.speed = index, 0.0, speed
     memory.steering = steady_steering(car, speed, row[CURVATURE]) if speed else 0.0
     hold(robot, memory.steering, speed)
 
 
 @kernel
-def _start_all(
-    car: Chassis,
-    which: np.ndarray,
-    robots: np.ndarray,
-    states: np.ndarray,
-    episodes: np.ndarray,
-    memories: np.ndarray,
-    lines: np.ndarray,
-    observations: np.ndarray,
-) -> None:
+def _start_all(car: Chassis, config: Record, lines: np.ndarray, batch: Batch, which: np.ndarray) -> None:
+    robots, states, episodes, memories, terms = batch
     for index in range(len(robots)):
         if which[index]:
             robot, episode = robots[index], episodes[index]
             episode.line = int(uniform(robot, 0.0, len(lines)))
-            _start(car, robot, memories[index], lines[episode.line])
+            _start(car, config.start, robot, memories[index], lines[episode.line])
             sense(robot, states[index])
-            observe(car, memories[index], states[index], lines[episode.line], 1.0, observations[index])
+            observe(car, memories[index], states[index], lines[episode.line], 1.0, terms[index])
 
 
 @kernel
@@ -140,22 +128,16 @@ def _command_all(car: Chassis, actions: np.ndarray, memories: np.ndarray, comman
 
 
 @kernel
-def _score_all(
-    car: Chassis,
-    robots: np.ndarray,
-    states: np.ndarray,
-    episodes: np.ndarray,
-    memories: np.ndarray,
-    lines: np.ndarray,
-    observations: np.ndarray,
-    rewards: np.ndarray,
-    terminated: np.ndarray,
-    truncated: np.ndarray,
-) -> None:
+def _score_all(car: Chassis, config: Record, lines: np.ndarray, batch: Batch, outcome: Outcome) -> None:
+    robots, states, episodes, memories, terms = batch
+    rewards, terminated, truncated = outcome
+    most_steps = np.rint(config.terminations.time_limit_s / PERIOD)
     for index in range(len(robots)):
         robot, memory, rows = robots[index], memories[index], lines[episodes[index].line]
-        observe(car, memory, states[index], rows, 1.0, observations[index])
+        observe(car, memory, states[index], rows, 1.0, terms[index])
         error = true_error(robot, memory, rows)
-        rewards[index] = reward(robot, memory, error)
-        terminated[index] = robot.crashed or abs(error) > LOST_ERROR
-        truncated[index] = robot.steps >= EPISODE_STEPS and not terminated[index]
+        rewards[index] = reward(config.rewards, robot, memory, error)
+        terminated[index] = robot.crashed or abs(error) > config.terminations.tracking_error_m
+        # A long episode may run out of line, which is no failure.
+        out_of_line = memory.progress > len(rows) - _LAST_ROWS
+        truncated[index] = (robot.steps >= most_steps or out_of_line) and not terminated[index]

@@ -1,25 +1,86 @@
-"""A task whose copies are the robots of one world."""
+"""The base of every robot task. Its copies are the robots of one world."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypedDict
 
 import numpy as np
 
-from entropy_sim.task import Step, Task
-from entropy_sim.worlds.world import World
+from entropy_sim.faults import parse_faults
+from entropy_sim.robot_constants import STOCK, Constants
+from entropy_sim.task import Step, Task, TermBuffer
+from entropy_sim.terms import TaskConfig
+from entropy_sim.worlds.world import Worlds, open_world
+
+# For kernels: the robots, their sensed states, episodes, observation memories and observation terms.
+Batch = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+Outcome = tuple[np.ndarray, np.ndarray, np.ndarray]  # rewards, terminated, truncated
+
+
+class TaskOptions(TypedDict, total=False):
+    """The keywords of `RobotTask` that choose its world, for a subclass to pass on."""
+
+    world: str
+    faults: Sequence[str]
+    constants: Constants
 
 
 class RobotTask(Task):
-    def __init__(self, world: World, seed: int, episode: np.dtype, memory: np.dtype) -> None:
-        """It takes a step, so a subclass calls it last."""
-        self.world, self.count = world, len(world.robots)
-        self.spec = self.spec._replace(constants=world.constants)
-        self._episodes, self._memories = np.zeros(self.count, episode), np.zeros(self.count, memory)
-        self._step = Step.zeros(self.count, len(self.spec.observations))
+    """A subclass gives the class attributes and the hooks `_start`, `_command` and `_score`.
+
+    Args:
+        count: The number of robots.
+        seed: Draws the robots, their starts and their sensor noise.
+        world: The name of the simulator backend.
+        faults: Faults of every robot, written as for `--fault`.
+        constants: How the robot differs from ours, as in a robot config.
+        config: How the task differs from its default.
+    """
+
+    worlds: Worlds
+    default: TaskConfig  # but for the observation terms, which are those of `spec`
+    episode: np.dtype  # the record of a robot's episode
+    memory: np.dtype  # and that of what its observation remembers
+
+    def __init__(
+        self,
+        count: int,
+        seed: int,
+        world: str = "",
+        faults: Sequence[str] = (),
+        constants: Constants = STOCK,
+        config: TaskConfig | None = None,
+    ) -> None:
+        config = replace(self.default, observations=self.spec.terms).updated(config or TaskConfig(), self.spec.name)
+        self.spec = spec = self.spec._replace(config=config, constants=constants).observing(config.observations)
+        self._prepare(constants)
+        options = {"randomization": config.randomization} if config.randomization else {}
+        world = world or self._default_world(faults)
+        self.world = open_world(self.worlds, world, count, seed, parse_faults(faults), constants=constants, **options)
+        self.count, self._config = count, config.as_record()
+        self._episodes, self._memories = np.zeros(count, self.episode), np.zeros(count, self.memory)
+        self._commands, self._step = np.zeros((count, len(spec.actions))), Step.zeros(count, len(spec.observations))
+        self._buffer = TermBuffer(spec, self._step.observations)
+        self._batch = self.world.robots, self.world.states, self._episodes, self._memories, self._buffer.terms
         # Load the kernels now, so that the first step costs what any other does.
         self.reset()
-        self.step(np.zeros((self.count, len(self.spec.actions))))
+        self.step(self._commands)
         self.seed(seed)
 
     def seed(self, seed: int) -> None:
         self.world.seed(seed)
+
+    def reset(self, which: np.ndarray | None = None) -> np.ndarray:
+        self._start(np.ones(self.count, bool) if which is None else np.asarray(which, bool).reshape(self.count))
+        return self._buffer.select()
+
+    def step(self, actions: np.ndarray) -> Step:
+        self._command(np.ascontiguousarray(actions, np.float32).reshape(self._commands.shape))
+        self.world.step(self._commands)
+        self._score(self._step[1:])
+        self._buffer.select()
+        return self._step
 
     def snapshot(self) -> dict[str, np.ndarray]:
         return {name: records.view(np.uint8).copy() for name, records in self._records().items()}
@@ -27,10 +88,29 @@ class RobotTask(Task):
     def restore(self, snapshot: dict[str, np.ndarray]) -> None:
         for name, records in self._records().items():
             records.view(np.uint8)[:] = snapshot[name]
+        self._buffer.select()
 
     def close(self) -> None:
         self.world.close()
 
+    def _prepare(self, constants: Constants) -> None:
+        """Set up what the hooks need, such as the references to train on."""
+
+    def _default_world(self, faults: Sequence[str]) -> str:
+        return "batched"
+
+    @abstractmethod
+    def _start(self, which: np.ndarray) -> None:
+        """Begin an episode for the robots of this mask, and fill in their observation terms."""
+
+    @abstractmethod
+    def _command(self, actions: np.ndarray) -> None:
+        """Fill in `_commands`."""
+
+    @abstractmethod
+    def _score(self, outcome: Outcome) -> None:
+        """After the world has stepped, fill in the observation terms and the outcome."""
+
     def _records(self) -> dict[str, np.ndarray]:
-        own = {"episodes": self._episodes, "memories": self._memories, "observations": self._step.observations}
+        own = {"episodes": self._episodes, "memories": self._memories, "observations": self._buffer.terms}
         return {"robots": self.world.robots, **own}

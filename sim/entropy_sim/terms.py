@@ -1,0 +1,75 @@
+"""A robot task as data: named terms for observation, reward and termination, its starts and its randomization."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from numbers import Real
+
+import numpy as np
+
+from entropy_sim.errors import InputError
+
+_NUMERIC = {"rewards": "reward term", "terminations": "termination term", "start": "start setting"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskConfig:
+    """The terms of a robot task. A variant gives only what differs from the task's default.
+
+    Args:
+        observations: The observation terms, in the order that the policy gets them. Empty means the default's.
+        rewards: The weight of each reward term. A weight of 0 turns a term off.
+        terminations: The threshold at which each term ends an episode, in the unit that ends its name.
+        start: The settings of the distribution that episodes start from.
+        randomization: For domain randomization, the lowest and highest value of physical parameters, by name.
+    """
+
+    observations: tuple[str, ...] = ()
+    rewards: Mapping[str, float] = field(default_factory=dict)
+    terminations: Mapping[str, float] = field(default_factory=dict)
+    start: Mapping[str, float] = field(default_factory=dict)
+    randomization: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+
+    __pydantic_config__ = {"extra": "forbid"}  # noqa: RUF012  (a misspelt section of a file is an error)
+
+    def __post_init__(self) -> None:
+        if isinstance(self.observations, str):
+            raise InputError(f"observations must be a list of terms, not the text '{self.observations}'")
+        object.__setattr__(self, "observations", tuple(self.observations))
+        for section, kind in _NUMERIC.items():
+            for name, value in getattr(self, section).items():
+                if not (isinstance(value, Real) and 0 <= float(value) < math.inf):
+                    raise InputError(f"the {kind} '{name}' must be a finite number, 0 or more, not {value!r}")
+
+    def updated(self, variant: "TaskConfig", task: str) -> "TaskConfig":
+        """This config with the changes of a variant. A name that it lacks is refused."""
+        for section, kind in _NUMERIC.items():
+            require_terms(task, kind, getattr(variant, section), getattr(self, section))
+        merged = {name: {**getattr(self, name), **getattr(variant, name)} for name in (*_NUMERIC, "randomization")}
+        return TaskConfig(observations=variant.observations or self.observations, **merged)
+
+    def as_record(self) -> np.void:
+        """The numbers as one record, for kernels to read as `config.rewards.NAME` and so on."""
+        sections = {section: getattr(self, section) for section in _NUMERIC}
+        layout = [(section, [(name, float) for name in values]) for section, values in sections.items()]
+        return np.array([tuple(tuple(values.values()) for values in sections.values())], np.dtype(layout, True))[0]
+
+
+def require_terms(task: str, kind: str, names: Collection[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            nearest = "".join(f" (did you mean '{near}'?)" for near in get_close_matches(name, known, 1))
+            raise InputError(f"the task '{task}' has no {kind} '{name}'{nearest}; it has {', '.join(known) or 'none'}")
+
+
+def group_terms(channels: Sequence[str]) -> dict[str, range]:
+    """The columns of each observation term. NAME_x, NAME_y and NAME_z in a row make NAME; any other is its own term."""
+    terms, column = dict[str, range](), 0
+    while column < len(channels):
+        stem = channels[column].removesuffix("_x")
+        is_vector = [*channels[column : column + 3]] == [f"{stem}_{axis}" for axis in "xyz"] and stem not in channels
+        name, size = (stem, 3) if is_vector else (channels[column], 1)
+        terms.setdefault(name, range(column, column + size))
+        column += size
+    return terms
