@@ -91,7 +91,7 @@ class Snapshot:
     layers: Layers
     signals = ()
 
-    def require_fit(self, spec: TaskSpec) -> None:
+    def check_compatible(self, spec: TaskSpec) -> None:
         """It was trained on this very task."""
 
     def signal_limits(self) -> dict:

@@ -134,7 +134,7 @@ class Policy:
         if package and task not in TASKS:
             raise InputError(f"{self.name}: its task {task!r} needs the plugin {package!r}, which is not installed")
 
-    def require_fit(self, spec: TaskSpec) -> None:
+    def check_compatible(self, spec: TaskSpec) -> None:
         """Refuse a task whose name, period, observations or actions are not exactly the policy's."""
         if differences := self.metadata.differences(spec):
             raise InputError(f"{self.name}: does not fit the task '{spec.name}': {'; '.join(differences)}")
@@ -146,7 +146,7 @@ class Policy:
                 spec = spec.observing(self.metadata.task_config.observations)
             except InputError as error:
                 raise InputError(f"{self.name}: {error}") from None
-        self.require_fit(spec)
+        self.check_compatible(spec)
         return spec
 
     def signal_limits(self) -> dict[str, Limits]:

@@ -140,7 +140,7 @@ class RobotSpec:
 
     def __post_init__(self) -> None:
         """Refuse parts that name what the others do not have."""
-        observations = [channel.name for channel in self.task.observations]
+        observations = [channel.name for channel in self.task.library]
         for kind, names, known in [
             ("world", ["batched"], self.worlds),
             ("actuator", self.actuators.by_position, self.actuators.names),

@@ -18,7 +18,7 @@ WHOLE = (SHIPPED / "quadrotor-ppo.onnx").read_bytes()
 def test_a_shipped_policy_fits_its_task_and_keeps_its_bounds(name):
     policy = load_policy(name)
     spec = make_task(policy.metadata.task, 1, 0).spec
-    policy.require_fit(spec)
+    policy.check_compatible(spec)
     assert name == f"{spec.name}-{policy.metadata.training['algo']}"
     actions = policy(1000 * np.random.default_rng(0).normal(size=(64, len(spec.observations))))["action"]
     assert all(action in spec.action_space for action in actions)
@@ -89,7 +89,7 @@ def test_bad_metadata_is_refused(altered_policy, fields, cause):
 )
 def test_a_policy_for_something_else_is_refused_with_the_difference(altered_policy, fields, difference):
     with pytest.raises(InputError, match=difference):
-        load_policy(altered_policy(**fields)).require_fit(SPEC)
+        load_policy(altered_policy(**fields)).check_compatible(SPEC)
 
 
 @pytest.mark.parametrize("name", ["go1_policy", "hovercraft_racing"])

@@ -169,4 +169,4 @@ def test_other_peoples_exports_import_with_a_description_and_fit_no_robot_of_our
         policy = load_policy(import_policy(source, description=description, **options).policy)
         assert policy(np.zeros((5, size)))["action"][4, :3] == pytest.approx(first, abs=1e-5)
         with pytest.raises(InputError, match="does not fit the task 'quadrotor'"):
-            policy.require_fit(SPEC)
+            policy.check_compatible(SPEC)

@@ -188,7 +188,7 @@ def _task_rollouts(policy: Policy, episodes: int, seed: int, env: EnvSource | No
     """Run the episodes in turn, in one environment: a Gymnasium environment may not allow copies."""
     metadata, env_kwargs = policy.metadata, policy.metadata.training.get("env_kwargs")
     with closing(open_task(metadata.task, 1, seed, metadata.constants, env_kwargs, probe=False, env=env)) as task:
-        policy.require_fit(task.spec)
+        policy.check_compatible(task.spec)
         for episode in range(episodes):
             yield from goals.roll_out(task, goals.controller_of(policy, 1, seed + episode))
 

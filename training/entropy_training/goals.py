@@ -80,7 +80,7 @@ def open_goal_task(name: str, count: int, seed: int, starts: str | None = None) 
 def score_goals(policy: Policy, episodes: int, seed: int, starts: str | None) -> tuple[Json, list[Rollout], np.ndarray]:
     """Score a policy on its goal task. Returns the metrics, the episodes, and which of them reached the goal."""
     with closing(open_goal_task(policy.metadata.task, episodes, seed, starts)) as task:
-        policy.require_fit(task.spec)
+        policy.check_compatible(task.spec)
         rollouts = roll_out(task, controller_of(policy, episodes, seed))
         arrived = task.copies["arrived"].astype(bool)
     returns, success = [float(rollout.rewards.sum()) for rollout in rollouts], float(arrived.mean())

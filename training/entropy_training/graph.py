@@ -5,7 +5,7 @@ import onnx
 import torch
 from onnx import helper, numpy_helper
 
-from entropy_policies.metadata import NOISE, OBSERVATION
+from entropy_policies.metadata import NOISE, OBSERVATION, STATE
 
 # Old enough for the runtimes that robots' computers carry.
 OPSET, IR_VERSION = 17, 8
@@ -17,7 +17,7 @@ Operand = str | torch.Tensor | np.ndarray | float  # a value's name, or a consta
 class Graph:
     """An ONNX graph under construction. Values are known by name, and shaped [batch, ...].
 
-    Its input is `OBSERVATION`, and for a sampler `NOISE` too.
+    Its input is `OBSERVATION`, with `NOISE` for a sampler and `STATE` for a recurrent policy.
     """
 
     def __init__(self, opset: int = OPSET) -> None:
@@ -51,7 +51,7 @@ class Graph:
             for name, example in examples.items()
         }
         nodes = self._nodes + [helper.make_node("Identity", [value], [name]) for name, value in outputs.items()]
-        inputs = [ports[name] for name in (OBSERVATION, NOISE) if name in ports]
+        inputs = [ports[name] for name in (OBSERVATION, NOISE, STATE) if name in ports]
         graph = helper.make_graph(
             nodes, "policy", inputs, [ports[name] for name in outputs], list(self._constants.values())
         )

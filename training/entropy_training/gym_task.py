@@ -17,6 +17,7 @@ from entropy_sim.catalogue import TASKS, make_task
 from entropy_sim.errors import InputError
 from entropy_sim.robot_constants import STOCK, BadConstant, Constants
 from entropy_sim.task import Channel, Step, Task, TaskSpec
+from entropy_sim.terms import TaskConfig
 from entropy_training.gym_object import OBJECT, EnvSource, is_json, plan_copies
 from entropy_training.gym_process import ProcessEnv, copies_are_independent
 from entropy_training.json_file import Json
@@ -43,6 +44,7 @@ def open_task(
     *,
     probe: bool = True,
     env: EnvSource | None = None,
+    config: TaskConfig | None = None,
 ) -> Task:
     """Open one of our tasks, a plugin's, or a Gymnasium environment.
 
@@ -57,6 +59,7 @@ def open_task(
         env_kwargs: Arguments for a Gymnasium id's constructor.
         probe: With False, one environment takes no actions but the caller's.
         env: An environment, or a function that makes one, to use in place of the Gymnasium id.
+        config: For a variant of a robot task, the terms that differ from the default.
     """
     if constants and not (name in TASKS and "constants" in signature(resolve_name(TASKS[name].target)).parameters):
         raise BadConstant(f"task '{name}' has no constants to change")
@@ -64,7 +67,9 @@ def open_task(
     if name in TASKS:
         if env_kwargs:
             raise InputError(f"task '{name}' takes no --env-arg, which is for Gymnasium environments")
-        return make_task(name, count, seed, **({"constants": constants} if constants else {}))
+        return make_task(name, count, seed, config, **({"constants": constants} if constants else {}))
+    if config not in (None, TaskConfig()):
+        raise InputError(f"the task '{name}' has no terms to change")
     if count > MAX_COPIES:
         raise InputError(f"task '{name}': a Gymnasium task may have {MAX_COPIES} environments at most, not {count}")
     if env is not None:

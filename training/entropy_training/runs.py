@@ -17,12 +17,13 @@ from pydantic import BaseModel, Field, JsonValue
 from entropy_sim.errors import InputError
 from entropy_sim.files import create_dated_folder, is_taken, require_writable, write_atomically
 from entropy_sim.task import Task
+from entropy_sim.terms import TaskConfig
 from entropy_training.gym_object import EnvSource
 from entropy_training.gym_task import open_task
 from entropy_training.json_file import StoredSettings, read_json
 from entropy_training.learners.learner import Learner
 
-FORMAT_VERSION = 3  # 2 added `constants`, and 3 renamed settings
+FORMAT_VERSION = 3  # 2 added `constants`, and 3 renamed settings and added `task_config`
 CONFIG, CHECKPOINT, POLICY = "config.json", "checkpoint.pt", "policy.onnx"
 MAX_CHECKPOINT_BYTES = 2**34  # the largest replay memory takes half
 _LIBRARIES = ("entropy-ctrl", "torch", "numpy", "numba", "gymnasium", "onnx", "onnxruntime")
@@ -40,13 +41,14 @@ class RunConfig(BaseModel, frozen=True):
     device: str
     settings: StoredSettings
     constants: dict[str, float] = {}  # of its robot; none in version 1
+    task_config: TaskConfig = TaskConfig()  # the terms of a robot task; none before version 3
     env_kwargs: dict[str, JsonValue] = {}  # for a Gymnasium environment's constructor
     demos: tuple[str, ...] = ()
     failures: tuple[str, ...] = ()
     versions: dict[str, str] = Field(default_factory=_versions)
 
     def open_task(self, count: int, seed: int, env: EnvSource | None = None) -> Task:
-        return open_task(self.task, count, seed, self.constants, self.env_kwargs, env=env)
+        return open_task(self.task, count, seed, self.constants, self.env_kwargs, env=env, config=self.task_config)
 
 
 def read_config(folder: Path) -> RunConfig:

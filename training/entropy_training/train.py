@@ -22,6 +22,7 @@ from entropy_sim.randomness import require_seed
 from entropy_sim.results import Result
 from entropy_sim.robot_constants import Constants
 from entropy_sim.task import Task
+from entropy_sim.terms import TaskConfig
 from entropy_training import runs
 from entropy_training.algorithms import ALGORITHMS
 from entropy_training.curves import Curves
@@ -62,6 +63,7 @@ def train(
     out: str | Path | None = None,
     settings: Mapping[str, object] | None = None,
     robot_config: str | Path | Constants | None = None,
+    task_config: TaskConfig | None = None,
     env_kwargs: Mapping[str, object] | None = None,
     demos: Sequence[str | Path] = (),
     failures: Sequence[str | Path] = (),
@@ -82,6 +84,7 @@ def train(
         out: The run folder. The default is a new one under `runs`.
         settings: Hyperparameters that differ from the task's defaults, by name.
         robot_config: A robot config: a YAML file, or its physical parameters by name.
+        task_config: For a variant of a robot task, the terms that differ from the default.
         env_kwargs: Arguments for a Gymnasium id's constructor. They are stored in the run and the policy.
         demos: Files or bags of good demonstrations.
         failures: Files or bags of failed demonstrations.
@@ -98,6 +101,7 @@ def train(
         env, (task, env_kwargs) = task, identify_env(task)
     changes = {**(settings or {}), **({} if steps is None else {"steps": steps})}
     given: Json = {"task": task_name(task), "algo": algo, "seed": seed, "device": device}
+    given["task_config"] = task_config
     given |= {"demos": _absolute(demos), "failures": _absolute(failures)}
     given["constants"] = None if robot_config is None else read_robot_config(robot_config, task_name(task))
     given["env_kwargs"] = None if env_kwargs is None else checked_env_kwargs(task, env_kwargs)
@@ -114,12 +118,14 @@ def train(
         learn_s = runs.load_checkpoint(folder, learner) if resume else 0.0
         if resume and chosen.steps < min(learner.steps, runs.read_config(folder).settings.get("steps", math.inf)):
             raise InputError(f"{folder}: has taken {learner.steps} steps, and --steps counts those too")
-        runs.write_config(folder, config)
+        # Every term is stored, so that the run resumes alike after the defaults have changed.
+        runs.write_config(folder, config.model_copy(update={"task_config": envs.spec.config}))
         learn_s = _learn(learner, chosen.steps, folder, learn_s, progress)
         if not learner.updates:
             logger.warning("the policy is untrained: its warm-up outlasted the run; raise --steps or --set warm_up=N")
         totals = {"steps": learner.steps, "updates": learner.updates, "learn_s": round(learn_s, 3)}
-        training = config.model_dump(exclude={"format_version", "task", "constants", "demos", "failures"}) | totals
+        stated_elsewhere = {"format_version", "task", "task_config", "constants", "demos", "failures"}
+        training = config.model_dump(exclude=stated_elsewhere) | totals
         draft = Path(outer.enter_context(TemporaryDirectory()), runs.POLICY)
         try:
             export_policy(learner, draft, training)
@@ -190,6 +196,8 @@ def _resumed_config(given: Json, changes: Json, folder: Path | None) -> tuple[ru
         raise InputError("--resume needs the run's folder, as --out DIR")
     saved = runs.read_config(folder)
     settings = stored_settings(folder, saved).for_task(saved.task, saved.settings | changes)
+    if saved.task_config.updated(given.pop("task_config", TaskConfig()), saved.task) != saved.task_config:
+        raise InputError(f"{folder}: a resumed run cannot change the terms of its task")
     before, now = saved.model_dump() | saved.settings, given | settings.model_dump(mode="json")
     for key, value in now.items():
         if key != "steps" and value != before.get(key, value):

@@ -41,6 +41,9 @@ class RatesTask(QuadrotorTask):
 
     def _prepare(self, constants: Constants) -> None:
         super()._prepare(constants)
+        weights = dict(self.spec.config.rewards)
+        self._roughness = float(weights.pop("roughness"))
+        self._config = replace(self.spec.config, rewards=weights).as_record()  # the layout of the shared kernels
         # Any other gain is noise from training, and turns the sinking of a robot that is short of thrust into rolling.
         coupled = [_action_for(channel.name) for channel in self.spec.observations]
         self.couplings = np.array([[name == action.name for name in coupled] for action in SPEC.actions])
@@ -52,7 +55,7 @@ class RatesTask(QuadrotorTask):
     def _score(self, outcome: Outcome) -> None:
         super()._score(outcome)
         amend_all(self._memories, self.world.states, self._buffer.terms)
-        _penalise_roughness(float(self.spec.config.rewards["roughness"]), self._memories, self._commands, outcome[0])
+        _penalise_roughness(self._roughness, self._memories, self._commands, outcome[0])
 
     def _command(self, actions: np.ndarray) -> None:
         _command_all(self.frame, actions, self._memories, self._commands)

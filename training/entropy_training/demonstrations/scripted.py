@@ -87,7 +87,7 @@ def _demonstrate(
             controller = _noise(count, cast(Box, spec.action_space), random)
         elif demonstrator != CLASSICAL:
             policy = load_policy(demonstrator)
-            policy.require_fit(spec)
+            policy.check_compatible(spec)
             controller = controller_of(policy, count, draw_seed(random))
         rollouts = roll_out(task, controller, round(_DURATION / cast(float, spec.period)))
     return [as_episode(rollout, failing) for rollout in rollouts if rollout.terminated == failing]

@@ -86,7 +86,7 @@ def improve(
         raise InputError(f"give from 1 to {MAX_BAGS} bags, not {len(bags)}")
     _require_new(folder)
     earlier = repairs_of(old, robot)
-    old.require_fit(spec := robot_task(task, 1, 0, robot.constants).spec)
+    old.check_compatible(spec := robot_task(task, 1, 0, robot.constants).spec)
     evidence = [read_evidence(bag, spec, robot) for bag in bags]
     imitate.require_replayable(old, bags, spec)
 
