@@ -66,7 +66,7 @@ def test_changed_weights_fail_the_replay(altered_policy):
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [
-        ({"format_version": 3}, "format version 3"),
+        ({"format_version": 4}, "format version 4"),
         ({"format_version": "one"}, "damaged metadata"),
         ({"period_s": -1}, "damaged metadata: period_s"),
         ({"samples": {}}, "no samples"),

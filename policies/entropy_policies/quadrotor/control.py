@@ -56,7 +56,7 @@ class Control(ControlStep[np.ndarray]):
         policy: Policy | None,
         count: int = 1,
         monitored: bool = True,
-        gains: NamedTuple | None = None,
+        gains: tuple[float, ...] | None = None,
         constants: Constants = STOCK,
     ) -> None:
         super().__init__(policy, self.spec, LIMITS, count, monitored, constants)

@@ -49,7 +49,7 @@ class Robot:
         if not source and f"{self.name}-ppo" not in shipped_policies():
             raise InputError(f"no policy is shipped for the {self.name}; name one that you trained, or {CLASSICAL}")
         policy = load_policy(source or f"{self.name}-ppo")
-        policy.check_compatible(self.spec.task)
+        policy.variant_of(self.spec.task)
         if policy.metadata.constants != self.constants:
             own, given = described(policy.metadata.constants), described(self.constants)
             raise InputError(f"{policy.name}: is for a robot with {own}, and the parameter `constants` gives {given}")
