@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import ClassVar, Generic, TypeVar
 
@@ -54,6 +54,10 @@ class References(ABC, Generic[R]):
     @abstractmethod
     def duration(self, reference: R, faults: Sequence[Fault]) -> float:
         """Seconds for a simulated robot to make one pass, and for every fault to show."""
+
+    def describe(self, name: str) -> Mapping[str, object] | None:
+        """What `inspect` shows of a built-in reference or a file, or None if it is not for this robot."""
+        return None
 
     def points(self, reference: R) -> np.ndarray | None:
         """Rows of x, y and perhaps z along it, in metres."""

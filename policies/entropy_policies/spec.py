@@ -11,6 +11,7 @@ from entropy_policies import heads
 from entropy_policies.control import ControlStep
 from entropy_policies.episodes import Episodes
 from entropy_policies.limits import Limits
+from entropy_policies.options import require_defaults
 from entropy_policies.policy import Policy
 from entropy_policies.references import References, Tracker
 from entropy_sim.errors import InputError
@@ -99,7 +100,6 @@ class RobotSpec:
         worlds: Its simulator backends by name. The first is the default, and `batched` is for training.
         parameters: Its physical parameters, for configs, randomization, faults and system identification.
         references: Loads and plans what it is asked to do. The class's fields are the robot's options.
-        describe_reference: Describes a name or a file for `inspect`, or gives None for another robot's.
         control: Makes the batched control step: actor, monitor and classical controller.
         limits: The monitor's fixed limits, by signal.
         tracker: Follows a reference in real time, from the control step and the reference.
@@ -123,7 +123,6 @@ class RobotSpec:
     worlds: Worlds
     parameters: Parameters
     references: Callable[..., References]
-    describe_reference: Callable[..., Mapping[str, object] | None] = field(default=lambda source, **_: None)
     control: ControlFactory
     limits: Mapping[str, Limits]
     tracker: Callable[..., Tracker]
@@ -165,11 +164,9 @@ class RobotSpec:
         return next(iter(self.worlds))
 
     def open_references(self, constants: Constants = STOCK, **options: object) -> References:
-        """Its references under these options. Another robot's option is refused, unless it is off or a factor of 1."""
+        """Its references under these options. Another robot's option is refused, unless it has its default value."""
         own = self.references(constants).options().keys()
-        for name, value in options.items():
-            if name not in own and value is not False and (value is True or value != 1):
-                raise InputError(f"--{name.replace('_', '-')} does not apply to the {self.name}")
+        require_defaults(self.name, {name: value for name, value in options.items() if name not in own})
         return self.references(constants, **{name: options[name] for name in own & options.keys()})
 
     def open_world(

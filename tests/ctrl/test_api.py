@@ -144,6 +144,8 @@ def test_evaluate_takes_an_environment_object(tmp_path):
         (None, {"episode": 1}, "unknown keyword argument 'episode'"),
         (None, {"speed_scale": 0.5}, "--speed-scale does not apply"),
         (None, {"trajectories": "states"}, "unknown trajectory 'states'"),
+        ("vehicle-ppo", {"episode": 1}, "unknown keyword argument 'episode'"),
+        ("vehicle-ppo", {"absolute": True}, "--absolute does not apply"),
         ("vehicle-ppo", {"trajectories": ["state"]}, "unknown trajectory 'state'"),
         ("vehicle-ppo", {"env": gymnasium.Env()}, "an environment does not apply"),
         ("vehicle-ppo", {"world": "gazebo"}, "unknown world 'gazebo'"),
@@ -152,3 +154,13 @@ def test_evaluate_takes_an_environment_object(tmp_path):
 def test_a_bad_argument_is_named(cartpole, policy, options, cause):
     with pytest.raises(ec.InputError, match=cause):
         ec.evaluate(policy or cartpole.policy, **options)
+
+
+def test_the_controller_refuses_a_misspelt_keyword_and_takes_another_robots_default():
+    with pytest.raises(ec.InputError, match="unknown keyword argument 'monitr'"):
+        ec.Controller("quadrotor-ppo", monitr=False)
+    assert ec.Controller("quadrotor-ppo", speed_scale=1.0).step([0, 0, 1, 1, *[0] * 9], 0).shape == (4,)
+
+
+def test_inspect_asks_each_robot_about_a_reference():
+    assert (ec.inspect("lap")["format"], ec.inspect("figure-eight").feasible) == ("track", True)

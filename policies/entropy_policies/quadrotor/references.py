@@ -1,9 +1,10 @@
 """The quadrotor's references: a setpoint for each period, reached by a smooth approach."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 
@@ -14,9 +15,17 @@ from entropy_sim import state
 from entropy_sim.errors import InputError
 from entropy_sim.faults import Fault
 from entropy_sim.quadrotor.constants import HOVER_POINT, PERIOD, REST_HEIGHT
-from entropy_sim.references.course import DEFAULT_REFERENCE, Course, from_the_floor, load_reference, resting_setpoint
+from entropy_sim.references.course import (
+    BUILT_IN,
+    DEFAULT_REFERENCE,
+    Course,
+    from_the_floor,
+    load_reference,
+    resting_setpoint,
+)
 from entropy_sim.references.curves import hover
 from entropy_sim.references.feasibility import MIN_HEIGHT
+from entropy_sim.references.files import describe_reference
 from entropy_sim.references.paths import path_reference
 from entropy_sim.references.reference import POSITION, SETPOINT_SIZE, VELOCITY, YAW, Reference
 
@@ -40,6 +49,16 @@ class Trajectories(References[Reference]):
 
     def duration(self, reference: Reference, faults: Sequence[Fault]) -> float:
         return from_the_floor(reference).steps_with(faults) * PERIOD
+
+    def describe(self, name: str) -> Mapping[str, object] | None:
+        from entropy_sim.tracks.files import DEFAULT_TRACK, is_ambiguous, is_track  # only `inspect` needs them
+
+        if name in BUILT_IN:
+            curve = self.load(name)
+            return {"kind": "reference", "length_m": curve.length, "duration_s": curve.duration, "feasible": True}
+        if name == DEFAULT_TRACK or (is_track(Path(name)) and not is_ambiguous(Path(name))):
+            return None
+        return describe_reference(name, self.absolute)
 
     def points(self, reference: Reference) -> np.ndarray:
         return reference.setpoints[:, POSITION : POSITION + 3]

@@ -1,9 +1,8 @@
 """The Crazyflie, commanded per motor, or by thrust and body rates."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
@@ -20,8 +19,6 @@ from entropy_sim.quadrotor import firmware, forces, interface, rates_interface, 
 from entropy_sim.quadrotor.airframe import airframe
 from entropy_sim.quadrotor.constants import ROTORS, URDF
 from entropy_sim.quadrotor.parameters import PARAMETERS, RATES_PARAMETERS
-from entropy_sim.references.course import BUILT_IN
-from entropy_sim.references.files import describe_reference
 from entropy_sim.robot_constants import Constants
 from entropy_sim.state import ODOMETRY
 
@@ -35,17 +32,6 @@ def _clip_thrust_and_rates(constants: Constants) -> Callable[[Sequence[float]], 
     return lambda command: scales * [rates_world.reachable(*part) for part in enumerate(command / scales)]
 
 
-def _describe(source: str | Path, absolute: bool = False) -> Mapping[str, object] | None:
-    from entropy_sim.tracks.files import DEFAULT_TRACK, is_ambiguous, is_track  # only `inspect` needs them
-
-    if source in BUILT_IN:
-        reference = BUILT_IN[str(source)]()
-        return {"kind": "reference", "length_m": reference.length, "duration_s": reference.duration, "feasible": True}
-    if source == DEFAULT_TRACK or (is_track(Path(source)) and not is_ambiguous(Path(source))):
-        return None
-    return describe_reference(source, absolute)
-
-
 QUADROTOR = RobotSpec(
     task=interface.SPEC,
     make_task=task.QuadrotorTask,
@@ -55,7 +41,6 @@ QUADROTOR = RobotSpec(
     worlds=task.WORLDS,
     parameters=PARAMETERS,
     references=Trajectories,
-    describe_reference=_describe,
     control=Control,
     limits=LIMITS,
     tracker=TrajectoryTracker,

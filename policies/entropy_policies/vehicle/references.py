@@ -1,8 +1,9 @@
 """The car's references: a track, reached by an approach, or an arc that follows `cmd_vel`."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from entropy_sim import state
 from entropy_sim.errors import InputError
 from entropy_sim.faults import Fault
 from entropy_sim.tracks.approach import TURNING_RADIUS, Approach, approach
-from entropy_sim.tracks.files import DEFAULT_TRACK, load_track
+from entropy_sim.tracks.files import DEFAULT_TRACK, describe_track, is_ambiguous, is_track, load_track
 from entropy_sim.tracks.paths import path_track
 from entropy_sim.tracks.speeds import SLOWEST
 from entropy_sim.tracks.track import (
@@ -65,6 +66,10 @@ class Tracks(References[Track | None]):
     def duration(self, reference: Track | None, faults: Sequence[Fault]) -> float:
         track = reference or load_track(self.default)
         return max([_RUN_UP + track.duration, *(fault.start + AFTER_FAULT for fault in faults)])
+
+    def describe(self, name: str) -> Mapping[str, object] | None:
+        ours = name == DEFAULT_TRACK or is_track(Path(name)) or is_ambiguous(Path(name))
+        return describe_track(name) if ours else None
 
     def points(self, reference: Track | None) -> np.ndarray:
         return reference.rows[: reference.end + 1, X : Y + 1] if reference else np.empty((0, 2))

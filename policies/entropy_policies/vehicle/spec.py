@@ -1,7 +1,6 @@
 """The F1TENTH car, commanded by steering angle and speed."""
 
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -15,7 +14,6 @@ from entropy_policies.vehicle.imitation import PursuitTask
 from entropy_policies.vehicle.references import Tracks, TrackTracker
 from entropy_sim.robot_constants import Constants
 from entropy_sim.state import ODOMETRY
-from entropy_sim.tracks.files import DEFAULT_TRACK, describe_track, is_ambiguous, is_track
 from entropy_sim.vehicle import constants as c
 from entropy_sim.vehicle.chassis import chassis
 from entropy_sim.vehicle.interface import SPEC
@@ -28,11 +26,6 @@ def _clip(constants: Constants) -> Callable[[Sequence[float]], np.ndarray]:
     return lambda command: np.clip(command, (-car.max_steering_right, c.MIN_SPEED), (car.max_steering, c.MAX_SPEED))
 
 
-def _describe(source: str | Path, **_: object) -> Mapping[str, object] | None:
-    ours = source == DEFAULT_TRACK or is_track(Path(source)) or is_ambiguous(Path(source))
-    return describe_track(source) if ours else None
-
-
 VEHICLE = RobotSpec(
     task=SPEC,
     make_task=VehicleTask,
@@ -42,7 +35,6 @@ VEHICLE = RobotSpec(
     worlds=WORLDS,
     parameters=PARAMETERS,
     references=Tracks,
-    describe_reference=_describe,
     control=Control,
     limits=LIMITS,
     tracker=TrackTracker,

@@ -137,5 +137,5 @@ def test_another_robots_option_is_refused_by_name(spec):
         if name in spec.open_references().options():
             assert spec.open_references(**{name: value}).options()[name] == value
         else:
-            with pytest.raises(InputError, match=name.replace("_", "-")):
+            with pytest.raises(InputError, match=name if name == "speed_sclae" else name.replace("_", "-")):
                 spec.open_references(**{name: value})

@@ -105,7 +105,7 @@ class _CallableModule(ModuleType):
     """A submodule that stands for its function of the same name, so `run(...)` and `run.run(...)` both work."""
 
     __wrapped__ = property(lambda self: getattr(self, self.__name__.rpartition(".")[2]))  # for `inspect.signature`
-    __doc__ = property(lambda self: self.__wrapped__.__doc__)  # type: ignore[assignment]
+    __doc__ = property(lambda self: self.__wrapped__.__doc__)
 
     def __call__(self, *arguments: object, **options: object) -> object:
         return self.__wrapped__(*arguments, **options)

@@ -10,6 +10,7 @@ from entropy_policies.registry import ROBOTS, robot_spec
 from entropy_policies.shipped import shipped_policies
 from entropy_sim.errors import InputError
 from entropy_sim.results import Result
+from entropy_sim.robot_constants import STOCK
 
 if TYPE_CHECKING:
     from entropy_policies.spec import RobotSpec
@@ -47,8 +48,9 @@ def inspect(source: str | Path, absolute: bool = False) -> Description:
     readings: dict[str, dict[str, object]] = {}
     errors: list[InputError] = []
     for body, robot in _robots_by_body().items():
+        options = {"absolute": absolute} if "absolute" in robot.open_references().options() else {}
         try:
-            if described := robot.describe_reference(source, absolute=absolute):
+            if described := robot.open_references(STOCK, **options).describe(str(source)):
                 readings[body] = dict(described)
         except InputError as error:
             readings[body] = {"feasible": False, "reason": str(error)}

@@ -70,7 +70,7 @@ class Setting(Parameters, frozen=True):
 
     @property
     def reference_options(self) -> dict[str, object]:
-        return self.model_dump(include={"absolute", "speed_scale"})
+        return self.model_dump(include={"absolute", "speed_scale"}, exclude_defaults=True)
 
     @property
     def chosen_reference(self) -> str:
