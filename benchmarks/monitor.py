@@ -12,7 +12,7 @@ from entropy_training.calibration.trials import trial_of
 from entropy_policies import heads
 from entropy_policies.policy import load_policy
 from entropy_training.calibration import conformal
-from entropy_training.calibration.calibrate import calibrate, sides_of
+from entropy_training.calibration.calibrate import calibrate, scores_of
 
 SEED = 2  # the shipped policies were calibrated on seed 0, and the monitor was tuned on seeds from 100, at other sizes
 ROBOTS, ONSET, AFTER, LEAD = 100, 8.0, 8.0, 0.3  # for each fault; seconds
@@ -127,16 +127,16 @@ def signals(policy, kind):
     """Each alone is calibrated for one false alarm an hour. The policy is left in control, so that it does fail."""
     period, names = kind.spec.period, [*state_signals(kind), heads.SURPRISE, heads.REACHABILITY, heads.STALL]
     records = [trial.record(round((ONSET + AFTER) / period)) for trial in faulted(policy, kind, False)]
-    sides, chance = sides_of(policy, kind, [*names, *policy.signals]), conformal.chance(1, kind.seconds)
+    scores, chance = scores_of(policy, kind, [*names, *policy.signals]), conformal.chance(1, kind.seconds)
     sound = (
         kind(policy, 256, [SEED, 3000 + n]).record() for n in range(conformal.episodes_needed(3, chance) // 256 + 1)
     )
-    peaks = np.vstack([conformal.peaks_of(each.names, each.signals, sides, {})[~each.failed] for each in sound])
+    peaks = np.vstack([conformal.peaks_of(each.names, each.signals, scores, {})[~each.failed] for each in sound])
     rows = {"The monitor": {**kind.fixed, **policy.metadata.thresholds}}
-    for name in dict.fromkeys(side.signal for side in sides):
-        own = [index for index, side in enumerate(sides) if side.signal == name]
-        spare = conformal.spare_episodes(len(peaks), chance)
-        rows[name] = conformal.thresholds_of(peaks[:, own], [sides[index] for index in own], spare)
+    for name in dict.fromkeys(score.signal for score in scores):
+        own = [index for index, score in enumerate(scores) if score.signal == name]
+        exceedances = conformal.allowed_exceedances(len(peaks), chance)
+        rows[name] = conformal.thresholds_of(peaks[:, own], [scores[index] for index in own], exceedances)
     together = lead_times(records, rows["The monitor"], period)
     ends = np.concatenate([record.ends[record.failed] for record in records]) * period - ONSET
     print(f"{((ends > 0) & (ends < LEAD)).sum()} failures come less than {LEAD} s after their fault")

@@ -20,7 +20,7 @@ from entropy_sim.faults import parse_faults
 from entropy_sim.opencat.interface import SPEC
 from entropy_sim.opencat.state import PERIOD
 from entropy_training.calibration import conformal
-from entropy_training.calibration.calibrate import sides_of
+from entropy_training.calibration.calibrate import scores_of
 from entropy_training.improvement.evidence import read_evidence
 from entropy_training.improvement.findings import describe
 from entropy_training.improvement.fit import fit_robot
@@ -60,11 +60,13 @@ def pybullet():
 
 def monitor():
     """Each signal alone is calibrated for one false alarm an hour. Plain limits are that on the tilt."""
-    sides = sides_of(POLICY, Walks, [heads.SURPRISE, "tilt_rad", heads.REACHABILITY, heads.STALL])
+    scores = scores_of(POLICY, Walks, [heads.SURPRISE, "tilt_rad", heads.REACHABILITY, heads.STALL])
     sound = Walks(POLICY, conformal.episodes_needed(SPARE, conformal.chance(1, Walks.seconds)), [SEED, 3000]).record()
     alone = {
-        side.signal: conformal.thresholds_of(conformal.peaks_of(sound.names, sound.signals, [side], {}), [side], SPARE)
-        for side in sides
+        score.signal: conformal.thresholds_of(
+            conformal.peaks_of(sound.names, sound.signals, [score], {}), [score], SPARE
+        )
+        for score in scores
     }
     plain, rows = POLICY.changed(thresholds=alone["tilt_rad"]), {}
     print("| Fault | Falls: alone, plain limits, monitor | Stopped | Flagged ahead |")

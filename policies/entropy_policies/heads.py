@@ -1,19 +1,18 @@
-"""Signals from a policy file's two heads. The graph remembers nothing, so what needs a memory is done here."""
+"""The monitor's signals from a policy's dynamics and reachability heads. The graph itself keeps no state."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from entropy_policies.actors import BoundPolicy
 from entropy_policies.metadata import PREDICTION, REACHABILITY, Heads
 from entropy_policies.monitor import SENSOR_NOISE
-from entropy_sim.kernels import kernel
+from entropy_sim.kernels import Record, kernel
 from entropy_sim.vectors import clamp
 
 SURPRISE, STALL = "surprise", "stall_s"
 SIGNALS = (SURPRISE, SENSOR_NOISE, REACHABILITY, STALL)
-LARGEST_ERROR = 10.0  # spreads. One leap of the reference or of the estimate must not pass for a fault.
+LARGEST_ERROR = 10.0  # standard deviations. One jump of the reference or of the estimate must not look like a fault.
 
 _NOISE_SMOOTHING = 0.25
 _FALL = 0.05  # of the reachability entropy: the least that counts as progress
@@ -23,7 +22,7 @@ _SCALE = np.dtype([("column", np.int64), ("spread", float), ("drift", float), ("
 
 
 class HeadSignals:
-    """It fills in `signals` [robot, SIGNALS]. The heads know only the policy's own flying, so they rest otherwise."""
+    """Fills in `signals` [robot, SIGNALS]. The heads were fitted under the policy, so the fallback mutes them."""
 
     def __init__(self, heads: Heads, actor: BoundPolicy, period: float, signals: np.ndarray) -> None:
         self._heads, self._actor, self._period, self._signals = heads, actor, period, signals
@@ -36,8 +35,8 @@ class HeadSignals:
         self._memories[:] = self._channels[:] = 0
         self._channels["predicted"] = np.nan
 
-    def update(self, resting: np.ndarray, state_age: float) -> None:
-        """Call it after the actor has run."""
+    def update(self, muted: np.ndarray, state_age: float) -> None:
+        """Update the signals after the actor has run. `muted` marks robots under the fallback; `state_age` is in s."""
         actor, heads = self._actor, self._heads
         if state_age > 1.5 * self._period:  # this is not the state that was predicted
             self._channels["predicted"] = np.nan
@@ -49,15 +48,17 @@ class HeadSignals:
                 actor.observations,
                 actor.outputs[PREDICTION],
                 actor.outputs[REACHABILITY],
-                resting,
+                muted,
                 (heads.horizon * self._period, heads.settling_s, heads.smoothing),
                 self._signals,
             )
 
 
 @kernel
-def _compare(memory: Any, channels: np.ndarray, scales: np.ndarray, observation: np.ndarray, smoothing: float) -> None:
-    """Noise cancels in the smoothed error, and a fault does not. In its change from step to step it is the reverse."""
+def _compare(
+    memory: Record, channels: np.ndarray, scales: np.ndarray, observation: np.ndarray, smoothing: float
+) -> None:
+    """Split the prediction error: its moving average shows a fault, and its change from step to step shows noise."""
     squares = jitter = 0.0
     for index in range(len(scales)):
         channel, scale = channels[index], scales[index]
@@ -80,7 +81,7 @@ def _update_all(
     observations: np.ndarray,
     predictions: np.ndarray,
     entropies: np.ndarray,
-    resting: np.ndarray,
+    muted: np.ndarray,
     settings: tuple[float, float, float],
     signals: np.ndarray,
 ) -> None:
@@ -88,13 +89,13 @@ def _update_all(
     for robot in range(len(memories)):
         memory, entropy = memories[robot], entropies[robot]
         _compare(memory, channels[robot], scales, observations[robot], smoothing)
-        memory.settled = 0.0 if resting[robot] else memory.settled + interval
+        memory.settled = 0.0 if muted[robot] else memory.settled + interval
         judged = memory.settled > settling
         for index in range(len(scales)):
             channels[robot, index].predicted = predictions[robot, index]
             if not judged:
                 channels[robot, index].drift = memory.surprise = entropy = 0.0
-        # The entropy is 0 inside the tube.
+        # The entropy is 0 inside the goal region.
         if entropy > 0 and memory.lowest > 0 and entropy > memory.lowest - _FALL:
             memory.stall += interval
         else:

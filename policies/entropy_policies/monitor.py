@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from entropy_policies.limits import Limits
-from entropy_sim.kernels import kernel
+from entropy_sim.kernels import Record, kernel
 
 
 class Stages(NamedTuple):
@@ -21,14 +21,17 @@ class Stages(NamedTuple):
 
 
 SENSOR_NOISE = "sensor_noise"
-QUIET_SPELL = 2.0  # seconds before the first hand-back. Each further alarm doubles it, so the two never take turns.
+QUIET_SPELL = (
+    2.0  # seconds before the first hand-back. Each further alarm doubles it, so that control cannot oscillate.
+)
 
 _NEVER = 2**40  # steps
-_FORGIVEN = 0.25  # of a step towards a stop, for each step inside. An oscillation passes through zero, yet must add up.
+# Each step within a stop limit takes this much off the count towards a stop. Oscillations must still add up.
+_DECAY = 0.25
 _RULE = np.dtype(
     [(name, float) for name in ("low", "high", "margin", "patience", "calm", "stop", "stop_patience")], align=True
 )
-_TALLY = np.dtype([(name, float) for name in ("near", "outside", "failing")])  # steps
+_COUNTS = np.dtype([(name, float) for name in ("near", "outside", "failing")])  # steps
 _WATCH = np.dtype(
     [
         ("warned", bool),
@@ -36,7 +39,7 @@ _WATCH = np.dtype(
         ("fallback", bool),
         ("stopping", bool),  # until a reset
         ("alarms", np.int64),
-        ("cause", np.int64),  # the signal that tripped last, its value then, and the limit that it passed
+        ("cause", np.int64),  # the signal that tripped last, its value then, and the limit that it exceeded
         ("value", float),
         ("limit", float),
         ("wait", np.int64),  # quiet steps needed, and quiet steps so far
@@ -56,7 +59,7 @@ class Monitor:
         self.signals = np.zeros((count, len(limits)))
         self.watches = np.zeros(count, _WATCH)
         self.fallback, self.stopping, self.alarms = (self.watches[name] for name in ("fallback", "stopping", "alarms"))
-        self._rules, self._tallies = np.zeros(len(limits), _RULE), np.zeros((count, len(limits)), _TALLY)
+        self._rules, self._counters = np.zeros(len(limits), _RULE), np.zeros((count, len(limits)), _COUNTS)
         for index, (name, limit) in enumerate(limits.items()):
             stop = stages.stops.get(name, Limits())
             calm = max(each.bounds()[1] - each.margin for each in (limit, stages.calm.get(name, limit)))
@@ -65,14 +68,15 @@ class Monitor:
         self._first_wait, self._lag_step = round(QUIET_SPELL / period), 1 / (stages.easing + 1)
 
     def reset(self) -> None:
-        self.watches[:] = self._tallies[:] = 0
+        self.watches[:] = self._counters[:] = 0
 
     def update(self) -> None:
+        """Check `signals` against the limits, and update `watches`."""
         first_wait = self._first_wait if self.hands_back else _NEVER
-        _update_all(self.watches, self._tallies, self.signals, self._rules, first_wait, self._lag_step)
+        _update_all(self.watches, self._counters, self.signals, self._rules, first_wait, self._lag_step)
 
     def resume(self, robot: int = 0) -> str | None:
-        """Hand back on request, or say why not."""
+        """Return control to the policy on request. If that is refused, return the reason."""
         watch = self.watches[robot]
         if watch["stopping"]:
             return "the monitor has stopped the robot; disarm it and arm it again"
@@ -86,14 +90,14 @@ class Monitor:
         return {name: limit.bounds() for name, limit in self.limits.items()}
 
     def warning(self, robot: int = 0) -> str:
-        """Why it is `warned`."""
-        cause = int((self._tallies["near"][robot] >= self._rules["patience"]).argmax())
+        """Describe the signal that is near its limit."""
+        cause = int((self._counters["near"][robot] >= self._rules["patience"]).argmax())
         value = self.signals[robot, cause]
         limit = min(self.limits[self.names[cause]].bounds(), key=lambda bound: abs(bound - value))
         return f"{self.names[cause]} is {value:.3g}, near its limit of {limit:.3g}"
 
     def reason(self, robot: int = 0) -> str:
-        """Why it last tripped."""
+        """Describe the cause of the last alarm."""
         watch = self.watches[robot]
         name, value, limit = self.names[watch["cause"]], watch["value"], watch["limit"]
         if not math.isfinite(value):
@@ -103,8 +107,8 @@ class Monitor:
 
 
 @kernel
-def ease(watch: Any, last: np.ndarray, command: np.ndarray) -> None:
-    """Keep a command near the `last` just after the controller has changed, and make it the last."""
+def ease(watch: Record, last: np.ndarray, command: np.ndarray) -> None:
+    """Blend `command` with `last` just after a change of controller, and store the result in both."""
     for index in range(len(command)):
         if watch.lag > 0 and math.isfinite(last[index]):
             command[index] += watch.lag * (last[index] - command[index])
@@ -112,29 +116,29 @@ def ease(watch: Any, last: np.ndarray, command: np.ndarray) -> None:
 
 
 @kernel
-def _raise_alarm(watch: Any, cause: int, value: float, limit: float, first_wait: int) -> None:
+def _raise_alarm(watch: Record, cause: int, value: float, limit: float, first_wait: int) -> None:
     watch.cause, watch.value, watch.limit, watch.wait = cause, value, limit, first_wait << min(watch.alarms, 20)
     watch.raised = True
     watch.alarms += 1
 
 
 @kernel
-def _update(watch: Any, tallies: np.ndarray, signals: np.ndarray, rules: np.ndarray, first_wait: int) -> None:
+def _update(watch: Record, counters: np.ndarray, signals: np.ndarray, rules: np.ndarray, first_wait: int) -> None:
     quiet, near, fell_back = True, False, watch.fallback
     watch.warned = watch.raised = False
     for index in range(len(signals)):
-        value, rule, tally = signals[index], rules[index], tallies[index]
+        value, rule, counter = signals[index], rules[index], counters[index]
         finite = math.isfinite(value)
-        tally.near = 0 if finite and rule.low + rule.margin <= value <= rule.high - rule.margin else tally.near + 1
-        tally.outside = 0 if rule.low <= value <= rule.high else tally.outside + 1
-        tally.failing = max(0.0, tally.failing + (1 if value > rule.stop else -_FORGIVEN)) if fell_back else 0
+        counter.near = 0 if finite and rule.low + rule.margin <= value <= rule.high - rule.margin else counter.near + 1
+        counter.outside = 0 if rule.low <= value <= rule.high else counter.outside + 1
+        counter.failing = max(0.0, counter.failing + (1 if value > rule.stop else -_DECAY)) if fell_back else 0
         quiet = quiet and finite and rule.low + rule.margin <= value <= rule.calm
-        near = near or tally.near > 0
-        watch.warned |= tally.near >= rule.patience
-        if not watch.fallback and (tally.outside >= rule.patience or not finite):
+        near = near or counter.near > 0
+        watch.warned |= counter.near >= rule.patience
+        if not watch.fallback and (counter.outside >= rule.patience or not finite):
             watch.fallback = True
             _raise_alarm(watch, index, value, rule.low if value < rule.low else rule.high, first_wait)
-        if not watch.stopping and tally.failing >= rule.stop_patience:
+        if not watch.stopping and counter.failing >= rule.stop_patience:
             watch.stopping = True
             _raise_alarm(watch, index, value, rule.stop, first_wait)
     watch.quiet = watch.quiet + 1 if quiet else 0
@@ -147,7 +151,7 @@ def _update(watch: Any, tallies: np.ndarray, signals: np.ndarray, rules: np.ndar
 @kernel
 def _update_all(
     watches: np.ndarray,
-    tallies: np.ndarray,
+    counters: np.ndarray,
     signals: np.ndarray,
     rules: np.ndarray,
     first_wait: int,
@@ -155,5 +159,5 @@ def _update_all(
 ) -> None:
     for robot in range(len(watches)):
         watch = watches[robot]
-        _update(watch, tallies[robot], signals[robot], rules, first_wait)
+        _update(watch, counters[robot], signals[robot], rules, first_wait)
         watch.lag = max(0.0, watch.lag - lag_step)

@@ -83,7 +83,7 @@ class CalibrationSpec(NamedTuple):
     settling_s: float  # after the policy takes control, for which the heads are ignored
     faults: tuple[str, ...]  # that show the reachability head recoveries and failures
     onset: float  # seconds into an episode, of those faults
-    spare_episodes: int = 1  # set aside for each threshold; more of them outvote a rare near miss
+    exceedances: int = 1  # calibration episodes allowed above each threshold; more outvote a rare near miss
     dynamics: str = ""  # "module:function" in the training package, for a dynamics head of its own
 
 

@@ -213,13 +213,13 @@ def test_one_of_several_robots_must_be_chosen(record):
     path = record(steps(range(2)), ["/cf1", "/cf2"])
     with pytest.raises(InputError, match="choose one namespace of /cf1, /cf2"):
         read_flight(path)
-    with pytest.raises(InputError, match="no flight under cf3, only under /cf1, /cf2"):
+    with pytest.raises(InputError, match="no robot's run under cf3, only under /cf1, /cf2"):
         read_flight(path, "cf3")
     assert len(read_flight(path, "/cf2").time) == 2
 
 
 def test_a_bag_without_applied_commands_says_so(record):
-    with pytest.raises(InputError, match="bag holds no flight: it lacks readable messages on applied"):
+    with pytest.raises(InputError, match="bag holds no robot's run: it lacks readable messages on applied"):
         read_flight(record([odom(0), applied(0, topic="command")]))
 
 

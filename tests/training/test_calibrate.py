@@ -13,7 +13,7 @@ from entropy_policies.vehicle.spec import VEHICLE
 from entropy_sim.errors import CheckFailed, InputError
 from entropy_training.calibration import bags, conformal
 from entropy_training.calibration.calibrate import calibrate
-from entropy_training.calibration.conformal import Side
+from entropy_training.calibration.conformal import Score
 from entropy_training.calibration.rollouts import random_rollout, trace, trace_healthy
 from entropy_training.importing.import_policy import import_policy
 from entropy_training.train import train
@@ -24,31 +24,31 @@ RATE = 30
 def test_the_data_needed_are_what_wilks_found():
     # The highest of n bounds a share 1 - p with confidence 1 - (1 - p)^n.
     assert conformal.episodes_needed(1, 0.01) == np.ceil(np.log(0.1) / np.log(0.99)) == 230
-    assert [conformal.spare_episodes(n, 0.01) for n in (0, 229, 230)] == [0, 0, 1]
-    assert conformal.spare_episodes(conformal.episodes_needed(3, 0.01), 0.01) == 3
+    assert [conformal.allowed_exceedances(n, 0.01) for n in (0, 229, 230)] == [0, 0, 1]
+    assert conformal.allowed_exceedances(conformal.episodes_needed(3, 0.01), 0.01) == 3
 
 
 def test_the_rate_holds_nine_times_in_ten_for_signals_of_any_shape():
-    random, sides = np.random.default_rng(0), [Side("a", 1, 1), Side("b", 1, 1), Side("b", -1, 1)]
+    random, scores = np.random.default_rng(0), [Score("a", 1, 1), Score("b", 1, 1), Score("b", -1, 1)]
 
     def draw(count):
         shared = random.normal(size=count)
         heavy, skewed = shared + random.standard_cauchy(count), np.exp(shared + random.normal(size=count))
         return np.column_stack([heavy, skewed, -skewed])
 
-    unseen, spare, shares = draw(20_000), conformal.spare_episodes(200, 0.05), []
+    unseen, exceedances, shares = draw(20_000), conformal.allowed_exceedances(200, 0.05), []
     for _ in range(300):
-        a, b = conformal.thresholds_of(draw(200), sides, spare).values()
+        a, b = conformal.thresholds_of(draw(200), scores, exceedances).values()
         shares.append((unseen > (a.high, b.high, -b.low)).any(axis=1).mean())
-    assert np.mean(shares) == pytest.approx(spare / 201, rel=0.1)
+    assert np.mean(shares) == pytest.approx(exceedances / 201, rel=0.1)
     assert 0.88 < np.mean(np.array(shares) <= 0.05) < 0.99
 
 
 def test_a_peak_must_last_and_an_episode_that_trips_another_limit_counts_as_an_alarm():
     signals = np.zeros((5, 3, 2))
     signals[:, 0, 0], signals[2, 1, 1], signals[0, 2, 0] = [9, 1, 3, 4, 0], 2, np.nan
-    peaks = conformal.peaks_of(("a", "b"), signals, [Side("a", 1, 2)], {"b": Limits(high=1)})
-    assert peaks.tolist() == [[3], [np.inf], [np.inf]] and conformal.fewest_spare(peaks) == 3
+    peaks = conformal.peaks_of(("a", "b"), signals, [Score("a", 1, 2)], {"b": Limits(high=1)})
+    assert peaks.tolist() == [[3], [np.inf], [np.inf]] and conformal.min_exceedances(peaks) == 3
 
 
 @pytest.fixture(scope="module")
@@ -94,12 +94,12 @@ def test_unseen_robots_raise_false_alarms_at_about_the_expected_rate(calibrated)
 
 def test_the_heads_see_a_fault_that_they_never_met_and_tell_it_from_noise(calibrated):
     def typical_peaks(*faults):
-        record = trace(VEHICLE, load_policy(calibrated.policy), 16, [7], faults, 400)
+        record = trace(load_policy(calibrated.policy), 16, [7], faults, 400)
         return dict(zip(record.names, np.median(record.signals.max(axis=0), axis=0), strict=True))
 
-    sound, bent, noisy = typical_peaks(), typical_peaks("steering=0.3@2"), typical_peaks("noise=10@2")
-    assert bent["surprise"] > 3 * sound["surprise"] and noisy["sensor_noise"] > 4 * bent["sensor_noise"]
-    assert sound["reachability"] == sound["stall_s"] == 0 and bent["reachability"] > 2 and bent["stall_s"] > 0.3
+    healthy, bent, noisy = typical_peaks(), typical_peaks("steering=0.3@2"), typical_peaks("noise=10@2")
+    assert bent["surprise"] > 3 * healthy["surprise"] and noisy["sensor_noise"] > 4 * bent["sensor_noise"]
+    assert healthy["reachability"] == healthy["stall_s"] == 0 and bent["reachability"] > 2 and bent["stall_s"] > 0.3
 
 
 def test_calibrating_again_replaces_the_heads_and_out_may_name_the_input(calibrated, tmp_path, capsys):
@@ -128,8 +128,8 @@ def test_bad_input_is_refused_and_nothing_is_written(tmp_path, monkeypatch, opti
     assert not list(tmp_path.iterdir())
 
 
-def test_a_policy_that_fails_on_sound_robots_is_not_calibrated(tmp_path, caplog):
-    with pytest.raises(CheckFailed, match="of sound robots"):
+def test_a_policy_that_fails_on_healthy_robots_is_not_calibrated(tmp_path, caplog):
+    with pytest.raises(CheckFailed, match="of healthy robots"):
         calibrate("vehicle-ppo", faults=["steering=0"], out=tmp_path / "p.onnx")
     trained = train("quadrotor", steps=1, settings={"num_envs": 8}, out=tmp_path / "run", progress=False)
     assert load_policy(trained.policy).metadata.calibration is None and "keeps the robot's fixed limits" in caplog.text
@@ -182,8 +182,8 @@ def test_bags_that_are_not_good_runs_of_this_policy_are_refused(recorded, tmp_pa
 
 
 def test_thresholds_that_would_blunt_the_monitor_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("entropy_training.calibration.fixed.LOOSEST", 0.1)  # makes a good policy count as sloppy
-    with pytest.raises(CheckFailed, match=r"pass the loosest limits \(tracking_error_m 0.02, .* out of reach"):
+    monkeypatch.setattr("entropy_training.calibration.calibrate.LOOSEST", 0.1)  # makes a good policy count as sloppy
+    with pytest.raises(CheckFailed, match=r"exceed the loosest limits \(tracking_error_m 0.02, .* out of reach"):
         calibrate("vehicle-ppo", rate=RATE, out=tmp_path / "blunt.onnx")
     assert not list(tmp_path.iterdir())
 
@@ -195,7 +195,7 @@ def test_at_best_effort_no_threshold_is_looser_than_the_fixed_limits_and_the_sta
     assert policy.metadata.thresholds["tracking_error_m"] == VEHICLE.limits["tracking_error_m"]
     assert result.thresholds["yaw_rate_error_radps"]["high"] <= VEHICLE.limits["yaw_rate_error_radps"].high
     assert policy.metadata.calibration.rate_per_hour == result.rate > 20 and "so expect up to" in caplog.text
-    unseen = trace_healthy(VEHICLE, policy, 300, [7], faults)
+    unseen = trace_healthy(policy, 300, [7], faults)
     alarmed = conformal.tripping(unseen.names, unseen.signals, VEHICLE.limits | policy.metadata.thresholds)
     rate = conformal.rate(alarmed[~unseen.failed].mean(), VEHICLE.calibration.seconds)
     assert rate == pytest.approx(result.false_alarms_per_hour, rel=0.35)

@@ -208,7 +208,7 @@ def test_steps_on_another_reference_are_never_learned(tmp_path):
 
 def test_other_peoples_bags_say_what_they_lack(shared):
     for bag in filter(lambda path: path.is_dir(), (shared / "data" / "bags").iterdir()):
-        with pytest.raises(InputError, match=f"{bag.name} holds no flight: it lacks .*applied"):
+        with pytest.raises(InputError, match=f"{bag.name} holds no robot's run: it lacks .*applied"):
             read_demonstrations(vehicle.SPEC, [bag])
 
 

@@ -148,5 +148,5 @@ def test_other_peoples_bags_say_what_they_lack(shared, tmp_path):
     bags = [path for path in (shared / "data/bags").iterdir() if path.is_dir()]
     assert bags
     for bag in bags:
-        with pytest.raises(InputError, match=f"{bag.name} holds no flight: it lacks .*applied"):
+        with pytest.raises(InputError, match=f"{bag.name} holds no robot's run: it lacks .*applied"):
             report(bag, out=tmp_path / "page.html")

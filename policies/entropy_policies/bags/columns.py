@@ -1,4 +1,4 @@
-"""A robot's messages decoded into flat arrays, so that a long flight takes little memory."""
+"""A robot's messages decoded into flat arrays, so that a long recording takes little memory."""
 
 import struct
 from array import array
@@ -9,14 +9,14 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from rosbags.serde import SerdeError
 
-from entropy_policies.bags.layout import ALARM, APPLIED, IMU, JOINT_STATES, LIMITS, ODOM, SIGNALS, STATUS, TOPIC_TYPES
+from entropy_policies.bags import layout
 from entropy_policies.bags.namespaces import split_topic
 from entropy_policies.bags.storage import Message
 from entropy_policies.bags.writer import standard_types
 
 RosMessage: TypeAlias = Any  # rosbags makes its message classes at run time
 
-_DECODED = (ODOM, IMU, JOINT_STATES, APPLIED, SIGNALS, STATUS, ALARM, LIMITS)
+_SKIPPED = (layout.BATTERY, layout.COMMAND, layout.GOAL_POSE, layout.PATH)
 
 
 class Table:
@@ -62,6 +62,7 @@ class Columns:
         self.joints: defaultdict[Shape, Table] = defaultdict(Table)
         self.applied: defaultdict[Shape, Table] = defaultdict(Table)
         self.signals: defaultdict[Shape, Table] = defaultdict(Table)
+        self.twists: list[tuple[int, float, float]] = []  # place, speed and yaw rate
         self.statuses: list[Event] = []
         self.alarms: list[Event] = []
         self.limits: dict[str, tuple[float, float]] = {}
@@ -69,28 +70,35 @@ class Columns:
 
     def add(self, name: str, place: int, message: RosMessage) -> None:
         stamp_ns = message.header.stamp.sec * 1_000_000_000 + message.header.stamp.nanosec
-        if name == ODOM:
+        if name == layout.ODOM:
             pose, twist = message.pose.pose, message.twist.twist
             p, q, v, w = pose.position, pose.orientation, twist.linear, twist.angular
             self.odom.add(stamp_ns, place, (p.x, p.y, p.z, q.w, q.x, q.y, q.z, v.x, v.y, v.z, w.x, w.y, w.z))
-        elif name == IMU:
+        elif name == layout.IMU:
             q = message.orientation
             self.imu.add(stamp_ns, place, (q.w, q.x, q.y, q.z))
-        elif name in (APPLIED, SIGNALS, JOINT_STATES):
-            tables = {APPLIED: self.applied, SIGNALS: self.signals, JOINT_STATES: self.joints}[name]
-            values = message.velocity if name == APPLIED else message.position
-            if name == APPLIED and len(message.position) == len(values):
+        elif name in (layout.APPLIED, layout.SIGNALS, layout.JOINT_STATES):
+            tables = {layout.APPLIED: self.applied, layout.SIGNALS: self.signals, layout.JOINT_STATES: self.joints}[
+                name
+            ]
+            values = message.velocity if name == layout.APPLIED else message.position
+            if name == layout.APPLIED and len(message.position) == len(values):
                 values = values + message.position  # an actuator has its value in one, and 0 in the other
             if not 0 < len(values) == len(message.name) == len(set(message.name)):
                 raise ValueError("needs one value for each name, and no name twice")
             tables[Shape(tuple(message.name), message.header.frame_id)].add(stamp_ns, place, values.tolist())
-        elif name == LIMITS:
+        elif name == layout.CMD_VEL:
+            if np.isfinite(twist := (message.twist.linear.x, message.twist.angular.z)).all():
+                self.twists.append((place, *twist))
+        elif name == layout.LIMITS:
             bounds = {pair.key: pair.value.split() for pair in message.status[0].values}
             self.limits = {signal: (float(low), float(high)) for signal, (low, high) in bounds.items()}
         else:
             status = message.status[0]
             reason = next((pair.value for pair in status.values if pair.key == "reason"), "")
-            (self.statuses if name == STATUS else self.alarms).append(Event(stamp_ns, place, status.message, reason))
+            (self.statuses if name == layout.STATUS else self.alarms).append(
+                Event(stamp_ns, place, status.message, reason)
+            )
 
 
 def decode_columns(messages: Iterable[Message]) -> dict[str, Columns]:
@@ -101,7 +109,7 @@ def decode_columns(messages: Iterable[Message]) -> dict[str, Columns]:
     for place, (topic, type_name, _, data) in enumerate(messages):
         if (topic, type_name) not in routes:
             namespace, name = split_topic(topic)
-            wanted = name in _DECODED and type_name == TOPIC_TYPES[name]
+            wanted = name not in _SKIPPED and type_name == layout.TOPIC_TYPES.get(name)
             routes[topic, type_name] = (robots[namespace], name) if wanted else None
         if route := routes[topic, type_name]:
             columns, name = route

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import Any
 
 from entropy_policies.bags.namespaces import lacking_topics
 from entropy_policies.bags.reader import STORAGE_SUFFIXES, BagReader, storage_files
@@ -20,7 +19,7 @@ def is_bag(path: Path | str) -> bool:
         return False
 
 
-def describe_bag(path: Path | str) -> dict[str, Any]:
+def describe_bag(path: Path | str) -> dict[str, object]:
     """Count the messages that can really be read, whatever the bag's index says."""
     bag = BagReader(path)
     counts: Counter[str] = Counter()

@@ -1,6 +1,7 @@
-"""A recorded flight as arrays, and the steps in it that can be learned from."""
+"""A recorded run as arrays, and the steps in it that can be learned from."""
 
 import math
+from bisect import bisect
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,7 +12,7 @@ import numpy as np
 
 from entropy_policies.bags.columns import Columns, Table, decode_columns
 from entropy_policies.bags.layout import APPLIED, ODOM, Phase, Source
-from entropy_policies.bags.pairing import event_rows, pair
+from entropy_policies.bags.pairing import align, event_rows
 from entropy_policies.bags.reader import BagReader
 from entropy_sim.errors import InputError
 from entropy_sim.state import ODOMETRY, StateLayout, imu_and_joints
@@ -36,7 +37,7 @@ class PhaseChange(NamedTuple):
 
 
 class Transitions(NamedTuple):
-    """Steps from state `rows[i]` of a flight to the next. Each unbroken run ends terminated or truncated."""
+    """Steps from state `rows[i]` of a recording to the next. Each unbroken run ends terminated or truncated."""
 
     rows: np.ndarray
     states: np.ndarray
@@ -52,7 +53,7 @@ class Recording:
     """One row for each recorded state. What was not recorded for a state is NaN, or "" in `sources`."""
 
     time: np.ndarray  # [T] s, the driver's stamps; steps back where its clock did
-    states: np.ndarray  # [T, 13] position, quaternion (w, x, y, z), body velocity, body rates; or the OpenCat's own row
+    states: np.ndarray  # [T, n] as `layout` names them
     actuators: tuple[str, ...]
     applied: np.ndarray  # [T, n] what the driver applied in answer to the state
     sources: np.ndarray  # [T] a layout.Source
@@ -64,6 +65,7 @@ class Recording:
     loss: str | None
     layout: StateLayout = ODOMETRY  # of `states`
     limits: dict[str, tuple[float, float]] = field(default_factory=dict)  # outside which a signal trips the monitor
+    cmd_vel: list[tuple[int, float, float]] = field(default_factory=list)  # the next row, speed (m/s), yaw rate (rad/s)
 
     def transitions(self) -> Transitions:
         """The steps under power whose two states and applied command were all recorded."""
@@ -83,8 +85,8 @@ class Recording:
             moved_m = np.linalg.norm(np.diff(self.states[:, layout.position], axis=0), axis=1)
             leaps = moved_m > np.linalg.norm(self.states[:-1, layout.velocity], axis=1) * self.period_s + LEAP_M
         follows = np.abs(np.diff(self.time) - self.period_s) < PERIOD_TOLERANCE * self.period_s
-        flying = valid & np.isfinite(self.applied).all(axis=1) & (self.sources != Source.IDLE.value) & ~crashed
-        usable = flying[:-1] & valid[1:] & follows & ~leaps & ~begins[1:]
+        powered = valid & np.isfinite(self.applied).all(axis=1) & (self.sources != Source.IDLE.value) & ~crashed
+        usable = powered[:-1] & valid[1:] & follows & ~leaps & ~begins[1:]
 
         rows = np.flatnonzero(usable)
         terminated = crashed[rows + 1]
@@ -100,19 +102,31 @@ class Recording:
 
 
 def read_flight(path: Path | str, namespace: str | None = None, actuators: Sequence[str] | None = None) -> Recording:
-    """`namespace` picks one robot of several. `actuators` orders the columns of `applied`; the bag does by default."""
+    """Read a bag into arrays, with one row for each state.
+
+    Args:
+        path: A bag's folder, or one of its storage files.
+        namespace: Picks one robot, if the bag holds several.
+        actuators: The order of the columns of `applied`; by default the bag's.
+    """
     bag = BagReader(path)
-    columns = _choose_robot(decode_columns(bag.messages(MAX_MESSAGES)), namespace, bag)
+    robots = decode_columns(bag.messages(MAX_MESSAGES))
+    columns = _choose_robot(robots, namespace, bag)
     names = _actuators(columns, actuators, bag.path)
-    board = _board(columns, names)
-    clock, states = board or (columns.odom, columns.odom.values())
+    legged = _imu_states(columns, names)
+    clock, states = legged or (columns.odom, columns.odom.values())
     stamps_ns = np.asarray(clock.stamps_ns)
     period_s = _period_s(bag, stamps_ns)
-    applied, sources = _applied(columns, clock, names)
+    commands = {shape: table for shape, table in columns.applied.items() if set(shape.names) == set(names)}
+    applied, sources = align(clock, commands, names)
+    signal_names = list(dict.fromkeys(name for shape in columns.signals for name in shape.names))
+    signals = align(clock, columns.signals, signal_names)[0].T.copy()
+    # `cmd_vel` may have been remapped out of the robot's namespace.
+    twists = [twist for each in robots.values() if each is columns or not each.applied for twist in each.twists]
     rows = event_rows(clock, columns.statuses, reach_ns=(1 + PERIOD_TOLERANCE) * period_s * 1e9)
 
-    misfits = sum(len(table) for shape, table in columns.applied.items() if set(shape.names) != set(names))
-    malformed = columns.malformed + Counter({APPLIED: misfits})
+    mismatched = sum(len(table) for shape, table in columns.applied.items() if shape not in commands)
+    malformed = columns.malformed + Counter({APPLIED: mismatched})
     losses = [bag.loss, *(f"malformed {name} messages were left out ({count})" for name, count in malformed.items())]
     return Recording(
         time=stamps_ns / 1e9,
@@ -120,7 +134,7 @@ def read_flight(path: Path | str, namespace: str | None = None, actuators: Seque
         actuators=names,
         applied=applied,
         sources=sources,
-        signals=_signals(columns, clock),
+        signals=dict(zip(signal_names, signals, strict=True)),
         alarms=[Alarm(event.stamp_ns / 1e9, event.message) for event in columns.alarms],
         phases=[
             PhaseChange(event.stamp_ns / 1e9, event.message, event.reason, row)
@@ -129,34 +143,33 @@ def read_flight(path: Path | str, namespace: str | None = None, actuators: Seque
         period_s=period_s,
         about=bag.about,
         loss="; ".join(filter(None, losses)) or None,
-        layout=imu_and_joints(names) if board else ODOMETRY,
+        layout=imu_and_joints(names) if legged else ODOMETRY,
         limits=columns.limits,
+        cmd_vel=[(bisect(clock.places, place), speed, rate) for place, speed, rate in sorted(twists)],
     )
 
 
 def _choose_robot(robots: dict[str, Columns], namespace: str | None, bag: BagReader) -> Columns:
     def lacks(columns: Columns) -> list[str]:
-        sensed = columns.odom or (columns.applied and _board(columns, _actuators(columns, None, bag.path)))
+        sensed = columns.odom or (columns.applied and _imu_states(columns, _actuators(columns, None, bag.path)))
         return [name for name, found in ((ODOM, sensed), (APPLIED, columns.applied)) if not found]
 
-    flown = ", ".join(f"/{name}" for name, columns in sorted(robots.items()) if not lacks(columns))
+    recorded = ", ".join(f"/{name}" for name, columns in sorted(robots.items()) if not lacks(columns))
     candidates = list(robots.values()) if namespace is None else [robots.get(namespace.strip("/"), Columns())]
-    whole = [columns for columns in candidates if not lacks(columns)]
-    if len(whole) == 1:
-        return whole[0]
-    if whole:
-        raise InputError(f"{bag.path} holds several robots; choose one namespace of {flown}")
-    if flown:
-        raise InputError(f"{bag.path} holds no flight under {namespace}, only under {flown}")
-    missing = min(map(lacks, [*candidates, Columns()]), key=len)
-    raise InputError(
-        f"{bag.path} holds no flight: it lacks readable messages on {' and '.join(missing)}"
-        + (f" ({bag.loss})" if bag.loss else "")
-    )
+    complete = [columns for columns in candidates if not lacks(columns)]
+    if len(complete) == 1:
+        return complete[0]
+    if complete:
+        raise InputError(f"{bag.path} holds several robots; choose one namespace of {recorded}")
+    if recorded:
+        raise InputError(f"{bag.path} holds no robot's run under {namespace}, only under {recorded}")
+    missing = " and ".join(min(map(lacks, [*candidates, Columns()]), key=len))
+    loss = f" ({bag.loss})" if bag.loss else ""
+    raise InputError(f"{bag.path} holds no robot's run: it lacks readable messages on {missing}{loss}")
 
 
-def _board(columns: Columns, names: tuple[str, ...]) -> tuple[Table, np.ndarray] | None:
-    """Where the actuators are on `joint_states` beside an `imu`, those are the state, and no `odom` is sensed."""
+def _imu_states(columns: Columns, names: tuple[str, ...]) -> tuple[Table, np.ndarray] | None:
+    """The messages and states of a robot that senses an IMU and its joints, or None if it is not one."""
     tables = [(table, shape) for shape, table in columns.joints.items() if set(shape.names) == set(names)]
     if not (tables and columns.imu):
         return None
@@ -190,24 +203,3 @@ def _actuators(columns: Columns, wanted: Sequence[str] | None, path: Path) -> tu
     if wanted is not None and sorted(wanted) != sorted(usual):
         raise InputError(f"{path} commands {', '.join(usual)}, not {', '.join(wanted)}")
     return usual if wanted is None else tuple(wanted)
-
-
-def _applied(columns: Columns, clock: Table, names: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
-    tables = {shape: table for shape, table in columns.applied.items() if set(shape.names) == set(names)}
-    applied = np.full((len(clock), len(names)), np.nan)
-    shapes = np.full(len(clock), len(tables))
-    pairs = pair(clock, list(tables.values()))
-    for number, ((shape, table), (rows, picks)) in enumerate(zip(tables.items(), pairs, strict=True)):
-        applied[rows] = table.values()[picks][:, [shape.names.index(name) for name in names]]
-        shapes[rows] = number
-    return applied, np.array([*(shape.frame_id for shape in tables), ""])[shapes]
-
-
-def _signals(columns: Columns, clock: Table) -> dict[str, np.ndarray]:
-    names = dict.fromkeys(name for shape in columns.signals for name in shape.names)
-    signals = {name: np.full(len(clock), np.nan) for name in names}
-    pairs = pair(clock, list(columns.signals.values()))
-    for (shape, table), (rows, picks) in zip(columns.signals.items(), pairs, strict=True):
-        for name, values in zip(shape.names, table.values().T, strict=True):
-            signals[name][rows] = values[picks]
-    return signals

@@ -2,7 +2,7 @@
 
 from enum import Enum
 
-FORMAT_VERSION = 1
+FORMAT_VERSION, VERSION_KEY = 1, "entropy_ctrl_format"
 STOPPING_MODE = 2.0  # the signal `mode` while the monitor stops the robot. 0 is the policy, and 1 the fallback.
 MARKED = "mark_failure"  # the message of the `alarm` that the recorder files when a person marks a failure
 
@@ -59,7 +59,7 @@ class Phase(_Text):
 class Source(_Text):
     """Who made a command: the `frame_id` of a `command` or `applied`."""
 
-    IDLE = "idle"  # nobody is flying: motors off
+    IDLE = "idle"  # nobody is in control: the actuators rest
     POLICY = "policy"
     FALLBACK = "fallback"
     EXTERNAL = "external"  # a controller other than the policy node

@@ -64,7 +64,9 @@ def read_mcap(path: Path, contents: Contents) -> Iterator[Message]:
                 elif opcode == Opcode.METADATA:
                     metadata = Metadata.read(ReadDataStream(BytesIO(body)))
                     if metadata.name == ABOUT_RECORD:
-                        contents.about |= metadata.metadata
+                        contents.add_notes(metadata.metadata)
+            except InputError:
+                raise
             except _DAMAGE:
                 orphans += 1
     if orphans:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from entropy_policies.bags.layout import APPLIED, COMMAND, JOINT_STATES, ODOM, SIGNALS, STATUS, TOPIC_TYPES
 
-# Every flight has these; alarms and goals come only sometimes.
+# Every run has these; alarms and goals come only sometimes.
 ROBOT_TOPICS = (ODOM, COMMAND, APPLIED, SIGNALS, STATUS)
 
 

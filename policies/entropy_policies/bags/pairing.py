@@ -3,17 +3,28 @@
 Stamps repeat after the clock jumps back, so among equal stamps the nearest place in the bag decides.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from entropy_policies.bags.columns import Event, Table
+from entropy_policies.bags.columns import Event, Shape, Table
 
 
-def pair(odom: Table, tables: Sequence[Table]) -> list[tuple[np.ndarray, np.ndarray]]:
-    """For each table, the rows of `odom` that it answers, and the row of the table that answers each."""
-    if not tables:
-        return []
+def align(odom: Table, tables: Mapping[Shape, Table], names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """The values [state, name] of the message that answers each state, and its `frame_id`; NaN and "" if none does."""
+    values, numbers = np.full((len(odom), len(names)), np.nan), np.full(len(odom), len(tables))
+    if tables:
+        rows, messages = _pair(odom, list(tables.values()))
+        for number, (shape, table) in enumerate(tables.items()):
+            own = (messages >= 0) & (messages < len(table))
+            values[np.ix_(rows[own], [names.index(name) for name in shape.names])] = table.values()[messages[own]]
+            numbers[rows[own]] = number
+            messages -= len(table)
+    return values, np.array([*(shape.frame_id for shape in tables), ""])[numbers]
+
+
+def _pair(odom: Table, tables: Sequence[Table]) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of `odom` that are answered, and the message that answers each, counting through all the tables."""
     stamps = np.concatenate([table.stamps_ns for table in tables])
     places = np.concatenate([table.places for table in tables])
     odom_stamps, odom_places = np.asarray(odom.stamps_ns), np.asarray(odom.places)
@@ -31,11 +42,7 @@ def pair(odom: Table, tables: Sequence[Table]) -> list[tuple[np.ndarray, np.ndar
     # Where several messages claim one state, the nearest has it.
     claims = np.argsort(distance, kind="stable")[: np.count_nonzero(distance < span)]
     answered, first = np.unique(rows[claims], return_index=True)
-    winners = claims[first]
-    ends = np.cumsum([len(table) for table in tables])
-    starts = ends - [len(table) for table in tables]
-    masks = [(start <= winners) & (winners < end) for start, end in zip(starts, ends, strict=True)]
-    return [(answered[mask], winners[mask] - start) for mask, start in zip(masks, starts, strict=True)]
+    return answered, claims[first]
 
 
 def event_rows(odom: Table, events: Sequence[Event], reach_ns: float) -> list[int]:

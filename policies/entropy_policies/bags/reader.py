@@ -8,11 +8,10 @@ from tempfile import TemporaryDirectory
 
 import zstandard
 
-from entropy_policies.bags.layout import FORMAT_VERSION
 from entropy_policies.bags.mcap_file import MCAP_MAGIC, read_mcap
 from entropy_policies.bags.sqlite_file import SQLITE_MAGIC, read_sqlite
 from entropy_policies.bags.storage import MAX_RECORD_BYTES, Contents, Message, unpack_zstd
-from entropy_policies.bags.writer import METADATA_FILE, VERSION_KEY
+from entropy_policies.bags.writer import METADATA_FILE
 from entropy_sim.errors import InputError
 from entropy_sim.yaml_text import read_yaml
 
@@ -22,49 +21,27 @@ MAX_RATIO = 1000  # by which a compressed file may grow, in the temporary folder
 STORAGE_SUFFIXES = (".mcap", ".db3", ".mcap.zstd", ".db3.zstd")
 
 
-class BagReader:
+class BagReader(Contents):
     """The messages of a bag. `types`, `about` and `loss` are complete once `messages()` has been read to its end."""
-
-    def __init__(self, path: Path | str) -> None:
-        self.path = Path(path)
-        self._contents = Contents()
-
-    @property
-    def types(self) -> dict[str, str]:
-        """The type of each topic, including topics without messages."""
-        return self._contents.types
-
-    @property
-    def about(self) -> dict[str, str]:
-        return {key: value for key, value in self._contents.about.items() if key != VERSION_KEY}
-
-    @property
-    def loss(self) -> str | None:
-        return "; ".join(self._contents.losses) or None
 
     def messages(self, most: float = math.inf) -> Iterator[Message]:
         """Every whole message, in the order recorded: sorting by time would mix up the two sides of a clock jump."""
-        contents = self._contents = Contents()
-        count = 0
+        self.types, self.about, self.losses, count = {}, {}, [], 0
         try:
             files, promised = self._find_files()
-            self._check_version()
             too_long = InputError(f"{self.path} holds over {most:,} messages; give one of its files, or cut it")
             if promised > most:
                 raise too_long
             for file in files:
                 for message in self._read(file):
-                    if not count:
-                        self._check_version()
                     if (count := count + 1) > most:
                         raise too_long
                     yield message
         except OSError as error:
             raise InputError(f"cannot read {error.filename or self.path}: {error.strerror}") from error
-        self._check_version()
         if count < promised:
-            contents.losses.append(f"{count} of the {promised} messages that {METADATA_FILE} counts were read")
-        if contents.losses and not (contents.types or contents.about):
+            self.losses.append(f"{count} of the {promised} messages that {METADATA_FILE} counts were read")
+        if self.losses and not (self.types or self.about):
             raise InputError(f"{self.path} holds nothing readable: {self.loss}")
 
     def _find_files(self) -> tuple[list[Path], int]:
@@ -76,20 +53,18 @@ class BagReader:
         else:
             return [self.path], 0
         present = storage_files(folder)
-        losses, version = self._contents.losses, 0
+        losses, version, listed, promised, notes = self.losses, 0, present, 0, {}
         try:
             metadata = read_yaml(folder / METADATA_FILE, MAX_METADATA_BYTES).value["rosbag2_bagfile_information"]
             version = int(metadata["version"])
             # Old versions put the folder's first name in front. This kind of path splits at either slash.
             listed = [folder / PureWindowsPath(name).name for name in metadata["relative_file_paths"]]
             promised = int(metadata["message_count"])
-            self._contents.about = {str(key): str(value) for key, value in (metadata.get("custom_data") or {}).items()}
+            notes = {str(key): str(value) for key, value in (metadata.get("custom_data") or {}).items()}
         except InputError as error:
             losses.append(f"{METADATA_FILE} is damaged ({str(error).removeprefix(f'{folder / METADATA_FILE}: ')})")
-            listed, promised = present, 0
         except FileNotFoundError:
             losses.append(f"there is no {METADATA_FILE}, so the recording was not finished")
-            listed, promised = present, 0
         except (KeyError, TypeError, ValueError, AttributeError, OverflowError):
             losses.append(f"{METADATA_FILE} is damaged")
             listed, promised = present, 0
@@ -98,6 +73,7 @@ class BagReader:
                 f"{folder / METADATA_FILE} has rosbag2 version {version}, and this release reads up to "
                 f"{NEWEST_ROSBAG2_VERSION}; upgrade entropy-ctrl, or give the path of a storage file"
             )
+        self.add_notes(notes)
         if not present:
             raise InputError(f"{folder} is not a bag: it holds no .mcap or .db3 file")
         files = [file for file in listed if file.is_file()]
@@ -110,21 +86,21 @@ class BagReader:
         with file.open("rb") as stream:
             start = stream.read(len(SQLITE_MAGIC))
         if start.startswith(MCAP_MAGIC):
-            yield from self._unpacked(file, read_mcap(file, self._contents))
+            yield from self._unpacked(file, read_mcap(file, self))
         elif start == SQLITE_MAGIC:
-            yield from self._unpacked(file, read_sqlite(file, self._contents))
+            yield from self._unpacked(file, read_sqlite(file, self))
         elif start.startswith(zstandard.FRAME_HEADER) and file.suffix == ".zstd":
             with TemporaryDirectory() as scratch:
                 plain = Path(scratch) / file.stem
                 try:
                     _unpack_file(file, plain)
                 except zstandard.ZstdError:
-                    self._contents.losses.append(f"{file.name} cannot be decompressed to its end")
+                    self.losses.append(f"{file.name} cannot be decompressed to its end")
                 yield from self._read(plain)
         elif start.startswith(b"#ROSBAG"):
             raise InputError(f"{file} is a ROS 1 bag; convert it with rosbags-convert")
         else:
-            self._contents.losses.append(f"{file.name} is {'neither MCAP nor SQLite' if start else 'empty'}")
+            self.losses.append(f"{file.name} is {'neither MCAP nor SQLite' if start else 'empty'}")
 
     def _unpacked(self, file: Path, messages: Iterator[Message]) -> Iterator[Message]:
         """Undo rosbag2's compression of single messages. No CDR message starts as a zstd frame does."""
@@ -138,15 +114,7 @@ class BagReader:
             except zstandard.ZstdError:
                 damaged += 1
         if damaged:
-            self._contents.losses.append(f"{damaged} messages cannot be decompressed")
-
-    def _check_version(self) -> None:
-        version = self._contents.about.get(VERSION_KEY, "0")
-        if not version.isdecimal() or int(version) > FORMAT_VERSION:
-            raise InputError(
-                f"{self.path} has bag format {version}, and this release reads up to {FORMAT_VERSION}; "
-                "upgrade entropy-ctrl"
-            )
+            self.losses.append(f"{damaged} messages cannot be decompressed")
 
 
 def storage_files(folder: Path) -> list[Path]:

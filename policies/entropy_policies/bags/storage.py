@@ -1,11 +1,11 @@
 """What reading a storage file gives, whichever its format."""
 
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 import zstandard
 
+from entropy_policies.bags.layout import FORMAT_VERSION, VERSION_KEY
 from entropy_sim.errors import InputError
 
 MAX_RECORD_BYTES = 2**28  # of one message or chunk, unpacked. A camera's frame is a tenth of it at most.
@@ -18,13 +18,28 @@ class Message(NamedTuple):
     data: bytes
 
 
-@dataclass
 class Contents:
-    """What a bag holds besides its messages. It fills as they are read."""
+    """What a bag holds besides its messages. It is filled in as they are read."""
 
-    types: dict[str, str] = field(default_factory=dict)
-    about: dict[str, str] = field(default_factory=dict)
-    losses: list[str] = field(default_factory=list)
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path)
+        self.types: dict[str, str] = {}  # of each topic, even one without messages
+        self.about: dict[str, str] = {}
+        self.losses: list[str] = []
+
+    @property
+    def loss(self) -> str | None:
+        return "; ".join(self.losses) or None
+
+    def add_notes(self, notes: dict[str, str]) -> None:
+        """Add to `about`, and refuse a bag of a newer format."""
+        self.about |= notes
+        version = self.about.pop(VERSION_KEY, "0")
+        if not version.isdecimal() or int(version) > FORMAT_VERSION:
+            raise InputError(
+                f"{self.path} has bag format {version}, and this release reads up to {FORMAT_VERSION}; "
+                "upgrade entropy-ctrl"
+            )
 
 
 def oversized(path: Path) -> InputError:

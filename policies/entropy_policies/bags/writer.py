@@ -8,20 +8,19 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from io import BytesIO
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from mcap.writer import Writer
 from rosbags.typesys import Stores, get_typestore
 from rosbags.typesys.store import Typestore
 from ruamel.yaml import YAML
 
-from entropy_policies.bags.layout import FORMAT_VERSION
+from entropy_policies.bags.layout import FORMAT_VERSION, VERSION_KEY
 from entropy_sim.errors import InputError
 from entropy_sim.files import is_taken, write_atomically
 
 METADATA_FILE = "metadata.yaml"
 ABOUT_RECORD = "entropy_ctrl"
-VERSION_KEY = "entropy_ctrl_format"
 
 # Jazzy reads 8 and 9 alike, but 9 stores QoS as a list where older releases expect text.
 ROSBAG2_VERSION = 8
@@ -31,6 +30,13 @@ CHUNK_BYTES = 32 * 1024
 CHUNKS_PER_FILE = 8192
 # A crash may cut the computer's power, and Linux keeps written data in memory for half a minute.
 SYNC_PERIOD = 1.0  # s
+
+
+class _File(NamedTuple):
+    name: str
+    first_ns: int
+    last_ns: int
+    messages: int
 
 
 @cache
@@ -52,7 +58,7 @@ class BagWriter:
         self.folder = folder
         self._about = about | {VERSION_KEY: str(FORMAT_VERSION)}
         self._counts: Counter[tuple[str, str]] = Counter()
-        self._finished_files: list[dict[str, Any]] = []
+        self._finished_files: list[_File] = []
         self._chunks = self._unflushed_bytes = self._file_count = self._first_ns = self._last_ns = 0
         self._synced_at = time.monotonic()
         self._start_file()
@@ -61,7 +67,7 @@ class BagWriter:
         """After `close`: a bag without a message would only block the retry of a run that never began."""
         if self._counts:
             return False
-        for path in [self.folder / METADATA_FILE, *(self.folder / file["path"] for file in self._finished_files)]:
+        for path in [self.folder / METADATA_FILE, *(self.folder / file.name for file in self._finished_files)]:
             path.unlink()
         return True
 
@@ -126,7 +132,7 @@ class BagWriter:
             self._file.flush()
             os.fsync(self._file.fileno())
             self._file.close()
-        self._finished_files.append({"path": self._path.name} | _span(self._first_ns, self._last_ns, self._file_count))
+        self._finished_files.append(_File(self._path.name, self._first_ns, self._last_ns, self._file_count))
         self._chunks = self._unflushed_bytes = self._file_count = self._first_ns = self._last_ns = 0
 
     def _channel(self, topic: str, type_name: str) -> int:
@@ -138,10 +144,8 @@ class BagWriter:
             )
         return self._channels[topic, type_name]
 
-    def _metadata(self) -> dict[str, Any]:
+    def _metadata(self) -> dict[str, object]:
         files = self._finished_files
-        starts = [file["starting_time"]["nanoseconds_since_epoch"] for file in files]
-        ends = [start + file["duration"]["nanoseconds"] for start, file in zip(starts, files, strict=True)]
         topics = [
             {
                 "topic_metadata": {
@@ -155,14 +159,16 @@ class BagWriter:
             }
             for (topic, type_name), count in self._counts.items()
         ]
-        return _span(min(starts), max(ends), self._counts.total()) | {
+        return _span(
+            min(file.first_ns for file in files), max(file.last_ns for file in files), self._counts.total()
+        ) | {
             "version": ROSBAG2_VERSION,
             "storage_identifier": "mcap",
             "topics_with_message_count": topics,
             "compression_format": "",
             "compression_mode": "",
-            "relative_file_paths": [file["path"] for file in files],
-            "files": files,
+            "relative_file_paths": [file.name for file in files],
+            "files": [{"path": file.name} | _span(*file[1:]) for file in files],
             "custom_data": self._about,
             "ros_distro": os.environ.get("ROS_DISTRO", ""),
         }
@@ -186,7 +192,7 @@ def _definition_and_digest(type_name: str) -> tuple[str, str]:
     return types.generate_msgdef(type_name, ros_version=2)[0], types.hash_rihs01(type_name)
 
 
-def _span(first_ns: int, last_ns: int, count: int) -> dict[str, Any]:
+def _span(first_ns: int, last_ns: int, count: int) -> dict[str, object]:
     return {
         "starting_time": {"nanoseconds_since_epoch": first_ns},
         "duration": {"nanoseconds": last_ns - first_ns},

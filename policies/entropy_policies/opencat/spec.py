@@ -46,7 +46,7 @@ OPENCAT = RobotSpec(
         settling_s=1.5,  # it has to stand up
         faults=("servo=0.1", "push=0.8", "push=1.5"),
         onset=4.0,
-        spare_episodes=9,
+        exceedances=9,
         dynamics="entropy_training.opencat.dynamics:fit_intervals",
     ),
 )

@@ -56,6 +56,6 @@ VEHICLE = RobotSpec(
         settling_s=0.1,
         faults=("friction=0.6", "latency=0.1", "push=1.5"),
         onset=4.0,
-        spare_episodes=3,
+        exceedances=3,
     ),
 )

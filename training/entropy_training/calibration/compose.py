@@ -1,6 +1,4 @@
-"""Joining the heads to a policy's graph, whoever wrote it. Its own nodes stay as they are."""
-
-from typing import Any
+"""Adding the monitor's heads to a policy's ONNX graph, ours or imported. The actor's nodes are left unchanged."""
 
 import numpy as np
 import onnx
@@ -10,6 +8,7 @@ from entropy_policies.metadata import ACTION, METADATA_KEY, OBSERVATION, PREDICT
 from entropy_policies.policy import Policy
 from entropy_training.calibration.heads import FittedHeads
 from entropy_training.graph import Graph
+from entropy_training.learners.imitation.tracing import name_of, stand_in
 
 _PREFIX = "monitor/"
 _OUTPUTS = (PREDICTION, REACHABILITY)
@@ -23,7 +22,8 @@ def with_heads(policy: Policy, content: bytes, heads: FittedHeads) -> bytes:
     model = onnx.load_from_string(content)
     # An imported actor keeps its own opset, and a model has only one.
     builder = Graph(max(entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")))
-    added = builder.model(heads.build(builder), inputs | expected).graph
+    outputs = heads(stand_in(builder, OBSERVATION), stand_in(builder, ACTION))
+    added = builder.model({name: name_of(value) for name, value in outputs.items()}, inputs | expected).graph
 
     def private(name: str) -> str:
         return name if name in (*inputs, *_OUTPUTS) else _PREFIX + name
@@ -34,7 +34,11 @@ def with_heads(policy: Policy, content: bytes, heads: FittedHeads) -> bytes:
     for constant in added.initializer:
         constant.name = private(constant.name)
     for field in ("node", "initializer", "output"):
-        _replace(getattr(model.graph, field), getattr(added, field))
+        parts = getattr(model.graph, field)
+        for index in reversed(range(len(parts))):
+            if parts[index].name.startswith(_PREFIX) or parts[index].name in _OUTPUTS:
+                del parts[index]
+        parts.extend(getattr(added, field))
     changes = {
         "heads": heads.description,
         "samples": samples | {name: rows.tolist() for name, rows in expected.items()},
@@ -43,14 +47,8 @@ def with_heads(policy: Policy, content: bytes, heads: FittedHeads) -> bytes:
 
 
 def with_metadata(content: bytes, metadata: Metadata) -> bytes:
+    """A policy file's content with its metadata replaced."""
     model = onnx.load_from_string(content)
     properties = {entry.key: entry.value for entry in model.metadata_props}
     onnx.helper.set_model_props(model, properties | {METADATA_KEY: metadata.model_dump_json()})
     return model.SerializeToString()
-
-
-def _replace(parts: Any, added: Any) -> None:
-    for index in reversed(range(len(parts))):
-        if parts[index].name.startswith(_PREFIX) or parts[index].name in _OUTPUTS:
-            del parts[index]
-    parts.extend(added)

@@ -1,8 +1,9 @@
-"""Thresholds that few sound episodes pass, whatever the signals' distributions.
+"""Split conformal prediction: thresholds that few healthy episodes exceed, whatever the signals' distributions.
 
-The episode with the highest peak of one signal is set aside, and that peak is the signal's threshold. The next signal
-does the same among the rest, and so on in turn. After k of n exchangeable episodes, the chance that another passes any
-threshold is Beta(k, n + 1 - k), as for one signal's k-th highest (Tukey's statistically equivalent blocks).
+An episode's nonconformity score is the peak of a signal. The episode with the highest first score is removed, and that
+score becomes the threshold. The next score does the same among the rest, and so on in turn. After k exceedances among
+n exchangeable episodes, the chance that a new episode exceeds any threshold is Beta(k, n + 1 - k), as for the k-th
+highest of a single score (Tukey's statistically equivalent blocks).
 """
 
 import math
@@ -17,39 +18,43 @@ from scipy.special import betainc, betaincinv
 from entropy_policies.monitor import Limits
 
 CONFIDENCE = 0.9
-_QUIET_SHARE = 0.98  # of sound episodes, in which a signal gives no warning either
+_QUIET_SHARE = 0.98  # of healthy episodes, in which a signal must not even warn
 
 
-class Side(NamedTuple):
-    """A threshold to be found."""
+class Score(NamedTuple):
+    """A nonconformity score: an episode's highest `sign * signal` that lasts for `patience` steps."""
 
     signal: str
-    sign: int  # 1 for an upper one, -1 for a lower
+    sign: int  # 1 for an upper threshold, -1 for a lower one
     patience: int
-    headroom: float = 0.0  # the least that it lies above a typical episode's peak, as a share of that
+    headroom: float = 0.0  # the threshold lies at least this share above the median score
 
 
 def chance(rate_per_hour: float, seconds: float) -> float:
-    """Of an alarm in an episode."""
+    """The probability of an alarm in an episode of this length."""
     return -math.expm1(-rate_per_hour * seconds / 3600)
 
 
 def rate(chance: float, seconds: float) -> float:
+    """Alarms an hour: the inverse of `chance`."""
     return -math.log1p(-chance) * 3600 / seconds
 
 
-def spare_episodes(episodes: int, chance: float) -> int:
-    """The most that may be set aside."""
+def allowed_exceedances(episodes: int, chance: float) -> int:
+    """The most episodes that may exceed the thresholds, if the alarm probability is to stay under `chance`."""
     return bisect_left(range(1, episodes + 1), True, key=lambda k: betainc(k, episodes + 1 - k, chance) < CONFIDENCE)
 
 
-def bounded_chance(spare: int, episodes: int) -> float:
-    """What the chance of an alarm stays under, with this many set aside."""
-    return float(betaincinv(spare, episodes + 1 - spare, CONFIDENCE))
+def bounded_chance(exceedances: int, episodes: int) -> float:
+    """The upper confidence bound on the alarm probability."""
+    return float(betaincinv(exceedances, episodes + 1 - exceedances, CONFIDENCE))
 
 
-def episodes_needed(spare: int, chance: float) -> int:
-    return spare + bisect_left(range(2**40), True, key=lambda rest: betainc(spare, rest + 1, chance) >= CONFIDENCE)
+def episodes_needed(exceedances: int, chance: float) -> int:
+    """The fewest episodes that allow this many exceedances."""
+    return exceedances + bisect_left(
+        range(2**40), True, key=lambda rest: betainc(exceedances, rest + 1, chance) >= CONFIDENCE
+    )
 
 
 def sustained(values: np.ndarray, patience: int) -> np.ndarray:
@@ -58,10 +63,10 @@ def sustained(values: np.ndarray, patience: int) -> np.ndarray:
 
 
 def peaks_of(
-    names: Sequence[str], signals: np.ndarray, sides: Sequence[Side], others: Mapping[str, Limits]
+    names: Sequence[str], signals: np.ndarray, scores: Sequence[Score], others: Mapping[str, Limits]
 ) -> np.ndarray:
-    """[episode, side]. One that trips `others` has an alarm under any thresholds, so its first peak is infinite."""
-    peaks = np.column_stack([_peaks(names, signals, side) for side in sides])
+    """The scores, as [episode, score]. An episode that exceeds `others` always alarms, so its first score is inf."""
+    peaks = np.column_stack([_peaks(names, signals, score) for score in scores])
     peaks[tripping(names, signals, others), 0] = np.inf
     return peaks
 
@@ -72,35 +77,36 @@ def tripping(names: Sequence[str], signals: np.ndarray, limits: Mapping[str, Lim
     for name, limit in limits.items():
         for sign, bound in ((-1, limit.low), (1, limit.high)):
             if bound is not None:
-                tripped |= _peaks(names, signals, Side(name, sign, limit.patience)) > sign * bound
+                tripped |= _peaks(names, signals, Score(name, sign, limit.patience)) > sign * bound
     return tripped
 
 
-def _peaks(names: Sequence[str], signals: np.ndarray, side: Side) -> np.ndarray:
-    return sustained(side.sign * signals[:, :, names.index(side.signal)], side.patience).max(axis=0).astype(float)
+def _peaks(names: Sequence[str], signals: np.ndarray, score: Score) -> np.ndarray:
+    return sustained(score.sign * signals[:, :, names.index(score.signal)], score.patience).max(axis=0).astype(float)
 
 
-def fewest_spare(peaks: np.ndarray) -> int:
-    """The episodes that must be set aside: those that trip in any case, and one for each threshold."""
+def min_exceedances(peaks: np.ndarray) -> int:
+    """The episodes that alarm under any thresholds, plus one for each threshold."""
     return int(np.isinf(peaks[:, 0]).sum()) + peaks.shape[1]
 
 
-def thresholds_of(peaks: np.ndarray, sides: Sequence[Side], spare: int) -> dict[str, Limits]:
-    sound = peaks[np.isfinite(peaks[:, 0])]
-    rest, levels = sound, np.zeros(len(sides))
-    for turn in range(spare - (len(peaks) - len(sound))):
-        column = turn % len(sides)
+def thresholds_of(peaks: np.ndarray, scores: Sequence[Score], exceedances: int) -> dict[str, Limits]:
+    """The thresholds, by signal, that this many of the episodes reach. Their margins set the warning levels."""
+    healthy = peaks[np.isfinite(peaks[:, 0])]
+    rest, levels = healthy, np.zeros(len(scores))
+    for turn in range(exceedances - (len(peaks) - len(healthy))):
+        column = turn % len(scores)
         highest = rest[:, column].argmax()
         levels[column], rest = rest[highest, column], np.delete(rest, highest, axis=0)
-    # A record holds float32, and the monitor must not trip on the very value that gave the threshold.
+    # A trace holds float32, and the monitor must not trip on the very value that gave the threshold.
     levels += 1e-6 * np.abs(levels)
     # Where all episodes peak alike, as at take-off, the least change to the robot would otherwise trip it.
-    typical, headrooms = np.median(sound, axis=0), np.array([side.headroom for side in sides])
+    typical, headrooms = np.median(healthy, axis=0), np.array([score.headroom for score in scores])
     levels = np.maximum(levels, typical * (1 + headrooms))
-    quiet = np.maximum(np.quantile(sound, _QUIET_SHARE, axis=0), typical * (1 + headrooms / 2))
+    quiet = np.maximum(np.quantile(healthy, _QUIET_SHARE, axis=0), typical * (1 + headrooms / 2))
     margins = np.maximum(0, levels - quiet)
     thresholds: dict[str, Limits] = {}
-    for (name, sign, patience, _), level, margin in zip(sides, levels.tolist(), margins.tolist(), strict=True):
+    for (name, sign, patience, _), level, margin in zip(scores, levels.tolist(), margins.tolist(), strict=True):
         known = thresholds.get(name, Limits(margin=margin, patience=patience))
         known = known._replace(high=level) if sign > 0 else known._replace(low=-level)
         thresholds[name] = known._replace(margin=min(margin, known.margin))

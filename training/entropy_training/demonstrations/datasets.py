@@ -3,12 +3,13 @@
 import io
 import math
 import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import BaseModel, Field, PositiveInt
 
 from entropy_sim.errors import InputError
@@ -24,6 +25,7 @@ _LEROBOT_STATES = ("observation.state", "observation.environment_state")
 # From a dataset's states to observations. By name, so that the product does not import the papers' experiments.
 _CONVERTERS = {"pusht": "entropy_training.reproduction.efp.demonstrations:pusht_observations"}
 _OVERSHOOT = 0.5  # of an action's range. An action further than this beyond its bounds is in other units.
+_Array = TypeVar("_Array")
 
 
 class Table(NamedTuple):
@@ -34,7 +36,7 @@ class Table(NamedTuple):
     ends: np.ndarray  # one past each episode's last row
     failed: np.ndarray | None = None  # for each episode
     period: float | None = None
-    numbers: np.ndarray | None = None  # the file's own for each episode
+    numbers: np.ndarray | None = None  # the file's own index of each episode
 
 
 class _Feature(BaseModel):
@@ -47,6 +49,7 @@ class _LeRobotInfo(BaseModel):
 
 
 def reader_of(path: Path) -> Callable[[Path], Table] | None:
+    """The reader for a dataset's format, or None if the path is no dataset."""
     if path.suffix.lower() == ".npz":
         return _read_npz
     if (path / "meta" / "info.json").is_file():
@@ -62,8 +65,8 @@ def require_size(path: Path, numbers: int) -> None:
 
 
 def write_npz(path: str | Path, episodes: Sequence[Episode], period: float | None = None) -> None:
-    """Of episodes that are good or failed, and have no gaps."""
-    arrays: dict[str, Any] = {
+    """Write episodes in the layout that `--demos` reads. They must be good or failed, and have no gaps."""
+    arrays: dict[str, ArrayLike] = {
         "state": np.concatenate([episode.observations for episode in episodes]),
         "action": np.concatenate([episode.actions for episode in episodes]),
         "episode_ends": np.cumsum([len(episode.actions) for episode in episodes]),
@@ -78,6 +81,7 @@ def write_npz(path: str | Path, episodes: Sequence[Episode], period: float | Non
 def read_dataset(
     reader: Callable[[Path], Table], path: Path, spec: TaskSpec, failed: bool
 ) -> tuple[list[Episode], float | None]:
+    """A dataset's checked episodes, and its control period in seconds if it states one."""
     try:
         table = reader(path)
         states, actions = _as_rows(table.states), _as_rows(table.actions)
@@ -114,8 +118,8 @@ def _as_rows(array: np.ndarray) -> np.ndarray:
 
 def _checked(where: str, spec: TaskSpec, states: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     for kind, rows in (("state", states), ("action", actions)):
-        if not (sound := np.abs(rows) < _LARGEST).all():
-            bad = np.argwhere(~sound)
+        if not (finite := np.abs(rows) < _LARGEST).all():
+            bad = np.argwhere(~finite)
             raise InputError(f"{where}: step {bad[0, 0]}: number {bad[0, 1]} of its {kind} is {rows[tuple(bad[0])]}")
     observations = resolve_name(_CONVERTERS[spec.name])(states.astype(float)) if spec.name in _CONVERTERS else states
     for kind, rows, channels in (("state", observations, spec.observations), ("action", actions, spec.actions)):
@@ -132,7 +136,7 @@ def _checked(where: str, spec: TaskSpec, states: np.ndarray, actions: np.ndarray
     return observations.astype(np.float32, copy=False), applied.astype(np.float32, copy=False)
 
 
-def _pick(path: Path, arrays: Any, *names: str) -> Any:
+def _pick(path: Path, arrays: Mapping[str, _Array], *names: str) -> _Array:
     for name in names:
         if name in arrays:
             return arrays[name]
@@ -151,7 +155,7 @@ def _read_npz(path: Path) -> Table:
 
 
 def _numbers(archive: zipfile.ZipFile, name: str) -> int:
-    """From an array's header. Its size in bytes says too little, as even bytes are read into doubles."""
+    """An array's size in doubles, from its header. Bytes would understate it, as they too are read into doubles."""
     with archive.open(name) as file:
         first_version = np.lib.format.read_magic(file) == (1, 0)
         read_header = np.lib.format.read_array_header_1_0 if first_version else np.lib.format.read_array_header_2_0

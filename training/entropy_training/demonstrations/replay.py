@@ -7,20 +7,15 @@ reference that the bag's notes name, and remember the applied commands in place 
 import math
 from collections import defaultdict
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, TypeAdapter, ValidationError
-from rosbags.serde import SerdeError
 
 from entropy_policies.bags import layout
-from entropy_policies.bags.columns import RosMessage
 from entropy_policies.bags.flight import Recording, read_flight
 from entropy_policies.bags.layout import Phase, Source
-from entropy_policies.bags.namespaces import split_topic
 from entropy_policies.bags.origin import require_robot
-from entropy_policies.bags.reader import BagReader
-from entropy_policies.bags.writer import standard_types
 from entropy_policies.control import ControlStep
 from entropy_policies.pacer import Pacer
 from entropy_policies.references import Tracker
@@ -32,8 +27,6 @@ from entropy_sim.robot_constants import STOCK, Constants
 REFERENCE_TOLERANCE = 0.01  # m between the replayed reference and the recorded one
 SETTLING = 1.0  # seconds for the control step's memory to converge, in a bag that begins under way or after straying
 _SIMULATION = "pybullet"  # the driver's name
-
-_Twists = dict[int, list[tuple[float, float]]]  # speeds and yaw rates, by the row that they first act on
 
 
 class _Notes(BaseModel, extra="allow"):
@@ -84,11 +77,11 @@ def replay_bag(path: Path | str, task: str, constants: Constants = STOCK) -> Rep
         raise InputError(f"{path}: commands {', '.join(recording.actuators)}, not {', '.join(robot.actuators.names)}")
     if f"reference_{tracker.parts[0]}" not in recording.signals:
         raise InputError(f"{path}: lacks the policy node's signals, which say where on the reference the robot was")
-    return _replay(robot, control, tracker, recording, _twists(path) if references.takes_cmd_vel else {})
+    return _replay(robot, control, tracker, recording, references.takes_cmd_vel)
 
 
 def _replay(
-    robot: RobotSpec, control: ControlStep, tracker: Tracker[object], recording: Recording, twists: _Twists
+    robot: RobotSpec, control: ControlStep, tracker: Tracker[object], recording: Recording, takes_cmd_vel: bool
 ) -> Replay:
     count, times, pacer = len(recording.time), recording.time, Pacer(robot.period)
     applied = recording.applied.take([recording.actuators.index(name) for name in robot.actuators.names], axis=1)
@@ -100,6 +93,9 @@ def _replay(
     # The monitor's stop leaves the reference, and so demonstrates nothing.
     stopping = recording.signals.get("mode", missing) == layout.STOPPING_MODE
     changes = {change.row: change for change in recording.phases}
+    twists = defaultdict(list)
+    for row, *twist in recording.cmd_vel if takes_cmd_vel else ():
+        twists[row + 1].append(twist)  # the node takes each after it has answered the next state
     armed, begun, run, strayed, settled = True, False, 0, 0, 0.0
     tracker.reset()
 
@@ -137,19 +133,3 @@ def _replay(
             tracker.align(references[row])
         tracker.halt_if_lost()
     return Replay(recording, observations, actions, runs, strayed)
-
-
-def _twists(path: Path | str) -> _Twists:
-    """The bag's `cmd_vel` messages. The node takes each after it has answered the next state."""
-    twists, states = defaultdict(list), 0
-    for topic, type_name, _, data in BagReader(path).messages():
-        name = split_topic(topic)[1]
-        states += name == layout.ODOM
-        if name == layout.CMD_VEL and type_name == layout.TOPIC_TYPES[name]:
-            try:
-                twist = cast(RosMessage, standard_types().deserialize_cdr(data, type_name)).twist
-            except SerdeError:
-                continue
-            if np.isfinite(values := (twist.linear.x, twist.angular.z)).all():
-                twists[states + 1].append(values)
-    return twists

@@ -1,4 +1,4 @@
-"""From what `--demos` and `--failures` name to episodes."""
+"""Reading the files and bags of `--demos` and `--failures`."""
 
 import math
 from collections.abc import Sequence
@@ -14,17 +14,26 @@ from entropy_training.demonstrations.episodes import Episode, Outcome
 def read_demonstrations(
     spec: TaskSpec, demos: Sequence[str | Path], failures: Sequence[str | Path] = ()
 ) -> list[Episode]:
+    """Read demonstrations, and check them against the task and each other.
+
+    Args:
+        spec: The task that is to be learned.
+        demos: Bags, `.npz` files, and zarr or LeRobot datasets, of good episodes.
+        failures: The same, of failed episodes.
+    """
     episodes: list[Episode] = []
-    period, setter, rows = spec.period, f"task '{spec.name}'", 0
+    period, period_source, rows = spec.period, f"task '{spec.name}'", 0
     given = [(Path(path), failed) for paths, failed in ((demos, False), (failures, True)) for path in paths]
     if both := set(map(realpath, demos)) & set(map(realpath, failures)):  # Path.resolve raises on a loop of links
         raise InputError(f"{min(both)}: is given both as good and as failed")
     for path, failed in given:
         found, own_period = _read(path, spec, failed)
         if own_period and period and not math.isclose(own_period, period, rel_tol=datasets.PERIOD_TOLERANCE):
-            raise InputError(f"{path}: its control period is {own_period:g} s, and that of {setter} is {period:g} s")
+            raise InputError(
+                f"{path}: its control period is {own_period:g} s, and that of {period_source} is {period:g} s"
+            )
         if own_period and not period:
-            period, setter = own_period, str(path)
+            period, period_source = own_period, str(path)
         rows += sum(len(episode.actions) for episode in found)
         datasets.require_size(path, rows * (len(spec.observations) + len(spec.actions)))
         episodes += found

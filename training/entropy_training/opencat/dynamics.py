@@ -1,4 +1,4 @@
-"""The OpenCat's dynamics head: the interval in which the next IMU record will lie, learned from sound robots."""
+"""The OpenCat's dynamics head: the interval in which the next IMU record will lie, learned from healthy robots."""
 
 from collections.abc import Callable, Sequence
 
@@ -20,7 +20,7 @@ from entropy_training.calibration.rollouts import random_rollout
 from entropy_training.learners.imitation.regressor import Regressor, normaliser_of
 
 _ROBOTS, _STEPS = 640, 400
-_HIDDEN, _BATCH, _RATE, _UPDATES = (64, 48), 512, 6e-3, 1800
+_HIDDEN, _BATCH, _LR, _UPDATES = (64, 48), 512, 6e-3, 1800
 _UNIT = 0.03  # rad
 _FLOOR = IMU_NOISE / _UNIT
 
@@ -29,31 +29,31 @@ class Intervals(Regressor):
     """A normal distribution for each of roll and pitch, fitted by its likelihood."""
 
     def __init__(self, contexts: Tensor, records: Tensor, generator: torch.Generator) -> None:
-        super().__init__((contexts.shape[1], *_HIDDEN, len(COLUMNS)), generator, _BATCH, _RATE)
+        super().__init__((contexts.shape[1], *_HIDDEN, len(COLUMNS)), generator, _BATCH, _LR)
         self.normaliser = normaliser_of(contexts)
         self._inputs, self._targets = self.normaliser(contexts), records / _UNIT
 
     def __call__(self, states: Tensor, contexts: Tensor) -> Tensor:
         outputs = self._forward(self.normaliser(contexts))[0]
-        means, spreads = outputs[:, :2], softplus(outputs[:, 2:]) + _FLOOR
-        return torch.cat([means - spreads, means + spreads], 1) * _UNIT
+        means, stds = outputs[:, :2], softplus(outputs[:, 2:]) + _FLOOR
+        return torch.cat([means - stds, means + stds], 1) * _UNIT
 
     def _minibatch(self) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
         rows = self._draw(self.batch, len(self._inputs))
 
-        def slope(outputs: Tensor) -> Tensor:
-            """Of the mean of z^2 / 2 + log(spread)."""
-            spreads = softplus(outputs[:, 2:]) + _FLOOR
-            z = (outputs[:, :2] - self._targets[rows]) / spreads
-            return torch.cat([z / spreads, (1 - z * z) / spreads * outputs[:, 2:].sigmoid()], 1) / len(rows)
+        def grad(outputs: Tensor) -> Tensor:
+            """The gradient of the mean of z^2 / 2 + log(std)."""
+            stds = softplus(outputs[:, 2:]) + _FLOOR
+            z = (outputs[:, :2] - self._targets[rows]) / stds
+            return torch.cat([z / stds, (1 - z * z) / stds * outputs[:, 2:].sigmoid()], 1) / len(rows)
 
-        return self._inputs[rows], slope
+        return self._inputs[rows], grad
 
 
 def fit_intervals(
     policy: Policy, seed: Sequence[int], faults: Sequence[str], generator: torch.Generator
 ) -> tuple[Intervals, Heads]:
-    """Half of the robots have `faults`."""
+    """Fit the head to simulated walks. Half of the robots have `faults`."""
     halves = [_examples(policy, [*seed, 100 + n], each) for n, each in enumerate([(), faults])]
     contexts, records = (torch.as_tensor(np.vstack(part), dtype=torch.float32) for part in zip(*halves, strict=True))
     scales = tuple(Scale(column, _UNIT, 1.0, 1.0) for column in COLUMNS)
