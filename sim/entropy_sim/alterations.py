@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from entropy_sim.parameters import Parameter
+from entropy_sim.worlds.injection import mark_edited
 from entropy_sim.worlds.world import COMMAND_HISTORY
 
 LONGEST_DELAY = COMMAND_HISTORY - 2.0  # periods
@@ -38,5 +39,4 @@ class Alterations:
         numbers, places = numbers_of(robots), np.ix_(which, self.columns)
         numbers[places] = numbers[places] * self.scales[which] + self.shifts[which]
         robots["delay"] = robots["delay"].clip(0, LONGEST_DELAY)
-        if "edited" in (robots.dtype.names or ()):  # a jointed body in PyBullet is updated only when this is set
-            robots["edited"][which] = True
+        mark_edited(robots, which)

@@ -1,18 +1,20 @@
 """Faults to inject into a simulated robot, written NAME=SIZE[@SECONDS]."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from entropy_sim.errors import InputError
 
 
 class FaultKind(NamedTuple):
+    """What a fault's size means, and its limits. A robot's parameter table says what the fault does to it."""
+
     meaning: str
     lowest: float
     highest: float
 
 
-LATEST_START = 7200
+LATEST_START = 7200  # s
 
 KINDS = {
     "motor": FaultKind("the share of its thrust that one rotor keeps", 0, 1),
@@ -34,6 +36,7 @@ class Fault(NamedTuple):
 
 
 def parse_fault(text: str) -> Fault:
+    """Read one fault, such as `motor=0.7@3`."""
     name, _, numbers = text.partition("=")
     name = name.strip().lower()
     if name not in KINDS:
@@ -50,18 +53,12 @@ def parse_fault(text: str) -> Fault:
     return fault
 
 
-def require_known(faults: Iterable[Fault], robot: str, known: Sequence[str]) -> None:
-    for fault in faults:
-        if fault.name not in known:
-            raise InputError(f"fault '{fault.name}': the {robot} has no such fault; choose from {', '.join(known)}")
-
-
 def fault_list(*options: str | Iterable[str]) -> list[str]:
     """Join the `fault` and `faults` keywords of a command. Each is one text or several."""
     return [text for option in options for text in ([option] if isinstance(option, str) else option) if text]
 
 
 def parse_faults(texts: Iterable[str]) -> tuple[Fault, ...]:
-    """Each text holds any number of faults, separated by commas or spaces."""
+    """Read the faults in these texts. Each holds any number of them, separated by commas or spaces."""
     texts = [texts] if isinstance(texts, str) else texts
     return tuple(parse_fault(part) for text in texts for part in text.replace(",", " ").split())

@@ -10,6 +10,7 @@ from dataclasses import KW_ONLY, dataclass, field
 import numpy as np
 
 from entropy_sim.errors import InputError
+from entropy_sim.faults import Fault
 from entropy_sim.robot_constants import BadConstant, Constants
 
 Range = tuple[float, float]  # the lowest and the highest value
@@ -35,7 +36,8 @@ class Parameter:
             or the multiple of the offset that is added to it.
         is_factor: Whether a change is a factor, and not an offset.
         fault: The name by which `--fault` changes it.
-        inject: Applies a fault's sizes to the records of a mask, where `effects` cannot express that.
+        fault_sets: Whether that fault's size replaces the value in the record, and does not multiply or add to it.
+        inject: Applies a size to each of the records of a mask, where `effects` cannot express that.
         tolerance: The largest deviation among healthy robots. If it is positive, system identification fits it.
         search: The relative values among which system identification looks.
         description: A sentence about it, as a format for its relative value.
@@ -52,7 +54,8 @@ class Parameter:
     effects: Effects = field(default_factory=dict)
     is_factor: bool = True
     fault: str = ""
-    inject: Callable[[np.ndarray, np.ndarray, np.ndarray | float], None] | None = None
+    fault_sets: bool = False
+    inject: Callable[[np.ndarray, np.ndarray, np.ndarray], None] | None = None
     tolerance: float = 0.0
     search: Range = (0.3, 3.0)
     description: str = ""
@@ -102,6 +105,11 @@ class Parameters(Mapping[str, Parameter]):
     def __len__(self) -> int:
         return len(self._rows)
 
+    def require_faults(self, faults: Iterable[Fault]) -> None:
+        """Refuse a fault that this robot cannot have."""
+        if unknown := [fault.name for fault in faults if fault.name not in self.faults]:
+            raise InputError(f"fault '{unknown[0]}': the {self.robot} has no such fault; {_choice(self.faults)}")
+
     def configured(self, constants: Constants) -> dict[str, float]:
         """Check a robot config, and return the value of every parameter under it, in its unit."""
         names = [row.name for row in self.values() if row.configurable]
@@ -147,16 +155,16 @@ def _choice(names: Iterable[str]) -> str:
 
 def _moved(row: Parameter, value: float) -> Range:
     """The default range, about this value in place of the nominal one."""
-    low, high = row.randomization or (row.nominal, row.nominal)
-    if row.randomization and row.is_factor:
-        return low * (value / row.nominal), high * (value / row.nominal)
-    return (low + (value - row.nominal), high + (value - row.nominal)) if row.randomization else (value, value)
+    if not row.randomization:
+        return value, value
+    (low, high), shift = row.randomization, value - row.nominal
+    return (low * (value / row.nominal), high * (value / row.nominal)) if row.is_factor else (low + shift, high + shift)
 
 
 def _widest(row: Parameter, default: Range) -> Range:
-    """The limits of a randomization range: the bounds, or a third to three times the default range."""
-    low, high = row.bounds or (default[0] / 3, default[1] * 3)
-    return min(low, default[0]), max(high, default[1])
+    """The limits of a randomization range: the bounds, or for a drawn factor a third to three times its range."""
+    wide = (default[0] / 3, default[1] * 3) if not row.bounds or (row.randomization and row.is_factor) else default
+    return min(*wide, *(row.bounds or ())), max(*wide, *(row.bounds or ()))
 
 
 def around(nominal: float, share: float) -> Range:
@@ -205,6 +213,7 @@ NOISE = Parameter(
     bounds=(0, 50),
     effects={"noise": 1},
     fault="noise",
+    fault_sets=True,
     tolerance=0.4,
     search=(1, 50),
     description="the state is {:.1f} times as noisy",

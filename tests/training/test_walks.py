@@ -13,7 +13,7 @@ from entropy_policies.opencat.spec import OPENCAT
 from entropy_policies.policy import load_policy
 from entropy_sim.errors import InputError
 from entropy_sim.faults import parse_faults
-from entropy_sim.opencat.constants import BULLET_GRAIN
+from entropy_sim.opencat.constants import BULLET_ANISOTROPY
 from entropy_sim.opencat.task import make_world
 from entropy_training.calibration.rollouts import random_rollout
 from entropy_training.evaluate import evaluate
@@ -43,7 +43,9 @@ def test_shipped_policies_hold_their_speed_and_turn_both_ways_in_pybullet(policy
 
 @pytest.mark.parametrize(("policy", "name"), [("opencat-ppo", "walk"), ("opencat-ppo", "left"), (None, "walk")])
 def test_the_quick_worlds_walk_as_pybullet_does(policy, name):
-    *quick, bullet = (briefly(policy, world, name, grain=BULLET_GRAIN) for world in ("batched", "stiff", "pybullet"))
+    *quick, bullet = (
+        briefly(policy, world, name, anisotropy=BULLET_ANISOTROPY) for world in ("batched", "stiff", "pybullet")
+    )
     for scores in quick:
         assert scores.speed_mps == pytest.approx(bullet.speed_mps, rel=0.1)
         assert scores.yaw_rate_radps == pytest.approx(bullet.yaw_rate_radps, abs=0.04)
@@ -61,7 +63,7 @@ def test_overloaded_servos_give_way_in_the_batched_world_as_in_pybullet(faults):
     with closing(worlds[0]):
         for world in worlds:
             world.reset()
-            world.robots["grain"] = BULLET_GRAIN
+            world.robots["anisotropy"] = BULLET_ANISOTROPY
         for _ in range(92):
             commands = control.step(worlds[0].states, WALKS["walk"])
             for world in worlds:
@@ -97,7 +99,7 @@ def test_sound_robots_are_not_dropped_even_by_a_head_that_was_fitted_to_an_ideal
 @pytest.mark.parametrize("name", ["left", "spin-right"])
 def test_under_coulombs_friction_it_turns_about_as_fast_as_asked(name):
     """The firmware's yaw misses the slow part of each step, so the true turn is up to a tenth too fast."""
-    assert briefly("opencat-ppo", "stiff", name, 64, 20, grain=1).yaw_rate_radps == pytest.approx(
+    assert briefly("opencat-ppo", "stiff", name, 64, 20, anisotropy=1).yaw_rate_radps == pytest.approx(
         WALKS[name][1], rel=0.15
     )
 

@@ -5,16 +5,15 @@ Servos and contacts are PyBullet's, at its time step. Paws, knees, battery, tors
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from entropy_sim.faults import Fault
-from entropy_sim.kernels import kernel
+from entropy_sim.kernels import Record, kernel
 from entropy_sim.opencat import constants as c
+from entropy_sim.opencat.batched_solver import LANES, POINTS, TORSO, empty_systems, row_of, solve
 from entropy_sim.opencat.body import JOINT_COUNT
 from entropy_sim.opencat.imu import sense
-from entropy_sim.opencat.lanes import LANES, POINTS, TORSO, empty_systems, row_of, solve
 from entropy_sim.opencat.legs import HIPS, LEG, aim_legs, knee_place
 from entropy_sim.opencat.links import describe
 from entropy_sim.opencat.masses import about_y
@@ -67,14 +66,14 @@ class BatchedWorld(OpenCatWorld):
 
     def _move(self) -> None:
         for step in range(2 * PASSES):
-            _pose_all(self.robots, step, self._targets, self._legs, self._systems)
+            _assemble_all(self.robots, step, self._targets, self._legs, self._systems)
             solve(self._systems)
             _advance_all(self.robots, self._systems)
 
 
 @kernel
-def _drive(system: Any, lane: int, robot: Any, targets: np.ndarray) -> None:
-    """Each servo closes on its target with its lag, up to its top speed and torque. Limp, it only rubs."""
+def _drive(system: Record, lane: int, robot: Record, targets: np.ndarray) -> None:
+    """Add the servos' constraints. Each follows with its lag, top speed and torque. A limp one only has friction."""
     response = 0.0 if robot.limp else -math.expm1(-_STEP / robot.lag) / _STEP
     for joint in range(JOINT_COUNT):
         angle, most = robot.angles[joint], _STEP * (c.LIMP_TORQUE if robot.limp else robot.torques[joint])
@@ -89,7 +88,7 @@ def _drive(system: Any, lane: int, robot: Any, targets: np.ndarray) -> None:
 
 @kernel
 def _point(point: int, legs: np.ndarray, up: Vector) -> tuple[Vector, Vector, Vector]:
-    """Its place, and how it moves with the hip and with the knee."""
+    """Return a contact point's place, and its Jacobians for the hip and for the knee."""
     if point >= 2 * _LEGS:
         return vector(_CORNERS[point - 2 * _LEGS]), _STILL, _STILL
     leg = point % _LEGS
@@ -103,8 +102,8 @@ def _point(point: int, legs: np.ndarray, up: Vector) -> tuple[Vector, Vector, Ve
 
 
 @kernel
-def _touch(system: Any, lane: int, robot: Any, legs: np.ndarray, axes: Axes, up: Vector) -> None:
-    system.grain[lane] = (robot.grain - 1) / (c.BULLET_GRAIN - 1)
+def _add_contacts(system: Record, lane: int, robot: Record, legs: np.ndarray, axes: Axes, up: Vector) -> None:
+    system.anisotropy[lane] = (robot.anisotropy - 1) / (c.BULLET_ANISOTROPY - 1)
     for point in range(POINTS):
         place, by_hip, by_knee = _point(point, legs, up)
         height = robot.position[2] + dot(up, place)
@@ -125,17 +124,17 @@ def _touch(system: Any, lane: int, robot: Any, legs: np.ndarray, axes: Axes, up:
 
 
 @kernel
-def _pose(system: Any, lane: int, robot: Any, targets: np.ndarray, legs: np.ndarray) -> None:
+def _assemble(system: Record, lane: int, robot: Record, targets: np.ndarray, legs: np.ndarray) -> None:
     aim_legs(robot, legs)
     axes = axes_of(quaternion(robot.attitude))
     up = (axes[0][2], axes[1][2], axes[2][2])
     describe(system, lane, robot, legs, scaled(up, -c.GRAVITY), _STEP)
     _drive(system, lane, robot, targets)
-    _touch(system, lane, robot, legs, axes, up)
+    _add_contacts(system, lane, robot, legs, axes, up)
 
 
 @kernel
-def _advance(robot: Any, change: np.ndarray) -> None:
+def _advance(robot: Record, change: np.ndarray) -> None:
     """Semi-implicit Euler."""
     for joint in range(JOINT_COUNT):
         robot.speeds[joint] += change[joint]
@@ -149,11 +148,11 @@ def _advance(robot: Any, change: np.ndarray) -> None:
 
 
 @kernel
-def _pose_all(robots: np.ndarray, step: int, targets: np.ndarray, legs: np.ndarray, systems: np.ndarray) -> None:
+def _assemble_all(robots: np.ndarray, step: int, targets: np.ndarray, legs: np.ndarray, systems: np.ndarray) -> None:
     for index in range(len(robots)):
         if step % 2 == 0:
             ramp(robots[index], step // 2, targets[index])
-        _pose(systems[index // LANES], index % LANES, robots[index], targets[index], legs)
+        _assemble(systems[index // LANES], index % LANES, robots[index], targets[index], legs)
 
 
 @kernel

@@ -10,19 +10,21 @@ from entropy_sim.kernels import kernel
 from entropy_sim.opencat import constants as c
 from entropy_sim.opencat.imu import sense
 from entropy_sim.opencat.world import PASS, PASSES, OpenCatWorld, ramp
-from entropy_sim.worlds.bullet import FLOOR, FLOOR_GROUP, ROBOT_GROUP, Bodies
+from entropy_sim.worlds.bullet import FLOOR, FLOOR_GROUP, ROBOT_GROUP, BulletBackend
 
 SUBSTEP = PASS / 2
 
 
-class Bittles(Bodies):
-    """Bodies with legs, whose servos act in place of a force model."""
+class BulletWorld(BulletBackend, OpenCatWorld):
+    """PyBullet's joint motors act in place of a force model."""
 
-    def __init__(self, robots: np.ndarray, gui: bool) -> None:
-        super().__init__(robots, c.URDF, SUBSTEP, c.GRAVITY, gui)
+    urdf, substep, gravity, camera_distance = c.URDF, SUBSTEP, c.GRAVITY, 0.5
+
+    def __init__(self, count: int, seed: int, faults: Sequence[Fault] = (), gui: bool = False) -> None:
+        super().__init__(count, seed, faults, gui)
         for client in self._clients:
             pybullet.changeDynamics(FLOOR, -1, lateralFriction=1.0, physicsClientId=client)  # it multiplies the paws'
-        (first, client), self._gui = self._bodies[0], gui
+        first, client = self._bodies[0]
         links = range(pybullet.getNumJoints(first, client))
         names = [pybullet.getJointInfo(first, link, client)[1].decode() for link in links]
         self._joints, self._head = [names.index(name) for name in c.JOINTS], names.index("head")
@@ -32,11 +34,11 @@ class Bittles(Bodies):
                 pybullet.setCollisionFilterGroupMask(body, link, ROBOT_GROUP, FLOOR_GROUP, client)
 
     def drive(self, targets: np.ndarray) -> None:
-        """Each servo closes on its target with its lag, up to its top speed and torque. Limp, it only rubs."""
-        robots, limp = self._robots, self._robots["limp"][:, None]
+        """Command the servos. Each follows with its lag, top speed and torque. A limp one only has friction."""
+        robots, limp = self.robots, self.robots["limp"][:, None]
         for index in robots["edited"].nonzero()[0].tolist():
             body, client = self._bodies[index]
-            self._rebuild(body, client, robots[index])
+            self._adopt_parameters(body, client, robots[index])
         gains = np.where(limp, 0.0, -np.expm1(-SUBSTEP / robots["lag"][:, None])).repeat(len(self._joints), 1)
         torques = np.where(limp, c.LIMP_TORQUE, robots["torques"])
         rows = zip(self._bodies, (targets + robots["trims"]).tolist(), torques.tolist(), gains.tolist(), strict=True)
@@ -53,18 +55,24 @@ class Bittles(Bodies):
 
     def simulate(self, substeps: int) -> None:
         for _ in range(substeps):
-            self.move(1, lambda robots, wrenches: None)
-            _sense_all(self._robots)
+            self._simulate(1, lambda robots, wrenches: None)
+            _sense_all(self.robots)
 
     def read_joints(self) -> None:
-        """Into the records, which the torso's motion reaches by itself."""
+        """Copy the joints' angles and speeds into the records."""
         joints = [pybullet.getJointStates(body, self._joints, client) for body, client in self._bodies]
-        self._robots["angles"] = [[joint[0] for joint in body] for body in joints]
-        self._robots["speeds"] = [[joint[1] for joint in body] for body in joints]
-        if self._gui:
-            self.look_at(self._robots["position"][0].tolist(), 0.5)
+        self.robots["angles"] = [[joint[0] for joint in body] for body in joints]
+        self.robots["speeds"] = [[joint[1] for joint in body] for body in joints]
+        self._follow_with_camera()
 
-    def _rebuild(self, body: int, client: int, robot: np.void) -> None:
+    def _move(self) -> None:
+        for this_pass in range(PASSES):
+            _ramp_all(self.robots, this_pass, self._targets)
+            self.drive(self._targets)
+            self.simulate(round(PASS / SUBSTEP))
+        self.read_joints()
+
+    def _adopt_parameters(self, body: int, client: int, robot: np.void) -> None:
         pybullet.changeDynamics(body, self._head, robot["head_mass"], physicsClientId=client)
         for paw in self._paws:
             pybullet.changeDynamics(body, paw, lateralFriction=robot["friction"], physicsClientId=client)
@@ -75,22 +83,6 @@ class Bittles(Bodies):
                 body, joint, pybullet.POSITION_CONTROL, maxVelocity=robot["top_speed"], physicsClientId=client
             )
         robot["edited"] = False
-
-
-class BulletWorld(OpenCatWorld):
-    def __init__(self, count: int, seed: int, faults: Sequence[Fault] = (), gui: bool = False) -> None:
-        super().__init__(count, seed, faults)
-        self.bittles = Bittles(self.robots, gui)
-
-    def close(self) -> None:
-        self.bittles.close()
-
-    def _move(self) -> None:
-        for this_pass in range(PASSES):
-            _ramp_all(self.robots, this_pass, self._targets)
-            self.bittles.drive(self._targets)
-            self.bittles.simulate(round(PASS / SUBSTEP))
-        self.bittles.read_joints()
 
 
 @kernel

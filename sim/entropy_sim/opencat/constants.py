@@ -56,17 +56,12 @@ FALLEN_TILT = math.radians(45)
 HEAD_MASS, HEAD_PLACE, HEAD_SIZE = 0.0187, (0.075, 0.0, 0.015), (0.04, 0.03, 0.03)
 UPPER_CENTRE, LOWER_CENTRE = UPPER_LENGTH / 2, 0.012  # of mass, from the joint. The knee's servo is in the lower leg.
 
-# Each robot is drawn from these. The data sheet's servo has 0.29 N m and 15 rad/s, and measured ones far less.
-SERVO_TORQUES, SERVO_SPEEDS, SERVO_LAGS = (0.15, 0.29), (3.0, 12.0), (0.015, 0.045)
-LARGEST_TRIM = math.radians(2)  # what calibration leaves of a joint's offset
-FRICTIONS = (0.5, 1.1)
+# The ranges that each servo is drawn from. The data sheet gives 0.29 N m and 15 rad/s, and measured ones have far less.
+SERVO_TORQUES, SERVO_SPEEDS = (0.15, 0.29), (3.0, 12.0)
 # In PyBullet, a sliding paw resists sideways slip this many times more than Coulomb's law says, when the robot faces
 # along a world axis: its solver weighs each axis by the mass that an impulse meets, and a leg swings only fore and aft.
-BULLET_GRAIN = 12.0
-TORSO_MASSES, HEAD_MASSES = (0.09, 0.14), (0.001, 0.025)
-LINK_DELAYS = (0.002, 0.02)  # s, on top of the period that a command waits for the driver
+BULLET_ANISOTROPY = 12.0
 LIMP_TORQUE = 0.01  # the gears' friction
 
-LARGEST_IMU_BIAS, LARGEST_YAW_DRIFT = math.radians(2), math.radians(0.3)
 ACCELERATION_NOISE, RATE_NOISE = 0.1, math.radians(0.1)  # of one sample
-IMU_NOISE = math.radians(0.5)  # the least spread that a model may expect of a record's roll or pitch
+IMU_NOISE = math.radians(0.5)  # the least standard deviation that a model may expect of a record's roll or pitch

@@ -1,11 +1,10 @@
-"""The impulses that a flat floor gives a body at a few points, over one pass of the firmware."""
+"""The stiff world's contact solver: the impulses of a flat floor at a few points, over one pass of the firmware."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from entropy_sim.kernels import kernel
+from entropy_sim.kernels import Record, kernel
 from entropy_sim.opencat import constants as c
 from entropy_sim.opencat.masses import Masses
 from entropy_sim.opencat.world import PASS
@@ -33,7 +32,9 @@ _RECOVERY = _SOFTNESS * PASS * c.PAW_STIFFNESS
 
 
 @kernel
-def touch(contact: Any, robot: Any, axes: Axes, masses: Masses, place: Vector, motion: Vector, friction: float) -> None:
+def touch(
+    contact: Record, robot: Record, axes: Axes, masses: Masses, place: Vector, motion: Vector, friction: float
+) -> None:
     """Describe a point that has this place and motion in the torso's frame."""
     store(contact.place, 0, place)
     height = robot.position[2] + to_world(axes, place)[2]
@@ -51,44 +52,46 @@ def touch(contact: Any, robot: Any, axes: Axes, masses: Masses, place: Vector, m
 
 
 @kernel
-def _slip(contact: Any, axis: int, velocity: Vector, rates: Vector) -> float:
+def _slip(contact: Record, axis: int, velocity: Vector, rates: Vector) -> float:
     return velocity[axis] + dot(vector(contact.lever[axis]), rates) + contact.bias[axis]
 
 
 @kernel
-def _struck(contact: Any, impulse: Vector, mass: float, velocity: Vector, rates: Vector) -> tuple[Vector, Vector]:
+def _after_impulse(
+    contact: Record, impulse: Vector, mass: float, velocity: Vector, rates: Vector
+) -> tuple[Vector, Vector]:
     turns = vector(contact.turn[0]), vector(contact.turn[1]), vector(contact.turn[2])
     return plus(velocity, impulse, 1 / mass), plus(rates, to_world(turns, impulse))
 
 
 @kernel
-def grain_along_axes(robot: Any, axes: Axes) -> Pair:
+def anisotropy_along_axes(robot: Record, axes: Axes) -> Pair:
     """How much slip along the world's x and y counts towards the direction of friction. By Coulomb's law, 1 and 1."""
     x, y = axes[0][0] ** 2, axes[0][1] ** 2
-    x, y = x + robot.grain * y + 1e-9, y + robot.grain * x + 1e-9
+    x, y = x + robot.anisotropy * y + 1e-9, y + robot.anisotropy * x + 1e-9
     return x / max(x, y), y / max(x, y)
 
 
 @kernel
-def _rubbed(contact: Any, impulse: Pair, slip: Pair, grain: Pair, most: float) -> Pair:
+def _friction_impulse(contact: Record, impulse: Pair, slip: Pair, anisotropy: Pair, most: float) -> Pair:
     """The friction impulse that stops the slip, or else the most that there is against it."""
-    mass = min(contact.mass[0], contact.mass[1])  # one for both directions, or it would add a grain of its own
+    mass = min(contact.mass[0], contact.mass[1])  # one for both directions, or it would be anisotropic itself
     x, y = impulse[0] - mass * slip[0], impulse[1] - mass * slip[1]
     if x * x + y * y <= most * most:
         return x, y
-    x, y = impulse[0] - mass * grain[0] * slip[0], impulse[1] - mass * grain[1] * slip[1]
+    x, y = impulse[0] - mass * anisotropy[0] * slip[0], impulse[1] - mass * anisotropy[1] * slip[1]
     share = min(1.0, most / math.sqrt(x * x + y * y + 1e-30))
     return share * x, share * y
 
 
 @kernel
 def solve(
-    contacts: np.ndarray, impulses: np.ndarray, mass: float, grain: Pair, velocity: Vector, rates: Vector
+    contacts: np.ndarray, impulses: np.ndarray, mass: float, anisotropy: Pair, velocity: Vector, rates: Vector
 ) -> tuple[Vector, Vector]:
-    """The centre's velocity in the world frame and the body's rates, after the impulses. It starts from the last."""
+    """Return the centre's world-frame velocity and the body's rates after the impulses, warm-started from the last."""
     for index in range(len(contacts)):
         if contacts[index].near:
-            velocity, rates = _struck(contacts[index], vector(impulses[index]), mass, velocity, rates)
+            velocity, rates = _after_impulse(contacts[index], vector(impulses[index]), mass, velocity, rates)
         else:
             store(impulses[index], 0, (0.0, 0.0, 0.0))
     for _ in range(_SWEEPS):
@@ -97,9 +100,9 @@ def solve(
             if not contact.near:
                 continue
             load = max(0.0, z - contact.mass[2] * (_slip(contact, 2, velocity, rates) + _SOFTNESS * z))
-            velocity, rates = _struck(contact, (0.0, 0.0, load - z), mass, velocity, rates)
+            velocity, rates = _after_impulse(contact, (0.0, 0.0, load - z), mass, velocity, rates)
             slip = _slip(contact, 0, velocity, rates), _slip(contact, 1, velocity, rates)
-            new_x, new_y = _rubbed(contact, (x, y), slip, grain, contact.friction * load)
-            velocity, rates = _struck(contact, (new_x - x, new_y - y, 0.0), mass, velocity, rates)
+            new_x, new_y = _friction_impulse(contact, (x, y), slip, anisotropy, contact.friction * load)
+            velocity, rates = _after_impulse(contact, (new_x - x, new_y - y, 0.0), mass, velocity, rates)
             store(impulses[index], 0, (new_x, new_y, load))
     return velocity, rates

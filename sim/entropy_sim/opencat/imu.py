@@ -5,9 +5,8 @@ its estimate some degrees off. It reports roll and pitch as the mean of four sam
 """
 
 import math
-from typing import Any
 
-from entropy_sim.kernels import kernel
+from entropy_sim.kernels import Record, kernel
 from entropy_sim.opencat import constants as c
 from entropy_sim.randomness import normal_vector
 from entropy_sim.vectors import (
@@ -26,6 +25,7 @@ from entropy_sim.vectors import (
     turned,
     vector,
 )
+from entropy_sim.worlds.world import Fields
 
 SAMPLE_PERIOD = 0.006  # the firmware reads the chip once more than 5 ms have passed
 _MEAN_OF = 4
@@ -34,7 +34,7 @@ _YAW_DEAD_BAND = math.radians(0.1)  # in one sample
 _ACCELERATION_RANGE, _RATE_RANGE = 2 * c.GRAVITY, math.radians(250)
 
 # Fields of a robot's record. Vectors are in the body frame, unless they say otherwise.
-FIELDS: list[Any] = [
+FIELDS: Fields = [
     ("estimate", float, 4),  # of the attitude
     ("gyro_bias", float, 3),  # as the filter estimates it
     ("ups", float, (_MEAN_OF, 3)),  # the estimated vertical at each of the last samples, newest first
@@ -47,14 +47,14 @@ FIELDS: list[Any] = [
 
 
 @kernel
-def _up_and_yaw(robot: Any) -> tuple[Vector, float]:
+def _up_and_yaw(robot: Record) -> tuple[Vector, float]:
     x, y, z = axes_of(quaternion(robot.estimate))
     return (x[2], y[2], z[2]), math.atan2(x[1], x[0])
 
 
 @kernel
-def settle(robot: Any) -> None:
-    """As if the filter had converged on the robot's present attitude. Call it after placing a robot."""
+def settle(robot: Record) -> None:
+    """Set the filter to have converged on the robot's present attitude. Call it after placing a robot."""
     store(robot.estimate, 0, quaternion(robot.attitude))
     store(robot.last_velocity, 0, vector(robot.velocity))
     store(robot.gyro_bias, 0, (0.0, 0.0, 0.0))
@@ -66,7 +66,7 @@ def settle(robot: Any) -> None:
 
 
 @kernel
-def filter_sample(robot: Any, felt: Vector, rates: Vector) -> None:
+def filter_sample(robot: Record, felt: Vector, rates: Vector) -> None:
     """Madgwick's update (2010), with the gradient taken in the body frame."""
     if norm(felt) == 0:
         return
@@ -91,13 +91,13 @@ def filter_sample(robot: Any, felt: Vector, rates: Vector) -> None:
 
 
 @kernel
-def _measured(robot: Any, true: Vector, noise: float, most: float) -> Vector:
+def _measured(robot: Record, true: Vector, noise: float, most: float) -> Vector:
     x, y, z = plus(true, normal_vector(robot, robot.noise * noise))
     return clamp(x, -most, most), clamp(y, -most, most), clamp(z, -most, most)
 
 
 @kernel
-def sense(robot: Any, seconds: float) -> None:
+def sense(robot: Record, seconds: float) -> None:
     """Take the samples that fell due in a step of the physics. The chip is at the torso's centre."""
     change = minus(vector(robot.velocity), vector(robot.last_velocity))
     store(robot.last_velocity, 0, vector(robot.velocity))
@@ -111,7 +111,7 @@ def sense(robot: Any, seconds: float) -> None:
 
 
 @kernel
-def read_imu(robot: Any) -> Vector:
+def read_imu(robot: Record) -> Vector:
     """Roll, pitch and yaw, with the offsets that the robot's calibration has left.
 
     The firmware's mean is of angles. That of verticals differs by about 0.001°, and does not wrap.

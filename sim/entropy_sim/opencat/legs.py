@@ -1,11 +1,10 @@
 """Where the parts of a leg are, in the torso's frame."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from entropy_sim.kernels import kernel
+from entropy_sim.kernels import Record, kernel
 from entropy_sim.opencat import constants as c
 from entropy_sim.vectors import Vector, clamp, plus, store
 
@@ -15,12 +14,12 @@ LEG = np.dtype([("upper", float, 3), ("lower", float, 3)])
 
 @kernel
 def directions(hip: float, knee: float) -> tuple[Vector, Vector]:
-    """Of the upper and the lower leg, away from the torso."""
+    """Return the directions of the upper and the lower leg, away from the torso."""
     return (-math.sin(hip), 0.0, -math.cos(hip)), (math.cos(hip + knee), 0.0, -math.sin(hip + knee))
 
 
 @kernel
-def aim_legs(robot: Any, legs: np.ndarray) -> None:
+def aim_legs(robot: Record, legs: np.ndarray) -> None:
     for leg in range(len(HIPS)):
         upper, lower = directions(robot.angles[2 * leg], robot.angles[2 * leg + 1])
         store(legs[leg].upper, 0, upper)

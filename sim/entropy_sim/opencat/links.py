@@ -1,12 +1,10 @@
 """The Bittle's equations of motion, in the torso's frame: its mass matrix, and the forces that need no contact."""
 
-from typing import Any
-
 import numpy as np
 
-from entropy_sim.kernels import kernel
+from entropy_sim.kernels import Record, kernel
 from entropy_sim.opencat import constants as c
-from entropy_sim.opencat.lanes import SPEEDS, TORSO
+from entropy_sim.opencat.batched_solver import SPEEDS, TORSO
 from entropy_sim.opencat.legs import HIPS, knee_place
 from entropy_sim.opencat.masses import (
     BATTERY_INERTIA,
@@ -27,7 +25,7 @@ _RODS_INERTIA = len(HIPS) * (THIGH_INERTIA + SHIN_INERTIA)  # so small that it i
 
 @kernel
 def _free_force(mass: float, place: Vector, motion: Vector, bend: Vector, rates: Vector, gravity: Vector) -> Vector:
-    """Weight, less what a point needs to keep its course while no speed changes. `bend` is due to the joints."""
+    """Gravity, centrifugal and Coriolis force on a point mass. `bend` is its acceleration from turning joints."""
     return scaled(minus(minus(gravity, bend), cross(rates, plus(cross(rates, place), motion, 2.0))), mass)
 
 
@@ -38,7 +36,7 @@ def _put(column: np.ndarray, linear: Vector, angular: Vector) -> None:
 
 
 @kernel
-def describe(system: Any, lane: int, robot: Any, legs: np.ndarray, gravity: Vector, step: float) -> None:
+def describe(system: Record, lane: int, robot: Record, legs: np.ndarray, gravity: Vector, step: float) -> None:
     """Fill in one robot's `matrix`, and in `change` its free impulses over this step."""
     matrix, impulses, rates = system.matrix[:, :, lane], system.change[:, lane], vector(robot.rates)
     own = plus(vector(robot.inertia), BATTERY_INERTIA)

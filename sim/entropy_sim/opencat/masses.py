@@ -1,10 +1,10 @@
 """The Bittle's mass as a whole, in its present shape and in the torso's frame."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from entropy_sim.kernels import kernel
+from entropy_sim.kernels import Record, kernel
 from entropy_sim.opencat import constants as c
 from entropy_sim.opencat.description import box_inertia
 from entropy_sim.opencat.legs import HIPS, knee_place
@@ -52,8 +52,8 @@ def added(sums: _Sums, mass: float, place: Vector, motion: Vector) -> _Sums:
 
 
 @kernel
-def masses_of(robot: Any, legs: np.ndarray) -> Masses:
-    """`legs` hold the directions `upper` and `lower`."""
+def masses_of(robot: Record, legs: np.ndarray) -> Masses:
+    """Return a robot's mass properties. `legs` hold the directions of its upper and lower legs."""
     sums = added((robot.mass, _ZERO, _ZERO, _ZERO, _ZERO, _ZERO), robot.head_mass, c.HEAD_PLACE, _ZERO)
     sums = added(sums, c.BATTERY_MASS, (0.0, 0.0, -c.BATTERY_DROP), _ZERO)
     spin = 0.0

@@ -47,9 +47,9 @@ def _residual(name: str, unit: str, largest: float) -> Parameter:
     return Parameter(name, 0.0, unit, bounds=bounds, configurable=False, randomization=usual, is_factor=False)
 
 
-def _load_torso(robots: np.ndarray, which: np.ndarray, size: np.ndarray | float) -> None:
+def _load_torso(robots: np.ndarray, which: np.ndarray, sizes: np.ndarray) -> None:
     torso = robots["mass"][which]
-    torso = np.maximum(torso + size * (torso + robots["head_mass"][which] + LIMBS_MASS), LEAST_TORSO_MASS)
+    torso = np.maximum(torso + sizes * (torso + robots["head_mass"][which] + LIMBS_MASS), LEAST_TORSO_MASS)
     robots["mass"][which], robots["inertia"][which] = torso, np.outer(torso, TORSO_INERTIA_PER_KG)
 
 
@@ -65,7 +65,7 @@ PARAMETERS = Parameters(
         randomization=(0.09, 0.14),
     ),
     Parameter("head_mass", _HEAD_MASS, "kg", configurable=False, randomization=(0.001, 0.025)),
-    # Of all servos, each drawn by itself. The data sheet gives 0.29 N m and 15 rad/s, and measured ones have far less.
+    # Of all servos, each drawn by itself.
     Parameter("servo_torque", 0.22, "N m", bounds=(0.1, 0.6), randomization=c.SERVO_TORQUES),
     _residual("trim", "rad", _LARGEST_TRIM),
     *(_servo(index, joint) for index, joint in enumerate(c.JOINTS)),
@@ -109,7 +109,7 @@ PARAMETERS = Parameters(
         latency(PERIOD, 0), name="link_delay", nominal=0.011, configurable=False, randomization=(0.002, 0.02), fault=""
     ),
     # As a share of PyBullet's. It is clipped, so that a quarter of the robots have none and a quarter have all.
-    Parameter("friction_anisotropy", 0.5, configurable=False, randomization=(-0.5, 1.5), bounds=(0, 1)),
+    Parameter("friction_anisotropy", 0.5, configurable=False, randomization=(-0.5, 1.5), is_factor=False),
     _residual("imu_bias", "rad", math.radians(2)),
     _residual("yaw_drift", "rad/s", math.radians(0.3)),
     replace(NOISE, tolerance=0),

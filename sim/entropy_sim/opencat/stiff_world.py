@@ -1,18 +1,17 @@
-"""The quickest world, for sound robots: the servos set the shape, and impulses from the floor move it as a whole.
+"""The quickest world, for healthy robots: the servos set the shape, and impulses from the floor move it as a whole.
 
 Momentum is kept about the common centre of mass, so swinging legs turn the torso as they should. Only the paws and the
 battery's corners touch the floor. The contacts are a spring and damper, a friction cone and Gauss-Seidel.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
-from entropy_sim.kernels import kernel
+from entropy_sim.kernels import Record, kernel
 from entropy_sim.opencat import constants as c
 from entropy_sim.opencat.body import CONTACTS, JOINT_COUNT
-from entropy_sim.opencat.contacts import CONTACT, grain_along_axes, solve, touch
+from entropy_sim.opencat.contacts import CONTACT, anisotropy_along_axes, solve, touch
 from entropy_sim.opencat.imu import sense
 from entropy_sim.opencat.legs import HIPS, LEG, aim_legs, knee_place
 from entropy_sim.opencat.masses import Masses, about_y, masses_of
@@ -53,7 +52,7 @@ class StiffWorld(OpenCatWorld):
 
 
 @kernel
-def _drive(robot: Any, targets: np.ndarray, response: float) -> None:
+def _drive(robot: Record, targets: np.ndarray, response: float) -> None:
     for joint in range(JOINT_COUNT):
         gap = 0.0 if robot.limp else targets[joint] + robot.trims[joint] - robot.angles[joint]
         most = robot.top_speed * min(1.0, robot.torques[joint] / _SWINGING_TORQUE)
@@ -61,7 +60,7 @@ def _drive(robot: Any, targets: np.ndarray, response: float) -> None:
 
 
 @kernel
-def _find_contacts(robot: Any, legs: np.ndarray, axes: Axes, masses: Masses, contacts: np.ndarray) -> None:
+def _find_contacts(robot: Record, legs: np.ndarray, axes: Axes, masses: Masses, contacts: np.ndarray) -> None:
     up = (axes[0][2], axes[1][2], axes[2][2])
     for leg in range(_LEGS):
         upper = vector(legs[leg].upper)
@@ -73,7 +72,7 @@ def _find_contacts(robot: Any, legs: np.ndarray, axes: Axes, masses: Masses, con
 
 
 @kernel
-def _yield(robot: Any, joint: int, turning_impulse: float) -> None:
+def _yield(robot: Record, joint: int, turning_impulse: float) -> None:
     """A servo slips like a clutch, under a load beyond its torque."""
     held = (c.LIMP_TORQUE if robot.limp else robot.torques[joint]) * PASS / _YIELDING_INERTIA
     speed = robot.yielding[joint] + turning_impulse / _YIELDING_INERTIA
@@ -81,7 +80,7 @@ def _yield(robot: Any, joint: int, turning_impulse: float) -> None:
 
 
 @kernel
-def _turn_joints(robot: Any, legs: np.ndarray, axes: Axes, contacts: np.ndarray) -> None:
+def _turn_joints(robot: Record, legs: np.ndarray, axes: Axes, contacts: np.ndarray) -> None:
     for leg in range(_LEGS):
         impulse, place = to_body(axes, vector(robot.impulses[leg])), vector(contacts[leg].place)
         _yield(robot, 2 * leg, cross(minus(place, HIPS[leg]), impulse)[1])
@@ -108,7 +107,7 @@ def _move_all(robots: np.ndarray, all_targets: np.ndarray, legs: np.ndarray, con
             velocity = plus(velocity, (0.0, 0.0, -c.GRAVITY), PASS)
             rates = to_world(masses.mobility, minus(to_body(axes, momentum), masses.swing))
             velocity, rates = solve(
-                contacts, robot.impulses, masses.total, grain_along_axes(robot, axes), velocity, rates
+                contacts, robot.impulses, masses.total, anisotropy_along_axes(robot, axes), velocity, rates
             )
             momentum = to_world(axes, plus(to_world(masses.inertia, rates), masses.swing))
 

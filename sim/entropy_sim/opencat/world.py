@@ -1,16 +1,16 @@
-"""What all worlds share: the stock firmware between a command and the servos, and its slow IMU."""
+"""What the Bittle's worlds share: the stock firmware between a command and the servos, and its slow IMU."""
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from entropy_sim.faults import Fault
-from entropy_sim.kernels import kernel
+from entropy_sim.kernels import Record, kernel
 from entropy_sim.opencat import constants as c
-from entropy_sim.opencat.body import FAULTS, JOINT_COUNT, ROBOT, inject, renew, tilt
+from entropy_sim.opencat.body import JOINT_COUNT, ROBOT, renew, tilt
 from entropy_sim.opencat.imu import read_imu, settle
+from entropy_sim.opencat.parameters import PARAMETERS
 from entropy_sim.opencat.state import ATTITUDE, IMU_AGE, IMU_PERIOD, LARGEST_STEP, PERIOD, STATE_SIZE, TARGETS
 from entropy_sim.randomness import uniform
 from entropy_sim.vectors import clamp, quaternion, store
@@ -27,21 +27,23 @@ _LATE_RECORDS = 0.2  # the board waits 200 ms or a little more, which now and th
 class OpenCatWorld(World):
     """Robots start limp in REST. A command is eight angles, or NaN to go limp. States follow `opencat.state`."""
 
+    record, parameters, period = ROBOT, PARAMETERS, PERIOD
+
     def __init__(self, count: int, seed: int, faults: Sequence[Fault] = ()) -> None:
-        super().__init__(np.zeros(count, ROBOT), seed, PERIOD, faults, "opencat", FAULTS)
+        super().__init__(count, seed, faults)
         self.robots["slot_mask"] = COMMAND_HISTORY - 1
         self.states = np.zeros((count, STATE_SIZE))
         self._targets = np.zeros((count, JOINT_COUNT))
 
     def reset(self) -> np.ndarray:
-        _renew_all(self.robots, self.states)
+        _renew_all(self.ranges, self.robots, self.states)
         return self.states
 
-    def step(self, commands: np.ndarray) -> np.ndarray:
-        _begin_period(self.robots, commands, self._faults, self.states)
-        self._move()
+    def _take(self, commands: np.ndarray) -> None:
+        _begin_period(self.robots, commands, self.states)
+
+    def _sense(self) -> None:
         _end_period(self.robots, self.states)
-        return self.states
 
 
 @kernel
@@ -51,14 +53,14 @@ def whole_degrees(angle: float) -> float:
 
 @kernel
 def next_target(joint: int, last: float, wanted: float) -> float:
-    """As near to `wanted` as one frame can go."""
+    """Return the angle nearest to `wanted` that one frame can reach from `last`, in rad."""
     wanted = clamp(wanted, c.LOWEST[joint], c.HIGHEST[joint])
     return whole_degrees(clamp(wanted, last - LARGEST_STEP, last + LARGEST_STEP))
 
 
 @kernel
-def ramp(robot: Any, this_pass: int, targets: np.ndarray) -> None:
-    """What the firmware writes to the servos at the start of this pass of the period."""
+def ramp(robot: Record, this_pass: int, targets: np.ndarray) -> None:
+    """Fill in the `targets` that the firmware gives the servos at the start of this pass of the period."""
     time = robot.steps + this_pass / PASSES - robot.delay
     frame = math.floor(time)
     start, end = robot.commands[(frame - 1) & robot.slot_mask], robot.commands[frame & robot.slot_mask]
@@ -72,7 +74,7 @@ def ramp(robot: Any, this_pass: int, targets: np.ndarray) -> None:
 
 
 @kernel
-def _record(robot: Any, sensed: np.ndarray) -> None:
+def _record(robot: Record, sensed: np.ndarray) -> None:
     roll, pitch, yaw = read_imu(robot)
     cr, cp, cy = math.cos(roll / 2), math.cos(pitch / 2), math.cos(yaw / 2)
     sr, sp, sy = math.sin(roll / 2), math.sin(pitch / 2), math.sin(yaw / 2)
@@ -83,8 +85,8 @@ def _record(robot: Any, sensed: np.ndarray) -> None:
 
 
 @kernel
-def hold(robot: Any, pose: tuple[float, ...], sensed: np.ndarray) -> None:
-    """As if this pose had long been commanded."""
+def hold(robot: Record, pose: tuple[float, ...], sensed: np.ndarray) -> None:
+    """Set the queued commands and the IMU as they are after a long time in this pose."""
     for joint in range(JOINT_COUNT):
         hold_command(robot, joint, pose[joint])
     store(sensed, TARGETS, pose)
@@ -93,20 +95,17 @@ def hold(robot: Any, pose: tuple[float, ...], sensed: np.ndarray) -> None:
 
 
 @kernel
-def _renew_all(robots: np.ndarray, states: np.ndarray) -> None:
+def _renew_all(ranges: Record, robots: np.ndarray, states: np.ndarray) -> None:
     for index in range(len(robots)):
-        renew(robots[index])
+        renew(ranges, robots[index])
         robots[index].position[1] = index  # PyBullet is slow with robots that overlap, even if they cannot touch
         hold(robots[index], c.REST, states[index])
 
 
 @kernel
-def _begin_period(robots: np.ndarray, commands: np.ndarray, faults: np.ndarray, states: np.ndarray) -> None:
+def _begin_period(robots: np.ndarray, commands: np.ndarray, states: np.ndarray) -> None:
     for index in range(len(robots)):
         robot, command, sensed = robots[index], commands[index], states[index]
-        for kind, size, start in faults:
-            if start == robot.steps:
-                inject(robot, int(kind), size)
         robot.limp = robot.crashed
         for joint in range(JOINT_COUNT):
             robot.limp |= not math.isfinite(command[joint])

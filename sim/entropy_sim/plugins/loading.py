@@ -15,7 +15,7 @@ from entropy_sim.plugins.model import Actuator, RobotModel
 from entropy_sim.plugins.parameters import table_of
 from entropy_sim.plugins.situation import Situation, at_origin, standing
 from entropy_sim.plugins.table import Plugin
-from entropy_sim.plugins.world import GIVEN_FAULTS, MOST_ACTUATORS
+from entropy_sim.plugins.world import MOST_ACTUATORS
 from entropy_sim.task import Channel, TaskSpec
 
 SHORTEST_PERIOD, LONGEST_PERIOD = 0.01, 0.1
@@ -79,7 +79,7 @@ def _try_out(model: RobotModel) -> tuple[Channel, ...]:
     if not (isinstance(own, dict) and all(np.shape(values)[:1] == (_TRIED,) for values in own.values())):
         raise InputError("start must return a dict of arrays, each with a row for each robot")
     model.own_shapes = {name: np.shape(values)[1:] for name, values in own.items()}
-    choice = [name for name in KINDS if name not in GIVEN_FAULTS]
+    choice = [name for name in KINDS if name not in ("latency", "noise")]
     if wrong := [name for name in model.faults if name not in own or name not in choice]:
         raise InputError(f"the fault '{wrong[0]}' must be one of start's arrays, and one of {', '.join(choice)}")
     _call(model.move, states, {name: np.array(values, float) for name, values in own.items()}, commands)

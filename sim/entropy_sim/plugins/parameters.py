@@ -32,4 +32,6 @@ def _in_record(parameter: Parameter, is_fault: bool) -> Parameter:
     }
     offset = f"{parameter.name} is off by {{:+.3g}} {parameter.unit}".strip()
     description = parameter.description or (percent_of_nominal(parameter.name) if parameter.is_factor else offset)
-    return replace(parameter, effects=effects, description=description, fault=parameter.name if is_fault else "")
+    return replace(
+        parameter, effects=effects, description=description, fault=parameter.name * is_fault, fault_sets=True
+    )

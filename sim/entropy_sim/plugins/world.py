@@ -12,75 +12,62 @@ from entropy_sim.plugins.parameters import OWN
 from entropy_sim.plugins.situation import at_origin
 from entropy_sim.state import ATTITUDE, POSITION, RATES, VELOCITY
 from entropy_sim.vectors import axes_of, minus, norm, plus, quaternion, scaled, store, to_body, to_world, turned, vector
-from entropy_sim.worlds.world import BODY, World, bookkeeping, delayed, estimate
+from entropy_sim.worlds.world import BODY, Sigmas, World, bookkeeping, delayed, estimate
 
 MOST_ACTUATORS = 16
-GIVEN_FAULTS = ("latency", "noise")
-_Sigmas = tuple[float, float, float, float]
-
-
-def faults_of(model: RobotModel) -> tuple[str, ...]:
-    return (*GIVEN_FAULTS, *model.faults)
 
 
 class ModelWorld(World):
     """The model moves `true`, which is kept in step with the records, and `own`, which are views of them."""
 
     def __init__(self, model: RobotModel, count: int, seed: int, faults: Sequence[Fault] = ()) -> None:
-        self._kinds = faults_of(model)
+        self.model, self.parameters, self.period = model, model.table, float(model.period)
         own = [(OWN + name, float, shape) for name, shape in model.own_shapes.items()]
-        record = np.dtype([*BODY, *bookkeeping(MOST_ACTUATORS), *own], align=True)
-        super().__init__(np.zeros(count, record), seed, model.period, faults, model.spec.name, self._kinds)
-        self.model, self.true = model, at_origin(count)
-        self.own = {name: self.robots[OWN + name] for name in model.own_shapes}
-        self._due = np.zeros((count, len(model.actuators)))
-        self._sigmas = cast(_Sigmas, tuple(map(float, model.noise)))
+        self.record = np.dtype([*BODY, *bookkeeping(MOST_ACTUATORS), *own], align=True)
+        self.sigmas = cast(Sigmas, tuple(map(float, model.noise)))
+        super().__init__(count, seed, faults)
+        self.true, self._due = at_origin(count), np.zeros((count, len(model.actuators)))
+        self._views = {name: self.robots[OWN + name] for name in model.own_shapes}
+        self.own = dict(self._views)
 
     def reset(self) -> np.ndarray:
         self.restart(np.ones(len(self.robots), bool))
         return self.states
 
     def restart(self, which: np.ndarray) -> None:
-        """As `reset`, for the robots of this mask."""
+        """Reset the robots of this mask."""
         robots, drawn = self.robots, at_origin(int(which.sum()))
         # Sensing moves the streams on, so each episode draws afresh, and a snapshot needs no more than the records.
-        for name, values in self.model.start(drawn, np.random.default_rng(robots["stream"][which])).items():
+        random = np.random.default_rng(robots["stream"][which])
+        for name, values in self.model.start(drawn, random).items():
             self.own[name][which] = values
+        for name in self.ranges.dtype.names:
+            self.own[name][which] = random.uniform(*self.ranges[name], self.own[name][which].shape)
         self.true.rows[which] = drawn.rows
         for field, value in (("noise", 1), ("delay", 1), ("steps", 0), ("crashed", False), ("commands", 0)):
             robots[field][which] = value
-        _sense_all(robots, self.true.rows, which, self._sigmas, self.states)
-
-    def step(self, commands: np.ndarray) -> np.ndarray:
-        robots = self.robots
-        for kind, size, start in self._faults.tolist():
-            self._inject(self._kinds[int(kind)], size, robots["steps"] == start)
-        self._due[:] = self.model.reachable(commands)
-        _delay_all(robots, self._due)
-        self._move()
-        robots["crashed"] |= self.model.crashed(self.true)
-        _sense_all(robots, self.true.rows, np.ones(len(robots), bool), self._sigmas, self.states)
-        return self.states
+        _sense_all(robots, self.true.rows, which, self.sigmas, self.states)
 
     def migrate(self, snapshot: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Return a snapshot in today's layout. Older checkpoints hold `own` apart from the records."""
-        parts = [snapshot[key] for key in ("robots", *(OWN + name for name in self.own)) if key in snapshot]
+        parts = [snapshot[key] for key in ("robots", *(OWN + name for name in self._views)) if key in snapshot]
         return snapshot | {"robots": np.hstack([part.reshape(len(self.robots), -1) for part in parts]).ravel()}
 
-    def _inject(self, name: str, size: float, which: np.ndarray) -> None:
-        if name == "latency":
-            self.robots["delay"][which] = 1 + size / self.model.period
-        else:
-            (self.robots["noise"] if name == "noise" else self.own[name])[which] = size
+    def _take(self, commands: np.ndarray) -> None:
+        self._due[:] = self.model.reachable(commands)
+        _delay_all(self.robots, self._due)
 
     def _move(self) -> None:
         _adopt_edits(self.robots, self.true.rows)
-        own = dict(self.own)
-        self.model.move(self.true, own, self._due)
-        for name, view in self.own.items():
-            if own[name] is not view:  # the model has replaced the array, and not written into it
-                view[:] = own[name]
-        _carry_all(self.true.rows, float(self.model.period))
+        self.model.move(self.true, self.own, self._due)
+        for name, view in self._views.items():
+            if self.own[name] is not view:  # the model has replaced the array, and not written into it
+                view[:], self.own[name] = self.own[name], view
+        _carry_all(self.true.rows, self.period)
+
+    def _sense(self) -> None:
+        self.robots["crashed"] |= self.model.crashed(self.true)
+        _sense_all(self.robots, self.true.rows, np.ones(len(self.robots), bool), self.sigmas, self.states)
 
 
 @kernel
@@ -106,7 +93,7 @@ def _adopt_edits(robots: np.ndarray, rows: np.ndarray) -> None:
 
 @kernel
 def _carry_all(rows: np.ndarray, period: float) -> None:
-    """Along a constant twist, by the midpoint rule."""
+    """Advance each pose along its constant twist, by the midpoint rule."""
     for index in range(len(rows)):
         row = rows[index]
         half_turn = scaled(vector(row, RATES), period / 2)
@@ -116,7 +103,7 @@ def _carry_all(rows: np.ndarray, period: float) -> None:
 
 
 @kernel
-def _sense_all(robots: np.ndarray, rows: np.ndarray, which: np.ndarray, sigmas: _Sigmas, states: np.ndarray) -> None:
+def _sense_all(robots: np.ndarray, rows: np.ndarray, which: np.ndarray, sigmas: Sigmas, states: np.ndarray) -> None:
     for index in range(len(robots)):
         if which[index]:
             robot, row = robots[index], rows[index]

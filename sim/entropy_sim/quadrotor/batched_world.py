@@ -1,11 +1,10 @@
 """The world for training: rigid bodies over a floor, integrated in one kernel."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from entropy_sim.kernels import kernel
+from entropy_sim.kernels import Record, kernel
 from entropy_sim.quadrotor import constants as c
 from entropy_sim.quadrotor.airframe import Airframe
 from entropy_sim.quadrotor.forces import SUBSTEP, spin_rotors, wrench
@@ -29,7 +28,7 @@ def _move_all(frame: Airframe, robots: np.ndarray, substeps: int) -> None:
 
 
 @kernel
-def _substep(frame: Airframe, robot: Any) -> None:
+def _substep(frame: Airframe, robot: Record) -> None:
     """Semi-implicit Euler, as in PyBullet."""
     spin_rotors(robot)
     attitude, rates, inertia = quaternion(robot.attitude), vector(robot.rates), vector(robot.inertia)
@@ -47,7 +46,7 @@ def _substep(frame: Airframe, robot: Any) -> None:
 
 
 @kernel
-def _stand(robot: Any) -> None:
+def _stand(robot: Record) -> None:
     half_yaw = math.atan2(robot.attitude[3], robot.attitude[0])
     robot.position[2] = c.REST_HEIGHT
     store(robot.attitude, 0, (math.cos(half_yaw), 0.0, 0.0, math.sin(half_yaw)))

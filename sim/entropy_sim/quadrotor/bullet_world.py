@@ -1,10 +1,7 @@
-"""The world for checking and for ROS: PyBullet moves the bodies and handles contact."""
-
-from collections.abc import Sequence
+"""The quadrotor's world for checking and for ROS: PyBullet moves the bodies and handles contact."""
 
 import numpy as np
 
-from entropy_sim.faults import Fault
 from entropy_sim.kernels import kernel
 from entropy_sim.quadrotor import constants as c
 from entropy_sim.quadrotor.airframe import Airframe
@@ -12,21 +9,14 @@ from entropy_sim.quadrotor.forces import SUBSTEP, spin_rotors, wrench
 from entropy_sim.quadrotor.rates_world import RatesWorld
 from entropy_sim.quadrotor.world import QuadrotorWorld
 from entropy_sim.vectors import axes_of, quaternion, store, to_world
-from entropy_sim.worlds.bullet import Bodies
+from entropy_sim.worlds.bullet import BulletBackend
 
 
-class BulletWorld(QuadrotorWorld):
-    def __init__(self, count: int, seed: int, faults: Sequence[Fault] = (), gui: bool = False) -> None:
-        super().__init__(count, seed, faults)
-        self._bodies = Bodies(self.robots, c.URDF, SUBSTEP, c.GRAVITY, gui)
-        if gui:
-            self._bodies.look_at(c.HOVER_POINT, 1.8)
-
-    def close(self) -> None:
-        self._bodies.close()
+class BulletWorld(BulletBackend, QuadrotorWorld):
+    urdf, substep, gravity, camera_distance, camera_target = c.URDF, SUBSTEP, c.GRAVITY, 1.8, c.HOVER_POINT
 
     def _integrate(self, substeps: int) -> None:
-        self._bodies.move(substeps, _spin_and_push, self.frame)
+        self._simulate(substeps, _spin_and_push, self.frame)
 
 
 class BulletRatesWorld(RatesWorld, BulletWorld):

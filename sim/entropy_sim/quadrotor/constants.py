@@ -1,4 +1,4 @@
-"""A Crazyflie 2 in SI units. Kernels compile these in, but for those that an `Airframe` holds.
+"""A Crazyflie 2 in SI units. Kernels compile these in, except those in the parameter table.
 
 Body values are the `cf2x_L250` set of utiasDSL/drone-models (77f04ab, params.toml).
 Frames follow REP 103: x forward, y left, z up.
@@ -41,11 +41,7 @@ POSITION_NOISE = 0.002
 VELOCITY_NOISE = 0.02
 ATTITUDE_NOISE = math.radians(0.5)
 RATE_NOISE = 0.02
-
-# Each robot is drawn uniformly from this share around the nominal value.
-MASS_SPREAD = 0.1
-INERTIA_SPREAD = 0.2
-LAG_SPREAD = 0.2
+SIGMAS = POSITION_NOISE, ATTITUDE_NOISE, VELOCITY_NOISE, RATE_NOISE
 
 HOVER_POINT = (0.0, 0.0, 1.0)
 VOLUME_HALF_WIDTH, VOLUME_HEIGHT = 10.0, 5.0

@@ -5,14 +5,14 @@ motors.c, platform_defaults_cf2.h). It runs here once a substep, at 200 Hz and o
 """
 
 import math
-from typing import Any
 
-from entropy_sim.kernels import kernel
+from entropy_sim.kernels import Record, kernel
 from entropy_sim.quadrotor import constants as c
 from entropy_sim.quadrotor.airframe import Airframe
 from entropy_sim.quadrotor.forces import SUBSTEP, speed_for
 from entropy_sim.robot_constants import BadConstant
 from entropy_sim.vectors import axes_of, clamp, quaternion, store
+from entropy_sim.worlds.world import Fields
 
 # A command is the collective thrust (N), the roll and pitch rates of the body, and the rate of the heading (rad/s).
 COMMANDS = ("thrust", "roll_rate", "pitch_rate", "yaw_rate")
@@ -26,7 +26,7 @@ YAW_PID = (6.0, 1.0, 0.35, 360.0)
 _LARGEST_OUTPUT = 32767.0
 _DEGREES = 180 / math.pi
 
-FIELDS: list[Any] = [
+FIELDS: Fields = [
     ("setpoint", float, 4),  # the command that has arrived
     ("integrals", float, 4),  # of the three rates' errors, and of the heading's
     ("last_rates", float, 3),
@@ -37,7 +37,7 @@ FIELDS: list[Any] = [
 
 
 def require_suited(frame: Airframe) -> None:
-    """Outside these shares of a Crazyflie's response, the stock gains make it, or the fallback over it, oscillate."""
+    """Refuse a frame that would oscillate under the stock gains, or under the fallback on top of them."""
     for axis in range(2):
         share = frame.levers[axis] / frame.inertia[axis] * c.INERTIA[axis] / c.ROTOR_OFFSET
         if not 0.8 <= share <= 2.5:
@@ -46,13 +46,13 @@ def require_suited(frame: Airframe) -> None:
 
 
 @kernel
-def _yaw(robot: Any) -> float:
+def _yaw(robot: Record) -> float:
     x, y, _ = axes_of(quaternion(robot.attitude))[0]
     return math.atan2(y, x)
 
 
 @kernel
-def restart(robot: Any) -> None:
+def restart(robot: Record) -> None:
     store(robot.integrals, 0, (0.0, 0.0, 0.0, 0.0))
     for axis in range(3):
         robot.last_rates[axis] = robot.rates[axis]
@@ -60,15 +60,15 @@ def restart(robot: Any) -> None:
 
 
 @kernel
-def _pid(robot: Any, index: int, gains: tuple[float, float, float, float], error: float, change: float) -> float:
-    """The derivative is of the measurement, whose `change` is since the last substep."""
+def _pid(robot: Record, index: int, gains: tuple[float, float, float, float], error: float, change: float) -> float:
+    """Step one PID loop. Its derivative is of the measurement, which has moved by `change` in the last substep."""
     kp, ki, kd, limit = gains
     robot.integrals[index] = clamp(robot.integrals[index] + _DEGREES * error * SUBSTEP, -limit, limit)
     return _DEGREES * (kp * error - kd * change / SUBSTEP) + ki * robot.integrals[index]
 
 
 @kernel
-def _follow_rate(robot: Any, axis: int, gains: tuple[float, float, float, float], wanted: float) -> float:
+def _follow_rate(robot: Record, axis: int, gains: tuple[float, float, float, float], wanted: float) -> float:
     rate = robot.rates[axis]
     output = _pid(robot, axis, gains, wanted - rate, rate - robot.last_rates[axis])
     robot.last_rates[axis] = rate
@@ -81,7 +81,7 @@ def _wrapped(angle: float) -> float:
 
 
 @kernel
-def regulate(robot: Any) -> None:
+def regulate(robot: Record) -> None:
     """Set the rotors' targets for one substep."""
     if robot.setpoint[0] <= 0 or robot.crashed:
         restart(robot)

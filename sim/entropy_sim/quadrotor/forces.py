@@ -1,11 +1,10 @@
 """The force model: how rotors follow commands, and the force and torque on the body. Both worlds apply it."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from entropy_sim.kernels import kernel
+from entropy_sim.kernels import Record, kernel
 from entropy_sim.quadrotor import constants as c
 from entropy_sim.vectors import Axes, Vector, minus, plus, times, to_body, to_world, vector
 from entropy_sim.worlds.world import BODY, bookkeeping
@@ -28,7 +27,7 @@ ROBOT = np.dtype(
 
 @kernel
 def thrust_at(speed: float) -> float:
-    """Of one sound rotor. The fitted curve dips below zero near standstill."""
+    """The thrust of one healthy rotor in N, at a speed in rad/s. The fitted curve dips below zero near standstill."""
     return max(0.0, (c.THRUST_QUADRATIC * speed + c.THRUST_LINEAR) * speed)
 
 
@@ -44,19 +43,19 @@ MIN_SPEED, MAX_SPEED = speed_for_thrust(c.MIN_THRUST), speed_for_thrust(c.MAX_TH
 
 @kernel
 def reachable(speed: float) -> float:
-    """What a rotor makes of a command: it is off, or within its limits."""
+    """Limit a rotor's command: it is off, or between its lowest and highest speed."""
     return min(max(speed, MIN_SPEED), MAX_SPEED) if speed > 0 else 0.0
 
 
 @kernel
-def spin_rotors(robot: Any) -> None:
+def spin_rotors(robot: Record) -> None:
     for rotor in range(4):
         robot.rotors[rotor] += robot.response * (robot.targets[rotor] - robot.rotors[rotor])
 
 
 @kernel
-def wrench(frame: Any, robot: Any, axes: Axes) -> tuple[Vector, Vector]:
-    """The force in the world frame, without gravity, and the torque in the body frame."""
+def wrench(frame: Record, robot: Record, axes: Axes) -> tuple[Vector, Vector]:
+    """Return the force in the world frame, without gravity, and the torque in the body frame."""
     lift = roll = pitch = yaw = 0.0
     for rotor in range(4):
         thrust = robot.strength[rotor] * thrust_at(robot.rotors[rotor])

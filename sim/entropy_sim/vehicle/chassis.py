@@ -6,17 +6,20 @@ from typing import NamedTuple
 import numpy as np
 
 from entropy_sim.errors import InputError
-from entropy_sim.robot_constants import STOCK, BadConstant, Constants, Range, chosen, require_names
+from entropy_sim.robot_constants import STOCK, BadConstant, Constants
 from entropy_sim.tracks.speeds import MOST_CURVATURE
 from entropy_sim.tracks.track import CURVATURE, Track
 from entropy_sim.vectors import Vector
 from entropy_sim.vehicle import constants as c
+from entropy_sim.vehicle.parameters import PARAMETERS
 
 _SPARE_LOCK = 1.1  # times the tightest bend, which leaves some to correct with
 _LEAST_CURVATURE = 0.52  # 1/m, which every car must be able to follow: the built-in lap takes 0.505
 
 
 class Chassis(NamedTuple):
+    """A car's nominal constants, in SI units."""
+
     mass: float
     inertia: Vector
     front: float  # from the centre of mass to each axle
@@ -28,20 +31,15 @@ class Chassis(NamedTuple):
 
 
 def chassis(constants: Constants = STOCK) -> Chassis:
-    """What is not given grows as in a scale model."""
-    require_names(constants, "vehicle", ("mass", "wheelbase", "max_steering", "max_steering_right", "inertia_z"))
-    mass = chosen(constants, "mass", c.MASS, Range(0.3, 20, "kg"))
-    wheelbase = chosen(constants, "wheelbase", c.WHEELBASE, Range(0.16, 0.55, "m"))
-    lock = chosen(constants, "max_steering", c.MAX_STEERING, Range(0.2, 0.7, "rad"))
-    right = chosen(constants, "max_steering_right", lock, Range(0.2, 0.7, "rad"))
+    """Return the nominal car of a robot config. What is not given grows as in a scale model."""
+    values = PARAMETERS.configured(constants)
+    wheelbase, lock, right = values["wheelbase"], values["max_steering"], values["max_steering_right"]
     if min(lock, right) < (needed := math.atan(_SPARE_LOCK * _LEAST_CURVATURE * wheelbase)):
         name = "max_steering_right" if right < lock else "max_steering"
         cause = f"with that wheelbase, a bend of {1 / _LEAST_CURVATURE:.1f} m radius takes a {name} of {needed:.2f} rad"
         raise BadConstant(f"{cause}, and it is {min(lock, right):.2f}", name)
-    size = wheelbase / c.WHEELBASE
-    x, y, z = (inertia * (mass / c.MASS) * size**2 for inertia in c.INERTIA)
-    z = chosen(constants, "inertia_z", z, Range.around(z, "kg m^2"))
-    return Chassis(mass, (x, y, z), c.FRONT * size, c.REAR * size, wheelbase, c.REST_HEIGHT * size, lock, right)
+    size, inertia = wheelbase / c.WHEELBASE, (values["inertia_x"], values["inertia_y"], values["inertia_z"])
+    return Chassis(values["mass"], inertia, c.FRONT * size, c.REAR * size, wheelbase, c.REST_HEIGHT * size, lock, right)
 
 
 def curvature_limits(car: Chassis) -> tuple[float, float]:

@@ -1,6 +1,6 @@
-"""An F1TENTH car in SI units. Kernels compile these in, but for those that a `Chassis` holds.
+"""An F1TENTH car in SI units. Kernels compile these in, except those in the parameter table.
 
-Body, tyre and limit values are the defaults of f1tenth/f1tenth_gym (4fdb9c7). Lags, noise and spreads are our own.
+Body, tyre and limit values are the defaults of f1tenth/f1tenth_gym (4fdb9c7). Lags and noise are our own.
 Frames follow REP 103: x forward, y left, z up. A state is that of the centre of mass.
 """
 
@@ -33,14 +33,7 @@ POSITION_NOISE = 0.01
 VELOCITY_NOISE = 0.03
 ATTITUDE_NOISE = math.radians(0.5)
 RATE_NOISE = 0.02
-
-# Each car is drawn uniformly from this share around the nominal value.
-MASS_SPREAD = 0.1
-INERTIA_SPREAD = 0.2
-LAG_SPREAD = 0.2
-FRICTION_SPREAD = 0.05
-STIFFNESS_SPREAD = 0.05  # each axle by itself
-LARGEST_TRIM = 0.01  # rad by which the steering is off centre
+SIGMAS = POSITION_NOISE, ATTITUDE_NOISE, VELOCITY_NOISE, RATE_NOISE
 
 # Sliding sideways faster than this, and faster than it rolls, a car has spun out.
 SPIN_SPEED = 2.0

@@ -1,11 +1,10 @@
 """The force model: a single-track car with load transfer and tyres that saturate. Both worlds apply it."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from entropy_sim.kernels import kernel
+from entropy_sim.kernels import Record, kernel
 from entropy_sim.vectors import clamp
 from entropy_sim.vehicle import constants as c
 from entropy_sim.worlds.world import BODY, bookkeeping
@@ -52,13 +51,13 @@ def servo_step(gap: float, response: float, duration: float) -> float:
 
 @kernel
 def _side_force(rolling: float, sliding: float, stiffness: float, traction: float) -> float:
-    """As a share of the grip. It saturates at what `traction` leaves of the friction circle."""
+    """An axle's side force, as a share of its grip. It saturates at what `traction` leaves of the friction circle."""
     left = math.sqrt(1 - traction * traction)
     return -left * math.tanh(stiffness * sliding / (max(abs(rolling), _CREEP) * left))
 
 
 @kernel
-def steer_and_push(car: Any, robot: Any) -> tuple[float, float, float]:
+def steer_and_push(car: Record, robot: Record) -> tuple[float, float, float]:
     """Move the servo by a substep, and give the force along world x and y, and the torque about z."""
     robot.steering += servo_step(robot.targets[0] - robot.steering, robot.response, SUBSTEP)
     angle = robot.linkage * robot.steering + robot.trim

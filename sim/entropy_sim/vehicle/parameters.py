@@ -60,10 +60,10 @@ def _lag(name: str, nominal: float, subject: str, effects: Effects) -> Parameter
     )
 
 
-def _push_sideways(cars: np.ndarray, which: np.ndarray, size: np.ndarray | float) -> None:
+def _push_sideways(cars: np.ndarray, which: np.ndarray, sizes: np.ndarray) -> None:
     w, x, y, z = cars["attitude"][which].T
     yaw = np.arctan2(2 * (w * z + x * y), w * w + x * x - y * y - z * z)
-    cars["velocity"][which, :2] += (size * np.array([-np.sin(yaw), np.cos(yaw)])).T
+    cars["velocity"][which, :2] += (sizes * np.array([-np.sin(yaw), np.cos(yaw)])).T
 
 
 PARAMETERS = Parameters(
@@ -75,7 +75,7 @@ PARAMETERS = Parameters(
     Parameter(
         "friction",
         c.FRICTION,
-        bounds=(0.3, 2),
+        bounds=(0.8, 2),  # with less, the built-in tracks are too fast
         randomization=around(c.FRICTION, _TYRE_SPREAD),
         effects={"friction": 1},
         fault="friction",
@@ -87,6 +87,7 @@ PARAMETERS = Parameters(
         "steering",
         effects={"linkage": 1},
         fault="steering",
+        fault_sets=True,
         tolerance=0.05,
         search=(0.05, 3),
         description=percent_of_nominal("the wheels' angle for a command"),

@@ -1,23 +1,20 @@
-"""What both worlds share: each car's own build, faults, command delay, spins and sensors."""
+"""What the car's worlds share: domain randomization, the delay of commands, spins and sensors."""
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from entropy_sim.faults import Fault
-from entropy_sim.kernels import kernel
-from entropy_sim.randomness import uniform
+from entropy_sim.kernels import Record, kernel
+from entropy_sim.parameters import DEFAULT_RANGES, Randomization
 from entropy_sim.robot_constants import Constants
 from entropy_sim.vectors import clamp, store
 from entropy_sim.vehicle import constants as c
-from entropy_sim.vehicle.chassis import F1TENTH, Chassis, chassis
+from entropy_sim.vehicle.chassis import Chassis, chassis
 from entropy_sim.vehicle.forces import ROBOT, SUBSTEP, heading, rotated
-from entropy_sim.worlds.world import World, delayed, estimate, hold_command
-
-FAULTS = ("friction", "steering", "payload", "latency", "noise", "push")
-_FRICTION, _STEERING, _PAYLOAD, _LATENCY, _NOISE, _PUSH = range(len(FAULTS))
+from entropy_sim.vehicle.parameters import PARAMETERS
+from entropy_sim.worlds.world import World, delayed, draw, estimate, hold_command
 
 Pose = tuple[float, float, float]  # x, y, yaw
 ORIGIN = (0.0, 0.0, 0.0)
@@ -26,44 +23,36 @@ ORIGIN = (0.0, 0.0, 0.0)
 class VehicleWorld(World):
     """Cars start at rest at `start`, and take a steering angle and a speed."""
 
-    car = F1TENTH
+    record, parameters, period, sigmas = ROBOT, PARAMETERS, c.PERIOD, c.SIGMAS
 
     def __init__(self, count: int, seed: int, faults: Sequence[Fault] = (), start: Pose = ORIGIN) -> None:
-        super().__init__(np.zeros(count, ROBOT), seed, c.PERIOD, faults, "vehicle", FAULTS)
+        super().__init__(count, seed, faults)
         self.start = start
 
-    def reset(self) -> np.ndarray:
-        _renew_all(self.car, self.robots, self.states, *map(float, self.start))
-        return self.states
-
-    def step(self, commands: np.ndarray) -> np.ndarray:
-        _begin_period(self.car, self.robots, commands, self._faults)
-        self._move()
-        _sense_all(self.robots, self.states)
-        return self.states
-
-    def _adopt(self, constants: Constants) -> None:
+    def configure(self, constants: Constants, randomization: Randomization = DEFAULT_RANGES) -> None:
+        super().configure(constants, randomization)
         self.car = chassis(constants)
 
+    def reset(self) -> np.ndarray:
+        _renew_all(self.ranges, self.robots, *map(float, self.start))
+        self._sense()
+        return self.states
+
+    def _take(self, commands: np.ndarray) -> None:
+        _begin_period(self.car, self.robots, commands)
+
 
 @kernel
-def _about(robot: Any, nominal: float, spread: float) -> float:
-    return nominal * uniform(robot, 1 - spread, 1 + spread)
-
-
-@kernel
-def renew(car: Chassis, robot: Any, x: float, y: float, yaw: float) -> None:
-    """Draw a sound car within the tolerances, at rest."""
-    robot.mass = _about(robot, car.mass, c.MASS_SPREAD)
-    for axis in range(3):
-        robot.inertia[axis] = _about(robot, car.inertia[axis], c.INERTIA_SPREAD)
+def renew(ranges: Record, robot: Record, x: float, y: float, yaw: float) -> None:
+    """Draw a car's parameters, and place it at rest at this pose."""
+    robot.mass = draw(robot, ranges.mass)
+    for axis, span in enumerate((ranges.inertia_x, ranges.inertia_y, ranges.inertia_z)):
+        robot.inertia[axis] = draw(robot, span)
         robot.velocity[axis] = robot.rates[axis] = 0.0
-    robot.response = 1 - math.exp(-SUBSTEP / _about(robot, c.STEERING_LAG, c.LAG_SPREAD))
-    robot.speed_lag = _about(robot, c.SPEED_LAG, c.LAG_SPREAD)
-    robot.friction = _about(robot, c.FRICTION, c.FRICTION_SPREAD)
-    robot.stiffness[0] = _about(robot, c.FRONT_STIFFNESS, c.STIFFNESS_SPREAD)
-    robot.stiffness[1] = _about(robot, c.REAR_STIFFNESS, c.STIFFNESS_SPREAD)
-    robot.trim = uniform(robot, -c.LARGEST_TRIM, c.LARGEST_TRIM)
+    robot.response = 1 - math.exp(-SUBSTEP / draw(robot, ranges.steering_lag))
+    robot.speed_lag, robot.friction = draw(robot, ranges.speed_lag), draw(robot, ranges.friction)
+    store(robot.stiffness, 0, (draw(robot, ranges.front_stiffness), draw(robot, ranges.rear_stiffness)))
+    robot.trim = draw(robot, ranges.trim)
     store(robot.position, 0, (x, y, c.REST_HEIGHT))
     store(robot.attitude, 0, (math.cos(yaw / 2), 0.0, 0.0, math.sin(yaw / 2)))
     robot.noise = robot.delay = robot.linkage = 1.0
@@ -73,37 +62,16 @@ def renew(car: Chassis, robot: Any, x: float, y: float, yaw: float) -> None:
 
 
 @kernel
-def hold(robot: Any, steering: float, speed: float) -> None:
-    """As if these had long been commanded."""
+def hold(robot: Record, steering: float, speed: float) -> None:
+    """Set the servo and the queued commands to a steady angle (rad) and speed (m/s)."""
     robot.steering = steering
     hold_command(robot, 0, steering)
     hold_command(robot, 1, speed)
 
 
 @kernel
-def sense(robot: Any, sensed: np.ndarray) -> None:
-    estimate(robot, (c.POSITION_NOISE, c.ATTITUDE_NOISE, c.VELOCITY_NOISE, c.RATE_NOISE), sensed)
-
-
-@kernel
-def _inject(robot: Any, kind: int, size: float) -> None:
-    if kind == _FRICTION:
-        robot.friction *= size
-    elif kind == _STEERING:
-        robot.linkage = size
-    elif kind == _PAYLOAD:
-        robot.mass *= 1 + size
-        robot.inertia[2] *= 1 + size
-        for axle in range(2):  # a tyre's stiffness grows more slowly than its load: here, as the root
-            robot.stiffness[axle] /= math.sqrt(1 + size)
-    elif kind == _LATENCY:
-        robot.delay = 1 + size / c.PERIOD
-    elif kind == _NOISE:
-        robot.noise = size
-    elif kind == _PUSH:
-        cosine, sine = heading(robot.attitude)
-        robot.velocity[0] -= size * sine
-        robot.velocity[1] += size * cosine
+def sense(robot: Record, sensed: np.ndarray) -> None:
+    estimate(robot, c.SIGMAS, sensed)
 
 
 @kernel
@@ -112,12 +80,9 @@ def _bounded(value: float, low: float, high: float) -> float:
 
 
 @kernel
-def _begin_period(car: Chassis, robots: np.ndarray, commands: np.ndarray, faults: np.ndarray) -> None:
+def _begin_period(car: Chassis, robots: np.ndarray, commands: np.ndarray) -> None:
     for index in range(len(robots)):
         robot = robots[index]
-        for row in range(len(faults)):
-            if faults[row, 2] == robot.steps:
-                _inject(robot, int(faults[row, 0]), faults[row, 1])
         cosine, sine = heading(robot.attitude)
         forward, left = rotated(robot.velocity[0], robot.velocity[1], cosine, -sine)
         robot.crashed |= abs(left) > max(c.SPIN_SPEED, abs(forward))
@@ -128,13 +93,6 @@ def _begin_period(car: Chassis, robots: np.ndarray, commands: np.ndarray, faults
 
 
 @kernel
-def _sense_all(robots: np.ndarray, states: np.ndarray) -> None:
+def _renew_all(ranges: Record, robots: np.ndarray, x: float, y: float, yaw: float) -> None:
     for index in range(len(robots)):
-        sense(robots[index], states[index])
-
-
-@kernel
-def _renew_all(car: Chassis, robots: np.ndarray, states: np.ndarray, x: float, y: float, yaw: float) -> None:
-    for index in range(len(robots)):
-        renew(car, robots[index], x, y, yaw)
-    _sense_all(robots, states)
+        renew(ranges, robots[index], x, y, yaw)

@@ -1,14 +1,16 @@
 """Rigid bodies over a floor in PyBullet, pushed by a robot's force model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 import pybullet
 
 from entropy_sim.display import require_display
+from entropy_sim.faults import Fault
 from entropy_sim.kernels import kernel
 from entropy_sim.vectors import Vector, axes_of, quaternion, store, to_body, to_world, vector
+from entropy_sim.worlds.world import World
 
 FLOOR = 0  # the first body of each client
 # Robots pass through each other, but a client still tests every pair that overlaps, at every step. It takes 36 MB.
@@ -18,17 +20,30 @@ FLOOR_GROUP, ROBOT_GROUP = 1, 2
 _POSITION, _ATTITUDE, _VELOCITY, _RATES = slice(0, 3), slice(3, 7), slice(7, 10), slice(10, 13)
 
 
-class Bodies:
-    """One body for each record of `robots`, whose `BODY` fields it keeps in step with PyBullet."""
+class BulletBackend(World):
+    """Gives a robot's world one PyBullet body for each record, and keeps the record's `BODY` fields in step with it.
 
-    def __init__(self, robots: np.ndarray, urdf: Path, substep: float, gravity: float, gui: bool) -> None:
-        self._robots, count = robots, len(robots)
+    Args:
+        gui: Whether to show a window. The other arguments are the world's.
+    """
+
+    urdf: Path
+    substep: float  # s
+    gravity: float  # m/s^2
+    camera_distance: float  # m
+    camera_target: Vector | None = None  # by default, the camera follows the first robot
+
+    def __init__(
+        self, count: int, seed: int, faults: Sequence[Fault] = (), gui: bool = False, **options: object
+    ) -> None:
+        super().__init__(count, seed, faults, **options)
+        self._following = gui and not self.camera_target
         if gui:
             require_display()
-        self._clients = [_connect(substep, gravity, gui) for _ in range(0, count, PER_CLIENT)]
+        self._clients = [_connect(self.substep, self.gravity, gui) for _ in range(0, count, PER_CLIENT)]
         clients = [self._clients[index // PER_CLIENT] for index in range(count)]
         flags = 0 if gui else pybullet.URDF_IGNORE_VISUAL_SHAPES  # they take nine tenths of the time to load
-        self._bodies = [(pybullet.loadURDF(str(urdf), flags=flags, physicsClientId=one), one) for one in clients]
+        self._bodies = [(pybullet.loadURDF(str(self.urdf), flags=flags, physicsClientId=one), one) for one in clients]
         for body, client in self._bodies:
             pybullet.setCollisionFilterGroupMask(body, -1, ROBOT_GROUP, FLOOR_GROUP, client)
             # PyBullet damps every body unless told not to. Drag belongs to the force model.
@@ -37,20 +52,26 @@ class Bodies:
         self._wrenches = np.zeros((count, 6))
         self._as_left = np.full((count, 17), np.nan)
         self._edited = np.zeros(count, dtype=bool)
+        if gui and self.camera_target:
+            self._look_at(self.camera_target)
 
     def close(self) -> None:
         while self._clients:  # only once, since PyBullet gives a client's number out again
             if pybullet.isConnected(client := self._clients.pop()):
                 pybullet.disconnect(client)
 
-    def look_at(self, point: Vector, distance: float) -> None:
-        pybullet.resetDebugVisualizerCamera(distance, 20, -25, point, self._clients[0])
+    def _look_at(self, point: Vector) -> None:
+        pybullet.resetDebugVisualizerCamera(self.camera_distance, 20, -25, point, self._clients[0])
 
-    def move(self, substeps: int, push_all: Callable[..., None], *nominal: tuple) -> None:
-        """Before each substep, `push_all(*nominal, robots, wrenches)` gives world-frame forces and torques."""
+    def _follow_with_camera(self) -> None:
+        if self._following:
+            self._look_at(self.robots["position"][0].tolist())
+
+    def _simulate(self, substeps: int, push_all: Callable[..., None], *nominal: tuple) -> None:
+        """Advance PyBullet. Before each substep, `push_all(*nominal, robots, wrenches)` fills in world-frame wrenches."""
         self._adopt_edits()
         for _ in range(substeps):
-            push_all(*nominal, self._robots, self._wrenches)
+            push_all(*nominal, self.robots, self._wrenches)
             rows = zip(self._bodies, self._wrenches.tolist(), self._motion.tolist(), strict=True)
             for (body, client), push, motion in rows:
                 pybullet.applyExternalForce(body, -1, push[:3], motion[_POSITION], pybullet.WORLD_FRAME, client)
@@ -61,15 +82,15 @@ class Bodies:
                 sum(pybullet.getBasePositionAndOrientation(body, client) + pybullet.getBaseVelocity(body, client), ())
                 for body, client in self._bodies
             ]
-            _read_motion(self._robots, self._motion)
-        _note_edits(self._robots, self._as_left, self._edited)
+            _read_motion(self.robots, self._motion)
+        _note_edits(self.robots, self._as_left, self._edited)
 
     def _adopt_edits(self) -> None:
         """Tell PyBullet what a reset, a fault or the caller has changed in `robots` since the last period."""
-        _note_edits(self._robots, self._as_left, self._edited)
+        _note_edits(self.robots, self._as_left, self._edited)
         for index in self._edited.nonzero()[0].tolist():
-            robot, (body, client), motion = self._robots[index], self._bodies[index], self._motion[index]
-            _write_motion(self._robots, index, motion)
+            robot, (body, client), motion = self.robots[index], self._bodies[index], self._motion[index]
+            _write_motion(self.robots, index, motion)
             pybullet.changeDynamics(
                 body, -1, mass=robot["mass"], localInertiaDiagonal=robot["inertia"].tolist(), physicsClientId=client
             )
@@ -91,6 +112,7 @@ def _connect(substep: float, gravity: float, gui: bool) -> int:
 
 @kernel
 def _note_edits(robots: np.ndarray, as_left: np.ndarray, edited: np.ndarray) -> None:
+    """Flag the robots whose `BODY` differs from its copy in `as_left`, and renew that copy."""
     for index in range(len(robots)):
         robot = robots[index]
         pose = vector(robot.position) + quaternion(robot.attitude)

@@ -11,7 +11,7 @@ from entropy_policies.policy import Policy, load_policy, shipped_policies
 from entropy_policies.registry import CLASSICAL, robot_spec
 from entropy_policies.spec import ControlledStop
 from entropy_sim.errors import InputError
-from entropy_sim.faults import Fault, require_known
+from entropy_sim.faults import Fault
 from entropy_sim.robot_constants import described, from_text
 from entropy_sim.worlds.world import World
 
@@ -61,7 +61,7 @@ class Robot:
 
     def duration(self, faults: Sequence[Fault]) -> float:
         """Seconds for one pass, and for every fault to show. A fault that it cannot have is refused."""
-        require_known(faults, self.name, tuple(self.spec.parameters.faults))
+        self.spec.parameters.require_faults(faults)
         return self.references.duration(self.reference, faults)
 
     def world(self, seed: int, faults: Sequence[Fault], gui: bool) -> World:

@@ -11,7 +11,7 @@ from entropy_training.improvement.corrections import correct_bittles
 from entropy_training.improvement.evidence import Evidence
 from entropy_training.improvement.opencat.robot import PARAMETERS
 
-_FIELDS = ("torques", "trims", "friction", "mass", "head_mass", "top_speed", "lag", "delay", "grain", "imu_bias")
+_FIELDS = ("torques", "trims", "friction", "mass", "head_mass", "top_speed", "lag", "delay", "anisotropy", "imu_bias")
 # By which the right robot misses roll, pitch and the turn between records: what contacts and the attitude filter add.
 SPREADS = np.radians([0.6, 0.55, 0.85])
 # And by the tilt and its square times these, since a robot on two paws magnifies every difference.

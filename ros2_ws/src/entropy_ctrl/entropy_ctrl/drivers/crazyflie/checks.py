@@ -13,8 +13,7 @@ from entropy_ctrl.drivers.crazyflie.radio import Radio
 from entropy_ctrl.drivers.crazyflie.telemetry import Status, Telemetry
 from entropy_ctrl.drivers.link import Finding
 from entropy_sim.quadrotor import firmware
-from entropy_sim.quadrotor.constants import MAX_THRUST, REST_HEIGHT, VOLUME_HALF_WIDTH
-from entropy_sim.quadrotor.rates_world import LONGEST_RADIO_DELAY
+from entropy_sim.quadrotor.constants import LONGEST_RADIO_DELAY, MAX_THRUST, REST_HEIGHT, VOLUME_HALF_WIDTH
 
 RESTART = "switch it off and on, and restart the driver"
 _SLOWEST_RATE = 80

@@ -1,4 +1,6 @@
-"""The impulses of servos and floor on many Bittles at once. The last axis of every array is the robot, for SIMD.
+"""The batched world's contact solver: projected Gauss-Seidel on the impulses of servos and floor.
+
+The last axis of every array is the robot, one to a SIMD lane.
 
 A robot has 14 speeds: its joints', then its torso's velocity and rates. A row constrains one leg's two and the torso's
 six. With the mass matrix factored as L L', and speeds taken as L' v, a row's weights also say how its impulse acts.
@@ -6,11 +8,10 @@ Rows are relaxed in PyBullet's order, and as often. That is short of convergence
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
-from entropy_sim.kernels import kernel
+from entropy_sim.kernels import Record, kernel
 from entropy_sim.opencat.body import JOINT_COUNT
 
 LANES = 32
@@ -27,7 +28,7 @@ SYSTEM = np.dtype(
         ("weights", np.float32, (_ROWS, 8, LANES)),
         # The change that each row's speed should have, and the bounds of its impulse. For friction, `high` is a share.
         *((name, np.float32, (_ROWS, LANES)) for name in ("goal", "low", "high", "softness", "mass", "impulse")),
-        ("grain", np.float32, LANES),  # 0 for Coulomb's friction and 1 for PyBullet's
+        ("anisotropy", np.float32, LANES),  # 0 for Coulomb's friction and 1 for PyBullet's
         ("used", np.uint8, 64),  # by row, in any of the robots
     ],
     align=True,
@@ -48,7 +49,7 @@ def _speed(leg: int, place: int) -> int:
 
 
 @kernel
-def _take(values: np.ndarray, left: np.ndarray, right: np.ndarray, lanes: int) -> None:
+def _subtract_product(values: np.ndarray, left: np.ndarray, right: np.ndarray, lanes: int) -> None:
     for lane in range(lanes):
         values[lane] -= left[lane] * right[lane]
 
@@ -67,7 +68,7 @@ def _next(speed: int) -> int:
 
 @kernel
 def _factor(matrix: np.ndarray, change: np.ndarray, lanes: int) -> None:
-    """Cholesky's, with the forward substitution of `change`."""
+    """Factor the matrix by Cholesky's method, with the forward substitution of `change`."""
     for pivot in range(SPEEDS):
         for lane in range(lanes):
             matrix[pivot, pivot, lane] = _ONE / math.sqrt(matrix[pivot, pivot, lane])
@@ -75,22 +76,22 @@ def _factor(matrix: np.ndarray, change: np.ndarray, lanes: int) -> None:
         row = _next(pivot)
         while row < SPEEDS:
             _scale(matrix[row, pivot], matrix[pivot, pivot], lanes)
-            _take(change[row], matrix[row, pivot], change[pivot], lanes)
+            _subtract_product(change[row], matrix[row, pivot], change[pivot], lanes)
             column = _next(pivot)
             while column <= row:
-                _take(matrix[row, column], matrix[row, pivot], matrix[column, pivot], lanes)
+                _subtract_product(matrix[row, column], matrix[row, pivot], matrix[column, pivot], lanes)
                 column = _next(column)
             row = _next(row)
 
 
 @kernel
-def _prepare(system: Any, row: int, leg: int, lanes: int) -> None:
+def _prepare(system: Record, row: int, leg: int, lanes: int) -> None:
     weights = system.weights[row]
     for place in range(8):
         pivot = _speed(leg, place)
         _scale(weights[place], system.matrix[pivot, pivot], lanes)
         for later in range(place + 1, 8):
-            _take(weights[later], system.matrix[_speed(leg, later), pivot], weights[place], lanes)
+            _subtract_product(weights[later], system.matrix[_speed(leg, later), pivot], weights[place], lanes)
     for lane in range(lanes):
         mobility = system.softness[row, lane] + _TINY
         for place in range(8):
@@ -99,7 +100,7 @@ def _prepare(system: Any, row: int, leg: int, lanes: int) -> None:
 
 
 @kernel
-def _wanted(system: Any, row: int, leg: int, lane: int) -> float:
+def _wanted(system: Record, row: int, leg: int, lane: int) -> float:
     """The impulse that would meet the row's goal."""
     miss = system.goal[row, lane] - system.softness[row, lane] * system.impulse[row, lane]
     for place in range(8):
@@ -108,37 +109,37 @@ def _wanted(system: Any, row: int, leg: int, lane: int) -> float:
 
 
 @kernel
-def _strike(system: Any, row: int, leg: int, lane: int, impulse: Any) -> None:
+def _set_impulse(system: Record, row: int, leg: int, lane: int, impulse: float) -> None:
     more, system.impulse[row, lane] = impulse - system.impulse[row, lane], impulse
     for place in range(8):
         system.change[_speed(leg, place), lane] += system.weights[row, place, lane] * more
 
 
 @kernel
-def _relax(system: Any, row: int, leg: int) -> None:
+def _relax(system: Record, row: int, leg: int) -> None:
     for lane in range(LANES):
         impulse = min(max(_wanted(system, row, leg, lane), system.low[row, lane]), system.high[row, lane])
-        _strike(system, row, leg, lane, impulse)
+        _set_impulse(system, row, leg, lane, impulse)
 
 
 @kernel
-def _rub(system: Any, row: int, leg: int) -> None:
+def _relax_friction(system: Record, row: int, leg: int) -> None:
     for lane in range(LANES):
         x, y = _wanted(system, row, leg, lane), _wanted(system, row + POINTS, leg, lane)
         share = min(
             _ONE, system.high[row, lane] * system.impulse[row - POINTS, lane] / math.sqrt(x * x + y * y + _TINY)
         )
-        _strike(system, row, leg, lane, share * x)
-        _strike(system, row + POINTS, leg, lane, share * y)
+        _set_impulse(system, row, leg, lane, share * x)
+        _set_impulse(system, row + POINTS, leg, lane, share * y)
 
 
 @kernel
-def _blend_grain(system: Any, row: int) -> None:
-    """Friction is Coulomb's only if both of its rows step alike."""
+def _blend_friction(system: Record, row: int) -> None:
+    """Blend Coulomb's friction, whose two rows have the same effective mass, with PyBullet's."""
     for lane in range(LANES):
         least = min(system.mass[row, lane], system.mass[row + POINTS, lane])
         for each in (row, row + POINTS):
-            system.mass[each, lane] = least + system.grain[lane] * (system.mass[each, lane] - least)
+            system.mass[each, lane] = least + system.anisotropy[lane] * (system.mass[each, lane] - least)
 
 
 @kernel
@@ -149,7 +150,7 @@ def _begin_all(systems: np.ndarray, rows: np.ndarray, lanes: int) -> None:
             if system.used[row]:
                 _prepare(system, row, leg, lanes)
                 if row >= _SIDEWAYS:
-                    _blend_grain(system, row - POINTS)
+                    _blend_friction(system, row - POINTS)
 
 
 @kernel
@@ -161,7 +162,7 @@ def _sweep_all(systems: np.ndarray, order: np.ndarray, sweeps: int) -> None:
                 if system.used[row] and row < _FORWARDS:
                     _relax(system, row, leg)
                 elif system.used[row]:
-                    _rub(system, row, leg)
+                    _relax_friction(system, row, leg)
 
 
 @kernel
@@ -170,7 +171,7 @@ def _end_all(systems: np.ndarray, speeds: int, lanes: int) -> None:
         for pivot in range(speeds - 1, -1, -1):
             row = _next(pivot)
             while row < speeds:
-                _take(system.change[pivot], system.matrix[row, pivot], system.change[row], lanes)
+                _subtract_product(system.change[pivot], system.matrix[row, pivot], system.change[row], lanes)
                 row = _next(row)
             _scale(system.change[pivot], system.matrix[pivot, pivot], lanes)
         for row in range(len(system.used)):
@@ -183,14 +184,14 @@ def _end_all(systems: np.ndarray, speeds: int, lanes: int) -> None:
 
 
 def solve(systems: np.ndarray) -> None:
-    """It clears every row. Compiled as one, or with the sizes as constants, LLVM would unroll this for minutes."""
+    """Find each `change`, and clear the rows. As one kernel, or with constant sizes, this compiles for minutes."""
     _begin_all(systems, _LEG_OF_ROW, LANES)
     _sweep_all(systems, _ORDER, _SWEEPS)
     _end_all(systems, SPEEDS, LANES)
 
 
 def empty_systems(robots: int) -> np.ndarray:
-    """On a cache line, which SIMD needs for its full speed."""
+    """Allocate systems for this many robots, aligned to a cache line, which SIMD needs for its full speed."""
     size = math.ceil(robots / LANES) * SYSTEM.itemsize
     room = np.zeros(size + 64, np.uint8)
     return room[-room.ctypes.data % 64 :][:size].view(SYSTEM)
