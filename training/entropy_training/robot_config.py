@@ -10,7 +10,12 @@ from entropy_training.yaml_file import YamlFile
 
 
 def read_robot_config(source: str | Path | Constants, task: str) -> dict[str, float]:
-    """The constants themselves will do in place of a file. Their task checks them when it is opened."""
+    """Read a robot config, and return its constants.
+
+    Args:
+        source: A YAML file, or the constants themselves. Those are checked only when their task is opened.
+        task: The name of the task that it is for.
+    """
     if not isinstance(source, str | Path):
         return dict(source)
     file = YamlFile(Path(source))

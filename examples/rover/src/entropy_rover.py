@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 import serial
 
-from entropy_ctrl.plugins import Actuator, Driver, Limits, RobotModel, Situation, States, planar_state
+from entropy_ctrl.plugins import Actuator, Driver, Limits, Parameter, RobotModel, Situation, States, planar_state
 
 TRACK = 0.25  # m between the wheels
 BRAKING = 2.0  # m/s², in a controlled stop
@@ -23,13 +23,18 @@ class Rover(RobotModel):
         "turn_error_radps": Limits(high=1.5, margin=0.3, patience=40),  # a hard turn lags too, but not for as long
     }
     faults = ("motor",)  # the share of its speed that the left wheel keeps
+    physical_parameters = (
+        Parameter("gains", randomization=(0.9, 1.1)),  # each wheel's speed, over its command
+        Parameter("lag", 0.1, "s", randomization=(0.06, 0.14), tolerance=0.5),
+        Parameter("right_motor", effects={("gains", 1): 1}, tolerance=0.15, search=(0.002, 3)),
+    )
 
     def start(self, states: States, random: np.random.Generator) -> dict[str, np.ndarray]:
         count = len(states)
         return {
             "wheels": np.zeros((count, 2)),  # m/s
-            "gains": random.uniform(0.9, 1.1, (count, 2)),
-            "lag": random.uniform(0.06, 0.14, (count, 1)),  # s
+            "gains": np.zeros((count, 2)),  # the world draws these two
+            "lag": np.zeros((count, 1)),
             "motor": np.ones(count),
         }
 

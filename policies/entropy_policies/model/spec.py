@@ -37,7 +37,7 @@ def spec_of(model: RobotModel) -> RobotSpec:
         state=ODOMETRY,
         actuators=Actuators(tuple(actuator.name for actuator in actuators), lambda _: model.reachable, by_position),
         worlds={"batched": world},
-        parameters=model.table,
+        parameters=model.parameter_table,
         references=partial(Routes, model=model),
         control=partial(Control, model),
         limits=limits_of(model),

@@ -2,15 +2,15 @@
 
 import re
 from collections.abc import Callable, Iterator
+from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 from gymnasium.spaces import Box
 
 from entropy_sim.errors import InputError
-from entropy_sim.faults import KINDS
 from entropy_sim.plugins.model import Actuator, RobotModel
 from entropy_sim.plugins.parameters import table_of
 from entropy_sim.plugins.situation import Situation, at_origin, standing
@@ -23,18 +23,22 @@ LONGEST_STOP = 8.0  # seconds. At shutdown the recorder waits for ten.
 SIGNALS = ("state_age_s", "invalid_states", "tracking_error_m", "speed_mps", "action_size")  # of every such robot
 
 _TRIED = MOST_ACTUATORS + 1  # robots, so that an array the wrong way round cannot pass
+_MISSPELT = 0.83  # the similarity of two names, from which one is taken for the other. lost_M and lost_m have 5/6.
 _LABEL = re.compile(r"(.*?)(?: \[(.*)\])?", re.DOTALL)
+
+Result = TypeVar("Result")
 
 
 @cache
 def load_model(plugin: Plugin) -> RobotModel:
+    """Import, check and complete the model that a plugin names."""
     kind = plugin.load(RobotModel)
     try:
         model: RobotModel = kind()
-        if flaw := next(_flaws(model), None):
-            raise InputError(flaw)
+        if mistake := next(_mistakes(model), None):
+            raise InputError(mistake)
         observations = _try_out(model)
-        model.table = table_of(plugin.name, model)
+        model.parameter_table = table_of(plugin.name, model)
     except InputError as error:
         raise plugin.error(str(error)) from None
     except Exception as error:
@@ -46,9 +50,16 @@ def load_model(plugin: Plugin) -> RobotModel:
     return model
 
 
-def _flaws(model: RobotModel) -> Iterator[str]:
+def _mistakes(model: RobotModel) -> Iterator[str]:
     if missing := [name for name in ("period", "actuators", "speed", "arena", "tour") if not hasattr(model, name)]:
         yield f"it lacks {', '.join(missing)}"
+    own = {name for kind in type(model).__mro__ if kind not in RobotModel.__mro__ for name in vars(kind)} | {
+        *vars(model)
+    }
+    defaulted = [name for name in vars(RobotModel) if name not in own and not name.startswith("_")]
+    for name in sorted(own - {*dir(RobotModel), *RobotModel.__annotations__}):
+        if name[0] != "_" and (meant := get_close_matches(name, defaulted, 1, _MISSPELT)):
+            yield f"'{name}' looks like a misspelling of '{meant[0]}'; if it is the model's own, rename it"
     if not SHORTEST_PERIOD <= model.period <= LONGEST_PERIOD:
         yield f"period must be from {SHORTEST_PERIOD} to {LONGEST_PERIOD} s, not {model.period}"
     if not 0 <= model.stop_s <= LONGEST_STOP:
@@ -67,21 +78,18 @@ def _flaws(model: RobotModel) -> Iterator[str]:
     if tour.shape[1:] != (3,) or not ((corners[0] <= tour) & (tour <= corners[1])).all():
         yield "tour must be points of x, y and z inside the arena"
     if np.shape(model.noise) != (4,):
-        yield "noise must be four spreads: of position, attitude, velocity and rates"
+        yield "noise must be four standard deviations: of position, attitude, velocity and rates"
     if not Path(model.urdf).is_file():
         yield f"urdf: {model.urdf} is not a file"
 
 
 def _try_out(model: RobotModel) -> tuple[Channel, ...]:
-    """Returns the observations' names and units."""
+    """Call each of the model's methods, and return the observations' names and units."""
     states, commands = at_origin(_TRIED), np.zeros((_TRIED, len(model.actuators)))
     own = _call(model.start, states, np.random.default_rng(0))
     if not (isinstance(own, dict) and all(np.shape(values)[:1] == (_TRIED,) for values in own.values())):
         raise InputError("start must return a dict of arrays, each with a row for each robot")
     model.own_shapes = {name: np.shape(values)[1:] for name, values in own.items()}
-    choice = [name for name in KINDS if name not in ("latency", "noise")]
-    if wrong := [name for name in model.faults if name not in own or name not in choice]:
-        raise InputError(f"the fault '{wrong[0]}' must be one of start's arrays, and one of {', '.join(choice)}")
     _call(model.move, states, {name: np.array(values, float) for name, values in own.items()}, commands)
     _require_shape("move", states.rows, states.rows.shape)
     _require_shape("crashed", _call(model.crashed, states), (_TRIED,))
@@ -102,14 +110,14 @@ def _try_out(model: RobotModel) -> tuple[Channel, ...]:
     return tuple(Channel(*match.groups("")) for label in observed if (match := _LABEL.fullmatch(label)))
 
 
-def _call(method: Callable[..., Any], *arguments: object) -> Any:
+def _call(method: Callable[..., Result], *arguments: object) -> Result:
     try:
         return method(*arguments)
     except Exception as error:
         raise InputError(f"{method.__name__} raised {type(error).__name__}: {' '.join(str(error).split())}") from None
 
 
-def _columns(method: Callable[..., Any], now: Situation) -> tuple[str, ...]:
+def _columns(method: Callable[[Situation], object], now: Situation) -> tuple[str, ...]:
     if not isinstance(named := _call(method, now), dict):
         raise InputError(f"{method.__name__} must return a dict of arrays, by name")
     for name, values in named.items():
@@ -117,7 +125,7 @@ def _columns(method: Callable[..., Any], now: Situation) -> tuple[str, ...]:
     return tuple(named)
 
 
-def _require_shape(name: str, values: Any, shape: tuple[int, ...]) -> None:
+def _require_shape(name: str, values: np.ndarray, shape: tuple[int, ...]) -> None:
     if np.shape(values) != shape:
         raise InputError(f"{name} must have the shape {shape} for {_TRIED} robots, not {np.shape(values)}")
     if not np.isfinite(values).all():

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from entropy_sim.errors import InputError
+from entropy_sim.faults import KINDS
 from entropy_sim.parameters import NOISE, Parameter, Parameters, latency, percent_of_nominal
 from entropy_sim.plugins.model import RobotModel
 
@@ -12,26 +14,36 @@ _TOLERANCE = 0.15
 
 def table_of(name: str, model: RobotModel) -> Parameters:
     """Return a model's table: latency, noise, its faults and the parameters that it declares."""
-    declared = {one.name for one in model.parameters}
-    faults = [_undeclared(fault) for fault in model.faults if fault not in declared]
-    own = [_in_record(one, one.name in model.faults) for one in (*faults, *model.parameters)]
-    return Parameters(name, latency(model.period, model.period / 2), NOISE, *own)
+    given = Parameters(name, latency(model.period, model.period / 2), NOISE)
+    choice = [fault for fault in KINDS if fault not in given]
+    if wrong := [fault for fault in model.faults if fault not in model.own_shapes or fault not in choice]:
+        raise InputError(f"the fault '{wrong[0]}' must be one of start's arrays, and one of {', '.join(choice)}")
+    if not all(isinstance(one, Parameter) and one.name not in given for one in model.physical_parameters):
+        raise InputError("physical_parameters must be Parameters, other than latency and noise")
+    own = (*map(_of_fault, model.faults), *model.physical_parameters)
+    return Parameters(name, *given.values(), *(_in_record(model, one) for one in own))
 
 
-def _undeclared(fault: str) -> Parameter:
-    if fault in _SHARES:
-        return Parameter(fault, bounds=(0, 2), tolerance=_TOLERANCE, search=(0.002, 3))
-    return Parameter(fault, 0.0, configurable=False, is_factor=False)
+def _of_fault(name: str) -> Parameter:
+    if name in _SHARES:
+        return Parameter(name, bounds=(0, 2), tolerance=_TOLERANCE, search=(0.002, 3))
+    return Parameter(name, 0.0, bounds=KINDS[name][1:], configurable=False, is_factor=False)
 
 
-def _in_record(parameter: Parameter, is_fault: bool) -> Parameter:
-    """Point its effects, which name `start`'s arrays, at the record. Without any, it affects its namesake."""
-    effects = {
-        OWN + key if isinstance(key, str) else (OWN + key[0], key[1]): amount
-        for key, amount in (parameter.effects or {parameter.name: 1}).items()
-    }
-    offset = f"{parameter.name} is off by {{:+.3g}} {parameter.unit}".strip()
-    description = parameter.description or (percent_of_nominal(parameter.name) if parameter.is_factor else offset)
-    return replace(
-        parameter, effects=effects, description=description, fault=parameter.name * is_fault, fault_sets=True
-    )
+def _in_record(model: RobotModel, one: Parameter) -> Parameter:
+    """Point a parameter's effects, which name `start`'s arrays, at the record. By default it affects its namesake."""
+    effects: dict[str | tuple[str, int], float] = {}
+    for key, amount in (one.effects or {one.name: 1}).items():
+        array, index = (key, None) if isinstance(key, str) else key
+        if array not in model.own_shapes or (one.randomization and one.name not in model.own_shapes):
+            raise InputError(f"the parameter '{one.name}' must name start's arrays: {', '.join(model.own_shapes)}")
+        if index is not None and index not in range(*model.own_shapes[array][:1] or (0,)):
+            raise InputError(f"the parameter '{one.name}': '{array}' has no column {index}")
+        effects[OWN + array if index is None else (OWN + array, index)] = amount
+    low, high = one.randomization or (float(one.is_factor),) * 2
+    if not low <= one.nominal <= high or (one.is_factor and one.nominal <= 0):
+        raise InputError(f"the parameter '{one.name}' needs a randomization range that holds its nominal value")
+    offset = f"{one.name} is off by {{:+.3g}} {one.unit}".strip()
+    description = one.description or (percent_of_nominal(one.name) if one.is_factor else offset)
+    fault = one.name if one.name in model.faults else ""
+    return replace(one, effects=effects, description=description, fault=fault, fault_sets=True)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from pkgutil import resolve_name
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from entropy_sim.errors import InputError
 
@@ -26,7 +26,7 @@ class Plugin(NamedTuple):
     def failure(self, doing: str, error: BaseException) -> InputError:
         return self.error(f"{doing}: {type(error).__name__}: {' '.join(str(error).split())}")
 
-    def resolve(self) -> Any:
+    def resolve(self) -> object:
         """Import what it names."""
         if not _NAME.fullmatch(self.name):
             raise self.error("a name is of lower-case letters and digits, joined by - or _")
@@ -35,7 +35,7 @@ class Plugin(NamedTuple):
         except (Exception, SystemExit) as error:  # importing runs the package's own code
             raise self.failure(f"{self.target} cannot be imported", error) from None
 
-    def load(self, base: type) -> Any:
+    def load(self, base: type) -> type:
         """Import its class, which must be a complete subclass of `base`."""
         loaded = self.resolve()
         if not (isinstance(loaded, type) and issubclass(loaded, base)):
@@ -58,13 +58,13 @@ def installed() -> tuple[Plugin, ...]:
 
 
 class Table(Mapping[str, Entry]):
-    """Looking up a plugin's name imports it. Looking up one of ours does not even search for plugins."""
+    """Entries by name. Looking up a plugin's imports it; looking up one of ours does not search for plugins."""
 
     def __init__(self, own: dict[str, Entry], kinds: tuple[str, ...], entry_of: Callable[[Plugin], Entry]) -> None:
         self.own, self._kinds, self._entry_of = own, kinds, entry_of
 
     def plugin(self, name: str) -> Plugin | None:
-        """The one with this name, if any. Which of two is meant is never guessed."""
+        """Return the plugin of this name, if there is one. A name that is taken twice is refused."""
         found = [plugin for plugin in self._plugins() if plugin.name == name]
         if found and name in self.own:
             raise found[0].error("that is one of entropy-ctrl's own names; rename it, or uninstall the package")

@@ -21,7 +21,7 @@ class ModelWorld(World):
     """The model moves `true`, which is kept in step with the records, and `own`, which are views of them."""
 
     def __init__(self, model: RobotModel, count: int, seed: int, faults: Sequence[Fault] = ()) -> None:
-        self.model, self.parameters, self.period = model, model.table, float(model.period)
+        self.model, self.parameters, self.period = model, model.parameter_table, float(model.period)
         own = [(OWN + name, float, shape) for name, shape in model.own_shapes.items()]
         self.record = np.dtype([*BODY, *bookkeeping(MOST_ACTUATORS), *own], align=True)
         self.sigmas = cast(Sigmas, tuple(map(float, model.noise)))
