@@ -11,6 +11,7 @@ from entropy_policies.controller import Controller
 from entropy_policies.model.stop import TimedStop
 from entropy_policies.registry import ROBOTS
 from entropy_sim import state
+from entropy_sim.alterations import Alterations
 from entropy_sim.catalogue import make_task
 from entropy_sim.errors import InputError
 from entropy_sim.faults import parse_faults
@@ -140,3 +141,27 @@ def test_the_stop_ends_on_time_whatever_is_sensed_and_at_once_if_it_is_not_finit
     monkeypatch.setattr(model, "stop", lambda now: now.command + np.inf)
     stop.begin(sensed, np.ones(2))
     assert stop.command(sensed) is None
+
+
+def test_a_models_parameters_are_configured_randomized_and_altered(model):
+    world = ModelWorld(model, 500, 0)
+    world.configure({"lag": 0.2, "motor": 0.9}, {"gains": (1, 1)})
+    world.reset()
+    assert (world.own["lag"].min(), world.own["lag"].max()) == pytest.approx((0.12, 0.28), abs=0.005)
+    right_motor = model.parameter_table["right_motor"]
+    halved = np.full((500, 1), right_motor.deviation(0.5))
+    Alterations([right_motor], world.record, halved).apply(world.robots, np.arange(500))
+    world.robots["position"][:, 0] = 1.0
+    world.step(np.zeros((500, 2)))
+    assert world.own["gains"] == pytest.approx(np.tile((1, 0.5), (500, 1))) and (world.own["motor"] == 0.9).all()
+    assert (world.true.position[:, 0] == 1).all()
+
+
+def test_a_snapshot_that_holds_the_models_arrays_apart_is_restored(model):
+    task, other = make_task("rover", 3, 0), make_task("rover", 3, 1)
+    task.reset()
+    snapshot, own = task.snapshot(), task.world.own
+    rows = snapshot["robots"].reshape(3, -1)[:, : task.world.record.fields["own_wheels"][1]]
+    apart = {f"own_{name}": values.copy().view(np.uint8) for name, values in own.items()}
+    other.restore(snapshot | apart | {"robots": rows.ravel()})
+    assert other.world.robots.tobytes() == task.world.robots.tobytes()
