@@ -70,7 +70,7 @@ class OpenCatTask(RobotTask):
         return "batched" if faults else "stiff"
 
     def _start(self, which: np.ndarray) -> None:
-        _start_all(self._config, self._batch, which)
+        _start_all(self.world.ranges, self._config, self._batch, which)
 
     def _command(self, actions: np.ndarray) -> None:
         _command_all(actions, self._memories, self.world.states, self._commands)
@@ -126,12 +126,12 @@ def _draw_command(robot: Record, episode: Record) -> None:
 
 
 @kernel
-def _start_all(config: Record, batch: Batch, which: np.ndarray) -> None:
+def _start_all(ranges: Record, config: Record, batch: Batch, which: np.ndarray) -> None:
     robots, states, episodes, memories, terms = batch
     for index in range(len(robots)):
         if which[index]:
             robot, episode = robots[index], episodes[index]
-            renew(robot)
+            renew(ranges, robot)
             store(robot.angles, 0, c.STAND)
             robot.position[2] = _STAND_HEIGHT
             half_yaw = uniform(robot, -config.start.heading_rad / 2, config.start.heading_rad / 2)

@@ -4,19 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from entropy_sim.kernels import kernel
+from entropy_sim.kernels import Record, kernel
 from entropy_sim.quadrotor import constants as c
 from entropy_sim.quadrotor.airframe import Airframe
 from entropy_sim.quadrotor.forces import speed_for, thrust_at
 from entropy_sim.quadrotor.interface import forget, observe
 from entropy_sim.quadrotor.rates_interface import MEMORY, SPEC, amend, amend_all, remember_command, scale_action
-from entropy_sim.quadrotor.rates_world import LONGEST_RADIO_DELAY, equip
+from entropy_sim.quadrotor.rates_world import equip
 from entropy_sim.quadrotor.task import DEFAULT, QuadrotorTask
 from entropy_sim.randomness import uniform
 from entropy_sim.robot_constants import Constants
 from entropy_sim.vectors import dot, minus, vector
 from entropy_sim.worlds.task import Batch, Outcome
-from entropy_sim.worlds.world import hold_command
+from entropy_sim.worlds.world import draw, hold_command
 
 WORLDS = {
     "pybullet": "entropy_sim.quadrotor.bullet_world:BulletRatesWorld",
@@ -50,7 +50,7 @@ class RatesTask(QuadrotorTask):
 
     def _start(self, which: np.ndarray) -> None:
         super()._start(which)
-        _equip_all(self.frame, self._laps, self._batch, which)
+        _equip_all(self.frame, self.world.ranges, self._laps, self._batch, which)
 
     def _score(self, outcome: Outcome) -> None:
         super()._score(outcome)
@@ -62,13 +62,13 @@ class RatesTask(QuadrotorTask):
 
 
 @kernel
-def _equip_all(frame: Airframe, laps: np.ndarray, batch: Batch, which: np.ndarray) -> None:
+def _equip_all(frame: Airframe, ranges: Record, laps: np.ndarray, batch: Batch, which: np.ndarray) -> None:
     """Draw each robot's radio delay, and start its firmware as if its thrust and rates had long been commanded."""
     robots, states, episodes, memories, terms = batch
     for index in range(len(robots)):
         if which[index]:
             robot, memory, episode = robots[index], memories[index], episodes[index]
-            equip(robot, uniform(robot, 0.0, LONGEST_RADIO_DELAY))
+            equip(ranges, robot, draw(robot, ranges.radio_delay))
             slowness = uniform(robot, 0.0, 1.0)
             for axis in range(2):
                 robot.inertia[axis] *= 1 + _SPARE_INERTIA * slowness

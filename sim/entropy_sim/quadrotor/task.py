@@ -60,7 +60,7 @@ class QuadrotorTask(RobotTask):
         self.frame, self._laps = airframe(constants), random_laps(_LAPS, _LAPS_SEED)
 
     def _start(self, which: np.ndarray) -> None:
-        _start_all(self.frame, self._config, self._laps, self._batch, which)
+        _start_all(self.frame, self.world.ranges, self._config, self._laps, self._batch, which)
 
     def _command(self, actions: np.ndarray) -> None:
         _command_all(self.frame, actions, self._memories, self._commands)
@@ -83,8 +83,8 @@ def reward(weights: Record, robot: Record, setpoint: np.ndarray) -> float:
 
 
 @kernel
-def _start(frame: Airframe, start: Record, robot: Record, memory: Record, setpoint: np.ndarray) -> None:
-    renew(frame, robot)
+def _start(frame: Airframe, ranges: Record, start: Record, robot: Record, memory: Record, setpoint: np.ndarray) -> None:
+    renew(frame, ranges, robot)
     scale = uniform(robot, 0.0, 1.0) ** 2  # mostly small, which is where precision is learned
     half_yaw = 0.5 * (setpoint[reference.YAW] + scale * uniform(robot, -start.heading_rad, start.heading_rad))
     level = (math.cos(half_yaw), 0.0, 0.0, math.sin(half_yaw))
@@ -101,7 +101,9 @@ def _start(frame: Airframe, start: Record, robot: Record, memory: Record, setpoi
 
 
 @kernel
-def _start_all(frame: Airframe, config: Record, laps: np.ndarray, batch: Batch, which: np.ndarray) -> None:
+def _start_all(
+    frame: Airframe, ranges: Record, config: Record, laps: np.ndarray, batch: Batch, which: np.ndarray
+) -> None:
     robots, states, episodes, memories, terms = batch
     for index in range(len(robots)):
         if which[index]:
@@ -110,7 +112,7 @@ def _start_all(frame: Airframe, config: Record, laps: np.ndarray, batch: Batch, 
             episode.row = int(uniform(robot, 0.0, laps.shape[1]))
             episode.steps = 0
             setpoint = laps[episode.lap, episode.row]
-            _start(frame, config.start, robot, memories[index], setpoint)
+            _start(frame, ranges, config.start, robot, memories[index], setpoint)
             sense(robot, states[index])
             observe(frame, memories[index], states[index], setpoint, terms[index])
 

@@ -67,7 +67,7 @@ class VehicleTask(RobotTask):
         self._lines = _steerable(random_lines(_LINES, _LINES_SEED), self.car)
 
     def _start(self, which: np.ndarray) -> None:
-        _start_all(self.car, self._config, self._lines, self._batch, which)
+        _start_all(self.car, self.world.ranges, self._config, self._lines, self._batch, which)
 
     def _command(self, actions: np.ndarray) -> None:
         _command_all(self.car, actions, self._memories, self._commands)
@@ -92,7 +92,7 @@ def reward(weights: Record, robot: Record, memory: Record, error: float) -> floa
 
 
 @kernel
-def _start(car: Chassis, start: Record, robot: Record, memory: Record, rows: np.ndarray) -> None:
+def _start(car: Chassis, ranges: Record, start: Record, robot: Record, memory: Record, rows: np.ndarray) -> None:
     index = int(uniform(robot, 0.0, _LAST_START))
     row = rows[index]
     speed = 0.0 if uniform(robot, 0.0, 1.0) < start.standing_share else row[SPEED]
@@ -100,7 +100,7 @@ def _start(car: Chassis, start: Record, robot: Record, memory: Record, rows: np.
     aside, astray, spin = normal_vector(robot, scale)
     course = math.atan2(row[SIN], row[COS]) + start.heading_rad * astray / (1 + speed / 2)
     x, y = row[X] - start.lateral_m * aside * row[SIN], row[Y] + start.lateral_m * aside * row[COS]
-    renew(car, robot, x, y, course - steady_slip(car, speed, row[CURVATURE]))
+    renew(ranges, robot, x, y, course - steady_slip(car, speed, row[CURVATURE]))
     store(robot.velocity, 0, (speed * math.cos(course), speed * math.sin(course), 0.0))
     robot.rates[2] = speed * (row[CURVATURE] + start.curvature_radpm * spin)
     memory.progress, memory.integral, memory.speed = index, 0.0, speed
@@ -109,13 +109,15 @@ def _start(car: Chassis, start: Record, robot: Record, memory: Record, rows: np.
 
 
 @kernel
-def _start_all(car: Chassis, config: Record, lines: np.ndarray, batch: Batch, which: np.ndarray) -> None:
+def _start_all(
+    car: Chassis, ranges: Record, config: Record, lines: np.ndarray, batch: Batch, which: np.ndarray
+) -> None:
     robots, states, episodes, memories, terms = batch
     for index in range(len(robots)):
         if which[index]:
             robot, episode = robots[index], episodes[index]
             episode.line = int(uniform(robot, 0.0, len(lines)))
-            _start(car, config.start, robot, memories[index], lines[episode.line])
+            _start(car, ranges, config.start, robot, memories[index], lines[episode.line])
             sense(robot, states[index])
             observe(car, memories[index], states[index], lines[episode.line], 1.0, terms[index])
 
