@@ -79,6 +79,16 @@ _AIRFRAME = (
 PARAMETERS = Parameters("quadrotor", *_AIRFRAME, latency(c.PERIOD, 0.004))
 RATES_PARAMETERS = Parameters(
     "quadrotor",
+    # Only training draws it. Elsewhere a robot has the middle of the range.
+    # It comes first, since numba warns of one record whose fields begin another's.
+    replace(
+        latency(c.PERIOD, 0),
+        name="radio_delay",
+        nominal=c.RADIO_DELAY,
+        configurable=False,
+        randomization=(0, c.LONGEST_RADIO_DELAY),
+        fault="",
+    ),
     *_AIRFRAME,
     # Behind the firmware's rate loop, an inertia shows only relative to the rotors' thrust.
     *(_inertia(axis, _INERTIA_SPREAD + _THRUST_SPREAD) for axis in range(3)),
@@ -89,15 +99,6 @@ RATES_PARAMETERS = Parameters(
         effects={"thrust_scale": 1},
         tolerance=_THRUST_SPREAD,
         description=percent_of_nominal("the thrust for a command"),
-    ),
-    # Only training draws it. Elsewhere a robot has the middle of the range.
-    replace(
-        latency(c.PERIOD, 0),
-        name="radio_delay",
-        nominal=c.RADIO_DELAY,
-        configurable=False,
-        randomization=(0, c.LONGEST_RADIO_DELAY),
-        fault="",
     ),
     latency(c.PERIOD, c.LONGEST_RADIO_DELAY - c.RADIO_DELAY),
 )
