@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from entropy_sim.errors import InputError, require_choice
 from entropy_sim.plugins.table import ROBOT, TASK, Plugin, Table
+from entropy_sim.robot_constants import BadConstant
 from entropy_sim.task import Task
 from entropy_sim.terms import TaskConfig
 
@@ -89,6 +90,8 @@ def make_task(name: str, count: int, seed: int, config: TaskConfig | None = None
     require_choice("task", name, TASKS)
     plugin = TASKS.plugin(name)
     maker = _task_maker(plugin) if plugin else resolve_name(TASKS[name].target)
+    if options.get("constants") and not signature(maker).parameters.keys() & {"constants", "options"}:
+        raise BadConstant(f"task '{name}' has no constants to change")
     takes_config = config is not None and "config" in signature(maker).parameters
     task = maker(count, seed, **options, **({"config": config} if takes_config else {}))
     if plugin and task.spec.name != name:

@@ -43,7 +43,7 @@ def test_it_warns_and_leaves_a_serial_port_alone_until_told(capsys):
     os.close(board)
 
 
-def test_it_names_the_constants_and_refuses_them_for_a_robot_that_has_none(probe):
+def test_it_names_the_constants_and_refuses_one_that_the_robot_lacks(probe):
     checkup = doctor("vehicle", policy="classical", constants="mass=5", namespace=probe.namespace)
     assert checkup.passed and "fits vehicle with mass=5," in checkup.as_text()
-    assert "has no constant 'mass'" in failed(doctor("opencat", policy="classical", constants="mass=5"))["policy"]
+    assert "has no constant 'arm'" in failed(doctor("opencat", policy="classical", constants="arm=5"))["policy"]

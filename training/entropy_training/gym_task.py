@@ -6,8 +6,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from copy import deepcopy
 from functools import partial
-from inspect import signature
-from pkgutil import resolve_name
 
 import gymnasium
 import numpy as np
@@ -61,7 +59,7 @@ def open_task(
         env: An environment, or a function that makes one, to use in place of the Gymnasium id.
         config: For a variant of a robot task, the terms that differ from the default.
     """
-    if constants and not (name in TASKS and "constants" in signature(resolve_name(TASKS[name].target)).parameters):
+    if constants and name not in TASKS:
         raise BadConstant(f"task '{name}' has no constants to change")
     env_kwargs = checked_env_kwargs(name, env_kwargs or {})
     if name in TASKS:

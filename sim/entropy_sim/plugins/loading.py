@@ -49,8 +49,7 @@ def load_model(plugin: Plugin) -> RobotModel:
         model: RobotModel = kind()
         if mistake := next(_mistakes(model), None):
             raise InputError(mistake)
-        observations = _try_out(model)
-        model.parameter_table = table_of(plugin.name, model)
+        observations = _try_out(plugin.name, model)
     except InputError as error:
         raise plugin.error(str(error)) from None
     except Exception as error:
@@ -93,13 +92,15 @@ def _mistakes(model: RobotModel) -> Iterator[str]:
         yield f"urdf: {model.urdf} is not a file"
 
 
-def _try_out(model: RobotModel) -> tuple[Channel, ...]:
+def _try_out(robot: str, model: RobotModel) -> tuple[Channel, ...]:
     """Call each of the model's methods, and return the observations' names and units."""
     states, commands = at_origin(_TRIED), np.zeros((_TRIED, len(model.actuators)))
     own = _call(model.start, states, np.random.default_rng(0))
     if not (isinstance(own, dict) and all(np.shape(values)[:1] == (_TRIED,) for values in own.values())):
         raise InputError("start must return a dict of arrays, each with a row for each robot")
     model.own_shapes = {name: np.shape(values)[1:] for name, values in own.items()}
+    model.parameter_table = table = table_of(robot, model)
+    own |= {name: np.full(np.shape(own[name]), one.nominal) for name, one in table.items() if one.randomization}
     _call(model.move, states, {name: np.array(values, float) for name, values in own.items()}, commands)
     _require_shape("move", states.rows, states.rows.shape)
     _require_shape("crashed", _call(model.crashed, states), (_TRIED,))

@@ -56,9 +56,16 @@ class RobotTask(Task):
         self.spec = spec = self.spec._replace(config=config, constants=constants).observing(config.observations)
         self.count, self._config = count, config.as_record()
         self._prepare(constants)
-        options = {"randomization": config.randomization} if config.randomization else {}
         world = world or self._default_world(faults)
-        self.world = open_world(self.worlds, world, count, seed, parse_faults(faults), constants=constants, **options)
+        self.world = open_world(
+            self.worlds,
+            world,
+            count,
+            seed,
+            parse_faults(faults),
+            constants=constants,
+            randomization=config.randomization,
+        )
         self._episodes, self._memories = np.zeros(count, self.episode), np.zeros(count, self.memory)
         self._commands, self._step = np.zeros((count, len(spec.actions))), Step.zeros(count, len(spec.observations))
         self._buffer = TermBuffer(spec, self._step.observations)

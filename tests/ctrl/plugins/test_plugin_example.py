@@ -218,7 +218,7 @@ def test_its_driver_names_each_reason_to_stop(line, now):
         ("run rover", "no policy is shipped"),
         ("run rover --policy vehicle-ppo", "trained for 'vehicle'"),
         ("run rover --policy POLICY --fault wind=1", "choose from latency, noise, motor"),
-        ("run rover --policy POLICY --set constants=mass=2", "none to change"),
+        ("run rover --policy POLICY --set constants=mass=2", "no constant 'mass'; choose from latency"),
         ("run rover --policy POLICY --driver rover-serial", "needs a port"),
         ("run rover --policy POLICY --driver rover-serial --port x --lockstep", "refuses lockstep"),
         ("run vehicle --driver rover-serial --port x", "is for rover"),

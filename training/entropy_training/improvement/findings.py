@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from entropy_sim.faults import KINDS
+from entropy_sim.parameters import NOISE
 from entropy_training.improvement.evidence import Evidence
 from entropy_training.improvement.fit import Fit
-from entropy_training.improvement.robots import NOISE, Robot
+from entropy_training.improvement.robots import Robot
 
 POOR_FIT = 2.0  # sensor noises
 _MOST_NAMED = 5

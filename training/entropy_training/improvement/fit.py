@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from entropy_sim.parameters import NOISE
 from entropy_training.improvement.evidence import NOISE_SPAN, Evidence, roughness
 from entropy_training.improvement.predictor import Predictor
 from entropy_training.improvement.problem import Guess, Problem
-from entropy_training.improvement.robots import NOISE, Robot
+from entropy_training.improvement.robots import Robot
 
 _ROUNDS = 5
 _CLOSE = 1.5  # sensor noises
