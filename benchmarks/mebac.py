@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import psutil
 import torch
+from exact_gradient import Process
 from report import SEEDS, show
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from vehicle import EPISODES as CARS
@@ -20,7 +21,6 @@ from vehicle import SPEED_SCALE
 from entropy_training.evaluate import evaluate
 from entropy_training.gym_task import open_task
 from entropy_training.learners.bayesian.actor_critic import Mebac
-from entropy_training.reproduction.mebac.exact import Process
 from entropy_training.reproduction.mebac.scoring import TASK, logits, play
 from entropy_training.train import train
 

@@ -1,3 +1,6 @@
+import runpy
+from pathlib import Path
+
 import pytest
 import torch
 from gymnasium.spaces import Box, Discrete
@@ -9,7 +12,8 @@ from entropy_training.learners.bayesian.dictionary import Dictionary
 from entropy_training.learners.bayesian.experience import Steps
 from entropy_training.learners.bayesian.quadrature import DAMPING, Value, estimate
 from entropy_training.learners.bayesian.settings import BacSettings
-from entropy_training.reproduction.mebac.exact import Process
+
+Process = runpy.run_path(Path(__file__).parents[2] / "benchmarks" / "exact_gradient.py")["Process"]
 
 GAMMA, VARIANCES = 0.9, Variances(level=2.0, state=1.5, fisher=0.3, noise=0.5)
 LENGTHS = (1, 9, 20, 30)

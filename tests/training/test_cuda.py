@@ -19,7 +19,9 @@ def short_run(algo):
     """A task, its steps and its settings."""
     if algo in IMITATORS:
         return "arm", 40, {"decay_steps": 40}
-    return ("Pendulum-v1", 400, {"warm_up": 100}) if algo in OFF_POLICY else ("CartPole-v1", 2000, {})
+    return (
+        ("Pendulum-v1", 400, {"warm_up": 100, "decay_steps": 400}) if algo in OFF_POLICY else ("CartPole-v1", 2000, {})
+    )
 
 
 @pytest.mark.parametrize("algo", ALGORITHMS)

@@ -1,4 +1,5 @@
 import threading
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -63,6 +64,12 @@ def test_a_changed_or_wrapped_environment_is_not_taken_for_its_id():
     changed = gymnasium.make("CartPole-v1")
     changed.unwrapped.gravity = 1.0
     wrapped = gymnasium.wrappers.ClipReward(gymnasium.make("CartPole-v1"), 0, 5)
+    unseen = gymnasium.make("MountainCar-v0")
+    unseen.unwrapped.goal_position = 0.55  # random actions never get that far
+    assert identify_env(unseen) == ("object:MountainCarEnv", {})
+    used = gymnasium.make("MountainCar-v0")
+    used.reset(), used.step(0)
+    assert identify_env(used) == ("MountainCar-v0", {})
     assert identify_env(changed) == identify_env(wrapped) == ("object:CartPoleEnv", {})
 
 
@@ -76,6 +83,19 @@ def test_copies_keep_the_objects_changes_and_leave_it_alone(kind):
     task.close()
     assert len(set(starts.ravel())) == 3 and (step.observations - starts).ravel() == pytest.approx([-0.5, 0.5, 0.5])
     assert step.rewards.tolist() == [3, 3, 3] and env.steps == 0 and not env.closed
+
+
+def test_a_relative_path_among_the_arguments_works_from_another_folder(tmp_path, monkeypatch):
+    def make(file, name):
+        assert Path(file).read_text() == name
+        return Walk()
+
+    monkeypatch.setitem(gymnasium.registry, "File-v0", gymnasium.envs.registration.EnvSpec("File-v0", make))
+    monkeypatch.chdir(tmp_path)
+    Path("map.txt").write_text("maps"), Path("maps").mkdir()
+    train("File-v0", env_kwargs={"file": "map.txt", "name": "maps"}, steps=64, out="run", **SMALL)
+    monkeypatch.chdir("maps")
+    assert evaluate(tmp_path / "run", episodes=1)["return_mean"] > 0
 
 
 def test_one_copy_is_the_object_itself(tmp_path):

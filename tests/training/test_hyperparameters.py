@@ -34,6 +34,26 @@ def test_a_learner_takes_its_familys_settings_and_then_its_own():
     assert [settings_of(algo, "vehicle").guidance for algo in ("efp", "guided-bc")] == [0, 1]
 
 
+@pytest.mark.parametrize(
+    ("algo", "task", "changes", "decay_steps"),
+    [
+        ("ppo", "quadrotor", {"steps": 10_000_000}, 10_000_000),
+        ("sac", "vehicle", {"steps": 1000}, 1000),
+        ("sac", "Hopper-v5", {"steps": 400_000}, 500_000),
+        ("ppo", "quadrotor", {"steps": 1000, "decay_steps": 7}, 7),
+        ("ppo", "quadrotor", {"steps": 1000, "decay_steps": None}, None),
+        ("ppo", "CartPole-v1", {"steps": 1000}, None),
+    ],
+)
+def test_a_tasks_schedule_stretches_to_the_steps_unless_it_is_set(algo, task, changes, decay_steps):
+    assert learner_class(algo).settings_class.for_task(task, changes).decay_steps == decay_steps
+
+
+def test_an_extended_run_keeps_the_schedule_that_it_began_with(tmp_path):
+    train("Pendulum-v1", "sac", steps=320, out=tmp_path, progress=False)
+    assert train("Pendulum-v1", steps=384, out=tmp_path, resume=True, progress=False).config["decay_steps"] == 320
+
+
 def test_a_robot_model_changes_only_the_defaults_that_it_names():
     assert with_defaults("rover", {"ppo": {"clip": 0.1}})["ppo"] == PPO | {"clip": 0.1}
 

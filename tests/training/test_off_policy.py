@@ -150,7 +150,12 @@ def test_no_stored_step_crosses_a_reset(algo, register):
 @pytest.mark.parametrize("algo", ["sac-adaent", "ddpg"])
 def test_a_bfloat16_run_exports_and_resumes_exactly(algo, tmp_path):
     wide = {"actor": (128, 128), "critic": (128, 128), "batch": 128, "actor_batch": 128, "optimiser": "adam"}
-    settings = SMALL | wide | {"num_envs": 2, "bfloat16": True} | ({} if algo == "ddpg" else {"switch_samples": 2})
+    settings = (
+        SMALL
+        | wide
+        | {"num_envs": 2, "bfloat16": True, "decay_steps": 8000}
+        | ({} if algo == "ddpg" else {"switch_samples": 2})
+    )
     train("quadrotor", algo, steps=280, out=tmp_path / "whole", settings=settings, progress=False, monitor=False)
     train("quadrotor", algo, steps=160, out=tmp_path / "halves", settings=settings, progress=False, monitor=False)
     train("quadrotor", steps=280, out=tmp_path / "halves", resume=True, progress=False, monitor=False)
@@ -162,7 +167,7 @@ def test_a_bfloat16_run_exports_and_resumes_exactly(algo, tmp_path):
 @each_learner
 @pytest.mark.parametrize("task", ["Pendulum-v1", "quadrotor"])
 def test_resume_is_exact_and_survives_a_kill_while_saving(algo, task, tmp_path, monkeypatch):
-    settings = SMALL | {"num_envs": 2, "buffer_size": 700, "n_step": 3, "actor_every": 3}
+    settings = SMALL | {"num_envs": 2, "buffer_size": 700, "n_step": 3, "actor_every": 3, "decay_steps": 2000}
     common = {"settings": settings, "progress": False, "monitor": False}
     train(task, algo, steps=2000, out=tmp_path / "whole", **common)
     train(task, algo, steps=1000, out=tmp_path / "halves", **common)

@@ -24,7 +24,7 @@ from entropy_sim.errors import CheckFailed, InputError
 MakeEnv = Callable[[], gymnasium.Env]
 _Result = TypeVar("_Result")
 
-_PROBE_STEPS = 1000
+PROBE_STEPS = 1000
 _PROBE_BUDGET = 2.0  # s for those steps. Beside a slower step, a pipe's delay does not matter
 _PROBE_TIMEOUT = 60.0  # s, for a second copy that waits for ever on what the first one holds
 _CLOSE_TIMEOUT = 10.0  # s
@@ -38,17 +38,6 @@ def copies_are_independent(make: MakeEnv) -> bool:
     """
     alone = in_child(partial(_one_after_the_other, make))
     return alone is not None and alone == in_child(partial(_side_by_side, make))
-
-
-def behave_alike(first: MakeEnv, second: MakeEnv) -> bool:
-    """Whether two environments give the same outcomes for the same seeds and actions, each in a child process."""
-
-    def outcomes(make: MakeEnv) -> list[object]:
-        with closing(make()) as env:
-            return [env.observation_space, env.action_space, *islice(_random_steps(env), _PROBE_STEPS)]
-
-    expected = in_child(partial(outcomes, first))
-    return expected is not None and expected == in_child(partial(outcomes, second))
 
 
 class ProcessEnv(gymnasium.Env):
@@ -186,7 +175,7 @@ def _one_after_the_other(make: MakeEnv) -> list[list[object]] | None:
     for own in outcomes:
         with closing(make()) as env:
             deadline = time.monotonic() + _PROBE_BUDGET
-            for outcome in islice(_random_steps(env), _PROBE_STEPS):
+            for outcome in islice(random_steps(env), PROBE_STEPS):
                 own.append(outcome)
                 if time.monotonic() > deadline or (len(own) == 1 and _pybullet_clients() > clients):
                     return None
@@ -197,11 +186,11 @@ def _side_by_side(make: MakeEnv) -> list[list[object]]:
     """Interleave two copies. The first runs ahead, so their states differ, and goes on after the second is closed."""
     with closing(make()) as first:
         with closing(make()) as second:
-            leader, follower = _random_steps(first), _random_steps(second)
+            leader, follower = random_steps(first), random_steps(second)
             led, followed = list(islice(leader, 7)), list[object]()
-            while len(followed) < _PROBE_STEPS:
+            while len(followed) < PROBE_STEPS:
                 followed.append(next(follower))
-                led += islice(leader, len(led) < _PROBE_STEPS - 1)
+                led += islice(leader, len(led) < PROBE_STEPS - 1)
         return [[*led, next(leader)], followed]
 
 
@@ -210,7 +199,7 @@ def _pybullet_clients() -> int:
     return sum(map(pybullet.isConnected, range(_MAX_PYBULLET_CLIENTS))) if pybullet else 0
 
 
-def _random_steps(env: gymnasium.Env) -> Iterator[object]:
+def random_steps(env: gymnasium.Env) -> Iterator[object]:
     """The outcome of each reset and step, with the same seeds and actions at every call."""
     actions = deepcopy(env.action_space)  # copies may share a space
     actions.seed(0)

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -85,7 +86,7 @@ def train(
         settings: Hyperparameters that differ from the task's defaults, by name.
         robot_config: A robot config: a YAML file, or its physical parameters by name.
         task_config: For a variant of a robot task, the terms that differ from the default.
-        env_kwargs: Arguments for a Gymnasium id's constructor. They are stored in the run and the policy.
+        env_kwargs: Arguments for a Gymnasium id's constructor. The run and the policy store them, with absolute paths.
         demos: Files or bags of good demonstrations.
         failures: Files or bags of failed demonstrations.
         resume: Continue the run in `out` from its checkpoint. Only `steps` may change.
@@ -104,7 +105,7 @@ def train(
     given["task_config"] = task_config
     given |= {"demos": _absolute(demos), "failures": _absolute(failures)}
     given["constants"] = None if robot_config is None else read_robot_config(robot_config, task_name(task))
-    given["env_kwargs"] = None if env_kwargs is None else checked_env_kwargs(task, env_kwargs)
+    given["env_kwargs"] = None if env_kwargs is None else _with_absolute_paths(checked_env_kwargs(task, env_kwargs))
     given = {key: value for key, value in given.items() if value is not None}
     config, chosen = _resumed_config(given, changes, folder) if resume else _new_config(given, changes, folder)
     # Calibration runs with the folder still locked, but outside torch's inference mode.
@@ -164,6 +165,13 @@ def _absolute(paths: Sequence[str | Path]) -> tuple[str, ...] | None:
     return tuple(str(Path(path).absolute()) for path in paths) if paths else None
 
 
+def _with_absolute_paths(env_kwargs: Json) -> Json:
+    """A text counts as a path if it has a dot or a slash, and something is there. A bare word may be a mere name."""
+    texts = {key: value for key, value in env_kwargs.items() if isinstance(value, str) and {*value} & {*"./"}}
+    paths = {key: text for key, text in texts.items() if os.access(text, os.F_OK)}
+    return env_kwargs | {key: text if text.startswith("/") else f"{Path.cwd()}/{text}" for key, text in paths.items()}
+
+
 def _make_learner(config: runs.RunConfig, settings: Settings, task: Task) -> Learner:
     kind, device = learner_class(config.algo), _device(config.device)
     kind.check_compatible(task.spec)
@@ -202,9 +210,8 @@ def _resumed_config(given: Json, changes: Json, folder: Path | None) -> tuple[ru
     for key, value in now.items():
         if key != "steps" and value != before.get(key, value):
             raise InputError(f"{folder}: its {key} is {before[key]}, and a resumed run cannot change it to {value}")
-    return saved.model_copy(
-        update={"format_version": runs.FORMAT_VERSION, "settings": settings.model_dump(mode="json")}
-    ), settings
+    update = {"format_version": runs.FORMAT_VERSION, "settings": settings.model_dump(mode="json")}
+    return saved.model_copy(update=update), settings
 
 
 def _device(name: str) -> torch.device:

@@ -1,5 +1,6 @@
 """The base class of learners' hyperparameters, and their limits."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from itertools import pairwise
@@ -116,14 +117,23 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
 
     @classmethod
     def for_task(cls, task: str, changes: Mapping[str, object]) -> Self:
-        """Apply `changes` to a task's defaults. Raises InputError, naming any setting that is wrong."""
+        """Apply `changes` to a task's defaults. Raises InputError, naming any setting that is wrong.
+
+        Unless `decay_steps` is given, the task's learning rate schedule is stretched to fit `steps`.
+        """
         check_setting_names(changes, cls.model_fields)
+        defaults = cls.select(task, task_hyperparameters(task))
         try:
-            return cls.model_validate({**cls.select(task, task_hyperparameters(task)), **changes})
+            settings = cls.model_validate({**defaults, **changes})
         except ValidationError as error:
             first = error.errors()[0]
             where = f"setting {first['loc'][0]}={first['input']}" if first["loc"] else "settings"
             raise InputError(f"{where}: {first['msg'].removeprefix('Value error, ')}") from None
+        if defaults.get("decay_steps") and "decay_steps" not in changes:
+            usual = dict(cls.for_task(task, {"decay_steps": defaults["decay_steps"]}))
+            stretched = math.ceil(settings.steps * usual["decay_steps"] / usual["steps"])
+            return settings.model_copy(update={"decay_steps": stretched})
+        return settings
 
 
 class ActorCriticSettings(Settings, frozen=True):
@@ -132,7 +142,7 @@ class ActorCriticSettings(Settings, frozen=True):
     actor: Widths = (64, 64)
     critic: Widths = (64, 64)
     optimiser: Literal["soap", "adam"] = "soap"
-    # Separate from `steps`, so that a run that is resumed and extended equals one that was long from the start.
+    # Fixed when a run begins, so that extending the run does not change its earlier steps. None is no decay.
     decay_steps: PositiveInt | None = None
     final_rate_share: Share = 0.05
 

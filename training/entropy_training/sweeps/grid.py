@@ -56,17 +56,17 @@ class Grid(Section, frozen=True):
     failures: _Names = Field(default=[])
 
 
-def read_runs(path: Path, former_names: bool = False) -> list[Run]:
+def read_runs(path: Path, stored: bool = False) -> list[Run]:
     """Read and check a sweep file. Runs are ordered by seed, so a sweep that stops early has covered its whole grid.
 
-    With `former_names`, settings may have the names that earlier releases gave them.
+    With `stored`, an earlier release began the sweep. Its settings may have their former names, and its learning rate
+    schedules do not follow `steps`.
     """
     file = YamlFile(path)
     grid = file.read(Grid)
-    if former_names:
-        grid = grid.model_copy(
-            update={"settings": migrate_settings(grid.settings), "vary": migrate_settings(grid.vary)}
-        )
+    if stored:
+        migrated = {"settings": migrate_settings(grid.settings), "vary": migrate_settings(grid.vary)}
+        grid = grid.model_copy(update=migrated)
     axes: list[Sized] = [grid.tasks, grid.algos, grid.seeds, *grid.vary.values()]
     if (size := math.prod(map(len, axes))) > MAX_RUNS:
         raise file.error([], f"has {size:,} combinations, and a sweep may have {MAX_RUNS:,} at most")
@@ -75,7 +75,7 @@ def read_runs(path: Path, former_names: bool = False) -> list[Run]:
     _check_compatible(file, grid, constants)
     demos = {algo: (grid.demos, grid.failures, path.parent) if _imitates(algo) else () for algo in grid.algos}
     cells = [
-        (task, algo, _defaults(task, algo), *_resolve(file, grid, task, algo, values))
+        (task, algo, *_resolve(file, grid, task, algo, values, stored))
         for task, algo, values in product(map(task_name, grid.tasks), grid.algos, product(*grid.vary.values()))
     ]
     every = (
@@ -139,15 +139,14 @@ def _check_compatible(file: YamlFile, grid: Grid, constants: Constants) -> None:
                 script(task.spec.name, good=0, failed=0, seed=0)  # it refuses a task that has none
 
 
-def _defaults(task: str, algo: str) -> Json:
-    return learner_class(algo).settings_class.for_task(task, {}).model_dump(mode="json")
-
-
-def _resolve(file: YamlFile, grid: Grid, task: str, algo: str, values: tuple[object, ...]) -> tuple[Json, Json]:
-    """Return the file's settings that this learner has, and all of its settings."""
+def _resolve(file: YamlFile, grid: Grid, task: str, algo: str, values: tuple, stored: bool) -> tuple[Json, ...]:
+    """Return the learner's defaults, the file's settings that it has, and all of its settings."""
     settings_class = learner_class(algo).settings_class
     offered = grid.settings | dict(zip(grid.vary, values, strict=True))
     given = {key: value for key, value in offered.items() if key in settings_class.model_fields}
+    defaults = settings_class.for_task(task, {}).model_dump(mode="json")
+    if stored and defaults.get("decay_steps") and not _imitates(algo):
+        given.setdefault("decay_steps", defaults["decay_steps"])
     try:
         resolved = settings_class.for_task(task, given).model_dump(mode="json")
     except InputError as error:
@@ -158,4 +157,4 @@ def _resolve(file: YamlFile, grid: Grid, task: str, algo: str, values: tuple[obj
         if key and isinstance(given[key], list):
             cause += "; values to try in turn go under `vary`"
         raise file.error(["settings", key] if key else [], cause) from None
-    return {key: resolved[key] for key in given}, resolved
+    return defaults, {key: resolved[key] for key in given}, resolved

@@ -57,7 +57,7 @@ def sweep(
     """
     root = Path("runs", Path(file).stem) if out is None else Path(out)
     version = _format_version(root)
-    planned = read_runs(Path(file), former_names=version == 1)
+    planned = read_runs(Path(file), stored=version == 1)
     if address is not None and any(run.demos for run in planned):
         raise InputError(f"{file}: its demos are not sent to a cluster; run it without --address")
     if is_taken(root) and not (root / INDEX).is_file():
