@@ -139,7 +139,7 @@ def _check_compatible(file: YamlFile, grid: Grid, constants: Constants) -> None:
                 script(task.spec.name, good=0, failed=0, seed=0)  # it refuses a task that has none
 
 
-def _resolve(file: YamlFile, grid: Grid, task: str, algo: str, values: tuple, stored: bool) -> tuple[Json, ...]:
+def _resolve(file: YamlFile, grid: Grid, task: str, algo: str, values: tuple, stored: bool) -> tuple[Json, Json, Json]:
     """Return the learner's defaults, the file's settings that it has, and all of its settings."""
     settings_class = learner_class(algo).settings_class
     offered = grid.settings | dict(zip(grid.vary, values, strict=True))
