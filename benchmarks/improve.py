@@ -13,16 +13,17 @@ from report import show
 from simulated_bags import record, write_bag
 
 from entropy_policies.policy import load_policy
+from entropy_policies.registry import robot_spec
 from entropy_sim.faults import parse_fault, parse_faults
 from entropy_sim.state import STATE_SIZE
-from entropy_training.improvement.evidence import read_evidence
+from entropy_training.improvement.compare import load_reference
+from entropy_training.improvement.dataset import read_dataset
 from entropy_training.improvement.findings import describe
-from entropy_training.improvement.fit import fit_robot
-from entropy_training.improvement.improve import improve, train_further
-from entropy_training.improvement.predictor import robot_task
-from entropy_training.improvement.rehearsal import Rehearsal
-from entropy_training.improvement.retrain import lost_share, settings_for
-from entropy_training.improvement.robots import ROBOTS
+from entropy_training.improvement.fine_tuning import settings_for, task_failure_rate
+from entropy_training.improvement.identification import identify
+from entropy_training.improvement.improve import fine_tune, improve
+from entropy_training.improvement.randomization import RandomizedTask
+from entropy_training.rollout import rollout
 
 FITTED = {
     "quadrotor": "latency=0.028 motor=0.79 payload=0.26 wind=5.5 noise=4.5",
@@ -59,12 +60,12 @@ def failure_bag(folder, task, fault, seed):
 
 
 def measure_fit(folder, task, text, seeds):
-    robot, spec = ROBOTS[task], robot_task(task, 1, 0).spec
+    robot, reference = robot_spec(task), load_reference(load_policy(f"{task}-ppo"), None)
     fault, errors, others, poor = parse_fault(text), [], [], 0
-    parameter = next(one for one in robot.parameters if one.name == NAMES.get(fault.name, fault.name))
+    parameter = robot.parameters[NAMES.get(fault.name, fault.name)]
     for seed in seeds:
-        evidence = read_evidence(failure_bag(folder, task, text, seed), spec, robot)
-        found = describe(robot, evidence, fit_robot(task, robot, evidence), robot.trial.load("", False, 1))
+        data = read_dataset(failure_bag(folder, task, text, seed), robot)
+        found = describe(data, identify(data), reference)
         value = found.changed.get(parameter.name, parameter.healthy)
         errors.append(100 * abs(value - fault.size) / abs(fault.size - parameter.healthy))
         others, poor = others + sorted(found.changed.keys() - {parameter.name}), poor + (not found.explains_well)
@@ -72,7 +73,7 @@ def measure_fit(folder, task, text, seeds):
 
 
 def blind_changes(task, seed):
-    parameters, random = ROBOTS[task].parameters, np.random.default_rng(seed)
+    parameters, random = robot_spec(task).parameters.identifiable, np.random.default_rng(seed)
     changes = np.zeros((1000, len(parameters)))
     for row in changes:
         kind = random.choice(list(BLIND[task]))
@@ -86,18 +87,19 @@ def blind_changes(task, seed):
 @cache
 def blind_policy(folder, task, method, seed):
     """With the method, steps and references that the bag led to."""
-    robot, path = ROBOTS[task], folder / f"blind-{task}-{method}-{seed}.onnx"
-    settings, course = settings_for(task, robot, {"method": method}), robot.trial.load("", False, 1)
+    robot, old, path = robot_spec(task), load_policy(f"{task}-ppo"), folder / f"blind-{task}-{method}-{seed}.onnx"
+    settings, reference = settings_for(robot, {"method": method}), load_reference(old, None)
     changes, starts = blind_changes(task, seed), np.zeros((0, STATE_SIZE))
-    rehearsal = Rehearsal(task, robot, course, settings.num_envs, seed, changes, starts)
-    train_further(load_policy(f"{task}-ppo"), rehearsal, settings, seed, path, {}, False)
+    randomized = RandomizedTask(old, reference, settings.num_envs, seed, changes, starts)
+    fine_tune(old, randomized, settings, seed, path, False)
     return path
 
 
 @cache
 def outcomes(policy, task, faults, episodes, seed):
-    trial = ROBOTS[task].trial
-    return trial(load_policy(policy), trial.load("", False, 1), parse_faults(faults), episodes, TEST_SEED + seed).run()
+    robot, loaded = robot_spec(task), load_policy(policy)
+    batch = robot.episodes(robot.control(loaded, episodes, False), load_reference(loaded, None), parse_faults(faults))
+    return rollout(robot, batch, seed=TEST_SEED + seed)
 
 
 def measure_loop(folder, task, fault, seeds, blind_seeds, episodes):
@@ -115,13 +117,14 @@ def measure_loop(folder, task, fault, seeds, blind_seeds, episodes):
             method = load_policy(improved.policy).metadata.training["settings"]["method"]
             policies["blind"] = blind_policy(folder, task, method, seed)
         for label, policy in policies.items():
-            sound, faulted = (outcomes(policy, task, given, episodes, seed) for given in ((), f"{fault}@4"))
-            rise = sound.errors.mean() / outcomes(old, task, (), episodes, seed).errors.mean() - 1
+            nominal, faulted = (outcomes(policy, task, given, episodes, seed) for given in ((), f"{fault}@4"))
+            rise = nominal.errors.mean() / outcomes(old, task, (), episodes, seed).errors.mean() - 1
             figures[f"{label}: faulted failures", "%"].append(100 * faulted.failed.mean())
             figures[f"{label}: median faulted error", "cm"].append(100 * np.median(faulted.errors))
-            figures[f"{label}: nominal failures", "%"].append(100 * sound.failed.mean())
+            figures[f"{label}: nominal failures", "%"].append(100 * nominal.failed.mean())
             figures[f"{label}: rise in nominal error", "%"].append(100 * rise)
-            figures[f"{label}: random references lost", "%"].append(100 * lost_share(load_policy(policy), seed))
+            lost = task_failure_rate(load_policy(policy), seed)
+            figures[f"{label}: random references lost", "%"].append(100 * lost)
     for (name, unit), values in figures.items():
         show(f"{task}, {fault}, {name}", values, unit)
 

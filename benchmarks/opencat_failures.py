@@ -15,24 +15,24 @@ from simulated_bags import record, write_bag
 from entropy_policies import heads
 from entropy_policies.opencat.control import LIMITS, Control
 from entropy_policies.opencat.references import WALKS
+from entropy_policies.opencat.spec import OPENCAT as ROBOT
 from entropy_policies.policy import load_policy
 from entropy_sim.faults import parse_faults
-from entropy_sim.opencat.interface import SPEC
 from entropy_sim.opencat.state import PERIOD
 from entropy_training.calibration import conformal
 from entropy_training.calibration.calibrate import scores_of
-from entropy_training.improvement.evidence import read_evidence
+from entropy_training.improvement.dataset import read_dataset
 from entropy_training.improvement.findings import describe
-from entropy_training.improvement.fit import fit_robot
-from entropy_training.improvement.improve import improve, train_further
-from entropy_training.improvement.opencat.robot import PARAMETERS
-from entropy_training.improvement.rehearsal import Rehearsal
-from entropy_training.improvement.retrain import settings_for
-from entropy_training.improvement.robots import ROBOTS
+from entropy_training.improvement.fine_tuning import settings_for
+from entropy_training.improvement.identification import identify
+from entropy_training.improvement.improve import fine_tune, improve
+from entropy_training.improvement.randomization import RandomizedTask
+from entropy_training.opencat.replay import PARAMETERS
+from entropy_training.rollout import rollout
 
 # The policy was calibrated on seed 0. All was tuned on seeds from 100, and on other sizes of fault.
 NAME, SEED, TEST_SEED = "opencat-ppo", 1, 2_000_000
-POLICY, ROBOT, WALK = load_policy(NAME), ROBOTS["opencat"], WALKS["walk"]
+POLICY, WALK = load_policy(NAME), WALKS["walk"]
 FAULTS = ["servo=0.03", "servo=0.08", "servo=0.2,payload=1.2", "payload=2.4", "push=0.6"]
 COUNT, STEPS = 160, 400  # robots for each fault, and their steps
 SPARE = 5  # sound episodes that may pass the threshold of a signal alone
@@ -103,12 +103,12 @@ def bag(faults, seed, seconds=15):
 def fit():
     for faults in options.faults or FITTED:
         for seed in options.seeds:
-            evidence = read_evidence(bag(faults, seed), SPEC, ROBOT)
-            found = describe(ROBOT, evidence, fit_robot("opencat", ROBOT, evidence), WALK)
+            data = read_dataset(bag(faults, seed), ROBOT)
+            found = describe(data, identify(data), WALK)
             print(
                 faults,
                 seed,
-                len(evidence.flight.alarms),
+                len(data.recording.alarms),
                 found.changed,
                 found.cannot_tell_apart,
                 found.knock_mps,
@@ -117,7 +117,9 @@ def fit():
 
 
 def show_scores(label, policy):
-    outcomes = ROBOT.trial(policy, WALK, parse_faults(at(FAILING, 4)), 50, TEST_SEED).run()
+    outcomes = rollout(
+        ROBOT, ROBOT.episodes(Control(policy, 50, False), WALK, parse_faults(at(FAILING, 4))), seed=TEST_SEED
+    )
     print(f"{label}: {outcomes.failed.sum()} of 50 fall, with an error of {outcomes.errors.mean():.4f} m/s", flush=True)
 
 
@@ -140,12 +142,12 @@ def blind():
     random, changes = np.random.default_rng(0), np.zeros((1000, len(PARAMETERS)))
     for row in changes:
         kind = random.choice(list(BLIND))
-        names = [f"servo_{joint}" for joint in ROBOT.actuators[::2]] if kind == "servo" else [kind]
+        names = [f"servo_{joint}" for joint in ROBOT.actuators.names[::2]] if kind == "servo" else [kind]
         index = [one.name for one in PARAMETERS].index(random.choice(names))
         row[index] = PARAMETERS[index].deviation(random.uniform(*BLIND[kind]))
-    settings, path = settings_for("opencat", ROBOT, {}), folder / "blind.onnx"
-    rehearsal = Rehearsal("opencat", ROBOT, WALK, settings.num_envs, 0, changes, np.zeros((0, 13)))
-    train_further(POLICY, rehearsal, settings, 0, path, {}, False)
+    settings, path = settings_for(ROBOT, {}), folder / "blind.onnx"
+    task = RandomizedTask(POLICY, WALK, settings.num_envs, 0, changes, np.zeros((0, 13)))
+    fine_tune(POLICY, task, settings, 0, path, False)
     show_scores("blind", load_policy(path))
 
 

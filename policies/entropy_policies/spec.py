@@ -14,6 +14,7 @@ from entropy_policies.limits import Limits
 from entropy_policies.options import require_defaults
 from entropy_policies.policy import Policy
 from entropy_policies.references import References, Tracker
+from entropy_policies.repair import RepairSpec
 from entropy_sim.errors import InputError
 from entropy_sim.faults import Fault
 from entropy_sim.parameters import Parameters
@@ -112,6 +113,7 @@ class RobotSpec:
         calibration: How `calibrate` fits its monitor.
         demonstrator: Makes its task with a method `classical`, which gives demonstrations to imitate.
         replayable: Whether its bags serve as demonstrations. They need `ControlStep.actions_for` and `Tracker.seek`.
+        repair: How `improve` and `compare` identify, fine-tune and gate it.
         hyperparameters: Default settings, by family of learners.
     """
 
@@ -135,6 +137,7 @@ class RobotSpec:
     calibration: CalibrationSpec
     demonstrator: Callable[..., Task] | None = None
     replayable: bool = False
+    repair: RepairSpec = field(default_factory=RepairSpec)
     hyperparameters: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

@@ -7,6 +7,7 @@ import pytest
 
 from entropy_policies.controller import Controller
 from entropy_policies.policy import load_policy
+from entropy_policies.registry import robot_of
 from entropy_sim.errors import InputError
 from entropy_sim.quadrotor import rates_task
 from entropy_sim.quadrotor import task as quadrotor
@@ -16,8 +17,8 @@ from entropy_sim.vehicle.task import make_world
 from entropy_sim.worlds.world import open_world
 from entropy_training.evaluate import evaluate
 from entropy_training.improvement.compare import compare
-from entropy_training.improvement.predictor import robot_task
-from entropy_training.improvement.robots import robot_of
+from entropy_training.improvement.findings import values_of
+from entropy_training.improvement.predictor import batched_task
 from entropy_training.robot_config import read_robot_config
 from entropy_training.train import train
 
@@ -93,10 +94,10 @@ def test_the_policy_carries_its_constants_to_every_later_command(tmp_path):
     assert policy.metadata.constants == trained.config["constants"] == {"mass": 0.0379, "max_thrust": 0.18}
     scores = evaluate(trained.policy, episodes=5)
     assert scores["rmse_m"] < 0.005 and scores["classical"]["rmse_m"] < 0.01
-    robot = robot_of(policy)
-    weak = robot.values(np.zeros(len(robot.parameters))) | {"motor_front_left": 0.45}
-    assert "takes 52%" in robot.beyond_help(weak, None)
-    assert robot_task("quadrotor", 1, 0, robot.constants).spec.constants == policy.metadata.constants
+    robot, constants = robot_of(policy), policy.metadata.constants
+    weak = values_of(robot, np.zeros(len(robot.parameters.identifiable))) | {"motor_front_left": 0.45}
+    assert "takes 52%" in robot.repair.infeasible(weak, None, constants)
+    assert batched_task(robot.make_task, 1, 0, constants).spec.constants == constants
     with pytest.raises(InputError, match="different constants"):
         compare("quadrotor-ppo", trained.policy)
     with pytest.raises(InputError, match="cannot change"):

@@ -10,6 +10,7 @@ from entropy_policies.opencat.episodes import RandomWalks, WalkEpisodes
 from entropy_policies.opencat.hyperparameters import HYPERPARAMETERS
 from entropy_policies.opencat.poses import LyingDown
 from entropy_policies.opencat.references import Walks, WalkTracker
+from entropy_policies.opencat.repair import REPAIR
 from entropy_policies.spec import Actuators, CalibrationSpec, GoalRegion, RobotSpec
 from entropy_sim.opencat import constants as c
 from entropy_sim.opencat.interface import SPEC
@@ -36,6 +37,7 @@ OPENCAT = RobotSpec(
     crash="it fell",
     urdf=c.URDF,
     hyperparameters=HYPERPARAMETERS,
+    repair=REPAIR,
     calibration=CalibrationSpec(
         RandomWalks,
         seconds=30.0,

@@ -14,6 +14,7 @@ from entropy_policies.quadrotor.hyperparameters import BY_MOTORS, BY_RATES
 from entropy_policies.quadrotor.imitation import GeometricTask
 from entropy_policies.quadrotor.rates_control import RatesControl
 from entropy_policies.quadrotor.references import Trajectories, TrajectoryTracker
+from entropy_policies.quadrotor.repair import RATES_REPAIR, REPAIR
 from entropy_policies.spec import Actuators, CalibrationSpec, GoalRegion, RobotSpec
 from entropy_sim.quadrotor import firmware, forces, interface, rates_interface, rates_task, rates_world, task
 from entropy_sim.quadrotor.airframe import airframe
@@ -51,6 +52,7 @@ QUADROTOR = RobotSpec(
     hyperparameters=BY_MOTORS,
     demonstrator=GeometricTask,
     replayable=True,
+    repair=REPAIR,
     calibration=CalibrationSpec(
         RandomTrajectories,
         seconds=30.0,
@@ -74,4 +76,5 @@ QUADROTOR_RATES = replace(
     demonstrator=None,
     hyperparameters=BY_RATES,
     controlled_stop=partial(Descent, RatesControl),
+    repair=RATES_REPAIR,
 )

@@ -12,6 +12,7 @@ from entropy_policies.vehicle.episodes import RandomTracks, TrackEpisodes
 from entropy_policies.vehicle.hyperparameters import HYPERPARAMETERS
 from entropy_policies.vehicle.imitation import PursuitTask
 from entropy_policies.vehicle.references import Tracks, TrackTracker
+from entropy_policies.vehicle.repair import REPAIR
 from entropy_sim.robot_constants import Constants
 from entropy_sim.state import ODOMETRY
 from entropy_sim.vehicle import constants as c
@@ -46,6 +47,7 @@ VEHICLE = RobotSpec(
     hyperparameters=HYPERPARAMETERS,
     demonstrator=PursuitTask,
     replayable=True,
+    repair=REPAIR,
     calibration=CalibrationSpec(
         RandomTracks,
         seconds=17.0,  # before the fastest car has reached its line's end

@@ -1,22 +1,32 @@
 import json
 import zlib
+from collections import namedtuple
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from entropy_training.improvement.trials import Episodes, Flight
 
 from entropy_policies.policy import load_policy
+from entropy_policies.registry import robot_spec
 from entropy_sim.errors import InputError
 from entropy_sim.faults import parse_faults
 from entropy_training.evaluate import evaluate
-from entropy_training.improvement.cases import Repair, from_the_start, repairs_of, under_way
-from entropy_training.improvement.compare import compare
-from entropy_training.improvement.robots import ROBOTS
+from entropy_training.improvement.cases import Case, Repair, fault_case, from_the_start, repairs_of, under_way
+from entropy_training.improvement.compare import compare, load_reference
 from entropy_training.improvement.verdict import judge, measures
 from entropy_training.reports.comparison import Condition
 from entropy_training.reports.report import report
+from entropy_training.rollout import rollout
 
 ERRORS = np.random.default_rng(0).uniform(0.8, 1.2, 50)
+QUADROTOR = robot_spec("quadrotor")
+Episodes = namedtuple("Episodes", "failed errors returns stopped alarmed")
+
+
+def outcomes(task, case, count, seed, world=""):
+    robot, policy = robot_spec(task), load_policy(f"{task}-ppo")
+    episodes = case.episodes(robot, policy, load_reference(policy, None), count, False)
+    return rollout(robot, episodes, world, seed, alter=case.alter)
 
 
 def condition(name, failures=(0, 0), error=1.0, stops=None, target=True):
@@ -68,15 +78,19 @@ def gate(monkeypatch, altered_policy, equal_errors):
     """Compares two policies whose episodes fail by the chance `risk(is_new, fault names, monitor)`."""
 
     def run(risk, training=None, **options):
-        class Drawn(Flight):
-            def run(self, alter=None):
-                names, is_new = {fault.name for fault in self.faults if fault.size}, self.policy.name != "quadrotor-ppo"
-                key = repr((self.faults, self.count, self.seed, self.monitor, is_new))
-                failed = np.random.default_rng(zlib.crc32(key.encode())).random(self.count)
-                failed = failed < risk(is_new, names | ({"fitted"} if alter else set()), self.monitor)
-                return Episodes(failed, *np.ones((2, self.count)), *np.zeros((2, self.count), bool))
+        def set_up(case, robot, policy, reference, count, monitor):
+            drawn = case.faults, count, policy.name != "quadrotor-ppo", monitor
+            return SimpleNamespace(error_name="rmse_m", drawn=drawn)
 
-        monkeypatch.setitem(ROBOTS, "quadrotor", ROBOTS["quadrotor"]._replace(trial=Drawn))
+        def drawn(robot, episodes, world, seed, alter):
+            faults, count, is_new, monitor = episodes.drawn
+            names = {fault.name for fault in faults} | ({"fitted"} if alter else set())
+            key = repr((faults, count, seed, monitor, is_new))
+            failed = np.random.default_rng(zlib.crc32(key.encode())).random(count) < risk(is_new, names, monitor)
+            return Episodes(failed, *np.ones((2, count)), *np.zeros((2, count), bool))
+
+        monkeypatch.setattr(Case, "episodes", set_up)
+        monkeypatch.setattr("entropy_training.improvement.compare.rollout", drawn)
         return compare("quadrotor-ppo", altered_policy(training=training or {}), fault="latency=0.04@4", **options)
 
     return run
@@ -134,9 +148,13 @@ def test_many_conditions_do_not_make_worse_fire_by_chance(equal_errors):
 
 
 def test_an_older_files_medians_are_tried_together_and_apart(altered_policy):
-    robot = ROBOTS["quadrotor"]
-    fitted = {one.name: one.healthy for one in robot.parameters} | {"latency": 0.04, "wind_x": 3.0, "wind_y": 4.0}
-    repairs = repairs_of(load_policy(altered_policy(training={"fitted": fitted})), robot)
+    robot = QUADROTOR
+    fitted = {one.name: one.healthy for one in robot.parameters.identifiable} | {
+        "latency": 0.04,
+        "wind_x": 3.0,
+        "wind_y": 4.0,
+    }
+    repairs = repairs_of(robot, load_policy(altered_policy(training={"fitted": fitted})))
     assert [case.name for case in under_way(robot, repairs) + from_the_start(robot, repairs)] == [
         "wind_x=3@4 wind_y=4@4 latency=0.04@4",
         "wind_x=3@4 wind_y=4@4",
@@ -156,10 +174,9 @@ def test_damaged_repairs_are_refused(altered_policy, repairs):
 
 @pytest.mark.parametrize(("cases", "fault"), [(under_way, "payload=0.2@4"), (from_the_start, "payload=0.2")])
 def test_a_fitted_change_acts_as_the_same_fault_does(cases, fault):
-    policy, course = load_policy("quadrotor-ppo"), Flight.load("", False, 1)
-    (case,) = cases(ROBOTS["quadrotor"], [Repair(changed={"payload": 0.2})])
-    fitted, true = (Flight(policy, course, faults, 4, 0, "batched") for faults in (case.faults, parse_faults(fault)))
-    assert case.name == fault and fitted.run(case.alter).errors == pytest.approx(true.run().errors, rel=1e-3)
+    (case,) = cases(QUADROTOR, [Repair(changed={"payload": 0.2})])
+    fitted, true = (outcomes("quadrotor", one, 4, 0, "batched") for one in (case, fault_case(*parse_faults(fault))))
+    assert case.name == fault and fitted.errors == pytest.approx(true.errors, rel=1e-3)
 
 
 def test_a_comparison_without_the_newer_fields_opens(tmp_path):
@@ -185,16 +202,16 @@ def test_a_policy_against_itself_differs_in_nothing(tmp_path):
 
 @pytest.mark.parametrize("task", ["quadrotor-rates", "vehicle", "opencat"])
 def test_its_episodes_are_those_of_eval(task):
-    faults, trial = ["latency=0.05@4"], ROBOTS[task].trial
-    outcomes = trial(load_policy(f"{task}-ppo"), trial.load("", False, 1), parse_faults(faults), 1, 3).run()
+    faults = ["latency=0.05@4"]
+    found = outcomes(task, fault_case(*parse_faults(faults)), 1, 3)
     scores = evaluate(f"{task}-ppo", faults=faults, episodes=1, seed=3, monitor=False)
-    assert (outcomes.returns[0], outcomes.failed[0]) == (pytest.approx(scores["return_mean"]), scores["failure_rate"])
+    assert (found.returns[0], found.failed[0]) == (pytest.approx(scores["return_mean"]), scores["failure_rate"])
     if task == "opencat":  # 0.1 m turns an error in yaw rate into a speed
-        speed, yaw_rate = trial.load("", False, 1)
+        speed, yaw_rate = load_reference(load_policy("opencat-ppo"), None)
         error = np.hypot(scores["speed_mps"] - speed, 0.1 * (scores["yaw_rate_radps"] - yaw_rate))
     else:
         error = scores["rmse_m"]
-    assert outcomes.errors[0] == pytest.approx(error)
+    assert found.errors[0] == pytest.approx(error)
 
 
 @pytest.mark.parametrize(

@@ -4,23 +4,28 @@ import math
 import numpy as np
 import pytest
 
+from entropy_policies.registry import robot_spec
 from entropy_sim.alterations import Alterations
 from entropy_sim.errors import InputError
-from entropy_training.improvement.evidence import read_evidence
-from entropy_training.improvement.findings import describe
-from entropy_training.improvement.fit import fit_robot
-from entropy_training.improvement.predictor import robot_task
-from entropy_training.improvement.rehearsal import upsets
-from entropy_training.improvement.robots import ROBOTS
+from entropy_training.improvement.dataset import read_dataset
+from entropy_training.improvement.findings import describe, nearest_faults, values_of
+from entropy_training.improvement.identification import identify
+from entropy_training.improvement.predictor import batched_task
+from entropy_training.improvement.randomization import failure_states
 
 
-def evidence_of(task, path):
-    return read_evidence(path, robot_task(task, 1, 0).spec, ROBOTS[task])
+def usual_reference(robot):
+    references = robot.open_references()
+    return references.load(references.default)
+
+
+def healthy(robot):
+    return values_of(robot, np.zeros(len(robot.parameters.identifiable)))
 
 
 def finding(task, path):
-    robot, evidence = ROBOTS[task], evidence_of(task, path)
-    return describe(robot, evidence, fit_robot(task, robot, evidence), robot.trial.load("", False, 1.0))
+    data = read_dataset(path, robot_spec(task))
+    return describe(data, identify(data), usual_reference(data.robot))
 
 
 @pytest.mark.parametrize(
@@ -35,9 +40,9 @@ def finding(task, path):
 )
 def test_finds_what_changed_and_when(bag, task, fault, name, change):
     found = finding(task, bag(task, fault))
-    sound = next(one.healthy for one in ROBOTS[task].parameters if one.name == name)
+    nominal = robot_spec(task).parameters[name].healthy
     assert list(found.changed) == [name]
-    assert found.changed[name] - sound == pytest.approx(change, rel=0.2)
+    assert found.changed[name] - nominal == pytest.approx(change, rel=0.2)
     assert found.onset_s == pytest.approx(3, abs=0.5)
     assert found.explains_well and not found.beyond_help
 
@@ -58,7 +63,7 @@ def test_finds_a_change_that_was_there_throughout(bag):
     assert found.words[0].startswith("Throughout, the front right rotor's thrust is 7")
 
 
-def test_a_light_car_with_a_large_inertia_is_sound(bag):
+def test_a_light_car_with_a_large_inertia_is_healthy(bag):
     assert list(finding("vehicle", bag("vehicle", "steering=0.75@5", seconds=10.0, seed=102)).changed) == ["steering"]
 
 
@@ -68,12 +73,12 @@ def test_names_what_it_cannot_tell_apart(bag):
     assert "speed_lag" in found.cannot_tell_apart["payload"] and "cannot tell that from" in found.words[1]
 
 
-def test_blames_nothing_in_a_sound_flight_whatever_its_notes_say(bag):
+def test_blames_nothing_in_a_healthy_flight_whatever_its_notes_say(bag):
     found = finding("quadrotor", bag("quadrotor", stack=json.dumps({"fault": "motor=0.5@2"})))
     assert not found.changed and found.explains_well and found.misfit == pytest.approx(1, abs=0.3)
 
 
-def test_tells_noise_and_a_knock_from_a_changed_body(bag):
+def test_tells_noise_and_an_impact_from_a_changed_body(bag):
     assert finding("quadrotor", bag("quadrotor", "noise=4@2")).changed == pytest.approx({"noise": 4}, rel=0.1)
     loud = finding("quadrotor", bag("quadrotor", "noise=15@5", seconds=10.0, seed=101))
     assert loud.changed == pytest.approx({"noise": 15}, rel=0.1) and loud.knock_mps is None
@@ -120,13 +125,13 @@ def test_says_when_the_track_asks_for_more_grip_than_is_left(bag):
     ],
 )
 def test_knows_what_a_policy_cannot_reach(task, values, cause):
-    robot = ROBOTS[task]
-    said = robot.beyond_help(robot.values(np.zeros(len(robot.parameters))) | values, robot.trial.load("", False, 1))
+    robot = robot_spec(task)
+    said = robot.repair.infeasible(healthy(robot) | values, usual_reference(robot), {})
     assert cause in said if cause else said is None
 
 
 def test_the_states_before_a_failure_are_taken_against_the_reference(bag):
-    starts = upsets(evidence_of("quadrotor", bag("quadrotor", "push=2@5")))
+    starts = failure_states(read_dataset(bag("quadrotor", "push=2@5"), robot_spec("quadrotor")))
     speeds = np.linalg.norm(starts[:, 7:10], axis=1)
     assert np.median(speeds) < 0.1  # though it flies at about 1 m/s
     assert starts[-1, 8] == pytest.approx(2, abs=0.3) and 0.05 < starts[-1, 1] < 0.2
@@ -137,13 +142,31 @@ def test_the_states_before_a_failure_are_taken_against_the_reference(bag):
     [("vehicle", "payload=0.6", {"payload": 0.6}), ("quadrotor-rates", "latency=0.05", {"latency": 0.05})],
 )
 def test_a_parameter_does_what_its_fault_does(task, fault, values):
-    parameters, plain = ROBOTS[task].parameters, robot_task(task, 2, 0)
+    robot = robot_spec(task)
+    parameters, plain = robot.parameters.identifiable, batched_task(robot.make_task, 2, 0, {})
     faulted = type(plain)(2, 0, faults=[fault])
     deviations = np.array([[one.deviation(values.get(one.name, one.healthy)) for one in parameters]] * 2)
     plain.reset(), faulted.reset()
     Alterations(parameters, plain.world.robots.dtype, deviations).apply(plain.world.robots, np.arange(2))
     for action in np.random.default_rng(0).uniform(-1, 1, (20, 2, len(plain.spec.actions))):
         assert plain.step(action).observations == pytest.approx(faulted.step(action).observations, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("task", "values", "faults"),
+    [
+        ("quadrotor", {"motor_back_left": 0.8, "motor_front_left": 0.9, "motor_lag": 0.5}, ["motor=0.8"]),
+        ("quadrotor", {"wind_x": -3, "wind_y": 4, "payload": -0.2, "latency": -0.01}, ["payload=-0.2", "wind=5"]),
+        (
+            "opencat",
+            {"servo_right_back_knee": 0.1, "servo_speed": 0.05, "payload": -0.3},
+            ["servo=0.1", "payload=-0.3"],
+        ),
+    ],
+)
+def test_one_fault_stands_for_all_parameters_of_its_kind(task, values, faults):
+    robot = robot_spec(task)
+    assert nearest_faults(robot, healthy(robot) | values) == faults
 
 
 def test_refuses_bags_that_it_cannot_use(bag):
@@ -159,5 +182,5 @@ def test_refuses_bags_that_it_cannot_use(bag):
         (bag("quadrotor", seconds=1.5), "under 1 s of motion .* above z = 0.08 m"),
     ]:
         with pytest.raises(InputError, match=cause) as refusal:
-            evidence_of("quadrotor", path)
+            read_dataset(path, robot_spec("quadrotor"))
         assert str(path) in str(refusal.value)

@@ -8,13 +8,13 @@ import pytest
 
 from entropy_ctrl.run import run
 from entropy_policies.policy import SHIPPED, load_policy
+from entropy_policies.vehicle.repair import NearTrackTask
 from entropy_sim.errors import InputError
 from entropy_sim.tracks.track import CURVATURE, SIGHT, SPEED, Track, rows_along
 from entropy_training.evaluate import evaluate
 from entropy_training.improvement import compare
 from entropy_training.improvement import improve as improving
 from entropy_training.improvement.improve import improve
-from entropy_training.improvement.lines import NearTrack
 from entropy_training.improvement.verdict import judge
 from entropy_training.learners.imitation import imitator
 
@@ -44,11 +44,11 @@ def uncalibrated(monkeypatch):
     monkeypatch.setattr("entropy_training.improvement.improve._calibrate", lambda *given: None)
 
 
-def test_a_second_actor_holds_a_configured_robot_against_a_gale(bag, tmp_path, altered_policy, uncalibrated):
+def test_a_recovery_policy_holds_a_configured_robot_against_a_gale(bag, tmp_path, altered_policy, uncalibrated):
     old = altered_policy(constants={"mass": 0.04, "max_thrust": 0.15})
     failure = bag("quadrotor", "wind=12@3", policy=old, stack='{"constants": "mass=0.04,max_thrust=0.15"}')
     result = improve(old, failure, out=tmp_path / "new", settings={"steps": 1_500_000}, episodes=10, progress=False)
-    assert result.findings[0].changed == pytest.approx({"wind_x": 12}, rel=0.1) and "second actor" in result.method
+    assert result.findings[0].changed == pytest.approx({"wind_x": 12}, rel=0.1) and "recovery policy" in result.method
     (_, nominal, _), (failures, error, _) = (one["measures"] for one in result.comparison["conditions"][:2])
     assert failures["old"] >= 0.5 and failures["new"] == 0 and error["new"] < 0.3
     assert nominal["new"] < 1.2 * nominal["old"]
@@ -96,7 +96,7 @@ def test_uses_what_is_left_of_an_unfinished_bag_and_says_when_training_fell_shor
 def test_a_short_open_track_gives_whole_lines_both_ways_round():
     rows = rows_along((0, 0, 0), np.full(30 + SIGHT + 1, 0.4), 2.0)
     rows[30:, SPEED] = 0
-    own = NearTrack(1, 0, Track("bend", rows, closed=False), {})._lines[:2]
+    own = NearTrackTask(Track("bend", rows, closed=False), 1, 0)._lines[:2]
     assert own[..., CURVATURE].mean(axis=1) == pytest.approx([0.4, -0.4]) and own[..., SPEED] == pytest.approx(2.0)
 
 
@@ -141,7 +141,7 @@ def test_refuses_before_it_works(bag, tmp_path, altered_policy):
         ("quadrotor-ppo", [], {"out": new}, "from 1 to 20 bags"),
         ("quadrotor-ppo", [tmp_path / "absent"], {"out": new}, "absent"),
         ("quadrotor-ppo", [good], {"out": new, "settings": {"anchor": -1}}, "anchor=-1"),
-        (altered_policy(task="CartPole-v1"), [good], {"out": new}, "not for a robot"),
+        (altered_policy(task="CartPole-v1"), [good], {"out": new}, "not one of the robots"),
     ]:
         with pytest.raises(InputError, match=cause):
             improve(policy, bags, **options)

@@ -1,39 +1,38 @@
 import numpy as np
 import pytest
 
-from entropy_sim.opencat.interface import SPEC
+from entropy_policies.opencat.repair import FallPenaltyTask
+from entropy_policies.opencat.spec import OPENCAT
 from entropy_sim.opencat.state import IMU_AGE, TARGETS
-from entropy_training.improvement.evidence import read_evidence
+from entropy_training.improvement.dataset import read_dataset
 from entropy_training.improvement.findings import describe
-from entropy_training.improvement.fit import fit_robot
-from entropy_training.improvement.opencat.replay import Replay
-from entropy_training.improvement.opencat.robot import WaryTask
-from entropy_training.improvement.robots import ROBOTS
+from entropy_training.improvement.identification import identify
+from entropy_training.opencat.replay import Replay
 
 
 def test_finds_the_weak_hip_that_tipped_an_opencat(bag):
     """The fit samples, and finds it in about four bags of five. So one of three must name that hip alone, on time."""
 
     def finds(seed):
-        evidence = read_evidence(bag("opencat", "servo=0.01@4", seconds=7.0, seed=seed), SPEC, robot)
-        found = describe(robot, evidence, fit_robot("opencat", robot, evidence), None)
+        data = read_dataset(bag("opencat", "servo=0.01@4", seconds=7.0, seed=seed), OPENCAT)
+        found = describe(data, identify(data), None)
         weak = list(found.changed) == [hip] and found.changed[hip] < 0.2
         return weak and found.onset_s == pytest.approx(4, abs=1) and found.explains_well and found.unseen
 
-    robot, hip = ROBOTS["opencat"], "servo_left_front_hip"
+    hip = "servo_left_front_hip"
     assert any(map(finds, (104, 102, 101)))
 
 
 def test_a_robot_that_stands_still_is_scored_once(bag):
-    evidence = read_evidence(bag("opencat", seconds=4.0), SPEC, ROBOTS["opencat"])
-    still = evidence.states.copy()
+    data = read_dataset(bag("opencat", seconds=4.0), OPENCAT)
+    still = data.states.copy()
     still[:, :IMU_AGE], still[:, TARGETS:] = still[0, :IMU_AGE], still[0, TARGETS:]
-    walking, standing = (len(list(Replay(each, 1, 0).run())) for each in (evidence, evidence._replace(states=still)))
+    walking, standing = (len(list(Replay(each, 1, 0).run())) for each in (data, data._replace(states=still)))
     assert walking > 10 and standing == 1
 
 
 def test_a_fall_costs_more_than_a_second_of_walking_earns():
-    task = WaryTask(2, 0, (0.15, 0.0), {})
+    task = FallPenaltyTask((0.15, 0.0), 2, 0)
     task.reset()
     task.world.robots["attitude"][0] = (0.7, 0.7, 0, 0)
     step = task.step(np.zeros((2, 8)))

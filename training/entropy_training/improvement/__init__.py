@@ -1,1 +1,1 @@
-"""From failure bags to a better policy, and the gate that it must pass."""
+"""From failure bags to a better policy: system identification, fine-tuning and the promotion gate."""

@@ -2,25 +2,17 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from entropy_policies import registry
 from entropy_policies.policy import Policy, load_policy
+from entropy_policies.registry import robot_of
 from entropy_sim.errors import InputError
 from entropy_sim.faults import fault_list, parse_faults
 from entropy_sim.files import require_writable, write_atomically
 from entropy_sim.randomness import require_seed
 from entropy_sim.results import Result
-from entropy_training.improvement.cases import (
-    Case,
-    Repair,
-    fault_case,
-    from_the_start,
-    repairs_of,
-    standard_cases,
-    under_way,
-)
-from entropy_training.improvement.robots import robot_of
+from entropy_training.improvement import cases
+from entropy_training.improvement.cases import Case, from_the_start, repairs_of, under_way
 from entropy_training.improvement.verdict import judge, judge_each, measures
 from entropy_training.json_file import Json
 from entropy_training.reports.comparison import Comparison, Condition
@@ -29,13 +21,15 @@ from entropy_training.rollout import rollout
 EPISODES, FEWEST, MOST = 50, 10, 1000
 UNSEEN = 1_000_000  # the default seed, far from those that policies are trained on
 NOMINAL = "nominal"
-_PYBULLET, _BATCHED = "pybullet", "batched"
-# Episodes in the batched world, as multiples of those in PyBullet. Under the monitor, crashes are rare.
+_BATCHED = "batched"
+# Episodes in the batched world, as multiples of `episodes`. Under the monitor, crashes are rare.
 _SOME, _MANY = 2, 20
 _AGAIN = ", more robots"
 
 
 class Gate(Comparison):
+    """The content of a comparison file."""
+
     passed: bool
 
     def as_text(self) -> str:
@@ -95,8 +89,17 @@ def compare(
 ) -> Compared:
     """Judge `new` on nominal robots and with all the `faults` at once, and look for harm under other faults.
 
-    Without `faults`, those that only `new` was repaired for take their place. Every condition is run with the monitor
-    off and on, or with `monitor`, only on. `out` names a new JSON file, which `report` draws.
+    Args:
+        old: The policy in use, as a name or a path.
+        new: The policy that would replace it.
+        fault: The same as `faults`.
+        faults: Each as NAME=SIZE[@SECONDS]. By default, those that only `new` was repaired for, one at a time.
+        monitor: Run every condition only with the monitor on, and not both off and on.
+        reference: What the robot follows; by default, the robot's usual one.
+        episodes: For each target condition. The others get 2 or 20 times as many.
+        seed: Draws the robots and their sensor noise.
+        out: A new JSON file, which `report` draws.
+        options: The robot's own options, such as `speed_scale`.
     """
     policies, parsed = (load_policy(old), load_policy(new)), parse_faults(fault_list(fault, faults))
     if policies[0].metadata.task != policies[1].metadata.task:
@@ -104,25 +107,28 @@ def compare(
         raise InputError(f"{old} and {new}: are policies for different tasks, {tasks}")
     if policies[0].metadata.constants != policies[1].metadata.constants:
         raise InputError(f"{old} and {new}: are policies for robots with different constants")
-    course = load_course(policies[0], reference, **options)
+    loaded = load_reference(policies[0], reference, **options)
     require_gate(episodes, seed)
     if out is not None:
         if Path(out).exists():
             raise InputError(f"{out}: already exists; name a new file")
         require_writable(Path(out).parent)
-    targets = [fault_case(parsed)] if parsed else under_way(robot_of(policies[0]), _latest_repairs(*policies))
-    gate = run_gate(*policies, course, targets, episodes, seed, monitor=monitor)
+    robot = robot_of(policies[0])
+    robot.open_world(_BATCHED, 1, seed, parsed, policies[0].metadata.constants).close()  # refuses a fault that it lacks
+    targets = [cases.fault_case(*parsed)] if parsed else under_way(robot, _latest_repairs(*policies))
+    gate = run_gate(*policies, loaded, targets, episodes, seed, monitor=monitor)
     if out is not None:
         Path(out).parent.mkdir(parents=True, exist_ok=True)
         write_atomically(Path(out), gate.model_dump_json(indent=2).encode())
     return Compared(gate.model_dump())
 
 
-def load_course(policy: Policy, reference: str | Path | None, **options: object) -> Any:
-    references = registry.robot_of(policy).open_references(policy.metadata.constants, **options)
-    course = references.load(str(reference or references.default))
-    references.duration(course, ())  # refuses one that cannot be reached from the start
-    return course
+def load_reference(policy: Policy, reference: str | Path | None, **options: object) -> object:
+    """Load what the gate's robots follow."""
+    references = robot_of(policy).open_references(policy.metadata.constants, **options)
+    loaded = references.load(str(reference or references.default))
+    references.duration(loaded, ())  # refuses one that cannot be reached from the start
+    return loaded
 
 
 def require_gate(episodes: int, seed: int) -> None:
@@ -134,7 +140,7 @@ def require_gate(episodes: int, seed: int) -> None:
 def run_gate(
     old: Policy,
     new: Policy,
-    course: Any,
+    reference: object,
     targets: Sequence[Case],
     episodes: int,
     seed: int,
@@ -143,34 +149,31 @@ def run_gate(
     others: Sequence[Case] = (),
     doubts: Sequence[str] = (),
 ) -> Gate:
-    """Only the nominal case and the `targets` can make `new` better, and any case can make it worse.
+    """Run both policies under each condition, and judge them.
 
-    The robot's standard faults and both policies' repairs are added to the `others`. Any `doubts` rule out `better`.
+    Only the nominal case and the `targets` can make `new` better, and any case can make it worse. The robot's standard
+    faults and both policies' repairs are added to the `others`. Any `doubts` rule out `better`.
     """
-    spec, robot, many = registry.robot_of(old), robot_of(old), min(MOST, _MANY * episodes)
-    earlier, latest = repairs_of(old, robot), _latest_repairs(old, new)
+    robot, many = robot_of(old), min(MOST, _MANY * episodes)
+    earlier, latest = repairs_of(robot, old), _latest_repairs(old, new)
     repaired = [*under_way(robot, latest), *from_the_start(robot, latest)]
-    others = [*others, *under_way(robot, earlier), *from_the_start(robot, earlier), *standard_cases(robot)]
-    runs = _plan([Case(NOMINAL), *targets], repaired, others, episodes, monitor)
+    standard = [cases.fault_case(fault._replace(start=cases.ONSET)) for fault in cases.standard_faults(robot)]
+    others = [*others, *under_way(robot, earlier), *from_the_start(robot, earlier), *standard]
+    runs = _plan(robot.default_world, [Case(NOMINAL), *targets], repaired, others, episodes, monitor)
 
     def measure(run: _Run, seed: int) -> Condition:
-        batches = [
-            spec.episodes(spec.control(policy, run.episodes, run.monitor), course, run.case.faults)
-            for policy in (old, new)
-        ]
-        before, after = (rollout(spec, batch, run.world, seed, alter=run.case.alter) for batch in batches)
+        batches = [run.case.episodes(robot_of(one), one, reference, run.episodes, run.monitor) for one in (old, new)]
+        before, after = (rollout(robot, batch, run.world, seed, alter=run.case.alter) for batch in batches)
         found = measures(before, after, batches[0].error_name, run.monitor)
         return Condition(measures=found, **{key: value for key, value in run._asdict().items() if key != "case"})
 
-    for case in targets:  # a fault that the robot lacks is refused before any long run
-        spec.open_world(_BATCHED, 1, seed, case.faults, old.metadata.constants).close()
     conditions = [measure(run, seed) for run in runs]
-    # A second look, on many new robots, at each condition that is in doubt. PyBullet's figures stay beside it.
+    # A second look, on many new robots, at each condition that is in doubt. A target's first figures stay beside it.
     for index, run in enumerate(runs):
         verdicts = [verdict for verdict, _ in judge_each(conditions)]
         if "worse" not in verdicts and verdicts[index] == "unclear" and run.episodes < many:
             again = run._replace(world=_BATCHED, episodes=many, target=False)
-            if run.world == _BATCHED:
+            if not run.target:
                 conditions[index] = measure(again, seed ^ 1)
             elif not monitor:
                 conditions.append(measure(again._replace(name=run.name + _AGAIN), seed ^ 1))
@@ -179,21 +182,21 @@ def run_gate(
     return Gate.model_validate(fields | {"verdict": verdict, "reason": reason, "passed": verdict == "better"})
 
 
-def _latest_repairs(old: Policy, new: Policy) -> list[Repair]:
-    before, after = (repairs_of(policy, robot_of(policy)) for policy in (old, new))
+def _latest_repairs(old: Policy, new: Policy) -> list[cases.Repair]:
+    before, after = (repairs_of(robot_of(policy), policy) for policy in (old, new))
     return [repair for repair in after if repair not in before]
 
 
 def _plan(
-    targets: Sequence[Case], repaired: Sequence[Case], others: Sequence[Case], episodes: int, monitor: bool
+    world: str, targets: list[Case], repaired: list[Case], others: Sequence[Case], episodes: int, monitor: bool
 ) -> list[_Run]:
-    """The targets in PyBullet come first. Of runs with one name, the first is kept."""
+    """List the runs, beginning with the targets in the default `world`. Of runs with one name, the first is kept."""
     some, many = (min(MOST, factor * episodes) for factor in (_SOME, _MANY))
     on = "" if monitor else ", monitor on"
-    runs = [_Run(case.name, case, _PYBULLET, episodes, monitor, True) for case in targets]
+    runs = [_Run(case.name, case, world, episodes, monitor, True) for case in targets]
     runs += [_Run(case.name + (on or _AGAIN), case, _BATCHED, many, True, False) for case in targets]
-    for cases, monitored in ((repaired, many), (others, some)):
-        for case in cases:
+    for group, monitored in ((repaired, many), (others, some)):
+        for case in group:
             runs += [] if monitor else [_Run(case.name, case, _BATCHED, some, False, False)]
             runs.append(_Run(case.name + on, case, _BATCHED, monitored, True, False))
     named: dict[str, _Run] = {}

@@ -1,98 +1,95 @@
-"""A fit in plain words."""
+"""The result of system identification, in plain words and in the units of `--fault`."""
 
 import math
-import re
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from entropy_policies.spec import RobotSpec
 from entropy_sim.faults import KINDS
-from entropy_sim.parameters import NOISE
-from entropy_training.improvement.evidence import Evidence
-from entropy_training.improvement.fit import Fit
-from entropy_training.improvement.robots import Robot
+from entropy_sim.parameters import NOISE, Parameter
+from entropy_training.improvement.dataset import Dataset
+from entropy_training.improvement.identification import Estimate
 
-POOR_FIT = 2.0  # sensor noises
+POOR_FIT = 2.0  # sigmas of the sensors' noise
 _MOST_NAMED = 5
 
 
 @dataclass(frozen=True)
 class Finding:
+    """What one bag shows."""
+
     bag: str
     changed: dict[str, float]  # as `--fault` would give them
     errors: dict[str, float]  # standard errors, if nothing else changed
     onset_s: float | None  # from the start of the bag
-    robot: dict[str, float]  # every parameter at the end, against the nominal robot
+    robot: dict[str, float]  # every parameter at the end, relative to the nominal robot
     cannot_tell_apart: dict[str, list[str]]
-    unseen: list[str]
-    knock_mps: float | None
-    misfit: float
+    unseen: list[str]  # parameters that the bag says little about
+    knock_mps: float | None  # the largest impact
+    misfit: float  # in sigmas
     explains_well: bool
-    beyond_help: str | None
+    beyond_help: str | None  # why no policy could succeed
     words: list[str]
 
 
-def describe(robot: Robot, evidence: Evidence, fit: Fit, course: Any) -> Finding:
-    parameters, changed = robot.parameters, np.flatnonzero(fit.change).tolist()
-    names = [one.name for one in parameters]
-    onset_s = None if fit.onset is None else round(evidence.seconds(fit.onset), 3)
-    values = {names[index]: parameters[index].value(fit.change[index]) for index in changed}
-    errors = {names[i]: parameters[i].value(fit.change[i] + fit.errors[i]) - values[names[i]] for i in changed}
-    rivals = {names[index]: [names[other] for other in others] for index, others in fit.rivals.items() if others}
-    unseen, words = [names[index] for index in fit.unseen if index not in changed], []
-    for index in changed:
-        name, late = names[index], fit.after[index] != fit.before[index]
+def values_of(robot: RobotSpec, deviations: np.ndarray) -> dict[str, float]:
+    """Convert deviations to relative values, by parameter."""
+    return {one.name: one.value(size) for one, size in zip(robot.parameters.identifiable, deviations, strict=True)}
+
+
+def describe(data: Dataset, estimate: Estimate, reference: object) -> Finding:
+    """Put an estimate into words, and say whether the robot could still follow the reference."""
+    robot, misfit, words = data.robot, estimate.misfit, []
+    names = [one.name for one in robot.parameters.identifiable]
+    onset_s = None if estimate.onset is None else round(data.seconds(estimate.onset), 3)
+    values, upper = values_of(robot, estimate.change), values_of(robot, estimate.change + estimate.errors)
+    changed = {names[index]: values[names[index]] for index in np.flatnonzero(estimate.change)}
+    errors = {name: upper[name] - value for name, value in changed.items()}
+    alike = {names[index]: [names[i] for i in others] for index, others in estimate.confounded.items() if others}
+    unseen = [names[index] for index in estimate.unseen if names[index] not in changed]
+    for name, value in changed.items():
+        late = (estimate.after != estimate.before)[names.index(name)]
         when = "By the failure" if name == NOISE.name else f"From {onset_s:.2f} s on" if late else "Throughout"
-        size = f"{name} = {values[name]:.3g} +- {max(errors[name], 0.001):.1g}"
-        words.append(f"{when}, {parameters[index].description.format(values[name])} ({size}).")
-        if name in rivals:
-            words.append(f"The bag cannot tell that from a change in {_some(rivals[name])}.")
-    knock = max(evidence.knocks, key=evidence.knocks.__getitem__, default=None)
-    if knock is not None:
-        words.append(
-            f"At {evidence.seconds(knock):.2f} s, a knock changed the velocity by {evidence.knocks[knock]:.1f} m/s."
-        )
+        size = f"{name} = {value:.3g} +- {max(errors[name], 0.001):.1g}"
+        words.append(f"{when}, {robot.parameters[name].description.format(value)} ({size}).")
+        if name in alike:
+            words.append(f"The bag cannot tell that from a change in {_some(alike[name])}.")
+    row, impact = max(data.impacts.items(), key=lambda item: item[1], default=(0, None))
+    if impact is not None:
+        words.append(f"At {data.seconds(row):.2f} s, an impact changed the velocity by {impact:.1f} m/s.")
     if not changed:
-        words.append("No parameter is clearly beyond what sound robots differ by.")
+        words.append("No parameter is clearly beyond the range of healthy robots.")
     if unseen:
         words.append(f"The bag says little about {_some(unseen)}.")
-    without = f", against {fit.unchanged_misfit:.1f} without the change" * (fit.unchanged_misfit > 1.1 * fit.misfit)
-    words.append(f"The fit misses the recorded states by {fit.misfit:.1f} times the sensors' noise{without}.")
-    explains_well = fit.misfit <= POOR_FIT
-    if not explains_well:
+    unchanged = estimate.unchanged_misfit
+    without = f", against {unchanged:.1f} without the change" * (unchanged > 1.1 * misfit)
+    words.append(f"The fit misses the recorded states by {misfit:.1f} times the sensors' noise{without}.")
+    if not (good := misfit <= POOR_FIT):
         words.append("It explains the bag badly: something acted that the simulator lacks, and the gate cannot test.")
-    whole = robot.values(fit.after)
-    beyond_help = robot.beyond_help(whole, course)
-    if beyond_help:
-        words.append(f"No policy could survive {'this' if explains_well else 'what was fitted'}: {beyond_help}.")
-    knock_mps = None if knock is None else evidence.knocks[knock]
-    return Finding(
-        evidence.name,
-        values,
-        errors,
-        onset_s,
-        whole,
-        rivals,
-        unseen,
-        knock_mps,
-        fit.misfit,
-        explains_well,
-        beyond_help,
-        words,
-    )
+    whole = values_of(robot, estimate.after)
+    if infeasible := robot.repair.infeasible(whole, reference, data.constants):
+        words.append(f"No policy could survive {'this' if good else 'what was fitted'}: {infeasible}.")
+    return Finding(data.name, changed, errors, onset_s, whole, alike, unseen, impact, misfit, good, infeasible, words)
 
 
-def nearest_faults(robot: Robot, fitted: dict[str, float]) -> list[str]:
-    """For `--fault`, which knows one rotor, one servo and one direction of wind, and no lag, trim or inertia."""
-    sizes = {one.name: fitted[one.name] for one in robot.parameters if fitted[one.name] != one.healthy}
-    for kind in ("motor", "servo"):
-        parts = [size for name, size in sizes.items() if re.match(f"{kind}_(front|back|left|right)_", name)]
-        sizes |= {kind: min(parts)} if parts else {}
-    if wind := math.hypot(sizes.get("wind_x", 0), sizes.get("wind_y", 0)):
-        sizes["wind"] = wind
-    known = {name: size for name, size in sizes.items() if name in KINDS}
-    return [f"{name}={size:.3g}" for name, size in known.items() if KINDS[name].lowest <= size <= KINDS[name].highest]
+def nearest_faults(robot: RobotSpec, fitted: dict[str, float]) -> list[str]:
+    """Express fitted values for `--fault`.
+
+    One fault stands for all parameters of its kind: the weakest of several actuators, or the length of a vector.
+    """
+    faults = []
+    for name, own in robot.parameters.faults.items():
+        kind = [one for one in robot.parameters.identifiable if _fields(one) == _fields(own)]
+        if sizes := [fitted[one.name] for one in kind if fitted[one.name] != one.healthy]:
+            size = min(sizes) if own.is_factor or len(kind) == 1 else math.hypot(*sizes)
+            faults += [f"{name}={size:.3g}"] * (KINDS[name].lowest <= size <= KINDS[name].highest)
+    return faults
+
+
+def _fields(parameter: Parameter) -> set[str]:
+    """The fields of a robot's record that it affects."""
+    return {key if isinstance(key, str) else key[0] for key in parameter.effects}
 
 
 def _some(names: list[str]) -> str:

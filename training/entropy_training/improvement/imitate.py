@@ -1,8 +1,7 @@
-"""Keeping a guided imitator what it is: it learns anew, from a retrained teacher and from the bags as failures."""
+"""Repairing a guided imitation policy: it is trained anew, from a fine-tuned teacher and from the bags as failures."""
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -13,12 +12,12 @@ from entropy_sim.task import Task, TaskSpec
 from entropy_training.demonstrations.bags import read_bag
 from entropy_training.demonstrations.datasets import write_npz
 from entropy_training.demonstrations.episodes import Episode, Outcome
-from entropy_training.improvement.retrain import watch
+from entropy_training.improvement.fine_tuning import collect
 from entropy_training.train import train
 
 _GUIDED = ("efp", "guided-bc")
-_STEPS = 800  # in each copy of the task: two whole episodes at least
-_SPREAD = 0.1  # of noise on the teacher's actions, so that its demonstrations show how to recover
+_STEPS = 800  # in each environment: two whole episodes at least
+_NOISE = 0.1  # on the teacher's actions, so that its demonstrations show how to recover
 
 
 def takes_failures(policy: Policy) -> bool:
@@ -32,26 +31,29 @@ def require_replayable(policy: Policy, bags: Sequence[str | Path], spec: TaskSpe
 
 
 def relearn(old: Policy, teacher: Path, task: Task, bags: Sequence[str | Path], seed: int, progress: bool) -> Path:
-    """With the old policy's own settings. The new file is in a folder beside the teacher's."""
-    watched, episodes = watch(load_policy(teacher), task, _SPREAD, seed, _STEPS), []
-    for copy in range(task.count):
-        ends = np.flatnonzero(watched.terminated[:, copy] | watched.truncated[:, copy]) + 1
+    """Train with the old policy's own settings. The new file is in a folder beside the teacher's."""
+    samples, episodes = collect(load_policy(teacher), task, _NOISE, seed, _STEPS), []
+    for env in range(task.count):
+        ends = np.flatnonzero(samples.terminated[:, env] | samples.truncated[:, env]) + 1
         episodes += [
-            Episode(watched.observations[start:end, copy], watched.actions[start:end, copy], Outcome.GOOD)
+            Episode(samples.observations[start:end, env], samples.actions[start:end, env], Outcome.GOOD)
             for start, end in zip([0, *ends], ends, strict=False)
-            if watched.truncated[end - 1, copy]
+            if samples.truncated[end - 1, env]
         ]
     if not episodes:
-        raise CheckFailed(f"{old.name}: even trained further it finishes no episode, so there is nothing to imitate")
+        raise CheckFailed(f"{old.name}: even after fine-tuning it finishes no episode, so there is nothing to imitate")
     demos, training = teacher.with_name("demonstrations.npz"), old.metadata.training
     write_npz(demos, episodes, task.spec.period)
-    options: dict[str, Any] = {
-        "seed": seed,
-        "robot_config": old.metadata.constants,
-        "settings": training.get("settings"),
-        "progress": progress,
-        "monitor": False,
-    }
     return train(
-        task.spec.name, training["algo"], demos=[demos], failures=bags, out=teacher.with_name("run"), **options
+        task.spec.name,
+        training["algo"],
+        demos=[demos],
+        failures=bags,
+        out=teacher.with_name("run"),
+        seed=seed,
+        robot_config=old.metadata.constants,
+        task_config=old.metadata.task_config,
+        settings=training.get("settings"),
+        progress=progress,
+        monitor=False,
     ).policy

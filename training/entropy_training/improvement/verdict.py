@@ -22,7 +22,7 @@ _MOST, _FEW = 0.5, 0.05  # shares of episodes
 
 
 class _Gap(NamedTuple):
-    """A measure that has every figure."""
+    """A `Measure` in which no figure is missing."""
 
     name: str
     old: float
@@ -32,12 +32,13 @@ class _Gap(NamedTuple):
     high: float
 
     def widened(self, tests: int) -> "_Gap":
-        """Bonferroni's correction for this many one-sided tests. It never narrows the interval."""
+        """Apply Bonferroni's correction for this many one-sided tests. It never narrows the interval."""
         scale, centre = max(1.0, NormalDist().inv_cdf(1 - CHANCE / tests) / _Z), self.difference
         return self._replace(low=centre - scale * (centre - self.low), high=centre + scale * (self.high - centre))
 
 
 def measures(old: Rollout, new: Rollout, error: str, monitor: bool = False) -> list[Measure]:
+    """Compare paired episodes. `error` names the tracking error, and `monitor` adds the rates of stops and alarms."""
     fields, found = {"failure_rate": "failed", error: "errors", "return": "returns"}, []
     for name, field in (fields | ({"stop_rate": "stopped", "alarm_rate": "alarmed"} if monitor else {})).items():
         before, after = getattr(old, field), getattr(new, field)
@@ -49,7 +50,7 @@ def measures(old: Rollout, new: Rollout, error: str, monitor: bool = False) -> l
 
 
 def _paired_shares(gaps: np.ndarray) -> tuple[float, float]:
-    """Agresti and Min's (2005) interval. A bootstrap would be sure of itself where few episodes differ."""
+    """Agresti and Min's (2005) interval. A bootstrap would be too narrow where few episodes differ."""
     count, more, fewer = len(gaps) + 2, (gaps > 0).sum() + 0.5, (gaps < 0).sum() + 0.5
     reach = _Z * math.sqrt(more + fewer - (more - fewer) ** 2 / count)
     return max(-1.0, (more - fewer - reach) / count), min(1.0, (more - fewer + reach) / count)
@@ -80,7 +81,7 @@ def judge_each(conditions: Sequence[Condition]) -> list[tuple[Verdict | None, st
 
 
 def _judge_one(condition: Condition, harms: int, gains: int) -> tuple[Verdict | None, str]:
-    """Failures come first, then stops. Where they differ, errors are those of wrecks, and say nothing more."""
+    """Judge by failures, then stops, then errors. Where failures differ, errors include crashes and add nothing."""
     failures, error, _, *of_monitor = _gaps(condition)
     rates = f"{condition.name}: failures go from {_percent(failures.old)} to {_percent(failures.new)}"
     errors = f"{condition.name}: {error.name} goes from {error.old:.3g} to {error.new:.3g}"

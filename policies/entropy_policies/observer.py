@@ -1,0 +1,61 @@
+"""The observer of system identification: it measures simulated robots against a sensed state, and corrects them."""
+
+import math
+
+import numpy as np
+
+from entropy_sim import state
+from entropy_sim.kernels import Record, kernel
+from entropy_sim.vectors import Quaternion, Vector, axes_of, minus, plus, quaternion, store, to_world, turned, vector
+
+
+@kernel
+def product(a: Quaternion, b: Quaternion) -> Quaternion:
+    return (
+        a[0] * b[0] - a[1] * b[1] - a[2] * b[2] - a[3] * b[3],
+        a[0] * b[1] + a[1] * b[0] + a[2] * b[3] - a[3] * b[2],
+        a[0] * b[2] - a[1] * b[3] + a[2] * b[0] + a[3] * b[1],
+        a[0] * b[3] + a[1] * b[2] - a[2] * b[1] + a[3] * b[0],
+    )
+
+
+@kernel
+def about_z(angle: float) -> Quaternion:
+    return math.cos(angle / 2), 0.0, 0.0, math.sin(angle / 2)
+
+
+@kernel
+def yaw_of(robot: Record) -> float:
+    forward = axes_of(quaternion(robot.attitude))[0]
+    return math.atan2(forward[1], forward[0])
+
+
+@kernel
+def _correct(values: np.ndarray, sensed: Vector, gain: float, residual: np.ndarray) -> None:
+    store(residual, 0, minus(sensed, vector(values)))
+    store(values, 0, plus(vector(values), vector(residual), gain))
+
+
+@kernel
+def correct_bodies(robots: np.ndarray, sensed: np.ndarray, gain: float, residuals: np.ndarray) -> None:
+    """Move rigid bodies towards one state with odometry.
+
+    Args:
+        robots: The records of a batched world.
+        sensed: The state.
+        gain: The share of each residual to remove.
+        residuals: Filled in as [robot, part, axis]. The parts are position, attitude, velocity and rates.
+    """
+    attitude = quaternion(sensed, state.ATTITUDE)
+    for index in range(len(robots)):
+        robot, residual = robots[index], residuals[index]
+        own = quaternion(robot.attitude)
+        w, x, y, z = product((own[0], -own[1], -own[2], -own[3]), attitude)
+        twice = math.copysign(2.0, w)
+        store(residual[1], 0, (twice * x, twice * y, twice * z))
+        turn = plus((0.0, 0.0, 0.0), vector(residual[1]), gain)
+        store(robot.attitude, 0, attitude if gain == 1 else turned(own, turn))
+        _correct(robot.position, vector(sensed, state.POSITION), gain, residual[0])
+        _correct(robot.velocity, to_world(axes_of(attitude), vector(sensed, state.VELOCITY)), gain, residual[2])
+        _correct(robot.rates, vector(sensed, state.RATES), gain, residual[3])
+        robot.crashed = False

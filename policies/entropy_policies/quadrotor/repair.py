@@ -1,0 +1,59 @@
+"""How a quadrotor is identified, fine-tuned and gated."""
+
+import math
+from collections.abc import Mapping
+from statistics import fmean
+
+import numpy as np
+
+from entropy_policies.observer import correct_bodies, yaw_of
+from entropy_policies.repair import FINE_TUNING, RepairSpec
+from entropy_sim.kernels import kernel
+from entropy_sim.quadrotor import constants as c
+from entropy_sim.quadrotor import firmware
+from entropy_sim.quadrotor.airframe import airframe
+from entropy_sim.robot_constants import Constants
+from entropy_sim.vectors import plus, store, vector
+
+_MOTORS = [rotor.replace("rotor", "motor") for rotor in c.ROTORS]
+
+
+def _cannot_hover(values: Mapping[str, float], _: object, constants: Constants) -> str | None:
+    """Say why it cannot hover. To hold its heading, each rotor must carry a quarter of the weight and the drag."""
+    frame = airframe(constants)
+    drag = frame.drag[0] * math.hypot(values["wind_x"], values["wind_y"])
+    needed = math.hypot(frame.mass * (1 + values["payload"]) * c.GRAVITY, drag) / (4 * c.MAX_THRUST)
+    strengths = [values.get("thrust", 1) * values[motor] for motor in _MOTORS]
+    if (left := min(strengths)) < needed:
+        return f"hovering takes {needed:.0%} of a healthy rotor's full thrust, and the weakest has {left:.0%}"
+    asked = needed * fmean(1 / strength for strength in strengths)
+    if "thrust" in values and asked > (most := firmware.MAX_THRUST / (4 * c.MAX_THRUST)):
+        return f"hovering takes a command of {asked:.0%} of full thrust, and {most:.0%} is the most that can be sent"
+    return None
+
+
+@kernel
+def _correct_with_firmware(robots: np.ndarray, sensed: np.ndarray, gain: float, residuals: np.ndarray) -> None:
+    """Correct the bodies, and hide that from the rate loop, so that its integrals converge to the real ones."""
+    for index in range(len(robots)):
+        robot = robots[index]
+        yaw = yaw_of(robot)
+        correct_bodies(robots[index : index + 1], sensed, gain, residuals[index : index + 1])
+        robot.last_yaw += yaw_of(robot) - yaw
+        store(robot.last_rates, 0, plus(vector(robot.last_rates), vector(residuals[index, 3]), gain))
+
+
+REPAIR = RepairSpec(
+    min_height=0.08,
+    infeasible=_cannot_hover,
+    fine_tuning={**FINE_TUNING, "steps": 5_000_000},
+    # Not a delay or a slower body. They call for other gains near the reference, where a recovery policy does not act.
+    recovery_for=("payload", *_MOTORS, "wind_x", "wind_y", "noise"),
+    standard_faults="motor=0.78 payload=0.25 wind=8 latency=0.01 noise=4 push=2",
+)
+RATES_REPAIR = REPAIR._replace(
+    correct=_correct_with_firmware,
+    fine_tuning={**FINE_TUNING, "std": 0.25, "actor_lr": 6e-3, "anchor": 80},
+    recovery={"survival": 0.5, "anchored": 0.9},
+    standard_faults="motor=0.78 payload=0.2 wind=8 latency=0.04 noise=4 push=1",
+)

@@ -1,0 +1,87 @@
+"""How a car is identified, fine-tuned and gated."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from entropy_policies.repair import RepairSpec
+from entropy_sim.kernels import kernel
+from entropy_sim.robot_constants import Constants
+from entropy_sim.tracks import speeds
+from entropy_sim.tracks.speeds import SLOWEST
+from entropy_sim.tracks.track import CURVATURE, SPEED, Track, rows_along
+from entropy_sim.vehicle import constants as c
+from entropy_sim.vehicle.chassis import Chassis, chassis
+from entropy_sim.vehicle.interface import MEMORY, apply_action, steady_steering
+from entropy_sim.vehicle.task import VehicleTask
+
+# A track's width lets a policy manage with about these shares of what its line needs. They were found by experiment.
+_LEAST_GRIP, _LEAST_STEERING = 0.9, 0.8
+_EASY_GRIP = 0.8  # the share of the grip that a slowed track should need
+_OWN_SHARE, _SLOWED_SHARE = 0.5, 0.25  # of the training lines. The rest stay as they are.
+_GENTLEST = 2.0  # m/s^2
+_RECOVERY = {"steps": 5_000_000, "std": 0.3, "handover": 1.6, "survival": 10.0}
+
+
+def _lateral_acceleration(rows: np.ndarray) -> float:
+    """The most that a line needs, m/s^2."""
+    return float((np.abs(rows[:, CURVATURE]) * rows[:, SPEED] ** 2).max())
+
+
+def _cannot_corner(values: Mapping[str, float], track: Track, constants: Constants) -> str | None:
+    """Say why it cannot take the bends. A policy keeps within 0.3 m/s of the track's speed, and near its steering."""
+    needed = _lateral_acceleration(track.rows)
+    if (grip := values["friction"] * c.FRICTION * c.GRAVITY) < _LEAST_GRIP * needed:
+        slower = f"lower its speeds by {1 - math.sqrt(_EASY_GRIP * grip / needed):.0%}"
+        return f"the bends of {track.name} take {needed:.1f} m/s^2 and the tyres give {grip:.1f}, so {slower}"
+    reach = _steering_share(chassis(constants), track.rows, np.zeros(1, MEMORY), np.ones(2), np.zeros(2))
+    if (share := values["steering"] * reach) < _LEAST_STEERING:
+        return f"at its fullest action, the wheels reach {share:.0%} of the angle that a bend of {track.name} takes"
+    return None
+
+
+@kernel
+def _steering_share(
+    car: Chassis, rows: np.ndarray, memories: np.ndarray, action: np.ndarray, command: np.ndarray
+) -> float:
+    """The least ratio, along the track, of the most steering that a policy can command to what the bend needs."""
+    memory, least = memories[0], math.inf
+    for row in range(len(rows)):
+        memory.speed = rows[row, SPEED]
+        memory.steady_steering = steady_steering(car, memory.speed, abs(rows[row, CURVATURE]))
+        apply_action(car, memory, action, command)
+        if memory.speed >= SLOWEST and memory.steady_steering > 0:
+            least = min(least, command[0] / memory.steady_steering)
+    return least
+
+
+class NearTrackTask(VehicleTask):
+    """The car's task, with some lines replaced by stretches of a track or its mirror image, and some slowed to match.
+
+    Most of the task's own lines are faster than a usual track, and a damaged car would learn little by failing on them.
+    """
+
+    def __init__(self, track: Track, count: int, seed: int, **options: Any) -> None:
+        super().__init__(count, seed, **options)
+        self._lines = lines = self._lines.copy()
+        own, rows = round(_OWN_SHARE * len(lines)), track.rows[: track.end]
+        top, cornering = max(rows[:, SPEED].max(), SLOWEST), max(_lateral_acceleration(rows), _GENTLEST)
+        for index, line in enumerate(lines[: own + round(_SLOWED_SHARE * len(lines))]):
+            if index < own:
+                stretch = rows.take(index * len(rows) // own + np.arange(len(line)), axis=0, mode="wrap")
+                line[:] = rows_along((0, 0, 0), (-1) ** index * stretch[:, CURVATURE], 0)
+                line[:, SPEED] = stretch[:, SPEED].clip(min=SLOWEST)
+            else:
+                line[:, SPEED] = np.minimum(line[:, SPEED], speeds.cornering_speeds(line[:, CURVATURE], top, cornering))
+            speeds.limit_speeds(line, closed=False)
+
+
+REPAIR = RepairSpec(
+    infeasible=_cannot_corner,
+    make_task=NearTrackTask,
+    fine_tuning={"method": "rescue", **_RECOVERY},
+    recovery=_RECOVERY,
+    standard_faults="friction=0.8 steering=0.65 payload=0.7 latency=0.04 noise=5 push=1",
+)

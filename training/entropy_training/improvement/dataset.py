@@ -1,0 +1,144 @@
+"""The data for system identification: a bag's sensed states and applied commands, around its first failure."""
+
+import logging
+import math
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from scipy.ndimage import maximum_filter1d, median_filter
+from scipy.signal import lfilter
+from scipy.spatial.transform import Rotation
+
+from entropy_policies.bags.flight import Recording, read_flight
+from entropy_policies.bags.layout import Phase
+from entropy_policies.bags.origin import require_robot
+from entropy_policies.spec import RobotSpec
+from entropy_sim import state
+from entropy_sim.errors import InputError
+from entropy_sim.robot_constants import STOCK, Constants
+
+logger = logging.getLogger(__name__)
+
+BEFORE, AFTER = 15.0, 5.0  # seconds that are used, around the first failure
+SHORTEST = 1.0  # seconds to predict
+NOISE_WINDOW = 0.5  # seconds
+_GAIN = 0.1  # of the observer, which therefore predicts about ten steps ahead
+_SETTLING, _SHORT_GAP = 0.8, 4  # seconds for unsensed actuators to be known again, after a gap of more steps than this
+# After a lost command, an impact or the floor, residuals count as if the sensors were this much noisier. That fades.
+_RESTART_NOISE, _RESTART_S = 15.0, 0.25
+_IMPACT = 0.4  # m/s within one step, beyond the change in the steps around it
+
+
+class Dataset(NamedTuple):
+    """Arrays have a row for each state. `commands[i]` answers `states[i]`."""
+
+    name: str
+    robot: RobotSpec
+    constants: Constants
+    recording: Recording
+    rows: np.ndarray  # of the recording
+    states: np.ndarray
+    commands: np.ndarray
+    gains: np.ndarray  # of the observer
+    weights: np.ndarray  # [row, axis]; 0 where a state is not to be predicted
+    sigmas: np.ndarray  # the simulated noise on position, attitude, velocity and rates; empty without odometry
+    noise: np.ndarray  # in multiples of that, and 1 at least
+    impacts: dict[int, float]  # the sudden change of velocity at a row, m/s
+    failure: int  # the row of the first alarm or crash, or else the last
+
+    def seconds(self, row: int) -> float:
+        """The time of a row, from the start of the bag."""
+        return float(self.recording.time[self.rows[row]] - self.recording.time[0])
+
+
+def read_dataset(path: str | Path, robot: RobotSpec, constants: Constants = STOCK) -> Dataset:
+    """Read a bag of this robot and robot config. Its note of an injected fault is never read."""
+    if robot.state is not state.ODOMETRY and not robot.repair.identify:
+        raise InputError(f"the {robot.name} has no odometry, so its spec must give `repair.identify`")
+    recording, actuators = read_flight(path), robot.actuators.names
+    require_robot(path, recording, robot.name, constants)
+    if sorted(recording.actuators) != sorted(actuators):
+        raise InputError(f"{path}: commands {', '.join(recording.actuators)}, not {', '.join(actuators)}")
+    if recording.layout.topic != robot.state.topic:
+        raise InputError(f"{path}: has its states on {recording.layout.topic}, and not on {robot.state.topic}")
+    if not math.isclose(period := recording.period_s, robot.period, rel_tol=0.1):
+        raise InputError(f"{path}: its states are {period:g} s apart, and not {robot.period:g} s")
+    if recording.loss:
+        logger.warning("%s: %s", path, recording.loss)
+
+    steps, min_height = recording.transitions().rows, robot.repair.min_height
+    failure = _first_failure(recording, steps)
+    steps = steps[(steps >= failure - BEFORE / period) & (steps <= failure + AFTER / period)]
+    aloft = f", above z = {min_height:g} m" * math.isfinite(min_height)
+    too_short = InputError(f"{path}: holds under {SHORTEST:g} s of motion with both states and commands{aloft}")
+    if len(steps) * period < SHORTEST:
+        raise too_short
+    rows = np.union1d(steps, steps + 1)
+    states, answered = recording.states[rows], np.isin(rows, steps)
+    states[:, robot.state.attitude] /= np.linalg.norm(states[:, robot.state.attitude], axis=1, keepdims=True)
+    # No step from a row without a command is predicted, but the simulated actuators still need one.
+    last_answered = np.maximum.accumulate(np.where(answered, np.arange(len(rows)), 0))
+    commands = recording.applied[rows[last_answered]][:, [recording.actuators.index(one) for one in actuators]]
+
+    follows = np.append(False, answered[:-1])
+    lost = ~follows & ~(np.abs(np.diff(recording.time[rows], prepend=-np.inf)) <= _SHORT_GAP * period)
+    settled = np.convolve(lost, np.ones(round(_SETTLING / period)))[: len(rows)] == 0
+    if robot.state is state.ODOMETRY:
+        follows &= states[:, state.POSITION + 2] > min_height
+        sigmas = np.array(robot.open_world("batched", 1, 0, (), constants).sigmas)
+        noise = _noise(states, sigmas[0], period)
+        impacts = _impacts(states, follows, maximum_filter1d(noise, round(2 * NOISE_WINDOW / period)))
+        follows[list(impacts)] = False
+        restarts = ~follows & np.append(follows[1:], False) & ~lost
+        transient = lfilter([_RESTART_NOISE], [1, -math.exp(-period / _RESTART_S)], restarts)
+        gains, weights = np.where(follows, _GAIN, 1.0), np.outer(follows / np.hypot(noise, transient), np.ones(3))
+    else:
+        sigmas, noise, impacts = np.zeros(0), np.ones(len(rows)), {}
+        fresh = np.diff(states[:, state.IMU_AGE], prepend=0) < 0
+        senses_yaw = np.ptp(rotations(states[:, robot.state.attitude]).as_euler("xyz")[:, 2]) > 1e-6
+        gains, weights = np.where(lost, 1.0, _GAIN * fresh), np.outer(fresh, (1.0, 1.0, senses_yaw))
+    weights[~settled] = 0
+    if np.count_nonzero(follows & settled) * period < SHORTEST or not weights.any():
+        raise too_short
+    failure = min(int(np.searchsorted(rows, failure)), len(rows) - 1)
+    return Dataset(
+        str(path), robot, constants, recording, rows, states, commands, gains, weights, sigmas, noise, impacts, failure
+    )
+
+
+def rotations(attitudes: np.ndarray) -> Rotation:
+    """Convert quaternions that have w first."""
+    return Rotation.from_quat(np.roll(attitudes, -1, axis=1))
+
+
+def world_velocities(states: np.ndarray) -> np.ndarray:
+    return rotations(states[:, state.ODOMETRY.attitude]).apply(states[:, state.ODOMETRY.velocity])
+
+
+def roughness(states: np.ndarray, sigma: float) -> np.ndarray:
+    """Estimate the noise on each position, as [row, axis] in sigmas.
+
+    Motion is smooth, so a position's third difference is noise, with 20 times its variance.
+    """
+    differences = np.diff(states[:, state.ODOMETRY.position], 3, axis=0)
+    return np.pad(np.abs(differences) / (math.sqrt(20) * sigma), ((2, 1), (0, 0)), "edge")
+
+
+def _first_failure(recording: Recording, steps: np.ndarray) -> int:
+    rows = [int(np.abs(recording.time - alarm.time).argmin()) for alarm in recording.alarms]
+    rows += [change.row for change in recording.phases if change.phase in (Phase.CRASHED, Phase.ESTOP)]
+    first, last = steps[[0, -1]] if len(steps) else (0, 0)
+    return min([last + 1, *(row for row in rows if row > first)])
+
+
+def _noise(states: np.ndarray, sigma: float, period: float) -> np.ndarray:
+    medians = median_filter(roughness(states, sigma), (round(NOISE_WINDOW / period), 1))
+    return (medians.mean(axis=1) / 0.6745).clip(min=1)
+
+
+def _impacts(states: np.ndarray, follows: np.ndarray, noise: np.ndarray) -> dict[int, float]:
+    """Find jumps in velocity. `noise` is the highest nearby, so that a sudden rise in it is not taken for one."""
+    changes = np.diff(world_velocities(states), axis=0, prepend=0)
+    sizes = np.linalg.norm(changes - median_filter(changes, (5, 1)), axis=1)
+    return {int(row): float(sizes[row]) for row in np.flatnonzero(follows & (sizes > _IMPACT * noise))}
