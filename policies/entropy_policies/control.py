@@ -15,6 +15,9 @@ from entropy_sim.robot_constants import STOCK, Constants
 from entropy_sim.task import TaskSpec, TermBuffer
 
 Reference = TypeVar("Reference")  # what the robot's tracker or episodes give for one step
+# For a kernel that makes commands: the monitor's watches, where the classical controller is in charge, the actions,
+# the last commands, and the commands.
+CommandArrays = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
 class ControlStep(ABC, Generic[Reference]):
@@ -69,6 +72,7 @@ class ControlStep(ABC, Generic[Reference]):
                 columns = self.monitor.signals[:, -len(heads.SIGNALS) :]
                 self._heads = heads.HeadSignals(fitted, actor, self.period, columns)
         self._in_charge = self.monitor.fallback if policy else np.ones(count, bool)
+        self._arrays = self.monitor.watches, self._in_charge, self.actions, self._last_commands, self.commands
         self.observe(spec)
 
     def observe(self, spec: TaskSpec) -> None:
@@ -106,7 +110,7 @@ class ControlStep(ABC, Generic[Reference]):
         self._command(states, reference)
         return self.commands
 
-    def replay(self, states: np.ndarray, reference: object, commands: np.ndarray, fallback: bool) -> None:
+    def replay(self, states: np.ndarray, reference: Reference, commands: np.ndarray, fallback: bool) -> None:
         """Step through a recording without a policy, and remember its commands in place of the classical controller's.
 
         Args:

@@ -95,7 +95,7 @@ class Metadata(BaseModel, frozen=True, allow_inf_nan=False):
     heads: Heads | None = None
     calibration: Calibration | None = None
     playback: Playback = Playback()
-    samples: dict[str, list[Any]]  # rows of each input, and of what the trainer gave for each output
+    samples: dict[str, list]  # rows of each input, and of what the trainer gave for each output
 
     @model_validator(mode="after")
     def _list_terms(self) -> Self:

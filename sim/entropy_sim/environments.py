@@ -1,6 +1,6 @@
 """Our tasks as Gymnasium environments."""
 
-from typing import Any
+from collections.abc import Mapping
 
 import gymnasium
 import numpy as np
@@ -10,6 +10,7 @@ from gymnasium.vector.utils import batch_space
 
 from entropy_sim.catalogue import make_task
 from entropy_sim.task import Task
+from entropy_sim.terms import TaskConfig
 
 
 def _observation_space(task: Task) -> Box:
@@ -18,24 +19,36 @@ def _observation_space(task: Task) -> Box:
 
 
 def _checked(task: Task, actions: np.ndarray) -> np.ndarray:
-    """Kernels check neither bounds nor values."""
+    """Refuse actions of the wrong shape or that are not finite, since kernels do not check."""
     actions, shape = np.asarray(actions), (task.count, *(task.spec.action_space.shape or ()))
     if actions.shape != shape or not np.isfinite(actions).all():
         raise ValueError(f"actions must be finite and of shape {shape}; these have shape {actions.shape}")
     return actions
 
 
-def _unpredictable_seed() -> int:
-    return int(np.random.default_rng().integers(2**63))
+def _open(name: str, count: int, config: TaskConfig | None, options: Mapping[str, object]) -> Task:
+    """The task with an unpredictable seed, as Gymnasium expects until `reset` is given one."""
+    return make_task(name, count, int(np.random.default_rng().integers(2**63)), config, **options)
 
 
 class TaskEnv(gymnasium.Env):
-    def __init__(self, task: str, render_mode: None = None, **options: object) -> None:
-        self._task = make_task(task, 1, _unpredictable_seed(), **options)
+    """One copy of a task.
+
+    Args:
+        task: The task's name.
+        render_mode: Only None.
+        config: For a variant of a robot task, the terms that differ from the default.
+        **options: The task's own, such as `world` and `faults`.
+    """
+
+    def __init__(
+        self, task: str, render_mode: None = None, config: TaskConfig | None = None, **options: object
+    ) -> None:
+        self._task = _open(task, 1, config, options)
         self.observation_space = _observation_space(self._task)
         self.action_space = self._task.spec.action_space
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
+    def reset(self, *, seed: int | None = None, options: Mapping[str, object] | None = None) -> tuple[np.ndarray, dict]:
         super().reset(seed=seed)
         if seed is not None:
             self._task.seed(seed)
@@ -50,6 +63,14 @@ class TaskEnv(gymnasium.Env):
 
 
 class TaskVectorEnv(VectorEnv):
+    """Copies of a task, stepped as one batch. It also takes the arguments of `TaskEnv`.
+
+    Args:
+        num_envs: The number of copies.
+        autoreset_mode: When a copy whose episode has ended is reset, as Gymnasium defines it.
+        max_episode_steps: Truncates episodes before the task's own time limit.
+    """
+
     def __init__(
         self,
         task: str,
@@ -57,9 +78,10 @@ class TaskVectorEnv(VectorEnv):
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         max_episode_steps: int | None = None,
         render_mode: None = None,
+        config: TaskConfig | None = None,
         **options: object,
     ) -> None:
-        self._task = make_task(task, num_envs, _unpredictable_seed(), **options)
+        self._task = _open(task, num_envs, config, options)
         self._mode = AutoresetMode(autoreset_mode)
         self._ended = np.zeros(num_envs, dtype=bool)
         self._steps, self._step_limit = np.zeros(num_envs, int), max_episode_steps or np.inf
@@ -70,7 +92,7 @@ class TaskVectorEnv(VectorEnv):
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
+    def reset(self, *, seed: int | None = None, options: Mapping[str, object] | None = None) -> tuple[np.ndarray, dict]:
         super().reset(seed=seed)
         if seed is not None:
             self._task.seed(seed)
@@ -85,7 +107,7 @@ class TaskVectorEnv(VectorEnv):
         rewards, terminated, truncated = (part.copy() for part in outcome)
         self._steps += 1
         truncated |= self._steps >= self._step_limit
-        info: dict[str, Any] = {}
+        info: dict[str, object] = {}
         if self._mode is AutoresetMode.NEXT_STEP and self._ended.any():
             observations = self._restart(self._ended)
             rewards[self._ended] = terminated[self._ended] = truncated[self._ended] = 0

@@ -28,7 +28,7 @@ UNITS = {
 
 _SEPARATORS = ";\t ,"  # the comma comes last, as beside any other it is a decimal comma
 _PADDING = _SEPARATORS + '"'
-# A spreadsheet's #DIV/0!, #N/A or #### is a bad cell. Taken for a comment, it would drop its row unseen.
+# A spreadsheet's #DIV/0!, #N/A or #### is a bad cell. Taken for a comment, it would drop its row silently.
 _HASH = r"#(?!(?:[\w/]+[!?]|N/?[AV]|#+(?=[,;\t]))(?:[,;\t\"]| +[-+.\d]))"
 _COMMENT = re.compile(rf"{_HASH}|%|//|```")
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*|,\d+)?|[.,]\d+)(?:[eE][-+]?\d+)?")
@@ -222,8 +222,8 @@ def _require_clear_commas(table: Table) -> None:
     commas = [
         (row, cell) for row, cells in enumerate(table.rows) for cell in cells if "," in cell and _NUMBER.fullmatch(cell)
     ]
-    doubtful = [(row, cell) for row, cell in commas if _THOUSANDS.fullmatch(cell)]
-    if doubtful and len(doubtful) == len(commas):
-        row, cell = doubtful[0]
+    ambiguous = [(row, cell) for row, cell in commas if _THOUSANDS.fullmatch(cell)]
+    if ambiguous and len(ambiguous) == len(commas):
+        row, cell = ambiguous[0]
         decimal, whole = cell.replace(",", "."), cell.replace(",", "")
         raise table.error(f"{cell} could mean {decimal} or {whole}; write it as one of these", row)

@@ -47,6 +47,11 @@ class TaskSpec(NamedTuple):
         """The names of the observation terms, in order."""
         return self.config.observations or tuple(group_terms([channel.name for channel in self.observations]))
 
+    @property
+    def columns(self) -> list[int]:
+        """Where each observation lies in the library."""
+        return list(map(self.library.index, self.observations))
+
     def observing(self, terms: Sequence[str]) -> Self:
         """This spec with other observation terms from its library."""
         library = self.library
@@ -70,7 +75,7 @@ class TermBuffer:
     def __init__(self, spec: TaskSpec, observations: np.ndarray) -> None:
         library, self.observations, self.terms = spec.library, observations, observations
         if spec.observations not in (library, spec.core):
-            self._columns = np.array([library.index(channel) for channel in spec.observations])
+            self._columns = np.array(spec.columns)
             self.terms = np.zeros((len(observations), len(library)), np.float32)
 
     def select(self) -> np.ndarray:

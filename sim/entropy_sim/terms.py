@@ -5,10 +5,14 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from numbers import Real
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from entropy_sim.errors import InputError
+
+if TYPE_CHECKING:  # it would import numba
+    from entropy_sim.kernels import Record
 
 _NUMERIC = {"rewards": "reward term", "terminations": "termination term", "start": "start setting"}
 
@@ -41,6 +45,12 @@ class TaskConfig:
             for name, value in getattr(self, section).items():
                 if not (isinstance(value, Real) and 0 <= float(value) < math.inf):
                     raise InputError(f"the {kind} '{name}' must be a finite number, 0 or more, not {value!r}")
+            object.__setattr__(self, section, {name: float(value) for name, value in getattr(self, section).items()})
+        for name, bounds in self.randomization.items():
+            if np.shape(bounds) != (2,) or not all(isinstance(bound, Real) for bound in bounds):
+                raise InputError(f"the randomization of '{name}' must be its lowest and highest value, not {bounds!r}")
+        ranges = {name: (float(low), float(high)) for name, (low, high) in self.randomization.items()}
+        object.__setattr__(self, "randomization", ranges)
 
     def updated(self, variant: "TaskConfig", task: str) -> "TaskConfig":
         """This config with the changes of a variant. A name that it lacks is refused."""
@@ -49,7 +59,7 @@ class TaskConfig:
         merged = {name: {**getattr(self, name), **getattr(variant, name)} for name in (*_NUMERIC, "randomization")}
         return TaskConfig(observations=variant.observations or self.observations, **merged)
 
-    def as_record(self) -> np.void:
+    def as_record(self) -> "Record":
         """The numbers as one record, for kernels to read as `config.rewards.NAME` and so on."""
         sections = {section: getattr(self, section) for section in _NUMERIC}
         layout = [(section, [(name, float) for name in values]) for section, values in sections.items()]

@@ -39,7 +39,7 @@ class Control(ControlStep[np.ndarray]):
         self.commands[:] = 0
         super().reset()
 
-    def replay(self, states: np.ndarray, reference: object, commands: np.ndarray, fallback: bool) -> None:
+    def replay(self, states: np.ndarray, reference: np.ndarray, commands: np.ndarray, fallback: bool) -> None:
         super().replay(states, reference, commands, fallback)
         np.copyto(self.commands, commands, where=np.isfinite(commands))
 

@@ -30,7 +30,7 @@ LIMITS = {
     "invalid_states": Limits(high=0.0),
 }
 _TILT = list(LIMITS).index("tilt_rad")
-_STUMBLES = "stumbles"  # the alarms that made it drop, since it last kept up for `_FORGIVEN`
+_STUMBLES = "stumbles"  # the alarms that made it drop, since it last stayed upright for `_FORGIVEN` steps
 _OF_STUMBLES, _FORGIVEN = len(LIMITS), round(60 / PERIOD)
 _STEEP = 0.25  # rad, at which even a stand gives way to dropping
 _FOOTING = np.dtype([("low", bool), ("stumbles", np.int64), ("upright", np.int64)], align=True)
@@ -42,7 +42,7 @@ class Control(ControlStep[Sequence[float | np.ndarray]]):
     Without a policy, the classical trot walks, unmonitored.
     """
 
-    stages = Stages(stops={_STUMBLES: Limits(high=1)})  # what felled it twice will do so again
+    stages = Stages(stops={_STUMBLES: Limits(high=1)})  # after a second fall, it stays down
 
     def __init__(
         self,
@@ -74,14 +74,14 @@ class Control(ControlStep[Sequence[float | np.ndarray]]):
     def _watch(self, states: np.ndarray, asked: object, state_age: float, invalid: int) -> None:
         _watch_all(states, self.actions, self._footings, state_age, invalid, self.monitor.signals)
         if self._smoothing:
-            self._judge_records(states, state_age)
+            self._update_surprise(states, state_age)
 
     def _command(self, states: np.ndarray, asked: object) -> None:
         _note_stumbles(self._footings, self.monitor.watches, self.monitor.signals)
         acted, fallback, low = self._actor is not None, self.monitor.fallback, self._footings["low"]
         _command_all(self._gait, acted, fallback, low, self.up, self.memories, states, self.actions, self.commands)
 
-    def _judge_records(self, states: np.ndarray, state_age: float) -> None:
+    def _update_surprise(self, states: np.ndarray, state_age: float) -> None:
         assert self._actor is not None and self._smoothing
         if state_age > 1.5 * PERIOD:  # this is not the state that was predicted
             self._expected["foreseen"] = False

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from entropy_policies.control import ControlStep
+from entropy_policies.control import CommandArrays, ControlStep
 from entropy_policies.monitor import SENSOR_NOISE, Limits, Stages, ease
 from entropy_policies.policy import Policy
 from entropy_policies.quadrotor import delay, geometric
@@ -31,6 +31,8 @@ LIMITS = {
     "action_size": Limits(),
     "invalid_states": Limits(high=0.0),
 }
+# The fallback's gains, and each robot's memories: of its observation, its fallback and its delay estimate.
+OwnArrays = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
 class Control(ControlStep[np.ndarray]):
@@ -68,6 +70,7 @@ class Control(ControlStep[np.ndarray]):
         self._fallback_memories = np.zeros(count, geometric.MEMORY)
         self._delays = np.zeros(count, delay.MEMORY)
         self._monitored = monitored  # otherwise a handover is too rare to look for the delay beforehand
+        self._own = self._gains, self.memories, self._fallback_memories, self._delays
         self._prepare()
 
     def _prepare(self) -> None:
@@ -93,26 +96,15 @@ class Control(ControlStep[np.ndarray]):
     def _command(self, states: np.ndarray, setpoints: np.ndarray) -> None:
         if landing := self.monitor.stopping.any():
             setpoints = self.landings.replace(setpoints, states, self.monitor.stopping)
-        self._mix(
-            self._gains,
-            self.monitor.watches,
-            self._in_charge,
-            self.memories,
-            self._fallback_memories,
-            states,
-            setpoints,
-            self.actions,
-            self._last_commands,
-            self.commands,
-        )
+        self._mix(states, setpoints)
         if landing:
             self.commands[self.landings.down] = 0.0
 
     def _observe(self, states: np.ndarray, setpoints: np.ndarray) -> None:
         _observe_all(self.frame, self.memories, states, setpoints, self.terms)
 
-    def _mix(self, *arrays: np.ndarray) -> None:
-        _command_all(self.frame, self._monitored, self._delays, *arrays)
+    def _mix(self, states: np.ndarray, setpoints: np.ndarray) -> None:
+        _command_all(self.frame, self._monitored, self._own, self._arrays, states, setpoints)
 
 
 @cache
@@ -151,20 +143,10 @@ def _watch_all(
 
 @kernel
 def _command_all(
-    frame: Airframe,
-    monitored: bool,
-    delays: np.ndarray,
-    gains: np.ndarray,
-    watches: np.ndarray,
-    fallback: np.ndarray,
-    memories: np.ndarray,
-    fallback_memories: np.ndarray,
-    states: np.ndarray,
-    setpoints: np.ndarray,
-    actions: np.ndarray,
-    last_commands: np.ndarray,
-    commands: np.ndarray,
+    frame: Airframe, monitored: bool, own: OwnArrays, arrays: CommandArrays, states: np.ndarray, setpoints: np.ndarray
 ) -> None:
+    gains, memories, fallback_memories, delays = own
+    watches, fallback, actions, last_commands, commands = arrays
     for robot in range(len(states)):
         memory, command = memories[robot], commands[robot]
         if monitored or fallback[robot]:

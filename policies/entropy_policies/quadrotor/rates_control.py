@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from entropy_policies.control import CommandArrays
 from entropy_policies.monitor import SENSOR_NOISE, Limits, ease
 from entropy_policies.quadrotor import delay, geometric
-from entropy_policies.quadrotor.control import Control
+from entropy_policies.quadrotor.control import Control, OwnArrays
 from entropy_sim import state
 from entropy_sim.kernels import Record, kernel
 from entropy_sim.quadrotor import firmware, interface, rates_interface
@@ -61,7 +62,7 @@ class RatesControl(Control):
     def take_over(self, settled: np.ndarray) -> None:
         self.reset(speed_for(settled[0] / self.frame.power / 4))
 
-    def replay(self, states: np.ndarray, reference: object, commands: np.ndarray, fallback: bool) -> None:
+    def replay(self, states: np.ndarray, reference: np.ndarray, commands: np.ndarray, fallback: bool) -> None:
         super().replay(states, reference, commands / (self.frame.power, 1, 1, 1), fallback)
 
     def actions_for(self, commands: np.ndarray) -> np.ndarray:
@@ -71,8 +72,8 @@ class RatesControl(Control):
         super()._observe(states, setpoints)
         rates_interface.amend_all(self.memories, states, self.terms)
 
-    def _mix(self, *arrays: np.ndarray) -> None:
-        _command_all(self.frame, self._floors, self._monitored, self._delays, *arrays)
+    def _mix(self, states: np.ndarray, setpoints: np.ndarray) -> None:
+        _command_all(self.frame, self._floors, self._monitored, self._own, self._arrays, states, setpoints)
 
 
 @kernel
@@ -115,18 +116,13 @@ def _command_all(
     frame: Airframe,
     floors: np.ndarray,
     monitored: bool,
-    delays: np.ndarray,
-    gains: np.ndarray,
-    watches: np.ndarray,
-    fallback: np.ndarray,
-    memories: np.ndarray,
-    fallback_memories: np.ndarray,
+    own: OwnArrays,
+    arrays: CommandArrays,
     states: np.ndarray,
     setpoints: np.ndarray,
-    actions: np.ndarray,
-    last_commands: np.ndarray,
-    commands: np.ndarray,
 ) -> None:
+    gains, memories, fallback_memories, delays = own
+    watches, fallback, actions, last_commands, commands = arrays
     for robot in range(len(states)):
         memory, command = memories[robot], commands[robot]
         thrust = 4 * thrust_at(memory.rotors[0])

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from entropy_policies.control import ControlStep
+from entropy_policies.control import CommandArrays, ControlStep
 from entropy_policies.monitor import Limits, Stages, ease
 from entropy_policies.policy import Policy
 from entropy_policies.vehicle.gains import FALLBACK, GAINS, PRECISE, Gains
@@ -55,7 +55,7 @@ class Control(ControlStep[np.ndarray]):
         self.memories["speed"] = speeds
         super().reset()
 
-    def replay(self, states: np.ndarray, reference: object, commands: np.ndarray, fallback: bool) -> None:
+    def replay(self, states: np.ndarray, reference: np.ndarray, commands: np.ndarray, fallback: bool) -> None:
         self._gains[0] = FALLBACK if fallback else PRECISE  # the fallback eases the ramp of speed in a slide
         super().replay(states, reference, commands, fallback)
         if fallback:
@@ -71,18 +71,7 @@ class Control(ControlStep[np.ndarray]):
         _watch_all(self.memories, states, self.actions, state_age, invalid, self.monitor.signals)
 
     def _command(self, states: np.ndarray, rows: np.ndarray) -> None:
-        _command_all(
-            self.car,
-            self._gains,
-            self._in_charge,
-            self.monitor.watches,
-            self.memories,
-            states,
-            rows,
-            self.actions,
-            self._last_commands,
-            self.commands,
-        )
+        _command_all(self.car, self._gains, self.memories, self._arrays, states, rows)
 
 
 @kernel
@@ -117,17 +106,9 @@ def _watch_all(
 
 @kernel
 def _command_all(
-    car: Chassis,
-    gains: np.ndarray,
-    pursuing: np.ndarray,
-    watches: np.ndarray,
-    memories: np.ndarray,
-    states: np.ndarray,
-    rows: np.ndarray,
-    actions: np.ndarray,
-    last_commands: np.ndarray,
-    commands: np.ndarray,
+    car: Chassis, gains: np.ndarray, memories: np.ndarray, arrays: CommandArrays, states: np.ndarray, rows: np.ndarray
 ) -> None:
+    watches, pursuing, actions, last_commands, commands = arrays
     for robot in range(len(states)):
         memory, command = memories[robot], commands[robot]
         if watches[robot].fallback:

@@ -1,4 +1,4 @@
-"""What a model's robot is asked to do: follow a target that goes from point to point at one speed, and then stays."""
+"""The reference of a model's robot: a target that goes from point to point at one speed, and then stays."""
 
 from collections.abc import Sequence
 
@@ -31,18 +31,18 @@ class Route:
         return np.hstack([self.points[leg] + velocity * (along - self._begins[leg, None]), velocity])
 
     def duration(self) -> float:
-        """From the origin."""
+        """The seconds from the origin to the last point."""
         return float(np.linalg.norm(self.points[0]) / self._speed + self._begins[-1])
 
 
 def load_route(model: RobotModel, reference: str) -> Route | None:
-    """None for staying where it is."""
+    """The route of this name, or None for staying in place."""
     require_choice(f"reference for the {model.spec.name}", reference or TOUR, (TOUR, HERE))
     return None if reference == HERE else Route(model.tour, model.speed)
 
 
 def requested_route(model: RobotModel, topic: str, points: np.ndarray) -> Route:
-    """Heights are held to the arena's, since RViz draws its goals on the floor."""
+    """A route through a message's points, clipped to the arena's heights, since RViz draws its goals on the floor."""
     low, high = model.corners
     if not len(points) or not np.isfinite(points).all():
         raise InputError(f"{topic}: needs at least one point, and all must be finite")

@@ -13,7 +13,7 @@ TARGET_SIZE = 6  # position and velocity, in the world frame
 
 
 class States:
-    """The attributes are views of `rows`, so write to them in place."""
+    """The poses and twists of a batch of robots. The attributes are views of `rows`, so write to them in place."""
 
     __slots__ = ("attitude", "position", "rates", "rows", "velocity")
 
@@ -49,7 +49,15 @@ class Situation(States):
 def planar_state(
     x: float = 0.0, y: float = 0.0, yaw: float = 0.0, speed: float = 0.0, yaw_rate: float = 0.0
 ) -> tuple[float, ...]:
-    """The row of a robot on a flat floor."""
+    """The 13 numbers of the state of a robot on a flat floor.
+
+    Args:
+        x: Its position, m.
+        y: Its position, m.
+        yaw: Its heading, rad.
+        speed: Forwards, m/s.
+        yaw_rate: To the left, rad/s.
+    """
     return x, y, 0.0, math.cos(yaw / 2), 0.0, 0.0, math.sin(yaw / 2), speed, 0.0, 0.0, 0.0, 0.0, yaw_rate
 
 

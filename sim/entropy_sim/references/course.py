@@ -18,7 +18,7 @@ LOW_HOVER = 0.4
 APPROACH_SPEED = 1.0  # m/s and rad/s, at the fastest
 _SHORTEST_LEG = 1.0
 _AFTER_FAULT = 3.0
-# A course from the floor begins this high. Lingering in contact with it winds a controller up.
+# A course from the floor begins this high. Staying in contact with it would wind up a controller's integral.
 _LIFT_OFF_HEIGHT = 0.03
 _SPIN_UP_STEPS = 60  # four motor lags, before it climbs
 _FARTHEST = 30.0  # m: the flight volume's diagonal
@@ -80,11 +80,11 @@ class Course:
 
     @property
     def steps(self) -> int:
-        """Up to the end of the reference's first pass."""
+        """The number of steps up to the end of the reference's first pass."""
         return len(self.approach) + len(self.reference.setpoints)
 
     def steps_with(self, faults: Iterable[Fault]) -> int:
-        """`steps`, or more if a fault would otherwise have no time to show."""
+        """The length of an episode: `steps`, or more if a fault would otherwise have no time to show."""
         return max([self.steps, *(round((fault.start + _AFTER_FAULT) / PERIOD) for fault in faults)])
 
     def at(self, step: int) -> np.ndarray:
@@ -92,7 +92,7 @@ class Course:
         return self.approach[step] if row < 0 else self.reference.at(row)
 
     def is_scored(self, step: int) -> bool:
-        """After the approach, and before a reference that has an end reaches it."""
+        """Whether a step is after the approach, and before the end of a reference that does not loop."""
         return step >= len(self.approach) and (step < self.steps or self.reference.loop_from is not None)
 
 
@@ -102,7 +102,7 @@ def from_the_floor(reference: Reference) -> Course:
 
 
 def _motion(setpoint: np.ndarray) -> np.ndarray:
-    """[derivative, axis], for x, y, z and yaw."""
+    """A setpoint as [derivative, axis], for x, y, z and yaw."""
     return np.column_stack([setpoint[POSITION:SNAP].reshape(4, 3), [setpoint[YAW], setpoint[YAW_RATE], 0, 0]])
 
 

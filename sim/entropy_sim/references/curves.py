@@ -27,11 +27,19 @@ def harmonic_curve(centre: np.ndarray, amplitudes: np.ndarray, lap: float) -> Cu
 
 
 def hover(point: tuple[float, float, float] = HOVER_POINT, yaw: float = 0.0, duration: float = 5.0) -> Reference:
+    """A reference that holds still.
+
+    Args:
+        point: x, y and z, in metres.
+        yaw: The heading, rad.
+        duration: Of one pass, in seconds.
+    """
     still = harmonic_curve(np.array([*point, yaw]), np.zeros((1, 4), complex), 1.0)
     return Reference.from_curve("hover", still, duration, loop_from=0)
 
 
 def figure_eight(width: float = 2.0, lap: float = 7.0) -> Reference:
+    """A level figure of eight about the hover point, `width` metres long, flown in `lap` seconds."""
     amplitudes = np.zeros((2, 4), complex)
     amplitudes[0, 0], amplitudes[1, 1] = -0.5j * width, -0.25j * width
     curve = harmonic_curve(np.array([*HOVER_POINT, 0.0]), amplitudes, lap)

@@ -5,7 +5,6 @@ import math
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -19,12 +18,12 @@ from entropy_sim.tables import Table, read_table
 
 logger = logging.getLogger(__name__)
 
-# The largest step between polynomial pieces, by derivative: well above rounding, and below what upsets a controller.
+# The largest step between polynomial pieces, by derivative: well above rounding, and below what disturbs a controller.
 MAX_JUMPS = (("position", "m", 0.01), ("velocity", "m/s", 0.05), ("acceleration", "m/s^2", 0.5))
 MAX_YAW_JUMP = 0.02
 # Crazyswarm's own examples have a few pieces that are offset from their neighbours, though the velocity runs on.
 MAX_BRIDGES, MAX_BRIDGE_LENGTH = 10, 0.5
-# Through closer points, a spline turns their rounding into snap.
+# Seconds. A spline through closer points would turn their rounding into snap.
 MIN_POINT_INTERVAL = 0.2
 MAX_POINT_MISS = 0.02
 MIN_HOLD = 0.5
@@ -39,16 +38,21 @@ _LARGEST_VALUE = 1e30  # far beyond any flight, and small enough that no arithme
 class _Reading:
     format: str
     reference: Reference
-    flaw: str | None = None  # why it cannot be flown, where its setpoints would not show that
+    problem: str | None = None  # why it cannot be flown, where its setpoints would not show that
 
 
 def read_reference(source: str | Path, absolute: bool = False) -> Reference:
-    """Read FILE, or one drone's waypoints from FILE#ID. Polynomials start at the hover point unless `absolute`."""
+    """Read a reference, and refuse it if the quadrotor cannot fly it.
+
+    Args:
+        source: FILE, or FILE#ID for one drone's waypoints.
+        absolute: Keep the coordinates of polynomials, which are otherwise moved to start at the hover point.
+    """
     return _require_flyable(_read(source, absolute))
 
 
-def describe_reference(source: str | Path, absolute: bool = False) -> dict[str, Any]:
-    """What a file holds, ready for JSON. One that reads but cannot be flown is described, with the reason."""
+def describe_reference(source: str | Path, absolute: bool = False) -> dict[str, object]:
+    """Describe a file for `inspect`. One that can be read but not flown is described too, with the reason."""
     reading = _read(source, absolute)
     reason = None
     try:
@@ -70,8 +74,8 @@ def describe_reference(source: str | Path, absolute: bool = False) -> dict[str, 
 
 
 def _require_flyable(reading: _Reading) -> Reference:
-    if reading.flaw:
-        raise InputError(reading.flaw)
+    if reading.problem:
+        raise InputError(reading.problem)
     return require_feasible(reading.reference)
 
 
@@ -161,11 +165,11 @@ def _read_polynomials(name: str, table: Table, absolute: bool) -> _Reading:
     coefficients[0, 1:, 3] -= math.tau * np.round(pieces.jumps(0)[:, 3] / math.tau).cumsum()
     gaps = np.linalg.norm(pieces.jumps(0)[:, :3], axis=1)
     bridged = np.flatnonzero((gaps > MAX_JUMPS[0][2]) & (gaps <= MAX_BRIDGE_LENGTH))[:MAX_BRIDGES].tolist()
-    flaw = _first_jump(table, pieces, bridged)
-    if bridged and not flaw:
+    problem = _first_jump(table, pieces, bridged)
+    if bridged and not problem:
         listed = ", ".join(f"{gaps[joint]:.2g} m at line {table.lines[joint + 1]}" for joint in bridged)
         logger.warning("%s: the position jumps by %s; spreading each jump over %g s", name, listed, BRIDGE_TIME)
-    return _Reading("polynomials", pieces.reference(name, bridged), flaw)
+    return _Reading("polynomials", pieces.reference(name, bridged), problem)
 
 
 def _first_jump(table: Table, pieces: Pieces, bridged: list[int]) -> str | None:
@@ -217,5 +221,5 @@ def _read_timed_points(name: str, table: Table) -> _Reading:
     reference = pieces.reference(name)
     misses = np.linalg.norm((pieces(times, 0) - points)[:, :3], axis=1)
     cause = f"not feasible: a smooth flight misses this point by {misses.max():.3g} m, and the most is {MAX_POINT_MISS}"
-    flaw = str(table.error(cause, int(misses.argmax()))) if misses.max() > MAX_POINT_MISS else None
-    return _Reading("timed points", reference, flaw)
+    problem = str(table.error(cause, int(misses.argmax()))) if misses.max() > MAX_POINT_MISS else None
+    return _Reading("timed points", reference, problem)

@@ -37,14 +37,20 @@ _STEP = _PERIODS_PER_STEP * PERIOD  # seconds between the samples that are avera
 _DEGREE = 5
 _WINDOW = np.hanning(19) ** 2 / (np.hanning(19) ** 2).sum()
 _SLOWING = 0.8
-_SLOWING_REACH = 0.1  # seconds either side of a strain
+_SLOWING_REACH = 0.1  # seconds either side of a violated limit
 # The first margin covers peaks between samples. Slowing by the wider one keeps near misses from taking a round each.
 _ACCEPT_MARGIN, _SLOW_MARGIN = 1.05, 1.15
 _MAX_ROUNDS = 40
 
 
 def path_reference(name: str, points: np.ndarray, speed: float = DEFAULT_SPEED) -> Reference:
-    """Fly rows of x, y, z and yaw from rest to rest, within MAX_DEVIATION of the polyline and at `speed` at most."""
+    """A smooth reference from rest to rest, within MAX_DEVIATION of a polyline. An infeasible one is refused.
+
+    Args:
+        name: What messages call it.
+        points: Rows of x, y, z (m) and yaw (rad).
+        speed: The highest speed, m/s.
+    """
     points = _checked(name, points, speed)
     _require_inside(name, points)  # first, as smoothing the way to a distant point would hold up the caller
     return require_feasible(_smoothed(name, points, speed))
@@ -85,11 +91,11 @@ def _smoothed(name: str, points: np.ndarray, speed: float) -> Reference:
         checked_times = np.append(times, point_times)
         misses = np.vstack([setpoints[:, :3] - due[:, :3], passed - points[:, :3]])
         deviation = np.linalg.norm(misses, axis=1)
-        if not _strained(setpoints, deviation, _ACCEPT_MARGIN).any():
+        if not _violations(setpoints, deviation, _ACCEPT_MARGIN).any():
             return Reference(name, _spline_setpoints(averages, _PERIODS_PER_STEP))
-        strains = np.sort(checked_times[_strained(setpoints, deviation, _SLOW_MARGIN)])
-        before_cell = np.searchsorted(strains, edge_times[:-1] - _SLOWING_REACH)
-        pace[np.searchsorted(strains, edge_times[1:] + _SLOWING_REACH) > before_cell] *= _SLOWING
+        violation_times = np.sort(checked_times[_violations(setpoints, deviation, _SLOW_MARGIN)])
+        before_cell = np.searchsorted(violation_times, edge_times[:-1] - _SLOWING_REACH)
+        pace[np.searchsorted(violation_times, edge_times[1:] + _SLOWING_REACH) > before_cell] *= _SLOWING
     raise InputError(f"{name}: not feasible: no smooth flight stays within {MAX_DEVIATION:g} m of it")
 
 
@@ -164,10 +170,10 @@ def _spline_weights(per_step: int, order: int) -> np.ndarray:
     return powers @ signs / (math.factorial(_DEGREE - order) * _STEP**order)
 
 
-def _strained(setpoints: np.ndarray, deviation: np.ndarray, margin: float) -> np.ndarray:
+def _violations(setpoints: np.ndarray, deviation: np.ndarray, margin: float) -> np.ndarray:
     """Which checks fail with this margin. The first deviations belong to the setpoints, the rest to the points."""
     harder = setpoints.copy()
     harder[:, ACCELERATION:YAW] *= margin
-    strained = deviation * margin > MAX_DEVIATION
-    strained[: len(setpoints)] |= ~within_motion_limits(harder)
-    return strained
+    violated = deviation * margin > MAX_DEVIATION
+    violated[: len(setpoints)] |= ~within_motion_limits(harder)
+    return violated

@@ -4,7 +4,6 @@ import logging
 import math
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -20,7 +19,7 @@ DEFAULT_TRACK = "lap"
 _RACE_LINE = ("s", "x", "y", "psi", "kappa", "speed", "ax")
 _WIDTHS = ("w_tr_right", "w_tr_left")
 _ALIASES = {"vx": "speed", "v": "speed", "velocity": "speed", "width_right": _WIDTHS[0], "width_left": _WIDTHS[1]}
-# The line itself gives these, in our own convention.
+# These columns are ignored without a warning, as they are computed from the line.
 _DERIVED = ("s", "psi", "yaw", "heading", "kappa", "kappa_radpm", "ax", "ax_mps2")
 _FASTEST = 200.0  # m/s in a file, which may be for a full-size car
 _FEWEST_TO_CLOSE, _CLOSING_GAP = 8, 1.5  # points; times their spacing
@@ -30,7 +29,12 @@ _WIDTH_RATIO = 2.0  # between two columns without names. Beyond it they may be a
 
 
 def load_track(source: str | Path, speed_scale: float = 1.0) -> Track:
-    """The built-in lap by name, or else a file."""
+    """Load a track, smoothed and slowed to what the car can drive.
+
+    Args:
+        source: "lap" for the built-in circuit, or a file of a centre line, a race line or waypoints.
+        speed_scale: A factor on its speeds.
+    """
     if source == DEFAULT_TRACK:
         return track_through(DEFAULT_TRACK, lap_points(), closed=True, speed_scale=speed_scale)
     bare = read_table(source)
@@ -55,7 +59,7 @@ def load_track(source: str | Path, speed_scale: float = 1.0) -> Track:
 
 
 def is_track(path: Path) -> bool:
-    """Whether a file holds a line in the plane, and so no flight."""
+    """Whether a file holds a line in the plane, as opposed to a quadrotor's reference."""
     try:
         names = _named(read_table(path)).names
     except InputError:
@@ -72,8 +76,8 @@ def is_ambiguous(path: Path) -> bool:
     return not table.names and table.width == 3
 
 
-def describe_track(source: str | Path) -> dict[str, Any]:
-    """What a car would make of it, ready for JSON."""
+def describe_track(source: str | Path) -> dict[str, object]:
+    """Describe a track for `inspect`."""
     track = load_track(source)
     rows = track.rows[: track.end]
     return {
@@ -130,7 +134,7 @@ def _guess_after_xy(x: np.ndarray, y: np.ndarray, *others: np.ndarray) -> tuple[
 
 
 def _rises(column: np.ndarray) -> bool:
-    """As a time, an index or a distance does."""
+    """Whether a column always increases, as a time, an index or a distance does."""
     return bool((np.diff(column) > 0).all())
 
 

@@ -119,7 +119,7 @@ def _distances(points: np.ndarray) -> np.ndarray:
 def _steerable_rows(
     name: str, distances: np.ndarray, points: np.ndarray, closed: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Rows, and where each lies among `distances`."""
+    """Smooth the line until the car can steer it. Returns its rows, and where each lies among `distances`."""
     places = np.linspace(0, distances[-1], round(2 * distances[-1] / SPACING) + 1)
     smooth = line = _spline(distances, points, closed)(places)
     for smoothing in _SMOOTHINGS:
@@ -155,7 +155,7 @@ def _spline(distances: np.ndarray, points: np.ndarray, closed: bool) -> CubicSpl
 
 
 def _smoothed_near(marks: np.ndarray, line: np.ndarray, sigma: float, closed: bool) -> np.ndarray:
-    """The rest of the line stays where its author put it."""
+    """Smooth the line near the marked points, and leave the rest as it is."""
     mode = "wrap" if closed else "nearest"
     weights = gaussian_filter1d(maximum_filter1d(marks, math.ceil(12 * sigma), mode=mode), 2 * sigma, mode=mode)
     weights[-1] = weights[0] if closed else weights[-1]

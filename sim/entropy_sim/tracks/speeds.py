@@ -45,7 +45,7 @@ def most_acceleration(speed: float, curvature: float) -> float:
 
 @kernel
 def most_braking(speed: float, curvature: float) -> float:
-    """Braking unloads the rear tyres, and at speed that makes the car unstable."""
+    """The hardest braking (m/s^2). It falls at speed, where unloading the rear tyres makes the car unstable."""
     return _spare_grip(speed, curvature, MOST_BRAKING / max(1.0, speed / _FULL_BRAKING_SPEED) ** 4)
 
 

@@ -19,7 +19,7 @@ _LONGEST_ADVANCE = 15.0  # rows in a step, which covers a few lost states at ful
 
 @dataclass(frozen=True, eq=False)
 class Track:
-    """Progress counts rows, and runs on from lap to lap. Past its end, an open track has rows of zero speed."""
+    """A line with speeds. Progress counts its rows, from lap to lap. An open track ends in rows of zero speed."""
 
     name: str
     rows: np.ndarray
@@ -36,7 +36,7 @@ class Track:
 
     @property
     def duration(self) -> float:
-        """Of one pass at its own speeds, from a flying start."""
+        """The seconds of one pass at its own speeds, from a flying start."""
         lengths, speeds = self._steps()
         return float((lengths / speeds).sum())
 
@@ -93,7 +93,7 @@ def offset(rows: np.ndarray, progress: float, x: float, y: float) -> tuple[float
 
 @kernel
 def advanced(rows: np.ndarray, progress: float, x: float, y: float) -> float:
-    """Slide along the line towards a point. With no search, it cannot jump branch, and length costs nothing."""
+    """Move `progress` towards a point. The step is local, so it cannot jump branches where the line crosses itself."""
     if value_at(rows, progress, SPEED) == 0:
         return progress
     ahead, _ = offset(rows, progress, x, y)

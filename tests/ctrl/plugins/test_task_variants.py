@@ -14,6 +14,7 @@ from entropy_sim.errors import InputError
 from entropy_sim.quadrotor.task import QuadrotorTask
 from entropy_sim.terms import TaskConfig, group_terms
 from entropy_training.calibration.calibrate import calibrate
+from entropy_training.demonstrations.scripted import script
 from entropy_training.evaluate import evaluate
 from entropy_training.train import train
 
@@ -92,6 +93,8 @@ def test_every_weight_threshold_and_start_setting_has_its_effect(name):
         ("vehicle", {"terminations": {"time_limit_s": np.nan}}, "'time_limit_s' must be a finite"),
         ("opencat", {"terminations": {"time_limit": 1}}, "no termination term 'time_limit'"),
         ("rover", {"start": {"position_m": 1}}, "no start setting 'position_m'; it has none"),
+        ("quadrotor", {"randomization": {"mass": 0.03}}, "'mass' must be its lowest and highest"),
+        ("quadrotor", {"randomization": {"mas": (0.03, 0.04)}}, "'mas'"),
         ("toy", {"rewards": {"goal": 1}}, "'toy' has no terms"),
         ("CartPole-v1", {"rewards": {"goal": 1}}, "'CartPole-v1' has no terms"),
     ],
@@ -131,6 +134,24 @@ def test_a_variant_trains_evaluates_and_calibrates(tmp_path):
     healthy, faulty = (evaluate(calibrated, episodes=16, world="batched", faults=f) for f in ([], ["motor=0.7@4"]))
     assert healthy["rmse_m"] < 0.03 and healthy["failure_rate"] == 0 and healthy["alarm_rate"] < 0.5
     assert faulty["alarm_rate"] == 1
+
+
+@pytest.mark.parametrize("demonstrator", ["classical", "vehicle-ppo"])
+def test_demonstrations_of_a_variant_hold_its_terms(demonstrator):
+    config = TaskConfig(observations=["speed", "yaw_rate", "lateral_error"])
+    (usual,), (chosen,) = (script("vehicle", 1, 0, 0, demonstrator, config=each) for each in (None, config))
+    assert (chosen.actions == usual.actions).all() and chosen.observations.shape[1] == 3
+    assert (chosen.observations[:, [0, 2]] == usual.observations[:, [9, 0]]).all()
+
+
+def test_randomization_ranges_reach_the_world_and_the_file(tmp_path):
+    config = TaskConfig(randomization={"mass": [0.036, 0.038]})
+    policy = load_policy(train("quadrotor", out=tmp_path / "run", task_config=config, **BRIEF).policy)
+    assert policy.metadata.task_config.randomization == {"mass": (0.036, 0.038)}
+    task = robot_of(policy).make_task(256, 0)
+    task.reset()
+    masses = task.world.robots["mass"]
+    assert (masses.min(), masses.max()) == pytest.approx((0.036, 0.038), abs=1e-4)
 
 
 def test_a_run_resumes_with_its_own_terms_after_the_defaults_have_changed(tmp_path, monkeypatch):

@@ -32,7 +32,7 @@ def read_bag(path: Path, spec: TaskSpec, failed: bool) -> tuple[list[Episode], f
     Returns:
         The episodes, and the control period in seconds.
     """
-    replay = replay_bag(path, spec.name, spec.constants)
+    replay = replay_bag(path, spec.name, spec.constants, spec.terms)
     recording, usable = replay.recording, np.zeros(len(replay.actions), bool)
     usable[recording.transitions().rows] = True
     rows = np.flatnonzero(np.isfinite(replay.observations).all(axis=1))

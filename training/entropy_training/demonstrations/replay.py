@@ -6,6 +6,7 @@ reference that the bag's notes name, and remember the applied commands in place 
 
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -46,13 +47,14 @@ class Replay(NamedTuple):
     strayed: int  # rows that followed another reference: a goal, a path, or a file that has changed
 
 
-def replay_bag(path: Path | str, task: str, constants: Constants = STOCK) -> Replay:
+def replay_bag(path: Path | str, task: str, constants: Constants = STOCK, terms: Sequence[str] = ()) -> Replay:
     """Rebuild the observations and actions of a bag.
 
     Args:
         path: A bag from `run --record`, or a failure bag.
         task: The robot that it must have been recorded on.
         constants: How that robot differs from ours.
+        terms: The observation terms to build, if not the task's default.
     """
     if task not in ROBOTS or not (robot := robot_spec(task)).replayable:
         raise InputError(f"{path}: bags cannot be replayed for '{task}'; give its demonstrations as arrays")
@@ -65,6 +67,7 @@ def replay_bag(path: Path | str, task: str, constants: Constants = STOCK) -> Rep
             for name, default in robot.references(constants).options().items()
         }
         references, control = robot.open_references(constants, **options), robot.control(None, constants=constants)
+        control.observe(robot.task.observing(terms or robot.task.terms))
         tracker = robot.tracker(control, references.load(notes.reference or references.default))
     except ValidationError:
         raise InputError(f"{path}: its notes do not name the reference; record it with `run --record`") from None

@@ -6,6 +6,7 @@ the good ones. In a failed one the action is correlated noise, until the robot i
 
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from pkgutil import resolve_name
 from typing import cast
@@ -18,6 +19,7 @@ from entropy_policies.registry import CLASSICAL, ROBOTS, robot_spec
 from entropy_sim.errors import InputError
 from entropy_sim.robot_constants import STOCK, Constants
 from entropy_sim.task import Task
+from entropy_sim.terms import TaskConfig, group_terms
 from entropy_training.demonstrations.episodes import Episode, Outcome
 from entropy_training.goals import Controller, Rollout, controller_of, roll_out
 
@@ -30,7 +32,13 @@ _NOISE_STD, _NOISE_CORRELATION = 0.4, 0.9  # of the action, and from one step to
 
 
 def script(
-    task: str, good: int, failed: int, seed: int, demonstrator: str = CLASSICAL, constants: Constants = STOCK
+    task: str,
+    good: int,
+    failed: int,
+    seed: int,
+    demonstrator: str = CLASSICAL,
+    constants: Constants = STOCK,
+    config: TaskConfig | None = None,
 ) -> list[Episode]:
     """Simulate demonstrations of a task. An attempt that does not end as intended is left out.
 
@@ -41,16 +49,21 @@ def script(
         seed: Draws the starts and the noise.
         demonstrator: For a robot, "classical" or the policy that gives the good demonstrations.
         constants: For a robot, how it differs from ours.
+        config: For a robot, the variant of its task.
     """
     simulate: Callable[[int, bool, np.random.Generator], list[Episode]]
     if task in _STUDY_SCRIPTS:
         if demonstrator != CLASSICAL:
             raise InputError(f"a demonstrator does not apply to '{task}'")
         simulate = resolve_name(f"{_STUDY}:{_STUDY_SCRIPTS[task]}")
-    elif task in ROBOTS and (make_task := robot_spec(task).demonstrator):
-        simulate = partial(
-            _demonstrate, partial(make_task, constants=constants) if constants else make_task, demonstrator
+    elif task in ROBOTS and (robot := robot_spec(task)).demonstrator:
+        # The task gives its whole library, since a demonstrating policy may observe other terms than the learner.
+        config, every_term = config or TaskConfig(), group_terms([channel.name for channel in robot.task.library])
+        make_task = partial(
+            robot.demonstrator, constants=constants, config=replace(config, observations=(*every_term,))
         )
+        columns = robot.task.observing(config.observations or robot.task.terms).columns
+        simulate = partial(_demonstrate, make_task, columns, demonstrator)
     else:
         raise InputError(f"task '{task}' has no scripted demonstrations; give your own with --demos")
     return [
@@ -75,6 +88,7 @@ def draw_seed(random: np.random.Generator) -> int:
 
 def _demonstrate(
     make_task: Callable[[int, int], Task],
+    columns: list[int],
     demonstrator: str,
     count: int,
     failing: bool,
@@ -87,10 +101,14 @@ def _demonstrate(
             controller = _noise(count, cast(Box, spec.action_space), random)
         elif demonstrator != CLASSICAL:
             policy = load_policy(demonstrator)
-            policy.check_compatible(spec)
-            controller = controller_of(policy, count, draw_seed(random))
+            act, seen = controller_of(policy, count, draw_seed(random)), policy.variant_of(spec).columns
+
+            def controller(observations: np.ndarray) -> np.ndarray:
+                return act(observations[:, seen])
+
         rollouts = roll_out(task, controller, round(_DURATION / cast(float, spec.period)))
-    return [as_episode(rollout, failing) for rollout in rollouts if rollout.terminated == failing]
+    episodes = [as_episode(rollout, failing) for rollout in rollouts if rollout.terminated == failing]
+    return [episode._replace(observations=episode.observations.take(columns, 1)) for episode in episodes]
 
 
 def _noise(count: int, space: Box, random: np.random.Generator) -> Controller:

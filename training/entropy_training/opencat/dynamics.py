@@ -75,7 +75,7 @@ def _examples(policy: Policy, seed: Sequence[int], faults: Sequence[str]) -> tup
         assert isinstance(control, Control)
         now = control.memories["tick"] >= CYCLE // 2
         if (new := up & ~episodes.failed() & (episodes.world.states[:, IMU_AGE] < PERIOD / 2)).any():
-            record = control.observations[new, ROLL : PITCH + 1]
+            record = control.terms[new, ROLL : PITCH + 1]
             record[(now != mirrored)[new], 0] *= -1
             contexts.append(context[new])
             records.append(record)

@@ -76,7 +76,7 @@ class Imitator(Learner):
         from entropy_training.demonstrations.scripted import script  # late, since every learner loads this module
 
         counts = settings.scripted, settings.scripted_failures
-        episodes = script(task.spec.name, *counts, seed, settings.demonstrator, task.spec.constants)
+        episodes = script(task.spec.name, *counts, seed, settings.demonstrator, task.spec.constants, task.spec.config)
         if not any(episode.outcome is Outcome.GOOD for episode in episodes):
             raise InputError("there is no good demonstration; give some with --demos, or raise --set scripted=N")
         if task.spec.name == "pusht":
