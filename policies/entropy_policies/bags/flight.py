@@ -163,9 +163,9 @@ def _choose_robot(robots: dict[str, Columns], namespace: str | None, bag: BagRea
         raise InputError(f"{bag.path} holds several robots; choose one namespace of {recorded}")
     if recorded:
         raise InputError(f"{bag.path} holds no robot's run under {namespace}, only under {recorded}")
-    missing = " and ".join(min(map(lacks, [*candidates, Columns()]), key=len))
+    missing = min(map(lacks, [*candidates, Columns()]), key=len)
     loss = f" ({bag.loss})" if bag.loss else ""
-    raise InputError(f"{bag.path} holds no robot's run: it lacks readable messages on {missing}{loss}")
+    raise InputError(f"{bag.path} holds no robot's run: it lacks readable messages on {' and '.join(missing)}{loss}")
 
 
 def _imu_states(columns: Columns, names: tuple[str, ...]) -> tuple[Table, np.ndarray] | None:

@@ -17,7 +17,7 @@ def align(odom: Table, tables: Mapping[Shape, Table], names: Sequence[str]) -> t
         rows, messages = _pair(odom, list(tables.values()))
         for number, (shape, table) in enumerate(tables.items()):
             own = (messages >= 0) & (messages < len(table))
-            values[np.ix_(rows[own], [names.index(name) for name in shape.names])] = table.values()[messages[own]]
+            values[rows[own, None], [names.index(name) for name in shape.names]] = table.values()[messages[own]]
             numbers[rows[own]] = number
             messages -= len(table)
     return values, np.array([*(shape.frame_id for shape in tables), ""])[numbers]

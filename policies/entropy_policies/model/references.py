@@ -41,6 +41,7 @@ class RouteTracker(Tracker[Route | None]):
         super().__init__(reference)
         self._control, self._model = control, control.model
         self._targets, self._position = np.zeros((1, TARGET_SIZE)), np.zeros((1, 3))
+        self._seconds = 0.0
         self.parts = "xyz" if self._model.corners[0, 2] < self._model.corners[1, 2] else "xy"
 
     def advance(self, states: np.ndarray, periods: int) -> np.ndarray:
@@ -83,4 +84,4 @@ class RouteTracker(Tracker[Route | None]):
 
     def _set_out(self, route: Route | None, start: np.ndarray) -> None:
         self._route, self._start = route or Route(start, self._model.speed), start.copy()
-        self._seconds: float = 0.0
+        self._seconds = 0.0

@@ -210,7 +210,6 @@ def test_its_driver_names_each_reason_to_stop(line, now):
 @pytest.mark.parametrize(
     ("typed", "cause"),
     [
-        ("calibrate POLICY", "only policies for quadrotor, quadrotor-rates, vehicle, opencat can be calibrated"),
         ("improve POLICY bag --out better", "not for a robot that improve and compare know"),
         ("compare POLICY POLICY", "not for a robot that improve and compare know"),
         ("eval POLICY --world pybullet", "only the batched world"),

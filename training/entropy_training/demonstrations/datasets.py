@@ -3,10 +3,10 @@
 import io
 import math
 import zipfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,7 +25,6 @@ _LEROBOT_STATES = ("observation.state", "observation.environment_state")
 # From a dataset's states to observations. By name, so that the product does not import the papers' experiments.
 _CONVERTERS = {"pusht": "entropy_training.reproduction.efp.demonstrations:pusht_observations"}
 _OVERSHOOT = 0.5  # of an action's range. An action further than this beyond its bounds is in other units.
-_Array = TypeVar("_Array")
 
 
 class Table(NamedTuple):
@@ -74,7 +73,7 @@ def write_npz(path: str | Path, episodes: Sequence[Episode], period: float | Non
         **({"period_s": period} if period else {}),
     }
     content = io.BytesIO()
-    np.savez_compressed(content, **arrays)
+    np.savez_compressed(content, **arrays)  # type: ignore[arg-type]  # no key is `allow_pickle`
     write_atomically(Path(path), content.getvalue())
 
 
@@ -136,7 +135,7 @@ def _checked(where: str, spec: TaskSpec, states: np.ndarray, actions: np.ndarray
     return observations.astype(np.float32, copy=False), applied.astype(np.float32, copy=False)
 
 
-def _pick(path: Path, arrays: Mapping[str, _Array], *names: str) -> _Array:
+def _pick(path: Path, arrays: Any, *names: str) -> Any:
     for name in names:
         if name in arrays:
             return arrays[name]

@@ -68,8 +68,8 @@ class Reachability(Regressor):
         timed = timed[np.argsort(episodes[timed], kind="stable")]
         under_way = timed[steps_left[timed] > 0]
         if len(under_way) == len(timed):
-            raise InputError("no demonstration reaches its goal, or settles in the tube around its reference")
-        if not len(under_way):  # a robot that never left its tube
+            raise InputError("no demonstration reaches its goal, or settles in the goal region around its reference")
+        if not len(under_way):  # a robot that never left its goal region
             under_way = timed
         starts, ends = (np.searchsorted(episodes[timed], episodes[under_way], side) for side in ("left", "right"))
         groups = (timed, under_way, starts, ends - starts, np.flatnonzero(steps_left == 0), np.isinf(steps_left))
