@@ -57,6 +57,7 @@ def test_each_command_is_a_function_with_a_typed_result_and_documented_arguments
     function = inspect.unwrap(getattr(ec, COMMANDS[command].get_default("function")))
     result = get_type_hints(function)["return"]
     assert issubclass(result, ec.Result) and getattr(ec, result.__name__) is result
+    assert [name for name in inspect.signature(function).parameters if f"{name}: " not in function.__doc__] == []
 
 
 @pytest.mark.parametrize(
@@ -164,3 +165,7 @@ def test_the_controller_refuses_a_misspelt_keyword_and_takes_another_robots_defa
 
 def test_inspect_asks_each_robot_about_a_reference():
     assert (ec.inspect("lap")["format"], ec.inspect("figure-eight").feasible) == ("track", True)
+
+
+def test_a_tasks_name_stands_for_its_shipped_policy():
+    assert ec.inspect("vehicle") == ec.inspect("vehicle-ppo")

@@ -52,7 +52,13 @@ class Reply(Result):
 
 
 def call(namespace: str, request: str, *, network: bool = False) -> Reply:
-    """Ask the stack in this namespace for one of REQUESTS, as `ros2 service call` would."""
+    """Call a service of a running stack, as `ros2 service call` would. A refusal raises `CheckFailed`.
+
+    Args:
+        namespace: The stack's namespace, which is by default ROBOT, or ROBOT_hw for hardware.
+        request: `arm`, `disarm`, `estop`, `clear_estop`, `reset`, `resume` or `mark_failure`.
+        network: Reach nodes on other machines.
+    """
     require_choice("request", request, REQUESTS)
     with visitor(validated(StackOptions, {"namespace": namespace}).full_namespace, network) as node:
         from rclpy.executors import SingleThreadedExecutor

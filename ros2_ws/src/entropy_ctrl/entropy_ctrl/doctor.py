@@ -42,7 +42,14 @@ def doctor(
     settings: Mapping[str, object] | None = None,
     **options: object,
 ) -> Checkup:
-    """`options` and `settings` are those of `run`. A serial port is opened only with `open_port`, or on a typed yes."""
+    """Check the installation, a policy and the connection to a robot, without commanding any motion.
+
+    Args:
+        robot: The robot's name. Without one, only the installation is checked.
+        open_port: Open a serial port without asking, although that may reset the board.
+        settings: Launch arguments by name, as for `run`.
+        **options: Launch arguments too, such as `policy`, `driver` and `port`.
+    """
     given = {**(settings or {}), **options}
     if given and not robot:
         raise InputError("name the robot to check, such as `doctor opencat`")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from entropy_policies.bags.describe import describe_bag, is_bag
 from entropy_policies.policy import load_policy
 from entropy_policies.registry import ROBOTS, robot_spec
-from entropy_policies.shipped import shipped_policies
+from entropy_policies.shipped import default_policy, shipped_policies
 from entropy_sim.errors import InputError
 from entropy_sim.results import Result
 from entropy_sim.robot_constants import STOCK
@@ -37,11 +37,12 @@ def inspect(source: str | Path, absolute: bool = False) -> Description:
     """Describe a policy, a bag or a reference.
 
     Args:
-        source: A policy file, a run folder, a shipped policy's name, a bag, or a reference's name or file.
+        source: A policy file, a run folder, a shipped policy or its task, a bag, or a reference's name or file.
         absolute: Do not shift a polynomial file to the hover point.
     """
     path = Path(source)
-    if source in shipped_policies() or path.suffix.lower() == ".onnx" or (path / "policy.onnx").is_file():
+    shipped = source in shipped_policies() or (default_policy(str(source)) and not path.exists())
+    if shipped or path.suffix.lower() == ".onnx" or (path / "policy.onnx").is_file():
         return Description(load_policy(source).describe())
     if is_bag(path):
         return Description(describe_bag(path))

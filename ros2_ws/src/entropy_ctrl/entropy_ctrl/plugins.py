@@ -8,6 +8,7 @@ from entropy_policies.fence import Fence
 from entropy_policies.limits import Limits
 from entropy_policies.policy import Policy
 from entropy_policies.references import References, Tracker
+from entropy_policies.repair import RepairSpec
 from entropy_policies.spec import Actuators, CalibrationSpec, ControlledStop, EmergencyStop, GoalRegion, RobotSpec
 from entropy_sim.errors import InputError
 from entropy_sim.faults import Fault
@@ -17,6 +18,8 @@ from entropy_sim.plugins.situation import Situation, States, planar_state
 from entropy_sim.robot_constants import Constants
 from entropy_sim.state import ODOMETRY, StateLayout
 from entropy_sim.task import Channel, Step, Task, TaskSpec
+from entropy_sim.terms import TaskConfig
+from entropy_sim.worlds.task import RobotTask
 from entropy_sim.worlds.world import World
 
 __all__ = [
@@ -42,14 +45,17 @@ __all__ = [
     "Parameters",
     "Policy",
     "References",
+    "RepairSpec",
     "RobotModel",
     "RobotSpec",
+    "RobotTask",
     "Rollout",
     "Situation",
     "StateLayout",
     "States",
     "Step",
     "Task",
+    "TaskConfig",
     "TaskSpec",
     "Tracker",
     "World",

@@ -64,9 +64,16 @@ def run(
     settings: Mapping[str, object] | None = None,
     **options: object,
 ) -> RunSummary:
-    """Go until `duration` or Ctrl-C. `options` and `settings` alike are those of StackOptions.
+    """Run a robot's driver, policy and recorder nodes, until the duration is over or Ctrl-C.
 
-    By default the duration is one pass of the reference, and has no end for hardware that is given none.
+    Args:
+        robot: The robot's name.
+        fault: A fault to inject in simulation, as `NAME=SIZE` or `NAME=SIZE@SECONDS`, or several.
+        faults: More of the same.
+        duration: Seconds from arming, or 0 for no end. The default is one pass of the reference, and no end for
+            hardware that is given no reference.
+        settings: Launch arguments by name, as `--set` gives them.
+        **options: Launch arguments too, such as `policy`, `driver`, `port`, `reference`, `record` and `lockstep`.
     """
     require_ros()
     given = {**(settings or {}), **options, "robot": robot}
