@@ -8,7 +8,7 @@ from entropy_sim.kernels import kernel
 from entropy_sim.randomness import uniform
 from entropy_sim.study.base import StudyTask, box, record, wrapped
 from entropy_sim.study.hyperparameters import off_policy
-from entropy_sim.task import Channel, Step, TaskSpec
+from entropy_sim.task import Channel, TaskSpec
 from entropy_sim.vectors import clamp, store
 
 # Both links are alike.
@@ -77,17 +77,16 @@ def _reset(indices: np.ndarray, copies: np.ndarray, observations: np.ndarray) ->
 
 
 @kernel
-def _step(actions: np.ndarray, copies: np.ndarray, step: Step) -> None:
+def _step(actions: np.ndarray, copies: np.ndarray, *step: np.ndarray) -> None:
+    observations, rewards, _, truncated = step
     for index in range(len(copies)):
         motion, torque = copies[index].motion, clamp(actions[index, 0], -MAX_TORQUE, MAX_TORQUE)
         shoulder, elbow, shoulder_rate, elbow_rate = _runge_kutta((motion[0], motion[1], motion[2], motion[3]), torque)
         store(motion, 0, (wrapped(shoulder), wrapped(elbow)))
         store(motion, 2, (clamp(shoulder_rate, -SHOULDER_CAP, SHOULDER_CAP), clamp(elbow_rate, -ELBOW_CAP, ELBOW_CAP)))
-        _observe(motion, step.observations[index])
-        step.rewards[index] = -(
-            wrapped(shoulder - UPRIGHT) ** 2 + motion[1] ** 2 + 0.1 * (motion[2] ** 2 + motion[3] ** 2)
-        )
-        step.truncated[index] = copies[index].steps >= EPISODE_STEPS
+        _observe(motion, observations[index])
+        rewards[index] = -(wrapped(shoulder - UPRIGHT) ** 2 + motion[1] ** 2 + 0.1 * (motion[2] ** 2 + motion[3] ** 2))
+        truncated[index] = copies[index].steps >= EPISODE_STEPS
 
 
 class Acrobot(StudyTask):

@@ -9,7 +9,7 @@ from entropy_sim.randomness import normal_vector, uniform
 from entropy_sim.study.base import box
 from entropy_sim.study.goal import JUMP_SIGMA, JUMP_STEP, PERTURBED, UNSEEN, GoalTask, end_episode, goal_record
 from entropy_sim.study.hyperparameters import imitation
-from entropy_sim.task import Channel, Step, TaskSpec
+from entropy_sim.task import Channel, TaskSpec
 from entropy_sim.vectors import clamp, plus, store, vector
 
 LINKS = (1.0, 0.8, 0.6)  # m
@@ -52,7 +52,8 @@ def _reset(indices: np.ndarray, arms: np.ndarray, observations: np.ndarray) -> N
 
 
 @kernel
-def _step(actions: np.ndarray, arms: np.ndarray, step: Step) -> None:
+def _step(actions: np.ndarray, arms: np.ndarray, *step: np.ndarray) -> None:
+    observations, rewards, terminated, truncated = step
     for index in range(len(arms)):
         arm = arms[index]
         if arm.over:
@@ -61,11 +62,9 @@ def _step(actions: np.ndarray, arms: np.ndarray, step: Step) -> None:
             arm.angles[joint] += PERIOD * clamp(actions[index, joint], -TOP_SPEED, TOP_SPEED)
         if arm.starts == PERTURBED and arm.steps == JUMP_STEP:
             store(arm.angles, 0, plus(vector(arm.angles), normal_vector(arm, JUMP_SIGMA)))
-        store(step.observations[index], 0, vector(arm.angles))
-        step.rewards[index] = -_distance(arm)
-        step.terminated[index], step.truncated[index] = end_episode(
-            arm, _distance(arm) < GOAL_RADIUS, False, EPISODE_STEPS
-        )
+        store(observations[index], 0, vector(arm.angles))
+        rewards[index] = -_distance(arm)
+        terminated[index], truncated[index] = end_episode(arm, _distance(arm) < GOAL_RADIUS, False, EPISODE_STEPS)
 
 
 class Arm(GoalTask):

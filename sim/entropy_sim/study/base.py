@@ -32,7 +32,7 @@ class StudyTask(Task):
     """A batch of environments whose state is one structured array, `copies`.
 
     A subclass gives its `spec`, the `layout` of one environment's state, and two functions that work in place.
-    `reset_envs(indices, copies, observations)` resets those environments. `step_envs(actions, copies, step)` clips
+    `reset_envs(indices, copies, observations)` resets those environments. `step_envs(actions, copies, *step)` clips
     the actions and steps every environment, finished ones included. The `steps` field already counts this step.
     """
 
@@ -63,8 +63,8 @@ class StudyTask(Task):
 
     def step(self, actions: np.ndarray) -> Step:
         actions = np.ascontiguousarray(actions, np.float32).reshape(self._action_shape)
-        self._steps += 1
-        self.step_envs(actions, self.copies, self._step)
+        _count_step(self.copies)
+        self.step_envs(actions, self.copies, *self._step)
         return self._step
 
     def snapshot(self) -> dict[str, np.ndarray]:
@@ -80,3 +80,10 @@ class StudyTask(Task):
 
     def _bytes(self) -> np.ndarray:
         return self.copies.view(np.uint8).reshape(self.count, -1)
+
+
+@kernel
+def _count_step(copies: np.ndarray) -> None:
+    """Compiled, since NumPy's `+=` would take as long as a whole step of a small task."""
+    for index in range(len(copies)):
+        copies[index].steps += 1

@@ -10,7 +10,7 @@ from entropy_sim.randomness import normal_vector, uniform
 from entropy_sim.study.base import box
 from entropy_sim.study.goal import JUMP_SIGMA, JUMP_STEP, PERTURBED, UNSEEN, GoalTask, end_episode, goal_record
 from entropy_sim.study.hyperparameters import imitation
-from entropy_sim.task import Channel, Step, TaskSpec
+from entropy_sim.task import Channel, TaskSpec
 from entropy_sim.vectors import clamp, store
 
 ARENA = 3.0  # m from the centre to each edge
@@ -68,7 +68,8 @@ def _reset(indices: np.ndarray, points: np.ndarray, observations: np.ndarray) ->
 
 
 @kernel
-def _step(actions: np.ndarray, points: np.ndarray, step: Step) -> None:
+def _step(actions: np.ndarray, points: np.ndarray, *step: np.ndarray) -> None:
+    observations, rewards, terminated, truncated = step
     for index in range(len(points)):
         point = points[index]
         if point.over:
@@ -78,9 +79,9 @@ def _step(actions: np.ndarray, points: np.ndarray, step: Step) -> None:
         if point.starts == PERTURBED and point.steps == JUMP_STEP and not hit:
             _jump(point)
         arrived = _distance(point) < GOAL_RADIUS
-        store(step.observations[index], 0, (point.x, point.y))
-        step.rewards[index] = -END_REWARD if hit else END_REWARD if arrived else before - _distance(point)
-        step.terminated[index], step.truncated[index] = end_episode(point, arrived, hit, EPISODE_STEPS)
+        store(observations[index], 0, (point.x, point.y))
+        rewards[index] = -END_REWARD if hit else END_REWARD if arrived else before - _distance(point)
+        terminated[index], truncated[index] = end_episode(point, arrived, hit, EPISODE_STEPS)
 
 
 class Navigation(GoalTask):

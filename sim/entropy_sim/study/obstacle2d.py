@@ -7,7 +7,7 @@ import numpy as np
 from entropy_sim.kernels import Record, kernel
 from entropy_sim.study.base import StudyTask, box, record
 from entropy_sim.study.hyperparameters import off_policy
-from entropy_sim.task import Channel, Step, TaskSpec
+from entropy_sim.task import Channel, TaskSpec
 from entropy_sim.vectors import clamp, store
 
 WALL_X, WALL_HALF_WIDTH, WALL_HALF_LENGTH = 2.025, 0.025, 2.0  # m
@@ -47,17 +47,18 @@ def _reset(indices: np.ndarray, points: np.ndarray, observations: np.ndarray) ->
 
 
 @kernel
-def _step(actions: np.ndarray, points: np.ndarray, step: Step) -> None:
+def _step(actions: np.ndarray, points: np.ndarray, *step: np.ndarray) -> None:
+    observations, rewards, terminated, truncated = step
     for index in range(len(points)):
         point = points[index]
         move_x = PERIOD * clamp(actions[index, 0], -TOP_SPEED, TOP_SPEED)
         move_y = PERIOD * clamp(actions[index, 1], -TOP_SPEED, TOP_SPEED)
         hit, before = _hits_wall(point.x, point.y, move_x, move_y), _distance(point)
-        _place(point, point.x + move_x, point.y + move_y, step.observations[index])
+        _place(point, point.x + move_x, point.y + move_y, observations[index])
         arrived = _distance(point) < GOAL_RADIUS
-        step.rewards[index] = WALL_REWARD if hit else GOAL_REWARD if arrived else before - _distance(point)
-        step.terminated[index] = hit or arrived
-        step.truncated[index] = point.steps >= EPISODE_STEPS and not step.terminated[index]
+        rewards[index] = WALL_REWARD if hit else GOAL_REWARD if arrived else before - _distance(point)
+        terminated[index] = hit or arrived
+        truncated[index] = point.steps >= EPISODE_STEPS and not terminated[index]
 
 
 class Obstacle2D(StudyTask):

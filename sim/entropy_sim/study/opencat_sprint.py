@@ -10,7 +10,7 @@ from entropy_sim.opencat.constants import JOINTS
 from entropy_sim.study.base import StudyTask, box, record
 from entropy_sim.study.hyperparameters import SLOWER, off_policy
 from entropy_sim.study.opencat_body import PHYSICS_STEP, START_ANGLES, Body
-from entropy_sim.task import Channel, Step, TaskSpec
+from entropy_sim.task import Channel, TaskSpec
 
 EPISODE_STEPS = 250
 MAX_INCREMENT, MAX_ANGLE = 11.0, 110.0  # degrees
@@ -60,10 +60,11 @@ class OpenCatSprint(StudyTask):
         for index in indices:
             _begin(self.bodies[index], copies[index], observations[index])
 
-    def step_envs(self, actions: np.ndarray, copies: np.ndarray, step: Step) -> None:
+    def step_envs(self, actions: np.ndarray, copies: np.ndarray, *step: np.ndarray) -> None:
+        observations, rewards, terminated, truncated = step
         for index, (body, copy) in enumerate(zip(self.bodies, copies, strict=True)):
-            step.rewards[index] = 0 if _is_over(copy) else _move(body, copy, actions[index], step.observations[index])
-            step.terminated[index], step.truncated[index] = copy["fallen"], _is_over(copy) and not copy["fallen"]
+            rewards[index] = 0 if _is_over(copy) else _move(body, copy, actions[index], observations[index])
+            terminated[index], truncated[index] = copy["fallen"], _is_over(copy) and not copy["fallen"]
 
     def restore(self, snapshot: dict[str, np.ndarray]) -> None:
         super().restore(snapshot)

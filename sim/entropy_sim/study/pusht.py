@@ -11,7 +11,7 @@ from entropy_sim.errors import InputError
 from entropy_sim.study.base import box
 from entropy_sim.study.goal import GoalTask, goal_record
 from entropy_sim.study.hyperparameters import imitation
-from entropy_sim.task import Channel, Step, TaskSpec
+from entropy_sim.task import Channel, TaskSpec
 
 FIELD = 512.0  # px
 GOAL = (256.0, 256.0, math.pi / 4)
@@ -85,7 +85,7 @@ class PushT(GoalTask):
         for index in indices.tolist():
             observations[index] = *self._begin(index), 0, 0
 
-    def step_envs(self, actions: np.ndarray, copies: np.ndarray, step: Step) -> None:
+    def step_envs(self, actions: np.ndarray, copies: np.ndarray, *step: np.ndarray) -> None:
         observations, rewards, terminated, truncated = step
         actions = actions.clip(0, FIELD)
         for index in np.flatnonzero(~copies["over"]).tolist():

@@ -8,7 +8,7 @@ from entropy_sim.kernels import Record, kernel
 from entropy_sim.randomness import uniform
 from entropy_sim.study.base import StudyTask, box, record
 from entropy_sim.study.hyperparameters import SLOWER, off_policy
-from entropy_sim.task import Channel, Step, TaskSpec, xyz
+from entropy_sim.task import Channel, TaskSpec, xyz
 from entropy_sim.vectors import Vector, clamp, minus, plus, store, vector
 
 MASS = 0.65  # kg
@@ -90,7 +90,8 @@ def _squared(speed: float) -> float:
 
 
 @kernel
-def _step_by_rotors(actions: np.ndarray, copies: np.ndarray, step: Step) -> None:
+def _step_by_rotors(actions: np.ndarray, copies: np.ndarray, *step: np.ndarray) -> None:
+    observations, rewards, terminated, _ = step
     for index in range(len(copies)):
         speeds = actions[index]
         left, back, right, front = _squared(speeds[0]), _squared(speeds[1]), _squared(speeds[2]), _squared(speeds[3])
@@ -100,16 +101,17 @@ def _step_by_rotors(actions: np.ndarray, copies: np.ndarray, step: Step) -> None
             ARM * THRUST_FACTOR * (back - front),
             ARM * YAW_FACTOR * (left + right - back - front),
         )
-        step.rewards[index] = _fly(copies[index], thrust, torque, step.observations[index])
-        step.terminated[index] = copies[index].steps >= EPISODE_STEPS
+        rewards[index] = _fly(copies[index], thrust, torque, observations[index])
+        terminated[index] = copies[index].steps >= EPISODE_STEPS
 
 
 @kernel
-def _step_in_plane(actions: np.ndarray, copies: np.ndarray, step: Step) -> None:
+def _step_in_plane(actions: np.ndarray, copies: np.ndarray, *step: np.ndarray) -> None:
+    observations, rewards, terminated, _ = step
     for index in range(len(copies)):
         thrust, torque = clamp(actions[index, 0], 0.0, MAX_THRUST), clamp(actions[index, 1], -MAX_TORQUE, MAX_TORQUE)
-        step.rewards[index] = _fly(copies[index], thrust, (0.0, torque, 0.0), step.observations[index])
-        step.terminated[index] = copies[index].steps >= EPISODE_STEPS
+        rewards[index] = _fly(copies[index], thrust, (0.0, torque, 0.0), observations[index])
+        terminated[index] = copies[index].steps >= EPISODE_STEPS
 
 
 class QuadrotorLine(StudyTask):

@@ -5,7 +5,7 @@ import numpy as np
 from entropy_sim.kernels import Record, kernel
 from entropy_sim.study.base import StudyTask, box, record
 from entropy_sim.study.hyperparameters import off_policy
-from entropy_sim.task import Channel, Step, TaskSpec
+from entropy_sim.task import Channel, TaskSpec
 
 STATES = ("start", "good", "bad", "won", "missed", "lost")
 START, GOOD, BAD, WON, MISSED, LOST = range(len(STATES))
@@ -27,7 +27,8 @@ def _reset(indices: np.ndarray, copies: np.ndarray, observations: np.ndarray) ->
 
 
 @kernel
-def _step(actions: np.ndarray, copies: np.ndarray, step: Step) -> None:
+def _step(actions: np.ndarray, copies: np.ndarray, *step: np.ndarray) -> None:
+    observations, rewards, terminated, _ = step
     for index in range(len(copies)):
         state, action = copies[index].state, actions[index, 0]
         if state == START:
@@ -36,9 +37,9 @@ def _step(actions: np.ndarray, copies: np.ndarray, step: Step) -> None:
             state = WON if abs(action) <= np.float32(WINDOW) else MISSED
         elif state == BAD:
             state = LOST
-        _enter(copies[index], state, step.observations[index])
-        step.rewards[index] = REWARDS[state]
-        step.terminated[index] = state >= WON
+        _enter(copies[index], state, observations[index])
+        rewards[index] = REWARDS[state]
+        terminated[index] = state >= WON
 
 
 class Toy(StudyTask):

@@ -8,7 +8,7 @@ from scipy.interpolate import CubicSpline
 from entropy_sim.kernels import Record, kernel
 from entropy_sim.study.base import StudyTask, box, record, wrapped
 from entropy_sim.study.hyperparameters import off_policy
-from entropy_sim.task import Channel, Step, TaskSpec
+from entropy_sim.task import Channel, TaskSpec
 from entropy_sim.vectors import clamp, store
 
 MASS = 1500.0  # kg
@@ -74,14 +74,15 @@ def _reset(indices: np.ndarray, cars: np.ndarray, observations: np.ndarray) -> N
 
 
 @kernel
-def _step(actions: np.ndarray, cars: np.ndarray, step: Step) -> None:
+def _step(actions: np.ndarray, cars: np.ndarray, *step: np.ndarray) -> None:
+    observations, rewards, terminated, _ = step
     for index in range(len(cars)):
         car = cars[index]
         _drive(car, clamp(actions[index, 0], -1.0, 1.0), clamp(actions[index, 1], -1.0, 1.0))
-        _observe(car, step.observations[index])
+        _observe(car, observations[index])
         x, y = _to_target(car)
-        step.rewards[index] = -math.sqrt(x**2 + y**2) - 0.3 * abs(car.x**2 + car.y**2 - RADIUS**2)
-        step.terminated[index] = car.steps >= EPISODE_STEPS
+        rewards[index] = -math.sqrt(x**2 + y**2) - 0.3 * abs(car.x**2 + car.y**2 - RADIUS**2)
+        terminated[index] = car.steps >= EPISODE_STEPS
 
 
 class VehicleCircle(StudyTask):
