@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 COMMA := ,
 
-.PHONY: install test check-install demo figures
+.PHONY: install test check-install demo docs figures
 
 install: .venv/installed
 
@@ -10,7 +10,7 @@ install: .venv/installed
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) .ci/check-python
 	$(PYTHON) -m venv $(if $(ROS_DISTRO),--system-site-packages) .venv
-	$(BIN)/pip install --quiet -c constraints.txt -e ".[train,datasets,pusht,crazyflie,ray,dev$(if $(ROS_DISTRO),,$(COMMA)ros)]"
+	$(BIN)/pip install --quiet -c constraints.txt -e ".[train,datasets,pusht,crazyflie,ray,docs,dev$(if $(ROS_DISTRO),,$(COMMA)ros)]"
 	touch $@
 
 test: install
@@ -25,6 +25,9 @@ check-install:
 
 demo: install
 	$(BIN)/python examples/demo.py
+
+docs: install
+	$(BIN)/mkdocs build --strict
 
 # Rewrites docs/results/performance.md. REFERENCE is the trajectory file that the quadrotor flies.
 REFERENCE ?= figure8.csv

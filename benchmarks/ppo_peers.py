@@ -2,7 +2,7 @@
 
 Besides this project's `train` extra it needs stable-baselines3, sbx-rl and rsl-rl-lib, best kept in an environment of
 their own. `--drones` also needs gym-pybullet-drones, and setuptools<80 for it.
-The method is in docs/results/ppo-peers.md.
+The method is in docs/results/learning.md.
 """
 
 import argparse

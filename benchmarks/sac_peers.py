@@ -1,7 +1,7 @@
 """SAC beside Stable-Baselines3, SBX and RLtools, in CPU time on one core (Linux).
 
 Besides this project's `train` extra it needs gymnasium[mujoco], stable-baselines3, sbx-rl and rltools, best kept in an
-environment of their own. RLtools needs a C++ compiler and a BLAS. The method is in docs/results/sac-peers.md.
+environment of their own. RLtools needs a C++ compiler and a BLAS. The method is in docs/results/learning.md.
 """
 
 import argparse

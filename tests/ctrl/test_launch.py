@@ -74,7 +74,7 @@ def test_the_manifest_names_every_message_package():
 
 
 def test_the_manual_lists_every_launch_argument():
-    manual = (ROOT / "docs" / "guides" / "launch.md").read_text()
+    manual = (ROOT / "docs" / "reference" / "nodes.md").read_text()
     assert [name for name in StackOptions.model_fields if not re.search(rf"^\| [^|]*`{name}`", manual, re.M)] == []
 
 

@@ -38,7 +38,7 @@ NOT_RUN = {
     r"--address": "needs a Ray cluster; tests/training/test_sweep.py starts one",
     r"^wget |pusht_cchi|runs/pusht": "needs the human Push-T demonstrations, which are a download",
     r"reproduce .*--size (small|paper)": "minutes to days of training; tests/training runs the quick size",
-    r"\bfalls\b": "an OpenCat's `improve` takes minutes; tests/training/improvement runs its fit",
+    r"improve runs/rover": "needs a fully trained rover; the plugins' tests take it through `improve`",
     r"benchmarks/": "times things, for minutes",
     r"^tensorboard ": "another project's server",
 }

@@ -2,9 +2,13 @@
 
 import ast
 import re
+import subprocess
+import sys
 
 import pytest
 
+import entropy_ctrl
+from entropy_ctrl import plugins
 from entropy_ctrl.cli import _parser
 from entropy_ctrl.stack import NODES
 from entropy_policies.bags.layout import TOPIC_TYPES
@@ -42,6 +46,19 @@ def help_text(capsys, *command):
 def test_links_and_anchors_resolve(page):
     assert [path for path, _ in links(page) if not path.exists()] == []
     assert [(path.name, anchor) for path, anchor in links(page) if anchor and anchor not in anchors(path.name)] == []
+
+
+def test_no_two_pages_have_one_name():
+    assert set(ROOT.glob("docs/**/*.md")) <= set(PAGES.values())
+
+
+def test_the_site_builds_with_its_generated_pages_and_loads_nothing_from_the_network(tmp_path):
+    subprocess.run([sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path], cwd=ROOT, check=True)
+    site = {path.stem: path.read_text() for path in tmp_path.rglob("*.html")}
+    for page, module in [("api", entropy_ctrl), ("plugin-api", plugins)]:
+        assert set(module.__all__) <= set(re.findall(r'<h2 id="[\w.]*\.(\w+)"', site[page]))
+    assert "<code>motor_lag</code>" in site["parameters"]
+    assert re.findall(r'<(?:script|link|img)[^>]*(?:src|href)="(?:https?:)?//[^"]*', "".join(site.values())) == []
 
 
 def test_every_page_can_be_reached_from_the_readme():
@@ -87,7 +104,7 @@ def test_every_learner_is_described():
 
 def test_every_topic_and_node_parameter_is_described():
     parameters = {name for model in NODES.values() for name in model.model_fields}
-    assert unmentioned(TOPIC_TYPES, "nodes.md") == [] and unmentioned(parameters, "nodes.md", "launch.md") == []
+    assert unmentioned(TOPIC_TYPES, "nodes.md") == [] and unmentioned(parameters, "nodes.md") == []
 
 
 def test_every_key_of_a_policy_file_is_described():
