@@ -12,7 +12,8 @@ from entropy_policies.vehicle.braking import Braking, EmergencyStop
 from entropy_sim.errors import InputError
 from entropy_sim.vehicle.chassis import F1TENTH
 from entropy_sim.vehicle.interface import steady_steering
-from entropy_sim.vehicle.task import make_world
+from entropy_sim.vehicle.task import WORLDS
+from entropy_sim.worlds.world import open_world
 from entropy_training.evaluate import evaluate
 
 
@@ -67,7 +68,7 @@ def test_the_emergency_stop_is_shorter_than_the_controlled_one_and_spins_no_car(
     steering = np.array([steady_steering(F1TENTH, *pair) for pair in zip(speeds, curvatures, strict=True)])
 
     def stopping(make_stop):
-        world = make_world("batched", len(speeds), 0)
+        world = open_world(WORLDS, "batched", len(speeds), 0)
         states = world.reset()
         for step in range(350):
             share = np.clip((step - 200) / 60, 0, 1)

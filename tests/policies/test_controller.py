@@ -14,10 +14,11 @@ from entropy_sim.quadrotor.airframe import CRAZYFLIE
 from entropy_sim.quadrotor.constants import REST_HEIGHT
 from entropy_sim.quadrotor.forces import MAX_SPEED, MIN_SPEED
 from entropy_sim.quadrotor.interface import MEMORY, observe
-from entropy_sim.quadrotor.task import make_world
+from entropy_sim.quadrotor.task import WORLDS
 from entropy_sim.references.course import resting_setpoint
 from entropy_sim.references.curves import figure_eight, hover
 from entropy_sim.state import yaw
+from entropy_sim.worlds.world import open_world
 
 MS = 1_000_000
 HOVERING = [0, 0, 1, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0]
@@ -36,7 +37,7 @@ def fly(controller, world, steps):
 
 @pytest.fixture
 def world():
-    world = make_world("batched", 1, 0)
+    world = open_world(WORLDS, "batched", 1, 0)
     world.reset()
     return world
 
@@ -153,7 +154,7 @@ def test_a_new_goal_in_flight_is_reached_without_an_alarm(world):
 
 @pytest.mark.parametrize("name", ["batched", "pybullet"])
 def test_the_controlled_stop_lands_from_full_speed(name):
-    world, controller, descent = make_world(name, 1, 0), Controller("quadrotor-ppo", figure_eight()), Descent()
+    world, controller, descent = open_world(WORLDS, name, 1, 0), Controller("quadrotor-ppo", figure_eight()), Descent()
     world.reset()
     fly(controller, world, 760)
     assert np.linalg.norm(world.robots["velocity"]) > 1

@@ -15,7 +15,8 @@ from entropy_sim.catalogue import make_task
 from entropy_sim.errors import InputError
 from entropy_sim.opencat.constants import HIGHEST, LOWEST, REST, STAND
 from entropy_sim.opencat.state import IMU_AGE, TARGETS
-from entropy_sim.opencat.task import make_world
+from entropy_sim.opencat.task import WORLDS
+from entropy_sim.worlds.world import open_world
 
 PERIOD_NS = 40_000_000
 AT_REST = [1, 0, 0, 0, 0, *REST]
@@ -23,7 +24,7 @@ AT_REST = [1, 0, 0, 0, 0, *REST]
 
 class Cat:
     def __init__(self, walk="walk", seed=0):
-        self.controller, self.world = Controller("opencat-ppo", WALKS[walk]), make_world("batched", 1, seed)
+        self.controller, self.world = Controller("opencat-ppo", WALKS[walk]), open_world(WORLDS, "batched", 1, seed)
         self.sensed, self.truth = self.world.reset()[0], self.world.robots[0]
 
     def run(self, steps, twist=None, alter=lambda sensed: sensed):

@@ -12,7 +12,8 @@ from entropy_sim.state import yaw
 from entropy_sim.tracks.files import load_track
 from entropy_sim.tracks.paths import path_track
 from entropy_sim.tracks.track import goal_track
-from entropy_sim.vehicle.task import make_world
+from entropy_sim.vehicle.task import WORLDS
+from entropy_sim.worlds.world import open_world
 
 PERIOD_NS = 20_000_000
 LAP = load_track("lap")
@@ -24,7 +25,9 @@ class Car:
     ):
         self.controller = Controller(policy or "classical", track, robot="vehicle")
         self.controller.tracker.top_speed = top_speed
-        self.world = make_world(world, 1, seed, parse_faults(faults), start or (track.start if track else (0, 0, 0)))
+        self.world = open_world(
+            WORLDS, world, 1, seed, parse_faults(faults), start=start or (track.start if track else (0, 0, 0))
+        )
         self.sensed, self.truth = self.world.reset()[0], self.world.robots[0]
         self.run(1)
 

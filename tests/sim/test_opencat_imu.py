@@ -8,7 +8,8 @@ from transforms3d.euler import quat2euler
 from entropy_sim.opencat.body import ROBOT
 from entropy_sim.opencat.constants import GRAVITY, STAND
 from entropy_sim.opencat.imu import SAMPLE_PERIOD, filter_sample, read_imu, sense, settle
-from entropy_sim.opencat.task import make_world
+from entropy_sim.opencat.task import WORLDS
+from entropy_sim.worlds.world import open_world
 
 
 @pytest.fixture
@@ -61,6 +62,6 @@ def test_every_world_has_the_filter_which_is_true_at_rest_and_errs_when_shaken(n
             errors += [read_imu(one) - one["imu_bias"] - quat2euler(one["attitude"]) for one in world.robots]
         return np.degrees(np.sqrt(np.square(errors[len(errors) // 2 :])[:, 1].mean()))
 
-    with closing(make_world(name, 3, 0)) as world:
+    with closing(open_world(WORLDS, name, 3, 0)) as world:
         world.reset()
         assert error(0) < 0.5 and 1 < error(0.15) < 10

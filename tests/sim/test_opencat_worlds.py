@@ -12,14 +12,15 @@ from entropy_sim.catalogue import make_task
 from entropy_sim.errors import InputError
 from entropy_sim.faults import parse_faults
 from entropy_sim.opencat import constants as c
+from entropy_sim.opencat import task
 from entropy_sim.opencat.bullet_body import BulletBody
 from entropy_sim.opencat.description import urdf
 from entropy_sim.opencat.imu import settle
 from entropy_sim.opencat.interface import CYCLE, MEMORY, SPEC, apply_action, observe
 from entropy_sim.opencat.legs import HIPS, paw_place, reach
 from entropy_sim.opencat.state import IMU_AGE, PERIOD, TARGETS
-from entropy_sim.opencat.task import make_world
 from entropy_sim.opencat.world import PASSES, ramp
+from entropy_sim.worlds.world import open_world
 
 WORLDS = ["batched", "stiff", "pybullet"]
 STAND, LIMP = np.array(c.STAND), np.full(8, np.nan)
@@ -32,7 +33,7 @@ def hold(world, pose, steps):
 
 
 def standing(name, count=3, faults=()):
-    world = make_world(name, count, 0, parse_faults(faults))
+    world = open_world(task.WORLDS, name, count, 0, parse_faults(faults))
     world.reset()
     hold(world, STAND, 25)
     return closing(world)
@@ -148,11 +149,11 @@ def test_faults_act_from_their_time(name):
         assert (moved[:, 0] < 0.15).all() and moved[:, 1:] == pytest.approx(0.3, abs=0.05)
         assert (world.robots["mass"] > 0.3).all()
     with pytest.raises(InputError, match="the opencat has no such fault"):
-        make_world(name, 1, 0, parse_faults(["wind=1"]))
+        open_world(task.WORLDS, name, 1, 0, parse_faults(["wind=1"]))
 
 
 def test_a_robots_episode_does_not_depend_on_its_batch():
-    few, many = (make_world("batched", count, 0) for count in (3, 40))
+    few, many = (open_world(task.WORLDS, "batched", count, 0) for count in (3, 40))
     few.reset(), many.reset()
     assert np.array_equal(hold(few, STAND, 20)["attitude"], hold(many, STAND, 20)["attitude"][:3])
 

@@ -12,7 +12,8 @@ from entropy_sim.errors import InputError
 from entropy_sim.faults import parse_faults
 from entropy_sim.vehicle import constants as c
 from entropy_sim.vehicle.constants import URDF
-from entropy_sim.vehicle.task import make_world
+from entropy_sim.vehicle.task import WORLDS
+from entropy_sim.worlds.world import open_world
 
 
 @pytest.fixture(params=["batched", "pybullet"])
@@ -21,7 +22,7 @@ def nominal(request):
     made = []
 
     def make(*faults, start=(0, 0, 0)):
-        made.append(world := make_world(request.param, 1, 0, parse_faults(["noise=0", *faults]), start))
+        made.append(world := open_world(WORLDS, request.param, 1, 0, parse_faults(["noise=0", *faults]), start=start))
         world.reset()
         cars = world.robots
         cars["mass"], cars["inertia"], cars["friction"], cars["trim"] = c.MASS, c.INERTIA, c.FRICTION, 0
@@ -89,7 +90,7 @@ def test_a_spin_is_a_crash_and_ends_at_rest(nominal):
 
 def test_the_two_worlds_drive_alike():
     faults = parse_faults(["payload=0.2@0.5 push=1@1 friction=0.8@1.5"])
-    worlds = [make_world(name, 4, 1, faults, (1, 2, 3)) for name in ("batched", "pybullet")]
+    worlds = [open_world(WORLDS, name, 4, 1, faults, start=(1, 2, 3)) for name in ("batched", "pybullet")]
     for world in worlds:
         world.reset()
     for commands in np.random.default_rng(0).normal((0.1, 3), (0.2, 0.5), (150, 4, 2)):

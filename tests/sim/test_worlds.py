@@ -16,7 +16,8 @@ from entropy_sim.faults import Fault, parse_faults
 from entropy_sim.quadrotor import constants as c
 from entropy_sim.quadrotor.airframe import CRAZYFLIE
 from entropy_sim.quadrotor.forces import MAX_SPEED, MIN_SPEED, speed_for, thrust_at
-from entropy_sim.quadrotor.task import make_world
+from entropy_sim.quadrotor.task import WORLDS
+from entropy_sim.worlds.world import open_world
 
 
 @pytest.fixture(params=["batched", "pybullet"])
@@ -25,7 +26,7 @@ def aloft(request):
     made = []
 
     def make(*faults, rotors=0.0, noise=0):
-        world = make_world(request.param, 1, 0, parse_faults([f"noise={noise}", *faults]))
+        world = open_world(WORLDS, request.param, 1, 0, parse_faults([f"noise={noise}", *faults]))
         world.reset()
         robots = world.robots
         robots["mass"], robots["inertia"], robots["position"] = c.MASS, c.INERTIA, (0, 0, 4)
@@ -156,7 +157,7 @@ def test_leaving_the_flight_volume_is_a_crash(aloft):
 
 
 def test_noise_and_builds_have_their_stated_spread():
-    world = make_world("batched", 20_000, 0)
+    world = open_world(WORLDS, "batched", 20_000, 0)
     sensed, robots = world.reset(), world.robots
     sigmas = [0.002] * 3 + [0] + [math.radians(0.5) / 2] * 3 + [0.02] * 6
     assert sensed.std(axis=0) == pytest.approx(sigmas, rel=0.03, abs=5e-5)
@@ -166,7 +167,9 @@ def test_noise_and_builds_have_their_stated_spread():
 
 
 def test_the_two_worlds_fly_alike():
-    worlds = [make_world(name, 4, 1, parse_faults(["payload=0.1@0.2 push=1@0.4"])) for name in ("batched", "pybullet")]
+    worlds = [
+        open_world(WORLDS, name, 4, 1, parse_faults(["payload=0.1@0.2 push=1@0.4"])) for name in ("batched", "pybullet")
+    ]
     for world in worlds:
         world.reset()
         world.robots["position"], world.robots["rotors"] = (0, 0, 4), CRAZYFLIE.hover_speed
@@ -179,7 +182,9 @@ def test_the_two_worlds_fly_alike():
 
 
 def test_a_robot_does_not_depend_on_its_batch():
-    assert np.array_equal(make_world("batched", 1, 5).reset()[0], make_world("batched", 9, 5).reset()[0])
+    assert np.array_equal(
+        open_world(WORLDS, "batched", 1, 5).reset()[0], open_world(WORLDS, "batched", 9, 5).reset()[0]
+    )
 
 
 angles = st.tuples(*[st.floats(-3, 3)] * 3)

@@ -13,7 +13,7 @@ from entropy_sim.quadrotor import rates_task
 from entropy_sim.quadrotor import task as quadrotor
 from entropy_sim.quadrotor.forces import MAX_SPEED
 from entropy_sim.tracks.track import Track, goal_track, rows_along
-from entropy_sim.vehicle.task import make_world
+from entropy_sim.vehicle.task import WORLDS
 from entropy_sim.worlds.world import open_world
 from entropy_training.evaluate import evaluate
 from entropy_training.improvement.compare import compare
@@ -55,7 +55,7 @@ def test_thrust_by_rates_is_in_true_newtons():
 
 @pytest.mark.parametrize("name", ["batched", "pybullet"])
 def test_a_slow_car_turns_by_its_wheelbase_and_lock(name):
-    world = make_world(name, 1, 0, constants={"mass": 10, "wheelbase": 0.5, "max_steering": 0.6})
+    world = open_world(WORLDS, name, 1, 0, constants={"mass": 10, "wheelbase": 0.5, "max_steering": 0.6})
     world.reset()
     world.robots["trim"] = world.robots["noise"] = 0
     for _ in range(100):
@@ -65,7 +65,7 @@ def test_a_slow_car_turns_by_its_wheelbase_and_lock(name):
 
 def test_a_car_with_the_steering_limits_of_a_stock_f1tenth_trains_and_is_asked_only_for_bends_it_can_take(tmp_path):
     limits = {"max_steering": 0.31, "max_steering_right": 0.26}
-    world = make_world("batched", 2, 0, constants=limits)
+    world = open_world(WORLDS, "batched", 2, 0, constants=limits)
     world.reset()
     for _ in range(20):
         world.step(np.array([[1.0, 0], [-1.0, 0]]))
@@ -75,7 +75,10 @@ def test_a_car_with_the_steering_limits_of_a_stock_f1tenth_trains_and_is_asked_o
     scores = evaluate(policy, episodes=3, world="batched")
     assert scores["rmse_m"] < 0.02
 
-    controller, world = Controller(policy, None, constants=limits), make_world("batched", 1, 0, constants=limits)
+    controller, world = (
+        Controller(policy, None, constants=limits),
+        open_world(WORLDS, "batched", 1, 0, constants=limits),
+    )
     controller.follow(goal_track("goal", (0, -2.4, math.pi)))  # half a turn to the right at the usual radius of 1.2 m
     sensed, errors = world.reset(), []
     for step in range(700):

@@ -14,7 +14,8 @@ from entropy_policies.policy import load_policy
 from entropy_sim.errors import InputError
 from entropy_sim.faults import parse_faults
 from entropy_sim.opencat.constants import BULLET_ANISOTROPY
-from entropy_sim.opencat.task import make_world
+from entropy_sim.opencat.task import WORLDS
+from entropy_sim.worlds.world import open_world
 from entropy_training.calibration.rollouts import random_rollout
 from entropy_training.evaluate import evaluate
 from entropy_training.rollout import rollout
@@ -58,7 +59,8 @@ def test_overloaded_servos_give_way_in_the_batched_world_as_in_pybullet(faults):
     count, due = 24, parse_faults([f"{fault}@2.5" for fault in faults.split(",")])
     control, found = Control(load_policy("opencat-ppo"), count, False), []
     worlds = [
-        make_world(name, count, 0, given) for name, given in [("pybullet", due), ("batched", due), ("batched", ())]
+        open_world(WORLDS, name, count, 0, given)
+        for name, given in [("pybullet", due), ("batched", due), ("batched", ())]
     ]
     with closing(worlds[0]):
         for world in worlds:

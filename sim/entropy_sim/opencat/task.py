@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from entropy_sim.faults import Fault
 from entropy_sim.kernels import Record, kernel
 from entropy_sim.opencat import constants as c
 from entropy_sim.opencat.body import JOINT_COUNT, renew, tilt
@@ -28,7 +27,6 @@ from entropy_sim.randomness import uniform
 from entropy_sim.terms import TaskConfig
 from entropy_sim.vectors import axes_of, clamp, quaternion, store, to_body, to_world, vector
 from entropy_sim.worlds.task import Batch, Outcome, RobotTask
-from entropy_sim.worlds.world import World, open_world
 
 WORLDS = {
     "pybullet": "entropy_sim.opencat.bullet_world:BulletWorld",
@@ -59,10 +57,6 @@ _FREE_SWING = 0.25  # rad from the stand
 _STAND_HEIGHT = 0.08
 
 
-def make_world(name: str, count: int, seed: int, faults: Sequence[Fault] = ()) -> World:
-    return open_world(WORLDS, name, count, seed, faults)
-
-
 class OpenCatTask(RobotTask):
     spec, worlds, default, episode, memory = SPEC, WORLDS, DEFAULT, _EPISODE, MEMORY
 
@@ -70,7 +64,7 @@ class OpenCatTask(RobotTask):
         return "batched" if faults else "stiff"
 
     def _start(self, which: np.ndarray) -> None:
-        _start_all(self.world.ranges, self._config, self._batch, which)
+        _start_all(self._ranges, self._config, self._batch, which)
 
     def _command(self, actions: np.ndarray) -> None:
         _command_all(actions, self._memories, self.world.states, self._commands)
@@ -126,15 +120,15 @@ def _draw_command(robot: Record, episode: Record) -> None:
 
 
 @kernel
-def _start_all(ranges: Record, config: Record, batch: Batch, which: np.ndarray) -> None:
+def _start_all(ranges: np.ndarray, config: np.ndarray, batch: Batch, which: np.ndarray) -> None:
     robots, states, episodes, memories, terms = batch
     for index in range(len(robots)):
         if which[index]:
             robot, episode = robots[index], episodes[index]
-            renew(ranges, robot)
+            renew(ranges[0], robot)
             store(robot.angles, 0, c.STAND)
             robot.position[2] = _STAND_HEIGHT
-            half_yaw = uniform(robot, -config.start.heading_rad / 2, config.start.heading_rad / 2)
+            half_yaw = uniform(robot, -config[0].start.heading_rad / 2, config[0].start.heading_rad / 2)
             store(robot.attitude, 0, (math.cos(half_yaw), 0.0, 0.0, math.sin(half_yaw)))
             hold(robot, c.STAND, states[index])
             halt(memories[index])
@@ -150,14 +144,14 @@ def _command_all(actions: np.ndarray, memories: np.ndarray, states: np.ndarray, 
 
 
 @kernel
-def _score_all(config: Record, batch: Batch, outcome: Outcome) -> None:
+def _score_all(config: np.ndarray, batch: Batch, outcome: Outcome) -> None:
     robots, states, episodes, memories, terms = batch
     rewards, terminated, truncated = outcome
-    most_steps = np.rint(config.terminations.time_limit_s / PERIOD)
+    most_steps = np.rint(config[0].terminations.time_limit_s / PERIOD)
     for index in range(len(robots)):
         robot, episode, memory = robots[index], episodes[index], memories[index]
-        rewards[index] = reward(config.rewards, robot, memory, episode, memory.speed, memory.yaw_rate)
-        if uniform(robot, 0.0, 1.0) < PERIOD / config.start.command_interval_s:
+        rewards[index] = reward(config[0].rewards, robot, memory, episode, memory.speed, memory.yaw_rate)
+        if uniform(robot, 0.0, 1.0) < PERIOD / config[0].start.command_interval_s:
             _draw_command(robot, episode)
         observe(memory, states[index], episode.speed, episode.yaw_rate, terms[index])
         terminated[index] = robot.crashed

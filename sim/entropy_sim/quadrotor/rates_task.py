@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from entropy_sim.kernels import Record, kernel
+from entropy_sim.kernels import kernel
 from entropy_sim.quadrotor import constants as c
 from entropy_sim.quadrotor.airframe import Airframe
 from entropy_sim.quadrotor.forces import speed_for, thrust_at
@@ -43,14 +43,15 @@ class RatesTask(QuadrotorTask):
         super()._prepare(constants)
         weights = dict(self.spec.config.rewards)
         self._roughness = float(weights.pop("roughness"))
-        self._config = replace(self.spec.config, rewards=weights).as_record()  # the layout of the shared kernels
+        # In the layout that the shared kernels are compiled for.
+        self._config = np.array([replace(self.spec.config, rewards=weights).as_record()])
         # Any other gain is noise from training, and turns the sinking of a robot that is short of thrust into rolling.
         coupled = [_action_for(channel.name) for channel in self.spec.observations]
         self.couplings = np.array([[name == action.name for name in coupled] for action in SPEC.actions])
 
     def _start(self, which: np.ndarray) -> None:
         super()._start(which)
-        _equip_all(self.frame, self.world.ranges, self._laps, self._batch, which)
+        _equip_all(self.frame, self._ranges, self._laps, self._batch, which)
 
     def _score(self, outcome: Outcome) -> None:
         super()._score(outcome)
@@ -62,13 +63,13 @@ class RatesTask(QuadrotorTask):
 
 
 @kernel
-def _equip_all(frame: Airframe, ranges: Record, laps: np.ndarray, batch: Batch, which: np.ndarray) -> None:
+def _equip_all(frame: Airframe, ranges: np.ndarray, laps: np.ndarray, batch: Batch, which: np.ndarray) -> None:
     """Draw each robot's radio delay, and start its firmware as if its thrust and rates had long been commanded."""
     robots, states, episodes, memories, terms = batch
     for index in range(len(robots)):
         if which[index]:
             robot, memory, episode = robots[index], memories[index], episodes[index]
-            equip(ranges, robot, draw(robot, ranges.radio_delay))
+            equip(ranges[0], robot, draw(robot, ranges[0].radio_delay))
             slowness = uniform(robot, 0.0, 1.0)
             for axis in range(2):
                 robot.inertia[axis] *= 1 + _SPARE_INERTIA * slowness

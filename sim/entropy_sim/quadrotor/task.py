@@ -1,11 +1,9 @@
 """The `quadrotor` task: start in the air near a random reference, and follow it."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
-from entropy_sim.faults import Fault
 from entropy_sim.kernels import Record, kernel
 from entropy_sim.quadrotor import constants as c
 from entropy_sim.quadrotor.airframe import Airframe, airframe
@@ -29,7 +27,6 @@ from entropy_sim.robot_constants import Constants
 from entropy_sim.terms import TaskConfig
 from entropy_sim.vectors import axes_of, dot, minus, norm, plus, quaternion, store, to_body, turned, vector
 from entropy_sim.worlds.task import Batch, Outcome, RobotTask
-from entropy_sim.worlds.world import World, open_world
 
 WORLDS = {
     "pybullet": "entropy_sim.quadrotor.bullet_world:BulletWorld",
@@ -49,10 +46,6 @@ _EPISODE = np.dtype(
 )
 
 
-def make_world(name: str, count: int, seed: int, faults: Sequence[Fault] = ()) -> World:
-    return open_world(WORLDS, name, count, seed, faults)
-
-
 class QuadrotorTask(RobotTask):
     spec, worlds, default, episode, memory = SPEC, WORLDS, DEFAULT, _EPISODE, MEMORY
 
@@ -60,7 +53,7 @@ class QuadrotorTask(RobotTask):
         self.frame, self._laps = airframe(constants), random_laps(_LAPS, _LAPS_SEED)
 
     def _start(self, which: np.ndarray) -> None:
-        _start_all(self.frame, self.world.ranges, self._config, self._laps, self._batch, which)
+        _start_all(self.frame, self._ranges, self._config, self._laps, self._batch, which)
 
     def _command(self, actions: np.ndarray) -> None:
         _command_all(self.frame, actions, self._memories, self._commands)
@@ -102,7 +95,7 @@ def _start(frame: Airframe, ranges: Record, start: Record, robot: Record, memory
 
 @kernel
 def _start_all(
-    frame: Airframe, ranges: Record, config: Record, laps: np.ndarray, batch: Batch, which: np.ndarray
+    frame: Airframe, ranges: np.ndarray, config: np.ndarray, laps: np.ndarray, batch: Batch, which: np.ndarray
 ) -> None:
     robots, states, episodes, memories, terms = batch
     for index in range(len(robots)):
@@ -112,7 +105,7 @@ def _start_all(
             episode.row = int(uniform(robot, 0.0, laps.shape[1]))
             episode.steps = 0
             setpoint = laps[episode.lap, episode.row]
-            _start(frame, ranges, config.start, robot, memories[index], setpoint)
+            _start(frame, ranges[0], config[0].start, robot, memories[index], setpoint)
             sense(robot, states[index])
             observe(frame, memories[index], states[index], setpoint, terms[index])
 
@@ -125,10 +118,10 @@ def _command_all(frame: Airframe, actions: np.ndarray, memories: np.ndarray, com
 
 
 @kernel
-def _score_all(frame: Airframe, config: Record, laps: np.ndarray, batch: Batch, outcome: Outcome) -> None:
+def _score_all(frame: Airframe, config: np.ndarray, laps: np.ndarray, batch: Batch, outcome: Outcome) -> None:
     robots, states, episodes, memories, terms = batch
     rewards, terminated, truncated = outcome
-    limits = config.terminations
+    limits = config[0].terminations
     least_up, most_steps = math.cos(min(limits.tilt_rad, math.pi)), np.rint(limits.time_limit_s / c.PERIOD)
     # Setpoints come from far apart in memory. In a loop of their own, the processor fetches many at once.
     for index in range(len(episodes)):
@@ -141,7 +134,7 @@ def _score_all(frame: Airframe, config: Record, laps: np.ndarray, batch: Batch, 
         robot, episode = robots[index], episodes[index]
         setpoint = episode.setpoint
         observe(frame, memories[index], states[index], setpoint, terms[index])
-        rewards[index] = reward(config.rewards, robot, setpoint)
+        rewards[index] = reward(config[0].rewards, robot, setpoint)
         lost = norm(minus(vector(setpoint, reference.POSITION), vector(robot.position))) > limits.tracking_error_m
         terminated[index] = robot.crashed or lost or axes_of(quaternion(robot.attitude))[2][2] < least_up
         truncated[index] = episode.steps >= most_steps and not terminated[index]

@@ -1,14 +1,12 @@
 """The `vehicle` task: start on or near a random line, and follow it at its speed."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
-from entropy_sim.faults import Fault
 from entropy_sim.kernels import Record, kernel
 from entropy_sim.randomness import normal_vector, uniform
-from entropy_sim.robot_constants import STOCK, Constants
+from entropy_sim.robot_constants import Constants
 from entropy_sim.terms import TaskConfig
 from entropy_sim.tracks.curves import random_lines
 from entropy_sim.tracks.track import COS, CURVATURE, SIN, SPEED, X, Y, offset
@@ -24,9 +22,8 @@ from entropy_sim.vehicle.interface import (
     steady_slip,
     steady_steering,
 )
-from entropy_sim.vehicle.world import ORIGIN, Pose, hold, renew, sense
+from entropy_sim.vehicle.world import hold, renew, sense
 from entropy_sim.worlds.task import Batch, Outcome, RobotTask
-from entropy_sim.worlds.world import World, open_world
 
 WORLDS = {
     "pybullet": "entropy_sim.vehicle.bullet_world:BulletWorld",
@@ -46,12 +43,6 @@ _LAST_ROWS = 40  # of a line, which only the observation's preview reaches
 _EPISODE = np.dtype([("line", np.int64)])
 
 
-def make_world(
-    name: str, count: int, seed: int, faults: Sequence[Fault] = (), start: Pose = ORIGIN, constants: Constants = STOCK
-) -> World:
-    return open_world(WORLDS, name, count, seed, faults, start=start, constants=constants)
-
-
 def _steerable(lines: np.ndarray, car: Chassis) -> np.ndarray:
     """The lines whose bends are within the car's steering limits."""
     right, left = curvature_limits(car)
@@ -67,7 +58,7 @@ class VehicleTask(RobotTask):
         self._lines = _steerable(random_lines(_LINES, _LINES_SEED), self.car)
 
     def _start(self, which: np.ndarray) -> None:
-        _start_all(self.car, self.world.ranges, self._config, self._lines, self._batch, which)
+        _start_all(self.car, self._ranges, self._config, self._lines, self._batch, which)
 
     def _command(self, actions: np.ndarray) -> None:
         _command_all(self.car, actions, self._memories, self._commands)
@@ -110,14 +101,14 @@ def _start(car: Chassis, ranges: Record, start: Record, robot: Record, memory: R
 
 @kernel
 def _start_all(
-    car: Chassis, ranges: Record, config: Record, lines: np.ndarray, batch: Batch, which: np.ndarray
+    car: Chassis, ranges: np.ndarray, config: np.ndarray, lines: np.ndarray, batch: Batch, which: np.ndarray
 ) -> None:
     robots, states, episodes, memories, terms = batch
     for index in range(len(robots)):
         if which[index]:
             robot, episode = robots[index], episodes[index]
             episode.line = int(uniform(robot, 0.0, len(lines)))
-            _start(car, ranges, config.start, robot, memories[index], lines[episode.line])
+            _start(car, ranges[0], config[0].start, robot, memories[index], lines[episode.line])
             sense(robot, states[index])
             observe(car, memories[index], states[index], lines[episode.line], 1.0, terms[index])
 
@@ -130,16 +121,16 @@ def _command_all(car: Chassis, actions: np.ndarray, memories: np.ndarray, comman
 
 
 @kernel
-def _score_all(car: Chassis, config: Record, lines: np.ndarray, batch: Batch, outcome: Outcome) -> None:
+def _score_all(car: Chassis, config: np.ndarray, lines: np.ndarray, batch: Batch, outcome: Outcome) -> None:
     robots, states, episodes, memories, terms = batch
     rewards, terminated, truncated = outcome
-    most_steps = np.rint(config.terminations.time_limit_s / PERIOD)
+    most_steps = np.rint(config[0].terminations.time_limit_s / PERIOD)
     for index in range(len(robots)):
         robot, memory, rows = robots[index], memories[index], lines[episodes[index].line]
         observe(car, memory, states[index], rows, 1.0, terms[index])
         error = true_error(robot, memory, rows)
-        rewards[index] = reward(config.rewards, robot, memory, error)
-        terminated[index] = robot.crashed or abs(error) > config.terminations.tracking_error_m
+        rewards[index] = reward(config[0].rewards, robot, memory, error)
+        terminated[index] = robot.crashed or abs(error) > config[0].terminations.tracking_error_m
         # A long episode may run out of line, which is no failure.
         out_of_line = memory.progress > len(rows) - _LAST_ROWS
         truncated[index] = (robot.steps >= most_steps or out_of_line) and not terminated[index]

@@ -54,18 +54,12 @@ class RobotTask(Task):
     ) -> None:
         config = replace(self.default, observations=self.spec.terms).updated(config or TaskConfig(), self.spec.name)
         self.spec = spec = self.spec._replace(config=config, constants=constants).observing(config.observations)
-        self.count, self._config = count, config.as_record()
+        # Kernels take a record inside an array of one, which numba passes five times as fast as the record itself.
+        self.count, self._config = count, np.array([config.as_record()])
         self._prepare(constants)
-        world = world or self._default_world(faults)
-        self.world = open_world(
-            self.worlds,
-            world,
-            count,
-            seed,
-            parse_faults(faults),
-            constants=constants,
-            randomization=config.randomization,
-        )
+        arguments = world or self._default_world(faults), count, seed, parse_faults(faults)
+        self.world = open_world(self.worlds, *arguments, constants=constants, randomization=config.randomization)
+        self._ranges = np.array([self.world.ranges])
         self._episodes, self._memories = np.zeros(count, self.episode), np.zeros(count, self.memory)
         self._commands, self._step = np.zeros((count, len(spec.actions))), Step.zeros(count, len(spec.observations))
         self._buffer = TermBuffer(spec, self._step.observations)
