@@ -10,6 +10,8 @@ theme:
   font: false  # no request to a font service
   features: [navigation.tabs, navigation.footer, content.code.copy]
 
+extra_css: [extra.css]
+
 markdown_extensions:
   - pymdownx.superfences
   - toc: {permalink: true, toc_depth: 2}
@@ -26,6 +28,7 @@ plugins:
         python:
           paths: [sim, policies, training, ros2_ws/src/entropy_ctrl]
           options:
+            extensions: [docs/comments.py]
             filters: ["!^_"]
             members_order: source
             merge_init_into_class: true
@@ -34,6 +37,8 @@ plugins:
             show_if_no_docstring: true
             show_root_heading: true
             show_root_full_path: false
+            show_labels: false
+            show_signature_annotations: true
             show_source: false
 
 nav:
