@@ -23,8 +23,9 @@ from std_srvs.srv import SetBool
 
 from entropy_ctrl.network import environment
 from entropy_ctrl.nodes import messages
-from entropy_ctrl.nodes.base import KEEP_ALL, LATCHED, NEWEST, polled, take_all
-from entropy_ctrl.robots import ROBOTS
+from entropy_ctrl.nodes.base import KEEP_ALL, LATCHED, NEWEST, polled
+from entropy_ctrl.rclpy_compat import take_all
+from entropy_policies.registry import robot_spec
 from entropy_sim.state import RATES, VELOCITY
 
 CASES = [
@@ -130,8 +131,8 @@ def measure(robot, driver, folder):
         observer = Observer(node, Base(node) if driver == "base" else None)
         exits.callback(end, start("driver", folder, auto_arm=False, **setting, **link))
         while len(times) < ATTEMPTS and len(times) - times.count(None) < len(SEEDS):
-            times.append(trial(observer, start("policy", folder, **setting), ROBOTS[robot].period))
-    counted, target = [it for it in times if it is not None], max(100, 3e3 * ROBOTS[robot].period)
+            times.append(trial(observer, start("policy", folder, **setting), robot_spec(robot).period))
+    counted, target = [it for it in times if it is not None], max(100, 3e3 * robot_spec(robot).period)
     name = f"{robot}, {driver}: {len(counted)} of {len(times)} trials, target {target:g} ms"
     show(name, counted or [math.nan], "ms", digits=4)
 

@@ -18,9 +18,9 @@ from sensor_msgs.msg import JointState
 from std_srvs.srv import SetBool, Trigger
 
 from entropy_ctrl.network import environment
-from entropy_ctrl.robots import ROBOTS
 from entropy_ctrl.run import start_node
 from entropy_ctrl.stack import StackOptions, nodes
+from entropy_policies.registry import robot_spec
 from paths import peak_mb
 
 NAMESPACE = "benchmark"
@@ -122,7 +122,8 @@ def main(robot, folder):
     os.environ.update(environment())
     rclpy.init()
     visitor = Visitor(("reference_x", "reference_z") if robot == "quadrotor" else ())
-    stack = StackOptions(robot=robot, reference=ROBOTS[robot].still, namespace=NAMESPACE, failure_folder=str(folder))
+    still = robot_spec(robot).open_references().still
+    stack = StackOptions(robot=robot, reference=still, namespace=NAMESPACE, failure_folder=str(folder))
     processes = {
         name: start_node(name, stack, parameters | {"summary_file": str(folder / f"{name}.json")}, folder)
         for name, parameters in nodes(stack).items()

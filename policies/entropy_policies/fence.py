@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+BRAKING_TIME = 0.4  # seconds that a driver looks ahead, unless the robot has its own
+
 
 class Fence(NamedTuple):
     """Bounds on x and y, and a ceiling, in metres in the driver's frame."""

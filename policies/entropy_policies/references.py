@@ -1,6 +1,5 @@
 """What a robot is asked to do: loading and planning a reference, and following it in real time."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -8,7 +7,7 @@ from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
 
-from entropy_policies.fence import Fence
+from entropy_policies.fence import BRAKING_TIME, Fence
 from entropy_sim.errors import InputError
 from entropy_sim.faults import Fault
 from entropy_sim.robot_constants import Constants
@@ -75,6 +74,10 @@ class References(ABC, Generic[R]):
         """The geofence of hardware that is armed in this state. A `geofence` of 0 takes the robot's default."""
         return None
 
+    def braking_time(self, speed: float) -> float:
+        """The braking distance from `speed` (m/s) over that speed, in seconds. The geofence looks that far ahead."""
+        return BRAKING_TIME
+
     def out_of_bounds(self, reference: R, sensed: np.ndarray, geofence: float, ceiling: float) -> str | None:
         """Why hardware in this state must not be armed for this reference."""
         return None
@@ -91,7 +94,6 @@ class Tracker(ABC, Generic[R]):
         self.default: R | None = reference  # what an episode begins with
         self.next: R | None = None  # asked for before an episode has begun
         self.refusal: str | None = None  # of a reference that could not be reached from where the robot was
-        self.top_speed = math.inf  # m/s: the most that the driver sends
 
     def reset(self) -> None:
         """Forget the episode."""
@@ -127,6 +129,9 @@ class Tracker(ABC, Generic[R]):
     def drive(self, speed: float, yaw_rate: float) -> None:
         """Hold a speed in m/s and a yaw rate in rad/s, for `CMD_VEL_TIMEOUT`."""
         raise InputError("this robot takes no cmd_vel")
+
+    def take_limits(self, status: Mapping[str, str]) -> None:
+        """Plan within the limits that the driver gives among the values of its `status`."""
 
     def halt_if_lost(self) -> str | None:
         """Give up the reference after a failure that the driver cannot see, and name the failure."""

@@ -19,7 +19,7 @@ from nav_msgs.msg import Odometry
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import JointState
 
-from entropy_ctrl.client import visitor
+from entropy_ctrl.client import client_node
 from entropy_ctrl.drivers.base import link as link_module
 from entropy_ctrl.drivers.base.commands import CommandPublisher
 from entropy_ctrl.drivers.base.link import BaseLink
@@ -146,7 +146,7 @@ def test_an_ackermann_base_gets_the_angle_and_the_speed(monkeypatch):
 def test_a_base_that_takes_another_type_than_the_one_chosen_is_named(probe, base, unguarded):
     settings = base.topics | {"base_message": "plain_twist"}
     link = BaseLink(Robot("vehicle"), DriverParameters(robot="vehicle", driver="base", **settings))
-    with visitor(probe.namespace, network=False) as node:  # one participant cannot give a topic two types
+    with client_node(probe.namespace, network=False) as node:  # one participant cannot give a topic two types
         link.connect(node)
         probe.until(lambda: "it takes base_message=twist" in link.refusal(), lambda: link.step(None))
 

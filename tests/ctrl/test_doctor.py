@@ -5,7 +5,7 @@ import select
 import pytest
 
 from entropy_ctrl.cli import main
-from entropy_ctrl.doctor import RESET_WARNING, doctor
+from entropy_ctrl.doctor import doctor
 
 
 def failed(checkup):
@@ -36,7 +36,10 @@ def test_it_warns_and_leaves_a_serial_port_alone_until_told(capsys):
     os.close(port)
     assert main(["doctor", "opencat", "--driver", "serial", "--port", name, "--json"]) == 0
     printed, said = capsys.readouterr()
-    assert RESET_WARNING in said and json.loads(printed)["findings"][-1]["detail"] == "not checked"
+    assert (
+        "Opening the port may reset the board" in said
+        and json.loads(printed)["findings"][-1]["detail"] == "not checked"
+    )
     assert select.select([board], [], [], 0)[0]
     with pytest.raises(OSError):  # hung up, with nothing written
         os.read(board, 1)

@@ -15,7 +15,7 @@ from std_srvs.srv import Trigger
 
 from entropy_ctrl.drivers.link import Link, open_link
 from entropy_ctrl.nodes import driver
-from entropy_ctrl.nodes.base import ANSWERS
+from entropy_ctrl.nodes.base import COMMANDS
 from entropy_ctrl.parameters import DriverParameters
 from entropy_sim.errors import InputError
 
@@ -76,7 +76,7 @@ def test_it_cannot_be_asked_to_arm_until_its_link_is_open_and_a_failed_start_clo
 
 
 def test_an_error_that_recurs_does_not_cut_the_controlled_stop_short(car, moving):
-    moving._scene.publish_state = fail
+    moving._states.publish_state = fail
     car.sent.clear()
     with pytest.raises(RuntimeError):
         moving.wind_down()
@@ -89,7 +89,7 @@ def test_a_stall_in_the_middle_of_a_step_stops_it_although_the_next_state_is_ans
     later = SimpleNamespace(monotonic=lambda: time.monotonic() + 1.1)
     car.step = lambda _: monkeypatch.setattr(driver, "time", later)
     for _ in range(2):
-        moving._answers.latest = np.array([0.0, 2.0]), "policy"
+        moving._inbox.latest = np.array([0.0, 2.0]), "policy"
         moving._step()
     assert (moving._supervisor.phase, moving._supervisor.reason) == ("stopping", "watchdog")
 
@@ -130,12 +130,12 @@ def test_a_second_controller_stops_it_but_a_silent_publisher_does_not(probe, car
 
 def test_a_flood_of_commands_cannot_hold_the_driver(moving):
     flood = moving.create_publisher(JointState, "command", 1)
-    moving._answers.receive = lambda *_: (taken.append(1), len(taken) < 1000 and flood.publish(JointState()))
+    moving._inbox.receive = lambda *_: (taken.append(1), len(taken) < 1000 and flood.publish(JointState()))
     taken = []
     while not taken:
         flood.publish(JointState())
         moving._tick()
-    assert len(taken) <= ANSWERS.depth
+    assert len(taken) <= COMMANDS.depth
 
 
 def test_a_driver_whose_library_is_missing_says_so(monkeypatch):

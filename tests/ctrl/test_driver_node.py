@@ -11,7 +11,7 @@ from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import JointState
 
 from entropy_ctrl.nodes import messages
-from entropy_ctrl.nodes.answers import Answers
+from entropy_ctrl.nodes.command_inbox import CommandInbox
 from entropy_policies.bags.describe import describe_bag
 from entropy_policies.bags.flight import read_flight
 from entropy_sim.quadrotor.constants import ROTORS
@@ -36,10 +36,10 @@ def answer(names, speeds, stamp_ns):
 
 @pytest.fixture
 def answers():
-    answers = Answers(
+    answers = CommandInbox(
         SimpleNamespace(actuators=["left", "right"], by_position=[], reachable=lambda values: np.minimum(values, 5))
     )
-    answers.ask(100), answers.ask(200)
+    answers.expect(100), answers.expect(200)
     return answers
 
 

@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pytest
 
+from entropy_ctrl.nodes.requests import plan_inside
 from entropy_ctrl.robots import Robot
 from entropy_policies.fence import Fence
 from entropy_sim.errors import InputError
@@ -14,8 +15,9 @@ def resting_at(x, y):
 
 def plan(name, goal):
     robot = Robot(name, "still" if name == "vehicle" else "here")
-    robot.geofence = Fence.from_text(robot.fence(resting_at(1, 0), 0, 2.0).as_text())
-    return robot.plan("goal_pose", np.array([[*goal, math.nan]]), robot.controller(None, True).tracker.target())
+    fence = Fence.from_text(robot.fence(resting_at(1, 0), 0, 2.0).as_text())
+    target = robot.controller(None, True).tracker.target()
+    return plan_inside(fence, robot.references, "goal_pose", np.array([[*goal, math.nan]]), target)
 
 
 @pytest.mark.parametrize(

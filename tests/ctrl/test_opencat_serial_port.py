@@ -137,7 +137,7 @@ def test_doctor_asks_for_a_turn_and_judges_its_sign(degrees, passed, monkeypatch
 def test_a_silent_port_is_asked_its_name_and_no_more(bare_port, monkeypatch):
     master, port = bare_port
     monkeypatch.setattr(handshake, "QUIET", 0.05)
-    monkeypatch.setattr(handshake, "_PATIENCE", 0.05)
+    monkeypatch.setattr(handshake, "_TIMEOUT", 0.05)
     with pytest.raises(InputError, match=f"{port}: no OpenCat answers"):
         serial_link(port)
     assert os.read(master, 100) == b"?\n?\n" and all(row.passed for row in port_findings(port))

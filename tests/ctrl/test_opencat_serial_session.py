@@ -9,10 +9,8 @@ from transforms3d.euler import euler2quat
 
 from entropy_ctrl.drivers.opencat import protocol
 from entropy_ctrl.drivers.opencat.checks import board_findings
-from entropy_ctrl.drivers.opencat.emulator.biboard import BiBoard
-from entropy_ctrl.drivers.opencat.emulator.firmware import Task
+from entropy_ctrl.drivers.opencat.emulator.biboard import STORING, BiBoard, Task
 from entropy_ctrl.drivers.opencat.emulator.machine import Setup
-from entropy_ctrl.drivers.opencat.emulator.nyboard import NyBoard
 from entropy_ctrl.drivers.opencat.session import FROZEN_IMU, LONGEST_STALL, STALE_IMU, Session
 from entropy_sim.opencat.constants import HIGHEST, LOWEST, REST, STAND
 from entropy_sim.opencat.state import ATTITUDE, IMU_AGE, IMU_PERIOD, LARGEST_STEP, PERIOD, TARGETS
@@ -44,6 +42,17 @@ class HeldBody:
         return *map(math.radians, self.attitude), (0.01 * self._tremor - 9.81 * math.sin(pitch), 0.0, up)
 
 
+class NyBoard(BiBoard):
+    """Only as far as it is refused: what it prints as it starts, and its name."""
+
+    def boot(self):
+        self.setup.model, self.setup.version = self.setup.model.removesuffix(" X"), "N_250224"
+        self._printed_at = self._checked_at = self._last_volts = -math.inf
+        yield 0.2
+        self.print("k", "\n* Start *", self.setup.model, self.setup.version, "IMU", "Servo:25.00", "Skill", "Ready!")
+        self.tasks.append(Task("c" if max(map(abs, self.read_imu()[1:3])) > 30 else "d"))
+
+
 class Bench:
     def __init__(self, kind=BiBoard, signs=(1, 1, 1), attitude=(0, 0, 0), **setup):
         self.body = HeldBody()
@@ -70,7 +79,7 @@ class Bench:
         return self
 
     def open(self):
-        self.run(40, lambda: self.session.greeting or self.session.over)
+        self.run(40, lambda: self.session.info or self.session.over)
         return self
 
     def step(self, command, periods=1):
@@ -97,7 +106,7 @@ class Bench:
         return np.radians([list(map(int, data[1:].split()[1::2])) for data in self.written if data[:1] == b"i"])
 
     def findings(self):
-        return {row.check: row for row in board_findings(self.session.greeting, self.session.status, 5)}
+        return {row.check: row for row in board_findings(self.session.info, self.session.status, 5)}
 
 
 @FIRMWARES
@@ -181,16 +190,16 @@ def test_the_largest_steps_are_kept_up_with_as_the_round_trip_foretells(version,
     dropped = (bench.session.missed - before) / 300
     assert dropped <= most and bench.findings()["link rate"].passed is (None if most else True)
     slack = 0.02 if version == "B10_260717" else 0.04  # the older firmware's records were off for the timing
-    assert dropped <= bench.session.greeting.dropped_share + slack
+    assert dropped <= bench.session.info.dropped_share + slack
     assert ("mute the buzzer" in bench.findings()["link rate"].fix) is not muted
 
 
 @FIRMWARES
 def test_the_link_is_timed_with_the_imu_off_even_if_a_dead_driver_left_it_on(version):
     bench = Bench(version=version).stand()
-    first, bench.session = bench.session.greeting, Session(bench.now)
+    first, bench.session = bench.session.info, Session(bench.now)
     assert first.frame_time < PERIOD and bench.board.streaming
-    assert bench.open().session.greeting.frame_time == pytest.approx(first.frame_time, abs=0.001)
+    assert bench.open().session.info.frame_time == pytest.approx(first.frame_time, abs=0.001)
 
 
 def test_a_link_that_slows_builds_no_backlog_and_is_reported():
@@ -244,7 +253,7 @@ def test_every_command_is_harmless_when_cut_at_any_byte():
                 firmware.run_until(firmware.now + 0.8)
                 bench.body.history.clear()
                 deliver(data[:cut])
-                assert data[cut:][:1].decode() not in firmware.STORING
+                assert data[cut:][:1].decode() not in STORING
                 deliver(data[cut:])
                 firmware.run_until(firmware.now + 0.8)
                 reached = np.degrees([angles for angles in bench.body.history if angles] or [np.radians(pose)])

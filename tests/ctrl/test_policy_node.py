@@ -12,6 +12,7 @@ from rclpy.serialization import serialize_message
 from transforms3d.euler import euler2quat
 
 from entropy_ctrl.nodes import messages
+from entropy_ctrl.nodes.base import LATCHED, OK
 from entropy_ctrl.parameters import PolicyParameters
 from entropy_policies.bags.describe import describe_bag
 from entropy_policies.controller import Controller
@@ -167,3 +168,20 @@ def test_it_refuses_a_driver_that_was_started_without_the_robots_constants(probe
     probe.until(lambda: policy.poll() is not None)
     assert policy.returncode == 2
     assert "the driver has the stock constants, and the policy node mass=0.03" in capfd.readouterr().err
+
+
+def test_on_hardware_it_is_idle_until_a_status_says_armed_and_does_not_count_that_as_its_one_pass(probe):
+    source = Source(probe, robot="quadrotor-rates", driver="crazyflie", one_pass=True)
+    assert {command.header.frame_id for command in source.commands} == {"idle"}
+    status = probe.connect(probe.node.create_publisher(DiagnosticArray, "status", LATCHED))
+    status.publish(messages.report("driver", 0, OK, "disarmed", {"reason": "start"}))
+    assert source.ask(HOVERING, 1).header.frame_id == source.ask(HOVERING, 2).header.frame_id == "idle"
+
+
+def test_in_the_stack_it_answers_nothing_until_its_alarms_have_a_subscriber(probe):
+    probe.start("policy", await_recorder=True)
+    commands, odom = probe.joints("command"), probe.node.create_publisher(Odometry, "odom", 1)
+    probe.until_said("idle until the driver is armed", lambda: odom.publish(Odometry()))
+    assert not commands
+    probe.listen(DiagnosticArray, "alarm")
+    probe.until(lambda: commands, lambda: odom.publish(Odometry()))

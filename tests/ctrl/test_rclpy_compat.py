@@ -38,14 +38,14 @@ def test_a_polled_message_is_left_by_the_executor_and_comes_with_its_times(probe
     assert list(compat.take_all(subscription)) == []
 
 
-def test_the_doorbell_waits_until_there_is_a_message(probe):
+def test_the_wait_set_waits_until_there_is_a_message(probe):
     subscription = polled(probe.node, String, "words", QoSProfile(depth=1))
     publisher = probe.connect(probe.node.create_publisher(String, "words", 1))
-    doorbell, began = compat.Doorbell(probe.node, subscription), time.monotonic()
-    doorbell.wait(0.1)
+    wait_set, began = compat.WaitSet(probe.node, subscription), time.monotonic()
+    wait_set.wait(0.1)
     assert time.monotonic() - began > 0.09
     publisher.publish(String())
-    doorbell.wait(30)
+    wait_set.wait(30)
     assert time.monotonic() - began < 20 and len(list(compat.take_all(subscription))) == 1
 
 

@@ -3,7 +3,7 @@ import os
 import numpy as np
 import pytest
 
-from entropy_ctrl.scheduling import Jitter, measure_jitter
+from entropy_ctrl.scheduling import Jitter, lower_priority, measure_jitter
 
 
 def jitter_with(late_every):
@@ -38,3 +38,20 @@ def test_doctor_says_whether_a_real_time_priority_is_allowed(monkeypatch, allowe
     monkeypatch.setattr(os, "sched_setscheduler", set_scheduler)
     priority, jitter = measure_jitter(0.02)
     assert asked == [(0, os.SCHED_RR, 20)] and priority.passed is (allowed or None) and jitter.check == "jitter"
+
+
+@pytest.mark.parametrize(("stalls", "refused"), [(1, False), (3, True)])
+def test_one_long_stall_is_forgiven_and_repeated_ones_count_in_full(stalls, refused):
+    jitter = Jitter(0.01)
+    for step in range(200):
+        jitter.tick(0.01 * step + 0.3 * min(step // 50, stalls))
+    assert bool(jitter.refusal()) is refused
+
+
+@pytest.mark.parametrize(("priority", "lowered"), [(20, [19]), (0, [])])
+def test_the_planner_runs_just_below_the_control_threads(monkeypatch, priority, lowered):
+    asked = []
+    monkeypatch.setattr(os, "sched_getparam", lambda _: os.sched_param(priority))
+    monkeypatch.setattr(os, "sched_setparam", lambda _, parameter: asked.append(parameter.sched_priority))
+    lower_priority()
+    assert asked == lowered

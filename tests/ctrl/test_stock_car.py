@@ -1,12 +1,15 @@
 """The base driver and a controller against the stock F1TENTH stand-in, over ROS topics, in lockstep on a fake clock."""
 
 import math
+import subprocess
+import sys
 import time
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from geometry_msgs.msg import PoseStamped, PoseWithCovarianceStamped
+from geometry_msgs.msg import PoseStamped, PoseWithCovarianceStamped, TwistStamped
+from nav_msgs.msg import Odometry
 
 from entropy_ctrl.drivers.base import link as link_module
 from entropy_ctrl.drivers.base import stock
@@ -19,6 +22,7 @@ from entropy_ctrl.parameters import DriverParameters
 from entropy_ctrl.robots import Robot
 from entropy_ctrl.supervisor import Supervisor
 from entropy_policies.bags.layout import Phase, Source
+from entropy_sim.errors import InputError
 from entropy_sim.tracks.files import load_track
 
 LAP = load_track("lap")
@@ -34,6 +38,7 @@ class Rig:
         self.car = Car(Pose(complex(x, y), yaw), **{"deadman": True, "negated": False} | dict(car))
         clock = SimpleNamespace(monotonic=lambda: self.car.time, time_ns=int, sleep=lambda _: self._move_the_car())
         patch.setattr(link_module, "time", clock)
+        patch.setattr("entropy_ctrl.drivers.timing.time", clock)
         patch.setattr(link_module, "Guard", lambda _: None)
         patch.setattr(stock, "POSE_PREFIX", "pf/")  # within the test's namespace
         patch.setattr(stock, "POSE_TOPIC", "pf/pose/odom")
@@ -46,12 +51,12 @@ class Rig:
         )
         self.link = BaseLink(robot, parameters)
         self.link.connect(probe.node)
-        self.link.localizer.hear_transform(transform("base_link", "laser", 0, LASER), 0, static=True)
+        self.link.localizer.hear_transform(transform("base_link", "laser", 0, LASER), static=True)
         self._listen, self.link.localizer.listen = self.link.localizer.listen, self._listen_to_tf_too
         self.supervisor = Supervisor(robot.controlled_stop(), 2, 1.0, 0.02, 0.07)
         loaded = robot.load_policy(policy)
         self.controller = robot.controller(loaded and loaded.on_hardware(), True)
-        self.controller.tracker.top_speed = parameters.top_speed
+        self.controller.tracker.take_limits(self.link.status_values())
         self.stick, self.travelled = None, 0.0
         for _ in range(40):
             time.sleep(0.002)  # for discovery
@@ -103,10 +108,10 @@ class Rig:
         self.topics.step(10**12 + round(self.car.time * 1e9))
         self.travelled += 0.02 * abs(self.car.true_speed)
 
-    def _listen_to_tf_too(self, now):
+    def _listen_to_tf_too(self):
         while self.transforms:
-            self.link.localizer.hear_transform(self.transforms.pop(0), now)
-        self._listen(now)
+            self.link.localizer.hear_transform(self.transforms.pop(0))
+        self._listen()
 
 
 @pytest.fixture
@@ -251,7 +256,7 @@ def test_a_pose_topic_that_is_named_is_required_and_its_offset_is_removed(probe,
 
 def test_a_static_transform_to_the_map_moves_the_frame_and_is_no_localizer(rig):
     rig = rig("none", car={"deadman": False})
-    rig.link.localizer.hear_transform(transform("map", "odom", 0, Pose(2 + 1j, math.pi / 2)), 0, static=True)
+    rig.link.localizer.hear_transform(transform("map", "odom", 0, Pose(2 + 1j, math.pi / 2)), static=True)
     rig.step()
     assert rig.link.frame == "map" and rig.link.state[:2] == pytest.approx([2, 1.17145])
     assert "start a localizer" in rig.arm()
@@ -287,3 +292,32 @@ def test_the_message_type_is_taken_from_the_subscriber(rig, kind):
     assert rig.arm() is None
     rig.run(2)
     assert rig.car.world.truth(0)[[7, 12]] == pytest.approx([1, 0.5], abs=0.1)
+
+
+@pytest.fixture
+def tight_circle(tmp_path):
+    """Of 1.2 m radius, to the right: a stock car needs 1.35 m."""
+    angles = np.linspace(0, -math.tau, 60, endpoint=False)
+    np.savetxt(file := tmp_path / "circle.csv", 1.2 * np.c_[np.cos(angles), np.sin(angles)], delimiter=",")
+    return str(file)
+
+
+def test_without_steering_limits_in_its_config_a_car_is_held_to_a_stock_ones(rig, tight_circle):
+    def link(constants="", **settings):
+        parameters = DriverParameters(robot="vehicle", driver="base", **settings)
+        return BaseLink(Robot("vehicle", tight_circle, constants), parameters)
+
+    with pytest.raises(InputError, match=r"turns right inside the car's 1\.35 m radius.*stock_steering=false"):
+        link()
+    assert link("max_steering=0.4").status_values()["max_steering_right"] == 0.4
+    assert link(stock_steering=False).status_values()["max_steering"] > 0.4
+    with pytest.raises(InputError, match=r"inside the car's 1\.35 m radius"):
+        rig().controller.follow(tight_circle)
+
+
+@pytest.mark.parametrize("topic", ["/odom", "/cmd_vel"])
+def test_the_stand_in_refuses_to_run_beside_a_base(probe, topic):
+    probe.node.create_publisher(Odometry, topic, 1) if topic == "/odom" else probe.listen(TwistStamped, topic)
+    line = [sys.executable, "-m", "entropy_ctrl.drivers.base.standin"]
+    done = subprocess.run(line, capture_output=True, text=True, timeout=90)
+    assert done.returncode == 2 and "a base seems to be running" in done.stderr

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from entropy_policies.fence import Fence
 from entropy_policies.model.control import Control
 from entropy_policies.references import MATCHED_STEPS, References, Tracker, best_match
 from entropy_sim.faults import Fault
@@ -32,6 +33,10 @@ class Routes(References[Route | None]):
 
     def points(self, reference: Route | None) -> np.ndarray | None:
         return reference.points if reference else None
+
+    def fence(self, reference: Route | None, sensed: np.ndarray, geofence: float, ceiling: float) -> Fence | None:
+        """There is none by default."""
+        return Fence.around(sensed, geofence, ceiling) if geofence else None
 
 
 class RouteTracker(Tracker[Route | None]):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from entropy_policies.fence import Fence
+from entropy_policies.fence import BRAKING_TIME, Fence
 from entropy_policies.quadrotor.control import Control
 from entropy_policies.references import MATCHED_STEPS, References, Tracker, best_match
 from entropy_sim import state
@@ -30,7 +30,6 @@ from entropy_sim.references.paths import path_reference
 from entropy_sim.references.reference import POSITION, SETPOINT_SIZE, VELOCITY, YAW, Reference
 
 GEOFENCE = 1.5  # m
-BRAKING_TIME = 0.4  # seconds that the driver looks ahead for the geofence
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from entropy_sim.faults import Fault
 from entropy_sim.tracks.approach import TURNING_RADIUS, Approach, approach
 from entropy_sim.tracks.files import DEFAULT_TRACK, describe_track, is_ambiguous, is_track, load_track
 from entropy_sim.tracks.paths import path_track
-from entropy_sim.tracks.speeds import SLOWEST
+from entropy_sim.tracks.speeds import MOST_BRAKING, SLOWEST
 from entropy_sim.tracks.track import (
     COS,
     CURVATURE,
@@ -34,7 +34,7 @@ from entropy_sim.tracks.track import (
     value_at,
 )
 from entropy_sim.vehicle.chassis import chassis, curvature_limits, require_steerable
-from entropy_sim.vehicle.constants import REST_HEIGHT
+from entropy_sim.vehicle.constants import REST_HEIGHT, SPEED_LAG
 from entropy_sim.vehicle.world import ORIGIN, Pose
 
 GEOFENCE = 10.0  # m
@@ -81,6 +81,9 @@ class Tracks(References[Track | None]):
         """Round the car and its track."""
         return Fence.around(np.vstack([sensed[:2], self.points(reference)]), geofence or GEOFENCE)
 
+    def braking_time(self, speed: float) -> float:
+        return SPEED_LAG + speed / (2 * MOST_BRAKING)
+
     def out_of_bounds(self, reference: Track | None, sensed: np.ndarray, geofence: float, ceiling: float) -> str | None:
         if reference is None or not sensed.any():  # all zeros until the base has first reported
             return None
@@ -100,10 +103,16 @@ class TrackTracker(Tracker[Track | None]):
         if reference:
             require_steerable(reference, control.car)
         self._control, self.memory, self._sensed = control, control.memories[0], np.zeros(state.STATE_SIZE)
-        self._curvatures = right, left = curvature_limits(control.car)
-        self._radius = max(TURNING_RADIUS, 1 / min(-right, left))
+        self.take_limits({})
         x, y, yaw = reference.start if reference else ORIGIN
         self.at_rest = (x, y, REST_HEIGHT, math.cos(yaw / 2), 0, 0, math.sin(yaw / 2), *[0] * 6)
+
+    def take_limits(self, status: Mapping[str, str]) -> None:
+        self.top_speed = float(status.get("top_speed", math.inf))  # m/s
+        steering = {name: float(status[name]) for name in ("max_steering", "max_steering_right") if name in status}
+        self._car = self._control.car._replace(**steering)  # type: ignore[arg-type]
+        self._curvatures = right, left = curvature_limits(self._car)
+        self._radius = max(TURNING_RADIUS, 1 / min(-right, left))
 
     def reset(self) -> None:
         super().reset()
@@ -143,7 +152,7 @@ class TrackTracker(Tracker[Track | None]):
 
     def follow(self, reference: Track | None) -> None:
         if reference:
-            require_steerable(reference, self._control.car)
+            require_steerable(reference, self._car)
         super().follow(reference)
         self.default = None  # arming again must not send it back to a track that it was told to leave
 

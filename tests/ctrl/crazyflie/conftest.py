@@ -76,7 +76,8 @@ class Bench:
     def open(self, reference="here", settle=True, constants="", **options):
         self.robot = robot = Robot("quadrotor-rates", reference, constants=constants)
         parameters = DriverParameters(robot=robot.name, driver="crazyflie", port=self.uri, **options)
-        self.supervisor = Supervisor(robot.warm_stop(), 4, robot.response, robot.period, parameters.watchdog)
+        response = robot.spec.actuators.response
+        self.supervisor = Supervisor(robot.controlled_stop(), 4, response, robot.period, parameters.watchdog)
         with self.real_time():
             self.link = CrazyflieLink(robot, parameters, lambda: self.board.now / 1000)
         self._echoed = threading.Event()

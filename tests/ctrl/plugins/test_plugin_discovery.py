@@ -9,7 +9,7 @@ import pytest
 
 from entropy_ctrl.drivers import DRIVERS
 from entropy_ctrl.parameters import validated
-from entropy_ctrl.stack import StackOptions, nodes, settled
+from entropy_ctrl.stack import StackOptions, nodes, resolve
 from entropy_policies.controller import Controller
 from entropy_sim.catalogue import make_task
 from entropy_training.evaluate import evaluate
@@ -119,7 +119,7 @@ def test_a_mistake_in_a_model_is_named_before_anything_starts(install, refusal, 
 def test_a_plugins_driver_is_hardware_whatever_it_says_and_may_serve_several_robots(install):
     code = f"{ROVER}class Can(RoverSerial): hardware, has_port, robots = False, False, ('rover', 'big-rover')"
     install("lab", code, robots="big-rover = Rover", drivers="can = Can")
-    stack = settled(validated(StackOptions, {"robot": "big-rover", "driver": "can", "policy": "classical"}))
+    stack, _ = resolve(validated(StackOptions, {"robot": "big-rover", "driver": "can", "policy": "classical"}))
     assert DRIVERS["can"].hardware and stack.hardware
     assert (stack.robot, stack.reference, stack.full_namespace) == ("big-rover", "here", "/big_rover_hw")
 

@@ -166,7 +166,7 @@ def test_doctor_checks_it_and_sends_nothing(probe, line, board):
 def now(monkeypatch):
     """The driver's clock."""
     seconds = [0.0]
-    monkeypatch.setattr("entropy_ctrl.drivers.polled.time", type("Clock", (), {"monotonic": lambda: seconds[0]}))
+    monkeypatch.setattr("entropy_ctrl.drivers.timing.time", type("Clock", (), {"monotonic": lambda: seconds[0]}))
     return seconds
 
 
@@ -225,3 +225,9 @@ def test_its_driver_names_each_reason_to_stop(line, now):
 )
 def test_what_it_does_not_get_is_refused(policy, refusal, typed, cause):
     assert cause in refusal(typed.replace("POLICY", policy))
+
+
+def test_a_geofence_that_is_asked_for_applies_to_a_plugins_robot():
+    robot, outside = Robot("rover"), np.array([1.1, 0, 0, 1, *[0] * 9])
+    assert robot.fence(np.zeros(13), 0, 2) is None
+    assert "geofence" in robot.fence_breach(robot.fence(np.zeros(13), 1, 2), outside)

@@ -23,7 +23,7 @@ class Board(Driver):
 def test_a_plugins_driver_keeps_our_robots_inside_the_geofence(name):
     robot = Robot(name, Robot(name).references.still)
     link = Board(robot, DriverParameters(robot=name, geofence=3))
-    link._timeout = math.inf
+    link._state_timeout.seconds = math.inf
 
     def trouble_at(y, speed, command=robot.rest):
         link.sensed = np.array(planar_state(0, y, math.pi / 2, speed, 0))
@@ -35,3 +35,10 @@ def test_a_plugins_driver_keeps_our_robots_inside_the_geofence(name):
     assert trouble_at(12.5, 1) is None and trouble_at(12.5, -2) is None
     assert "geofence" in trouble_at(12.5, 2) and "geofence" in trouble_at(13.1, 0)
     assert trouble_at(13.1, 0, None) is None and link.refusal() is None
+
+
+def test_a_fast_car_is_stopped_a_whole_braking_distance_before_the_geofence():
+    car = Robot("vehicle", "still")
+    fence = car.fence(np.array(planar_state()), 10, 2)
+    assert car.fence_breach(fence, np.array(planar_state(6, 0, 0, 5, 0))) is None
+    assert "geofence" in car.fence_breach(fence, np.array(planar_state(7, 0, 0, 5, 0)))  # it takes 3.7 m

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from entropy_ctrl.network import environment
 from entropy_ctrl.parameters import validated
@@ -14,11 +14,12 @@ from entropy_sim.errors import CheckFailed, InputError, require_choice
 from entropy_sim.results import Result
 
 if TYPE_CHECKING:
+    from rclpy.client import Client
     from rclpy.node import Node
 
 # What `arm` is sent, or None for a Trigger of that name.
 REQUESTS = {"arm": True, "disarm": False} | dict.fromkeys(("estop", "clear_estop", "reset", "resume", "mark_failure"))
-_PATIENCE = 10.0  # seconds
+_TIMEOUT = 10.0  # seconds
 
 
 def require_ros() -> None:
@@ -28,7 +29,7 @@ def require_ros() -> None:
 
 
 @contextmanager
-def visitor(namespace: str, network: bool) -> Iterator["Node"]:
+def client_node(namespace: str, network: bool) -> Iterator["Node"]:
     require_ros()
     os.environ.update(environment(network))
     import rclpy
@@ -36,7 +37,7 @@ def visitor(namespace: str, network: bool) -> Iterator["Node"]:
 
     context = rclpy.Context()
     rclpy.init(args=[], context=context, signal_handler_options=SignalHandlerOptions.NO)
-    node = rclpy.create_node(f"visitor_{os.getpid()}", namespace=namespace, context=context)
+    node = rclpy.create_node(f"client_{os.getpid()}", namespace=namespace, context=context)
     try:
         yield node
     finally:
@@ -60,18 +61,18 @@ def call(namespace: str, request: str, *, network: bool = False) -> Reply:
         network: Reach nodes on other machines.
     """
     require_choice("request", request, REQUESTS)
-    with visitor(validated(StackOptions, {"namespace": namespace}).full_namespace, network) as node:
+    with client_node(validated(StackOptions, {"namespace": namespace}).full_namespace, network) as node:
         from rclpy.executors import SingleThreadedExecutor
         from std_srvs.srv import SetBool, Trigger
 
         data = REQUESTS[request]
-        client: Any = node.create_client(Trigger, request) if data is None else node.create_client(SetBool, "arm")
-        if not client.wait_for_service(_PATIENCE):
+        client: Client = node.create_client(Trigger, request) if data is None else node.create_client(SetBool, "arm")
+        if not client.wait_for_service(_TIMEOUT):
             raise InputError(f"{node.resolve_service_name(client.srv_name)}: no node offers it")
         future = client.call_async(Trigger.Request() if data is None else SetBool.Request(data=data))
         executor = SingleThreadedExecutor(context=node.context)
         executor.add_node(node)
-        executor.spin_until_future_complete(future, _PATIENCE)
+        executor.spin_until_future_complete(future, _TIMEOUT)
         response = future.result()
     if response is None or not response.success:
         raise CheckFailed(f"{request}: " + (f"refused: {response.message}" if response else "no reply"))

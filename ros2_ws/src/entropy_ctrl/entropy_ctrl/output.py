@@ -1,4 +1,4 @@
-"""Output that never holds a node up. A write to a terminal paused by Ctrl-S would wait, and the watchdog with it."""
+"""Non-blocking output for nodes. A write to a terminal paused by Ctrl-S would wait, and the watchdog with it."""
 
 import io
 import os
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from subprocess import DEVNULL, Popen, TimeoutExpired
 
-_LAST_WORDS = 1.0  # seconds that a node waits for them to be written
+_FLUSH_TIMEOUT = 1.0  # seconds that an exiting node waits for its output to be written
 # A process, since a thread would die with the message of a crash. It outlasts systemd's SIGTERM and a closed terminal.
 _RELAY = "trap '' TERM; cat || cat >/dev/null"
 
@@ -35,4 +35,4 @@ def _relayed(descriptor: int) -> Iterator[io.TextIOWrapper]:
         os.dup2(original, descriptor)
         os.close(original)
         with suppress(TimeoutExpired):
-            relay.wait(_LAST_WORDS)
+            relay.wait(_FLUSH_TIMEOUT)

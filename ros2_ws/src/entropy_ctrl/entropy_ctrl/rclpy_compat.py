@@ -69,11 +69,11 @@ def sent_ns(info: MessageInfo) -> int:
 
 
 def received_ns(info: MessageInfo) -> int:
-    """A middleware that does not keep this time gives 0, for which the present stands in."""
+    """When the message arrived, or the present time if the middleware does not record that."""
     return info["received_timestamp"] or time.time_ns()
 
 
-class Doorbell:
+class WaitSet:
     """Waits for one subscription alone, as `rclpy.wait_for_message` does. It wakes far sooner than an executor."""
 
     def __init__(self, node: "Node", subscription: "Subscription") -> None:

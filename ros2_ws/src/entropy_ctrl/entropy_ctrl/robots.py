@@ -1,15 +1,20 @@
 """A robot as the nodes and drivers use it: its spec, with one robot config and one reference."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
+from transforms3d.quaternions import quat2mat
 
+from entropy_ctrl.parameters import RobotOptions
 from entropy_policies.controller import Controller
 from entropy_policies.fence import Fence
-from entropy_policies.policy import Policy, load_policy, shipped_policies
+from entropy_policies.policy import Policy, load_policy
 from entropy_policies.registry import CLASSICAL, robot_spec
+from entropy_policies.shipped import default_policy
 from entropy_policies.spec import ControlledStop
+from entropy_sim import state
 from entropy_sim.errors import InputError
 from entropy_sim.faults import Fault
 from entropy_sim.robot_constants import described, from_text
@@ -17,7 +22,9 @@ from entropy_sim.worlds.world import World
 
 
 class Robot:
-    """A command is a number for each actuator. `rest` stands for motors off, full brake or limp.
+    """Makes a robot's controller, simulator, stops and geofence.
+
+    A command is a number for each actuator. The command `rest` is motors off, full brake or limp.
 
     Args:
         name: One of the registry's.
@@ -31,24 +38,27 @@ class Robot:
         self.name, self.period, self.constants = name, spec.period, from_text(constants)
         self.actuators, self.by_position = spec.actuators.names, spec.actuators.by_position
         self.rest = np.full(len(self.actuators), spec.actuators.rest)
-        self.reachable = spec.actuators.clip(self.constants)  # holds a command to what the actuators can do
+        self.reachable = spec.actuators.clip(self.constants)  # clips a command to the actuators' limits
         self.references = spec.open_references(self.constants, **options)
-        self.geofence: Fence | None = None  # that the driver has announced
-        if self.constants:  # a world refuses those that the robot cannot have
+        if self.constants:  # the simulator validates them
             spec.open_world("batched", 1, 0, (), self.constants).close()
         self._reference_name = reference or self.references.default
+
+    @classmethod
+    def of(cls, options: RobotOptions) -> "Robot":
+        return cls(options.robot, options.chosen_reference, options.constants, **options.reference_options)
 
     @cached_property
     def reference(self) -> object:
         return self.references.load(self._reference_name)
 
-    def load_policy(self, source: str) -> Policy | None:
-        """None for the classical controller."""
+    def load_policy(self, source: str | Policy) -> Policy | None:
+        """Load a policy, unless it is loaded, and check that it fits. None stands for the classical controller."""
         if source == CLASSICAL:
             return None
-        if not source and f"{self.name}-ppo" not in shipped_policies():
+        if not (found := source or default_policy(self.name)):
             raise InputError(f"no policy is shipped for the {self.name}; name one that you trained, or {CLASSICAL}")
-        policy = load_policy(source or f"{self.name}-ppo")
+        policy = found if isinstance(found, Policy) else load_policy(found)
         policy.variant_of(self.spec.task)
         if policy.metadata.constants != self.constants:
             own, given = described(policy.metadata.constants), described(self.constants)
@@ -56,8 +66,8 @@ class Robot:
         return policy
 
     def controller(self, policy: Policy | None, monitor: bool) -> Controller:
-        reference = self.references.still if self.reference is None else self.reference
-        return Controller(policy or CLASSICAL, reference, monitor=monitor, robot=self.name, constants=self.constants)
+        options = {"robot": self.name, "constants": self.constants, "monitor": monitor} | self.references.options()
+        return Controller(policy or CLASSICAL, self._reference_name, **options)  # type: ignore[arg-type]
 
     def duration(self, faults: Sequence[Fault]) -> float:
         """Seconds for one pass, and for every fault to show. A fault that it cannot have is refused."""
@@ -69,7 +79,7 @@ class Robot:
         return self.spec.open_world("", 1, seed, faults, self.constants, gui=gui, **options)
 
     def controlled_stop(self) -> ControlledStop:
-        """With every kernel loaded, which must not wait until the robot needs it."""
+        """Make the controlled stop and run it once, so that its kernels are loaded before it is needed."""
         stop, moving = self.spec.controlled_stop(self.constants), np.ones(len(self.spec.state.names))
         stop.begin(moving, self.reachable([0.0] * len(self.actuators)))
         stop.command(moving)
@@ -81,19 +91,20 @@ class Robot:
             return self.spec.emergency_stop(self.constants).command
         return lambda _, command: self.rest if command is None else command
 
-    def plan(self, topic: str, poses: np.ndarray, target: np.ndarray) -> object:
-        """A reference through rows of x, y, z and yaw, inside the geofence. It may run on another thread."""
-        self._require_inside(topic, poses[:, :2])
-        reference = self.references.plan(topic, poses, target)
-        self._require_inside(topic, self.references.swept_points(reference))
-        return reference
-
     def fence(self, sensed: np.ndarray, geofence: float, ceiling: float) -> Fence | None:
+        """The geofence for arming in this state. `geofence` and `ceiling` are the parameters, in metres."""
         return self.references.fence(self.reference, sensed, geofence, ceiling)
 
     def out_of_bounds(self, sensed: np.ndarray, geofence: float, ceiling: float) -> str | None:
+        """Why the reference would not fit inside that geofence, if it would not."""
         return self.references.out_of_bounds(self.reference, sensed, geofence, ceiling)
 
-    def _require_inside(self, topic: str, points: np.ndarray | None) -> None:
-        if self.geofence and points is not None and (bound := self.geofence.breach(points)):
-            raise InputError(f"{topic}: refused: it goes beyond {bound}")
+    def fence_breach(self, fence: Fence | None, sensed: np.ndarray) -> str | None:
+        """Why the robot must stop now: it is outside the fence, or would be by the time it has braked."""
+        if fence is None:
+            return None
+        position, velocity = sensed[: state.ATTITUDE], sensed[state.VELOCITY : state.RATES]
+        velocity = quat2mat(sensed[state.ATTITUDE : state.VELOCITY]) @ velocity
+        at_rest = position + self.references.braking_time(math.hypot(*velocity)) * velocity
+        bound = fence.breach(np.array([position, at_rest]))
+        return bound and f"it has reached {bound}"

@@ -10,18 +10,17 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from pkgutil import resolve_name
 from tempfile import TemporaryDirectory
-from typing import Any
 
-from entropy_ctrl.claims import claim
 from entropy_ctrl.client import require_ros
+from entropy_ctrl.drivers.link import check_port, require_passed
 from entropy_ctrl.network import environment
+from entropy_ctrl.node_lock import acquire_lock
 from entropy_ctrl.parameters import validated
 from entropy_ctrl.processes import module_command
 from entropy_ctrl.robots import Robot
 from entropy_ctrl.rviz import require_rviz, rviz_config
-from entropy_ctrl.stack import StackOptions, nodes, settled
+from entropy_ctrl.stack import StackOptions, node_parameters, resolve
 from entropy_policies.bags.writer import require_new_bag
 from entropy_sim.display import require_display
 from entropy_sim.errors import CheckFailed, InputError
@@ -82,7 +81,7 @@ def run(
         if value is not None and name in given:
             raise InputError(f"{name} is given twice, by --{name} and by --set")
     given |= {name: value for name, value in own.items() if value is not None}
-    # A flag cannot be lost, as a KeyboardInterrupt can be inside an import or a compiled function.
+    # Ctrl-C sets a flag, since a KeyboardInterrupt can be lost inside an import or a compiled function.
     with deferred_stop() as stop, TemporaryDirectory() as folder:
         stack, parameters = _prepare(validated(StackOptions, given), timed="duration" in given)
         if stop.is_set():
@@ -90,13 +89,13 @@ def run(
         return RunSummary(_supervise(stack, parameters, Path(folder), stop))
 
 
-def _prepare(asked: StackOptions, timed: bool) -> tuple[StackOptions, dict[str, dict[str, Any]]]:
-    """Returns the stack, and each node's parameters. The nodes check these too; this gives one error, sooner."""
-    stack = settled(asked)
-    robot = Robot(stack.robot, stack.reference, stack.constants, **stack.reference_options)
-    robot.load_policy(stack.policy)
+def _prepare(asked: StackOptions, timed: bool) -> tuple[StackOptions, dict[str, dict[str, object]]]:
+    """Check the options, and return them complete, with each node's parameters. Failing here gives one early error."""
+    stack, policy = resolve(asked)
+    robot = Robot.of(stack)
+    robot.load_policy(policy or stack.policy)
     one_pass = robot.duration(parse_faults(stack.fault))
-    claim(str(Path(stack.full_namespace, "driver"))).close()
+    acquire_lock(str(Path(stack.full_namespace, "driver"))).close()
     require_writable(Path(stack.failure_folder))
     if stack.rviz:
         require_rviz()
@@ -105,27 +104,23 @@ def _prepare(asked: StackOptions, timed: bool) -> tuple[StackOptions, dict[str, 
     if stack.record:
         require_writable(Path(stack.record))
         require_new_bag(Path(stack.record))
-    if stack.driver == "serial":
-        resolve_name("entropy_ctrl.drivers.opencat.checks:require_port")(stack.port)
+    require_passed(check_port(stack.driver, stack.port))
     if stack.hardware:
         print(f"To arm it: entropy-ctrl call {stack.full_namespace} arm", file=sys.stderr)
     # Hardware begins wherever it stands and may be held to a top speed, so no duration is known beforehand.
     by_progress = stack.hardware and robot.references.knows_progress and stack.reference != robot.references.still
     if not timed and not by_progress and (asked.reference or not stack.hardware):
         stack = stack.model_copy(update={"duration": one_pass})
-    parameters = nodes(stack)
+    parameters = node_parameters(stack)
     parameters["policy"]["one_pass"] = by_progress and not timed
     return stack, parameters
 
 
-def start_node(name: str, stack: StackOptions, parameters: dict[str, Any], folder: Path) -> subprocess.Popen:
-    return _start([*module_command("entropy_ctrl.node_main"), name], name, stack, parameters, folder)
-
-
-def _start(
-    program: list[str], name: str, stack: StackOptions, parameters: dict[str, Any], folder: Path
+def start_node(
+    name: str, stack: StackOptions, parameters: dict[str, object], folder: Path, program: Sequence[str] = ()
 ) -> subprocess.Popen:
-    """Start a node in a session of its own. It gets SIGTERM if this process dies."""
+    """Start one of our nodes, or else `program`, in a session of its own. It gets SIGTERM if this process dies."""
+    program = program or [*module_command("entropy_ctrl.node_main"), name]
     parameter_file = folder / f"{name}.yaml"
     parameter_file.write_text(json.dumps({"/**": {"ros__parameters": parameters}}, ensure_ascii=False), "utf-8")
     arguments = ["--ros-args", "--params-file", str(parameter_file), "-r", f"__ns:={stack.full_namespace}"]
@@ -140,17 +135,16 @@ def _start(
     )
 
 
-def _supervise(
-    stack: StackOptions, by_node: dict[str, dict[str, Any]], folder: Path, stop: threading.Event
-) -> dict[str, Any]:
+def _supervise(stack: StackOptions, by_node: dict[str, dict], folder: Path, stop: threading.Event) -> dict[str, object]:
+    """Run the nodes until one exits or `stop` is set, and merge their summaries."""
     processes: dict[str, subprocess.Popen] = {}
     with ExitStack() as exits:
         with suppress(ValueError):  # only the main thread has signals
-            # Suspended by Ctrl-Z, this would leave the robot going, with no Ctrl-C to stop it.
+            # Ctrl-Z stops the run too. Suspending it would leave the robot moving, out of reach of Ctrl-C.
             exits.callback(signal.signal, signal.SIGTSTP, signal.signal(signal.SIGTSTP, lambda *_: stop.set()))
         if stack.rviz:  # not among the processes, since closing its window does not end the run
             viewer = [require_rviz(), "-d", str(rviz_config(stack.full_namespace, folder))]
-            exits.callback(_end, _start(viewer, "rviz2", stack, {"use_sim_time": stack.use_sim_time}, folder))
+            exits.callback(_end, start_node("rviz2", stack, {"use_sim_time": stack.use_sim_time}, folder, viewer))
         # They stop in the reverse order: the driver lands while the recorder still listens.
         for name, parameters in reversed(by_node.items()):
             summary = {"summary_file": str(folder / f"{name}.json")}
@@ -162,8 +156,8 @@ def _supervise(
             if process.returncode not in (None, 0, 2):  # now, since the others can take seconds to end
                 print(f"the {name} node has died; stopping the others", file=sys.stderr, flush=True)
         if not stop.is_set() and processes["driver"].poll() is None:
-            time.sleep(0.3)  # a node has died: let the driver's own watchdog answer for it
-    result: dict[str, Any] = {}
+            time.sleep(0.3)  # a node has died: give the driver's watchdog time to react
+    result: dict[str, object] = {}
     for name, process in reversed(processes.items()):
         if process.returncode == 2:
             raise InputError(f"the {name} node refused to run")
@@ -175,7 +169,7 @@ def _supervise(
     started = result.pop("has_had_a_state") and (stack.hardware or result["steps"])
     if stop.is_set() and not started:
         raise KeyboardInterrupt(_STOPPED_EARLY)
-    result["failure"] = result.pop("straying") or result["failure"]
+    result["failure"] = result.pop("tracking_failure") or result["failure"]
     return result | {"failed": result["failure"] is not None}
 
 

@@ -11,14 +11,14 @@ VIEW = Path(__file__).with_name("robot.rviz")
 
 
 def require_rviz() -> str:
-    """The program's path."""
+    """The path of rviz2. An InputError if it is not installed."""
     if program := shutil.which("rviz2"):
         return program
     raise InputError("rviz=true needs rviz2 on the PATH; it comes with a desktop installation of ROS 2")
 
 
 def rviz_config(namespace: str, folder: Path) -> Path:
-    """RViz resolves topics in its own namespace, but takes the prefix of the robot's frame from its file."""
+    """Write our view for this namespace. RViz takes its TF prefix from the file, not from its own namespace."""
     yaml = YAML()
     config = yaml.load(VIEW)
     for display in config["Visualization Manager"]["Displays"]:

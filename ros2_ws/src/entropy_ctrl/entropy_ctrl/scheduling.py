@@ -23,37 +23,51 @@ def request_real_time(whole_process: bool = True) -> bool:
         for thread in [int(task.name) for task in Path("/proc/self/task").iterdir()] if whole_process else [0]:
             with suppress(ProcessLookupError):
                 os.sched_setscheduler(thread, os.SCHED_RR, os.sched_param(PRIORITY))
-    except PermissionError:
+    except OSError:  # not permitted, or not supported by this kernel
         return False
     return True
 
 
+def lower_priority() -> None:
+    """Put this thread just below its real-time priority, if it has one.
+
+    At the same priority, long work would keep a core from the control threads for a time slice of 0.1 s. At a normal
+    priority, other programs could delay it while it holds the GIL.
+    """
+    if (priority := os.sched_getparam(0).sched_priority) > 1:
+        os.sched_setparam(0, os.sched_param(priority - 1))
+
+
 class Jitter:
-    """The share of the last two seconds' periods that began over half a period late, or not at all."""
+    """Counts the periods of about the last two seconds that began over half a period late, or not at all."""
 
     def __init__(self, period: float) -> None:
         self._period = period
-        self._late: deque[bool] = deque(maxlen=round(_WINDOW / period))
+        self._lost: deque[int] = deque(maxlen=round(_WINDOW / period))  # periods, before each tick
         self._last: float | None = None
 
     def tick(self, now: float) -> None:
         """Call once a period, with the steady clock's time."""
         if self._last is not None:
-            lost = max(0, round((now - self._last) / self._period) - 1)
-            # One long stall counts for less than its length: it is over, and the watchdog answers for the next.
-            self._late.extend([True] * min(lost, 2) or [False])
+            self._lost.append(max(0, round((now - self._last) / self._period) - 1))
         self._last = now
 
+    def skip(self) -> None:
+        """Do not count the time until the next tick."""
+        self._last = None
+
     def sample(self, seconds: float) -> None:
-        """Tick on a timer of its own."""
+        """Sleep and tick for this long, before the node's own timer runs."""
         start = time.monotonic()
         while (now := time.monotonic()) < start + seconds:
             self.tick(now)
             time.sleep(self._period - (now - start) % self._period)
-        self._last = None
+        self.skip()
 
     def finding(self) -> Finding:
-        late, periods = sum(self._late), len(self._late)
+        # The longest stall counts as two periods at most, since a single one says little about the next.
+        late = sum(self._lost) - max(0, max(self._lost, default=0) - 2)
+        periods = late + self._lost.count(0)
         detail = f"{late} of the last {periods} control periods began late"
         fix = f"stop other work on this computer, or {HOW_TO_ALLOW}"
         return Finding("jitter", late <= max(2, MAX_LATE_SHARE * periods), detail, fix)

@@ -1,6 +1,6 @@
 """Which nodes run, with which parameters. The launch file and `entropy-ctrl run` both read this."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from pydantic import Field, model_validator
 
@@ -12,6 +12,9 @@ from entropy_sim.catalogue import TASKS
 from entropy_sim.errors import InputError
 from entropy_sim.robot_constants import as_text
 
+if TYPE_CHECKING:
+    from entropy_policies.policy import Policy
+
 NODES: dict[str, type[p.NodeParameters]] = {
     "driver": p.DriverParameters,
     "policy": p.PolicyParameters,
@@ -19,21 +22,9 @@ NODES: dict[str, type[p.NodeParameters]] = {
 }
 
 
-class StackOptions(p.LinkOptions, frozen=True):
-    """A node takes those that it has a parameter for."""
+class StackOptions(p.DriverOptions, p.PolicyOptions, p.RecorderOptions, frozen=True):
+    """The launch arguments. Each node gets those that it has a parameter for."""
 
-    policy: p.PolicySource
-    speed_scale: p.SpeedScale
-    monitor: p.Monitored
-    duration: p.Duration
-    record: p.Record
-    failure_folder: p.FailureFolder
-    watchdog: p.Watchdog
-    auto_arm: p.AutoArm
-    period: p.Period
-    before: p.Before
-    after: p.After
-    cap_mb: p.CapMb
     namespace: str = Field(
         "",
         pattern=f"^/?({ROS_NAME})?$",
@@ -45,8 +36,8 @@ class StackOptions(p.LinkOptions, frozen=True):
 
     @model_validator(mode="before")
     @classmethod
-    def _name_a_missing_plugin(cls, given: dict[str, Any]) -> dict[str, Any]:
-        """The policy knows which package an unknown robot comes from."""
+    def _name_a_missing_plugin(cls, given: dict[str, object]) -> dict[str, object]:
+        """For an unknown robot, name the package that its policy was trained with."""
         if "robot" in given and given["robot"] not in ROBOTS and (given.get("policy") or CLASSICAL) != CLASSICAL:
             from entropy_policies.policy import load_policy
 
@@ -58,32 +49,42 @@ class StackOptions(p.LinkOptions, frozen=True):
         return "/" + (self.namespace or robot_spec(self.robot).body + "_hw" * self.hardware).lstrip("/")
 
 
-def settled(options: StackOptions) -> StackOptions:
-    """The policy brings its constants. It chooses among the ways to command a body, or else the driver does."""
-    body, robot, constants = robot_spec(options.robot).body, options.robot, options.constants
+def resolve(options: StackOptions) -> tuple[StackOptions, "Policy | None"]:
+    """Fill in the reference, the constants, and the variant of the robot that the policy or else the driver needs.
+
+    Returns:
+        The complete options, and the policy that they name, if they name one.
+    """
+    body, robot, constants, policy = robot_spec(options.robot).body, options.robot, options.constants, None
     if options.policy not in ("", CLASSICAL):
         from entropy_policies.policy import load_policy
 
-        metadata = load_policy(options.policy).metadata
+        policy = load_policy(options.policy)
+        metadata = policy.metadata
         if metadata.task in ROBOTS and robot_spec(metadata.task).body == body:
             robot, constants = metadata.task, constants or as_text(metadata.constants)
     else:
         robot = next((name for name in DRIVERS[options.driver].robots if robot_spec(name).body == body), robot)
     options = options.model_copy(update={"robot": robot, "reference": options.chosen_reference, "constants": constants})
     require_driver_fit(options)
-    return options
+    return options, policy
 
 
-def require_driver_fit(setting: p.Setting) -> None:
-    TASKS.plugin(setting.robot), DRIVERS.plugin(setting.driver)  # they refuse a name of ours that a plugin has too
+def require_driver_fit(setting: p.RobotOptions) -> None:
+    """Refuse a robot that the driver cannot command, and a built-in name that a plugin has too."""
+    TASKS.plugin(setting.robot), DRIVERS.plugin(setting.driver)
     robots = DRIVERS[setting.driver].robots
     if robots and setting.robot not in robots:
         raise InputError(f"the {setting.driver} driver takes {robots[0]} policies, and none for {setting.robot}")
 
 
-def nodes(options: StackOptions) -> dict[str, dict[str, Any]]:
+def nodes(options: StackOptions) -> dict[str, dict[str, object]]:
     """The parameters of each node, by its name."""
-    options = settled(options)
+    return node_parameters(resolve(options)[0])
+
+
+def node_parameters(options: StackOptions) -> dict[str, dict[str, object]]:
+    """As `nodes`, for options that `resolve` has completed."""
     about = options.model_dump_json(
         include={"driver", "policy", "reference", "absolute", "speed_scale", "monitor", "fault", "seed", "constants"}
     )

@@ -1,4 +1,4 @@
-"""A driver's last word on what moves: arming, the watchdog and the two stops. It holds no ROS."""
+"""The driver's state machine: arming, the watchdog, the controlled stop and the emergency stop. It needs no ROS."""
 
 import math
 from typing import Protocol, runtime_checkable
@@ -22,7 +22,7 @@ class Landing(Protocol):
 
 
 class Supervisor:
-    """`decide` is called once a period. Methods that can refuse return why, or else None."""
+    """Chooses each period's command, in `decide`. A method that can refuse returns the reason, or else None."""
 
     def __init__(self, stop: ControlledStop, actuators: int, response: float, period: float, watchdog: float) -> None:
         """`response` is the share of the gap to its command that an actuator closes in a period."""
@@ -30,9 +30,9 @@ class Supervisor:
         self.changes: list[tuple[Phase, str]] = [(self.phase, self.reason)]  # for the driver to announce
         self.moving = False  # whether a command has been followed since arming
         self._stop, self._response = stop, response
-        self._patience = max(2, math.floor(watchdog / period + 1e-6))  # one lost message never stops it
-        self._first_patience = round(FIRST_COMMAND_WAIT / period)
-        self._off, self._settled = np.zeros(actuators), np.zeros(actuators)
+        self._limit = max(2, math.floor(watchdog / period + 1e-6))  # one lost message never stops it
+        self._first_limit = round(FIRST_COMMAND_WAIT / period)
+        self._off, self._estimate = np.zeros(actuators), np.zeros(actuators)  # the latter of the actuators' values
         self._unanswered = 0
         self._stop_begun = False
 
@@ -47,7 +47,7 @@ class Supervisor:
         }.get(self.phase)
 
     def stop(self, reason: str) -> None:
-        """The controlled stop."""
+        """Begin the controlled stop."""
         if self.phase is Phase.ARMED:
             self._stop_begun = False
             self._enter(Phase.STOPPING if self.moving else Phase.DISARMED, reason)
@@ -66,7 +66,7 @@ class Supervisor:
     def reset(self) -> str | None:
         if self.phase is Phase.ESTOP:
             return self.arm("")
-        self._settled[:] = 0
+        self._estimate[:] = 0
         self._enter(Phase.DISARMED, "reset")
         return None
 
@@ -77,10 +77,10 @@ class Supervisor:
 
         While the link is `interrupted`, the controlled stop waits. It then begins again from the new state.
         """
-        if periods > self._patience:  # the driver stalled, so the answer is older than the watchdog allows
+        if periods > self._limit:  # the driver stalled, so the answer is older than the watchdog allows
             answer = None
         command, source = self._choose(sensed, answer, periods, interrupted)
-        self._settled += self._response * (command - self._settled)
+        self._estimate += self._response * (command - self._estimate)
         return command, source
 
     def _choose(self, sensed: np.ndarray, answer: Command | None, periods: int, interrupted: bool) -> Command:
@@ -88,21 +88,21 @@ class Supervisor:
             if answer is not None and answer[1] != Source.IDLE:
                 if not self.moving and isinstance(self._stop, Landing):
                     self._stop.note_floor(sensed)
-                # One answer does not wipe the slate: a controller that answers under a third of the states is stopped.
+                # An answer cancels only two misses, so answering under a third of the states ends in a stop.
                 self._unanswered, self.moving = max(0, self._unanswered - 2) if self.moving else 0, True
                 return answer
             self._unanswered += periods
-            if self._unanswered >= (self._patience if self.moving else self._first_patience):
+            if self._unanswered >= (self._limit if self.moving else self._first_limit):
                 self.stop("watchdog")
             elif self.moving:
                 # Commands lead slow actuators by overshooting. Repeating one would go on overshooting.
-                return self._settled.copy(), Source.HELD
+                return self._estimate.copy(), Source.HELD
         if self.phase is Phase.STOPPING:
             if interrupted:
                 self._stop_begun = False
-                return self._settled.copy(), Source.STOP
+                return self._estimate.copy(), Source.STOP
             if not self._stop_begun:
-                self._stop.begin(sensed, self._settled)
+                self._stop.begin(sensed, self._estimate)
                 self._stop_begun = True
             if (command := self._stop.command(sensed)) is not None:
                 return command, Source.STOP

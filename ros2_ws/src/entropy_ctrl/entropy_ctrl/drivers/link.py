@@ -1,7 +1,7 @@
-"""What the driver node talks to: a simulation, or a robot at the end of a cable or a radio."""
+"""The hardware interface: how the driver node reaches a simulator or a real robot."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Finding(NamedTuple):
-    """One line of `doctor`."""
+    """The outcome of one check, which `doctor` prints as a line."""
 
     check: str
     passed: bool | None  # None where only a person can tell
@@ -28,8 +28,9 @@ class Finding(NamedTuple):
 
 
 class Link(ABC):
-    """Made from a Robot and the DriverParameters. Opening it moves nothing, and an InputError says why it failed.
+    """The interface to one robot. It is made from a Robot and the DriverParameters.
 
+    Making it opens the connection, moves nothing, and raises an InputError on failure.
     Once open, no method but `close` and `findings` may block for more than a small part of a period.
     """
 
@@ -39,13 +40,12 @@ class Link(ABC):
     missed: int = 0  # commands that it had to drop
     fence: Fence | None = None  # set on arming; the policy node refuses goals outside it
     frame: str = "odom"  # that `state` is in; it changes only while disarmed
-    unlocalized: str | None = None  # why its pose is too poor for a goal or a path, if it is
     braking: np.ndarray | None = None  # what the last `step(None)` sent, for a robot that is steered to rest
     interrupted: bool = False  # commands and states have just failed to get through; the controlled stop waits
     paced: bool = True  # whether time passes for it between steps
 
     def connect(self, node: "Node") -> None:  # noqa: B027
-        """Use topics of its own, if it has any."""
+        """Create its own publishers and subscriptions, if it has any."""
 
     @abstractmethod
     def step(self, command: np.ndarray | None) -> None:
@@ -69,6 +69,10 @@ class Link(ABC):
     def reset(self) -> None:  # noqa: B027
         """Forget a crash. A simulation also goes back to its start."""
 
+    def status_values(self) -> dict[str, object]:
+        """More keys for the `status` topic. The policy node reads `frame` and `unlocalized`; its tracker gets all."""
+        return {}
+
     def findings(self) -> Iterator[Finding]:
         """Check the link without commanding any motion."""
         yield from ()
@@ -76,6 +80,18 @@ class Link(ABC):
     @abstractmethod
     def close(self) -> None:
         """Leave the robot at rest, whatever came before."""
+
+
+def check_port(driver: str, port: str) -> list[Finding]:
+    """Check a driver's port without opening it."""
+    check = DRIVERS[driver].port_check
+    return list(resolve_name(check)(port)) if check else []
+
+
+def require_passed(findings: Iterable[Finding]) -> None:
+    for finding in findings:
+        if finding.passed is False:
+            raise InputError(f"{finding.detail}; {finding.fix}")
 
 
 def open_link(robot: "Robot", parameters: "DriverParameters") -> Link:

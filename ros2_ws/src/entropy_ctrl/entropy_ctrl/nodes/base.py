@@ -1,7 +1,7 @@
 """What the nodes share: parameters, health reports, and subscriptions that are polled."""
 
-from collections.abc import Callable
-from typing import Any, Generic
+from collections.abc import Callable, Mapping
+from typing import Generic, TypeVar
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from rcl_interfaces.msg import ParameterDescriptor
@@ -11,14 +11,12 @@ from rclpy.executors import Executor
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.subscription import Subscription
+from std_srvs.srv import SetBool, Trigger
 
-from entropy_ctrl.claims import claim
+from entropy_ctrl.node_lock import acquire_lock
 from entropy_ctrl.nodes import messages
 from entropy_ctrl.parameters import Model, misspellings, validated
-from entropy_ctrl.rclpy_compat import Doorbell as Doorbell
 from entropy_ctrl.rclpy_compat import given_parameters, require_supported
-from entropy_ctrl.rclpy_compat import received_ns as received_ns
-from entropy_ctrl.rclpy_compat import take_all as take_all
 from entropy_policies.bags import layout
 
 # Deep, so that a recorder that falls behind in lockstep loses nothing.
@@ -29,14 +27,16 @@ LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 LATCHED_CHANGES = QoSProfile(depth=20, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 # Best effort matches reliable and best-effort publishers alike.
 NEWEST = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
-ANSWERS = QoSProfile(depth=20, reliability=ReliabilityPolicy.BEST_EFFORT)
+COMMANDS = QoSProfile(depth=20, reliability=ReliabilityPolicy.BEST_EFFORT)
 
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
-HEALTH_PERIOD = 0.5
+HEALTH_PERIOD = 0.5  # s
+
+Response = TypeVar("Response", Trigger.Response, SetBool.Response)
 
 
 class _Polled(CallbackGroup):
-    """The executor leaves these alone. Each time it wakes costs more than a whole control step."""
+    """A group that the executor never runs. Waking the executor costs more than a whole control step."""
 
     def can_execute(self, entity: object) -> bool:
         return False
@@ -47,8 +47,8 @@ def polled(node: Node, message_type: type, topic: str, qos: QoSProfile, raw: boo
     return node.create_subscription(message_type, topic, lambda _: None, qos, callback_group=_Polled(), raw=raw)
 
 
-def reply(response: Any, refusal: str | None) -> Any:
-    """To a Trigger or SetBool."""
+def reply(response: Response, refusal: str | None) -> Response:
+    """Fill in a service's response: success, or the reason for refusing."""
     response.success, response.message = refusal is None, refusal or ""
     return response
 
@@ -57,7 +57,7 @@ class StackNode(Node, Generic[Model]):
     def __init__(self, name: str, model: type[Model]) -> None:
         require_supported()
         super().__init__(name)
-        self._claim = claim(self.get_fully_qualified_name())
+        self._lock = acquire_lock(self.get_fully_qualified_name())
         values = {}
         for key, field in model.model_fields.items():
             # Dynamic typing lets `5` stand for `5.0`. The model checks the type.
@@ -80,10 +80,10 @@ class StackNode(Node, Generic[Model]):
 
     def destroy_node(self) -> None:
         super().destroy_node()
-        self._claim.close()
+        self._lock.close()
 
     def every(self, seconds: float, callback: Callable[[], None]) -> None:
-        """On the steady clock, which neither pauses nor jumps."""
+        """Start a timer on the steady clock, which neither pauses nor jumps."""
         self.create_timer(seconds, callback, clock=self._steady_clock)
 
     def work(self, executor: Executor) -> None:
@@ -94,7 +94,8 @@ class StackNode(Node, Generic[Model]):
         """A diagnostic level, and a sentence."""
         raise NotImplementedError
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> dict[str, object]:
+        """Its statistics, for the diagnostics and for the result of `run`."""
         raise NotImplementedError
 
     def wind_down(self) -> None:
@@ -104,10 +105,10 @@ class StackNode(Node, Generic[Model]):
         level, sentence = health = self.health()
         if health != self._last_health and level != OK:
             self.get_logger().warning(sentence)
-        elif level == OK and self._last_health[0] != OK:  # or the last word would be a warning that no longer holds
+        elif level == OK and self._last_health[0] != OK:  # log that the warning has cleared
             self.get_logger().info(sentence)
         self._last_health = health
-        stamp_ns = self.get_clock().now().nanoseconds
-        self._diagnostics.publish(
-            messages.report(self.get_fully_qualified_name(), stamp_ns, level, sentence, self.summary())
-        )
+        self._diagnostics.publish(self.report(self.get_clock().now().nanoseconds, level, sentence, self.summary()))
+
+    def report(self, stamp_ns: int, level: bytes, message: str, values: Mapping[str, object]) -> DiagnosticArray:
+        return messages.report(self.get_fully_qualified_name(), stamp_ns, level, message, values)

@@ -3,20 +3,19 @@
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from typing import Any
 
 from sensor_msgs.msg import JointState
 from std_srvs.srv import SetBool, Trigger
 
 from entropy_ctrl.drivers.link import open_link
 from entropy_ctrl.nodes import messages
-from entropy_ctrl.nodes.answers import Answers
-from entropy_ctrl.nodes.base import ANSWERS, RESENDING, WARN, StackNode, polled, received_ns, reply, take_all
-from entropy_ctrl.nodes.rivals import Rivals
-from entropy_ctrl.nodes.scene import Scene
+from entropy_ctrl.nodes.base import COMMANDS, RESENDING, WARN, StackNode, polled, reply
+from entropy_ctrl.nodes.command_inbox import CommandInbox
 from entropy_ctrl.nodes.stamps import ClockStamps, Stamps
+from entropy_ctrl.nodes.state_publisher import StatePublisher
 from entropy_ctrl.nodes.status import Status
 from entropy_ctrl.parameters import DriverParameters
+from entropy_ctrl.rclpy_compat import received_ns, take_all
 from entropy_ctrl.robots import Robot
 from entropy_ctrl.scheduling import HOW_TO_ALLOW, Jitter, request_real_time
 from entropy_ctrl.stack import require_driver_fit
@@ -36,20 +35,13 @@ class DriverNode(StackNode[DriverParameters]):
     def __init__(self) -> None:
         super().__init__("driver", DriverParameters)
         parameters = self.parameters
-        self._robot = robot = Robot(
-            parameters.robot, parameters.chosen_reference, parameters.constants, **parameters.reference_options
-        )
+        self._robot = robot = Robot.of(parameters)
         require_driver_fit(parameters)
         self._auto_arm = parameters.auto_arm and not parameters.hardware
-        self._supervisor = Supervisor(
-            robot.controlled_stop(),
-            len(robot.actuators),
-            robot.spec.actuators.response,
-            robot.period,
-            parameters.watchdog,
-        )
-        self._answers = Answers(robot)
-        self._rivals = Rivals(self, robot.spec.state.topic, self._answers)
+        stop, response = robot.controlled_stop(), robot.spec.actuators.response
+        self._supervisor = Supervisor(stop, len(robot.actuators), response, robot.period, parameters.watchdog)
+        self._inbox = CommandInbox(robot)
+        self._state_topic, self._command_topic = map(self.resolve_topic_name, (robot.spec.state.topic, layout.COMMAND))
         self._steps = self._missed = self._elapsed_steps = 0
         self._start_episode()
 
@@ -57,9 +49,9 @@ class DriverNode(StackNode[DriverParameters]):
         self._applied = self.create_publisher(JointState, layout.APPLIED, RESENDING)
         self._status = Status(self)
         if parameters.lockstep:
-            self._commands = self.create_subscription(JointState, layout.COMMAND, self._step_on_answer, ANSWERS)
+            self._commands = self.create_subscription(JointState, layout.COMMAND, self._step_on_answer, COMMANDS)
         else:
-            self._commands = polled(self, JointState, layout.COMMAND, ANSWERS)
+            self._commands = polled(self, JointState, layout.COMMAND, COMMANDS)
 
         self._jitter = Jitter(robot.period)
         if parameters.hardware:
@@ -70,9 +62,9 @@ class DriverNode(StackNode[DriverParameters]):
         with ExitStack() as on_failure:
             on_failure.callback(self._link.close)
             self._link.connect(self)
-            self._scene = Scene(self, robot, self._link)
+            self._states = StatePublisher(self, robot, self._link)
             on_failure.pop_all()
-        # Only now: a request made while a board starts would wait, and arm it after its caller had given up.
+        # Only once the link is open: an earlier request would be queued, and arm it after its caller had given up.
         self.create_service(SetBool, "arm", lambda request, response: reply(response, self._arm(request.data)))
         self._offer("estop", self._estop)
         self._offer("clear_estop", self._supervisor.clear_estop)
@@ -86,22 +78,22 @@ class DriverNode(StackNode[DriverParameters]):
         self.every(robot.period, self._tick)
 
     def health(self) -> tuple[bytes, str]:
-        problem, self._answers.problem = self._answers.problem, None
+        problem, self._inbox.problem = self._inbox.problem, None
         phase, reason = self._supervisor.phase, self._supervisor.reason
         if phase is Phase.DISARMED and (refusal := self._refusal()):
             problem = f"it cannot be armed: {refusal}"
         sentence = f"{phase}: {reason}" + "; it can be armed" * (phase is Phase.DISARMED)
         return (WARN, problem) if problem else (self._status.level(phase, reason), sentence)
 
-    def summary(self) -> dict[str, Any]:
-        answers = self._answers
+    def summary(self) -> dict[str, object]:
+        inbox = self._inbox
         return {
             "steps": self._steps,
             "missed": self._missed + self._link.missed,
-            "late": answers.late,
-            "rejected": answers.rejected,
-            "latency_p50_ms": answers.latencies.percentile_ms(50),
-            "latency_p99_ms": answers.latencies.percentile_ms(99),
+            "late": inbox.late,
+            "rejected": inbox.rejected,
+            "latency_p50_ms": inbox.latencies.percentile_ms(50),
+            "latency_p99_ms": inbox.latencies.percentile_ms(99),
             "failed": self._status.first_failure is not None,
             "failure": self._status.first_failure,
         }
@@ -118,12 +110,12 @@ class DriverNode(StackNode[DriverParameters]):
             finally:
                 self._stop_without_ros()
             self._step()
-            time.sleep(0.05)  # for the policy node to hear of the stop before the states rush by
+            time.sleep(0.05)  # the policy node must get the status before a simulation races through its stop
             while self._supervisor.phase is Phase.STOPPING:
                 self._step()
 
     def _stop_without_ros(self) -> None:
-        """An error that recurs in the node must not drop the robot: the stop needs only the link."""
+        """Finish the controlled stop through the link alone, in case an error in the node keeps recurring."""
         link, supervisor = self._link, self._supervisor
         while link.paced and supervisor.phase is Phase.STOPPING:
             command, _ = supervisor.decide(link.state, None, interrupted=link.interrupted)
@@ -142,21 +134,30 @@ class DriverNode(StackNode[DriverParameters]):
             if refusal := self._refusal():
                 return refusal
             self._link.on_arming()
+            self._jitter.skip()  # waking a base blocks, which is no fault of the computer
             if refusal := self._refusal():  # some bases report their state only once they are commanded
                 return refusal
         return self._supervisor.arm("arm")
 
     def _refusal(self) -> str | None:
-        refusal, parameters = self._rivals.of_either_kind() or self._link.refusal(), self.parameters
+        refusal, parameters = self._publisher_conflict() or self._link.refusal(), self.parameters
         if refusal or not parameters.hardware:
             return refusal
         out_of_bounds = self._robot.out_of_bounds(self._link.state, parameters.geofence, parameters.ceiling)
         return out_of_bounds or self._jitter.refusal()
 
     def _trouble(self) -> str | None:
-        # A replayed bag's states answer nothing, but the policy node would obey its goals and its cmd_vel.
-        rival = self._rivals.of_either_kind if self._link.paced else self._rivals.second_controller
-        return self._link.trouble() or rival()
+        # On hardware a replayed bag is a conflict too, since the policy node would obey its goals and its cmd_vel.
+        return self._link.trouble() or self._publisher_conflict(of_states=self._link.paced)
+
+    def _publisher_conflict(self, of_states: bool = True) -> str | None:
+        """Describe a second driver or controller. The node lock misses those with another name or on another host."""
+        if of_states and self.count_publishers(self._state_topic) > 1:
+            return f"another driver or a bag publishes {self._state_topic}; choose another namespace"
+        # The count alone is not enough: a controller that was killed stays listed for many seconds.
+        if self._inbox.duplicated and self.count_publishers(self._command_topic) > 1:
+            return f"two controllers answer on {self._command_topic}; stop one"
+        return None
 
     def _estop(self) -> None:
         self._supervisor.estop()
@@ -176,8 +177,8 @@ class DriverNode(StackNode[DriverParameters]):
         self._has_moved, self._may_arm_itself, self._ready_steps = False, self._auto_arm, 0
 
     def _step_on_answer(self, command: JointState) -> None:
-        self._answers.receive(command, time.time_ns(), self._supervisor.moving)
-        if self._answers.latest and (self._has_moved or self._supervisor.phase is Phase.ARMED):
+        self._inbox.receive(command, time.time_ns(), self._supervisor.moving)
+        if self._inbox.latest and (self._has_moved or self._supervisor.phase is Phase.ARMED):
             self._step()
 
     def _tick(self) -> None:
@@ -185,16 +186,16 @@ class DriverNode(StackNode[DriverParameters]):
         period = self._robot.period
         self._jitter.tick(time.monotonic())
         for command, record in take_all(self._commands):
-            self._answers.receive(command, received_ns(record), supervisor.moving)
+            self._inbox.receive(command, received_ns(record), supervisor.moving)
         if self.parameters.lockstep:
-            if supervisor.phase is Phase.ARMED and not self._answers.latest:
+            if supervisor.phase is Phase.ARMED and not self._inbox.latest:
                 if waited < LOCKSTEP_WATCHDOG:
                     return
                 supervisor.stop("watchdog")
         elif isinstance(self._stamps, ClockStamps):
             if not self._stamps.is_due() and waited < self.parameters.state_timeout:
                 return
-        elif supervisor.moving and not self._answers.latest and waited < period / 2:
+        elif supervisor.moving and not self._inbox.latest and waited < period / 2:
             # The last tick came late, and its state has had no time to be answered.
             self._missed += 1
             return
@@ -212,7 +213,7 @@ class DriverNode(StackNode[DriverParameters]):
         # Hardware goes on while this process is held up, so its watchdog counts the periods that were lost too.
         now = time.monotonic()
         periods, self._decided_at = max(1, round((now - self._decided_at) / period)) if link.paced else 1, now
-        command, source = supervisor.decide(link.state, self._answers.latest, periods, link.interrupted)
+        command, source = supervisor.decide(link.state, self._inbox.latest, periods, link.interrupted)
         powered = supervisor.moving or supervisor.phase is Phase.STOPPING
         link.step(command if powered else None)
         self._steps += supervisor.moving
@@ -228,23 +229,23 @@ class DriverNode(StackNode[DriverParameters]):
             supervisor.crash(crash)
         self._stamps.advance(disarmed=supervisor.phase is Phase.DISARMED)
         self._announce_changes()
-        self._scene.prepare(self._stamps.now_ns)
+        self._states.prepare(self._stamps.now_ns)
         stopped_first = self._auto_arm and not self._may_arm_itself and supervisor.phase is not Phase.ARMED
         self._elapsed_steps += self._has_moved or stopped_first
         duration = self.parameters.duration
         self.finished = self.finished or (duration > 0 and self._elapsed_steps >= max(1, round(duration / period)))
-        self._answers.ask(self._stamps.now_ns)
+        self._inbox.expect(self._stamps.now_ns)
         self._asked_at = time.monotonic()
-        self._scene.publish_state()
+        self._states.publish_state()
 
     def _arm_itself_when_ready(self) -> None:
         if not self._may_arm_itself:
             return
         recorder_ready = self._applied.get_subscription_count() > 0 or not self.parameters.await_recorder
-        self._ready_steps += self._answers.latest is not None and recorder_ready
+        self._ready_steps += self._inbox.latest is not None and recorder_ready
         if self._ready_steps * self._robot.period >= READY_TIME and not self._link.refusal():
-            if rival := self._rivals.of_either_kind():
-                raise InputError(rival)
+            if conflict := self._publisher_conflict():
+                raise InputError(conflict)
             self._may_arm_itself = False
             self._link.on_arming()
             self._supervisor.arm("a simulation arms itself")

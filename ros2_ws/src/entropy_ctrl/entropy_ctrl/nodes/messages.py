@@ -1,8 +1,9 @@
-"""Between our arrays and ROS messages. ROS puts a quaternion's w last; we put it first."""
+"""Conversions between our arrays and ROS messages. ROS puts a quaternion's w last; we put it first."""
 
 import math
 from array import array
 from collections.abc import Mapping, Sequence
+from pkgutil import resolve_name
 from struct import Struct
 
 from builtin_interfaces.msg import Time
@@ -11,12 +12,22 @@ from nav_msgs.msg import Odometry
 from sensor_msgs.msg import JointState
 from transforms3d.euler import quat2euler
 
+from entropy_sim.errors import InputError
+
 WORLD_FRAME = "odom"
 
 # By byte order, which the last bit of a CDR message's second byte gives.
 _STAMP = [Struct(f"{order}iI") for order in "><"]
 _ODOMETRY_TAIL = [Struct(f"{order}7d288x6d288x") for order in "><"]  # pose and twist, each with its covariance
 _NUMBER, _POSE = ([Struct(order + fields) for order in "><"] for fields in ("I", "7d"))
+
+
+def message_type(type_name: str) -> type:
+    """The class of a name such as `nav_msgs/msg/Odometry`."""
+    try:
+        return resolve_name(type_name.replace("/", ".", 1).replace("/", ":"))
+    except ImportError:
+        raise InputError(f"{type_name.partition('/')[0]} is not installed") from None
 
 
 def nanoseconds(stamp: Time) -> int:
@@ -28,13 +39,13 @@ def stamp_at(stamp_ns: int) -> Time:
 
 
 def read_stamp(data: bytes) -> int:
-    """Of a serialised message that starts with a header."""
+    """The stamp, in nanoseconds, of a serialised message that starts with a header."""
     seconds, nanoseconds = _STAMP[data[1] & 1].unpack_from(data, 4)
     return seconds * 10**9 + nanoseconds
 
 
 def read_state(data: bytes) -> tuple[float, ...]:
-    """Of a serialised Odometry. Having rclpy build the message would take longer than the whole control step."""
+    """The state in a serialised Odometry. Deserialising it in rclpy would take longer than the control step."""
     tail = _ODOMETRY_TAIL[data[1] & 1]
     x, y, z, qx, qy, qz, qw, *twist = tail.unpack_from(data, len(data) - tail.size)
     return x, y, z, qw, qx, qy, qz, *twist
@@ -49,7 +60,7 @@ def write_state(odometry: Odometry, sensed: Sequence[float]) -> None:
 def read_poses(data: bytes, is_path: bool) -> tuple[str, list[tuple[float, float, float, float]]]:
     """The frame of a serialised Path or PoseStamped, and each x, y, z and yaw, which is NaN without an orientation.
 
-    rclpy would keep the interpreter from the control thread throughout: for 5,000 poses, longer than the watchdog.
+    rclpy would hold the GIL while it deserialises: for 5,000 poses, longer than the watchdog allows.
     """
     body, number, pose = memoryview(data)[4:], _NUMBER[data[1] & 1], _POSE[data[1] & 1]
 
@@ -107,8 +118,8 @@ def report(name: str, stamp_ns: int, level: bytes, message: str, values: Mapping
 
 def read_status(array: DiagnosticArray) -> tuple[str, str]:
     """The phase and the reason."""
-    return "".join(status.message for status in array.status[:1]), read_value(array, "reason")
+    return "".join(status.message for status in array.status[:1]), read_values(array).get("reason", "")
 
 
-def read_value(array: DiagnosticArray, key: str) -> str:
-    return next((pair.value for status in array.status for pair in status.values if pair.key == key), "")
+def read_values(array: DiagnosticArray) -> dict[str, str]:
+    return {pair.key: pair.value for status in array.status for pair in status.values}

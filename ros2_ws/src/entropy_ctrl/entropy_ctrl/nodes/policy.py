@@ -5,7 +5,6 @@ import time
 from array import array
 from collections.abc import Sequence
 from itertools import islice
-from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.client import Client
@@ -15,22 +14,11 @@ from std_srvs.srv import SetBool, Trigger
 
 from entropy_ctrl.drivers import is_hardware
 from entropy_ctrl.nodes import messages
-from entropy_ctrl.nodes.base import (
-    ERROR,
-    LATCHED,
-    LATCHED_CHANGES,
-    OK,
-    RESENDING,
-    WARN,
-    Doorbell,
-    StackNode,
-    polled,
-    reply,
-    take_all,
-)
+from entropy_ctrl.nodes.base import ERROR, LATCHED, LATCHED_CHANGES, OK, RESENDING, WARN, StackNode, polled, reply
 from entropy_ctrl.nodes.requests import Requests
-from entropy_ctrl.nodes.senses import BoardReader, OdometryReader
+from entropy_ctrl.nodes.state_messages import JointStateReader, OdometryReader
 from entropy_ctrl.parameters import PolicyParameters
+from entropy_ctrl.rclpy_compat import WaitSet, take_all
 from entropy_ctrl.robots import Robot
 from entropy_ctrl.scheduling import request_real_time
 from entropy_policies.bags import layout
@@ -47,9 +35,7 @@ class PolicyNode(StackNode[PolicyParameters]):
     def __init__(self) -> None:
         super().__init__("policy", PolicyParameters)
         parameters = self.parameters
-        self._robot = robot = Robot(
-            parameters.robot, parameters.chosen_reference, parameters.constants, **parameters.reference_options
-        )
+        self._robot = robot = Robot.of(parameters)
         policy = robot.load_policy(parameters.policy)
         if policy and parameters.hardware and (real := policy.on_hardware()) is not policy:
             self.get_logger().info("on hardware the robot's fixed limits apply, until it is calibrated from bags")
@@ -60,12 +46,13 @@ class PolicyNode(StackNode[PolicyParameters]):
         name = self._controller.name
         if parameters.period and not math.isclose(parameters.period, robot.period):
             raise InputError(f"period={parameters.period}: {name} was trained at a period of {robot.period} s")
-        # A driver ignores commands unless it is armed, so a source of states without a status can be answered.
-        self._armed = True
+        # A foreign simulator need not publish a status. Hardware, and our own stack, count as disarmed until one has
+        # come: the geofence and top speed are unknown before, and a step would be taken for the start of the one pass.
+        self._armed = not (parameters.hardware or parameters.one_pass or parameters.await_recorder)
         self._source = Source.POLICY
         self._alarms: int = 0
         self._last_alarm: str | None = None
-        self._straying: str | None = None
+        self._tracking_failure: str | None = None
         self._stopped = False
         self._scored_steps, self._squared_errors, self._speeds = 0, 0.0, 0.0
         self._began = time.monotonic()
@@ -75,44 +62,39 @@ class PolicyNode(StackNode[PolicyParameters]):
         self._problem: str | None = None
         self._warning: str | None = None
 
-        self._command_message, self._signal_message = (
-            JointState(name=robot.actuators),
-            JointState(name=self._controller.signal_names),
-        )
+        self._command_message = JointState(name=robot.actuators)
+        self._signal_message = JointState(name=self._controller.signal_names)
         self._signal_message.header.stamp = self._command_message.header.stamp  # one object, set once a step
         self._command = self.create_publisher(JointState, layout.COMMAND, RESENDING)
         self._signals = self.create_publisher(JointState, layout.SIGNALS, RESENDING)
         self._alarm = self.create_publisher(DiagnosticArray, layout.ALARM, 10)
         self._limits = self.create_publisher(DiagnosticArray, layout.LIMITS, LATCHED)
         self._limits_sent = False
-        self._requests = Requests(self, robot, self._controller)
+        self._requests = Requests(self, self._controller)
         self._status = polled(self, DiagnosticArray, layout.STATUS, LATCHED_CHANGES)
         # The first line logged takes more than a period, so it must not be an alarm.
         self.get_logger().info(f"{name} is ready")
         self.create_service(Trigger, "resume", lambda _, response: reply(response, self._controller.monitor.resume()))
-        self._senses = (
-            BoardReader(self, joints)
-            if (joints := robot.spec.state.joints)
-            else OdometryReader(self, self._controller.signal_names)
-        )
-        self._incoming = self._senses.subscription
-        self._doorbell = Doorbell(self, self._incoming)
-        self._chores_due = 0.0
+        joints, signals = robot.spec.state.joints, self._controller.signal_names
+        self._reader = JointStateReader(self, joints) if joints else OdometryReader(self, signals)
+        self._incoming = self._reader.subscription
+        self._wait_set = WaitSet(self, self._incoming)
+        self._spin_due = 0.0
         self._disarm: Client | None = self.create_client(SetBool, "arm") if parameters.one_pass else None
         self._has_stepped = False
         if parameters.hardware:
             request_real_time()  # the driver warns if it is refused
 
     def work(self, executor: Executor) -> None:
-        self._doorbell.wait(2 * self._robot.period)
+        self._wait_set.wait(2 * self._robot.period)
         states = list(islice(take_all(self._incoming), 1))
         for status, _ in take_all(self._status):  # a change is sent before the state that it applies to
             self._note_status(status)
         for data, _ in states:
             self._answer(data)
         # All else waits until a state has been answered, when there is most time before the next.
-        if (now := time.monotonic()) > self._chores_due:
-            self._chores_due = now + self._robot.period / 4
+        if (now := time.monotonic()) > self._spin_due:
+            self._spin_due = now + self._robot.period / 4
             executor.spin_once(timeout_sec=0)
 
     def health(self) -> tuple[bytes, str]:
@@ -131,43 +113,39 @@ class PolicyNode(StackNode[PolicyParameters]):
         if not steps and states > 2:
             return ERROR, f"the stamps on {self._incoming.topic_name} are not advancing"
         if steps > 2 and intervals > steps * SLOW_INTERVAL * self._robot.period:
-            return (
-                WARN,
-                f"states are slow: about {steps / intervals:.0f} Hz, for a policy of {1 / self._robot.period:.0f} Hz",
-            )
+            rates = f"about {steps / intervals:.0f} Hz, for a policy of {1 / self._robot.period:.0f} Hz"
+            return WARN, f"states are slow: {rates}"
         if self._watch["stopping"]:
             return ERROR, f"{self._last_alarm}; to go on, disarm and arm again"
         if self._source is Source.FALLBACK:
             return WARN, f"the fallback is in control: {self._last_alarm}"
         return (WARN, warning) if warning else (OK, "the policy is in control")
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> dict[str, object]:
         squared, speed = (total / (self._scored_steps or math.nan) for total in (self._squared_errors, self._speeds))
         return {
             "alarms": self._alarms,
             "last_alarm": self._last_alarm,
             "stopped_by_monitor": self._stopped,
-            "straying": self._straying,
+            "tracking_failure": self._tracking_failure,
             "has_had_a_state": self._limits_sent,
             "rmse_m": None if math.isnan(squared) else math.sqrt(squared),
             "speed_mps": None if math.isnan(speed) else speed,
         }
 
     def _note_status(self, status: DiagnosticArray) -> None:
-        phase, reason = messages.read_status(status)
-        driver = messages.read_value(status, "driver")
+        (phase, reason), values = messages.read_status(status), messages.read_values(status)
+        driver = values.get("driver")
         if driver and is_hardware(driver) and not self.parameters.hardware:
-            # Otherwise the robot would show itself, as a simulated one does, and be handed back unasked.
+            # Otherwise it would follow the simulation's default reference, and leave the fallback unasked.
             raise InputError(f"the driver is hardware; start the policy node with driver:={driver}")
-        if driver and (theirs := from_text(messages.read_value(status, "constants"))) != self._robot.constants:
+        if driver and (theirs := from_text(values.get("constants", ""))) != self._robot.constants:
             # Otherwise the driver would scale the thrust, and make its stop, for another robot.
             both = f"{described(theirs)}, and the policy node {described(self._robot.constants)}"
             raise InputError(f"the driver has {both}; give every node the same parameter `constants`")
-        fence = messages.read_value(status, "geofence")
-        self._robot.geofence = Fence.from_text(fence) if fence else None
-        self._requests.frame = messages.read_value(status, "frame")
-        self._requests.unlocalized = messages.read_value(status, "unlocalized")
-        self._controller.tracker.top_speed = float(messages.read_value(status, "top_speed") or math.inf)
+        self._requests.fence = Fence.from_text(values["geofence"]) if "geofence" in values else None
+        self._requests.frame, self._requests.unlocalized = values.get("frame", ""), values.get("unlocalized", "")
+        self._controller.tracker.take_limits(values)
         if self.parameters.one_pass and self._has_stepped and phase == Phase.DISARMED:
             self.finished = True
         self._armed, self._source = phase == Phase.ARMED, Source.POLICY
@@ -177,21 +155,23 @@ class PolicyNode(StackNode[PolicyParameters]):
         controller, stamp_ns = self._controller, messages.read_stamp(data)
         self._states += 1
         if not self._armed:
-            self._send(stamp_ns, [0.0] * len(self._robot.actuators), Source.IDLE)
+            # A simulation arms itself on these answers. An alarm would be lost until the recorder has subscribed.
+            if self._alarm.get_subscription_count() or not self.parameters.await_recorder:
+                self._send(stamp_ns, [0.0] * len(self._robot.actuators), Source.IDLE)
         elif (sensed := self._read(data)) and controller.step(sensed, stamp_ns) is not None:
             self._send(stamp_ns, controller.command.tolist(), controller.source)
             self._account(stamp_ns)  # after the command, which is what the robot waits for
         elif sensed and controller.problem:
             self._problem = controller.problem
         self._take_request()
-        if not self._limits_sent:  # only now, to bear a stamp of the driver's clock
+        if not self._limits_sent:  # not earlier, since it needs a stamp on the driver's clock
             bounds = {name: f"{low} {high}" for name, (low, high) in controller.monitor.bounds().items()}
-            self._limits.publish(messages.report(self.get_fully_qualified_name(), stamp_ns, OK, "limits", bounds))
+            self._limits.publish(self.report(stamp_ns, OK, "limits", bounds))
             self._limits_sent = True
 
     def _read(self, data: bytes) -> Sequence[float] | None:
         try:
-            return self._senses.read(data)
+            return self._reader.read(data)
         except ValueError as error:
             self._problem = str(error)
             return None
@@ -210,7 +190,7 @@ class PolicyNode(StackNode[PolicyParameters]):
         self._steps += 1
         self._intervals += controller.pacer.interval
         if controller.tracker.scored:
-            error, speed = self._senses.figures(signals)
+            error, speed = self._reader.metrics(signals)
             self._scored_steps += 1
             self._squared_errors += error**2
             self._speeds += speed
@@ -219,25 +199,23 @@ class PolicyNode(StackNode[PolicyParameters]):
         elif self._watch["warned"] and not self._watch["fallback"] and not self._warning:
             # At once, since an alarm may well follow before the next health report.
             self._warning = f"the policy is in control, but {controller.monitor.warning()}"
-            self._diagnostics.publish(
-                messages.report(self.get_fully_qualified_name(), stamp_ns, WARN, self._warning, {})
-            )
+            self._diagnostics.publish(self.report(stamp_ns, WARN, self._warning, {}))
         if controller.source is not self._source:
             self._source = controller.source
             if self._source is Source.POLICY:
                 self.get_logger().info("the policy is in control again")
-        if straying := controller.tracker.halt_if_lost():
-            self._straying = straying
-            self._raise_alarm(stamp_ns, straying)
+        if tracking_failure := controller.tracker.halt_if_lost():
+            self._tracking_failure = tracking_failure
+            self._raise_alarm(stamp_ns, tracking_failure)
         self._has_stepped = True
-        if self._disarm is not None and (controller.tracker.finished or straying):
+        if self._disarm is not None and (controller.tracker.finished or tracking_failure):
             self._disarm.call_async(SetBool.Request(data=False))
             self._disarm = None
 
     def _raise_alarm(self, stamp_ns: int, reason: str) -> None:
         self._alarms, self._last_alarm = self._alarms + 1, reason
         self._stopped |= bool(self._watch["stopping"])
-        self._alarm.publish(messages.report(self.get_fully_qualified_name(), stamp_ns, WARN, reason, {}))
+        self._alarm.publish(self.report(stamp_ns, WARN, reason, {}))
         self.get_logger().warning(f"alarm: {reason}")
 
     def _take_request(self) -> None:

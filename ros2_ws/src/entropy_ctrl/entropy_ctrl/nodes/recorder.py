@@ -3,8 +3,6 @@
 import os
 import time
 from pathlib import Path
-from pkgutil import resolve_name
-from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.qos import QoSProfile, ReliabilityPolicy
@@ -12,9 +10,9 @@ from rclpy.serialization import deserialize_message, serialize_message
 from std_srvs.srv import Trigger
 
 from entropy_ctrl.nodes import messages
-from entropy_ctrl.nodes.base import ERROR, KEEP_ALL, LATCHED_CHANGES, OK, StackNode, polled, take_all
+from entropy_ctrl.nodes.base import ERROR, KEEP_ALL, LATCHED_CHANGES, OK, StackNode, polled
 from entropy_ctrl.parameters import RecorderParameters
-from entropy_ctrl.rclpy_compat import sent_ns
+from entropy_ctrl.rclpy_compat import sent_ns, take_all
 from entropy_ctrl.recording import BagRecorder
 from entropy_policies.bags import layout
 from entropy_policies.bags.layout import Phase
@@ -40,7 +38,7 @@ class RecorderNode(StackNode[RecorderParameters]):
     def __init__(self) -> None:
         super().__init__("recorder", RecorderParameters)
         parameters = self.parameters
-        # The stack gives these two, which spares this process the robot's code.
+        # The stack gives these two, so that this process need not import the robot's spec, and numba with it.
         period = parameters.state_period or robot_spec(parameters.robot).period
         self._state_topic = parameters.state_topic or robot_spec(parameters.robot).state.topic
         about = {"robot": parameters.robot, "period_s": str(period), "stack": parameters.about}
@@ -53,12 +51,11 @@ class RecorderNode(StackNode[RecorderParameters]):
         self._now_ns = self._announced_bags = 0
         self._phase = ""
         self._last_state = time.monotonic()
-        self._inputs = []
-        for topic, type_name in layout.TOPIC_TYPES.items():
-            package, _, name = type_name.rpartition("/")
-            kind = resolve_name(f"{package.replace('/', '.')}:{name}")
-            subscription = polled(self, kind, topic, _QOS.get(topic, KEEP_ALL), raw=True)
-            self._inputs.append((topic, subscription.topic_name, type_name, subscription))
+        self._inputs = {
+            topic: polled(self, messages.message_type(type_name), topic, _QOS.get(topic, KEEP_ALL), raw=True)
+            for topic, type_name in layout.TOPIC_TYPES.items()
+        }
+        self._names = {topic: subscription.topic_name for topic, subscription in self._inputs.items()}
         self.create_service(Trigger, "mark_failure", self._mark_failure)
         self.every(POLL_PERIOD, self._poll)
         self.every(4 * POLL_PERIOD, self._match_publishers)
@@ -68,7 +65,7 @@ class RecorderNode(StackNode[RecorderParameters]):
         problem = self._recording.problem
         return (ERROR, problem) if problem else (OK, "recording")
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> dict[str, object]:
         return {
             "bags": [str(bag.absolute()) for bag in self._recording.bags],
             "recording_problem": self._recording.problem,
@@ -91,40 +88,39 @@ class RecorderNode(StackNode[RecorderParameters]):
         recording = self._recording
         if self._now_ns:  # so that the bag of the whole run shows the failure too
             mark = serialize_message(messages.report(self.get_name(), self._now_ns, ERROR, layout.MARKED, {}))
-            recording.add(self.resolve_topic_name(layout.ALARM), layout.TOPIC_TYPES[layout.ALARM], self._now_ns, mark)
+            self._add(layout.ALARM, self._now_ns, mark)
         response.success = recording.trigger(layout.MARKED, self._now_ns)
         response.message = str(recording.bags[-1].absolute()) if response.success else recording.problem
         return response
 
     def _match_publishers(self) -> None:
-        """A reliable subscription loses nothing, but hears nothing from a best-effort publisher."""
-        for index, (topic, full_name, type_name, subscription) in enumerate(self._inputs):
+        """Subscribe with best effort where a publisher uses it, since a reliable subscription would get nothing."""
+        for topic, subscription in self._inputs.items():
             if topic in (self._state_topic, *_OF_EITHER_RELIABILITY) and subscription.qos_profile != _ANY_PUBLISHER:
-                offers = [info.qos_profile.reliability for info in self.get_publishers_info_by_topic(full_name)]
-                if ReliabilityPolicy.BEST_EFFORT in offers:
+                publishers = self.get_publishers_info_by_topic(subscription.topic_name)
+                if any(info.qos_profile.reliability == ReliabilityPolicy.BEST_EFFORT for info in publishers):
                     self._poll()
-                    relaxed = polled(self, subscription.msg_type, topic, _ANY_PUBLISHER, raw=True)
-                    self._inputs[index] = topic, full_name, type_name, relaxed
+                    self._inputs[topic] = polled(self, subscription.msg_type, topic, _ANY_PUBLISHER, raw=True)
                     self.destroy_subscription(subscription)
 
     def _poll(self) -> None:
         # In the order sent, so that a trigger finds the ring as it then stood, however large the batch.
-        batch = []
-        for topic, full_name, type_name, subscription in self._inputs:
-            for data, info in take_all(subscription):
-                batch.append((sent_ns(info), topic, full_name, type_name, data))
-        for _, topic, full_name, type_name, data in sorted(batch, key=lambda entry: entry[0]):
+        batch = [(sent_ns(info), topic, data) for topic, it in self._inputs.items() for data, info in take_all(it)]
+        for _, topic, data in sorted(batch, key=lambda entry: entry[0]):
             time_ns = self._now_ns if topic in _FILED_LATE else max(0, messages.read_stamp(data))
             if topic == self._state_topic:
                 self._now_ns, self._last_state = time_ns, time.monotonic()
             if self._now_ns or topic not in _FILED_LATE:
-                self._recording.add(full_name, type_name, time_ns, data, latched=topic in _LATCHED)
+                self._add(topic, time_ns, data)
             if topic in (layout.STATUS, layout.ALARM):
                 self._trigger_on_failure(topic, deserialize_message(data, DiagnosticArray), time_ns)
         self._recording.flush()
         for bag in self._recording.bags[self._announced_bags :]:
             self.get_logger().info(f"recording {bag}")
         self._announced_bags = len(self._recording.bags)
+
+    def _add(self, topic: str, time_ns: int, data: bytes) -> None:
+        self._recording.add(self._names[topic], layout.TOPIC_TYPES[topic], time_ns, data, latched=topic in _LATCHED)
 
     def _trigger_on_failure(self, topic: str, report: DiagnosticArray, time_ns: int) -> None:
         message, reason = messages.read_status(report)

@@ -10,11 +10,13 @@ from nav_msgs.msg import Path
 from rclpy.qos import QoSProfile
 
 from entropy_ctrl.nodes import messages
-from entropy_ctrl.nodes.base import NEWEST, StackNode, polled, take_all
-from entropy_ctrl.rclpy_compat import sent_ns
-from entropy_ctrl.robots import Robot
+from entropy_ctrl.nodes.base import NEWEST, StackNode, polled
+from entropy_ctrl.rclpy_compat import sent_ns, take_all
+from entropy_ctrl.scheduling import lower_priority
 from entropy_policies.bags import layout
 from entropy_policies.controller import Controller
+from entropy_policies.fence import Fence
+from entropy_policies.references import References
 from entropy_sim.errors import InputError
 
 # Unless the driver announces a frame, there is no localisation beyond its own, so these all name its frame.
@@ -23,13 +25,29 @@ MAX_BYTES = 2 * 2**20  # some 25,000 poses
 _RELIABLE = QoSProfile(depth=1)
 
 
+def plan_inside(
+    fence: Fence | None, references: References, topic: str, poses: np.ndarray, target: np.ndarray
+) -> object:
+    """Plan a reference through rows of x, y, z and yaw. Refuse it if they, or the plan, go beyond the fence."""
+
+    def require_inside(points: np.ndarray | None) -> None:
+        if fence and points is not None and (bound := fence.breach(points)):
+            raise InputError(f"{topic}: refused: it goes beyond {bound}")
+
+    require_inside(poses[:, :2])
+    reference = references.plan(topic, poses, target)
+    require_inside(references.swept_points(reference))
+    return reference
+
+
 class Requests:
-    def __init__(self, node: StackNode, robot: Robot, controller: Controller) -> None:
-        self._robot, self._controller, self._hardware = robot, controller, node.parameters.hardware
-        self._planner = ThreadPoolExecutor(1)
+    def __init__(self, node: StackNode, controller: Controller) -> None:
+        self._controller, self._hardware = controller, node.parameters.hardware
+        self._planner = ThreadPoolExecutor(1, initializer=lower_priority)
         self._pending: Future[object] | None = None
         sys.setswitchinterval(2e-4)  # the longest that the planner can keep the control thread waiting
-        self.frame = self.unlocalized = ""  # as a car's driver announces them
+        self.frame = self.unlocalized = ""  # these and the fence come from the driver's status
+        self.fence: Fence | None = None
         # Best effort hears any publisher, but loses a path that outgrows the socket's buffer, at some 3,000 poses.
         self._inputs = [
             (topic, polled(node, kind, topic, qos, raw=True))
@@ -37,7 +55,8 @@ class Requests:
             for qos in (NEWEST, _RELIABLE)
         ]
         self._last: dict[str, tuple[int, bytes]] = {}
-        self._cmd_vel = polled(node, TwistStamped, layout.CMD_VEL, NEWEST) if robot.references.takes_cmd_vel else None
+        takes_cmd_vel = controller.references.takes_cmd_vel
+        self._cmd_vel = polled(node, TwistStamped, layout.CMD_VEL, NEWEST) if takes_cmd_vel else None
 
     def pass_on(self, armed: bool) -> None:
         """Give the controller the newest request, once it is ready. An InputError says why it is refused."""
@@ -45,7 +64,7 @@ class Requests:
         if self._pending is not None and self._pending.done():
             pending, self._pending = self._pending, None
             plan = pending.result()  # which raises for a robot that follows none
-            if self._hardware and not armed:  # kept, it would send the robot off at some later arming
+            if self._hardware and not armed:  # if it were kept, a later arming would send the robot off
                 raise InputError("hardware takes a goal or a path only while it is armed")
             self._controller.tracker.follow(plan)
         if self._cmd_vel is not None:
@@ -71,8 +90,7 @@ class Requests:
             raise InputError(f"{topic}: the message is cut short") from None
         if self.unlocalized:
             raise InputError(f"{topic}: {self.unlocalized}")
-        if self.frame and frame.lstrip("/") not in (self.frame.lstrip("/"), ""):
-            raise InputError(f"{topic}: its frame is '{frame}', and the robot's pose is in '{self.frame}'")
-        if not self.frame and frame.lstrip("/") not in WORLD_FRAMES:
-            raise InputError(f"{topic}: its frame is '{frame}', not '{messages.WORLD_FRAME}'")
-        return self._robot.plan(topic, np.array(points).reshape(-1, 4), target)
+        if frame.lstrip("/") not in ((self.frame.lstrip("/"), "") if self.frame else WORLD_FRAMES):
+            own = f"and the robot's pose is in '{self.frame}'" if self.frame else f"not '{messages.WORLD_FRAME}'"
+            raise InputError(f"{topic}: its frame is '{frame}', {own}")
+        return plan_inside(self.fence, self._controller.references, topic, np.array(points).reshape(-1, 4), target)

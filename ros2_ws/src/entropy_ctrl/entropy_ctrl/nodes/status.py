@@ -3,7 +3,6 @@
 from diagnostic_msgs.msg import DiagnosticArray
 
 from entropy_ctrl.drivers.link import Link
-from entropy_ctrl.nodes import messages
 from entropy_ctrl.nodes.base import ERROR, LATCHED, OK, StackNode
 from entropy_ctrl.parameters import DriverParameters
 from entropy_policies.bags import layout
@@ -23,16 +22,13 @@ class Status:
         return ERROR if phase in (Phase.CRASHED, Phase.ESTOP) or reason in ("watchdog", self.trouble) else OK
 
     def announce(self, phase: Phase, reason: str, stamp_ns: int, link: Link) -> bool:
-        """Returns whether it is a failure."""
-        level, name = self.level(phase, reason), self._node.get_fully_qualified_name()
+        """Publish a change of phase, and return whether it is a failure."""
+        level = self.level(phase, reason)
         if level == ERROR:
             self.first_failure = self.first_failure or f"{phase}: {reason}"
         self._node.get_logger().info(f"{phase}: {reason}")
-        values = {"reason": reason} | self._setting
+        values = {"reason": reason} | self._setting | link.status_values()
         if link.fence:
             values["geofence"] = link.fence.as_text()
-        if self._node.parameters.driver == "base":
-            values |= {"top_speed": self._node.parameters.top_speed, "frame": link.frame}
-            values["unlocalized"] = link.unlocalized or ""
-        self._publisher.publish(messages.report(name, stamp_ns, level, str(phase), values))
+        self._publisher.publish(self._node.report(stamp_ns, level, str(phase), values))
         return level == ERROR

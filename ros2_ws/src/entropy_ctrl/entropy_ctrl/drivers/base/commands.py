@@ -1,13 +1,11 @@
 """Sending a steering angle and a speed to a base, in the message type that it takes."""
 
 import math
-from pkgutil import resolve_name
 from typing import NamedTuple
 
 from rclpy.node import Node
 
 from entropy_ctrl.nodes import messages
-from entropy_sim.errors import InputError
 
 
 class Kind(NamedTuple):
@@ -23,13 +21,6 @@ KINDS = {
 }
 
 
-def message_type(type_name: str) -> type:
-    try:
-        return resolve_name(type_name.replace("/", ".", 1).replace("/", ":"))
-    except ImportError:
-        raise InputError(f"{type_name.partition('/')[0]} is not installed") from None
-
-
 def subscribed(node: Node, topic: str) -> list[tuple[str, str]]:
     """Each kind that has a subscriber on `topic`, or on its default topic if that is empty, with the full topic."""
     options = [(name, node.resolve_topic_name(topic or kind.default_topic)) for name, kind in KINDS.items()]
@@ -43,7 +34,7 @@ def subscribed(node: Node, topic: str) -> list[tuple[str, str]]:
 class CommandPublisher:
     def __init__(self, node: Node, kind: str, topic: str, wheelbase: float) -> None:
         self.kind, self.topic, self._wheelbase = kind, topic, wheelbase
-        self._node, self._message = node, message_type(KINDS[kind].type_name)()
+        self._node, self._message = node, messages.message_type(KINDS[kind].type_name)()
         self._publisher = node.create_publisher(type(self._message), topic, 1)
 
     def subscribers(self) -> int:

@@ -3,10 +3,10 @@
 import math
 from collections import deque
 
-from entropy_ctrl.drivers.base.odometry import LEAP, Disagreement, WheelOdometry
+from entropy_ctrl.drivers.base.odometry import JUMP, Disagreement, WheelOdometry
 from entropy_ctrl.drivers.base.planar import Pose, motion
 
-_LAG = 0.15  # s, over which a fix is believed
+_LAG = 0.15  # s, the time constant of the correction
 _HISTORY = 200  # odometry messages
 _TRUSTED_SPEED = 0.5  # m/s, below which corrections to the twist fade
 
@@ -35,12 +35,12 @@ class Fusion:
 
     @property
     def twist(self) -> tuple[complex, float]:
-        """The forward speed is always the wheels'."""
+        """The corrected velocity and yaw rate. The forward speed is always the wheels'."""
         odometry = self._odometry
         return odometry.velocity + 1j * self._velocity_bias.imag, odometry.yaw_rate + self._yaw_rate_bias
 
     def advance(self) -> None:
-        """After each new odometry message."""
+        """Predict. Call this after each new odometry message."""
         odometry = self._odometry
         if abs(odometry.velocity) < _TRUSTED_SPEED:
             kept = math.exp(-odometry.seconds / _LAG)
@@ -51,7 +51,7 @@ class Fusion:
         self._history.append((odometry.stamp_ns, odometry.pose, self._reckoned))
 
     def correct(self, fix: Pose, stamp_ns: int) -> None:
-        """`fix` is the pose of the base's point in the map at that time."""
+        """Correct with `fix`, the pose of the base's point in the map at `stamp_ns`."""
         stamp_ns, plain, reckoned = self._at(stamp_ns)
         last_ns, last_fix, last_plain = self._last_fix
         if self._correction is not None and stamp_ns == last_ns:
@@ -62,7 +62,7 @@ class Fusion:
             return
         expected = self._correction.then(reckoned)
         error = expected.to(fix)
-        if abs(error.position) > LEAP:
+        if abs(error.position) > JUMP:
             self.fault = "has jumped"
         elif self._disagreement.exceeded(last_fix.to(fix), last_plain.to(plain), seconds):
             self.fault = "disagrees with the odometry: it is lost, the wheels slip, or the steering has failed"

@@ -33,11 +33,11 @@ class Heartbeat(NamedTuple):
 
 
 class Guard:
-    """The driver's end. `patience` is the silence, in seconds, after which the guard stops a moving car."""
+    """The driver's end. `timeout` is the silence, in seconds, after which the guard stops a moving car."""
 
-    def __init__(self, patience: float) -> None:
+    def __init__(self, timeout: float) -> None:
         self._process = subprocess.Popen(
-            [*module_command(__name__), str(patience)],
+            [*module_command(__name__), str(timeout)],
             bufsize=0,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -47,7 +47,7 @@ class Guard:
         # Its imports must not compete with the control loop, whose real-time priority it inherits.
         os.sched_setscheduler(self._process.pid, os.SCHED_OTHER, os.sched_param(0))
         assert self._process.stdin and self._process.stdout
-        self._input, self._output, self._said = self._process.stdin, self._process.stdout, b""
+        self._input, self._output, self._received = self._process.stdin, self._process.stdout, b""
         for pipe in (self._input, self._output):
             os.set_blocking(pipe.fileno(), False)
 
@@ -56,18 +56,18 @@ class Guard:
             self._input.write(json.dumps(heartbeat).encode() + b"\n")
 
     def problem(self) -> str | None:
-        self._said += self._output.read(2**16) or b""
+        self._received += self._output.read(2**16) or b""
         if (status := self._process.poll()) is not None:
-            last_words = self._said.replace(_READY, b"").decode(errors="replace").splitlines()[-1:]
-            return f"the guard process has died ({''.join(last_words) or f'status {status}'}); restart the driver"
-        return None if _READY in self._said else "the guard process has not reached the base yet"
+            last_line = self._received.replace(_READY, b"").decode(errors="replace").splitlines()[-1:]
+            return f"the guard process has died ({''.join(last_line) or f'status {status}'}); restart the driver"
+        return None if _READY in self._received else "the guard process has not reached the base yet"
 
     def close(self) -> None:
         with self._process:
             self._process.kill()
 
 
-def main(patience: float) -> None:
+def main(timeout: float) -> None:
     rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
     node = rclpy.create_node(f"base_guard_{os.getpid()}", enable_rosout=False, start_parameter_services=False)
     request_real_time()
@@ -80,7 +80,7 @@ def main(patience: float) -> None:
 
     while True:
         if not select.select([0], [], [], _PERIOD)[0]:
-            if last.speed and time.monotonic() - heard_at > patience:
+            if last.speed and time.monotonic() - heard_at > timeout:
                 brake()
             continue
         if not (data := os.read(0, 2**16)):

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 from nav_msgs.msg import Odometry
@@ -17,6 +17,7 @@ from entropy_ctrl.drivers.base.odometry import WheelOdometry
 from entropy_ctrl.drivers.base.planar import Pose, motion
 from entropy_ctrl.drivers.base.response import Response
 from entropy_ctrl.drivers.link import Finding, Link
+from entropy_ctrl.drivers.timing import Timeout, poll_until
 from entropy_ctrl.nodes.base import NEWEST, polled
 from entropy_ctrl.parameters import DriverParameters
 from entropy_ctrl.rclpy_compat import received_ns, take_all
@@ -24,9 +25,9 @@ from entropy_ctrl.robots import Robot
 from entropy_policies.bags import layout
 from entropy_sim import state
 from entropy_sim.errors import InputError
-from entropy_sim.tracks.speeds import MOST_BRAKING
-from entropy_sim.vehicle.chassis import chassis
-from entropy_sim.vehicle.constants import PERIOD, REAR, SPEED_LAG
+from entropy_sim.tracks.track import Track
+from entropy_sim.vehicle.chassis import chassis, require_steerable
+from entropy_sim.vehicle.constants import PERIOD, REAR
 
 _LISTENING_TIME = 5.0  # s that `findings` waits for discovery
 _SILENT_TIME = 0.5  # s, after which a publisher of odometry is taken to be waiting for a command
@@ -40,6 +41,14 @@ class BaseLink(Link):
 
     def __init__(self, robot: Robot, parameters: DriverParameters) -> None:
         self._robot, self._parameters, self._car = robot, parameters, chassis(robot.constants)
+        if parameters.stock_steering and "max_steering" not in robot.constants:
+            right = robot.constants.get("max_steering_right", -stock.STEERING[0])
+            self._car = self._car._replace(max_steering=stock.STEERING[1], max_steering_right=right)
+            try:
+                if isinstance(robot.reference, Track):
+                    require_steerable(robot.reference, self._car)
+            except InputError as error:
+                raise InputError(f"{error}; if it steers further than a stock one, set stock_steering=false") from None
         # The default stands for the rear axle, wherever this car has it.
         default = parameters.base_offset == REAR
         self._ahead = self._car.rear if default else parameters.base_offset
@@ -54,10 +63,11 @@ class BaseLink(Link):
         self._guard: Guard | None = None
         self._unreachable = "the base has not been found yet"
         self._steering: float | None = None  # None until the first command, before which nothing is published
-        self._speed, self._sent_at = 0.0, 0.0
-        self._patience = parameters.state_timeout + 0.1  # the guard's
-        self._guard_has_braked = False
-        self._heard_at = self._looked_at = self._woken_at = -math.inf
+        self._speed, self._guard_has_braked = 0.0, False
+        self._odom_timeout = Timeout(parameters.state_timeout)
+        self._guard_timeout = Timeout(parameters.state_timeout + 0.1)  # since the last command
+        self._discovery, self._waking = Timeout(_DISCOVERY_PERIOD), Timeout(_WAKING_TIME)
+        self.unlocalized: str | None = None  # why its pose is too poor for a goal or a path, if it is
         self._advertised_at = math.inf
         self._armed_in: tuple[str, str | None] | None = None  # `frame` and `unlocalized` at the last arming
 
@@ -75,10 +85,10 @@ class BaseLink(Link):
                 raise InputError(f"base_message={kind}: {error}") from None
         self._odom = polled(node, Odometry, parameters.base_odom, NEWEST)
         self.localizer.connect(node)
-        self._guard = Guard(self._patience)
+        self._guard = Guard(self._guard_timeout.seconds)
 
     def step(self, command: np.ndarray | None) -> None:
-        if self._guard and self._speed and time.monotonic() - self._sent_at > self._patience:
+        if self._guard and self._speed and self._guard_timeout.expired():
             self._guard_has_braked = True
         if self._guard_has_braked:  # a stop that began from the stale state would set the car going again
             command = np.array([self._steering, 0.0])
@@ -98,15 +108,15 @@ class BaseLink(Link):
             return problem
         if self._parameters.use_sim_time and not self._node.get_clock().now().nanoseconds:
             return "use_sim_time is set, and nothing has come on /clock"
-        if self._is_asleep() and time.monotonic() - self._woken_at > _WAKING_TIME:
+        if self._is_asleep() and self._waking.expired():
             return None
         return self._sensing_problem()
 
     def on_arming(self) -> None:
         if self._is_asleep():
             # vesc_to_odom publishes nothing until the servo has had a command, and a localizer waits for odometry.
-            self._listen_until(lambda: self.localizer.source, _WAKING_TIME, lambda: self._send(0.0, 0.0))
-            self._woken_at = time.monotonic()
+            poll_until(lambda: self.localizer.source, _WAKING_TIME, self._wake, PERIOD)
+            self._waking.restart()
         self._response.reset()
         self._guard_has_braked = False
         self._armed_in = self.frame, self.unlocalized
@@ -119,13 +129,12 @@ class BaseLink(Link):
             return problem
         if self._armed_in and self._armed_in != (self.frame, self.unlocalized):
             return self.unlocalized or f"its pose is now in the frame '{self.frame}'; arm it again"
-        if self.fence:
-            speed, here = self.state[state.VELOCITY], complex(*self.state[:2])
-            distance = speed * (SPEED_LAG + abs(speed) / (2 * MOST_BRAKING))
-            at_rest = Pose(here, state.yaw(self.state)).then(Pose(distance)).position
-            if bound := self.fence.breach(np.array([[here.real, here.imag], [at_rest.real, at_rest.imag]])):
-                return f"it has reached {bound}"
-        return None
+        return self._robot.fence_breach(self.fence, self.state)
+
+    def status_values(self) -> dict[str, object]:
+        steering = {"max_steering": self._car.max_steering, "max_steering_right": self._car.max_steering_right}
+        pose = {"frame": self.frame, "unlocalized": self.unlocalized or ""}
+        return {"top_speed": self._parameters.top_speed, **steering, **pose}
 
     def reset(self) -> None:
         """Go on without a localizer that has been stopped."""
@@ -133,21 +142,21 @@ class BaseLink(Link):
 
     def findings(self) -> Iterator[Finding]:
         odometry, topic = self._odometry, self._odom.topic_name
-        self._listen_until(lambda: odometry.count and not self._command_problem(), _LISTENING_TIME)
+        poll_until(lambda: odometry.count and not self._command_problem(), _LISTENING_TIME, self._listen)
         before = odometry.count
-        self._listen_until(lambda: False, 1.0)
+        poll_until(lambda: False, 1.0, self._listen)
         if self._is_asleep():
             fix = "a VESC is silent until its first command; arming sends one, and so does the joystick"
             yield Finding("odometry", None, f"{topic} has a publisher and no messages", fix)
         else:
             rate = odometry.count - before
             fix = "start the base, publish at 20 Hz or more, and set base_odom; another machine needs --network"
-            yield Finding("odometry", rate >= 18, odometry.flaw or f"{rate} Hz on {topic}", fix)
+            yield Finding("odometry", rate >= 18, odometry.invalid or f"{rate} Hz on {topic}", fix)
         problem, commands = self._command_problem(), self._commands
         found = f"{KINDS[commands.kind].type_name} on {commands.topic}" if commands else ""
         yield Finding("command topic", not problem, problem or found, "start the base, or set base_command")
         fix = "publish map to odom on TF, or set base_pose"
-        if problem := self.localizer.problem(time.monotonic()):
+        if problem := self.localizer.problem():
             yield Finding("localizer", False if odometry.count else None, problem, fix)
         elif self.unlocalized:
             yield Finding("localizer", False if self._has_track else None, self.unlocalized, fix)
@@ -169,8 +178,8 @@ class BaseLink(Link):
         return self._node.get_clock().now().nanoseconds / 1e9 if self._parameters.use_sim_time else time.monotonic()
 
     def _is_asleep(self) -> bool:
-        """Whether the odometry has a publisher that has never spoken."""
-        heard = self._odometry.count or self._odometry.flaw
+        """Whether the odometry topic has a publisher, but no message has come."""
+        heard = self._odometry.count or self._odometry.invalid
         return not heard and time.monotonic() - self._advertised_at > _SILENT_TIME
 
     def _command_problem(self) -> str | None:
@@ -179,14 +188,14 @@ class BaseLink(Link):
         return self._guard.problem() if self._guard else None
 
     def _sensing_problem(self) -> str | None:
-        now, topic = time.monotonic(), self._odom.topic_name
+        topic = self._odom.topic_name
         if self._odometry.fault:
             return f"the pose on {topic} {self._odometry.fault}"
-        if now - self._heard_at > self._parameters.state_timeout:
-            return self._odometry.flaw or f"no new odometry on {topic}"
+        if self._odom_timeout.expired():
+            return self._odometry.invalid or f"no new odometry on {topic}"
         if self._fusion.fault:
             return f"the localizer ({self.localizer.source}) {self._fusion.fault}"
-        return self.localizer.problem(now) or (self.unlocalized if self._has_track else None)
+        return self.localizer.problem() or (self.unlocalized if self._has_track else None)
 
     def _open(self, kind: str, topic: str) -> None:
         if self._commands and (self._commands.kind, self._commands.topic) == (kind, topic):
@@ -219,7 +228,8 @@ class BaseLink(Link):
 
     def _send(self, steering: float, speed: float) -> None:
         if self._commands:
-            self._steering, self._speed, self._sent_at = steering, speed, time.monotonic()
+            self._steering, self._speed = steering, speed
+            self._guard_timeout.restart()
             self._beat()  # first, so that the guard knows of every command that the base may hold
             self._commands.send(steering, speed, self._node.get_clock().now().nanoseconds)
             self._odometry.echo.sent(steering)
@@ -230,19 +240,20 @@ class BaseLink(Link):
             self._guard.beat(Heartbeat(commands.kind, commands.topic, self._steering, self._speed, stamp_ns))
 
     def _listen(self) -> None:
-        now, odometry, timeout = time.monotonic(), self._odometry, self._parameters.state_timeout
-        if now - self._looked_at > _DISCOVERY_PERIOD:
-            self._looked_at = now
+        odometry, timeout = self._odometry, self._parameters.state_timeout
+        if self._discovery.expired():
+            self._discovery.restart()
             self._discover()
             self._beat()
         odometry.fault = self._fusion.fault = None
         for message, record in take_all(self._odom):
             if odometry.hear(message):
-                self._heard_at = now - min(max(0.0, (time.time_ns() - received_ns(record)) / 1e9), timeout)
+                self._odom_timeout.restart(min(max(0.0, (time.time_ns() - received_ns(record)) / 1e9), timeout))
                 self._fusion.advance()
-        self.localizer.listen(now)
+        self.localizer.listen()
         if odometry.count:
-            age = self._now() - odometry.stamp_ns / 1e9 if self._parameters.use_sim_time else now - self._heard_at
+            sim_time = self._parameters.use_sim_time
+            age = self._now() - odometry.stamp_ns / 1e9 if sim_time else self._odom_timeout.age()
             self._estimate(min(max(age, 0.0), timeout))
 
     def _estimate(self, age: float) -> None:
@@ -258,10 +269,6 @@ class BaseLink(Link):
         left = velocity.imag + self._ahead * yaw_rate
         self.state = np.array([*position, *attitude, velocity.real, left, 0, 0, 0, yaw_rate])
 
-    def _listen_until(self, done: Callable[[], object], seconds: float, each: Callable[[], None] | None = None) -> None:
-        deadline = time.monotonic() + seconds
-        while time.monotonic() < deadline and not done():
-            if each:
-                each()
-            time.sleep(PERIOD if each else 0.002)
-            self._listen()
+    def _wake(self) -> None:
+        self._send(0.0, 0.0)
+        self._listen()

@@ -1,4 +1,4 @@
-"""A base's Odometry, and what can be believed of it."""
+"""Validating a base's Odometry, and correcting a yaw that it only computes from the steering command."""
 
 import math
 from collections import deque
@@ -12,14 +12,14 @@ from entropy_sim import state
 from entropy_sim.vehicle.chassis import Chassis
 from entropy_sim.vehicle.nominal import NominalCar
 
-LEAP = 0.5  # m beyond what the speed explains: the source has been reset, or has found itself somewhere else
+JUMP = 0.5  # m beyond what the speed explains: the source has been reset, or has found itself somewhere else
 _LONGEST_GAP = 1.0  # s between two messages that is integrated over
 _DIFFERENTIATION_LAG = 0.05  # s
 _ECHOES = 8  # changes of steering in a row that must come back exactly
 
 
 class Disagreement:
-    """The recent difference between two accounts of one motion. Noise on poses cancels in it, and drift fades."""
+    """A leaky sum of the difference between two estimates of one motion. Pose noise cancels in it, and drift fades."""
 
     _MEMORY = 1.0  # s
     _METRES, _RADIANS, _SHARE = 0.4, 0.6, 0.2  # that are allowed, and the share of the distance driven on top
@@ -31,7 +31,7 @@ class Disagreement:
         self._shift, self._turn, self._distance = 0j, 0.0, 0.0
 
     def exceeded(self, measured: Pose, expected: Pose, seconds: float) -> bool:
-        """Add one step of each. It starts afresh once it is exceeded."""
+        """Add one step of each, and return whether the limit is exceeded. If it is, the sum is reset."""
         kept = math.exp(-seconds / self._MEMORY)
         self._shift = kept * self._shift + measured.position - expected.position
         self._turn = kept * self._turn + math.remainder(measured.yaw - expected.yaw, math.tau)
@@ -80,18 +80,18 @@ class WheelOdometry:
         self.pose = self.reported = Pose()
         self.height, self.velocity, self.yaw_rate, self.distance = 0.0, 0j, 0.0, 0.0
         self.yaw_is_commanded = False
-        self.flaw: str | None = None  # of the newest message
+        self.invalid: str | None = None  # why the newest message is
         self.fault: str | None = None  # for the caller to clear
         self.echo, self._disagreement = SteeringEcho(), Disagreement()
         self._gives_yaw_rate, self._steering, self._model = False, 0.0, NominalCar(car)
 
     def hear(self, message: Odometry) -> bool:
-        """Whether the message was new and valid."""
+        """Take a message, and return whether it was new and valid."""
         p, q, twist = message.pose.pose.position, message.pose.pose.orientation, message.twist.twist
         velocity, yaw_rate = complex(twist.linear.x, twist.linear.y), twist.angular.z
-        self.flaw = state.validate([p.x, p.y, p.z, q.w, q.x, q.y, q.z, velocity.real, velocity.imag, yaw_rate])
+        self.invalid = state.validate([p.x, p.y, p.z, q.w, q.x, q.y, q.z, velocity.real, velocity.imag, yaw_rate])
         stamp_ns = messages.nanoseconds(message.header.stamp)
-        if self.flaw or stamp_ns == self.stamp_ns:
+        if self.invalid or stamp_ns == self.stamp_ns:
             return False
         seconds = min(max((stamp_ns - self.stamp_ns) / 1e9, 1e-4), _LONGEST_GAP) if self.count else 0.0
         reported = Pose.of(p, q).then(self._unmount)
@@ -101,7 +101,7 @@ class WheelOdometry:
             kept = math.exp(-seconds / _DIFFERENTIATION_LAG)
             yaw_rate = kept * self.yaw_rate + (1 - kept) * step.yaw / seconds
 
-        jumped = abs(step.position) > LEAP + max(abs(velocity), abs(self.velocity)) * seconds
+        jumped = abs(step.position) > JUMP + max(abs(velocity), abs(self.velocity)) * seconds
         if jumped:
             self.fault = "has jumped"
         elif self._disagreement.exceeded(step, motion(velocity, yaw_rate, seconds), seconds):

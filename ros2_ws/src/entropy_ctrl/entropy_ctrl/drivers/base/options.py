@@ -22,4 +22,5 @@ class BaseOptions(Parameters, frozen=True):
         0.0, ge=-1, le=1, description="car: metres from its odometry's point on to base_pose's; 0 finds the laser's"
     )
     base_map_frame: str = Field("map", pattern=TOPIC, description="car: the frame that a localizer gives on TF")
+    stock_steering: bool = Field(True, description="car: if its config gives no steering limits, take a stock car's")
     top_speed: float = Field(2.0, gt=0, le=20, description="car: the greatest speed sent to the base, m/s")

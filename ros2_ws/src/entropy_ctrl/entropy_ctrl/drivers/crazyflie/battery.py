@@ -9,7 +9,7 @@ _USUAL_SAG = 0.65  # of a laden Crazyflie 2.1 in the NanoBench flights
 
 
 class Battery:
-    """Changing the battery restarts the board and the driver, so a sag that was measured stays true."""
+    """Measures the sag at take-off. It stays valid, since changing the battery restarts the board and the driver."""
 
     def __init__(self) -> None:
         self.sag = _USUAL_SAG
@@ -20,10 +20,10 @@ class Battery:
         return round(max(_EMPTY, LANDING_VOLTS + _RESERVE + self.sag), 2)
 
     def begin_take_off(self, volts: Sequence[float]) -> None:
-        """`volts` are those of the last second, here and below."""
+        """Note the voltage at rest. `volts` are the last second's readings."""
         self._resting = self._lowest = max(volts, default=0.0)
 
     def watch_take_off(self, volts: Sequence[float], complete: bool) -> None:
-        """Only a complete take-off can show that the sag is less than was thought."""
+        """Update the sag from the last second's readings. Only a complete take-off may lower it."""
         self._lowest = min(self._lowest, max(volts))
         self.sag = max(self._resting - self._lowest, 0.0 if complete else self.sag)

@@ -1,4 +1,4 @@
-"""Coming down with no state: the firmware holds an attitude, and the motion is reckoned from the last that was seen."""
+"""An open-loop descent: the firmware holds an attitude, and the motion is dead-reckoned from the last state."""
 
 import math
 
@@ -17,7 +17,7 @@ _DRAG_PER_MASS = np.divide(DRAG, MASS)
 
 
 class BlindDescent:
-    """One for each flight."""
+    """Call `watch` while there are states, and `command` once there are none. Each flight needs a new one."""
 
     def __init__(self, floor: float, lift: Lift) -> None:
         self._floor, self._lift = floor, lift

@@ -60,7 +60,7 @@ def estimate_is_lost(heard: Telemetry, deck: str | None) -> bool:
 
 
 def preflight(radio: Radio, heard: Telemetry, battery: Battery, pose: Pose | None) -> Iterator[Finding]:
-    """`pose` is the external one, if it is fresh."""
+    """The checks before arming. `pose` is the external one, if it is fresh."""
     full_thrust = radio.thrust_scale * MAX_THRUST
     yield Finding("firmware", True, f"{radio.release}, whose full thrust is {full_thrust:g} N for a stock rotor")
 
@@ -91,7 +91,7 @@ def preflight(radio: Radio, heard: Telemetry, battery: Battery, pose: Pose | Non
     yield _stance(heard)
 
 
-def by_eye(heard: Telemetry) -> Iterator[Finding]:
+def manual_checks(heard: Telemetry) -> Iterator[Finding]:
     angles = ", ".join(f"{math.degrees(angle):.0f}" for angle in quat2euler(heard.attitude))
     detail = f"x, y, z are {', '.join(f'{part:.2f}' for part in heard.position)} m; roll, pitch, yaw {angles} degrees"
     fix = (
@@ -104,7 +104,7 @@ def by_eye(heard: Telemetry) -> Iterator[Finding]:
 
 
 def _variances(heard: Telemetry, deck: str | None) -> np.ndarray:
-    """Over time. A Flow deck cannot tell x and y, nor near the floor their rates."""
+    """The recent variances, a row a log. A Flow deck cannot observe x and y, nor near the floor their rates."""
     variances = np.array(heard.variances)
     if deck != "Flow":
         return variances

@@ -21,13 +21,13 @@ _LIGHTEN = "take weight off it, or renew its propellers, motors or battery"
 
 
 class Lift:
-    """One for each flight. Thrusts are as commanded, in newtons."""
+    """Estimates the hover thrust during one flight. Thrusts are as commanded, in newtons."""
 
     def __init__(self, floor: float, mass: float, largest: float) -> None:
         self.airborne = False
         self.fault: str | None = None  # why the take-off must be aborted
         self._floor, self._weight, self._largest = floor, mass * GRAVITY, largest
-        # Fading sums of upward thrust and of the lift that it gave, in g, begun as from a nominal robot.
+        # Exponentially weighted sums of upward thrust and of the lift that it gave, in g. The prior is a nominal robot.
         self._thrusts, self._lifts = _PRIOR_STEPS * self._weight, float(_PRIOR_STEPS)
         self._rotor_speed = 0.0
         self._climb: float | None = None
@@ -47,7 +47,7 @@ class Lift:
         return self._airborne_steps >= _TAKE_OFF
 
     def skip(self) -> None:
-        """The next state will not be a period after the last."""
+        """Note a gap in the states, over which no acceleration can be computed."""
         self._climb = None
 
     def watch(self, sensed: np.ndarray, command: float) -> None:

@@ -1,4 +1,4 @@
-"""A Crazyflie as the driver node sees it."""
+"""The Link to a Crazyflie: its preflight and in-flight checks, and its commands with or without a state."""
 
 import math
 import time
@@ -17,8 +17,10 @@ from entropy_ctrl.drivers.crazyflie.lift import Lift
 from entropy_ctrl.drivers.crazyflie.radio import Radio
 from entropy_ctrl.drivers.crazyflie.telemetry import Status, Telemetry
 from entropy_ctrl.drivers.link import Finding, Link
-from entropy_ctrl.nodes.base import NEWEST, polled, take_all
+from entropy_ctrl.drivers.timing import Timeout, poll_until
+from entropy_ctrl.nodes.base import NEWEST, polled
 from entropy_ctrl.parameters import DriverParameters
+from entropy_ctrl.rclpy_compat import take_all
 from entropy_ctrl.robots import Robot
 from entropy_sim import state
 from entropy_sim.errors import InputError
@@ -28,21 +30,20 @@ from entropy_sim.quadrotor.firmware import MAX_THRUST
 
 # Seconds.
 _BLIND_AFTER, _STALE_POSE, _STALE_HEALTH = 0.09, 0.3, 1.0
-_BRAKING_TIME = 0.4  # the geofence is judged this far ahead
 _ARMING_TIME, _FIRST_LOGS, _CONVERGING_TIME = 1.0, 3.0, 8.0
 # The firmware counts as flying for 2 s after its last thrust. If setpoints cease in that time, it locks itself.
 _LINGERING = 2.3
 # After a fade or a stall, the firmware is still flying if that took under 2 s, and its logs need a moment to return.
 _LONGEST_FADE, _RECOVERY = 2.0, 0.5
 _WAITING_THRUST = 0.95  # of what it hovers at, so that a link that keeps failing still brings it down
-_CHORE_STEPS = 10
+_HOUSEKEEPING_STEPS = 10
 
 
 class _Flight:
-    """From the first command until rest."""
+    """The state of one flight, from the first command until rest."""
 
-    def __init__(self, floor: float, veto: str | None, mass: float, largest_thrust: float) -> None:
-        self.veto, self.steps = veto, 0
+    def __init__(self, floor: float, refusal: str | None, mass: float, largest_thrust: float) -> None:
+        self.refusal, self.steps = refusal, 0
         self.lift = Lift(floor, mass, largest_thrust)
         self.descent = BlindDescent(floor, self.lift)
         self.loss: str | None = None  # of the estimate, which is not trusted again in this flight
@@ -55,12 +56,14 @@ class CrazyflieLink(Link):
         self._flight: _Flight | None = None
         self._crash: str | None = None
         self._pose: checks.Pose | None = None
-        self._pose_at = self._thrust_at = self._held_up_at = -math.inf
+        self._pose_timeout, self._lingering = Timeout(_STALE_POSE, clock), Timeout(_LINGERING, clock)
+        self._recovery, self._log_request = Timeout(_RECOVERY, clock), Timeout(_RECOVERY, clock)
         self._poses: Subscription | None = None
         self._pose_stamp = None
         self._steps = 0
         self.radio = Radio(parameters.port)
-        self._listened_at = self._logs_asked_at = clock()
+        self._listened_at = clock()
+        self._log_request.restart()
         with ExitStack() as on_failure:
             on_failure.callback(self.radio.close)
             self._deck, self._heard = checks.deck_of(self.radio), Telemetry(self.radio, clock)
@@ -72,7 +75,7 @@ class CrazyflieLink(Link):
         self._poses = polled(node, PoseStamped, "external_pose", NEWEST)
 
     def take_pose(self, position: Sequence[float], attitude: Sequence[float]) -> None:
-        """Pass an external pose on to its estimator. The quaternion's w is first. One that is unsound is dropped."""
+        """Pass an external pose on to its estimator. The quaternion's w is first. An invalid pose is dropped."""
         unit = None if state.validate([*position, *attitude]) else np.divide(attitude, math.hypot(*attitude))
         if self._parameters.position_only and not state.validate([*position, 1, 0, 0, 0]):
             self.radio.position(position)
@@ -80,13 +83,14 @@ class CrazyflieLink(Link):
             self.radio.pose(position, unit.tolist())
         else:
             return
-        self._pose, self._pose_at = checks.Pose(np.array(position), unit), self._clock()
+        self._pose = checks.Pose(np.array(position), unit)
+        self._pose_timeout.restart()
 
     def step(self, command: np.ndarray | None) -> None:
         self._steps += 1
         self._listen()
-        if self._silence() and self._clock() - self._logs_asked_at > _RECOVERY:
-            self._logs_asked_at = self._clock()
+        if self._silence() and self._log_request.expired():
+            self._log_request.restart()
             self.radio.renew_logs()
         if command is None or self._crash:
             self._rest()
@@ -110,7 +114,7 @@ class CrazyflieLink(Link):
     def trouble(self) -> str | None:
         self._listen()
         heard, flight = self._heard, self._flight
-        if why := self._silence() or (flight and (flight.veto or flight.loss or flight.lift.fault)):
+        if why := self._silence() or (flight and (flight.refusal or flight.loss or flight.lift.fault)):
             return why
         if not (self._deck or self._fresh_pose()):
             return "no new pose on external_pose"
@@ -120,16 +124,14 @@ class CrazyflieLink(Link):
             return None
         if flight.steps * PERIOD > _ARMING_TIME and Status.CAN_FLY not in heard.status:
             return "its firmware does not arm"
-        ahead = np.array([heard.position, heard.position + _BRAKING_TIME * heard.velocity])
-        bound = self.fence.breach(ahead) if self.fence else None
-        return bound and f"it has reached {bound}"
+        return self._robot.fence_breach(self.fence, self.state)
 
     def crash(self) -> str | None:
         return self._crash
 
     def reset(self) -> None:
         self._crash = None
-        self._heard.variances.extend([[math.inf] * 6])  # until the estimator, begun again, has been heard for a while
+        self._heard.variances.extend([[math.inf] * 6])  # blocks arming until the estimator has converged again
         self.radio.recover()
 
     def findings(self) -> Iterator[Finding]:
@@ -138,11 +140,11 @@ class CrazyflieLink(Link):
             yield Finding("link rate", False, why, "bring it nearer to the radio, or change the channel")
         else:
             yield from self._preflight()
-            yield from checks.by_eye(self._heard)
+            yield from checks.manual_checks(self._heard)
 
     def close(self) -> None:
         try:
-            self._rest_until(lambda: self.radio.lost, max(3 * PERIOD, self._thrust_at + _LINGERING - self._clock()))
+            self._rest_until(lambda: self.radio.lost, max(3 * PERIOD, _LINGERING - self._lingering.age()))
             self.radio.flush(0.5)
         finally:
             self.radio.close()
@@ -152,26 +154,26 @@ class CrazyflieLink(Link):
         heard.listen()
         self._notice_interruption()
         self.volts = heard.volts[-1] if heard.volts else None
-        if flight and not flight.veto:
-            if heard.leapt or checks.estimate_is_lost(heard, self._deck):
-                flight.loss = flight.loss or f"its estimate {'has jumped' if heard.leapt else 'is lost'}"
+        if flight and not flight.refusal:
+            if heard.jumped or checks.estimate_is_lost(heard, self._deck):
+                flight.loss = flight.loss or f"its estimate {'has jumped' if heard.jumped else 'is lost'}"
             # The firmware judges a tumble by its accelerometer, which in the air feels only the thrust.
             overturned = math.hypot(*heard.attitude[1:3]) > math.sqrt(0.5)
             why = checks.blocked(heard.status) or (("it has turned over",) if overturned else None)
             self._crash = self._crash or ("; ".join(why) if why else None)
-        heard.leapt = False
+        heard.jumped = False
         if not (flight and flight.loss):
             self.state = heard.row()
 
     def _notice_interruption(self) -> None:
         now = self._clock()
         if now - self._listened_at > _BLIND_AFTER:  # this process has stalled
-            self._held_up_at = now
+            self._recovery.restart()
             if self._flight:
                 self._flight.lift.skip()
         self._listened_at = now
         stale = min(_BLIND_AFTER, self._parameters.state_timeout) <= self._heard.age() < _LONGEST_FADE + _RECOVERY
-        self.interrupted = stale and now - self._held_up_at < _RECOVERY and not self.radio.lost
+        self.interrupted = stale and not self._recovery.expired() and not self.radio.lost
 
     def _preflight(self) -> Iterator[Finding]:
         return checks.preflight(self.radio, self._heard, self._battery, self._fresh_pose())
@@ -179,7 +181,7 @@ class CrazyflieLink(Link):
     def _rest(self) -> None:
         self.radio.stop()
         self._flight = None
-        if self._steps % _CHORE_STEPS == 0:
+        if self._steps % _HOUSEKEEPING_STEPS == 0:
             self.radio.echo(self._clock())
             if self._heard.status & (Status.ARMED | Status.ARMS_ITSELF) == Status.ARMED:
                 self.radio.arm(False)
@@ -188,26 +190,27 @@ class CrazyflieLink(Link):
         if self.fence is None:
             self.on_arming()
         self._battery.begin_take_off(self._heard.volts)
-        veto = self.refusal()  # asked again, since a while may pass between arming and the first command
-        return _Flight(self._heard.position[2], veto, self._frame.mass, self.radio.thrust_scale * MAX_THRUST)
+        refusal = self.refusal()  # asked again, since a while may pass between arming and the first command
+        return _Flight(self._heard.position[2], refusal, self._frame.mass, self.radio.thrust_scale * MAX_THRUST)
 
     def _fly(self, command: np.ndarray) -> None:
         flight = self._flight = self._flight or self._begin_flight()
-        if flight.veto:
+        if flight.refusal:
             return self.radio.stop()
-        if flight.steps % _CHORE_STEPS == 0 and Status.ARMED not in self._heard.status:
+        if flight.steps % _HOUSEKEEPING_STEPS == 0 and Status.ARMED not in self._heard.status:
             self.radio.arm(True)
         flight.steps += 1
-        sighted = not flight.loss and self._heard.age() < _BLIND_AFTER and bool(np.isfinite(command).all())
-        thrust, roll, pitch, yaw_rate = (self._follow if sighted else self._fly_blind)(flight, command)
+        has_state = not flight.loss and self._heard.age() < _BLIND_AFTER and bool(np.isfinite(command).all())
+        thrust, roll, pitch, yaw_rate = (self._follow if has_state else self._fly_blind)(flight, command)
         if thrust <= 0:
             return self.radio.stop()
-        self._thrust_at = self._clock()
-        if self.radio.fly(thrust, roll, pitch, yaw_rate, by_rate=sighted):
-            self.missed, self._held_up_at = self.missed + 1, self._thrust_at
+        self._lingering.restart()
+        if self.radio.fly(thrust, roll, pitch, yaw_rate, by_rate=has_state):
+            self.missed += 1
+            self._recovery.restart()
 
     def _follow(self, flight: _Flight, command: np.ndarray) -> Sequence[float]:
-        """Thrust and rates."""
+        """The thrust and rates to send while the state is known."""
         thrust, *rates = command.tolist()
         thrust, taking_off = max(0.0, thrust) * flight.lift.correction, not flight.lift.has_taken_off
         flight.lift.watch(self.state, thrust)
@@ -217,12 +220,12 @@ class CrazyflieLink(Link):
         return thrust, *rates
 
     def _fly_blind(self, flight: _Flight, command: np.ndarray) -> Sequence[float]:
-        """Thrust, roll, pitch and yaw rate."""
+        """The thrust, roll, pitch and yaw rate to send while there is no usable state."""
         lift = flight.lift
         lift.skip()
         if not self.interrupted:
             return *flight.descent.command(), 0.0
-        # Where it is by now is not known. Even one that was on the floor may have left it.
+        # The position is unknown. Even if it was on the floor, it may have taken off since.
         thrust = _WAITING_THRUST * lift.hover
         return thrust if lift.airborne else min(thrust, command[0]), 0.0, 0.0, 0.0
 
@@ -233,12 +236,7 @@ class CrazyflieLink(Link):
         return "its logs are stale" if stale else None
 
     def _fresh_pose(self) -> checks.Pose | None:
-        return self._pose if self._clock() - self._pose_at < _STALE_POSE else None
+        return None if self._pose_timeout.expired() else self._pose
 
     def _rest_until(self, done: Callable[[], object], seconds: float) -> bool:
-        deadline = time.monotonic() + seconds
-        while True:
-            self.step(None)
-            if (finished := bool(done())) or time.monotonic() > deadline:
-                return finished
-            time.sleep(PERIOD)
+        return poll_until(done, seconds, lambda: self.step(None), PERIOD)

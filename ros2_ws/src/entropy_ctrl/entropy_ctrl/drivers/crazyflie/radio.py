@@ -17,7 +17,7 @@ from cflib.crazyflie.log import LogConfig
 from cflib.crtp.crtpstack import CRTPPacket, CRTPPort
 from cflib.crtp.radiodriver import set_retries_before_disconnect
 
-from entropy_ctrl.claims import claim
+from entropy_ctrl.node_lock import acquire_lock
 from entropy_sim.errors import InputError
 from entropy_sim.quadrotor.firmware import MAX_THRUST, MIN_THRUST
 
@@ -45,7 +45,7 @@ _FIX = (
 
 
 def _thrust_scale(release: str) -> float:
-    """A build with no release in its name is taken for a recent one. The take-off measures what it really gives."""
+    """This release's full thrust over today's. An unnamed build counts as recent; the take-off checks that."""
     numbers = re.match(r"(\d{4})\.(\d+)\.?(\d*)", release)
     old = numbers and tuple(int(part or 0) for part in numbers.groups()) < _FULL_THRUST_SINCE
     return _EARLIER_THRUST if old else 1.0
@@ -57,7 +57,7 @@ def _renew(block: LogConfig) -> None:
 
 
 class Radio:
-    """cflib blocks for up to 2 s while the radio retries. So a thread sends, and only the newest of each kind."""
+    """A connection that never blocks. cflib can, for 2 s, so a thread sends the newest packet of each kind."""
 
     def __init__(self, uri: str) -> None:
         self.uri = uri
@@ -72,7 +72,7 @@ class Radio:
         self.crazyflie = Crazyflie()
         with ExitStack() as exits:
             try:
-                exits.enter_context(claim(f"crazyflie {uri}"))
+                exits.enter_context(acquire_lock(f"crazyflie {uri}"))
             except InputError:
                 raise InputError(f"{uri}: busy: another driver on this machine has it open") from None
             exits.callback(self.crazyflie.close_link)
@@ -83,11 +83,11 @@ class Radio:
         threading.Thread(target=self._send_all, daemon=True).start()
 
     def parameter(self, name: str) -> float:
-        """As it was on connecting. NaN if this firmware has none of that name."""
+        """A firmware parameter's value on connecting, or NaN if there is none of that name."""
         return self._parameters.get(name, math.nan)
 
     def log(self, variables: Mapping[str, str], period_ms: int, hear: Callable[[int, list[float]], None]) -> None:
-        """`hear` gets the firmware's milliseconds and the values, on cflib's thread. They may take 26 bytes."""
+        """Log at most 26 bytes of variables. `hear` gets their stamp (ms) and values, on cflib's thread."""
         block = LogConfig("entropy_ctrl", period_ms)
         for name, kind in variables.items():
             block.add_variable(name, kind)
@@ -100,7 +100,7 @@ class Radio:
         self._blocks.append(block)
 
     def renew_logs(self) -> None:
-        """The firmware deletes its log blocks when it has heard nothing for a second."""
+        """Create the log blocks again. The firmware deletes them when it has received nothing for a second."""
         for block in self._blocks:
             self._post(f"log {block.id}", _renew, block)
 
@@ -111,7 +111,7 @@ class Radio:
         self._post("echo", self.crazyflie.send_packet, CRTPPacket(CRTPPort.LINKCTRL << 4, _ECHO.pack(1, value)))
 
     def fly(self, thrust: float, roll: float, pitch: float, yaw_rate: float, by_rate: bool) -> bool:
-        """In SI units and REP 103 signs, which cflib's also are. True if it displaced a setpoint not yet sent.
+        """Send a setpoint, in SI units and REP 103 signs. True if it displaced one that was not yet sent.
 
         Unlike the legacy setpoint, the manual one names its mode, so it needs no parameter, and has no thrust lock.
         """

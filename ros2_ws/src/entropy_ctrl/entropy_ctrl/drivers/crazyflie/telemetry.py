@@ -1,4 +1,4 @@
-"""What the Crazyflie reports: its state and how old that is, its estimator's doubt, its supervisor and its battery."""
+"""The Crazyflie's logs: its state and that state's age, its estimator's variances, its supervisor and battery."""
 
 import enum
 import math
@@ -29,8 +29,8 @@ _CABLE_STATES = (1, 2)  # charging, charged
 _SLOW_MS = 100
 _STAMP_RANGE = 2**24  # ms
 _CLOCK_DRIFT = 0.002  # the most that its clock is taken to run slow
-_LEAP = 0.3  # m beyond what its speed explains, and an acceleration in a long gap
-_FORESIGHT = 0.02  # the most seconds that a position is carried on by
+_JUMP = 0.3  # m beyond what its speed explains, and an acceleration in a long gap
+_EXTRAPOLATION = 0.02  # the most seconds that a position is extrapolated by
 
 
 class Status(enum.IntFlag):
@@ -41,12 +41,12 @@ class Status(enum.IntFlag):
 
 
 class Telemetry:
-    """cflib's thread only queues. All else happens in `listen`."""
+    """The latest logs. cflib's thread only queues them, and `listen` decodes them."""
 
     def __init__(self, radio: Radio, clock: Callable[[], float]) -> None:
         self.position, self.velocity, self.rates = np.zeros((3, 3))  # the velocity is in the world frame
         self.attitude = np.array([1.0, 0, 0, 0])
-        self.leapt = False  # since the owner last cleared it
+        self.jumped = False  # since the owner last cleared it
         self.status, self.on_cable = Status(0), False
         self.variances: deque[list[float]] = deque(maxlen=20)  # 2 s, of position and then velocity
         self.volts: deque[float] = deque(maxlen=10)
@@ -67,7 +67,7 @@ class Telemetry:
             take(*arguments)
 
     def age(self) -> float:
-        """Of the state, by the firmware's own stamp, so that a backlog counts as well as a silence."""
+        """The state's age in seconds, by the firmware's own stamp, so that a backlog counts as well as a silence."""
         return self._clock() - self._seconds - self._offset if self._arrivals else math.inf
 
     def health_age(self) -> float:
@@ -79,8 +79,8 @@ class Telemetry:
         return sum(arrival > since for arrival in self._arrivals)
 
     def row(self) -> np.ndarray:
-        """Its clock drifts through ours, so the position is carried on to now: a repeated one would read as a jolt."""
-        position = self.position + self.velocity * min(self.age(), _FORESIGHT)
+        """The state, with the position extrapolated to now. The clocks drift, and a repeated one reads as a jolt."""
+        position = self.position + self.velocity * min(self.age(), _EXTRAPOLATION)
         return np.concatenate([position, self.attitude, self.velocity @ quat2mat(self.attitude), self.rates])
 
     def _queued(self, take: Callable[..., None]) -> Callable[..., None]:
@@ -94,8 +94,8 @@ class Telemetry:
         if not 0 < passed_ms < _STAMP_RANGE / 2 or state.validate([*position, w, x, y, z]):
             return
         passed = passed_ms / 1000
-        reach = _LEAP + passed * max(math.hypot(*velocity), math.hypot(*self.velocity)) + GRAVITY * passed**2 / 4
-        self.leapt |= math.dist(position, self.position) > reach
+        reach = _JUMP + passed * max(math.hypot(*velocity), math.hypot(*self.velocity)) + GRAVITY * passed**2 / 4
+        self.jumped |= math.dist(position, self.position) > reach
         self.position, self.velocity, self.attitude = position, velocity, np.array([w, x, y, z])
         self.rates = rates * (1, -1, 1)  # the firmware logs its pitch rate nose up
         self._stamp, self._seconds = stamp, self._seconds + passed

@@ -1,1 +1,1 @@
-"""A Bittle at the end of a serial line, with the stock firmware of a BiBoard or a NyBoard."""
+"""A Bittle at the end of a serial line, with the stock firmware of a BiBoard."""

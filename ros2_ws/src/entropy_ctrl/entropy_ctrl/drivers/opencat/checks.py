@@ -1,4 +1,4 @@
-"""The OpenCat's lines of `doctor`."""
+"""The OpenCat's checks for `doctor`."""
 
 import math
 import os
@@ -9,16 +9,15 @@ from pathlib import Path
 from serial.tools.list_ports import comports
 
 from entropy_ctrl.drivers.link import Finding
-from entropy_ctrl.drivers.opencat.handshake import Greeting
+from entropy_ctrl.drivers.opencat.handshake import BoardInfo
 from entropy_ctrl.drivers.opencat.status import Status
-from entropy_sim.errors import InputError
 from entropy_sim.opencat.state import IMU_PERIOD
 
-PLAIN_TURN = math.radians(45)
+CLEAR_TURN = math.radians(45)
 
 
 def port_findings(port: str) -> Iterator[Finding]:
-    """These never open the port, since that can reset the board."""
+    """Check that the port exists, is permitted and is free. Opening it could reset the board, so this does not."""
     path = Path(os.path.realpath(port))
     if not (os.access(path, os.F_OK) and path.is_char_device()):
         others = ", ".join(found.device for found in comports() if found.vid is not None)
@@ -32,12 +31,6 @@ def port_findings(port: str) -> Iterator[Finding]:
     holders = ", ".join(_holders(path))
     detail = f"{port} is in use by {holders}" if holders else f"none of your programs has {port} open"
     yield Finding("port free", not holders, detail, "close that program")
-
-
-def require_port(port: str) -> None:
-    for finding in port_findings(port):
-        if not finding.passed:
-            raise InputError(f"{finding.detail}; {finding.fix}")
 
 
 def _holders(device: Path) -> Iterator[str]:
@@ -54,32 +47,32 @@ def _leads_to(descriptor: Path, device: Path) -> bool:
         return False
 
 
-def link_finding(greeting: Greeting) -> Finding:
-    return Finding("link rate", not greeting.dropped_share or None, greeting.pace, greeting.remedy)
+def link_finding(info: BoardInfo) -> Finding:
+    return Finding("link rate", not info.dropped_share or None, info.pace, info.fix)
 
 
-def voice_finding(greeting: Greeting) -> Finding:
-    if not greeting.in_the_way:
+def voice_finding(info: BoardInfo) -> Finding:
+    if not info.blocking_modules:
         return Finding("voice", True, "voice commands are off while the driver runs")
     detail = (
-        f"voice commands stay on: turning them off would turn modules {', '.join(greeting.in_the_way)} off for good"
+        f"voice commands stay on: turning them off would turn modules {', '.join(info.blocking_modules)} off for good"
     )
     return Finding("voice", None, detail, 'say "be quiet" to the robot, or turn those modules off in Petoi\'s app')
 
 
 def yaw_sign_finding(turn: float) -> Finding:
     """`turn` is the change in yaw, in radians, after a person was asked to turn the robot to its left."""
-    if abs(turn) < PLAIN_TURN:
+    if abs(turn) < CLEAR_TURN:
         return Finding("yaw sign", None, "not checked", "run this in a terminal, and turn the robot when asked")
     detail = f"a turn to the left reads {math.degrees(turn):+.0f}°"
     return Finding("yaw sign", turn > 0, detail, "add --set yaw_sign=-1, or remove it if you gave it")
 
 
-def board_findings(greeting: Greeting, status: Status, imu_rate: float) -> Iterator[Finding]:
-    model, version = greeting.identity
+def board_findings(info: BoardInfo, status: Status, imu_rate: float) -> Iterator[Finding]:
+    model, version = info.identity
     yield Finding("board", True, f"{model} on a BiBoard, firmware {version}")
-    yield link_finding(greeting)
-    yield voice_finding(greeting)
+    yield link_finding(info)
+    yield voice_finding(info)
 
     trouble = status.battery_refusal()
     volts = "its voltage is not reported" if status.volts is None else f"{status.volts:.2f} V"

@@ -1,4 +1,4 @@
-"""One command in flight. The firmware has no queue: commands that pile up fuse into one."""
+"""Sending one command at a time. The firmware has no queue, and reads commands that pile up as one."""
 
 from collections.abc import Callable, Generator
 from typing import TypeVar
@@ -9,9 +9,9 @@ from entropy_ctrl.drivers.opencat.status import Status
 
 Result = TypeVar("Result")
 # Talking to a board without blocking. It yields what to write, if anything, and is resumed after each `hear`.
-Talk = Generator[bytes, None, Result]
+Dialogue = Generator[bytes, None, Result]
 
-PATIENCE = 0.5  # seconds for an ack
+ACK_TIMEOUT = 0.5  # seconds for an ack
 
 
 class Exchange:
@@ -29,13 +29,13 @@ class Exchange:
             if self._lines is not None and isinstance(reply, str):
                 self._lines.append(reply)
         if self._parser.record != before:
-            self.status.unfelt_moves = 0
+            self.status.moves_unsensed = 0
 
-    def ask(self, command: Command, patience: float = PATIENCE) -> Talk[list[str]]:
-        """The lines up to and with its ack, or none if that did not come."""
+    def ask(self, command: Command, timeout: float = ACK_TIMEOUT) -> Dialogue[list[str]]:
+        """Send a command. Return the reply's lines, with the ack last, or none after a timeout."""
         lines: list[str] = []
         self._lines = lines
-        self._sent_at, self._deadline = self.now, self.now + patience
+        self._sent_at, self._deadline = self.now, self.now + timeout
         try:
             yield allowed(command.data)
             yield from self.until(lambda: self.now > self._deadline or any(ack in lines for ack in command.acks))
@@ -45,21 +45,21 @@ class Exchange:
         self.unanswered = not ends
         return lines[: min(ends, default=0)]
 
-    def hurry(self, patience: float) -> None:
-        """Have less patience with the command in flight."""
-        self._deadline = min(self._deadline, self._sent_at + patience)
+    def shorten_timeout(self, timeout: float) -> None:
+        """Wait at most this long, from when it was sent, for the present command's ack."""
+        self._deadline = min(self._deadline, self._sent_at + timeout)
 
-    def until(self, condition: Callable[[], object]) -> Talk[None]:
+    def until(self, condition: Callable[[], object]) -> Dialogue[None]:
         while not condition():
             yield b""
 
-    def wait(self, seconds: float, unless: Callable[[], object] = lambda: False) -> Talk[None]:
+    def wait(self, seconds: float, unless: Callable[[], object] = lambda: False) -> Dialogue[None]:
         end = self.now + seconds
         yield from self.until(lambda: self.now >= end or unless())
 
-    def stop_reflexes(self, patience: float = PATIENCE) -> Talk[None]:
+    def stop_reflexes(self, timeout: float = ACK_TIMEOUT) -> Dialogue[None]:
         """Only a toggle can be sent safely, so from an unknown state this may take two."""
         for _ in range(2):
             if self.status.balance is not False:
-                reply = yield from self.ask(TOGGLE_BALANCE, patience)
+                reply = yield from self.ask(TOGGLE_BALANCE, timeout)
                 self.status.balance = reply[-1] == "G" if reply else None

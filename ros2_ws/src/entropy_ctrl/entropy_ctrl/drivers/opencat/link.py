@@ -1,4 +1,4 @@
-"""A Session on a serial port."""
+"""The Link to an OpenCat: it runs a Session over a serial port."""
 
 import atexit
 import logging
@@ -13,15 +13,8 @@ from collections.abc import Iterator
 import numpy as np
 import serial
 
-from entropy_ctrl.drivers.link import Finding, Link
-from entropy_ctrl.drivers.opencat.checks import (
-    PLAIN_TURN,
-    board_findings,
-    link_finding,
-    require_port,
-    voice_finding,
-    yaw_sign_finding,
-)
+from entropy_ctrl.drivers.link import Finding, Link, require_passed
+from entropy_ctrl.drivers.opencat import checks
 from entropy_ctrl.drivers.opencat.protocol import BAUD
 from entropy_ctrl.drivers.opencat.session import Session
 from entropy_ctrl.parameters import DriverParameters
@@ -47,14 +40,14 @@ class SerialLink(Link):
         self._hardware = parameters.hardware
         self._lock = threading.Lock()
         try:
-            while not (session.greeting or session.over):
+            while not (session.info or session.over):
                 self._listen()
-            if not session.greeting:
+            if not session.info:
                 raise InputError(f"{parameters.port}: {session.failure}")
         except BaseException:
             self._port.close()
             raise
-        for finding in (link_finding(session.greeting), voice_finding(session.greeting)):
+        for finding in (checks.link_finding(session.info), checks.voice_finding(session.info)):
             if not finding.passed:
                 logger.warning("%s; %s", finding.detail, finding.fix)
         self._publish()
@@ -87,11 +80,11 @@ class SerialLink(Link):
         session = self._session
         before = session.status.records
         time.sleep(_LISTENING_TIME)
-        if session.greeting and not session.failure:
+        if session.info and not session.failure:
             rate = (session.status.records - before) / _LISTENING_TIME
-            yield from board_findings(session.greeting, session.status, rate)
+            yield from checks.board_findings(session.info, session.status, rate)
             attended = self._hardware and sys.stdin.isatty() and not session.status.drift_refusal()
-            yield yaw_sign_finding(self._ask_for_a_turn() if attended else 0.0)
+            yield checks.yaw_sign_finding(self._ask_for_a_turn() if attended else 0.0)
         else:
             yield Finding("board", False, str(self.trouble()), "check the cable and the battery")
 
@@ -106,12 +99,12 @@ class SerialLink(Link):
             logger.error("the board has not confirmed that its servos are off; switch the battery off")
 
     def _ask_for_a_turn(self) -> float:
-        """The change in yaw, in radians, once it is plain or the time is up."""
+        """The change in yaw, in radians, once it is clear or the time is up."""
         # Briskly, since the firmware takes a slow turn for drift and discards it.
         print(f"Turn the robot briskly by a quarter turn to its left, within {_TURNING_TIME:.0f} s.", file=sys.stderr)
         status, end = self._session.status, time.monotonic() + _TURNING_TIME
         start, turn = status.angles.yaw, 0.0
-        while abs(turn) < PLAIN_TURN and time.monotonic() < end:
+        while abs(turn) < checks.CLEAR_TURN and time.monotonic() < end:
             time.sleep(PERIOD)
             turn = math.remainder(status.angles.yaw - start, math.tau)
         return turn
@@ -144,7 +137,7 @@ class SerialLink(Link):
 
 
 def _open(port: str) -> serial.Serial:
-    require_port(port)
+    require_passed(checks.port_findings(port))
     try:
         # DTR and RTS stay asserted, as the kernel leaves them. One alone would reset a BiBoard or press its BOOT key.
         return serial.Serial(port, BAUD, timeout=0, write_timeout=0, exclusive=True)

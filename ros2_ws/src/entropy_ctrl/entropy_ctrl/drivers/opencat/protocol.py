@@ -1,4 +1,4 @@
-"""What we send to a board, and how long it takes over it.
+"""The commands that we send to a board, their timing, and the parsing of their replies.
 
 The firmware has no length field or checksum. A pause in a command ends it, and the next byte is taken for a token. So
 every byte that we send must be harmless as a token, wherever it stands. That rules out the binary frames, in which an
@@ -70,7 +70,7 @@ class Identity(NamedTuple):
 
 
 def identify(reply: Sequence[str]) -> Identity | None:
-    """From the reply to IDENTIFY. A robot that we cannot drive is refused."""
+    """Parse the reply to IDENTIFY. A robot that we cannot drive is refused."""
     for model, version in pairwise(reply):
         if match := re.fullmatch(r"(N|B\d*)_(\d{6})", version):
             if model.replace(" ", "") not in ("Bittle", "BittleX"):
@@ -95,19 +95,19 @@ def frame_time(round_trip: float, identity: Identity) -> float:
 
 
 def active_modules(reply: Sequence[str]) -> set[str]:
-    """From the reply to READ_MODULES, by their letters."""
+    """The letters of the modules that are on, from the reply to READ_MODULES."""
     rows = [re.findall(r"\w", line) for line in reply if re.fullmatch(r"(\w,\t?)+", line)]
     return {name for names, flags in pairwise(rows) for name, flag in zip(names, flags, strict=False) if flag == "1"}
 
 
 def spared_modules(identity: Identity) -> set[str]:
-    """Those that VOICE_OFF leaves on: voice, the touch pad, and later a V1's Grove port. The rest go off for good."""
+    """The modules that VOICE_OFF leaves on: voice, touch, and later a V1's Grove port. The rest stay off."""
     board, date = identity.version.split("_")
     return set("ABS" if board == "B10" and int(date) >= 260527 else "AB")
 
 
 def stored_targets(reply: Sequence[str]) -> list[int] | None:
-    """From the reply to READ_TARGETS, in the order of JOINTS."""
+    """The joint targets in degrees, in the order of JOINTS, from the reply to READ_TARGETS."""
     for line in reply:
         if re.fullmatch(r"(-?\d{1,3},\t?){16}", line):
             return [int(line.split(",")[index]) for index in INDICES]

@@ -30,7 +30,7 @@ class Angles(NamedTuple):
 class Record(NamedTuple):
     angles: Angles
     steep: bool  # whether its pitch is as large as a folded sample would make it
-    felt: bool  # whether the accelerometer gives about the same pitch
+    confirmed: bool  # whether the accelerometer gives about the same pitch
 
 
 class Parser:

@@ -1,4 +1,4 @@
-"""All that is said to a board from opening to closing. It holds no port and no clock."""
+"""The protocol's state machine, from opening a board to closing it. The caller gives the bytes and the time."""
 
 import math
 from collections import deque
@@ -7,8 +7,8 @@ import numpy as np
 from transforms3d.euler import euler2quat
 
 from entropy_ctrl.drivers.opencat import protocol
-from entropy_ctrl.drivers.opencat.exchange import PATIENCE, Exchange, Talk
-from entropy_ctrl.drivers.opencat.handshake import Greeting, await_boot, greet, stop_imu
+from entropy_ctrl.drivers.opencat.exchange import ACK_TIMEOUT, Dialogue, Exchange
+from entropy_ctrl.drivers.opencat.handshake import BoardInfo, await_boot, handshake, stop_imu
 from entropy_ctrl.drivers.opencat.protocol import IDENTIFY, PAUSE, READ_TARGETS, READ_VOLTS, STEP, VOICE_ON
 from entropy_ctrl.drivers.opencat.status import Boot, Status
 from entropy_sim.errors import InputError
@@ -30,11 +30,11 @@ _REST = np.rint(np.degrees(REST))
 
 
 class Session:
-    """Angles are whole degrees inside, as in the firmware."""
+    """One connection to a board. Angles are radians outside, and whole degrees inside, as in the firmware."""
 
     def __init__(self, now: float, signs: tuple[int, int, int] = (1, 1, 1)) -> None:
         self.status = Status(signs)
-        self.greeting: Greeting | None = None  # None while the board starts
+        self.info: BoardInfo | None = None  # None while the board starts
         self.failure: str | None = None  # after which nothing more is sent
         self.over = False
         self.missed = 0
@@ -46,15 +46,15 @@ class Session:
         self._powered = True  # or possibly so
         self._confirming = False  # while a pause has yet to be confirmed
         self._driven_at = -math.inf
-        self._in_step = False  # whether the board runs no skill, and its targets are those that we sent
+        self._in_sync = False  # whether the board runs no skill, and its targets are those that we sent
         self._framed = False  # whether we have moved it since it was last paused or moved by others
-        self._started = self._closing = self._barred = False
-        self._upset: str | None = None  # lasts until the robot is told to go limp
+        self._started = self._closing = self._locked_out = False
+        self._fault: str | None = None  # lasts until the robot is told to go limp
         self._dropped: deque[bool] = deque(maxlen=_PACE_WINDOW)
-        self._talk = self._converse()
+        self._dialogue = self._run()
 
     def advance(self, data: bytes, now: float) -> bytes:
-        """Take what has arrived, and give what must be written."""
+        """Take the bytes that have arrived by `now`, in seconds, and return those to write."""
         status = self.status
         if self._limp is False:
             self._driven_at = now
@@ -65,12 +65,12 @@ class Session:
             return b""
         if self._started and status.boot in (Boot.STARTING, Boot.READY):
             self.expect_boot()
-        if status.surprise:
-            if self.greeting:
-                self._upset, self._powered, self._framed = status.surprise, True, False
-            status.surprise, self._in_step = None, False
+        if status.disturbance:
+            if self.info:
+                self._fault, self._powered, self._framed = status.disturbance, True, False
+            status.disturbance, self._in_sync = None, False
         try:
-            return next(self._talk)
+            return next(self._dialogue)
         except StopIteration:
             self.over = True
         except InputError as error:
@@ -79,15 +79,15 @@ class Session:
 
     def command(self, angles: np.ndarray | None) -> None:
         if angles is None:
-            if not self._limp and self.greeting:
-                # If an ack is overdue, the pause had better wait in the board's buffer than here.
-                self._exchange.hurry(2 * PERIOD)
-            self._wanted, self._limp, self._upset, self._barred = None, True, None, False
+            if not self._limp and self.info:
+                # If an ack is overdue, stop waiting for it, so that the pause is sent at once.
+                self._exchange.shorten_timeout(2 * PERIOD)
+            self._wanted, self._limp, self._fault, self._locked_out = None, True, None, False
             self._dropped.clear()
-        elif self._barred or self.over or not self.greeting or not np.isfinite(angles).all():
+        elif self._locked_out or self.over or not self.info or not np.isfinite(angles).all():
             self.missed += 1
-            self._barred |= not self.greeting
-            self._upset = self._upset or "a command could not be sent"
+            self._locked_out |= not self.info
+            self._fault = self._fault or "a command could not be sent"
         else:
             self._dropped.append(self._wanted is not None)
             self.missed += self._wanted is not None
@@ -102,15 +102,15 @@ class Session:
         return row
 
     def trouble(self) -> str | None:
-        if self.failure or not self.greeting:
+        if self.failure or not self.info:
             return self.failure or "the board is restarting"
-        if trouble := self.status.battery_trouble() or self._upset:
+        if trouble := self.status.battery_trouble() or self._fault:
             return trouble
         if self._exchange.unanswered:
             return "the board does not answer"
         if self._exchange.now - self.status.recorded_at > STALE_IMU:
             return "the IMU has stopped reporting"
-        if self.status.unfelt_moves >= FROZEN_IMU:
+        if self.status.moves_unsensed >= FROZEN_IMU:
             return "the IMU is frozen: its values stay the same while the legs move"
         return "the link has become too slow" if sum(self._dropped) > _PACE_WINDOW / 3 else None
 
@@ -133,43 +133,43 @@ class Session:
         self.fell = self.status.tipped = False
 
     def expect_boot(self) -> None:
-        """Fall silent until it has started. The robot then stays at rest until it has been told to go limp."""
+        """Send nothing until the board has restarted. Commands are then refused until it has been told to go limp."""
         if self.status.boot is not Boot.READY:
             self.status.boot = Boot.STARTING
-        self.greeting = self._wanted = None
+        self.info = self._wanted = None
         self._started = self._framed = False
-        self._upset, self._barred = "the board has restarted", self._limp is False
-        self._talk.close()
-        self._talk = self._converse()
+        self._fault, self._locked_out = "the board has restarted", self._limp is False
+        self._dialogue.close()
+        self._dialogue = self._run()
         self.over |= self._closing
 
     def close(self) -> None:
         """Begin to leave the robot at rest. `over` says when it is."""
         self._closing = True
-        self.over |= not self.greeting
+        self.over |= not self.info
 
     def fail(self, why: str) -> None:
         self.failure, self.over, self._wanted = self.failure or why, True, None
 
     def _next_frame(self) -> np.ndarray:
-        if self._wanted is None or not self.greeting:
+        if self._wanted is None or not self.info:
             return self._sent
         return np.clip(self._wanted, self._sent - STEP, self._sent + STEP)
 
-    def _converse(self) -> Talk[None]:
+    def _run(self) -> Dialogue[None]:
         exchange, status = self._exchange, self.status
         yield from await_boot(exchange)
         self._started = True
-        greeting = yield from greet(exchange)
-        yield from self._catch_up()
+        info = yield from handshake(exchange)
+        yield from self._synchronize()
         yield from exchange.ask(READ_VOLTS)
         volts_at = exchange.now
-        self.greeting = greeting
+        self.info = info
         while not self._closing:
             if self._limp and self._powered:
                 yield from self._go_limp()
-            elif not self._in_step:
-                yield from self._catch_up()
+            elif not self._in_sync:
+                yield from self._synchronize()
             elif status.balance is not False:
                 yield from exchange.stop_reflexes()
             elif status.volts is not None and exchange.now - volts_at > _BATTERY_PERIODS[status.at_rest]:
@@ -179,17 +179,17 @@ class Session:
                 yield from self._send_frame()
             else:
                 yield b""
-        yield from self._leave(greeting)
+        yield from self._leave(info)
 
-    def _send_frame(self) -> Talk[None]:
+    def _send_frame(self) -> Dialogue[None]:
         frame = self._next_frame()
-        self.status.unfelt_moves += bool((frame != self._sent).any())
+        self.status.moves_unsensed += bool((frame != self._sent).any())
         self._sent, self._wanted = frame, None
         self._powered = self._framed = True
         if not (yield from self._exchange.ask(protocol.frame(self._sent.astype(int).tolist()))):
-            self._in_step, self._upset = False, self._upset or "the board does not answer"
+            self._in_sync, self._fault = False, self._fault or "the board does not answer"
 
-    def _go_limp(self) -> Talk[None]:
+    def _go_limp(self) -> Dialogue[None]:
         """A running skill powers the servos again after a pause, and so does a second pause. IDENTIFY ends both.
 
         So the pause counts only if it follows an answered frame or IDENTIFY. Otherwise it is sent all the same, for a
@@ -201,20 +201,20 @@ class Session:
         while not framed and not (yield from exchange.ask(IDENTIFY, _RETRY_PERIOD)) and exchange.now < give_up_at:
             self._powered = False  # what moved it during the stall ends with the IDENTIFY that is answered
         answered = not exchange.unanswered
-        reply = yield from exchange.ask(PAUSE, PATIENCE if answered else _RETRY_PERIOD)
+        reply = yield from exchange.ask(PAUSE, ACK_TIMEOUT if answered else _RETRY_PERIOD)
         self._powered |= not answered or reply[-1:] != ["P"]
         self._confirming = False
 
-    def _catch_up(self) -> Talk[None]:
+    def _synchronize(self) -> Dialogue[None]:
         if (yield from self._exchange.ask(IDENTIFY)):
             targets = protocol.stored_targets((yield from self._exchange.ask(READ_TARGETS)))
             if targets:
-                self._sent, self._in_step = np.array(targets, float), True
+                self._sent, self._in_sync = np.array(targets, float), True
 
-    def _leave(self, greeting: Greeting) -> Talk[None]:
+    def _leave(self, info: BoardInfo) -> Dialogue[None]:
         exchange = self._exchange
         if self._limp is False and self._framed:
-            while self._in_step and not self.fell and (self._sent != _REST).any():
+            while self._in_sync and not self.fell and (self._sent != _REST).any():
                 began, self._wanted = exchange.now, np.clip(_REST, self._sent - _LYING_STEP, self._sent + _LYING_STEP)
                 yield from self._send_frame()
                 yield from exchange.wait(began + PERIOD - exchange.now)
@@ -222,5 +222,5 @@ class Session:
         while self.may_be_powered and exchange.now < give_up_at:
             yield from self._go_limp()
         yield from stop_imu(exchange)
-        if greeting.voice_off:
+        if info.voice_off:
             yield from exchange.ask(VOICE_ON)

@@ -1,4 +1,4 @@
-"""What a board has told us since it started, asked or not."""
+"""The state of a board, as parsed from all that it prints."""
 
 import math
 import re
@@ -51,13 +51,13 @@ class Status:
         self.steep_since: float | None = None  # while every record's pitch is steep
         self.drift: float | None = None  # rad/s of yaw, when it was last at rest
         self._yaws: deque[tuple[float, float]] = deque(maxlen=_DRIFT_WINDOW)  # time and unwrapped yaw, at rest
-        self.unfelt_moves = 0  # frames that moved a leg since the IMU's record last changed in any digit
+        self.moves_unsensed = 0  # frames that moved a leg since the IMU's record last changed in any digit
         self.tipped = False  # at any time since this was last cleared
         self.volts: float | None = None  # at rest the last reading, and otherwise the median of the last few
         self.rest_volts: float | None = None
         self._readings: deque[float] = deque(maxlen=_VOLTS_WINDOW)
         self.low_power = False  # the firmware's own warning
-        self.surprise: str | None = None  # why its joints may not be where we sent them, until this is cleared
+        self.disturbance: str | None = None  # why its joints may not be where we sent them, until this is cleared
 
     def hear(self, reply: str | Record, now: float) -> None:
         if isinstance(reply, Record):
@@ -77,11 +77,13 @@ class Status:
         elif reply == "G":
             self.balance = True
         elif reply in _FOREIGN or reply.startswith("Touched:"):
-            self.surprise = "the board obeyed something else: its voice module, touch pad, remote control or a reflex"
+            self.disturbance = (
+                "the board obeyed something else: its voice module, touch pad, remote control or a reflex"
+            )
         elif _ECHO_OF_A_PIECE.fullmatch(reply):
-            self.surprise = "a frame reached the board in pieces"
+            self.disturbance = "a frame reached the board in pieces"
         elif match := _VOLTS.match(reply):
-            self._weigh(float(match[2]))
+            self._take_volts(float(match[2]))
             self.low_power = match[1] == "Low power:" or (self.low_power and float(match[2]) <= _RECOVERED_VOLTS)
 
     def battery_trouble(self) -> str | None:
@@ -99,7 +101,7 @@ class Status:
             return f"its yaw drifts by {math.degrees(self.drift):.0f}°/s at rest"
         return None
 
-    def _weigh(self, volts: float) -> None:
+    def _take_volts(self, volts: float) -> None:
         if self.at_rest:
             self.rest_volts = volts
             self._readings.extend([volts] * _VOLTS_WINDOW)
@@ -108,7 +110,7 @@ class Status:
 
     def _sense(self, record: Record, now: float) -> None:
         self.records, self.recorded_at = self.records + 1, now
-        if not self._believes(record, now):
+        if not self._is_plausible(record, now):
             return
         self.tipped |= record.angles.tilt > FALLEN_TILT
         # Policies are trained on the current firmware's rate. Older firmware reports more often.
@@ -117,18 +119,18 @@ class Status:
             self.angles, self.sensed_at = Angles(roll, pitch, self.board_yaw_sign * yaw), now
             self._measure_drift()
 
-    def _believes(self, record: Record, now: float) -> bool:
+    def _is_plausible(self, record: Record, now: float) -> bool:
         """A steep pitch must last for two records with the accelerometer agreeing, or for three without."""
         if not record.steep:
             self.steep_since = None
             return True
         if self.steep_since is None:
             self.steep_since = now
-        wait = (0.8 if record.felt else 1.8) * IMU_PERIOD
+        wait = (0.8 if record.confirmed else 1.8) * IMU_PERIOD
         return now - self.steep_since > wait or abs(record.angles.roll) > FALLEN_TILT
 
     def _measure_drift(self) -> None:
-        """The slower of the two halves of the window, so that one turn by hand does not count."""
+        """Estimate the yaw drift from the slower half of the window, so that one turn by hand does not count."""
         yaws, yaw = self._yaws, self.angles.yaw
         if not self.at_rest:
             yaws.clear()

@@ -10,8 +10,7 @@ from entropy_sim import state
 from entropy_sim.vehicle.batched_world import BatchedWorld
 from entropy_sim.vehicle.constants import PERIOD, REAR
 
-STEERING = (-0.263, 0.313)  # rad: servo_max and servo_min of vesc.yaml
-TOP_SPEED = 5.04  # m/s: its speed_max
+TOP_SPEED = 5.04  # m/s: speed_max of vesc.yaml
 _MUX_TIMEOUT, _VESC_TIMEOUT, _JOYSTICK_PERIOD = 0.2, 1.0, 0.05  # s
 _DEAD_BAND = 0.05  # m/s, below which vesc_to_odom reports 0
 
@@ -57,5 +56,5 @@ class Car:
             self.odometry_twist = speed, yaw_rate
 
     def _command(self, steering: float, speed: float) -> None:
-        self.steering, self.speed = min(max(steering, STEERING[0]), STEERING[1]), min(max(speed, -TOP_SPEED), TOP_SPEED)
-        self._commanded_at = self.time
+        self.steering = min(max(steering, stock.STEERING[0]), stock.STEERING[1])
+        self.speed, self._commanded_at = min(max(speed, -TOP_SPEED), TOP_SPEED), self.time

@@ -11,7 +11,7 @@ from rclpy.node import Node
 from rclpy.qos import QoSProfile
 
 from entropy_ctrl.drivers.base import stock
-from entropy_ctrl.drivers.base.commands import KINDS, message_type
+from entropy_ctrl.drivers.base.commands import KINDS
 from entropy_ctrl.drivers.base.planar import Pose
 from entropy_ctrl.drivers.base.standin.car import Car
 from entropy_ctrl.nodes import messages
@@ -38,7 +38,7 @@ class Topics:
         self.localizer, self.error = localizer, Pose()  # `error` displaces the localizer's poses, as if it were lost
         self._car, self._kind, self._broadcast = car, kind, broadcast
         topic = KINDS[kind].default_topic.lstrip("/")
-        self._drive = polled(node, message_type(KINDS[kind].type_name), topic, QoSProfile(depth=10))
+        self._drive = polled(node, messages.message_type(KINDS[kind].type_name), topic, QoSProfile(depth=10))
         self._odom, self._truth = (node.create_publisher(Odometry, name, 10) for name in ("odom", "ground_truth"))
         self._poses = node.create_publisher(Odometry, stock.POSE_TOPIC.lstrip("/"), 1) if localizer == "pose" else None
         self._scans: deque[tuple[int, Pose, Pose]] = deque(maxlen=_DELAY + 1)

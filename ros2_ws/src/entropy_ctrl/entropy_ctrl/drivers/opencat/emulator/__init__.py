@@ -1,7 +1,6 @@
-"""The stock firmware of a BiBoard (260717, 251121) and a NyBoard (250224), on a pseudo-terminal with a PyBullet body.
+"""The stock firmware of a BiBoard (260717, 251121), on a pseudo-terminal with a PyBullet body.
 
-It follows the makers' source, PetoiCamp/OpenCatEsp32-Quadruped-Robot and PetoiCamp/OpenCat-Quadruped-Robot, and takes
-nothing from the driver.
+It follows the makers' source, PetoiCamp/OpenCatEsp32-Quadruped-Robot, and takes nothing from the driver.
 """
 
 from entropy_sim.state import STATE_SIZE

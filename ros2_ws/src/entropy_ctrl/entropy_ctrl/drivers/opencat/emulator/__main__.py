@@ -10,26 +10,22 @@ from contextlib import closing, suppress
 
 from entropy_ctrl.drivers.opencat.emulator import RESET
 from entropy_ctrl.drivers.opencat.emulator.biboard import BiBoard
-from entropy_ctrl.drivers.opencat.emulator.firmware import Firmware
 from entropy_ctrl.drivers.opencat.emulator.machine import Setup
-from entropy_ctrl.drivers.opencat.emulator.nyboard import NyBoard
 from entropy_ctrl.drivers.opencat.emulator.terminal import Terminal
 from entropy_sim.display import require_display
 from entropy_sim.errors import InputError
 from entropy_sim.faults import parse_faults
 from entropy_sim.opencat.bullet_body import BulletBody
 
-_BOARDS: dict[str, type[Firmware]] = {"biboard": BiBoard, "nyboard": NyBoard}
 _TRUTH_PERIOD = 0.01
 
 
 def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(f"python -m {__package__}", description=__doc__)
     add = parser.add_argument
-    add("--board", choices=_BOARDS, default="biboard")
     add("--muted", action="store_true", help="its buzzer is off, which saves a BiBoard 5 ms a command")
-    add("--model", default="", help="the name that it gives, such as Nybble")
-    add("--firmware", default="", metavar="VERSION", help="a BiBoard's, such as B10_251121, with which robots ship")
+    add("--model", default=Setup.model, help="the name that it gives, such as Nybble")
+    add("--firmware", default=Setup.version, metavar="VERSION", help="such as B10_251121, with which robots ship")
     add("--yaw-drift", type=float, default=0.0, metavar="DEGREES", help="a second, of a badly calibrated IMU")
     add("--new", action="store_true", help="a BiBoard that has just been flashed")
     add("--volts", type=float, default=Setup.volts, help="of its battery")
@@ -44,7 +40,7 @@ def _options() -> argparse.Namespace:
         parser.error("--latency is from 0 to 1, --volts from 0 to 20, and --seed from 0")
     if not options.model.isascii():
         parser.error("--model must be ASCII")
-    if not (re.fullmatch(r"(B\d\d_\d{6})?", options.firmware, re.ASCII) and abs(options.yaw_drift) <= 100):
+    if not (re.fullmatch(r"B\d\d_\d{6}", options.firmware, re.ASCII) and abs(options.yaw_drift) <= 100):
         parser.error("--firmware is a version such as B10_251121, and --yaw-drift from -100 to 100")
     return options
 
@@ -55,7 +51,7 @@ def _emulate(options: argparse.Namespace, body: BulletBody, channel: socket.sock
     setup.boot_scale = 0.05 if options.quick_boot else 1.0
     body.truth()  # loads its kernel before the clock starts
     gc.freeze()
-    firmware = _BOARDS[options.board](body, setup, time.monotonic(), options.seed)
+    firmware = BiBoard(body, setup, time.monotonic(), options.seed)
     terminal, told_at = Terminal(firmware), 0.0
     if channel:
         channel.send(terminal.port.encode())

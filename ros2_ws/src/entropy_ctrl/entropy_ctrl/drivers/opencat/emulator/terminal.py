@@ -7,7 +7,7 @@ import time
 import tty
 from contextlib import suppress
 
-from entropy_ctrl.drivers.opencat.emulator.firmware import Firmware
+from entropy_ctrl.drivers.opencat.emulator.biboard import BiBoard
 
 _TICK = 0.004
 
@@ -15,8 +15,8 @@ _TICK = 0.004
 class Terminal:
     """As over USB, opening the port resets the board, and what it says to a closed port is lost."""
 
-    def __init__(self, firmware: Firmware, resets: bool = True) -> None:
-        self._firmware, self._resets = firmware, resets
+    def __init__(self, firmware: BiBoard) -> None:
+        self._firmware = firmware
         self._master, slave = os.openpty()
         tty.setraw(slave)
         self.port = os.ttyname(slave)
@@ -34,17 +34,13 @@ class Terminal:
         select.select([self._master] * self._open, [], [], min(max(wait, 0.0), _TICK) if self._open else _TICK)
         now, was_open = time.monotonic(), self._open
         self._open = not any(events & select.POLLHUP for _, events in self._poll.poll(0))
-        if self._open and not was_open and self._resets:
+        if self._open and not was_open:
             firmware.restart()
         self._pass_on(now)
         with suppress(OSError):  # there is nothing to read, or nobody at the other end
             uart.host_writes(self._at_our_baud(os.read(self._master, 4096)), now)
         firmware.run_until(now)
         self._pass_on(time.monotonic())
-
-    def close(self) -> None:
-        """Pull the cable."""
-        os.close(self._master)
 
     def _pass_on(self, now: float) -> None:
         if (said := self._firmware.uart.host_reads(now)) and self._open:

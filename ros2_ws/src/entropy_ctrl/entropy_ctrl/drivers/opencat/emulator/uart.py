@@ -6,13 +6,12 @@ from itertools import islice
 
 BAUD = 115200
 _BYTE = 10 / BAUD  # seconds, with its start and stop bits
-_TRANSMIT_BUFFER, _LONGEST_BURST = 128, 120  # bytes
+_RECEIVE_BUFFER, _TRANSMIT_BUFFER, _LONGEST_BURST = 256, 128, 120  # bytes
 
 
 class Uart:
-    def __init__(self, buffer_size: int, latency: float) -> None:
+    def __init__(self, latency: float) -> None:
         self.latency = latency  # seconds there and back, in USB or a radio
-        self._buffer_size = buffer_size
         self._inbound: deque[tuple[float, int]] = deque()
         self._buffer: deque[int] = deque()
         self._outbound: deque[tuple[float, bytes]] = deque()
@@ -41,9 +40,9 @@ class Uart:
         """What has arrived, less what found the buffer full."""
         while self.next_input <= now + 1e-9:
             byte = self._inbound.popleft()[1]
-            if len(self._buffer) < self._buffer_size:
+            if len(self._buffer) < _RECEIVE_BUFFER:
                 self._buffer.append(byte)
-        return bytes(self._buffer.popleft() for _ in range(min(len(self._buffer), count or self._buffer_size)))
+        return bytes(self._buffer.popleft() for _ in range(min(len(self._buffer), count or _RECEIVE_BUFFER)))
 
     def burst_end(self, now: float) -> float:
         """When the bytes that are arriving back to back at `now` have all come."""

@@ -1,4 +1,4 @@
-"""A driver's inbox. Only a sound command that answers its latest state counts, so a replayed bag moves nothing."""
+"""Validating commands. Only one that answers the driver's latest state is used, so a replayed bag moves nothing."""
 
 import time
 from collections import deque
@@ -15,7 +15,7 @@ _REMEMBERED_STATES = 20
 _OWN_SOURCES = (Source.IDLE, Source.POLICY, Source.FALLBACK)
 
 
-class Answers:
+class CommandInbox:
     def __init__(self, robot: Robot) -> None:
         self.latest: tuple[np.ndarray, str] | None = None  # the command and its source
         self.late = self.rejected = 0
@@ -24,21 +24,21 @@ class Answers:
         self._robot = robot
         self._asked: deque[tuple[int, int]] = deque(maxlen=_REMEMBERED_STATES)
         self._answered: deque[int] = deque(maxlen=_REMEMBERED_STATES)
-        self._states_since_double = _REMEMBERED_STATES
+        self._states_since_duplicate = _REMEMBERED_STATES
 
     @property
-    def doubled(self) -> bool:
+    def duplicated(self) -> bool:
         """Whether a recent state was answered twice."""
-        return self._states_since_double < _REMEMBERED_STATES
+        return self._states_since_duplicate < _REMEMBERED_STATES
 
-    def ask(self, stamp_ns: int) -> None:
-        """Call this just before the state is published."""
+    def expect(self, stamp_ns: int) -> None:
+        """Wait for a command with this stamp. Call this just before the state is published."""
         self.latest = None
-        self._states_since_double += 1
+        self._states_since_duplicate += 1
         self._asked.appendleft((stamp_ns, time.time_ns()))
 
     def receive(self, command: JointState, received_ns: int, timed: bool) -> None:
-        """`received_ns` is when the middleware had it, on the system clock."""
+        """Take a command that arrived at `received_ns`, on the system clock. If `timed`, count its latency."""
         stamp_ns = messages.nanoseconds(command.header.stamp)
         asked_ns = next((asked_ns for asked, asked_ns in self._asked if asked == stamp_ns), None)
         try:
@@ -50,7 +50,7 @@ class Answers:
             self.problem = f"a command was rejected: {error}"
             return
         if stamp_ns in self._answered:
-            self._states_since_double = 0
+            self._states_since_duplicate = 0
         self._answered.appendleft(stamp_ns)
         if timed:
             self.latencies.add(received_ns - asked_ns)

@@ -1,4 +1,4 @@
-"""How a state crosses the topics: as `odom`, or for a board that knows no position as `joint_states` and `imu`."""
+"""State messages: `odom`, or `joint_states` and `imu` for a robot that does not know its position."""
 
 import math
 from array import array
@@ -10,7 +10,8 @@ from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import Imu, JointState
 
 from entropy_ctrl.nodes import messages
-from entropy_ctrl.nodes.base import NEWEST, RESENDING, StackNode, polled, take_all
+from entropy_ctrl.nodes.base import NEWEST, RESENDING, StackNode, polled
+from entropy_ctrl.rclpy_compat import take_all
 from entropy_policies.bags import layout
 from entropy_sim import state
 
@@ -23,24 +24,24 @@ class OdometryReader:
     def read(self, data: bytes) -> Sequence[float]:
         return messages.read_state(data)
 
-    def figures(self, signals: Sequence[float]) -> tuple[float, float]:
+    def metrics(self, signals: Sequence[float]) -> tuple[float, float]:
         """The tracking error and the speed, or NaN for what is not known."""
         return signals[self._error], signals[self._speed]
 
 
-class BoardReader:
+class JointStateReader:
     """`joint_states` comes every period. `imu` comes when the board has a new record, and ages by its own stamp."""
 
     def __init__(self, node: StackNode, joints: Sequence[str]) -> None:
         self.subscription = polled(node, JointState, layout.JOINT_STATES, NEWEST, raw=True)
         self._imu = polled(node, Imu, layout.IMU, NEWEST)
-        self._odom = polled(node, Odometry, layout.ODOM, NEWEST, raw=True)  # of a simulation, and only for the figures
+        self._odom = polled(node, Odometry, layout.ODOM, NEWEST, raw=True)  # of a simulation, and only for the metrics
         self._joints = joints
         self._record: Imu | None = None
         self._speed = math.nan
 
     def read(self, data: bytes) -> Sequence[float]:
-        """A ValueError says what is wrong."""
+        """The state, from a serialised JointState and the newest Imu. A ValueError says what is wrong."""
         for self._record, _ in take_all(self._imu):  # noqa: B020
             pass
         if self._record is None:
@@ -49,19 +50,17 @@ class BoardReader:
             targets = messages.read_command(deserialize_message(data, JointState), self._joints, self._joints)
         except ValueError as error:
             raise ValueError(f"{self.subscription.topic_name}: {error}") from None
-        age_ns, q = (
-            messages.read_stamp(data) - messages.nanoseconds(self._record.header.stamp),
-            self._record.orientation,
-        )
+        age_ns = messages.read_stamp(data) - messages.nanoseconds(self._record.header.stamp)
+        q = self._record.orientation
         return q.w, q.x, q.y, q.z, max(0, age_ns) / 1e9, *targets
 
-    def figures(self, signals: Sequence[float]) -> tuple[float, float]:
+    def metrics(self, signals: Sequence[float]) -> tuple[float, float]:
         for data, _ in take_all(self._odom):
             self._speed = messages.read_state(data)[state.VELOCITY]
         return math.nan, self._speed
 
 
-class BoardWriter:
+class JointStateWriter:
     def __init__(self, node: StackNode, joints: Sequence[str], frame: str) -> None:
         self._joints, self._record = JointState(name=joints), Imu()
         self._record.header.frame_id = frame
