@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -173,6 +173,6 @@ class RobotSpec:
         return self.references(constants, **{name: options[name] for name in own & options.keys()})
 
     def open_world(
-        self, name: str, count: int, seed: int, faults: Sequence[Fault], constants: Constants, **options: object
+        self, name: str, count: int, seed: int, faults: Sequence[Fault], constants: Constants, **options: Any
     ) -> World:
         return open_world(self.worlds, name or self.default_world, count, seed, faults, constants=constants, **options)

@@ -5,7 +5,7 @@ relative to the healthy robot: as a factor, or as an offset.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 
 import numpy as np
 
@@ -64,6 +64,10 @@ class Parameter:
     def healthy(self) -> float:
         """The relative value that changes nothing."""
         return float(self.is_factor) if self.randomization else self.nominal
+
+    def drawn(self, nominal: float, unit: str, randomization: Range, bounds: Range | None = None) -> "Parameter":
+        """Return it with a value of its own in `unit`, which the robot's world draws at each reset."""
+        return replace(self, nominal=nominal, unit=unit, randomization=randomization, bounds=bounds)
 
     def deviation(self, value: float) -> float:
         """Turn a relative value into the logarithm of its factor, or its offset. Deviations add up."""
@@ -168,64 +172,53 @@ def _widest(row: Parameter, default: Range) -> Range:
 
 
 def around(nominal: float, share: float) -> Range:
-    """The range within this share of a nominal value."""
+    """Return the range within this share of a nominal value."""
     return nominal * (1 - share), nominal * (1 + share)
 
 
 def percent_of_nominal(subject: str) -> str:
-    """The description of a factor."""
+    """Return the description of a factor."""
     return f"{subject.replace('_', ' ')} is {{:.0%}} of nominal"
 
 
+def factor(name: str, subject: str, effects: Effects, tolerance: float, lowest: float = 0.3) -> Parameter:
+    """Return a factor from `lowest` to 3, which system identification fits. `subject` begins its description."""
+    span, words = (lowest, 3), percent_of_nominal(subject)
+    return Parameter(name, bounds=span, effects=effects, tolerance=tolerance, search=span, description=words)
+
+
+def offset(name: str, unit: str, description: str, effects: Effects, tolerance: float, span: Range) -> Parameter:
+    """Return an offset within `span`, which system identification fits if it has a tolerance."""
+    plain = Parameter(name, 0.0, unit, bounds=span, effects=effects, is_factor=False)
+    return replace(plain, tolerance=tolerance, search=span, description=description)
+
+
 def payload(tolerance: float, effects: Effects) -> Parameter:
-    """Added mass, as a share of the robot's own."""
-    return Parameter(
-        "payload",
-        0.0,
-        bounds=(-0.5, 3),
-        configurable=False,
-        effects=effects,
-        fault="payload",
-        tolerance=tolerance,
-        search=(-0.5, 3),
-        description="the mass is off by {:+.0%}",
-    )
+    """Return added mass, as a share of the robot's own."""
+    share = offset("payload", "", "the mass is off by {:+.0%}", effects, tolerance, (-0.5, 3))
+    return replace(share, is_factor=True, configurable=False, fault="payload")
 
 
 def latency(period: float, tolerance: float) -> Parameter:
-    """Delay of commands, beyond the period that each one waits in simulation. A fit may take that period away."""
-    return Parameter(
-        "latency",
-        0.0,
-        "s",
-        bounds=(0, 0.2),
-        effects={"delay": 1 / period},
-        is_factor=False,
-        fault="latency",
-        tolerance=tolerance,
-        search=(-period, 0.25),
-        description="the delay of commands is off by {:+.3f} s",
-    )
+    """Return the delay of commands beyond the period that each waits in simulation. A fit may take that period away."""
+    description = "the delay of commands is off by {:+.3f} s"
+    delay = offset("latency", "s", description, {"delay": 1 / period}, tolerance, (-period, 0.25))
+    return replace(delay, bounds=(0, 0.2), fault="latency")
 
 
-NOISE = Parameter(
-    "noise",
+def link_delay(name: str, period: float, usual: Range) -> Parameter:
+    """Return the delay of a radio or a serial line, which is drawn from the `usual` seconds."""
+    delay = replace(latency(period, 0), name=name, configurable=False, fault="")
+    return delay.drawn(sum(usual) / 2, "s", usual, delay.bounds)
+
+
+NOISE = replace(
+    factor("noise", "", {"noise": 1}, 0.4),
     bounds=(0, 50),
-    effects={"noise": 1},
+    search=(1, 50),
     fault="noise",
     fault_sets=True,
-    tolerance=0.4,
-    search=(1, 50),
     description="the state is {:.1f} times as noisy",
 )
 # A sudden change of velocity along the world's y.
-PUSH = Parameter(
-    "push",
-    0.0,
-    "m/s",
-    bounds=(-10, 10),
-    configurable=False,
-    effects={("velocity", 1): 1},
-    is_factor=False,
-    fault="push",
-)
+PUSH = replace(offset("push", "m/s", "", {("velocity", 1): 1}, 0, (-10, 10)), configurable=False, fault="push")

@@ -14,9 +14,9 @@ from entropy_sim.opencat import constants as c
 from entropy_sim.opencat.batched_solver import LANES, POINTS, TORSO, empty_systems, row_of, solve
 from entropy_sim.opencat.body import JOINT_COUNT
 from entropy_sim.opencat.imu import sense
-from entropy_sim.opencat.legs import HIPS, LEG, aim_legs, knee_place
+from entropy_sim.opencat.legs import HIPS, LEG, aim_legs, knee_place, underside
 from entropy_sim.opencat.links import describe
-from entropy_sim.opencat.masses import about_y
+from entropy_sim.opencat.masses import ZERO, about_y
 from entropy_sim.opencat.world import PASS, PASSES, OpenCatWorld, ramp
 from entropy_sim.vectors import (
     Axes,
@@ -39,15 +39,10 @@ _STEP = PASS / 2
 _LEGS = len(c.LEGS)
 
 
-def _underside(size: Vector, centre: Vector) -> list[Vector]:
-    x, _, z = centre
-    return [(x + leg.x * size[0] / 2, leg.y * size[1] / 2, z - size[2] / 2) for leg in c.LEGS]
-
-
 _CORNERS = np.array(
-    _underside(c.BATTERY_SIZE, (0, 0, -c.BATTERY_DROP))
-    + _underside(c.TORSO_SIZE, (0, 0, 0))
-    + _underside(c.HEAD_SIZE, c.HEAD_PLACE)[:2]
+    underside(c.BATTERY_SIZE, c.BATTERY_PLACE)
+    + underside(c.TORSO_SIZE, (0, 0, 0))
+    + underside(c.HEAD_SIZE, c.HEAD_PLACE)[:2]
 )
 _HIGHEST = np.array([(c.BACK_HIP_RANGE if "back_hip" in joint else c.JOINT_RANGE)[1] for joint in c.JOINTS])
 # PyBullet's defaults: the friction of all but paws, the share of an overlap that a step undoes, and a contact's reach.
@@ -56,7 +51,6 @@ _SHELL_FRICTION, _SHELL_RECOVERY, _NEAR = 0.5, 0.08, 0.0002
 _PAW_SOFTNESS = 1 / (_STEP * (_STEP * c.PAW_STIFFNESS + c.PAW_DAMPING))
 _PAW_RECOVERY = _PAW_SOFTNESS * _STEP**2 * c.PAW_STIFFNESS
 _UNBOUNDED = 1e3  # N s
-_STILL = (0.0, 0.0, 0.0)
 
 
 class BatchedWorld(OpenCatWorld):
@@ -90,12 +84,12 @@ def _drive(system: Record, lane: int, robot: Record, targets: np.ndarray) -> Non
 def _point(point: int, legs: np.ndarray, up: Vector) -> tuple[Vector, Vector, Vector]:
     """Return a contact point's place, and its Jacobians for the hip and for the knee."""
     if point >= 2 * _LEGS:
-        return vector(_CORNERS[point - 2 * _LEGS]), _STILL, _STILL
+        return vector(_CORNERS[point - 2 * _LEGS]), ZERO, ZERO
     leg = point % _LEGS
     upper = vector(legs[leg].upper)
     if point >= _LEGS:
         thigh = plus(scaled(upper, c.UPPER_LENGTH), up, -c.LEG_RADIUS)
-        return plus(HIPS[leg], thigh), about_y(thigh, 1.0), _STILL
+        return plus(HIPS[leg], thigh), about_y(thigh, 1.0), ZERO
     shin = plus(scaled(vector(legs[leg].lower), c.LOWER_LENGTH), up, -c.PAW_RADIUS)  # to where the paw rolls
     place = plus(knee_place(leg, upper), shin)
     return place, about_y(minus(place, HIPS[leg]), 1.0), about_y(shin, 1.0)

@@ -14,6 +14,7 @@ GRAVITY = 9.81
 TORSO_SIZE, TORSO_MASS = (0.105, 0.08, 0.02), 0.111
 BATTERY_SIZE, BATTERY_MASS = (0.09, 0.04, 0.015), 0.068
 BATTERY_DROP = 0.015  # from the torso's centre to the battery's
+BATTERY_PLACE = (0.0, 0.0, -BATTERY_DROP)
 
 HIP_X, HIP_Y = 0.055, 0.05  # from the torso's centre
 KNEE_INSET = 0.015  # towards the middle of the body

@@ -12,6 +12,12 @@ HIPS = tuple((leg.x * c.HIP_X, leg.y * c.HIP_Y, 0.0) for leg in c.LEGS)
 LEG = np.dtype([("upper", float, 3), ("lower", float, 3)])
 
 
+def underside(size: Vector, centre: Vector) -> tuple[Vector, ...]:
+    """Return the lower corners of a box, in the order of the legs."""
+    x, _, z = centre
+    return tuple((x + leg.x * size[0] / 2, leg.y * size[1] / 2, z - size[2] / 2) for leg in c.LEGS)
+
+
 @kernel
 def directions(hip: float, knee: float) -> tuple[Vector, Vector]:
     """Return the directions of the upper and the lower leg, away from the torso."""

@@ -13,13 +13,13 @@ from entropy_sim.opencat.masses import (
     SHIN_INERTIA,
     SHIN_MASS,
     THIGH_INERTIA,
+    ZERO,
     about_y,
     added,
 )
 from entropy_sim.vectors import Vector, cross, dot, minus, plus, scaled, times, vector
 
-_ZERO, _Y = (0.0, 0.0, 0.0), (0.0, 1.0, 0.0)
-_BATTERY = (0.0, 0.0, -c.BATTERY_DROP)
+_Y = (0.0, 1.0, 0.0)
 _RODS_INERTIA = len(HIPS) * (THIGH_INERTIA + SHIN_INERTIA)  # so small that it is taken as the same about every axis
 
 
@@ -40,16 +40,16 @@ def describe(system: Record, lane: int, robot: Record, legs: np.ndarray, gravity
     """Fill in one robot's `matrix`, and in `change` its free impulses over this step."""
     matrix, impulses, rates = system.matrix[:, :, lane], system.change[:, lane], vector(robot.rates)
     own = plus(vector(robot.inertia), BATTERY_INERTIA)
-    sums = added(added(NO_MASS, robot.mass, _ZERO, _ZERO), robot.head_mass, c.HEAD_PLACE, _ZERO)
-    sums = added(sums, c.BATTERY_MASS, _BATTERY, _ZERO)
-    head = _free_force(robot.head_mass, c.HEAD_PLACE, _ZERO, _ZERO, rates, gravity)
-    battery = _free_force(c.BATTERY_MASS, _BATTERY, _ZERO, _ZERO, rates, gravity)
+    sums = added(added(NO_MASS, robot.mass, ZERO, ZERO), robot.head_mass, c.HEAD_PLACE, ZERO)
+    sums = added(sums, c.BATTERY_MASS, c.BATTERY_PLACE, ZERO)
+    head = _free_force(robot.head_mass, c.HEAD_PLACE, ZERO, ZERO, rates, gravity)
+    battery = _free_force(c.BATTERY_MASS, c.BATTERY_PLACE, ZERO, ZERO, rates, gravity)
     force = plus(plus(head, battery), gravity, robot.mass)
-    torque = plus(plus(cross(c.HEAD_PLACE, head), cross(_BATTERY, battery)), cross(times(own, rates), rates))
+    torque = plus(plus(cross(c.HEAD_PLACE, head), cross(c.BATTERY_PLACE, battery)), cross(times(own, rates), rates))
     for leg in range(len(HIPS)):
         hip, knee, upper, lower = 2 * leg, 2 * leg + 1, vector(legs[leg].upper), vector(legs[leg].lower)
         thigh, shin = plus(HIPS[leg], upper, c.UPPER_CENTRE), plus(knee_place(leg, upper), lower, SHIN_CENTRE)
-        sums = added(added(sums, c.UPPER_MASS, thigh, _ZERO), SHIN_MASS, shin, _ZERO)
+        sums = added(added(sums, c.UPPER_MASS, thigh, ZERO), SHIN_MASS, shin, ZERO)
         # How each centre moves with each joint.
         thigh_by_hip, shin_by_knee = about_y(upper, c.UPPER_CENTRE), about_y(lower, SHIN_CENTRE)
         shin_by_hip = plus(shin_by_knee, about_y(upper, c.UPPER_LENGTH))
@@ -81,6 +81,6 @@ def describe(system: Record, lane: int, robot: Record, legs: np.ndarray, gravity
     _put(matrix[:, TORSO], (total, 0.0, 0.0), (0.0, z, -y))
     _put(matrix[:, TORSO + 1], (0.0, total, 0.0), (-z, 0.0, x))
     _put(matrix[:, TORSO + 2], (0.0, 0.0, total), (y, -x, 0.0))
-    _put(matrix[:, TORSO + 3], _ZERO, (about_x, -xy, -zx))
-    _put(matrix[:, TORSO + 4], _ZERO, (-xy, about_side, -yz))
-    _put(matrix[:, SPEEDS - 1], _ZERO, (-zx, -yz, about_up))
+    _put(matrix[:, TORSO + 3], ZERO, (about_x, -xy, -zx))
+    _put(matrix[:, TORSO + 4], ZERO, (-xy, about_side, -yz))
+    _put(matrix[:, SPEEDS - 1], ZERO, (-zx, -yz, about_up))

@@ -10,7 +10,7 @@ from entropy_sim.opencat.description import box_inertia
 from entropy_sim.opencat.legs import HIPS, knee_place
 from entropy_sim.vectors import Axes, Vector, cross, dot, plus, scaled, times, vector
 
-_ZERO = (0.0, 0.0, 0.0)
+ZERO = (0.0, 0.0, 0.0)
 BATTERY_INERTIA = box_inertia(c.BATTERY_MASS, c.BATTERY_SIZE)
 SHIN_MASS = c.LOWER_MASS + c.PAW_MASS
 SHIN_CENTRE = (c.LOWER_MASS * c.LOWER_CENTRE + c.PAW_MASS * c.LOWER_LENGTH) / SHIN_MASS
@@ -20,7 +20,7 @@ SHIN_INERTIA = c.LOWER_MASS * c.LOWER_LENGTH**2 / 12 + c.PAW_MASS * (c.LOWER_LEN
 
 # Over point masses m at r, moving at v: m, m r, m v, m r x v, m (xx, yy, zz) and m (yz, zx, xy).
 _Sums = tuple[float, Vector, Vector, Vector, Vector, Vector]
-NO_MASS: _Sums = (0.0, _ZERO, _ZERO, _ZERO, _ZERO, _ZERO)
+NO_MASS: _Sums = (0.0, ZERO, ZERO, ZERO, ZERO, ZERO)
 
 
 class Masses(NamedTuple):
@@ -54,8 +54,8 @@ def added(sums: _Sums, mass: float, place: Vector, motion: Vector) -> _Sums:
 @kernel
 def masses_of(robot: Record, legs: np.ndarray) -> Masses:
     """Return a robot's mass properties. `legs` hold the directions of its upper and lower legs."""
-    sums = added((robot.mass, _ZERO, _ZERO, _ZERO, _ZERO, _ZERO), robot.head_mass, c.HEAD_PLACE, _ZERO)
-    sums = added(sums, c.BATTERY_MASS, (0.0, 0.0, -c.BATTERY_DROP), _ZERO)
+    sums = added((robot.mass, ZERO, ZERO, ZERO, ZERO, ZERO), robot.head_mass, c.HEAD_PLACE, ZERO)
+    sums = added(sums, c.BATTERY_MASS, c.BATTERY_PLACE, ZERO)
     spin = 0.0
     for leg in range(len(HIPS)):
         upper, lower, hip_speed = vector(legs[leg].upper), vector(legs[leg].lower), robot.speeds[2 * leg]

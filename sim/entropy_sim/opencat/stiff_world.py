@@ -13,8 +13,8 @@ from entropy_sim.opencat import constants as c
 from entropy_sim.opencat.body import CONTACTS, JOINT_COUNT
 from entropy_sim.opencat.contacts import CONTACT, anisotropy_along_axes, solve, touch
 from entropy_sim.opencat.imu import sense
-from entropy_sim.opencat.legs import HIPS, LEG, aim_legs, knee_place
-from entropy_sim.opencat.masses import Masses, about_y, masses_of
+from entropy_sim.opencat.legs import HIPS, LEG, aim_legs, knee_place, underside
+from entropy_sim.opencat.masses import ZERO, Masses, about_y, masses_of
 from entropy_sim.opencat.world import PASS, PASSES, OpenCatWorld, ramp
 from entropy_sim.vectors import (
     Axes,
@@ -33,15 +33,11 @@ from entropy_sim.vectors import (
 )
 
 _LEGS = len(c.LEGS)
-_CORNERS = tuple(
-    (leg.x * c.BATTERY_SIZE[0] / 2, leg.y * c.BATTERY_SIZE[1] / 2, -c.BATTERY_DROP - c.BATTERY_SIZE[2] / 2)
-    for leg in c.LEGS
-)
+_CORNERS = underside(c.BATTERY_SIZE, c.BATTERY_PLACE)
 _BATTERY_FRICTION = 0.5  # PyBullet's default
 # An overloaded joint gives way as if it turned this inertia: about that of the body at the end of a leg.
 _YIELDING_INERTIA = 1e-3
 _SWINGING_TORQUE = 0.01  # that a leg takes in the air
-_STILL = (0.0, 0.0, 0.0)
 
 
 class StiffWorld(OpenCatWorld):
@@ -68,7 +64,7 @@ def _find_contacts(robot: Record, legs: np.ndarray, axes: Axes, masses: Masses, 
         hip_speed, knee_speed = robot.speeds[2 * leg], robot.speeds[2 * leg + 1]
         motion = plus(about_y(upper, c.UPPER_LENGTH * hip_speed), about_y(shin, hip_speed + knee_speed))
         touch(contacts[leg], robot, axes, masses, plus(knee_place(leg, upper), shin), motion, robot.friction)
-        touch(contacts[_LEGS + leg], robot, axes, masses, _CORNERS[leg], _STILL, _BATTERY_FRICTION)
+        touch(contacts[_LEGS + leg], robot, axes, masses, _CORNERS[leg], ZERO, _BATTERY_FRICTION)
 
 
 @kernel

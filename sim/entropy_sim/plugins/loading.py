@@ -23,18 +23,7 @@ LONGEST_STOP = 8.0  # seconds. At shutdown the recorder waits for ten.
 SIGNALS = ("state_age_s", "invalid_states", "tracking_error_m", "speed_mps", "action_size")  # of every such robot
 
 _TRIED = MOST_ACTUATORS + 1  # robots, so that an array the wrong way round cannot pass
-_OPTIONAL = (
-    "lost_m",
-    "limits",
-    "stop_s",
-    "noise",
-    "faults",
-    "physical_parameters",
-    "crash",
-    "urdf",
-    "signals",
-    "crashed",
-)
+_DERIVED = "corners", "bounds", "reachable", "observe_into"  # members that no model overrides
 _MISSPELT = 0.83  # the similarity of two names, from which one is taken for the other. lost_M and lost_m have 5/6.
 _LABEL = re.compile(r"(.*?)(?: \[(.*)\])?", re.DOTALL)
 
@@ -65,7 +54,7 @@ def _mistakes(model: RobotModel) -> Iterator[str]:
     if missing := [name for name in ("period", "actuators", "speed", "arena", "tour") if not hasattr(model, name)]:
         yield f"it lacks {', '.join(missing)}"
     own = {name for kind in type(model).__mro__ if kind is not RobotModel for name in vars(kind)} | {*vars(model)}
-    defaulted = [name for name in _OPTIONAL if name not in own]
+    defaulted = [name for name in vars(RobotModel) if name[0] != "_" and name not in (*own, *_DERIVED)]
     for name in sorted(own - {*dir(RobotModel), *RobotModel.__annotations__}):
         if name[0] != "_" and (meant := get_close_matches(name, defaulted, 1, _MISSPELT)):
             yield f"'{name}' looks like a misspelling of '{meant[0]}'; if it is the model's own, rename it"

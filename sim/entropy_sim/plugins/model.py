@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -39,7 +39,7 @@ class RobotModel(ABC):
     arena: tuple[Point, Point]  # the lowest and the highest corner of the box that targets stay in
     tour: Sequence[Point]  # that a simulated robot is shown and scored on
     lost_m: float = 1.0  # this far from its target, a robot has failed
-    limits: Mapping[str, object] = {}  # the monitor's Limits, by signal
+    limits: Mapping[str, Any] = {}  # the monitor's Limits, by signal
     stop_s: float = 1.0  # how long `stop` is in charge, before the actuators rest
     noise: tuple[float, float, float, float] = (0.002, 0.002, 0.01, 0.01)  # position, attitude, velocity and rates
     faults: Sequence[str] = ()  # those of `start`'s arrays that `--fault` may set

@@ -34,7 +34,7 @@ THRUST_LINEAR = -5.3822e-7 * _RPM
 PERIOD = 0.01
 SUBSTEPS = 2
 # Seconds there and back over the radio, on top of the period that every command takes.
-RADIO_DELAY, LONGEST_RADIO_DELAY = 0.02, 0.04
+LONGEST_RADIO_DELAY = 0.04
 
 # Standard deviations of the state estimate, on each axis.
 POSITION_NOISE = 0.002
