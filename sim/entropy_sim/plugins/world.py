@@ -12,7 +12,7 @@ from entropy_sim.plugins.parameters import OWN
 from entropy_sim.plugins.situation import at_origin
 from entropy_sim.state import ATTITUDE, POSITION, RATES, VELOCITY
 from entropy_sim.vectors import axes_of, minus, norm, plus, quaternion, scaled, store, to_body, to_world, turned, vector
-from entropy_sim.worlds.world import BODY, Sigmas, World, bookkeeping, delayed, estimate
+from entropy_sim.worlds.world import BODY, COMMAND_HISTORY, Sigmas, World, bookkeeping, delayed, estimate
 
 MOST_ACTUATORS = 16
 
@@ -23,7 +23,7 @@ class ModelWorld(World):
     def __init__(self, model: RobotModel, count: int, seed: int, faults: Sequence[Fault] = ()) -> None:
         self.model, self.parameters, self.period = model, model.parameter_table, float(model.period)
         own = [(OWN + name, float, shape) for name, shape in model.own_shapes.items()]
-        self.record = np.dtype([*BODY, *bookkeeping(MOST_ACTUATORS), *own], align=True)
+        self.record = np.dtype([*BODY, *bookkeeping(len(model.actuators)), *own], align=True)
         self.sigmas = cast(Sigmas, tuple(map(float, model.noise)))
         super().__init__(count, seed, faults)
         self.true, self._due = at_origin(count), np.zeros((count, len(model.actuators)))
@@ -42,16 +42,21 @@ class ModelWorld(World):
         for name, values in self.model.start(drawn, random).items():
             self.own[name][which] = values
         for name in self.ranges.dtype.names:
-            self.own[name][which] = random.uniform(*self.ranges[name], size=self.own[name][which].shape)
+            self.own[name][which] = random.uniform(*self.ranges[name][0], size=self.own[name][which].shape)
         self.true.rows[which] = drawn.rows
         for field, value in (("noise", 1), ("delay", 1), ("steps", 0), ("crashed", False), ("commands", 0)):
             robots[field][which] = value
         _sense_all(robots, self.true.rows, which, self.sigmas, self.states)
 
     def migrate(self, snapshot: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """Return a snapshot in today's layout. Older checkpoints hold `own` apart from the records."""
-        parts = [snapshot[key] for key in ("robots", *(OWN + name for name in self._views)) if key in snapshot]
-        return snapshot | {"robots": np.hstack([part.reshape(len(self.robots), -1) for part in parts]).ravel()}
+        """Return a snapshot in today's layout. Older ones hold `own` apart, and a queue for 16 actuators."""
+        if snapshot["robots"].size == self.robots.nbytes and not any(key.startswith(OWN) for key in snapshot):
+            return snapshot
+        old = snapshot["robots"].reshape(len(self.robots), -1)
+        fixed, queues = np.hsplit(old, [old.shape[1] - COMMAND_HISTORY * MOST_ACTUATORS * 8])
+        queues = queues.reshape(len(old), COMMAND_HISTORY, -1)[..., : self._due[0].nbytes]
+        parts = fixed, queues, *(snapshot[OWN + name] for name in self._views)
+        return snapshot | {"robots": np.hstack([part.reshape(len(old), -1) for part in parts]).ravel()}
 
     def _take(self, commands: np.ndarray) -> None:
         self._due[:] = self.model.reachable(commands)

@@ -49,7 +49,7 @@ _AIRFRAME = (
     replace(_wind(0, "x"), fault="wind", fault_sets=True),
     _wind(1, "y"),
     *(_inertia(axis, _INERTIA_SPREAD) for axis in range(3)),
-    _LAG.drawn(c.MOTOR_LAG, "s", around(c.MOTOR_LAG, _LAG_SPREAD), bounds=(0.02, 0.2)),
+    _LAG.drawn(c.MOTOR_LAG, "s", around(c.MOTOR_LAG, _LAG_SPREAD), bounds=(0.05, 0.2)),  # faster upsets the fallback
     NOISE,
     PUSH,
 )
@@ -57,11 +57,10 @@ PARAMETERS = Parameters("quadrotor", *_AIRFRAME, latency(c.PERIOD, 0.004))
 RATES_PARAMETERS = Parameters(
     "quadrotor",
     # Only training draws it. Elsewhere a robot has the middle of the range.
-    # It comes first, since numba warns of one record whose fields begin another's.
     link_delay("radio_delay", c.PERIOD, (0, c.LONGEST_RADIO_DELAY)),
     *_AIRFRAME,
     # Behind the firmware's rate loop, an inertia shows only relative to the rotors' thrust.
     *(_inertia(axis, _INERTIA_SPREAD + _THRUST_SPREAD) for axis in range(3)),
-    _THRUST.drawn(1.0, "", around(1, _THRUST_SPREAD), bounds=(0.7, 1.4)),
+    _THRUST.drawn(1.0, "", around(1, _THRUST_SPREAD), bounds=(0.85, 1.4)),
     latency(c.PERIOD, c.LONGEST_RADIO_DELAY / 2),
 )

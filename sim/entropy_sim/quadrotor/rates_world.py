@@ -63,7 +63,7 @@ def equip(ranges: Record, robot: Record, radio_delay: float) -> None:
 @kernel
 def _equip_all(ranges: Record, robots: np.ndarray) -> None:
     for index in range(len(robots)):
-        equip(ranges, robots[index], (ranges.radio_delay[0] + ranges.radio_delay[1]) / 2)
+        equip(ranges, robots[index], (ranges.radio_delay[0, 0] + ranges.radio_delay[0, 1]) / 2)
 
 
 @kernel

@@ -25,7 +25,7 @@ def _inertia(index: int, tolerance: float) -> Parameter:
 def _stiffness(axle: int, place: str, nominal: float) -> Parameter:
     tolerance = _TYRE_SPREAD + _MASS_SPREAD / 2
     stiffness = factor(f"{place}_stiffness", f"the {place} tyres' stiffness", {("stiffness", axle): 1}, tolerance)
-    return stiffness.drawn(nominal, "1/rad", around(nominal, _TYRE_SPREAD))
+    return stiffness.drawn(nominal, "1/rad", around(nominal, _TYRE_SPREAD), bounds=(0.9 * nominal, 1.25 * nominal))
 
 
 def _push_sideways(cars: np.ndarray, which: np.ndarray, sizes: np.ndarray) -> None:
@@ -46,7 +46,7 @@ PARAMETERS = Parameters(
     Parameter("max_steering", c.MAX_STEERING, "rad", bounds=(0.2, 0.7)),
     Parameter("max_steering_right", c.MAX_STEERING, "rad", bounds=(0.2, 0.7), derive=lambda car: car["max_steering"]),
     _GRIP.drawn(c.FRICTION, "", around(c.FRICTION, _TYRE_SPREAD), bounds=(0.8, 2)),  # less is too little for our tracks
-    replace(_LINKAGE, bounds=(0.5, 2), fault="steering", fault_sets=True),
+    replace(_LINKAGE, bounds=(0.5, 1.05), fault="steering", fault_sets=True),  # more spins the fallback out
     # A payload adds inertia, and a tyre's stiffness grows only as the root of its load. A healthy car's mass varies
     # without either, so the mass's spread adds to the tolerances of both.
     payload(_MASS_SPREAD, {"mass": 1, ("inertia", 2): 1, "stiffness": -0.5}),

@@ -57,7 +57,8 @@ class World(ABC):
     Attributes:
         robots: A record for each robot, with its true state and its physical parameters.
         states: What each robot senses.
-        ranges: A record for kernels. It has the lowest and the highest value of each parameter that a reset draws.
+        ranges: For kernels, the lowest and the highest value of each parameter that a reset draws. It is an array of
+            one record, which numba passes faster than a record.
     """
 
     record: np.dtype
@@ -82,7 +83,7 @@ class World(ABC):
         self._changes = initial_changes(table, ranges) + fault_changes(table, self._faults, self.period)
         self._allow_delay(sum(ranges[name][1] for name in ranges if "delay" in table[name].effects))
         drawn = {name: span for name, span in ranges.items() if table[name].randomization}
-        self.ranges: Record = np.array([tuple(drawn.values())], [(name, float, 2) for name in drawn])[0]
+        self.ranges: Record = np.array([tuple(drawn.values())], [(name, float, 2) for name in drawn])
         self.constants = constants
 
     def seed(self, seed: int) -> None:
@@ -171,7 +172,7 @@ def open_world(
 @kernel
 def draw(robot: Record, span: np.ndarray) -> float:
     """Draw a parameter from its field of `World.ranges`."""
-    return uniform(robot, span[0], span[1])
+    return uniform(robot, span[0, 0], span[0, 1])
 
 
 @kernel

@@ -19,6 +19,7 @@ from entropy_sim.plugins.loading import load_model
 from entropy_sim.plugins.route import Route, requested_route
 from entropy_sim.plugins.situation import Situation, planar_state
 from entropy_sim.plugins.world import ModelWorld
+from entropy_sim.worlds.world import BODY, bookkeeping
 
 
 @pytest.fixture
@@ -160,8 +161,11 @@ def test_a_models_parameters_are_configured_randomized_and_altered(model):
 def test_a_snapshot_that_holds_the_models_arrays_apart_is_restored(model):
     task, other = make_task("rover", 3, 0), make_task("rover", 3, 1)
     task.reset()
-    snapshot, own = task.snapshot(), task.world.own
-    rows = snapshot["robots"].reshape(3, -1)[:, : task.world.record.fields["own_wheels"][1]]
-    apart = {f"own_{name}": values.copy().view(np.uint8) for name, values in own.items()}
-    other.restore(snapshot | apart | {"robots": rows.ravel()})
+    task.step(np.ones((3, 2)))
+    snapshot, rows = task.snapshot(), np.zeros(3, np.dtype([*BODY, *bookkeeping(16)], align=True))
+    for name in rows.dtype.names[:-1]:
+        rows[name] = task.world.robots[name]
+    rows["commands"][..., :2] = task.world.robots["commands"]
+    apart = {f"own_{name}": values.copy().view(np.uint8) for name, values in task.world.own.items()}
+    other.restore(snapshot | apart | {"robots": rows.view(np.uint8)})
     assert other.world.robots.tobytes() == task.world.robots.tobytes()
