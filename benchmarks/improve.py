@@ -98,7 +98,9 @@ def blind_policy(folder, task, method, seed):
 @cache
 def outcomes(policy, task, faults, episodes, seed):
     robot, loaded = robot_spec(task), load_policy(policy)
-    batch = robot.episodes(robot.control(loaded, episodes, False), load_reference(loaded, None), parse_faults(faults))
+    batch = robot.episodes(
+        robot.open_control(loaded, episodes, False), load_reference(loaded, None), parse_faults(faults)
+    )
     return rollout(robot, batch, seed=TEST_SEED + seed)
 
 

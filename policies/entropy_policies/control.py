@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -20,6 +20,13 @@ Reference = TypeVar("Reference")  # what the robot's tracker or episodes give fo
 CommandArrays = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
+class TaskAndLimits(NamedTuple):
+    """What a control step takes from its RobotSpec."""
+
+    task: TaskSpec
+    limits: Mapping[str, Limits]
+
+
 class ControlStep(ABC, Generic[Reference]):
     """The base of every robot's control step. A subclass gives `_observe`, `_watch` and `_command`.
 
@@ -32,6 +39,7 @@ class ControlStep(ABC, Generic[Reference]):
         count: The number of robots.
         monitored: If not, only a non-finite signal hands over.
         constants: How the robot differs from ours. A policy brings its own.
+        robot: Its task and limits take the place of those, so that a RobotSpec can be derived from another.
 
     Attributes:
         terms: [robot, column] of the observation terms, in the library's order.
@@ -49,7 +57,10 @@ class ControlStep(ABC, Generic[Reference]):
         count: int,
         monitored: bool,
         constants: Constants = STOCK,
+        robot: TaskAndLimits | None = None,
     ) -> None:
+        if robot:
+            spec, limits = robot.task, {**limits, **robot.limits}
         self.constants = policy.metadata.constants if policy else constants
         spec = policy.variant_of(spec) if policy else spec
         assert spec.period is not None

@@ -53,7 +53,7 @@ class Controller:
             raise InputError("the classical controller needs `robot`, the name of its robot")
         self.robot = robot_of(loaded) if loaded and not robot else robot_spec(str(robot))
         self.name = loaded.name if loaded else "the classical controller"
-        self.control = self.robot.control(loaded, 1, monitor, constants=constants)
+        self.control = self.robot.open_control(loaded, 1, monitor, constants=constants)
         self.monitor, self.command = self.control.monitor, self.control.commands[0]
         self.references = self.robot.open_references(self.control.constants, **options)
         self.tracker = self.robot.tracker(self.control, self._loaded(reference))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from entropy_policies import heads
-from entropy_policies.control import ControlStep
+from entropy_policies.control import ControlStep, TaskAndLimits
 from entropy_policies.episodes import Episodes
 from entropy_policies.limits import Limits
 from entropy_policies.options import require_defaults
@@ -43,7 +43,7 @@ class EmergencyStop(Protocol):
 
 class ControlFactory(Protocol):
     def __call__(
-        self, policy: Policy | None, count: int = ..., monitored: bool = ..., *, constants: Constants = ...
+        self, policy: Policy | None, count: int, monitored: bool, *, constants: Constants, robot: TaskAndLimits
     ) -> ControlStep: ...
 
 
@@ -101,7 +101,7 @@ class RobotSpec:
         worlds: Its simulator backends by name. The first is the default, and `batched` is for training.
         parameters: Its physical parameters, for configs, randomization, faults and system identification.
         references: Loads and plans what it is asked to do. The class's fields are the robot's options.
-        control: Makes the batched control step: actor, monitor and classical controller.
+        control: Makes the batched control step: actor, monitor and classical controller. It passes `robot` on.
         limits: The monitor's fixed limits, by signal.
         tracker: Follows a reference in real time, from the control step and the reference.
         episodes: Sets and scores the episodes of `eval`, from the control step, a reference and the faults.
@@ -165,6 +165,12 @@ class RobotSpec:
     @property
     def default_world(self) -> str:
         return next(iter(self.worlds))
+
+    def open_control(
+        self, policy: Policy | None, count: int = 1, monitored: bool = True, constants: Constants = STOCK
+    ) -> ControlStep:
+        """The control step for `count` robots. Without a policy, the classical controller is in charge."""
+        return self.control(policy, count, monitored, constants=constants, robot=TaskAndLimits(self.task, self.limits))
 
     def open_references(self, constants: Constants = STOCK, **options: object) -> References:
         """Its references under these options. Another robot's option is refused, unless it has its default value."""

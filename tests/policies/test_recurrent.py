@@ -102,7 +102,7 @@ def test_calibration_keeps_the_state(policy, tmp_path):
     (path := tmp_path / "gru.onnx").write_bytes(recurrent())
     calibrated = load_policy(calibrate(path, rate=60).policy)
     assert calibrated.recurrent and calibrated.metadata.calibration.rate_per_hour == 60
-    assert "next_state" not in robot_of(calibrated).control(calibrated).monitor.names
+    assert "next_state" not in robot_of(calibrated).open_control(calibrated).monitor.names
     observations, state = RANDOM.normal(size=(4, 34)), RANDOM.uniform(-1, 1, (4, SIZE))
     for name in ("action", "next_state"):
         assert calibrated(observations, state=state)[name] == pytest.approx(policy(observations, state=state)[name])

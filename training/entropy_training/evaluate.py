@@ -148,7 +148,7 @@ def evaluate(
     recorder = VideoRecorder(video, robot, references.points(course)) if video else None
 
     def score(scores: Scores, actor: Policy | None, recorder: VideoRecorder | None) -> Scores:
-        batch = robot.episodes(robot.control(actor, episodes, monitor, constants=constants), course, parsed)
+        batch = robot.episodes(robot.open_control(actor, episodes, monitor, constants=constants), course, parsed)
         outcome = rollout(robot, batch, world, seed, record=record, on_step=recorder.capture if recorder else None)
         scores.update(batch.metrics(outcome))
         scores.per_episode, scores.signal_names = _per_episode(outcome, batch.error_name), batch.control.monitor.names

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from entropy_policies.control import ControlStep
+from entropy_policies.control import ControlStep, TaskAndLimits
 from entropy_policies.limits import Limits
 from entropy_policies.policy import Policy
 from entropy_sim.plugins.loading import SIGNALS
@@ -30,8 +30,9 @@ class Control(ControlStep[np.ndarray]):
         count: int = 1,
         monitored: bool = True,
         constants: Constants = STOCK,
+        robot: TaskAndLimits | None = None,
     ) -> None:
-        super().__init__(policy, model.spec, limits_of(model), count, monitored, constants)
+        super().__init__(policy, model.spec, limits_of(model), count, monitored, constants, robot)
         self.model = model
         self.distances = self.monitor.signals[:, SIGNALS.index("tracking_error_m")]
 

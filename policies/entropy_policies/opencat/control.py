@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from entropy_policies.control import ControlStep
+from entropy_policies.control import ControlStep, TaskAndLimits
 from entropy_policies.heads import SURPRISE
 from entropy_policies.metadata import PREDICTION
 from entropy_policies.monitor import SENSOR_NOISE, Limits, Stages
@@ -51,8 +51,9 @@ class Control(ControlStep[Sequence[float | np.ndarray]]):
         monitored: bool = True,
         gait: Gait = TUNED,
         constants: Constants = STOCK,
+        robot: TaskAndLimits | None = None,
     ) -> None:
-        super().__init__(policy, interface.SPEC, LIMITS | {_STUMBLES: Limits()}, count, monitored, constants)
+        super().__init__(policy, interface.SPEC, LIMITS | {_STUMBLES: Limits()}, count, monitored, constants, robot)
         self.memories = np.zeros(count, interface.MEMORY)
         self.up = np.zeros(count, bool)  # whether it has reached the stand, since the start or an alarm
         self._asked = np.zeros((2, count))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from entropy_policies.control import CommandArrays, ControlStep
+from entropy_policies.control import CommandArrays, ControlStep, TaskAndLimits
 from entropy_policies.monitor import SENSOR_NOISE, Limits, Stages, ease
 from entropy_policies.policy import Policy
 from entropy_policies.quadrotor import delay, geometric
@@ -60,8 +60,9 @@ class Control(ControlStep[np.ndarray]):
         monitored: bool = True,
         gains: tuple[float, ...] | None = None,
         constants: Constants = STOCK,
+        robot: TaskAndLimits | None = None,
     ) -> None:
-        super().__init__(policy, self.spec, LIMITS, count, monitored, constants)
+        super().__init__(policy, self.spec, LIMITS, count, monitored, constants, robot)
         self.frame = airframe(self.constants)
         both = [gains or self.default_gains, self.landing_gains if policy else self.default_gains]
         self._gains = np.array(both, [(name, float) for name in self.default_gains._fields])

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from entropy_policies.control import CommandArrays, ControlStep
+from entropy_policies.control import CommandArrays, ControlStep, TaskAndLimits
 from entropy_policies.monitor import Limits, Stages, ease
 from entropy_policies.policy import Policy
 from entropy_policies.vehicle.gains import FALLBACK, GAINS, PRECISE, Gains
@@ -43,8 +43,9 @@ class Control(ControlStep[np.ndarray]):
         monitored: bool = True,
         gains: Gains | None = None,
         constants: Constants = STOCK,
+        robot: TaskAndLimits | None = None,
     ) -> None:
-        super().__init__(policy, interface.SPEC, LIMITS, count, monitored, constants)
+        super().__init__(policy, interface.SPEC, LIMITS, count, monitored, constants, robot)
         self.car = chassis(self.constants)
         self.memories = np.zeros(count, interface.MEMORY)
         self._gains = np.array([gains or (FALLBACK if policy else PRECISE)], GAINS)

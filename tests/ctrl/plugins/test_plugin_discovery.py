@@ -148,10 +148,17 @@ parts["task"] = VEHICLE.task._replace(name="kart")
 %s
 KART = RobotSpec(**parts)
 """
+OWN_TASK_AND_LIMIT = """
+parts["make_task"] = type("KartTask", (VEHICLE.make_task,), {"spec": parts["task"]})
+parts["limits"] = {**VEHICLE.limits, "speed_mps": VEHICLE.limits["speed_mps"]._replace(high=3.0)}
+"""
 
 
-def test_an_entry_point_may_name_a_whole_spec(install):
-    install("karts", WHOLE_SPEC % "", robots="kart = KART")
+def test_an_entry_point_may_name_a_whole_spec(install, tmp_path):
+    install("karts", WHOLE_SPEC % OWN_TASK_AND_LIMIT, robots="kart = KART")
+    policy = train("kart", steps=1, out=tmp_path / "run", monitor=False, progress=False).policy
+    assert Controller(policy).monitor.bounds()["speed_mps"][1] == 3
+    assert evaluate(policy, world="batched", episodes=1)["alarm_rate"] == 1
     controller = Controller("classical", "lap", robot="kart")
     assert controller.robot.name == "kart" and controller.step(controller.tracker.at_rest, 0)[1] > 0
 

@@ -70,7 +70,7 @@ def test_a_replay_of_its_bag_finds_the_observations_that_gave_the_commands(polic
 def test_its_tracker_finds_the_place_of_a_recording_that_begins_under_way(bag):
     recording, robot = read_flight(bag), robot_spec("rover")
     targets = np.column_stack([recording.signals[f"reference_{axis}"] for axis in "xy"])[300:]
-    tracker = robot.tracker(robot.control(None), robot.open_references().load("tour"))
+    tracker = robot.tracker(robot.open_control(None), robot.open_references().load("tour"))
     tracker.reset()
     tracker.advance(recording.states[300:301], 1)
     tracker.seek(targets, recording.time[300:] - recording.time[300])

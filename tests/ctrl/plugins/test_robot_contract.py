@@ -40,7 +40,7 @@ def open_world(spec, name="batched"):
 
 
 def classical_rollout(spec, seed=0, faults=(), steps=None, **options):
-    episodes = spec.episodes(spec.control(None, 4), default_reference(spec), parse_faults(faults))
+    episodes = spec.episodes(spec.open_control(None, 4), default_reference(spec), parse_faults(faults))
     episodes.steps = steps or episodes.steps
     return rollout(spec, episodes, "batched", seed, **options)
 

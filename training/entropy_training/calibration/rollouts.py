@@ -58,7 +58,7 @@ def random_rollout(
     """
     random, whole = np.random.default_rng(seed), round(robot.calibration.seconds / robot.period)
     world_seed = int(random.integers(2**62))
-    episodes = robot.calibration.episodes(robot.control(policy, count, monitored), random, max(whole, steps or 0))
+    episodes = robot.calibration.episodes(robot.open_control(policy, count, monitored), random, max(whole, steps or 0))
     episodes.steps, episodes.faults = steps or whole, parse_faults(faults)
     on_time = random.random((episodes.steps, count)) >= LATE_SHARE
     on_time[0] = True

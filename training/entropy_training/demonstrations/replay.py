@@ -66,7 +66,7 @@ def replay_bag(path: Path | str, task: str, constants: Constants = STOCK, terms:
             name: TypeAdapter(type(default)).validate_python(getattr(notes, name, default))
             for name, default in robot.references(constants).options().items()
         }
-        references, control = robot.open_references(constants, **options), robot.control(None, constants=constants)
+        references, control = robot.open_references(constants, **options), robot.open_control(None, constants=constants)
         control.observe(robot.task.observing(terms or robot.task.terms))
         tracker = robot.tracker(control, references.load(notes.reference or references.default))
     except ValidationError:

@@ -33,7 +33,7 @@ class Case(NamedTuple):
     def episodes(self, robot: RobotSpec, policy: Policy, reference: object, count: int, monitor: bool) -> Episodes:
         """Set up a policy's episodes. They last until a fitted change has shown, as they would for a fault."""
         timing = [Fault(self.name, 0.0, ONSET)] if self.alter else self.faults
-        episodes = robot.episodes(robot.control(policy, count, monitor), reference, timing)
+        episodes = robot.episodes(robot.open_control(policy, count, monitor), reference, timing)
         episodes.faults = self.faults
         return episodes
 
