@@ -42,7 +42,8 @@ class ModelWorld(World):
         for name, values in self.model.start(drawn, random).items():
             self.own[name][which] = values
         for name in self.ranges.dtype.names:
-            self.own[name][which] = random.uniform(*self.ranges[name][0], size=self.own[name][which].shape)
+            low, high = self.ranges[name][0]
+            self.own[name][which] = random.uniform(low, high, self.own[name][which].shape)
         self.true.rows[which] = drawn.rows
         for field, value in (("noise", 1), ("delay", 1), ("steps", 0), ("crashed", False), ("commands", 0)):
             robots[field][which] = value
