@@ -3,7 +3,7 @@
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from entropy_training.train import train
+import entropy_ctrl as ec
 
 CASES = [
     ("quadrotor", "ppo", {}),
@@ -14,12 +14,17 @@ CASES = [
 
 def learn_s(task: str, algo: str, settings: dict, device: str, seed: int) -> float:
     with TemporaryDirectory() as out:
-        return train(
+        return ec.train(
             task, algo, seed=seed, settings=settings, device=device, out=out, progress=False, monitor=False
         ).learn_s
 
 
-for task, algo, settings in CASES:
-    for device in ("cpu", "cuda"):
-        times = [learn_s(task, algo, settings, device, seed) for seed in range(3)]
-        print(f"{task} {algo} {settings} {device}: {median(times):.1f} s ({min(times):.1f} to {max(times):.1f})")
+def main():
+    for task, algo, settings in CASES:
+        for device in ("cpu", "cuda"):
+            times = [learn_s(task, algo, settings, device, seed) for seed in range(3)]
+            print(f"{task} {algo} {settings} {device}: {median(times):.1f} s ({min(times):.1f} to {max(times):.1f})")
+
+
+if __name__ == "__main__":
+    main()

@@ -13,7 +13,7 @@ import torch
 from report import show
 from torch import nn
 
-from entropy_policies.policy import load_policy
+import entropy_ctrl as ec
 
 WIDTHS, KERNEL, CONDITION = (256, 512, 1024), 5, 256 + 2 * 20  # the step's embedding, and two observations
 HORIZON, ACTIONS, DENOISING_STEPS = 16, 2, 100
@@ -77,7 +77,7 @@ def milliseconds(function, repeats):
 
 
 def time_chunks(source):
-    policy = load_policy(source)
+    policy = ec.load_policy(source)
     actor = policy.bind(1)
     actor.observations[:] = policy.metadata.samples["obs"][0]
     times = milliseconds(lambda: (actor.drop_chunk(), actor.run()), 1000)

@@ -8,8 +8,8 @@ from tempfile import TemporaryDirectory
 import torch
 from report import SEEDS, show
 
+import entropy_ctrl as ec
 from entropy_sim.catalogue import make_task
-from entropy_training.evaluate import evaluate
 from entropy_training.export import export_policy
 from entropy_training.learners.imitation.efp import Efp
 from entropy_training.learners.imitation.settings import ImitationSettings
@@ -26,11 +26,11 @@ def measure(robot, seed, path):
         learner = Efp.from_files(task, settings, seed, torch.device("cpu"), (), ())
         while learner.steps < settings.steps:
             learner.train_step()
-        shown = None if settings.demonstrator == "classical" else evaluate(settings.demonstrator, **options)
+        shown = None if settings.demonstrator == "classical" else ec.evaluate(settings.demonstrator, **options)
         for name, changes in VARIANTS.items():
             learner.settings = settings.model_copy(update=changes)
             export_policy(learner, path, {})
-            scores = evaluate(path, **options)
+            scores = ec.evaluate(path, **options)
             yield (
                 f"{robot}, {name}: RMSE over the demonstrator's",
                 scores["rmse_m"] / (shown or scores["classical"])["rmse_m"],

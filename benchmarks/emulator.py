@@ -5,7 +5,7 @@ from tempfile import TemporaryDirectory
 
 from report import SEEDS, show
 
-from entropy_ctrl.run import run
+import entropy_ctrl as ec
 
 DURATION = 20.0
 
@@ -16,7 +16,7 @@ def main():
         speeds = {}
         for driver in ("pybullet", "emulator"):
             with TemporaryDirectory() as folder:
-                result = run("opencat", driver=driver, seed=seed, duration=DURATION, failure_folder=folder)
+                result = ec.run("opencat", driver=driver, seed=seed, duration=DURATION, failure_folder=folder)
             speeds[driver] = result["speed_mps"]
             figures[f"{driver}: speed", "m/s"].append(speeds[driver])
             figures[f"{driver}: periods missed", "%"].append(100 * result["missed"] / result["steps"])

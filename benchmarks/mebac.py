@@ -18,11 +18,10 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from vehicle import EPISODES as CARS
 from vehicle import SPEED_SCALE
 
-from entropy_training.evaluate import evaluate
+import entropy_ctrl as ec
 from entropy_training.gym_task import open_task
 from entropy_training.learners.bayesian.actor_critic import Mebac
 from entropy_training.reproduction.mebac.scoring import TASK, logits, play
-from entropy_training.train import train
 
 RACERS, SOLVED, ENOUGH, EPISODES = 10, 475, 8, 100
 # States, actions, gamma and the rewards' noise; then the sizes of sample.
@@ -115,12 +114,12 @@ def vehicle(race_lines):
     for seed in SEEDS:
         with TemporaryDirectory() as folder:
             began = time.process_time()
-            trained = train("vehicle", "mebac", seed=seed, out=folder, progress=False, monitor=False)
+            trained = ec.train("vehicle", "mebac", seed=seed, out=folder, progress=False, monitor=False)
             figures["training and export, CPU seconds"].append(time.process_time() - began)
             ended = EventAccumulator(folder).Reload().Scalars("episodes")[-1].value
             figures["episodes begun"].append(ended + trained.config["num_envs"])
             for path in race_lines:
-                scores = evaluate(trained.policy, reference=path, speed_scale=SPEED_SCALE, episodes=CARS, seed=seed)
+                scores = ec.evaluate(trained.policy, reference=path, speed_scale=SPEED_SCALE, episodes=CARS, seed=seed)
                 figures[f"{Path(path).stem}: RMSE, cm"].append(100 * scores["rmse_m"])
                 figures[f"{Path(path).stem}: laps lost, of {CARS}"].append(CARS * scores["failure_rate"])
                 figures[f"{Path(path).stem}: laps with an alarm, of {CARS}"].append(CARS * scores["alarm_rate"])

@@ -3,16 +3,19 @@
 import argparse
 import math
 import time
+from contextlib import closing
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from entropy_training.calibration.trials import trial_of
 
+import entropy_ctrl as ec
 from entropy_policies import heads
-from entropy_policies.policy import load_policy
+from entropy_policies.registry import robot_of
 from entropy_training.calibration import conformal
 from entropy_training.calibration.calibrate import calibrate, scores_of
+from entropy_training.calibration.rollouts import random_rollout, trace
 
 SEED = 2  # the shipped policies were calibrated on seed 0, and the monitor was tuned on seeds from 100, at other sizes
 ROBOTS, ONSET, AFTER, LEAD = 100, 8.0, 8.0, 0.3  # for each fault; seconds
@@ -32,33 +35,27 @@ GRADUAL = {
 GROWTH_S, GROWTH_STEPS = 4.0, 20
 
 
-def state_signals(kind):
-    return [name for name, limits in kind.fixed.items() if limits.margin and not name.endswith("age_s")]
+def state_signals(robot):
+    return [name for name, limits in robot.limits.items() if limits.margin and not name.endswith("age_s")]
 
 
-def finish(trial, steps=None):
-    for _ in trial.run(steps):
-        pass
-    return trial
-
-
-def false_alarms(policy, kind, hours=100, world="batched", batch=400):
-    """Every alarm of a sound robot counts, whatever became of it."""
-    batches = math.ceil(hours * 3600 / kind.seconds / batch)
-    trials = (finish(kind(policy, batch, [SEED, 1000 + n], monitored=True, world=world)) for n in range(batches))
+def false_alarms(policy, robot, hours=100, world="batched", batch=400):
+    """Every alarm of a healthy robot counts, whatever became of it."""
+    batches = math.ceil(hours * 3600 / robot.calibration.seconds / batch)
+    runs = (random_rollout(robot, policy, batch, [SEED, 1000 + n], monitored=True, world=world) for n in range(batches))
     alarms, stops, failures = sum(
-        np.sum([trial.control.monitor.alarms, trial.control.monitor.stopping, trial.failed], 1) for trial in trials
+        np.sum([episodes.control.monitor.alarms, result.stopped, result.failed], 1) for result, episodes in runs
     )
-    hours = batches * batch * kind.seconds / 3600
+    hours = batches * batch * robot.calibration.seconds / 3600
     print(
         f"{world}: {alarms} alarms in {hours:.1f} h, {alarms / hours:.2f} an hour; {stops} stops, {failures} failures"
     )
 
 
-def pybullet(policy, kind):
+def pybullet(policy, robot):
     """Alarms are so rare that only the same robots can show whether the worlds differ."""
     for world in ("pybullet", "batched"):
-        false_alarms(policy, kind, {"opencat": 1 / 6, "vehicle": 8}.get(kind.spec.name, 2), world, 20)
+        false_alarms(policy, robot, {"opencat": 1 / 6, "vehicle": 8}.get(robot.name, 2), world, 20)
 
 
 def sudden(fault):
@@ -72,41 +69,47 @@ def growing(fault):
     return [f"{name}={size}@{ONSET + GROWTH_S * step / GROWTH_STEPS}" for step, size in enumerate(sizes)]
 
 
-def faulted(policy, kind, monitored, faults=FAULTS, timed=sudden):
-    for number, fault in enumerate(faults[kind.spec.name].split()):
-        yield kind(policy, ROBOTS, [SEED, 2000 + number], timed(fault), monitored)
+def cases(faults, timed=sudden):
+    """The seed and the timed faults of each case."""
+    return [([SEED, 2000 + number], timed(fault)) for number, fault in enumerate(faults.split())]
 
 
-def forewarned(trial, steps):
-    """It hands over for good as the fault begins, which no signal can better."""
-    watches = trial.control.monitor.watches
-    for step in trial.run(steps):
-        if step == round(ONSET / trial.control.period):
-            watches["fallback"], watches["lag"], watches["wait"] = True, 1.0, steps
-    return trial
+def oracle():
+    """A hook for one rollout. It hands over for good as the fault begins, which no signal can better."""
+    steps = count()
+
+    def on_step(episodes):
+        if next(steps) == round(ONSET / episodes.control.period):
+            watches = episodes.control.monitor.watches
+            watches["fallback"], watches["lag"], watches["wait"] = True, 1.0, episodes.steps
+
+    return on_step
 
 
-def crashes(policy, kind):
+def crashes(policy, robot):
     """Plain limits are those of the robot's state alone, calibrated for the same rate."""
     with TemporaryDirectory() as folder:
-        plain = calibrate(policy.name, signals=state_signals(kind), out=Path(folder, "plain.onnx")).policy
-        plain = load_policy(plain).changed(heads=None)
-    steps = round((ONSET + AFTER) / kind.spec.period)
-    contenders = {
-        "Policy alone": (policy, False, finish),
-        "Plain limits": (plain, True, finish),
-        "Oracle": (policy, True, forewarned),
-        "Monitor": (policy, True, finish),
+        plain = calibrate(policy.name, signals=state_signals(robot), out=Path(folder, "plain.onnx")).policy
+        plain = ec.load_policy(plain).changed(heads=None)
+    steps = round((ONSET + AFTER) / robot.period)
+    contenders = {  # the policy, whether it is monitored, and whether the oracle hands over
+        "Policy alone": (policy, False, False),
+        "Plain limits": (plain, True, False),
+        "Oracle": (policy, True, True),
+        "Monitor": (policy, True, False),
     }
-    for faults, timed in [(FAULTS, sudden), (GRADUAL, growing)][: 1 + (kind.spec.name in GRADUAL)]:
+    for faults, timed in [(FAULTS, sudden), (GRADUAL, growing)][: 1 + (robot.name in GRADUAL)]:
         columns = []
-        for each, monitored, run in contenders.values():
-            trials = [run(trial, steps) for trial in faulted(each, kind, monitored, faults, timed)]
-            columns.append([trial.failed.sum() for trial in trials])
-        columns.append([(trial.control.monitor.stopping & ~trial.failed).sum() for trial in trials])
+        for each, monitored, forewarned in contenders.values():
+            results = []
+            for case in cases(faults[robot.name], timed):
+                hook = oracle() if forewarned else None
+                results.append(random_rollout(robot, each, ROBOTS, *case, steps, monitored=monitored, on_step=hook)[0])
+            columns.append([result.failed.sum() for result in results])
+        columns.append([(result.stopped & ~result.failed).sum() for result in results])
         print(f"| Fault, {timed.__name__} | {' | '.join(contenders)} | Stopped safely |")
         table = np.transpose(columns)
-        for fault, row in zip([*faults[kind.spec.name].split(), "All"], [*table, table.sum(0)], strict=True):
+        for fault, row in zip([*faults[robot.name].split(), "All"], [*table, table.sum(0)], strict=True):
             print(f"| `{fault}` | {' | '.join(map(str, row))} |")
 
 
@@ -123,16 +126,14 @@ def lead_times(records, thresholds, period):
     return np.concatenate(leads).clip(-1) + 1e-9
 
 
-def signals(policy, kind):
+def signals(policy, robot):
     """Each alone is calibrated for one false alarm an hour. The policy is left in control, so that it does fail."""
-    period, names = kind.spec.period, [*state_signals(kind), heads.SURPRISE, heads.REACHABILITY, heads.STALL]
-    records = [trial.record(round((ONSET + AFTER) / period)) for trial in faulted(policy, kind, False)]
-    scores, chance = scores_of(policy, kind, [*names, *policy.signals]), conformal.chance(1, kind.seconds)
-    sound = (
-        kind(policy, 256, [SEED, 3000 + n]).record() for n in range(conformal.episodes_needed(3, chance) // 256 + 1)
-    )
-    peaks = np.vstack([conformal.peaks_of(each.names, each.signals, scores, {})[~each.failed] for each in sound])
-    rows = {"The monitor": {**kind.fixed, **policy.metadata.thresholds}}
+    period, names = robot.period, [*state_signals(robot), heads.SURPRISE, heads.REACHABILITY, heads.STALL]
+    records = [trace(policy, ROBOTS, *case, round((ONSET + AFTER) / period)) for case in cases(FAULTS[robot.name])]
+    scores, chance = scores_of(policy, robot, [*names, *policy.signals]), conformal.chance(1, robot.calibration.seconds)
+    healthy = (trace(policy, 256, [SEED, 3000 + n]) for n in range(conformal.episodes_needed(3, chance) // 256 + 1))
+    peaks = np.vstack([conformal.peaks_of(each.names, each.signals, scores, {})[~each.failed] for each in healthy])
+    rows = {"The monitor": {**robot.limits, **policy.metadata.thresholds}}
     for name in dict.fromkeys(score.signal for score in scores):
         own = [index for index, score in enumerate(scores) if score.signal == name]
         exceedances = conformal.allowed_exceedances(len(peaks), chance)
@@ -150,15 +151,18 @@ def signals(policy, kind):
         print(f"| {name} | {(leads >= LEAD).mean():.1%} | {spread} | {sooner.mean():.1%} |")
 
 
-def cost(policy, kind):
+def cost(policy, robot):
     """Of one robot's whole control step, which bounds the monitor's."""
-    trial, durations = kind(policy, 1, [SEED], monitored=True), []
-    states = trial.world.reset()
-    for step in range(trial.steps):
-        began = time.perf_counter()
-        commands = trial.command(step, states)
-        durations.append(time.perf_counter() - began)
-        states = trial.world.step(commands)
+    control, random, durations = robot.control(policy, 1), np.random.default_rng(SEED), []
+    world = robot.open_world("batched", 1, int(random.integers(2**62)), (), control.constants)
+    episodes = robot.calibration.episodes(control, random, round(robot.calibration.seconds / robot.period))
+    with closing(world) as episodes.world:
+        states = world.reset()
+        for step in range(episodes.steps):
+            began = time.perf_counter()
+            commands = control.step(states, episodes.reference(step))
+            durations.append(time.perf_counter() - began)
+            states = world.step(commands)
     print(f"control step: {1e3 * np.median(durations):.3f} ms, and {1e3 * np.percentile(durations, 90):.3f} ms at 90%")
 
 
@@ -168,6 +172,6 @@ if __name__ == "__main__":
     parser.add_argument("policy")
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)} (default: all)")
     options = parser.parse_args()
-    loaded = load_policy(options.policy)
+    loaded = ec.load_policy(options.policy)
     for name in options.parts or parts:
-        parts[name](loaded, trial_of(loaded))
+        parts[name](loaded, robot_of(loaded))

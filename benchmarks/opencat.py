@@ -8,14 +8,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from entropy_training.walks import walk
 from report import SEEDS, show
+from scoring import score
 
+import entropy_ctrl as ec
 from entropy_policies.opencat.control import Control
 from entropy_policies.opencat.references import WALKS
-from entropy_policies.policy import load_policy
 from entropy_sim.catalogue import make_task
-from entropy_sim.faults import parse_faults
 from entropy_sim.opencat.bullet_body import BulletBody
 from entropy_sim.opencat.constants import REST
 from entropy_sim.state import VELOCITY
@@ -26,16 +25,16 @@ FAULTS = ["servo=0.3@5", "servo=0@5", "friction=0.3@5", "payload=1@5", "latency=
 
 
 def note_walks(figures, label, policy, seed, episodes):
-    scores = walk(Control(policy, episodes), "pybullet", WALKS["walk"], (), seed)
-    figures[f"{label}: speed", "m/s"].append(scores.speed_mps)
-    figures[f"{label}: slowest robot", "m/s"].append(scores.slowest_mps)
-    figures[f"{label}: fastest robot", "m/s"].append(scores.fastest_mps)
-    figures[f"{label}: falls", f"of {episodes}"].append(episodes * scores.failure_rate)
-    figures[f"{label}: alarms", f"of {episodes}"].append(episodes * scores.alarm_rate)
+    scores = score("opencat", Control(policy, episodes), "pybullet", WALKS["walk"], (), seed)
+    figures[f"{label}: speed", "m/s"].append(scores["speed_mps"])
+    figures[f"{label}: slowest robot", "m/s"].append(scores["slowest_mps"])
+    figures[f"{label}: fastest robot", "m/s"].append(scores["fastest_mps"])
+    figures[f"{label}: falls", f"of {episodes}"].append(episodes * scores["failure_rate"])
+    figures[f"{label}: alarms", f"of {episodes}"].append(episodes * scores["alarm_rate"])
     for name in ("left", "right"):
-        scores = walk(Control(policy, TURNS), "pybullet", WALKS[name], (), seed)
-        figures[f"{label}, {name}: yaw rate", "rad/s"].append(scores.yaw_rate_radps)
-        figures[f"{label}, {name}: falls", f"of {TURNS}"].append(TURNS * scores.failure_rate)
+        scores = score("opencat", Control(policy, TURNS), "pybullet", WALKS[name], (), seed)
+        figures[f"{label}, {name}: yaw rate", "rad/s"].append(scores["yaw_rate_radps"])
+        figures[f"{label}, {name}: falls", f"of {TURNS}"].append(TURNS * scores["failure_rate"])
 
 
 def note_stock_trot(figures, path, seed, episodes=4):
@@ -69,19 +68,17 @@ def note_worlds(figures, seed):
 
 def show_faults(episodes=10):
     for fault in FAULTS:
-        control = Control(load_policy("opencat-ppo"), episodes)
-        print(fault, walk(control, "pybullet", WALKS["walk"], parse_faults([fault]), 0, seconds=10), flush=True)
+        control = Control(ec.load_policy("opencat-ppo"), episodes)
+        print(fault, score("opencat", control, "pybullet", WALKS["walk"], [fault], 0, seconds=10), flush=True)
 
 
 def main(stock_trot, folder):
-    from entropy_training.train import train
-
     figures = defaultdict(list)
     for seed in SEEDS:
         began = time.process_time()
-        trained = train("opencat", seed=seed, out=Path(folder, f"seed-{seed}"), progress=False, monitor=False)
+        trained = ec.train("opencat", seed=seed, out=Path(folder, f"seed-{seed}"), progress=False, monitor=False)
         figures["training and export, CPU time", "s"].append(time.process_time() - began)
-        note_walks(figures, "PPO", load_policy(trained.policy), seed, EPISODES)
+        note_walks(figures, "PPO", ec.load_policy(trained.policy), seed, EPISODES)
         note_walks(figures, "classical trot", None, seed, TURNS)
         note_worlds(figures, seed)
         if stock_trot:

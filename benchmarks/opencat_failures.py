@@ -6,21 +6,21 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from entropy_training.calibration.walks import Walks
-from entropy_training.walks import walk
 from monitor import LEAD, ONSET, lead_times
 from monitor import cost as step_cost
+from scoring import score
 from simulated_bags import record, write_bag
 
+import entropy_ctrl as ec
 from entropy_policies import heads
 from entropy_policies.opencat.control import LIMITS, Control
 from entropy_policies.opencat.references import WALKS
 from entropy_policies.opencat.spec import OPENCAT as ROBOT
-from entropy_policies.policy import load_policy
 from entropy_sim.faults import parse_faults
 from entropy_sim.opencat.state import PERIOD
 from entropy_training.calibration import conformal
 from entropy_training.calibration.calibrate import scores_of
+from entropy_training.calibration.rollouts import random_rollout, trace
 from entropy_training.improvement.dataset import read_dataset
 from entropy_training.improvement.findings import describe
 from entropy_training.improvement.fine_tuning import settings_for
@@ -32,10 +32,11 @@ from entropy_training.rollout import rollout
 
 # The policy was calibrated on seed 0. All was tuned on seeds from 100, and on other sizes of fault.
 NAME, SEED, TEST_SEED = "opencat-ppo", 1, 2_000_000
-POLICY, WALK = load_policy(NAME), WALKS["walk"]
+POLICY, WALK = ec.load_policy(NAME), WALKS["walk"]
 FAULTS = ["servo=0.03", "servo=0.08", "servo=0.2,payload=1.2", "payload=2.4", "push=0.6"]
+SECONDS = ROBOT.calibration.seconds  # of an episode
 COUNT, STEPS = 160, 400  # robots for each fault, and their steps
-SPARE = 5  # sound episodes that may pass the threshold of a signal alone
+SPARE = 5  # healthy episodes that may pass the threshold of a signal alone
 FITTED = ["servo=0.05", "payload=2.3", "friction=0.35", "latency=0.14"]
 FAILING = "servo=0.065,payload=0.45"
 BLIND = {"servo": (0.03, 1), "friction": (0.3, 1.3), "payload": (0, 2.5), "latency": (0, 0.25)}
@@ -48,10 +49,10 @@ def at(faults, seconds):
 def false_alarms(world="batched", batches=25, robots=480):
     alarms = falls = 0
     for batch in range(batches):
-        trial = Walks(POLICY, robots, [SEED, 1000 + batch], monitored=True, world=world)
-        falls += trial.record().failed.sum()
-        alarms += trial.control.monitor.alarms.sum()
-    print(f"{world}: {alarms} alarms and {falls} falls in {batches * robots * Walks.seconds / 3600:.1f} h")
+        result, episodes = random_rollout(ROBOT, POLICY, robots, [SEED, 1000 + batch], monitored=True, world=world)
+        falls += result.failed.sum()
+        alarms += episodes.control.monitor.alarms.sum()
+    print(f"{world}: {alarms} alarms and {falls} falls in {batches * robots * SECONDS / 3600:.1f} h")
 
 
 def pybullet():
@@ -60,26 +61,24 @@ def pybullet():
 
 def monitor():
     """Each signal alone is calibrated for one false alarm an hour. Plain limits are that on the tilt."""
-    scores = scores_of(POLICY, Walks, [heads.SURPRISE, "tilt_rad", heads.REACHABILITY, heads.STALL])
-    sound = Walks(POLICY, conformal.episodes_needed(SPARE, conformal.chance(1, Walks.seconds)), [SEED, 3000]).record()
+    scores = scores_of(POLICY, ROBOT, [heads.SURPRISE, "tilt_rad", heads.REACHABILITY, heads.STALL])
+    healthy = trace(POLICY, conformal.episodes_needed(SPARE, conformal.chance(1, SECONDS)), [SEED, 3000])
     alone = {
-        score.signal: conformal.thresholds_of(
-            conformal.peaks_of(sound.names, sound.signals, [score], {}), [score], SPARE
+        each.signal: conformal.thresholds_of(
+            conformal.peaks_of(healthy.names, healthy.signals, [each], {}), [each], SPARE
         )
-        for score in scores
+        for each in scores
     }
     plain, rows = POLICY.changed(thresholds=alone["tilt_rad"]), {}
     print("| Fault | Falls: alone, plain limits, monitor | Stopped | Flagged ahead |")
     watched = {"tilt_rad": LIMITS["tilt_rad"], **POLICY.metadata.thresholds}
     for number, fault in enumerate(FAULTS):
-        trials = [
-            Walks(policy, COUNT, [SEED, 2000 + number], at(fault, ONSET), monitored)
-            for policy, monitored in [(POLICY, False), (plain, True), (POLICY, True)]
-        ]
-        runs = [trial.record(STEPS) for trial in trials]
+        case = COUNT, [SEED, 2000 + number], at(fault, ONSET), STEPS
+        runs = [trace(POLICY, *case)]
+        runs += [random_rollout(ROBOT, policy, *case, monitored=True)[0] for policy in (plain, POLICY)]
         for name, thresholds in {"monitor": watched, **alone}.items():
             rows.setdefault(name, []).append(lead_times(runs[:1], thresholds, PERIOD))
-        stopped, ahead = trials[2].control.monitor.stopping & ~runs[2].failed, rows["monitor"][-1] >= LEAD
+        stopped, ahead = runs[2].stopped & ~runs[2].failed, rows["monitor"][-1] >= LEAD
         print(f"| {fault} | {[int(run.failed.sum()) for run in runs]} | {stopped.sum()} | {ahead.sum()} |", flush=True)
     for name, parts in rows.items():
         for label, found in [("all", np.concatenate(parts)), ("without pushes", np.concatenate(parts[:-1]))]:
@@ -87,12 +86,12 @@ def monitor():
             print(f"{name}, {label}: {(found >= LEAD).mean():.1%} of {len(found)}; 10, 25, 50 and 90%: {spread} s")
     for fault in (FAULTS[0], FAULTS[2]):
         controls = [Control(POLICY, 20, False), Control(plain, 20), Control(POLICY, 20)]
-        scores = [walk(each, "pybullet", WALK, parse_faults(at(fault, 3)), SEED, 11) for each in controls]
-        print(f"PyBullet, {fault}: {[round(20 * each.failure_rate) for each in scores]} of 20 fall", flush=True)
+        scores = [score(ROBOT.name, each, "pybullet", WALK, at(fault, 3), SEED, 11) for each in controls]
+        print(f"PyBullet, {fault}: {[round(20 * each['failure_rate']) for each in scores]} of 20 fall", flush=True)
 
 
 def cost():
-    step_cost(POLICY, Walks)
+    step_cost(POLICY, ROBOT)
 
 
 def bag(faults, seed, seconds=15):
@@ -130,7 +129,7 @@ def loop():
             NAME, [source], out=folder / f"improved-{seed}", episodes=options.gate, seed=seed, progress=False
         )
         print(improved.as_text(), f"\n{time.process_time() - began:.0f} s of CPU time", flush=True)
-        show_scores("from the bag", load_policy(improved.policy))
+        show_scores("from the bag", ec.load_policy(improved.policy))
 
 
 def before():
@@ -148,7 +147,7 @@ def blind():
     settings, path = settings_for(ROBOT, {}), folder / "blind.onnx"
     task = RandomizedTask(POLICY, WALK, settings.num_envs, 0, changes, np.zeros((0, 13)))
     fine_tune(POLICY, task, settings, 0, path, False)
-    show_scores("blind", load_policy(path))
+    show_scores("blind", ec.load_policy(path))
 
 
 if __name__ == "__main__":

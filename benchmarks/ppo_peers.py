@@ -98,14 +98,14 @@ def race(name: str, reference: Reference, seed: int) -> dict[str, float]:
 
 
 def judge(snapshots: list, reference: Reference, seed: int) -> dict[str, float]:
-    from entropy_training.flights import fly
+    from scoring import score
 
     from entropy_policies.quadrotor.control import Control
 
     @cache
     def error(index: int, world: str) -> float:
-        scores = fly(Control(snapshots[index], EPISODES, monitored=False), world, reference, [], seed)
-        return math.inf if scores.failure_rate else scores.rmse_m
+        scores = score("quadrotor", Control(snapshots[index], EPISODES, monitored=False), world, reference, [], seed)
+        return math.inf if scores["failure_rate"] else scores["rmse_m"]
 
     def passes(index: int) -> bool:
         return error(index, "batched") <= SCREEN and error(index, "pybullet") <= TARGET

@@ -13,11 +13,11 @@ from collections import defaultdict
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from entropy_training.flights import fly
 from page import table
 from report import SEEDS, spread
+from scoring import score
 
-from entropy_policies.policy import load_policy
+import entropy_ctrl as ec
 from entropy_policies.quadrotor.control import Control
 from entropy_policies.quadrotor.geometric import PRECISE
 from entropy_sim.catalogue import make_task
@@ -54,17 +54,17 @@ def measure(reference):
             trained = json.loads(subprocess.run([*command, "--out", folder], capture_output=True, check=True).stdout)
             figures["`train quadrotor`, with imports, export and calibration", "s"].append(time.perf_counter() - began)
             figures["Of which learning", "s"].append(trained["learn_s"])
-            policy = load_policy(trained["policy"])
+            policy = ec.load_policy(trained["policy"])
         for name, control in [
             ("The policy", Control(policy, EPISODES)),
             ("The geometric controller, tuned as the fallback", Control(None, EPISODES)),
             ("The geometric controller, tuned for accuracy alone", Control(None, EPISODES, gains=PRECISE)),
         ]:
-            scores = fly(control, "pybullet", reference, (), seed)
-            figures[f"{name}: RMSE", "cm"].append(100 * scores.rmse_m)
-            figures[f"{name}: crashes", f"of {EPISODES}"].append(EPISODES * scores.failure_rate)
+            scores = score("quadrotor", control, "pybullet", reference, (), seed)
+            figures[f"{name}: RMSE", "cm"].append(100 * scores["rmse_m"])
+            figures[f"{name}: crashes", f"of {EPISODES}"].append(EPISODES * scores["failure_rate"])
             if name == "The policy":
-                figures[f"{name}: alarms", f"of {EPISODES}"].append(EPISODES * scores.alarm_rate)
+                figures[f"{name}: alarms", f"of {EPISODES}"].append(EPISODES * scores["alarm_rate"])
     return figures
 
 

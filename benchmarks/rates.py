@@ -6,18 +6,16 @@ from collections import defaultdict
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from entropy_training.calibration.flights import RatesFlights
-from entropy_training.flights import fly
 from report import SEEDS, show
 from scipy.optimize import minimize
+from scoring import score
 
-from entropy_policies.policy import load_policy
+import entropy_ctrl as ec
 from entropy_policies.quadrotor.rates_control import RateGains, RatesControl
-from entropy_sim.faults import parse_faults
 from entropy_sim.references.course import load_reference
-from entropy_training.train import train
+from entropy_training.calibration.rollouts import trace
 
-EPISODES, LAPS = 40, 600
+ROBOT, EPISODES, LAPS = "quadrotor-rates", 40, 600
 RATE_ERROR = "rate_error_radps"
 TUNING_SEED = 1000
 TUNING_FAULTS = ["", "latency=0.04,push=1.5@5", "motor=0.9@4,wind=3@6", "noise=3"]
@@ -28,11 +26,11 @@ def figures(reference):
     for seed in SEEDS:
         with TemporaryDirectory() as folder:
             began = time.process_time()
-            train("quadrotor-rates", seed=seed, out=folder, progress=False)
+            ec.train(ROBOT, seed=seed, out=folder, progress=False)
             found["training, with the export and the calibration", "CPU s"].append(time.process_time() - began)
-            policy = load_policy(folder)
+            policy = ec.load_policy(folder)
         found["calibrated for", "false alarms an hour"].append(policy.metadata.calibration.rate_per_hour)
-        laps = RatesFlights(policy, LAPS, [seed, 1000]).record(2000)
+        laps = trace(policy, LAPS, [seed, 1000], steps=2000)
         found["random laps, unmonitored: crashes", f"of {LAPS}"].append(laps.failed.sum())
         found["random laps: largest rate error", "rad/s"].append(laps.signals[..., laps.names.index(RATE_ERROR)].max())
         for name, control, faults in [
@@ -41,10 +39,10 @@ def figures(reference):
             ("policy, 20 ms more delay", RatesControl(policy, EPISODES), "latency=0.02"),
             ("fallback", RatesControl(None, EPISODES), ""),
         ]:
-            scores = fly(control, "pybullet", reference, parse_faults(faults), seed)
-            found[f"{name}: RMSE", "cm"].append(100 * scores.rmse_m)
-            found[f"{name}: crashes", f"of {EPISODES}"].append(EPISODES * scores.failure_rate)
-            found[f"{name}: alarms", f"of {EPISODES}"].append(EPISODES * scores.alarm_rate)
+            scores = score(ROBOT, control, "pybullet", reference, faults, seed)
+            found[f"{name}: RMSE", "cm"].append(100 * scores["rmse_m"])
+            found[f"{name}: crashes", f"of {EPISODES}"].append(EPISODES * scores["failure_rate"])
+            found[f"{name}: alarms", f"of {EPISODES}"].append(EPISODES * scores["alarm_rate"])
     for (name, unit), values in found.items():
         show(name, values, unit)
 
@@ -58,7 +56,7 @@ def tune():
 
     def cost(logs):
         control = RatesControl(None, 16, gains=gains(logs))
-        return sum(fly(control, "batched", reference, parse_faults(it), TUNING_SEED).rmse_m for it in TUNING_FAULTS)
+        return sum(score(ROBOT, control, "batched", reference, it, TUNING_SEED)["rmse_m"] for it in TUNING_FAULTS)
 
     start = np.log([8, 3.5, 4, 20, 7, 25, 2, 7, 0.2, 0.04])
     options = {"maxfev": 200, "initial_simplex": np.vstack([start, start + 0.4 * np.eye(len(start))]), "adaptive": True}

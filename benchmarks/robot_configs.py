@@ -3,8 +3,7 @@
 import sys
 from tempfile import TemporaryDirectory
 
-from entropy_training.evaluate import evaluate
-from entropy_training.train import train
+import entropy_ctrl as ec
 
 FRAMES = [
     {"mass": 0.035},
@@ -18,11 +17,21 @@ ROBOTS = {
     "vehicle": [{"mass": 1.2, "wheelbase": 0.16}, {"mass": 12, "wheelbase": 0.55, "max_steering": 0.6}],
 }
 
-print("| Task | Constants | RMSE, cm: policy, classical | Failures, %: policy, classical |\n|---|---|---|---|")
-for task in sys.argv[1:] or ROBOTS:
-    for constants in ROBOTS[task]:
-        with TemporaryDirectory() as folder:
-            scores = evaluate(train(task, robot_config=constants, out=folder, progress=False, monitor=False).policy)
-        errors, failures = ((100 * scores[key], 100 * scores["classical"][key]) for key in ("rmse_m", "failure_rate"))
-        named = ", ".join(f"`{name}` {value}" for name, value in constants.items())
-        print(f"| `{task}` | {named} | {errors[0]:.2f}, {errors[1]:.2f} | {failures[0]:.0f}, {failures[1]:.0f} |")
+
+def main():
+    print("| Task | Constants | RMSE, cm: policy, classical | Failures, %: policy, classical |\n|---|---|---|---|")
+    for task in sys.argv[1:] or ROBOTS:
+        for constants in ROBOTS[task]:
+            with TemporaryDirectory() as folder:
+                scores = ec.evaluate(
+                    ec.train(task, robot_config=constants, out=folder, progress=False, monitor=False).policy
+                )
+            errors, failures = (
+                (100 * scores[key], 100 * scores["classical"][key]) for key in ("rmse_m", "failure_rate")
+            )
+            named = ", ".join(f"`{name}` {value}" for name, value in constants.items())
+            print(f"| `{task}` | {named} | {errors[0]:.2f}, {errors[1]:.2f} | {failures[0]:.0f}, {failures[1]:.0f} |")
+
+
+if __name__ == "__main__":
+    main()

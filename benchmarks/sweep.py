@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 from ray_nodes import two_nodes
 
-from entropy_policies.policy import load_policy
+import entropy_ctrl as ec
 
 RUNS = 16
 
@@ -36,7 +36,7 @@ def main():
             began = time.perf_counter()
             subprocess.run(command, env=nodes and nodes.environment, stdout=subprocess.DEVNULL, check=True)
             seconds[cores] = time.perf_counter() - began
-            metadata = [load_policy(path).metadata for path in sorted(out.rglob("policy.onnx"))]
+            metadata = [ec.load_policy(path).metadata for path in sorted(out.rglob("policy.onnx"))]
             samples[cores] = [each.samples for each in metadata]
             learning = fmean(each.training["learn_s"] for each in metadata)
             print(f"{RUNS} runs, {cores} at once: {seconds[cores]:.1f} s; a run learns for {learning:.2f} s")

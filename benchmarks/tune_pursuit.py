@@ -4,16 +4,20 @@ There are two results. The precise gains are tuned for sound cars at the lines' 
 policy. The fallback's are tuned on taking over from the shipped policy, at its monitor's alarm after a fault.
 """
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
-from entropy_training.calibration.drives import Drives
 from scipy.optimize import minimize
 
-from entropy_policies.policy import load_policy
+import entropy_ctrl as ec
 from entropy_policies.vehicle.control import Control
 from entropy_policies.vehicle.gains import Gains
+from entropy_policies.vehicle.spec import VEHICLE
 from entropy_sim.tracks.curves import random_lines
 from entropy_sim.tracks.track import rows_along
 from entropy_sim.vehicle.batched_world import BatchedWorld
+from entropy_training.calibration.rollouts import random_rollout
 
 SEED = 2000
 STEPS = 500
@@ -26,7 +30,7 @@ FAULTS = {
     "noise=12": 16,
 }
 ONSET, RESCUE_STEPS = 2.5, 320
-POLICY = load_policy("vehicle-ppo")
+POLICY = ec.load_policy("vehicle-ppo")
 RUN_IN = rows_along((-1, 0, 0), np.zeros(10), 1.0)  # behind each start, so that noise cannot reach the line before
 LINES = np.array([np.concatenate([RUN_IN, line]) for line in random_lines(48, SEED)])
 LOST = 1.1
@@ -51,16 +55,13 @@ def precise_cost(gains):
 
 def fallback_cost(gains):
     """The mean of each car's largest error. One that is lost counts double."""
-
-    class Rescues(Drives):
-        def _control(self, policy, count, monitored):
-            return Control(policy, count, monitored, gains)
-
-    costs = []
+    robot, costs = replace(VEHICLE, control=partial(Control, gains=gains)), []
     for number, (fault, count) in enumerate(FAULTS.items()):
-        record = Rescues(POLICY, count, [SEED, number], [f"{fault}@{ONSET}"], monitored=True).record(RESCUE_STEPS)
-        largest = record.signals[:, :, record.names.index("tracking_error_m")].max(axis=0)
-        costs += np.where(record.failed, 2 * LOST, largest).tolist()
+        result, episodes = random_rollout(
+            robot, POLICY, count, [SEED, number], [f"{fault}@{ONSET}"], RESCUE_STEPS, monitored=True, record=["signals"]
+        )
+        column = episodes.control.monitor.names.index("tracking_error_m")
+        costs += np.where(result.failed, 2 * LOST, result.trajectories["signals"][:, :, column].max(axis=0)).tolist()
     return np.mean(costs)
 
 

@@ -1,8 +1,8 @@
 """Tune the OpenCat's classical trot for the task's own reward, in the batched world."""
 
 import numpy as np
-from entropy_training.walks import walk
 from scipy.optimize import minimize
+from scoring import score
 
 from entropy_policies.opencat.control import Control
 from entropy_policies.opencat.references import WALKS
@@ -17,8 +17,8 @@ SCALES = np.array(Gait(0.004, 0.05, 0.005, 0.005, 0.02, 0.2, 0.1, 0.1))
 
 def loss(point):
     control = Control(None, ROBOTS, gait=Gait(*FIRST + SCALES * point))
-    returns = {name: walk(control, "batched", WALKS[name], (), SEED, SECONDS).return_mean for name in set(MIX)}
-    return -np.mean([returns[name] for name in MIX])
+    scores = {name: score("opencat", control, "batched", WALKS[name], (), SEED, SECONDS) for name in set(MIX)}
+    return -np.mean([scores[name]["return_mean"] for name in MIX])
 
 
 if __name__ == "__main__":

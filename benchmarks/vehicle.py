@@ -8,8 +8,7 @@ from tempfile import TemporaryDirectory
 
 from report import SEEDS, show
 
-from entropy_training.evaluate import evaluate
-from entropy_training.train import train
+import entropy_ctrl as ec
 
 EPISODES = 5
 SPEED_SCALE = 0.85
@@ -20,11 +19,13 @@ def main(race_lines):
     for seed in SEEDS:
         with TemporaryDirectory() as folder:
             began = time.process_time()
-            trained = train("vehicle", seed=seed, out=folder, progress=False, monitor=False)
+            trained = ec.train("vehicle", seed=seed, out=folder, progress=False, monitor=False)
             figures["training and export, CPU time", "s"].append(time.process_time() - began)
             figures["learning", "s"].append(trained.learn_s)
             for path in race_lines:
-                scores = evaluate(trained.policy, reference=path, speed_scale=SPEED_SCALE, episodes=EPISODES, seed=seed)
+                scores = ec.evaluate(
+                    trained.policy, reference=path, speed_scale=SPEED_SCALE, episodes=EPISODES, seed=seed
+                )
                 for name, own in [("policy", scores), ("pure pursuit", scores["classical"])]:
                     label = f"{Path(path).stem}, {name}"
                     figures[f"{label}: RMSE", "cm"].append(100 * own["rmse_m"])

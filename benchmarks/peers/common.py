@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from entropy_policies.metadata import ACTION
+from entropy_policies.metadata import ACTION, Metadata
 from entropy_sim.catalogue import make_task
 from entropy_sim.quadrotor.interface import SPEC
 from entropy_sim.task import Step, TaskSpec
@@ -83,16 +83,17 @@ class Worlds:
 
 @dataclass
 class Snapshot:
-    """An actor's mean action, with as much of a `Policy` as `Control` needs."""
+    """An actor's mean action, with as much of a `Policy` as a control step needs."""
 
     seconds: float
     steps: int
     normaliser: Normaliser
     layers: Layers
     signals = ()
+    metadata = Metadata.for_task(SPEC, samples={})
 
-    def check_compatible(self, spec: TaskSpec) -> None:
-        """It was trained on this very task."""
+    def variant_of(self, spec: TaskSpec) -> TaskSpec:
+        return spec  # it was trained on this very task
 
     def signal_limits(self) -> dict:
         return {}
@@ -107,7 +108,7 @@ class Snapshot:
                 values = (np.maximum(values, 0) if index else values) @ weight.T + bias
             actions[:] = values  # the task clips them
 
-        return SimpleNamespace(observations=observations, outputs={ACTION: actions}, run=run)
+        return SimpleNamespace(observations=observations, outputs={ACTION: actions}, run=run, reset=lambda: None)
 
 
 class Stopwatch:
