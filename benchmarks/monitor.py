@@ -153,7 +153,7 @@ def signals(policy, robot):
 
 def cost(policy, robot):
     """Of one robot's whole control step, which bounds the monitor's."""
-    control, random, durations = robot.control(policy, 1), np.random.default_rng(SEED), []
+    control, random, durations = robot.open_control(policy), np.random.default_rng(SEED), []
     world = robot.open_world("batched", 1, int(random.integers(2**62)), (), control.constants)
     episodes = robot.calibration.episodes(control, random, round(robot.calibration.seconds / robot.period))
     with closing(world) as episodes.world:
