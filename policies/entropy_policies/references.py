@@ -58,6 +58,9 @@ class References(ABC, Generic[R]):
         """What `inspect` shows of a built-in reference or a file, or None if it is not for this robot."""
         return None
 
+    def check_for_hardware(self, name: str) -> None:
+        """Refuse a reference that will do in simulation, but is not certain enough for a real robot."""
+
     def points(self, reference: R) -> np.ndarray | None:
         """Rows of x, y and perhaps z along it, in metres."""
         return None

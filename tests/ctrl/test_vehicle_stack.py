@@ -121,3 +121,26 @@ def test_the_simulated_car_is_steered_through_an_emergency_stop():
 def test_what_belongs_to_another_robot_is_refused(robot, options, cause):
     with pytest.raises(InputError, match=cause):
         run(robot, **options)
+
+
+def test_a_real_car_is_not_driven_on_guessed_columns(tmp_path):
+    """These are x, y, a height and a speed. Read as two widths, they would lose the speed."""
+    turn = np.linspace(0, 6.2, 60)
+    np.savetxt(
+        path := tmp_path / "line.csv",
+        np.c_[5 * np.cos(turn), 5 * np.sin(turn), np.full((60, 2), (1, 1.5))],
+        delimiter=",",
+    )
+    with pytest.raises(InputError, match=r"on hardware its columns need names.*line\.csv#x,y,"):
+        run("vehicle", driver="base", reference=path)
+    named = DriverParameters(robot="vehicle", driver="base", reference=f"{path}#x,y,,speed")
+    assert Robot.of(named).reference.duration == pytest.approx(10 * np.pi / 1.5, rel=0.02)
+
+
+def test_a_heading_on_a_gentle_line_is_not_taken_for_a_width(tmp_path):
+    along = np.linspace(0, 20, 50)
+    np.savetxt(
+        path := tmp_path / "line.csv", np.c_[-0.3 * along, 0.95 * along, np.full((50, 2), (1.88, 1))], delimiter=","
+    )
+    with pytest.raises(InputError, match="cannot tell what its 4 columns mean"):
+        evaluate("vehicle-ppo", reference=path)

@@ -15,7 +15,7 @@ from entropy_sim import state
 from entropy_sim.errors import InputError
 from entropy_sim.faults import Fault
 from entropy_sim.tracks.approach import TURNING_RADIUS, Approach, approach
-from entropy_sim.tracks.files import DEFAULT_TRACK, describe_track, is_ambiguous, is_track, load_track
+from entropy_sim.tracks.files import DEFAULT_TRACK, describe_track, is_ambiguous, is_track, load_track, require_named
 from entropy_sim.tracks.paths import path_track
 from entropy_sim.tracks.speeds import MOST_BRAKING, SLOWEST
 from entropy_sim.tracks.track import (
@@ -70,6 +70,10 @@ class Tracks(References[Track | None]):
     def describe(self, name: str) -> Mapping[str, object] | None:
         ours = name == DEFAULT_TRACK or is_track(Path(name)) or is_ambiguous(Path(name))
         return describe_track(name) if ours else None
+
+    def check_for_hardware(self, name: str) -> None:
+        if name != self.still:
+            require_named(name)
 
     def points(self, reference: Track | None) -> np.ndarray:
         return reference.rows[: reference.end + 1, X : Y + 1] if reference else np.empty((0, 2))

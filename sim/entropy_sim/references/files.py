@@ -112,6 +112,7 @@ def _guess_names(table: Table) -> tuple[str, ...]:
     if table.width == len(_POLYNOMIAL_COLUMNS):
         return _POLYNOMIAL_COLUMNS
     if table.width == 3:
+        logger.warning("%s: has no header; reading its columns as x,y,z", table.path)
         return ("x", "y", "z")
     if table.width == len(_WAYPOINT_COLUMNS):
         ids, fourth, last = (table.column(index) for index in (0, 3, 4))

@@ -58,6 +58,13 @@ def load_track(source: str | Path, speed_scale: float = 1.0) -> Track:
     return track
 
 
+def require_named(source: str | Path) -> None:
+    """Refuse a file whose speeds or widths would be guessed. A wrong guess could drive a real car too fast."""
+    if source != DEFAULT_TRACK and not (table := read_table(source)).names and table.width in (3, 4):
+        names = ",".join(_named(table).names)
+        raise table.error(f"on hardware its columns need names; add a header, or give it as {source}#{names}")
+
+
 def is_track(path: Path) -> bool:
     """Whether a file holds a line in the plane, as opposed to a quadrotor's reference."""
     try:
@@ -120,9 +127,10 @@ def _guess_after_xy(x: np.ndarray, y: np.ndarray, *others: np.ndarray) -> tuple[
         return None
     headings = np.arctan2(np.gradient(y), np.gradient(x))
     turns = abs(np.exp(1j * headings).mean()) < 0.95  # on a straight, any constant could match the heading
+    fits = [np.median(np.cos(column - headings)) > 0.995 for column in others]
     names = [
-        "" if not column.any() else "yaw" if turns and np.median(np.cos(column - headings)) > 0.995 else "speed"
-        for column in others
+        "" if not column.any() else "yaw" if turns and fit else "speed"
+        for column, fit in zip(others, fits, strict=True)
     ]
     unknown = [column for column, name in zip(others, names, strict=True) if name == "speed"]
     if any(column.min() < 0 or column.max() > _LARGEST_GUESSED or _rises(column) for column in unknown):
@@ -130,7 +138,7 @@ def _guess_after_xy(x: np.ndarray, y: np.ndarray, *others: np.ndarray) -> tuple[
     if len(unknown) < 2:
         return tuple(names)
     narrow, wide = sorted(np.median(column) for column in unknown)
-    return _WIDTHS if np.min(unknown) > 0 and wide <= _WIDTH_RATIO * narrow else None
+    return _WIDTHS if np.min(unknown) > 0 and not any(fits) and wide <= _WIDTH_RATIO * narrow else None
 
 
 def _rises(column: np.ndarray) -> bool:

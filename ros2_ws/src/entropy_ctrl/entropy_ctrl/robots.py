@@ -46,7 +46,10 @@ class Robot:
 
     @classmethod
     def of(cls, options: RobotOptions) -> "Robot":
-        return cls(options.robot, options.chosen_reference, options.constants, **options.reference_options)
+        robot = cls(options.robot, options.chosen_reference, options.constants, **options.reference_options)
+        if options.hardware:
+            robot.references.check_for_hardware(options.chosen_reference)
+        return robot
 
     @cached_property
     def reference(self) -> object:

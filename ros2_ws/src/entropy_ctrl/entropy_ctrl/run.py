@@ -49,9 +49,11 @@ class RunSummary(Result):
     last_alarm: str | None
     stopped_by_monitor: bool
     rmse_m: float | None  # of the sensed position
+    fallback_share: float  # of the steps behind `rmse_m`, which the policy did not control
     speed_mps: float | None
     bags: list[str]  # those written
     recording_problem: str | None
+    passed: bool  # on hardware only: that it neither failed nor was stopped by the monitor
 
 
 def run(
@@ -86,7 +88,10 @@ def run(
         stack, parameters = _prepare(validated(StackOptions, given), timed="duration" in given)
         if stop.is_set():
             raise KeyboardInterrupt(_STOPPED_EARLY)
-        return RunSummary(_supervise(stack, parameters, Path(folder), stop))
+        summary = RunSummary(_supervise(stack, parameters, Path(folder), stop))
+    if stack.hardware:
+        summary["passed"] = not (summary.failed or summary.stopped_by_monitor)
+    return summary
 
 
 def _prepare(asked: StackOptions, timed: bool) -> tuple[StackOptions, dict[str, dict[str, object]]]:

@@ -81,7 +81,7 @@ class PolicyNode(StackNode[PolicyParameters]):
         self._wait_set = WaitSet(self, self._incoming)
         self._spin_due = 0.0
         self._disarm: Client | None = self.create_client(SetBool, "arm") if parameters.one_pass else None
-        self._has_stepped = False
+        self._has_stepped, self._fallback_steps = False, 0
         if parameters.hardware:
             request_real_time()  # the driver warns if it is refused
 
@@ -130,6 +130,7 @@ class PolicyNode(StackNode[PolicyParameters]):
             "tracking_failure": self._tracking_failure,
             "has_had_a_state": self._limits_sent,
             "rmse_m": None if math.isnan(squared) else math.sqrt(squared),
+            "fallback_share": self._fallback_steps / max(1, self._scored_steps),
             "speed_mps": None if math.isnan(speed) else speed,
         }
 
@@ -192,6 +193,7 @@ class PolicyNode(StackNode[PolicyParameters]):
         if controller.tracker.scored:
             error, speed = self._reader.metrics(signals)
             self._scored_steps += 1
+            self._fallback_steps += controller.source is Source.FALLBACK
             self._squared_errors += error**2
             self._speeds += speed
         if self._watch["raised"]:
