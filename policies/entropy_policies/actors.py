@@ -60,7 +60,7 @@ class ChunkPlayer(BoundPolicy):
         seed: int,
     ) -> None:
         super().__init__(session, inputs, outputs)
-        self._noise, self._seed, self._play, self._playback = inputs.get(NOISE), seed, playback.play, playback
+        self._noise, self._seed, self._play = inputs.get(NOISE), seed, playback.play
         self._chunk = outputs.get(CHUNK, outputs[ACTION][:, None])
         self._fading = self._chunk[:, : playback.blend]
         self._old_shares = np.linspace(1, 0, playback.blend + 2)[1:-1].reshape(-1, *[1] * (self._chunk.ndim - 2))

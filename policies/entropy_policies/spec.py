@@ -17,7 +17,7 @@ from entropy_policies.references import References, Tracker
 from entropy_policies.repair import RepairSpec
 from entropy_sim.errors import InputError
 from entropy_sim.faults import Fault
-from entropy_sim.parameters import Parameters
+from entropy_sim.parameters import DEFAULT_RANGES, Parameters
 from entropy_sim.robot_constants import STOCK, Constants
 from entropy_sim.state import StateLayout
 from entropy_sim.task import Task, TaskSpec
@@ -181,4 +181,5 @@ class RobotSpec:
     def open_world(
         self, name: str, count: int, seed: int, faults: Sequence[Fault], constants: Constants, **options: Any
     ) -> World:
-        return open_world(self.worlds, name or self.default_world, count, seed, faults, constants=constants, **options)
+        arguments = name or self.default_world, count, seed, faults
+        return open_world(self.worlds, *arguments, constants=constants, randomization=DEFAULT_RANGES, **options)

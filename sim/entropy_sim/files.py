@@ -11,7 +11,8 @@ from entropy_sim.errors import InputError
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    """Leave either the whole new file at `path`, or what was there before."""
+    """Leave either the whole new file at `path`, or what was there before. Its folder is made if need be."""
+    path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
         with partial.open("wb") as file:

@@ -37,12 +37,13 @@ def test_the_import_loads_no_library_and_the_robots_side_needs_neither_torch_nor
     assert python(f"import sys, entropy_ctrl as ec; {loaded}; {uses}; {loaded}") == [".", "numpy", "."]
 
 
-def test_inspecting_a_policy_or_a_bag_loads_no_compiler():
+def test_inspecting_a_policy_a_bag_or_a_built_in_reference_loads_no_compiler():
     bag = Path(__file__).parents[1] / "released/bags/quadrotor-failure"
-    kinds = f"ec.inspect('vehicle-ppo').kind, ec.inspect('{bag}').kind"
+    kinds = f"ec.inspect('vehicle-ppo').kind, ec.inspect('{bag}').kind, ec.inspect('hover').kind"
     assert python(f"import sys, entropy_ctrl as ec; print({kinds}, 'numba' in sys.modules)") == [
         "policy",
         "bag",
+        "reference",
         "False",
     ]
 

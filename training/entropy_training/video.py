@@ -72,6 +72,5 @@ class VideoRecorder:
                 Frame(poses[episode], f"episode {episode}    {index * self._frame_s:.2f} s    {mode}", colour)
             )
         content = self._encode(self._scene, frames, self._frame_s)
-        self.path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(self.path, content)
         return {"video": str(self.path), "video_episode": episode}

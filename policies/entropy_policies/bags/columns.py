@@ -78,15 +78,13 @@ class Columns:
             q = message.orientation
             self.imu.add(stamp_ns, place, (q.w, q.x, q.y, q.z))
         elif name in (layout.APPLIED, layout.SIGNALS, layout.JOINT_STATES):
-            tables = {layout.APPLIED: self.applied, layout.SIGNALS: self.signals, layout.JOINT_STATES: self.joints}[
-                name
-            ]
+            tables = {layout.APPLIED: self.applied, layout.SIGNALS: self.signals, layout.JOINT_STATES: self.joints}
             values = message.velocity if name == layout.APPLIED else message.position
             if name == layout.APPLIED and len(message.position) == len(values):
                 values = values + message.position  # an actuator has its value in one, and 0 in the other
             if not 0 < len(values) == len(message.name) == len(set(message.name)):
                 raise ValueError("needs one value for each name, and no name twice")
-            tables[Shape(tuple(message.name), message.header.frame_id)].add(stamp_ns, place, values.tolist())
+            tables[name][Shape(tuple(message.name), message.header.frame_id)].add(stamp_ns, place, values.tolist())
         elif name == layout.CMD_VEL:
             if np.isfinite(twist := (message.twist.linear.x, message.twist.angular.z)).all():
                 self.twists.append((place, *twist))
@@ -96,9 +94,8 @@ class Columns:
         else:
             status = message.status[0]
             reason = next((pair.value for pair in status.values if pair.key == "reason"), "")
-            (self.statuses if name == layout.STATUS else self.alarms).append(
-                Event(stamp_ns, place, status.message, reason)
-            )
+            events = self.statuses if name == layout.STATUS else self.alarms
+            events.append(Event(stamp_ns, place, status.message, reason))
 
 
 def decode_columns(messages: Iterable[Message]) -> dict[str, Columns]:

@@ -159,9 +159,8 @@ class BagWriter:
             }
             for (topic, type_name), count in self._counts.items()
         ]
-        return _span(
-            min(file.first_ns for file in files), max(file.last_ns for file in files), self._counts.total()
-        ) | {
+        span = _span(min(file.first_ns for file in files), max(file.last_ns for file in files), self._counts.total())
+        return span | {
             "version": ROSBAG2_VERSION,
             "storage_identifier": "mcap",
             "topics_with_message_count": topics,

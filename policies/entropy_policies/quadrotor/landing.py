@@ -39,10 +39,8 @@ class Landings:
         self.down |= landing & ((z < self._floors + _TOUCHDOWN) | (self._heights < _LOWEST_SETPOINT))
         # Its own place and heading are the setpoint, so it only brakes sideways.
         own[:, reference.POSITION : reference.POSITION + 2] = states[:, state.POSITION : state.POSITION + 2]
-        own[:, reference.POSITION + 2], own[:, reference.VELOCITY + 2] = (
-            np.maximum(self._heights, z - 0.1),
-            -self._speeds,
-        )
+        own[:, reference.POSITION + 2] = np.maximum(self._heights, z - 0.1)
+        own[:, reference.VELOCITY + 2] = -self._speeds
         w, x, y, z = states[:, state.ATTITUDE : state.ATTITUDE + 4].T
         own[:, reference.YAW] = yaws = np.arctan2(2 * (w * z + x * y), w * w + x * x - y * y - z * z)
         own[:, reference.YAW_COS], own[:, reference.YAW_SIN] = np.cos(yaws), np.sin(yaws)

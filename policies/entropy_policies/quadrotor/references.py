@@ -15,14 +15,8 @@ from entropy_sim import state
 from entropy_sim.errors import InputError
 from entropy_sim.faults import Fault
 from entropy_sim.quadrotor.constants import HOVER_POINT, PERIOD, REST_HEIGHT
-from entropy_sim.references.course import (
-    BUILT_IN,
-    DEFAULT_REFERENCE,
-    Course,
-    from_the_floor,
-    load_reference,
-    resting_setpoint,
-)
+from entropy_sim.references import course
+from entropy_sim.references.course import Course, from_the_floor, resting_setpoint
 from entropy_sim.references.curves import hover
 from entropy_sim.references.feasibility import MIN_HEIGHT
 from entropy_sim.references.files import describe_reference
@@ -34,12 +28,12 @@ GEOFENCE = 1.5  # m
 
 @dataclass(frozen=True)
 class Trajectories(References[Reference]):
-    default, still, knows_progress = DEFAULT_REFERENCE, "here", True
+    default, still, knows_progress = course.DEFAULT_REFERENCE, "here", True
 
     absolute: bool = False  # do not shift a polynomial file to the hover point
 
     def load(self, name: str) -> Reference:
-        return load_reference(name, self.absolute)
+        return course.load_reference(name, self.absolute)
 
     def plan(self, topic: str, poses: np.ndarray, target: np.ndarray) -> Reference:
         poses[poses[:, 2] <= 0, 2] = target[POSITION + 2]  # RViz draws its goals on the floor
@@ -52,9 +46,8 @@ class Trajectories(References[Reference]):
     def describe(self, name: str) -> Mapping[str, object] | None:
         from entropy_sim.tracks.files import DEFAULT_TRACK, is_ambiguous, is_track  # only `inspect` needs them
 
-        if name in BUILT_IN:
-            curve = self.load(name)
-            return {"kind": "reference", "length_m": curve.length, "duration_s": curve.duration, "feasible": True}
+        if name in course.BUILT_IN:
+            return course.describe_built_in(name)
         if name == DEFAULT_TRACK or (is_track(Path(name)) and not is_ambiguous(Path(name))):
             return None
         return describe_reference(name, self.absolute)

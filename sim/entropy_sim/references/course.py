@@ -36,6 +36,12 @@ class _Here(Reference):
 BUILT_IN = curves.BUILT_IN | {"here": lambda: _Here("here", curves.hover((0.0, 0.0, LOW_HOVER)).setpoints, 0)}
 
 
+def describe_built_in(name: str) -> dict[str, object]:
+    """What `inspect` shows of one of `BUILT_IN`."""
+    curve = BUILT_IN[name]()
+    return {"kind": "reference", "length_m": curve.length, "duration_s": curve.duration, "feasible": True}
+
+
 def load_reference(source: str, absolute: bool = False) -> Reference:
     """A built-in reference by name, or else a file."""
     return BUILT_IN[source]() if source in BUILT_IN else files.read_reference(source, absolute)

@@ -134,7 +134,6 @@ def calibrate(
             logger.warning("%s now trips above %.3g, which is beyond the robot's fixed %g", name, high, fixed)
     hours = len(peaks) * seconds / 3600
     note = Calibration(source="bags" if bags else "simulation", rate_per_hour=rate, confidence=CONFIDENCE, hours=hours)
-    path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, with_metadata(content, loaded.changed(thresholds=thresholds, calibration=note).metadata))
     expected = conformal.rate(exceedances / (len(peaks) + 1), seconds)
     bounds = {name: {"low": limits.low, "high": limits.high} for name, limits in thresholds.items()}

@@ -38,7 +38,6 @@ def random_rollout(
     steps: int | None = None,
     *,
     monitored: bool = False,
-    world: str = "batched",
     record: Sequence[str] = (),
     on_step: Callable[[Episodes], object] | None = None,
 ) -> tuple[Rollout, Episodes]:
@@ -52,7 +51,6 @@ def random_rollout(
         faults: Injected into every robot, as `--fault` takes them.
         steps: Control steps; by default those of a calibration episode.
         monitored: Whether the monitor hands over.
-        world: The simulator backend.
         record: The trajectories to keep, as for `rollout`.
         on_step: Called each step, when the command is made.
     """
@@ -62,7 +60,7 @@ def random_rollout(
     episodes.steps, episodes.faults = steps or whole, parse_faults(faults)
     on_time = random.random((episodes.steps, count)) >= LATE_SHARE
     on_time[0] = True
-    return rollout(robot, episodes, world, world_seed, on_time=on_time, record=record, on_step=on_step), episodes
+    return rollout(robot, episodes, "batched", world_seed, on_time=on_time, record=record, on_step=on_step), episodes
 
 
 def trace(

@@ -117,7 +117,6 @@ def diagnose(
         else:
             raise InputError(f"{folder}: its learner, {config.algo}, has no Q or advantage to show")
         pictures = {"landscapes.png": draw_landscapes(title, learner.task.spec, landscapes)} | pictures
-    out.mkdir(parents=True, exist_ok=True)
     for name, content in pictures.items():
         write_atomically(out / name, content)
     return Diagnosis(

@@ -32,10 +32,8 @@ class Comparison:
         # At a smooth peak a soft policy's draws lose alpha / 2 for each action. A loss of over twice that is error.
         lost = values.plain[self.disagreement.plain_best, states] - values.plain[1 : 1 + _DRAWS].mean(0)
         self.randomness_cost = float(lost.clip(0, float(learner.alpha) * learner.action_size).mean())
-        self.soft_best, self.plain_best = (
-            tried[self.disagreement.soft_best, states],
-            tried[self.disagreement.plain_best, states],
-        )
+        self.soft_best = tried[self.disagreement.soft_best, states]
+        self.plain_best = tried[self.disagreement.plain_best, states]
 
     def values(self, observations: np.ndarray, actions: np.ndarray) -> Values:
         learner = self._learner
@@ -54,18 +52,12 @@ class Comparison:
             values = self.values(_repeated(self.visits, state, actions), actions)
             return {"soft Q": values.soft, "plain Q": values.plain, "value of entropy": values.entropy}
 
-        verdict = (
-            "misled"
-            if self.disagreement.misled[state]
-            else "disagreed"
-            if self.disagreement.disagree[state]
-            else "agreed"
-        )
-        marks = {POLICY: self.visits.actions, SOFT_BEST: self.soft_best, PLAIN_BEST: self.plain_best}
+        found = self.disagreement
+        verdict = "misled" if found.misled[state] else "disagreed" if found.disagree[state] else "agreed"
+        actions = {POLICY: self.visits.actions, SOFT_BEST: self.soft_best, PLAIN_BEST: self.plain_best}
+        marks = {name: rows[state] for name, rows in actions.items()}
         title, space = f"{self.visits.place(state)}: {verdict}", self._learner.task.spec.action_space
-        return sample_landscape(
-            title, space, surfaces, {name: actions[state] for name, actions in marks.items()}, _POINTS
-        )
+        return sample_landscape(title, space, surfaces, marks, _POINTS)
 
 
 def plain_landscapes(learner: Ddpg, visits: Visits, count: int) -> list[Landscape]:

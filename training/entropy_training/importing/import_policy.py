@@ -129,7 +129,6 @@ def import_policy(
     gap = _require_match(policy, examples, target, "the source's")
     if expect is not None:
         gap = max(gap, _require_match(policy, _read_expected(Path(expect), examples), target, f"that in {expect}"))
-    target.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(target, content)
     return Imported(target, wiring.spec.name, actor.origin["algo"], adapter.meaning, list(policy.signals), gap)
 

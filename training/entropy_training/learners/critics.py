@@ -24,9 +24,8 @@ class Critics:
         self.networks = [Mlp(sizes, 0.1, False, generator, settings.bfloat16) for _ in range(settings.critics)]
         self._targets = [Mlp(sizes, 0.1, False, generator, settings.bfloat16) for _ in range(settings.critics)]
         self._optimisers = [make_optimiser(settings.optimiser, network, refresh=32) for network in self.networks]
-        self.loss = torch.zeros(
-            1, 1, device=generator.device
-        )  # a running mean, so a NaN or an infinity persists until it is checked
+        # A running mean, so a NaN or an infinity persists until it is checked.
+        self.loss = torch.zeros(1, 1, device=generator.device)
         self.start_from(self)
 
     def start_from(self, other: "Critics") -> None:

@@ -46,7 +46,6 @@ def report(source: str | Path, *, out: str | Path | None = None, namespace: str 
     require_writable(target.parent)
     page = resolve_name(function)(marker, *([] if namespace is None else [namespace]))
     content = page.render()
-    target.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(target, content)
     return Report(kind=kind, report=str(target), size_mb=round(len(content) / 1e6, 2), warnings=page.warnings)
 

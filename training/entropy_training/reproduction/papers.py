@@ -72,7 +72,6 @@ def reproduce(
         cells, claims, cpu_s, png = paper.run(name, size, out, workers, **options)
 
     report, picture = out / size / f"{'_'.join([name, *sorted(set(tasks))])}.md", None
-    report.parent.mkdir(parents=True, exist_ok=True)
     text = f"# {paper.EXPERIMENTS[name].title}\n\n{paper.tables(cells, claims)}\n"
     if png:
         picture = report.with_suffix(".png")

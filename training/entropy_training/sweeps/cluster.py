@@ -96,7 +96,6 @@ def _pack(folder: Path) -> Files:
 
 def _unpack(files: Files, folder: Path) -> None:
     for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         write_atomically(folder / name, content)
 
 

@@ -1,10 +1,10 @@
 """The `entropy-ctrl` command. Each subcommand parses its options and calls one function of `entropy_ctrl`."""
 
-import argparse
 import json
 import logging
 import os
 import sys
+from argparse import SUPPRESS, Action, ArgumentParser, Namespace
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import redirect_stdout
 from importlib.metadata import version
@@ -14,23 +14,18 @@ import entropy_ctrl
 from entropy_ctrl.printing import as_text
 
 _TRAINING_PACKAGES = ("torch", "onnx", "tensorboard", "tqdm", "matplotlib", "plotly", "jinja2", "av", "PIL")
+_Given = Iterable[str] | None  # the values of an option
 
 
-class _Parser(argparse.ArgumentParser):
+class _Parser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"error: {message} (see `{self.prog} --help`)\n")
 
 
-class _Settings(argparse.Action):
+class _Settings(Action):
     """Collects KEY=VALUE pairs in a dict."""
 
-    def __call__(
-        self,
-        parser: argparse.ArgumentParser,
-        namespace: argparse.Namespace,
-        pairs: Iterable[str] | None,
-        _: object = None,
-    ) -> None:
+    def __call__(self, parser: ArgumentParser, namespace: Namespace, pairs: _Given, _: object = None) -> None:
         settings = vars(namespace).setdefault(self.dest, {})
         for pair in pairs or ():
             key, equals, value = pair.partition("=")
@@ -55,18 +50,16 @@ class _Arguments(_Settings):
         return value if text and isinstance(value, str | int | float | list | None) else text
 
 
-class _Bags(argparse.Action):
+class _Bags(Action):
     """Collects bags, and skips their reports, which a pattern such as bags/failure-* matches too."""
 
-    def __call__(
-        self, _: argparse.ArgumentParser, namespace: argparse.Namespace, given: Iterable[str] | None, __: object = None
-    ) -> None:
+    def __call__(self, _: ArgumentParser, namespace: Namespace, given: _Given, __: object = None) -> None:
         paths = list(given or ())
         reports = {f"{path}.html" for path in paths}
         setattr(namespace, self.dest, [path for path in paths if path not in reports])
 
 
-def _add_reference_options(parser: argparse.ArgumentParser) -> None:
+def _add_reference_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--reference", metavar="FILE", help="a file or a built-in name (default: the robot's own)")
     add("--absolute", action="store_true", help="do not shift a polynomial file to the hover point")
@@ -74,69 +67,58 @@ def _add_reference_options(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, metavar="N", help="seeds the robots and their noise")
 
 
-def _add_faults(parser: argparse.ArgumentParser, meaning: str = "inject faults") -> None:
+def _add_faults(parser: ArgumentParser, meaning: str = "inject faults") -> None:
     parser.add_argument(
         "--fault", dest="faults", action="extend", nargs="+", metavar="NAME=SIZE[@SECONDS]", help=meaning
     )
 
 
-def _add_episode_options(parser: argparse.ArgumentParser) -> None:
+def _add_settings(parser: ArgumentParser, meaning: str) -> None:
+    parser.add_argument("--set", dest="settings", action=_Settings, nargs="+", metavar="KEY=VALUE", help=meaning)
+
+
+def _add_episode_options(parser: ArgumentParser) -> None:
     _add_reference_options(parser)
     _add_faults(parser)
-    parser.add_argument(
-        "--no-monitor", dest="monitor", action="store_false", help="hand over only on a non-finite signal"
-    )
+    add = parser.add_argument
+    add("--no-monitor", dest="monitor", action="store_false", help="hand over only on a non-finite signal")
 
 
-def _add_stack_options(parser: argparse.ArgumentParser) -> None:
+def _add_stack_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--policy", metavar="P", help="a policy file, a run folder, a shipped name or classical (default ROBOT-ppo)")
     add("--driver", metavar="D", help="the simulator or hardware (default pybullet); an unknown one lists them all")
     add("--port", metavar="P", help="a serial port, or a radio's URI")
-    add(
-        "--set",
-        dest="settings",
-        action=_Settings,
-        nargs="+",
-        metavar="KEY=VALUE",
-        help="any other launch argument, such as watchdog",
-    )
+    _add_settings(parser, "any other launch argument, such as watchdog")
     add("--namespace", metavar="NAME", help="default ROBOT, or ROBOT_hw for hardware")
     add("--network", action="store_true", help="let other machines reach the nodes")
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parser() -> ArgumentParser:
     parser = _Parser(prog="entropy-ctrl", description="Train a robot policy, score it, and run it over ROS 2.")
     parser.add_argument("--version", action="version", version=version("entropy-ctrl"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(name: str, summary: str, function: str = "") -> argparse.ArgumentParser:
+    def command(name: str, summary: str, function: str = "") -> ArgumentParser:
         # An option that is left out keeps the function's own default.
-        sub = commands.add_parser(name, help=summary, description=summary, argument_default=argparse.SUPPRESS)
+        sub = commands.add_parser(name, help=summary, description=summary, argument_default=SUPPRESS)
         sub.add_argument("--json", action="store_true", default=False, help="print one JSON object")
         sub.set_defaults(function=function or name)
         return sub
 
     command("tasks", "list tasks, robots, learners, faults, shipped policies and plugins")
 
-    add = command("train", "train a policy, export it and check the export").add_argument
+    sub = command("train", "train a policy, export it and check the export")
+    add = sub.add_argument
     add("task", help="one of ours or a plugin's, or any Gymnasium id")
     add("--algo", metavar="A", help="the learner (default ppo)")
     add("--seed", type=int, metavar="N", help="default 0")
     add("--steps", type=int, metavar="N", help="steps in all, those before a resume included")
     add("--out", metavar="DIR", help="a new run folder (default: a dated one under runs/)")
-    add(
-        "--set", dest="settings", action=_Settings, nargs="+", metavar="KEY=VALUE", help="change the learner's settings"
-    )
+    _add_settings(sub, "change the learner's settings")
     add("--robot-config", metavar="FILE", help="YAML: your robot's physical parameters, where they differ from ours")
-    add(
-        "--env-arg",
-        dest="env_kwargs",
-        action=_Arguments,
-        nargs="+",
-        metavar="KEY=VALUE",
-        help="for a Gymnasium environment's constructor",
-    )
+    meaning = "for a Gymnasium environment's constructor"
+    add("--env-arg", dest="env_kwargs", action=_Arguments, nargs="+", metavar="KEY=VALUE", help=meaning)
     add("--demos", action=_Bags, nargs="+", metavar="PATH", help="good demonstrations: bags, .npz files or datasets")
     add("--failures", action=_Bags, nargs="+", metavar="PATH", help="failed demonstrations")
     add("--resume", action="store_true", help="continue the run in --out")
@@ -179,7 +161,7 @@ def _parser() -> argparse.ArgumentParser:
     sub.add_argument("policy")
     sub.add_argument("bags", action=_Bags, nargs="+", metavar="BAG")
     sub.add_argument("--out", required=True, metavar="DIR", help="a new folder")
-    sub.add_argument("--set", dest="settings", action=_Settings, nargs="+", metavar="KEY=VALUE", help="for fine-tuning")
+    _add_settings(sub, "for fine-tuning")
     sub.add_argument("--episodes", type=int, metavar="N", help="of the gate (default 50)")
     _add_reference_options(sub)
 
@@ -213,12 +195,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--out", metavar="DIR", help="where experiments share their runs (default runs/reproduction)")
     add("--tasks", nargs="+", metavar="TASK", help="only these of its tasks")
     add("--demos", nargs="+", metavar="PATH", help="the human Push-T demonstrations, where they are needed")
-    add(
-        "--budgets",
-        type=int,
-        metavar="N",
-        help="the most step budgets until convergence (default 1; 0: only report)",
-    )
+    add("--budgets", type=int, metavar="N", help="the most step budgets until convergence (default 1; 0: only report)")
     add("--jobs", type=int, metavar="N", help="runs at once (default 1, or all that a cluster can take)")
     add("--address", metavar="HOST:PORT", help="run on this Ray cluster")
 

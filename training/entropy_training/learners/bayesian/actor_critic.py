@@ -55,10 +55,8 @@ class Bac(Learner):
         """Step along the gradient. The KL budget is scaled by the share of its expected square that is its mean's."""
         actor, root = self.actor, fisher_root(gradient.fisher)
         natural = torch.cholesky_solve(gradient.mean[:, None], root)[:, 0]
-        signal, variance = (
-            float(gradient.mean @ natural),
-            float(torch.cholesky_solve(gradient.covariance, root).trace()),
-        )
+        signal = float(gradient.mean @ natural)
+        variance = float(torch.cholesky_solve(gradient.covariance, root).trace())
         confidence = signal / (signal + max(0.0, variance)) if signal > 0 else 0.0
         direction = natural if self.settings.gradient == "natural" else gradient.mean
         if curvature := float((direction @ root).square().sum()):

@@ -16,11 +16,8 @@ class Guide:
 
     def __init__(self, dataset: DemonstrationDataset, settings: ImitationSettings, generator: torch.Generator) -> None:
         self._lowest, self._highest = dataset.codes.aminmax(dim=0)
-        features, hidden, failures = (
-            dataset.features,
-            settings.head_hidden,
-            (settings.failure_weight, settings.failure_rise),
-        )
+        features, hidden = dataset.features, settings.head_hidden
+        failures = settings.failure_weight, settings.failure_rise
         self.entropy = Reachability(features, dataset.steps_left, dataset.episodes, generator, hidden, *failures)
         self.dynamics = Dynamics(features[dataset.starts], dataset.codes, features[dataset.ends], generator, hidden)
 

@@ -79,7 +79,6 @@ class Trial(NamedTuple):
 
     def run(self) -> None:
         results, episodes = self.results(), cache(self._episodes)
-        self.folder.mkdir(parents=True, exist_ok=True)
         for method in self.unfinished():
             began, path = time.process_time(), self.policy_path(method)
             if method not in results or not path.exists():

@@ -79,7 +79,6 @@ class PoleTrial(Trial):
                 curve.sampled_returns.append(sampled)
                 curve.entropies.append(entropy)
         curve.cpu_s = time.process_time() - began
-        self.folder.mkdir(parents=True, exist_ok=True)
         write_atomically(self.folder / CURVE, curve.model_dump_json().encode())
 
 
