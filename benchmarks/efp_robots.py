@@ -11,7 +11,7 @@ from report import SEEDS, show
 import entropy_ctrl as ec
 from entropy_sim.catalogue import make_task
 from entropy_training.export import export_policy
-from entropy_training.learners.imitation.efp import Efp
+from entropy_training.learners.imitation.methods import Efp
 from entropy_training.learners.imitation.settings import ImitationSettings
 from entropy_training.train import torch_set_up
 

@@ -21,7 +21,7 @@ from vehicle import SPEED_SCALE
 import entropy_ctrl as ec
 from entropy_training.gym_task import open_task
 from entropy_training.learners.bayesian.actor_critic import Mebac
-from entropy_training.reproduction.mebac.scoring import TASK, logits, play
+from entropy_training.reproduction.mebac.trials import TASK, logits, play
 
 RACERS, SOLVED, ENOUGH, EPISODES = 10, 475, 8, 100
 # States, actions, gamma and the rewards' noise; then the sizes of sample.

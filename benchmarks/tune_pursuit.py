@@ -12,7 +12,7 @@ from scipy.optimize import minimize
 
 import entropy_ctrl as ec
 from entropy_policies.vehicle.control import Control
-from entropy_policies.vehicle.gains import Gains
+from entropy_policies.vehicle.pursuit import Gains
 from entropy_policies.vehicle.spec import VEHICLE
 from entropy_sim.tracks.curves import random_lines
 from entropy_sim.tracks.track import rows_along

@@ -3,16 +3,8 @@
 from dataclasses import replace
 from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    Field,
-    NonNegativeFloat,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
-    model_validator,
-)
+import pydantic
+from pydantic import AfterValidator, BaseModel, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from typing_extensions import Self
 
 from entropy_policies.hyperparameters import migrate_settings
@@ -97,7 +89,7 @@ class Metadata(BaseModel, frozen=True, allow_inf_nan=False):
     playback: Playback = Playback()
     samples: dict[str, list]  # rows of each input, and of what the trainer gave for each output
 
-    @model_validator(mode="after")
+    @pydantic.model_validator(mode="after")
     def _list_terms(self) -> Self:
         """Files before version 3 name only the channels, from which the terms follow."""
         if not self.task_config.observations:

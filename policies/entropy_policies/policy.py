@@ -10,21 +10,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pydantic import ValidationError
 
+from entropy_policies import metadata
 from entropy_policies.actors import BoundPolicy, ChunkPlayer
 from entropy_policies.limits import Limits
-from entropy_policies.metadata import (
-    ACTION,
-    CHUNK,
-    FORMAT_VERSION,
-    METADATA_KEY,
-    NEXT_STATE,
-    NOISE,
-    OBSERVATION,
-    PREDICTION,
-    REACHABILITY,
-    STATE,
-    Metadata,
-)
+from entropy_policies.metadata import ACTION, CHUNK, NEXT_STATE, NOISE, OBSERVATION, PREDICTION, REACHABILITY, STATE
 from entropy_policies.shipped import SHIPPED, default_policy, shipped_policies
 from entropy_sim.catalogue import TASKS
 from entropy_sim.errors import InputError
@@ -234,8 +223,8 @@ def open_session(name: str, content: bytes) -> "onnxruntime.InferenceSession":
         raise InputError(f"{name}: not a whole ONNX model that this runtime can load: {cause_of(error)}") from error
 
 
-def _read_metadata(name: str, session: "onnxruntime.InferenceSession") -> Metadata:
-    text = session.get_modelmeta().custom_metadata_map.get(METADATA_KEY)
+def _read_metadata(name: str, session: "onnxruntime.InferenceSession") -> metadata.Metadata:
+    text = session.get_modelmeta().custom_metadata_map.get(metadata.METADATA_KEY)
     if text is None:
         inputs, outputs = (
             ", ".join(f"'{port.name}' {port.shape}" for port in ports)
@@ -247,11 +236,13 @@ def _read_metadata(name: str, session: "onnxruntime.InferenceSession") -> Metada
         )
     try:
         fields = json.loads(text)
-        if (version := fields["format_version"]) <= FORMAT_VERSION:
-            return Metadata.model_validate(fields)
+        if (version := fields["format_version"]) <= metadata.FORMAT_VERSION:
+            return metadata.Metadata.model_validate(fields)
     except ValidationError as error:
         first = error.errors()[0]
         raise InputError(f"{name}: damaged metadata: {'.'.join(map(str, first['loc']))}: {first['msg']}") from error
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise InputError(f"{name}: damaged metadata: {error}") from error
-    raise InputError(f"{name}: has format version {version}, and this release reads up to {FORMAT_VERSION}; upgrade")
+    raise InputError(
+        f"{name}: has format version {version}, and this release reads up to {metadata.FORMAT_VERSION}; upgrade"
+    )

@@ -1,5 +1,6 @@
 """The robots by name: the built-in ones, and those of installed plugins. Each is imported on first use."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -55,3 +56,13 @@ def robot_of(policy: "Policy") -> "RobotSpec":
     robot = robot_spec(task)
     make_variant = partial(make_task, task, config=policy.metadata.task_config)
     return replace(robot, task=policy.variant_of(robot.task), make_task=make_variant)
+
+
+def require_defaults(task: str, options: Mapping[str, object]) -> None:
+    """Refuse each option, unless it is another built-in robot's and has its default value, which changes nothing."""
+    for name, value in options.items():
+        known = (robot_spec(robot).open_references().options() for robot in ROBOTS.own)
+        if (owner := next((each for each in known if name in each), None)) is None:
+            raise InputError(f"unknown keyword argument '{name}'")
+        if value != owner[name]:
+            raise InputError(f"--{name.replace('_', '-')} does not apply to '{task}'")

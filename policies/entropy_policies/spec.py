@@ -11,9 +11,9 @@ from entropy_policies import heads
 from entropy_policies.control import ControlStep, TaskAndLimits
 from entropy_policies.episodes import Episodes
 from entropy_policies.limits import Limits
-from entropy_policies.options import require_defaults
 from entropy_policies.policy import Policy
 from entropy_policies.references import References, Tracker
+from entropy_policies.registry import require_defaults
 from entropy_policies.repair import RepairSpec
 from entropy_sim.errors import InputError
 from entropy_sim.faults import Fault

@@ -7,8 +7,7 @@ from gymnasium.spaces import Box, Discrete
 
 from entropy_sim.task import Channel, TaskSpec
 from entropy_training.learners.bayesian.actor import Actor
-from entropy_training.learners.bayesian.critic import Critic, Variances
-from entropy_training.learners.bayesian.dictionary import Dictionary
+from entropy_training.learners.bayesian.critic import Critic, Dictionary, Variances
 from entropy_training.learners.bayesian.experience import Steps
 from entropy_training.learners.bayesian.quadrature import DAMPING, Value, estimate
 from entropy_training.learners.bayesian.settings import BacSettings

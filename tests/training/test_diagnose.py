@@ -13,8 +13,7 @@ from entropy_ctrl.cli import main
 from entropy_training import runs
 from entropy_training.diagnosis import entropy_value
 from entropy_training.diagnosis.advantage import advantage_landscapes
-from entropy_training.diagnosis.diagnose import diagnose
-from entropy_training.diagnosis.loading import open_learner
+from entropy_training.diagnosis.diagnose import diagnose, open_learner
 from entropy_training.gym_task import open_task
 from entropy_training.train import train
 

@@ -13,8 +13,8 @@ from torch import nn
 
 from entropy_policies.policy import load_policy
 from entropy_sim.errors import CheckFailed, InputError
-from entropy_training.importing.activations import ACTIVATIONS
 from entropy_training.importing.import_policy import import_policy
+from entropy_training.importing.sb3_actor import ACTIVATIONS
 
 PENDULUM = "Pendulum-v1"
 OBSERVATIONS = np.random.default_rng(0).normal(0, 2, (64, 3)).astype(np.float32)

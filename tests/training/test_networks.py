@@ -7,7 +7,7 @@ from entropy_training.learners.distributions import Categorical, Gaussian
 from entropy_training.learners.mlp import Mlp, with_ones
 from entropy_training.learners.normaliser import Normaliser
 from entropy_training.learners.optimisers import Adam, Soap
-from entropy_training.learners.rollout import advantages
+from entropy_training.learners.ppo import advantages
 
 CPU = torch.device("cpu")
 

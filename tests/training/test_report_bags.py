@@ -12,9 +12,9 @@ from entropy_policies.bags.flight import Alarm, PhaseChange, Recording
 from entropy_sim.state import imu_and_joints
 from entropy_training.reports.bag import flight_page
 from entropy_training.reports.moments import events_of, steady_time
+from entropy_training.reports.plots import spans, thin
 from entropy_training.reports.poses import euler_angles
 from entropy_training.reports.report import report
-from entropy_training.reports.thinning import spans, thin
 
 MARKUP = '</script><a href="#x">a</a><img src=x onerror="window.ran=1">{{ 7*7 }} &amp;'
 

@@ -18,9 +18,8 @@ from entropy_policies.policy import load_policy
 from entropy_sim.errors import CheckFailed, InputError
 from entropy_training import runs
 from entropy_training.sweeps import run as run_module
-from entropy_training.sweeps.executor import ATTEMPTS, execute, open_workers
+from entropy_training.sweeps.executor import ATTEMPTS, Job, execute, open_workers
 from entropy_training.sweeps.grid import read_runs
-from entropy_training.sweeps.jobs import Job
 from entropy_training.sweeps.sweep import sweep
 from entropy_training.train import train
 

@@ -2,7 +2,7 @@ import gc
 import weakref
 from pathlib import Path
 
-from entropy_training.sweeps.jobs import Job
+from entropy_training.sweeps.executor import Job
 
 
 class Learner:

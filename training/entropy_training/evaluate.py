@@ -7,9 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from entropy_policies.episodes import Rollout
-from entropy_policies.options import require_defaults
 from entropy_policies.policy import Policy, load_policy
-from entropy_policies.registry import ROBOTS, robot_of
+from entropy_policies.registry import ROBOTS, require_defaults, robot_of
 from entropy_sim.catalogue import TASKS
 from entropy_sim.errors import InputError, require_choice
 from entropy_sim.faults import fault_list, parse_faults

@@ -10,7 +10,7 @@ import numpy as np
 from rosbags.serde import SerdeError
 
 from entropy_policies.bags import layout
-from entropy_policies.bags.namespaces import split_topic
+from entropy_policies.bags.layout import split_topic
 from entropy_policies.bags.storage import Message
 from entropy_policies.bags.writer import standard_types
 

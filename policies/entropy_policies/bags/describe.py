@@ -3,7 +3,7 @@
 from collections import Counter
 from pathlib import Path
 
-from entropy_policies.bags.namespaces import lacking_topics
+from entropy_policies.bags.layout import lacking_topics
 from entropy_policies.bags.reader import STORAGE_SUFFIXES, BagReader, storage_files
 from entropy_policies.bags.writer import METADATA_FILE, standard_types
 

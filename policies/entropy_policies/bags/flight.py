@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from pydantic import BaseModel, ValidationError
 
 from entropy_policies.bags.columns import Columns, Table, decode_columns
 from entropy_policies.bags.layout import APPLIED, ODOM, Phase, Source
 from entropy_policies.bags.pairing import align, event_rows
 from entropy_policies.bags.reader import BagReader
 from entropy_sim.errors import InputError
+from entropy_sim.robot_constants import Constants, described, from_text
 from entropy_sim.state import ODOMETRY, StateLayout, imu_and_joints
 
 # States this many periods apart, give or take, follow one another. One lost state makes it two.
@@ -203,3 +205,24 @@ def _actuators(columns: Columns, wanted: Sequence[str] | None, path: Path) -> tu
     if wanted is not None and sorted(wanted) != sorted(usual):
         raise InputError(f"{path} commands {', '.join(usual)}, not {', '.join(wanted)}")
     return usual if wanted is None else tuple(wanted)
+
+
+class _Stack(BaseModel):
+    constants: str
+
+
+def require_robot(path: str | Path, recording: Recording, task: str, constants: Constants | None) -> None:
+    """Refuse a bag of another robot, or of one with other `constants`. None accepts any constants."""
+    if (recorded := recording.about.get("robot", task)) != task:
+        raise InputError(f"{path}: was recorded on '{recorded}', not on '{task}'")
+    if constants is not None and (noted := _noted_constants(recording)) not in (None, constants):
+        raise InputError(f"{path}: was recorded with {described(noted or {})}, not with {described(constants)}")
+
+
+def _noted_constants(recording: Recording) -> Constants | None:
+    """The constants in the bag's notes, or None if it does not say, as when the recorder was started by hand."""
+    about = recording.about
+    try:
+        return from_text(about.get("constants") or _Stack.model_validate_json(about.get("stack", "")).constants)
+    except (ValidationError, InputError):
+        return None

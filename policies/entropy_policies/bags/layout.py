@@ -1,5 +1,6 @@
-"""The topics that the nodes exchange and a bag keeps."""
+"""The topics that the nodes exchange and a bag keeps, and finding a robot's among all that a bag holds."""
 
+from collections.abc import Mapping
 from enum import Enum
 
 FORMAT_VERSION, VERSION_KEY = 1, "entropy_ctrl_format"
@@ -38,6 +39,8 @@ TOPIC_TYPES = {
     CMD_VEL: "geometry_msgs/msg/TwistStamped",
     DIAGNOSTICS: "diagnostic_msgs/msg/DiagnosticArray",
 }
+# Every run has these; alarms and goals come only sometimes.
+ROBOT_TOPICS = (ODOM, COMMAND, APPLIED, SIGNALS, STATUS)
 
 
 class _Text(str, Enum):
@@ -65,3 +68,24 @@ class Source(_Text):
     EXTERNAL = "external"  # a controller other than the policy node
     HELD = "held"  # no command came in time, so the driver kept the actuators as they were
     STOP = "stop"
+
+
+def split_topic(topic: str) -> tuple[str, str]:
+    """`/fleet/cf1/odom` gives `fleet/cf1` and `odom`."""
+    namespace, _, name = topic.rpartition("/")
+    return namespace.strip("/"), name
+
+
+def lacking_topics(types: Mapping[str, str]) -> list[str]:
+    """The robot topics that the fullest namespace lacks. A topic of the right name and another type does not count."""
+    found: dict[str, set[str]] = {"": set()}
+    for topic, type_name in types.items():
+        namespace, name = split_topic(topic)
+        if name in (*ROBOT_TOPICS, JOINT_STATES) and type_name == TOPIC_TYPES[name]:
+            found.setdefault(namespace, set()).add(name)
+    for names in found.values():
+        if {JOINT_STATES, APPLIED} <= names:
+            names.add(ODOM)  # a robot that knows no position
+        names.discard(JOINT_STATES)
+    fullest = max(found.values(), key=len)
+    return [name for name in ROBOT_TOPICS if name not in fullest]

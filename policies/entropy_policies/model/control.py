@@ -1,4 +1,7 @@
-"""The control step for any number of a model's robots: actor, monitor and fallback."""
+"""The control step for any number of a model's robots, and their controlled stop."""
+
+from collections.abc import Mapping
+from typing import cast
 
 import numpy as np
 
@@ -7,7 +10,7 @@ from entropy_policies.limits import Limits
 from entropy_policies.policy import Policy
 from entropy_sim.plugins.loading import SIGNALS
 from entropy_sim.plugins.model import RobotModel
-from entropy_sim.plugins.situation import Situation
+from entropy_sim.plugins.situation import Situation, standing
 from entropy_sim.robot_constants import STOCK, Constants
 
 
@@ -18,7 +21,7 @@ def limits_of(model: RobotModel) -> dict[str, Limits]:
         "state_age_s": Limits(high=max(0.105, 3.5 * model.period)),
         "invalid_states": Limits(high=0.0),
         "tracking_error_m": Limits(high=model.lost_m / 2, margin=model.lost_m / 8, patience=2),
-        **model.limits,
+        **cast(Mapping[str, Limits], model.limits),  # checked on loading
     }
 
 
@@ -59,3 +62,23 @@ class Control(ControlStep[np.ndarray]):
         if self._in_charge.any():
             chosen = np.where(self._in_charge[:, None], self.model.fallback(self._now), chosen)
         self.commands[:] = self.model.reachable(chosen)
+
+
+class TimedStop:
+    """A driver holds one, so that it can stop without the policy node."""
+
+    def __init__(self, model: RobotModel) -> None:
+        self._model, self._steps_left = model, 0
+
+    def begin(self, sensed: np.ndarray, settled: np.ndarray) -> None:
+        self._target, self._command = standing(sensed[None, :3]), settled[None].copy()
+        self._steps_left = round(self._model.stop_s / self._model.period)
+
+    def command(self, sensed: np.ndarray) -> np.ndarray | None:
+        """None once its time is over, whatever is sensed, or as soon as the model gives what is not finite."""
+        if self._steps_left <= 0:
+            return None
+        self._steps_left -= 1
+        asked = self._model.stop(Situation(np.array([sensed], float), self._target, self._command))
+        self._command = self._model.reachable(asked)
+        return self._command[0] if np.isfinite(asked).all() else None

@@ -6,10 +6,9 @@ from pathlib import Path
 
 from entropy_policies.hyperparameters import with_defaults
 from entropy_policies.model.calibration import calibration_of
-from entropy_policies.model.control import Control, limits_of
+from entropy_policies.model.control import Control, TimedStop, limits_of
 from entropy_policies.model.episodes import RouteEpisodes
 from entropy_policies.model.references import Routes, RouteTracker
-from entropy_policies.model.stop import TimedStop
 from entropy_policies.repair import RepairSpec
 from entropy_policies.spec import Actuators, RobotSpec
 from entropy_sim.errors import InputError

@@ -7,9 +7,8 @@ import numpy as np
 from entropy_policies.control import CommandArrays, ControlStep, TaskAndLimits
 from entropy_policies.monitor import Limits, Stages, ease
 from entropy_policies.policy import Policy
-from entropy_policies.vehicle.gains import FALLBACK, GAINS, PRECISE, Gains
 from entropy_policies.vehicle.imitation import nearest_actions
-from entropy_policies.vehicle.pursuit import pursue
+from entropy_policies.vehicle.pursuit import FALLBACK, GAINS, PRECISE, Gains, pursue
 from entropy_sim import state
 from entropy_sim.kernels import kernel
 from entropy_sim.robot_constants import STOCK, Constants

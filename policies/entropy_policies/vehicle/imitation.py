@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from entropy_policies.vehicle.gains import GAINS, PRECISE
-from entropy_policies.vehicle.pursuit import pursue
+from entropy_policies.vehicle.pursuit import GAINS, PRECISE, pursue
 from entropy_sim.kernels import kernel
 from entropy_sim.vehicle.chassis import Chassis
 from entropy_sim.vehicle.interface import apply_action

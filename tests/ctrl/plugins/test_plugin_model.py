@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from entropy_policies.controller import Controller
-from entropy_policies.model.stop import TimedStop
+from entropy_policies.model.control import TimedStop
 from entropy_policies.registry import ROBOTS
 from entropy_sim import state
 from entropy_sim.alterations import Alterations

@@ -7,9 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from entropy_policies.bags.flight import Recording, read_flight
+from entropy_policies.bags.flight import Recording, read_flight, require_robot
 from entropy_policies.bags.layout import MARKED, Phase, Source
-from entropy_policies.bags.origin import require_robot
 from entropy_policies.policy import Policy
 from entropy_sim.errors import InputError
 

@@ -14,9 +14,8 @@ import numpy as np
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from entropy_policies.bags import layout
-from entropy_policies.bags.flight import Recording, read_flight
+from entropy_policies.bags.flight import Recording, read_flight, require_robot
 from entropy_policies.bags.layout import Phase, Source
-from entropy_policies.bags.origin import require_robot
 from entropy_policies.control import ControlStep
 from entropy_policies.pacer import Pacer
 from entropy_policies.references import Tracker

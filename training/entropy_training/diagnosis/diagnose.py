@@ -1,9 +1,12 @@
 """Diagnosing a run: whether entropy misleads it, where, and what to do."""
 
 import textwrap
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+
+import torch
 
 from entropy_sim.errors import InputError
 from entropy_sim.files import require_writable, write_atomically
@@ -12,15 +15,16 @@ from entropy_sim.results import Result
 from entropy_training import runs
 from entropy_training.diagnosis.advantage import advantage_landscapes
 from entropy_training.diagnosis.advice import FOR_DDPG, FOR_PPO, FOR_PPO_WITH_BONUS, Verdict, advise
-from entropy_training.diagnosis.loading import open_learner
 from entropy_training.diagnosis.pictures import draw_landscapes, draw_rollouts
 from entropy_training.diagnosis.q_values import Comparison, plain_landscapes
 from entropy_training.diagnosis.visits import roll_out
 from entropy_training.gym_object import EnvSource
 from entropy_training.learners.ddpg import Ddpg
+from entropy_training.learners.learner import Learner
+from entropy_training.learners.off_policy import OffPolicy
 from entropy_training.learners.ppo import Ppo
 from entropy_training.learners.sac import Sac
-from entropy_training.train import torch_set_up
+from entropy_training.train import learner_class, stored_settings, torch_set_up
 
 _EPISODES = 8
 _MOST_JUDGED = 2000  # states
@@ -156,3 +160,33 @@ def _finding(learner: Sac, comparison: Comparison) -> Finding:
 
 def _short(action: list[float]) -> str:
     return "[" + ", ".join(f"{number:.2g}" for number in action) + "]"
+
+
+class _FreshGenerator(torch.Generator):
+    """Ignores the checkpoint's random state, which does not fit a CPU if a GPU wrote it."""
+
+    def set_state(self, _: torch.Tensor) -> torch.Generator:
+        return self
+
+
+@contextmanager
+def open_learner(folder: Path, config: runs.RunConfig, seed: int, env: EnvSource | None = None) -> Iterator[Learner]:
+    """Load the learner. Nothing is written, so the run may still be training."""
+    if not (folder / runs.CHECKPOINT).is_file():
+        raise InputError(f"{folder}: it has no {runs.CHECKPOINT}, which holds the critics")
+    settings, kind = stored_settings(folder, config), learner_class(config.algo)
+    try:
+        task = config.open_task(settings.num_envs, seed, env)
+    except InputError as error:
+        raise InputError(f"{folder / runs.CONFIG}: {error}") from None
+    with closing(task):
+        kind.check_compatible(task.spec)
+        learner = kind(task, settings, seed, torch.device("cpu"))
+        learner.generator = _FreshGenerator().manual_seed(seed)
+        runs.load_checkpoint(folder, learner)
+        buffer = [learner.replay.filled] if isinstance(learner, OffPolicy) else []
+        if not all(tensor.sum().isfinite() for tensor in learner.state_tensors() + buffer):
+            raise InputError(f"{folder / runs.CHECKPOINT}: damaged: it holds a NaN or an infinity")
+        if not learner.updates:
+            raise InputError(f"{folder}: it has learned nothing yet: its {learner.steps} steps were all warm-up")
+        yield learner

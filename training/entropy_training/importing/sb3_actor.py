@@ -7,15 +7,19 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from gymnasium.spaces import Box, Discrete
+from torch import nn
 from torch.nn.functional import linear
 
 from entropy_policies.metadata import ACTION
 from entropy_training.graph import Graph
-from entropy_training.importing.activations import ACTIVATIONS, build_activation
 from entropy_training.importing.actor import DIRECT, SCORES, TANH, UNIT, Actor
 from entropy_training.importing.sb3_file import class_name, printed_numbers, read_zip, space_kind
 from entropy_training.learners.squashed import SquashedGaussian, SquashedGaussianGraph
 from entropy_training.yaml_file import unknown
+
+_MODULES = (nn.Tanh, nn.ReLU, nn.LeakyReLU, nn.ELU, nn.SELU, nn.Sigmoid, nn.Softplus, nn.GELU, nn.SiLU, nn.Mish)
+# Each is made without arguments, as Stable-Baselines3 makes it. ONNX's default slopes and scales are torch's.
+ACTIVATIONS = {module.__name__.lower(): module for module in _MODULES}
 
 
 class Family(NamedTuple):
@@ -171,3 +175,15 @@ class Sb3Actor(Actor):
 
 def _same(printed: np.ndarray, exact: np.ndarray) -> bool:
     return printed.shape == exact.shape and np.allclose(printed, exact, rtol=1e-6, atol=1e-7)
+
+
+def build_activation(graph: Graph, name: str, value: str) -> str:
+    """Apply one of `ACTIVATIONS` to a value of the graph."""
+    if name == "gelu":
+        doubled_share = graph.node("Add", graph.node("Erf", graph.node("Div", value, math.sqrt(2))), 1.0)
+        return graph.node("Mul", graph.node("Mul", value, doubled_share), 0.5)
+    if name == "silu":
+        return graph.node("Mul", value, graph.node("Sigmoid", value))
+    if name == "mish":
+        return graph.node("Mul", value, graph.node("Tanh", graph.node("Softplus", value)))
+    return graph.node("LeakyRelu" if name == "leakyrelu" else name.capitalize(), value)

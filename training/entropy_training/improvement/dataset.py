@@ -10,9 +10,8 @@ from scipy.ndimage import maximum_filter1d, median_filter
 from scipy.signal import lfilter
 from scipy.spatial.transform import Rotation
 
-from entropy_policies.bags.flight import Recording, read_flight
+from entropy_policies.bags.flight import Recording, read_flight, require_robot
 from entropy_policies.bags.layout import Phase
-from entropy_policies.bags.origin import require_robot
 from entropy_policies.spec import RobotSpec
 from entropy_sim import state
 from entropy_sim.errors import InputError

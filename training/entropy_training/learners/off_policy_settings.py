@@ -2,16 +2,8 @@
 
 from typing import Annotated, ClassVar, Literal
 
-from pydantic import (
-    BeforeValidator,
-    Field,
-    NonNegativeFloat,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
-    TypeAdapter,
-    model_validator,
-)
+import pydantic
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from typing_extensions import Self
 
 from entropy_training.learners.settings import ActorCriticSettings, RolloutSteps, Share, has_bfloat16
@@ -41,7 +33,7 @@ class OffPolicySettings(ActorCriticSettings, frozen=True):
     def largest_batch(self) -> int:
         return max(self.num_envs, self.batch)
 
-    @model_validator(mode="after")
+    @pydantic.model_validator(mode="after")
     def _fit_rollout(self) -> Self:
         if self.num_envs * self.rollout > self.buffer_size:
             raise ValueError(f"buffer_size must hold num_envs * rollout = {self.num_envs * self.rollout} steps")
@@ -81,7 +73,7 @@ class SqlSettings(SacSettings, frozen=True):
 class AdaEntSettings(SacSettings, frozen=True):
     FAMILIES = ("off-policy", "adaent")
 
-    plain_critic: Annotated[Literal[True], BeforeValidator(TypeAdapter(bool).validate_python)] = True
+    plain_critic: Annotated[Literal[True], pydantic.BeforeValidator(pydantic.TypeAdapter(bool).validate_python)] = True
     # The switch evaluates 100 actions on four critics for each state, so the actor learns from fewer states.
     actor_batch: PositiveInt | None = 16
     threshold: Share = 0.9

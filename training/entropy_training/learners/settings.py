@@ -6,17 +6,9 @@ from collections.abc import Collection, Iterable, Mapping
 from itertools import pairwise
 from typing import Annotated, ClassVar, Literal
 
+import pydantic
 import torch
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    Field,
-    PositiveInt,
-    ValidationError,
-    field_validator,
-    model_validator,
-)
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt
 from typing_extensions import Self
 
 from entropy_policies.hyperparameters import RENAMED, Hyperparameters, check_families
@@ -73,7 +65,7 @@ RolloutSteps = Annotated[int, Field(gt=0, le=65_536)]  # each step holds a few k
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
-class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+class Settings(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     """A learner's hyperparameters. The fields' defaults suit most Gymnasium tasks, and a task may have its own."""
 
     FAMILIES: ClassVar[tuple[str, ...]] = ()  # the parts of a task's hyperparameters that apply, in order
@@ -86,14 +78,14 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
         """The most samples that pass through a network at once."""
         return self.num_envs
 
-    @field_validator("*")
+    @pydantic.field_validator("*")
     @classmethod
     def _limit_number(cls, value: object) -> object:
         if isinstance(value, int | float) and abs(value) > MAX_NUMBER:
             raise ValueError(f"no number may pass {MAX_NUMBER:.0e}")
         return value
 
-    @model_validator(mode="after")
+    @pydantic.model_validator(mode="after")
     def _limit_activations(self) -> Self:
         units = max((sum(value) for _, value in self if isinstance(value, tuple)), default=0)
         if units * (samples := self.largest_batch()) > MAX_ACTIVATIONS:
@@ -125,7 +117,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
         defaults = cls.select(task, task_hyperparameters(task))
         try:
             settings = cls.model_validate({**defaults, **changes})
-        except ValidationError as error:
+        except pydantic.ValidationError as error:
             first = error.errors()[0]
             where = f"setting {first['loc'][0]}={first['input']}" if first["loc"] else "settings"
             raise InputError(f"{where}: {first['msg'].removeprefix('Value error, ')}") from None

@@ -10,7 +10,6 @@ from entropy_sim import state
 from entropy_training.json_file import Json
 from entropy_training.reports import plots
 from entropy_training.reports.moments import Event
-from entropy_training.reports.thinning import extremes
 
 BEFORE_S, AFTER_S = 4.0, 2.0  # of an event, in its playback
 COLOURS: dict[str, str] = {
@@ -47,7 +46,7 @@ class Poses:
     def path(self) -> plots.Figure:
         errors = np.nansum(np.abs(self.position - self.reference), axis=1)
         series = [*self.position.T[: 2 + self.flies], errors, self.modes.astype(float)]
-        rows = np.unique(np.concatenate([extremes(values, _PATH_BUCKETS) for values in series]))
+        rows = np.unique(np.concatenate([plots.extremes(values, _PATH_BUCKETS) for values in series]))
         lines = []
         for mode, (name, colour) in enumerate(COLOURS.items()):
             # A stretch reaches to the first state of the next, and one blank row follows it.

@@ -12,7 +12,6 @@ from entropy_training.json_file import Json
 from entropy_training.reports import plots
 from entropy_training.reports.moments import FAILURES, Event, period_of
 from entropy_training.reports.poses import COLOURS, Poses
-from entropy_training.reports.thinning import spans, thin
 
 MAX_LINES = 32  # of signals, and as many of actuators
 _REFERENCE = "reference_"
@@ -61,7 +60,7 @@ def timeline(
     lanes = _lanes(flight, poses, panels)
     traces = _backdrop(time, lanes, events, period)
     traces += [
-        _bars(name, lane, spans(time, holds, period, _MOST_SPANS)) | plots.on_axes(2, 2)
+        _bars(name, lane, plots.spans(time, holds, period, _MOST_SPANS)) | plots.on_axes(2, 2)
         for lane, (name, holds) in enumerate(lanes.items())
     ]
 
@@ -121,7 +120,7 @@ def _backdrop(
     failures = time[[event.row for event in events if event.kind in FAILURES]]
     traces = [plots.line("failures", failures.repeat(3), np.tile([0, 1, np.nan], len(failures)), plots.RED, 1)]
     if Source.FALLBACK in lanes:
-        shade = _bars(Source.FALLBACK, 0.5, spans(time, lanes[Source.FALLBACK], period, _MOST_SPANS))
+        shade = _bars(Source.FALLBACK, 0.5, plots.spans(time, lanes[Source.FALLBACK], period, _MOST_SPANS))
         traces.append(shade | {"width": 1, "opacity": 0.1})
     return [trace | {"hoverinfo": "skip"} for trace in traces]
 
@@ -132,7 +131,7 @@ def _lines(panel: Panel, time: np.ndarray, buckets: int, keep: np.ndarray, gap_s
         followed = name.removeprefix(_REFERENCE) if len(names) > 1 else name
         dotted = followed != name and followed in names
         colour = plots.colour(names.index(followed if dotted else name))
-        x, y = thin(time, values, buckets, keep, gap_s)
+        x, y = plots.thin(time, values, buckets, keep, gap_s)
         traces.append(plots.line(name, x, y, colour, 1.2, "dot" if dotted else "solid"))
         # A short stretch between two gaps may be thinner than a pixel.
         blank = np.pad(np.isnan(y), 1, constant_values=len(y) < 2)

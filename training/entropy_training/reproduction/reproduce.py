@@ -11,7 +11,7 @@ from entropy_training.reproduction.presentation import tables as tables
 from entropy_training.reproduction.results import FAILED, LEVELLED_OFF, Result, judge, trials_of
 from entropy_training.reproduction.sizes import SIZES
 from entropy_training.reproduction.trials import run_trials
-from entropy_training.sweeps.jobs import Workers
+from entropy_training.sweeps.executor import Workers
 
 
 def run(name: str, size: str, out: Path, workers: Workers, tasks: Sequence[str] = (), budgets: int = 1) -> Outcome:

@@ -8,12 +8,25 @@ import numpy as np
 
 from entropy_training import intervals
 from entropy_training.json_file import Json
-from entropy_training.reproduction import verdicts
 from entropy_training.reproduction.experiments import PAPER_RETURNS, Cell, Claim
 from entropy_training.reproduction.sizes import SIZES
 from entropy_training.reproduction.trials import Trial
 
+LEVEL_SHARE = 0.1
+HOLDS, REVERSED, NOT_SHOWN, NO_VERDICT = "holds", "reversed", "not shown", "no verdict"
 LEVELLED_OFF, TRIAL_RUN, FAILED, NOT_RUN = "levelled off", "trial run", "failed", "not run"
+
+
+def has_levelled_off(curves: np.ndarray) -> bool:
+    """Whether seeds moved little from the third quarter to the last. Rises and falls do not cancel."""
+    quarter = curves.shape[1] // 4
+    before, last = curves[:, -2 * quarter : -quarter].mean(axis=1), intervals.final_returns(curves)
+    return bool(np.abs(last - before).mean() <= LEVEL_SHARE * np.abs(last).mean())
+
+
+def verdict(gap: intervals.Interval, bar: float) -> str:
+    """Judge the claim that the gap is above `bar`."""
+    return HOLDS if gap.low > bar else REVERSED if gap.high < bar else NOT_SHOWN
 
 
 def trials_of(out: Path, size: str, cell: Cell) -> list[Trial]:
@@ -39,7 +52,7 @@ class Result:
         elif not budgets:
             status = NOT_RUN
         else:
-            status = LEVELLED_OFF if SIZES[size].can_level_off and verdicts.has_levelled_off(curves) else TRIAL_RUN
+            status = LEVELLED_OFF if SIZES[size].can_level_off and has_levelled_off(curves) else TRIAL_RUN
         steps, cpu_s = budgets * saved[0].settings["steps"], sum(curve.cpu_s for curve in saved)
         return cls(cell, status, curves, steps, cpu_s, failure)
 
@@ -56,8 +69,8 @@ class Result:
 def judge(claim: Claim, results: Mapping[Cell, Result]) -> Json:
     pair = (results[claim.first], results[claim.second])
     if any(result.status != LEVELLED_OFF for result in pair):
-        return {"claim": str(claim), "verdict": verdicts.NO_VERDICT, "gap": None}
+        return {"claim": str(claim), "verdict": NO_VERDICT, "gap": None}
     first, second = (intervals.final_returns(result.curves) for result in pair)
     gap = intervals.gap_interval(first, second)
     bar = -claim.slack * abs(float(second.mean()))
-    return {"claim": str(claim), "verdict": verdicts.verdict(gap, bar), "gap": gap._asdict()}
+    return {"claim": str(claim), "verdict": verdict(gap, bar), "gap": gap._asdict()}

@@ -15,8 +15,7 @@ from entropy_training.evaluate import evaluate
 from entropy_training.json_file import StoredSettings
 from entropy_training.reproduction.experiments import METHODS, Cell
 from entropy_training.reproduction.sizes import SIZES, settings_of
-from entropy_training.sweeps.executor import execute
-from entropy_training.sweeps.jobs import Job, Workers
+from entropy_training.sweeps.executor import Job, Workers, execute
 from entropy_training.train import train
 
 CURVE = "curve.json"

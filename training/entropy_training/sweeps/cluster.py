@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 from entropy_sim.errors import InputError
 from entropy_sim.files import is_taken, write_atomically
-from entropy_training.sweeps.jobs import Failure, Job, WorkerDied, Workers
+from entropy_training.sweeps.executor import Failure, Job, WorkerDied, Workers
 
 try:
     import ray

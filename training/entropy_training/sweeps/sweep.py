@@ -14,10 +14,9 @@ from entropy_sim.files import is_taken, require_writable, write_atomically
 from entropy_sim.results import Result
 from entropy_training import runs
 from entropy_training.json_file import Json
-from entropy_training.sweeps.executor import execute, open_workers
+from entropy_training.sweeps.executor import Job, execute, open_workers
 from entropy_training.sweeps.grid import read_runs
 from entropy_training.sweeps.index import FAILED, FINISHED, FORMAT_VERSION, INDEX, PENDING, Entry, Index
-from entropy_training.sweeps.jobs import Job
 from entropy_training.sweeps.run import Run
 
 logger = logging.getLogger(__name__)

@@ -8,8 +8,7 @@ from torch import Tensor
 
 from entropy_training.graph import Graph
 from entropy_training.learners.bayesian.actor import Actor
-from entropy_training.learners.bayesian.critic import Critic, Posterior, Variances
-from entropy_training.learners.bayesian.dictionary import Dictionary
+from entropy_training.learners.bayesian.critic import Critic, Dictionary, Posterior, Variances
 from entropy_training.learners.bayesian.doubles import constant
 from entropy_training.learners.bayesian.experience import Steps
 from entropy_training.learners.bayesian.settings import BacSettings

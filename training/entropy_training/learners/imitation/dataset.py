@@ -1,4 +1,4 @@
-"""The demonstration dataset that the imitation learners are fitted to."""
+"""The demonstration dataset that the imitation learners are fitted to, and the view that encodes it."""
 
 import hashlib
 from collections.abc import Sequence
@@ -13,9 +13,33 @@ from entropy_sim.task import TaskSpec
 from entropy_training.demonstrations.episodes import Episode, Outcome, goal_region, steps_left
 from entropy_training.learners.imitation.regressor import as_rows, normaliser_of
 from entropy_training.learners.imitation.settings import ImitationSettings
-from entropy_training.learners.imitation.views import VIEWS, View
 
+# By name, so that the product does not import the papers' experiments.
+VIEWS = {"pusht": "entropy_training.reproduction.efp.block_view:BlockView"}
 _MIN_STD = 1e-4  # of an action that the demonstrations never vary
+
+
+class View:
+    """A task's encoding of observations and actions; here, the identity. Chunks are [sample, step * action].
+
+    Methods that take tensors are traced into the policy file.
+    """
+
+    def __init__(self, chunk: int, device: torch.device) -> None:
+        self._chunk, self._device = chunk, device
+
+    def features(self, observations: Tensor) -> Tensor:
+        return observations
+
+    def encode(self, observations: Tensor, chunks: Tensor) -> Tensor:
+        return chunks
+
+    def decode(self, observations: Tensor, codes: Tensor) -> Tensor:
+        return codes
+
+    def variations(self, episode: Episode, hindsight: int) -> list[Episode]:
+        """Augment one episode. Returns the episodes to learn from in its place."""
+        return [episode]
 
 
 class DemonstrationDataset:

@@ -9,7 +9,7 @@ from torch.nn.functional import linear
 
 from entropy_sim.study import pusht
 from entropy_training.demonstrations.episodes import Episode, Outcome
-from entropy_training.learners.imitation.views import View
+from entropy_training.learners.imitation.dataset import View
 
 _QUARTER_TURN = ((0.0, -1.0), (1.0, 0.0))
 _AT_REST = 0.5  # px that the ends of the T move in a step

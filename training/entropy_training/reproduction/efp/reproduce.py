@@ -11,13 +11,16 @@ from entropy_sim.study.pusht import PushT
 from entropy_training import intervals
 from entropy_training.demonstrations.sources import read_demonstrations
 from entropy_training.json_file import Json
-from entropy_training.reproduction import verdicts
 from entropy_training.reproduction.efp.experiments import EFP, EXPERIMENTS, PAPER, SIZES, Study
 from entropy_training.reproduction.efp.landscapes import draw_landscapes
 from entropy_training.reproduction.efp.trials import Trial
 from entropy_training.reproduction.presentation import Outcome, interval_text, with_claims
+from entropy_training.reproduction.results import (
+    NO_VERDICT,
+    verdict,
+)
 from entropy_training.reproduction.trials import run_trials
-from entropy_training.sweeps.jobs import Workers
+from entropy_training.sweeps.executor import Workers
 
 
 def run(name: str, size: str, out: Path, workers: Workers, demos: Sequence[str | Path] = ()) -> Outcome:
@@ -63,8 +66,7 @@ def _claims(cells: Sequence[Json], first: str, judged: bool) -> list[Json]:
         figure = "score" if "score" in cell else "success_rate"
         gap = intervals.mean_interval(np.subtract(leaders[cell["starts"]]["seeds"][figure], cell["seeds"][figure]))
         claim = f"{first} above {cell['method']}: {figure} on {cell['study']}, {cell['starts']} starts"
-        verdict = verdicts.verdict(gap, 0) if judged else verdicts.NO_VERDICT
-        claims.append({"claim": claim, "verdict": verdict, "gap": gap._asdict()})
+        claims.append({"claim": claim, "verdict": verdict(gap, 0) if judged else NO_VERDICT, "gap": gap._asdict()})
     return claims
 
 

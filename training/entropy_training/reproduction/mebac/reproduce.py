@@ -9,15 +9,20 @@ from matplotlib.figure import Figure
 from entropy_training import intervals
 from entropy_training.json_file import Json
 from entropy_training.png import as_png
-from entropy_training.reproduction import verdicts
 from entropy_training.reproduction.experiments import Cell, Claim, Experiment
-from entropy_training.reproduction.mebac.scoring import TASK
-from entropy_training.reproduction.mebac.trials import METHODS, SIZES, PoleCurve, PoleTrial
+from entropy_training.reproduction.mebac.trials import METHODS, SIZES, TASK, PoleCurve, PoleTrial
 from entropy_training.reproduction.presentation import Outcome, draw_band
 from entropy_training.reproduction.presentation import tables as tables
-from entropy_training.reproduction.results import LEVELLED_OFF, TRIAL_RUN, Result
+from entropy_training.reproduction.results import (
+    LEVELLED_OFF,
+    NO_VERDICT,
+    TRIAL_RUN,
+    Result,
+    has_levelled_off,
+    verdict,
+)
 from entropy_training.reproduction.trials import run_trials
-from entropy_training.sweeps.jobs import Workers
+from entropy_training.sweeps.executor import Workers
 
 _PANELS = {"returns": "return without noise", "sampled_returns": "return with noise", "entropies": "entropy, nats"}
 
@@ -66,7 +71,7 @@ def _table(curves: Sequence[PoleCurve], field: str = "returns") -> np.ndarray:
 
 def _summary(cell: Cell, curves: Sequence[PoleCurve], size: str) -> Json:
     returns = _table(curves)
-    status = LEVELLED_OFF if size != "quick" and verdicts.has_levelled_off(returns) else TRIAL_RUN
+    status = LEVELLED_OFF if size != "quick" and has_levelled_off(returns) else TRIAL_RUN
     result = Result(cell, status, returns, SIZES[size].steps, sum(curve.cpu_s for curve in curves), None)
     others = {
         "curve_mean": returns.mean(axis=1),
@@ -80,9 +85,9 @@ def _judge(claim: Claim, curves: Mapping[Cell, Sequence[PoleCurve]], size: str) 
     """Judge by the mean of the whole curve, since most methods reach the time limit and differ only in how soon."""
     text = f"{claim.first.method} learns sooner than {claim.second.method}"
     if size == "quick":
-        return {"claim": text, "verdict": verdicts.NO_VERDICT, "gap": None}
+        return {"claim": text, "verdict": NO_VERDICT, "gap": None}
     gap = intervals.gap_interval(*(_table(curves[cell]).mean(axis=1) for cell in (claim.first, claim.second)))
-    return {"claim": text, "verdict": verdicts.verdict(gap, 0.0), "gap": gap._asdict()}
+    return {"claim": text, "verdict": verdict(gap, 0.0), "gap": gap._asdict()}
 
 
 def _draw(title: str, curves: Mapping[Cell, Sequence[PoleCurve]], steps: int) -> bytes:

@@ -2,10 +2,12 @@
 
 import math
 import time
+from collections.abc import Callable
 from contextlib import closing, suppress
 from copy import deepcopy
 from typing import NamedTuple
 
+import gymnasium
 import numpy as np
 import torch
 from pydantic import ValidationError
@@ -16,7 +18,6 @@ from entropy_training.json_file import Json
 from entropy_training.learners.bayesian.actor import Actor
 from entropy_training.learners.bayesian.actor_critic import Bac, Mebac
 from entropy_training.reproduction.mebac.monte_carlo import MonteCarlo
-from entropy_training.reproduction.mebac.scoring import SCORING_SEED, TASK, logits, play
 from entropy_training.reproduction.trials import CURVE, Curve, Trial
 from entropy_training.train import torch_set_up
 
@@ -33,6 +34,8 @@ METHODS: dict[str, tuple[type[Bac], Json]] = {
     "mebac-alpha-0.03": (Mebac, _NATURAL | {"alpha": 0.03}),
     "mebac-alpha-3": (Mebac, _NATURAL | {"alpha": 3.0}),
 }
+TASK = "CartPole-v1"
+SCORING_SEED = 1_000_000  # starts that no run has learned from
 
 
 class Size(NamedTuple):
@@ -90,3 +93,19 @@ def _score(actor: Actor, episodes: int) -> list[float]:
         return (logits(actor, observations) + noisy * random.gumbel(size=(2 * episodes, 2))).argmax(1)
 
     return play(choose, 2 * episodes).reshape(2, -1).mean(1).tolist()
+
+
+def play(choose: Callable[[np.ndarray], np.ndarray], episodes: int) -> np.ndarray:
+    """The return of each episode. `choose` gives actions for observations [episode, number]."""
+    with closing(gymnasium.make_vec(TASK, episodes, "vector_entry_point")) as poles:
+        observations, _ = poles.reset(seed=SCORING_SEED)
+        returns, standing = np.zeros(episodes), np.ones(episodes, bool)
+        while standing.any():
+            observations, rewards, terminated, truncated, _ = poles.step(choose(observations))
+            returns += standing * rewards
+            standing &= ~(terminated | truncated)
+    return returns
+
+
+def logits(actor: Actor, observations: np.ndarray) -> np.ndarray:
+    return actor.outputs(actor.features(actor.states(torch.from_numpy(observations)))).numpy()

@@ -1,4 +1,4 @@
-"""The baselines that Entropic Flow Policy is compared with."""
+"""Entropic Flow Policy, and the baselines that it is compared with."""
 
 from torch import Tensor
 
@@ -6,6 +6,27 @@ from entropy_training.learners.imitation.cloning import Mean, Mixture
 from entropy_training.learners.imitation.imitator import Imitator
 from entropy_training.learners.imitation.sampler import Sampler
 from entropy_training.learners.imitation.settings import AlwaysGuidedSettings
+
+FULL_ENTROPY = 3.0  # some 19 steps from the goal. From there on, noise and guidance have their full size.
+
+
+class Efp(Imitator):
+    """A sampler whose noise shrinks with reachability entropy, and whose every step descends it."""
+
+    policy_class, guided = Sampler, True
+    policy_net: Sampler
+
+    def _codes(self, features: Tensor, noise: Tensor, entropy: Tensor | None) -> Tensor:
+        settings, guide = self.settings, self.guide
+        assert guide is not None and entropy is not None
+        scale = (entropy / FULL_ENTROPY).clamp(0.0, 1.0)
+        strength = scale * self._guidance
+
+        def steer(codes: Tensor) -> Tensor:
+            return guide.steer(features, entropy, codes, strength, settings)
+
+        noise = noise * scale if settings.noise_scaling else noise
+        return self.policy_net.sample(self.dataset.normaliser(features), noise, steer if self._guidance else None)
 
 
 class Bc(Imitator):
