@@ -21,9 +21,8 @@ class Stages(NamedTuple):
 
 
 SENSOR_NOISE = "sensor_noise"
-QUIET_SPELL = (
-    2.0  # seconds before the first hand-back. Each further alarm doubles it, so that control cannot oscillate.
-)
+# Seconds before the first hand-back. Each further alarm doubles it, so that control cannot oscillate.
+QUIET_SPELL = 2.0
 
 _NEVER = 2**40  # steps
 # Each step within a stop limit takes this much off the count towards a stop. Oscillations must still add up.
@@ -150,12 +149,7 @@ def _update(watch: Record, counters: np.ndarray, signals: np.ndarray, rules: np.
 
 @kernel
 def _update_all(
-    watches: np.ndarray,
-    counters: np.ndarray,
-    signals: np.ndarray,
-    rules: np.ndarray,
-    first_wait: int,
-    lag_step: float,
+    watches: np.ndarray, counters: np.ndarray, signals: np.ndarray, rules: np.ndarray, first_wait: int, lag_step: float
 ) -> None:
     for robot in range(len(watches)):
         watch = watches[robot]

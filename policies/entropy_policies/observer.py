@@ -5,29 +5,9 @@ import math
 import numpy as np
 
 from entropy_sim import state
-from entropy_sim.kernels import Record, kernel
-from entropy_sim.vectors import Quaternion, Vector, axes_of, minus, plus, quaternion, store, to_world, turned, vector
-
-
-@kernel
-def product(a: Quaternion, b: Quaternion) -> Quaternion:
-    return (
-        a[0] * b[0] - a[1] * b[1] - a[2] * b[2] - a[3] * b[3],
-        a[0] * b[1] + a[1] * b[0] + a[2] * b[3] - a[3] * b[2],
-        a[0] * b[2] - a[1] * b[3] + a[2] * b[0] + a[3] * b[1],
-        a[0] * b[3] + a[1] * b[2] - a[2] * b[1] + a[3] * b[0],
-    )
-
-
-@kernel
-def about_z(angle: float) -> Quaternion:
-    return math.cos(angle / 2), 0.0, 0.0, math.sin(angle / 2)
-
-
-@kernel
-def yaw_of(robot: Record) -> float:
-    forward = axes_of(quaternion(robot.attitude))[0]
-    return math.atan2(forward[1], forward[0])
+from entropy_sim.kernels import kernel
+from entropy_sim.rotations import axes_of, product, quaternion, to_world, turned
+from entropy_sim.vectors import Vector, minus, plus, store, vector
 
 
 @kernel

@@ -10,8 +10,7 @@ from entropy_sim.errors import InputError
 from entropy_sim.faults import parse_faults
 from entropy_sim.state import yaw
 from entropy_sim.tracks.files import load_track
-from entropy_sim.tracks.paths import path_track
-from entropy_sim.tracks.track import goal_track
+from entropy_sim.tracks.paths import goal_track, path_track
 from entropy_sim.vehicle.task import WORLDS
 from entropy_sim.worlds.world import open_world
 

@@ -10,8 +10,8 @@ from entropy_sim.tracks import speeds
 from entropy_sim.tracks.approach import approach
 from entropy_sim.tracks.curves import random_lines
 from entropy_sim.tracks.files import describe_track, is_track, load_track
-from entropy_sim.tracks.paths import path_track
-from entropy_sim.tracks.track import CURVATURE, LEFT, RIGHT, SPEED, advanced, goal_track
+from entropy_sim.tracks.paths import goal_track, path_track
+from entropy_sim.tracks.track import CURVATURE, LEFT, RIGHT, SPEED, advanced
 
 SAMPLES = Path(__file__).with_name("tracks")
 ANGLES = np.linspace(0, math.tau, 60, endpoint=False)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from transforms3d.euler import euler2quat
 from transforms3d.quaternions import axangle2quat, qmult, quat2mat
 
-from entropy_sim import vectors
+from entropy_sim import rotations
 from entropy_sim.errors import InputError
 from entropy_sim.faults import Fault, parse_faults
 from entropy_sim.quadrotor import constants as c
@@ -194,11 +194,11 @@ angles = st.tuples(*[st.floats(-3, 3)] * 3)
 @given(angles, angles)
 def test_kernel_rotations_agree_with_transforms3d(euler, direction):
     attitude, turn = euler2quat(*euler), 0.03 * np.array(direction) + 1e-3
-    axes = vectors.axes_of(tuple(attitude))
-    assert vectors.to_world(axes, direction) == pytest.approx(quat2mat(attitude) @ direction)
-    assert vectors.to_body(axes, direction) == pytest.approx(quat2mat(attitude).T @ direction)
+    axes = rotations.axes_of(tuple(attitude))
+    assert rotations.to_world(axes, direction) == pytest.approx(quat2mat(attitude) @ direction)
+    assert rotations.to_body(axes, direction) == pytest.approx(quat2mat(attitude).T @ direction)
     expected = qmult(attitude, axangle2quat(turn, np.linalg.norm(turn)))
-    assert vectors.turned(tuple(attitude), tuple(turn)) == pytest.approx(expected, abs=1e-5)
+    assert rotations.turned(tuple(attitude), tuple(turn)) == pytest.approx(expected, abs=1e-5)
 
 
 def test_faults_are_parsed_from_lists_and_joined_text():

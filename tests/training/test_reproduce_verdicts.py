@@ -2,10 +2,7 @@ import numpy as np
 import pytest
 
 from entropy_training import intervals
-from entropy_training.reproduction.results import (
-    has_levelled_off,
-    verdict,
-)
+from entropy_training.reproduction.results import has_levelled_off, verdict
 
 
 def test_a_flat_curve_has_levelled_off_and_a_moving_one_has_not():

@@ -12,7 +12,8 @@ from entropy_sim.errors import InputError
 from entropy_sim.quadrotor import rates_task
 from entropy_sim.quadrotor import task as quadrotor
 from entropy_sim.quadrotor.forces import MAX_SPEED
-from entropy_sim.tracks.track import Track, goal_track, rows_along
+from entropy_sim.tracks.paths import goal_track
+from entropy_sim.tracks.track import Track, rows_along
 from entropy_sim.vehicle.task import WORLDS
 from entropy_sim.worlds.world import open_world
 from entropy_training.evaluate import evaluate

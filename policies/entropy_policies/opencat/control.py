@@ -19,7 +19,7 @@ from entropy_sim.opencat.body import JOINT_COUNT, tilt
 from entropy_sim.opencat.constants import STAND
 from entropy_sim.opencat.state import ATTITUDE, IMU_AGE, PERIOD, TARGETS
 from entropy_sim.robot_constants import STOCK, Constants
-from entropy_sim.vectors import quaternion
+from entropy_sim.rotations import quaternion
 
 # `_watch_all` fills them in, in this order.
 LIMITS = {

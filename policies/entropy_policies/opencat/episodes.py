@@ -15,7 +15,7 @@ from entropy_sim.opencat.body import euler_angles
 from entropy_sim.opencat.interface import TOP_REVERSE, TOP_SPEED, TOP_YAW_RATE
 from entropy_sim.opencat.state import PERIOD
 from entropy_sim.opencat.task import PACE, SCORING, reward
-from entropy_sim.vectors import quaternion
+from entropy_sim.rotations import quaternion
 
 _WALK = np.dtype([*PACE, *((name, float) for name in ("turn", "x", "y", "yaw"))])
 _RUN_UP = round(2.5 / PERIOD)  # steps to stand up and reach the speed

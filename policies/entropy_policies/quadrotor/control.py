@@ -18,7 +18,8 @@ from entropy_sim.quadrotor import interface
 from entropy_sim.quadrotor.airframe import Airframe, airframe
 from entropy_sim.references import reference
 from entropy_sim.robot_constants import STOCK, Constants
-from entropy_sim.vectors import axes_of, clamp, minus, norm, quaternion, vector
+from entropy_sim.rotations import axes_of, quaternion
+from entropy_sim.vectors import clamp, minus, norm, vector
 
 # Each lies beyond what a feasible reference asks for. `_watch_all` fills them in, in this order.
 LIMITS = {

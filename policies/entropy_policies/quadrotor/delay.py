@@ -11,20 +11,8 @@ from entropy_sim import state
 from entropy_sim.kernels import Record, kernel
 from entropy_sim.quadrotor.airframe import Airframe
 from entropy_sim.quadrotor.constants import GRAVITY, PERIOD, REST_HEIGHT
-from entropy_sim.vectors import (
-    Vector,
-    axes_of,
-    minus,
-    plus,
-    quaternion,
-    scaled,
-    store,
-    times,
-    to_body,
-    to_world,
-    turned,
-    vector,
-)
+from entropy_sim.rotations import axes_of, quaternion, to_body, to_world, turned
+from entropy_sim.vectors import Vector, minus, plus, scaled, store, times, vector
 
 _SLOTS = 22
 _DELAYS = _SLOTS - 2  # from 0 periods, beyond the one that every command takes

@@ -11,36 +11,12 @@ import numpy as np
 from entropy_sim import state
 from entropy_sim.kernels import Record, kernel
 from entropy_sim.quadrotor import constants as c
+from entropy_sim.quadrotor import interface
 from entropy_sim.quadrotor.airframe import Airframe
 from entropy_sim.quadrotor.forces import speed_for, thrust_at
-from entropy_sim.quadrotor.interface import (
-    heading_error,
-    is_lifting,
-    lift_derivative,
-    needed_lift,
-    needed_rates,
-    tilt_following,
-)
 from entropy_sim.references import reference
-from entropy_sim.vectors import (
-    Axes,
-    Vector,
-    axes_of,
-    clamp,
-    cross,
-    dot,
-    minus,
-    norm,
-    plus,
-    quaternion,
-    scaled,
-    shortened,
-    store,
-    times,
-    to_body,
-    to_world,
-    vector,
-)
+from entropy_sim.rotations import Axes, axes_of, quaternion, to_body, to_world
+from entropy_sim.vectors import Vector, clamp, cross, dot, minus, norm, plus, scaled, shortened, store, times, vector
 
 
 class Gains(NamedTuple):
@@ -87,7 +63,7 @@ def wanted_lift(
     integral = plus(vector(memory.position_integral), times(integral_gain, shortened(error, _MAX_INTEGRATED_ERROR)), dt)
     store(memory.position_integral, 0, shortened(integral, _MAX_LIFT_INTEGRAL))
     sideways = shortened((error[0], error[1], 0.0), _MAX_ERROR)
-    lift = plus(plus(needed_lift(setpoint), integral), sideways, gains.position)
+    lift = plus(plus(interface.needed_lift(setpoint), integral), sideways, gains.position)
     x, y, z = plus(lift, times((gains.velocity, gains.velocity, gains.climb), velocity_error))
     z = max(z + gains.height * clamp(error[2], -_MAX_ERROR, _MAX_ERROR), _MIN_LIFT)
     x, y, _ = shortened((x, y, 0.0), _MAX_SIDEWAYS * min(z, c.GRAVITY))
@@ -105,7 +81,7 @@ def tilt_towards(axes: Axes, lift: Vector) -> Vector:
 def led_thrust(frame: Airframe, gains: Record, thrust: float, axes: Axes, lift: Vector, setpoint: np.ndarray) -> float:
     """The thrust to command, with lead compensation, for lagging rotors to go from `thrust` to giving `lift`."""
     thrust += gains.thrust_lead * (frame.mass * dot(lift, axes[2]) - thrust)
-    return thrust + c.MOTOR_LAG * frame.mass * dot(lift_derivative(setpoint, 1), axes[2])
+    return thrust + c.MOTOR_LAG * frame.mass * dot(interface.lift_derivative(setpoint, 1), axes[2])
 
 
 @kernel
@@ -138,9 +114,9 @@ def rotor_sums(rotors: np.ndarray) -> tuple[float, Vector]:
 def shadow(frame: Airframe, memory: Record, rotors: np.ndarray, sensed: np.ndarray, setpoint: np.ndarray) -> None:
     """While another controller flies, keep the integrals at the trim that it holds, so that a handover is smooth."""
     thrust, (roll, pitch, _) = rotor_sums(rotors)
-    if is_lifting(frame, thrust):
+    if interface.is_lifting(frame, thrust):
         lift = scaled(axes_of(quaternion(sensed, state.ATTITUDE))[2], thrust / frame.mass)
-        trim = shortened(minus(lift, needed_lift(setpoint)), _MAX_LIFT_INTEGRAL)
+        trim = shortened(minus(lift, interface.needed_lift(setpoint)), _MAX_LIFT_INTEGRAL)
         store(memory.position_integral, 0, _smoothed(vector(memory.position_integral), trim))
         trim = (roll * frame.levers[0] / frame.inertia[0], pitch * frame.levers[1] / frame.inertia[1], 0.0)
         store(memory.tilt_integral, 0, _smoothed(vector(memory.tilt_integral), trim))
@@ -163,7 +139,7 @@ def control(
 ) -> None:
     """Fill in rotor speeds for one period. `rotors` are their estimated speeds."""
     thrust, torque = rotor_sums(rotors)
-    dt = c.PERIOD if is_lifting(frame, thrust) else 0.0  # errors are not integrated while the rotors spin up
+    dt = c.PERIOD if interface.is_lifting(frame, thrust) else 0.0  # errors are not integrated while the rotors spin up
 
     axes, rates = axes_of(quaternion(sensed, state.ATTITUDE)), vector(sensed, state.RATES)
     lift = wanted_lift(gains, memory, axes, sensed, setpoint, dt)
@@ -171,9 +147,12 @@ def control(
     integral = plus(vector(memory.tilt_integral), tilt_error, gains.tilt_integral * dt)
     store(memory.tilt_integral, 0, shortened(integral, _MAX_TILT_INTEGRAL))
 
-    spin_up = times((gains.tilt_rate, gains.tilt_rate, gains.yaw_rate), minus(needed_rates(axes, setpoint), rates))
-    spin_up = plus(plus(spin_up, tilt_error, gains.tilt), (0.0, 0.0, gains.yaw), heading_error(axes, setpoint))
-    spin_up = plus(plus(spin_up, integral), tilt_following(axes, lift_derivative(setpoint, 2), setpoint))
+    rate_error = minus(interface.needed_rates(axes, setpoint), rates)
+    heading_error = interface.heading_error(axes, setpoint)
+    feed_forward = interface.tilt_following(axes, interface.lift_derivative(setpoint, 2), setpoint)
+    spin_up = times((gains.tilt_rate, gains.tilt_rate, gains.yaw_rate), rate_error)
+    spin_up = plus(plus(spin_up, tilt_error, gains.tilt), (0.0, 0.0, gains.yaw), heading_error)
+    spin_up = plus(plus(spin_up, integral), feed_forward)
     wanted_torque = plus(times(frame.inertia, spin_up), cross(rates, times(frame.inertia, rates)))
     wanted_torque = times(wanted_torque, (1 / frame.levers[0], 1 / frame.levers[1], 1 / frame.levers[2]))
 

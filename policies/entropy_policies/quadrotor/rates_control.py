@@ -16,7 +16,8 @@ from entropy_sim.quadrotor.airframe import Airframe
 from entropy_sim.quadrotor.constants import GRAVITY, PERIOD
 from entropy_sim.quadrotor.forces import speed_for, thrust_at
 from entropy_sim.quadrotor.rates_world import reachable
-from entropy_sim.vectors import axes_of, minus, plus, quaternion, store, vector
+from entropy_sim.rotations import axes_of, quaternion
+from entropy_sim.vectors import minus, plus, store, vector
 
 _LIFT_OFF = 0.015  # m above where it stood
 _LARGEST_SHORTFALL, _SHORTFALL_RATE = 3.0, 5.0  # m/s^2 of lift, and how much of it is found a second

@@ -6,13 +6,14 @@ from statistics import fmean
 
 import numpy as np
 
-from entropy_policies.observer import correct_bodies, yaw_of
+from entropy_policies.observer import correct_bodies
 from entropy_policies.repair import FINE_TUNING, RepairSpec
 from entropy_sim.kernels import kernel
 from entropy_sim.quadrotor import constants as c
 from entropy_sim.quadrotor import firmware
 from entropy_sim.quadrotor.airframe import airframe
 from entropy_sim.robot_constants import Constants
+from entropy_sim.rotations import yaw_of
 from entropy_sim.vectors import plus, store, vector
 
 _MOTORS = [rotor.replace("rotor", "motor") for rotor in c.ROTORS]

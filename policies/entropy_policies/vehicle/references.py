@@ -16,23 +16,9 @@ from entropy_sim.errors import InputError
 from entropy_sim.faults import Fault
 from entropy_sim.tracks.approach import TURNING_RADIUS, Approach, approach
 from entropy_sim.tracks.files import DEFAULT_TRACK, describe_track, is_ambiguous, is_track, load_track, require_named
-from entropy_sim.tracks.paths import path_track
+from entropy_sim.tracks.paths import goal_track, path_track
 from entropy_sim.tracks.speeds import MOST_BRAKING, SLOWEST
-from entropy_sim.tracks.track import (
-    COS,
-    CURVATURE,
-    LEFT,
-    RIGHT,
-    SIN,
-    SPEED,
-    Track,
-    X,
-    Y,
-    advanced,
-    goal_track,
-    offset,
-    value_at,
-)
+from entropy_sim.tracks.track import COS, CURVATURE, LEFT, RIGHT, SIN, SPEED, Track, X, Y, advanced, offset, value_at
 from entropy_sim.vehicle.chassis import chassis, curvature_limits, require_steerable
 from entropy_sim.vehicle.constants import REST_HEIGHT, SPEED_LAG
 from entropy_sim.vehicle.world import ORIGIN, Pose

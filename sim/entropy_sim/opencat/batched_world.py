@@ -18,22 +18,8 @@ from entropy_sim.opencat.legs import HIPS, LEG, aim_legs, knee_place, underside
 from entropy_sim.opencat.links import describe
 from entropy_sim.opencat.masses import ZERO, about_y
 from entropy_sim.opencat.world import PASS, PASSES, OpenCatWorld, ramp
-from entropy_sim.vectors import (
-    Axes,
-    Vector,
-    axes_of,
-    clamp,
-    cross,
-    dot,
-    minus,
-    plus,
-    quaternion,
-    scaled,
-    store,
-    to_world,
-    turned,
-    vector,
-)
+from entropy_sim.rotations import Axes, axes_of, quaternion, to_world, turned
+from entropy_sim.vectors import Vector, clamp, cross, dot, minus, plus, scaled, store, vector
 
 _STEP = PASS / 2
 _LEGS = len(c.LEGS)

@@ -9,7 +9,8 @@ from entropy_sim.opencat import constants as c
 from entropy_sim.opencat import imu
 from entropy_sim.opencat.description import box_inertia
 from entropy_sim.opencat.state import PERIOD
-from entropy_sim.vectors import Quaternion, Vector, axes_of, clamp, scaled, store
+from entropy_sim.rotations import Quaternion, axes_of
+from entropy_sim.vectors import Vector, clamp, scaled, store
 from entropy_sim.worlds.world import BODY, bookkeeping, draw
 
 JOINT_COUNT = len(c.JOINTS)

@@ -8,7 +8,8 @@ from entropy_sim.kernels import Record, kernel
 from entropy_sim.opencat import constants as c
 from entropy_sim.opencat.masses import Masses
 from entropy_sim.opencat.world import PASS
-from entropy_sim.vectors import Axes, Vector, cross, dot, minus, plus, store, to_world, vector
+from entropy_sim.rotations import Axes, to_world
+from entropy_sim.vectors import Vector, cross, dot, minus, plus, store, vector
 
 Pair = tuple[float, float]
 CONTACT = np.dtype(

@@ -9,22 +9,8 @@ import math
 from entropy_sim.kernels import Record, kernel
 from entropy_sim.opencat import constants as c
 from entropy_sim.randomness import normal_vector
-from entropy_sim.vectors import (
-    Vector,
-    axes_of,
-    clamp,
-    cross,
-    dot,
-    minus,
-    norm,
-    plus,
-    quaternion,
-    scaled,
-    store,
-    to_body,
-    turned,
-    vector,
-)
+from entropy_sim.rotations import axes_of, quaternion, to_body, turned
+from entropy_sim.vectors import Vector, clamp, cross, dot, minus, norm, plus, scaled, store, vector
 from entropy_sim.worlds.world import Fields
 
 SAMPLE_PERIOD = 0.006  # the firmware reads the chip once more than 5 ms have passed

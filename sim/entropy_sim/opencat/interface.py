@@ -14,8 +14,9 @@ from entropy_sim.opencat import constants as c
 from entropy_sim.opencat.body import JOINT_COUNT, euler_angles
 from entropy_sim.opencat.state import ATTITUDE, IMU_AGE, IMU_PERIOD, PERIOD, TARGETS
 from entropy_sim.opencat.world import next_target
+from entropy_sim.rotations import quaternion
 from entropy_sim.task import Channel, TaskSpec
-from entropy_sim.vectors import clamp, quaternion, store
+from entropy_sim.vectors import clamp, store
 
 CYCLE = 14  # periods of the gait's clock
 TOP_SPEED, TOP_REVERSE, TOP_YAW_RATE = 0.18, 0.1, 0.5

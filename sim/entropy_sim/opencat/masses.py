@@ -8,7 +8,8 @@ from entropy_sim.kernels import Record, kernel
 from entropy_sim.opencat import constants as c
 from entropy_sim.opencat.description import box_inertia
 from entropy_sim.opencat.legs import HIPS, knee_place
-from entropy_sim.vectors import Axes, Vector, cross, dot, plus, scaled, times, vector
+from entropy_sim.rotations import Axes
+from entropy_sim.vectors import Vector, cross, dot, plus, scaled, times, vector
 
 ZERO = (0.0, 0.0, 0.0)
 BATTERY_INERTIA = box_inertia(c.BATTERY_MASS, c.BATTERY_SIZE)

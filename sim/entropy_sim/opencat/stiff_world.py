@@ -16,21 +16,8 @@ from entropy_sim.opencat.imu import sense
 from entropy_sim.opencat.legs import HIPS, LEG, aim_legs, knee_place, underside
 from entropy_sim.opencat.masses import ZERO, Masses, about_y, masses_of
 from entropy_sim.opencat.world import PASS, PASSES, OpenCatWorld, ramp
-from entropy_sim.vectors import (
-    Axes,
-    axes_of,
-    clamp,
-    cross,
-    minus,
-    plus,
-    quaternion,
-    scaled,
-    store,
-    to_body,
-    to_world,
-    turned,
-    vector,
-)
+from entropy_sim.rotations import Axes, axes_of, quaternion, to_body, to_world, turned
+from entropy_sim.vectors import clamp, cross, minus, plus, scaled, store, vector
 
 _LEGS = len(c.LEGS)
 _CORNERS = underside(c.BATTERY_SIZE, c.BATTERY_PLACE)

@@ -7,25 +7,17 @@ import numpy as np
 
 from entropy_sim.kernels import Record, kernel
 from entropy_sim.opencat import constants as c
+from entropy_sim.opencat import interface
 from entropy_sim.opencat.body import JOINT_COUNT, renew, tilt
 from entropy_sim.opencat.imu import settle
-from entropy_sim.opencat.interface import (
-    CYCLE,
-    MEMORY,
-    SPEC,
-    TOP_REVERSE,
-    TOP_SPEED,
-    TOP_YAW_RATE,
-    apply_action,
-    halt,
-    observe,
-)
+from entropy_sim.opencat.interface import TOP_REVERSE, TOP_SPEED, TOP_YAW_RATE
 from entropy_sim.opencat.legs import paw_place
 from entropy_sim.opencat.state import PERIOD
 from entropy_sim.opencat.world import hold
 from entropy_sim.randomness import uniform
+from entropy_sim.rotations import axes_of, quaternion, to_body, to_world
 from entropy_sim.terms import TaskConfig
-from entropy_sim.vectors import axes_of, clamp, quaternion, store, to_body, to_world, vector
+from entropy_sim.vectors import clamp, store, vector
 from entropy_sim.worlds.task import Batch, Outcome, RobotTask
 
 WORLDS = {
@@ -58,7 +50,7 @@ _STAND_HEIGHT = 0.08
 
 
 class OpenCatTask(RobotTask):
-    spec, worlds, default, episode, memory = SPEC, WORLDS, DEFAULT, _EPISODE, MEMORY
+    spec, worlds, default, episode, memory = interface.SPEC, WORLDS, DEFAULT, _EPISODE, interface.MEMORY
 
     def _default_world(self, faults: Sequence[str]) -> str:
         return "batched" if faults else "stiff"
@@ -87,7 +79,7 @@ class OpenCatTask(RobotTask):
 @kernel
 def _dragging(robot: Record, memory: Record) -> float:
     """From 0 to 1: how far the diagonal pair whose turn it is to swing falls short of clearing the floor."""
-    axes, wave = axes_of(quaternion(robot.attitude)), memory.stride * math.sin(math.tau * memory.tick / CYCLE)
+    axes, wave = axes_of(quaternion(robot.attitude)), memory.stride * math.sin(math.tau * memory.tick / interface.CYCLE)
     short = 0.0
     for leg in range(0 if wave > 0 else 1, len(c.STAND) // 2, 2):
         paw = to_world(axes, paw_place(leg, robot.angles[2 * leg], robot.angles[2 * leg + 1]))
@@ -131,16 +123,16 @@ def _start_all(ranges: np.ndarray, config: np.ndarray, batch: Batch, which: np.n
             half_yaw = uniform(robot, -config[0].start.heading_rad / 2, config[0].start.heading_rad / 2)
             store(robot.attitude, 0, (math.cos(half_yaw), 0.0, 0.0, math.sin(half_yaw)))
             hold(robot, c.STAND, states[index])
-            halt(memories[index])
+            interface.halt(memories[index])
             episode.ahead = episode.aside = episode.turning = memories[index].heading = 0.0
             _draw_command(robot, episode)
-            observe(memories[index], states[index], episode.speed, episode.yaw_rate, terms[index])
+            interface.observe(memories[index], states[index], episode.speed, episode.yaw_rate, terms[index])
 
 
 @kernel
 def _command_all(actions: np.ndarray, memories: np.ndarray, states: np.ndarray, commands: np.ndarray) -> None:
     for index in range(len(actions)):
-        apply_action(memories[index], states[index], actions[index], commands[index])
+        interface.apply_action(memories[index], states[index], actions[index], commands[index])
 
 
 @kernel
@@ -153,6 +145,6 @@ def _score_all(config: np.ndarray, batch: Batch, outcome: Outcome) -> None:
         rewards[index] = reward(config[0].rewards, robot, memory, episode, memory.speed, memory.yaw_rate)
         if uniform(robot, 0.0, 1.0) < PERIOD / config[0].start.command_interval_s:
             _draw_command(robot, episode)
-        observe(memory, states[index], episode.speed, episode.yaw_rate, terms[index])
+        interface.observe(memory, states[index], episode.speed, episode.yaw_rate, terms[index])
         terminated[index] = robot.crashed
         truncated[index] = robot.steps >= most_steps and not terminated[index]

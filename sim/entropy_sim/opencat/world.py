@@ -13,7 +13,8 @@ from entropy_sim.opencat.imu import read_imu, settle
 from entropy_sim.opencat.parameters import PARAMETERS
 from entropy_sim.opencat.state import ATTITUDE, IMU_AGE, IMU_PERIOD, LARGEST_STEP, PERIOD, STATE_SIZE, TARGETS
 from entropy_sim.randomness import uniform
-from entropy_sim.vectors import clamp, quaternion, store
+from entropy_sim.rotations import quaternion
+from entropy_sim.vectors import clamp, store
 from entropy_sim.worlds.world import COMMAND_HISTORY, World, hold_command
 
 # A BiBoard moves to a frame along a half cosine, in passes of this length and of 2° each on average.

@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from entropy_sim.kernels import kernel
+from entropy_sim.rotations import axes_of, quaternion, to_body
 from entropy_sim.state import ATTITUDE, POSITION, RATES, STATE_SIZE, VELOCITY
-from entropy_sim.vectors import axes_of, quaternion, store, to_body, vector
+from entropy_sim.vectors import store, vector
 
 TARGET_SIZE = 6  # position and velocity, in the world frame
 

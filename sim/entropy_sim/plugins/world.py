@@ -10,8 +10,9 @@ from entropy_sim.kernels import kernel
 from entropy_sim.plugins.model import RobotModel
 from entropy_sim.plugins.parameters import OWN
 from entropy_sim.plugins.situation import at_origin
+from entropy_sim.rotations import axes_of, quaternion, to_body, to_world, turned
 from entropy_sim.state import ATTITUDE, POSITION, RATES, VELOCITY
-from entropy_sim.vectors import axes_of, minus, norm, plus, quaternion, scaled, store, to_body, to_world, turned, vector
+from entropy_sim.vectors import minus, norm, plus, scaled, store, vector
 from entropy_sim.worlds.world import BODY, COMMAND_HISTORY, Sigmas, World, bookkeeping, delayed, estimate
 
 MOST_ACTUATORS = 16

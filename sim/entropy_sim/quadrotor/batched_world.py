@@ -9,7 +9,8 @@ from entropy_sim.quadrotor import constants as c
 from entropy_sim.quadrotor.airframe import Airframe
 from entropy_sim.quadrotor.forces import SUBSTEP, spin_rotors, wrench
 from entropy_sim.quadrotor.world import QuadrotorWorld
-from entropy_sim.vectors import axes_of, cross, minus, plus, quaternion, scaled, shortened, store, times, turned, vector
+from entropy_sim.rotations import axes_of, quaternion, turned
+from entropy_sim.vectors import cross, minus, plus, scaled, shortened, store, times, vector
 
 _FASTEST_SPIN = 100.0  # rad/s, as in PyBullet. The integration of a faster tumble diverges.
 

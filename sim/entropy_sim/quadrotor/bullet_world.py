@@ -8,7 +8,8 @@ from entropy_sim.quadrotor.airframe import Airframe
 from entropy_sim.quadrotor.forces import SUBSTEP, spin_rotors, wrench
 from entropy_sim.quadrotor.rates_world import RatesWorld
 from entropy_sim.quadrotor.world import QuadrotorWorld
-from entropy_sim.vectors import axes_of, quaternion, store, to_world
+from entropy_sim.rotations import axes_of, quaternion, to_world
+from entropy_sim.vectors import store
 from entropy_sim.worlds.bullet import BulletBackend
 
 

@@ -11,7 +11,8 @@ from entropy_sim.quadrotor import constants as c
 from entropy_sim.quadrotor.airframe import Airframe
 from entropy_sim.quadrotor.forces import SUBSTEP, speed_for
 from entropy_sim.robot_constants import BadConstant
-from entropy_sim.vectors import axes_of, clamp, quaternion, store
+from entropy_sim.rotations import yaw_of
+from entropy_sim.vectors import clamp, store
 from entropy_sim.worlds.world import Fields
 
 # A command is the collective thrust (N), the roll and pitch rates of the body, and the rate of the heading (rad/s).
@@ -46,17 +47,11 @@ def require_suited(frame: Airframe) -> None:
 
 
 @kernel
-def _yaw(robot: Record) -> float:
-    x, y, _ = axes_of(quaternion(robot.attitude))[0]
-    return math.atan2(y, x)
-
-
-@kernel
 def restart(robot: Record) -> None:
     store(robot.integrals, 0, (0.0, 0.0, 0.0, 0.0))
     for axis in range(3):
         robot.last_rates[axis] = robot.rates[axis]
-    robot.last_yaw, robot.yaw_error = _yaw(robot), 0.0
+    robot.last_yaw, robot.yaw_error = yaw_of(robot), 0.0
 
 
 @kernel
@@ -88,7 +83,7 @@ def regulate(robot: Record) -> None:
         store(robot.targets, 0, (0.0, 0.0, 0.0, 0.0))
         return
     # The yaw rate is not followed as such. It moves a wanted heading, which an outer loop follows.
-    heading = _yaw(robot)
+    heading = yaw_of(robot)
     turn, robot.last_yaw = _wrapped(heading - robot.last_yaw), heading
     robot.yaw_error = _wrapped(robot.yaw_error + robot.setpoint[3] * SUBSTEP - turn)
     yaw = _follow_rate(robot, 2, YAW_RATE_PID, _pid(robot, 3, YAW_PID, robot.yaw_error, turn) / _DEGREES)

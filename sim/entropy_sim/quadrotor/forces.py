@@ -6,7 +6,8 @@ import numpy as np
 
 from entropy_sim.kernels import Record, kernel
 from entropy_sim.quadrotor import constants as c
-from entropy_sim.vectors import Axes, Vector, minus, plus, times, to_body, to_world, vector
+from entropy_sim.rotations import Axes, to_body, to_world
+from entropy_sim.vectors import Vector, minus, plus, times, vector
 from entropy_sim.worlds.world import BODY, bookkeeping
 
 SUBSTEP = c.PERIOD / c.SUBSTEPS

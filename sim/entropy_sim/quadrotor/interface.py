@@ -11,24 +11,9 @@ from entropy_sim.quadrotor import constants as c
 from entropy_sim.quadrotor.airframe import Airframe
 from entropy_sim.quadrotor.forces import MAX_SPEED, MIN_SPEED, thrust_at
 from entropy_sim.references import reference
+from entropy_sim.rotations import Axes, axes_of, quaternion, to_body, to_world
 from entropy_sim.task import Channel, TaskSpec, xyz
-from entropy_sim.vectors import (
-    Axes,
-    Vector,
-    axes_of,
-    clamp,
-    minus,
-    norm,
-    plus,
-    quaternion,
-    scaled,
-    shortened,
-    store,
-    times,
-    to_body,
-    to_world,
-    vector,
-)
+from entropy_sim.vectors import Vector, clamp, minus, norm, plus, scaled, shortened, store, times, vector
 
 _MIXES = ("collective", "roll", "pitch", "yaw")
 _MIX_SIGNS = ((1.0, 1.0, 1.0, 1.0), c.ROLL_SIGNS, c.PITCH_SIGNS, c.YAW_SIGNS)

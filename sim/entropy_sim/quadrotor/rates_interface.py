@@ -12,9 +12,10 @@ from entropy_sim.quadrotor.airframe import Airframe
 from entropy_sim.quadrotor.firmware import COMMANDS
 from entropy_sim.quadrotor.forces import speed_for
 from entropy_sim.quadrotor.rates_world import MAX_RATES, reachable
+from entropy_sim.rotations import axes_of, quaternion, to_body, to_world
 from entropy_sim.task import Channel, xyz
 from entropy_sim.terms import group_terms
-from entropy_sim.vectors import axes_of, clamp, quaternion, store, to_body, to_world, vector
+from entropy_sim.vectors import clamp, store, vector
 
 # The firmware mixes the rotors, so the recent rate commands take the place of the rotors' differences.
 _RECENT_RATES = interface.SPEC.observations.index(Channel("rotors_roll"))

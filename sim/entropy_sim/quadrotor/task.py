@@ -6,26 +6,17 @@ import numpy as np
 
 from entropy_sim.kernels import Record, kernel
 from entropy_sim.quadrotor import constants as c
+from entropy_sim.quadrotor import interface
 from entropy_sim.quadrotor.airframe import Airframe, airframe
 from entropy_sim.quadrotor.forces import speed_for
-from entropy_sim.quadrotor.interface import (
-    MEMORY,
-    SPEC,
-    forget,
-    heading_error,
-    mix_action,
-    needed_lift,
-    needed_rates,
-    observe,
-    remember_command,
-)
 from entropy_sim.quadrotor.world import hold_rotors, renew, sense
 from entropy_sim.randomness import normal_vector, uniform
 from entropy_sim.references import reference
 from entropy_sim.references.curves import random_laps
 from entropy_sim.robot_constants import Constants
+from entropy_sim.rotations import axes_of, quaternion, to_body, turned
 from entropy_sim.terms import TaskConfig
-from entropy_sim.vectors import axes_of, dot, minus, norm, plus, quaternion, store, to_body, turned, vector
+from entropy_sim.vectors import dot, minus, norm, plus, store, vector
 from entropy_sim.worlds.task import Batch, Outcome, RobotTask
 
 WORLDS = {
@@ -47,7 +38,7 @@ _EPISODE = np.dtype(
 
 
 class QuadrotorTask(RobotTask):
-    spec, worlds, default, episode, memory = SPEC, WORLDS, DEFAULT, _EPISODE, MEMORY
+    spec, worlds, default, episode, memory = interface.SPEC, WORLDS, DEFAULT, _EPISODE, interface.MEMORY
 
     def _prepare(self, constants: Constants) -> None:
         self.frame, self._laps = airframe(constants), random_laps(_LAPS, _LAPS_SEED)
@@ -68,9 +59,9 @@ def reward(weights: Record, robot: Record, setpoint: np.ndarray) -> float:
     error = norm(minus(vector(setpoint, reference.POSITION), vector(robot.position)))
     velocity_error = norm(minus(vector(setpoint, reference.VELOCITY), vector(robot.velocity)))
     axes = axes_of(quaternion(robot.attitude))
-    rate_error = minus(needed_rates(axes, setpoint), vector(robot.rates))
+    rate_error = minus(interface.needed_rates(axes, setpoint), vector(robot.rates))
     cost = weights.position_error * error + weights.velocity_error * velocity_error
-    cost += weights.heading_error * abs(heading_error(axes, setpoint))
+    cost += weights.heading_error * abs(interface.heading_error(axes, setpoint))
     cost += weights.rate_error * dot(rate_error, rate_error)
     return 0.5 / (1 + cost) + 0.5 / (1 + cost / 8)
 
@@ -81,16 +72,17 @@ def _start(frame: Airframe, ranges: Record, start: Record, robot: Record, memory
     scale = uniform(robot, 0.0, 1.0) ** 2  # mostly small, which is where precision is learned
     half_yaw = 0.5 * (setpoint[reference.YAW] + scale * uniform(robot, -start.heading_rad, start.heading_rad))
     level = (math.cos(half_yaw), 0.0, 0.0, math.sin(half_yaw))
-    lift = to_body(axes_of(level), needed_lift(setpoint))
+    lift = to_body(axes_of(level), interface.needed_lift(setpoint))
     tilt = (-lift[1] / c.GRAVITY, lift[0] / c.GRAVITY, 0.0)
     position, velocity = vector(setpoint, reference.POSITION), vector(setpoint, reference.VELOCITY)
     store(robot.attitude, 0, turned(level, plus(tilt, normal_vector(robot, start.attitude_rad * scale))))
     store(robot.position, 0, plus(position, normal_vector(robot, start.position_m * scale)))
     store(robot.velocity, 0, plus(velocity, normal_vector(robot, start.velocity_mps * scale)))
-    store(robot.rates, 0, plus(needed_rates(axes_of(level), setpoint), normal_vector(robot, start.rates_radps * scale)))
+    rates = interface.needed_rates(axes_of(level), setpoint)
+    store(robot.rates, 0, plus(rates, normal_vector(robot, start.rates_radps * scale)))
     speed = speed_for(robot.mass * norm(lift) / 4) * (1 + scale * uniform(robot, -0.2, 0.1))
     hold_rotors(robot, speed)
-    forget(memory, speed)
+    interface.forget(memory, speed)
 
 
 @kernel
@@ -107,14 +99,14 @@ def _start_all(
             setpoint = laps[episode.lap, episode.row]
             _start(frame, ranges[0], config[0].start, robot, memories[index], setpoint)
             sense(robot, states[index])
-            observe(frame, memories[index], states[index], setpoint, terms[index])
+            interface.observe(frame, memories[index], states[index], setpoint, terms[index])
 
 
 @kernel
 def _command_all(frame: Airframe, actions: np.ndarray, memories: np.ndarray, commands: np.ndarray) -> None:
     for index in range(len(actions)):
-        mix_action(frame, actions[index], commands[index])
-        remember_command(memories[index], commands[index])
+        interface.mix_action(frame, actions[index], commands[index])
+        interface.remember_command(memories[index], commands[index])
 
 
 @kernel
@@ -133,7 +125,7 @@ def _score_all(frame: Airframe, config: np.ndarray, laps: np.ndarray, batch: Bat
     for index in range(len(robots)):
         robot, episode = robots[index], episodes[index]
         setpoint = episode.setpoint
-        observe(frame, memories[index], states[index], setpoint, terms[index])
+        interface.observe(frame, memories[index], states[index], setpoint, terms[index])
         rewards[index] = reward(config[0].rewards, robot, setpoint)
         lost = norm(minus(vector(setpoint, reference.POSITION), vector(robot.position))) > limits.tracking_error_m
         terminated[index] = robot.crashed or lost or axes_of(quaternion(robot.attitude))[2][2] < least_up

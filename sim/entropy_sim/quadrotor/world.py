@@ -12,7 +12,8 @@ from entropy_sim.quadrotor.airframe import Airframe, airframe
 from entropy_sim.quadrotor.forces import ROBOT, SUBSTEP, reachable
 from entropy_sim.quadrotor.parameters import PARAMETERS
 from entropy_sim.robot_constants import Constants
-from entropy_sim.vectors import axes_of, norm, quaternion, store, vector
+from entropy_sim.rotations import axes_of, quaternion
+from entropy_sim.vectors import norm, store, vector
 from entropy_sim.worlds.world import World, delayed, draw, estimate, hold_command
 
 _FLOOR_MARGIN = 0.05  # a tilted rotor meets the floor well before the centre does

@@ -13,22 +13,15 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from entropy_sim.errors import InputError
 from entropy_sim.quadrotor.constants import PERIOD, VOLUME_HALF_WIDTH, VOLUME_HEIGHT
-from entropy_sim.references.feasibility import (
-    EDGE_MARGIN,
-    MAX_SPEED,
-    MAX_YAW_RATE,
-    MIN_HEIGHT,
-    require_feasible,
-    within_motion_limits,
-)
+from entropy_sim.references import feasibility
 from entropy_sim.references.reference import ACCELERATION, MAX_DURATION, YAW, Reference, sample
 
 MAX_POINTS = 100_000
 MAX_DEVIATION = 0.05
 DEFAULT_SPEED = 1.0
 
-_TOP_SPEED = 0.99 * MAX_SPEED
-_TOP_YAW_RATE = 0.8 * MAX_YAW_RATE
+_TOP_SPEED = 0.99 * feasibility.MAX_SPEED
+_TOP_YAW_RATE = 0.8 * feasibility.MAX_YAW_RATE
 _END_SPEED = 0.3
 _ACCELERATION = 1.5
 _CELL_LENGTH = 0.02  # of a stretch flown at one speed
@@ -53,7 +46,7 @@ def path_reference(name: str, points: np.ndarray, speed: float = DEFAULT_SPEED) 
     """
     points = _checked(name, points, speed)
     _require_inside(name, points)  # first, as smoothing the way to a distant point would hold up the caller
-    return require_feasible(_smoothed(name, points, speed))
+    return feasibility.require_feasible(_smoothed(name, points, speed))
 
 
 def smooth_path(name: str, points: np.ndarray, speed: float = DEFAULT_SPEED) -> Reference:
@@ -124,8 +117,8 @@ def _checked(name: str, points: np.ndarray, speed: float) -> np.ndarray:
 
 
 def _require_inside(name: str, points: np.ndarray) -> None:
-    reach, top = VOLUME_HALF_WIDTH - EDGE_MARGIN, VOLUME_HEIGHT - EDGE_MARGIN
-    low, high = (-reach, -reach, MIN_HEIGHT), (reach, reach, top)
+    reach, top = VOLUME_HALF_WIDTH - feasibility.EDGE_MARGIN, VOLUME_HEIGHT - feasibility.EDGE_MARGIN
+    low, high = (-reach, -reach, feasibility.MIN_HEIGHT), (reach, reach, top)
     for row, axis in np.argwhere((points[:, :3] < low) | (points[:, :3] > high))[:1]:
         raise InputError(
             f"{name}: not feasible: point {row + 1} has {'xyz'[axis]} = {points[row, axis]:g} m,"
@@ -175,5 +168,5 @@ def _violations(setpoints: np.ndarray, deviation: np.ndarray, margin: float) -> 
     harder = setpoints.copy()
     harder[:, ACCELERATION:YAW] *= margin
     violated = deviation * margin > MAX_DEVIATION
-    violated[: len(setpoints)] |= ~within_motion_limits(harder)
+    violated[: len(setpoints)] |= ~feasibility.within_motion_limits(harder)
     return violated

@@ -1,6 +1,5 @@
 """The base class of the study tasks."""
 
-import math
 from collections.abc import Callable
 from typing import ClassVar
 
@@ -20,12 +19,6 @@ def record(*fields: tuple[object, ...]) -> np.dtype:
 
 def box(low: list[float], high: list[float]) -> Box:
     return Box(np.array(low, np.float32), np.array(high, np.float32))
-
-
-@kernel
-def wrapped(angle: float) -> float:
-    """Wrap an angle to between -pi and pi."""
-    return (angle + math.pi) % math.tau - math.pi
 
 
 class StudyTask(Task):

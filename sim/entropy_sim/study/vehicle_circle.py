@@ -6,7 +6,8 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 
 from entropy_sim.kernels import Record, kernel
-from entropy_sim.study.base import StudyTask, box, record, wrapped
+from entropy_sim.rotations import wrapped
+from entropy_sim.study.base import StudyTask, box, record
 from entropy_sim.study.hyperparameters import off_policy
 from entropy_sim.task import Channel, TaskSpec
 from entropy_sim.vectors import clamp, store

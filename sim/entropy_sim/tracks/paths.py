@@ -9,18 +9,7 @@ from scipy.ndimage import gaussian_filter1d, maximum_filter1d
 
 from entropy_sim.errors import InputError
 from entropy_sim.tracks import speeds
-from entropy_sim.tracks.track import (
-    CURVATURE,
-    LEFT,
-    RIGHT,
-    SIGHT,
-    SPACING,
-    SPEED,
-    Track,
-    goal_track,
-    rows_along,
-    rows_of,
-)
+from entropy_sim.tracks.track import CURVATURE, LEFT, RIGHT, SIGHT, SPACING, SPEED, Track, rows_along, rows_of
 
 logger = logging.getLogger(__name__)
 
@@ -170,3 +159,8 @@ def _smoothed(line: np.ndarray, sigma: float, closed: bool) -> np.ndarray:
     margin = math.ceil(4 * sigma) + 1
     padded = np.pad(line, ((margin, margin), (0, 0)), "reflect", reflect_type="odd")
     return gaussian_filter1d(padded, sigma, axis=0)[margin:-margin]
+
+
+def goal_track(name: str, pose: tuple[float, float, float]) -> Track:
+    """A track of no length: a place to stand."""
+    return Track(name, rows_along(pose, np.zeros(SIGHT + 1), 0.0), closed=False)

@@ -71,11 +71,6 @@ def rows_along(
     return rows_of(np.column_stack([points.real, points.imag]), yaws, curvatures, speed)
 
 
-def goal_track(name: str, pose: tuple[float, float, float]) -> Track:
-    """A track of no length: a place to stand."""
-    return Track(name, rows_along(pose, np.zeros(SIGHT + 1), 0.0), closed=False)
-
-
 @kernel
 def value_at(rows: np.ndarray, progress: float, column: int) -> float:
     whole = int(progress)

@@ -3,7 +3,8 @@
 import numpy as np
 
 from entropy_sim.kernels import kernel
-from entropy_sim.vectors import plus, quaternion, store, turned, vector
+from entropy_sim.rotations import quaternion, turned
+from entropy_sim.vectors import plus, store, vector
 from entropy_sim.vehicle.chassis import Chassis
 from entropy_sim.vehicle.constants import SUBSTEPS
 from entropy_sim.vehicle.forces import SUBSTEP, steer_and_push

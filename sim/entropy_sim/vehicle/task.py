@@ -11,17 +11,9 @@ from entropy_sim.terms import TaskConfig
 from entropy_sim.tracks.curves import random_lines
 from entropy_sim.tracks.track import COS, CURVATURE, SIN, SPEED, X, Y, offset
 from entropy_sim.vectors import norm, store, vector
+from entropy_sim.vehicle import interface
 from entropy_sim.vehicle.chassis import Chassis, chassis, curvature_limits
 from entropy_sim.vehicle.constants import PERIOD
-from entropy_sim.vehicle.interface import (
-    MEMORY,
-    SPEC,
-    apply_action,
-    observe,
-    remember_command,
-    steady_slip,
-    steady_steering,
-)
 from entropy_sim.vehicle.world import hold, renew, sense
 from entropy_sim.worlds.task import Batch, Outcome, RobotTask
 
@@ -51,7 +43,7 @@ def _steerable(lines: np.ndarray, car: Chassis) -> np.ndarray:
 
 
 class VehicleTask(RobotTask):
-    spec, worlds, default, episode, memory = SPEC, WORLDS, DEFAULT, _EPISODE, MEMORY
+    spec, worlds, default, episode, memory = interface.SPEC, WORLDS, DEFAULT, _EPISODE, interface.MEMORY
 
     def _prepare(self, constants: Constants) -> None:
         self.car = chassis(constants)
@@ -91,11 +83,11 @@ def _start(car: Chassis, ranges: Record, start: Record, robot: Record, memory: R
     aside, astray, spin = normal_vector(robot, scale)
     course = math.atan2(row[SIN], row[COS]) + start.heading_rad * astray / (1 + speed / 2)
     x, y = row[X] - start.lateral_m * aside * row[SIN], row[Y] + start.lateral_m * aside * row[COS]
-    renew(ranges, robot, x, y, course - steady_slip(car, speed, row[CURVATURE]))
+    renew(ranges, robot, x, y, course - interface.steady_slip(car, speed, row[CURVATURE]))
     store(robot.velocity, 0, (speed * math.cos(course), speed * math.sin(course), 0.0))
     robot.rates[2] = speed * (row[CURVATURE] + start.curvature_radpm * spin)
     memory.progress, memory.integral, memory.speed = index, 0.0, speed
-    memory.steering = steady_steering(car, speed, row[CURVATURE]) if speed else 0.0
+    memory.steering = interface.steady_steering(car, speed, row[CURVATURE]) if speed else 0.0
     hold(robot, memory.steering, speed)
 
 
@@ -110,14 +102,14 @@ def _start_all(
             episode.line = int(uniform(robot, 0.0, len(lines)))
             _start(car, ranges[0], config[0].start, robot, memories[index], lines[episode.line])
             sense(robot, states[index])
-            observe(car, memories[index], states[index], lines[episode.line], 1.0, terms[index])
+            interface.observe(car, memories[index], states[index], lines[episode.line], 1.0, terms[index])
 
 
 @kernel
 def _command_all(car: Chassis, actions: np.ndarray, memories: np.ndarray, commands: np.ndarray) -> None:
     for index in range(len(actions)):
-        apply_action(car, memories[index], actions[index], commands[index])
-        remember_command(memories[index], commands[index])
+        interface.apply_action(car, memories[index], actions[index], commands[index])
+        interface.remember_command(memories[index], commands[index])
 
 
 @kernel
@@ -127,7 +119,7 @@ def _score_all(car: Chassis, config: np.ndarray, lines: np.ndarray, batch: Batch
     most_steps = np.rint(config[0].terminations.time_limit_s / PERIOD)
     for index in range(len(robots)):
         robot, memory, rows = robots[index], memories[index], lines[episodes[index].line]
-        observe(car, memory, states[index], rows, 1.0, terms[index])
+        interface.observe(car, memory, states[index], rows, 1.0, terms[index])
         error = true_error(robot, memory, rows)
         rewards[index] = reward(config[0].rewards, robot, memory, error)
         terminated[index] = robot.crashed or abs(error) > config[0].terminations.tracking_error_m

@@ -9,7 +9,8 @@ import pybullet
 from entropy_sim.display import require_display
 from entropy_sim.faults import Fault
 from entropy_sim.kernels import kernel
-from entropy_sim.vectors import Vector, axes_of, quaternion, store, to_body, to_world, vector
+from entropy_sim.rotations import axes_of, quaternion, to_body, to_world
+from entropy_sim.vectors import Vector, store, vector
 from entropy_sim.worlds.world import World
 
 FLOOR = 0  # the first body of each client

@@ -15,7 +15,8 @@ from entropy_sim.kernels import Record, kernel
 from entropy_sim.parameters import DEFAULT_RANGES, Parameters, Randomization
 from entropy_sim.randomness import normal_vector, streams, uniform
 from entropy_sim.robot_constants import STOCK, Constants
-from entropy_sim.vectors import axes_of, plus, quaternion, store, to_body, turned, vector
+from entropy_sim.rotations import axes_of, quaternion, to_body, turned
+from entropy_sim.vectors import plus, store, vector
 from entropy_sim.worlds.injection import fault_changes, initial_changes
 
 COMMAND_HISTORY = 32  # periods: room for the longest latency fault

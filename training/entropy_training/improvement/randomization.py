@@ -7,7 +7,6 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.transform import Rotation
 
-from entropy_policies.observer import about_z, product, yaw_of
 from entropy_policies.policy import Policy
 from entropy_policies.registry import robot_of
 from entropy_policies.spec import RobotSpec
@@ -15,8 +14,9 @@ from entropy_sim import state
 from entropy_sim.alterations import LONGEST_DELAY, Alterations, numbers_of
 from entropy_sim.kernels import Record, kernel
 from entropy_sim.randomness import uniform
+from entropy_sim.rotations import about_z, axes_of, product, quaternion, to_world, yaw_of
 from entropy_sim.task import Step, Task
-from entropy_sim.vectors import axes_of, clamp, plus, quaternion, store, to_world, vector
+from entropy_sim.vectors import clamp, plus, store, vector
 from entropy_training.improvement.dataset import Dataset, rotations, world_velocities
 from entropy_training.improvement.findings import values_of
 from entropy_training.improvement.identification import Estimate

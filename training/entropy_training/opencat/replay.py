@@ -1,18 +1,17 @@
 """Simulated OpenCats that are given a bag's commands, and are corrected by its IMU records."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from entropy_policies.observer import about_z, product
 from entropy_sim.alterations import Alterations, numbers_of
 from entropy_sim.kernels import Record, kernel
 from entropy_sim.opencat import parameters
 from entropy_sim.opencat.body import euler_angles
 from entropy_sim.opencat.imu import read_imu, settle
 from entropy_sim.opencat.state import ATTITUDE, IMU_AGE, TARGETS
-from entropy_sim.vectors import axes_of, minus, norm, quaternion, store, to_world, vector
+from entropy_sim.rotations import about_z, axes_of, product, quaternion, to_world, wrapped
+from entropy_sim.vectors import minus, norm, store, vector
 from entropy_training.improvement.dataset import Dataset
 
 PARAMETERS = parameters.PARAMETERS.identifiable
@@ -80,11 +79,6 @@ def _repeats(sensed: np.ndarray, last: np.ndarray | None) -> bool:
 
 
 @kernel
-def _wrapped(angle: float) -> float:
-    return (angle + math.pi) % math.tau - math.pi
-
-
-@kernel
 def _turn(robot: Record, yaw: float) -> None:
     """Turn a robot about z, with its attitude filter, which therefore senses nothing."""
     turn = about_z(yaw)
@@ -92,7 +86,7 @@ def _turn(robot: Record, yaw: float) -> None:
     store(robot.estimate, 0, product(turn, quaternion(robot.estimate)))
     store(robot.velocity, 0, to_world(axes_of(turn), vector(robot.velocity)))
     store(robot.last_velocity, 0, to_world(axes_of(turn), vector(robot.last_velocity)))
-    robot.estimated_yaw = _wrapped(robot.estimated_yaw + yaw)
+    robot.estimated_yaw = wrapped(robot.estimated_yaw + yaw)
 
 
 @kernel
@@ -102,7 +96,7 @@ def _correct(robots: np.ndarray, sensed: np.ndarray, gain: float, residuals: np.
     for index in range(len(robots) if gain else 0):
         robot = robots[index]
         roll, pitch, yaw = minus(euler_angles(attitude), read_imu(robot))
-        store(residuals[index], 0, (roll, pitch, _wrapped(yaw)))
+        store(residuals[index], 0, (roll, pitch, wrapped(yaw)))
         _turn(robot, yaw)
         if gain == 1 or norm((roll, pitch, 0.0)) > _DIVERGED:
             store(robot.attitude, 0, attitude)

@@ -15,10 +15,7 @@ from entropy_training.reproduction.efp.experiments import EFP, EXPERIMENTS, PAPE
 from entropy_training.reproduction.efp.landscapes import draw_landscapes
 from entropy_training.reproduction.efp.trials import Trial
 from entropy_training.reproduction.presentation import Outcome, interval_text, with_claims
-from entropy_training.reproduction.results import (
-    NO_VERDICT,
-    verdict,
-)
+from entropy_training.reproduction.results import NO_VERDICT, verdict
 from entropy_training.reproduction.trials import run_trials
 from entropy_training.sweeps.executor import Workers
 

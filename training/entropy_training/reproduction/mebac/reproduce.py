@@ -13,14 +13,7 @@ from entropy_training.reproduction.experiments import Cell, Claim, Experiment
 from entropy_training.reproduction.mebac.trials import METHODS, SIZES, TASK, PoleCurve, PoleTrial
 from entropy_training.reproduction.presentation import Outcome, draw_band
 from entropy_training.reproduction.presentation import tables as tables
-from entropy_training.reproduction.results import (
-    LEVELLED_OFF,
-    NO_VERDICT,
-    TRIAL_RUN,
-    Result,
-    has_levelled_off,
-    verdict,
-)
+from entropy_training.reproduction.results import LEVELLED_OFF, NO_VERDICT, TRIAL_RUN, Result, has_levelled_off, verdict
 from entropy_training.reproduction.trials import run_trials
 from entropy_training.sweeps.executor import Workers
 
