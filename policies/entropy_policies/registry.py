@@ -66,3 +66,10 @@ def require_defaults(task: str, options: Mapping[str, object]) -> None:
             raise InputError(f"unknown keyword argument '{name}'")
         if value != owner[name]:
             raise InputError(f"--{name.replace('_', '-')} does not apply to '{task}'")
+
+
+def describe_built_in(name: str) -> dict[str, object] | None:
+    """Describe a reference of ours whose robot need not be imported for that, which would take most of a second."""
+    from entropy_sim.references import course
+
+    return course.describe_built_in(name) if name in course.BUILT_IN else None

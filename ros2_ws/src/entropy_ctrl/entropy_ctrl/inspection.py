@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING
 
 from entropy_policies.bags.describe import describe_bag, is_bag
 from entropy_policies.policy import load_policy
-from entropy_policies.registry import ROBOTS, robot_spec
+from entropy_policies.registry import ROBOTS, describe_built_in, robot_spec
 from entropy_policies.shipped import default_policy, shipped_policies
 from entropy_sim.errors import InputError
-from entropy_sim.references.course import BUILT_IN, describe_built_in
 from entropy_sim.results import Result
 from entropy_sim.robot_constants import STOCK
 
@@ -45,8 +44,8 @@ def inspect(source: str | Path, absolute: bool = False) -> Description:
     shipped = source in shipped_policies() or (default_policy(str(source)) and not path.exists())
     if shipped or path.suffix.lower() == ".onnx" or (path / "policy.onnx").is_file():
         return Description(load_policy(source).describe())
-    if source in BUILT_IN:  # without importing a robot, and so numba
-        return Description(describe_built_in(str(source)))
+    if built_in := describe_built_in(str(source)):
+        return Description(built_in)
     if is_bag(path):
         return Description(describe_bag(path))
     readings: dict[str, dict[str, object]] = {}
