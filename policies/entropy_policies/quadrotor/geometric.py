@@ -147,12 +147,10 @@ def control(
     integral = plus(vector(memory.tilt_integral), tilt_error, gains.tilt_integral * dt)
     store(memory.tilt_integral, 0, shortened(integral, _MAX_TILT_INTEGRAL))
 
-    rate_error = minus(interface.needed_rates(axes, setpoint), rates)
-    heading_error = interface.heading_error(axes, setpoint)
-    feed_forward = interface.tilt_following(axes, interface.lift_derivative(setpoint, 2), setpoint)
-    spin_up = times((gains.tilt_rate, gains.tilt_rate, gains.yaw_rate), rate_error)
-    spin_up = plus(plus(spin_up, tilt_error, gains.tilt), (0.0, 0.0, gains.yaw), heading_error)
-    spin_up = plus(plus(spin_up, integral), feed_forward)
+    rate_gains = gains.tilt_rate, gains.tilt_rate, gains.yaw_rate
+    spin_up = plus(times(rate_gains, minus(interface.needed_rates(axes, setpoint), rates)), tilt_error, gains.tilt)
+    spin_up = plus(plus(spin_up, (0.0, 0.0, gains.yaw), interface.heading_error(axes, setpoint)), integral)
+    spin_up = plus(spin_up, interface.tilt_following(axes, interface.lift_derivative(setpoint, 2), setpoint))
     wanted_torque = plus(times(frame.inertia, spin_up), cross(rates, times(frame.inertia, rates)))
     wanted_torque = times(wanted_torque, (1 / frame.levers[0], 1 / frame.levers[1], 1 / frame.levers[2]))
 
