@@ -7,7 +7,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from entropy_policies.controller import Controller
 from entropy_policies.policy import BoundPolicy, load_policy
-from entropy_policies.quadrotor.descent import Descent
+from entropy_policies.quadrotor.control import Descent
 from entropy_sim.catalogue import make_task
 from entropy_sim.errors import InputError
 from entropy_sim.quadrotor.airframe import CRAZYFLIE

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from entropy_policies.policy import load_policy
-from entropy_policies.quadrotor.control import Control
-from entropy_policies.quadrotor.descent import Descent
+from entropy_policies.quadrotor.control import Control, Descent
 from entropy_policies.quadrotor.rates_control import RatesControl
 from entropy_policies.quadrotor.spec import QUADROTOR_RATES
 from entropy_sim.catalogue import make_task

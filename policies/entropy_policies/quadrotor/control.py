@@ -1,4 +1,4 @@
-"""The control step for any number of quadrotors: actor, monitor and fallback."""
+"""The control step for any number of quadrotors: actor, monitor and fallback. Also their controlled stop."""
 
 import math
 from collections.abc import Callable
@@ -17,6 +17,7 @@ from entropy_sim.kernels import kernel
 from entropy_sim.quadrotor import interface
 from entropy_sim.quadrotor.airframe import Airframe, airframe
 from entropy_sim.references import reference
+from entropy_sim.references.reference import SETPOINT_SIZE
 from entropy_sim.robot_constants import STOCK, Constants
 from entropy_sim.rotations import axes_of, quaternion
 from entropy_sim.vectors import clamp, minus, norm, vector
@@ -34,6 +35,7 @@ LIMITS = {
 }
 # The fallback's gains, and each robot's memories: of its observation, its fallback and its delay estimate.
 OwnArrays = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+_UNUSED = np.zeros((1, SETPOINT_SIZE))
 
 
 class Control(ControlStep[np.ndarray]):
@@ -164,3 +166,22 @@ def _command_all(
             interface.mix_action(frame, actions[robot], command)
         ease(watches[robot], last_commands[robot], command)
         interface.remember_command(memory, command)
+
+
+class Descent:
+    """Levels out, descends, and cuts the motors on the floor. A driver holds one, to land without the policy node."""
+
+    def __init__(self, kind: type[Control] = Control, constants: Constants = STOCK) -> None:
+        self._control = kind(None, constants=constants)
+
+    def note_floor(self, sensed: np.ndarray) -> None:
+        self._control.landings.note_floor(sensed[None])
+
+    def begin(self, sensed: np.ndarray, settled: np.ndarray) -> None:
+        self._control.take_over(settled)
+        self._control.monitor.stopping[0] = True
+
+    def command(self, sensed: np.ndarray) -> np.ndarray | None:
+        """The command for this period, or None once the motors should be off."""
+        command = self._control.step(sensed[None], _UNUSED)[0]
+        return None if self._control.landings.down[0] else command

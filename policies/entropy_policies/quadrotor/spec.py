@@ -7,8 +7,7 @@ from functools import partial
 import numpy as np
 
 from entropy_policies.heads import SURPRISE
-from entropy_policies.quadrotor.control import LIMITS, Control
-from entropy_policies.quadrotor.descent import Descent
+from entropy_policies.quadrotor.control import LIMITS, Control, Descent
 from entropy_policies.quadrotor.episodes import RandomTrajectories, TrajectoryEpisodes
 from entropy_policies.quadrotor.hyperparameters import BY_MOTORS, BY_RATES
 from entropy_policies.quadrotor.imitation import GeometricTask

@@ -83,10 +83,8 @@ def board_findings(info: BoardInfo, status: Status, imu_rate: float) -> Iterator
     fix = "restart the board; if it was tipped over, lay it flat"
     yield Finding("IMU", imu_rate >= 0.5 / IMU_PERIOD, f"{imu_rate:.0f} records a second", fix)
     if status.drift is not None:
-        detail, fix = (
-            f"{math.degrees(status.drift):+.1f}°/s at rest",
-            "keep it still, or calibrate its IMU in Petoi's app",
-        )
+        detail = f"{math.degrees(status.drift):+.1f}°/s at rest"
+        fix = "keep it still, or calibrate its IMU in Petoi's app"
         yield Finding("yaw drift", not status.drift_refusal(), detail, fix)
     detail = f"roll {math.degrees(status.angles.roll):+.1f}°, pitch {math.degrees(status.angles.pitch):+.1f}°"
     fix = (
