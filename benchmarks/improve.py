@@ -22,7 +22,7 @@ from entropy_training.improvement.findings import describe
 from entropy_training.improvement.fine_tuning import settings_for, task_failure_rate
 from entropy_training.improvement.identification import identify
 from entropy_training.improvement.improve import fine_tune, improve
-from entropy_training.improvement.randomization import RandomizedTask
+from entropy_training.improvement.randomization import RandomizedTask, with_known_faults
 from entropy_training.rollout import rollout
 
 FITTED = {
@@ -89,7 +89,8 @@ def blind_policy(folder, task, method, seed):
     """With the method, steps and references that the bag led to."""
     robot, old, path = robot_spec(task), load_policy(f"{task}-ppo"), folder / f"blind-{task}-{method}-{seed}.onnx"
     settings, reference = settings_for(robot, {"method": method}), load_reference(old, None)
-    changes, starts = blind_changes(task, seed), np.zeros((0, STATE_SIZE))
+    changes = with_known_faults(robot, blind_changes(task, seed), [], settings.known_faults, seed)
+    starts = np.zeros((0, STATE_SIZE))
     randomized = RandomizedTask(old, reference, settings.num_envs, seed, changes, starts)
     fine_tune(old, randomized, settings, seed, path, False)
     return path

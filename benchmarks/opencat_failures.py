@@ -26,7 +26,7 @@ from entropy_training.improvement.findings import describe
 from entropy_training.improvement.fine_tuning import settings_for
 from entropy_training.improvement.identification import identify
 from entropy_training.improvement.improve import fine_tune, improve
-from entropy_training.improvement.randomization import RandomizedTask
+from entropy_training.improvement.randomization import RandomizedTask, with_known_faults
 from entropy_training.opencat.replay import PARAMETERS
 from entropy_training.rollout import rollout
 
@@ -145,7 +145,9 @@ def blind():
         index = [one.name for one in PARAMETERS].index(random.choice(names))
         row[index] = PARAMETERS[index].deviation(random.uniform(*BLIND[kind]))
     settings, path = settings_for(ROBOT, {}), folder / "blind.onnx"
-    task = RandomizedTask(POLICY, WALK, settings.num_envs, 0, changes, np.zeros((0, 13)))
+    task = RandomizedTask(
+        POLICY, WALK, settings.num_envs, 0, with_known_faults(ROBOT, changes, [], 0, 0), np.zeros((0, 13))
+    )
     fine_tune(POLICY, task, settings, 0, path, False)
     show_scores("blind", ec.load_policy(path))
 

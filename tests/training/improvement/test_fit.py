@@ -7,11 +7,12 @@ import pytest
 from entropy_policies.registry import robot_spec
 from entropy_sim.alterations import Alterations
 from entropy_sim.errors import InputError
+from entropy_training.improvement.cases import Repair
 from entropy_training.improvement.dataset import read_dataset
 from entropy_training.improvement.findings import describe, nearest_faults, values_of
 from entropy_training.improvement.identification import identify
 from entropy_training.improvement.predictor import batched_task
-from entropy_training.improvement.randomization import failure_states
+from entropy_training.improvement.randomization import failure_states, with_known_faults
 
 
 def usual_reference(robot):
@@ -167,6 +168,17 @@ def test_a_parameter_does_what_its_fault_does(task, fault, values):
 def test_one_fault_stands_for_all_parameters_of_its_kind(task, values, faults):
     robot = robot_spec(task)
     assert nearest_faults(robot, healthy(robot) | values) == faults
+
+
+def test_known_faults_strike_any_rotor_and_blow_either_way():
+    robot = robot_spec("quadrotor")
+    names, earlier = [*healthy(robot), "push"], [Repair(changed={"motor_lag": 2})]
+    rows = with_known_faults(robot, np.zeros((300, len(names) - 1)), earlier, 0.5, 0)
+    assert not rows[:300].any() and np.count_nonzero(rows[300:], axis=1).tolist() == [1] * 300
+    lowest, highest = (dict(zip(names, ends, strict=True)) for ends in (rows.min(axis=0), rows.max(axis=0)))
+    motors = {name for name in names if "front" in name or "back" in name}
+    assert {name for name in names if lowest[name] < 0} == {*motors, "wind_x", "wind_y", "push"}
+    assert highest["wind_y"] == pytest.approx(8, rel=0.2) and highest["motor_lag"] == pytest.approx(0.7, rel=0.2)
 
 
 def test_refuses_bags_that_it_cannot_use(bag):

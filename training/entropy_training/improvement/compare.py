@@ -152,7 +152,7 @@ def run_gate(
     """Run both policies under each condition, and judge them.
 
     Only the nominal case and the `targets` can make `new` better, and any case can make it worse. The robot's standard
-    faults and both policies' repairs are added to the `others`. Any `doubts` rule out `better`.
+    faults and both policies' repairs are added to the `others`. One of the `doubts` rules out `better`.
     """
     robot, many = robot_of(old), min(MOST, _MANY * episodes)
     earlier, latest = repairs_of(robot, old), _latest_repairs(old, new)

@@ -80,16 +80,17 @@ def nearest_faults(robot: RobotSpec, fitted: dict[str, float]) -> list[str]:
     """
     faults = []
     for name, own in robot.parameters.faults.items():
-        kind = [one for one in robot.parameters.identifiable if _fields(one) == _fields(own)]
+        kind = [one for one in robot.parameters.identifiable if same_kind(one, own)]
         if sizes := [fitted[one.name] for one in kind if fitted[one.name] != one.healthy]:
             size = min(sizes) if own.is_factor or len(kind) == 1 else math.hypot(*sizes)
             faults += [f"{name}={size:.3g}"] * (KINDS[name].lowest <= size <= KINDS[name].highest)
     return faults
 
 
-def _fields(parameter: Parameter) -> set[str]:
-    """The fields of a robot's record that it affects."""
-    return {key if isinstance(key, str) else key[0] for key in parameter.effects}
+def same_kind(*parameters: Parameter) -> bool:
+    """Whether they affect the same fields of a robot's record, as the motors do, or the axes of the wind."""
+    first, *others = ({key if isinstance(key, str) else key[0] for key in one.effects} for one in parameters)
+    return all(other == first for other in others)
 
 
 def _some(names: list[str]) -> str:

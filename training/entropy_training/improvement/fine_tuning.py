@@ -35,6 +35,7 @@ class FineTuneSettings(PpoSettings, frozen=True):
     """PPO's settings, and those of the two methods."""
 
     method: Literal["anchor", "rescue"] = "anchor"  # `rescue` trains a recovery policy
+    known_faults: float = Field(0.0, ge=0, le=0.9)  # the share of faults that are standard ones or earlier repairs
     anchored: float = Field(
         0.7, ge=0.05, le=1
     )  # the share of a healthy robot's steps, the best, that keep the old actions

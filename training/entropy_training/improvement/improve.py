@@ -34,7 +34,7 @@ from entropy_training.improvement.fine_tuning import (
     task_failure_rate,
 )
 from entropy_training.improvement.identification import identify
-from entropy_training.improvement.randomization import RandomizedTask, failure_states, sample_faults
+from entropy_training.improvement.randomization import RandomizedTask, failure_states, sample_faults, with_known_faults
 from entropy_training.improvement.recovery import RecoveryPpo
 from entropy_training.json_file import Json
 from entropy_training.runs import POLICY
@@ -136,7 +136,8 @@ def improve(
     repairs = distinct(robot, [repair_of(robot, findings[index]) for index in feasible])
     chosen = settings_for(robot, settings or {}, [_largest(robot, one.change) for one in estimates if one.change.any()])
     starts = np.concatenate([failure_states(datasets[index]) for index in feasible])
-    task = RandomizedTask(old, loaded, chosen.num_envs, seed, sample_faults(old, estimates, loaded, seed), starts)
+    drawn = with_known_faults(robot, sample_faults(old, estimates, loaded, seed), earlier, chosen.known_faults, seed)
+    task = RandomizedTask(old, loaded, chosen.num_envs, seed, drawn, starts)
     origin: dict[str, object] = {"improved_from": Path(old.name).name, "fitted": fitted}
     origin[REPAIRS] = [repair.model_dump() for repair in distinct(robot, [*earlier, *repairs])]
     with TemporaryDirectory() as scratch:

@@ -13,18 +13,21 @@ from entropy_policies.spec import RobotSpec
 from entropy_sim import state
 from entropy_sim.alterations import LONGEST_DELAY, Alterations, numbers_of
 from entropy_sim.kernels import Record, kernel
+from entropy_sim.parameters import PUSH
 from entropy_sim.randomness import uniform
 from entropy_sim.rotations import about_z, axes_of, product, quaternion, to_world, yaw_of
 from entropy_sim.task import Step, Task
 from entropy_sim.vectors import clamp, plus, store, vector
+from entropy_training.improvement.cases import Repair, standard_faults
 from entropy_training.improvement.dataset import Dataset, rotations, world_velocities
-from entropy_training.improvement.findings import values_of
+from entropy_training.improvement.findings import same_kind, values_of
 from entropy_training.improvement.identification import Estimate
 from entropy_training.improvement.predictor import batched_task
 
 _FAULTY_SHARE = 0.75  # of the environments
 _START_SHARE = 0.25  # of their episodes, which start in a state from before a failure
 _SIZES = 0.6, 1.2, 1.35  # the least, likeliest and most of a change. Beyond 1 lies the margin of safety.
+_KNOWN_SIZES = 0.6, 1.2  # the same, of a standard fault or an earlier repair
 _DRAWS = 256
 _UNOBSERVED_SHARE = 0.35  # the chance of each change that identification can miss
 _LEAD = 1.0  # seconds before the failure, from which states are taken
@@ -49,6 +52,27 @@ def _unobserved(robot: RobotSpec, random: np.random.Generator) -> list[float]:
     spans = {name: span for name, span in robot.repair.unobservable.items() if random.random() < _UNOBSERVED_SHARE}
     parameters = robot.parameters.identifiable
     return [one.deviation(random.uniform(*spans[one.name])) if one.name in spans else 0 for one in parameters]
+
+
+def with_known_faults(
+    robot: RobotSpec, rows: np.ndarray, earlier: Sequence[Repair], share: float, seed: int
+) -> np.ndarray:
+    """Add a column for a push, and make this share of the rows standard faults and earlier repairs.
+
+    Training on them keeps the robustness that the policy has. So as not to train on the gate's own cases, a standard
+    fault strikes any actuator or axis of its kind, and in either direction if it has one.
+    """
+    random, parameters = np.random.default_rng([seed, 1]), (*robot.parameters.identifiable, PUSH)
+    known = [[np.append(repair.deviations(robot), repair.push)] for repair in earlier]
+    for fault in standard_faults(robot):
+        own = robot.parameters.faults[fault.name]
+        units = np.eye(len(parameters))[[same_kind(one, own) for one in parameters]]
+        signs = (1, -1) if own.bounds and not sum(own.bounds) else (1,)
+        if variants := [sign * own.deviation(fault.size) * unit for unit in units for sign in signs]:
+            known.append(variants)
+    count = round(len(rows) * share / (1 - share)) if known else 0
+    added = [random.choice(known[index % len(known)]) * random.uniform(*_KNOWN_SIZES) for index in range(count)]
+    return np.vstack([np.pad(rows, ((0, 0), (0, 1))), *added])
 
 
 def failure_states(data: Dataset) -> np.ndarray:
@@ -105,7 +129,7 @@ class RandomizedTask(TaskWrapper):
     Args:
         policy: Gives the robot, its config and the variant of its task.
         reference: What the gate will ask for. Some robots train near it.
-        faults: Rows of deviations to draw from.
+        faults: Rows of `with_known_faults` to draw from.
         starts: Rows of `failure_states` to draw from.
     """
 
@@ -116,7 +140,7 @@ class RandomizedTask(TaskWrapper):
         make_task = partial(near, reference, config=policy.metadata.task_config) if near else robot.make_task
         super().__init__(task := batched_task(make_task, count, seed, policy.metadata.constants))
         self._faulty, self._starts = task.world.robots[: round(_FAULTY_SHARE * count)], starts
-        self._full = Alterations(robot.parameters.identifiable, self._faulty.dtype, faults)
+        self._full = Alterations((*robot.parameters.identifiable, PUSH), self._faulty.dtype, faults)
         self.ramp(1.0)
 
     def ramp(self, share: float) -> None:

@@ -57,7 +57,7 @@ def _paired_shares(gaps: np.ndarray) -> tuple[float, float]:
 
 
 def judge(conditions: Sequence[Condition], doubts: Sequence[str] = ()) -> tuple[Verdict, str]:
-    """The verdict and its reason. Any of the caller's `doubts` rules out `better`."""
+    """The verdict and its reason. A doubt of the caller's rules out `better`."""
     said: dict[Verdict | None, list[str]] = defaultdict(list)
     for verdict, words in judge_each(conditions):
         said[verdict].append(words)
