@@ -5,11 +5,8 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from entropy_ctrl.run import run
-from entropy_policies.bags.flight import Recording, read_flight
+import entropy_ctrl as ec
 from entropy_sim.files import create_dated_folder
-from entropy_training.improvement.improve import improve
-from entropy_training.train import train
 
 FAULT_TIME, AFTER = 11.0, 4.0  # seconds: the fault comes after take-off and one lap
 FAULT = f"latency=0.04@{FAULT_TIME:g}"
@@ -19,16 +16,16 @@ COLOURS = {"policy": "tab:blue", "fallback": "tab:orange"}
 
 def fly(policy: Path, folder: Path) -> None:
     bags = {"record": folder / "flight", "failure_folder": folder}
-    flown = run("quadrotor", policy=policy, faults=[FAULT], duration=FAULT_TIME + AFTER, **bags)
-    if flown["rmse_m"] is None:
-        raise SystemExit(f"The flight ended before its lap: {flown['failure']}. Is the machine busy?")
-    print(f"   Error {100 * flown['rmse_m']:.1f} cm. State to command in {flown['latency_p50_ms']:.2f} ms.")
-    alarm = f"The monitor handed over to the geometric controller: {flown['last_alarm']}."
-    print(f"   {alarm if flown['alarms'] else 'No alarm: the policy kept control throughout.'}")
-    print(f"   {flown['failure'] or 'The robot flew on, and landed.'}")
+    flown = ec.run("quadrotor", policy=policy, faults=[FAULT], duration=FAULT_TIME + AFTER, **bags)
+    if flown.rmse_m is None:
+        raise SystemExit(f"The flight ended before its lap: {flown.failure}. Is the machine busy?")
+    print(f"   Error {100 * flown.rmse_m:.1f} cm. State to command in {flown.latency_p50_ms:.2f} ms.")
+    alarm = f"The monitor handed over to the geometric controller: {flown.last_alarm}."
+    print(f"   {alarm if flown.alarms else 'No alarm: the policy kept control throughout.'}")
+    print(f"   {flown.failure or 'The robot flew on, and landed.'}")
 
 
-def plot(flights: dict[str, Recording], path: Path) -> None:
+def plot(flights: dict[str, ec.Recording], path: Path) -> None:
     figure = Figure(figsize=(11, 4.2), layout="constrained")
     columns = figure.subplots(2, len(flights), sharex=True, sharey="row", squeeze=False).T
     for (title, flight), (error, rate) in zip(flights.items(), columns, strict=True):
@@ -51,7 +48,7 @@ def plot(flights: dict[str, Recording], path: Path) -> None:
 def main() -> None:
     folder = create_dated_folder(Path("demo"), "demo")
     print("1. Training a policy. The first time, compiling the simulation takes longer than that.")
-    trained = train("quadrotor", out=folder / "run")
+    trained = ec.train("quadrotor", out=folder / "run")
     print(f"   {trained.steps:,} steps in {trained.learn_s:.1f} s: {trained.policy}")
 
     print(f"2. Flying a figure eight over ROS 2, in PyBullet, with the fault {FAULT}.")
@@ -60,7 +57,7 @@ def main() -> None:
         raise SystemExit("Nothing failed, so there is no bag to learn from.")
 
     print("3. Improving the policy from the failure bag. It is not told what the fault was.")
-    improved = improve(trained.policy, bags, out=folder / "improved")
+    improved = ec.improve(trained.policy, bags, out=folder / "improved")
     print("   " + improved.as_text().replace("\n", "\n   "))
 
     titles = {"before": "As trained"}
@@ -69,8 +66,8 @@ def main() -> None:
     else:
         print("4. Flying the new policy through the same fault, in simulation.")
         fly(improved.policy, folder / "after")
-        titles["after"] = f"Trained further from that flight's bag (verdict: {improved.verdict})"
-    plot({title: read_flight(folder / name / "flight") for name, title in titles.items()}, folder / "handover.png")
+        titles["after"] = f"Fine-tuned from that flight's bag (verdict: {improved.verdict})"
+    plot({title: ec.read_bag(folder / name / "flight") for name, title in titles.items()}, folder / "handover.png")
     print(f"5. The flights are plotted in {folder / 'handover.png'}")
     advice = "deploy the new policy" if improved.passed else "keep the old policy, for the reasons under step 3"
     print(f"   The verdict is '{improved.verdict}': {advice}.")

@@ -1,4 +1,4 @@
-"""examples/rover, installed by pip: it trains, exports, and runs over ROS in simulation and through its own driver."""
+"""examples/rover, installed by pip: it trains, improves, and runs over ROS in simulation and through its own driver."""
 
 import os
 import pty
@@ -24,6 +24,8 @@ from entropy_sim.plugins.loading import load_model
 from entropy_sim.plugins.world import ModelWorld
 from entropy_training.algorithms import ALGORITHMS
 from entropy_training.evaluate import evaluate
+from entropy_training.improvement.compare import compare
+from entropy_training.improvement.improve import improve
 from entropy_training.reports.report import report
 from entropy_training.sweeps.sweep import sweep
 from entropy_training.train import train
@@ -118,6 +120,18 @@ def test_over_ros_a_weak_motor_brings_a_hand_over_and_a_bag(policy, probe):
     assert 130 < (moves.sources == "policy").sum() < 160
     assert flight.states[-1, 0] > 1.5 and abs(flight.states[-1, state.VELOCITY]) < 0.05
     assert inspect(bag)["lacks"] == [] and "turn_error_radps" in Path(report(bag)["report"]).read_text()
+
+
+def test_a_bag_of_a_weak_motor_gives_its_size_and_a_better_policy(policy, probe, tmp_path):
+    options = {"duration": 6, "lockstep": True, "namespace": probe.namespace, "record": tmp_path / "bag"}
+    run("rover", policy=policy, faults=["motor=0.6@3"], failure_folder=tmp_path, **options)
+    settings = {"steps": 1_000_000}
+    result = improve(policy, [tmp_path / "bag"], out=tmp_path / "new", settings=settings, episodes=10, progress=False)
+    assert result.findings[0].changed == pytest.approx({"motor": 0.6}, rel=0.02)
+    assert result.verdict == "better", result.as_text()
+    names = {condition["name"] for condition in result.comparison["conditions"]}
+    assert {"latency=0.03@4", "noise=3.32@4", "motor=0.638@4"} < names
+    assert compare(result.policy, policy, faults=result.faults, episodes=10).verdict == "worse"
 
 
 def test_its_driver_moves_only_while_armed_and_stops_by_itself(policy, probe, line, board):
