@@ -40,7 +40,7 @@ class RepairSpec(NamedTuple):
     identify: str = ""
     infeasible: Callable[..., str | None] = lambda *_: None
     make_task: Callable[..., RobotTask] | None = None
-    fine_tuning: Mapping[str, object] = {**FINE_TUNING, "known_faults": 0.4, "anchor": 0}
+    fine_tuning: Mapping[str, object] = {**FINE_TUNING, "known_faults": 0.4, "anchor": 5, "anchored": 0.9}
     recovery: Mapping[str, object] = {}
     recovery_for: Collection[str] = ()
     margins: Mapping[str, float] = _MARGINS
