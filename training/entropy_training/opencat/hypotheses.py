@@ -27,8 +27,8 @@ _RANGES = {
     "servo_lag": [(2.0, 4.0)],
     "latency": [(0.03, 0.3)],
 }
-# As deviations, and then an impact's range in m/s.
-_SIZES = [*([tuple(map(one.deviation, span)) for span in _RANGES[one.name]] for one in PARAMETERS), [(0.3, 1.2)]]
+_SIZES = [np.vectorize(one.deviation)(_RANGES[one.name]) for one in PARAMETERS]  # as deviations
+_SIZES.append(np.array([(0.3, 1.2)]))  # of an impact, m/s
 
 IMPACT = len(PARAMETERS)  # a hypothesis is the indices of what changed, or this alone
 Hypothesis = tuple[int, ...]

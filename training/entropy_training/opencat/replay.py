@@ -33,7 +33,7 @@ class Replay:
         self._data, self._world = data, data.robot.open_world("batched", count, seed, (), data.constants)
         self._world.reset()
         self.robots, self._numbers = self._world.robots, numbers_of(self._world.robots)
-        marked = np.zeros(1, self.robots.dtype)
+        marked: np.ndarray = np.zeros(1, self.robots.dtype)
         marked[list(_FIELDS)] = 1
         self._columns, self._drawn = np.flatnonzero(numbers_of(marked)), self.robots.copy()
         self.prior = self._numbers[:, self._columns]
