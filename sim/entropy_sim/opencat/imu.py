@@ -9,14 +9,14 @@ import math
 from entropy_sim.kernels import Record, kernel
 from entropy_sim.opencat import constants as c
 from entropy_sim.randomness import normal_vector
-from entropy_sim.rotations import axes_of, quaternion, to_body, turned
+from entropy_sim.rotations import Quaternion, axes_of, quaternion, to_body, turned
 from entropy_sim.vectors import Vector, clamp, cross, dot, minus, norm, plus, scaled, store, vector
 from entropy_sim.worlds.world import Fields
 
 SAMPLE_PERIOD = 0.006  # the firmware reads the chip once more than 5 ms have passed
 _MEAN_OF = 4
 _BETA, _ZETA = math.sqrt(0.75) * math.radians(40), math.sqrt(0.75) * math.radians(2)  # rad/s, rad/s^2
-_YAW_DEAD_BAND = math.radians(0.1)  # in one sample
+_YAW_DEAD_BAND = math.tan(math.radians(0.1))  # the tangent of a turn in one sample
 _ACCELERATION_RANGE, _RATE_RANGE = 2 * c.GRAVITY, math.radians(250)
 
 # Fields of a robot's record. Vectors are in the body frame, unless they say otherwise.
@@ -25,7 +25,6 @@ FIELDS: Fields = [
     ("gyro_bias", float, 3),  # as the filter estimates it
     ("ups", float, (_MEAN_OF, 3)),  # the estimated vertical at each of the last samples, newest first
     ("felt", float, 3),  # the accelerometer's last sample: +g along z at rest
-    ("estimated_yaw", float),
     ("ignored_yaw", float),  # the sum of the turns inside the dead band
     ("last_velocity", float, 3),  # world frame
     ("sample_wait", float),  # s
@@ -33,9 +32,27 @@ FIELDS: Fields = [
 
 
 @kernel
-def _up_and_yaw(robot: Record) -> tuple[Vector, float]:
-    x, y, z = axes_of(quaternion(robot.estimate))
-    return (x[2], y[2], z[2]), math.atan2(x[1], x[0])
+def _up(attitude: Quaternion) -> Vector:
+    """The vertical in the body frame, for a unit quaternion."""
+    w, x, y, z = attitude
+    return 2 * (x * z - w * y), 2 * (y * z + w * x), 1 - 2 * (x * x + y * y)
+
+
+@kernel
+def _heading(attitude: Quaternion) -> tuple[float, float]:
+    """The cosine and sine of the yaw, times a common factor."""
+    w, x, y, z = attitude
+    return w * w + x * x - y * y - z * z, 2 * (x * y + w * z)
+
+
+@kernel
+def _ignored_turn(before: Quaternion, after: Quaternion) -> float:
+    """The change of yaw if it is inside the dead band, or else 0. It avoids atan2, which is slow."""
+    (x0, y0), (x1, y1) = _heading(before), _heading(after)
+    sine, cosine = x0 * y1 - y0 * x1, x0 * x1 + y0 * y1
+    wraps = (x1 < 0) & (y0 * y1 < 0)  # the firmware sees a jump of a whole turn at 180°
+    tangent = sine / cosine
+    return tangent - tangent**3 / 3 if (abs(sine) < _YAW_DEAD_BAND * cosine) & (not wraps) else 0.0
 
 
 @kernel
@@ -44,7 +61,7 @@ def settle(robot: Record) -> None:
     store(robot.estimate, 0, quaternion(robot.attitude))
     store(robot.last_velocity, 0, vector(robot.velocity))
     store(robot.gyro_bias, 0, (0.0, 0.0, 0.0))
-    up, robot.estimated_yaw = _up_and_yaw(robot)
+    up = to_body(axes_of(quaternion(robot.attitude)), (0.0, 0.0, 1.0))
     robot.ignored_yaw = robot.sample_wait = 0.0
     for age in range(_MEAN_OF):
         store(robot.ups[age], 0, up)
@@ -60,19 +77,18 @@ def filter_sample(robot: Record, felt: Vector, rates: Vector) -> None:
     miss = minus(up, felt_up)
     # The gradient has a part that turns the quaternion, and one that stretches it. The step's length counts both.
     turning, stretching = cross(up, felt_up), dot(up, miss) - miss[2]
-    unit = 1 / max(math.sqrt(dot(turning, turning) + stretching * stretching), 1e-12)
-    store(robot.gyro_bias, 0, plus(vector(robot.gyro_bias), turning, 2 * _ZETA * SAMPLE_PERIOD * unit))
-    corrected = plus(minus(rates, vector(robot.gyro_bias)), turning, -2 * _BETA * unit)
-    seconds = SAMPLE_PERIOD / (1 - _BETA * SAMPLE_PERIOD * stretching * unit)
-    store(robot.estimate, 0, turned(quaternion(robot.estimate), scaled(corrected, seconds)))
+    length = max(math.sqrt(dot(turning, turning) + stretching * stretching), 1e-12)
+    bias, before = vector(robot.gyro_bias), quaternion(robot.estimate)
+    # The corrected rates, with the new bias, times `length`: the turn then waits for only one division.
+    corrected = plus(scaled(minus(rates, bias), length), turning, -2 * (_BETA + _ZETA * SAMPLE_PERIOD))
+    after = turned(before, scaled(corrected, SAMPLE_PERIOD / (length - _BETA * SAMPLE_PERIOD * stretching)))
+    store(robot.gyro_bias, 0, plus(bias, turning, 2 * _ZETA * SAMPLE_PERIOD / length))
+    store(robot.estimate, 0, after)
 
-    up, yaw = _up_and_yaw(robot)
-    if abs(yaw - robot.estimated_yaw) < _YAW_DEAD_BAND:
-        robot.ignored_yaw += yaw - robot.estimated_yaw
-    robot.estimated_yaw = yaw
+    robot.ignored_yaw += _ignored_turn(before, after)
     for age in range(_MEAN_OF - 1, 0, -1):
         store(robot.ups[age], 0, vector(robot.ups[age - 1]))
-    store(robot.ups[0], 0, up)
+    store(robot.ups[0], 0, _up(after))
     store(robot.felt, 0, felt)
 
 
@@ -106,4 +122,5 @@ def read_imu(robot: Record) -> Vector:
     for age in range(_MEAN_OF):
         up = plus(up, vector(robot.ups[age]))
     roll, pitch = math.atan2(up[1], up[2]), math.atan2(-up[0], math.hypot(up[1], up[2]))
-    return plus((roll, pitch, robot.estimated_yaw - robot.ignored_yaw), vector(robot.imu_bias))
+    cosine, sine = _heading(quaternion(robot.estimate))
+    return plus((roll, pitch, math.atan2(sine, cosine) - robot.ignored_yaw), vector(robot.imu_bias))

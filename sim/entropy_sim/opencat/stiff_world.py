@@ -101,5 +101,6 @@ def _move_all(robots: np.ndarray, all_targets: np.ndarray, legs: np.ndarray, con
             store(robot.attitude, 0, turned(quaternion(robot.attitude), scaled(rates, PASS)))
             sense(robot, PASS)
             _turn_joints(robot, legs, axes, contacts)
-            aim_legs(robot, legs)
-            axes = axes_of(quaternion(robot.attitude))
+            if this_pass + 1 < PASSES:
+                aim_legs(robot, legs)
+                axes = axes_of(quaternion(robot.attitude))

@@ -86,7 +86,6 @@ def _turn(robot: Record, yaw: float) -> None:
     store(robot.estimate, 0, product(turn, quaternion(robot.estimate)))
     store(robot.velocity, 0, to_world(axes_of(turn), vector(robot.velocity)))
     store(robot.last_velocity, 0, to_world(axes_of(turn), vector(robot.last_velocity)))
-    robot.estimated_yaw = wrapped(robot.estimated_yaw + yaw)
 
 
 @kernel
