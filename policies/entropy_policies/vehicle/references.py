@@ -93,6 +93,7 @@ class TrackTracker(Tracker[Track | None]):
         if reference:
             require_steerable(reference, control.car)
         self._control, self.memory, self._sensed = control, control.memories[0], np.zeros(state.STATE_SIZE)
+        self._progress = control.memories["progress"]  # far quicker to read each step than a field of `memory`
         self.take_limits({})
         x, y, yaw = reference.start if reference else ORIGIN
         self.at_rest = (x, y, REST_HEIGHT, math.cos(yaw / 2), 0, 0, math.sin(yaw / 2), *[0] * 6)
@@ -123,17 +124,17 @@ class TrackTracker(Tracker[Track | None]):
 
     def after_step(self) -> None:
         control, memory, arc = self._control, self.memory, self.arc
-        stopping = control.monitor.stopping[0]
+        stopping, progress = control.monitor.stopping.item(0), self._progress.item(0)
         if arc is not None and arc.speed < 0 and self._sensed[state.VELOCITY] < SLOWEST and not stopping:
             # Policies drive forwards only. At this speed the tyres hardly slip, and geometry is enough.
             control.commands[0] = math.atan(control.car.wheelbase * arc.curvature), arc.speed
             control.overruled()
-        on_track = self.approach.track is None and value_at(self.rows, memory["progress"], SPEED) > 0
+        on_track = self.approach.track is None and value_at(self.rows, progress, SPEED) > 0
         self.scored = on_track and (self.scored or bool(memory["at_pace"]))
         if stopping:
             self.finished = bool(memory["speed"] == 0)
         elif arc is None and self.approach.track is None:
-            self.finished = self._has_passed_the_end()
+            self.finished = self._has_passed_the_end(progress)
 
     def signals(self) -> list[float]:
         """x, y and yaw of the line abreast of the car, and the speed that it should have."""
@@ -223,11 +224,11 @@ class TrackTracker(Tracker[Track | None]):
             memory["progress"] += way.entry - way.rows
             self.rows, self.approach = self._track.rows, NO_APPROACH
 
-    def _has_passed_the_end(self) -> bool:
+    def _has_passed_the_end(self, progress: float) -> bool:
         """Stopped at the end of an open track, or a whole scored lap round a closed one."""
-        progress, end = self.memory["progress"], self._track.end
+        end = self._track.end
         if not self._track.closed:
             return bool(progress >= end - 1 and self.memory["speed"] == 0)
         if self.scored:
             self._lap_end = min(self._lap_end, progress + end)
-        return bool(progress >= self._lap_end)
+        return progress >= self._lap_end

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from entropy_sim.kernels import kernel
 from entropy_sim.rotations import axes_of, quaternion, to_body
 from entropy_sim.state import ATTITUDE, POSITION, RATES, STATE_SIZE, VELOCITY
-from entropy_sim.vectors import store, vector
+from entropy_sim.vectors import minus, norm, store, vector
 
 TARGET_SIZE = 6  # position and velocity, in the world frame
 
@@ -41,10 +41,11 @@ class Situation(States):
 
     def __init__(self, rows: np.ndarray, targets: np.ndarray, command: np.ndarray) -> None:
         super().__init__(rows)
-        self.offset = self.to_body(targets[:, :3] - self.position)  # from the robot to its target
-        self.target_velocity = self.to_body(targets[:, 3:])
-        self.distance = np.sqrt(np.einsum("ij,ij->i", self.offset, self.offset))
-        self.command = command
+        # Both are in the body frame. The offset is from the robot to its target.
+        self.offset, self.target_velocity = np.empty((len(rows), 3)), np.empty((len(rows), 3))
+        self.offset[:], self.target_velocity[:] = targets[:, :3], targets[:, 3:]
+        self.distance, self.command = np.empty(len(rows)), command
+        _relate_all(rows, self.offset, self.target_velocity, self.distance)
 
 
 def planar_state(
@@ -69,6 +70,17 @@ def at_origin(count: int) -> States:
 def standing(positions: np.ndarray) -> np.ndarray:
     """Targets that stay at these positions."""
     return np.hstack([positions, np.zeros_like(positions)])
+
+
+@kernel
+def _relate_all(rows: np.ndarray, places: np.ndarray, velocities: np.ndarray, distances: np.ndarray) -> None:
+    """Move each target's position and velocity into its robot's frame, in place."""
+    for robot in range(len(rows)):
+        axes = axes_of(quaternion(rows[robot], ATTITUDE))
+        offset = to_body(axes, minus(vector(places[robot]), vector(rows[robot], POSITION)))
+        store(places[robot], 0, offset)
+        store(velocities[robot], 0, to_body(axes, vector(velocities[robot])))
+        distances[robot] = norm(offset)
 
 
 @kernel

@@ -20,25 +20,25 @@ class Change(NamedTuple):
     sets: bool = False  # whether the size replaces the record's value
 
     def apply_if_due(self, robots: np.ndarray) -> None:
-        if np.count_nonzero(due := robots["steps"] == self.step):
-            self.apply(robots, due)
+        if _any_at(robots, self.step):
+            self.apply(robots, robots["steps"] == self.step)
 
     def apply(self, robots: np.ndarray, which: np.ndarray) -> None:
         """Change the robots of a mask."""
-        parameter, (low, high) = self.parameter, self.sizes
-        sizes = np.full(np.count_nonzero(which), low, float)
+        parameter, (low, high), (indices,) = self.parameter, self.sizes, which.nonzero()
+        sizes = np.full(len(indices), low, float)
         if low < high:
-            _draw_all(robots, which.nonzero()[0], low, high, sizes)
+            _draw_all(robots, indices, low, high, sizes)
         mark_edited(robots, which)
         if parameter.inject:
             return parameter.inject(robots, which, sizes)
         for values, amount in parameter.targets(robots):
             if self.sets:
-                values.T[..., which] = sizes
+                values.T[..., indices] = sizes
             elif parameter.is_factor:
-                values.T[..., which] *= (sizes + (1 - parameter.healthy)) ** amount
+                values.T[..., indices] *= (sizes + (1 - parameter.healthy)) ** amount
             else:
-                values.T[..., which] += (sizes - parameter.healthy) * amount
+                values.T[..., indices] += (sizes - parameter.healthy) * amount
 
 
 def fault_changes(parameters: Parameters, faults: Sequence[Fault], period: float) -> list[Change]:
@@ -63,6 +63,14 @@ def mark_edited(robots: np.ndarray, which: np.ndarray) -> None:
     """Flag jointed robots as changed, since PyBullet is told of their parameters only then."""
     if "edited" in (robots.dtype.names or ()):
         robots["edited"][which] = True
+
+
+@kernel
+def _any_at(robots: np.ndarray, step: int) -> bool:
+    found = False
+    for index in range(len(robots)):
+        found |= robots[index].steps == step
+    return found
 
 
 @kernel
