@@ -181,5 +181,5 @@ class RobotSpec:
     def open_world(
         self, name: str, count: int, seed: int, faults: Sequence[Fault], constants: Constants, **options: Any
     ) -> World:
-        arguments = name or self.default_world, count, seed, faults
-        return open_world(self.worlds, *arguments, constants=constants, randomization=DEFAULT_RANGES, **options)
+        options.setdefault("randomization", DEFAULT_RANGES)
+        return open_world(self.worlds, name or self.default_world, count, seed, faults, constants=constants, **options)
