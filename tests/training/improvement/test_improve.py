@@ -47,7 +47,7 @@ def uncalibrated(monkeypatch):
 def test_a_recovery_policy_holds_a_configured_robot_against_a_gale(bag, tmp_path, altered_policy, uncalibrated):
     old = altered_policy(constants={"mass": 0.04, "max_thrust": 0.15})
     failure = bag("quadrotor", "wind=12@3", policy=old, stack='{"constants": "mass=0.04,max_thrust=0.15"}')
-    result = improve(old, failure, out=tmp_path / "new", settings={"steps": 1_500_000}, episodes=10, progress=False)
+    result = improve(old, failure, out=tmp_path / "new", settings={"steps": 3_000_000}, episodes=10, progress=False)
     assert result.findings[0].changed == pytest.approx({"wind_x": 12}, rel=0.1) and "recovery policy" in result.method
     (_, nominal, _), (failures, error, _) = (one["measures"] for one in result.comparison["conditions"][:2])
     assert failures["old"] >= 0.5 and failures["new"] == 0 and error["new"] < 0.3
