@@ -90,7 +90,9 @@ def test_a_relative_path_among_the_arguments_works_from_another_folder(tmp_path,
         assert Path(file).read_text() == name
         return Walk()
 
-    monkeypatch.setitem(gymnasium.registry, "File-v0", gymnasium.envs.registration.EnvSpec("File-v0", make))
+    monkeypatch.setitem(
+        gymnasium.registry, "File-v0", gymnasium.envs.registration.EnvSpec("File-v0", make, max_episode_steps=50)
+    )
     monkeypatch.chdir(tmp_path)
     Path("map.txt").write_text("maps"), Path("maps").mkdir()
     train("File-v0", env_kwargs={"file": "map.txt", "name": "maps"}, steps=64, out="run", **SMALL)

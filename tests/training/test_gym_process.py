@@ -120,6 +120,14 @@ def test_copies_that_would_share_a_pybullet_client_earn_what_one_does(tmp_path, 
     assert evaluate(run, episodes=2)["return_mean"] == pytest.approx(FALL, abs=1e-5)
 
 
+def test_a_pybullet_client_that_the_caller_has_open_changes_nothing(tmp_path):
+    client = pybullet.connect(pybullet.DIRECT)
+    pybullet.setTimeStep(0.02, physicsClientId=client)
+    run = train("Drop-v0", out=tmp_path / "run", **QUICK).run
+    assert evaluate(run, episodes=2)["return_mean"] == pytest.approx(FALL, abs=1e-5) and pybullet.isConnected(client)
+    pybullet.disconnect(client)
+
+
 def test_resuming_and_diagnosing_keep_the_copies_apart(tmp_path, caplog):
     run = train("Drop-v0", out=tmp_path / "run", steps=60, settings={"num_envs": 2, "rollout": 30}).run
     assert train("Drop-v0", out=run, steps=120, resume=True).steps == 120 and "not exact" not in caplog.text

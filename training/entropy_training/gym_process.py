@@ -137,10 +137,23 @@ def _seed_globals(seed: int) -> None:
         torch.default_generator.manual_seed(seed)
 
 
+def _make_apart(make: MakeEnv) -> gymnasium.Env:
+    """If the environment opens a PyBullet client, make that the default in place of an inherited one."""
+    inherited, env = _pybullet_clients(), make()
+    if not 0 < inherited < _pybullet_clients():
+        return env
+    env.close()
+    pybullet = sys.modules["pybullet"]
+    for client in filter(pybullet.isConnected, range(_MAX_PYBULLET_CLIENTS)):
+        if pybullet.getConnectionInfo(client)["connectionMethod"] == pybullet.DIRECT:  # a window is the parent's
+            pybullet.disconnect(client)
+    return make()
+
+
 def _serve(make: MakeEnv, seed: int, pipe: Connection) -> None:
     try:
         _seed_globals(seed)
-        with closing(make()) as env:
+        with closing(_make_apart(make)) as env:
             pipe.send((env.observation_space, env.action_space))
             for method, argument in iter(pipe.recv, None):
                 if method == "step":

@@ -75,7 +75,7 @@ def test_each_of_its_faults_changes_the_rollout_from_its_onset(spec):
         return classical_rollout(spec, faults=faults, steps=steps, record=["states"]).trajectories["states"]
 
     nominal = states()
-    for name in spec.faults:
+    for name in spec.parameters.faults:
         faulty = states(f"{name}={sizes.get(name, 0.1)}@3")
         assert np.array_equal(faulty[:onset], nominal[:onset]) and not np.array_equal(faulty, nominal), name
 
