@@ -1,5 +1,6 @@
 """The whole loop on one machine: train, fly over ROS 2, meet a fault, learn from its bag, and judge the result."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -14,11 +15,16 @@ SHOWN = 3.0  # seconds on each side of the fault
 COLOURS = {"policy": "tab:blue", "fallback": "tab:orange"}
 
 
-def fly(policy: Path, folder: Path) -> None:
+def fly(policy: Path, folder: Path, lockstep: bool = False) -> None:
     bags = {"record": folder / "flight", "failure_folder": folder}
-    flown = ec.run("quadrotor", policy=policy, faults=[FAULT], duration=FAULT_TIME + AFTER, **bags)
+    flown = ec.run("quadrotor", policy=policy, faults=[FAULT], duration=FAULT_TIME + AFTER, lockstep=lockstep, **bags)
+    if "watchdog" in (flown.failure or "") and not lockstep:
+        print("   The machine is too busy for real time. Flying again, with the simulator waiting for each command.")
+        shutil.rmtree(folder)
+        fly(policy, folder, lockstep=True)
+        return
     if flown.rmse_m is None:
-        raise SystemExit(f"The flight ended before its lap: {flown.failure}. Is the machine busy?")
+        raise SystemExit(f"The flight ended before its lap: {flown.failure}.")
     print(f"   Error {100 * flown.rmse_m:.1f} cm. State to command in {flown.latency_p50_ms:.2f} ms.")
     alarm = f"The monitor handed over to the geometric controller: {flown.last_alarm}."
     print(f"   {alarm if flown.alarms else 'No alarm: the policy kept control throughout.'}")
