@@ -13,6 +13,7 @@ from entropy_policies.monitor import Limits, Monitor, Stages
 from entropy_policies.policy import Policy
 from entropy_sim.robot_constants import STOCK, Constants
 from entropy_sim.task import TaskSpec, TermBuffer
+from entropy_sim.terms import require_terms
 
 Reference = TypeVar("Reference")  # what the robot's tracker or episodes give for one step
 # For a kernel that makes commands: the monitor's watches, where the classical controller is in charge, the actions,
@@ -60,6 +61,7 @@ class ControlStep(ABC, Generic[Reference]):
         robot: TaskAndLimits | None = None,
     ) -> None:
         if robot:
+            require_terms(robot.task.name, "signal", robot.limits, limits)  # a limit on no signal would never trip
             spec, limits = robot.task, {**limits, **robot.limits}
         self.constants = policy.metadata.constants if policy else constants
         spec = policy.variant_of(spec) if policy else spec

@@ -14,7 +14,7 @@ from entropy_policies.pacer import Pacer
 from entropy_policies.policy import Policy, load_policy
 from entropy_policies.registry import CLASSICAL, robot_of, robot_spec
 from entropy_sim.errors import InputError
-from entropy_sim.robot_constants import STOCK, Constants
+from entropy_sim.robot_constants import STOCK, Constants, described
 
 _WARM_UP_STEPS = 9
 
@@ -51,6 +51,9 @@ class Controller:
         loaded = policy if isinstance(policy, Policy) else None if policy == CLASSICAL else load_policy(policy)
         if loaded is None and robot is None:
             raise InputError("the classical controller needs `robot`, the name of its robot")
+        if loaded and constants and constants != loaded.metadata.constants:
+            own = described(loaded.metadata.constants)
+            raise InputError(f"{loaded.name}: is for a robot with {own}, and `constants` gives {described(constants)}")
         self.robot = robot_of(loaded) if loaded and not robot else robot_spec(str(robot))
         self.name = loaded.name if loaded else "the classical controller"
         self.control = self.robot.open_control(loaded, 1, monitor, constants=constants)
@@ -80,6 +83,7 @@ class Controller:
         """
         if len(state) != self._states.shape[1]:
             raise InputError(f"a state of the {self.robot.name} has {self._states.shape[1]} numbers, not {len(state)}")
+        stamp_ns = int(stamp_ns)
         self.problem = self._validate(state)
         if self.problem:
             self._invalid_states += 1
@@ -128,6 +132,9 @@ class Controller:
     def _loaded(self, reference: object) -> object:
         if reference is None or isinstance(reference, str | Path):
             return self.references.load(str(reference or self.references.still))
+        if not isinstance(reference, self.references.kind):
+            given = type(reference).__name__
+            raise InputError(f"a {given} is no reference for the {self.robot.name}; give a name or a file")
         return reference
 
     def _warm_up(self) -> None:

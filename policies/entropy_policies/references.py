@@ -33,6 +33,7 @@ class References(ABC, Generic[R]):
 
     default: ClassVar[str]  # the name of the one that a simulation shows
     still: ClassVar[str]  # the name of the one that keeps the robot where it is
+    kind: ClassVar[type | tuple[type, ...]] = object  # of a loaded reference
     takes_cmd_vel: ClassVar[bool] = False
     knows_progress: ClassVar[bool] = False  # whether its tracker sets `finished`
 

@@ -45,6 +45,8 @@ class TaskConfig:
             for name, value in getattr(self, section).items():
                 if not (isinstance(value, Real) and 0 <= float(value) < math.inf):
                     raise InputError(f"the {kind} '{name}' must be a finite number, 0 or more, not {value!r}")
+                if (section == "terminations" and not value) or (name.endswith("_share") and float(value) > 1):
+                    raise InputError(f"the {kind} '{name}' must be {'1 at most' if value else 'above 0'}, not {value}")
             object.__setattr__(self, section, {name: float(value) for name, value in getattr(self, section).items()})
         for name, bounds in self.randomization.items():
             if np.shape(bounds) != (2,) or not all(isinstance(bound, Real) for bound in bounds):

@@ -102,6 +102,8 @@ def train(
         env, (task, env_kwargs) = task, identify_env(task)
     changes = {**(settings or {}), **({} if steps is None else {"steps": steps})}
     given: Json = {"task": task_name(task), "algo": algo, "seed": seed, "device": device}
+    if not isinstance(task_config, TaskConfig | None):
+        raise InputError(f"task_config must be a TaskConfig, not a {type(task_config).__name__}")
     given["task_config"] = task_config
     given |= {"demos": _absolute(demos), "failures": _absolute(failures)}
     given["constants"] = None if robot_config is None else read_robot_config(robot_config, task_name(task))

@@ -54,7 +54,8 @@ class Control(ControlStep[np.ndarray]):
     def _watch(self, states: np.ndarray, targets: np.ndarray, state_age: float, invalid: int) -> None:
         now, own = self._now, self.model.signals(self._now).values()
         speeds, sizes = np.linalg.norm(now.velocity, axis=1), np.abs(self.actions).mean(axis=1)
-        for column, values in enumerate((state_age, invalid, now.distance, speeds, sizes, *own)):
+        signals: list[float | np.ndarray] = [state_age, invalid, now.distance, speeds, sizes, *own]
+        for column, values in enumerate(signals):
             self.monitor.signals[:, column] = values
 
     def _command(self, states: np.ndarray, targets: np.ndarray) -> None:

@@ -19,6 +19,7 @@ class Routes(References[Route | None]):
     """None stands for staying where it is."""
 
     default, still = TOUR, HERE
+    kind = Route
 
     model: RobotModel = field(kw_only=True)
 

@@ -34,6 +34,7 @@ def duration(faults: Sequence[Fault]) -> float:
 @dataclass(frozen=True)
 class Walks(References[Walk]):
     default, still, takes_cmd_vel = "walk", "stand", True
+    kind = (tuple, list, np.ndarray)
 
     def load(self, name: str) -> Walk:
         if name not in WALKS:

@@ -29,6 +29,7 @@ GEOFENCE = 1.5  # m
 @dataclass(frozen=True)
 class Trajectories(References[Reference]):
     default, still, knows_progress = course.DEFAULT_REFERENCE, "here", True
+    kind = Reference
 
     absolute: bool = False  # do not shift a polynomial file to the hover point
 

@@ -35,6 +35,7 @@ class Tracks(References[Track | None]):
     """None stands for standing still."""
 
     default, still, takes_cmd_vel, knows_progress = DEFAULT_TRACK, "still", True, True
+    kind = Track
 
     speed_scale: float = 1.0  # a factor on a track's speeds
 

@@ -1,17 +1,20 @@
 """What every robot in the registry must do: the built-in ones, and the example rover."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from entropy_ctrl.robots import Robot
 from entropy_policies.controller import Controller
+from entropy_policies.limits import Limits
 from entropy_policies.policy import load_policy
 from entropy_policies.registry import ROBOTS, robot_spec
 from entropy_sim.catalogue import make_task
 from entropy_sim.errors import InputError
 from entropy_sim.faults import parse_faults
+from entropy_sim.terms import TaskConfig
 from entropy_training.calibration.rollouts import random_rollout
 from entropy_training.evaluate import evaluate
 from entropy_training.rollout import rollout
@@ -139,3 +142,22 @@ def test_another_robots_option_is_refused_by_name(spec):
         else:
             with pytest.raises(InputError, match=name if name == "speed_sclae" else name.replace("_", "-")):
                 spec.open_references(**{name: value})
+
+
+def test_the_controller_takes_float_stamps_and_refuses_what_it_would_ignore(spec, untrained):
+    controller = Controller(untrained, spec.open_references().default)
+    assert all(controller.step(controller.tracker.at_rest, step * spec.period * 1e9) is not None for step in range(8))
+    with pytest.raises(InputError, match="a dict is no reference"):
+        controller.follow({"x": 1})
+    with pytest.raises(InputError, match=r"`constants` gives mas=0\.035"):
+        Controller(untrained, constants={"mas": 0.035})
+    with pytest.raises(InputError, match="no signal 'sped_mps'"):
+        replace(spec, limits={**spec.limits, "sped_mps": Limits(high=0.5)}).open_control(None)
+
+
+@pytest.mark.parametrize("section", [{"terminations": {"time_limit_s": 0}}, {"start": {"standing_share": 7}}])
+def test_a_variant_that_cannot_be_meant_is_refused(section, tmp_path):
+    with pytest.raises(InputError, match=r"must be (above 0|1 at most)"):
+        TaskConfig(**section)
+    with pytest.raises(InputError, match="must be a TaskConfig"):
+        train("vehicle", task_config=section, out=tmp_path)

@@ -47,6 +47,8 @@ _BAG_CHANCE, _SHORTEST_EPISODE_S = 0.1, 1.0  # for a high rate, bags are cut int
 
 @dataclass(frozen=True)
 class Calibrated(Result):
+    """The result of `calibrate`."""
+
     policy: Path
     false_alarms_per_hour: float  # expected. At `confidence`, they are no more than `rate`.
     rate: float

@@ -25,6 +25,8 @@ _MARKS = {True: "ok", False: "FAIL", None: "note"}
 
 @dataclass(frozen=True)
 class Checkup(Result):
+    """The result of `doctor`. Each finding has a `check`, whether it `passed`, a `detail` and a `fix`."""
+
     passed: bool
     findings: list[dict[str, object]]
 

@@ -49,7 +49,7 @@ class RunSummary(Result):
     last_alarm: str | None
     stopped_by_monitor: bool
     rmse_m: float | None  # of the sensed position
-    fallback_share: float  # of the steps behind `rmse_m`, which the policy did not control
+    fallback_share: float | None  # of the steps behind `rmse_m`, which the policy did not control
     speed_mps: float | None
     bags: list[str]  # those written
     recording_problem: str | None

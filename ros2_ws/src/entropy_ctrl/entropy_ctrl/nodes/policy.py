@@ -130,7 +130,7 @@ class PolicyNode(StackNode[PolicyParameters]):
             "tracking_failure": self._tracking_failure,
             "has_had_a_state": self._limits_sent,
             "rmse_m": None if math.isnan(squared) else math.sqrt(squared),
-            "fallback_share": self._fallback_steps / max(1, self._scored_steps),
+            "fallback_share": self._fallback_steps / self._scored_steps if self._scored_steps else None,
             "speed_mps": None if math.isnan(speed) else speed,
         }
 
