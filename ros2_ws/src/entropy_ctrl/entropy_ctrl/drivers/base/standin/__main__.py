@@ -64,13 +64,18 @@ def serve(arguments: argparse.Namespace) -> None:
                 print(f"the deadman button is {'held' if car.deadman else 'released'}", flush=True)
 
 
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--deadman", choices=_DEADMAN, default="released", help="at the start; none: no joystick")
-parser.add_argument("--fix-speed-sign", action="store_true", help="do not negate the odometry's speed")
-parser.add_argument("--localizer", choices=LOCALIZERS, default="pose", help="those on TF need tf2_msgs")
-parser.add_argument("--message", choices=KINDS, default="ackermann" if find_spec("ackermann_msgs") else "twist")
-parser.add_argument("--reference", default=DEFAULT_TRACK, help="the track at whose start it stands")
-try:
-    serve(parser.parse_args())
-except InputError as error:
-    parser.error(str(error))
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--deadman", choices=_DEADMAN, default="released", help="at the start; none: no joystick")
+    parser.add_argument("--fix-speed-sign", action="store_true", help="do not negate the odometry's speed")
+    parser.add_argument("--localizer", choices=LOCALIZERS, default="pose", help="those on TF need tf2_msgs")
+    parser.add_argument("--message", choices=KINDS, default="ackermann" if find_spec("ackermann_msgs") else "twist")
+    parser.add_argument("--reference", default=DEFAULT_TRACK, help="the track at whose start it stands")
+    try:
+        serve(parser.parse_args())
+    except InputError as error:
+        parser.error(str(error))
+
+
+if __name__ == "__main__":
+    main()
