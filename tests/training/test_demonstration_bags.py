@@ -15,8 +15,6 @@ from entropy_policies.policy import load_policy
 from entropy_policies.registry import robot_spec
 from entropy_sim.errors import InputError
 from entropy_sim.faults import parse_faults
-from entropy_sim.quadrotor import task as quadrotor
-from entropy_sim.vehicle import task as vehicle
 from entropy_training.calibration.bags import bag_episodes
 from entropy_training.demonstrations.episodes import Outcome
 from entropy_training.demonstrations.replay import replay_bag
@@ -131,20 +129,20 @@ def test_a_hand_over_ends_a_failure_and_the_fallbacks_own_commands_are_learned(t
     rows = live("vehicle", "push=2.5@4")[:350]
     alarm = [row.source for row in rows].index("fallback")
     bag = record(tmp_path, "vehicle", rows)
-    failure, recovery = read_demonstrations(vehicle.SPEC, [bag])
+    failure, recovery = read_demonstrations(SPECS["vehicle"], [bag])
     assert (failure.outcome, recovery.outcome, len(failure.actions)) == (Outcome.FAILED, Outcome.GOOD, alarm + 1)
     recovering = slice(alarm + 1, [row.signals["mode"] for row in rows].index(2))  # until the monitor stops it
     assert recovery.observations == pytest.approx(column(rows, "seen")[recovering], abs=1e-4)
     assert np.nanmax(np.abs(recovery.actions - column(rows, "action")[recovering][: len(recovery.actions)])) > 0.2
     good = record(tmp_path / "good", "vehicle", rows[:100])
-    outcomes = [episode.outcome for episode in read_demonstrations(vehicle.SPEC, [good], [bag])]
+    outcomes = [episode.outcome for episode in read_demonstrations(SPECS["vehicle"], [good], [bag])]
     assert outcomes == [Outcome.GOOD, Outcome.FAILED, Outcome.UNKNOWN]
 
 
 def test_an_alarm_whose_state_was_lost_still_ends_a_failure(tmp_path):
     rows = live("vehicle", "push=2.5@4")[:350]
     alarm = [row.source for row in rows].index("fallback")
-    failure, recovery = read_demonstrations(vehicle.SPEC, [record(tmp_path, "vehicle", rows, unsensed={alarm})])
+    failure, recovery = read_demonstrations(SPECS["vehicle"], [record(tmp_path, "vehicle", rows, unsensed={alarm})])
     assert (failure.outcome, recovery.outcome, len(failure.actions)) == (Outcome.FAILED, Outcome.GOOD, alarm)
 
 
@@ -154,17 +152,17 @@ def test_a_bag_that_stops_is_good_unless_it_crashed_or_is_given_as_a_failure(tmp
         record(tmp_path / name, "vehicle", rows, ending=name * (name == "crashed"))
         for name in ("stopped", "crashed", "given")
     )
-    outcomes = [episode.outcome for episode in read_demonstrations(vehicle.SPEC, [stopped, crashed], [given])]
+    outcomes = [episode.outcome for episode in read_demonstrations(SPECS["vehicle"], [stopped, crashed], [given])]
     assert outcomes == [Outcome.GOOD, Outcome.FAILED, Outcome.FAILED]
     with pytest.raises(InputError, match="none of the 1 episodes is a success"):
-        read_demonstrations(vehicle.SPEC, [crashed])
+        read_demonstrations(SPECS["vehicle"], [crashed])
 
 
 def test_a_marked_failure_is_not_learned_as_good_nor_calibrated_from(tmp_path):
     rows = live("vehicle")[:200]
     good, during = record(tmp_path / "good", "vehicle", rows), record(tmp_path, "vehicle", rows, marked=120)
     afterwards = record(tmp_path / "afterwards", "vehicle", rows, ending="disarmed", stopped=150, marked=190)
-    _, *episodes = read_demonstrations(vehicle.SPEC, [good, during, afterwards])
+    _, *episodes = read_demonstrations(SPECS["vehicle"], [good, during, afterwards])
     found = [(episode.outcome, len(episode.actions)) for episode in episodes]
     assert found == [(Outcome.FAILED, 121), (Outcome.UNKNOWN, 79), (Outcome.FAILED, 150)]
     with pytest.raises(InputError, match="holds a marked failure"):
@@ -173,7 +171,7 @@ def test_a_marked_failure_is_not_learned_as_good_nor_calibrated_from(tmp_path):
 
 def test_missing_commands_are_gaps(tmp_path):
     lost = {*range(5), *range(0, 100, 20)}
-    (episode,) = read_demonstrations(vehicle.SPEC, [record(tmp_path, "vehicle", live("vehicle")[:100], lost=lost)])
+    (episode,) = read_demonstrations(SPECS["vehicle"], [record(tmp_path, "vehicle", live("vehicle")[:100], lost=lost)])
     assert set(np.flatnonzero(np.isnan(episode.actions[:, 0]))) == lost | {99}
 
 
@@ -182,7 +180,7 @@ def test_an_unfinished_bag_is_read_as_far_as_it_goes_and_left_alone(tmp_path, ca
     (bag / "metadata.yaml").unlink()
     (file,) = bag.iterdir()
     file.write_bytes(cut := file.read_bytes()[: file.stat().st_size * 9 // 10])
-    (episode,) = read_demonstrations(vehicle.SPEC, [bag])
+    (episode,) = read_demonstrations(SPECS["vehicle"], [bag])
     assert 0.7 * STEPS < len(episode.actions) < STEPS and str(bag) in caplog.text and file.read_bytes() == cut
 
 
@@ -203,13 +201,13 @@ def test_a_bag_that_does_not_fit_is_refused(tmp_path, task, about, cause):
 def test_steps_on_another_reference_are_never_learned(tmp_path):
     bag = record(tmp_path, "quadrotor", live("quadrotor"), first=500, stack='{"reference": "hover"}')
     with pytest.raises(InputError, match=r"no step to learn from: \d+ steps follow a goal, a path or a changed file"):
-        read_demonstrations(quadrotor.SPEC, [bag])
+        read_demonstrations(SPECS["quadrotor"], [bag])
 
 
 def test_other_peoples_bags_say_what_they_lack(shared):
     for bag in filter(lambda path: path.is_dir(), (shared / "data" / "bags").iterdir()):
         with pytest.raises(InputError, match=f"{bag.name} holds no robot's run: it lacks .*applied"):
-            read_demonstrations(vehicle.SPEC, [bag])
+            read_demonstrations(SPECS["vehicle"], [bag])
 
 
 @pytest.mark.parametrize(
@@ -239,6 +237,6 @@ def test_a_monitor_is_not_calibrated_from_a_robot_with_other_constants(tmp_path)
 def test_a_loop_of_links_is_one_error(tmp_path):
     (loop := tmp_path / "loop").symlink_to("loop")
     with pytest.raises(InputError, match="loop: no such file"):
-        read_demonstrations(vehicle.SPEC, [loop], [tmp_path / "other"])
+        read_demonstrations(SPECS["vehicle"], [loop], [tmp_path / "other"])
     with pytest.raises(InputError, match="loop"):
         next(bag_episodes([loop], load_policy("vehicle-ppo"), [], 10))

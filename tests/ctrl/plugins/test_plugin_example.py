@@ -115,9 +115,9 @@ def test_over_ros_a_weak_motor_brings_a_hand_over_and_a_bag(policy, probe):
     (bag,) = result["bags"]
     flight = read_flight(bag)
     moves, (alarm,) = flight.transitions(), flight.alarms
-    assert alarm.reason.startswith("turn_error_radps") and flight.limits["tracking_error_m"][1] == 0.3
+    assert alarm.reason.startswith("surprise") and flight.limits["surprise"][1] < np.inf
     assert list(dict.fromkeys(moves.sources)) == ["policy", "fallback", "stop"]
-    assert 130 < (moves.sources == "policy").sum() < 160
+    assert 100 < (moves.sources == "policy").sum() < 130  # sooner than its fixed limits would
     assert flight.states[-1, 0] > 1.5 and abs(flight.states[-1, state.VELOCITY]) < 0.05
     assert inspect(bag)["lacks"] == [] and "turn_error_radps" in Path(report(bag)["report"]).read_text()
 
@@ -224,9 +224,7 @@ def test_its_driver_names_each_reason_to_stop(line, now):
 @pytest.mark.parametrize(
     ("typed", "cause"),
     [
-        ("improve POLICY bag --out better", "not for a robot that improve and compare know"),
-        ("compare POLICY POLICY", "not for a robot that improve and compare know"),
-        ("eval POLICY --world pybullet", "only the batched world"),
+        ("eval POLICY --world pybullet", "choose from batched"),
         ("eval POLICY --reference lap", "choose from tour, here"),
         ("run rover", "no policy is shipped"),
         ("run rover --policy vehicle-ppo", "trained for 'vehicle'"),

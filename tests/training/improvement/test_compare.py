@@ -19,7 +19,7 @@ from entropy_training.reports.report import report
 from entropy_training.rollout import rollout
 
 ERRORS = np.random.default_rng(0).uniform(0.8, 1.2, 50)
-QUADROTOR = robot_spec("quadrotor")
+QUADROTOR, REAL_EPISODES = robot_spec("quadrotor"), Case.episodes
 Episodes = namedtuple("Episodes", "failed errors returns stopped alarmed")
 
 
@@ -62,6 +62,14 @@ def test_verdicts(nominal, faulted, verdict):
     assert judge([condition("nominal", **nominal), condition("faulted", **faulted)])[0] == verdict
 
 
+@pytest.mark.parametrize(("name", "verdict"), [("nominal", "worse"), ("faulted", "unclear")])
+def test_an_error_that_falls_because_the_fallback_took_over_is_no_gain(name, verdict):
+    never = np.zeros(50, bool)
+    old, new = Episodes(never, ERRORS, ERRORS, never, never), Episodes(never, ERRORS / 5, ERRORS, never, ~never)
+    found = Condition(name=name, measures=measures(old, new, "rmse_m", True), monitor=True, target=True)
+    assert judge([found])[0] == verdict
+
+
 def test_a_doubt_rules_out_better_but_does_not_hide_worse():
     assert judge([condition("nominal", error=0.5)], ["a poor fit"])[0] == "unclear"
     assert judge([condition("nominal", error=2)], ["a poor fit"])[0] == "worse"
@@ -78,8 +86,8 @@ def gate(monkeypatch, altered_policy, equal_errors):
     """Compares two policies whose episodes fail by the chance `risk(is_new, fault names, monitor)`."""
 
     def run(risk, training=None, **options):
-        def set_up(case, robot, policy, reference, count, monitor):
-            drawn = case.faults, count, policy.name != "quadrotor-ppo", monitor
+        def set_up(case, robot, policy, reference, count, monitor, hardware):
+            drawn = case.faults, count, policy.name != "quadrotor-ppo", 2 if hardware else monitor
             return SimpleNamespace(error_name="rmse_m", drawn=drawn)
 
         def drawn(robot, episodes, world, seed, alter):
@@ -102,6 +110,14 @@ def repaired(is_new, names, monitor):
 
 def test_a_repair_that_harms_nothing_is_better(gate):
     assert gate(repaired)["verdict"] == "better"
+
+
+def test_harm_under_hardwares_monitor_alone_is_found(gate):
+    result = gate(lambda is_new, names, monitor: float(is_new) if monitor == 2 else repaired(is_new, names, monitor))
+    assert result["verdict"] == "worse" and result["reason"].startswith("nominal, as on hardware: failures")
+    policy = load_policy("quadrotor-ppo")
+    monitor = REAL_EPISODES(Case(""), QUADROTOR, policy, load_reference(policy, None), 1, True, True).control.monitor
+    assert not monitor.hands_back and monitor.limits["tracking_error_m"] == QUADROTOR.limits["tracking_error_m"]
 
 
 def test_a_standard_fault_that_gets_worse_is_found(gate):

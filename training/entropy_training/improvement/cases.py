@@ -30,10 +30,14 @@ class Case(NamedTuple):
     faults: Sequence[Fault] = ()
     alter: Alter | None = None
 
-    def episodes(self, robot: RobotSpec, policy: Policy, reference: object, count: int, monitor: bool) -> Episodes:
+    def episodes(
+        self, robot: RobotSpec, policy: Policy, reference: object, count: int, monitor: bool, hardware: bool = False
+    ) -> Episodes:
         """Set up a policy's episodes. They last until a fitted change has shown, as they would for a fault."""
         timing = [Fault(self.name, 0.0, ONSET)] if self.alter else self.faults
-        episodes = robot.episodes(robot.open_control(policy, count, monitor), reference, timing)
+        control = robot.open_control(policy.on_hardware() if hardware else policy, count, monitor)
+        control.monitor.hands_back = not hardware
+        episodes = robot.episodes(control, reference, timing)
         episodes.faults = self.faults
         return episodes
 

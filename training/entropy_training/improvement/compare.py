@@ -13,14 +13,13 @@ from entropy_sim.randomness import require_seed
 from entropy_sim.results import Result
 from entropy_training.improvement import cases
 from entropy_training.improvement.cases import Case, from_the_start, repairs_of, under_way
-from entropy_training.improvement.verdict import judge, judge_each, measures
+from entropy_training.improvement.verdict import NOMINAL, judge, judge_each, measures
 from entropy_training.json_file import Json
 from entropy_training.reports.comparison import Comparison, Condition
 from entropy_training.rollout import rollout
 
 EPISODES, FEWEST, MOST = 50, 10, 1000
 UNSEEN = 1_000_000  # the default seed, far from those that policies are trained on
-NOMINAL = "nominal"
 _BATCHED = "batched"
 # Episodes in the batched world, as multiples of `episodes`. Under the monitor, crashes are rare.
 _SOME, _MANY = 2, 20
@@ -72,6 +71,7 @@ class _Run(NamedTuple):
     episodes: int
     monitor: bool
     target: bool
+    hardware: bool = False  # with the monitor as hardware has it
 
 
 def compare(
@@ -162,10 +162,20 @@ def run_gate(
     runs = _plan(robot.default_world, [Case(NOMINAL), *targets], repaired, others, episodes, monitor)
 
     def measure(run: _Run, seed: int) -> Condition:
-        batches = [run.case.episodes(robot_of(one), one, reference, run.episodes, run.monitor) for one in (old, new)]
+        batches = [
+            run.case.episodes(robot_of(one), one, reference, run.episodes, run.monitor, run.hardware)
+            for one in (old, new)
+        ]
         before, after = (rollout(robot, batch, run.world, seed, alter=run.case.alter) for batch in batches)
         found = measures(before, after, batches[0].error_name, run.monitor)
-        return Condition(measures=found, **{key: value for key, value in run._asdict().items() if key != "case"})
+        return Condition(
+            measures=found,
+            name=run.name,
+            world=run.world,
+            episodes=run.episodes,
+            monitor=run.monitor,
+            target=run.target,
+        )
 
     conditions = [measure(run, seed) for run in runs]
     # A second look, on many new robots, at each condition that is in doubt. A target's first figures stay beside it.
@@ -195,6 +205,7 @@ def _plan(
     on = "" if monitor else ", monitor on"
     runs = [_Run(case.name, case, world, episodes, monitor, True) for case in targets]
     runs += [_Run(case.name + (on or _AGAIN), case, _BATCHED, many, True, False) for case in targets]
+    runs += [_Run(f"{case.name}, as on hardware", case, _BATCHED, some, True, False, True) for case in targets]
     for group, monitored in ((repaired, many), (others, some)):
         for case in group:
             runs += [] if monitor else [_Run(case.name, case, _BATCHED, some, False, False)]

@@ -14,6 +14,7 @@ from entropy_training.reports.comparison import Condition, Measure
 
 Verdict = Literal["better", "worse", "unclear"]
 
+NOMINAL = "nominal"  # the name of the condition without a fault
 ALLOWED_RISE = 0.2  # of the old policy's error
 WORTHWHILE_FALL = 0.05
 CHANCE = 0.05  # of a `worse`, and of a `better`, between equally good policies, over all conditions together
@@ -81,7 +82,7 @@ def judge_each(conditions: Sequence[Condition]) -> list[tuple[Verdict | None, st
 
 
 def _judge_one(condition: Condition, harms: int, gains: int) -> tuple[Verdict | None, str]:
-    """Judge by failures, then stops, then errors. Where failures differ, errors include crashes and add nothing."""
+    """Judge by failures, stops, alarms and errors in turn. Where failures differ, errors include crashes."""
     failures, error, _, *of_monitor = _gaps(condition)
     rates = f"{condition.name}: failures go from {_percent(failures.old)} to {_percent(failures.new)}"
     errors = f"{condition.name}: {error.name} goes from {error.old:.3g} to {error.new:.3g}"
@@ -96,6 +97,11 @@ def _judge_one(condition: Condition, harms: int, gains: int) -> tuple[Verdict | 
             return "worse", words
         if stops.low > 0:
             doubt = doubt or f"{words}, which may be chance"
+    is_own_error = True  # and not the fallback's
+    for alarms in of_monitor[1:]:
+        if condition.name.startswith(NOMINAL) and alarms.widened(harms).low > _FEW:
+            return "worse", f"{condition.name}: alarms go from {_percent(alarms.old)} to {_percent(alarms.new)}"
+        is_own_error = alarms.new <= min(alarms.old, _MOST)
     if min(failures.old, failures.new) < _MOST:
         if error.widened(harms).low > ALLOWED_RISE * error.old:
             return "worse", errors
@@ -104,7 +110,7 @@ def _judge_one(condition: Condition, harms: int, gains: int) -> tuple[Verdict | 
     if doubt:
         return "unclear", doubt
     is_closer = error.widened(gains).high < -WORTHWHILE_FALL * error.old and failures.new < _MOST
-    return ("better" if is_closer and condition.target else None), errors
+    return ("better" if is_closer and is_own_error and condition.target else None), errors
 
 
 def _gaps(condition: Condition) -> list[_Gap]:
