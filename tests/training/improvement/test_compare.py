@@ -209,7 +209,7 @@ def test_a_policy_against_itself_differs_in_nothing(tmp_path):
     assert [one["name"] for one in result["conditions"][:2]] == ["nominal", "friction=0.5@2"]
     assert {measure["difference"] for one in result["conditions"] for measure in one["measures"]} == {0}
     assert [one["measures"][0]["old"] > 0.5 for one in result["conditions"][:2]] == [False, True]
-    alone, monitored = (one["measures"][0]["old"] for one in result["conditions"] if "friction=0.5" in one["name"])
+    alone, monitored, _ = (one["measures"][0]["old"] for one in result["conditions"] if "friction=0.5" in one["name"])
     assert monitored < alone / 2
     assert "Verdict: unclear" in result.as_text() and report(out.parent)["kind"] == "comparison"
     with pytest.raises(InputError, match="already exists"):
