@@ -150,13 +150,13 @@ def learner_class(algo: str) -> type[Learner]:
     return resolve_name(ALGORITHMS[algo])
 
 
-def calibrate_in_place(policy: Path, seed: int, faults: Sequence[str] = ()) -> float:
+def calibrate_in_place(policy: Path, seed: int, faults: Sequence[str] = (), *, loosen: bool = True) -> float:
     """Calibrate a policy file's monitor as well as can be done, and return the seconds that it took."""
     from entropy_training.calibration.calibrate import calibrate  # it imports this module
 
     began = time.perf_counter()
     try:
-        calibrate(policy, out=policy, seed=seed, faults=faults, best_effort=True)
+        calibrate(policy, out=policy, seed=seed, faults=faults, best_effort=True, loosen=loosen)
     except CheckFailed as error:
         logger.warning("%s; the monitor keeps the robot's fixed limits", str(error).removeprefix(f"{policy}: "))
     return time.perf_counter() - began

@@ -13,7 +13,6 @@ from entropy_sim.errors import InputError
 from entropy_sim.tracks.track import CURVATURE, SIGHT, SPEED, Track, rows_along
 from entropy_training.evaluate import evaluate
 from entropy_training.improvement import compare
-from entropy_training.improvement import improve as improving
 from entropy_training.improvement.improve import improve
 from entropy_training.improvement.verdict import judge
 from entropy_training.learners.imitation import imitator
@@ -72,7 +71,9 @@ def test_a_poor_fit_is_never_better_and_loosens_no_limit(bag, tmp_path, monkeypa
         robots["wind"][:, 2] = 6 * np.sin(9 * seconds) * (seconds > 3)
 
     gates, calibrations = [], []
-    monkeypatch.setattr(improving, "calibrate", lambda *given, **options: calibrations.append(options))
+    monkeypatch.setattr(
+        "entropy_training.calibration.calibrate.calibrate", lambda *given, **options: calibrations.append(options)
+    )
     monkeypatch.setattr(
         compare, "judge", lambda conditions, doubts: gates.append(doubts) or judge(conditions[:1], doubts)
     )

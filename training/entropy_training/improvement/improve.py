@@ -15,10 +15,9 @@ from tqdm import tqdm
 from entropy_policies.policy import Policy, load_policy
 from entropy_policies.registry import robot_of
 from entropy_policies.spec import RobotSpec
-from entropy_sim.errors import CheckFailed, InputError
+from entropy_sim.errors import InputError
 from entropy_sim.files import is_taken, require_writable, write_atomically
 from entropy_sim.results import Result
-from entropy_training.calibration.calibrate import calibrate
 from entropy_training.calibration.compose import with_metadata
 from entropy_training.export import export_policy
 from entropy_training.improvement import imitate
@@ -38,7 +37,7 @@ from entropy_training.improvement.randomization import RandomizedTask, failure_s
 from entropy_training.improvement.recovery import RecoveryPpo
 from entropy_training.json_file import Json
 from entropy_training.runs import POLICY
-from entropy_training.train import torch_set_up
+from entropy_training.train import calibrate_in_place, torch_set_up
 
 logger = logging.getLogger(__name__)
 
@@ -186,10 +185,7 @@ def _largest(robot: RobotSpec, change: np.ndarray) -> str:
 def _calibrate(path: Path, seed: int, faults: Sequence[str]) -> None:
     """Calibrate the monitor with the repaired faults taken as normal, up to the robot's fixed limits."""
     timed = [fault + f"@{ONSET:g}" * fault.startswith(WIND) for fault in faults]
-    try:
-        calibrate(path, out=path, seed=seed, faults=timed, best_effort=True, loosen=False)
-    except CheckFailed as error:
-        logger.warning("%s; the monitor keeps the robot's fixed limits", str(error).removeprefix(f"{path}: "))
+    calibrate_in_place(path, seed, timed, loosen=False)
 
 
 def _with_origin(path: Path, origin: Mapping[str, object]) -> bytes:
