@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
+from entropy_policies.references import CMD_VEL_TIMEOUT
 from entropy_sim.tracks import speeds
 from entropy_sim.tracks.track import SIGHT, rows_along
 from entropy_sim.vehicle.constants import PERIOD
 from entropy_sim.vehicle.forces import rotated
 from entropy_sim.vehicle.world import Pose
 
-EXPIRY = 0.5  # s
 FASTEST_REVERSE = 1.0
 _SLACK, _HEADING_SLACK = 0.1, 0.3  # m and rad. A car that strays further drags the arc along.
 
@@ -28,7 +28,7 @@ class Arc:
         if speed:  # a car cannot turn on the spot
             self._wanted_curvature = min(max(yaw_rate / speed, self._limits[0]), self._limits[1])
             self.speed = min(self.speed, math.sqrt(speeds.MOST_CORNERING / (abs(self._wanted_curvature) + 1e-9)))
-        self._periods_left = round(EXPIRY / PERIOD)
+        self._periods_left = round(CMD_VEL_TIMEOUT / PERIOD)
 
     def rows(self, pose: Pose, speed: float, periods: int) -> np.ndarray:
         """From abreast of a car that has this pose and speed, this many periods after the last call."""
