@@ -89,6 +89,11 @@ RENAMED = {
     "span": "n_step",
     "spread": "std",
 }
+# Settings that earlier releases lacked, by learner, with the values that describe what those releases did.
+_ADDED: dict[str, dict[str, object]] = {
+    "ppo": {"history": [], "state_dependent_std": False},
+    **{algo: {"history": []} for algo in ("sac", "sac-auto", "sac-adaent", "ddpg", "sql", "sql-adaent")},
+}
 
 
 def check_families(task: str, table: Hyperparameters) -> None:
@@ -103,6 +108,11 @@ def with_defaults(task: str, changes: Hyperparameters) -> Hyperparameters:
     """`DEFAULTS`, with these settings changed."""
     check_families(task, changes)
     return {family: {**DEFAULTS.get(family, {}), **changes.get(family, {})} for family in FAMILIES}
+
+
+def complete_settings(algo: str, stored: Mapping[str, object]) -> dict[str, object]:
+    """A run's stored settings, with those that its release lacked. Otherwise they would take today's defaults."""
+    return {**stored, **{name: value for name, value in _ADDED.get(algo, {}).items() if name not in stored}}
 
 
 def migrate_settings(stored: Mapping[str, _Value]) -> dict[str, _Value]:

@@ -7,7 +7,7 @@ import pydantic
 from pydantic import AfterValidator, BaseModel, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from typing_extensions import Self
 
-from entropy_policies.hyperparameters import migrate_settings
+from entropy_policies.hyperparameters import complete_settings, migrate_settings
 from entropy_policies.limits import Limits
 from entropy_sim.catalogue import TASKS
 from entropy_sim.task import Channel, TaskSpec
@@ -30,7 +30,9 @@ def _require_patience(limits: Limits) -> Limits:
 
 def _migrate_training(training: dict[str, object]) -> dict[str, object]:
     settings = training.get("settings")
-    return training | {"settings": migrate_settings(settings)} if isinstance(settings, dict) else training
+    if not isinstance(settings, dict):
+        return training
+    return training | {"settings": complete_settings(str(training.get("algo")), migrate_settings(settings))}
 
 
 class Playback(BaseModel, frozen=True):

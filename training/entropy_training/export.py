@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from entropy_policies.metadata import ACTION, CHUNK, METADATA_KEY, OBSERVATION, Metadata
+from entropy_policies.metadata import ACTION, CHUNK, METADATA_KEY, NEXT_STATE, NOISE, OBSERVATION, STATE, Metadata
 from entropy_policies.monitor import Limits
 from entropy_policies.policy import Policy, row_gaps, varies
 from entropy_sim.errors import CheckFailed
@@ -23,28 +23,30 @@ _CHECKED_ROWS, _STORED_ROWS = 1024, 8
 def export_policy(learner: Learner, path: Path, training: Mapping[str, object]) -> None:
     """Write the policy file, with `training` in its metadata. Raises CheckFailed if it differs from the learner."""
     recent = learner.recent_observations()
-    observations = recent[np.linspace(0, len(recent) - 1, _CHECKED_ROWS, dtype=int)]
-    further = learner.further_inputs(len(observations))
-    expected = learner.act(observations, **further)
-    examples = {OBSERVATION: observations, **further, **expected}
-    signals = {name: values for name, values in expected.items() if name not in (ACTION, CHUNK)}
+    features, examples = learner.history.example(recent[np.linspace(0, len(recent) - 1, _CHECKED_ROWS, dtype=int)])
+    further = learner.further_inputs(len(features))
+    expected = learner.act(features, **further)
+    examples |= further | expected
+    signals = {name: values for name, values in expected.items() if name not in (ACTION, CHUNK, NEXT_STATE)}
     thresholds = {name: _limits(values) for name, values in signals.items() if varies(values)}
     graph = Graph()
-    model = graph.model(learner.build(graph), examples)
+    state_output = learner.history.build(graph)
+    model = graph.model(learner.build(graph) | state_output, examples)
 
     def content(rows: np.ndarray) -> bytes:
         samples = {name: values[rows].tolist() for name, values in examples.items()}
         metadata = Metadata.for_task(
-            learner.task.spec, training=training, thresholds=thresholds, playback=learner.playback, samples=samples
+            learner.history.spec, training=training, thresholds=thresholds, playback=learner.playback, samples=samples
         )
         onnx.helper.set_model_props(model, {METADATA_KEY: metadata.model_dump_json()})
         return model.SerializeToString()
 
     agreeing = np.ones(_CHECKED_ROWS, bool)
-    for name, actual in Policy(str(path), content(np.arange(0)), replay=False)(observations, **further).items():
+    policy = Policy(str(path), content(np.arange(0)), replay=False)
+    for name, actual in policy(examples[OBSERVATION], examples.get(NOISE), examples.get(STATE)).items():
         # A continuous action near 0 is a difference of numbers as large as its largest, and has their rounding.
         unit = max(1.0, float(np.abs(actual).max())) if name == ACTION and actual.dtype.kind == "f" else 1.0
-        gaps = row_gaps(actual, expected[name], unit)
+        gaps = row_gaps(actual, examples[name], unit)
         tolerance, outliers = (
             (SIGNAL_TOLERANCE, 0.0) if name in signals else (TOLERANCE * learner.magnification, learner.outliers)
         )

@@ -23,6 +23,7 @@ class Graph:
     def __init__(self, opset: int = OPSET) -> None:
         """Nodes are given as in `OPSET`, and written for `opset`, which may be newer."""
         self._opset = opset
+        self.features = OBSERVATION  # the value that an actor takes: the observation, with any history
         self._nodes: list[onnx.NodeProto] = []
         self._constants: dict[bytes, onnx.TensorProto] = {}  # by content, so that an unrolled loop shares its weights
 

@@ -12,15 +12,16 @@ from importlib.metadata import version
 from pathlib import Path
 
 import torch
-from pydantic import BaseModel, Field, JsonValue
+from pydantic import BaseModel, Field, JsonValue, ValidationInfo, field_validator
 
+from entropy_policies.hyperparameters import complete_settings
 from entropy_sim.errors import InputError
 from entropy_sim.files import create_dated_folder, is_taken, require_writable, write_atomically
 from entropy_sim.task import Task
 from entropy_sim.terms import TaskConfig
 from entropy_training.gym_object import EnvSource
 from entropy_training.gym_task import open_task
-from entropy_training.json_file import StoredSettings, read_json
+from entropy_training.json_file import Json, StoredSettings, read_json
 from entropy_training.learners.learner import Learner
 
 FORMAT_VERSION = 3  # 2 added `constants`, and 3 renamed settings and added `task_config`
@@ -46,6 +47,11 @@ class RunConfig(BaseModel, frozen=True):
     demos: tuple[str, ...] = ()
     failures: tuple[str, ...] = ()
     versions: dict[str, str] = Field(default_factory=_versions)
+
+    @field_validator("settings")
+    @classmethod
+    def _complete(cls, settings: Json, info: ValidationInfo) -> Json:
+        return complete_settings(info.data.get("algo", ""), settings)
 
     def open_task(self, count: int, seed: int, env: EnvSource | None = None) -> Task:
         return open_task(self.task, count, seed, self.constants, self.env_kwargs, env=env, config=self.task_config)

@@ -104,7 +104,7 @@ def diagnose(
     require_writable(out)
     with torch_set_up(1), open_learner(folder, config, seed, env) as learner:
         with closing(config.open_task(_EPISODES, seed, env)) as task:
-            visits = roll_out(learner, task)
+            visits = roll_out(learner, learner.history.wrap(task))
         title, pictures = f"{config.algo} on {config.task}, after {learner.steps:,} steps", {}
         if isinstance(learner, Sac):
             comparison = Comparison(learner, visits.thinned(_MOST_JUDGED))
@@ -117,7 +117,7 @@ def diagnose(
         elif isinstance(learner, Ppo):
             finding = Finding(*(FOR_PPO_WITH_BONUS if learner.settings.entropy_weight else FOR_PPO))
             with closing(config.open_task(1, seed, env)) as task:
-                landscapes = advantage_landscapes(learner, task, seed, _DRAWN)
+                landscapes = advantage_landscapes(learner, learner.history.wrap(task), seed, _DRAWN)
         else:
             raise InputError(f"{folder}: its learner, {config.algo}, has no Q or advantage to show")
         pictures = {"landscapes.png": draw_landscapes(title, learner.task.spec, landscapes)} | pictures
@@ -135,7 +135,8 @@ def diagnose(
 
 def _finding(learner: Sac, comparison: Comparison) -> Finding:
     visits, disagreement = comparison.visits, comparison.disagreement
-    rows = (visits.observations, visits.actions, comparison.soft_best, comparison.plain_best)
+    observations = visits.observations[:, : learner.history.size]
+    rows = (observations, visits.actions, comparison.soft_best, comparison.plain_best)
     states = [
         StateReport(
             int(visits.episodes[state]),

@@ -68,18 +68,19 @@ class Samples(NamedTuple):
 
 
 def collect(policy: Policy, task: Task, std: float, seed: int, steps: int | None = None) -> Samples:
-    """Record a policy's observations and actions, while the task gets those actions with noise added."""
+    """Record a task's observations, with any history, and a policy's actions, which the task gets with noise added."""
     actor, random, rows = policy.bind(task.count, seed), np.random.default_rng(seed), []
-    actor.observations[:] = task.reset()
+    observations = task.reset().copy()
     for _ in range(steps or _SAMPLES // task.count + 1):
+        actor.observations[:] = observations[:, : actor.observations.shape[1]]
         actor.drop_chunk()
         actor.run()
         actions = actor.outputs[ACTION]
         if not np.isfinite(actions).all():
             raise CheckFailed(f"{policy.name}: gave an action that is not finite, so it cannot be distilled")
         step = task.step(actions + random.normal(0, std, actions.shape))
-        rows.append([part.copy() for part in (actor.observations, actions, *step[1:])])
-        actor.observations[:] = task.reset(ended := step.terminated | step.truncated)
+        rows.append([part.copy() for part in (observations, actions, *step[1:])])
+        observations[:] = task.reset(ended := step.terminated | step.truncated)
         actor.reset(ended)
     return Samples(*map(np.stack, zip(*rows, strict=True)))
 
@@ -109,9 +110,11 @@ class _CloningSoap(Soap):
         actor, chosen = self._actor, torch.randint(len(self._inputs), (_BATCH,), generator=self._generator)
         own, inputs = actor.gradient.clone(), self._inputs.index_select(0, chosen).T
         wanted = self._actions.index_select(1, chosen)
-        errors = (actor.forward(inputs) - wanted).clamp_(-_LARGEST_ERROR, _LARGEST_ERROR)
+        outputs = actor.forward(inputs)
+        outputs[len(wanted) :] = 0  # any that set the std have no error
+        errors = outputs[: len(wanted)].sub_(wanted).clamp_(-_LARGEST_ERROR, _LARGEST_ERROR)
         errors *= (wanted.abs() < 1) | (errors * wanted < 0)  # beyond a bound is as good as on it
-        actor.backward(inputs, errors.mul_(self._weight / _BATCH))
+        actor.backward(inputs, outputs.mul_(self._weight / _BATCH))
         actor.gradient += own
         super().step(lr)
 
@@ -121,7 +124,7 @@ def distil(actor: Mlp, inputs: Tensor, actions: Tensor, generator: torch.Generat
     # The linear part first, where nothing is at a bound. That reproduces a linear actor exactly.
     free = (actions.abs() < 1).all(dim=0) & (inputs.abs() < LIMIT).all(dim=1)
     linear = np.linalg.lstsq(inputs[free].double().numpy(), actions.T[free].double().numpy(), rcond=1e-5)[0]
-    actor.weights[-1].copy_(torch.from_numpy(linear.T))
+    actor.weights[-1][: len(actions)].copy_(torch.from_numpy(linear.T))
     optimiser = _CloningSoap(actor, inputs, actions, 1.0, generator)
     for update in range(_DISTIL_UPDATES):
         actor.gradient.zero_()
@@ -138,14 +141,14 @@ class AnchoredPpo(Ppo):
         super().__init__(task, settings, seed, torch.device("cpu"))
         self._wanted, self._frozen = settings, settings.model_copy(update={"actor_lr": 0.0, "std_lr": 0.0})
         task.ramp(0.0)
-        noisy, steady = collect(policy, task, settings.std, seed), collect(policy, task, 0.0, seed)
+        noisy, steady = collect(policy, self.task, settings.std, seed), collect(policy, self.task, 0.0, seed)
         self.normaliser.update(torch.from_numpy(noisy.observations).flatten(0, 1))
         self.normaliser.state_tensors()[-1][0] *= 1e9  # its count, so that later updates leave it as it is
         distil(self.actor, *self._examples(noisy, np.ones_like(noisy.terminated)), self.generator)
         anchors = self._examples(steady, steady.best(settings.anchored))
         self._actor_optimiser = _CloningSoap(self.actor, *anchors, settings.anchor, self.generator)
         task.ramp(FIRST_SHARE)
-        self.rollout.latest.copy_(torch.from_numpy(task.reset()))
+        self.rollout.latest.copy_(torch.from_numpy(self.task.reset()))
 
     def train_step(self) -> None:
         self.settings = self._frozen if self.steps < _CRITIC_FIRST * self.rollout.rewards.size else self._wanted

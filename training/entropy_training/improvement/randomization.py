@@ -16,13 +16,13 @@ from entropy_sim.kernels import Record, kernel
 from entropy_sim.parameters import PUSH
 from entropy_sim.randomness import uniform
 from entropy_sim.rotations import about_z, axes_of, product, quaternion, to_world, yaw_of
-from entropy_sim.task import Step, Task
 from entropy_sim.vectors import clamp, plus, store, vector
 from entropy_training.improvement.cases import Repair, standard_faults
 from entropy_training.improvement.dataset import Dataset, rotations, world_velocities
 from entropy_training.improvement.findings import same_kind, values_of
 from entropy_training.improvement.identification import Estimate
 from entropy_training.improvement.predictor import batched_task
+from entropy_training.task_wrapper import TaskWrapper
 
 _FAULTY_SHARE = 0.75  # of the environments
 _START_SHARE = 0.25  # of their episodes, which start in a state from before a failure
@@ -102,25 +102,6 @@ def failure_states(data: Dataset) -> np.ndarray:
 def _rate(values: np.ndarray, period: float) -> np.ndarray:
     """Differentiate over several steps, since a reference point may follow the robot's noisy position."""
     return gaussian_filter1d(np.gradient(values, period, axis=0), 3, axis=0)
-
-
-class TaskWrapper(Task):
-    """Passes every call on to another task."""
-
-    def __init__(self, task: Task) -> None:
-        self.task, self.spec, self.count, self.couplings = task, task.spec, task.count, task.couplings
-
-    def seed(self, seed: int) -> None:
-        self.task.seed(seed)
-
-    def step(self, actions: np.ndarray) -> Step:
-        return self.task.step(actions)
-
-    def snapshot(self) -> dict[str, np.ndarray]:
-        return self.task.snapshot()
-
-    def restore(self, snapshot: dict[str, np.ndarray]) -> None:
-        self.task.restore(snapshot)
 
 
 class RandomizedTask(TaskWrapper):

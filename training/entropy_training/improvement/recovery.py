@@ -4,15 +4,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from entropy_policies.metadata import OBSERVATION
 from entropy_policies.policy import Policy
 from entropy_sim.task import Step, Task
 from entropy_training.graph import Graph
 from entropy_training.improvement.fine_tuning import FIRST_SHARE, FineTuneSettings, bounds_of, collect, distil
-from entropy_training.improvement.randomization import RandomizedTask, TaskWrapper
+from entropy_training.improvement.randomization import RandomizedTask
 from entropy_training.learners.mlp import Mlp, with_ones
 from entropy_training.learners.normaliser import Normaliser
 from entropy_training.learners.ppo import Ppo
+from entropy_training.task_wrapper import TaskWrapper
 
 _WIDTH = 64  # of the distilled policy's hidden layer
 _NOISE = 0.1  # on the old actions, so that the distilled policy also holds around the usual states
@@ -48,7 +48,7 @@ class _DistilledPolicy:
         return self._actor.forward(inputs).clamp(-1, 1).lerp_(own.clamp(-1, 1), shares)
 
     def build(self, graph: Graph, own: str) -> str:
-        node, inputs = graph.node, self._normaliser.build(graph, OBSERVATION)
+        node, inputs = graph.node, self._normaliser.build(graph, graph.features)
         whitened = node("Gemm", inputs, self._whitening[:, :-1], self._whitening[:, -1], transB=1)
         beyond = node("Sub", node("ReduceL2", whitened, axes=[1]), 1.0)
         shares = node("Clip", node("Div", beyond, self._handover - 1), 0.0, 1.0)
@@ -81,10 +81,13 @@ class RecoveryPpo(Ppo):
     """Trains the recovery policy from scratch: far from its reference the old actor saturates, and has no gradient."""
 
     def __init__(self, policy: Policy, task: RandomizedTask, settings: FineTuneSettings, seed: int) -> None:
+        # Only the means are blended, so the policy file has no entropy to give.
+        super().__init__(task, settings.model_copy(update={"state_dependent_std": False}), seed, torch.device("cpu"))
         task.ramp(0.0)
-        self._old = _DistilledPolicy(policy, task, settings, seed)
+        self._old = _DistilledPolicy(policy, self.task, settings, seed)
         task.ramp(FIRST_SHARE)
-        super().__init__(_Blended(task, self._old, settings.survival), settings, seed, torch.device("cpu"))
+        self.task = _Blended(self.task, self._old, settings.survival)
+        self.rollout.observations[:] = self.rollout.latest.copy_(torch.from_numpy(self.task.reset()))
 
     @property
     def magnification(self) -> float:
@@ -95,5 +98,5 @@ class RecoveryPpo(Ppo):
         return self.distribution.deploy(self._old.blend(rows, self.actor.forward(with_ones(self.normaliser(rows)))))
 
     def build(self, graph: Graph) -> dict[str, str]:
-        own = self.actor.build(graph, self.normaliser.build(graph, OBSERVATION))
+        own = self.actor.build(graph, self.normaliser.build(graph, graph.features))
         return self.distribution.build(graph, self._old.build(graph, own))

@@ -11,6 +11,8 @@ from entropy_policies.metadata import ACTION
 from entropy_training.graph import Graph
 from entropy_training.learners.bounds import Bounds
 
+_UNIT_ENTROPY = math.log(2 * math.pi * math.e) / 2  # of a standard normal, in nats
+
 
 class Gaussian:
     """A Gaussian with a state-independent std. Draws from -1 to 1 span the action's bounds, and are clipped."""
@@ -23,7 +25,7 @@ class Gaussian:
 
     def noise(self, steps: int, count: int, generator: torch.Generator) -> Tensor:
         """Draw the noise of a whole rollout, [step, number, sample]."""
-        shape = (steps, self.output_size, count)
+        shape = (steps, self.draw_size, count)
         return torch.randn(shape, generator=generator, device=generator.device).mul_(self.parameters.exp())
 
     def draw(self, output: Tensor, noise: Tensor, out: Tensor) -> None:
@@ -56,6 +58,50 @@ class Gaussian:
     def build(self, graph: Graph, output: str) -> dict[str, str]:
         """Write `deploy` into an ONNX graph."""
         return {ACTION: self._bounds.build(graph, output)}
+
+
+class StateDependentGaussian(Gaussian):
+    """A Gaussian whose log std is `parameters` plus the tanh of the second half of the actor's output.
+
+    The tanh keeps the std within a factor of e of its learned level, so that no state's exploration collapses.
+    """
+
+    def __init__(self, space: Box, std: float, device: torch.device, scaled: bool = True) -> None:
+        super().__init__(space, std, device, scaled)
+        self.output_size = 2 * self.draw_size
+
+    def draw(self, output: Tensor, noise: Tensor, out: Tensor) -> None:
+        mean, free = output.chunk(2)
+        torch.addcmul(mean, noise, free.tanh().exp_(), out=out)
+
+    def log_probability(self, output: Tensor, draws: Tensor) -> Tensor:
+        mean, free = output.chunk(2)
+        self._offsets = free.tanh()
+        log_std = self._offsets + self.parameters
+        self._precision = log_std.neg().exp_()
+        self._scores = (draws - mean).mul_(self._precision)
+        self._squares = self._scores.square()
+        return log_std.add_(self._squares, alpha=0.5).sum(0).neg_()
+
+    def backward(self, weights: Tensor, entropy_weight: float) -> Tensor:
+        by_log_std = (1 - self._squares).mul_(weights).sub_(entropy_weight / len(weights))
+        torch.sum(by_log_std, 1, keepdim=True, out=self.gradient)
+        by_mean = self._scores.mul_(weights).mul_(self._precision.neg_())
+        return torch.cat([by_mean, torch.ops.aten.tanh_backward(by_log_std, self._offsets)])
+
+    def deploy(self, output: Tensor) -> dict[str, np.ndarray]:
+        """The mean action, and the entropy before clipping, in nats."""
+        mean, free = output.chunk(2)
+        return super().deploy(mean) | {"entropy": (free.tanh().sum(0) + self._level()).cpu().numpy()}
+
+    def build(self, graph: Graph, output: str) -> dict[str, str]:
+        node, size = graph.node, self.draw_size
+        mean, free = (node("Gather", output, start + np.arange(size), axis=1) for start in (0, size))
+        offset = node("ReduceSum", node("Tanh", free), np.array([1]), keepdims=0)
+        return super().build(graph, mean) | {"entropy": node("Add", offset, self._level())}
+
+    def _level(self) -> float:
+        return float(self.parameters.sum()) + self.draw_size * _UNIT_ENTROPY
 
 
 class Categorical:

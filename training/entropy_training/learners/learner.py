@@ -10,20 +10,25 @@ from entropy_policies.metadata import Playback
 from entropy_sim.errors import CheckFailed
 from entropy_sim.task import Task, TaskSpec
 from entropy_training.graph import Graph
-from entropy_training.learners.settings import Settings
+from entropy_training.learners.history import History
+from entropy_training.learners.settings import ActorCriticSettings, Settings
 
 Checkpoint = dict[str, Any]  # nested numbers, strings and tensors, as `torch.load` returns them
 
 
 class Learner(ABC):
-    """An algorithm that trains a policy on a task, and writes it into an ONNX graph."""
+    """An algorithm that trains a policy on a task, and writes it into an ONNX graph.
+
+    With history, `task` and the methods here have the history's features for observations.
+    """
 
     settings_class: ClassVar[type[Settings]]
     outliers: ClassVar[float] = 0.0  # the share of states at which its policy file may act differently
     playback = Playback()
 
     def __init__(self, task: Task, settings: Settings, seed: int, device: torch.device) -> None:
-        self.task, self.device = task, device
+        self.history = History(task.spec, settings.history if isinstance(settings, ActorCriticSettings) else ())
+        self.task, self.device = self.history.wrap(task), device
         self.generator = torch.Generator(device).manual_seed(seed)
         self.steps = self.updates = 0
         self._returns = np.zeros(task.count)

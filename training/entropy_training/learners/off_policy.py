@@ -9,7 +9,6 @@ import torch
 from gymnasium.spaces import Box
 from torch import Tensor
 
-from entropy_policies.metadata import OBSERVATION
 from entropy_sim.errors import InputError
 from entropy_sim.task import Task, TaskSpec
 from entropy_training.graph import Graph
@@ -68,7 +67,7 @@ class OffPolicy(Learner):
         super().__init__(task, settings, seed, device)
         space = cast(Box, task.spec.action_space)
         self.settings, self.bounds = settings, Bounds(space)
-        self.observation_size, self.action_size = len(task.spec.observations), math.prod(space.shape)
+        self.observation_size, self.action_size = len(self.task.spec.observations), math.prod(space.shape)
         self.replay = ReplayBuffer(settings.buffer_size, self.observation_size, self.action_size, device)
         self.normaliser = Normaliser(self.observation_size, device)
         sizes = [self.observation_size, *settings.actor, self.outputs_per_action * self.action_size]
@@ -78,7 +77,7 @@ class OffPolicy(Learner):
         self.batch = Batch(self, settings.batch)
         ones = torch.ones(self.action_size + self.observation_size + 1, task.count, device=device)
         self._acting = Inputs(ones, self.action_size)
-        self._latest = torch.from_numpy(task.reset().copy())
+        self._latest = torch.from_numpy(self.task.reset().copy())
         self._rollout = self.replay.empty_rows(settings.rollout, task.count).cpu()
         self._steps = self.replay.split(self._rollout)
         self._step_arrays = [[part.numpy() for part in step] for step in zip(*self._steps, strict=True)]
@@ -150,7 +149,7 @@ class OffPolicy(Learner):
         return self.normaliser(observations, out=observations) if self.settings.normalise else observations
 
     def build_scaled(self, graph: Graph) -> str:
-        return self.normaliser.build(graph, OBSERVATION) if self.settings.normalise else OBSERVATION
+        return self.normaliser.build(graph, graph.features) if self.settings.normalise else graph.features
 
     def noise(self, *shape: int) -> Tensor:
         return torch.randn(shape, generator=self.generator, device=self.device)

@@ -9,10 +9,9 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_
 from torch import Tensor
 from typing_extensions import Self
 
-from entropy_policies.metadata import OBSERVATION
 from entropy_sim.task import Task
 from entropy_training.graph import Graph
-from entropy_training.learners.distributions import Categorical, Distribution, Gaussian
+from entropy_training.learners.distributions import Categorical, Distribution, Gaussian, StateDependentGaussian
 from entropy_training.learners.learner import Learner
 from entropy_training.learners.mlp import Mlp, with_ones
 from entropy_training.learners.normaliser import Normaliser
@@ -36,6 +35,7 @@ class PpoSettings(ActorCriticSettings, frozen=True):
     critic_lr: float = Field(2e-3, gt=0, le=1)
     std_lr: Share = 1e-3
     std: PositiveFloat = 0.6
+    state_dependent_std: bool = False
     scale_actions: bool = True  # otherwise draws are in the task's own units, and start round 0
     final_rate_share: Share = 0.02
 
@@ -54,11 +54,12 @@ class Ppo(Learner):
 
     def __init__(self, task: Task, settings: PpoSettings, seed: int, device: torch.device) -> None:
         super().__init__(task, settings, seed, device)
+        task, gaussian = self.task, StateDependentGaussian if settings.state_dependent_std else Gaussian
         self.settings, space, size = settings, task.spec.action_space, len(task.spec.observations)
         self.distribution: Distribution = (
             Categorical(space, device)
             if isinstance(space, Discrete)
-            else Gaussian(space, settings.std, device, settings.scale_actions)
+            else gaussian(space, settings.std, device, settings.scale_actions)
         )
         self.actor = Mlp([size, *settings.actor, self.distribution.output_size], 0.01, True, self.generator)
         self.critic = Mlp([size, *settings.critic, 1], 0.1, False, self.generator)
@@ -124,7 +125,7 @@ class Ppo(Learner):
         self.actor.backward(inputs, distribution.backward(weights, settings.entropy_weight))
         self._actor_optimiser.step(lr_share * settings.actor_lr)
         if self._couplings is not None:
-            self.actor.weights[0][:, :-1].mul_(self._couplings)
+            self.actor.weights[0][: len(self._couplings), :-1].mul_(self._couplings)
         self._std_optimiser.step(lr_share * settings.std_lr)
 
         # loss = mean((value - target)^2) / 2
@@ -156,7 +157,7 @@ class Ppo(Learner):
         return self.distribution.deploy(self.actor.forward(inputs))
 
     def build(self, graph: Graph) -> dict[str, str]:
-        return self.distribution.build(graph, self.actor.build(graph, self.normaliser.build(graph, OBSERVATION)))
+        return self.distribution.build(graph, self.actor.build(graph, self.normaliser.build(graph, graph.features)))
 
 
 def advantages(

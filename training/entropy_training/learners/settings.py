@@ -61,6 +61,9 @@ Widths = Annotated[
     Field(max_length=8),
     AfterValidator(_limit_weights),
 ]
+TimeConstants = Annotated[
+    tuple[Annotated[int, Field(gt=0, le=1000)], ...], BeforeValidator(_split_widths), Field(max_length=8)
+]
 RolloutSteps = Annotated[int, Field(gt=0, le=65_536)]  # each step holds a few kB of tensor views
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -87,7 +90,7 @@ class Settings(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_nan=Fa
 
     @pydantic.model_validator(mode="after")
     def _limit_activations(self) -> Self:
-        units = max((sum(value) for _, value in self if isinstance(value, tuple)), default=0)
+        units = max((sum(value) for name, value in self if isinstance(value, tuple) and name != "history"), default=0)
         if units * (samples := self.largest_batch()) > MAX_ACTIVATIONS:
             raise ValueError(f"{samples:,} samples at once, times {units:,} hidden units, pass {MAX_ACTIVATIONS:,}")
         return self
@@ -133,6 +136,7 @@ class ActorCriticSettings(Settings, frozen=True):
 
     actor: Widths = (64, 64)
     critic: Widths = (64, 64)
+    history: TimeConstants = ()  # of the moving averages of the observation that the networks also see, in steps
     optimiser: Literal["soap", "adam"] = "soap"
     # Fixed when a run begins, so that extending the run does not change its earlier steps. None is no decay.
     decay_steps: PositiveInt | None = None
