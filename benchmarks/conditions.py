@@ -1,0 +1,110 @@
+"""The conditions of an envelope, and running one controller through all of them in a few large batches."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from entropy_sim.faults import parse_faults
+from entropy_sim.worlds.injection import fault_changes
+from entropy_training.rollout import rollout
+
+SCORED = "scored"
+
+
+class Condition(NamedTuple):
+    """What a group of robots meets."""
+
+    name: str
+    faults: str = ""  # as for `--fault`
+    group: str = SCORED  # any other is reported apart, and is not in the geometric mean
+    lost: float = 0.0  # the chance that a command is lost, and the last one held
+    episodes: Callable | None = None  # takes the place of the robot's `episodes`, for another start or reference
+
+
+class Envelope(NamedTuple):
+    """What `envelope_BODY.envelope(task, tuning)` returns."""
+
+    conditions: Sequence[Condition]
+    tuning_references: Sequence[object]  # loaded ones, none of which is reported on
+    # More baselines than the robot's own classical controller. Each is made from the RobotSpec, a count and constants.
+    baselines: Mapping[str, Callable] = {}
+    world: str = "batched"
+
+
+class Outcomes(NamedTuple):
+    """Arrays [condition, robot]."""
+
+    errors: np.ndarray
+    failed: np.ndarray
+    roughness: np.ndarray  # and [actuator]: the RMS change of its command in a step
+
+
+def of_faults(*texts, group=SCORED):
+    """A condition for each text of faults, named by it."""
+    return [Condition(f"`{text}`", text, group) for text in texts]
+
+
+def run_conditions(robot, open_control, conditions, reference, seed, count, copies=1, world="batched"):
+    """Run the same `count` robots through each condition, as `eval --episodes COUNT --seed SEED` draws them.
+
+    Args:
+        open_control: Makes the control step for a number of robots, ordered as [condition, copy, robot].
+        copies: How many times over, as for the candidates of a search.
+    """
+    batches, found = defaultdict(list), {}
+    for index, condition in enumerate(conditions):
+        batches[condition.episodes or robot.episodes].append(index)
+    for make_episodes, indices in batches.items():
+        chosen = [conditions[index] for index in indices]
+        faults = [parse_faults(condition.faults) for condition in chosen]
+        control = open_control(len(chosen) * copies * count)
+        episodes = make_episodes(control, reference, [fault for each in faults for fault in each])
+        episodes.faults = ()  # they have set its length; each is injected into its own robots alone
+        meter = _Roughness(control.commands.shape)
+        alter, on_time = _injector(robot, faults, count), _on_time(chosen, episodes.steps, seed, count, copies)
+        result = rollout(robot, episodes, world, seed, alter=alter, on_time=on_time, on_step=meter.add)
+        parts = (np.split(values, len(chosen)) for values in (result.errors, result.failed, meter.rms()))
+        found.update(zip(indices, zip(*parts, strict=True), strict=True))
+    return Outcomes(*map(np.array, zip(*(found[index] for index in range(len(conditions))), strict=True)))
+
+
+def _injector(robot, faults, count):
+    """An `alter` that repeats the first `count` robots through the batch, and gives each block of it its faults."""
+    due = defaultdict(list)
+    for block, each in enumerate(faults):
+        for change in fault_changes(robot.parameters, each, robot.period):
+            due[change.step].append((block, change))
+
+    def alter(robots, time):
+        if time == 0:
+            robots.reshape(-1, count)[1:] = robots[:count]
+        for block, change in due.get(round(time / robot.period), ()):
+            change.apply_if_due(robots.reshape(len(faults), -1)[block])
+
+    return alter
+
+
+def _on_time(conditions, steps, seed, count, copies):
+    if not any(condition.lost for condition in conditions):
+        return None
+    chances = np.tile(np.random.default_rng(seed).random((steps, count)), copies)
+    return np.hstack([chances >= condition.lost for condition in conditions])
+
+
+class _Roughness:
+    """The change of each command from one step to the next, over the scored steps before a failure."""
+
+    def __init__(self, shape):
+        self._last, self._squares, self._steps = np.zeros(shape), np.zeros(shape), np.zeros(shape[0])
+
+    def add(self, episodes):
+        counted = episodes.now["scored"] & ~episodes.failed()
+        if counted.any():
+            self._squares += counted[:, None] * (episodes.control.commands - self._last) ** 2
+            self._steps += counted
+        self._last[:] = episodes.control.commands
+
+    def rms(self):
+        return np.sqrt(self._squares / np.maximum(1, self._steps)[:, None])

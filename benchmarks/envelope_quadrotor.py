@@ -1,0 +1,101 @@
+"""The conditions of the quadrotor's envelope, for `envelope.py`."""
+
+import numpy as np
+from conditions import Condition, Envelope, of_faults
+from scipy.interpolate import make_interp_spline
+
+from entropy_policies.episodes import Episodes
+from entropy_sim.quadrotor.constants import HOVER_POINT
+from entropy_sim.references.curves import hover
+from entropy_sim.references.reference import POSITION, Reference
+
+DRAWS = 8
+FORMER_LAG = 0.145  # s: the robot that the gains of release 0.1.0 were tuned for
+# Of the nominal lift for the weight. The ends of thrust, payload and a weak rotor together could not hover.
+_LEAST_LIFT = 0.9
+_TUNING_ACCELERATION = 1.7  # m/s^2, RMS
+
+
+class UpsideDown(Episodes):
+    """Released at rest and nearly inverted, with the rotors stopped, to hover where it is."""
+
+    height, climb = 4.8, 0.0  # m, m/s
+
+    def __init__(self, control, reference, faults):
+        super().__init__(control, 600, faults)
+        self._setpoints = np.tile(hover((0.0, 0.0, self.height)).at(0), (len(self.now), 1))
+
+    def reference(self, step):
+        if step == 0:
+            robots, random = self.world.robots, np.random.default_rng(0)
+            axis, half = random.uniform((0, 1.4), (2 * np.pi, np.pi / 2), (len(robots), 2)).T
+            turn = np.cos(half), np.sin(half) * np.cos(axis), np.sin(half) * np.sin(axis), 0 * axis
+            robots["attitude"], robots["position"][:, 2] = np.transpose(turn), self.height
+            robots["velocity"][:, 2] = self.climb
+            self.world.states[:] = [self.world.truth(index) for index in range(len(robots))]
+        return self._setpoints
+
+    def before_motion(self, step):
+        offsets = self.world.robots["position"] - self._setpoints[:, POSITION : POSITION + 3]
+        self.now["error"], self.now["scored"] = np.linalg.norm(offsets, axis=1), True
+
+
+class Thrown(UpsideDown):
+    height, climb = 3.5, 4.0
+
+
+def envelope(task, tuning):
+    # By rates, the delays of the first two rows and the range's end. The per-motor range is 30 ms.
+    usual, long, longest = (0.04, 0.068, 0.07) if task == "quadrotor-rates" else (0.01, 0.02, 0.03)
+    random = np.random.default_rng(100 if tuning else 0)
+    sag = ",".join(f"thrust={1.1 - 0.025 * step:.3g}@{step}" for step in range(8))
+    conditions = [
+        Condition("Nominal"),
+        *of_faults("lag=0.05", "lag=0.05,thrust=1.6", f"latency={usual}@4", f"latency={long}@4"),
+        *of_faults("wind=5@4", "wind=9@4", "motor=0.8@4", "payload=0.2@4"),
+        *of_faults(f"latency={usual}@4,wind=5@4,motor=0.85@4", "push=3@4"),
+        # The ends of the ranges that those leave out.
+        *of_faults("thrust=0.85", "thrust=1.8", "lag=0.03", "lag=0.18", f"latency={longest}", "wind=5@4,gust=2@4"),
+        Condition("Thrust sags from 1.1 to 0.925", sag),
+        Condition("A fifth of commands lost", lost=0.2),
+        *(Condition(f"Draw {number}", faults) for number, faults in enumerate(_draws(random, longest), 1)),
+        *of_faults("push=-2@6", f"latency={usual},push=2@4", group="recovery"),
+        Condition("Dropped upside down at 4.8 m", group="recovery", episodes=UpsideDown),
+        Condition("Thrown upside down at 3.5 m", group="recovery", episodes=Thrown),
+        *of_faults("drift=0.02", "drift=0.05", group="drift"),
+    ]
+    references = [tuning_reference(100, False), tuning_reference(101, True)] if tuning else []
+    return Envelope(conditions, references, {"former": _former})
+
+
+def _draws(random, longest_delay):
+    """Faults from every range at once, as a Latin hypercube. The build is there from the start, the rest from 4 s."""
+    lows, highs = np.array([(0.85, 0.03, 0, 0, 0, -9, 0), (1.8, 0.18, longest_delay, 0.2, 0.2, 9, 2)])
+    strata = random.permuted(np.tile(np.arange(DRAWS), (len(lows), 1)), axis=1).T
+    for shares in (strata + random.random(strata.shape)) / DRAWS:
+        thrust, lag, delay, payload, loss, wind, gust = lows + shares * (highs - lows)
+        while thrust * (1 - loss) / (1 + payload) < min(_LEAST_LIFT, 0.999 * thrust):
+            payload, loss = 0.9 * payload, 0.9 * loss
+        build = f"thrust={thrust:.2f},lag={lag:.3f},latency={delay:.3f}"
+        yield f"{build},payload={payload:.2f}@4,motor={1 - loss:.2f}@4,wind={wind:.1f}@4,gust={gust:.1f}@4"
+
+
+def tuning_reference(seed, climbing):
+    """A random curve of 7 s that leaves the hover point from rest, scaled to the pace of an ordinary flight."""
+    random, times = np.random.default_rng(seed), np.linspace(0, 7, 71)
+    harmonics = np.arange(1, 5)[:, None]
+    sizes = np.array([1, 1, 0.25 * climbing, 0.5 * climbing]) / harmonics**2
+    waves = sizes * np.sin(harmonics * times[:, None, None] * 2 * np.pi / 7 + random.uniform(0, 2 * np.pi, (4, 4)))
+    offsets = waves.sum(axis=1) * (1 - np.exp(-((times[:, None] / 1.5) ** 4)))
+    accelerations = np.diff(offsets[:, :3], 2, axis=0) / times[1] ** 2
+    offsets *= _TUNING_ACCELERATION / np.sqrt((accelerations**2).sum(axis=1).mean())
+    ends = [[(order, np.zeros(4)) for order in orders] for orders in ((1, 2, 3), (4, 5, 6))]
+    curve = make_interp_spline(times, np.add(offsets, (*HOVER_POINT, 0)), 7, bc_type=ends)
+    return Reference.from_curve("a tuning curve", curve, times[-1])
+
+
+def _former(robot, count, constants):
+    """The controller of release 0.1.0, on this robot: its gains, and its model of slow motors."""
+    control = robot.open_control(None, count, False, {**constants, "motor_lag": FORMER_LAG})
+    control.constants = constants  # the rollout builds its world from these
+    return control
