@@ -7,7 +7,7 @@ from entropy_sim.errors import InputError
 
 # Settings by family of learners. `ddpg` and `adaent` hold what differs from `off-policy` for those learners.
 Hyperparameters = Mapping[str, Mapping[str, object]]
-FAMILIES = ("ppo", "off-policy", "ddpg", "adaent", "bayesian", "imitation")
+FAMILIES = ("bptt", "ppo", "off-policy", "ddpg", "adaent", "bayesian", "imitation")
 _Value = TypeVar("_Value")
 
 # For a robot in a batched simulator. Fresh steps cost so little there that PPO uses each once.

@@ -115,6 +115,7 @@ class RobotSpec:
         replayable: Whether its bags serve as demonstrations. They need `ControlStep.actions_for` and `Tracker.seek`.
         repair: How `improve` and `compare` identify, fine-tune and gate it.
         hyperparameters: Default settings, by family of learners.
+        recurrent_terms: The observation terms for an actor that learns its own memory, if not the task's default ones.
     """
 
     task: TaskSpec
@@ -139,6 +140,7 @@ class RobotSpec:
     replayable: bool = False
     repair: RepairSpec = field(default_factory=RepairSpec)
     hyperparameters: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
+    recurrent_terms: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         """Refuse parts that name what the others do not have."""

@@ -1,6 +1,7 @@
 """The learners by name. Listing them does not import torch."""
 
 ALGORITHMS = {
+    "bptt": "entropy_training.learners.bptt.learner:Bptt",
     "ppo": "entropy_training.learners.ppo:Ppo",
     "sac": "entropy_training.learners.sac:Sac",
     "sac-auto": "entropy_training.learners.sac:SacAuto",

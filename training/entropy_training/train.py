@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from pkgutil import resolve_name
 from statistics import fmean
@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 import torch
 from tqdm import tqdm
 
-from entropy_policies.registry import ROBOTS
+from entropy_policies.registry import ROBOTS, robot_spec
 from entropy_sim.errors import CheckFailed, InputError, require_choice
 from entropy_sim.files import write_atomically
 from entropy_sim.interrupts import deferred_stop
@@ -197,7 +197,10 @@ def _new_config(given: Json, changes: Json, folder: Path | None) -> tuple[runs.R
         runs.require_unused(folder)
     given = {"algo": "efp" if given.keys() & {"demos", "failures"} else "ppo", "seed": 0, "device": "cpu"} | given
     require_seed(given["seed"])
-    settings = learner_class(given["algo"]).settings_class.for_task(given["task"], changes)
+    kind, variant = learner_class(given["algo"]), given.get("task_config", TaskConfig())
+    if kind.recurrent and given["task"] in ROBOTS and not variant.observations:
+        given["task_config"] = replace(variant, observations=robot_spec(given["task"]).recurrent_terms)
+    settings = kind.settings_class.for_task(given["task"], changes)
     return runs.RunConfig(**given, settings=settings.model_dump(mode="json")), settings
 
 

@@ -32,6 +32,11 @@ def _clip_thrust_and_rates(constants: Constants) -> Callable[[Sequence[float]], 
     return lambda command: scales * [rates_world.reachable(*part) for part in enumerate(command / scales)]
 
 
+_RECURRENT_TERMS = (
+    *(f"{scale}{error}_error" for scale in ("", "near_") for error in ("position", "velocity")),
+    *(f"reference_{part}" for part in ("lift", "jerk", "snap", "yaw_rate")),
+    *("far_velocity_error", "rate_error", "heading_error", "projected_gravity", "command_collective"),
+)
 QUADROTOR = RobotSpec(
     task=interface.SPEC,
     make_task=task.QuadrotorTask,
@@ -49,6 +54,7 @@ QUADROTOR = RobotSpec(
     crash="it hit the floor or left the flight volume",
     urdf=URDF,
     hyperparameters=BY_MOTORS,
+    recurrent_terms=(*_RECURRENT_TERMS, "command_roll", "command_pitch", "command_yaw"),
     demonstrator=GeometricTask,
     replayable=True,
     repair=REPAIR,
@@ -74,6 +80,7 @@ QUADROTOR_RATES = replace(
     control=RatesControl,
     demonstrator=None,
     hyperparameters=BY_RATES,
+    recurrent_terms=(*_RECURRENT_TERMS, "rate_command"),
     controlled_stop=partial(Descent, RatesControl),
     repair=RATES_REPAIR,
 )

@@ -40,12 +40,25 @@ SPEC = TaskSpec(
     actions=tuple(Channel(mix) for mix in _MIXES),
     action_space=Box(-1, 1, (4,), np.float32),
     period=c.PERIOD,
-    extras=(*xyz("projected_gravity"), *xyz("velocity", "m/s"), *xyz("rates", "rad/s")),
+    extras=(
+        *xyz("projected_gravity"),
+        *xyz("velocity", "m/s"),
+        *xyz("rates", "rad/s"),
+        *(Channel(f"command_{mix}") for mix in _MIXES),
+        *xyz("far_velocity_error", "m/s"),
+    ),
 )
 
 # The state that the observation carries from one step to the next.
 MEMORY = np.dtype(
-    [("integral", float, 3), ("rotors", float, 4), ("climb", float), ("extra_lift", float), ("started", bool)],
+    [
+        ("integral", float, 3),
+        ("rotors", float, 4),  # their estimated speeds
+        ("command", float, 4),  # the speeds last commanded
+        ("climb", float),
+        ("extra_lift", float),
+        ("started", bool),
+    ],
     align=True,
 )
 
@@ -53,6 +66,7 @@ MEMORY = np.dtype(
 _LARGEST_ERROR, _LARGEST_VELOCITY_ERROR, _LARGEST_HEADING_ERROR = 0.3, 1.0, 0.5
 # The same errors, clipped tightly. They let a policy be stiff near its reference and gentle far from it.
 _NEAR_ERROR, _NEAR_VELOCITY_ERROR = 0.03, 0.15
+_FAR_VELOCITY_ERROR = 5.0  # and loosely, to tell a hard push from a light one
 _LARGEST_INTEGRATED_ERROR = 0.05
 _INTEGRAL_KEPT = math.exp(-c.PERIOD / 2.0)
 _OBSERVER_SPEED = 5.0  # rad/s
@@ -121,6 +135,16 @@ def _extra_lift(frame: Airframe, memory: Record, axes: Axes, sensed: np.ndarray)
 
 
 @kernel
+def _store_mixes(frame: Airframe, speeds: np.ndarray, observation: np.ndarray, start: int) -> None:
+    """Store rotor speeds as the action that would command them."""
+    for mix in range(4):
+        offset = 0.0
+        for rotor in range(4):
+            offset += _MIX_SIGNS[mix][rotor] * (speeds[rotor] - frame.hover_speed)
+        observation[start + mix] = clamp(offset / (4 * _MIX_RANGES[mix]), -1.0, 1.0)
+
+
+@kernel
 def observe(frame: Airframe, memory: Record, sensed: np.ndarray, setpoint: np.ndarray, observation: np.ndarray) -> None:
     """Fill in the observation terms, in the library's order. Call it once a period, since it integrates."""
     axes = axes_of(quaternion(sensed, state.ATTITUDE))
@@ -138,18 +162,17 @@ def observe(frame: Airframe, memory: Record, sensed: np.ndarray, setpoint: np.nd
     store(observation, 18, minus(needed_rates(axes, setpoint), vector(sensed, state.RATES)))
     observation[21] = clamp(heading_error(axes, setpoint), -_LARGEST_HEADING_ERROR, _LARGEST_HEADING_ERROR)
     observation[22] = setpoint[reference.YAW_RATE]
+    last_command = memory.command if memory.started else memory.rotors
     observation[23] = _extra_lift(frame, memory, axes, sensed)
-    for mix in range(4):
-        offset = 0.0
-        for rotor in range(4):
-            offset += _MIX_SIGNS[mix][rotor] * (memory.rotors[rotor] - frame.hover_speed)
-        observation[24 + mix] = clamp(offset / (4 * _MIX_RANGES[mix]), -1.0, 1.0)
+    _store_mixes(frame, memory.rotors, observation, 24)
     store(observation, 28, to_body(axes, shortened(error, _NEAR_ERROR)))
     store(observation, 31, shortened(velocity_error, _NEAR_VELOCITY_ERROR))
     if len(observation) > 34:
         store(observation, 34, to_body(axes, (0.0, 0.0, -1.0)))
         store(observation, 37, vector(sensed, state.VELOCITY))
         store(observation, 40, vector(sensed, state.RATES))
+        _store_mixes(frame, last_command, observation, 43)
+        store(observation, 47, shortened(velocity_error, _FAR_VELOCITY_ERROR))
 
 
 @kernel
@@ -170,6 +193,7 @@ def remember_command(memory: Record, command: np.ndarray) -> None:
     """Estimate the rotor speeds at the time the next command will begin to act. A Crazyflie cannot sense them."""
     for rotor in range(4):
         memory.rotors[rotor] += ROTOR_RESPONSE * (command[rotor] - memory.rotors[rotor])
+        memory.command[rotor] = command[rotor]
 
 
 @kernel

@@ -19,6 +19,8 @@ from entropy_sim.vectors import clamp, store, vector
 
 # The firmware mixes the rotors, so the recent rate commands take the place of the rotors' differences.
 _RECENT_RATES = interface.SPEC.observations.index(Channel("rotors_roll"))
+_LAST_RATES = interface.SPEC.library.index(Channel("command_roll"))
+_LIBRARY = interface.SPEC.library
 SPEC = interface.SPEC._replace(
     name="quadrotor-rates",
     observations=(
@@ -27,16 +29,26 @@ SPEC = interface.SPEC._replace(
         *interface.SPEC.observations[_RECENT_RATES + 3 :],
     ),
     actions=tuple(Channel(name) for name in COMMANDS),
+    extras=(
+        *_LIBRARY[len(interface.SPEC.observations) : _LAST_RATES],
+        *xyz("rate_command", "rad/s"),
+        *_LIBRARY[_LAST_RATES + 3 :],
+    ),
 )
 # These are in the heading frame, which is level. In the body frame, being too low would read as a tilt, raise
 # the gain on tilt, and set the firmware's lightly damped rate loop ringing just when thrust is short.
 _LEVELLED = tuple(
     columns.start
-    for name, columns in group_terms([channel.name for channel in SPEC.observations]).items()
+    for name, columns in group_terms([channel.name for channel in SPEC.library]).items()
     if name.endswith(("position_error", "velocity_error", "error_integral"))
 )
 MEMORY = np.dtype(
-    [("recent_rates", float, 3), *((name, interface.MEMORY[name]) for name in interface.MEMORY.names or ())], True
+    [
+        ("recent_rates", float, 3),
+        ("rate_command", float, 3),
+        *((name, interface.MEMORY[name]) for name in interface.MEMORY.names or ()),
+    ],
+    align=True,
 )
 
 _THRUST_RANGE = 0.2  # N over the weight, at an action of 1
@@ -53,7 +65,10 @@ def scale_action(frame: Airframe, action: np.ndarray, command: np.ndarray) -> No
 
 @kernel
 def remember_command(memory: Record, command: np.ndarray) -> None:
-    speed = memory.rotors[0] + interface.ROTOR_RESPONSE * (speed_for(command[0] / 4) - memory.rotors[0])
+    wanted = speed_for(command[0] / 4)
+    speed = memory.rotors[0] + interface.ROTOR_RESPONSE * (wanted - memory.rotors[0])
+    store(memory.command, 0, (wanted, wanted, wanted, wanted))
+    store(memory.rate_command, 0, vector(command, 1))
     store(memory.rotors, 0, (speed, speed, speed, speed))
     for axis in range(3):
         memory.recent_rates[axis] += _RATE_RESPONSES[axis] * (command[1 + axis] - memory.recent_rates[axis])
@@ -63,12 +78,15 @@ def remember_command(memory: Record, command: np.ndarray) -> None:
 def amend(memory: Record, sensed: np.ndarray, observation: np.ndarray) -> None:
     """Turn what `interface.observe` has just filled in into this task's terms."""
     store(observation, _RECENT_RATES, vector(memory.recent_rates))
+    if len(observation) > _LAST_RATES:
+        store(observation, _LAST_RATES, vector(memory.rate_command))
     axes = axes_of(quaternion(sensed, state.ATTITUDE))
     x, y, _ = axes[0]
     length = math.sqrt(x * x + y * y + 1e-12)
     level = (x / length, y / length, 0.0), (-y / length, x / length, 0.0), (0.0, 0.0, 1.0)
     for start in _LEVELLED:
-        store(observation, start, to_body(level, to_world(axes, vector(observation, start))))
+        if start < len(observation):
+            store(observation, start, to_body(level, to_world(axes, vector(observation, start))))
 
 
 @kernel

@@ -36,6 +36,7 @@ def _action_for(observation: str) -> str:
 
 class RatesTask(QuadrotorTask):
     spec, worlds, memory = SPEC, WORLDS, MEMORY
+    dynamic = (*QuadrotorTask.dynamic, "integrals", "last_rates", "last_yaw", "yaw_error")
     # A cost for each (rad/s)^2 between a rate command and the recent ones.
     default = replace(DEFAULT, rewards={**DEFAULT.rewards, "roughness": 0.5})
 
@@ -79,7 +80,7 @@ def _equip_all(frame: Airframe, ranges: np.ndarray, laps: np.ndarray, batch: Bat
             forget(memory, speed_for(thrust / 4))
             for axis in range(3):
                 hold_command(robot, 1 + axis, robot.rates[axis])
-                memory.recent_rates[axis] = robot.rates[axis]
+                memory.recent_rates[axis] = memory.rate_command[axis] = robot.rates[axis]
             # In flight the extra lift is mostly known by now; after take-off it is not.
             known = 1 - uniform(robot, 0.0, 1.0) ** 3
             memory.extra_lift = known * c.GRAVITY * (1 - robot.mass / (frame.mass * robot.thrust_scale))

@@ -16,8 +16,8 @@ from entropy_sim.references.curves import random_laps
 from entropy_sim.robot_constants import Constants
 from entropy_sim.rotations import axes_of, quaternion, to_body, turned
 from entropy_sim.terms import TaskConfig
-from entropy_sim.vectors import dot, minus, norm, plus, store, vector
-from entropy_sim.worlds.task import Batch, Outcome, RobotTask
+from entropy_sim.vectors import Vector, dot, minus, norm, plus, store, vector
+from entropy_sim.worlds.task import Batch, Cost, Outcome, RobotTask
 
 WORLDS = {
     "pybullet": "entropy_sim.quadrotor.bullet_world:BulletWorld",
@@ -39,6 +39,8 @@ _EPISODE = np.dtype(
 
 class QuadrotorTask(RobotTask):
     spec, worlds, default, episode, memory = interface.SPEC, WORLDS, DEFAULT, _EPISODE, interface.MEMORY
+    dynamic: tuple[str | tuple[str, int], ...] = ("position", "attitude", "velocity", "rates", "rotors")
+    costs = Cost("position_error", 3), Cost("velocity_error", 3), Cost("heading_error"), Cost("rate_error", 3, True)
 
     def _prepare(self, constants: Constants) -> None:
         self.frame, self._laps = airframe(constants), random_laps(_LAPS, _LAPS_SEED)
@@ -50,19 +52,27 @@ class QuadrotorTask(RobotTask):
         _command_all(self.frame, actions, self._memories, self._commands)
 
     def _score(self, outcome: Outcome) -> None:
-        _score_all(self.frame, self._config, self._laps, self._batch, outcome)
+        _score_all(self.frame, self._config, self._laps, self._batch, outcome, self.errors)
+
+
+@kernel
+def _errors(robot: Record, setpoint: np.ndarray) -> tuple[Vector, Vector, float, Vector]:
+    """Of the position, the velocity, the heading and the rates."""
+    axes = axes_of(quaternion(robot.attitude))
+    return (
+        minus(vector(setpoint, reference.POSITION), vector(robot.position)),
+        minus(vector(setpoint, reference.VELOCITY), vector(robot.velocity)),
+        interface.heading_error(axes, setpoint),
+        minus(interface.needed_rates(axes, setpoint), vector(robot.rates)),
+    )
 
 
 @kernel
 def reward(weights: Record, robot: Record, setpoint: np.ndarray) -> float:
     """1 on the reference, falling towards 0 away from it. One half rewards millimetres, the other decimetres."""
-    error = norm(minus(vector(setpoint, reference.POSITION), vector(robot.position)))
-    velocity_error = norm(minus(vector(setpoint, reference.VELOCITY), vector(robot.velocity)))
-    axes = axes_of(quaternion(robot.attitude))
-    rate_error = minus(interface.needed_rates(axes, setpoint), vector(robot.rates))
-    cost = weights.position_error * error + weights.velocity_error * velocity_error
-    cost += weights.heading_error * abs(interface.heading_error(axes, setpoint))
-    cost += weights.rate_error * dot(rate_error, rate_error)
+    position, velocity, heading, rates = _errors(robot, setpoint)
+    cost = weights.position_error * norm(position) + weights.velocity_error * norm(velocity)
+    cost += weights.heading_error * abs(heading) + weights.rate_error * dot(rates, rates)
     return 0.5 / (1 + cost) + 0.5 / (1 + cost / 8)
 
 
@@ -110,7 +120,9 @@ def _command_all(frame: Airframe, actions: np.ndarray, memories: np.ndarray, com
 
 
 @kernel
-def _score_all(frame: Airframe, config: np.ndarray, laps: np.ndarray, batch: Batch, outcome: Outcome) -> None:
+def _score_all(
+    frame: Airframe, config: np.ndarray, laps: np.ndarray, batch: Batch, outcome: Outcome, errors: np.ndarray
+) -> None:
     robots, states, episodes, memories, terms = batch
     rewards, terminated, truncated = outcome
     limits = config[0].terminations
@@ -127,6 +139,8 @@ def _score_all(frame: Airframe, config: np.ndarray, laps: np.ndarray, batch: Bat
         setpoint = episode.setpoint
         interface.observe(frame, memories[index], states[index], setpoint, terms[index])
         rewards[index] = reward(config[0].rewards, robot, setpoint)
-        lost = norm(minus(vector(setpoint, reference.POSITION), vector(robot.position))) > limits.tracking_error_m
+        position, velocity, heading, rates = _errors(robot, setpoint)
+        store(errors[index], 0, position + velocity + (heading,) + rates)
+        lost = norm(position) > limits.tracking_error_m
         terminated[index] = robot.crashed or lost or axes_of(quaternion(robot.attitude))[2][2] < least_up
         truncated[index] = episode.steps >= most_steps and not terminated[index]

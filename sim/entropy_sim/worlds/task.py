@@ -3,7 +3,8 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypedDict
+from functools import partial
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
@@ -16,6 +17,14 @@ from entropy_sim.worlds.world import Worlds, open_world
 # For kernels: the robots, their sensed states, episodes, observation memories and observation terms.
 Batch = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 Outcome = tuple[np.ndarray, np.ndarray, np.ndarray]  # rewards, terminated, truncated
+
+
+class Cost(NamedTuple):
+    """A reward term as a cost to differentiate: its weight times the norm of `size` errors, or times its square."""
+
+    name: str
+    size: int = 1
+    squared: bool = False
 
 
 class TaskOptions(TypedDict, total=False):
@@ -36,12 +45,20 @@ class RobotTask(Task):
         faults: Faults of every robot, written as for `--fault`.
         constants: How the robot differs from ours, as in a robot config.
         config: How the task differs from its default.
+
+    Attributes:
+        errors: [robot, column] of the signed errors of `costs`, in their order. `_score` fills them in.
+        resized: Makes the same task from another number of robots.
     """
 
     worlds: Worlds
     default: TaskConfig  # but for the observation terms, which are those of `spec`
     episode: np.dtype  # the record of a robot's episode
     memory: np.dtype  # and that of what its observation remembers
+    # For a task that can be differentiated: the float fields of a robot's record and its memory, or elements of them,
+    # that carry the effect of an action from step to step.
+    dynamic: tuple[str | tuple[str, int], ...] = ()
+    costs: tuple[Cost, ...] = ()
 
     def __init__(
         self,
@@ -62,12 +79,18 @@ class RobotTask(Task):
         self._ranges = np.array([self.world.ranges])
         self._episodes, self._memories = np.zeros(count, self.episode), np.zeros(count, self.memory)
         self._commands, self._step = np.zeros((count, len(spec.actions))), Step.zeros(count, len(spec.observations))
+        self.errors = np.zeros((count, sum(cost.size for cost in self.costs)))
+        self.resized = partial(type(self), seed=seed, world=world, faults=faults, constants=constants, config=config)
         self._buffer = TermBuffer(spec, self._step.observations)
         self._batch = self.world.robots, self.world.states, self._episodes, self._memories, self._buffer.terms
         # Load the kernels now, so that the first step costs what any other does.
         self.reset()
         self.step(self._commands)
         self.seed(seed)
+
+    @property
+    def batch(self) -> Batch:
+        return self._batch
 
     def seed(self, seed: int) -> None:
         self.world.seed(seed)

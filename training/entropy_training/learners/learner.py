@@ -24,6 +24,7 @@ class Learner(ABC):
 
     settings_class: ClassVar[type[Settings]]
     outliers: ClassVar[float] = 0.0  # the share of states at which its policy file may act differently
+    recurrent: ClassVar[bool] = False  # whether its actor learns its own memory
     playback = Playback()
 
     def __init__(self, task: Task, settings: Settings, seed: int, device: torch.device) -> None:

@@ -1,11 +1,22 @@
 """Optimisers that step one flat vector of parameters, in a handful of operations."""
 
 from collections.abc import Sequence
+from typing import Protocol
 
 import torch
 from torch import Tensor
 
-from entropy_training.learners.mlp import Mlp, split_like
+from entropy_training.learners.mlp import split_like
+
+
+class Network(Protocol):
+    """A flat vector of parameters and one of their gradient, each with views as matrices of these shapes."""
+
+    parameters: Tensor
+    gradient: Tensor
+    shapes: list[tuple[int, int]]
+    weights: list[Tensor]
+    gradients: list[Tensor]
 
 
 class Adam:
@@ -54,7 +65,7 @@ class Soap(Adam):
     plain Adam crawls.
     """
 
-    def __init__(self, network: Mlp, betas: tuple[float, float] = (0.9, 0.99), refresh: int = 16) -> None:
+    def __init__(self, network: Network, betas: tuple[float, float] = (0.9, 0.99), refresh: int = 16) -> None:
         super().__init__(network.parameters, network.gradient, betas)
         self._refresh = refresh
         self._rotated, self._change = torch.zeros_like(network.parameters), torch.zeros_like(network.parameters)
@@ -107,6 +118,6 @@ class Soap(Adam):
             square.copy_(left.T.square() @ square @ right.square())
 
 
-def make_optimiser(name: str, network: Mlp, refresh: int = 16) -> Adam:
+def make_optimiser(name: str, network: Network, refresh: int = 16) -> Adam:
     """Make `adam`, or `soap` with its eigenbases refreshed every `refresh` steps."""
     return Soap(network, refresh=refresh) if name == "soap" else Adam(network.parameters, network.gradient)

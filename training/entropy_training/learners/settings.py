@@ -131,13 +131,9 @@ class Settings(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_nan=Fa
         return settings
 
 
-class ActorCriticSettings(Settings, frozen=True):
-    """What PPO and the off-policy learners share."""
+class ScheduledSettings(Settings, frozen=True):
+    """With learning rates that decay."""
 
-    actor: Widths = (64, 64)
-    critic: Widths = (64, 64)
-    history: TimeConstants = ()  # of the moving averages of the observation that the networks also see, in steps
-    optimiser: Literal["soap", "adam"] = "soap"
     # Fixed when a run begins, so that extending the run does not change its earlier steps. None is no decay.
     decay_steps: PositiveInt | None = None
     final_rate_share: Share = 0.05
@@ -146,3 +142,12 @@ class ActorCriticSettings(Settings, frozen=True):
         """The factor on the learning rates after this many steps. It falls linearly to `final_rate_share`."""
         decayed = min(1.0, steps / self.decay_steps) if self.decay_steps else 0.0
         return 1 - decayed * (1 - self.final_rate_share)
+
+
+class ActorCriticSettings(ScheduledSettings, frozen=True):
+    """What PPO and the off-policy learners share."""
+
+    actor: Widths = (64, 64)
+    critic: Widths = (64, 64)
+    history: TimeConstants = ()  # of the moving averages of the observation that the networks also see, in steps
+    optimiser: Literal["soap", "adam"] = "soap"

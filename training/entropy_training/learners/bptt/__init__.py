@@ -1,0 +1,1 @@
+"""Learning a recurrent policy by backpropagation through the simulator."""
