@@ -16,11 +16,11 @@ from entropy_policies.policy import load_policy
 from entropy_policies.registry import robot_spec
 from entropy_sim.faults import parse_fault, parse_faults
 from entropy_sim.state import STATE_SIZE
+from entropy_training.identification.changes import identify
+from entropy_training.identification.dataset import read_dataset
 from entropy_training.improvement.compare import load_reference
-from entropy_training.improvement.dataset import read_dataset
 from entropy_training.improvement.findings import describe
 from entropy_training.improvement.fine_tuning import settings_for, task_failure_rate
-from entropy_training.improvement.identification import identify
 from entropy_training.improvement.improve import fine_tune, improve
 from entropy_training.improvement.randomization import RandomizedTask, with_known_faults
 from entropy_training.rollout import rollout

@@ -21,10 +21,10 @@ from entropy_sim.opencat.state import PERIOD
 from entropy_training.calibration import conformal
 from entropy_training.calibration.calibrate import scores_of
 from entropy_training.calibration.rollouts import random_rollout, trace
-from entropy_training.improvement.dataset import read_dataset
+from entropy_training.identification.changes import identify
+from entropy_training.identification.dataset import read_dataset
 from entropy_training.improvement.findings import describe
 from entropy_training.improvement.fine_tuning import settings_for
-from entropy_training.improvement.identification import identify
 from entropy_training.improvement.improve import fine_tune, improve
 from entropy_training.improvement.randomization import RandomizedTask, with_known_faults
 from entropy_training.opencat.replay import PARAMETERS

@@ -7,11 +7,11 @@ import pytest
 from entropy_policies.registry import robot_spec
 from entropy_sim.alterations import Alterations
 from entropy_sim.errors import InputError
+from entropy_training.identification.changes import identify
+from entropy_training.identification.dataset import read_dataset
+from entropy_training.identification.predictor import batched_task
 from entropy_training.improvement.cases import Repair
-from entropy_training.improvement.dataset import read_dataset
 from entropy_training.improvement.findings import describe, nearest_faults, values_of
-from entropy_training.improvement.identification import identify
-from entropy_training.improvement.predictor import batched_task
 from entropy_training.improvement.randomization import failure_states, with_known_faults
 
 

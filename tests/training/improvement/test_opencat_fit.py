@@ -4,9 +4,9 @@ import pytest
 from entropy_policies.opencat.repair import FallPenaltyTask
 from entropy_policies.opencat.spec import OPENCAT
 from entropy_sim.opencat.state import IMU_AGE, TARGETS
-from entropy_training.improvement.dataset import read_dataset
+from entropy_training.identification.changes import identify
+from entropy_training.identification.dataset import read_dataset
 from entropy_training.improvement.findings import describe
-from entropy_training.improvement.identification import identify
 from entropy_training.opencat.replay import Replay
 
 

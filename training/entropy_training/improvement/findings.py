@@ -8,8 +8,8 @@ import numpy as np
 from entropy_policies.spec import RobotSpec
 from entropy_sim.faults import KINDS
 from entropy_sim.parameters import NOISE, Parameter
-from entropy_training.improvement.dataset import Dataset
-from entropy_training.improvement.identification import Estimate
+from entropy_training.identification.changes import Estimate
+from entropy_training.identification.dataset import Dataset
 
 POOR_FIT = 2.0  # sigmas of the sensors' noise
 _MOST_NAMED = 5

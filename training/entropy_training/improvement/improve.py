@@ -20,10 +20,11 @@ from entropy_sim.files import is_taken, require_writable, write_atomically
 from entropy_sim.results import Result
 from entropy_training.calibration.compose import with_metadata
 from entropy_training.export import export_policy
+from entropy_training.identification.changes import identify
+from entropy_training.identification.dataset import read_dataset
 from entropy_training.improvement import imitate
 from entropy_training.improvement.cases import ONSET, REPAIRS, WIND, distinct, repair_of, repairs_of, under_way
 from entropy_training.improvement.compare import EPISODES, UNSEEN, Gate, load_reference, require_gate, run_gate
-from entropy_training.improvement.dataset import read_dataset
 from entropy_training.improvement.findings import Finding, describe, nearest_faults
 from entropy_training.improvement.fine_tuning import (
     FIRST_SHARE,
@@ -32,7 +33,6 @@ from entropy_training.improvement.fine_tuning import (
     settings_for,
     task_failure_rate,
 )
-from entropy_training.improvement.identification import identify
 from entropy_training.improvement.randomization import RandomizedTask, failure_states, sample_faults, with_known_faults
 from entropy_training.improvement.recovery import RecoveryPpo
 from entropy_training.json_file import Json

@@ -17,11 +17,11 @@ from entropy_sim.parameters import PUSH
 from entropy_sim.randomness import uniform
 from entropy_sim.rotations import about_z, axes_of, product, quaternion, to_world, yaw_of
 from entropy_sim.vectors import clamp, plus, store, vector
+from entropy_training.identification.changes import Estimate
+from entropy_training.identification.dataset import Dataset, rotations, world_velocities
+from entropy_training.identification.predictor import batched_task
 from entropy_training.improvement.cases import Repair, standard_faults
-from entropy_training.improvement.dataset import Dataset, rotations, world_velocities
 from entropy_training.improvement.findings import same_kind, values_of
-from entropy_training.improvement.identification import Estimate
-from entropy_training.improvement.predictor import batched_task
 from entropy_training.task_wrapper import TaskWrapper
 
 _FAULTY_SHARE = 0.75  # of the environments

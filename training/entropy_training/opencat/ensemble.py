@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from entropy_training.improvement.dataset import Dataset
+from entropy_training.identification.dataset import Dataset
 from entropy_training.opencat.replay import Replay
 
 _MEMBERS = 160

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from entropy_sim.opencat.constants import JOINTS
-from entropy_training.improvement.dataset import Dataset
+from entropy_training.identification.dataset import Dataset
 from entropy_training.opencat.ensemble import Ensemble
 from entropy_training.opencat.replay import PARAMETERS, Replay
 

@@ -6,8 +6,8 @@ It fits the healthy robot's parameters, tries every single change, and then the 
 import numpy as np
 
 from entropy_sim.opencat.body import JOINT_COUNT
-from entropy_training.improvement.dataset import Dataset
-from entropy_training.improvement.identification import Estimate
+from entropy_training.identification.changes import Estimate
+from entropy_training.identification.dataset import Dataset
 from entropy_training.opencat.ensemble import fit_ensemble
 from entropy_training.opencat.hypotheses import IMPACT, Hypothesis, Posterior, weigh
 from entropy_training.opencat.replay import PARAMETERS

@@ -12,7 +12,7 @@ from entropy_sim.opencat.imu import read_imu, settle
 from entropy_sim.opencat.state import ATTITUDE, IMU_AGE, TARGETS
 from entropy_sim.rotations import about_z, axes_of, product, quaternion, to_world, wrapped
 from entropy_sim.vectors import minus, norm, store, vector
-from entropy_training.improvement.dataset import Dataset
+from entropy_training.identification.dataset import Dataset
 
 PARAMETERS = parameters.PARAMETERS.identifiable
 # The fields of the record in which healthy robots differ. Their values in one robot are a member of an ensemble.

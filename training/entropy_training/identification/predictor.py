@@ -11,7 +11,7 @@ from entropy_sim.robot_constants import Constants
 from entropy_sim.task import Task
 from entropy_sim.worlds.task import RobotTask
 from entropy_sim.worlds.world import COMMAND_HISTORY
-from entropy_training.improvement.dataset import Dataset
+from entropy_training.identification.dataset import Dataset
 
 BLOCK = 5  # steps whose residuals are summed. Noise averages out, and a wrong model does not.
 _DRAWS = 2048  # robots whose mean is the nominal one

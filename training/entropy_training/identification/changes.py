@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from entropy_sim.parameters import NOISE
-from entropy_training.improvement.dataset import NOISE_WINDOW, Dataset, roughness
-from entropy_training.improvement.least_squares import Candidate, Problem
+from entropy_training.identification.dataset import NOISE_WINDOW, Dataset, roughness
+from entropy_training.identification.least_squares import Candidate, Problem
 
 _ROUNDS = 5
 _CLOSE = 1.5  # sigmas, within which a fit needs no finer onset

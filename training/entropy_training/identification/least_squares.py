@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import least_squares
 
-from entropy_training.improvement.dataset import Dataset
-from entropy_training.improvement.predictor import Predictor
+from entropy_training.identification.dataset import Dataset
+from entropy_training.identification.predictor import Predictor
 
 _SOFT = 3.0  # sigmas, beyond which a residual's loss is linear
 _SIGNIFICANT = 30.0  # the fall in chi-square that a changed parameter must bring
