@@ -2,6 +2,7 @@ import importlib
 import json
 import random
 import runpy
+import shutil
 import socket
 import subprocess
 import sys
@@ -17,6 +18,7 @@ import torch
 from entropy_policies.policy import load_policy
 from entropy_sim.errors import CheckFailed, InputError
 from entropy_training import runs
+from entropy_training.learners import settings as settings_module
 from entropy_training.sweeps import run as run_module
 from entropy_training.sweeps.executor import ATTEMPTS, Job, execute, open_workers
 from entropy_training.sweeps.grid import read_runs
@@ -275,3 +277,14 @@ def test_on_ray_a_killed_worker_and_a_killed_driver_lose_no_finished_run(write, 
     assert before and before.items() < stamps(out).items()
     assert load_policy(unfinished).metadata.samples == samples
     assert len(list(unfinished.parent.glob("events.*"))) == 2
+
+
+def test_an_earlier_releases_sweep_keeps_its_runs_after_the_defaults_change(tmp_path, monkeypatch):
+    released = Path(__file__).parents[1] / "released"
+    out = shutil.copytree(released / "sweep", tmp_path / "sweep")
+    before = [run["folder"] for run in index_of(out)]
+    # One default that the file leaves alone, and one that now equals what the file gives.
+    changed = {"gamma": 0.9, "decay_steps": 999, "actor": (8,)}
+    monkeypatch.setattr(settings_module, "task_hyperparameters", lambda _: {"ppo": changed, "off-policy": changed})
+    swept = sweep(released / "sweep.yaml", out=out, dry_run=True)
+    assert [(run["folder"], run["status"]) for run in swept.runs] == [(folder, "finished") for folder in before]

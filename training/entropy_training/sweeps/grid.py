@@ -79,7 +79,7 @@ def read_runs(path: Path, stored: bool = False) -> list[Run]:
         for task, algo, values in product(map(task_name, grid.tasks), grid.algos, product(*grid.vary.values()))
     ]
     every = (
-        Run(task, algo, given, seed, defaults, resolved, constants, *demos[algo])
+        Run(task, algo, given, seed, defaults, resolved, constants, *demos[algo], stored=stored)
         for seed, (task, algo, defaults, given, resolved) in product(grid.seeds, cells)
     )
     # A learner without one of the varied settings has the same run at each of its values.
@@ -145,10 +145,10 @@ def _resolve(file: YamlFile, grid: Grid, task: str, algo: str, values: tuple, st
     offered = grid.settings | dict(zip(grid.vary, values, strict=True))
     given = {key: value for key, value in offered.items() if key in settings_class.model_fields}
     defaults = settings_class.for_task(task, {}).model_dump(mode="json")
-    if stored and defaults.get("decay_steps") and not _imitates(algo):
-        given.setdefault("decay_steps", defaults["decay_steps"])
+    fixed = stored and defaults.get("decay_steps") and not _imitates(algo)
+    schedule = {"decay_steps": defaults["decay_steps"]} if fixed else {}
     try:
-        resolved = settings_class.for_task(task, given).model_dump(mode="json")
+        resolved = settings_class.for_task(task, schedule | given).model_dump(mode="json")
     except InputError as error:
         cause = f"{algo} on {task}: {error}"
         key = next((key for key in given if str(error).startswith(f"setting {key}=")), None)

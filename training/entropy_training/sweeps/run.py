@@ -12,6 +12,7 @@ from entropy_policies.hyperparameters import RENAMED
 from entropy_sim.errors import InputError
 from entropy_training import runs
 from entropy_training.json_file import Json
+from entropy_training.sweeps.index import Entry
 from entropy_training.train import train
 
 _LABEL_LENGTH = 80
@@ -31,17 +32,21 @@ class Run:
     demos: Sequence[str] = ()  # as written, relative to `base`
     failures: Sequence[str] = ()
     base: Path = Path()
+    stored: bool = False  # an earlier release began its sweep, perhaps with other defaults
 
     @cached_property
     def folder(self) -> Path:
         """Its folder in a new sweep. The name is independent of the machine, and of the rest of the grid."""
         return self._named(self._changes)
 
-    def find_folder(self, root: Path) -> Path:
+    def find_folder(self, root: Path, listed: Mapping[str, str]) -> Path:
         """The folder under `root` in which an earlier release began this run, or else `folder`.
 
         That release used the settings' former names, and left out a `bfloat16` that was its processor's default.
+        A name also leaves out settings that were then defaults, so `listed`, the index's folders, comes first.
         """
+        if self.stored and not self.demos and (known := listed.get(identity(self))):
+            return Path(known)
         former = {_FORMER_NAMES.get(name, name): value for name, value in self._changes.items()}
         if (root / (folder := self._named(former)) / runs.CONFIG).exists():
             return folder
@@ -58,7 +63,7 @@ class Run:
         found = saved.model_dump() | saved.settings
         planned = {"task": self.task, "algo": self.algo, "seed": self.seed, "constants": self.constants}
         portable = {name: value for name, value in self.resolved.items() if name != _BY_PROCESSOR}
-        for key, value in (planned | portable | self.settings).items():
+        for key, value in (planned | ({} if self.stored else portable) | self.settings).items():
             if found.get(key, value) != value:
                 raise InputError(f"{folder}: its {key} is {found[key]}, not {value}; remove it to run it again")
         return (folder / runs.POLICY).exists()
@@ -74,7 +79,7 @@ class Run:
             self.algo,
             seed=self.seed,
             out=folder,
-            settings=self.settings,
+            settings=self.settings if resume else self._schedule | self.settings,
             robot_config=self.constants,
             demos=[self.base / path for path in self.demos],
             failures=[self.base / path for path in self.failures],
@@ -82,6 +87,11 @@ class Run:
             progress=False,
             monitor=False,
         )
+
+    @property
+    def _schedule(self) -> Json:
+        """In a stored sweep, the learning rate schedule does not follow `steps`."""
+        return {"decay_steps": self.resolved["decay_steps"]} if self.stored and "decay_steps" in self.resolved else {}
 
     @property
     def _changes(self) -> Json:
@@ -95,6 +105,11 @@ class Run:
         identity = [self.task, changes, self.demos, self.failures, *sorted(self.constants.items())]
         digest = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:8]
         return Path(_safe(self.task), self.algo, f"{label or 'defaults'}-{digest}", f"seed-{self.seed}")
+
+
+def identity(run: Run | Entry) -> str:
+    """What the sweep file says of a run, as a key."""
+    return json.dumps([run.task, run.algo, run.settings, run.seed, run.constants], sort_keys=True)
 
 
 def _safe(text: str) -> str:

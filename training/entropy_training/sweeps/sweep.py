@@ -17,7 +17,7 @@ from entropy_training.json_file import Json
 from entropy_training.sweeps.executor import Job, execute, open_workers
 from entropy_training.sweeps.grid import read_runs
 from entropy_training.sweeps.index import FAILED, FINISHED, FORMAT_VERSION, INDEX, PENDING, Entry, Index
-from entropy_training.sweeps.run import Run
+from entropy_training.sweeps.run import Run, identity
 
 logger = logging.getLogger(__name__)
 
@@ -55,13 +55,13 @@ def sweep(
         dry_run: Only check the file and list its runs.
     """
     root = Path("runs", Path(file).stem) if out is None else Path(out)
-    version = _format_version(root)
+    version, listed = _read_index(root)
     planned = read_runs(Path(file), stored=version == 1)
     if address is not None and any(run.demos for run in planned):
         raise InputError(f"{file}: its demos are not sent to a cluster; run it without --address")
     if is_taken(root) and not (root / INDEX).is_file():
         raise InputError(f"{root}: already exists, and is not a sweep's folder; choose another with --out")
-    located = {run.find_folder(root): run for run in planned}
+    located = {run.find_folder(root, listed): run for run in planned}
     entries = {folder: _entry(run, root, folder) for folder, run in located.items()}
     pending = [
         Job(path, partial(run.train, path)) for path, run in located.items() if entries[path]["status"] == PENDING
@@ -81,12 +81,14 @@ def sweep(
     return Swept(root, list(entries.values()), len(pending) - failures, not failures)
 
 
-def _format_version(root: Path) -> int:
-    """That of the sweep in this folder. A missing or damaged index is written anew."""
+def _read_index(root: Path) -> tuple[int, dict[str, str]]:
+    """The sweep's format version, and its runs' folders by `identity`. A missing or damaged index is written anew."""
     try:
-        return Index.model_validate_json((root / INDEX).read_bytes()).format_version
+        index = Index.model_validate_json((root / INDEX).read_bytes())
     except (OSError, ValidationError):
-        return FORMAT_VERSION
+        return FORMAT_VERSION, {}
+    inside = (run for run in index.runs if not {"/", ".."} & {*Path(run.folder).parts})
+    return index.format_version, {identity(run): run.folder for run in inside}
 
 
 def _entry(run: Run, root: Path, folder: Path) -> Json:
