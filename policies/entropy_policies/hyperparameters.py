@@ -91,7 +91,7 @@ RENAMED = {
 }
 # Settings that earlier releases lacked, by learner, with the values that describe what those releases did.
 _ADDED: dict[str, dict[str, object]] = {
-    "ppo": {"history": [], "state_dependent_std": False},
+    "ppo": {"history": [], "state_dependent_std": False, "privileged": False},
     **{algo: {"history": []} for algo in ("sac", "sac-auto", "sac-adaent", "ddpg", "sql", "sql-adaent")},
 }
 

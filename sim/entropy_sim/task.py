@@ -103,6 +103,8 @@ class Task(ABC):
     count: int
     # [action, observation]: false where the task's symmetry makes the gain of the best linear policy zero.
     couplings: np.ndarray | None = None
+    # float32 [copy, n]: true values that only a critic may see. `reset` and `step` refresh this same array.
+    privileged: np.ndarray | None = None
 
     @abstractmethod
     def seed(self, seed: int) -> None:

@@ -16,6 +16,7 @@ from entropy_training.gym_task import GymTask
 from entropy_training.learners.mlp import with_ones
 from entropy_training.learners.normaliser import Normaliser
 from entropy_training.learners.ppo import Ppo, PpoSettings
+from entropy_training.task_wrapper import TaskWrapper
 from entropy_training.train import train
 
 SMALL = {"num_envs": 4, "rollout": 50, "minibatch": 100, "epochs": 4, "actor": "16", "critic": "16,16"}
@@ -117,10 +118,46 @@ def test_a_time_limit_is_not_an_ending(ends, value):
     assert learner.value(with_ones(learner.normaliser(torch.zeros(1, 1)))).item() == pytest.approx(value, abs=0.15)
 
 
+class Revealing(TaskWrapper):
+    """Shows the count only to the critic."""
+
+    def __init__(self, task):
+        super().__init__(task)
+        self.privileged = np.zeros((task.count, 1), np.float32)
+
+    def reset(self, which=None):
+        self.privileged[:] = self.task.reset(which)
+        return 0 * self.privileged
+
+    def step(self, actions):
+        step = self.task.step(actions)
+        self.privileged[:] = step.observations
+        return step._replace(observations=0 * self.privileged)
+
+
+def test_an_asymmetric_critic_values_what_the_actor_cannot_see_and_resumes_exactly(tmp_path):
+    changes = {"privileged": True, "history": 4, "gamma": 0.9, "critic_lr": 1e-2, "decay_steps": 8000}
+    settings = PpoSettings.for_task("test", SMALL | changes)
+    learner, resumed = (
+        Ppo(Revealing(GymTask("test", [Counter(7, ends=True) for _ in range(4)], 0)), settings, 0, torch.device("cpu"))
+        for _ in range(2)
+    )
+    runs.save_checkpoint(tmp_path, advanced(learner, 40), 0.0)
+    values = learner.value_of(np.zeros((2, 2), np.float32), np.float32([[3], [6]]))
+    assert values == pytest.approx([1 + 0.9 + 0.81 + 0.729, 1], abs=0.15)
+    runs.load_checkpoint(tmp_path, resumed)
+    assert all(map(torch.equal, advanced(learner, 1).state_tensors(), advanced(resumed, 1).state_tensors()))
+    export_policy(learner, tmp_path / "policy.onnx", {})
+    with pytest.raises(InputError, match="has no privileged values"):
+        learner_on([Counter()], privileged=True)
+
+
 def test_no_step_crosses_a_reset():
     learner = learner_on([Counter(3), Counter(5)])
     learner.rollout.collect()
-    values, next_values = learner.rollout.values(lambda inputs: inputs[0].clone())  # a critic that gives the count
+    values, next_values = learner.rollout.values(
+        learner.rollout.inputs[..., 0], lambda rows, _: rows[:, 0]
+    )  # the count
     assert np.array_equal(next_values, values + 1)
     assert values.max(axis=0).tolist() == [2, 4]
 

@@ -10,6 +10,7 @@ class TaskWrapper(Task):
 
     def __init__(self, task: Task) -> None:
         self.task, self.spec, self.count, self.couplings = task, task.spec, task.count, task.couplings
+        self.privileged = task.privileged
 
     def seed(self, seed: int) -> None:
         self.task.seed(seed)

@@ -3,12 +3,10 @@
 from functools import partial
 
 import numpy as np
-import torch
 
 from entropy_sim.task import Task
 from entropy_training.diagnosis.landscapes import POLICY, Landscape, sample_landscape
 from entropy_training.diagnosis.visits import LONGEST_EPISODE, roll_out
-from entropy_training.learners.mlp import with_ones
 from entropy_training.learners.ppo import Ppo
 
 
@@ -33,10 +31,11 @@ def advantage_landscapes(learner: Ppo, task: Task, seed: int, count: int) -> lis
 
 def _advantages(learner: Ppo, task: Task, observation: np.ndarray, actions: np.ndarray) -> dict[str, np.ndarray]:
     """Try each action from the task's present state, and restore that state afterwards."""
-    snapshot, outcomes = task.snapshot(), []
+    snapshot, privileged, outcomes = task.snapshot(), learner.privileged_of(task), []
+    before = privileged.copy()
     for action in actions:
-        outcomes.append([part[0].copy() for part in task.step(action[None])])
+        outcomes.append([part[0].copy() for part in (*task.step(action[None]), privileged)])
         task.restore(snapshot)
-    following, rewards, terminated, _ = map(np.array, zip(*outcomes, strict=True))
-    values = learner.value(with_ones(learner.normaliser(torch.tensor(np.vstack([observation, following]))))).numpy()
+    following, rewards, terminated, _, after = map(np.array, zip(*outcomes, strict=True))
+    values = learner.value_of(np.vstack([observation, following]), np.vstack([before, after]))
     return {"advantage": rewards + learner.settings.gamma * values[1:] * ~terminated - values[0]}

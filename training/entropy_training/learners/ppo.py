@@ -9,6 +9,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_
 from torch import Tensor
 from typing_extensions import Self
 
+from entropy_sim.errors import InputError
 from entropy_sim.task import Task
 from entropy_training.graph import Graph
 from entropy_training.learners.distributions import Categorical, Distribution, Gaussian, StateDependentGaussian
@@ -36,6 +37,7 @@ class PpoSettings(ActorCriticSettings, frozen=True):
     std_lr: Share = 1e-3
     std: PositiveFloat = 0.6
     state_dependent_std: bool = False
+    privileged: bool = False  # an asymmetric critic, which sees the task's privileged values in place of history
     scale_actions: bool = True  # otherwise draws are in the task's own units, and start round 0
     final_rate_share: Share = 0.02
 
@@ -62,7 +64,13 @@ class Ppo(Learner):
             else gaussian(space, settings.std, device, settings.scale_actions)
         )
         self.actor = Mlp([size, *settings.actor, self.distribution.output_size], 0.01, True, self.generator)
-        self.critic = Mlp([size, *settings.critic, 1], 0.1, False, self.generator)
+        if settings.privileged and task.privileged is None:
+            raise InputError(f"setting privileged=true: the task '{task.spec.name}' has no privileged values")
+        hidden = self.privileged_of(task).shape[1]
+        self._privileged_normaliser = Normaliser(hidden, device)
+        self.critic = Mlp(
+            [self.history.size + hidden if hidden else size, *settings.critic, 1], 0.1, False, self.generator
+        )
         self._actor_optimiser = make_optimiser(settings.optimiser, self.actor)
         self._critic_optimiser = make_optimiser(settings.optimiser, self.critic)
         self._std_optimiser = Adam(self.distribution.parameters, self.distribution.gradient)
@@ -80,21 +88,45 @@ class Ppo(Learner):
         self.normaliser.update(rollout.observations[:: max(1, rollout.rewards.size // 1024)].flatten(0, 1))
         rollout.collect()
         self.require_finite(observations=rollout.observations, rewards=torch.from_numpy(rollout.rewards))
-        inputs, targets = rollout.inputs[:-1].flatten(0, 1), self._targets()
+        if settings.privileged:
+            self.require_finite(privileged_values=rollout.privileged)
+            self._privileged_normaliser.update(
+                rollout.privileged[:: max(1, rollout.rewards.size // 1024)].flatten(0, 1)
+            )
+        inputs = rollout.inputs[:-1].flatten(0, 1)
+        critic_inputs = self.critic_inputs(rollout.inputs.flatten(0, 1), rollout.privileged.flatten(0, 1))
+        targets = self._targets(critic_inputs)
         for _ in range(settings.epochs):
             order = torch.randperm(len(inputs), generator=self.generator, device=self.device)
             for chosen in order.tensor_split(max(1, len(inputs) // settings.minibatch)):
-                self._update(inputs.index_select(0, chosen).T, targets.index_select(1, chosen), lr_share)
+                own = inputs.index_select(0, chosen).T
+                critics = critic_inputs.index_select(0, chosen).T if settings.privileged else own
+                self._update(own, critics, targets.index_select(1, chosen), lr_share)
         self.require_finite(critic_weights=self.critic.parameters, actor_weights=self.actor.parameters)
+
+    def privileged_of(self, task: Task) -> np.ndarray:
+        """The task's live array of privileged values, or one with no columns if the critic sees none."""
+        seen = task.privileged if self.settings.privileged else None
+        return np.zeros((task.count, 0), np.float32) if seen is None else seen
+
+    def critic_inputs(self, inputs: Tensor, privileged: Tensor) -> Tensor:
+        """Turn the actor's inputs into the critic's. All are rows, [sample, number]."""
+        if not self.settings.privileged:
+            return inputs
+        return torch.cat([inputs[:, : self.history.size], self._privileged_normaliser(privileged), inputs[:, -1:]], 1)
+
+    def value_of(self, observations: np.ndarray, privileged: np.ndarray) -> np.ndarray:
+        rows, hidden = (torch.from_numpy(part).to(self.device) for part in (observations, privileged))
+        return self.value(self.critic_inputs(with_ones(self.normaliser(rows)).T, hidden).T).cpu().numpy()
 
     def value(self, inputs: Tensor) -> Tensor:
         normalised = torch.cat([self.critic.forward(part)[0].clone() for part in inputs.split(_CRITIC_CHUNK, dim=1)])
         return normalised / self._value_normaliser.scale + self._value_normaliser.mean
 
-    def _targets(self) -> Tensor:
+    def _targets(self, critic_inputs: Tensor) -> Tensor:
         """Stack the draws, their log probability, their advantage and the critic's target, as rows."""
         rollout, settings = self.rollout, self.settings
-        values, next_values = rollout.values(self.value)
+        values, next_values = rollout.values(self.value(critic_inputs.T), self.value_of)
         estimates = advantages(rollout.rewards, values, next_values, rollout.ended, settings.gamma, settings.gae_lambda)
         returns = torch.from_numpy(estimates + values).view(-1, 1).to(self.device)
         level_error = float(estimates.mean())
@@ -113,7 +145,7 @@ class Ppo(Learner):
         rows = (self.distribution.log_probability(outputs, draws), torch.from_numpy(estimates).to(self.device).ravel())
         return torch.cat([draws, torch.stack(rows), scaling(returns).T])
 
-    def _update(self, inputs: Tensor, targets: Tensor, lr_share: float) -> None:
+    def _update(self, inputs: Tensor, critic_inputs: Tensor, targets: Tensor, lr_share: float) -> None:
         settings, distribution, size = self.settings, self.distribution, inputs.shape[1]
         draws, (old_log_probability, advantage, value_target) = targets[:-3], targets[-3:]
 
@@ -129,8 +161,8 @@ class Ppo(Learner):
         self._std_optimiser.step(lr_share * settings.std_lr)
 
         # loss = mean((value - target)^2) / 2
-        value_errors = self.critic.forward(inputs).sub_(value_target)
-        self.critic.backward(inputs, value_errors / size)
+        value_errors = self.critic.forward(critic_inputs).sub_(value_target)
+        self.critic.backward(critic_inputs, value_errors / size)
         self._critic_optimiser.step(lr_share * settings.critic_lr)
         self._last_ratios, self._last_value_errors = ratio, value_errors
         self.updates += 1
@@ -147,6 +179,8 @@ class Ppo(Learner):
         optimisers = (self._actor_optimiser, self._critic_optimiser, self._std_optimiser)
         owners = (*optimisers, self.normaliser, self._value_normaliser)
         learned = [tensor for owner in owners for tensor in owner.state_tensors()]
+        if self.settings.privileged:
+            learned += [*self._privileged_normaliser.state_tensors(), self.rollout.privileged[-1]]
         return [*learned, self.rollout.latest, self.rollout.observations]
 
     def recent_observations(self) -> np.ndarray:
@@ -175,7 +209,7 @@ class Rollout:
     """Collects and holds a fixed number of steps of every environment."""
 
     def __init__(
-        self, learner: Learner, length: int, normaliser: Normaliser, actor: Mlp, distribution: Distribution
+        self, learner: Ppo, length: int, normaliser: Normaliser, actor: Mlp, distribution: Distribution
     ) -> None:
         self._learner, self._normaliser, self._actor, self._distribution = learner, normaliser, actor, distribution
         count, size, device = learner.task.count, len(learner.task.spec.observations), learner.device
@@ -183,20 +217,23 @@ class Rollout:
         self.latest = torch.from_numpy(learner.task.reset().copy()).to(device)
         self.observations = self.latest.repeat(length, 1, 1)
         self.inputs = torch.ones(length + 1, count, size + 1, device=device)
+        self._live_privileged = torch.from_numpy(learner.privileged_of(learner.task))
+        self.privileged = self._live_privileged.to(device).repeat(length + 1, 1, 1)
         self.outputs = torch.zeros(length, distribution.output_size, count, device=device)
         self.draws = torch.zeros(length, distribution.draw_size, count, device=device)
         self.rewards = np.zeros((length, count), np.float32)
         self.ended, self._truncated = np.zeros((2, length, count), bool)
-        self._last_observations: list[np.ndarray] = []
+        self._last_states: list[tuple[np.ndarray, np.ndarray]] = []  # observations and privileged values
         views = (self.observations, self.inputs[:-1, :, :-1], self.inputs[:-1].mT, self.outputs, self.draws)
         self._views = list(zip(*views, strict=True))
 
     def collect(self) -> None:
         learner, task, distribution = self._learner, self._learner.task, self._distribution
         noises = distribution.noise(*self.rewards.shape, learner.generator)
-        self._last_observations.clear()
+        self._last_states.clear()
         self._truncated[:] = False
-        latest = self.latest
+        latest, privileged = self.latest, self._live_privileged
+        self.privileged[0] = self.privileged[-1]
         for step, (noise, (raw, normalised, inputs, output, draws)) in enumerate(zip(noises, self._views, strict=True)):
             self._normaliser(raw.copy_(latest), out=normalised)
             distribution.draw(output.copy_(self._actor.forward(inputs)), noise, draws)
@@ -205,17 +242,25 @@ class Rollout:
             any_ended = ended.any()
             learner.count_step(self.rewards[step], ended if any_ended else None)
             if any_ended:
-                self._truncated[step] = truncated & ~terminated
-                self._last_observations.append(observations[self._truncated[step]])
+                self._truncated[step] = cut = truncated & ~terminated
+                self._last_states.append((observations[cut], privileged.numpy()[cut]))
                 observations = task.reset(ended)
             latest = torch.from_numpy(observations)
+            if learner.settings.privileged:
+                self.privileged[step + 1] = privileged
         self._normaliser(self.latest.copy_(latest), out=self.inputs[-1, :, :-1])
 
-    def values(self, critic: Callable[[Tensor], Tensor]) -> tuple[np.ndarray, np.ndarray]:
-        """The value before and after each step. A truncated episode bootstraps from its true last observation."""
-        values = critic(self.inputs.flatten(0, 1).T).view(self.inputs.shape[:2]).cpu().numpy()
+    def values(
+        self, of_inputs: Tensor, value_of: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The value before and after each step. A truncated episode bootstraps from its true last observation.
+
+        Args:
+            of_inputs: The value of each row of `inputs`.
+            value_of: Gives the values of other observations, with their privileged values.
+        """
+        values = of_inputs.view(self.inputs.shape[:2]).cpu().numpy()
         next_values = values[1:] * ~self.ended
         if self._truncated.any():
-            last = torch.from_numpy(np.concatenate(self._last_observations)).to(self.latest.device)
-            next_values[self._truncated] = critic(with_ones(self._normaliser(last))).cpu().numpy()
+            next_values[self._truncated] = value_of(*map(np.concatenate, zip(*self._last_states, strict=True)))
         return values[:-1], next_values
