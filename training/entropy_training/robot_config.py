@@ -5,8 +5,8 @@ from pathlib import Path
 from pydantic import RootModel, StrictFloat
 
 from entropy_sim.robot_constants import BadConstant, Constants
+from entropy_sim.yaml_file import YamlFile
 from entropy_training.gym_task import open_task
-from entropy_training.yaml_file import YamlFile
 
 
 def read_robot_config(source: str | Path | Constants, task: str) -> dict[str, float]:

@@ -12,8 +12,8 @@ from typing_extensions import Self
 
 from entropy_sim.catalogue import TASKS
 from entropy_sim.task import Channel, TaskSpec
+from entropy_sim.yaml_file import Section, YamlFile, unknown
 from entropy_training.gym_task import MAX_OBSERVATION_SIZE
-from entropy_training.yaml_file import Section, YamlFile, unknown
 
 
 class Wiring(NamedTuple):

@@ -16,6 +16,7 @@ from entropy_sim.files import require_writable, write_atomically
 from entropy_sim.results import Result
 from entropy_sim.robot_constants import STOCK, Constants
 from entropy_sim.task import Task
+from entropy_sim.yaml_file import unknown
 from entropy_training.export import SIGNAL_TOLERANCE
 from entropy_training.gym_task import open_task, task_name
 from entropy_training.importing.actor import MEANINGS, Actor
@@ -27,7 +28,6 @@ from entropy_training.importing.onnx_actor import OnnxActor
 from entropy_training.importing.sb3_actor import Sb3Actor
 from entropy_training.robot_config import read_robot_config
 from entropy_training.train import torch_set_up
-from entropy_training.yaml_file import unknown
 
 logger = logging.getLogger(__name__)
 

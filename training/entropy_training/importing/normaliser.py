@@ -10,9 +10,9 @@ from pydantic import BeforeValidator, Field, FiniteFloat, PositiveFloat, Validat
 from typing_extensions import Self
 
 from entropy_sim.errors import InputError
+from entropy_sim.yaml_file import Section, YamlFile, first_cause
 from entropy_training.graph import Graph
 from entropy_training.importing.arrays import read_arrays
-from entropy_training.yaml_file import Section, YamlFile, first_cause
 
 _NonNegative = Annotated[FiniteFloat, Field(ge=0)]
 _SAVE = "np.savez('normaliser.npz', mean=env.obs_rms.mean, var=env.obs_rms.var, epsilon=env.epsilon, clip=env.clip_obs)"

@@ -11,11 +11,11 @@ from torch import nn
 from torch.nn.functional import linear
 
 from entropy_policies.metadata import ACTION
+from entropy_sim.yaml_file import unknown
 from entropy_training.graph import Graph
 from entropy_training.importing.actor import DIRECT, SCORES, TANH, UNIT, Actor
 from entropy_training.importing.sb3_file import class_name, printed_numbers, read_zip, space_kind
 from entropy_training.learners.squashed import SquashedGaussian, SquashedGaussianGraph
-from entropy_training.yaml_file import unknown
 
 _MODULES = (nn.Tanh, nn.ReLU, nn.LeakyReLU, nn.ELU, nn.SELU, nn.Sigmoid, nn.Softplus, nn.GELU, nn.SiLU, nn.Mish)
 # Each is made without arguments, as Stable-Baselines3 makes it. ONNX's default slopes and scales are torch's.

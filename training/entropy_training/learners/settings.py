@@ -13,8 +13,8 @@ from typing_extensions import Self
 
 from entropy_policies.hyperparameters import RENAMED, Hyperparameters, check_families
 from entropy_sim.errors import InputError
+from entropy_sim.yaml_file import unknown
 from entropy_training.learners.defaults import task_hyperparameters
-from entropy_training.yaml_file import unknown
 
 MAX_NUMBER = 10**12  # for any setting; its square fits a float32
 MAX_WEIGHTS = 2**25  # between one network's hidden layers

@@ -13,6 +13,7 @@ from entropy_policies.hyperparameters import migrate_settings
 from entropy_sim.errors import InputError
 from entropy_sim.randomness import require_seed
 from entropy_sim.robot_constants import Constants
+from entropy_sim.yaml_file import Section, YamlFile, unknown
 from entropy_training.algorithms import ALGORITHMS
 from entropy_training.demonstrations.scripted import script
 from entropy_training.demonstrations.sources import read_demonstrations
@@ -24,7 +25,6 @@ from entropy_training.robot_config import read_robot_config
 from entropy_training.sweeps.index import MAX_RUNS
 from entropy_training.sweeps.run import Run
 from entropy_training.train import learner_class
-from entropy_training.yaml_file import Section, YamlFile, unknown
 
 
 def _require_list(values: object) -> object:
