@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from entropy_sim.faults import parse_faults
-from entropy_sim.worlds.injection import fault_changes
+from entropy_sim.worlds.injection import Changes, fault_changes
 from entropy_training.rollout import rollout
 
 SCORED = "scored"
@@ -72,16 +72,16 @@ def run_conditions(robot, open_control, conditions, reference, seed, count, copi
 
 def _injector(robot, faults, count):
     """An `alter` that repeats the first `count` robots through the batch, and gives each block of it its faults."""
-    due = defaultdict(list)
-    for block, each in enumerate(faults):
-        for change in fault_changes(robot.parameters, each, robot.period):
-            due[change.step].append((block, change))
+    blocks = []
 
     def alter(robots, time):
         if time == 0:
             robots.reshape(-1, count)[1:] = robots[:count]
-        for block, change in due.get(round(time / robot.period), ()):
-            change.apply_if_due(robots.reshape(len(faults), -1)[block])
+            changes = [fault_changes(robot.parameters, each, robot.period) for each in faults]
+            blocks[:] = map(Changes, robots.reshape(len(faults), -1), changes)
+        for block in blocks:
+            if (step := round(time / robot.period)) in block.steps:
+                block.apply_at(step)
 
     return alter
 

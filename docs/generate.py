@@ -29,7 +29,7 @@ def robot_tables(robot):
         (
             f"`{row.name}`",
             f"{row.nominal:.3g} {row.unit}",
-            (interval(row.bounds) or "Half to twice nominal") if row.configurable else "",
+            (interval(row.bounds) or f"Nominal, times 1/{row.leeway:g} to {row.leeway:g}") if row.configurable else "",
             interval(row.randomization),
             f"`{row.fault}`" if row.fault else "",
             "Yes" if row in robot.parameters.identifiable else "",

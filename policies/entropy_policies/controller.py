@@ -14,6 +14,7 @@ from entropy_policies.pacer import Pacer
 from entropy_policies.policy import Policy, load_policy
 from entropy_policies.registry import CLASSICAL, robot_of, robot_spec
 from entropy_sim.errors import InputError
+from entropy_sim.former import same_config
 from entropy_sim.robot_constants import STOCK, Constants, described
 
 _WARM_UP_STEPS = 9
@@ -51,7 +52,7 @@ class Controller:
         loaded = policy if isinstance(policy, Policy) else None if policy == CLASSICAL else load_policy(policy)
         if loaded is None and robot is None:
             raise InputError("the classical controller needs `robot`, the name of its robot")
-        if loaded and constants and constants != loaded.metadata.constants:
+        if loaded and constants and not same_config(loaded.metadata.task, constants, loaded.metadata.constants):
             own = described(loaded.metadata.constants)
             raise InputError(f"{loaded.name}: is for a robot with {own}, and `constants` gives {described(constants)}")
         self.robot = robot_of(loaded) if loaded and not robot else robot_spec(str(robot))

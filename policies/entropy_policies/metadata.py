@@ -10,10 +10,11 @@ from typing_extensions import Self
 from entropy_policies.hyperparameters import complete_settings, migrate_settings
 from entropy_policies.limits import Limits
 from entropy_sim.catalogue import TASKS
+from entropy_sim.former import former_config, former_constants
 from entropy_sim.task import Channel, TaskSpec
 from entropy_sim.terms import TaskConfig, group_terms
 
-FORMAT_VERSION = 3  # 2 added `constants`, and 3 added `task_config` and recurrent state
+FORMAT_VERSION = 4  # 2 added `constants`, 3 `task_config` and recurrent state, and 4 moved the nominal robots
 METADATA_KEY = "entropy_ctrl"
 OBSERVATION, NOISE = "obs", "noise"
 ACTION, CHUNK = "action", "chunk"
@@ -97,6 +98,14 @@ class Metadata(BaseModel, frozen=True, allow_inf_nan=False):
         if not self.task_config.observations:
             terms = tuple(group_terms([channel.name for channel in self.observations]))
             object.__setattr__(self, "task_config", replace(self.task_config, observations=terms))
+        return self
+
+    @pydantic.model_validator(mode="after")
+    def _keep_robot(self) -> Self:
+        """Files before version 4 leave out what was then the default."""
+        if self.format_version < 4:
+            object.__setattr__(self, "constants", former_constants(self.task, self.constants))
+            object.__setattr__(self, "task_config", former_config(self.task, self.task_config))
         return self
 
     @classmethod

@@ -17,10 +17,11 @@ from entropy_policies.registry import require_defaults
 from entropy_policies.repair import RepairSpec
 from entropy_sim.errors import InputError
 from entropy_sim.faults import Fault
-from entropy_sim.parameters import DEFAULT_RANGES, Parameters
+from entropy_sim.parameters import Parameters
 from entropy_sim.robot_constants import STOCK, Constants
 from entropy_sim.state import StateLayout
 from entropy_sim.task import Task, TaskSpec
+from entropy_sim.variation import DEFAULT_RANGES
 from entropy_sim.worlds.world import World, Worlds, open_world
 
 

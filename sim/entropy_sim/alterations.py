@@ -5,15 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from entropy_sim.parameters import Parameter
-from entropy_sim.worlds.injection import mark_edited
+from entropy_sim.worlds.injection import mark_edited, numbers_of
 from entropy_sim.worlds.world import COMMAND_HISTORY
 
 LONGEST_DELAY = COMMAND_HISTORY - 2.0  # periods
-
-
-def numbers_of(robots: np.ndarray) -> np.ndarray:
-    """View records as an array [robot, column]. Only the columns of float fields mean anything."""
-    return robots.view(float).reshape(len(robots), -1)
 
 
 class Alterations:

@@ -6,17 +6,26 @@ relative to the healthy robot: as a factor, or as an offset.
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
+from enum import Enum
 
 import numpy as np
 
 from entropy_sim.errors import InputError
 from entropy_sim.faults import Fault
 from entropy_sim.robot_constants import BadConstant, Constants
+from entropy_sim.variation import Randomization, Range, Variation, read_variation
 
-Range = tuple[float, float]  # the lowest and the highest value
-Randomization = Mapping[str, Range]  # by parameter, in its unit
-DEFAULT_RANGES: Randomization = {}
+JUMP_RATE = 0.5  # 1/s
 Effects = Mapping[str | tuple[str, int], float]  # by a field of the robot's record, or by a field and an index
+Injection = Callable[[np.ndarray, np.ndarray, np.ndarray], None]  # takes records, a mask, and a size for each in it
+
+
+class Spread(Enum):
+    """How a random draw falls on the elements that a parameter affects."""
+
+    ALL = 0
+    ONE = 1  # on one of them, chosen at random
+    DIRECTION = 2  # they are the two or three axes of a vector of that length, in a random direction
 
 
 @dataclass(frozen=True)
@@ -27,17 +36,22 @@ class Parameter:
         name: Its name in robot configs, randomization ranges and the results of system identification.
         nominal: Its value in the stock robot, in `unit`.
         unit: Empty for a ratio.
-        bounds: The values that a robot config may give, in `unit`. By default, half to twice the nominal value.
+        bounds: The values that a robot config may give, in `unit`.
+        leeway: Without `bounds`, the factor by which a robot config may differ from the nominal value.
         configurable: Whether a robot config may give it.
         derive: Gives the nominal value from the values of the parameters before it, as in a scale model.
         randomization: The range that the robot's world draws it from at each reset, in `unit`. It moves with the
             configured value. A parameter without one is itself a factor or an offset, which acts through `effects`.
+        configured_spread: If given, the share by which robots vary about a value that a robot config has changed.
         effects: What a change does to a robot's record: for each field, the power of the factor that multiplies it,
             or the multiple of the offset that is added to it.
         is_factor: Whether a change is a factor, and not an offset.
+        spread: Whether a draw falls on all that it affects, on one element, or along a random direction.
+        is_impulse: Whether it changes the robot's motion at an instant, and so is never undone.
         fault: The name by which `--fault` changes it.
         fault_sets: Whether that fault's size replaces the value in the record, and does not multiply or add to it.
         inject: Applies a size to each of the records of a mask, where `effects` cannot express that.
+        undo: Takes back what `inject` did with those sizes, when a fault ends or a parameter is drawn again.
         tolerance: The largest deviation among healthy robots. If it is positive, system identification fits it.
         search: The relative values among which system identification looks.
         description: A sentence about it, as a format for its relative value.
@@ -48,14 +62,19 @@ class Parameter:
     unit: str = ""
     _: KW_ONLY
     bounds: Range | None = None
+    leeway: float = 2.0
     configurable: bool = True
     derive: Callable[[Mapping[str, float]], float] | None = None
     randomization: Range | None = None
+    configured_spread: float = 0.0
     effects: Effects = field(default_factory=dict)
     is_factor: bool = True
+    spread: Spread = Spread.ALL
+    is_impulse: bool = False
     fault: str = ""
     fault_sets: bool = False
-    inject: Callable[[np.ndarray, np.ndarray, np.ndarray], None] | None = None
+    inject: Injection | None = None
+    undo: Injection | None = None
     tolerance: float = 0.0
     search: Range = (0.3, 3.0)
     description: str = ""
@@ -68,6 +87,17 @@ class Parameter:
     def drawn(self, nominal: float, unit: str, randomization: Range, bounds: Range | None = None) -> "Parameter":
         """Return it with a value of its own in `unit`, which the robot's world draws at each reset."""
         return replace(self, nominal=nominal, unit=unit, randomization=randomization, bounds=bounds)
+
+    def range_about(self, value: float) -> Range:
+        """The range of healthy robots, about this value in place of the nominal one."""
+        if not self.randomization:
+            return value, value
+        if self.configured_spread and value != self.nominal:
+            return around(value, self.configured_spread)
+        low, high = self.randomization
+        if self.is_factor:
+            return low * (value / self.nominal), high * (value / self.nominal)
+        return low + (value - self.nominal), high + (value - self.nominal)
 
     def deviation(self, value: float) -> float:
         """Turn a relative value into the logarithm of its factor, or its offset. Deviations add up."""
@@ -123,46 +153,51 @@ class Parameters(Mapping[str, Parameter]):
         for name, row in self.items():
             nominal = row.derive(values) if row.derive else row.nominal
             values[name] = value = float(constants.get(name, nominal))
-            low, high = row.bounds or (nominal / 2, nominal * 2)
+            low, high = row.bounds or (nominal / row.leeway, nominal * row.leeway)
             if name in constants and not low <= value <= high:
                 bounds = f"from {low:.3g} to {high:.3g} {row.unit}".strip()
                 raise BadConstant(f"{name} must be {bounds}, not {value:g}", name)
         return values
 
-    def ranges(self, constants: Constants, randomization: Randomization = DEFAULT_RANGES) -> dict[str, Range]:
-        """Return the range of each parameter that can be randomized, in its unit.
+    def variations(self, constants: Constants, randomization: Randomization) -> dict[str, Variation]:
+        """Return how each parameter that can be randomized varies, in its unit.
 
         Args:
-            constants: A robot config. The default ranges move with its values.
-            randomization: Ranges to use in place of the defaults, by name.
+            constants: A robot config. The ranges of healthy robots, and relative ones, move with its values.
+            randomization: What to use in place of the ranges of healthy robots, by name.
         """
         values = self.configured(constants)
-        ranges = {
-            name: _moved(row, values[name])
+        variations = {
+            name: Variation(*row.range_about(values[name]))
             for name, row in self.items()
             if row.randomization or row.effects or row.inject
         }
-        for name, (low, high) in randomization.items():
-            if name not in ranges:
-                raise InputError(f"the {self.robot} has no parameter '{name}' to randomize; {_choice(ranges)}")
-            least, most = _widest(self[name], ranges[name])
-            if not least <= low <= high <= most:
-                bounds = f"from {least:.3g} to {most:.3g} {self[name].unit}".strip()
-                raise InputError(f"the range of {name} must rise and lie {bounds}, not from {low:g} to {high:g}")
-            ranges[name] = float(low), float(high)
-        return ranges
+        for name, given in randomization.items():
+            if name not in variations:
+                raise InputError(f"the {self.robot} has no parameter '{name}' to randomize; {_choice(variations)}")
+            variations[name] = _resolved(self[name], values[name], read_variation(name, given))
+        return variations
 
 
 def _choice(names: Iterable[str]) -> str:
     return f"choose from {', '.join(names)}"
 
 
-def _moved(row: Parameter, value: float) -> Range:
-    """The default range, about this value in place of the nominal one."""
-    if not row.randomization:
-        return value, value
-    (low, high), shift = row.randomization, value - row.nominal
-    return (low * (value / row.nominal), high * (value / row.nominal)) if row.is_factor else (low + shift, high + shift)
+def _resolved(row: Parameter, value: float, given: Range | Variation) -> Variation:
+    """Check a parameter's randomization, and put it in its unit. `value` is the robot config's."""
+    one = given if isinstance(given, Variation) else Variation(*given)
+    least, most = _widest(row, row.range_about(value))
+    if one.relative and one.low <= one.high:
+        lowest, highest = np.sort([*(row.bounds or (least, most)), value])[[0, -1]]
+        ends = np.multiply((one.low, one.high), value) if row.is_factor else np.add((one.low, one.high), value)
+        low, high = ends.clip(lowest, highest).tolist()
+        one = replace(one, low=low, high=high, relative=False)
+    if not least <= one.low <= one.high <= most:
+        bounds = f"from {least:.3g} to {most:.3g} {row.unit}".strip()
+        raise InputError(f"the range of {row.name} must rise and lie {bounds}, not from {one.low:g} to {one.high:g}")
+    if not (one.is_plain or row.effects or row.inject):
+        raise InputError(f"{row.name} is drawn only at a reset, so it takes a range without a share or times")
+    return one
 
 
 def _widest(row: Parameter, default: Range) -> Range:
@@ -193,6 +228,11 @@ def offset(name: str, unit: str, description: str, effects: Effects, tolerance: 
     return replace(plain, tolerance=tolerance, search=span, description=description)
 
 
+def quantity(name: str, unit: str, highest: float, nominal: float = 0.0) -> Parameter:
+    """Return a value from 0 up, which the record's field of the same name holds. A reset makes it nominal."""
+    return Parameter(name, nominal, unit, bounds=(0, highest), effects={name: 1}, is_factor=False)
+
+
 def payload(tolerance: float, effects: Effects) -> Parameter:
     """Return added mass, as a share of the robot's own."""
     share = offset("payload", "", "the mass is off by {:+.0%}", effects, tolerance, (-0.5, 3))
@@ -221,4 +261,18 @@ NOISE = replace(
     description="the state is {:.1f} times as noisy",
 )
 # A sudden change of velocity along the world's y.
-PUSH = replace(offset("push", "m/s", "", {("velocity", 1): 1}, 0, (-10, 10)), configurable=False, fault="push")
+PUSH = replace(
+    offset("push", "m/s", "", {("velocity", 1): 1}, 0, (-10, 10)), configurable=False, is_impulse=True, fault="push"
+)
+# A command that is lost, or too late, leaves the one before it in force.
+LINK = (
+    quantity("command_loss", "", 0.9),  # the share of periods
+    quantity("loss_duration", "s", 1),  # the mean length of an outage. It lasts a period at least.
+)
+# Errors of a state estimator, besides white noise.
+ESTIMATOR = (
+    replace(quantity("drift", "m", 1), fault="drift", fault_sets=True),  # RMS of the position error's length
+    quantity("estimator_delay", "s", 0.2),  # of the pose. The twist is not delayed.
+    quantity("jump", "m", 2),  # RMS of a sudden error in position, which then fades
+    quantity("jump_rate", "1/s", 10, JUMP_RATE),
+)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from entropy_sim.errors import InputError
+from entropy_sim.variation import Randomization, read_variation
 
 if TYPE_CHECKING:  # it would import numba
     from entropy_sim.kernels import Record
@@ -26,14 +27,16 @@ class TaskConfig:
         rewards: The weight of each reward term. A weight of 0 turns a term off.
         terminations: The threshold at which each term ends an episode, in the unit that ends its name.
         start: The settings of the distribution that episodes start from.
-        randomization: For domain randomization, the lowest and highest value of physical parameters, by name.
+        randomization: For domain randomization, the range or the `Variation` of physical parameters, by name.
+        inherit_randomization: Whether the default's randomization holds for the parameters that it does not name.
     """
 
     observations: tuple[str, ...] = ()
     rewards: Mapping[str, float] = field(default_factory=dict)
     terminations: Mapping[str, float] = field(default_factory=dict)
     start: Mapping[str, float] = field(default_factory=dict)
-    randomization: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    randomization: Randomization = field(default_factory=dict)
+    inherit_randomization: bool = True
 
     __pydantic_config__ = {"extra": "forbid"}  # noqa: RUF012  (a misspelt section of a file is an error)
 
@@ -48,10 +51,7 @@ class TaskConfig:
                 if (section == "terminations" and not value) or (name.endswith("_share") and float(value) > 1):
                     raise InputError(f"the {kind} '{name}' must be {'1 at most' if value else 'above 0'}, not {value}")
             object.__setattr__(self, section, {name: float(value) for name, value in getattr(self, section).items()})
-        for name, bounds in self.randomization.items():
-            if np.shape(bounds) != (2,) or not all(isinstance(bound, Real) for bound in bounds):
-                raise InputError(f"the randomization of '{name}' must be its lowest and highest value, not {bounds!r}")
-        ranges = {name: (float(low), float(high)) for name, (low, high) in self.randomization.items()}
+        ranges = {name: read_variation(name, given) for name, given in self.randomization.items()}
         object.__setattr__(self, "randomization", ranges)
 
     def updated(self, variant: "TaskConfig", task: str) -> "TaskConfig":
@@ -59,7 +59,9 @@ class TaskConfig:
         for section, kind in _NUMERIC.items():
             require_terms(task, kind, getattr(variant, section), getattr(self, section))
         merged = {name: {**getattr(self, name), **getattr(variant, name)} for name in (*_NUMERIC, "randomization")}
-        return TaskConfig(observations=variant.observations or self.observations, **merged)
+        if not variant.inherit_randomization:
+            merged["randomization"] = dict(variant.randomization)
+        return TaskConfig(observations=variant.observations or self.observations, inherit_randomization=False, **merged)
 
     def as_record(self) -> "Record":
         """The numbers as one record, for kernels to read as `config.rewards.NAME` and so on."""

@@ -93,7 +93,7 @@ def test_the_slowest_and_weakest_robots_fly_random_laps_without_ringing():
         robots = episodes.world.robots
         if not robots["steps"].any():
             robots["mass"], robots["thrust_scale"], robots["inertia"] = 0.034, 0.86, 1.2 * np.array(CRAZYFLIE.inertia)
-            robots["response"] = 1 - np.exp(-0.005 / 0.174)
+            robots["motor_lag"] = 0.174
 
     result, _ = random_rollout(
         QUADROTOR_RATES, load_policy(POLICY), 64, [0], (), 1500, record=["signals"], on_step=weaken

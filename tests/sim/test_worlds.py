@@ -30,7 +30,7 @@ def aloft(request):
         world.reset()
         robots = world.robots
         robots["mass"], robots["inertia"], robots["position"] = c.MASS, c.INERTIA, (0, 0, 4)
-        robots["response"] = 1 - math.exp(-c.PERIOD / c.SUBSTEPS / c.MOTOR_LAG)
+        robots["motor_lag"] = c.MOTOR_LAG
         robots["rotors"] = robots["commands"] = rotors
         made.append(world)
         return world
@@ -161,7 +161,7 @@ def test_noise_and_builds_have_their_stated_spread():
     sensed, robots = world.reset(), world.robots
     sigmas = [0.002] * 3 + [0] + [math.radians(0.5) / 2] * 3 + [0.02] * 6
     assert sensed.std(axis=0) == pytest.approx(sigmas, rel=0.03, abs=5e-5)
-    lag = -c.PERIOD / c.SUBSTEPS / np.log1p(-robots["response"])
+    lag = robots["motor_lag"]
     for shares, spread in [(robots["mass"] / c.MASS, 0.1), (robots["inertia"] / c.INERTIA, 0.2), (lag * 6.887, 0.2)]:
         assert (shares.min(), shares.max()) == pytest.approx((1 - spread, 1 + spread), abs=0.002)
 

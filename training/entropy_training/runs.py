@@ -17,6 +17,7 @@ from pydantic import BaseModel, Field, JsonValue, ValidationInfo, field_validato
 from entropy_policies.hyperparameters import complete_settings
 from entropy_sim.errors import InputError
 from entropy_sim.files import create_dated_folder, is_taken, require_writable, write_atomically
+from entropy_sim.former import former_config, former_constants
 from entropy_sim.task import Task
 from entropy_sim.terms import TaskConfig
 from entropy_training.gym_object import EnvSource
@@ -24,7 +25,7 @@ from entropy_training.gym_task import open_task
 from entropy_training.json_file import Json, StoredSettings, read_json
 from entropy_training.learners.learner import Learner
 
-FORMAT_VERSION = 3  # 2 added `constants`, and 3 renamed settings and added `task_config`
+FORMAT_VERSION = 4  # 2 added `constants`, 3 renamed settings and added `task_config`, and 4 moved the nominal robots
 CONFIG, CHECKPOINT, POLICY = "config.json", "checkpoint.pt", "policy.onnx"
 MAX_CHECKPOINT_BYTES = 2**34  # the largest replay memory takes half
 _LIBRARIES = ("entropy-ctrl", "torch", "numpy", "numba", "gymnasium", "onnx", "onnxruntime")
@@ -61,7 +62,11 @@ def read_config(folder: Path) -> RunConfig:
     path = folder / CONFIG
     if not path.is_file():
         raise InputError(f"{folder}: not a run folder: it has no {CONFIG}")
-    return read_json(path, RunConfig, "run")
+    config = read_json(path, RunConfig, "run")
+    if config.format_version >= 4:
+        return config
+    constants, terms = former_constants(config.task, config.constants), former_config(config.task, config.task_config)
+    return config.model_copy(update={"constants": constants, "task_config": terms})
 
 
 def require_unused(folder: Path) -> None:

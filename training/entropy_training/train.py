@@ -18,6 +18,7 @@ from tqdm import tqdm
 from entropy_policies.registry import ROBOTS, robot_spec
 from entropy_sim.errors import CheckFailed, InputError, require_choice
 from entropy_sim.files import write_atomically
+from entropy_sim.former import same_config
 from entropy_sim.interrupts import deferred_stop
 from entropy_sim.randomness import require_seed
 from entropy_sim.results import Result
@@ -209,7 +210,10 @@ def _resumed_config(given: Json, changes: Json, folder: Path | None) -> tuple[ru
         raise InputError("--resume needs the run's folder, as --out DIR")
     saved = runs.read_config(folder)
     settings = stored_settings(folder, saved).for_task(saved.task, saved.settings | changes)
-    if saved.task_config.updated(given.pop("task_config", TaskConfig()), saved.task) != saved.task_config:
+    if same_config(saved.task, given.get("constants", {}), saved.constants):
+        given.pop("constants", None)
+    terms = saved.task_config
+    if terms.updated(given.pop("task_config", TaskConfig()), saved.task) != terms.updated(TaskConfig(), saved.task):
         raise InputError(f"{folder}: a resumed run cannot change the terms of its task")
     before, now = saved.model_dump() | saved.settings, given | settings.model_dump(mode="json")
     for key, value in now.items():

@@ -16,6 +16,7 @@ from entropy_policies.bags.layout import APPLIED, ODOM, Phase, Source
 from entropy_policies.bags.pairing import align, event_rows
 from entropy_policies.bags.reader import BagReader
 from entropy_sim.errors import InputError
+from entropy_sim.former import same_config
 from entropy_sim.robot_constants import Constants, described, from_text
 from entropy_sim.state import ODOMETRY, StateLayout, imu_and_joints
 
@@ -215,8 +216,9 @@ def require_robot(path: str | Path, recording: Recording, task: str, constants: 
     """Refuse a bag of another robot, or of one with other `constants`. None accepts any constants."""
     if (recorded := recording.about.get("robot", task)) != task:
         raise InputError(f"{path}: was recorded on '{recorded}', not on '{task}'")
-    if constants is not None and (noted := _noted_constants(recording)) not in (None, constants):
-        raise InputError(f"{path}: was recorded with {described(noted or {})}, not with {described(constants)}")
+    noted = _noted_constants(recording)
+    if constants is not None and noted is not None and not same_config(task, noted, constants):
+        raise InputError(f"{path}: was recorded with {described(noted)}, not with {described(constants)}")
 
 
 def _noted_constants(recording: Recording) -> Constants | None:

@@ -28,7 +28,7 @@ _DURATION, _AFTER_FAULT = 20.0, 3.0  # seconds
 
 
 def duration(faults: Sequence[Fault]) -> float:
-    return max([_DURATION, *(fault.start + _AFTER_FAULT for fault in faults)])
+    return max([_DURATION, *(fault.last_change + _AFTER_FAULT for fault in faults)])
 
 
 @dataclass(frozen=True)

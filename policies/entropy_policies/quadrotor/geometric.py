@@ -81,7 +81,7 @@ def tilt_towards(axes: Axes, lift: Vector) -> Vector:
 def led_thrust(frame: Airframe, gains: Record, thrust: float, axes: Axes, lift: Vector, setpoint: np.ndarray) -> float:
     """The thrust to command, with lead compensation, for lagging rotors to go from `thrust` to giving `lift`."""
     thrust += gains.thrust_lead * (frame.mass * dot(lift, axes[2]) - thrust)
-    return thrust + c.MOTOR_LAG * frame.mass * dot(interface.lift_derivative(setpoint, 1), axes[2])
+    return thrust + frame.motor_lag * frame.mass * dot(interface.lift_derivative(setpoint, 1), axes[2])
 
 
 @kernel

@@ -52,7 +52,6 @@ class RatesControl(Control):
     stages = Control.stages._replace(stops={**Control.stages.stops, SENSOR_NOISE: Limits(high=13.0, patience=15)})
 
     def _prepare(self) -> None:
-        firmware.require_suited(self.frame)
         # The height that each stands at: inf until known, and -inf once it flies.
         self._floors = np.full(len(self.commands), -math.inf)
 

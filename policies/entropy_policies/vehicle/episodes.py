@@ -32,7 +32,7 @@ class TrackEpisodes(Episodes):
         if reference is None:
             raise InputError("still: a car that stands has no lap to score")
         self._track, self._laps = reference, np.zeros(len(control.commands), _LAP)
-        ends = [round((fault.start + AFTER_FAULT) / PERIOD) for fault in faults if reference.closed]
+        ends = [round((fault.last_change + AFTER_FAULT) / PERIOD) for fault in faults if reference.closed]
         self._fewest_steps = max(ends, default=0)
         most_steps = round((_PATIENCE * reference.duration + _RUN_UP) / PERIOD)
         super().__init__(control, max(self._fewest_steps + 1, most_steps), faults)

@@ -52,7 +52,7 @@ class Tracks(References[Track | None]):
 
     def duration(self, reference: Track | None, faults: Sequence[Fault]) -> float:
         track = reference or load_track(self.default)
-        return max([_RUN_UP + track.duration, *(fault.start + AFTER_FAULT for fault in faults)])
+        return max([_RUN_UP + track.duration, *(fault.last_change + AFTER_FAULT for fault in faults)])
 
     def describe(self, name: str) -> Mapping[str, object] | None:
         ours = name == DEFAULT_TRACK or is_track(Path(name)) or is_ambiguous(Path(name))

@@ -11,7 +11,7 @@ from entropy_sim.opencat.description import box_inertia
 from entropy_sim.opencat.state import PERIOD
 from entropy_sim.rotations import Quaternion, axes_of
 from entropy_sim.vectors import Vector, clamp, scaled, store
-from entropy_sim.worlds.world import BODY, bookkeeping, draw
+from entropy_sim.worlds.world import BODY, begin_episode, bookkeeping, draw
 
 JOINT_COUNT = len(c.JOINTS)
 CONTACTS = 8  # of the stiff world: the paws, then the battery's corners
@@ -36,7 +36,7 @@ ROBOT = np.dtype(
         ("impulses", float, (CONTACTS, 3)),
         ("anisotropy", float),  # of friction, from 1 to BULLET_ANISOTROPY
         *bookkeeping(JOINT_COUNT),
-        *imu.FIELDS,  # last, since older checkpoints end before them
+        *imu.FIELDS,
     ],
     align=True,
 )
@@ -70,9 +70,9 @@ def renew(ranges: Record, robot: Record) -> None:
     robot.yaw_drift = draw(robot, ranges.yaw_drift)
     store(robot.position, 0, (0.0, 0.0, _START_HEIGHT))
     store(robot.attitude, 0, (1.0, 0.0, 0.0, 0.0))
-    robot.noise, robot.steps, robot.imu_wait = 1.0, 0, 0
+    robot.imu_wait = 0
     robot.limp = robot.edited = True
-    robot.crashed = False
+    begin_episode(robot)
 
 
 @kernel

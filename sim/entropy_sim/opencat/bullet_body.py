@@ -12,7 +12,8 @@ from entropy_sim.opencat.body import tilt
 from entropy_sim.opencat.bullet_world import SUBSTEP, BulletWorld
 from entropy_sim.opencat.imu import read_imu
 from entropy_sim.opencat.parameters import PARAMETERS
-from entropy_sim.worlds.injection import fault_changes
+from entropy_sim.opencat.state import PERIOD
+from entropy_sim.worlds.injection import Changes, fault_changes
 
 
 class BulletBody:
@@ -21,25 +22,24 @@ class BulletBody:
     def __init__(self, seed: int, faults: Sequence[Fault] = (), gui: bool = False) -> None:
         self._world = BulletWorld(1, seed, faults, gui)  # never stepped, since that would add its firmware
         self._robot = self._world.robots[0]
-        self._faults = sorted(faults, key=lambda fault: fault.start)
+        self._faults = Changes(self._world.robots, fault_changes(PARAMETERS, faults, SUBSTEP))
         self.reset()
 
     def reset(self) -> None:
         """Draw another robot. Its faults wait for `start_faults` again."""
         self._world.reset()
         self._time = self._owed = self._latency = 0.0
+        self._own_delay = float(self._robot["delay"])
         self._targets = np.array([c.REST])
         self._writes: deque[tuple[float, np.ndarray | None]] = deque()  # by the time at which they are due
-        self._due_faults: deque[Fault] = deque()
-        self._faults_started = self.fallen = False
+        self._fault_step: int | None = None  # substeps since `start_faults`
+        self.fallen = False
         self.advance(SUBSTEP)
         self.imu()  # loads its kernel
 
     def start_faults(self) -> None:
         """Start the faults' clock. Only the first call after a reset counts."""
-        if not self._faults_started:
-            self._due_faults.extend(fault._replace(start=self._time + fault.start) for fault in self._faults)
-        self._faults_started = True
+        self._fault_step = self._fault_step or 0
 
     def write(self, angles: Sequence[float] | np.ndarray | None) -> None:
         """Set the servos' targets in rad, in the order of JOINTS. None makes them limp."""
@@ -71,11 +71,12 @@ class BulletBody:
 
     def _apply_what_is_due(self) -> None:
         robot = self._robot
-        while self._due_faults and self._due_faults[0].start <= self._time:
-            fault = self._due_faults.popleft()
-            self._world.read_joints()
-            fault_changes(PARAMETERS, [fault], SUBSTEP)[0].apply(self._world.robots, np.array([True]))
-            self._latency = fault.size if fault.name == "latency" else self._latency
+        if self._fault_step is not None:
+            if self._fault_step in self._faults.steps:
+                self._world.read_joints()
+                self._faults.apply_at(self._fault_step)
+                self._latency = round((robot["delay"] - self._own_delay) * PERIOD, 9)
+            self._fault_step += 1
         changed = robot["edited"]
         while self._writes and self._writes[0][0] <= self._time:
             angles, changed = self._writes.popleft()[1], True

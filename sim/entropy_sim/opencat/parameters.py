@@ -37,10 +37,14 @@ def _load_torso(robots: np.ndarray, which: np.ndarray, sizes: np.ndarray) -> Non
     robots["mass"][which], robots["inertia"][which] = torso, np.outer(torso, TORSO_INERTIA_PER_KG)
 
 
+def _unload_torso(robots: np.ndarray, which: np.ndarray, sizes: np.ndarray) -> None:
+    _load_torso(robots, which, 1 / (1 + sizes) - 1)
+
+
 _TORSO = Parameter("torso_mass", _TORSO_MASS, "kg", configurable=False, randomization=(0.09, 0.14))
 _GRIP = replace(factor("friction", "the paws' grip", {"friction": 1}, 0.5, 0.05), fault="friction")
 _SPEED = factor("servo_speed", "the servos' top speed", {"top_speed": 1}, 0.9, 0.1)
-_LAG = factor("servo_lag", "the servos' lag", {"lag": 1}, 0.7)
+_LAG = replace(factor("servo_lag", "the servos' lag", {"lag": 1}, 0.7), fault="lag", fault_sets=True)
 PARAMETERS = Parameters(
     "opencat",
     Parameter("mass", _MASS, "kg", bounds=(0.22, 0.45)),  # of the whole robot. The torso takes the difference.
@@ -53,7 +57,7 @@ PARAMETERS = Parameters(
     *map(_servo, range(1, len(c.JOINTS))),
     *(_trim(index, joint) for index, joint in enumerate(c.JOINTS)),
     _GRIP.drawn(0.8, "", (0.5, 1.1), bounds=(0.2, 1.6)),
-    replace(payload(0.15, {"mass": _MASS}), is_factor=False, inject=_load_torso),
+    replace(payload(0.15, {"mass": _MASS}), is_factor=False, inject=_load_torso, undo=_unload_torso),
     _SPEED.drawn(7.5, "rad/s", c.SERVO_SPEEDS, bounds=(3, 20)),
     _LAG.drawn(0.03, "s", (0.015, 0.045), bounds=(0.01, 0.09)),
     latency(PERIOD, 0.03),

@@ -9,7 +9,6 @@ from entropy_sim.kernels import Record, kernel
 from entropy_sim.opencat import constants as c
 from entropy_sim.opencat import interface
 from entropy_sim.opencat.body import JOINT_COUNT, renew, tilt
-from entropy_sim.opencat.imu import settle
 from entropy_sim.opencat.interface import TOP_REVERSE, TOP_SPEED, TOP_YAW_RATE
 from entropy_sim.opencat.legs import paw_place
 from entropy_sim.opencat.state import PERIOD
@@ -63,14 +62,6 @@ class OpenCatTask(RobotTask):
 
     def _score(self, outcome: Outcome) -> None:
         _score_all(self._config, self._batch, outcome)
-
-    def restore(self, snapshot: dict[str, np.ndarray]) -> None:
-        """The robots of an older checkpoint lack the attitude filter, which then starts from their true attitude."""
-        robots, stored = self.world.robots, snapshot["robots"].reshape(self.count, -1)
-        missing = robots.itemsize - stored.shape[1]
-        super().restore(snapshot | {"robots": np.pad(stored, ((0, 0), (0, missing))).ravel()})
-        for robot in robots if missing else ():
-            settle(robot)
 
     def _records(self) -> dict[str, np.ndarray]:
         return super()._records() | {"states": self.world.states}  # they hold the last IMU record and the targets

@@ -4,16 +4,16 @@ from dataclasses import replace
 
 from entropy_sim.errors import InputError
 from entropy_sim.faults import KINDS
-from entropy_sim.parameters import NOISE, Parameter, Parameters, latency, percent_of_nominal
+from entropy_sim.parameters import ESTIMATOR, LINK, NOISE, Parameter, Parameters, latency, percent_of_nominal
 from entropy_sim.plugins.model import RobotModel
 
 OWN = "own_"  # begins the name of each of `start`'s arrays in a robot's record
-_SHARES = ("motor", "friction", "steering", "servo")  # the faults whose size is 1 in a healthy robot
+_SHARES = ("motor", "thrust", "friction", "steering", "servo")  # the faults whose size is 1 in a healthy robot
 _TOLERANCE = 0.15
 
 
 def table_of(name: str, model: RobotModel) -> Parameters:
-    """Return a model's table: latency, noise, its faults and the parameters that it declares."""
+    """Return a model's table: the rows that every robot has, its faults and the parameters that it declares."""
     given = Parameters(name, latency(model.period, model.period / 2), NOISE)
     choice = [fault for fault in KINDS if fault not in given]
     if wrong := [fault for fault in model.faults if fault not in model.own_shapes or fault not in choice]:
@@ -21,7 +21,7 @@ def table_of(name: str, model: RobotModel) -> Parameters:
     if not all(isinstance(one, Parameter) and one.name not in given for one in model.physical_parameters):
         raise InputError("physical_parameters must be Parameters, other than latency and noise")
     own = (*map(_of_fault, model.faults), *model.physical_parameters)
-    return Parameters(name, *given.values(), *(_in_record(model, one) for one in own))
+    return Parameters(name, *given.values(), *LINK, *ESTIMATOR, *(_in_record(model, one) for one in own))
 
 
 def _of_fault(name: str) -> Parameter:

@@ -52,4 +52,4 @@ def requested_route(model: RobotModel, topic: str, points: np.ndarray) -> Route:
 
 
 def duration(route: Route | None, faults: Sequence[Fault]) -> float:
-    return _SETTLING + max([route.duration() if route else 0.0, *(fault.start for fault in faults)])
+    return _SETTLING + max([route.duration() if route else 0.0, *(fault.last_change for fault in faults)])

@@ -56,9 +56,6 @@ class ModelTask(RobotTask):
         terminated[:] = world.robots["crashed"] | (truth.distance > limits["tracking_error_m"])
         truncated[:] = (world.robots["steps"] >= round(limits["time_limit_s"] / model.period)) & ~terminated
 
-    def restore(self, snapshot: dict[str, np.ndarray]) -> None:
-        super().restore(self.world.migrate(snapshot))
-
     def _situation(self, rows: np.ndarray) -> Situation:
         return Situation(rows, self._episodes["target"], self._memories["command"])
 

@@ -13,7 +13,7 @@ from entropy_sim.plugins.situation import at_origin
 from entropy_sim.rotations import axes_of, quaternion, to_body, to_world, turned
 from entropy_sim.state import ATTITUDE, POSITION, RATES, VELOCITY
 from entropy_sim.vectors import minus, norm, plus, scaled, store, vector
-from entropy_sim.worlds.world import BODY, COMMAND_HISTORY, Sigmas, World, bookkeeping, delayed, estimate
+from entropy_sim.worlds.world import BODY, Sigmas, World, begin_episode, bookkeeping, delayed, estimate
 
 MOST_ACTUATORS = 16
 
@@ -46,19 +46,8 @@ class ModelWorld(World):
             low, high = self.ranges[name][0]
             self.own[name][which] = random.uniform(low, high, self.own[name][which].shape)
         self.true.rows[which] = drawn.rows
-        for field, value in (("noise", 1), ("delay", 1), ("steps", 0), ("crashed", False), ("commands", 0)):
-            robots[field][which] = value
+        _begin_all(robots, which)
         _sense_all(robots, self.true.rows, which, self.sigmas, self.states)
-
-    def migrate(self, snapshot: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """Return a snapshot in today's layout. Older ones hold `own` apart, and a queue for 16 actuators."""
-        if snapshot["robots"].size == self.robots.nbytes and not any(key.startswith(OWN) for key in snapshot):
-            return snapshot
-        old = snapshot["robots"].reshape(len(self.robots), -1)
-        fixed, queues = np.hsplit(old, [old.shape[1] - COMMAND_HISTORY * MOST_ACTUATORS * 8])
-        queues = queues.reshape(len(old), COMMAND_HISTORY, -1)[..., : self._due[0].nbytes]
-        parts = fixed, queues, *(snapshot[OWN + name] for name in self._views)
-        return snapshot | {"robots": np.hstack([part.reshape(len(old), -1) for part in parts]).ravel()}
 
     def _take(self, commands: np.ndarray) -> None:
         self._due[:] = self.model.reachable(commands)
@@ -75,6 +64,15 @@ class ModelWorld(World):
     def _sense(self) -> None:
         self.robots["crashed"] |= self.model.crashed(self.true)
         _sense_all(self.robots, self.true.rows, np.ones(len(self.robots), bool), self.sigmas, self.states)
+
+
+@kernel
+def _begin_all(robots: np.ndarray, which: np.ndarray) -> None:
+    for index in range(len(robots)):
+        if which[index]:
+            begin_episode(robots[index])
+            robots[index].delay = 1.0
+            robots[index].commands[:] = 0.0
 
 
 @kernel

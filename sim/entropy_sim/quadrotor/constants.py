@@ -23,13 +23,17 @@ ROLL_SIGNS = (-1.0, -1.0, 1.0, 1.0)
 PITCH_SIGNS = (-1.0, 1.0, 1.0, -1.0)
 YAW_SIGNS = (-1.0, 1.0, -1.0, 1.0)
 TORQUE_PER_THRUST = 0.00735
-MOTOR_LAG = 1 / 6.887  # first-order time constant of rotor speed
+# The time constant of rotor speed. Least squares on NanoBench's flights of a Crazyflie 2.1 (arXiv 2603.09908) gives
+# 0.02 to 0.06 s, and mostly 0.04.
+MOTOR_LAG, MOTOR_LAGS = 0.045, (0.03, 0.06)
 MIN_THRUST, MAX_THRUST = 0.0128, 0.12  # of one running rotor
 
 # thrust = THRUST_QUADRATIC * speed^2 + THRUST_LINEAR * speed, with the source's rpm turned into rad/s
 _RPM = 60 / math.tau
 THRUST_QUADRATIC = 2.4583e-10 * _RPM**2
 THRUST_LINEAR = -5.3822e-7 * _RPM
+BATTERY_LIFE = 300.0  # s of hovering
+GUST_TIME = 1.0  # s: the correlation time of gusts
 
 PERIOD = 0.01
 SUBSTEPS = 2
@@ -42,6 +46,17 @@ VELOCITY_NOISE = 0.02
 ATTITUDE_NOISE = math.radians(0.5)
 RATE_NOISE = 0.02
 SIGMAS = POSITION_NOISE, ATTITUDE_NOISE, VELOCITY_NOISE, RATE_NOISE
+# For each metre of drift. In NanoBench's flights, 5 cm goes with 1.5 degrees of tilt and 0.13 m/s. The three errors
+# are uncorrelated, and about a third as large vertically as along x or y.
+_FLAT, _TILT = (3 / 19**0.5, 3 / 19**0.5, 1 / 19**0.5), math.radians(1.5) / 0.05 / 2**0.5
+DRIFTS = _FLAT, (_TILT, _TILT, 0.0), (2.6 * _FLAT[0], 2.6 * _FLAT[1], 2.6 * _FLAT[2])
+
+# The firmware's PID loops: kp, ki, kd and the integral's limit, on errors in degrees or degrees a second.
+TILT_RATE_PID = (250.0, 500.0, 2.5, 33.3)
+YAW_RATE_PID = (120.0, 16.7, 0.0, 166.7)
+YAW_PID = (6.0, 1.0, 0.35, 360.0)
+THRUST_PER_COUNT = MAX_THRUST / 65535  # of one rotor. Battery compensation makes it linear.
+LEAST_COLLECTIVE, MOST_COLLECTIVE = 4 * 10001 * THRUST_PER_COUNT, 4 * 60000 * THRUST_PER_COUNT  # that cflib can send
 
 HOVER_POINT = (0.0, 0.0, 1.0)
 VOLUME_HALF_WIDTH, VOLUME_HEIGHT = 10.0, 5.0

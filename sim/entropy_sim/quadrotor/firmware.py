@@ -1,4 +1,4 @@
-"""What a Crazyflie makes of thrust and rates: its PID controller and power distribution, with the stock gains.
+"""What a Crazyflie makes of thrust and rates: its PID controller and power distribution, with the frame's gains.
 
 The facts are from bitcraze/crazyflie-firmware 2026.08 (controller_pid.c, pid.c, power_distribution_quadrotor.c,
 motors.c, platform_defaults_cf2.h). It runs here once a substep, at 200 Hz and on the true motion; the real one at 500.
@@ -10,20 +10,13 @@ from entropy_sim.kernels import Record, kernel
 from entropy_sim.quadrotor import constants as c
 from entropy_sim.quadrotor.airframe import Airframe
 from entropy_sim.quadrotor.forces import SUBSTEP, speed_for
-from entropy_sim.robot_constants import BadConstant
 from entropy_sim.rotations import yaw_of
 from entropy_sim.vectors import clamp, store
 from entropy_sim.worlds.world import Fields
 
 # A command is the collective thrust (N), the roll and pitch rates of the body, and the rate of the heading (rad/s).
 COMMANDS = ("thrust", "roll_rate", "pitch_rate", "yaw_rate")
-_THRUST_PER_COUNT = c.MAX_THRUST / 65535  # of one rotor. Battery compensation makes it linear.
-MIN_THRUST, MAX_THRUST = 4 * 10001 * _THRUST_PER_COUNT, 4 * 60000 * _THRUST_PER_COUNT  # all that cflib can send
-
-# kp, ki, kd and the integral's limit, on errors in degrees or degrees a second.
-TILT_RATE_PID = (250.0, 500.0, 2.5, 33.3)
-YAW_RATE_PID = (120.0, 16.7, 0.0, 166.7)
-YAW_PID = (6.0, 1.0, 0.35, 360.0)
+MIN_THRUST, MAX_THRUST = c.LEAST_COLLECTIVE, c.MOST_COLLECTIVE
 _LARGEST_OUTPUT = 32767.0
 _DEGREES = 180 / math.pi
 
@@ -33,17 +26,7 @@ FIELDS: Fields = [
     ("last_rates", float, 3),
     ("last_yaw", float),
     ("yaw_error", float),
-    ("thrust_scale", float),  # the thrust that it gets, over what the firmware expects
 ]
-
-
-def require_suited(frame: Airframe) -> None:
-    """Refuse a frame that would oscillate under the stock gains, or under the fallback on top of them."""
-    for axis in range(2):
-        share = frame.levers[axis] / frame.inertia[axis] * c.INERTIA[axis] / c.ROTOR_OFFSET
-        if not 0.8 <= share <= 2.5:
-            cause = f"it would turn {share:.2f} times as readily as a Crazyflie"
-            raise BadConstant(f"{cause}, and the firmware's gains suit 0.8 to 2.5; check arm and the inertias", "arm")
 
 
 @kernel
@@ -67,7 +50,7 @@ def _follow_rate(robot: Record, axis: int, gains: tuple[float, float, float, flo
     rate = robot.rates[axis]
     output = _pid(robot, axis, gains, wanted - rate, rate - robot.last_rates[axis])
     robot.last_rates[axis] = rate
-    return _THRUST_PER_COUNT * clamp(output, -_LARGEST_OUTPUT, _LARGEST_OUTPUT)
+    return c.THRUST_PER_COUNT * clamp(output, -_LARGEST_OUTPUT, _LARGEST_OUTPUT)
 
 
 @kernel
@@ -76,7 +59,7 @@ def _wrapped(angle: float) -> float:
 
 
 @kernel
-def regulate(robot: Record) -> None:
+def regulate(frame: Airframe, robot: Record) -> None:
     """Set the rotors' targets for one substep."""
     if robot.setpoint[0] <= 0 or robot.crashed:
         restart(robot)
@@ -86,9 +69,9 @@ def regulate(robot: Record) -> None:
     heading = yaw_of(robot)
     turn, robot.last_yaw = _wrapped(heading - robot.last_yaw), heading
     robot.yaw_error = _wrapped(robot.yaw_error + robot.setpoint[3] * SUBSTEP - turn)
-    yaw = _follow_rate(robot, 2, YAW_RATE_PID, _pid(robot, 3, YAW_PID, robot.yaw_error, turn) / _DEGREES)
-    roll = _follow_rate(robot, 0, TILT_RATE_PID, robot.setpoint[1]) / 2
-    pitch = _follow_rate(robot, 1, TILT_RATE_PID, robot.setpoint[2]) / 2
+    yaw = _follow_rate(robot, 2, frame.yaw_rate_pid, _pid(robot, 3, c.YAW_PID, robot.yaw_error, turn) / _DEGREES)
+    roll = _follow_rate(robot, 0, frame.tilt_rate_pid, robot.setpoint[1]) / 2
+    pitch = _follow_rate(robot, 1, frame.tilt_rate_pid, robot.setpoint[2]) / 2
     excess = 0.0
     for rotor in range(4):
         turning = c.ROLL_SIGNS[rotor] * roll + c.PITCH_SIGNS[rotor] * pitch + c.YAW_SIGNS[rotor] * yaw
@@ -96,4 +79,4 @@ def regulate(robot: Record) -> None:
         excess = max(excess, robot.targets[rotor] - c.MAX_THRUST)
     for rotor in range(4):
         thrust = robot.targets[rotor] - excess
-        robot.targets[rotor] = speed_for(robot.thrust_scale * thrust) if thrust >= c.MIN_THRUST else 0.0
+        robot.targets[rotor] = speed_for(thrust) if thrust >= frame.min_thrust else 0.0

@@ -17,9 +17,17 @@ ROBOT = np.dtype(
         *BODY,
         ("rotors", float, 4),  # rad/s
         ("targets", float, 4),  # the rotor speeds being commanded now, after the delay
-        ("response", float),  # the share of the gap to its target that a rotor closes in a substep
+        ("motor_lag", float),  # s
+        ("thrust_scale", float),  # the thrust that it gets on a full battery, over what is expected
         ("strength", float, 4),  # the share of its thrust that each rotor gives
         ("wind", float, 3),
+        ("gust", float),  # m/s RMS
+        ("gusting", float, 3),  # what the gusts add to the wind now
+        ("sag", float),  # the share of the thrust that an empty battery loses
+        ("battery_life", float),  # s of hovering
+        ("drained", float),  # the share of the battery that is used up
+        ("drag_scale", float, 3),
+        ("yaw_scale", float),  # on the rotors' torque about z
         *bookkeeping(len(c.ROTORS)),
     ],
     align=True,
@@ -43,27 +51,30 @@ MIN_SPEED, MAX_SPEED = speed_for_thrust(c.MIN_THRUST), speed_for_thrust(c.MAX_TH
 
 
 @kernel
-def reachable(speed: float) -> float:
-    """Limit a rotor's command: it is off, or between its lowest and highest speed."""
-    return min(max(speed, MIN_SPEED), MAX_SPEED) if speed > 0 else 0.0
+def reachable(speed: float, least: float = MIN_SPEED) -> float:
+    """Limit a rotor's command: it is off, or between its `least` and highest speed."""
+    return min(max(speed, least), MAX_SPEED) if speed > 0 else 0.0
 
 
 @kernel
 def spin_rotors(robot: Record) -> None:
+    step = SUBSTEP / robot.motor_lag
+    response = min(1.0, step / (1 + step * (0.5 + step / 12)))  # 1 - exp(-step), as a Pade approximant
     for rotor in range(4):
-        robot.rotors[rotor] += robot.response * (robot.targets[rotor] - robot.rotors[rotor])
+        robot.rotors[rotor] += response * (robot.targets[rotor] - robot.rotors[rotor])
 
 
 @kernel
 def wrench(frame: Record, robot: Record, axes: Axes) -> tuple[Vector, Vector]:
     """Return the force in the world frame, without gravity, and the torque in the body frame."""
     lift = roll = pitch = yaw = 0.0
+    scale = robot.thrust_scale * (1 - robot.sag * robot.drained)
     for rotor in range(4):
-        thrust = robot.strength[rotor] * thrust_at(robot.rotors[rotor])
+        thrust = scale * robot.strength[rotor] * thrust_at(robot.rotors[rotor])
         lift += thrust
         roll += c.ROLL_SIGNS[rotor] * thrust
         pitch += c.PITCH_SIGNS[rotor] * thrust
         yaw += c.YAW_SIGNS[rotor] * thrust
-    airflow = to_body(axes, minus(vector(robot.wind), vector(robot.velocity)))
-    force = plus((0.0, 0.0, lift), times(frame.drag, airflow))
-    return to_world(axes, force), times(frame.levers, (roll, pitch, yaw))
+    airflow = to_body(axes, minus(plus(vector(robot.wind), vector(robot.gusting)), vector(robot.velocity)))
+    force = plus((0.0, 0.0, lift), times(times(frame.drag, vector(robot.drag_scale)), airflow))
+    return to_world(axes, force), times(frame.levers, (roll, pitch, robot.yaw_scale * yaw))

@@ -70,7 +70,8 @@ _FAR_VELOCITY_ERROR = 5.0  # and loosely, to tell a hard push from a light one
 _LARGEST_INTEGRATED_ERROR = 0.05
 _INTEGRAL_KEPT = math.exp(-c.PERIOD / 2.0)
 _OBSERVER_SPEED = 5.0  # rad/s
-ROTOR_RESPONSE = 1 - math.exp(-c.PERIOD / c.MOTOR_LAG)
+# The filter of the `rotors_*` terms. It is fixed, whatever the motors' lag, since policies are trained on its output.
+ROTOR_RESPONSE = 1 - math.exp(-c.PERIOD * 6.887)
 _DRAG_PER_MASS = (c.DRAG[0] / c.MASS, c.DRAG[1] / c.MASS, c.DRAG[2] / c.MASS)
 
 

@@ -74,8 +74,9 @@ def _equip_all(frame: Airframe, ranges: np.ndarray, laps: np.ndarray, batch: Bat
             slowness = uniform(robot, 0.0, 1.0)
             for axis in range(2):
                 robot.inertia[axis] *= 1 + _SPARE_INERTIA * slowness
-            robot.response /= 1 + _SPARE_LAG * slowness
+            robot.motor_lag *= 1 + _SPARE_LAG * slowness
             thrust = 4 * thrust_at(robot.rotors[0]) / robot.thrust_scale
+            robot.rotors[:] = speed_for(thrust / 4)
             hold_command(robot, 0, thrust)
             forget(memory, speed_for(thrust / 4))
             for axis in range(3):

@@ -3,14 +3,13 @@
 import numpy as np
 
 from entropy_sim.kernels import Record, kernel
-from entropy_sim.parameters import DEFAULT_RANGES, Randomization
 from entropy_sim.quadrotor import constants as c
 from entropy_sim.quadrotor import firmware
+from entropy_sim.quadrotor.airframe import Airframe
 from entropy_sim.quadrotor.batched_world import BatchedWorld
 from entropy_sim.quadrotor.forces import ROBOT
 from entropy_sim.quadrotor.parameters import RATES_PARAMETERS
-from entropy_sim.quadrotor.world import QuadrotorWorld, is_crashing
-from entropy_sim.robot_constants import Constants
+from entropy_sim.quadrotor.world import QuadrotorWorld, begin_period
 from entropy_sim.vectors import clamp
 from entropy_sim.worlds.world import delayed, draw
 
@@ -21,21 +20,17 @@ class RatesWorld(QuadrotorWorld):
     record = np.dtype([*firmware.FIELDS, ("radio", float), *((name, ROBOT[name]) for name in ROBOT.names or ())], True)
     parameters = RATES_PARAMETERS
 
-    def configure(self, constants: Constants, randomization: Randomization = DEFAULT_RANGES) -> None:
-        super().configure(constants, randomization)
-        firmware.require_suited(self.frame)
-
     def reset(self) -> np.ndarray:
         super().reset()
         _equip_all(self.ranges, self.robots)
         return self.states
 
     def _take(self, commands: np.ndarray) -> None:
-        _begin_period(self.robots, commands, self.frame.power)
+        _begin_period(self.frame, self.robots, commands)
 
     def _move(self) -> None:
         for _ in range(c.SUBSTEPS):
-            _regulate_all(self.robots)
+            _regulate_all(self.frame, self.robots)
             self._integrate(1)
 
 
@@ -44,11 +39,11 @@ class BatchedRatesWorld(RatesWorld, BatchedWorld):
 
 
 @kernel
-def reachable(part: int, value: float) -> float:
-    """Limit one part of a command to what can be sent. Thrust is off, or within its limits."""
+def reachable(part: int, value: float, least: float = firmware.MIN_THRUST) -> float:
+    """Limit one part of a command to what can be sent. Thrust is off, or `least` or more."""
     if part:
         return clamp(value, -MAX_RATES[part - 1], MAX_RATES[part - 1])
-    return clamp(value, firmware.MIN_THRUST, firmware.MAX_THRUST) if value > 0 else 0.0
+    return clamp(value, least, firmware.MAX_THRUST) if value > 0 else 0.0
 
 
 @kernel
@@ -67,17 +62,17 @@ def _equip_all(ranges: Record, robots: np.ndarray) -> None:
 
 
 @kernel
-def _begin_period(robots: np.ndarray, commands: np.ndarray, power: float) -> None:
+def _begin_period(frame: Airframe, robots: np.ndarray, commands: np.ndarray) -> None:
     for index in range(len(robots)):
         robot = robots[index]
-        robot.crashed |= is_crashing(robot)
+        begin_period(frame, robot)
         for part in range(4):
-            command = commands[index, part] if part else commands[index, part] / power
-            robot.setpoint[part] = delayed(robot, part, reachable(part, command))
+            command = commands[index, part] if part else commands[index, part] / frame.power
+            robot.setpoint[part] = delayed(robot, part, reachable(part, command, frame.min_collective))
         robot.steps += 1
 
 
 @kernel
-def _regulate_all(robots: np.ndarray) -> None:
+def _regulate_all(frame: Airframe, robots: np.ndarray) -> None:
     for index in range(len(robots)):
-        firmware.regulate(robots[index])
+        firmware.regulate(frame, robots[index])

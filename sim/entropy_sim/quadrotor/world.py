@@ -6,23 +6,24 @@ from abc import abstractmethod
 import numpy as np
 
 from entropy_sim.kernels import Record, kernel
-from entropy_sim.parameters import DEFAULT_RANGES, Randomization
 from entropy_sim.quadrotor import constants as c
 from entropy_sim.quadrotor.airframe import Airframe, airframe
-from entropy_sim.quadrotor.forces import ROBOT, SUBSTEP, reachable
+from entropy_sim.quadrotor.forces import ROBOT, reachable, thrust_at
 from entropy_sim.quadrotor.parameters import PARAMETERS
 from entropy_sim.robot_constants import Constants
 from entropy_sim.rotations import axes_of, quaternion
+from entropy_sim.variation import DEFAULT_RANGES, Randomization
 from entropy_sim.vectors import norm, store, vector
-from entropy_sim.worlds.world import World, delayed, draw, estimate, hold_command
+from entropy_sim.worlds.world import OFF, World, begin_episode, delayed, draw, estimate, hold_command, wander
 
 _FLOOR_MARGIN = 0.05  # a tilted rotor meets the floor well before the centre does
+_GUST_KEPT = math.exp(-c.PERIOD / c.GUST_TIME)
 
 
 class QuadrotorWorld(World):
     """Quadrotors start on the floor at the origin, and take rotor speeds."""
 
-    record, parameters, period, sigmas = ROBOT, PARAMETERS, c.PERIOD, c.SIGMAS
+    record, parameters, period, sigmas, drifts = ROBOT, PARAMETERS, c.PERIOD, c.SIGMAS, c.DRIFTS
 
     def configure(self, constants: Constants, randomization: Randomization = DEFAULT_RANGES) -> None:
         super().configure(constants, randomization)
@@ -34,7 +35,7 @@ class QuadrotorWorld(World):
         return self.states
 
     def _take(self, commands: np.ndarray) -> None:
-        _begin_period(self.robots, commands)
+        _begin_period(self.frame, self.robots, commands)
 
     def _move(self) -> None:
         self._integrate(c.SUBSTEPS)
@@ -50,14 +51,19 @@ def renew(frame: Airframe, ranges: Record, robot: Record) -> None:
     robot.mass = draw(robot, ranges.mass) / frame.power
     for axis, span in enumerate((ranges.inertia_x, ranges.inertia_y, ranges.inertia_z)):
         robot.inertia[axis] = draw(robot, span) / frame.power
-        robot.position[axis] = robot.velocity[axis] = robot.rates[axis] = robot.wind[axis] = 0.0
-    robot.response = 1 - math.exp(-SUBSTEP / draw(robot, ranges.motor_lag))
+        robot.position[axis] = robot.velocity[axis] = robot.rates[axis] = robot.wind[axis] = robot.gusting[axis] = 0.0
+    robot.motor_lag = draw(robot, ranges.motor_lag)
+    flat, upward = draw(robot, ranges.drag_xy), draw(robot, ranges.drag_z)
+    for axis, drag in enumerate((flat, flat, upward)):
+        robot.drag_scale[axis] = drag / frame.drag_per_mass[axis]
+    robot.yaw_scale = draw(robot, ranges.torque_per_thrust) / frame.levers[2]
     robot.position[2] = c.REST_HEIGHT
     store(robot.attitude, 0, (1.0, 0.0, 0.0, 0.0))
     store(robot.strength, 0, (1.0, 1.0, 1.0, 1.0))
-    robot.noise = robot.delay = 1.0
-    robot.steps = 0
-    robot.crashed = False
+    robot.thrust_scale = robot.delay = 1.0
+    robot.gust = robot.sag = robot.drained = 0.0
+    robot.battery_life = c.BATTERY_LIFE
+    begin_episode(robot)
     hold_rotors(robot, 0.0)
 
 
@@ -88,12 +94,29 @@ def is_crashing(robot: Record) -> bool:
 
 
 @kernel
-def _begin_period(robots: np.ndarray, commands: np.ndarray) -> None:
+def begin_period(frame: Airframe, robot: Record) -> None:
+    """Look for a crash, and advance the gusts and the battery."""
+    robot.crashed |= is_crashing(robot)
+    if robot.gust > OFF:
+        rms = robot.gust / math.sqrt(3)
+        wander(robot, robot.gusting, (rms, rms, rms), _GUST_KEPT)
+    else:
+        store(robot.gusting, 0, (0.0, 0.0, 0.0))
+    if robot.sag > OFF:
+        load = 0.0
+        for rotor in range(4):
+            load += thrust_at(robot.rotors[rotor]) / (frame.mass * c.GRAVITY)
+        # By momentum theory, power grows as thrust to the 3/2.
+        robot.drained = min(1.0, robot.drained + load * math.sqrt(load) * c.PERIOD / robot.battery_life)
+
+
+@kernel
+def _begin_period(frame: Airframe, robots: np.ndarray, commands: np.ndarray) -> None:
     for index in range(len(robots)):
         robot = robots[index]
-        robot.crashed |= is_crashing(robot)
+        begin_period(frame, robot)
         for rotor in range(4):
-            target = delayed(robot, rotor, reachable(commands[index, rotor]))
+            target = delayed(robot, rotor, reachable(commands[index, rotor], frame.min_speed))
             robot.targets[rotor] = 0.0 if robot.crashed else target
         robot.steps += 1
 

@@ -91,7 +91,7 @@ class Course:
 
     def steps_with(self, faults: Iterable[Fault]) -> int:
         """The length of an episode: `steps`, or more if a fault would otherwise have no time to show."""
-        return max([self.steps, *(round((fault.start + _AFTER_FAULT) / PERIOD) for fault in faults)])
+        return max([self.steps, *(round((fault.last_change + _AFTER_FAULT) / PERIOD) for fault in faults)])
 
     def at(self, step: int) -> np.ndarray:
         row = step - len(self.approach)

@@ -18,7 +18,7 @@ ROBOT = np.dtype(
         *BODY,
         ("steering", float),  # the servo's angle
         ("targets", float, 2),  # the angle and speed being commanded now, after the delay
-        ("response", float),  # the share of the gap to its target that the servo closes in a substep
+        ("steering_lag", float),
         ("speed_lag", float),
         ("friction", float),
         ("stiffness", float, 2),  # front, rear
@@ -59,7 +59,9 @@ def _side_force(rolling: float, sliding: float, stiffness: float, traction: floa
 @kernel
 def steer_and_push(car: Record, robot: Record) -> tuple[float, float, float]:
     """Move the servo by a substep, and give the force along world x and y, and the torque about z."""
-    robot.steering += servo_step(robot.targets[0] - robot.steering, robot.response, SUBSTEP)
+    robot.steering += servo_step(
+        robot.targets[0] - robot.steering, 1 - math.exp(-SUBSTEP / robot.steering_lag), SUBSTEP
+    )
     angle = robot.linkage * robot.steering + robot.trim
     wheel_cosine, wheel_sine = math.cos(angle), math.sin(angle)
     cosine, sine = heading(robot.attitude)

@@ -1,7 +1,5 @@
 """The nominal car's sideways motion for a given speed and steering: an estimate for a base that measures neither."""
 
-import math
-
 import numpy as np
 
 from entropy_sim.kernels import kernel
@@ -15,7 +13,7 @@ class NominalCar:
         self._car, self._robots, self._owed = car, np.zeros(1, ROBOT), 0.0
         robot = self._robots[0]
         robot["mass"], robot["inertia"], robot["attitude"] = car.mass, car.inertia, (1, 0, 0, 0)
-        robot["response"], robot["speed_lag"] = 1 - math.exp(-SUBSTEP / c.STEERING_LAG), c.SPEED_LAG
+        robot["steering_lag"], robot["speed_lag"] = c.STEERING_LAG, c.SPEED_LAG
         robot["friction"], robot["stiffness"], robot["linkage"] = c.FRICTION, (c.FRONT_STIFFNESS, c.REAR_STIFFNESS), 1
         self.advance(0.0, 0.0, 0.0)  # loads the kernel, which must not wait until it is needed
 

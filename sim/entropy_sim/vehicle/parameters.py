@@ -4,7 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from entropy_sim.parameters import NOISE, PUSH, Parameter, Parameters, around, factor, latency, offset, payload
+from entropy_sim.parameters import (
+    ESTIMATOR,
+    LINK,
+    NOISE,
+    PUSH,
+    Parameter,
+    Parameters,
+    around,
+    factor,
+    latency,
+    offset,
+    payload,
+)
 from entropy_sim.vehicle import constants as c
 
 _MASS_SPREAD, _INERTIA_SPREAD, _LAG_SPREAD, _TYRE_SPREAD = 0.1, 0.2, 0.2, 0.05
@@ -37,7 +49,8 @@ def _push_sideways(cars: np.ndarray, which: np.ndarray, sizes: np.ndarray) -> No
 _GRIP = replace(factor("friction", "the tyres' grip", {"friction": 1}, _TYRE_SPREAD, 0.05), fault="friction")
 _LINKAGE = factor("steering", "the wheels' angle for a command", {"linkage": 1}, 0.05, 0.05)
 _TRIM = offset("trim", "rad", "the steering is {:+.3f} rad off centre", {"trim": 1}, _LARGEST_TRIM, (-0.3, 0.3))
-_STEERING_LAG = factor("steering_lag", "the steering's lag", {"response": -1}, _LAG_SPREAD)
+_STEERING_LAG = factor("steering_lag", "the steering's lag", {"steering_lag": 1}, _LAG_SPREAD)
+_STEERING_LAG = replace(_STEERING_LAG, fault="lag", fault_sets=True)
 _SPEED_LAG = factor("speed_lag", "the speed loop's lag", {"speed_lag": 1}, _LAG_SPREAD)
 PARAMETERS = Parameters(
     "vehicle",
@@ -61,4 +74,6 @@ PARAMETERS = Parameters(
     NOISE,
     latency(c.PERIOD, 0.01),
     replace(PUSH, inject=_push_sideways),
+    *LINK,
+    *ESTIMATOR,
 )

@@ -7,14 +7,14 @@ import numpy as np
 
 from entropy_sim.faults import Fault
 from entropy_sim.kernels import Record, kernel
-from entropy_sim.parameters import DEFAULT_RANGES, Randomization
 from entropy_sim.robot_constants import Constants
+from entropy_sim.variation import DEFAULT_RANGES, Randomization
 from entropy_sim.vectors import clamp, store
 from entropy_sim.vehicle import constants as c
 from entropy_sim.vehicle.chassis import Chassis, chassis
-from entropy_sim.vehicle.forces import ROBOT, SUBSTEP, heading, rotated
+from entropy_sim.vehicle.forces import ROBOT, heading, rotated
 from entropy_sim.vehicle.parameters import PARAMETERS
-from entropy_sim.worlds.world import World, delayed, draw, estimate, hold_command
+from entropy_sim.worlds.world import World, begin_episode, delayed, draw, estimate, hold_command
 
 Pose = tuple[float, float, float]  # x, y, yaw
 ORIGIN = (0.0, 0.0, 0.0)
@@ -49,15 +49,14 @@ def renew(ranges: Record, robot: Record, x: float, y: float, yaw: float) -> None
     for axis, span in enumerate((ranges.inertia_x, ranges.inertia_y, ranges.inertia_z)):
         robot.inertia[axis] = draw(robot, span)
         robot.velocity[axis] = robot.rates[axis] = 0.0
-    robot.response = 1 - math.exp(-SUBSTEP / draw(robot, ranges.steering_lag))
+    robot.steering_lag = draw(robot, ranges.steering_lag)
     robot.speed_lag, robot.friction = draw(robot, ranges.speed_lag), draw(robot, ranges.friction)
     store(robot.stiffness, 0, (draw(robot, ranges.front_stiffness), draw(robot, ranges.rear_stiffness)))
     robot.trim = draw(robot, ranges.trim)
     store(robot.position, 0, (x, y, c.REST_HEIGHT))
     store(robot.attitude, 0, (math.cos(yaw / 2), 0.0, 0.0, math.sin(yaw / 2)))
-    robot.noise = robot.delay = robot.linkage = 1.0
-    robot.steps = 0
-    robot.crashed = False
+    robot.delay = robot.linkage = 1.0
+    begin_episode(robot)
     hold(robot, 0.0, 0.0)
 
 

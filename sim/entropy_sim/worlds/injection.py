@@ -1,62 +1,59 @@
-"""Changing a parameter of simulated robots at a given step: faults, and what a world does not draw at a reset."""
+"""Changing robots' parameters during their episodes: faults, and the randomization that a reset does not draw.
 
-from collections.abc import Mapping, Sequence
+A robot's draws and their times are a hash of its `schedule` field. So its record alone decides its future, and an
+earlier draw can be made again in order to undo it.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from entropy_sim.faults import Fault
-from entropy_sim.kernels import kernel
-from entropy_sim.parameters import Parameter, Parameters, Range
-from entropy_sim.randomness import uniform
+from entropy_sim.kernels import Record, kernel
+from entropy_sim.parameters import Parameter, Parameters, Spread
+from entropy_sim.randomness import normal_vector, uniform
+from entropy_sim.variation import Range, Variation
+
+_NEVER = 2**62  # a step
+_LEAST_FACTOR = 2.0**-100  # stands for 0, which could not be undone
+_ONE, _DIRECTION = Spread.ONE.value, Spread.DIRECTION.value
+_UNDO, _APPLY = 0, 1
 
 
 class Change(NamedTuple):
-    """A change that each robot undergoes in one step of its episode."""
+    """A parameter's course through an episode. A level is a factor or an offset, or with `sets` the value itself."""
 
-    step: int
     parameter: Parameter
-    sizes: Range  # each robot's relative value is drawn from these
-    sets: bool = False  # whether the size replaces the record's value
-
-    def apply_if_due(self, robots: np.ndarray) -> None:
-        if _any_at(robots, self.step):
-            self.apply(robots, robots["steps"] == self.step)
-
-    def apply(self, robots: np.ndarray, which: np.ndarray) -> None:
-        """Change the robots of a mask."""
-        parameter, (low, high), (indices,) = self.parameter, self.sizes, which.nonzero()
-        sizes = np.full(len(indices), low, float)
-        if low < high:
-            _draw_all(robots, indices, low, high, sizes)
-        mark_edited(robots, which)
-        if parameter.inject:
-            return parameter.inject(robots, which, sizes)
-        for values, amount in parameter.targets(robots):
-            if self.sets:
-                values.T[..., indices] = sizes
-            elif parameter.is_factor:
-                values.T[..., indices] *= (sizes + (1 - parameter.healthy)) ** amount
-            else:
-                values.T[..., indices] += (sizes - parameter.healthy) * amount
+    levels: Range  # drawn from `start` on
+    usual: Range  # the levels before `start`, after `end`, and for a draw that misses the `share`
+    start: int = 0  # steps
+    end: int = _NEVER
+    every: int = 0
+    share: float = 1.0
+    sets: bool = False
 
 
-def fault_changes(parameters: Parameters, faults: Sequence[Fault], period: float) -> list[Change]:
-    """Turn faults into changes, in the order of their steps. `period` is in seconds."""
-    parameters.require_faults(faults)
-    changes, latency = [], 0.0
-    for name, size, start in sorted(faults, key=lambda fault: round(fault.start / period)):
-        if name == "latency":  # it replaces an earlier one, but adds to the robot's own delay
-            size, latency = size - latency, size
-        parameter = parameters.faults[name]
-        changes.append(Change(round(start / period), parameter, (size, size), parameter.fault_sets))
-    return changes
+_CHANGE = np.dtype(
+    [
+        *((name, float, 2) for name in ("levels", "usual")),
+        ("share", float),
+        *((name, np.int64) for name in ("start", "end", "every", "spread")),
+        *((name, np.int64) for name in ("first", "last")),  # its range of effects
+        *((name, np.int64) for name in ("saved", "injected")),  # its first column of each array, or -1
+        *((name, bool) for name in ("is_factor", "is_impulse")),
+    ],
+    align=True,
+)
+# The records as numbers; [effect, (column, amount)]; what faults have replaced; and the levels to pass to `inject`.
+_Arrays = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
-def initial_changes(parameters: Parameters, ranges: Mapping[str, Range]) -> list[Change]:
-    """The changes in an episode's first step: to each parameter that is not nominal, and that no reset draws."""
-    undrawn = {name: row for name in ranges if not (row := parameters[name]).randomization}
-    return [Change(0, row, ranges[name]) for name, row in undrawn.items() if set(ranges[name]) != {row.nominal}]
+def numbers_of(robots: np.ndarray) -> np.ndarray:
+    """View records as an array [robot, column]. Only the columns of float fields mean anything."""
+    return robots.view(float).reshape(len(robots), -1)
 
 
 def mark_edited(robots: np.ndarray, which: np.ndarray) -> None:
@@ -65,15 +62,206 @@ def mark_edited(robots: np.ndarray, which: np.ndarray) -> None:
         robots["edited"][which] = True
 
 
+class Changes:
+    """Applies changes to a batch of robots.
+
+    Args:
+        robots: Their records, which are changed in place.
+        changes: Those due in the same step are applied in this order.
+
+    Attributes:
+        steps: Those at which a change starts or ends.
+        saved: [robot, column]: what the faults that will end have replaced.
+    """
+
+    def __init__(self, robots: np.ndarray, changes: Sequence[Change]) -> None:
+        self._robots, self._table = robots, np.zeros(len(changes), _CHANGE)
+        self.steps = {step for change in changes for step in (change.start, change.end)} - {_NEVER}
+        self._injected = [change.parameter for change in changes if change.parameter.inject]
+        effects: list[tuple[float, float]] = []
+        saved = injected = 0
+        for row, change in zip(self._table, changes, strict=True):
+            parameter, row["first"] = change.parameter, len(effects)
+            effects += [] if parameter.inject else _effects_of(parameter, robots.dtype)
+            for name in ("levels", "usual", "share", "start", "end", "every"):
+                row[name] = getattr(change, name)
+            row["last"], row["spread"] = len(effects), parameter.spread.value
+            row["is_factor"], row["is_impulse"] = parameter.is_factor, parameter.is_impulse
+            row["saved"], row["injected"] = saved if change.sets else -1, injected if parameter.inject else -1
+            saved, injected = saved + change.sets * (row["last"] - row["first"]), injected + bool(parameter.inject)
+        self.saved, self._changed = np.zeros((len(robots), saved)), np.zeros(len(robots), bool)
+        self._pending = np.full((len(robots), injected, 2), np.nan)
+        self._arrays = numbers_of(robots), np.reshape(effects, (-1, 2)).astype(float), self.saved, self._pending
+        self._is_jointed = "edited" in (robots.dtype.names or ())
+
+    def apply_due(self) -> None:
+        """Bring each robot up to its own step. A second call in that step does nothing."""
+        self.apply_at(-1)
+
+    def apply_at(self, step: int) -> None:
+        """Apply what happens in this step to every robot, for a caller that keeps its own time."""
+        if len(self._table) and _change_all(self._robots, self._table, self._arrays, step, self._changed):
+            for place, parameter in enumerate(self._injected):
+                for side, act in ((_UNDO, parameter.undo), (_APPLY, parameter.inject)):
+                    levels = self._pending[:, place, side]
+                    if act and (which := ~np.isnan(levels)).any():
+                        act(self._robots, which, levels[which] + (parameter.healthy - parameter.is_factor))
+                        levels[:] = np.nan
+            if self._is_jointed:
+                mark_edited(self._robots, self._changed)
+
+
+def fault_changes(parameters: Parameters, faults: Sequence[Fault], period: float) -> list[Change]:
+    """Turn faults into changes, in the order of their steps. `period` is in seconds."""
+    parameters.require_faults(faults)
+    changes = []
+    for name, parameter in parameters.faults.items():
+        spans = [(*_steps_of(fault, period), fault.size) for fault in faults if fault.name == name]
+        # A latency replaces an earlier one, but adds to the robot's own delay.
+        replaces = parameter.fault_sets or name == "latency"
+        for start, end, size in _latest(spans) if replaces else spans:
+            level = size if parameter.fault_sets else _level(parameter, size)
+            usual = (float(parameter.is_factor),) * 2
+            changes.append(Change(parameter, (level, level), usual, start, end, sets=parameter.fault_sets))
+    return sorted(changes, key=lambda change: change.start)
+
+
+def random_changes(
+    parameters: Parameters, values: Mapping[str, float], variations: Mapping[str, Variation], period: float
+) -> list[Change]:
+    """Turn variations into changes, to robots whose reset gives them these `values`, in the parameters' units."""
+    changes = []
+    for name, one in variations.items():
+        row, value = parameters[name], values[name]
+        ends = one.low, one.high, *row.range_about(value)
+        if row.randomization:
+            low, high, least, most = (end / value if row.is_factor else end - value for end in ends)
+        else:
+            low, high, least, most = (_level(row, end) for end in ends)
+        if {low, high, least, most} != {float(row.is_factor)}:
+            start, every = (min(math.ceil(time / period - 1e-9), 2**40) for time in (one.start_s, one.every_s))
+            changes.append(Change(row, (low, high), (least, most), start, every=every, share=one.share))
+    return changes
+
+
+def _level(parameter: Parameter, size: float) -> float:
+    return size + (parameter.is_factor - parameter.healthy)
+
+
+def _steps_of(fault: Fault, period: float) -> tuple[int, int]:
+    """Its start and its end. It lasts a step at least."""
+    start = round(fault.start / period)
+    return start, _NEVER if fault.end == math.inf else max(start + 1, round(fault.end / period))
+
+
+def _latest(spans: list[tuple[int, int, float]]) -> Iterator[tuple[int, int, float]]:
+    """Cut spans of (start, end, size) into pieces that do not overlap. In each, the span that began last holds."""
+    spans = sorted(spans, key=lambda span: span[0])
+    for start, end in pairwise(sorted({step for span in spans for step in span[:2]})):
+        if sizes := [size for first, last, size in spans if first <= start < last]:
+            yield start, end, sizes[-1]
+
+
+def _effects_of(parameter: Parameter, record: np.dtype) -> list[tuple[float, float]]:
+    marked = np.zeros(1, record)
+    for values, amount in parameter.targets(marked):
+        values[:] = amount
+    return [(column, amount) for column, amount in enumerate(numbers_of(marked)[0].tolist()) if amount]
+
+
 @kernel
-def _any_at(robots: np.ndarray, step: int) -> bool:
+def _seek(robot: Record, change: int, draw: int) -> None:
+    """Point the robot's stream at the random numbers of one draw of one change."""
+    place = np.uint64(change) * np.uint64(0xD1342543DE82EF95) + np.uint64(draw) * np.uint64(0xDA942042E4DD58B5)
+    robot.stream = robot.schedule + place + np.uint64(0x2545F4914F6CDD1D)
+
+
+@kernel
+def _time_of(robot: Record, change: Record, index: int, draw: int) -> int:
+    """The step of a draw after the first. Each falls at random within its own window of `every` steps."""
+    _seek(robot, index, -draw)
+    return change.start + 1 + (draw - 2) * change.every + int(uniform(robot, 0.0, change.every))
+
+
+@kernel
+def _draw_at(robot: Record, change: Record, index: int, step: int) -> tuple[int, int]:
+    """The number of the draw that holds in a step, and the step of the next. Draw 0 is the usual one."""
+    if step < change.start:
+        return 0, change.start
+    if step >= change.end:
+        return 0, _NEVER
+    if not change.every:
+        return 1, change.end
+    draw = (step - change.start) // change.every + 2
+    time = _time_of(robot, change, index, draw)
+    return (draw - 1, time) if step < time else (draw, _time_of(robot, change, index, draw + 1))
+
+
+@kernel
+def _act(robot: Record, change: Record, index: int, draw: int, side: int, arrays: _Arrays, row: int) -> None:
+    """Apply or undo a draw."""
+    numbers, effects, saved, pending = arrays
+    _seek(robot, index, draw)
+    span = change.levels if draw and uniform(robot, 0.0, 1.0) < change.share else change.usual
+    level, count = uniform(robot, span[0], span[1]), change.last - change.first
+    if not draw if change.saved >= 0 else level == change.is_factor:
+        return
+    if change.injected >= 0:
+        pending[row, change.injected, side] = level
+        return
+    chosen, direction, length = int(uniform(robot, 0.0, count)), normal_vector(robot, 1.0), 0.0
+    for place in range(min(count, 3)):
+        length += direction[place] ** 2
+    for place in range(count):
+        if change.spread == _ONE and place != chosen:
+            continue
+        column, amount = int(effects[change.first + place, 0]), effects[change.first + place, 1]
+        value = max(numbers[row, column], _LEAST_FACTOR) if change.is_factor else numbers[row, column]
+        if change.saved >= 0 and side == _APPLY:  # kept as a change, so that others may come and go meanwhile
+            numbers[row, column] = level
+            saved[row, change.saved + place] = max(level, _LEAST_FACTOR) / value if change.is_factor else level - value
+            continue
+        if change.saved >= 0:
+            effect = saved[row, change.saved + place]
+        elif change.is_factor:
+            effect = max(level, _LEAST_FACTOR) if amount == 1 else max(level, _LEAST_FACTOR) ** amount
+        else:
+            effect = level * amount * (direction[place] / math.sqrt(length) if change.spread == _DIRECTION else 1.0)
+        if change.is_factor:
+            numbers[row, column] = value * effect if side == _APPLY else value / effect
+        else:
+            numbers[row, column] = value + effect if side == _APPLY else value - effect
+
+
+@kernel
+def _change(robot: Record, changes: np.ndarray, step: int, arrays: _Arrays, row: int) -> int:
+    """Apply what happens to a robot in a step, and return the next step in which anything does."""
+    stream, soonest = robot.stream, _NEVER
+    for index in range(len(changes)):
+        change = changes[index]
+        before, due = _draw_at(robot, change, index, step - 1) if step else (-1, 0)
+        if due == step:
+            now, due = _draw_at(robot, change, index, step)
+            for side, draw in enumerate((before, now)):
+                # An impulse is never undone, and one that repeats comes only at its random times.
+                if draw >= 0 and not (change.is_impulse and (side == _UNDO or (draw == 1 and change.every))):
+                    _act(robot, change, index, draw, side, arrays, row)
+        soonest = min(soonest, due)
+    robot.stream = stream
+    return soonest
+
+
+@kernel
+def _change_all(robots: np.ndarray, changes: np.ndarray, arrays: _Arrays, step: int, changed: np.ndarray) -> bool:
+    """Change the robots in this step, or if it is negative each up to its own. Return whether any has changed."""
     found = False
-    for index in range(len(robots)):
-        found |= robots[index].steps == step
+    for row in range(len(robots)):
+        robot = robots[row]
+        now, last = (robot.next_change, robot.steps) if step < 0 else (step, step)
+        changed[row] = now <= last
+        found |= now <= last
+        while now <= last:
+            now = _change(robot, changes, now, arrays, row)
+        if step < 0:
+            robot.next_change = now
     return found
-
-
-@kernel
-def _draw_all(robots: np.ndarray, indices: np.ndarray, low: float, high: float, sizes: np.ndarray) -> None:
-    for place in range(len(indices)):
-        sizes[place] = uniform(robots[indices[place]], low, high)

@@ -1,5 +1,6 @@
 """The base of every robot task. Its copies are the robots of one world."""
 
+import zlib
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
@@ -107,9 +108,14 @@ class RobotTask(Task):
         return self._step
 
     def snapshot(self) -> dict[str, np.ndarray]:
-        return {name: records.view(np.uint8).copy() for name, records in self._records().items()}
+        arrays = {name: records.view(np.uint8).copy() for name, records in self._records().items()}
+        return arrays | {"layout": self._layout()}
 
     def restore(self, snapshot: dict[str, np.ndarray]) -> None:
+        """Continue from a snapshot. If its records have another release's layout, new episodes begin instead."""
+        if not np.array_equal(snapshot.get("layout", ()), self._layout()):
+            self.reset()
+            return
         for name, records in self._records().items():
             records.view(np.uint8)[:] = snapshot[name]
         self._buffer.select()
@@ -137,4 +143,8 @@ class RobotTask(Task):
 
     def _records(self) -> dict[str, np.ndarray]:
         own = {"episodes": self._episodes, "memories": self._memories, "observations": self._buffer.terms}
-        return {"robots": self.world.robots, **own}
+        return {"robots": self.world.robots, "replaced": self.world.changes.saved, **own}
+
+    def _layout(self) -> np.ndarray:
+        layouts = [(name, records.shape, records.dtype.descr) for name, records in self._records().items()]
+        return np.array([zlib.crc32(repr(layouts).encode())])

@@ -12,17 +12,23 @@ from entropy_sim import state
 from entropy_sim.errors import InputError, require_choice
 from entropy_sim.faults import Fault
 from entropy_sim.kernels import Record, kernel
-from entropy_sim.parameters import DEFAULT_RANGES, Parameters, Randomization
+from entropy_sim.parameters import JUMP_RATE, Parameters
 from entropy_sim.randomness import normal_vector, streams, uniform
 from entropy_sim.robot_constants import STOCK, Constants
 from entropy_sim.rotations import axes_of, quaternion, to_body, turned
-from entropy_sim.vectors import plus, store, vector
-from entropy_sim.worlds.injection import fault_changes, initial_changes
+from entropy_sim.variation import DEFAULT_RANGES, Randomization
+from entropy_sim.vectors import Vector, plus, scaled, store, times, vector
+from entropy_sim.worlds.injection import Changes, fault_changes, random_changes
 
 COMMAND_HISTORY = 32  # periods: room for the longest latency fault
 
 Fields = list[tuple[str, type] | tuple[str, type, int | tuple[int, ...]]]  # of a record: name, type and shape
 Sigmas = tuple[float, float, float, float]  # of the sensed position (m), attitude (rad), velocity (m/s), rates (rad/s)
+# For each metre of `drift`, the RMS error along each axis: of position (m), attitude (rad) and velocity (m/s).
+Drifts = tuple[Vector, Vector, Vector]
+PLANAR_DRIFTS: Drifts = (0.5**0.5, 0.5**0.5, 0.0), (0.0, 0.0, 0.25), (0.0, 0.0, 0.0)  # a localiser's pose
+_DRIFT_TIMES = 0.5, 1.0, 0.5  # s: their correlation times
+OFF = 1e-9  # a parameter below this is off. Undoing a change may leave a rounding error.
 
 BODY: Fields = [
     ("position", float, 3),
@@ -39,9 +45,14 @@ def bookkeeping(actuators: int) -> Fields:
     return [
         ("noise", float),  # a factor on the sensors' standard deviations
         ("delay", float),  # periods
+        *((name, float) for name in ("command_loss", "loss_duration", "drift", "estimator_delay", "jump", "jump_rate")),
+        ("estimate_errors", float, (3, 3)),  # the slowly varying ones, as in `Drifts`
         ("steps", np.int64),
+        ("schedule", np.uint64),  # seeds the changes in this episode
+        ("next_change", np.int64),  # the step of the next
         ("stream", np.uint64),  # the state of its random number generator
         ("crashed", bool),
+        ("held", bool),  # whether this period's command is lost
         ("slot_mask", np.int64),  # only as many slots of `commands` are used as the delay needs, to spare the cache
         ("commands", float, (COMMAND_HISTORY, actuators)),
     ]
@@ -58,6 +69,7 @@ class World(ABC):
     Attributes:
         robots: A record for each robot, with its true state and its physical parameters.
         states: What each robot senses.
+        changes: What happens to their parameters during an episode.
         ranges: For kernels, the lowest and the highest value of each parameter that a reset draws. It is an array of
             one record, which numba passes faster than a record.
     """
@@ -66,10 +78,11 @@ class World(ABC):
     parameters: Parameters
     period: float  # s
     sigmas: Sigmas
+    drifts = PLANAR_DRIFTS
 
     def __init__(self, count: int, seed: int, faults: Sequence[Fault] = ()) -> None:
         self.robots, self.states = np.zeros(count, self.record), np.zeros((count, state.STATE_SIZE))
-        self._faults = faults
+        self._faults, self._drifts = faults, np.array(self.drifts)
         self.configure(STOCK)
         self.seed(seed)
 
@@ -78,12 +91,21 @@ class World(ABC):
 
         Args:
             constants: A robot config.
-            randomization: Ranges to use in place of the default ones, by parameter and in its unit.
+            randomization: A range or a `Variation` in place of the range of healthy robots, by parameter.
         """
-        table, ranges = self.parameters, self.parameters.ranges(constants, randomization)
-        self._changes = initial_changes(table, ranges) + fault_changes(table, self._faults, self.period)
-        self._allow_delay(sum(ranges[name][1] for name in ranges if "delay" in table[name].effects))
-        drawn = {name: span for name, span in ranges.items() if table[name].randomization}
+        table = self.parameters
+        values, variations = table.configured(constants), table.variations(constants, randomization)
+        # A reset draws plain ranges itself. For any other it gives the configured value, which a change then moves.
+        later = {name: one for name, one in variations.items() if not (table[name].randomization and one.is_plain)}
+        changes = random_changes(table, values, later, self.period) + fault_changes(table, self._faults, self.period)
+        self.changes = Changes(self.robots, changes)
+        delays = [name for name in variations if "delay" in table[name].effects]
+        self._allow_delay(sum(max(variations[name].high, table[name].range_about(values[name])[1]) for name in delays))
+        drawn = {
+            name: (values[name],) * 2 if name in later else (one.low, one.high)
+            for name, one in variations.items()
+            if table[name].randomization
+        }
         self.ranges: Record = np.array([tuple(drawn.values())], [(name, float, 2) for name in drawn])
         self.constants = constants
 
@@ -100,8 +122,8 @@ class World(ABC):
         Args:
             commands: An array [robot, actuator] in answer to `states`. They act from the next period on.
         """
-        for change in self._changes:
-            change.apply_if_due(self.robots)
+        self.changes.apply_due()
+        _disturb_all(self.robots, self._drifts, self.period)
         self._take(commands)
         self._move()
         self._sense()
@@ -156,7 +178,7 @@ def open_world(
         name: One of them.
         *arguments: Those of `World`.
         constants: A robot config.
-        randomization: Ranges to use in place of the default ones, by parameter and in its unit.
+        randomization: A range or a `Variation` in place of the range of healthy robots, by parameter.
         **options: The backend's own, such as `gui`.
     """
     require_choice("world", name, worlds)
@@ -177,9 +199,22 @@ def draw(robot: Record, span: np.ndarray) -> float:
 
 
 @kernel
+def begin_episode(robot: Record) -> None:
+    """Reset the fields of `bookkeeping`, but for the delay and the queue of commands."""
+    robot.noise, robot.jump_rate = 1.0, JUMP_RATE
+    robot.command_loss = robot.loss_duration = robot.drift = robot.estimator_delay = robot.jump = 0.0
+    robot.estimate_errors[:] = 0.0
+    robot.steps = robot.next_change = 0
+    robot.schedule = robot.stream
+    robot.crashed = robot.held = False
+
+
+@kernel
 def delayed(robot: Record, actuator: int, command: float) -> float:
     """Queue this period's command, and return the one that is due."""
     periods = int(robot.delay)
+    if robot.held:
+        command = robot.commands[(robot.steps - 1) & robot.slot_mask, actuator]
     robot.commands[robot.steps & robot.slot_mask, actuator] = command
     newer = robot.commands[(robot.steps - periods) & robot.slot_mask, actuator]
     older = robot.commands[(robot.steps - periods - 1) & robot.slot_mask, actuator]
@@ -195,14 +230,45 @@ def hold_command(robot: Record, actuator: int, command: float) -> None:
 
 @kernel
 def estimate(robot: Record, sigmas: Sigmas, sensed: np.ndarray) -> None:
-    """Write a robot's pose and twist, with sensor noise, into `sensed`."""
-    noise = robot.noise
-    attitude = turned(quaternion(robot.attitude), normal_vector(robot, noise * sigmas[1]))
-    velocity = plus(vector(robot.velocity), normal_vector(robot, noise * sigmas[2]))
-    store(sensed, state.POSITION, plus(vector(robot.position), normal_vector(robot, noise * sigmas[0])))
+    """Write a robot's pose and twist, with the estimator's errors, into `sensed`."""
+    noise, errors, late = robot.noise, robot.estimate_errors, -robot.estimator_delay  # the delay is of first order
+    turn = plus(plus(vector(errors[1]), vector(robot.rates), late), normal_vector(robot, noise * sigmas[1]))
+    attitude = turned(quaternion(robot.attitude), turn)
+    velocity = plus(plus(vector(robot.velocity), vector(errors[2])), normal_vector(robot, noise * sigmas[2]))
+    position = plus(plus(vector(robot.position), vector(errors[0])), vector(robot.velocity), late)
+    store(sensed, state.POSITION, plus(position, normal_vector(robot, noise * sigmas[0])))
     store(sensed, state.ATTITUDE, attitude)
     store(sensed, state.VELOCITY, to_body(axes_of(attitude), velocity))
     store(sensed, state.RATES, plus(vector(robot.rates), normal_vector(robot, noise * sigmas[3])))
+
+
+@kernel
+def wander(robot: Record, values: np.ndarray, rms: Vector, kept: float) -> None:
+    """Advance an Ornstein-Uhlenbeck process along each axis. `kept` is exp(-period / its correlation time)."""
+    noise = times(rms, normal_vector(robot, math.sqrt(1 - kept * kept)))
+    store(values, 0, plus(noise, vector(values), kept))
+
+
+@kernel
+def _disturb_all(robots: np.ndarray, drifts: np.ndarray, period: float) -> None:
+    """Advance the loss of commands, which is a Markov chain of two states, and the estimator's slow errors."""
+    kept = math.exp(-period / _DRIFT_TIMES[0]), math.exp(-period / _DRIFT_TIMES[1]), math.exp(-period / _DRIFT_TIMES[2])
+    for index in range(len(robots)):
+        robot = robots[index]
+        if robot.command_loss > OFF:
+            recovery = min(period / max(robot.loss_duration, period), 1 - robot.command_loss)
+            chance = 1 - recovery if robot.held else recovery * robot.command_loss / (1 - robot.command_loss)
+            robot.held = uniform(robot, 0.0, 1.0) < chance
+        else:
+            robot.held = False
+        errors = robot.estimate_errors
+        if robot.drift > OFF or robot.jump > OFF:
+            for part in range(3):
+                wander(robot, errors[part], scaled(vector(drifts[part]), robot.drift), kept[part])
+            size = robot.jump * (uniform(robot, 0.0, 1.0) < robot.jump_rate * period)
+            store(errors[0], 0, plus(vector(errors[0]), times(vector(drifts[0]), normal_vector(robot, size))))
+        elif errors[0, 0] != 0:
+            errors[:] = 0.0
 
 
 @kernel

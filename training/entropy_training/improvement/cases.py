@@ -101,7 +101,7 @@ def standard_faults(robot: RobotSpec) -> tuple[Fault, ...]:
 
 
 def fault_case(*faults: Fault) -> Case:
-    name = " ".join(f"{fault.name}={fault.size:g}" + f"@{fault.start:g}" * (fault.start > 0) for fault in faults)
+    name = " ".join(map(str, faults))
     return Case(name, faults)
 
 

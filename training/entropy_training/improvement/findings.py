@@ -8,6 +8,7 @@ import numpy as np
 from entropy_policies.spec import RobotSpec
 from entropy_sim.faults import KINDS
 from entropy_sim.parameters import NOISE, Parameter
+from entropy_sim.robot_constants import STOCK, Constants
 from entropy_training.identification.changes import Estimate
 from entropy_training.identification.dataset import Dataset
 
@@ -73,7 +74,7 @@ def describe(data: Dataset, estimate: Estimate, reference: object) -> Finding:
     return Finding(data.name, changed, errors, onset_s, whole, alike, unseen, impact, misfit, good, infeasible, words)
 
 
-def nearest_faults(robot: RobotSpec, fitted: dict[str, float]) -> list[str]:
+def nearest_faults(robot: RobotSpec, fitted: dict[str, float], constants: Constants = STOCK) -> list[str]:
     """Express fitted values for `--fault`.
 
     One fault stands for all parameters of its kind: the weakest of several actuators, or the length of a vector.
@@ -83,6 +84,8 @@ def nearest_faults(robot: RobotSpec, fitted: dict[str, float]) -> list[str]:
         kind = [one for one in robot.parameters.identifiable if same_kind(one, own)]
         if sizes := [fitted[one.name] for one in kind if fitted[one.name] != one.healthy]:
             size = min(sizes) if own.is_factor or len(kind) == 1 else math.hypot(*sizes)
+            if own.fault_sets and own.randomization:  # such a fault is in the parameter's unit
+                size *= robot.parameters.configured(constants)[own.name]
             faults += [f"{name}={size:.3g}"] * (KINDS[name].lowest <= size <= KINDS[name].highest)
     return faults
 

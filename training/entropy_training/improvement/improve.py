@@ -123,7 +123,7 @@ def improve(
         one.name: median([found.changed[one.name] for found in findings if one.name in found.changed] or [one.healthy])
         for one in robot.parameters.identifiable
     }
-    faults = nearest_faults(robot, fitted)
+    faults = nearest_faults(robot, fitted, constants)
     files = {FINDINGS: json.dumps([asdict(finding) for finding in findings], indent=2).encode()}
     if not (feasible := [index for index, finding in enumerate(findings) if not finding.beyond_help]):
         _write(folder, files)

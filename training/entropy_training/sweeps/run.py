@@ -10,6 +10,7 @@ from pathlib import Path
 
 from entropy_policies.hyperparameters import RENAMED
 from entropy_sim.errors import InputError
+from entropy_sim.former import same_config
 from entropy_training import runs
 from entropy_training.json_file import Json
 from entropy_training.sweeps.index import Entry
@@ -62,6 +63,8 @@ class Run:
         saved = runs.read_config(folder)
         found = saved.model_dump() | saved.settings
         planned = {"task": self.task, "algo": self.algo, "seed": self.seed, "constants": self.constants}
+        if same_config(saved.task, self.constants, saved.constants):
+            del planned["constants"]
         portable = {name: value for name, value in self.resolved.items() if name != _BY_PROCESSOR}
         for key, value in (planned | ({} if self.stored else portable) | self.settings).items():
             if found.get(key, value) != value:

@@ -17,6 +17,7 @@ from entropy_policies.spec import ControlledStop
 from entropy_sim import state
 from entropy_sim.errors import InputError
 from entropy_sim.faults import Fault
+from entropy_sim.former import same_config
 from entropy_sim.robot_constants import described, from_text
 from entropy_sim.worlds.world import World
 
@@ -63,7 +64,7 @@ class Robot:
             raise InputError(f"no policy is shipped for the {self.name}; name one that you trained, or {CLASSICAL}")
         policy = found if isinstance(found, Policy) else load_policy(found)
         policy.variant_of(self.spec.task)
-        if policy.metadata.constants != self.constants:
+        if not same_config(self.name, policy.metadata.constants, self.constants):
             own, given = described(policy.metadata.constants), described(self.constants)
             raise InputError(f"{policy.name}: is for a robot with {own}, and the parameter `constants` gives {given}")
         return policy

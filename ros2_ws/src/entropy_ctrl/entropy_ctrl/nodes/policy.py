@@ -25,6 +25,7 @@ from entropy_policies.bags import layout
 from entropy_policies.bags.layout import Phase, Source
 from entropy_policies.fence import Fence
 from entropy_sim.errors import InputError
+from entropy_sim.former import same_config
 from entropy_sim.robot_constants import described, from_text
 
 STARTING_TIME = 2.0  # seconds that a driver gets to appear before its absence is reported
@@ -140,7 +141,8 @@ class PolicyNode(StackNode[PolicyParameters]):
         if driver and is_hardware(driver) and not self.parameters.hardware:
             # Otherwise it would follow the simulation's default reference, and leave the fallback unasked.
             raise InputError(f"the driver is hardware; start the policy node with driver:={driver}")
-        if driver and (theirs := from_text(values.get("constants", ""))) != self._robot.constants:
+        theirs = from_text(values.get("constants", ""))
+        if driver and not same_config(self._robot.name, theirs, self._robot.constants):
             # Otherwise the driver would scale the thrust, and make its stop, for another robot.
             both = f"{described(theirs)}, and the policy node {described(self._robot.constants)}"
             raise InputError(f"the driver has {both}; give every node the same parameter `constants`")

@@ -12,7 +12,7 @@ from entropy_ctrl.drivers.crazyflie.battery import Battery
 from entropy_ctrl.drivers.crazyflie.radio import Radio
 from entropy_ctrl.drivers.crazyflie.telemetry import Status, Telemetry
 from entropy_ctrl.drivers.link import Finding
-from entropy_sim.quadrotor import firmware
+from entropy_sim.quadrotor import constants as stock
 from entropy_sim.quadrotor.constants import LONGEST_RADIO_DELAY, MAX_THRUST, REST_HEIGHT, VOLUME_HALF_WIDTH
 
 RESTART = "switch it off and on, and restart the driver"
@@ -21,10 +21,10 @@ _DECKS = {"bcLighthouse4": "Lighthouse", "bcLoco": "Loco", "bcFlow2": "Flow", "b
 _GAINS = {
     f"{loop}_{term}": gain
     for loop, gains in [
-        ("pid_rate.roll", firmware.TILT_RATE_PID),
-        ("pid_rate.pitch", firmware.TILT_RATE_PID),
-        ("pid_rate.yaw", firmware.YAW_RATE_PID),
-        ("pid_attitude.yaw", firmware.YAW_PID),
+        ("pid_rate.roll", stock.TILT_RATE_PID),
+        ("pid_rate.pitch", stock.TILT_RATE_PID),
+        ("pid_rate.yaw", stock.YAW_RATE_PID),
+        ("pid_attitude.yaw", stock.YAW_PID),
     ]
     for term, gain in zip(("kp", "ki", "kd"), gains, strict=False)
 }

@@ -1,0 +1,64 @@
+"""Domain randomization as data: how each physical parameter varies between robots, and within an episode."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, astuple, dataclass
+from numbers import Real
+
+import numpy as np
+
+from entropy_sim.errors import InputError
+
+Range = tuple[float, float]  # the lowest and the highest value
+
+
+@dataclass(frozen=True)
+class Variation:
+    """A range from which a parameter is drawn for some robots, and perhaps drawn again as they move.
+
+    Args:
+        low: The lowest value, in the parameter's unit.
+        high: The highest. Draws are uniform.
+        share: The chance that a draw comes from this range. Otherwise the parameter is as in a healthy robot.
+        every_s: The mean time between draws in an episode, which come at random times. At 0 there is only the first.
+        start_s: The time of the first draw. Until then the parameter is healthy.
+        relative: Whether `low` and `high` are factors on the robot config's value, or for an offset are added to it.
+    """
+
+    low: float
+    high: float
+    _: KW_ONLY
+    share: float = 1.0
+    every_s: float = 0.0
+    start_s: float = 0.0
+    relative: bool = False
+
+    __pydantic_config__ = {"extra": "forbid"}  # noqa: RUF012
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether every robot draws from it, once, at the start."""
+        return self.share == 1 and not self.every_s and not self.start_s
+
+
+Randomization = Mapping[str, Range | Variation]  # by parameter
+DEFAULT_RANGES: Randomization = {}
+
+
+def read_variation(name: str, given: object) -> Range | Variation:
+    """Check the randomization of one parameter: a range, a `Variation`, or a mapping of its fields."""
+    if not isinstance(given, Variation | Mapping):
+        ends = np.array(given, object)
+        if ends.shape != (2,) or not all(isinstance(end, Real) for end in ends):
+            raise InputError(f"the randomization of '{name}' must be its lowest and highest value, not {given!r}")
+        return float(ends[0]), float(ends[1])
+    try:
+        one = given if isinstance(given, Variation) else Variation(**given)
+    except TypeError:
+        fields = "low and high, and may have share, every_s, start_s and relative"
+        raise InputError(f"the randomization of '{name}' must have {fields}; not {given!r}") from None
+    if not all(isinstance(value, Real) and math.isfinite(value) for value in astuple(one)):
+        raise InputError(f"the randomization of '{name}' must hold finite numbers, not {given!r}")
+    if not 0 <= one.share <= 1 or min(one.every_s, one.start_s) < 0:
+        raise InputError(f"the randomization of '{name}' needs a share from 0 to 1, and times of 0 s or more")
+    return one
