@@ -122,14 +122,14 @@ def test_a_lost_command_leaves_the_last_in_force():
 
 
 def test_thrust_sags_with_time_under_load():
-    world = opened(count=2, constants={"sag": 0.2, "battery_life": 2}, mass=(0.0319, 0.0319))
+    world = opened(count=2, constants={"sag": 0.2, "sag_time": 1}, mass=(0.0319, 0.0319))
     world.robots["position"][:, 2], world.robots["rotors"][0] = 3, world.frame.hover_speed
     commands = np.outer([world.frame.hover_speed, 0], np.ones(4))
     world.robots["commands"] = commands[:, None]
     for _ in range(20):
         world.step(commands)
-    assert world.robots["drained"] == pytest.approx([0.1, 0], abs=1e-3)
-    assert world.robots["velocity"][0, 2] == pytest.approx(-9.81 * 0.02 * 0.2 / 2, rel=0.1)
+    assert world.robots["load_time"] == pytest.approx([0.2, 0], abs=1e-3)
+    assert world.robots["velocity"][0, 2] == pytest.approx(-9.81 * 0.2 * (0.2 - math.log(1.2)), rel=0.1)
 
 
 def test_a_share_of_robots_draws_from_the_range_and_the_rest_are_healthy():

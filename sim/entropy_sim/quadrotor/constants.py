@@ -32,7 +32,7 @@ MIN_THRUST, MAX_THRUST = 0.0128, 0.12  # of one running rotor
 _RPM = 60 / math.tau
 THRUST_QUADRATIC = 2.4583e-10 * _RPM**2
 THRUST_LINEAR = -5.3822e-7 * _RPM
-BATTERY_LIFE = 300.0  # s of hovering
+SAG_TIME = 30.0  # s of hovering, after which the thrust has lost half of its sag
 GUST_TIME = 1.0  # s: the correlation time of gusts
 
 PERIOD = 0.01

@@ -11,6 +11,7 @@ from entropy_sim.vectors import Vector, minus, plus, times, vector
 from entropy_sim.worlds.world import BODY, bookkeeping
 
 SUBSTEP = c.PERIOD / c.SUBSTEPS
+_CURVE_PIVOT = 0.65  # the share of full thrust that `curve` leaves as it is
 
 ROBOT = np.dtype(
     [
@@ -23,9 +24,13 @@ ROBOT = np.dtype(
         ("wind", float, 3),
         ("gust", float),  # m/s RMS
         ("gusting", float, 3),  # what the gusts add to the wind now
-        ("sag", float),  # the share of the thrust that an empty battery loses
-        ("battery_life", float),  # s of hovering
-        ("drained", float),  # the share of the battery that is used up
+        ("sag", float),  # the share of the thrust that the battery loses in the end
+        ("sag_time", float),
+        ("load_time", float),  # s of hovering that would have used as much charge
+        ("curve", float),  # how much faster than expected the thrust grows with the command
+        ("top_speed", float),  # of a rotor's command
+        ("lean", float, 12),  # for each rotor in turn, a further force along the body's axes, over its thrust
+        ("drag_height", float),  # m above the centre of mass
         ("drag_scale", float, 3),
         ("yaw_scale", float),  # on the rotors' torque about z
         *bookkeeping(len(c.ROTORS)),
@@ -51,9 +56,9 @@ MIN_SPEED, MAX_SPEED = speed_for_thrust(c.MIN_THRUST), speed_for_thrust(c.MAX_TH
 
 
 @kernel
-def reachable(speed: float, least: float = MIN_SPEED) -> float:
-    """Limit a rotor's command: it is off, or between its `least` and highest speed."""
-    return min(max(speed, least), MAX_SPEED) if speed > 0 else 0.0
+def reachable(speed: float, least: float = MIN_SPEED, most: float = MAX_SPEED) -> float:
+    """Limit a rotor's command: it is off, or between these speeds."""
+    return min(max(speed, least), most) if speed > 0 else 0.0
 
 
 @kernel
@@ -68,13 +73,19 @@ def spin_rotors(robot: Record) -> None:
 def wrench(frame: Record, robot: Record, axes: Axes) -> tuple[Vector, Vector]:
     """Return the force in the world frame, without gravity, and the torque in the body frame."""
     lift = roll = pitch = yaw = 0.0
-    scale = robot.thrust_scale * (1 - robot.sag * robot.drained)
+    scale = robot.thrust_scale * (1 - robot.sag * robot.load_time / (robot.load_time + robot.sag_time))
+    side = 0.0, 0.0, 0.0
     for rotor in range(4):
-        thrust = scale * robot.strength[rotor] * thrust_at(robot.rotors[rotor])
+        thrust = thrust_at(robot.rotors[rotor])
+        thrust *= scale * robot.strength[rotor] * (1 + robot.curve * (thrust / c.MAX_THRUST - _CURVE_PIVOT))
         lift += thrust
+        side = plus(side, vector(robot.lean, 3 * rotor), thrust)
         roll += c.ROLL_SIGNS[rotor] * thrust
         pitch += c.PITCH_SIGNS[rotor] * thrust
         yaw += c.YAW_SIGNS[rotor] * thrust
     airflow = to_body(axes, minus(plus(vector(robot.wind), vector(robot.gusting)), vector(robot.velocity)))
-    force = plus((0.0, 0.0, lift), times(times(frame.drag, vector(robot.drag_scale)), airflow))
-    return to_world(axes, force), times(frame.levers, (roll, pitch, robot.yaw_scale * yaw))
+    drag = times(times(frame.drag, vector(robot.drag_scale)), airflow)
+    torque = plus(
+        times(frame.levers, (roll, pitch, robot.yaw_scale * yaw)), (-drag[1], drag[0], 0.0), robot.drag_height
+    )
+    return to_world(axes, plus(plus((0.0, 0.0, lift), side), drag)), torque

@@ -29,7 +29,7 @@ def _inertia(index: int, tolerance: float) -> Parameter:
     return replace(
         inertia,
         derive=lambda values: stock * (values["mass"] / c.MASS) * (values["arm"] / c.ARM) ** 2,
-        leeway=4,  # the mass of a real frame may lie in its battery, or in its motors
+        leeway=5,  # the mass of a real frame may lie in its battery, or in its motors
     )
 
 
@@ -65,11 +65,23 @@ def _in_flight(name: str, unit: str, effects: shared.Effects, highest: float, sp
     return replace(shared.offset(name, unit, "", effects, 0, (0, highest)), configurable=False, spread=spread)
 
 
-def _drag(name: str, subject: str, axes: tuple[int, ...]) -> Parameter:
+def _drag(name: str, subject: str, axes: tuple[int, ...], tolerance: float) -> Parameter:
     """Drag over the nominal mass, along these axes of the body."""
     stock = c.DRAG[axes[0]] / c.MASS
-    drag = shared.factor(name, subject, {("drag_scale", axis): 1 for axis in axes}, 0)
-    return drag.drawn(stock, "1/s", (stock, stock), bounds=(0.01, 2))
+    drag = shared.factor(name, subject, {("drag_scale", axis): 1 for axis in axes}, tolerance, 0.02)
+    return drag.drawn(stock, "1/s", (stock, stock), bounds=(0.005, 2))
+
+
+def _thrust_tilt(axis: int) -> Parameter:
+    name, effects = "xy"[axis], {("lean", 3 * rotor + axis): 1.0 for rotor in range(4)}
+    description = f"the thrust leans by {{:+.3f}} rad towards {name}"
+    return shared.offset(f"thrust_tilt_{name}", "rad", description, effects, 0.01, (-0.15, 0.15))
+
+
+def _residual(rotor: int, axis: int) -> Parameter:
+    """A force along a body axis for each newton of one rotor's thrust, which logs show and the model lacks."""
+    name = f"residual_{'xyz'[axis]}_{c.ROTORS[rotor].removeprefix('rotor_')}"
+    return shared.offset(name, "", f"{name} is {{:+.3f}}", {("lean", 3 * rotor + axis): 1}, 0, (-3, 3))
 
 
 _LAG = replace(
@@ -82,8 +94,8 @@ _LAG = replace(
 )
 # The thrust that it gets over what is expected: the propellers, the motors' wear and the battery.
 _THRUST = replace(
-    shared.factor("thrust", "the thrust for a command", {"thrust_scale": 1}, 0),
-    bounds=(0.5, 2.5),
+    shared.factor("thrust", "the thrust for a command", {"thrust_scale": 1}, _THRUST_SPREAD),
+    bounds=(0.4, 2.5),
     fault="thrust",
     fault_sets=True,
 )
@@ -102,14 +114,20 @@ _AIRFRAME = (
     _THRUST,
     shared.NOISE,
     shared.PUSH,
-    _drag("drag_xy", "the horizontal drag", (0, 1)),
-    _drag("drag_z", "the vertical drag", (2,)),
+    _drag("drag_xy", "the horizontal drag", (0, 1), 0.2),
+    _drag("drag_z", "the vertical drag", (2,), 0.5),
     replace(
         _YAW_TORQUE.drawn(c.TORQUE_PER_THRUST, "m", (c.TORQUE_PER_THRUST,) * 2, bounds=(0.002, 0.1)),
         derive=lambda values: c.TORQUE_PER_THRUST * _size(values),
     ),
-    shared.quantity("sag", "", 0.5),  # the share of the thrust that an empty battery loses
-    replace(shared.quantity("battery_life", "s", 7200, c.BATTERY_LIFE), bounds=(1, 7200)),  # of hovering
+    shared.offset("thrust_curve", "", "the thrust curve is bent by {:+.2f}", {"curve": 1}, 0.1, (-0.5, 0.5)),
+    shared.offset("sag", "", "the thrust sags by {:.0%}", {"sag": 1}, 0.05, (-0.1, 0.5)),
+    replace(shared.quantity("sag_time", "s", 3600, c.SAG_TIME), bounds=(1, 3600)),
+    shared.offset(
+        "drag_height", "m", "the drag acts {:+.3f} m above the centre", {"drag_height": 1}, 0.005, (-0.1, 0.1)
+    ),
+    *map(_thrust_tilt, range(2)),
+    *(_residual(rotor, axis) for rotor in range(4) for axis in range(3)),
     replace(shared.quantity("gust", "m/s", 15), fault="gust", fault_sets=True),
     *shared.LINK,
     *shared.ESTIMATOR,
@@ -125,11 +143,11 @@ RATES_PARAMETERS = Parameters(
     *_AIRFRAME,
     # Behind the firmware's rate loop, an inertia shows only relative to the rotors' thrust.
     *(_inertia(axis, _INERTIA_SPREAD + _THRUST_SPREAD) for axis in range(3)),
-    replace(_THRUST, randomization=around(1, _THRUST_SPREAD), tolerance=_THRUST_SPREAD),
+    replace(_THRUST, randomization=around(1, _THRUST_SPREAD)),
     shared.latency(c.PERIOD, c.LONGEST_RADIO_DELAY / 2),
     # In the firmware's units: 65535ths of a rotor's full thrust, for each degree a second.
-    *_gains("rate", c.TILT_RATE_PID, _tilt_agility, (0.8, 2.5)),
-    *_gains("yaw_rate", c.YAW_RATE_PID, _yaw_agility, (0.4, 5)),
+    *_gains("rate", c.TILT_RATE_PID, _tilt_agility, (0.3, 2.5)),
+    *_gains("yaw_rate", c.YAW_RATE_PID, _yaw_agility, (0.2, 5)),
 )
 
 # The conditions that a default policy is trained for. Each is absent from most robots, so that nominal ones and single
@@ -137,7 +155,7 @@ RATES_PARAMETERS = Parameters(
 ENVELOPE = {
     "thrust": Variation(0.85, 1.8, share=0.4, every_s=12, relative=True),
     "sag": Variation(0, 0.1, share=0.1, relative=True),
-    "battery_life": Variation(2, 20, share=0.5),  # short, to show within an episode
+    "sag_time": Variation(2, 10, share=0.5),  # short, to show within an episode
     "motor_lag": Variation(2 / 3, 4, share=0.35, relative=True),
     "payload": Variation(0, 0.2, share=0.25, every_s=8),
     "any_motor": Variation(0.8, 1, share=0.25, every_s=8),

@@ -8,7 +8,7 @@ import numpy as np
 from entropy_sim.kernels import Record, kernel
 from entropy_sim.quadrotor import constants as c
 from entropy_sim.quadrotor.airframe import Airframe, airframe
-from entropy_sim.quadrotor.forces import ROBOT, reachable, thrust_at
+from entropy_sim.quadrotor.forces import MAX_SPEED, ROBOT, reachable, thrust_at
 from entropy_sim.quadrotor.parameters import PARAMETERS
 from entropy_sim.robot_constants import Constants
 from entropy_sim.rotations import axes_of, quaternion
@@ -61,8 +61,9 @@ def renew(frame: Airframe, ranges: Record, robot: Record) -> None:
     store(robot.attitude, 0, (1.0, 0.0, 0.0, 0.0))
     store(robot.strength, 0, (1.0, 1.0, 1.0, 1.0))
     robot.thrust_scale = robot.delay = 1.0
-    robot.gust = robot.sag = robot.drained = 0.0
-    robot.battery_life = c.BATTERY_LIFE
+    robot.gust = robot.sag = robot.load_time = robot.curve = robot.drag_height = 0.0
+    robot.sag_time, robot.top_speed = c.SAG_TIME, MAX_SPEED
+    robot.lean[:] = 0.0
     begin_episode(robot)
     hold_rotors(robot, 0.0)
 
@@ -102,12 +103,12 @@ def begin_period(frame: Airframe, robot: Record) -> None:
         wander(robot, robot.gusting, (rms, rms, rms), _GUST_KEPT)
     else:
         store(robot.gusting, 0, (0.0, 0.0, 0.0))
-    if robot.sag > OFF:
+    if abs(robot.sag) > OFF:
         load = 0.0
         for rotor in range(4):
             load += thrust_at(robot.rotors[rotor]) / (frame.mass * c.GRAVITY)
         # By momentum theory, power grows as thrust to the 3/2.
-        robot.drained = min(1.0, robot.drained + load * math.sqrt(load) * c.PERIOD / robot.battery_life)
+        robot.load_time += load * math.sqrt(load) * c.PERIOD
 
 
 @kernel
@@ -116,7 +117,7 @@ def _begin_period(frame: Airframe, robots: np.ndarray, commands: np.ndarray) -> 
         robot = robots[index]
         begin_period(frame, robot)
         for rotor in range(4):
-            target = delayed(robot, rotor, reachable(commands[index, rotor], frame.min_speed))
+            target = delayed(robot, rotor, reachable(commands[index, rotor], frame.min_speed, robot.top_speed))
             robot.targets[rotor] = 0.0 if robot.crashed else target
         robot.steps += 1
 
