@@ -42,7 +42,7 @@ def test_a_policy_controls_its_robot_as_well_as_it_did(policy):
 
 def test_a_policy_keeps_its_robot_config():
     constants = load_policy(HERE / "policies/quadrotor-configured.onnx").metadata.constants
-    assert constants == {"mass": 0.0379, "max_thrust": 0.18}
+    assert constants == {"mass": 0.0379, "max_thrust": 0.18, "motor_lag": 1 / 6.887}
 
 
 def test_a_gymnasium_policy_still_balances():

@@ -63,7 +63,7 @@ def test_a_parameter_that_is_not_drawn_by_default_can_be_configured_and_randomiz
     [
         ({"mas": (1, 2)}, "the quadrotor has no parameter 'mas' to randomize; choose from mass,"),
         ({"arm": (0.04, 0.05)}, "no parameter 'arm' to randomize"),
-        ({"mass": (0.8, 1.2)}, "range of mass must .* 0.25 kg, not from 0.8 to 1.2"),
+        ({"mass": (8, 12)}, "range of mass must .* 2.5 kg, not from 8 to 12"),
         ({"mass": (0.04, 0.03)}, "range of mass must rise"),
         ({"wind_x": (0, np.nan)}, "range of wind_x"),
     ],
