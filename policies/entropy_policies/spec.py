@@ -11,6 +11,7 @@ from entropy_policies import heads
 from entropy_policies.control import ControlStep, TaskAndLimits
 from entropy_policies.episodes import Episodes
 from entropy_policies.limits import Limits
+from entropy_policies.logs.spec import LogSpec
 from entropy_policies.policy import Policy
 from entropy_policies.references import References, Tracker
 from entropy_policies.registry import require_defaults
@@ -114,6 +115,7 @@ class RobotSpec:
         calibration: How `calibrate` fits its monitor.
         demonstrator: Makes its task with a method `classical`, which gives demonstrations to imitate.
         replayable: Whether its bags serve as demonstrations. They need `ControlStep.actions_for` and `Tracker.seek`.
+        logs: How logs that others recorded are turned into its commands, and checked.
         repair: How `improve` and `compare` identify, fine-tune and gate it.
         hyperparameters: Default settings, by family of learners.
         recurrent_terms: The observation terms for an actor that learns its own memory, if not the task's default ones.
@@ -139,6 +141,7 @@ class RobotSpec:
     calibration: CalibrationSpec
     demonstrator: Callable[..., Task] | None = None
     replayable: bool = False
+    logs: LogSpec = field(default_factory=LogSpec)
     repair: RepairSpec = field(default_factory=RepairSpec)
     hyperparameters: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
     recurrent_terms: tuple[str, ...] = ()

@@ -4,10 +4,13 @@ import csv
 import math
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice, zip_longest
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 
@@ -17,6 +20,9 @@ MAX_BYTES = 8_000_000
 MAX_LINES = 250_000
 MAX_TITLE_LINES = 100
 MAX_LINE_LENGTH = 10_000
+MAX_LOG_BYTES = 1_000_000_000
+MAX_LOG_LINES = 2_000_000
+_BLOCK_LINES = 2048
 
 # For each SI unit, the units that a header may give instead, and their size.
 UNITS = {
@@ -33,6 +39,8 @@ _HASH = r"#(?!(?:[\w/]+[!?]|N/?[AV]|#+(?=[,;\t]))(?:[,;\t\"]| +[-+.\d]))"
 _COMMENT = re.compile(rf"{_HASH}|%|//|```")
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*|,\d+)?|[.,]\d+)(?:[eE][-+]?\d+)?")
 _NOT_A_NUMBER = re.compile(rf"^(?!{_NUMBER.pattern}$)", re.MULTILINE)
+_MISSING = re.compile(r"[-+]?(?:nan|inf|infinity)|#?n/?a|null|none|", re.IGNORECASE)
+_LOGGED = re.compile(rf"{_NUMBER.pattern}|[-+]?(?i:nan|inf)")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _UNIT_NAMES = "|".join(unit for sizes in UNITS.values() for unit in sizes)
 _UNIT = re.compile(rf"[\[(]([^\[(]*)[\])]$|[_ /]({_UNIT_NAMES})$")
@@ -100,8 +108,7 @@ def read_table(path: str | Path) -> Table:
     body = [(number, _split(text, separator)) for number, text in lines[start:] if not _is_comment(text)]
     first_line, first_row = body[0]
     header_line, header = _find_header(path, lines[:start], separator, _filled_width(first_row)) or (first_line, [])
-    if any(map(_NUMBER.fullmatch, header)):
-        raise _error(path, header_line, "mixes numbers with text or gaps, so it is neither a header nor a row")
+    _require_names(path, header_line, header)
     width = len(header) or _filled_width(first_row)
     for number, cells in body:
         if len(cells) < width or any(cells[width:]):
@@ -125,6 +132,96 @@ def read_table(path: str | Path) -> Table:
     return table
 
 
+class LogTable:
+    """A long table, of which only some columns are kept. A cell may be missing, and the last line may be cut short."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.loss = path, ""
+        with _open_log(path) as file:
+            lines = _filled(path, islice(_numbered(file), _BLOCK_LINES))
+        try:
+            start, self._separator = _find_first_row(path, lines, _LOGGED)
+        except InputError:
+            start, self._separator = _find_first_row(path, lines, _LOGGED, least=1)
+        self._first_line, first_row = lines[start][0], _split(lines[start][1], self._separator)
+        found = _find_header(path, lines[:start], self._separator, _filled_width(first_row))
+        if not found and start and len(first_row) == 1:
+            found = lines[start - 1][0], [lines[start - 1][1].strip(_PADDING)]
+        self._header_line, self.header = found or (self._first_line, [])
+        _require_names(path, self._header_line, self.header)
+        self.labels = [_name_and_unit(cell) for cell in self.header]
+        self.width = len(self.header) or _filled_width(first_row)
+        head = [(number, _split(text, self._separator)) for number, text in lines[start : start + MAX_TITLE_LINES]]
+        _require_clear_commas(Table(path, (), (), 0, [cells for _, cells in head], [number for number, _ in head]))
+
+    def matches(self, label: str) -> list[int]:
+        """The columns of this name. Its case does not count, nor its unit unless that tells them apart."""
+        name, unit = _name_and_unit(label)
+        named = [index for index, (own, _) in enumerate(self.labels) if own == name]
+        return [index for index in named if self.labels[index][1] == unit] or named
+
+    def read(self, columns: Sequence[int]) -> np.ndarray:
+        """The numbers [row, column] at these indices, with NaN for what is missing."""
+        blocks, self.loss = [], ""
+        with _open_log(self.path) as file:
+            lines = islice(_numbered(file), self._first_line - 1, None)
+            block = list(islice(lines, _BLOCK_LINES))
+            while block:
+                if block[-1][0] > MAX_LOG_LINES:
+                    raise InputError(f"{self.path}: has over {MAX_LOG_LINES:,} lines, the most a log may have")
+                following = list(islice(lines, _BLOCK_LINES))
+                blocks.append(self._parse(_filled(self.path, block, may_be_empty=True), columns, not following))
+                block = following
+        return np.concatenate(blocks)
+
+    def _parse(self, lines: list[Line], columns: Sequence[int], last: bool) -> np.ndarray:
+        separator, texts = self._separator, [text for _, text in lines]
+        if separator != " " and {text.count(separator) for text in texts} == {self.width - 1}:
+            with suppress(ValueError):  # most logs are plain, and NumPy reads those ten times as fast
+                if not any(map(_is_comment, texts)):
+                    return np.loadtxt(texts, delimiter=separator, usecols=columns, comments=None, ndmin=2)
+        rows = []
+        for number, text in lines:
+            if _is_comment(text) or (cells := _split(text, separator))[: self.width] == self.header:
+                continue
+            if last and number == lines[-1][0] and len(cells) < self.width:
+                self.loss = f"the last line of {self.path.name} is cut short"
+            elif len(cells) < self.width or any(cells[self.width :]):
+                cause = f"has {_filled_width(cells)} values, and line {self._header_line} has {self.width}"
+                raise _error(self.path, number, cause)
+            else:
+                rows.append([self._number(cells[column], number, column) for column in columns])
+        return np.reshape(rows, (-1, len(columns)))
+
+    def _number(self, cell: str, line: int, column: int) -> float:
+        if _NUMBER.fullmatch(cell):
+            return float(cell.replace(",", "."))
+        if _MISSING.fullmatch(cell):
+            return math.nan
+        raise _error(self.path, line, f"column {column + 1} holds {cell[:40]!r}, and needs a number")
+
+
+def _open_log(path: Path) -> TextIO:
+    try:
+        if path.stat().st_size > MAX_LOG_BYTES:
+            raise InputError(f"{path}: is larger than {MAX_LOG_BYTES / 1e9:g} GB, the most a log may be")
+        return path.open(encoding="utf-8-sig", errors="replace")
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from error
+
+
+def _numbered(file: TextIO) -> Iterator[Line]:
+    for number, text in enumerate(iter(partial(file.readline, MAX_LINE_LENGTH + 2), ""), 1):
+        if "\0" in text:
+            raise InputError(f"{file.name}: is not UTF-8 text; save it as CSV in UTF-8")
+        yield number, (text if text.isascii() else text.translate(_TYPOGRAPHY)).rstrip("\n")
+
+
+def _require_names(path: Path, line: int, header: Sequence[str]) -> None:
+    if any(map(_NUMBER.fullmatch, header)):
+        raise _error(path, line, "mixes numbers with text or gaps, so it is neither a header nor a row")
+
+
 def _error(path: Path, line: int, cause: str) -> InputError:
     return InputError(f"{path}, line {line}: {cause}")
 
@@ -144,8 +241,12 @@ def _read_lines(path: Path) -> list[Line]:
     texts = content.decode("utf-8-sig", errors="replace").translate(_TYPOGRAPHY).splitlines()
     if len(texts) > MAX_LINES:
         raise InputError(f"{path}: has {len(texts)} lines, and a table may have {MAX_LINES} at most")
-    lines = [(number, line) for number, line in enumerate(texts, 1) if line.strip(_PADDING)]
-    if not lines:
+    return _filled(path, enumerate(texts, 1))
+
+
+def _filled(path: Path, numbered: Iterable[Line], may_be_empty: bool = False) -> list[Line]:
+    lines = [(number, line) for number, line in numbered if line.strip(_PADDING)]
+    if not lines and not may_be_empty:
         raise InputError(f"{path}: is empty")
     for number, line in lines:
         if len(line) > MAX_LINE_LENGTH:
@@ -170,14 +271,16 @@ def _filled_width(cells: Sequence[str]) -> int:
     return max((index for index, cell in enumerate(cells, 1) if cell), default=0)
 
 
-def _find_first_row(path: Path, lines: list[Line]) -> tuple[int, str]:
+def _find_first_row(
+    path: Path, lines: list[Line], number: re.Pattern[str] = _NUMBER, least: int = 2
+) -> tuple[int, str]:
     """The index of the first line that is mostly numbers, and the separator that makes it so."""
     candidates = (index for index, (_, text) in enumerate(lines) if not _is_comment(text))
     for index in islice(candidates, MAX_TITLE_LINES + 1):
         splits = {separator: _split(lines[index][1], separator) for separator in _SEPARATORS}
-        numbers = {separator: sum(bool(_NUMBER.fullmatch(c)) for c in cells) for separator, cells in splits.items()}
+        numbers = {separator: sum(bool(number.fullmatch(c)) for c in cells) for separator, cells in splits.items()}
         best = max(_SEPARATORS, key=numbers.__getitem__)
-        if numbers[best] > max(1, sum(map(bool, splits[best])) / 2):
+        if numbers[best] > max(least - 1, sum(map(bool, splits[best])) / 2):
             return index, best
     raise InputError(f"{path}: has no rows of numbers separated by commas, semicolons, tabs or spaces")
 

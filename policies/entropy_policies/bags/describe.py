@@ -7,6 +7,8 @@ from entropy_policies.bags.layout import lacking_topics
 from entropy_policies.bags.reader import STORAGE_SUFFIXES, BagReader, storage_files
 from entropy_policies.bags.writer import METADATA_FILE, standard_types
 
+TABLE_SUFFIXES = (".csv", ".tsv")
+
 
 def is_bag(path: Path | str) -> bool:
     """Whether the path is meant as a bag, going by names alone. `describe_bag` says what is wrong with a bad one."""
@@ -17,6 +19,15 @@ def is_bag(path: Path | str) -> bool:
         return path.is_file() and (path.name == METADATA_FILE or path.name.endswith((*STORAGE_SUFFIXES, ".bag")))
     except OSError:
         return False
+
+
+def is_ours(path: Path) -> bool:
+    """Whether it is a bag that our recorder wrote, going by its notes."""
+    if not is_bag(path):
+        return False
+    bag = BagReader(path)
+    next(bag.messages(), None)
+    return "robot" in bag.about and "period_s" in bag.about
 
 
 def describe_bag(path: Path | str) -> dict[str, object]:

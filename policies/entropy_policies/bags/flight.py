@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from entropy_policies.bags.columns import Columns, Table, decode_columns
-from entropy_policies.bags.layout import APPLIED, ODOM, Phase, Source
+from entropy_policies.bags.layout import APPLIED, ODOM, Damage, Phase, Source
 from entropy_policies.bags.pairing import align, event_rows
 from entropy_policies.bags.reader import BagReader
 from entropy_sim.errors import InputError
@@ -24,6 +24,7 @@ from entropy_sim.state import ODOMETRY, StateLayout, imu_and_joints
 PERIOD_TOLERANCE = 0.5
 # A step this much longer than the speed explains is a reset or a tracking glitch.
 LEAP_M = 0.25
+LONGEST_PAUSE_S = 60.0  # a longer one is taken for a change of clock
 MAX_MESSAGES = 20_000_000  # over 13 hours of the quadrotor, which take some GB
 
 
@@ -69,9 +70,47 @@ class Recording:
     layout: StateLayout = ODOMETRY  # of `states`
     limits: dict[str, tuple[float, float]] = field(default_factory=dict)  # outside which a signal trips the monitor
     cmd_vel: list[tuple[int, float, float]] = field(default_factory=list)  # the next row, speed (m/s), yaw rate (rad/s)
+    unusable: np.ndarray = field(default_factory=lambda: np.array(""))  # [T] a layout.Damage, or ""; see `read_log`
+    # Only a log that was read through a mapping has the rest.
+    mapped: bool = False
+    estimate: np.ndarray | None = None  # [T, n] the onboard estimate, where `states` is the ground truth
+    channels: dict[str, np.ndarray] = field(default_factory=dict)  # such as voltage, accelerometer and reference
+    derived: tuple[str, ...] = ()  # which of velocity and rates were computed from the poses
+    unlogged: tuple[str, ...] = ()  # actuators whose commands the log lacks, so that what was sensed stands in
+    repeated_s: float = 0.0  # of rows that were left out because their stamps had come before
 
-    def transitions(self) -> Transitions:
-        """The steps under power whose two states and applied command were all recorded."""
+    def __post_init__(self) -> None:
+        if not self.unusable.ndim:
+            object.__setattr__(self, "unusable", np.full(len(self.time), ""))
+
+    @property
+    def sensed(self) -> np.ndarray:
+        """The states as the robot itself knew them."""
+        return self.states if self.estimate is None else self.estimate
+
+    def usable_steps(self) -> np.ndarray:
+        """Whether a model may be fitted to the step from each row to the next."""
+        return self._step_damage(self.unusable) == ""
+
+    def stretches(self, min_s: float = 0.0) -> list[slice]:
+        """The unbroken runs of rows that usable steps join, if they last this long."""
+        starts, ends = runs(self.usable_steps())
+        return [
+            slice(a, b + 1)
+            for a, b in zip(starts.tolist(), ends.tolist(), strict=True)
+            if (b - a) * self.period_s >= min_s
+        ]
+
+    def dropped_s(self) -> dict[str, float]:
+        """The seconds that are not usable, by cause."""
+        causes, steps = self._step_damage(self.unusable), np.diff(self.time)
+        seconds = np.where((steps > 0) & (steps <= LONGEST_PAUSE_S), steps, np.nan_to_num(self.period_s))
+        dropped = {str(cause): float(seconds[causes == cause].sum()) for cause in Damage}
+        dropped[Damage.STAMPS] += self.repeated_s
+        return {cause: round(total, 6) for cause, total in dropped.items() if total}
+
+    def _crashes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Whether the robot is down at each row, and whether a new run begins there."""
         down, crashes, begins = np.zeros((3, len(self.time)), dtype=bool)
         for change in self.phases:
             down[change.row :] = change.phase == Phase.CRASHED
@@ -79,18 +118,30 @@ class Recording:
             # A simulator may have put the robot back at its start.
             begins[change.row : change.row + 1] |= change.phase in (Phase.DISARMED, Phase.ARMED)
         # A reset can bear the stamp of the crash before it.
-        crashed = down | crashes
-        begins &= ~crashes
+        return down | crashes, begins & ~crashes
 
-        layout = self.layout
+    def _step_damage(self, marks: np.ndarray) -> np.ndarray:
+        """Why each step cannot be used, or "". A mark on either of its rows comes first."""
+        layout, steps, (crashed, begins) = self.layout, np.diff(self.time), self._crashes()
         valid = np.isfinite(self.states).all(axis=1) & self.states[:, layout.attitude].any(axis=1)
         with np.errstate(invalid="ignore", over="ignore"):
             moved_m = np.linalg.norm(np.diff(self.states[:, layout.position], axis=0), axis=1)
             leaps = moved_m > np.linalg.norm(self.states[:-1, layout.velocity], axis=1) * self.period_s + LEAP_M
-        follows = np.abs(np.diff(self.time) - self.period_s) < PERIOD_TOLERANCE * self.period_s
-        powered = valid & np.isfinite(self.applied).all(axis=1) & (self.sources != Source.IDLE.value) & ~crashed
-        usable = powered[:-1] & valid[1:] & follows & ~leaps & ~begins[1:]
+        rules = {
+            Damage.GAP: (steps >= (1 + PERIOD_TOLERANCE) * self.period_s) & (steps <= LONGEST_PAUSE_S),
+            Damage.STAMPS: ~(np.abs(steps - self.period_s) < PERIOD_TOLERANCE * self.period_s),
+            Damage.NAN: ~(valid[:-1] & valid[1:]),
+            Damage.CRASHED: crashed[:-1],
+            Damage.NO_COMMAND: (~np.isfinite(self.applied).all(axis=1) | (self.sources == Source.IDLE.value))[:-1],
+            Damage.JUMP: leaps | begins[1:],
+        }
+        conditions = [marks[:-1] != "", marks[1:] != "", *rules.values()]
+        return np.select(conditions, [marks[:-1], marks[1:], *map(str, rules)], "")
 
+    def transitions(self) -> Transitions:
+        """The steps under power whose two states and applied command were all recorded, on the ground or not."""
+        usable = self._step_damage(np.where(self.unusable == Damage.GROUND.value, "", self.unusable)) == ""
+        crashed = self._crashes()[0]
         rows = np.flatnonzero(usable)
         terminated = crashed[rows + 1]
         return Transitions(
@@ -102,6 +153,12 @@ class Recording:
             terminated=terminated,
             truncated=~np.append(usable, False)[rows + 1] & ~terminated,
         )
+
+
+def runs(holds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The start of each run of true values, and the index after its end."""
+    edges = np.flatnonzero(np.diff(holds, prepend=False, append=False))
+    return edges[::2], edges[1::2]
 
 
 def read_flight(path: Path | str, namespace: str | None = None, actuators: Sequence[str] | None = None) -> Recording:

@@ -70,6 +70,20 @@ class Source(_Text):
     STOP = "stop"
 
 
+class Damage(_Text):
+    """Why a part of a recording cannot be used to fit a model."""
+
+    GROUND = "ground"  # a robot that flies is on or just above the floor
+    GAP = "gap"
+    STAMPS = "stamps"  # they repeat, go back or change their clock
+    NAN = "nan"
+    FROZEN = "frozen"
+    EXTRAPOLATED = "extrapolated"
+    JUMP = "jump"  # a reset, or a glitch of the tracking
+    NO_COMMAND = "no_command"
+    CRASHED = "crashed"
+
+
 def split_topic(topic: str) -> tuple[str, str]:
     """`/fleet/cf1/odom` gives `fleet/cf1` and `odom`."""
     namespace, _, name = topic.rpartition("/")

@@ -42,6 +42,8 @@ def read_mcap(path: Path, contents: Contents) -> Iterator[Message]:
     def declare(record: Schema | Channel) -> None:
         if isinstance(record, Schema):
             schemas[record.id] = record.name
+            if record.encoding == "ros2msg":
+                contents.definitions[record.name] = record.data.decode(errors="replace")
         else:
             channels[record.id] = record.topic, schemas.get(record.schema_id, "")
             contents.types.setdefault(*channels[record.id])

@@ -5,7 +5,7 @@ import shutil
 import sqlite3
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -15,6 +15,7 @@ SQLITE_MAGIC = b"SQLite format 3\0"
 # SQLite knows the length of a blob without reading it.
 _MESSAGES = """SELECT topic_id, timestamp, length(data), CASE WHEN length(data) <= ? THEN data END
     FROM messages ORDER BY id"""
+_DEFINITIONS = "SELECT topic_type, encoded_message_definition FROM message_definitions WHERE encoding = 'ros2msg'"
 
 
 def read_sqlite(path: Path, contents: Contents) -> Iterator[Message]:
@@ -27,6 +28,8 @@ def read_sqlite(path: Path, contents: Contents) -> Iterator[Message]:
             database.execute("PRAGMA writable_schema = ON")
             topics = {row[0]: row[1:] for row in database.execute("SELECT id, name, type FROM topics")}
             contents.types = dict(topics.values()) | contents.types
+            with suppress(sqlite3.DatabaseError):  # bags from before ROS 2 Iron have no such table
+                contents.definitions.update(database.execute(_DEFINITIONS))
             for topic, time_ns, size, data in database.execute(_MESSAGES, [MAX_RECORD_BYTES]):
                 if (size or 0) > MAX_RECORD_BYTES:
                     raise oversized(path)

@@ -24,6 +24,7 @@ class Contents:
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path)
         self.types: dict[str, str] = {}  # of each topic, even one without messages
+        self.definitions: dict[str, str] = {}  # of each type whose .msg text the bag carries
         self.about: dict[str, str] = {}
         self.losses: list[str] = []
 

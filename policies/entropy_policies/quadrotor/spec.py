@@ -11,6 +11,7 @@ from entropy_policies.quadrotor.control import LIMITS, Control, Descent
 from entropy_policies.quadrotor.episodes import RandomTrajectories, TrajectoryEpisodes
 from entropy_policies.quadrotor.hyperparameters import BY_MOTORS, BY_RATES
 from entropy_policies.quadrotor.imitation import GeometricTask
+from entropy_policies.quadrotor.logs import LOGS, RATES_LOGS
 from entropy_policies.quadrotor.rates_control import RatesControl
 from entropy_policies.quadrotor.references import Trajectories, TrajectoryTracker
 from entropy_policies.quadrotor.repair import RATES_REPAIR, REPAIR
@@ -57,6 +58,7 @@ QUADROTOR = RobotSpec(
     recurrent_terms=(*_RECURRENT_TERMS, "command_roll", "command_pitch", "command_yaw"),
     demonstrator=GeometricTask,
     replayable=True,
+    logs=LOGS,
     repair=REPAIR,
     calibration=CalibrationSpec(
         RandomTrajectories,
@@ -82,5 +84,6 @@ QUADROTOR_RATES = replace(
     hyperparameters=BY_RATES,
     recurrent_terms=(*_RECURRENT_TERMS, "rate_command"),
     controlled_stop=partial(Descent, RatesControl),
+    logs=RATES_LOGS,
     repair=RATES_REPAIR,
 )

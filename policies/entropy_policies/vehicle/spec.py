@@ -11,6 +11,7 @@ from entropy_policies.vehicle.control import LIMITS, Control
 from entropy_policies.vehicle.episodes import RandomTracks, TrackEpisodes
 from entropy_policies.vehicle.hyperparameters import HYPERPARAMETERS
 from entropy_policies.vehicle.imitation import PursuitTask
+from entropy_policies.vehicle.logs import LOGS
 from entropy_policies.vehicle.references import Tracks, TrackTracker
 from entropy_policies.vehicle.repair import REPAIR
 from entropy_sim.robot_constants import Constants
@@ -47,6 +48,7 @@ VEHICLE = RobotSpec(
     hyperparameters=HYPERPARAMETERS,
     demonstrator=PursuitTask,
     replayable=True,
+    logs=LOGS,
     repair=REPAIR,
     calibration=CalibrationSpec(
         RandomTracks,

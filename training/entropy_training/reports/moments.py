@@ -4,13 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from entropy_policies.bags.flight import Recording
+from entropy_policies.bags.flight import LONGEST_PAUSE_S, Recording
 from entropy_policies.bags.layout import Phase
 
 ALARM, CLOCK, END = "alarm", "clock", "end"
 FAILURES = (ALARM, Phase.CRASHED, Phase.ESTOP)
 MAX_EVENTS = 1000  # of alarms, and as many of the rest
-LONGEST_PAUSE_S = 60.0  # a longer one is taken for a change of clock, and cut out
 
 
 class Event(NamedTuple):

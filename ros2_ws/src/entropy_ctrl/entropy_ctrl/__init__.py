@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from entropy_ctrl.inspection import Description, inspect
     from entropy_ctrl.run import RunSummary, run
     from entropy_policies.bags.flight import Recording
-    from entropy_policies.bags.flight import read_flight as read_bag
     from entropy_policies.controller import Controller
+    from entropy_policies.logs.reading import read_bag
     from entropy_policies.policy import Policy, load_policy
     from entropy_policies.spec import RobotSpec
     from entropy_sim.errors import CheckFailed, InputError

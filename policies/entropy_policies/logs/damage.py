@@ -1,0 +1,96 @@
+"""Finding the rows of a log that say nothing true about the robot: frozen, extrapolated, or on the ground."""
+
+import numpy as np
+from scipy.ndimage import binary_dilation, binary_opening, binary_propagation
+
+from entropy_policies.bags.flight import runs
+from entropy_policies.bags.layout import Damage
+
+SHORTEST_S = 0.25  # of a frozen or extrapolated stretch. Sensors and radios pause for less.
+CLEARANCE_M = 0.08  # above its height at rest, the floor may still push a robot, or its downwash
+_STRAIGHTNESS = 1000  # how far a column moves, over how far its channel bends from a straight line
+_CREEP, _STILL = 0.001, 0.05  # m/s
+_HARDEST_STOP = 10.0  # m/s^2
+
+NONE = np.array("", f"U{max(map(len, Damage))}")
+
+
+def marked(holds: np.ndarray, damage: Damage) -> np.ndarray:
+    return np.where(holds, damage.value, NONE)
+
+
+def first_of(*marks: np.ndarray) -> np.ndarray:
+    """For each row, the first of these marks that is not empty."""
+    return np.select([each != "" for each in marks], marks, NONE)
+
+
+def stale_signal(time: np.ndarray, values: np.ndarray, period: float) -> np.ndarray:
+    """Mark where a sensor or a set of motors, whose three or more values never rest, stops or goes on in a line."""
+    frozen = np.zeros(len(time), bool)
+    sizes = np.linalg.norm(np.diff(values, axis=0), axis=1)
+    usual = np.median(sizes[sizes > 0]) if (sizes > 0).any() else 0.0
+    for start, end in _constant_runs(values, period):
+        # Motors that are off or saturated are all alike, and a simulation that settles does so gradually.
+        if len(set(values[start]) - {0.0}) >= 3 and start and sizes[start - 1] > 0.1 * usual:
+            frozen[start + 1 : end] = True
+    return first_of(marked(frozen, Damage.FROZEN), marked(_straight(time, values, period, 0), Damage.EXTRAPOLATED))
+
+
+def stale_pose(
+    time: np.ndarray, position: np.ndarray, attitude: np.ndarray, speed: np.ndarray | None, period: float
+) -> np.ndarray:
+    """Mark where a pose stops though the robot moves, or turns and moves along straight lines, as no robot can."""
+    frozen = np.zeros(len(time), bool)
+    leaps = np.linalg.norm(np.diff(position, axis=0), axis=1) / period > _STILL + _HARDEST_STOP * period
+    for start, end in _constant_runs(position, period):
+        if speed is None:
+            moving = start > 0 and leaps[min(end - 1, len(leaps) - 1) if end < len(time) else start - 1]
+        else:
+            own = speed[start + 1 : end]
+            moving = np.median(own) > (_STILL if np.ptp(own) else _CREEP) or np.isnan(own).all()
+        frozen[start + 1 : end] = moving
+    straight = _straight(time, np.column_stack([position, attitude]), period, position.shape[1])
+    return first_of(marked(frozen, Damage.FROZEN), marked(straight, Damage.EXTRAPOLATED))
+
+
+def on_the_ground(height: np.ndarray, speed: np.ndarray, lift: np.ndarray, period: float) -> np.ndarray:
+    """Whether a robot that flies is at rest, or close to the lowest floor that it rests on.
+
+    A log's origin may be anywhere, so the floor is where the robot is still with far less than its usual thrust.
+    """
+    known = np.isfinite(lift)
+    idle = lift <= 0.5 * np.percentile(lift[known], 95) if known.any() else np.abs(height) < CLEARANCE_M
+    resting = binary_opening(idle & (speed < 3 * _STILL), np.ones(_rows(SHORTEST_S / 2, period)))
+    if not (resting := resting & np.isfinite(height)).any():
+        return resting
+    floor = min(np.median(height[start:end]) for start, end in zip(*runs(resting), strict=True))
+    resting = binary_propagation(resting, mask=idle)  # it may be carried away
+    if np.nanpercentile(height, 5) < floor - CLEARANCE_M:  # it took off from a table
+        return binary_dilation(resting, np.ones(_rows(4 * SHORTEST_S, period)))
+    return resting | (height < floor + CLEARANCE_M)
+
+
+def _rows(seconds: float, period: float) -> int:
+    return max(3, round(seconds / period))
+
+
+def _constant_runs(values: np.ndarray, period: float) -> list[tuple[int, int]]:
+    """The first row of each long run of equal rows, and the row after its last."""
+    starts, ends = runs((np.diff(values, axis=0) == 0).all(axis=1))
+    long = ends - starts >= _rows(SHORTEST_S, period)
+    return list(zip(starts[long].tolist(), (ends[long] + 1).tolist(), strict=True))
+
+
+def _straight(time: np.ndarray, values: np.ndarray, period: float, turning: int) -> np.ndarray:
+    """Whether three or more columns, one of them from `turning` on, move along straight lines and none bends."""
+    reach = _rows(SHORTEST_S / 3, period)
+    if len(time) <= 3 * reach or values.shape[1] < 3:
+        return np.zeros(len(time), bool)
+    before, middle, after = slice(-2 * reach), slice(reach, -reach), slice(2 * reach, None)
+    with np.errstate(all="ignore"):
+        change = values[after] - values[before]
+        share = (time[middle] - time[before]) / (time[after] - time[before])
+        bend = np.linalg.norm(values[middle] - values[before] - share[:, None] * change, axis=1)
+        moving = np.abs(change) > _STRAIGHTNESS * bend[:, None] + 1e-6
+    centres = binary_opening((moving.sum(axis=1) >= 3) & moving[:, turning:].any(axis=1), np.ones(reach))
+    return binary_dilation(np.pad(centres, reach), np.ones(2 * reach + 1))
