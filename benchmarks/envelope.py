@@ -5,6 +5,7 @@
 
 Several policies are the training seeds of one learner. The conditions of a robot are in `envelope_BODY.py`.
 In each condition, the baseline has the least error and the fewest failures of any of the classical controllers.
+Roughness is compared with that of the robot's own.
 """
 
 import argparse
@@ -77,11 +78,11 @@ class Benchmark:
     def compare(self, policies, cache=None):
         """The whole result, as it is written in JSON."""
         baselines = self.score_baselines(cache)
-        errors, failures, roughness = _stacked(baselines.values())
+        errors, failures, _ = _stacked(baselines.values())
         best = {
             "error": errors.min(axis=0).tolist(),
             "failures": failures.min(axis=0).tolist(),
-            "roughness": roughness[errors.argmin(axis=0), np.arange(len(self.conditions))].tolist(),
+            "roughness": baselines["classical"]["roughness"],
         }
         scored = np.array([condition.group == SCORED for condition in self.conditions])
         return {

@@ -10,7 +10,6 @@ from entropy_sim.references.curves import hover
 from entropy_sim.references.reference import POSITION, Reference
 
 DRAWS = 8
-FORMER_LAG = 0.145  # s: the robot that the gains of release 0.1.0 were tuned for
 # Of the nominal lift for the weight. The ends of thrust, payload and a weak rotor together could not hover.
 _LEAST_LIFT = 0.9
 _TUNING_ACCELERATION = 1.7  # m/s^2, RMS
@@ -45,11 +44,17 @@ class Thrown(UpsideDown):
 
 
 def envelope(task, tuning):
+    references = [tuning_reference(100, False), tuning_reference(101, True)] if tuning else []
+    return Envelope(conditions_of(task, 100 if tuning else 0), references, {"former": _former})
+
+
+def conditions_of(task, seed):
+    """`seed` chooses the random draws."""
     # By rates, the delays of the first two rows and the range's end. The per-motor range is 30 ms.
     usual, long, longest = (0.04, 0.068, 0.07) if task == "quadrotor-rates" else (0.01, 0.02, 0.03)
-    random = np.random.default_rng(100 if tuning else 0)
+    random = np.random.default_rng(seed)
     sag = ",".join(f"thrust={1.1 - 0.025 * step:.3g}@{step}" for step in range(8))
-    conditions = [
+    return [
         Condition("Nominal"),
         *of_faults("lag=0.05", "lag=0.05,thrust=1.6", f"latency={usual}@4", f"latency={long}@4"),
         *of_faults("wind=5@4", "wind=9@4", "motor=0.8@4", "payload=0.2@4"),
@@ -64,8 +69,6 @@ def envelope(task, tuning):
         Condition("Thrown upside down at 3.5 m", group="recovery", episodes=Thrown),
         *of_faults("drift=0.02", "drift=0.05", group="drift"),
     ]
-    references = [tuning_reference(100, False), tuning_reference(101, True)] if tuning else []
-    return Envelope(conditions, references, {"former": _former})
 
 
 def _draws(random, longest_delay):
@@ -81,8 +84,8 @@ def _draws(random, longest_delay):
 
 
 def tuning_reference(seed, climbing):
-    """A random curve of 7 s that leaves the hover point from rest, scaled to the pace of an ordinary flight."""
-    random, times = np.random.default_rng(seed), np.linspace(0, 7, 71)
+    """A random curve of 7.5 s that leaves the hover point from rest, scaled to the pace of an ordinary flight."""
+    random, times = np.random.default_rng(seed), np.linspace(0, 7.5, 76)
     harmonics = np.arange(1, 5)[:, None]
     sizes = np.array([1, 1, 0.25 * climbing, 0.5 * climbing]) / harmonics**2
     waves = sizes * np.sin(harmonics * times[:, None, None] * 2 * np.pi / 7 + random.uniform(0, 2 * np.pi, (4, 4)))
@@ -96,6 +99,4 @@ def tuning_reference(seed, climbing):
 
 def _former(robot, count, constants):
     """The controller of release 0.1.0, on this robot: its gains, and its model of slow motors."""
-    control = robot.open_control(None, count, False, {**constants, "motor_lag": FORMER_LAG})
-    control.constants = constants  # the rollout builds its world from these
-    return control
+    return robot.control(None, count, False, robot.control.flight_gains.slow, constants)

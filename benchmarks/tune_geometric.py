@@ -1,72 +1,62 @@
-"""Tune the geometric controller's gains on random references, in the batched world.
+"""Tune a quadrotor's classical controller over the envelope: `python benchmarks/tune_geometric.py TASK`.
 
-There are two results. The fallback weighs faults heavily. The precise gains are tuned for sound robots alone, and are
-the harder baseline for a policy.
+CMA-ES minimises the mean logarithm of the RMSE, as `envelope.py` scores it, plus a penalty for crashes. Each generation
+has new robots, random draws and a new reference, none of which is reported on. It starts from the present gains.
 """
 
+import argparse
+
 import numpy as np
-from scipy.optimize import minimize
+from cma_es import search
+from conditions import SCORED, of_faults, run_conditions
+from envelope_quadrotor import conditions_of, tuning_reference
 
-from entropy_policies.quadrotor.control import Control
-from entropy_policies.quadrotor.geometric import Gains
-from entropy_sim.faults import parse_faults
-from entropy_sim.quadrotor.airframe import CRAZYFLIE
-from entropy_sim.quadrotor.batched_world import BatchedWorld
-from entropy_sim.references.curves import random_laps
-from entropy_sim.references.reference import POSITION, VELOCITY, YAW
+from entropy_policies.registry import robot_spec
 
-SEED = 1000
-SETTLING_STEPS, STEPS = 250, 650
-FAULTS = [
-    "motor=0.85@2.5",
-    "payload=0.2@2.5",
-    "push=2@3",
-    "latency=0.03,push=2@3",
-    "latency=0.05,push=0.5@3",
-    "wind=4@2.5",
-    "noise=3",
-]
-LAPS = np.ascontiguousarray(random_laps(64, SEED).swapaxes(0, 1))
+POPULATION, ROBOTS = 16, 2
+CRASH_COST = 3.0  # as much as 20 times the error
+# These do not show in the position.
+FIXED = ("yaw", "yaw_rate")
+# Beyond the envelope, the fallback need only stay in the air.
+BEYOND = {
+    "quadrotor": ("noise=3", "latency=0.06@4", "motor=0.7@4"),
+    "quadrotor-rates": ("noise=5", "latency=0.1@4", "motor=0.72@4"),
+}
 
 
-def errors(gains, count, faults=()):
-    """Each robot's RMSE of position, and of heading."""
-    world, control = BatchedWorld(count, SEED, parse_faults(faults)), Control(None, count, gains=gains)
-    robots, first = world.robots, LAPS[0, :count]
-    world.reset()
-    robots["position"], robots["velocity"] = first[:, POSITION : POSITION + 3], first[:, VELOCITY : VELOCITY + 3]
-    yaw = first[:, YAW] + 0.3  # off, so that the heading gain matters
-    robots["attitude"][:, 0], robots["attitude"][:, 3] = np.cos(yaw / 2), np.sin(yaw / 2)
-    robots["rotors"] = robots["commands"] = CRAZYFLIE.hover_speed
-    control.reset(CRAZYFLIE.hover_speed)
-    states = world.step(np.full((count, 4), CRAZYFLIE.hover_speed))
-    position, heading = np.zeros((2, STEPS, count, 3))
-    for step in range(1, STEPS):
-        position[step] = robots["position"] - LAPS[step, :count, POSITION : POSITION + 3]
-        states = world.step(control.step(states, LAPS[step, :count]))
-        heading[step, :, 0] = control.observations[:, 21]
-    return [np.sqrt((error[SETTLING_STEPS:] ** 2).sum(axis=2).mean(axis=0)) for error in (position, heading)]
+def tune(task, generations, step, seed, start=None):
+    robot = robot_spec(task)
+    start = start or robot.control.flight_gains.stock
+    names = [name for name in start._fields if name not in FIXED]
 
+    def costs(candidates, generation):
+        def open_control(count):
+            control = robot.open_control(None, count, False)
+            for name, values in zip(names, np.exp(candidates).T, strict=True):
+                control.gains[name][:, 0] = np.resize(values.repeat(ROBOTS), count)
+            return control
 
-def cost(log_gains, fault_weight):
-    gains = Gains(*np.exp(log_gains))
-    position, heading = errors(gains, 64)
-    faulty = np.mean([np.minimum(errors(gains, 12, [fault])[0], 3.0) for fault in FAULTS]) if fault_weight else 0
-    return position.mean() + (0.02 + fault_weight / 2) * heading.mean() + fault_weight * faulty
+        own_seed = seed + generation
+        conditions = [each for each in conditions_of(task, own_seed) if each.group != "drift"]
+        conditions += of_faults(*BEYOND[task], group="beyond")
+        reference = tuning_reference(own_seed, climbing=generation % 2)
+        found = run_conditions(robot, open_control, conditions, reference, own_seed, ROBOTS, len(candidates))
+        scored = np.array([[each.group == SCORED] for each in conditions])
+        each = scored * np.log(np.fmin(found.errors, 1.0)) + CRASH_COST * found.failed
+        return each.reshape(len(conditions), -1, ROBOTS).mean(axis=2).sum(axis=0) / scored.sum()
 
-
-def tune(fault_weight):
-    best = np.log(Gains(8, 4, 5, 20, 8, 20, 60, 12, 60, 20, 8, 2, 2))
-    for size in (0.5, 0.2):  # Nelder-Mead stalls, and a fresh simplex moves it on
-        simplex = np.vstack([best, best + size * np.eye(len(best))])
-        options = {"maxfev": 900, "initial_simplex": simplex, "adaptive": True}
-        best = minimize(cost, best, (fault_weight,), "Nelder-Mead", options=options).x
-    return Gains(*(float(f"{gain:.3g}") for gain in np.exp(best)))
+    means, first = [], np.log([getattr(start, name) for name in names])
+    for mean, cost in search(costs, first, step, POPULATION, generations, seed):
+        means.append(mean)
+        print(f"{100 * np.exp(cost):.2f}", end=" ", flush=True)
+    best = np.exp(np.mean(means[-max(1, generations // 5) :], axis=0))  # the cost is noisy, and so is each mean
+    return start._replace(**{name: float(f"{gain:.3g}") for name, gain in zip(names, best, strict=True)})
 
 
 if __name__ == "__main__":
-    for name, fault_weight in [("fallback", 0.5), ("precise", 0)]:
-        gains = tune(fault_weight)
-        print(name, gains)
-        for faults in [[], *([fault] for fault in FAULTS)]:
-            print(" ", *faults or ["sound"], f"{100 * errors(gains, 64, faults)[0].mean():.2f} cm", flush=True)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("task", choices=BEYOND)
+    parser.add_argument("--generations", type=int, default=120)
+    parser.add_argument("--step", type=float, default=0.3, help="the first spread of the gains' logarithms")
+    parser.add_argument("--seed", type=int, default=1000, help="of the first generation")
+    print("\n", tune(**vars(parser.parse_args())))

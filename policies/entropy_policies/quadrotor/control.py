@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from entropy_policies.control import CommandArrays, ControlStep, TaskAndLimits
 from entropy_policies.monitor import SENSOR_NOISE, Limits, Stages, ease
 from entropy_policies.policy import Policy
 from entropy_policies.quadrotor import delay, geometric
+from entropy_policies.quadrotor.gains import BY_MOTORS, LANDING_BY_MOTORS, Schedule
 from entropy_policies.quadrotor.landing import Landings
 from entropy_sim import state
 from entropy_sim.kernels import kernel
@@ -43,8 +43,8 @@ class Control(ControlStep[np.ndarray]):
 
     spec, memory = interface.SPEC, interface.MEMORY
     _mixer = staticmethod(interface.mix_action)
-    default_gains: NamedTuple = geometric.Gains()
-    landing_gains: NamedTuple = geometric.GENTLE
+    flight_gains: Schedule = BY_MOTORS
+    landing_gains: Schedule = LANDING_BY_MOTORS
     stages = Stages(
         stops={
             # Any sooner, and it would land before it has found the trim for a weak rotor or a wind.
@@ -67,22 +67,23 @@ class Control(ControlStep[np.ndarray]):
     ) -> None:
         super().__init__(policy, self.spec, LIMITS, count, monitored, constants, robot)
         self.frame = airframe(self.constants)
-        both = [gains or self.default_gains, self.landing_gains if policy else self.default_gains]
-        self._gains = np.array(both, [(name, float) for name in self.default_gains._fields])
+        flight, landing = (schedule.at(self.frame.motor_lag) for schedule in (self.flight_gains, self.landing_gains))
+        both = np.array([gains or flight, landing if policy else flight], [(name, float) for name in flight._fields])
+        self.gains = np.tile(both, (count, 1))  # [robot, (flight, landing)]
         self.landings = Landings(count)
         self.memories = np.zeros(count, self.memory)
-        self._fallback_memories = np.zeros(count, geometric.MEMORY)
+        self.fallback_memories = np.zeros(count, geometric.MEMORY)
         self._delays = np.zeros(count, delay.MEMORY)
         self._monitored = monitored  # otherwise a handover is too rare to look for the delay beforehand
-        self._own = self._gains, self.memories, self._fallback_memories, self._delays
+        self._own = self.gains, self.memories, self.fallback_memories, self._delays
         self._prepare()
 
     def _prepare(self) -> None:
         """Set up what a subclass adds."""
 
     def reset(self, rotor_speeds: float | np.ndarray = 0.0) -> None:
-        self.memories[:] = self._fallback_memories[:] = self._delays[:] = 0
-        self.memories["rotors"] = rotor_speeds
+        self.memories[:] = self.fallback_memories[:] = self._delays[:] = 0
+        self.memories["rotors"] = self.fallback_memories["rotors"] = rotor_speeds
         self.landings.reset()
         super().reset()
 
@@ -152,20 +153,21 @@ def _command_all(
     gains, memories, fallback_memories, delays = own
     watches, fallback, actions, last_commands, commands = arrays
     for robot in range(len(states)):
-        memory, command = memories[robot], commands[robot]
+        flight, fallback_memory, command = gains[robot, 0], fallback_memories[robot], commands[robot]
         if monitored or fallback[robot]:
-            delay.learn_by_rotors(frame, delays[robot], memory.rotors, states[robot])
+            delay.learn_by_rotors(frame, delays[robot], fallback_memory.rotors, states[robot])
         else:
             delays[robot].steps = 0
         if fallback[robot]:
             delay.foresee(delays[robot], states[robot], False)
-            chosen, ahead = gains[int(watches[robot].stopping)], delays[robot].ahead
-            geometric.control(frame, chosen, fallback_memories[robot], memory.rotors, ahead, setpoints[robot], command)
+            chosen, ahead = gains[robot, int(watches[robot].stopping)], delays[robot].ahead
+            geometric.control(frame, chosen, fallback_memory, ahead, setpoints[robot], command)
         else:
-            geometric.shadow(frame, fallback_memories[robot], memory.rotors, states[robot], setpoints[robot])
+            geometric.shadow(frame, flight, fallback_memory, states[robot], setpoints[robot])
             interface.mix_action(frame, actions[robot], command)
         ease(watches[robot], last_commands[robot], command)
-        interface.remember_command(memory, command)
+        interface.remember_command(memories[robot], command)
+        geometric.follow_command(flight, fallback_memory, command)
 
 
 class Descent:

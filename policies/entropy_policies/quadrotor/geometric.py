@@ -4,7 +4,7 @@ A PID on position gives the thrust vector, and a PID on the rotation to that vec
 It knows the nominal robot only, and senses what a policy senses.
 """
 
-from typing import NamedTuple
+import math
 
 import numpy as np
 
@@ -18,39 +18,25 @@ from entropy_sim.references import reference
 from entropy_sim.rotations import Axes, axes_of, quaternion, to_body, to_world
 from entropy_sim.vectors import Vector, clamp, cross, dot, minus, norm, plus, scaled, shortened, store, times, vector
 
+MEMORY = np.dtype([("position_integral", float, 3), ("tilt_integral", float, 3), ("rotors", float, 4)])
 
-class Gains(NamedTuple):
-    """Accelerations per error. The defaults come from benchmarks/tune_geometric.py."""
-
-    position: float = 16.8
-    velocity: float = 5.0
-    position_integral: float = 13.8
-    height: float = 26.5
-    climb: float = 9.5
-    height_integral: float = 31.7
-    tilt: float = 113.0
-    tilt_rate: float = 13.3
-    tilt_integral: float = 102.0
-    yaw: float = 59.9
-    yaw_rate: float = 16.1
-    # How many times over the gap between wanted and estimated rotor thrust is commanded.
-    thrust_lead: float = 3.52
-    torque_lead: float = 17.6
-
-
-# Tuned for nominal robots alone: far more accurate, but unstable with 20 ms more delay. A baseline, not a fallback.
-PRECISE = Gains(48.4, 8.73, 0.0255, 37.4, 8.22, 60.6, 346.0, 26.1, 1.85, 94.5, 13.3, 7.32, 8.71)
-# For the monitor's landing, once the defaults have failed: less accurate, but they tolerate more delay and noise.
-GENTLE = Gains(velocity=3.6, climb=8.0, tilt=70.0, yaw=25.0, yaw_rate=10.0, thrust_lead=2.3, torque_lead=9.0)
-
-MEMORY = np.dtype([("position_integral", float, 3), ("tilt_integral", float, 3)])
-
-_MAX_ERROR = 0.3  # m: a far reference is neared at a bounded speed
-_MAX_INTEGRATED_ERROR = 0.1
-_MAX_SIDEWAYS = 0.75  # tangent of the largest tilt asked for
-_MIN_LIFT = 3.0
-_MAX_LIFT_INTEGRAL, _MAX_TILT_INTEGRAL = 5.0, 100.0  # m/s^2, rad/s^2
+_MIN_LIFT = 3.0  # m/s^2
+_MAX_TILT_INTEGRAL = 100.0  # rad/s^2
+_SPUN_UP = 0.3  # of the weight, in expected thrust. Rotors that are 1.8 times as strong hover on little over half.
 _TRIM_TIME = 0.5
+
+
+@kernel
+def has_spun_up(frame: Airframe, thrust: float) -> bool:
+    return thrust > _SPUN_UP * frame.mass * c.GRAVITY
+
+
+@kernel
+def follow_command(gains: Record, memory: Record, speeds: np.ndarray) -> None:
+    """Estimate the rotors' speeds at the time that the next command will begin to act."""
+    response = 1 - math.exp(-c.PERIOD / gains.lag)
+    for rotor in range(4):
+        memory.rotors[rotor] += response * (speeds[rotor] - memory.rotors[rotor])
 
 
 @kernel
@@ -60,13 +46,15 @@ def wanted_lift(
     error = minus(vector(setpoint, reference.POSITION), vector(sensed, state.POSITION))
     velocity_error = minus(vector(setpoint, reference.VELOCITY), to_world(axes, vector(sensed, state.VELOCITY)))
     integral_gain = (gains.position_integral, gains.position_integral, gains.height_integral)
-    integral = plus(vector(memory.position_integral), times(integral_gain, shortened(error, _MAX_INTEGRATED_ERROR)), dt)
-    store(memory.position_integral, 0, shortened(integral, _MAX_LIFT_INTEGRAL))
-    sideways = shortened((error[0], error[1], 0.0), _MAX_ERROR)
+    integral = plus(
+        vector(memory.position_integral), times(integral_gain, shortened(error, gains.max_integrated_error)), dt
+    )
+    store(memory.position_integral, 0, shortened(integral, gains.max_lift_integral))
+    sideways = shortened((error[0], error[1], 0.0), gains.max_error)
     lift = plus(plus(interface.needed_lift(setpoint), integral), sideways, gains.position)
     x, y, z = plus(lift, times((gains.velocity, gains.velocity, gains.climb), velocity_error))
-    z = max(z + gains.height * clamp(error[2], -_MAX_ERROR, _MAX_ERROR), _MIN_LIFT)
-    x, y, _ = shortened((x, y, 0.0), _MAX_SIDEWAYS * min(z, c.GRAVITY))
+    z = max(z + gains.height * clamp(error[2], -gains.max_error, gains.max_error), _MIN_LIFT)
+    x, y, _ = shortened((x, y, 0.0), gains.max_sideways * min(z, c.GRAVITY))
     return x, y, z
 
 
@@ -81,20 +69,20 @@ def tilt_towards(axes: Axes, lift: Vector) -> Vector:
 def led_thrust(frame: Airframe, gains: Record, thrust: float, axes: Axes, lift: Vector, setpoint: np.ndarray) -> float:
     """The thrust to command, with lead compensation, for lagging rotors to go from `thrust` to giving `lift`."""
     thrust += gains.thrust_lead * (frame.mass * dot(lift, axes[2]) - thrust)
-    return thrust + frame.motor_lag * frame.mass * dot(interface.lift_derivative(setpoint, 1), axes[2])
+    return thrust + gains.lag * frame.mass * dot(interface.lift_derivative(setpoint, 1), axes[2])
 
 
 @kernel
-def _allocate(lift: float, roll: float, pitch: float, yaw: float, command: np.ndarray) -> None:
+def _allocate(frame: Airframe, lift: float, roll: float, pitch: float, yaw: float, command: np.ndarray) -> None:
     """From shares of one rotor's thrust to speeds. Staying upright comes first, then height, then heading."""
-    room = (c.MAX_THRUST - c.MIN_THRUST) / 2
+    room = (c.MAX_THRUST - frame.min_thrust) / 2
     share = min(1.0, room / (abs(roll) + abs(pitch) + 1e-12))
     reach = share * (abs(roll) + abs(pitch))
-    lift = clamp(lift, c.MIN_THRUST + reach, c.MAX_THRUST - reach)
+    lift = clamp(lift, frame.min_thrust + reach, c.MAX_THRUST - reach)
     for rotor in range(4):
         command[rotor] = lift + share * (c.ROLL_SIGNS[rotor] * roll + c.PITCH_SIGNS[rotor] * pitch)
         sign = c.YAW_SIGNS[rotor]
-        yaw = sign * clamp(sign * yaw, c.MIN_THRUST - command[rotor], c.MAX_THRUST - command[rotor])
+        yaw = sign * clamp(sign * yaw, frame.min_thrust - command[rotor], c.MAX_THRUST - command[rotor])
     for rotor in range(4):
         command[rotor] = speed_for(command[rotor] + c.YAW_SIGNS[rotor] * yaw)
 
@@ -111,12 +99,12 @@ def rotor_sums(rotors: np.ndarray) -> tuple[float, Vector]:
 
 
 @kernel
-def shadow(frame: Airframe, memory: Record, rotors: np.ndarray, sensed: np.ndarray, setpoint: np.ndarray) -> None:
+def shadow(frame: Airframe, gains: Record, memory: Record, sensed: np.ndarray, setpoint: np.ndarray) -> None:
     """While another controller flies, keep the integrals at the trim that it holds, so that a handover is smooth."""
-    thrust, (roll, pitch, _) = rotor_sums(rotors)
-    if interface.is_lifting(frame, thrust):
+    thrust, (roll, pitch, _) = rotor_sums(memory.rotors)
+    if has_spun_up(frame, thrust):
         lift = scaled(axes_of(quaternion(sensed, state.ATTITUDE))[2], thrust / frame.mass)
-        trim = shortened(minus(lift, interface.needed_lift(setpoint)), _MAX_LIFT_INTEGRAL)
+        trim = shortened(minus(lift, interface.needed_lift(setpoint)), gains.max_lift_integral)
         store(memory.position_integral, 0, _smoothed(vector(memory.position_integral), trim))
         trim = (roll * frame.levers[0] / frame.inertia[0], pitch * frame.levers[1] / frame.inertia[1], 0.0)
         store(memory.tilt_integral, 0, _smoothed(vector(memory.tilt_integral), trim))
@@ -129,22 +117,18 @@ def _smoothed(old: Vector, new: Vector) -> Vector:
 
 @kernel
 def control(
-    frame: Airframe,
-    gains: Record,
-    memory: Record,
-    rotors: np.ndarray,
-    sensed: np.ndarray,
-    setpoint: np.ndarray,
-    command: np.ndarray,
+    frame: Airframe, gains: Record, memory: Record, sensed: np.ndarray, setpoint: np.ndarray, command: np.ndarray
 ) -> None:
-    """Fill in rotor speeds for one period. `rotors` are their estimated speeds."""
-    thrust, torque = rotor_sums(rotors)
-    dt = c.PERIOD if interface.is_lifting(frame, thrust) else 0.0  # errors are not integrated while the rotors spin up
+    """Fill in rotor speeds for one period."""
+    thrust, torque = rotor_sums(memory.rotors)
+    dt = c.PERIOD if has_spun_up(frame, thrust) else 0.0  # errors are not integrated while the rotors spin up
 
     axes, rates = axes_of(quaternion(sensed, state.ATTITUDE)), vector(sensed, state.RATES)
     lift = wanted_lift(gains, memory, axes, sensed, setpoint, dt)
     tilt_error = tilt_towards(axes, lift)
-    integral = plus(vector(memory.tilt_integral), tilt_error, gains.tilt_integral * dt)
+    integral = plus(
+        vector(memory.tilt_integral), shortened(tilt_error, gains.max_integrated_tilt), gains.tilt_integral * dt
+    )
     store(memory.tilt_integral, 0, shortened(integral, _MAX_TILT_INTEGRAL))
 
     rate_gains = gains.tilt_rate, gains.tilt_rate, gains.yaw_rate
@@ -156,4 +140,4 @@ def control(
 
     thrust = led_thrust(frame, gains, thrust, axes, lift, setpoint)
     roll, pitch, yaw = plus(torque, minus(wanted_torque, torque), gains.torque_lead)
-    _allocate(thrust / 4, roll / 4, pitch / 4, yaw / 4, command)
+    _allocate(frame, thrust / 4, roll / 4, pitch / 4, yaw / 4, command)

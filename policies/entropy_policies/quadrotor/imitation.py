@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from entropy_policies.quadrotor.control import Control
+from entropy_sim.quadrotor.constants import PERIOD
 from entropy_sim.quadrotor.task import QuadrotorTask
 
 
@@ -13,8 +14,16 @@ class GeometricTask(QuadrotorTask):
     def _control(self) -> Control:
         return Control(None, self.count, constants=self.spec.constants)
 
+    @cached_property
+    def _rotors(self) -> np.ndarray:
+        return np.zeros((self.count, 4))
+
     def classical(self, _: np.ndarray) -> np.ndarray:
         """The actions of the geometric controller, during the first episode of every copy."""
-        self._control.memories["rotors"] = self._memories["rotors"]  # they follow the actions, which may be clipped
+        # Its estimate of the rotors must follow the actions that were taken, which may be clipped.
+        response = -np.expm1(-PERIOD / self._control.gains["lag"][:, :1])
+        followed = self._rotors + response * (self._memories["command"] - self._rotors)
+        self._rotors[:] = np.where(self._episodes["steps"][:, None] > 0, followed, self._memories["rotors"])
+        self._control.fallback_memories["rotors"] = self._rotors
         setpoints = self._laps[self._episodes["lap"], self._episodes["row"]].astype(float)
         return self._control.actions_for(self._control.step(self.world.states, setpoints))

@@ -1,7 +1,6 @@
 """The control step by thrust and rates. Its fallback is the geometric controller down to the wanted rates."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -9,45 +8,26 @@ from entropy_policies.control import CommandArrays
 from entropy_policies.monitor import SENSOR_NOISE, Limits, ease
 from entropy_policies.quadrotor import delay, geometric
 from entropy_policies.quadrotor.control import Control, OwnArrays
+from entropy_policies.quadrotor.gains import BY_RATES, LANDING_BY_RATES
 from entropy_sim import state
 from entropy_sim.kernels import Record, kernel
-from entropy_sim.quadrotor import firmware, interface, rates_interface
+from entropy_sim.quadrotor import interface, rates_interface
 from entropy_sim.quadrotor.airframe import Airframe
-from entropy_sim.quadrotor.constants import GRAVITY, PERIOD
+from entropy_sim.quadrotor.constants import CRASH_TILT, GRAVITY, PERIOD
 from entropy_sim.quadrotor.forces import speed_for, thrust_at
 from entropy_sim.quadrotor.rates_world import reachable
 from entropy_sim.rotations import axes_of, quaternion
 from entropy_sim.vectors import minus, plus, store, vector
 
 _LIFT_OFF = 0.015  # m above where it stood
+_DROPPED = 0.15  # m below it. Such a robot was started in the air, as was one that is far from upright.
 _LARGEST_SHORTFALL, _SHORTFALL_RATE = 3.0, 5.0  # m/s^2 of lift, and how much of it is found a second
-
-
-class RateGains(NamedTuple):
-    """The defaults come from `benchmarks/rates.py tune`."""
-
-    # Accelerations per error, as in geometric.Gains.
-    position: float = 18.4
-    velocity: float = 5.56
-    position_integral: float = 19.7
-    height: float = 21.8
-    climb: float = 4.6
-    height_integral: float = 21.6
-    thrust_lead: float = 3.4
-    # Rates per error.
-    tilt: float = 6.46
-    yaw: float = 1.5
-    # The share of the rate error that is added to the command. Arriving late, it damps the firmware's rate loop.
-    give: float = 0.0941
-    lead: float = 0.0115  # seconds by which the reference's rates are sent early
 
 
 class RatesControl(Control):
     spec, memory = rates_interface.SPEC, rates_interface.MEMORY
     _mixer = staticmethod(rates_interface.scale_action)
-    default_gains = RateGains()
-    # These tolerate more delay. A stronger integral would wind up as the descent begins, and double its speed.
-    landing_gains = RateGains(velocity=3.5, height=12.0, climb=3.5, height_integral=2.0, thrust_lead=2.0, tilt=4.0)
+    flight_gains, landing_gains = BY_RATES, LANDING_BY_RATES
     # The noise does not reach the firmware's rate loop, so more of it is tolerated.
     stages = Control.stages._replace(stops={**Control.stages.stops, SENSOR_NOISE: Limits(high=13.0, patience=15)})
 
@@ -87,14 +67,14 @@ def _fall_back(
     command: np.ndarray,
 ) -> None:
     axes = axes_of(quaternion(sensed, state.ATTITUDE))
-    dt = PERIOD if interface.is_lifting(frame, thrust) else 0.0
+    dt = PERIOD if geometric.has_spun_up(frame, thrust) else 0.0
     lift = geometric.wanted_lift(gains, memory, axes, sensed, setpoint, dt)
     needed = interface.needed_rates(axes, setpoint)
     rates = plus(needed, geometric.tilt_towards(axes, lift), gains.tilt)
     rates = plus(rates, interface.tilt_following(axes, interface.lift_derivative(setpoint, 2), setpoint), gains.lead)
     roll, pitch, _ = plus(rates, minus(vector(sensed, state.RATES), needed), gains.give)
     thrust = geometric.led_thrust(frame, gains, thrust, axes, lift, setpoint)
-    command[0] = reachable(0, max(firmware.MIN_THRUST, thrust))
+    command[0] = reachable(0, max(frame.min_collective, thrust), frame.min_collective)
     command[1], command[2] = reachable(1, roll), reachable(2, pitch)
     command[3] = reachable(3, needed[2] + gains.yaw * interface.heading_error(axes, setpoint))
 
@@ -124,26 +104,28 @@ def _command_all(
     gains, memories, fallback_memories, delays = own
     watches, fallback, actions, last_commands, commands = arrays
     for robot in range(len(states)):
-        memory, command = memories[robot], commands[robot]
-        thrust = 4 * thrust_at(memory.rotors[0])
+        memory, fallback_memory, command = memories[robot], fallback_memories[robot], commands[robot]
+        flight, thrust = gains[robot, 0], 4 * thrust_at(fallback_memory.rotors[0])
         if monitored or fallback[robot]:
             delay.learn_by_rates(frame, delays[robot], thrust, vector(command, 1), states[robot])
         else:
             delays[robot].steps = 0
         if fallback[robot]:
             delay.foresee(delays[robot], states[robot], True)
-            chosen, ahead = gains[int(watches[robot].stopping)], delays[robot].ahead
-            _fall_back(frame, chosen, fallback_memories[robot], thrust, ahead, setpoints[robot], command)
+            chosen, ahead = gains[robot, int(watches[robot].stopping)], delays[robot].ahead
+            _fall_back(frame, chosen, fallback_memory, thrust, ahead, setpoints[robot], command)
         else:
-            geometric.shadow(frame, fallback_memories[robot], memory.rotors, states[robot], setpoints[robot])
+            geometric.shadow(frame, flight, fallback_memory, states[robot], setpoints[robot])
             rates_interface.scale_action(frame, actions[robot], command)
         ease(watches[robot], last_commands[robot], command)
         height = states[robot, state.POSITION + 2]
         if floors[robot] == math.inf:
             floors[robot] = height
-        if height > floors[robot] + _LIFT_OFF:
+        upright = axes_of(quaternion(states[robot], state.ATTITUDE))[2][2] > math.cos(CRASH_TILT)
+        if not (upright and -_DROPPED < height - floors[robot] <= _LIFT_OFF):
             floors[robot] = -math.inf
         else:
-            _stand(frame, memory, fallback_memories[robot], command)
+            _stand(frame, memory, fallback_memory, command)
         rates_interface.remember_command(memory, command)
+        geometric.follow_command(flight, fallback_memory, memory.command)
         command[0] *= frame.power

@@ -1,0 +1,99 @@
+"""The classical controllers' gains, and how they follow a robot's motor lag.
+
+benchmarks/tune_geometric.py tunes those for the stock motors, over the envelope.
+"""
+
+import math
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from entropy_sim.quadrotor.constants import MOTOR_LAG, PERIOD
+
+SLOW_LAG = 1 / 6.887  # s: the motors of release 0.1.0
+
+
+class Gains(NamedTuple):
+    """Per motor. Gains are accelerations per error."""
+
+    lag: float  # s, of the rotors in the controller's model
+    position: float
+    velocity: float
+    position_integral: float
+    height: float
+    climb: float
+    height_integral: float
+    # How many times over the gap between wanted and estimated rotor thrust is commanded.
+    thrust_lead: float
+    torque_lead: float
+    tilt: float
+    tilt_rate: float
+    tilt_integral: float
+    yaw: float
+    yaw_rate: float
+    max_error: float = 0.3  # m: a far reference is neared at a bounded speed
+    max_integrated_error: float = 0.1  # m
+    max_lift_integral: float = 5.0  # m/s^2
+    max_sideways: float = 0.75  # tangent of the largest tilt asked for
+    max_integrated_tilt: float = 2.0  # rad
+
+
+class RateGains(NamedTuple):
+    """By rates. The fields that `Gains` has too mean the same, but `tilt` and `yaw` are rates per error."""
+
+    lag: float
+    position: float
+    velocity: float
+    position_integral: float
+    height: float
+    climb: float
+    height_integral: float
+    thrust_lead: float
+    tilt: float
+    yaw: float
+    give: float  # the share of the rate error that is added to the command. Arriving late, it damps the rate loop.
+    lead: float  # seconds by which the reference's rates are sent early
+    max_error: float = 0.3
+    max_integrated_error: float = 0.1
+    max_lift_integral: float = 5.0
+    max_sideways: float = 0.75
+
+
+Kind = TypeVar("Kind", Gains, RateGains)
+
+
+class Schedule(Generic[Kind]):
+    """Gains for the stock motors and for slow ones. Between the two, they are interpolated in logarithms."""
+
+    def __init__(self, stock: Kind, slow: Kind) -> None:
+        self.stock: Kind = stock
+        self.slow: Kind = slow
+
+    def at(self, motor_lag: float) -> Kind:
+        nearest = min(max(motor_lag, MOTOR_LAG), SLOW_LAG)
+        share = math.log(nearest / MOTOR_LAG) / math.log(SLOW_LAG / MOTOR_LAG)
+        gains = self.stock._make((np.power(self.stock, 1 - share) * np.power(self.slow, share)).tolist())
+        lag = gains.lag * motor_lag / nearest
+        # Quicker rotors need less lead to close the same share of their gap in a period.
+        less = min(1.0, math.expm1(-PERIOD / gains.lag) / math.expm1(-PERIOD / lag))
+        leads = {name: gain * less for name, gain in gains._asdict().items() if name.endswith("_lead")}
+        return gains._replace(lag=lag, **leads)
+
+
+_SLOW = Gains(SLOW_LAG, 16.8, 5.0, 13.8, 26.5, 9.5, 31.7, 3.52, 17.6, 113.0, 13.3, 102.0, 59.9, 16.1)
+_STOCK = Gains(0.045, 16.8, 5.0, 13.8, 26.5, 9.5, 31.7, 1.3, 4.0, 113.0, 13.3, 102.0, 45.0, 12.0)
+BY_MOTORS = Schedule(_STOCK, _SLOW)
+# For the monitor's landing, once those have failed: less accurate, but they tolerate more delay and noise.
+LANDING_BY_MOTORS = Schedule(
+    _STOCK._replace(velocity=3.6, climb=8.0, tilt=70.0, yaw=25.0, yaw_rate=10.0, thrust_lead=1.0, torque_lead=3.0),
+    _SLOW._replace(velocity=3.6, climb=8.0, tilt=70.0, yaw=25.0, yaw_rate=10.0, thrust_lead=2.3, torque_lead=9.0),
+)
+
+_SLOW_RATES = RateGains(SLOW_LAG, 18.4, 5.56, 19.7, 21.8, 4.6, 21.6, 3.4, 6.46, 1.5, 0.0941, 0.0115)
+_STOCK_RATES = _SLOW_RATES._replace(lag=0.045, thrust_lead=1.3)
+BY_RATES = Schedule(_STOCK_RATES, _SLOW_RATES)
+# A stronger integral would wind up as the descent begins, and double its speed.
+LANDING_BY_RATES = Schedule(
+    _STOCK_RATES._replace(velocity=3.5, height=12.0, climb=3.5, height_integral=2.0, thrust_lead=1.0, tilt=4.0),
+    _SLOW_RATES._replace(velocity=3.5, height=12.0, climb=3.5, height_integral=2.0, thrust_lead=2.0, tilt=4.0),
+)
