@@ -7,7 +7,7 @@ import pytest
 
 from entropy_sim.errors import InputError
 from entropy_sim.quadrotor.constants import PERIOD
-from entropy_sim.references.feasibility import MAX_SPEED, require_feasible
+from entropy_sim.references.feasibility import PLANNED, require_feasible
 from entropy_sim.references.paths import MAX_DEVIATION, MAX_POINTS, path_reference
 from entropy_sim.references.reference import ACCELERATION, JERK, POSITION, SNAP, VELOCITY, YAW, YAW_RATE
 
@@ -38,7 +38,7 @@ def test_a_random_path_is_smooth_feasible_near_its_polyline_and_rests_at_both_en
     assert math.cos(setpoints[-1, YAW] - points[-1, 3]) == pytest.approx(1)
     assert distances_to_polyline(positions, points[:, :3]).max() <= MAX_DEVIATION
     assert np.linalg.norm(positions[:, None] - points[:, :3], axis=2).min(axis=0).max() <= MAX_DEVIATION
-    assert np.linalg.norm(vector(setpoints, VELOCITY), axis=1).max() <= min(speed, MAX_SPEED) + 1e-9
+    assert np.linalg.norm(vector(setpoints, VELOCITY), axis=1).max() <= min(speed, PLANNED.speed) + 1e-9
     for column, rate in [*zip(range(POSITION, SNAP), range(VELOCITY, YAW), strict=True), (YAW, YAW_RATE)]:
         mean_rates = (setpoints[1:, rate] + setpoints[:-1, rate]) / 2
         tolerance = 0.01 * np.abs(mean_rates).max() + 1e-6

@@ -96,7 +96,7 @@ class Control(ControlStep[np.ndarray]):
         return ((commands - hover) @ unmixing).clip(-1, 1)
 
     def _watch(self, states: np.ndarray, setpoints: np.ndarray, state_age: float, invalid: int) -> None:
-        _watch_all(states, setpoints, self.actions, state_age, invalid, self.monitor.signals)
+        _watch_all(self.frame, states, setpoints, self.actions, state_age, invalid, self.monitor.signals)
 
     def _command(self, states: np.ndarray, setpoints: np.ndarray) -> None:
         if landing := self.monitor.stopping.any():
@@ -131,7 +131,13 @@ def _observe_all(
 
 @kernel
 def _watch_all(
-    states: np.ndarray, setpoints: np.ndarray, actions: np.ndarray, age: float, invalid: int, signals: np.ndarray
+    frame: Airframe,
+    states: np.ndarray,
+    setpoints: np.ndarray,
+    actions: np.ndarray,
+    age: float,
+    invalid: int,
+    signals: np.ndarray,
 ) -> None:
     for robot in range(len(states)):
         sensed, setpoint, action = states[robot], setpoints[robot], actions[robot]
@@ -140,7 +146,7 @@ def _watch_all(
         signals[robot, 1] = norm(minus(vector(setpoint, reference.POSITION), vector(sensed, state.POSITION)))
         signals[robot, 2] = 2 * math.asin(min(1.0, abs(interface.heading_error(axes, setpoint)) / 2))
         signals[robot, 3] = math.acos(clamp(axes[2][2], -1.0, 1.0))
-        signals[robot, 4] = norm(minus(interface.needed_rates(axes, setpoint), vector(sensed, state.RATES)))
+        signals[robot, 4] = norm(minus(interface.needed_rates(frame, axes, setpoint), vector(sensed, state.RATES)))
         signals[robot, 5] = norm(vector(sensed, state.VELOCITY))
         signals[robot, 6] = (abs(action[0]) + abs(action[1]) + abs(action[2]) + abs(action[3])) / 4
         signals[robot, 7] = invalid

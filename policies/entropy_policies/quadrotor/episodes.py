@@ -10,6 +10,7 @@ from entropy_policies.episodes import Episodes
 from entropy_sim.errors import InputError
 from entropy_sim.faults import Fault
 from entropy_sim.kernels import kernel
+from entropy_sim.quadrotor.airframe import Airframe, airframe
 from entropy_sim.quadrotor.task import SCORING, reward
 from entropy_sim.references.course import from_the_floor
 from entropy_sim.references.curves import random_laps
@@ -24,7 +25,9 @@ class TrajectoryEpisodes(Episodes):
     """One pass, scored after the approach. A crashed robot goes on adding to its error."""
 
     def __init__(self, control: ControlStep, reference: Reference, faults: Sequence[Fault] = ()) -> None:
-        self._course, self._setpoints = from_the_floor(reference), np.zeros((len(control.commands), SETPOINT_SIZE))
+        self._frame = airframe(control.constants)
+        self._course = from_the_floor(reference, self._frame)
+        self._setpoints = np.zeros((len(control.commands), SETPOINT_SIZE))
         super().__init__(control, self._course.steps_with(faults), faults)
 
     def reference(self, step: int) -> np.ndarray:
@@ -32,7 +35,7 @@ class TrajectoryEpisodes(Episodes):
         return self._setpoints
 
     def before_motion(self, step: int) -> None:
-        _measure(self.now, self.world.robots, self._setpoints, step >= self._course.approach_steps)
+        _measure(self._frame, self.now, self.world.robots, self._setpoints, step >= self._course.approach_steps)
 
 
 class RandomTrajectories(Episodes):
@@ -40,11 +43,11 @@ class RandomTrajectories(Episodes):
 
     def __init__(self, control: ControlStep, random: np.random.Generator, steps: int) -> None:
         super().__init__(control, steps)
-        count = len(self.now)
-        laps = random_laps.__wrapped__(count, int(random.integers(2**62)))  # not to be cached
+        count, frame = len(self.now), airframe(control.constants)
+        laps = random_laps.__wrapped__(count, int(random.integers(2**62)), frame)  # not to be cached
         heights = laps[:, :, POSITION + 2]
         heights += random.uniform(*_CLEARANCES, (count, 1)) - heights.min(axis=1, keepdims=True)
-        approaches = [_approach(lap) for lap in laps]
+        approaches = [_approach(lap, frame) for lap in laps]
         self._rows = np.concatenate([laps.reshape(-1, SETPOINT_SIZE), *approaches])
         lap, lengths = laps.shape[1], np.array([len(approach) for approach in approaches])
         since = np.arange(steps)[:, None] - lengths
@@ -54,19 +57,19 @@ class RandomTrajectories(Episodes):
         return self._rows.take(self._order[step], axis=0)
 
 
-def _approach(lap: np.ndarray) -> np.ndarray:
+def _approach(lap: np.ndarray, frame: Airframe) -> np.ndarray:
     """The setpoints from the floor to a lap. If they would leave the flight volume, the lap starts further on."""
     for _ in range(len(lap) // _FURTHER):
         with suppress(InputError):
-            return from_the_floor(Reference("a random lap", lap)).approach
+            return from_the_floor(Reference("a random lap", lap), frame).approach
         lap[:] = np.roll(lap, -_FURTHER, axis=0)
-    return from_the_floor(Reference("a random lap", lap)).approach
+    return from_the_floor(Reference("a random lap", lap), frame).approach
 
 
 @kernel
-def _measure(steps: np.ndarray, robots: np.ndarray, setpoints: np.ndarray, scored: bool) -> None:
+def _measure(frame: Airframe, steps: np.ndarray, robots: np.ndarray, setpoints: np.ndarray, scored: bool) -> None:
     for index in range(len(robots)):
         now, robot = steps[index], robots[index]
-        now.reward = 0.0 if robot.crashed else reward(SCORING.rewards, robot, setpoints[index])
+        now.reward = 0.0 if robot.crashed else reward(frame, SCORING.rewards, robot, setpoints[index])
         now.error = norm(minus(vector(setpoints[index], POSITION), vector(robot.position)))
         now.speed, now.scored = norm(vector(robot.velocity)), scored

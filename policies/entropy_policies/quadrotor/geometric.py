@@ -21,6 +21,7 @@ from entropy_sim.vectors import Vector, clamp, cross, dot, minus, norm, plus, sc
 MEMORY = np.dtype([("position_integral", float, 3), ("tilt_integral", float, 3), ("rotors", float, 4)])
 
 _MIN_LIFT = 3.0  # m/s^2
+_STEEP_MARGIN = 1.3  # times the sideways lift of a steep reference, which may always be asked for
 _MAX_TILT_INTEGRAL = 100.0  # rad/s^2
 _SPUN_UP = 0.3  # of the weight, in expected thrust. Rotors that are 1.8 times as strong hover on little over half.
 _TRIM_TIME = 0.5
@@ -41,7 +42,7 @@ def follow_command(gains: Record, memory: Record, speeds: np.ndarray) -> None:
 
 @kernel
 def wanted_lift(
-    gains: Record, memory: Record, axes: Axes, sensed: np.ndarray, setpoint: np.ndarray, dt: float
+    frame: Airframe, gains: Record, memory: Record, axes: Axes, sensed: np.ndarray, setpoint: np.ndarray, dt: float
 ) -> Vector:
     error = minus(vector(setpoint, reference.POSITION), vector(sensed, state.POSITION))
     velocity_error = minus(vector(setpoint, reference.VELOCITY), to_world(axes, vector(sensed, state.VELOCITY)))
@@ -51,10 +52,12 @@ def wanted_lift(
     )
     store(memory.position_integral, 0, shortened(integral, gains.max_lift_integral))
     sideways = shortened((error[0], error[1], 0.0), gains.max_error)
-    lift = plus(plus(interface.needed_lift(setpoint), integral), sideways, gains.position)
+    needed = interface.needed_lift(frame, setpoint)
+    lift = plus(plus(needed, integral), sideways, gains.position)
     x, y, z = plus(lift, times((gains.velocity, gains.velocity, gains.climb), velocity_error))
     z = max(z + gains.height * clamp(error[2], -gains.max_error, gains.max_error), _MIN_LIFT)
-    x, y, _ = shortened((x, y, 0.0), gains.max_sideways * min(z, c.GRAVITY))
+    most = max(gains.max_sideways * min(z, c.GRAVITY), _STEEP_MARGIN * norm((needed[0], needed[1], 0.0)))
+    x, y, _ = shortened((x, y, 0.0), most)
     return x, y, z
 
 
@@ -69,7 +72,7 @@ def tilt_towards(axes: Axes, lift: Vector) -> Vector:
 def led_thrust(frame: Airframe, gains: Record, thrust: float, axes: Axes, lift: Vector, setpoint: np.ndarray) -> float:
     """The thrust to command, with lead compensation, for lagging rotors to go from `thrust` to giving `lift`."""
     thrust += gains.thrust_lead * (frame.mass * dot(lift, axes[2]) - thrust)
-    return thrust + gains.lag * frame.mass * dot(interface.lift_derivative(setpoint, 1), axes[2])
+    return thrust + gains.lag * frame.mass * dot(interface.lift_derivative(frame, setpoint, 1), axes[2])
 
 
 @kernel
@@ -104,7 +107,7 @@ def shadow(frame: Airframe, gains: Record, memory: Record, sensed: np.ndarray, s
     thrust, (roll, pitch, _) = rotor_sums(memory.rotors)
     if has_spun_up(frame, thrust):
         lift = scaled(axes_of(quaternion(sensed, state.ATTITUDE))[2], thrust / frame.mass)
-        trim = shortened(minus(lift, interface.needed_lift(setpoint)), gains.max_lift_integral)
+        trim = shortened(minus(lift, interface.needed_lift(frame, setpoint)), gains.max_lift_integral)
         store(memory.position_integral, 0, _smoothed(vector(memory.position_integral), trim))
         trim = (roll * frame.levers[0] / frame.inertia[0], pitch * frame.levers[1] / frame.inertia[1], 0.0)
         store(memory.tilt_integral, 0, _smoothed(vector(memory.tilt_integral), trim))
@@ -124,7 +127,7 @@ def control(
     dt = c.PERIOD if has_spun_up(frame, thrust) else 0.0  # errors are not integrated while the rotors spin up
 
     axes, rates = axes_of(quaternion(sensed, state.ATTITUDE)), vector(sensed, state.RATES)
-    lift = wanted_lift(gains, memory, axes, sensed, setpoint, dt)
+    lift = wanted_lift(frame, gains, memory, axes, sensed, setpoint, dt)
     tilt_error = tilt_towards(axes, lift)
     integral = plus(
         vector(memory.tilt_integral), shortened(tilt_error, gains.max_integrated_tilt), gains.tilt_integral * dt
@@ -132,9 +135,13 @@ def control(
     store(memory.tilt_integral, 0, shortened(integral, _MAX_TILT_INTEGRAL))
 
     rate_gains = gains.tilt_rate, gains.tilt_rate, gains.yaw_rate
-    spin_up = plus(times(rate_gains, minus(interface.needed_rates(axes, setpoint), rates)), tilt_error, gains.tilt)
+    spin_up = plus(
+        times(rate_gains, minus(interface.needed_rates(frame, axes, setpoint), rates)), tilt_error, gains.tilt
+    )
     spin_up = plus(plus(spin_up, (0.0, 0.0, gains.yaw), interface.heading_error(axes, setpoint)), integral)
-    spin_up = plus(spin_up, interface.tilt_following(axes, interface.lift_derivative(setpoint, 2), setpoint))
+    spin_up = plus(
+        spin_up, interface.tilt_following(frame, axes, interface.lift_derivative(frame, setpoint, 2), setpoint)
+    )
     wanted_torque = plus(times(frame.inertia, spin_up), cross(rates, times(frame.inertia, rates)))
     wanted_torque = times(wanted_torque, (1 / frame.levers[0], 1 / frame.levers[1], 1 / frame.levers[2]))
 

@@ -68,10 +68,14 @@ def _fall_back(
 ) -> None:
     axes = axes_of(quaternion(sensed, state.ATTITUDE))
     dt = PERIOD if geometric.has_spun_up(frame, thrust) else 0.0
-    lift = geometric.wanted_lift(gains, memory, axes, sensed, setpoint, dt)
-    needed = interface.needed_rates(axes, setpoint)
+    lift = geometric.wanted_lift(frame, gains, memory, axes, sensed, setpoint, dt)
+    needed = interface.needed_rates(frame, axes, setpoint)
     rates = plus(needed, geometric.tilt_towards(axes, lift), gains.tilt)
-    rates = plus(rates, interface.tilt_following(axes, interface.lift_derivative(setpoint, 2), setpoint), gains.lead)
+    rates = plus(
+        rates,
+        interface.tilt_following(frame, axes, interface.lift_derivative(frame, setpoint, 2), setpoint),
+        gains.lead,
+    )
     roll, pitch, _ = plus(rates, minus(vector(sensed, state.RATES), needed), gains.give)
     thrust = geometric.led_thrust(frame, gains, thrust, axes, lift, setpoint)
     command[0] = reachable(0, max(frame.min_collective, thrust), frame.min_collective)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -14,11 +14,12 @@ from entropy_policies.references import MATCHED_STEPS, References, Tracker, best
 from entropy_sim import state
 from entropy_sim.errors import InputError
 from entropy_sim.faults import Fault
+from entropy_sim.quadrotor.airframe import Airframe, airframe
 from entropy_sim.quadrotor.constants import HOVER_POINT, PERIOD, REST_HEIGHT
 from entropy_sim.references import course
 from entropy_sim.references.course import Course, from_the_floor, resting_setpoint
 from entropy_sim.references.curves import hover
-from entropy_sim.references.feasibility import MIN_HEIGHT
+from entropy_sim.references.feasibility import MIN_HEIGHT, PLANNED
 from entropy_sim.references.files import describe_reference
 from entropy_sim.references.paths import path_reference
 from entropy_sim.references.reference import POSITION, SETPOINT_SIZE, VELOCITY, YAW, Reference
@@ -33,31 +34,38 @@ class Trajectories(References[Reference]):
 
     absolute: bool = False  # do not shift a polynomial file to the hover point
 
+    @cached_property
+    def frame(self) -> Airframe:
+        return airframe(self.constants)
+
     def load(self, name: str) -> Reference:
-        return course.load_reference(name, self.absolute)
+        return course.load_reference(name, self.absolute, self.frame)
 
     def plan(self, topic: str, poses: np.ndarray, target: np.ndarray) -> Reference:
         poses[poses[:, 2] <= 0, 2] = target[POSITION + 2]  # RViz draws its goals on the floor
         poses[np.isnan(poses[:, 3]), 3] = target[YAW]
-        return path_reference(topic, poses)
+        return path_reference(topic, poses, frame=self.frame)
 
     def duration(self, reference: Reference, faults: Sequence[Fault]) -> float:
-        return from_the_floor(reference).steps_with(faults) * PERIOD
+        return from_the_floor(reference, self.frame).steps_with(faults) * PERIOD
 
     def describe(self, name: str) -> Mapping[str, object] | None:
         from entropy_sim.tracks.files import DEFAULT_TRACK, is_ambiguous, is_track  # only `inspect` needs them
 
         if name in course.BUILT_IN:
-            return course.describe_built_in(name)
+            return course.describe_built_in(name, self.frame)
         if name == DEFAULT_TRACK or (is_track(Path(name)) and not is_ambiguous(Path(name))):
             return None
-        return describe_reference(name, self.absolute)
+        return describe_reference(name, self.absolute, self.frame)
 
     def points(self, reference: Reference) -> np.ndarray:
         return reference.setpoints[:, POSITION : POSITION + 3]
 
     def swept_points(self, reference: Reference) -> np.ndarray:
         return _swept_box(reference)
+
+    def braking_time(self, speed: float) -> float:
+        return float(_braking_time(speed))
 
     def fence(self, reference: Reference, sensed: np.ndarray, geofence: float, ceiling: float) -> Fence:
         return Fence.around(sensed, geofence or GEOFENCE, ceiling)
@@ -69,11 +77,16 @@ class Trajectories(References[Reference]):
         return None
 
 
+def _braking_time(speeds: float | np.ndarray) -> np.ndarray:
+    """The braking distance over the speed. It grows with the speed, from where the usual time no longer suffices."""
+    return BRAKING_TIME * np.maximum(1.0, speeds / PLANNED.speed)
+
+
 @lru_cache(1)
 def _swept_box(reference: Reference) -> np.ndarray:
     """Two corners round the reference's points, and those that the driver looks ahead to."""
     positions, velocities = (reference.setpoints[:, first : first + 3] for first in (POSITION, VELOCITY))
-    points = np.vstack([positions, positions + BRAKING_TIME * velocities])
+    points = np.vstack([positions, positions + _braking_time(np.linalg.norm(velocities, axis=1))[:, None] * velocities])
     return np.array([points.min(axis=0), points.max(axis=0)])
 
 
@@ -105,10 +118,10 @@ class TrajectoryTracker(Tracker[Reference]):
         return self.course.reference.at(max(0, self.row - self.course.approach_steps))
 
     def join(self, reference: Reference) -> None:
-        self.course, self.row = Course(self.course.at(self.row), reference), 0
+        self.course, self.row = Course(self.course.at(self.row), reference, self._control.frame), 0
 
     def seek(self, recorded: np.ndarray, times: np.ndarray) -> None:
-        self.course = from_the_floor(self.first)
+        self.course = from_the_floor(self.first, self._control.frame)
         line = np.array([self.course.at(step) for step in range(self.course.steps + 2 * MATCHED_STEPS)])
         self.row = best_match(line[:, POSITION : POSITION + 3], recorded[:, :3], times / PERIOD)
 
@@ -118,7 +131,7 @@ class TrajectoryTracker(Tracker[Reference]):
         self._control.landings.note_floor(states)
         start = resting_setpoint(position, yaw)
         try:
-            return Course(start, self.take_next() or self.first)
+            return Course(start, self.take_next() or self.first, self._control.frame)
         except InputError as error:
             self.refusal = str(error)
-            return Course(start, hover(tuple(position), yaw))
+            return Course(start, hover(tuple(position), yaw), self._control.frame)

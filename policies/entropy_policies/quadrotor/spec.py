@@ -24,13 +24,15 @@ from entropy_sim.robot_constants import Constants
 from entropy_sim.state import ODOMETRY
 
 
-def _clip_speeds(_: Constants) -> Callable[[Sequence[float]], np.ndarray]:
-    return lambda command: np.array([forces.reachable(speed) for speed in command])
+def _clip_speeds(constants: Constants) -> Callable[[Sequence[float]], np.ndarray]:
+    least = airframe(constants).min_speed
+    return lambda command: np.array([forces.reachable(speed, least) for speed in command])
 
 
 def _clip_thrust_and_rates(constants: Constants) -> Callable[[Sequence[float]], np.ndarray]:
-    scales = np.array([airframe(constants).power, 1, 1, 1])
-    return lambda command: scales * [rates_world.reachable(*part) for part in enumerate(command / scales)]
+    frame = airframe(constants)
+    scales, least = np.array([frame.power, 1, 1, 1]), frame.min_collective
+    return lambda command: scales * [rates_world.reachable(*part, least) for part in enumerate(command / scales)]
 
 
 _RECURRENT_TERMS = (

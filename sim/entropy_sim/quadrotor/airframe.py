@@ -31,6 +31,7 @@ class Airframe(NamedTuple):
     min_thrust: float  # of one running rotor
     min_speed: float
     min_collective: float  # the least thrust that a command by rates can ask for
+    stretch: float  # on the range of a policy's collective action, so that it reaches a strong robot's full thrust
     tilt_rate_pid: Pid
     yaw_rate_pid: Pid
 
@@ -45,7 +46,8 @@ def airframe(constants: Constants = STOCK) -> Airframe:
         raise BadConstant(f"{cause}; check mass, and max_thrust, which is that of one rotor", "mass")
     x, y, z = (values[f"inertia_{axis}"] / power for axis in "xyz")
     flat, upward = values["drag_xy"], values["drag_z"]
-    offset, idle = c.ROTOR_OFFSET * (values["arm"] / c.ARM), min(1.0, share / _STOCK_IDLE_SHARE) ** 2
+    offset, stretch = c.ROTOR_OFFSET * (values["arm"] / c.ARM), max(1.0, _STOCK_IDLE_SHARE / share)
+    idle = stretch**-2
     return Airframe(
         power=power,
         mass=mass / power,
@@ -58,6 +60,7 @@ def airframe(constants: Constants = STOCK) -> Airframe:
         min_thrust=idle * c.MIN_THRUST,
         min_speed=speed_for_thrust(idle * c.MIN_THRUST),
         min_collective=idle * c.LEAST_COLLECTIVE,
+        stretch=stretch,
         tilt_rate_pid=(values["rate_kp"], values["rate_ki"], values["rate_kd"], c.TILT_RATE_PID[3]),
         yaw_rate_pid=(values["yaw_rate_kp"], values["yaw_rate_ki"], values["yaw_rate_kd"], c.YAW_RATE_PID[3]),
     )

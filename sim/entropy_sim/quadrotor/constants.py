@@ -57,6 +57,7 @@ YAW_RATE_PID = (120.0, 16.7, 0.0, 166.7)
 YAW_PID = (6.0, 1.0, 0.35, 360.0)
 THRUST_PER_COUNT = MAX_THRUST / 65535  # of one rotor. Battery compensation makes it linear.
 LEAST_COLLECTIVE, MOST_COLLECTIVE = 4 * 10001 * THRUST_PER_COUNT, 4 * 60000 * THRUST_PER_COUNT  # that cflib can send
+MAX_RATES = (4.0, 4.0, 2.5)  # of roll, pitch and yaw, that a command may ask for
 
 HOVER_POINT = (0.0, 0.0, 1.0)
 VOLUME_HALF_WIDTH, VOLUME_HEIGHT = 10.0, 5.0

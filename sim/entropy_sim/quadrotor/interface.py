@@ -9,7 +9,7 @@ from entropy_sim import state
 from entropy_sim.kernels import Record, kernel
 from entropy_sim.quadrotor import constants as c
 from entropy_sim.quadrotor.airframe import Airframe
-from entropy_sim.quadrotor.forces import MAX_SPEED, MIN_SPEED, thrust_at
+from entropy_sim.quadrotor.forces import MAX_SPEED, thrust_at
 from entropy_sim.references import reference
 from entropy_sim.rotations import Axes, axes_of, quaternion, to_body, to_world
 from entropy_sim.task import Channel, TaskSpec, xyz
@@ -72,7 +72,6 @@ _INTEGRAL_KEPT = math.exp(-c.PERIOD / 2.0)
 _OBSERVER_SPEED = 5.0  # rad/s
 # The filter of the `rotors_*` terms. It is fixed, whatever the motors' lag, since policies are trained on its output.
 ROTOR_RESPONSE = 1 - math.exp(-c.PERIOD * 6.887)
-_DRAG_PER_MASS = (c.DRAG[0] / c.MASS, c.DRAG[1] / c.MASS, c.DRAG[2] / c.MASS)
 
 
 @kernel
@@ -82,30 +81,30 @@ def is_lifting(frame: Airframe, thrust: float) -> bool:
 
 
 @kernel
-def needed_lift(setpoint: np.ndarray) -> Vector:
+def needed_lift(frame: Airframe, setpoint: np.ndarray) -> Vector:
     """The thrust per mass that flies a setpoint against gravity and drag, in the world frame."""
-    drag = times(_DRAG_PER_MASS, vector(setpoint, reference.VELOCITY))
+    drag = times(frame.drag_per_mass, vector(setpoint, reference.VELOCITY))
     return plus(plus(vector(setpoint, reference.ACCELERATION), drag), (0.0, 0.0, c.GRAVITY))
 
 
 @kernel
-def tilt_following(axes: Axes, lift_change: Vector, setpoint: np.ndarray) -> Vector:
+def tilt_following(frame: Airframe, axes: Axes, lift_change: Vector, setpoint: np.ndarray) -> Vector:
     """The roll and pitch derivative that matches a derivative of the needed lift."""
-    x, y, _ = scaled(to_body(axes, lift_change), 1 / norm(needed_lift(setpoint)))
+    x, y, _ = scaled(to_body(axes, lift_change), 1 / norm(needed_lift(frame, setpoint)))
     return -y, x, 0.0
 
 
 @kernel
-def lift_derivative(setpoint: np.ndarray, order: int) -> Vector:
+def lift_derivative(frame: Airframe, setpoint: np.ndarray, order: int) -> Vector:
     """The first or second derivative of the needed lift."""
     column = reference.ACCELERATION + 3 * order
-    return plus(vector(setpoint, column), times(_DRAG_PER_MASS, vector(setpoint, column - 3)))
+    return plus(vector(setpoint, column), times(frame.drag_per_mass, vector(setpoint, column - 3)))
 
 
 @kernel
-def needed_rates(axes: Axes, setpoint: np.ndarray) -> Vector:
+def needed_rates(frame: Airframe, axes: Axes, setpoint: np.ndarray) -> Vector:
     """The body rates that fly a setpoint."""
-    roll, pitch, _ = tilt_following(axes, lift_derivative(setpoint, 1), setpoint)
+    roll, pitch, _ = tilt_following(frame, axes, lift_derivative(frame, setpoint, 1), setpoint)
     return roll, pitch, setpoint[reference.YAW_RATE]
 
 
@@ -130,7 +129,7 @@ def _extra_lift(frame: Airframe, memory: Record, axes: Axes, sensed: np.ndarray)
         surprise = climb - memory.climb
         memory.extra_lift = clamp(memory.extra_lift + _OBSERVER_SPEED**2 * c.PERIOD * surprise, -3.0, 3.0)
         climb = memory.climb + 2 * _OBSERVER_SPEED * c.PERIOD * surprise
-    acceleration = thrust / frame.mass * axes[2][2] - c.GRAVITY - _DRAG_PER_MASS[2] * climb + memory.extra_lift
+    acceleration = thrust / frame.mass * axes[2][2] - c.GRAVITY - frame.drag_per_mass[2] * climb + memory.extra_lift
     memory.climb, memory.started = climb + c.PERIOD * acceleration, True
     return memory.extra_lift
 
@@ -157,10 +156,10 @@ def observe(frame: Airframe, memory: Record, sensed: np.ndarray, setpoint: np.nd
     store(observation, 0, to_body(axes, shortened(error, _LARGEST_ERROR)))
     store(observation, 3, shortened(velocity_error, _LARGEST_VELOCITY_ERROR))
     store(observation, 6, to_body(axes, integral))
-    store(observation, 9, to_body(axes, needed_lift(setpoint)))
+    store(observation, 9, to_body(axes, needed_lift(frame, setpoint)))
     store(observation, 12, to_body(axes, vector(setpoint, reference.JERK)))
     store(observation, 15, to_body(axes, vector(setpoint, reference.SNAP)))
-    store(observation, 18, minus(needed_rates(axes, setpoint), vector(sensed, state.RATES)))
+    store(observation, 18, minus(needed_rates(frame, axes, setpoint), vector(sensed, state.RATES)))
     observation[21] = clamp(heading_error(axes, setpoint), -_LARGEST_HEADING_ERROR, _LARGEST_HEADING_ERROR)
     observation[22] = setpoint[reference.YAW_RATE]
     last_command = memory.command if memory.started else memory.rotors
@@ -182,11 +181,11 @@ def mix_action(frame: Airframe, action: np.ndarray, command: np.ndarray) -> None
     collective, roll, pitch, yaw = action
     roll, pitch = _MIX_RANGES[1] * clamp(roll, -1.0, 1.0), _MIX_RANGES[2] * clamp(pitch, -1.0, 1.0)
     highest = max(frame.hover_speed, MAX_SPEED - (abs(roll) + abs(pitch)) / 2)
-    base = min(frame.hover_speed + _MIX_RANGES[0] * clamp(collective, -1.0, 1.0), highest)
+    base = min(frame.hover_speed + frame.stretch * _MIX_RANGES[0] * clamp(collective, -1.0, 1.0), highest)
     yaw = _MIX_RANGES[3] * clamp(yaw, -1.0, 1.0)
     for rotor in range(4):
         speed = base + c.ROLL_SIGNS[rotor] * roll + c.PITCH_SIGNS[rotor] * pitch + c.YAW_SIGNS[rotor] * yaw
-        command[rotor] = clamp(speed, MIN_SPEED, MAX_SPEED)
+        command[rotor] = clamp(speed, frame.min_speed, MAX_SPEED)
 
 
 @kernel

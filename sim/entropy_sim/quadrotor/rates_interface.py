@@ -11,7 +11,7 @@ from entropy_sim.quadrotor import interface
 from entropy_sim.quadrotor.airframe import Airframe
 from entropy_sim.quadrotor.firmware import COMMANDS
 from entropy_sim.quadrotor.forces import speed_for
-from entropy_sim.quadrotor.rates_world import MAX_RATES, reachable
+from entropy_sim.quadrotor.rates_world import reachable
 from entropy_sim.rotations import axes_of, quaternion, to_body, to_world
 from entropy_sim.task import Channel, xyz
 from entropy_sim.terms import group_terms
@@ -58,9 +58,10 @@ _RATE_RESPONSES = tuple(1 - math.exp(-c.PERIOD / lag) for lag in (0.04, 0.04, 0.
 
 @kernel
 def scale_action(frame: Airframe, action: np.ndarray, command: np.ndarray) -> None:
-    command[0] = reachable(0, frame.mass * c.GRAVITY + _THRUST_RANGE * clamp(action[0], -1.0, 1.0))
+    thrust = frame.mass * c.GRAVITY + frame.stretch * _THRUST_RANGE * clamp(action[0], -1.0, 1.0)
+    command[0] = reachable(0, max(thrust, frame.min_collective), frame.min_collective)
     for axis in range(3):
-        command[1 + axis] = MAX_RATES[axis] * clamp(action[1 + axis], -1.0, 1.0)
+        command[1 + axis] = c.MAX_RATES[axis] * clamp(action[1 + axis], -1.0, 1.0)
 
 
 @kernel

@@ -7,13 +7,12 @@ from entropy_sim.quadrotor import constants as c
 from entropy_sim.quadrotor import firmware
 from entropy_sim.quadrotor.airframe import Airframe
 from entropy_sim.quadrotor.batched_world import BatchedWorld
+from entropy_sim.quadrotor.constants import MAX_RATES
 from entropy_sim.quadrotor.forces import ROBOT
 from entropy_sim.quadrotor.parameters import RATES_PARAMETERS
 from entropy_sim.quadrotor.world import QuadrotorWorld, begin_period
 from entropy_sim.vectors import clamp
 from entropy_sim.worlds.world import delayed, draw
-
-MAX_RATES = (4.0, 4.0, 2.5)
 
 
 class RatesWorld(QuadrotorWorld):

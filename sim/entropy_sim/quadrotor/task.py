@@ -43,7 +43,8 @@ class QuadrotorTask(RobotTask):
     costs = Cost("position_error", 3), Cost("velocity_error", 3), Cost("heading_error"), Cost("rate_error", 3, True)
 
     def _prepare(self, constants: Constants) -> None:
-        self.frame, self._laps = airframe(constants), random_laps(_LAPS, _LAPS_SEED)
+        self.frame = airframe(constants)
+        self._laps = random_laps(_LAPS, _LAPS_SEED, self.frame)
 
     def _start(self, which: np.ndarray) -> None:
         _start_all(self.frame, self._ranges, self._config, self._laps, self._batch, which)
@@ -56,21 +57,21 @@ class QuadrotorTask(RobotTask):
 
 
 @kernel
-def _errors(robot: Record, setpoint: np.ndarray) -> tuple[Vector, Vector, float, Vector]:
+def _errors(frame: Airframe, robot: Record, setpoint: np.ndarray) -> tuple[Vector, Vector, float, Vector]:
     """Of the position, the velocity, the heading and the rates."""
     axes = axes_of(quaternion(robot.attitude))
     return (
         minus(vector(setpoint, reference.POSITION), vector(robot.position)),
         minus(vector(setpoint, reference.VELOCITY), vector(robot.velocity)),
         interface.heading_error(axes, setpoint),
-        minus(interface.needed_rates(axes, setpoint), vector(robot.rates)),
+        minus(interface.needed_rates(frame, axes, setpoint), vector(robot.rates)),
     )
 
 
 @kernel
-def reward(weights: Record, robot: Record, setpoint: np.ndarray) -> float:
+def reward(frame: Airframe, weights: Record, robot: Record, setpoint: np.ndarray) -> float:
     """1 on the reference, falling towards 0 away from it. One half rewards millimetres, the other decimetres."""
-    position, velocity, heading, rates = _errors(robot, setpoint)
+    position, velocity, heading, rates = _errors(frame, robot, setpoint)
     cost = weights.position_error * norm(position) + weights.velocity_error * norm(velocity)
     cost += weights.heading_error * abs(heading) + weights.rate_error * dot(rates, rates)
     return 0.5 / (1 + cost) + 0.5 / (1 + cost / 8)
@@ -82,13 +83,13 @@ def _start(frame: Airframe, ranges: Record, start: Record, robot: Record, memory
     scale = uniform(robot, 0.0, 1.0) ** 2  # mostly small, which is where precision is learned
     half_yaw = 0.5 * (setpoint[reference.YAW] + scale * uniform(robot, -start.heading_rad, start.heading_rad))
     level = (math.cos(half_yaw), 0.0, 0.0, math.sin(half_yaw))
-    lift = to_body(axes_of(level), interface.needed_lift(setpoint))
+    lift = to_body(axes_of(level), interface.needed_lift(frame, setpoint))
     tilt = (-lift[1] / c.GRAVITY, lift[0] / c.GRAVITY, 0.0)
     position, velocity = vector(setpoint, reference.POSITION), vector(setpoint, reference.VELOCITY)
     store(robot.attitude, 0, turned(level, plus(tilt, normal_vector(robot, start.attitude_rad * scale))))
     store(robot.position, 0, plus(position, normal_vector(robot, start.position_m * scale)))
     store(robot.velocity, 0, plus(velocity, normal_vector(robot, start.velocity_mps * scale)))
-    rates = interface.needed_rates(axes_of(level), setpoint)
+    rates = interface.needed_rates(frame, axes_of(level), setpoint)
     store(robot.rates, 0, plus(rates, normal_vector(robot, start.rates_radps * scale)))
     speed = speed_for(robot.mass * norm(lift) / 4) * (1 + scale * uniform(robot, -0.2, 0.1))
     hold_rotors(robot, speed)
@@ -138,8 +139,8 @@ def _score_all(
         robot, episode = robots[index], episodes[index]
         setpoint = episode.setpoint
         interface.observe(frame, memories[index], states[index], setpoint, terms[index])
-        rewards[index] = reward(config[0].rewards, robot, setpoint)
-        position, velocity, heading, rates = _errors(robot, setpoint)
+        rewards[index] = reward(frame, config[0].rewards, robot, setpoint)
+        position, velocity, heading, rates = _errors(frame, robot, setpoint)
         store(errors[index], 0, position + velocity + (heading,) + rates)
         lost = norm(position) > limits.tracking_error_m
         terminated[index] = robot.crashed or lost or axes_of(quaternion(robot.attitude))[2][2] < least_up

@@ -2,12 +2,19 @@
 
 import math
 from collections.abc import Callable
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 
+from entropy_sim.quadrotor.airframe import CRAZYFLIE, Airframe
 from entropy_sim.quadrotor.constants import HOVER_POINT, PERIOD
-from entropy_sim.references.feasibility import require_feasible, within_motion_limits
+from entropy_sim.references.feasibility import (
+    PLANNED,
+    planning_limits,
+    require_feasible,
+    within_motion_limits,
+    within_volume,
+)
 from entropy_sim.references.reference import Curve, Reference, sample
 
 _RANDOM_LAP = 10.0  # seconds
@@ -38,20 +45,20 @@ def hover(point: tuple[float, float, float] = HOVER_POINT, yaw: float = 0.0, dur
     return Reference.from_curve("hover", still, duration, loop_from=0)
 
 
-def figure_eight(width: float = 2.0, lap: float = 7.0) -> Reference:
+def figure_eight(width: float = 2.0, lap: float = 7.0, frame: Airframe = CRAZYFLIE) -> Reference:
     """A level figure of eight about the hover point, `width` metres long, flown in `lap` seconds."""
     amplitudes = np.zeros((2, 4), complex)
     amplitudes[0, 0], amplitudes[1, 1] = -0.5j * width, -0.25j * width
     curve = harmonic_curve(np.array([*HOVER_POINT, 0.0]), amplitudes, lap)
-    return require_feasible(Reference.from_curve("figure-eight", curve, lap, loop_from=0))
+    return require_feasible(Reference.from_curve("figure-eight", curve, lap, loop_from=0), frame)
 
 
 BUILT_IN: dict[str, Callable[[], Reference]] = {"figure-eight": figure_eight, "hover": hover}
 
 
-@cache
-def random_laps(count: int, seed: int) -> np.ndarray:
-    """Setpoints [lap, row, column] of closed random curves, from still to as fast as is feasible."""
+@lru_cache(8)
+def random_laps(count: int, seed: int, frame: Airframe = CRAZYFLIE) -> np.ndarray:
+    """Setpoints [lap, row, column] of closed random curves, from still to the robot's planning limits."""
     rng = np.random.default_rng(seed)
     shape = (count, _RANDOM_HARMONICS, 4)
     harmonic = np.arange(1, _RANDOM_HARMONICS + 1)[:, None]
@@ -64,7 +71,11 @@ def random_laps(count: int, seed: int) -> np.ndarray:
     def laps(times: np.ndarray) -> np.ndarray:
         return sample(harmonic_curve(centres[:, None], amplitudes, _RANDOM_LAP), times)
 
-    while not (feasible := within_motion_limits(laps(times[::10])).all(axis=1)).all():
+    def fit(setpoints: np.ndarray) -> np.ndarray:
+        return (within_motion_limits(setpoints, frame) & within_volume(setpoints)).all(axis=1)
+
+    amplitudes[..., :2] *= planning_limits(frame).speed / PLANNED.speed
+    while not (feasible := fit(laps(times[::10]))).all():
         amplitudes[~feasible] *= 0.8
     amplitudes *= np.sqrt(rng.random((count, 1, 1)))
     return laps(times)

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from entropy_sim.errors import InputError
+from entropy_sim.quadrotor.airframe import CRAZYFLIE, Airframe
 from entropy_sim.quadrotor.constants import HOVER_POINT
 from entropy_sim.references.feasibility import require_feasible
 from entropy_sim.references.paths import smooth_path, unwrap_yaw
@@ -41,22 +42,23 @@ class _Reading:
     problem: str | None = None  # why it cannot be flown, where its setpoints would not show that
 
 
-def read_reference(source: str | Path, absolute: bool = False) -> Reference:
+def read_reference(source: str | Path, absolute: bool = False, frame: Airframe = CRAZYFLIE) -> Reference:
     """Read a reference, and refuse it if the quadrotor cannot fly it.
 
     Args:
         source: FILE, or FILE#ID for one drone's waypoints.
         absolute: Keep the coordinates of polynomials, which are otherwise moved to start at the hover point.
+        frame: The robot.
     """
-    return _require_flyable(_read(source, absolute))
+    return _require_flyable(_read(source, absolute, frame), frame)
 
 
-def describe_reference(source: str | Path, absolute: bool = False) -> dict[str, object]:
+def describe_reference(source: str | Path, absolute: bool = False, frame: Airframe = CRAZYFLIE) -> dict[str, object]:
     """Describe a file for `inspect`. One that can be read but not flown is described too, with the reason."""
-    reading = _read(source, absolute)
+    reading = _read(source, absolute, frame)
     reason = None
     try:
-        _require_flyable(reading)
+        _require_flyable(reading, frame)
     except InputError as error:
         reason = str(error)
     reference = reading.reference
@@ -73,13 +75,13 @@ def describe_reference(source: str | Path, absolute: bool = False) -> dict[str, 
     }
 
 
-def _require_flyable(reading: _Reading) -> Reference:
+def _require_flyable(reading: _Reading, frame: Airframe) -> Reference:
     if reading.problem:
         raise InputError(reading.problem)
-    return require_feasible(reading.reference)
+    return require_feasible(reading.reference, frame)
 
 
-def _read(source: str | Path, absolute: bool) -> _Reading:
+def _read(source: str | Path, absolute: bool, frame: Airframe) -> _Reading:
     name = str(source)
     path, mark, drone = name.rpartition("#")
     if not (mark and drone.isdecimal()) or os.path.exists(name):  # noqa: PTH110  (Path.exists can raise)
@@ -101,7 +103,7 @@ def _read(source: str | Path, absolute: bool) -> _Reading:
     elif "t" in table.names:
         reading = _read_timed_points(name, table)
     else:
-        reading = _read_points(name, table)
+        reading = _read_points(name, table, frame)
     if unknown:
         logger.warning("%s: ignoring the columns %s", path, ", ".join(unknown))
     return reading
@@ -203,10 +205,10 @@ def _read_waypoints(name: str, table: Table, drone: str) -> _Reading:
     )
 
 
-def _read_points(name: str, table: Table) -> _Reading:
+def _read_points(name: str, table: Table, frame: Airframe) -> _Reading:
     if "id" in table.names and 1 < len(np.unique(_column(table, "id"))) < len(table.rows):
         raise table.error("has the waypoints of several drones, and needs a column t with their arrival times")
-    return _Reading("points", smooth_path(name, _points(table)))
+    return _Reading("points", smooth_path(name, _points(table), frame=frame))
 
 
 def _read_timed_points(name: str, table: Table) -> _Reading:

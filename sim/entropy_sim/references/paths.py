@@ -12,6 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from entropy_sim.errors import InputError
+from entropy_sim.quadrotor.airframe import CRAZYFLIE, Airframe
 from entropy_sim.quadrotor.constants import PERIOD, VOLUME_HALF_WIDTH, VOLUME_HEIGHT
 from entropy_sim.references import feasibility
 from entropy_sim.references.reference import ACCELERATION, MAX_DURATION, YAW, Reference, sample
@@ -20,8 +21,7 @@ MAX_POINTS = 100_000
 MAX_DEVIATION = 0.05
 DEFAULT_SPEED = 1.0
 
-_TOP_SPEED = 0.99 * feasibility.MAX_SPEED
-_TOP_YAW_RATE = 0.8 * feasibility.MAX_YAW_RATE
+_TOP_YAW_RATE = 0.8 * feasibility.PLANNED.yaw_rate
 _END_SPEED = 0.3
 _ACCELERATION = 1.5
 _CELL_LENGTH = 0.02  # of a stretch flown at one speed
@@ -36,26 +36,29 @@ _ACCEPT_MARGIN, _SLOW_MARGIN = 1.05, 1.15
 _MAX_ROUNDS = 40
 
 
-def path_reference(name: str, points: np.ndarray, speed: float = DEFAULT_SPEED) -> Reference:
+def path_reference(
+    name: str, points: np.ndarray, speed: float = DEFAULT_SPEED, frame: Airframe = CRAZYFLIE
+) -> Reference:
     """A smooth reference from rest to rest, within MAX_DEVIATION of a polyline. An infeasible one is refused.
 
     Args:
         name: What messages call it.
         points: Rows of x, y, z (m) and yaw (rad).
         speed: The highest speed, m/s.
+        frame: The robot.
     """
     points = _checked(name, points, speed)
     _require_inside(name, points)  # first, as smoothing the way to a distant point would hold up the caller
-    return feasibility.require_feasible(_smoothed(name, points, speed))
+    return feasibility.require_feasible(_smoothed(name, points, speed, frame), frame)
 
 
-def smooth_path(name: str, points: np.ndarray, speed: float = DEFAULT_SPEED) -> Reference:
+def smooth_path(name: str, points: np.ndarray, speed: float = DEFAULT_SPEED, frame: Airframe = CRAZYFLIE) -> Reference:
     """As `path_reference`, but also for a path that leaves the flight volume."""
-    return _smoothed(name, _checked(name, points, speed), speed)
+    return _smoothed(name, _checked(name, points, speed), speed, frame)
 
 
-def _smoothed(name: str, points: np.ndarray, speed: float) -> Reference:
-    speed = min(speed, _TOP_SPEED)
+def _smoothed(name: str, points: np.ndarray, speed: float, frame: Airframe) -> Reference:
+    speed = min(speed, 0.99 * feasibility.planning_limits(frame).speed)
     # Progress is the time a point would be reached if nothing slowed the flight; pace is its rate, up to 1.
     with np.errstate(over="ignore"):
         legs = np.diff(points, axis=0)
@@ -84,9 +87,9 @@ def _smoothed(name: str, points: np.ndarray, speed: float) -> Reference:
         checked_times = np.append(times, point_times)
         misses = np.vstack([setpoints[:, :3] - due[:, :3], passed - points[:, :3]])
         deviation = np.linalg.norm(misses, axis=1)
-        if not _violations(setpoints, deviation, _ACCEPT_MARGIN).any():
+        if not _violations(setpoints, deviation, _ACCEPT_MARGIN, frame).any():
             return Reference(name, _spline_setpoints(averages, _PERIODS_PER_STEP))
-        violation_times = np.sort(checked_times[_violations(setpoints, deviation, _SLOW_MARGIN)])
+        violation_times = np.sort(checked_times[_violations(setpoints, deviation, _SLOW_MARGIN, frame)])
         before_cell = np.searchsorted(violation_times, edge_times[:-1] - _SLOWING_REACH)
         pace[np.searchsorted(violation_times, edge_times[1:] + _SLOWING_REACH) > before_cell] *= _SLOWING
     raise InputError(f"{name}: not feasible: no smooth flight stays within {MAX_DEVIATION:g} m of it")
@@ -163,10 +166,10 @@ def _spline_weights(per_step: int, order: int) -> np.ndarray:
     return powers @ signs / (math.factorial(_DEGREE - order) * _STEP**order)
 
 
-def _violations(setpoints: np.ndarray, deviation: np.ndarray, margin: float) -> np.ndarray:
+def _violations(setpoints: np.ndarray, deviation: np.ndarray, margin: float, frame: Airframe) -> np.ndarray:
     """Which checks fail with this margin. The first deviations belong to the setpoints, the rest to the points."""
     harder = setpoints.copy()
     harder[:, ACCELERATION:YAW] *= margin
     violated = deviation * margin > MAX_DEVIATION
-    violated[: len(setpoints)] |= ~feasibility.within_motion_limits(harder)
+    violated[: len(setpoints)] |= ~feasibility.within_motion_limits(harder, frame)
     return violated
