@@ -4,18 +4,20 @@ import logging
 import math
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from entropy_sim.errors import InputError
 from entropy_sim.tables import Table, read_table
-from entropy_sim.tracks.curves import lap_points
+from entropy_sim.tracks.curves import circuit_points, lap_points
 from entropy_sim.tracks.paths import SAME_POINT, track_through, without_jitter
 from entropy_sim.tracks.track import CURVATURE, SPEED, Track
 
 logger = logging.getLogger(__name__)
 
-DEFAULT_TRACK = "lap"
+DEFAULT_TRACK, DEFAULT_CIRCUIT = "lap", "circuit"
+BUILT_IN = {DEFAULT_TRACK: lap_points, DEFAULT_CIRCUIT: circuit_points}
 _RACE_LINE = ("s", "x", "y", "psi", "kappa", "speed", "ax")
 _WIDTHS = ("w_tr_right", "w_tr_left")
 _ALIASES = {"vx": "speed", "v": "speed", "velocity": "speed", "width_right": _WIDTHS[0], "width_left": _WIDTHS[1]}
@@ -28,15 +30,28 @@ _LARGEST_GUESSED = 20.0  # m/s or m, in a column without a name
 _WIDTH_RATIO = 2.0  # between two columns without names. Beyond it they may be a height and a speed
 
 
+class Line(NamedTuple):
+    """A track as its source gives it."""
+
+    points: np.ndarray
+    closed: bool
+    speeds: np.ndarray | None = None
+    widths: np.ndarray | None = None  # to the right and left
+
+
 def load_track(source: str | Path, speed_scale: float = 1.0) -> Track:
     """Load a track, smoothed and slowed to what the car can drive.
 
     Args:
-        source: "lap" for the built-in circuit, or a file of a centre line, a race line or waypoints.
+        source: "lap" or "circuit", which are built in, or a file of a centre line, a race line or waypoints.
         speed_scale: A factor on its speeds.
     """
-    if source == DEFAULT_TRACK:
-        return track_through(DEFAULT_TRACK, lap_points(), closed=True, speed_scale=speed_scale)
+    return track_through(str(source), *read_line(source), speed_scale)
+
+
+def read_line(source: str | Path) -> Line:
+    if source in BUILT_IN:
+        return Line(BUILT_IN[str(source)](), closed=True)
     bare = read_table(source)
     table = _named(bare)
     points = np.column_stack([table.column(axis, "m") for axis in "xy"])
@@ -49,18 +64,16 @@ def load_track(source: str | Path, speed_scale: float = 1.0) -> Track:
     if any(side in table.names for side in _WIDTHS):
         widths = np.column_stack([table.column(side, "m") for side in _WIDTHS])
         table.require(widths.min(axis=1) > 0, "a width must be above 0")
-    closed = _is_closed(points[without_jitter(points)])
-    track = track_through(str(source), points, closed, speeds, widths, speed_scale)
     if not bare.names and bare.width in (3, 4):
         logger.warning("%s: has no header; reading its columns as %s", source, ",".join(table.names))
     if unknown := [name for name in table.names if name and name not in (*_RACE_LINE, *_WIDTHS, *_DERIVED)]:
         logger.warning("%s: ignoring the columns %s", source, ", ".join(unknown))
-    return track
+    return Line(points, _is_closed(points[without_jitter(points)]), speeds, widths)
 
 
 def require_named(source: str | Path) -> None:
     """Refuse a file whose speeds or widths would be guessed. A wrong guess could drive a real car too fast."""
-    if source != DEFAULT_TRACK and not (table := read_table(source)).names and table.width in (3, 4):
+    if source not in BUILT_IN and not (table := read_table(source)).names and table.width in (3, 4):
         names = ",".join(_named(table).names)
         raise table.error(f"on hardware its columns need names; add a header, or give it as {source}#{names}")
 
@@ -90,7 +103,7 @@ def describe_track(source: str | Path) -> dict[str, object]:
     return {
         "kind": "reference",
         "format": "track",
-        "columns": [] if source == DEFAULT_TRACK else list(_named(read_table(source)).names),
+        "columns": [] if source in BUILT_IN else list(_named(read_table(source)).names),
         "length_m": track.length,
         "duration_s": track.duration,
         "closed": track.closed,

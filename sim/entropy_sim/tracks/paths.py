@@ -46,8 +46,8 @@ def track_through(
     if not 0.05 <= speed_scale <= MAX_SPEED_SCALE:
         raise InputError(f"the speed scale must be from 0.05 to {MAX_SPEED_SCALE:g}, not {speed_scale}")
     _require_near(name, points)
-    kept = _distinct(points, closed)
-    distances = _distances(points[kept])
+    kept = distinct(points, closed)
+    distances = distances_along(points[kept])
     if not MIN_LENGTH <= distances[-1] <= MAX_LENGTH:
         limits = f"from {MIN_LENGTH:g} m to {MAX_LENGTH / 1000:g} km"
         raise InputError(f"{name}: is {distances[-1]:.3g} m long, and a track may be {limits}")
@@ -89,7 +89,7 @@ def without_jitter(points: np.ndarray) -> list[int]:
     return kept
 
 
-def _distinct(points: np.ndarray, closed: bool) -> list[int]:
+def distinct(points: np.ndarray, closed: bool) -> list[int]:
     """Indices of the points without repeats or jitter, and back to the first if the line is closed."""
     listed, steady = points.tolist(), without_jitter(points)
     kept = steady[:1]
@@ -101,8 +101,17 @@ def _distinct(points: np.ndarray, closed: bool) -> list[int]:
     return [*kept, steady[0]] if closed else kept
 
 
-def _distances(points: np.ndarray) -> np.ndarray:
+def distances_along(points: np.ndarray) -> np.ndarray:
     return np.append(0, np.hypot(*np.diff(points, axis=0).T).cumsum())
+
+
+def even_rows(points: np.ndarray, closed: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Rows along a spline through the points, ends included. Also the distance to each row, and to each point."""
+    lengths = distances_along(points) + 1e-9 * np.arange(len(points))  # rising, even where the line doubles back
+    even = np.linspace(0, lengths[-1], max(3, round(lengths[-1] / SPACING)) + 1)
+    spline = _spline(lengths, points, closed)
+    yaws = np.unwrap(np.arctan2(*spline(even, 1).T[::-1]))
+    return rows_of(spline(even), yaws, np.gradient(yaws, even[1]), 0), even, lengths
 
 
 def _steerable_rows(
@@ -114,11 +123,8 @@ def _steerable_rows(
     for smoothing in _SMOOTHINGS:
         if (shifts := np.hypot(*(smooth - line).T)).max() > MAX_SHIFT:
             break
-        lengths = _distances(smooth) + 1e-9 * np.arange(len(smooth))  # rising, even where the line doubles back
-        even = np.linspace(0, lengths[-1], max(3, round(lengths[-1] / SPACING)) + 1)
-        spline = _spline(lengths, smooth, closed)
-        yaws = np.unwrap(np.arctan2(*spline(even, 1).T[::-1]))
-        curvatures = np.gradient(yaws, even[1])
+        rows, even, lengths = even_rows(smooth, closed)
+        curvatures = rows[:, CURVATURE]
         changes = np.gradient(curvatures, even[1])
         excess = np.maximum(np.abs(curvatures) / speeds.MOST_CURVATURE, np.abs(changes) / _MOST_CURVATURE_CHANGE)
         if excess.max() <= 1:
@@ -128,7 +134,7 @@ def _steerable_rows(
                     "%s: cutting the bend near (%.2f, %.2f) by %.2f m, to steer it", name, x, y, shifts.max()
                 )
             count = len(even) - closed
-            return rows_of(spline(even), yaws, curvatures, 0)[:count], np.interp(even, lengths, places)[:count]
+            return rows[:count], np.interp(even, lengths, places)[:count]
         worst = line[np.searchsorted(lengths, even[excess.argmax()])]
         too_sharp = np.zeros(len(line))
         too_sharp[np.searchsorted(lengths, even[excess > 1])] = 1

@@ -93,3 +93,11 @@ def advanced(rows: np.ndarray, progress: float, x: float, y: float) -> float:
         return progress
     ahead, _ = offset(rows, progress, x, y)
     return max(0.0, progress + clamp(ahead / SPACING, -_LONGEST_ADVANCE, _LONGEST_ADVANCE))
+
+
+@kernel
+def projected(rows: np.ndarray, progress: float, x: float, y: float) -> float:
+    """As `advanced`, by a Newton step: it is accurate far from the line too, and goes on past an open track's end."""
+    ahead, left = offset(rows, progress, x, y)
+    ahead /= max(0.3, 1 - left * value_at(rows, progress, CURVATURE))
+    return max(0.0, progress + clamp(ahead / SPACING, -_LONGEST_ADVANCE, _LONGEST_ADVANCE))
