@@ -21,6 +21,7 @@ class Condition(NamedTuple):
     group: str = SCORED  # any other is reported apart, and is not in the geometric mean
     lost: float = 0.0  # the chance that a command is lost, and the last one held
     episodes: Callable | None = None  # takes the place of the robot's `episodes`, for another start or reference
+    fields: Mapping[str, float] = {}  # values in the robots' records from the start, for what no fault changes
 
 
 class Envelope(NamedTuple):
@@ -63,20 +64,23 @@ def run_conditions(robot, open_control, conditions, reference, seed, count, copi
         episodes = make_episodes(control, reference, [fault for each in faults for fault in each])
         episodes.faults = ()  # they have set its length; each is injected into its own robots alone
         meter = _Roughness(control.commands.shape)
-        alter, on_time = _injector(robot, faults, count), _on_time(chosen, episodes.steps, seed, count, copies)
+        alter, on_time = _injector(robot, chosen, faults, count), _on_time(chosen, episodes.steps, seed, count, copies)
         result = rollout(robot, episodes, world, seed, alter=alter, on_time=on_time, on_step=meter.add)
         parts = (np.split(values, len(chosen)) for values in (result.errors, result.failed, meter.rms()))
         found.update(zip(indices, zip(*parts, strict=True), strict=True))
     return Outcomes(*map(np.array, zip(*(found[index] for index in range(len(conditions))), strict=True)))
 
 
-def _injector(robot, faults, count):
+def _injector(robot, conditions, faults, count):
     """An `alter` that repeats the first `count` robots through the batch, and gives each block of it its faults."""
     blocks = []
 
     def alter(robots, time):
         if time == 0:
             robots.reshape(-1, count)[1:] = robots[:count]
+            for block, condition in zip(robots.reshape(len(faults), -1), conditions, strict=True):
+                for name, value in condition.fields.items():
+                    block[name] = value
             changes = [fault_changes(robot.parameters, each, robot.period) for each in faults]
             blocks[:] = map(Changes, robots.reshape(len(faults), -1), changes)
         for block in blocks:

@@ -1,82 +1,98 @@
-"""Tune pure pursuit's gains on random lines, in the batched world.
+"""Tune pure pursuit's gains by CMA-ES, on tracks and cars that nothing is reported on.
 
-There are two results. The precise gains are tuned for sound cars at the lines' full speed, and are the baseline for a
-policy. The fallback's are tuned on taking over from the shipped policy, at its monitor's alarm after a fault.
+python benchmarks/tune_pursuit.py precise     # the baseline for a policy: the least error over the envelope
+python benchmarks/tune_pursuit.py fallback    # taking over from the shipped policy, at its alarm after a fault
+python benchmarks/tune_pursuit.py racing      # the same at racing speed
 """
 
+import sys
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
-from scipy.optimize import minimize
+from cma_es import search
+from conditions import SCORED, Condition, run_conditions
+from envelope_vehicle import envelope
 
 import entropy_ctrl as ec
 from entropy_policies.vehicle.control import Control
-from entropy_policies.vehicle.pursuit import Gains
-from entropy_policies.vehicle.spec import VEHICLE
-from entropy_sim.tracks.curves import random_lines
-from entropy_sim.tracks.track import rows_along
-from entropy_sim.vehicle.batched_world import BatchedWorld
-from entropy_training.calibration.rollouts import random_rollout
+from entropy_policies.vehicle.pursuit import FALLBACK, PRECISE, RACING, Gains
+from entropy_policies.vehicle.spec import VEHICLE, VEHICLE_RACE
+from entropy_sim.tracks.circuits import load_circuit
+from entropy_sim.tracks.files import load_track
 
-SEED = 2000
-STEPS = 500
-FAULTS = {
-    "friction=0.42": 96,
-    "friction=0.55": 64,
-    "latency=0.18": 32,
-    "steering=0.35": 32,
-    "push=1.8": 32,
-    "noise=12": 16,
-}
-ONSET, RESCUE_STEPS = 2.5, 320
-POLICY = ec.load_policy("vehicle-ppo")
-RUN_IN = rows_along((-1, 0, 0), np.zeros(10), 1.0)  # behind each start, so that noise cannot reach the line before
-LINES = np.array([np.concatenate([RUN_IN, line]) for line in random_lines(48, SEED)])
-LOST = 1.1
+SEED, POPULATION = 100, 16
+LOST = 1.1  # m, the error of a car that has failed
+FAULTS = ("friction=0.42", "friction=0.55", "latency=0.2", "steering=0.35", "push=2.5", "noise=12")
+ONSETS = (2.5, 3.5, 5.0, 7.0)
 
 
-def errors(gains):
-    """Each car's RMSE, on a line of its own. They all start at the origin."""
-    count, rows = len(LINES), LINES.reshape(-1, LINES.shape[-1])
-    world, control = BatchedWorld(count, SEED), Control(None, count, gains=gains)
-    control.memories["progress"] = LINES.shape[1] * np.arange(count) + len(RUN_IN)
-    states, lateral = world.reset(), np.zeros((STEPS, count))
-    for step in range(STEPS):
-        states = world.step(control.step(states, rows))
-        lateral[step] = control.memories["lateral_error"]
-    lost = np.maximum.accumulate(np.abs(lateral), axis=0) > LOST
-    return np.sqrt((np.where(lost, LOST, lateral) ** 2).mean(axis=0))
+def scores(robot, open_control, conditions, track, seed, gains, attribute="gains"):
+    """Errors and failures [condition, candidate], for one car."""
+
+    def with_gains(count):
+        control = open_control(count)
+        getattr(control, attribute).reshape(len(conditions), -1)[:] = gains
+        return control
+
+    return run_conditions(robot, with_gains, conditions, track, seed, 1, len(gains))[:2]
 
 
-def precise_cost(gains):
-    return errors(gains).mean()
+def precise_costs(gains, seed):
+    """The geometric mean of the errors, on each track in turn."""
+    conditions, tracks = envelope("vehicle", tuning=True)[:2]
+    conditions, track = [each for each in conditions if each.group == SCORED], tracks[seed % len(tracks)]
+    errors, failed = scores(VEHICLE, lambda count: Control(None, count), conditions, track, seed, gains)
+    return np.exp(np.log(np.where(failed, 10 * LOST, errors)).mean(axis=0))
 
 
-def fallback_cost(gains):
-    """The mean of each car's largest error. One that is lost counts double."""
-    robot, costs = replace(VEHICLE, control=partial(Control, gains=gains)), []
-    for number, (fault, count) in enumerate(FAULTS.items()):
-        result, episodes = random_rollout(
-            robot, POLICY, count, [SEED, number], [f"{fault}@{ONSET}"], RESCUE_STEPS, monitored=True, record=["signals"]
-        )
-        column = episodes.control.monitor.names.index("tracking_error_m")
-        costs += np.where(result.failed, 2 * LOST, result.trajectories["signals"][:, :, column].max(axis=0)).tolist()
-    return np.mean(costs)
+def fallback_costs(gains, seed):
+    """The mean error. The policy's own error before the alarm is small."""
+    policy, track = ec.load_policy("vehicle"), load_track("circuit", 1.2)
+    conditions = [Condition("", f"{fault}@{onset + seed % 8}") for fault in FAULTS for onset in ONSETS]
+    errors, failed = scores(VEHICLE, lambda count: Control(policy, count), conditions, track, seed, gains)
+    return np.where(failed, LOST, errors).mean(axis=0)
 
 
-def tune(cost, start, evaluations):
-    best = np.log(start)
-    for size in (0.7, 0.3):  # Nelder-Mead stalls, and a fresh simplex moves it on
-        options = {"maxfev": evaluations, "initial_simplex": np.vstack([best, best + size * np.eye(len(best))])}
-        best = minimize(lambda logs: cost(Gains(*np.exp(logs))), best, method="Nelder-Mead", options=options).x
-    return Gains(*(float(f"{gain:.3g}") for gain in np.exp(best)))
+def racing_costs(gains, seed):
+    """The share of cars that leave the track, when an alarm comes at any place on it."""
+    conditions, policy = (
+        [Condition("", f"friction={grip}") for grip in (0.7, 0.85, 1, 1) * 8],
+        ec.load_policy("vehicle-race"),
+    )
+    alarms = np.random.default_rng(seed).integers(50, 600, len(conditions)).repeat(len(gains))
+
+    class Alarmed(VEHICLE_RACE.episodes):
+        def reference(self, step):
+            self.control.monitor.hands_back, self.control.monitor.watches["wait"] = False, 2**40
+            self.control.monitor.fallback |= alarms == step
+            return super().reference(step)
+
+        def before_motion(self, step):
+            super().before_motion(step)
+            self.over = step > alarms.max() + 150
+
+        def finish(self, rollout):
+            pass  # no lap is to be finished
+
+    robot = replace(VEHICLE_RACE, episodes=Alarmed)
+    opened = lambda count: robot.open_control(policy, count)  # noqa: E731
+    return scores(robot, opened, conditions, load_circuit("circuit"), seed, gains, "racing_gains")[1].mean(axis=0)
+
+
+def gains_of(logs):
+    gains = Gains(*(float(f"{gain:.3g}") for gain in np.exp(logs)))
+    return gains._replace(least_braking=min(gains.least_braking, 1.0))
 
 
 if __name__ == "__main__":
-    for name, cost, start, evaluations in [
-        ("precise", precise_cost, (0.4, 0.1, 0.02, 1.0, 0.01), 200),
-        ("fallback", fallback_cost, (0.2, 0.15, 0.06, 1.7, 0.03, 0.1, 0.3, 3.0, 0.4), 80),
-    ]:
-        gains = tune(cost, start, evaluations)
-        print(name, gains, f"{100 * cost(gains):.2f} cm", flush=True)
+    costs, start, generations = {
+        "precise": (precise_costs, PRECISE, 50),
+        "fallback": (fallback_costs, FALLBACK, 16),
+        "racing": (racing_costs, RACING, 16),
+    }[sys.argv[1]]
+
+    def of_logs(candidates, generation):
+        return costs([gains_of(logs) for logs in candidates], SEED + generation)
+
+    for mean, cost in search(of_logs, np.log(start), 0.4, POPULATION, generations, SEED):
+        print(f"{cost:.4f}", tuple(gains_of(mean)), flush=True)

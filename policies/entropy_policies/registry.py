@@ -20,6 +20,7 @@ _BUILT_IN = {
     "quadrotor": "entropy_policies.quadrotor.spec:QUADROTOR",
     "quadrotor-rates": "entropy_policies.quadrotor.spec:QUADROTOR_RATES",
     "vehicle": "entropy_policies.vehicle.spec:VEHICLE",
+    "vehicle-race": "entropy_policies.vehicle.spec:VEHICLE_RACE",
     "opencat": "entropy_policies.opencat.spec:OPENCAT",
 }
 ROBOTS = Table(

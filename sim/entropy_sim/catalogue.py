@@ -29,6 +29,9 @@ _OURS = {
     "vehicle": Entry(
         "an F1TENTH car follows a track, by steering angle and speed at 50 Hz", "entropy_sim.vehicle.task:VehicleTask"
     ),
+    "vehicle-race": Entry(
+        "an F1TENTH car races between a track's edges, on its own line", "entropy_sim.vehicle.race_task:RaceTask"
+    ),
     "opencat": Entry(
         "a Bittle on stock firmware walks as cmd_vel asks, at 25 Hz", "entropy_sim.opencat.task:OpenCatTask"
     ),

@@ -10,6 +10,7 @@ from entropy_sim.terms import TaskConfig
 CONSTANTS: dict[str, Constants] = {
     "quadrotor": {"motor_lag": 1 / 6.887},
     "quadrotor-rates": {"motor_lag": 1 / 6.887},
+    "vehicle": {"steering_lag": 0.03},
 }
 
 _FLIGHT = TaskConfig(
@@ -21,6 +22,13 @@ TERMS = {
     "quadrotor": _FLIGHT,
     "quadrotor-rates": _FLIGHT,
     "vehicle": TaskConfig(
+        rewards={
+            "lateral_error": 25.0,
+            "speed_error": 3.0,
+            "yaw_rate_error": 0.5,
+            "steering_gap": 5.0,
+            "speed_change": 0.0,
+        },
         terminations={"tracking_error_m": 0.8, "time_limit_s": 5.0},
         start={"lateral_m": 0.15, "heading_rad": 0.3, "curvature_radpm": 0.1, "standing_share": 0.15},
     ),

@@ -1,6 +1,7 @@
 """The control step for any number of cars on one track: actor, monitor and fallback."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -33,6 +34,7 @@ _SLIP_FLOOR = 1.0  # m/s, below which the direction of travel is mostly noise
 class Control(ControlStep[np.ndarray]):
     """Without a policy, pure pursuit drives alone, with its precise gains and at the track's full speed."""
 
+    task, limits = interface.SPEC, LIMITS
     stages = Stages(stops={"tracking_error_m": Limits(high=0.4, patience=3)}, easing=2)
 
     def __init__(
@@ -40,14 +42,15 @@ class Control(ControlStep[np.ndarray]):
         policy: Policy | None,
         count: int = 1,
         monitored: bool = True,
-        gains: Gains | None = None,
+        gains: Gains | Sequence[Gains] | None = None,
         constants: Constants = STOCK,
         robot: TaskAndLimits | None = None,
     ) -> None:
-        super().__init__(policy, interface.SPEC, LIMITS, count, monitored, constants, robot)
+        super().__init__(policy, self.task, self.limits, count, monitored, constants, robot)
         self.car = chassis(self.constants)
         self.memories = np.zeros(count, interface.MEMORY)
-        self._gains = np.array([gains or (FALLBACK if policy else PRECISE)], GAINS)
+        self.gains = np.empty(count, GAINS)  # each car's own, for tuning
+        self.gains[:] = gains or (FALLBACK if policy else PRECISE)
 
     def reset(self, speeds: float | np.ndarray = 0.0) -> None:
         """Begin a new episode at row 0 of a track, at these speeds (m/s)."""
@@ -56,7 +59,7 @@ class Control(ControlStep[np.ndarray]):
         super().reset()
 
     def replay(self, states: np.ndarray, reference: np.ndarray, commands: np.ndarray, fallback: bool) -> None:
-        self._gains[0] = FALLBACK if fallback else PRECISE  # the fallback eases the ramp of speed in a slide
+        self.gains[:] = FALLBACK if fallback else PRECISE  # the fallback eases the ramp of speed in a slide
         super().replay(states, reference, commands, fallback)
         if fallback:
             self.memories["integral"] = 0.0
@@ -65,17 +68,17 @@ class Control(ControlStep[np.ndarray]):
         return np.where(commands[:, 1:] >= 0, nearest_actions(self.car, self.memories, commands), np.nan)
 
     def _observe(self, states: np.ndarray, rows: np.ndarray) -> None:
-        _observe_all(self.car, self.memories, states, rows, self.monitor.watches, self.terms)
+        observe_all(self.car, self.memories, states, rows, self.monitor.watches, self.terms)
 
     def _watch(self, states: np.ndarray, rows: np.ndarray, state_age: float, invalid: int) -> None:
         _watch_all(self.memories, states, self.actions, state_age, invalid, self.monitor.signals)
 
     def _command(self, states: np.ndarray, rows: np.ndarray) -> None:
-        _command_all(self.car, self._gains, self.memories, self._arrays, states, rows)
+        _command_all(self.car, self.gains, self.memories, self._arrays, states, rows)
 
 
 @kernel
-def _observe_all(
+def observe_all(
     car: Chassis,
     memories: np.ndarray,
     states: np.ndarray,
@@ -114,7 +117,7 @@ def _command_all(
         if watches[robot].fallback:
             memory.integral = 0.0  # these errors are not the policy's
         if pursuing[robot]:
-            pursue(car, gains[0], memory, states[robot], rows, command)
+            pursue(car, gains[robot], memory, states[robot], rows, command)
         else:
             interface.apply_action(car, memory, actions[robot], command)
         ease(watches[robot], last_commands[robot], command)

@@ -2,7 +2,10 @@
 
 from entropy_policies.hyperparameters import with_defaults
 
+_BPTT = {"steps": 1_800_000, "decay_steps": 1_800_000, "rollout": 48, "jacobian_every": 4, "smoothness": 0.3}
+_RACE_BPTT = {"steps": 6_000_000, "decay_steps": 6_000_000}
 _IMITATION = {"chunk": 16, "failure_steps": 50, "failure_rise": 7.0, "failure_weight": 0.3}
 
 # Pure pursuit weaves enough to trip the monitor, and so would a policy that imitated it.
-HYPERPARAMETERS = with_defaults("vehicle", {"imitation": _IMITATION | {"demonstrator": "vehicle-ppo"}})
+HYPERPARAMETERS = with_defaults("vehicle", {"bptt": _BPTT, "imitation": _IMITATION | {"demonstrator": "vehicle-ppo"}})
+RACE_HYPERPARAMETERS = with_defaults("vehicle-race", {"bptt": _RACE_BPTT})

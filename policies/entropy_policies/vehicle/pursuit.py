@@ -1,4 +1,7 @@
-"""The classical controller: pure pursuit (Coulter, 1992), with a look-ahead and a gain that grow with speed."""
+"""The classical controller: pure pursuit (Coulter, 1992), with a look-ahead and a gain that grow with speed.
+
+It steers from where the car will be once its steering has responded.
+"""
 
 import math
 from typing import NamedTuple
@@ -30,34 +33,48 @@ class Gains(NamedTuple):
     slide_steering: float = 0.0  # rad into the bend, for each rad by which the rear slides out
     slide_release: float = 0.0  # the share of its braking that it gives up, for each rad of that slide
     least_braking: float = 1.0  # the share that it always keeps
+    prediction: float = 0.0  # s by which it looks ahead for the delay and the lag of the steering
+    command_share: float = 0.0  # of the predicted turning, that comes from recent commands and not the yaw rate
 
 
 GAINS = np.dtype([(name, float) for name in Gains._fields])
 # Both come from benchmarks/tune_pursuit.py.
 FALLBACK = Gains(0.213, 0.297, 0.0614, 1.69, 0.0366, 0.0959, 0.251, 2.03, 0.56)
-# For accuracy alone, on nominal cars at the track's full speed: the baseline that a policy is scored against.
-PRECISE = Gains(0.00469, 0.171, 0.0143, 2.84, 0.0212)
+# For accuracy alone, over the envelope at the track's full speed: the baseline that a policy is scored against.
+PRECISE = Gains(0.112, 0.0341, 0.0207, 2.05, 0.0384, 0.0157, 0.34, 0.662, 0.359, 0.0916, 0.258)
+RACING = FALLBACK
+
+
+@kernel
+def steer(
+    car: Chassis, gains: Record, progress: float, recent: float, sensed: np.ndarray, rows: np.ndarray
+) -> tuple[float, float]:
+    """The steering along the arc to a point ahead on the line, and the rear's slide (rad). `recent` was commanded."""
+    speed, sideways, yaw_rate = abs(sensed[state.VELOCITY]), sensed[state.VELOCITY + 1], sensed[state.RATES + 2]
+    turn = gains.prediction * (yaw_rate + gains.command_share * (speed * recent / car.wheelbase - yaw_rate))
+    moved_ahead, moved_left = gains.prediction * speed, gains.prediction * (sideways + speed * turn / 2)
+    reach = gains.reach + speed * (gains.reach_by_speed + speed * gains.reach_by_speed_squared)
+    aim = progress + min((moved_ahead + reach) / SPACING, SIGHT - 1)
+    cosine, sine = heading(sensed, state.ATTITUDE)
+    x, y = value_at(rows, aim, X) - sensed[state.POSITION], value_at(rows, aim, Y) - sensed[state.POSITION + 1]
+    ahead, left = rotated(x, y, cosine, -sine)
+    ahead, left = rotated(ahead - moved_ahead, left - moved_left, math.cos(turn), -math.sin(turn))
+    ahead += car.rear  # the arc is that of the rear axle
+    curvature = 2 * left / (ahead * ahead + left * left + 1e-6)
+    steering = (gains.gain + gains.gain_by_speed_squared * speed * speed) * math.atan(car.wheelbase * curvature)
+    slide = (sideways - car.rear * yaw_rate) / max(speed, _SLIDE_FLOOR)
+    steering += gains.yaw_damping * (speed * curvature - yaw_rate) - gains.slide_steering * slide
+    return clamp(steering, -car.max_steering_right, car.max_steering), slide
 
 
 @kernel
 def pursue(
     car: Chassis, gains: Record, memory: Record, sensed: np.ndarray, rows: np.ndarray, command: np.ndarray
 ) -> None:
-    """Steer along the arc from the car to a point ahead on the line."""
-    speed = abs(sensed[state.VELOCITY])
-    reach = gains.reach + speed * (gains.reach_by_speed + speed * gains.reach_by_speed_squared)
-    aim = memory.progress + min(reach / SPACING, SIGHT - 1)
-    cosine, sine = heading(sensed, state.ATTITUDE)
-    x, y = value_at(rows, aim, X) - sensed[state.POSITION], value_at(rows, aim, Y) - sensed[state.POSITION + 1]
-    ahead, left = rotated(x, y, cosine, -sine)
-    ahead += car.rear  # the arc is that of the rear axle
-    curvature = 2 * left / (ahead * ahead + left * left + 1e-6)
-    steering = (gains.gain + gains.gain_by_speed_squared * speed * speed) * math.atan(car.wheelbase * curvature)
-    yaw_rate = sensed[state.RATES + 2]
-    slide = (sensed[state.VELOCITY + 1] - car.rear * yaw_rate) / max(speed, _SLIDE_FLOOR)
-    steering += gains.yaw_damping * (speed * curvature - yaw_rate) - gains.slide_steering * slide
+    """Steer along the line, at the speed of the ramp."""
+    command[0], slide = steer(car, gains, memory.progress, memory.steering, sensed, rows)
     # Braking takes grip and load from the rear tyres, and so turns a slide into a spin.
     released = min(0.0, memory.acceleration) * min(1 - gains.least_braking, gains.slide_release * abs(slide))
     memory.acceleration -= released
     memory.speed -= PERIOD * released
-    command[0], command[1] = clamp(steering, -car.max_steering_right, car.max_steering), speed_command(memory)
+    command[1] = speed_command(memory)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +15,15 @@ from entropy_sim import state
 from entropy_sim.errors import InputError
 from entropy_sim.faults import Fault
 from entropy_sim.tracks.approach import TURNING_RADIUS, Approach, approach
-from entropy_sim.tracks.files import DEFAULT_TRACK, describe_track, is_ambiguous, is_track, load_track, require_named
+from entropy_sim.tracks.files import (
+    BUILT_IN,
+    DEFAULT_TRACK,
+    describe_track,
+    is_ambiguous,
+    is_track,
+    load_track,
+    require_named,
+)
 from entropy_sim.tracks.paths import goal_track, path_track
 from entropy_sim.tracks.speeds import MOST_BRAKING, SLOWEST
 from entropy_sim.tracks.track import COS, CURVATURE, LEFT, RIGHT, SIN, SPEED, Track, X, Y, advanced, offset, value_at
@@ -55,7 +63,7 @@ class Tracks(References[Track | None]):
         return max([_RUN_UP + track.duration, *(fault.last_change + AFTER_FAULT for fault in faults)])
 
     def describe(self, name: str) -> Mapping[str, object] | None:
-        ours = name == DEFAULT_TRACK or is_track(Path(name)) or is_ambiguous(Path(name))
+        ours = name in BUILT_IN or is_track(Path(name)) or is_ambiguous(Path(name))
         return describe_track(name) if ours else None
 
     def check_for_hardware(self, name: str) -> None:
@@ -214,7 +222,7 @@ class TrackTracker(Tracker[Track | None]):
             return track
         rows = track.rows.copy()
         np.minimum(rows[:, SPEED], self.top_speed, out=rows[:, SPEED])
-        return Track(track.name, rows, track.closed)
+        return replace(track, rows=rows)
 
     def _move_on(self, periods: int) -> None:
         """Catch up with the car over any states that were lost, and leave an approach that has ended."""

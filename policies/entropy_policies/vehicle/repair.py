@@ -63,6 +63,8 @@ class NearTrackTask(VehicleTask):
     Most of the task's own lines are faster than a usual track, and a damaged car would learn little by failing on them.
     """
 
+    full_speed_grip = 0.0
+
     def __init__(self, track: Track, count: int, seed: int, **options: Any) -> None:
         super().__init__(count, seed, **options)
         self._lines = lines = self._lines.copy()

@@ -1,17 +1,22 @@
 """The F1TENTH car, commanded by steering angle and speed."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from entropy_policies.heads import SURPRISE
+from entropy_policies.repair import RepairSpec
 from entropy_policies.spec import Actuators, CalibrationSpec, GoalRegion, RobotSpec
+from entropy_policies.vehicle import race_control
 from entropy_policies.vehicle.braking import Braking, EmergencyStop
 from entropy_policies.vehicle.control import LIMITS, Control
 from entropy_policies.vehicle.episodes import RandomTracks, TrackEpisodes
-from entropy_policies.vehicle.hyperparameters import HYPERPARAMETERS
+from entropy_policies.vehicle.hyperparameters import HYPERPARAMETERS, RACE_HYPERPARAMETERS
 from entropy_policies.vehicle.imitation import PursuitTask
 from entropy_policies.vehicle.logs import LOGS
+from entropy_policies.vehicle.race_episodes import RaceEpisodes, RandomRaces
+from entropy_policies.vehicle.race_references import Circuits, RaceTracker
 from entropy_policies.vehicle.references import Tracks, TrackTracker
 from entropy_policies.vehicle.repair import REPAIR
 from entropy_sim.robot_constants import Constants
@@ -20,6 +25,7 @@ from entropy_sim.vehicle import constants as c
 from entropy_sim.vehicle.chassis import chassis
 from entropy_sim.vehicle.interface import SPEC
 from entropy_sim.vehicle.parameters import PARAMETERS
+from entropy_sim.vehicle.race_task import RaceTask
 from entropy_sim.vehicle.task import WORLDS, VehicleTask
 
 
@@ -46,6 +52,10 @@ VEHICLE = RobotSpec(
     crash="it spun out",
     urdf=c.URDF,
     hyperparameters=HYPERPARAMETERS,
+    recurrent_terms=(
+        *(term for term in SPEC.terms if term not in ("error_integral", "steering_error")),
+        *("steering_command", "speed_command", "steady_steering"),
+    ),
     demonstrator=PursuitTask,
     replayable=True,
     logs=LOGS,
@@ -61,5 +71,27 @@ VEHICLE = RobotSpec(
         faults=("friction=0.6", "latency=0.1", "push=1.5"),
         onset=4.0,
         exceedances=3,
+    ),
+)
+VEHICLE_RACE = replace(
+    VEHICLE,
+    task=RaceTask.spec,
+    make_task=RaceTask,
+    references=Circuits,
+    control=race_control.RaceControl,
+    limits=race_control.LIMITS,
+    tracker=RaceTracker,
+    episodes=RaceEpisodes,
+    hyperparameters=RACE_HYPERPARAMETERS,
+    recurrent_terms=(),
+    demonstrator=None,
+    replayable=False,
+    repair=RepairSpec(standard_faults=REPAIR.standard_faults),
+    calibration=VEHICLE.calibration._replace(
+        episodes=RandomRaces,
+        goal=GoalRegion({"offset": 0.5, "lateral_speed": 2.0}, dwell=5),
+        signals=(SURPRISE, "yaw_rate_error_radps"),
+        predicted=("lateral_speed", "yaw_rate_error", "speed"),
+        faults=("friction=0.45", "latency=0.2", "push=2.5"),
     ),
 )

@@ -28,6 +28,7 @@ class Chassis(NamedTuple):
     height: float  # of the centre of mass, for the load's transfer
     max_steering: float  # to the left
     max_steering_right: float
+    steering_lag: float
 
 
 def chassis(constants: Constants = STOCK) -> Chassis:
@@ -39,7 +40,8 @@ def chassis(constants: Constants = STOCK) -> Chassis:
         cause = f"with that wheelbase, a bend of {1 / _LEAST_CURVATURE:.1f} m radius takes a {name} of {needed:.2f} rad"
         raise BadConstant(f"{cause}, and it is {min(lock, right):.2f}", name)
     size, inertia = wheelbase / c.WHEELBASE, (values["inertia_x"], values["inertia_y"], values["inertia_z"])
-    return Chassis(values["mass"], inertia, c.FRONT * size, c.REAR * size, wheelbase, c.REST_HEIGHT * size, lock, right)
+    lengths = c.FRONT * size, c.REAR * size, wheelbase, c.REST_HEIGHT * size
+    return Chassis(values["mass"], inertia, *lengths, lock, right, values["steering_lag"])
 
 
 def curvature_limits(car: Chassis) -> tuple[float, float]:

@@ -20,6 +20,8 @@ ROBOT = np.dtype(
         ("targets", float, 2),  # the angle and speed being commanded now, after the delay
         ("steering_lag", float),
         ("speed_lag", float),
+        ("speed_gain", float),  # the speed that it settles at, over its command
+        ("braking", float),  # the speed loop's gain when it slows the car, over that when it speeds it up
         ("friction", float),
         ("stiffness", float, 2),  # front, rear
         ("trim", float),
@@ -68,7 +70,9 @@ def steer_and_push(car: Record, robot: Record) -> tuple[float, float, float]:
     forward, left = rotated(robot.velocity[0], robot.velocity[1], cosine, -sine)
 
     # The speed loop was set up for the nominal mass. All wheels drive and brake, each by its share of the load.
-    drive = car.mass * clamp((robot.targets[1] - forward) / robot.speed_lag, -c.MAX_ACCELERATION, c.MAX_ACCELERATION)
+    gap = robot.speed_gain * robot.targets[1] - forward
+    gap *= robot.braking if gap * forward < 0 else 1.0
+    drive = car.mass * clamp(gap / robot.speed_lag, -c.MAX_ACCELERATION, c.MAX_ACCELERATION)
     grip = robot.friction * robot.mass * c.GRAVITY
     traction = clamp(drive / grip, -_MOST_TRACTION, _MOST_TRACTION)
     front_grip = grip * (car.rear - traction * robot.friction * car.height) / car.wheelbase

@@ -40,7 +40,14 @@ SPEC = TaskSpec(
     actions=(Channel("steering"), Channel("speed")),
     action_space=Box(-1, 1, (2,), np.float32),
     period=c.PERIOD,
-    extras=(Channel("lateral_speed", "m/s"), Channel("yaw_rate", "rad/s"), Channel("steering_angle", "rad")),
+    extras=(
+        Channel("lateral_speed", "m/s"),
+        Channel("yaw_rate", "rad/s"),
+        Channel("steering_angle", "rad"),
+        Channel("steering_command"),
+        Channel("speed_command", "m/s"),
+        Channel("steady_steering"),
+    ),
 )
 
 MEMORY = np.dtype(
@@ -48,10 +55,12 @@ MEMORY = np.dtype(
         # From one step to the next.
         ("progress", float),
         ("integral", float),
-        ("steering", float),  # the servo's angle, estimated from past commands
+        ("steering", float),  # the recent steering commands, filtered as by a fast servo
+        ("command", float, 2),  # the last
         ("speed", float),  # what the car should have now: the track's, reached by a ramp
         # Of this step alone.
         ("acceleration", float),
+        ("speed_change", float),  # of the command
         ("at_pace", bool),  # whether the ramp has met the track's speed
         ("lateral_error", float),
         ("heading_error", float),
@@ -64,7 +73,7 @@ MEMORY = np.dtype(
 # Errors are clipped, so that a policy far from its line acts as it did in training.
 _LARGEST_ERROR, _NEAR_ERROR, _LARGEST_HEADING_ERROR = 0.4, 0.05, 0.6
 _INTEGRAL_KEPT = math.exp(-c.PERIOD / 1.5)
-_SERVO_RESPONSE = 1 - math.exp(-c.PERIOD / c.STEERING_LAG)
+_SERVO_RESPONSE = 1 - math.exp(-c.PERIOD / 0.03)  # policies are trained with it, so it does not follow the car's lag
 _GRIP = c.FRICTION * c.GRAVITY
 _UNDERSTEER = (1 / c.FRONT_STIFFNESS - 1 / c.REAR_STIFFNESS) / _GRIP  # rad per m/s^2
 _SPEED_RANGE = 0.3  # m/s, at an action of 1
@@ -146,6 +155,9 @@ def observe(
         observation[14 + index] = speed * speed * (ahead - curvature)
     if len(observation) > 19:
         observation[19], observation[20], observation[21] = left, yaw_rate, memory.steering
+        observation[22] = (memory.command[0] - memory.steady_steering) / _steering_range(car, speed)
+        observation[23] = clamp(memory.command[1] - speed_command(memory), -1.0, 1.0)
+        observation[24] = memory.steady_steering / _steering_range(car, speed)
 
 
 @kernel
@@ -165,5 +177,7 @@ def apply_action(car: Chassis, memory: Record, action: np.ndarray, command: np.n
 
 @kernel
 def remember_command(memory: Record, command: np.ndarray) -> None:
-    """Estimate the servo's angle at the time the next command will begin to act. A base does not report it."""
+    """A base does not report its servo's angle, so past commands stand in for it."""
+    memory.speed_change = command[1] - memory.command[1]
+    memory.command[0], memory.command[1] = command[0], command[1]
     memory.steering += servo_step(command[0] - memory.steering, _SERVO_RESPONSE, c.PERIOD)

@@ -13,7 +13,8 @@ class NominalCar:
         self._car, self._robots, self._owed = car, np.zeros(1, ROBOT), 0.0
         robot = self._robots[0]
         robot["mass"], robot["inertia"], robot["attitude"] = car.mass, car.inertia, (1, 0, 0, 0)
-        robot["steering_lag"], robot["speed_lag"] = c.STEERING_LAG, c.SPEED_LAG
+        robot["steering_lag"], robot["speed_lag"] = car.steering_lag, c.SPEED_LAG
+        robot["speed_gain"] = robot["braking"] = 1
         robot["friction"], robot["stiffness"], robot["linkage"] = c.FRICTION, (c.FRONT_STIFFNESS, c.REAR_STIFFNESS), 1
         self.advance(0.0, 0.0, 0.0)  # loads the kernel, which must not wait until it is needed
 

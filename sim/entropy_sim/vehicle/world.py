@@ -21,11 +21,11 @@ ORIGIN = (0.0, 0.0, 0.0)
 
 
 class VehicleWorld(World):
-    """Cars start at rest at `start`, and take a steering angle and a speed."""
+    """Cars start at rest at `start`, which is one pose or a row for each. They take a steering angle and a speed."""
 
     record, parameters, period, sigmas = ROBOT, PARAMETERS, c.PERIOD, c.SIGMAS
 
-    def __init__(self, count: int, seed: int, faults: Sequence[Fault] = (), start: Pose = ORIGIN) -> None:
+    def __init__(self, count: int, seed: int, faults: Sequence[Fault] = (), start: Pose | np.ndarray = ORIGIN) -> None:
         super().__init__(count, seed, faults)
         self.start = start
 
@@ -34,7 +34,7 @@ class VehicleWorld(World):
         self.car = chassis(constants)
 
     def reset(self) -> np.ndarray:
-        _renew_all(self.ranges, self.robots, *map(float, self.start))
+        _renew_all(self.ranges, self.robots, np.full((len(self.robots), 3), self.start, float))
         self._sense()
         return self.states
 
@@ -55,7 +55,7 @@ def renew(ranges: Record, robot: Record, x: float, y: float, yaw: float) -> None
     robot.trim = draw(robot, ranges.trim)
     store(robot.position, 0, (x, y, c.REST_HEIGHT))
     store(robot.attitude, 0, (math.cos(yaw / 2), 0.0, 0.0, math.sin(yaw / 2)))
-    robot.delay = robot.linkage = 1.0
+    robot.delay = robot.linkage = robot.speed_gain = robot.braking = 1.0
     begin_episode(robot)
     hold(robot, 0.0, 0.0)
 
@@ -92,6 +92,6 @@ def _begin_period(car: Chassis, robots: np.ndarray, commands: np.ndarray) -> Non
 
 
 @kernel
-def _renew_all(ranges: Record, robots: np.ndarray, x: float, y: float, yaw: float) -> None:
+def _renew_all(ranges: Record, robots: np.ndarray, poses: np.ndarray) -> None:
     for index in range(len(robots)):
-        renew(ranges, robots[index], x, y, yaw)
+        renew(ranges, robots[index], poses[index, 0], poses[index, 1], poses[index, 2])

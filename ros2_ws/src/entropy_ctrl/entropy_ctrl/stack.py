@@ -63,7 +63,7 @@ def resolve(options: StackOptions) -> tuple[StackOptions, "Policy | None"]:
         metadata = policy.metadata
         if metadata.task in ROBOTS and robot_spec(metadata.task).body == body:
             robot, constants = metadata.task, constants or as_text(metadata.constants)
-    else:
+    elif robot not in DRIVERS[options.driver].robots:
         robot = next((name for name in DRIVERS[options.driver].robots if robot_spec(name).body == body), robot)
     options = options.model_copy(update={"robot": robot, "reference": options.chosen_reference, "constants": constants})
     require_driver_fit(options)

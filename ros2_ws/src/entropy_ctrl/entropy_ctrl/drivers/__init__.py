@@ -40,7 +40,9 @@ _OURS = {  # the first is the default
         requires=(("cflib", "for a Crazyflie, install the `crazyflie` extra"),),
     ),
     # A base may be Gazebo's, which publishes /clock.
-    "base": Entry("entropy_ctrl.drivers.base.link:BaseLink", ("vehicle",), simulation_options=("use_sim_time",)),
+    "base": Entry(
+        "entropy_ctrl.drivers.base.link:BaseLink", ("vehicle", "vehicle-race"), simulation_options=("use_sim_time",)
+    ),
 }
 
 
