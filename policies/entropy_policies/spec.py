@@ -22,6 +22,7 @@ from entropy_sim.parameters import Parameters
 from entropy_sim.robot_constants import STOCK, Constants
 from entropy_sim.state import StateLayout
 from entropy_sim.task import Task, TaskSpec
+from entropy_sim.terms import TaskConfig
 from entropy_sim.variation import DEFAULT_RANGES
 from entropy_sim.worlds.world import World, Worlds, open_world
 
@@ -118,7 +119,7 @@ class RobotSpec:
         logs: How logs that others recorded are turned into its commands, and checked.
         repair: How `improve` and `compare` identify, fine-tune and gate it.
         hyperparameters: Default settings, by family of learners.
-        recurrent_terms: The observation terms for an actor that learns its own memory, if not the task's default ones.
+        recurrent_config: How its task differs for an actor that learns its own memory, which needs no observers.
     """
 
     task: TaskSpec
@@ -144,7 +145,7 @@ class RobotSpec:
     logs: LogSpec = field(default_factory=LogSpec)
     repair: RepairSpec = field(default_factory=RepairSpec)
     hyperparameters: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
-    recurrent_terms: tuple[str, ...] = ()
+    recurrent_config: TaskConfig = field(default_factory=TaskConfig)
 
     def __post_init__(self) -> None:
         """Refuse parts that name what the others do not have."""

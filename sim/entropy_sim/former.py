@@ -14,8 +14,10 @@ CONSTANTS: dict[str, Constants] = {
 }
 
 _FLIGHT = TaskConfig(
+    rewards={"overturn": 0.0},
     terminations={"tracking_error_m": 0.8, "tilt_rad": math.pi / 2, "time_limit_s": 4.0},
-    start={"position_m": 0.12, "velocity_mps": 0.6, "attitude_rad": 0.2, "rates_radps": 1.0, "heading_rad": 1.0},
+    start={"position_m": 0.12, "velocity_mps": 0.6, "attitude_rad": 0.2, "rates_radps": 1.0, "heading_rad": 1.0}
+    | {"floor_share": 0.0, "thrown_share": 0.0},
 )
 # The terms whose defaults may have changed since, and for each later term the value that turns it off.
 TERMS = {

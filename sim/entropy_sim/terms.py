@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from numbers import Real
 from typing import TYPE_CHECKING
@@ -58,10 +58,13 @@ class TaskConfig:
         """This config with the changes of a variant. A name that it lacks is refused."""
         for section, kind in _NUMERIC.items():
             require_terms(task, kind, getattr(variant, section), getattr(self, section))
-        merged = {name: {**getattr(self, name), **getattr(variant, name)} for name in (*_NUMERIC, "randomization")}
-        if not variant.inherit_randomization:
-            merged["randomization"] = dict(variant.randomization)
-        return TaskConfig(observations=variant.observations or self.observations, inherit_randomization=False, **merged)
+        return replace(variant.over(self), inherit_randomization=False)
+
+    def over(self, base: "TaskConfig") -> "TaskConfig":
+        """This config, with that of `base` for whatever it leaves out."""
+        sections = (*_NUMERIC, "randomization") if self.inherit_randomization else _NUMERIC
+        merged = {name: {**getattr(base, name), **getattr(self, name)} for name in sections}
+        return replace(self, observations=self.observations or base.observations, **merged)
 
     def as_record(self) -> "Record":
         """The numbers as one record, for kernels to read as `config.rewards.NAME` and so on."""

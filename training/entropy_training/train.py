@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
 from statistics import fmean
@@ -32,6 +32,7 @@ from entropy_training.export import export_policy
 from entropy_training.gym_object import EnvSource, identify_env
 from entropy_training.gym_task import checked_env_kwargs, task_name
 from entropy_training.json_file import Json
+from entropy_training.learners.defaults import default_learner
 from entropy_training.learners.imitation.imitator import Imitator
 from entropy_training.learners.learner import Learner
 from entropy_training.learners.settings import Settings
@@ -80,7 +81,7 @@ def train(
     Args:
         task: A task's name, a Gymnasium id, a `gymnasium.Env`, or a function that makes one. With `num_envs=1` an
             object is stepped itself, and otherwise copied. It is never closed. Give it again to resume.
-        algo: The learner. The default is `ppo`, or `efp` with demonstrations.
+        algo: The learner. The default is `bptt` for the quadrotor and the car, `efp` with demonstrations, and else `ppo`.
         seed: Seeds the learner and every episode. The default is 0.
         steps: Environment steps in all, a resumed run's included, rounded up to a whole rollout.
         out: The run folder. The default is a new one under `runs`.
@@ -196,11 +197,12 @@ def stored_settings(folder: Path, config: runs.RunConfig) -> Settings:
 def _new_config(given: Json, changes: Json, folder: Path | None) -> tuple[runs.RunConfig, Settings]:
     if folder is not None:
         runs.require_unused(folder)
-    given = {"algo": "efp" if given.keys() & {"demos", "failures"} else "ppo", "seed": 0, "device": "cpu"} | given
+    algo = "efp" if given.keys() & {"demos", "failures"} else default_learner(given["task"])
+    given = {"algo": algo, "seed": 0, "device": "cpu"} | given
     require_seed(given["seed"])
-    kind, variant = learner_class(given["algo"]), given.get("task_config", TaskConfig())
-    if kind.recurrent and given["task"] in ROBOTS and not variant.observations:
-        given["task_config"] = replace(variant, observations=robot_spec(given["task"]).recurrent_terms)
+    kind = learner_class(given["algo"])
+    if kind.recurrent and given["task"] in ROBOTS:
+        given["task_config"] = given.get("task_config", TaskConfig()).over(robot_spec(given["task"]).recurrent_config)
     settings = kind.settings_class.for_task(given["task"], changes)
     return runs.RunConfig(**given, settings=settings.model_dump(mode="json")), settings
 

@@ -9,7 +9,7 @@ import numpy as np
 from entropy_policies.heads import SURPRISE
 from entropy_policies.quadrotor.control import LIMITS, Control, Descent
 from entropy_policies.quadrotor.episodes import RandomTrajectories, TrajectoryEpisodes
-from entropy_policies.quadrotor.hyperparameters import BY_MOTORS, BY_RATES
+from entropy_policies.quadrotor.hyperparameters import BY_MOTORS, BY_RATES, recurrent_config
 from entropy_policies.quadrotor.imitation import GeometricTask
 from entropy_policies.quadrotor.logs import LOGS, RATES_LOGS
 from entropy_policies.quadrotor.rates_control import RatesControl
@@ -35,11 +35,6 @@ def _clip_thrust_and_rates(constants: Constants) -> Callable[[Sequence[float]], 
     return lambda command: scales * [rates_world.reachable(*part, least) for part in enumerate(command / scales)]
 
 
-_RECURRENT_TERMS = (
-    *(f"{scale}{error}_error" for scale in ("", "near_") for error in ("position", "velocity")),
-    *(f"reference_{part}" for part in ("lift", "jerk", "snap", "yaw_rate")),
-    *("far_velocity_error", "rate_error", "heading_error", "projected_gravity", "command_collective"),
-)
 QUADROTOR = RobotSpec(
     task=interface.SPEC,
     make_task=task.QuadrotorTask,
@@ -57,7 +52,7 @@ QUADROTOR = RobotSpec(
     crash="it hit the floor or left the flight volume",
     urdf=URDF,
     hyperparameters=BY_MOTORS,
-    recurrent_terms=(*_RECURRENT_TERMS, "command_roll", "command_pitch", "command_yaw"),
+    recurrent_config=recurrent_config("command_roll", "command_pitch", "command_yaw"),
     demonstrator=GeometricTask,
     replayable=True,
     logs=LOGS,
@@ -84,7 +79,7 @@ QUADROTOR_RATES = replace(
     control=RatesControl,
     demonstrator=None,
     hyperparameters=BY_RATES,
-    recurrent_terms=(*_RECURRENT_TERMS, "rate_command"),
+    recurrent_config=recurrent_config("rate_command"),
     controlled_stop=partial(Descent, RatesControl),
     logs=RATES_LOGS,
     repair=RATES_REPAIR,

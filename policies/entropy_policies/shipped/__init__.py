@@ -11,4 +11,4 @@ def shipped_policies() -> list[str]:
 
 def default_policy(task: str) -> str | None:
     """The name of a task's default shipped policy, if it has one."""
-    return name if (name := f"{task}-ppo") in shipped_policies() else None
+    return next((name for algo in ("bptt", "ppo") if (name := f"{task}-{algo}") in shipped_policies()), None)

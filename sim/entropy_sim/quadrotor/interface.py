@@ -46,6 +46,8 @@ SPEC = TaskSpec(
         *xyz("rates", "rad/s"),
         *(Channel(f"command_{mix}") for mix in _MIXES),
         *xyz("far_velocity_error", "m/s"),
+        Channel("roll_error", "rad"),
+        Channel("pitch_error", "rad"),
     ),
 )
 
@@ -85,6 +87,13 @@ def needed_lift(frame: Airframe, setpoint: np.ndarray) -> Vector:
     """The thrust per mass that flies a setpoint against gravity and drag, in the world frame."""
     drag = times(frame.drag_per_mass, vector(setpoint, reference.VELOCITY))
     return plus(plus(vector(setpoint, reference.ACCELERATION), drag), (0.0, 0.0, c.GRAVITY))
+
+
+@kernel
+def tilt_towards(axes: Axes, lift: Vector) -> Vector:
+    """The turn that points the thrust along `lift`, of length 2 sin(angle / 2)."""
+    x, y, z = to_body(axes, scaled(lift, 1 / norm(lift)))
+    return scaled((-y, x, 0.0), math.sqrt(2 / max(1 + z, 1e-6)))
 
 
 @kernel
@@ -141,7 +150,7 @@ def _store_mixes(frame: Airframe, speeds: np.ndarray, observation: np.ndarray, s
         offset = 0.0
         for rotor in range(4):
             offset += _MIX_SIGNS[mix][rotor] * (speeds[rotor] - frame.hover_speed)
-        observation[start + mix] = clamp(offset / (4 * _MIX_RANGES[mix]), -1.0, 1.0)
+        observation[start + mix] = clamp(offset / (4 * _MIX_RANGES[mix] * (1.0 if mix else frame.stretch)), -1.0, 1.0)
 
 
 @kernel
@@ -173,6 +182,13 @@ def observe(frame: Airframe, memory: Record, sensed: np.ndarray, setpoint: np.nd
         store(observation, 40, vector(sensed, state.RATES))
         _store_mixes(frame, last_command, observation, 43)
         store(observation, 47, shortened(velocity_error, _FAR_VELOCITY_ERROR))
+        store(observation, 50, tilt_towards(axes, needed_lift(frame, setpoint))[:2])
+
+
+def collective_limits(frame: Airframe) -> tuple[float, float]:
+    """The collective actions that command the lowest and the highest rotor speed."""
+    reach = frame.stretch * _MIX_RANGES[0]
+    return (frame.min_speed - frame.hover_speed) / reach, (MAX_SPEED - frame.hover_speed) / reach
 
 
 @kernel

@@ -9,7 +9,7 @@ from entropy_sim.kernels import Record, kernel
 from entropy_sim.quadrotor import constants as c
 from entropy_sim.quadrotor import interface
 from entropy_sim.quadrotor.airframe import Airframe
-from entropy_sim.quadrotor.firmware import COMMANDS
+from entropy_sim.quadrotor.firmware import COMMANDS, MAX_THRUST
 from entropy_sim.quadrotor.forces import speed_for
 from entropy_sim.quadrotor.rates_world import reachable
 from entropy_sim.rotations import axes_of, quaternion, to_body, to_world
@@ -51,9 +51,16 @@ MEMORY = np.dtype(
     align=True,
 )
 
+LIFT_OFF = 0.015  # m above the floor. Lower than this, a robot is commanded no rates.
 _THRUST_RANGE = 0.2  # N over the weight, at an action of 1
 # Low-pass filters. Their lags are about a command's delay and, for yaw, the lag of the firmware's heading.
 _RATE_RESPONSES = tuple(1 - math.exp(-c.PERIOD / lag) for lag in (0.04, 0.04, 0.2))
+
+
+def thrust_limits(frame: Airframe) -> tuple[float, float]:
+    """The actions that command the lowest and the highest thrust."""
+    weight, reach = frame.mass * c.GRAVITY, frame.stretch * _THRUST_RANGE
+    return (frame.min_collective - weight) / reach, (MAX_THRUST - weight) / reach
 
 
 @kernel

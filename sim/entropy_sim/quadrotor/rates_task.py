@@ -9,12 +9,22 @@ from entropy_sim.quadrotor import constants as c
 from entropy_sim.quadrotor.airframe import Airframe
 from entropy_sim.quadrotor.forces import speed_for, thrust_at
 from entropy_sim.quadrotor.interface import forget, observe
-from entropy_sim.quadrotor.rates_interface import MEMORY, SPEC, amend, amend_all, remember_command, scale_action
+from entropy_sim.quadrotor.parameters import RATES_ENVELOPE
+from entropy_sim.quadrotor.rates_interface import (
+    LIFT_OFF,
+    MEMORY,
+    SPEC,
+    amend,
+    amend_all,
+    remember_command,
+    scale_action,
+    thrust_limits,
+)
 from entropy_sim.quadrotor.rates_world import equip
 from entropy_sim.quadrotor.task import DEFAULT, QuadrotorTask
 from entropy_sim.randomness import uniform
 from entropy_sim.robot_constants import Constants
-from entropy_sim.vectors import dot, minus, vector
+from entropy_sim.vectors import dot, minus, store, vector
 from entropy_sim.worlds.task import Batch, Outcome
 from entropy_sim.worlds.world import draw, hold_command
 
@@ -22,9 +32,6 @@ WORLDS = {
     "pybullet": "entropy_sim.quadrotor.bullet_world:BulletRatesWorld",
     "batched": "entropy_sim.quadrotor.rates_world:BatchedRatesWorld",
 }
-# The firmware's rate loop rings at 3 Hz, and the more so the slower the robot. A policy that met only the tolerances
-# would be barely stable at their edge, so robots in training have up to this much more inertia and motor lag.
-_SPARE_INERTIA, _SPARE_LAG = 0.3, 0.2
 
 
 def _action_for(observation: str) -> str:
@@ -37,8 +44,9 @@ def _action_for(observation: str) -> str:
 class RatesTask(QuadrotorTask):
     spec, worlds, memory = SPEC, WORLDS, MEMORY
     dynamic = (*QuadrotorTask.dynamic, "integrals", "last_rates", "last_yaw", "yaw_error")
+    _lift_limits = staticmethod(thrust_limits)
     # A cost for each (rad/s)^2 between a rate command and the recent ones.
-    default = replace(DEFAULT, rewards={**DEFAULT.rewards, "roughness": 0.5})
+    default = replace(DEFAULT, rewards={**DEFAULT.rewards, "roughness": 0.5}, randomization=RATES_ENVELOPE)
 
     def _prepare(self, constants: Constants) -> None:
         super()._prepare(constants)
@@ -60,7 +68,7 @@ class RatesTask(QuadrotorTask):
         _penalise_roughness(self._roughness, self._memories, self._commands, outcome[0])
 
     def _command(self, actions: np.ndarray) -> None:
-        _command_all(self.frame, actions, self._memories, self._commands)
+        _command_all(self.frame, actions, self._batch, self._commands)
 
 
 @kernel
@@ -71,10 +79,6 @@ def _equip_all(frame: Airframe, ranges: np.ndarray, laps: np.ndarray, batch: Bat
         if which[index]:
             robot, memory, episode = robots[index], memories[index], episodes[index]
             equip(ranges[0], robot, draw(robot, ranges[0].radio_delay))
-            slowness = uniform(robot, 0.0, 1.0)
-            for axis in range(2):
-                robot.inertia[axis] *= 1 + _SPARE_INERTIA * slowness
-            robot.motor_lag *= 1 + _SPARE_LAG * slowness
             thrust = 4 * thrust_at(robot.rotors[0]) / robot.thrust_scale
             robot.rotors[:] = speed_for(thrust / 4)
             hold_command(robot, 0, thrust)
@@ -82,17 +86,20 @@ def _equip_all(frame: Airframe, ranges: np.ndarray, laps: np.ndarray, batch: Bat
             for axis in range(3):
                 hold_command(robot, 1 + axis, robot.rates[axis])
                 memory.recent_rates[axis] = memory.rate_command[axis] = robot.rates[axis]
-            # In flight the extra lift is mostly known by now; after take-off it is not.
-            known = 1 - uniform(robot, 0.0, 1.0) ** 3
+            # In flight the extra lift is mostly known by now; at take-off it is not.
+            known = (1 - uniform(robot, 0.0, 1.0) ** 3) * (thrust > 0)
             memory.extra_lift = known * c.GRAVITY * (1 - robot.mass / (frame.mass * robot.thrust_scale))
             observe(frame, memory, states[index], laps[episode.lap, episode.row], terms[index])
             amend(memory, states[index], terms[index])
 
 
 @kernel
-def _command_all(frame: Airframe, actions: np.ndarray, memories: np.ndarray, commands: np.ndarray) -> None:
+def _command_all(frame: Airframe, actions: np.ndarray, batch: Batch, commands: np.ndarray) -> None:
+    robots, _, _, memories, _ = batch
     for index in range(len(actions)):
         scale_action(frame, actions[index], commands[index])
+        if robots[index].position[2] < c.REST_HEIGHT + LIFT_OFF:
+            store(commands[index], 1, (0.0, 0.0, 0.0))
         remember_command(memories[index], commands[index])
         commands[index, 0] *= frame.power
 

@@ -1,20 +1,24 @@
-"""The `quadrotor` task: start in the air near a random reference, and follow it."""
+"""The `quadrotor` task: follow a random reference, on a robot drawn from the envelope."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
+from gymnasium.spaces import Box
 
 from entropy_sim.kernels import Record, kernel
 from entropy_sim.quadrotor import constants as c
 from entropy_sim.quadrotor import interface
 from entropy_sim.quadrotor.airframe import Airframe, airframe
 from entropy_sim.quadrotor.forces import speed_for
+from entropy_sim.quadrotor.parameters import ENVELOPE
 from entropy_sim.quadrotor.world import hold_rotors, renew, sense
 from entropy_sim.randomness import normal_vector, uniform
 from entropy_sim.references import reference
-from entropy_sim.references.curves import random_laps
+from entropy_sim.references.course import from_the_floor
+from entropy_sim.references.curves import hover, random_laps
 from entropy_sim.robot_constants import Constants
-from entropy_sim.rotations import axes_of, quaternion, to_body, turned
+from entropy_sim.rotations import axes_of, product, quaternion, to_body, turned
 from entropy_sim.terms import TaskConfig
 from entropy_sim.vectors import Vector, dot, minus, norm, plus, store, vector
 from entropy_sim.worlds.task import Batch, Cost, Outcome, RobotTask
@@ -24,14 +28,20 @@ WORLDS = {
     "batched": "entropy_sim.quadrotor.batched_world:BatchedWorld",
 }
 DEFAULT = TaskConfig(
-    # Costs for each m, m/s, rad and (rad/s)^2 of error.
-    rewards={"position_error": 80.0, "velocity_error": 1.0, "heading_error": 2.0, "rate_error": 0.2},
-    terminations={"tracking_error_m": 0.8, "tilt_rad": math.pi / 2, "time_limit_s": 4.0},
-    # Standard deviations about the reference, in the hardest episodes. The heading's is the largest offset.
-    start={"position_m": 0.12, "velocity_mps": 0.6, "attitude_rad": 0.2, "rates_radps": 1.0, "heading_rad": 1.0},
+    # Costs for each m, m/s, rad and (rad/s)^2 of error, and for a tilt beyond 60 degrees: 1 when upside down.
+    rewards={"position_error": 80.0, "velocity_error": 1.0, "heading_error": 2.0, "rate_error": 0.2, "overturn": 100.0},
+    terminations={"tracking_error_m": 2.5, "tilt_rad": math.pi, "time_limit_s": 6.0},
+    start={
+        # Standard deviations about the reference, in the hardest episodes. The heading's is the largest offset.
+        **{"position_m": 0.12, "velocity_mps": 0.6, "attitude_rad": 0.2, "rates_radps": 1.0, "heading_rad": 1.0},
+        "floor_share": 0.08,  # these take off
+        "thrown_share": 0.08,  # and these are thrown upwards, at any attitude
+    },
+    randomization=ENVELOPE,
 )
 SCORING = DEFAULT.as_record()  # `eval` scores every policy alike, whatever it was trained on
-_LAPS, _LAPS_SEED = 128, 0
+_LAPS, _TAKE_OFFS, _LAPS_SEED = 128, 8, 0
+_THROW = 4.0  # m/s, at most
 _EPISODE = np.dtype(
     [("lap", np.int64), ("row", np.int64), ("steps", np.int64), ("setpoint", float, reference.SETPOINT_SIZE)]
 )
@@ -40,11 +50,22 @@ _EPISODE = np.dtype(
 class QuadrotorTask(RobotTask):
     spec, worlds, default, episode, memory = interface.SPEC, WORLDS, DEFAULT, _EPISODE, interface.MEMORY
     dynamic: tuple[str | tuple[str, int], ...] = ("position", "attitude", "velocity", "rates", "rotors")
-    costs = Cost("position_error", 3), Cost("velocity_error", 3), Cost("heading_error"), Cost("rate_error", 3, True)
+    costs = (
+        Cost("position_error", 3),
+        Cost("velocity_error", 3),
+        Cost("heading_error"),
+        Cost("rate_error", 3, True),
+        Cost("overturn"),
+    )
+    _lift_limits = staticmethod(interface.collective_limits)
+
+    def effective_actions(self) -> Box:
+        low, high = np.clip(self._lift_limits(self.frame), -1, 1)
+        return Box(np.float32([low, -1, -1, -1]), np.float32([high, 1, 1, 1]))
 
     def _prepare(self, constants: Constants) -> None:
         self.frame = airframe(constants)
-        self._laps = random_laps(_LAPS, _LAPS_SEED, self.frame)
+        self._laps = _references(self.frame)
 
     def _start(self, which: np.ndarray) -> None:
         _start_all(self.frame, self._ranges, self._config, self._laps, self._batch, which)
@@ -56,30 +77,40 @@ class QuadrotorTask(RobotTask):
         _score_all(self.frame, self._config, self._laps, self._batch, outcome, self.errors)
 
 
+@lru_cache(4)
+def _references(frame: Airframe) -> np.ndarray:
+    """Setpoints [lap, row, column]: random laps, and then take-offs to a hover."""
+    laps = random_laps(_LAPS, _LAPS_SEED, frame)
+    goals = np.random.default_rng(_LAPS_SEED).uniform((-1, -1, 0.3, -1), (1, 1, 1.5, 1), (_TAKE_OFFS, 4))
+    courses = [from_the_floor(hover((x, y, z), yaw), frame) for x, y, z, yaw in goals]
+    return np.concatenate([laps, [[course.at(row) for row in range(laps.shape[1])] for course in courses]])
+
+
 @kernel
-def _errors(frame: Airframe, robot: Record, setpoint: np.ndarray) -> tuple[Vector, Vector, float, Vector]:
-    """Of the position, the velocity, the heading and the rates."""
+def _errors(frame: Airframe, robot: Record, setpoint: np.ndarray) -> tuple[Vector, Vector, float, Vector, float]:
+    """Those of the task's `costs`."""
     axes = axes_of(quaternion(robot.attitude))
     return (
         minus(vector(setpoint, reference.POSITION), vector(robot.position)),
         minus(vector(setpoint, reference.VELOCITY), vector(robot.velocity)),
         interface.heading_error(axes, setpoint),
         minus(interface.needed_rates(frame, axes, setpoint), vector(robot.rates)),
+        math.sqrt(max(1.0, 2 - 2 * axes[2][2])) - 1,
     )
 
 
 @kernel
 def reward(frame: Airframe, weights: Record, robot: Record, setpoint: np.ndarray) -> float:
     """1 on the reference, falling towards 0 away from it. One half rewards millimetres, the other decimetres."""
-    position, velocity, heading, rates = _errors(frame, robot, setpoint)
+    position, velocity, heading, rates, overturn = _errors(frame, robot, setpoint)
     cost = weights.position_error * norm(position) + weights.velocity_error * norm(velocity)
-    cost += weights.heading_error * abs(heading) + weights.rate_error * dot(rates, rates)
+    cost += weights.heading_error * abs(heading) + weights.rate_error * dot(rates, rates) + weights.overturn * overturn
     return 0.5 / (1 + cost) + 0.5 / (1 + cost / 8)
 
 
 @kernel
-def _start(frame: Airframe, ranges: Record, start: Record, robot: Record, memory: Record, setpoint: np.ndarray) -> None:
-    renew(frame, ranges, robot)
+def _launch(frame: Airframe, start: Record, robot: Record, memory: Record, setpoint: np.ndarray) -> None:
+    """Put a robot in flight, near a setpoint."""
     scale = uniform(robot, 0.0, 1.0) ** 2  # mostly small, which is where precision is learned
     half_yaw = 0.5 * (setpoint[reference.YAW] + scale * uniform(robot, -start.heading_rad, start.heading_rad))
     level = (math.cos(half_yaw), 0.0, 0.0, math.sin(half_yaw))
@@ -92,6 +123,12 @@ def _start(frame: Airframe, ranges: Record, start: Record, robot: Record, memory
     rates = interface.needed_rates(frame, axes_of(level), setpoint)
     store(robot.rates, 0, plus(rates, normal_vector(robot, start.rates_radps * scale)))
     speed = speed_for(robot.mass * norm(lift) / 4) * (1 + scale * uniform(robot, -0.2, 0.1))
+    if uniform(robot, 0.0, 1.0) < start.thrown_share:
+        half, axis = uniform(robot, 0.0, math.pi / 2), uniform(robot, 0.0, math.tau)
+        flip = math.cos(half), math.sin(half) * math.cos(axis), math.sin(half) * math.sin(axis), 0.0
+        store(robot.attitude, 0, product(level, flip))
+        robot.velocity[2] += uniform(robot, 0.0, _THROW)
+        speed *= uniform(robot, 0.0, 1.0)
     hold_rotors(robot, speed)
     interface.forget(memory, speed)
 
@@ -104,11 +141,15 @@ def _start_all(
     for index in range(len(robots)):
         if which[index]:
             robot, episode = robots[index], episodes[index]
-            episode.lap = int(uniform(robot, 0.0, laps.shape[0]))
-            episode.row = int(uniform(robot, 0.0, laps.shape[1]))
-            episode.steps = 0
+            renew(frame, ranges[0], robot)
+            episode.row = episode.steps = 0
+            if uniform(robot, 0.0, 1.0) < config[0].start.floor_share:
+                episode.lap = _LAPS + int(uniform(robot, 0.0, _TAKE_OFFS))
+                interface.forget(memories[index], 0.0)
+            else:
+                episode.lap, episode.row = int(uniform(robot, 0.0, _LAPS)), int(uniform(robot, 0.0, laps.shape[1]))
+                _launch(frame, config[0].start, robot, memories[index], laps[episode.lap, episode.row])
             setpoint = laps[episode.lap, episode.row]
-            _start(frame, ranges[0], config[0].start, robot, memories[index], setpoint)
             sense(robot, states[index])
             interface.observe(frame, memories[index], states[index], setpoint, terms[index])
 
@@ -131,7 +172,10 @@ def _score_all(
     # Setpoints come from far apart in memory. In a loop of their own, the processor fetches many at once.
     for index in range(len(episodes)):
         episode = episodes[index]
-        episode.row = episode.row + 1 if episode.row + 1 < laps.shape[1] else 0
+        if episode.row + 1 < laps.shape[1]:
+            episode.row += 1
+        elif episode.lap < _LAPS:  # a take-off stays at its end
+            episode.row = 0
         episode.steps += 1
         for column in range(reference.SETPOINT_SIZE):
             episode.setpoint[column] = laps[episode.lap, episode.row, column]
@@ -140,8 +184,8 @@ def _score_all(
         setpoint = episode.setpoint
         interface.observe(frame, memories[index], states[index], setpoint, terms[index])
         rewards[index] = reward(frame, config[0].rewards, robot, setpoint)
-        position, velocity, heading, rates = _errors(frame, robot, setpoint)
-        store(errors[index], 0, position + velocity + (heading,) + rates)
+        position, velocity, heading, rates, overturn = _errors(frame, robot, setpoint)
+        store(errors[index], 0, position + velocity + (heading,) + rates + (overturn,))
         lost = norm(position) > limits.tracking_error_m
         terminated[index] = robot.crashed or lost or axes_of(quaternion(robot.attitude))[2][2] < least_up
         truncated[index] = episode.steps >= most_steps and not terminated[index]

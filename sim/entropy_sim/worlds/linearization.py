@@ -9,6 +9,8 @@ written once. A copy shares its robot's random numbers, so noise cancels.
 The queue of commands is not part of the state. Its gradient is passed back over the delay.
 """
 
+import math
+
 import numpy as np
 
 from entropy_sim.alterations import numbers_of
@@ -17,6 +19,7 @@ from entropy_sim.task import Step
 from entropy_sim.worlds.task import RobotTask
 
 _NUDGE = 2.0**-11  # large enough for observations in float32
+_LARGE = 64.0  # beyond this, a number's nudge and its largest slope grow with it
 _LARGEST_SLOPE = 1e3  # a steeper one is a jump, such as a crash or a wrapped angle, and is left out
 _ROUNDING = 0.01  # the cost below which a norm is rounded off
 
@@ -43,6 +46,7 @@ class Linearization:
         self._copies = task.resized(count * (1 + inputs))
         self._own, self._copied = _records_of(task), _records_of(self._copies)
         self._nudged = np.zeros((self._copies.count, actions), np.float32)
+        self._nudges = np.zeros((count, inputs))
         self._errors, self._delays = np.zeros((length, *task.errors.shape)), np.zeros((length, count))
         outputs += task.errors.shape[1]
         self._jacobians = np.zeros((-(-length // every), count, inputs, outputs), np.float32)
@@ -54,30 +58,31 @@ class Linearization:
         """Take this step of the window, with actions [robot, action]."""
         block, place = divmod(step, self._every)
         if place == min(self._every, len(self._errors) - block * self._every) // 2:
-            _spread(self._own, self._copied, self._columns, actions, self._nudged)
+            _spread(self._own, self._copied, self._columns, actions, self._nudged, self._nudges)
             observed = self._copies.step(self._nudged).observations, self._copies.errors
-            _differences(self._copied, self._columns, observed, self._outputs, self._jacobians[block])
+            _differences(self._copied, self._columns, observed, self._nudges, self._outputs, self._jacobians[block])
         result = self._task.step(actions)
         self._errors[step], self._delays[step] = self._task.errors, self._own[0]["delay"]
         return result
 
-    def begin_backward(self, decay: float) -> np.ndarray:
+    def begin_backward(self, decay: float, limit: float) -> np.ndarray:
         """Prepare for `backward`, and return each robot's mean cost over the window.
 
         Args:
             decay: The share of the gradient that passes through the state in each step.
+            limit: The largest norm of a robot's gradient in a step. That of an unstable one would overflow.
         """
         costs, self._by_error, start = np.zeros(self._delays.shape), np.zeros_like(self._errors), 0
         for name, size, squared in self._task.costs:
             weight, errors = self._task.spec.config.rewards[name], self._errors[..., start : start + size]
             squares = np.einsum("...i,...i", errors, errors)
-            cost = weight * squares if squared else np.sqrt(weight**2 * squares + _ROUNDING**2)
-            self._by_error[..., start : start + size] = errors * (
-                2 * weight if squared else weight**2 / cost[..., None]
-            )
-            costs += cost
+            # Both are pseudo-Huber costs. A norm is rounded off only near 0.
+            slope, rounding = (2 * weight, 2 * weight) if squared else (weight, _ROUNDING)
+            cost = np.sqrt(slope**2 * squares + rounding**2) + 1e-12
+            self._by_error[..., start : start + size] = errors * (slope**2 / cost[..., None])
+            costs += cost - rounding
             start += size
-        self._decay = decay
+        self._damping = decay, limit
         self._by_output[:] = self._by_queued[:] = 0
         return costs.mean(axis=0) + _ROUNDING
 
@@ -90,7 +95,7 @@ class Linearization:
         """
         given = by_observation, self._by_error[step], self._none_ended if ended is None else ended, self._delays[step]
         gradients = self._by_output, self._by_queued, self._by_input
-        _step_back(step, self._decay, self._jacobians[step // self._every], given, gradients)
+        _step_back(step, self._damping, self._jacobians[step // self._every], given, gradients)
         return self._by_input[-self._nudged.shape[1] :]
 
 
@@ -116,7 +121,21 @@ def _copy(source: np.ndarray, target: np.ndarray, count: int) -> None:
 
 
 @kernel
-def _spread(own: Records, copied: Records, columns: Columns, actions: np.ndarray, nudged: np.ndarray) -> None:
+def _size(value: float) -> float:
+    return max(1.0, abs(value) / _LARGE)
+
+
+@kernel
+def _nudge(values: np.ndarray, column: int) -> float:
+    nudge = _NUDGE * _size(values[column])
+    values[column] += nudge
+    return nudge
+
+
+@kernel
+def _spread(
+    own: Records, copied: Records, columns: Columns, actions: np.ndarray, nudged: np.ndarray, nudges: np.ndarray
+) -> None:
     """Copy each robot: once as it is, and then once for each input, with that input nudged."""
     robots, numbers, memories, episodes, states = own
     width, size = len(nudged) // len(robots), len(columns[0]) + len(columns[1])
@@ -129,16 +148,20 @@ def _spread(own: Records, copied: Records, columns: Columns, actions: np.ndarray
             _copy(episodes[index], copied[3][row], episodes.shape[1])
             _copy(states[index], copied[4][row], states.shape[1])
             _copy(actions[index], nudged[row], nudged.shape[1])
-        first = index * width + 1
-        for place in range(len(columns[0])):
-            copied[1][first + place, columns[0][place]] += _NUDGE
-        for place in range(len(columns[1])):
-            copied[2][first + len(columns[0]) + place, columns[1][place]] += _NUDGE
-        for actuator in range(actuators):
-            for slot in range(robots[index].slot_mask + 1):
-                copied[0][first + size + actuator].commands[slot, actuator] += _NUDGE
-        for action in range(nudged.shape[1]):
-            nudged[first + size + actuators + action, action] += _NUDGE
+        for place in range(width - 1):
+            row = index * width + 1 + place
+            if place < len(columns[0]):
+                nudge = _nudge(copied[1][row], columns[0][place])
+            elif place < size:
+                nudge = _nudge(copied[2][row], columns[1][place - len(columns[0])])
+            elif place < size + actuators:
+                queue = copied[0][row].commands[: robots[index].slot_mask + 1, place - size]
+                nudge = _NUDGE * _size(queue[0])
+                for slot in range(len(queue)):
+                    queue[slot] += nudge
+            else:
+                nudge = _nudge(nudged[row], place - size - actuators)
+            nudges[index, place] = nudge
 
 
 @kernel
@@ -146,6 +169,7 @@ def _differences(
     copied: Records,
     columns: Columns,
     observed: tuple[np.ndarray, np.ndarray],
+    nudges: np.ndarray,
     outputs: np.ndarray,
     jacobians: np.ndarray,
 ) -> None:
@@ -166,19 +190,20 @@ def _differences(
             _copy(errors[row], output[len(output) - errors.shape[1] :], errors.shape[1])
         for place in range(1, width):
             for column in range(outputs.shape[1]):
-                slope = (outputs[place, column] - outputs[0, column]) * (1 / _NUDGE)
-                jacobians[index, place - 1, column] = slope if abs(slope) < _LARGEST_SLOPE else 0.0
+                slope = (outputs[place, column] - outputs[0, column]) * (1 / nudges[index, place - 1])
+                is_smooth = abs(slope) < _LARGEST_SLOPE * _size(outputs[0, column])
+                jacobians[index, place - 1, column] = slope if is_smooth else 0.0
 
 
 @kernel
 def _step_back(
     step: int,
-    decay: float,
+    damping: tuple[float, float],
     jacobians: np.ndarray,
     given: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
     gradients: tuple[np.ndarray, np.ndarray, np.ndarray],
 ) -> None:
-    by_observation, by_error, ended, delays = given
+    (decay, limit), (by_observation, by_error, ended, delays) = damping, given
     by_outputs, by_queued, by_input = gradients
     actuators, channels, errors = by_queued.shape[2], len(by_observation), by_error.shape[1]
     size = by_outputs.shape[1] - actuators - channels - errors
@@ -190,11 +215,16 @@ def _step_back(
             by_output[:] = 0
             by_queued[:, index] = 0
         _copy(by_error[index], by_output[-errors:], errors)
+        squares = 0.0
         for place in range(len(by_input)):
             total = np.float32(0)
             for column in range(len(by_output)):
                 total += jacobians[index, place, column] * by_output[column]
             by_input[place, index] = total
+            squares += float(total) ** 2
+        if squares > limit**2:
+            for place in range(len(by_input)):
+                by_input[place, index] *= limit / math.sqrt(squares)
         for place in range(size):
             by_output[place] = decay * by_input[place, index]
         # As in `delayed`. Under a period, the Jacobian holds the newest command's share already.

@@ -8,6 +8,7 @@ from functools import partial
 from typing import NamedTuple, TypedDict
 
 import numpy as np
+from gymnasium.spaces import Box
 
 from entropy_sim.faults import parse_faults
 from entropy_sim.robot_constants import STOCK, Constants
@@ -21,7 +22,10 @@ Outcome = tuple[np.ndarray, np.ndarray, np.ndarray]  # rewards, terminated, trun
 
 
 class Cost(NamedTuple):
-    """A reward term as a cost to differentiate: its weight times the norm of `size` errors, or times its square."""
+    """A reward term as a cost to differentiate: its weight times the norm of `size` errors, or times its square.
+
+    A square goes on as a straight line beyond a norm of about 1.
+    """
 
     name: str
     size: int = 1
@@ -92,6 +96,11 @@ class RobotTask(Task):
     @property
     def batch(self) -> Batch:
         return self._batch
+
+    def effective_actions(self) -> Box:
+        """The part of the action space in which the actuators still respond."""
+        assert isinstance(self.spec.action_space, Box)
+        return self.spec.action_space
 
     def seed(self, seed: int) -> None:
         self.world.seed(seed)

@@ -19,19 +19,19 @@ class Bounds:
         self._high = np.where(high > space.high.reshape(-1, 1), np.nextafter(high, low), high)
         bounded = np.isfinite(low) & np.isfinite(high) & scaled
         half_low, half_high = np.where(bounded, low, -1) / 2, np.where(bounded, high, 1) / 2
-        self._centre, self._reach = half_high + half_low, half_high - half_low
+        self.centre, self.reach = half_high + half_low, half_high - half_low
 
     def actions(self, unit: Tensor) -> np.ndarray:
         """Convert an actor's outputs [number, sample] to the task's actions [sample, ...]."""
-        actions = np.minimum(np.maximum(unit.cpu().numpy() * self._reach + self._centre, self._low), self._high)
+        actions = np.minimum(np.maximum(unit.cpu().numpy() * self.reach + self.centre, self._low), self._high)
         return actions.T.reshape(-1, *self._shape)
 
     def unit(self, actions: np.ndarray) -> Tensor:
         """The inverse of `actions`."""
-        offsets = np.asarray(actions, np.float32).reshape(-1, len(self._centre)).T - self._centre
-        return torch.from_numpy(np.divide(offsets, self._reach, out=np.zeros_like(offsets), where=self._reach > 0))
+        offsets = np.asarray(actions, np.float32).reshape(-1, len(self.centre)).T - self.centre
+        return torch.from_numpy(np.divide(offsets, self.reach, out=np.zeros_like(offsets), where=self.reach > 0))
 
     def build(self, graph: Graph, unit: str) -> str:
-        actions = graph.node("Add", graph.node("Mul", unit, self._reach.T), self._centre.T)
+        actions = graph.node("Add", graph.node("Mul", unit, self.reach.T), self.centre.T)
         actions = graph.node("Min", graph.node("Max", actions, self._low.T), self._high.T)
         return actions if len(self._shape) == 1 else graph.node("Reshape", actions, np.array([-1, *self._shape]))

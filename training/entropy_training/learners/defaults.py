@@ -47,3 +47,8 @@ def task_hyperparameters(task: str) -> Hyperparameters:
     if task in TASKS:
         return getattr(resolve_name(TASKS[task].target), "hyperparameters", {})
     return {"off-policy": _GYMNASIUM.get(task, {})}
+
+
+def default_learner(task: str) -> str:
+    """`bptt` for a robot that has settings for it, and otherwise `ppo`."""
+    return "bptt" if task in ROBOTS and robot_spec(task).hyperparameters.get("bptt") else "ppo"

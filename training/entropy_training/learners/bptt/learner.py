@@ -19,6 +19,7 @@ from entropy_sim.task import Task
 from entropy_sim.worlds.linearization import Linearization
 from entropy_sim.worlds.task import RobotTask
 from entropy_training.graph import Graph
+from entropy_training.learners.bounds import Bounds
 from entropy_training.learners.bptt.actor import RecurrentActor, Unrolled
 from entropy_training.learners.learner import Learner
 from entropy_training.learners.normaliser import LIMIT, Normaliser
@@ -28,7 +29,8 @@ from entropy_training.learners.squashed import SquashedGaussian, SquashedGaussia
 
 MAX_BATCH = 2**17
 _NORMALISED_UPDATES = 100  # after these, the normaliser stays as it is
-_SATURATION, _SATURATION_COST = 1.5, 0.01  # beyond this mean, tanh passes little gradient, so a cost pulls it back
+_SATURATION, _SATURATION_COST = 2.0, 0.1  # beyond this mean, tanh passes little gradient, so a cost pulls it back
+_LARGEST_GRADIENT = 3e4  # of one environment in one step: several times that of a stable one
 _STD_PULL = 0.05  # how strongly the mean log std is held to the setting
 
 Width = Annotated[int, Field(gt=0, le=512)]
@@ -42,7 +44,7 @@ class BpttSettings(ScheduledSettings, frozen=True):
     gamma: float = Field(0.99, ge=0, le=1)  # the share of the gradient that passes through the robot's state each step
     state: Width = 32
     hidden: Width = 32
-    actor_lr: float = Field(4e-3, gt=0, le=1)
+    actor_lr: float = Field(1.5e-2, gt=0, le=1)
     jacobian_every: PositiveInt = 1  # steps that share one linearization
     std: PositiveFloat = 0.02  # the geometric mean over the states
     smoothness: NonNegativeFloat = 0.0  # the cost of the squared change of the mean action in a step
@@ -67,8 +69,10 @@ class Bptt(Learner):
         super().__init__(task, settings, seed, torch.device("cpu"))  # its steps are too small for a GPU
         self.settings, self._actions, inputs = settings, len(task.spec.actions), len(task.spec.observations)
         self.actor = RecurrentActor(inputs, settings.state, settings.hidden, 2 * self._actions, self.generator)
-        self.actor.weights[-1][self._actions :, inputs] = math.log(settings.std)
-        self.normaliser, self._optimiser = Normaliser(inputs, self.device), Soap(self.actor)
+        self._bounds = Bounds(task.effective_actions())
+        by_mean, by_log_std = self.actor.weights[-1][:, inputs].chunk(2)  # the biases
+        by_mean[:], by_log_std[:] = self._bounds.unit(np.zeros(self._actions)).ravel().atanh(), math.log(settings.std)
+        self.normaliser, self._optimiser = Normaliser(inputs, self.device), Soap(self.actor, (0.7, 0.95), 4)
         self._window = Unrolled(self.actor, settings.rollout, task.count)
         self._model = Linearization(task, settings.rollout, settings.jacobian_every)
         self._observations = torch.zeros(settings.rollout + 1, task.count, inputs)
@@ -93,6 +97,7 @@ class Bptt(Learner):
         window, task, size = self._window, self.task, self._actions
         observations, states = self._observations.numpy(), self._states.numpy()
         mean, scale = (part.numpy() for part in (self.normaliser.mean, self.normaliser.scale))
+        centre, reach = self._bounds.centre.T, self._bounds.reach.T
         observations[0], states[0] = observations[-1], states[-1]
         actions, endings = np.zeros_like(noise), list[np.ndarray | None]()
         for step in range(len(noise)):
@@ -101,7 +106,9 @@ class Bptt(Learner):
             window.last_states[step] = states[step]
             output = window.forward(step)
             np.tanh(output[:size] + np.exp(np.minimum(output[size:], 0)) * noise[step], actions[step])
-            observations[step + 1], rewards, terminated, truncated = self._model.step(step, actions[step].T)
+            observations[step + 1], rewards, terminated, truncated = self._model.step(
+                step, actions[step].T * reach + centre
+            )
             states[step + 1], ended = window.states[step], terminated | truncated
             if self.updates < task.count and step == len(noise) - 1:
                 ended[self.updates] = True  # so that the environments' episodes do not keep time with each other
@@ -116,8 +123,11 @@ class Bptt(Learner):
         window, settings, size = self._window, self.settings, self._actions
         means, log_stds = np.split(window.outputs, 2, axis=1)
         by_mean, by_log_std = np.split(window.output_errors, 2, axis=1)
-        costs, own = self._model.begin_backward(settings.gamma), self._action_cost_gradient(means, endings)
-        slopes, by_draw = 1 - actions**2, np.zeros_like(actions)
+        costs, own = (
+            self._model.begin_backward(settings.gamma, _LARGEST_GRADIENT),
+            self._action_cost_gradient(means, endings),
+        )
+        slopes, by_draw = (1 - actions**2) * self._bounds.reach, np.zeros_like(actions)
         input_slopes = (np.abs(window.inputs) < LIMIT) * self.normaliser.scale.numpy()[:, None]
         by_observation = np.zeros_like(window.inputs[0])
         window.begin_backward(size)
@@ -128,14 +138,14 @@ class Bptt(Learner):
 
         # Without weights, the robots that are hardest to control would set the policy for all.
         weights = (costs / np.median(costs)) ** -settings.equalise
-        norms = weights * np.sqrt(np.square(by_mean).sum(axis=(0, 1))) + 1e-12
+        norms = weights * np.sqrt(np.square(by_mean, dtype=float).sum(axis=(0, 1))) + 1e-12
         weights *= np.minimum(1, settings.gradient_clip * np.median(norms) / norms)
         # The gradient of cost - alpha * entropy, with alpha set to keep the mean log std where it should be.
         by_log_std[:] = by_draw * np.exp(np.minimum(log_stds, 0)) * noise
         spread = (weights * by_log_std).std(axis=(0, 2), keepdims=True)
         alpha = (weights * by_log_std).mean(axis=(0, 2), keepdims=True)
         by_log_std += (_STD_PULL * spread * (log_stds - math.log(settings.std)) - alpha) / weights
-        window.set_gradient(weights / actions[:, 0].size)
+        window.set_gradient((weights / actions[:, 0].size).astype(np.float32))
         self._metrics = {"cost": float(costs.mean()), "gradient_norm": float(self.actor.gradient.norm())}
 
     def _action_cost_gradient(self, means: np.ndarray, endings: list[np.ndarray | None]) -> np.ndarray:
@@ -166,9 +176,17 @@ class Bptt(Learner):
         inputs = self.normaliser(torch.tensor(observations, dtype=torch.float32)).numpy()
         output, next_state = self.actor(inputs.T, state.T)
         policy = SquashedGaussian(torch.from_numpy(output))
-        return {ACTION: policy.mean.tanh().T.numpy(), "entropy": policy.entropy().numpy(), NEXT_STATE: next_state.T}
+        return {
+            ACTION: self._bounds.actions(policy.mean.tanh()),
+            "entropy": policy.entropy().numpy(),
+            NEXT_STATE: next_state.T,
+        }
 
     def build(self, graph: Graph) -> dict[str, str]:
         output, state = self.actor.build(graph, self.normaliser.build(graph, OBSERVATION), STATE)
         policy = SquashedGaussianGraph(graph, output, self._actions)
-        return {ACTION: graph.node("Tanh", policy.mean), "entropy": policy.entropy(), NEXT_STATE: state}
+        return {
+            ACTION: self._bounds.build(graph, graph.node("Tanh", policy.mean)),
+            "entropy": policy.entropy(),
+            NEXT_STATE: state,
+        }
