@@ -81,7 +81,7 @@ def train(
     Args:
         task: A task's name, a Gymnasium id, a `gymnasium.Env`, or a function that makes one. With `num_envs=1` an
             object is stepped itself, and otherwise copied. It is never closed. Give it again to resume.
-        algo: The learner. The default is `bptt` for the quadrotor and the car, `efp` with demonstrations, and else `ppo`.
+        algo: The learner. By default `bptt` for the quadrotor and the car, `efp` with demonstrations, and else `ppo`.
         seed: Seeds the learner and every episode. The default is 0.
         steps: Environment steps in all, a resumed run's included, rounded up to a whole rollout.
         out: The run folder. The default is a new one under `runs`.
