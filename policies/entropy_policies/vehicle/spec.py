@@ -12,7 +12,7 @@ from entropy_policies.vehicle import race_control
 from entropy_policies.vehicle.braking import Braking, EmergencyStop
 from entropy_policies.vehicle.control import LIMITS, Control
 from entropy_policies.vehicle.episodes import RandomTracks, TrackEpisodes
-from entropy_policies.vehicle.hyperparameters import HYPERPARAMETERS, RACE_HYPERPARAMETERS
+from entropy_policies.vehicle.hyperparameters import HYPERPARAMETERS, RACE_HYPERPARAMETERS, RECURRENT_CONFIG
 from entropy_policies.vehicle.imitation import PursuitTask
 from entropy_policies.vehicle.logs import LOGS
 from entropy_policies.vehicle.race_episodes import RaceEpisodes, RandomRaces
@@ -21,6 +21,7 @@ from entropy_policies.vehicle.references import Tracks, TrackTracker
 from entropy_policies.vehicle.repair import REPAIR
 from entropy_sim.robot_constants import Constants
 from entropy_sim.state import ODOMETRY
+from entropy_sim.terms import TaskConfig
 from entropy_sim.vehicle import constants as c
 from entropy_sim.vehicle.chassis import chassis
 from entropy_sim.vehicle.interface import SPEC
@@ -52,10 +53,7 @@ VEHICLE = RobotSpec(
     crash="it spun out",
     urdf=c.URDF,
     hyperparameters=HYPERPARAMETERS,
-    recurrent_terms=(
-        *(term for term in SPEC.terms if term not in ("error_integral", "steering_error")),
-        *("steering_command", "speed_command", "steady_steering"),
-    ),
+    recurrent_config=RECURRENT_CONFIG,
     demonstrator=PursuitTask,
     replayable=True,
     logs=LOGS,
@@ -83,7 +81,7 @@ VEHICLE_RACE = replace(
     tracker=RaceTracker,
     episodes=RaceEpisodes,
     hyperparameters=RACE_HYPERPARAMETERS,
-    recurrent_terms=(),
+    recurrent_config=TaskConfig(),
     demonstrator=None,
     replayable=False,
     repair=RepairSpec(standard_faults=REPAIR.standard_faults),
