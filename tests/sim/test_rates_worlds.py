@@ -10,7 +10,7 @@ from entropy_sim.errors import InputError
 from entropy_sim.faults import parse_faults
 from entropy_sim.quadrotor import constants as c
 from entropy_sim.quadrotor.airframe import CRAZYFLIE
-from entropy_sim.quadrotor.forces import speed_for, thrust_at
+from entropy_sim.quadrotor.forces import speed_for, thrust_at, wrench
 from entropy_sim.quadrotor.interface import observe
 from entropy_sim.quadrotor.rates_interface import MEMORY, SPEC, amend
 from entropy_sim.quadrotor.rates_task import WORLDS
@@ -58,7 +58,10 @@ def test_the_first_answer_to_a_rate_error_is_the_firmwares():
 def test_thrust_is_off_by_the_robots_own_scale_and_capped_where_cflib_caps_it():
     world = aloft()
     world.robots["thrust_scale"] = 0.9
-    assert hold(world, [9, 0, 0, 0], 4)["targets"] == pytest.approx(speed_for(0.9 * 0.12 * 60000 / 65535))
+    robot, most = hold(world, [9, 0, 0, 0], 50), 0.12 * 60000 / 65535
+    assert robot["targets"] == pytest.approx(speed_for(most))
+    force, _ = wrench(world.frame, robot, ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0)))
+    assert force[2] + c.DRAG[2] * robot["velocity"][2] == pytest.approx(4 * 0.9 * most, rel=1e-3)
     assert not hold(world, [0, 1, 1, 1], 4)["targets"].any()
 
 

@@ -184,7 +184,7 @@ def test_a_description_is_json_and_says_why_a_file_cannot_be_flown(save):
         "reason": None,
     }
     assert not fast["feasible"]
-    assert "needs a speed of 4.3" in fast["reason"]
+    assert "needs a thrust of 32.6" in fast["reason"]
 
 
 @pytest.mark.filterwarnings("error", "ignore::ResourceWarning")

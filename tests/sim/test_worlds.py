@@ -92,7 +92,7 @@ def test_a_command_acts_after_the_delay_with_the_motor_lag(aloft, faults, delay)
     advance(world, delay, 2000)
     assert not world.robots["rotors"].any()
     advance(world, 15, 2000)
-    assert world.robots["rotors"] == pytest.approx(2000 * (1 - math.exp(-0.15 * 6.887)))
+    assert world.robots["rotors"] == pytest.approx(2000 * (1 - math.exp(-0.15 / 0.045)))
 
 
 def test_commands_are_held_to_the_thrust_limits_and_nan_is_off(aloft):
@@ -162,7 +162,7 @@ def test_noise_and_builds_have_their_stated_spread():
     sigmas = [0.002] * 3 + [0] + [math.radians(0.5) / 2] * 3 + [0.02] * 6
     assert sensed.std(axis=0) == pytest.approx(sigmas, rel=0.03, abs=5e-5)
     lag = robots["motor_lag"]
-    for shares, spread in [(robots["mass"] / c.MASS, 0.1), (robots["inertia"] / c.INERTIA, 0.2), (lag * 6.887, 0.2)]:
+    for shares, spread in [(robots["mass"] / c.MASS, 0.1), (robots["inertia"] / c.INERTIA, 0.2), (lag / 0.045, 1 / 3)]:
         assert (shares.min(), shares.max()) == pytest.approx((1 - spread, 1 + spread), abs=0.002)
 
 

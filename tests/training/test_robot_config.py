@@ -116,8 +116,8 @@ def test_gymnasium_takes_constants():
     assert 0.9 <= environment.unwrapped._task.world.robots["mass"][0] <= 1.1
 
 
-def test_a_file_of_format_1_is_for_our_robot(altered_policy):
-    assert load_policy(altered_policy(format_version=1)).metadata.constants == {}
+def test_a_file_of_format_1_is_for_our_robot_as_it_then_was(altered_policy):
+    assert load_policy(altered_policy(format_version=1)).metadata.constants == {"motor_lag": 1 / 6.887}
 
 
 def test_a_file_may_be_typed_loosely(tmp_path):
@@ -128,12 +128,13 @@ def test_a_file_may_be_typed_loosely(tmp_path):
 @pytest.mark.parametrize(
     ("task", "text", "cause"),
     [
-        ("quadrotor", "arm: 0.05\nmass: 38", "line 2: mass must be from 0.015 to 0.25 kg, not 38"),
+        ("quadrotor", "arm: 0.05\nmass: 38", "line 2: mass must be from 0.015 to 2.5 kg, not 38"),
         ("quadrotor", "mass: 0.045", "line 1: hovering would take 92%"),
         ("quadrotor", "mass: .nan", "line 1: mass must be"),
         ("quadrotor", "mass: 0,038", "line 1: mass: .*valid number"),
         ("quadrotor", "\nwheelbase: 0.3", "line 2: the quadrotor has no constant 'wheelbase'"),
-        ("quadrotor-rates", "arm: 0.08", "line 1: it would turn 0.58 times"),
+        ("quadrotor", "max_thrust: 0.5\nmass: 0.03", "line 2: hovering would take 15%"),
+        ("quadrotor", "rate_kp: 200", "line 1: the quadrotor has no constant 'rate_kp'"),
         ("vehicle", "wheelbase: 0.5\nmax_steering_right: 0.2", "line 2: .*max_steering_right of 0.28 rad"),
         ("vehicle", "mass = 2", "expected `key: value` entries"),
         ("vehicle", "mass: 2\nMass: 3", "line 1: mass is given twice"),

@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 from entropy_sim.quadrotor import constants as c
-from entropy_sim.quadrotor.forces import speed_for_thrust
+from entropy_sim.quadrotor.constants import speed_for_thrust
 from entropy_sim.quadrotor.parameters import RATES_PARAMETERS
 from entropy_sim.robot_constants import STOCK, BadConstant, Constants
-from entropy_sim.vectors import Vector
 
+Vector = tuple[float, float, float]  # as in `vectors`, which would import numba
 Pid = tuple[float, float, float, float]  # kp, ki, kd and the integral's limit
 _HOVER_SHARES = 0.195, 0.72  # of full thrust. Above them, too little is left to steer with.
 _STOCK_IDLE_SHARE = 0.33  # a robot that hovers on less of its full thrust must idle lower than a Crazyflie

@@ -64,3 +64,8 @@ VOLUME_HALF_WIDTH, VOLUME_HEIGHT = 10.0, 5.0
 # Meeting the floor faster or more tilted than this is a crash, not a landing.
 CRASH_SPEED = 1.5
 CRASH_TILT = math.radians(45)
+
+
+def speed_for_thrust(thrust: float) -> float:
+    """The speed in rad/s at which one healthy rotor gives this thrust in N."""
+    return (math.sqrt(THRUST_LINEAR**2 + 4 * THRUST_QUADRATIC * thrust) - THRUST_LINEAR) / (2 * THRUST_QUADRATIC)

@@ -1,11 +1,10 @@
 """The force model: how rotors follow commands, and the force and torque on the body. Both worlds apply it."""
 
-import math
-
 import numpy as np
 
 from entropy_sim.kernels import Record, kernel
 from entropy_sim.quadrotor import constants as c
+from entropy_sim.quadrotor.constants import speed_for_thrust
 from entropy_sim.rotations import Axes, to_body, to_world
 from entropy_sim.vectors import Vector, minus, plus, times, vector
 from entropy_sim.worlds.world import BODY, bookkeeping
@@ -43,12 +42,6 @@ ROBOT = np.dtype(
 def thrust_at(speed: float) -> float:
     """The thrust of one healthy rotor in N, at a speed in rad/s. The fitted curve dips below zero near standstill."""
     return max(0.0, (c.THRUST_QUADRATIC * speed + c.THRUST_LINEAR) * speed)
-
-
-def speed_for_thrust(thrust: float) -> float:
-    return (math.sqrt(c.THRUST_LINEAR**2 + 4 * c.THRUST_QUADRATIC * thrust) - c.THRUST_LINEAR) / (
-        2 * c.THRUST_QUADRATIC
-    )
 
 
 speed_for = kernel(speed_for_thrust)

@@ -5,6 +5,7 @@ import math
 import pytest
 
 from entropy_policies.bags.layout import Phase
+from entropy_sim.errors import InputError
 
 LADEN = 0.041  # kg
 
@@ -109,3 +110,17 @@ def test_a_flow_deck_need_see_no_motion_until_it_is_off_the_floor(bench, monkeyp
     bench.take_off()
     bench.supervisor.stop("disarm")
     assert bench.lands() == ("disarm" if textured else "its estimate is lost")
+
+
+@pytest.mark.parametrize(
+    ("constants", "cause"),
+    [
+        ("mass=1,arm=0.17,max_thrust=6", "its mass is 1 kg"),
+        ("max_thrust=0.3", "less thrust than can be sent"),
+        ("rate_kp=120", "stock gains"),
+        ("inertia_x=8e-5,inertia_y=8e-5", "stock gains"),
+    ],
+)
+def test_a_robot_that_the_firmware_would_fly_differently_is_refused(bench, constants, cause):
+    with pytest.raises(InputError, match=f"not a Crazyflie's: .*{cause}"):
+        bench.open(constants=constants)

@@ -7,20 +7,20 @@ from transforms3d.quaternions import quat2mat
 
 from entropy_ctrl.drivers.crazyflie.lift import Lift
 from entropy_sim import state
-from entropy_sim.quadrotor.constants import DRAG, GRAVITY, MASS, PERIOD
+from entropy_sim.quadrotor.airframe import Airframe
+from entropy_sim.quadrotor.constants import GRAVITY, PERIOD
 
 # Faster than the controlled stop's setpoint sinks, so that it is down before that stop cuts the motors.
 _WANTED_VELOCITY = np.array([0.0, 0.0, -0.8])
 _GAIN, _LARGEST_ACCELERATION = 3.0, 2.0
 _SETTLING = 1.0  # m/s^2 downwards, once it should have landed
-_DRAG_PER_MASS = np.divide(DRAG, MASS)
 
 
 class BlindDescent:
     """Call `watch` while there are states, and `command` once there are none. Each flight needs a new one."""
 
-    def __init__(self, floor: float, lift: Lift) -> None:
-        self._floor, self._lift = floor, lift
+    def __init__(self, floor: float, frame: Airframe, lift: Lift) -> None:
+        self._floor, self._lift, self._drag = floor, lift, np.array(frame.drag_per_mass)
         self._height, self._velocity, self._yaw = 0.0, np.zeros(3), 0.0
 
     def watch(self, sensed: np.ndarray) -> None:
@@ -37,7 +37,7 @@ class BlindDescent:
             acceleration[2] = -_SETTLING
         self._velocity = self._velocity + PERIOD * acceleration
         self._height += PERIOD * self._velocity[2]
-        x, y, z = acceleration + _DRAG_PER_MASS * self._velocity + (0, 0, GRAVITY)
+        x, y, z = acceleration + self._drag * self._velocity + (0, 0, GRAVITY)
         cosine, sine = math.cos(self._yaw), math.sin(self._yaw)
         forward, left, z = cosine * x + sine * y, cosine * y - sine * x, max(z, GRAVITY / 2)
         return self._lift.hover / GRAVITY * math.hypot(x, y, z), math.atan2(-left, z), math.atan2(forward, z)

@@ -12,11 +12,15 @@ from entropy_ctrl.drivers.crazyflie.battery import Battery
 from entropy_ctrl.drivers.crazyflie.radio import Radio
 from entropy_ctrl.drivers.crazyflie.telemetry import Status, Telemetry
 from entropy_ctrl.drivers.link import Finding
+from entropy_sim.errors import InputError
 from entropy_sim.quadrotor import constants as stock
+from entropy_sim.quadrotor.airframe import CRAZYFLIE, airframe
 from entropy_sim.quadrotor.constants import LONGEST_RADIO_DELAY, MAX_THRUST, REST_HEIGHT, VOLUME_HALF_WIDTH
+from entropy_sim.robot_constants import Constants
 
 RESTART = "switch it off and on, and restart the driver"
 _SLOWEST_RATE = 80
+_LARGEST = {"mass": (0.25, "kg"), "arm": (0.08, "m"), "max_thrust": (1.5, "N")}  # of a build on a brushed board
 _DECKS = {"bcLighthouse4": "Lighthouse", "bcLoco": "Loco", "bcFlow2": "Flow", "bcFlow": "Flow"}
 _GAINS = {
     f"{loop}_{term}": gain
@@ -44,6 +48,22 @@ _BLOCKED = {
 class Pose(NamedTuple):
     position: np.ndarray
     attitude: np.ndarray | None  # a single marker has none
+
+
+def require_crazyflie(constants: Constants) -> None:
+    """Refuse a robot config that the stock firmware would not fly as it is simulated."""
+    frame, start = airframe(constants), "the robot config is not a Crazyflie's"
+    for name, (most, unit) in _LARGEST.items():
+        if constants.get(name, 0) > most:
+            raise InputError(
+                f"{start}: its {name} is {constants[name]:g} {unit}, and the driver takes {most:g} at most"
+            )
+    if frame.min_collective < CRAZYFLIE.min_collective:
+        raise InputError(f"{start}: with over 3 times its weight in thrust, it needs less thrust than can be sent")
+    own, usual = (one.tilt_rate_pid + one.yaw_rate_pid for one in (frame, CRAZYFLIE))
+    if not np.allclose(own, usual, rtol=0.01):
+        fix = "check arm and the inertias, and give no gains"
+        raise InputError(f"{start}: its rate loop does not have the firmware's stock gains; {fix}")
 
 
 def deck_of(radio: Radio) -> str | None:

@@ -6,9 +6,9 @@ import numpy as np
 from transforms3d.quaternions import quat2mat
 
 from entropy_sim import state
-from entropy_sim.quadrotor.constants import DRAG, GRAVITY, MASS, PERIOD
-from entropy_sim.quadrotor.forces import speed_for_thrust, thrust_at
-from entropy_sim.quadrotor.interface import ROTOR_RESPONSE
+from entropy_sim.quadrotor.airframe import Airframe
+from entropy_sim.quadrotor.constants import GRAVITY, PERIOD, speed_for_thrust
+from entropy_sim.quadrotor.forces import thrust_at
 
 _AIRBORNE = 0.05  # m above where it started
 _KEPT = math.exp(-PERIOD / 1.0)
@@ -23,10 +23,11 @@ _LIGHTEN = "take weight off it, or renew its propellers, motors or battery"
 class Lift:
     """Estimates the hover thrust during one flight. Thrusts are as commanded, in newtons."""
 
-    def __init__(self, floor: float, mass: float, largest: float) -> None:
+    def __init__(self, floor: float, frame: Airframe, largest: float) -> None:
         self.airborne = False
         self.fault: str | None = None  # why the take-off must be aborted
-        self._floor, self._weight, self._largest = floor, mass * GRAVITY, largest
+        self._floor, self._weight, self._largest = floor, frame.mass * GRAVITY, largest
+        self._response, self._drag = 1 - math.exp(-PERIOD / frame.motor_lag), frame.drag_per_mass[2]
         # Exponentially weighted sums of upward thrust and of the lift that it gave, in g. The prior is a nominal robot.
         self._thrusts, self._lifts = _PRIOR_STEPS * self._weight, float(_PRIOR_STEPS)
         self._rotor_speed = 0.0
@@ -53,10 +54,10 @@ class Lift:
     def watch(self, sensed: np.ndarray, command: float) -> None:
         upward = quat2mat(sensed[state.ATTITUDE : state.ATTITUDE + 4])[2]
         climb, thrust = upward @ sensed[state.VELOCITY : state.VELOCITY + 3], 4 * thrust_at(self._rotor_speed)
-        self._rotor_speed += ROTOR_RESPONSE * (speed_for_thrust(min(command, self._largest) / 4) - self._rotor_speed)
+        self._rotor_speed += self._response * (speed_for_thrust(min(command, self._largest) / 4) - self._rotor_speed)
         self.airborne = sensed[state.POSITION + 2] - self._floor > _AIRBORNE
         if self.airborne and self._climb is not None:
-            acceleration = (climb - self._climb) / PERIOD + DRAG[2] / MASS * climb
+            acceleration = (climb - self._climb) / PERIOD + self._drag * climb
             self._thrusts = _KEPT * self._thrusts + thrust * upward[2]
             self._lifts = _KEPT * self._lifts + 1 + acceleration / GRAVITY
         self._climb = climb

@@ -24,7 +24,7 @@ from entropy_ctrl.rclpy_compat import take_all
 from entropy_ctrl.robots import Robot
 from entropy_sim import state
 from entropy_sim.errors import InputError
-from entropy_sim.quadrotor.airframe import airframe
+from entropy_sim.quadrotor.airframe import Airframe, airframe
 from entropy_sim.quadrotor.constants import PERIOD
 from entropy_sim.quadrotor.firmware import MAX_THRUST
 
@@ -42,16 +42,17 @@ _HOUSEKEEPING_STEPS = 10
 class _Flight:
     """The state of one flight, from the first command until rest."""
 
-    def __init__(self, floor: float, refusal: str | None, mass: float, largest_thrust: float) -> None:
+    def __init__(self, floor: float, refusal: str | None, frame: Airframe, largest_thrust: float) -> None:
         self.refusal, self.steps = refusal, 0
-        self.lift = Lift(floor, mass, largest_thrust)
-        self.descent = BlindDescent(floor, self.lift)
+        self.lift = Lift(floor, frame, largest_thrust)
+        self.descent = BlindDescent(floor, frame, self.lift)
         self.loss: str | None = None  # of the estimate, which is not trusted again in this flight
 
 
 class CrazyflieLink(Link):
     def __init__(self, robot: Robot, parameters: DriverParameters, clock: Callable[[], float] = time.monotonic) -> None:
         self._parameters, self._clock, self._frame = parameters, clock, airframe(robot.constants)
+        checks.require_crazyflie(robot.constants)
         self._robot, self._battery = robot, Battery()
         self._flight: _Flight | None = None
         self._crash: str | None = None
@@ -191,7 +192,7 @@ class CrazyflieLink(Link):
             self.on_arming()
         self._battery.begin_take_off(self._heard.volts)
         refusal = self.refusal()  # asked again, since a while may pass between arming and the first command
-        return _Flight(self._heard.position[2], refusal, self._frame.mass, self.radio.thrust_scale * MAX_THRUST)
+        return _Flight(self._heard.position[2], refusal, self._frame, self.radio.thrust_scale * MAX_THRUST)
 
     def _fly(self, command: np.ndarray) -> None:
         flight = self._flight = self._flight or self._begin_flight()
