@@ -47,6 +47,7 @@ class RunConfig(BaseModel, frozen=True):
     env_kwargs: dict[str, JsonValue] = {}  # for a Gymnasium environment's constructor
     demos: tuple[str, ...] = ()
     failures: tuple[str, ...] = ()
+    columns: str | None = None  # the mapping of those that others recorded
     versions: dict[str, str] = Field(default_factory=_versions)
 
     @field_validator("settings")

@@ -70,6 +70,7 @@ def train(
     env_kwargs: Mapping[str, object] | None = None,
     demos: Sequence[str | Path] = (),
     failures: Sequence[str | Path] = (),
+    columns: str | Path | None = None,
     resume: bool = False,
     device: str | None = None,
     threads: int = 1,
@@ -91,6 +92,7 @@ def train(
         env_kwargs: Arguments for a Gymnasium id's constructor. The run and the policy store them, with absolute paths.
         demos: Files or bags of good demonstrations.
         failures: Files or bags of failed demonstrations.
+        columns: A YAML file that maps the columns or topics of logs that are not our own bags.
         resume: Continue the run in `out` from its checkpoint. Only `steps` may change.
         device: `cpu`, which is the default, `cuda` or `cuda:N`.
         threads: How many threads torch may use.
@@ -108,6 +110,9 @@ def train(
         raise InputError(f"task_config must be a TaskConfig, not a {type(task_config).__name__}")
     given["task_config"] = task_config
     given |= {"demos": _absolute(demos), "failures": _absolute(failures)}
+    if columns is not None and not (demos or failures or resume):
+        raise InputError(f"{columns}: maps the logs of --demos and --failures, and none is given")
+    given["columns"] = None if columns is None else str(Path(columns).absolute())
     given["constants"] = None if robot_config is None else read_robot_config(robot_config, task_name(task))
     given["env_kwargs"] = None if env_kwargs is None else _with_absolute_paths(checked_env_kwargs(task, env_kwargs))
     given = {key: value for key, value in given.items() if value is not None}
@@ -129,7 +134,7 @@ def train(
         if not learner.updates:
             logger.warning("the policy is untrained: its warm-up outlasted the run; raise --steps or --set warm_up=N")
         totals = {"steps": learner.steps, "updates": learner.updates, "learn_s": round(learn_s, 3)}
-        stated_elsewhere = {"format_version", "task", "task_config", "constants", "demos", "failures"}
+        stated_elsewhere = {"format_version", "task", "task_config", "constants", "demos", "failures", "columns"}
         training = config.model_dump(exclude=stated_elsewhere) | totals
         draft = Path(outer.enter_context(TemporaryDirectory()), runs.POLICY)
         try:
@@ -180,7 +185,7 @@ def _make_learner(config: runs.RunConfig, settings: Settings, task: Task) -> Lea
     kind, device = learner_class(config.algo), _device(config.device)
     kind.check_compatible(task.spec)
     if issubclass(kind, Imitator):
-        return kind.from_files(task, settings, config.seed, device, config.demos, config.failures)
+        return kind.from_files(task, settings, config.seed, device, config.demos, config.failures, config.columns)
     if config.demos or config.failures:
         raise InputError(f"{config.algo} does not learn from demonstrations; choose a learner such as efp or bc")
     return kind(task, settings, config.seed, device)

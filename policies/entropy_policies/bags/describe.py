@@ -3,6 +3,7 @@
 from collections import Counter
 from pathlib import Path
 
+from entropy_policies.bags.flight import noted_constants
 from entropy_policies.bags.layout import lacking_topics
 from entropy_policies.bags.reader import STORAGE_SUFFIXES, BagReader, storage_files
 from entropy_policies.bags.writer import METADATA_FILE, standard_types
@@ -19,6 +20,12 @@ def is_bag(path: Path | str) -> bool:
         return path.is_file() and (path.name == METADATA_FILE or path.name.endswith((*STORAGE_SUFFIXES, ".bag")))
     except OSError:
         return False
+
+
+def holds_tables(path: Path) -> bool:
+    """Whether the path is meant as a CSV log, or as a run's folder of them, going by names alone."""
+    files = path.iterdir() if path.is_dir() and not is_bag(path) else [path]
+    return any(file.suffix.lower() in TABLE_SUFFIXES for file in files)
 
 
 def is_ours(path: Path) -> bool:
@@ -52,4 +59,5 @@ def describe_bag(path: Path | str) -> dict[str, object]:
         "unknown_types": {
             topic: types[topic] for topic in sorted(counts) if types[topic] not in standard_types().types
         },
+        **({"constants": constants} if (constants := noted_constants(bag)) else {}),
     }

@@ -16,7 +16,7 @@ from entropy_policies.bags.layout import APPLIED, ODOM, Damage, Phase, Source
 from entropy_policies.bags.pairing import align, event_rows
 from entropy_policies.bags.reader import BagReader
 from entropy_sim.errors import InputError
-from entropy_sim.former import same_config
+from entropy_sim.former import former_constants, same_config
 from entropy_sim.robot_constants import Constants, described, from_text
 from entropy_sim.state import ODOMETRY, StateLayout, imu_and_joints
 
@@ -25,6 +25,7 @@ PERIOD_TOLERANCE = 0.5
 # A step this much longer than the speed explains is a reset or a tracking glitch.
 LEAP_M = 0.25
 LONGEST_PAUSE_S = 60.0  # a longer one is taken for a change of clock
+SIMULATIONS = ("pybullet", "batched")  # the drivers whose robots are our nominal ones
 MAX_MESSAGES = 20_000_000  # over 13 hours of the quadrotor, which take some GB
 
 
@@ -71,6 +72,7 @@ class Recording:
     limits: dict[str, tuple[float, float]] = field(default_factory=dict)  # outside which a signal trips the monitor
     cmd_vel: list[tuple[int, float, float]] = field(default_factory=list)  # the next row, speed (m/s), yaw rate (rad/s)
     unusable: np.ndarray = field(default_factory=lambda: np.array(""))  # [T] a layout.Damage, or ""; see `read_log`
+    constants: Constants | None = None  # the robot config that it was recorded with; see `noted_constants`
     # Only a log that was read through a mapping has the rest.
     mapped: bool = False
     estimate: np.ndarray | None = None  # [T, n] the onboard estimate, where `states` is the ground truth
@@ -205,6 +207,7 @@ def read_flight(path: Path | str, namespace: str | None = None, actuators: Seque
         loss="; ".join(filter(None, losses)) or None,
         layout=imu_and_joints(names) if legged else ODOMETRY,
         limits=columns.limits,
+        constants=noted_constants(bag),
         cmd_vel=[(bisect(clock.places, place), speed, rate) for place, speed, rate in sorted(twists)],
     )
 
@@ -225,7 +228,10 @@ def _choose_robot(robots: dict[str, Columns], namespace: str | None, bag: BagRea
         raise InputError(f"{bag.path} holds no robot's run under {namespace}, only under {recorded}")
     missing = min(map(lacks, [*candidates, Columns()]), key=len)
     loss = f" ({bag.loss})" if bag.loss else ""
-    raise InputError(f"{bag.path} holds no robot's run: it lacks readable messages on {' and '.join(missing)}{loss}")
+    advice = "" if "robot" in bag.about else "; map its topics with --columns FILE, which `inspect` can propose"
+    raise InputError(
+        f"{bag.path} holds no robot's run: it lacks readable messages on {' and '.join(missing)}{loss}{advice}"
+    )
 
 
 def _imu_states(columns: Columns, names: tuple[str, ...]) -> tuple[Table, np.ndarray] | None:
@@ -267,21 +273,28 @@ def _actuators(columns: Columns, wanted: Sequence[str] | None, path: Path) -> tu
 
 class _Stack(BaseModel):
     constants: str
+    driver: str = SIMULATIONS[0]
 
 
 def require_robot(path: str | Path, recording: Recording, task: str, constants: Constants | None) -> None:
     """Refuse a bag of another robot, or of one with other `constants`. None accepts any constants."""
     if (recorded := recording.about.get("robot", task)) != task:
         raise InputError(f"{path}: was recorded on '{recorded}', not on '{task}'")
-    noted = _noted_constants(recording)
+    noted = recording.constants
     if constants is not None and noted is not None and not same_config(task, noted, constants):
         raise InputError(f"{path}: was recorded with {described(noted)}, not with {described(constants)}")
 
 
-def _noted_constants(recording: Recording) -> Constants | None:
-    """The constants in the bag's notes, or None if it does not say, as when the recorder was started by hand."""
-    about = recording.about
+def noted_constants(bag: BagReader) -> Constants | None:
+    """The robot config in a bag's notes, or None if it does not say, as when the recorder was started by hand.
+
+    That of an older simulated robot is completed with the nominal values of its time.
+    """
     try:
-        return from_text(about.get("constants") or _Stack.model_validate_json(about.get("stack", "")).constants)
+        text = bag.about.get("constants")
+        stack = _Stack(constants=text, driver="") if text else _Stack.model_validate_json(bag.about.get("stack", ""))
+        constants = from_text(stack.constants)
     except (ValidationError, InputError):
         return None
+    simulated = stack.driver in SIMULATIONS
+    return former_constants(bag.about.get("robot", ""), constants) if bag.former and simulated else constants

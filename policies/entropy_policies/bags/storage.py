@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import zstandard
 
-from entropy_policies.bags.layout import FORMAT_VERSION, VERSION_KEY
+from entropy_policies.bags.layout import FORMAT_VERSION, NOMINAL_KEY, VERSION_KEY
 from entropy_sim.errors import InputError
 
 MAX_RECORD_BYTES = 2**28  # of one message or chunk, unpacked. A camera's frame is a tenth of it at most.
@@ -27,6 +27,7 @@ class Contents:
         self.definitions: dict[str, str] = {}  # of each type whose .msg text the bag carries
         self.about: dict[str, str] = {}
         self.losses: list[str] = []
+        self.former = True  # whether it predates the present nominal robots
 
     @property
     def loss(self) -> str | None:
@@ -35,6 +36,7 @@ class Contents:
     def add_notes(self, notes: dict[str, str]) -> None:
         """Add to `about`, and refuse a bag of a newer format."""
         self.about |= notes
+        self.former &= self.about.pop(NOMINAL_KEY, None) is None
         version = self.about.pop(VERSION_KEY, "0")
         if not version.isdecimal() or int(version) > FORMAT_VERSION:
             raise InputError(

@@ -15,7 +15,7 @@ from rosbags.typesys import Stores, get_typestore
 from rosbags.typesys.store import Typestore
 from ruamel.yaml import YAML
 
-from entropy_policies.bags.layout import FORMAT_VERSION, VERSION_KEY
+from entropy_policies.bags.layout import FORMAT_VERSION, NOMINAL_KEY, NOMINAL_VERSION, VERSION_KEY
 from entropy_sim.errors import InputError
 from entropy_sim.files import is_taken, write_atomically
 
@@ -56,7 +56,7 @@ class BagWriter:
         require_new_bag(folder)
         folder.mkdir(parents=True, exist_ok=True)
         self.folder = folder
-        self._about = about | {VERSION_KEY: str(FORMAT_VERSION)}
+        self._about = about | {VERSION_KEY: str(FORMAT_VERSION), NOMINAL_KEY: str(NOMINAL_VERSION)}
         self._counts: Counter[tuple[str, str]] = Counter()
         self._finished_files: list[_File] = []
         self._chunks = self._unflushed_bytes = self._file_count = self._first_ns = self._last_ns = 0

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.ndimage import correlate1d
 from scipy.spatial.transform import Rotation
 
-from entropy_policies.bags.flight import LONGEST_PAUSE_S, Recording
+from entropy_policies.bags.flight import LEAP_M, LONGEST_PAUSE_S, Recording
 from entropy_policies.bags.layout import Damage, Source
 from entropy_policies.logs.clocks import Timeline
 from entropy_policies.logs.damage import NONE, first_of, marked, stale_pose, stale_signal
@@ -17,6 +17,7 @@ from entropy_policies.logs.series import Series, series
 from entropy_policies.logs.sources import Log, in_si
 from entropy_policies.logs.spec import Conversion
 from entropy_sim.errors import InputError
+from entropy_sim.state import ODOMETRY
 from entropy_sim.tables import MAX_LOG_LINES
 
 if TYPE_CHECKING:
@@ -49,6 +50,20 @@ def rotations(attitudes: np.ndarray) -> Rotation:
     """From quaternions that have w first. One that is missing becomes no rotation."""
     known = np.linalg.norm(attitudes, axis=1, keepdims=True) > 0
     return Rotation.from_quat(np.where(known, np.roll(attitudes, -1, axis=1), (0, 0, 0, 1)))
+
+
+def wanted_path(recording: Recording) -> np.ndarray:
+    """Rows of x, y, z and unwrapped yaw: the log's reference where it has one, and else where the robot was."""
+    sensed, channels = recording.sensed, recording.channels
+    ahead = rotations(sensed[:, ODOMETRY.attitude]).apply((1.0, 0.0, 0.0))
+    yaw = channels.get("reference_yaw", np.arctan2(ahead[:, 1], ahead[:, 0])).copy()
+    yaw[np.isfinite(yaw)] = np.unwrap(yaw[np.isfinite(yaw)])
+    path = np.column_stack([channels.get("reference", sensed[:, ODOMETRY.position]), yaw])
+    if "reference" in channels:
+        path[~path[:, :3].any(axis=1) & (np.linalg.norm(sensed[:, ODOMETRY.position], axis=1) > LEAP_M)] = (
+            np.nan
+        )  # unset
+    return path
 
 
 def assemble(log: Log, plan: Plan) -> Recording:

@@ -152,7 +152,7 @@ class MappingFile:
         for name, channel in columns.commands.items():
             if commands is not None and name not in commands:
                 raise self.error((COMMANDS, name), unknown("command", name, commands))
-            unit, width, _, mirrored = commands[name] if commands else Command(width=len(channel.columns))
+            unit, width, _, mirrored, _ = commands[name] if commands else Command(width=len(channel.columns))
             entries.append(self._entry((COMMANDS, name), channel, Quantity(unit, (width,)))._replace(mirrored=mirrored))
         used = {entry.channel.source for entry in entries}
         for source in columns.clocks.keys() - used:

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from entropy_policies.bags.describe import TABLE_SUFFIXES, is_bag, is_ours
+from entropy_policies.bags.describe import holds_tables, is_bag, is_ours
 from entropy_policies.bags.flight import Recording, read_flight, require_robot
 from entropy_policies.bags.layout import Damage, Source
 from entropy_policies.logs.assembly import POSITION, Plan, assemble
+from entropy_policies.logs.checks import require_consistent
 from entropy_policies.logs.clocks import Timeline, forward, usual_step
 from entropy_policies.logs.damage import first_of, marked, on_the_ground, stale_pose, stale_signal
 from entropy_policies.logs.mapping import COMMANDS, UNITS, MappingFile
@@ -46,7 +47,7 @@ def read_log(
         if namespace is not None:
             raise InputError(f"{path}: a namespace does not apply, since {columns} names the topics")
         return _read_mapped(path, MappingFile(columns), robot)
-    if path.suffix.lower() in TABLE_SUFFIXES or (path.is_dir() and not is_bag(path) and any(path.glob("*.csv"))):
+    if holds_tables(path):
         raise InputError(f"{path}: is not a bag; map its columns with --columns FILE, which `inspect` can propose")
     recording = read_flight(path, namespace)
     if robot:
@@ -93,6 +94,7 @@ def _read_mapped(path: Path, mapping: MappingFile, wanted: "RobotSpec | None") -
     period = wanted.period if wanted else float(f"{usual_step(next(iter(timelines.values())).time):.4g}")
     plan = Plan(path, timelines, period, robot, conversion)
     recording = _with_ground(assemble(log, plan), robot)
+    require_consistent(mapping, log, plan, recording)
     return recording
 
 

@@ -1,7 +1,7 @@
 """The part of a robot's definition that reading other people's logs uses."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ class Command(NamedTuple):
     width: int = 1
     peak: tuple[float, float] = (0.0, math.inf)  # the plausible range of its largest magnitude in a log
     mirrored: bool = False  # whether its sign differs between FLU and FRD axes
+    usual_names: str = ""  # a pattern for the columns that `inspect` proposes; see `proposal`
 
 
 class Conversion(NamedTuple):
@@ -35,6 +36,8 @@ class LogSpec(NamedTuple):
         conversions: The ways to its actuators from other commands.
         lift: For a robot that flies by tilting its thrust, a measure of that thrust from its commands [row, actuator].
         expected: From commands and states, pairs of what the commands ask for and what happened, by command.
+        follow: For demonstrations: from a control step, the states [row, column] of an unbroken stretch and the path
+            [row, x y z yaw] that was wanted, resets the control step and gives its reference input for each row.
         holonomic: Whether it can move sideways.
     """
 
@@ -42,4 +45,5 @@ class LogSpec(NamedTuple):
     conversions: tuple[Conversion, ...] = ()
     lift: Callable[[np.ndarray], np.ndarray] | None = None
     expected: Callable[[np.ndarray, np.ndarray], Mapping[str, tuple[np.ndarray, np.ndarray]]] = lambda *_: {}
+    follow: Callable[..., Iterable[object]] | None = None
     holonomic: bool = True

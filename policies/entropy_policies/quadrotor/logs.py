@@ -5,19 +5,22 @@ from collections.abc import Callable
 import numpy as np
 
 from entropy_policies.logs.spec import Command, Conversion, Logged, LogSpec
+from entropy_policies.quadrotor.control import Control
 from entropy_sim import state
 from entropy_sim.quadrotor import constants as c
 from entropy_sim.quadrotor.firmware import COMMANDS
 from entropy_sim.quadrotor.forces import speed_for_thrust, thrust_at
+from entropy_sim.references.reference import sample
 
 # The thrust (N) of a 2.1+ propeller against its motor's voltage, highest power first. The firmware's battery
 # compensation inverts this curve (crazyflie-firmware, platform_defaults_cf2.h).
 _THRUST_CURVE = (0.0067767893, -0.0267925050, 0.0652379353, -0.0247653792)
+_SMOOTHING_S = 0.15
 _ONE_CELL = 4.5  # V. The curve says nothing of a larger battery.
 
 _COMMANDS = {
-    "duty": Command("fraction", 4, (0.05, 1.05)),
-    "rotor_speeds": Command("rad/s", 4, (100.0, 6000.0)),
+    "duty": Command("fraction", 4, (0.05, 1.05), usual_names=r"(\w+_)?(m|motor|pwm)_?#"),
+    "rotor_speeds": Command("rad/s", 4, (100.0, 6000.0), usual_names=r"(cmd_)?(rotor|motor)_?speeds?_?#|rpm_?#"),
     **{rotor: Command("rad/s", peak=(100.0, 6000.0)) for rotor in c.ROTORS},
     "thrust": Command("N", peak=(0.02, 200.0)),
     **{rate: Command("rad/s", peak=(0.0, 35.0), mirrored=rate != "roll_rate") for rate in COMMANDS[1:]},
@@ -49,10 +52,28 @@ def _by_rates(commands: tuple[str, ...], thrusts: Callable[[Logged], np.ndarray]
     return Conversion(commands, apply, COMMANDS[1:])
 
 
+def _follow(control: Control, sensed: np.ndarray, path: np.ndarray) -> np.ndarray:
+    """Setpoints [row, 1, column] along the smoothed path."""
+    from scipy.ndimage import gaussian_filter1d  # late, since every node loads this module
+
+    control.reset(control.frame.hover_speed)
+    sigma = _SMOOTHING_S / c.PERIOD
+    margin = round(5 * sigma)
+    orders = [
+        gaussian_filter1d(
+            np.pad(path, ((margin, margin), (0, 0)), "reflect", reflect_type="odd"), sigma, axis=0, truncate=6
+        )
+    ]
+    for _ in range(4):
+        orders.append(np.gradient(orders[-1], c.PERIOD, axis=0))
+    return sample(lambda _, order: orders[order][margin:-margin], np.arange(len(path)))[:, None]
+
+
 LOGS = LogSpec(
     _COMMANDS,
     (Conversion(("rotor_speeds",), lambda logged, _: logged["rotor_speeds"]), Conversion(("duty",), _speeds_of_duty)),
     lift=lambda speeds: np.square(speeds).sum(axis=1),
+    follow=_follow,
 )
 RATES_LOGS = LogSpec(
     _COMMANDS,
@@ -62,4 +83,5 @@ RATES_LOGS = LogSpec(
         _by_rates(("duty",), _thrusts_of_duty),
     ),
     lift=lambda commands: commands[:, 0],
+    follow=_follow,
 )

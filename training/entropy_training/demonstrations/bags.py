@@ -17,7 +17,9 @@ logger = logging.getLogger(__name__)
 _ALARM_REACH = 10.5  # periods from the last recorded state to an alarm that still ends its episode
 
 
-def read_bag(path: Path, spec: TaskSpec, failed: bool) -> tuple[list[Episode], float]:
+def read_bag(
+    path: Path, spec: TaskSpec, failed: bool, columns: str | Path | None = None
+) -> tuple[list[Episode], float]:
     """Split a bag into episodes, each from arming to an alarm, a crash, a stop or the bag's end.
 
     An episode has failed if it ends in an alarm, a crash, an emergency stop or `mark_failure`. What follows a marked
@@ -28,11 +30,12 @@ def read_bag(path: Path, spec: TaskSpec, failed: bool) -> tuple[list[Episode], f
         path: The bag's folder.
         spec: The task that is to be learned.
         failed: Whether the bag is given as a failure.
+        columns: The mapping, if it is a log that others recorded.
 
     Returns:
         The episodes, and the control period in seconds.
     """
-    replay = replay_bag(path, spec.name, spec.constants, spec.terms)
+    replay = replay_bag(path, spec.name, spec.constants, spec.terms, columns)
     recording, usable = replay.recording, np.zeros(len(replay.actions), bool)
     usable[recording.transitions().rows] = True
     rows = np.flatnonzero(np.isfinite(replay.observations).all(axis=1))
@@ -55,6 +58,8 @@ def read_bag(path: Path, spec: TaskSpec, failed: bool) -> tuple[list[Episode], f
     for part in np.split(rows, np.flatnonzero(ends) + 1):
         after_mark = any(row < part[0] and replay.runs[row] == replay.runs[part[0]] for row in marked)
         outcome = Outcome.FAILED if part[-1] in failures else Outcome.UNKNOWN if after_mark else other
+        if recording.mapped and failed and part[-1] != rows[-1]:  # a gap is not the failure
+            outcome = Outcome.UNKNOWN
         episodes.append(Episode(replay.observations[part], actions[part], outcome))
     return episodes, recording.period_s
 

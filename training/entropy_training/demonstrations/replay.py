@@ -14,9 +14,12 @@ import numpy as np
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from entropy_policies.bags import layout
-from entropy_policies.bags.flight import Recording, read_flight, require_robot
+from entropy_policies.bags.flight import Recording, require_robot
+from entropy_policies.bags.flight import runs as true_runs
 from entropy_policies.bags.layout import Phase, Source
 from entropy_policies.control import ControlStep
+from entropy_policies.logs.assembly import wanted_path
+from entropy_policies.logs.reading import read_log
 from entropy_policies.pacer import Pacer
 from entropy_policies.references import Tracker
 from entropy_policies.registry import ROBOTS, robot_spec
@@ -46,7 +49,13 @@ class Replay(NamedTuple):
     strayed: int  # rows that followed another reference: a goal, a path, or a file that has changed
 
 
-def replay_bag(path: Path | str, task: str, constants: Constants = STOCK, terms: Sequence[str] = ()) -> Replay:
+def replay_bag(
+    path: Path | str,
+    task: str,
+    constants: Constants = STOCK,
+    terms: Sequence[str] = (),
+    columns: str | Path | None = None,
+) -> Replay:
     """Rebuild the observations and actions of a bag.
 
     Args:
@@ -54,11 +63,13 @@ def replay_bag(path: Path | str, task: str, constants: Constants = STOCK, terms:
         task: The robot that it must have been recorded on.
         constants: How that robot differs from ours.
         terms: The observation terms to build, if not the task's default.
+        columns: The mapping, if it is a log that others recorded.
     """
     if task not in ROBOTS or not (robot := robot_spec(task)).replayable:
         raise InputError(f"{path}: bags cannot be replayed for '{task}'; give its demonstrations as arrays")
-    recording = read_flight(path)
-    require_robot(path, recording, task, None)
+    recording = read_log(path, columns, robot)
+    if recording.mapped:
+        return _replay_mapped(path, robot, recording, constants, terms)
     try:
         notes = _Notes.model_validate_json(recording.about.get("stack", ""))
         options = {
@@ -75,18 +86,45 @@ def replay_bag(path: Path | str, task: str, constants: Constants = STOCK, terms:
     # A config may describe real hardware better than the stack did, but a simulated robot is as its notes say.
     if not constants or notes.driver == _SIMULATION:
         require_robot(path, recording, task, constants)
-    if sorted(recording.actuators) != sorted(robot.actuators.names):
-        raise InputError(f"{path}: commands {', '.join(recording.actuators)}, not {', '.join(robot.actuators.names)}")
     if f"reference_{tracker.parts[0]}" not in recording.signals:
         raise InputError(f"{path}: lacks the policy node's signals, which say where on the reference the robot was")
     return _replay(robot, control, tracker, recording, references.takes_cmd_vel)
+
+
+def _replay_mapped(
+    path: Path | str, robot: RobotSpec, recording: Recording, constants: Constants, terms: Sequence[str]
+) -> Replay:
+    """Each usable stretch is a run. It follows the log's reference or, without one, the path that the robot took."""
+    if not robot.logs.follow:
+        raise InputError(f"{path}: only its own bags can be replayed for '{robot.name}'")
+    if recording.unlogged:
+        raise InputError(f"{path}: does not hold the commands {', '.join(recording.unlogged)}, which are to be learned")
+    control, count = robot.open_control(None, constants=constants), len(recording.time)
+    control.observe(robot.task.observing(terms or robot.task.terms))
+    observations = np.full((count, control.observations.shape[1]), np.nan, np.float32)
+    actions, runs = np.full(recording.applied.shape, np.nan, np.float32), np.zeros(count, int)
+    sensed, wanted = recording.sensed, wanted_path(recording)
+    known = np.isfinite(np.hstack([sensed, wanted])).all(axis=1)
+    for run, (start, end) in enumerate(zip(*true_runs(recording.usable_steps() & known[:-1]), strict=True), 1):
+        if end - start <= (settling := round(SETTLING / robot.period)):
+            continue
+        for row, reference in enumerate(robot.logs.follow(control, sensed[start:end], wanted[start:end]), start):
+            commands = recording.applied[row : row + 1]
+            control.replay(sensed[row : row + 1], reference, commands, False)
+            if row >= start + settling:
+                observations[row], actions[row], runs[row] = (
+                    control.observations[0],
+                    control.actions_for(commands)[0],
+                    run,
+                )
+    return Replay(recording, observations, actions, runs, 0)
 
 
 def _replay(
     robot: RobotSpec, control: ControlStep, tracker: Tracker[object], recording: Recording, takes_cmd_vel: bool
 ) -> Replay:
     count, times, pacer = len(recording.time), recording.time, Pacer(robot.period)
-    applied = recording.applied.take([recording.actuators.index(name) for name in robot.actuators.names], axis=1)
+    applied = recording.applied
     observations = np.full((count, control.observations.shape[1]), np.nan, np.float32)
     actions, runs = np.full(applied.shape, np.nan, np.float32), np.zeros(count, int)
     missing = np.full(count, np.nan)

@@ -12,7 +12,7 @@ from entropy_training.demonstrations.episodes import Episode, Outcome
 
 
 def read_demonstrations(
-    spec: TaskSpec, demos: Sequence[str | Path], failures: Sequence[str | Path] = ()
+    spec: TaskSpec, demos: Sequence[str | Path], failures: Sequence[str | Path] = (), columns: str | Path | None = None
 ) -> list[Episode]:
     """Read demonstrations, and check them against the task and each other.
 
@@ -20,6 +20,7 @@ def read_demonstrations(
         spec: The task that is to be learned.
         demos: Bags, `.npz` files, and zarr or LeRobot datasets, of good episodes.
         failures: The same, of failed episodes.
+        columns: A YAML file that maps the columns or topics of logs that are not our own bags.
     """
     episodes: list[Episode] = []
     period, period_source, rows = spec.period, f"task '{spec.name}'", 0
@@ -27,7 +28,7 @@ def read_demonstrations(
     if both := set(map(realpath, demos)) & set(map(realpath, failures)):  # Path.resolve raises on a loop of links
         raise InputError(f"{min(both)}: is given both as good and as failed")
     for path, failed in given:
-        found, own_period = _read(path, spec, failed)
+        found, own_period = _read(path, spec, failed, columns)
         if own_period and period and not math.isclose(own_period, period, rel_tol=datasets.PERIOD_TOLERANCE):
             raise InputError(
                 f"{path}: its control period is {own_period:g} s, and that of {period_source} is {period:g} s"
@@ -43,15 +44,15 @@ def read_demonstrations(
     return episodes
 
 
-def _read(path: Path, spec: TaskSpec, failed: bool) -> tuple[list[Episode], float | None]:
+def _read(path: Path, spec: TaskSpec, failed: bool, columns: str | Path | None) -> tuple[list[Episode], float | None]:
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
     if reader := datasets.reader_of(path):
         return datasets.read_dataset(reader, path, spec, failed)
     # Imported late: every run of any learner loads this module.
-    from entropy_policies.bags.describe import is_bag
+    from entropy_policies.bags.describe import holds_tables, is_bag
     from entropy_training.demonstrations.bags import read_bag
 
-    if not is_bag(path):
+    if columns is None and not (is_bag(path) or holds_tables(path)):
         raise InputError(f"{path}: not a bag, an .npz file, a Diffusion Policy (zarr) dataset or a LeRobot dataset")
-    return read_bag(path, spec, failed)
+    return read_bag(path, spec, failed, columns)

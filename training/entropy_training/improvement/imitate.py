@@ -24,13 +24,23 @@ def takes_failures(policy: Policy) -> bool:
     return policy.metadata.training.get("algo") in _GUIDED and robot_of(policy).replayable
 
 
-def require_replayable(policy: Policy, bags: Sequence[str | Path], spec: TaskSpec) -> None:
+def require_replayable(
+    policy: Policy, bags: Sequence[str | Path], spec: TaskSpec, columns: str | Path | None = None
+) -> None:
     """Refuse now what `relearn` would refuse."""
     for bag in bags if takes_failures(policy) else ():
-        read_bag(Path(bag), spec, failed=True)
+        read_bag(Path(bag), spec, failed=True, columns=columns)
 
 
-def relearn(old: Policy, teacher: Path, task: Task, bags: Sequence[str | Path], seed: int, progress: bool) -> Path:
+def relearn(
+    old: Policy,
+    teacher: Path,
+    task: Task,
+    bags: Sequence[str | Path],
+    seed: int,
+    progress: bool,
+    columns: str | Path | None = None,
+) -> Path:
     """Train with the old policy's own settings. The new file is in a folder beside the teacher's."""
     samples, episodes = collect(load_policy(teacher), task, _NOISE, seed, _STEPS), []
     for env in range(task.count):
@@ -49,6 +59,7 @@ def relearn(old: Policy, teacher: Path, task: Task, bags: Sequence[str | Path], 
         training["algo"],
         demos=[demos],
         failures=bags,
+        columns=columns,
         out=teacher.with_name("run"),
         seed=seed,
         robot_config=old.metadata.constants,

@@ -77,6 +77,7 @@ def improve(
     bags: Sequence[str | Path],
     *,
     out: str | Path,
+    columns: str | Path | None = None,
     reference: str | Path | None = None,
     settings: Mapping[str, object] | None = None,
     episodes: int = EPISODES,
@@ -90,6 +91,7 @@ def improve(
         policy: A name, a policy file or a run folder.
         bags: From 1 to 20 recordings of the policy's robot.
         out: A new folder, for the policy, the findings and the comparison.
+        columns: A YAML file that maps the columns or topics of logs that are not our own bags.
         reference: What the robot follows in the gate; by default, the robot's usual one.
         settings: Changes to the settings of fine-tuning, by name.
         episodes: For each of the gate's target conditions.
@@ -107,8 +109,8 @@ def improve(
         raise InputError(f"give from 1 to {MAX_BAGS} bags, not {len(bags)}")
     _require_new(folder)
     earlier = repairs_of(robot, old)
-    datasets = [read_dataset(bag, robot, constants) for bag in bags]
-    imitate.require_replayable(old, bags, robot.task._replace(constants=constants))
+    datasets = [read_dataset(bag, robot, constants, columns) for bag in bags]
+    imitate.require_replayable(old, bags, robot.task._replace(constants=constants), columns)
 
     estimates = [identify(data) for data in datasets]
     findings = [describe(data, estimate, loaded) for data, estimate in zip(datasets, estimates, strict=True)]
@@ -144,7 +146,7 @@ def improve(
         fine_tune(old, task, chosen, seed, path, progress)
         method = f"{_WORDS[chosen.method]} for {chosen.steps:,} steps."
         if imitate.takes_failures(old):
-            path = imitate.relearn(old, path, task, bags, seed, progress)
+            path = imitate.relearn(old, path, task, bags, seed, progress, columns)
             method += f" From that and from the bags as failures, {old.metadata.training['algo']} learned anew."
         elif chosen.method == "rescue":
             doubts += _side_effects(old, load_policy(path), seed)

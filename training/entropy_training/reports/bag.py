@@ -1,13 +1,15 @@
 """The page for a bag."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
-from entropy_policies.bags.flight import Recording, read_flight
+from entropy_policies.bags.flight import Recording
 from entropy_policies.bags.layout import Phase
 from entropy_policies.bags.writer import METADATA_FILE
+from entropy_policies.logs.reading import read_log
 from entropy_training.json_file import Json
 from entropy_training.reports.moments import CLOCK, FAILURES, MAX_EVENTS, events_of, steady_time
 from entropy_training.reports.page import Page, Section
@@ -18,9 +20,13 @@ from entropy_training.reports.timeline import MAX_LINES, panels_of, timeline
 _FRAME_POINTS, _MOST_FRAMES = 170_000, 10_000
 
 
-def bag_page(path: Path, namespace: str | None = None) -> Page:
+def bag_page(path: Path, namespace: str | None = None, columns: str | Path | None = None) -> Page:
     name = (path.absolute().parent if path.name == METADATA_FILE else path.resolve()).name
-    return flight_page(read_flight(path, namespace), f"Bag {name}")
+    flight = read_log(path, columns, namespace=namespace)
+    if "reference" in flight.channels:  # drawn as our own is
+        axes = zip("xyz", flight.channels["reference"].T, strict=True)
+        flight = replace(flight, signals={f"reference_{axis}": values for axis, values in axes if np.nansum(values)})
+    return flight_page(flight, f"{'Log' if flight.mapped else 'Bag'} {name}")
 
 
 def flight_page(flight: Recording, title: str) -> Page:
@@ -37,7 +43,7 @@ def flight_page(flight: Recording, title: str) -> Page:
     unwatched = notes.get("monitor") is False or notes.get("policy") == "classical"
     warnings = {
         f"part of the bag is lost: {flight.loss}": flight.loss,
-        "the bag does not hold the signals' thresholds": flight.signals and not flight.limits,
+        "the bag does not hold the signals' thresholds": flight.signals and not (flight.limits or flight.mapped),
         "no monitor was watching a policy, so a signal past its threshold raised no alarm": unwatched,
         "the clock jumps, and the time axis leaves the jumps out": any(event.kind == CLOCK for event in events),
         f"{events_left_out} events past the first {MAX_EVENTS} are left out": events_left_out,
@@ -50,6 +56,8 @@ def flight_page(flight: Recording, title: str) -> Page:
         "alarms": len(flight.alarms),
         "modes": ", ".join(f"{name} {share:.1%}" for name, share in zip(COLOURS, shares, strict=True) if share),
     }
+    if dropped := flight.dropped_s():
+        facts["unusable for fitting"] = ", ".join(f"{cause} {seconds:.2f} s" for cause, seconds in dropped.items())
     rows = [(f"{time[event.row]:.2f}", event.kind, event.reason) for event in events]
     return Page(
         title,

@@ -3,7 +3,7 @@
 from pathlib import Path
 from pkgutil import resolve_name
 
-from entropy_policies.bags.describe import is_bag
+from entropy_policies.bags.describe import holds_tables, is_bag
 from entropy_sim.errors import InputError
 from entropy_sim.files import require_writable, write_atomically
 from entropy_sim.results import Result
@@ -28,23 +28,30 @@ class Report(Result):
     warnings: list[str]
 
 
-def report(source: str | Path, *, out: str | Path | None = None, namespace: str | None = None) -> Report:
+def report(
+    source: str | Path,
+    *,
+    out: str | Path | None = None,
+    namespace: str | None = None,
+    columns: str | Path | None = None,
+) -> Report:
     """Write one offline HTML page for a run, a sweep, a comparison or a bag.
 
     Args:
         source: Its folder or file.
         out: The page. The default is NAME.html, beside the source. Only an earlier report is replaced.
         namespace: The robot to show, in a bag that has several.
+        columns: A YAML file that maps the columns or topics of logs that are not our own bags.
     """
     path = Path(source)
-    (kind, function), marker = _recognise(path)
+    (kind, function), marker = (_BAG, path) if columns is not None else _recognise(path)
     if namespace is not None and kind != "bag":
         raise InputError(f"{path}: a namespace does not apply to a {kind}")
     target = _beside(path) if out is None else Path(out)
     if (target.exists() or target.is_symlink()) and not is_report(target):
         raise InputError(f"{target}: already exists and is not a report; name another file with --out")
     require_writable(target.parent)
-    page = resolve_name(function)(marker, *([] if namespace is None else [namespace]))
+    page = resolve_name(function)(marker, *([namespace, columns] if kind == "bag" else []))
     content = page.render()
     write_atomically(target, content)
     return Report(kind=kind, report=str(target), size_mb=round(len(content) / 1e6, 2), warnings=page.warnings)
@@ -58,7 +65,7 @@ def _recognise(path: Path) -> tuple[tuple[str, str], Path]:
             return kind, path / name
     if path.is_file() and path.suffix == ".json":
         return _MARKED.get(path.name, _MARKED["comparison.json"]), path
-    if is_bag(path):
+    if is_bag(path) or holds_tables(path):
         return _BAG, path
     raise InputError(f"{path}: not a bag, nor a folder with one of {', '.join(_MARKED)}")
 

@@ -77,6 +77,10 @@ def _add_settings(parser: ArgumentParser, meaning: str) -> None:
     parser.add_argument("--set", dest="settings", action=_Settings, nargs="+", metavar="KEY=VALUE", help=meaning)
 
 
+def _add_columns(parser: ArgumentParser) -> None:
+    parser.add_argument("--columns", metavar="FILE", help="YAML: maps the columns or topics of other people's logs")
+
+
 def _add_episode_options(parser: ArgumentParser) -> None:
     _add_reference_options(parser)
     _add_faults(parser)
@@ -121,6 +125,7 @@ def _parser() -> ArgumentParser:
     add("--env-arg", dest="env_kwargs", action=_Arguments, nargs="+", metavar="KEY=VALUE", help=meaning)
     add("--demos", action=_Bags, nargs="+", metavar="PATH", help="good demonstrations: bags, .npz files or datasets")
     add("--failures", action=_Bags, nargs="+", metavar="PATH", help="failed demonstrations")
+    _add_columns(sub)
     add("--resume", action="store_true", help="continue the run in --out")
     add("--device", help="cpu (default) or cuda")
     add("--threads", type=int, metavar="N", help="for torch (default 1)")
@@ -161,6 +166,7 @@ def _parser() -> ArgumentParser:
     sub.add_argument("policy")
     sub.add_argument("bags", action=_Bags, nargs="+", metavar="BAG")
     sub.add_argument("--out", required=True, metavar="DIR", help="a new folder")
+    _add_columns(sub)
     _add_settings(sub, "for fine-tuning")
     sub.add_argument("--episodes", type=int, metavar="N", help="of the gate (default 50)")
     _add_reference_options(sub)
@@ -199,10 +205,12 @@ def _parser() -> ArgumentParser:
     add("--jobs", type=int, metavar="N", help="runs at once (default 1, or all that a cluster can take)")
     add("--address", metavar="HOST:PORT", help="run on this Ray cluster")
 
-    add = command("report", "write one offline HTML page").add_argument
+    sub = command("report", "write one offline HTML page")
+    add = sub.add_argument
     add("source", metavar="PATH", help="a run, a sweep, a comparison or a bag")
     add("--out", metavar="FILE", help="default PATH.html; only an earlier report is replaced")
     add("--namespace", metavar="NAME", help="one robot of a bag's several")
+    _add_columns(sub)
 
     add = command("sweep", "train a grid of runs, or continue it").add_argument
     add("file", help="YAML: tasks, algos, seeds, settings and vary")
@@ -223,8 +231,10 @@ def _parser() -> ArgumentParser:
     add("--expect", metavar="FILE", help="an .npz of obs and action from the source, to be matched")
     add("--out", metavar="FILE", help="default NAME-imported.onnx")
 
-    add = command("inspect", "describe a policy, bag or reference").add_argument
+    sub = command("inspect", "describe a policy, bag, log or reference")
+    add = sub.add_argument
     add("source", metavar="PATH")
+    _add_columns(sub)
     add("--absolute", action="store_true", help="do not shift a polynomial file to the hover point")
     return parser
 

@@ -2,9 +2,11 @@
 
 from contextlib import suppress
 from pathlib import Path
+from textwrap import indent
 from typing import TYPE_CHECKING
 
-from entropy_policies.bags.describe import describe_bag, is_bag
+from entropy_ctrl.printing import as_text
+from entropy_policies.bags.describe import describe_bag, holds_tables, is_bag, is_ours
 from entropy_policies.policy import load_policy
 from entropy_policies.registry import ROBOTS, describe_built_in, robot_spec
 from entropy_policies.shipped import default_policy, shipped_policies
@@ -19,7 +21,7 @@ if TYPE_CHECKING:
 class Description(Result):
     """The result of `inspect`. Its other keys depend on its `kind`, and these are the main ones."""
 
-    kind: str  # policy, bag or reference
+    kind: str  # policy, bag, log or reference
     # A policy's:
     task: str
     signals: list[str]
@@ -31,14 +33,24 @@ class Description(Result):
     # A reference's:
     length_m: float
     feasible: bool
+    # Of a bag or log that others recorded:
+    mapping: str  # proposed, as the text of a file for `columns`
+    usable_s: float  # when read through `columns`
+    dropped_s: dict[str, float]  # by cause
+
+    def as_text(self) -> str:
+        """With a proposed mapping, the rest is in comments, so that the whole can be saved as its file."""
+        text = as_text({key: value for key, value in self.items() if key != "mapping"})
+        return f"{indent(text, '# ')}\n{self.mapping.rstrip()}" if "mapping" in self else text
 
 
-def inspect(source: str | Path, absolute: bool = False) -> Description:
+def inspect(source: str | Path, absolute: bool = False, *, columns: str | Path | None = None) -> Description:
     """Describe a policy, a bag or a reference.
 
     Args:
         source: A policy file, a run folder, a shipped policy or its task, a bag, or a reference's name or file.
         absolute: Do not shift a polynomial file to the hover point.
+        columns: A YAML file that maps the columns or topics of logs that are not our own bags.
     """
     path = Path(source)
     shipped = source in shipped_policies() or (default_policy(str(source)) and not path.exists())
@@ -46,8 +58,8 @@ def inspect(source: str | Path, absolute: bool = False) -> Description:
         return Description(load_policy(source).describe())
     if built_in := describe_built_in(str(source)):
         return Description(built_in)
-    if is_bag(path):
-        return Description(describe_bag(path))
+    if columns is not None or is_bag(path):
+        return _describe_log(path, columns)
     readings: dict[str, dict[str, object]] = {}
     errors: list[InputError] = []
     for body, robot in _robots_by_body().items():
@@ -59,7 +71,14 @@ def inspect(source: str | Path, absolute: bool = False) -> Description:
             readings[body] = {"feasible": False, "reason": str(error)}
             errors.append(error)
     if len(errors) == len(readings):
-        raise InputError(f"{path}: this folder holds neither a bag nor a policy.onnx") if path.is_dir() else errors[0]
+        if path.is_file() and holds_tables(path) and (proposed := _proposed(path)):
+            return Description(kind="log", **proposed)
+        advice = "; map its CSV files with --columns FILE" * (path.is_dir() and holds_tables(path))
+        raise (
+            InputError(f"{path}: this folder holds neither a bag nor a policy.onnx{advice}")
+            if path.is_dir()
+            else errors[0]
+        )
     if len(readings) == 1:
         return Description(*readings.values())
     for reading in readings.values():  # several robots take it, which happens with three unnamed columns
@@ -67,6 +86,33 @@ def inspect(source: str | Path, absolute: bool = False) -> Description:
             reading.setdefault("columns", ["x", "y", "z"])
     note = f"three columns without a header are ambiguous; add one, or name them as in {source}#x,y,speed"
     return Description(kind="reference", format="ambiguous", note=note, **readings)
+
+
+def _describe_log(path: Path, columns: str | Path | None) -> Description:
+    found = describe_bag(path) if is_bag(path) else {"kind": "log"}
+    if columns is None:
+        return Description(found | (_proposed(path) if found["lacks"] and not is_ours(path) else {}))
+    from entropy_policies.logs.reading import read_log  # late, like the next: they import SciPy
+
+    log = read_log(path, columns)
+    return Description(
+        found,
+        duration_s=float(log.time[-1] - log.time[0]),
+        period_s=log.period_s,
+        usable_s=round(float(log.usable_steps().sum() * log.period_s), 6),
+        dropped_s=log.dropped_s(),
+        actuators=list(log.actuators),
+        channels=[*log.channels, *["estimate"] * (log.estimate is not None)],
+        derived=list(log.derived),
+        loss=log.loss,
+    )
+
+
+def _proposed(path: Path) -> dict[str, object]:
+    from entropy_policies.logs.proposal import propose
+
+    mapping, problem = propose(path)
+    return {key: text for key, text in (("mapping_problem", problem), ("mapping", mapping)) if text}
 
 
 def _robots_by_body() -> dict[str, "RobotSpec"]:

@@ -68,11 +68,12 @@ class Imitator(Learner):
         device: torch.device,
         demos: Sequence[str],
         failures: Sequence[str],
+        columns: str | None = None,
     ) -> Self:
         """Make the learner from demonstration files, or from the task's scripted demonstrations if there are none."""
         assert isinstance(settings, ImitationSettings)
         if demos or failures:
-            return cls(task, settings, seed, device, read_demonstrations(task.spec, demos, failures))
+            return cls(task, settings, seed, device, read_demonstrations(task.spec, demos, failures, columns))
         from entropy_training.demonstrations.scripted import script  # late, since every learner loads this module
 
         counts = settings.scripted, settings.scripted_failures
