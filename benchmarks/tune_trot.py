@@ -1,29 +1,36 @@
-"""Tune the OpenCat's classical trot for the task's own reward, in the batched world."""
+"""Tune the OpenCat's classical trot for the task's own reward, over its envelope and in the batched world."""
 
 import numpy as np
-from scipy.optimize import minimize
-from scoring import score
+from cma_es import search
+from opencat_walks import CONDITIONS, FORMER_GAIT, steady_walks
 
 from entropy_policies.opencat.control import Control
 from entropy_policies.opencat.references import WALKS
 from entropy_policies.opencat.trot import Gait
 
-SEED = 2000
-ROBOTS, SECONDS = 8, 7
-MIX = ("walk", "walk", "left", "spin-right", "back")
-FIRST = np.array(Gait(0.008, 0.0, 0.0, 0.0, 0.03, 1.1, 0.2, 0.1))
-SCALES = np.array(Gait(0.004, 0.05, 0.005, 0.005, 0.02, 0.2, 0.1, 0.1))
+SEED, POPULATION, GENERATIONS = 2000, 16, 30
+ROBOTS, SECONDS = 32, 6.5
+MIX = [*(WALKS[name] for name in ("fast", "fast", "walk", "left", "right", "spin-right", "back")), (0.17, 0.5)]
+SCALES = np.array(Gait(0.003, 0.05, 0.005, 0.005, 0.02, 0.15, 0.04, 0.08))
 
 
-def loss(point):
-    control = Control(None, ROBOTS, gait=Gait(*FIRST + SCALES * point))
-    scores = {name: score("opencat", control, "batched", WALKS[name], (), SEED, SECONDS) for name in set(MIX)}
-    return -np.mean([scores[name]["return_mean"] for name in MIX])
+def gait_at(point):
+    return Gait(*(float(f"{value:.3g}") for value in FORMER_GAIT + SCALES * point))
+
+
+def same_robots(robots, time):
+    if not time:
+        robots[:] = np.resize(robots[:ROBOTS], len(robots))
+
+
+def costs(points, generation):
+    """Every candidate walks the same robots, and each generation new ones."""
+    gaits = [gait for gait in map(gait_at, points) for _ in range(ROBOTS)]
+    control = Control(None, len(gaits), gait=gaits)
+    result = steady_walks(control, MIX, CONDITIONS["Random draws"], SEED + generation, SECONDS, alter=same_robots)
+    return -result.returns.reshape(len(points), ROBOTS).mean(axis=1)
 
 
 if __name__ == "__main__":
-    best = np.zeros(len(FIRST))
-    for size in (1.0, 0.5):  # Nelder-Mead stalls, and a fresh simplex moves it on
-        options = {"maxfev": 250, "initial_simplex": np.vstack([best, best + size * np.eye(len(best))])}
-        best = minimize(loss, best, method="Nelder-Mead", options=options).x
-    print(Gait(*(float(f"{value:.3g}") for value in FIRST + SCALES * best)), f"return {-loss(best):.1f}")
+    for mean, cost in search(costs, np.zeros(len(SCALES)), 1.0, POPULATION, GENERATIONS, SEED):
+        print(gait_at(mean), f"return {-cost:.1f}", flush=True)

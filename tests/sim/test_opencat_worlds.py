@@ -203,13 +203,13 @@ def test_a_snapshot_continues_exactly():
         assert all(map(np.array_equal, task.step(action), other.step(action)))
 
 
-def test_a_snapshot_from_before_the_attitude_filter_continues():
-    task, other = make_task("opencat", 4, 0), make_task("opencat", 4, 1)
-    task.reset()
-    snapshot, size = task.snapshot(), 2840  # bytes of a robot's record then
-    other.restore(snapshot | {"robots": snapshot["robots"].reshape(4, -1)[:, :size].ravel()})
-    for action in np.random.default_rng(0).uniform(-1, 1, (12, 4, 8)):
-        assert task.step(action).observations == pytest.approx(other.step(action).observations, abs=1e-6)
+def test_a_snapshot_of_an_earlier_release_begins_new_episodes():
+    task, size = make_task("opencat", 4, 0), 2840  # bytes of a robot's record then
+    task.step(np.ones((4, 8)))
+    task.restore({"robots": task.snapshot()["robots"].reshape(4, -1)[:, :size].ravel()})
+    assert not task.world.robots["steps"].any() and task.world.states[:, TARGETS:] == pytest.approx(
+        np.tile(STAND, (4, 1))
+    )
 
 
 def test_no_gait_is_built_in_and_a_seed_repeats():

@@ -39,7 +39,7 @@ _FOOTING = np.dtype([("low", bool), ("stumbles", np.int64), ("upright", np.int64
 class Control(ControlStep[Sequence[float | np.ndarray]]):
     """On bad data the fallback stands, and on any other alarm it drops to the floor.
 
-    Without a policy, the classical trot walks, unmonitored.
+    Without a policy, the classical trot walks, unmonitored, with one `gait` or a list of them for the robots in turn.
     """
 
     stages = Stages(stops={_STUMBLES: Limits(high=1)})  # after a second fall, it stays down
@@ -49,7 +49,7 @@ class Control(ControlStep[Sequence[float | np.ndarray]]):
         policy: Policy | None,
         count: int = 1,
         monitored: bool = True,
-        gait: Gait = TUNED,
+        gait: Gait | list[Gait] = TUNED,
         constants: Constants = STOCK,
         robot: TaskAndLimits | None = None,
     ) -> None:
@@ -57,7 +57,9 @@ class Control(ControlStep[Sequence[float | np.ndarray]]):
         self.memories = np.zeros(count, interface.MEMORY)
         self.up = np.zeros(count, bool)  # whether it has reached the stand, since the start or an alarm
         self._asked = np.zeros((2, count))
-        self._gait = np.array([gait], GAIT)
+        start = policy.metadata.task_config.start if policy else {}
+        self.top_speed = float(start.get("top_speed_mps", interface.TOP_SPEED))  # the most that it was trained for
+        self._gaits = np.resize(np.array(gait, GAIT), count)
         self._footings, self._expected = np.zeros(count, _FOOTING), np.zeros(count, surprise.MEMORY)
         heads = policy.metadata.heads if policy else None
         self._smoothing = heads.smoothing if heads and surprise.gives_intervals(heads) else None
@@ -70,7 +72,7 @@ class Control(ControlStep[Sequence[float | np.ndarray]]):
 
     def _observe(self, states: np.ndarray, asked: Sequence[float | np.ndarray]) -> None:
         self._asked[0], self._asked[1] = asked  # speed and yaw rate, for all robots or for each
-        _observe_all(self.memories, self.up, states, self._asked, self.terms)
+        _observe_all(self.memories, self.up, states, self._asked, self.top_speed, self.terms)
 
     def _watch(self, states: np.ndarray, asked: object, state_age: float, invalid: int) -> None:
         _watch_all(states, self.actions, self._footings, state_age, invalid, self.monitor.signals)
@@ -80,7 +82,7 @@ class Control(ControlStep[Sequence[float | np.ndarray]]):
     def _command(self, states: np.ndarray, asked: object) -> None:
         _note_stumbles(self._footings, self.monitor.watches, self.monitor.signals)
         acted, fallback, low = self._actor is not None, self.monitor.fallback, self._footings["low"]
-        _command_all(self._gait, acted, fallback, low, self.up, self.memories, states, self.actions, self.commands)
+        _command_all(self._gaits, acted, fallback, low, self.up, self.memories, states, self.actions, self.commands)
 
     def _update_surprise(self, states: np.ndarray, state_age: float) -> None:
         assert self._actor is not None and self._smoothing
@@ -93,10 +95,15 @@ class Control(ControlStep[Sequence[float | np.ndarray]]):
 
 @kernel
 def _observe_all(
-    memories: np.ndarray, up: np.ndarray, states: np.ndarray, asked: np.ndarray, observations: np.ndarray
+    memories: np.ndarray,
+    up: np.ndarray,
+    states: np.ndarray,
+    asked: np.ndarray,
+    top_speed: float,
+    observations: np.ndarray,
 ) -> None:
     for robot in range(len(states)):
-        speed, yaw_rate = asked[0, robot], asked[1, robot]
+        speed, yaw_rate = interface.feasible(asked[0, robot], asked[1, robot], top_speed)
         interface.observe(memories[robot], states[robot], up[robot] * speed, up[robot] * yaw_rate, observations[robot])
 
 
@@ -151,7 +158,7 @@ def _note_stumbles(footings: np.ndarray, watches: np.ndarray, signals: np.ndarra
 
 @kernel
 def _command_all(
-    gait: np.ndarray,
+    gaits: np.ndarray,
     acted: bool,
     fallback: np.ndarray,
     low: np.ndarray,
@@ -173,4 +180,4 @@ def _command_all(
         elif acted:
             interface.apply_action(memory, sensed, actions[robot], command)
         else:
-            trot(gait[0], memory, sensed, command)
+            trot(gaits[robot], memory, sensed, command)

@@ -26,19 +26,24 @@ _ZERO_SHARE = 0.25  # of the random speeds, and of the yaw rates
 
 
 class WalkEpisodes(Episodes):
-    """Speeds are along the robot's heading, and a fallen robot has none. The error is of the mean speed and turn."""
+    """Speeds are along the robot's heading, and a fallen robot has none. The error is of the mean speed and turn.
+
+    The reference is one walk, or an array [2, robot] of them.
+    """
 
     error_name = "pace_error_mps"
 
-    def __init__(self, control: Control, reference: Walk, faults: Sequence[Fault] = ()) -> None:
+    def __init__(self, control: Control, reference: Walk | np.ndarray, faults: Sequence[Fault] = ()) -> None:
         super().__init__(control, round(duration(faults) / PERIOD), faults)
-        self._asked, self._up, self._walks = reference, control.up, np.zeros(len(control.commands), _WALK)
+        self._up, self._walks = control.up, np.zeros(len(self.now), _WALK)
+        self._asked = np.zeros((2, len(self.now)))
+        self._asked[0], self._asked[1] = reference
 
-    def reference(self, step: int) -> Walk:
+    def reference(self, step: int) -> np.ndarray:
         return self._asked
 
     def after_motion(self, step: int) -> None:
-        _measure(self.now, self._walks, self.world.robots, self.control.memories, *self._asked, step >= _RUN_UP)
+        _measure(self.now, self._walks, self.world.robots, self.control.memories, self._asked, step >= _RUN_UP)
         self.now["overridden"] = ~self._up  # after a hand-back, it has yet to stand up
 
     def finish(self, rollout: Rollout) -> None:
@@ -75,12 +80,12 @@ def _measure(
     walks: np.ndarray,
     robots: np.ndarray,
     memories: np.ndarray,
-    speed: float,
-    yaw_rate: float,
+    asked: np.ndarray,
     scored: bool,
 ) -> None:
     for index in range(len(robots)):
         now, walk, robot = steps[index], walks[index], robots[index]
+        speed, yaw_rate = asked[0, index], asked[1, index]
         x, y, yaw = robot.position[0], robot.position[1], euler_angles(quaternion(robot.attitude))[2]
         # Against what was asked for, and not the ramp: a fallback that stands has not done it.
         earned = reward(SCORING.rewards, robot, memories[index], walk, speed, yaw_rate)

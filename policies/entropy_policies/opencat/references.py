@@ -17,6 +17,7 @@ from entropy_sim.opencat.state import PERIOD
 Walk = tuple[float, float]
 WALKS = {
     "walk": (0.15, 0.0),
+    "fast": (0.22, 0.0),
     "stand": (0.0, 0.0),
     "back": (-0.08, 0.0),
     "left": (0.1, 0.3),
@@ -70,7 +71,8 @@ class WalkTracker(Tracker[Walk]):
 
     def after_step(self) -> None:
         # From when the ramp first meets what is asked for, so that standing up does not count against the speed.
-        self.scored |= feasible(*self._walk) == tuple(self.signals()) and bool(self._control.up[0])
+        due = feasible(*self._walk, self._control.top_speed)
+        self.scored |= due == tuple(self.signals()) and bool(self._control.up[0])
 
     def signals(self) -> list[float]:
         return [float(self._memory["speed"]), float(self._memory["yaw_rate"])]

@@ -28,7 +28,7 @@ SYSTEM = np.dtype(
         ("weights", np.float32, (_ROWS, 8, LANES)),
         # The change that each row's speed should have, and the bounds of its impulse. For friction, `high` is a share.
         *((name, np.float32, (_ROWS, LANES)) for name in ("goal", "low", "high", "softness", "mass", "impulse")),
-        ("anisotropy", np.float32, LANES),  # 0 for Coulomb's friction and 1 for PyBullet's
+        ("anisotropy", np.float32, LANES),  # 0 for Coulomb's friction, and 1 for the most anisotropic
         ("used", np.uint8, 64),  # by row, in any of the robots
     ],
     align=True,
@@ -135,7 +135,7 @@ def _relax_friction(system: Record, row: int, leg: int) -> None:
 
 @kernel
 def _blend_friction(system: Record, row: int) -> None:
-    """Blend Coulomb's friction, whose two rows have the same effective mass, with PyBullet's."""
+    """Blend Coulomb's friction, whose two rows have the same effective mass, with a law that keeps each row's own."""
     for lane in range(LANES):
         least = min(system.mass[row, lane], system.mass[row + POINTS, lane])
         for each in (row, row + POINTS):

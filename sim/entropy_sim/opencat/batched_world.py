@@ -13,12 +13,12 @@ from entropy_sim.kernels import Record, kernel
 from entropy_sim.opencat import constants as c
 from entropy_sim.opencat.batched_solver import LANES, POINTS, TORSO, empty_systems, row_of, solve
 from entropy_sim.opencat.body import JOINT_COUNT
-from entropy_sim.opencat.imu import sense
+from entropy_sim.opencat.imu import sense, vertical
 from entropy_sim.opencat.legs import HIPS, LEG, aim_legs, knee_place, underside
 from entropy_sim.opencat.links import describe
 from entropy_sim.opencat.masses import ZERO, about_y
 from entropy_sim.opencat.world import PASS, PASSES, OpenCatWorld, ramp
-from entropy_sim.rotations import Axes, axes_of, quaternion, to_world, turned
+from entropy_sim.rotations import Axes, axes_of, quaternion, to_body, to_world, turned
 from entropy_sim.vectors import Vector, clamp, cross, dot, minus, plus, scaled, store, vector
 
 _STEP = PASS / 2
@@ -108,15 +108,16 @@ def _assemble(system: Record, lane: int, robot: Record, targets: np.ndarray, leg
     aim_legs(robot, legs)
     axes = axes_of(quaternion(robot.attitude))
     up = (axes[0][2], axes[1][2], axes[2][2])
-    describe(system, lane, robot, legs, scaled(up, -c.GRAVITY), _STEP)
+    describe(system, lane, robot, legs, scaled(to_body(axes, vertical(robot)), -c.GRAVITY), _STEP)
     _drive(system, lane, robot, targets)
     _add_contacts(system, lane, robot, legs, axes, up)
 
 
 @kernel
-def _advance(robot: Record, change: np.ndarray) -> None:
+def _advance(robot: Record, change: np.ndarray, impulses: np.ndarray) -> None:
     """Semi-implicit Euler."""
     for joint in range(JOINT_COUNT):
+        robot.loads[joint] += (impulses[joint] / _STEP - robot.loads[joint]) / (2 * PASSES)
         robot.speeds[joint] += change[joint]
         robot.angles[joint] += _STEP * robot.speeds[joint]
     attitude = quaternion(robot.attitude)
@@ -138,4 +139,5 @@ def _assemble_all(robots: np.ndarray, step: int, targets: np.ndarray, legs: np.n
 @kernel
 def _advance_all(robots: np.ndarray, systems: np.ndarray) -> None:
     for index in range(len(robots)):
-        _advance(robots[index], systems[index // LANES].change[:, index % LANES])
+        system, lane = systems[index // LANES], index % LANES
+        _advance(robots[index], system.change[:, lane], system.impulse[:, lane])

@@ -9,8 +9,8 @@ from entropy_sim.opencat import constants as c
 from entropy_sim.opencat import imu
 from entropy_sim.opencat.description import box_inertia
 from entropy_sim.opencat.state import PERIOD
-from entropy_sim.rotations import Quaternion, axes_of
-from entropy_sim.vectors import Vector, clamp, scaled, store
+from entropy_sim.rotations import Quaternion, about_z, axes_of, product, quaternion, to_world
+from entropy_sim.vectors import Vector, clamp, scaled, store, vector
 from entropy_sim.worlds.world import BODY, begin_episode, bookkeeping, draw
 
 JOINT_COUNT = len(c.JOINTS)
@@ -23,6 +23,7 @@ ROBOT = np.dtype(
         ("angles", float, JOINT_COUNT),
         ("speeds", float, JOINT_COUNT),
         ("torques", float, JOINT_COUNT),  # the most that each servo has
+        ("loads", float, JOINT_COUNT),  # the torque that each servo gives, smoothed over about a period
         ("trims", float, JOINT_COUNT),
         ("top_speed", float),
         ("lag", float),
@@ -35,8 +36,11 @@ ROBOT = np.dtype(
         ("yielding", float, JOINT_COUNT),  # of the stiff world: how fast each joint gives way to its load
         ("impulses", float, (CONTACTS, 3)),
         ("anisotropy", float),  # of friction, from 1 to BULLET_ANISOTROPY
-        *bookkeeping(JOINT_COUNT),
+        ("slope", float, 2),  # the sine of the floor's rise along x and y. The world's z is normal to the floor.
+        ("backlash", float),  # each joint's whole play
+        ("engaged", float, JOINT_COUNT),  # the servos' targets, less what is lost in that play
         *imu.FIELDS,
+        *bookkeeping(JOINT_COUNT),
     ],
     align=True,
 )
@@ -61,18 +65,32 @@ def renew(ranges: Record, robot: Record) -> None:
         robot.torques[joint] = draw(robot, ranges.servo_torque)
         robot.trims[joint] = draw(robot, ranges.trim)
         robot.angles[joint] = c.REST[joint]
-        robot.speeds[joint] = robot.yielding[joint] = 0.0
+        robot.speeds[joint] = robot.loads[joint] = robot.yielding[joint] = 0.0
     for axis in range(3):
         robot.imu_bias[axis] = draw(robot, ranges.imu_bias)
         robot.velocity[axis] = robot.rates[axis] = 0.0
         for contact in range(CONTACTS):
             robot.impulses[contact, axis] = 0.0
     robot.yaw_drift = draw(robot, ranges.yaw_drift)
+    robot.backlash = draw(robot, ranges.backlash)
+    store(robot.slope, 0, (math.sin(draw(robot, ranges.slope)), math.sin(draw(robot, ranges.side_slope))))
     store(robot.position, 0, (0.0, 0.0, _START_HEIGHT))
     store(robot.attitude, 0, (1.0, 0.0, 0.0, 0.0))
     robot.imu_wait = 0
     robot.limp = robot.edited = True
     begin_episode(robot)
+
+
+@kernel
+def turn(robot: Record, yaw: float) -> None:
+    """Turn a robot about z, with its attitude filter and its floor, so that it senses nothing."""
+    rotation = about_z(yaw)
+    axes = axes_of(rotation)
+    store(robot.attitude, 0, product(rotation, quaternion(robot.attitude)))
+    store(robot.estimate, 0, product(rotation, quaternion(robot.estimate)))
+    store(robot.velocity, 0, to_world(axes, vector(robot.velocity)))
+    store(robot.last_velocity, 0, to_world(axes, vector(robot.last_velocity)))
+    store(robot.slope, 0, to_world(axes, (robot.slope[0], robot.slope[1], 0.0))[:2])
 
 
 @kernel

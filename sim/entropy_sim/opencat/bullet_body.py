@@ -13,6 +13,7 @@ from entropy_sim.opencat.bullet_world import SUBSTEP, BulletWorld
 from entropy_sim.opencat.imu import read_imu
 from entropy_sim.opencat.parameters import PARAMETERS
 from entropy_sim.opencat.state import PERIOD
+from entropy_sim.opencat.world import engage
 from entropy_sim.worlds.injection import Changes, fault_changes
 
 
@@ -35,7 +36,8 @@ class BulletBody:
         self._fault_step: int | None = None  # substeps since `start_faults`
         self.fallen = False
         self.advance(SUBSTEP)
-        self.imu()  # loads its kernel
+        self.imu()  # these two load their kernels
+        engage(self._robot, self._targets[0])
 
     def start_faults(self) -> None:
         """Start the faults' clock. Only the first call after a reset counts."""
@@ -83,5 +85,6 @@ class BulletBody:
             robot["limp"] = angles is None
             if angles is not None:
                 self._targets[0] = angles
+                engage(robot, self._targets[0])
         if changed:
             self._world.drive(self._targets)

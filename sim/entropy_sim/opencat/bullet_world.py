@@ -1,5 +1,10 @@
-"""The world for checking and for ROS: PyBullet moves every link, and finds every contact with the floor."""
+"""The world for checking and for ROS: PyBullet moves every link, and finds every contact with the floor.
 
+PyBullet's friction depends on the heading (see BULLET_ANISOTROPY), and would halve the rate of a turn. It is Coulomb's
+when the robot faces midway between the world's axes. So each robot is turned that way for a step, and back after it.
+"""
+
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,20 +13,45 @@ import pybullet
 from entropy_sim.faults import Fault
 from entropy_sim.kernels import kernel
 from entropy_sim.opencat import constants as c
-from entropy_sim.opencat.imu import sense
+from entropy_sim.opencat.body import turn
+from entropy_sim.opencat.imu import sense, vertical
+from entropy_sim.opencat.legs import LEG, aim_legs
+from entropy_sim.opencat.masses import masses_of
 from entropy_sim.opencat.world import PASS, PASSES, OpenCatWorld, ramp
+from entropy_sim.rotations import about_z, axes_of, quaternion, to_world, yaw_of
+from entropy_sim.vectors import cross, minus, plus, scaled, store, vector
 from entropy_sim.worlds.bullet import FLOOR, FLOOR_GROUP, ROBOT_GROUP, BulletBackend
 
 SUBSTEP = PASS / 2
+_TURN = np.dtype([("yaw", float), ("about", float, 3)])
+
+
+class _Window(BulletBackend, OpenCatWorld):
+    """Shows robots at their true headings. It is never stepped."""
+
+    urdf, substep, gravity, camera_distance = c.URDF, SUBSTEP, c.GRAVITY, 0.5
+
+    def show(self, robots: np.ndarray, joints: Sequence[int]) -> None:
+        self.robots[:] = robots
+        self._adopt_edits()
+        for (body, client), angles in zip(self._bodies, robots["angles"].tolist(), strict=True):
+            for joint, angle in zip(joints, angles, strict=True):
+                pybullet.resetJointState(body, joint, angle, physicsClientId=client)
+        self._follow_with_camera()
+
+    def _move(self) -> None:
+        """Nothing: `show` places the robots."""
 
 
 class BulletWorld(BulletBackend, OpenCatWorld):
     """PyBullet's joint motors act in place of a force model."""
 
-    urdf, substep, gravity, camera_distance = c.URDF, SUBSTEP, c.GRAVITY, 0.5
+    urdf, substep, gravity = c.URDF, SUBSTEP, c.GRAVITY
 
     def __init__(self, count: int, seed: int, faults: Sequence[Fault] = (), gui: bool = False) -> None:
-        super().__init__(count, seed, faults, gui)
+        super().__init__(count, seed, faults)
+        self._turns, self._legs = np.zeros(count, _TURN), np.zeros(len(c.LEGS), LEG)
+        self._window = _Window(count, seed, gui=True) if gui else None
         for client in self._clients:
             pybullet.changeDynamics(FLOOR, -1, lateralFriction=1.0, physicsClientId=client)  # it multiplies the paws'
         first, client = self._bodies[0]
@@ -54,16 +84,25 @@ class BulletWorld(BulletBackend, OpenCatWorld):
             )
 
     def simulate(self, substeps: int) -> None:
+        _turn_all(self.robots, self._turns)
         for _ in range(substeps):
-            self._simulate(1, lambda robots, wrenches: None)
+            self._simulate(1, _pull_downhill, self._legs)
             _sense_all(self.robots)
+        _turn_all_back(self.robots, self._turns)
 
     def read_joints(self) -> None:
-        """Copy the joints' angles and speeds into the records."""
+        """Copy the joints' angles, speeds and torques into the records. The torques are the last substep's."""
         joints = [pybullet.getJointStates(body, self._joints, client) for body, client in self._bodies]
         self.robots["angles"] = [[joint[0] for joint in body] for body in joints]
         self.robots["speeds"] = [[joint[1] for joint in body] for body in joints]
-        self._follow_with_camera()
+        self.robots["loads"] = [[joint[3] for joint in body] for body in joints]
+        if self._window:
+            self._window.show(self.robots, self._joints)
+
+    def close(self) -> None:
+        super().close()
+        if self._window:
+            self._window.close()
 
     def _move(self) -> None:
         for this_pass in range(PASSES):
@@ -83,6 +122,33 @@ class BulletWorld(BulletBackend, OpenCatWorld):
                 body, joint, pybullet.POSITION_CONTROL, maxVelocity=robot["top_speed"], physicsClientId=client
             )
         robot["edited"] = False
+
+
+@kernel
+def _turn_all(robots: np.ndarray, turns: np.ndarray) -> None:
+    for index in range(len(robots)):
+        turns[index].yaw = math.pi / 4 - yaw_of(robots[index])
+        store(turns[index].about, 0, vector(robots[index].position))
+        turn(robots[index], turns[index].yaw)
+
+
+@kernel
+def _turn_all_back(robots: np.ndarray, turns: np.ndarray) -> None:
+    for index in range(len(robots)):
+        robot, yaw, about = robots[index], -turns[index].yaw, vector(turns[index].about)
+        store(robot.position, 0, plus(about, to_world(axes_of(about_z(yaw)), minus(vector(robot.position), about))))
+        turn(robot, yaw)
+
+
+@kernel
+def _pull_downhill(legs: np.ndarray, robots: np.ndarray, wrenches: np.ndarray) -> None:
+    """What a slope changes of gravity, which a client has for all its robots. It acts at the common centre of mass."""
+    for index in range(len(robots)):
+        robot = robots[index]
+        aim_legs(robot, legs)
+        masses = masses_of(robot, legs)
+        force = scaled(minus((0.0, 0.0, 1.0), vertical(robot)), masses.total * c.GRAVITY)
+        store(wrenches[index], 0, force + cross(to_world(axes_of(quaternion(robot.attitude)), masses.centre), force))
 
 
 @kernel

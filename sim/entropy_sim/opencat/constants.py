@@ -59,8 +59,8 @@ UPPER_CENTRE, LOWER_CENTRE = UPPER_LENGTH / 2, 0.012  # of mass, from the joint.
 
 # The ranges that each servo is drawn from. The data sheet gives 0.29 N m and 15 rad/s, and measured ones have far less.
 SERVO_TORQUES, SERVO_SPEEDS = (0.15, 0.29), (3.0, 12.0)
-# In PyBullet, a sliding paw resists sideways slip this many times more than Coulomb's law says, when the robot faces
-# along a world axis: its solver weighs each axis by the mass that an impulse meets, and a leg swings only fore and aft.
+# PyBullet's solver weighs slip along each world axis by the mass that an impulse meets, and a leg swings only fore and
+# aft. Facing along an axis, a paw would thus resist sideways slip this many times more than Coulomb's law says.
 BULLET_ANISOTROPY = 12.0
 LIMP_TORQUE = 0.01  # the gears' friction
 

@@ -101,6 +101,8 @@ def solve(
             if not contact.near:
                 continue
             load = max(0.0, z - contact.mass[2] * (_slip(contact, 2, velocity, rates) + _SOFTNESS * z))
+            if load == 0 and z == 0:  # in the air
+                continue
             velocity, rates = _after_impulse(contact, (0.0, 0.0, load - z), mass, velocity, rates)
             slip = _slip(contact, 0, velocity, rates), _slip(contact, 1, velocity, rates)
             new_x, new_y = _friction_impulse(contact, (x, y), slip, anisotropy, contact.friction * load)

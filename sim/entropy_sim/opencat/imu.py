@@ -9,7 +9,7 @@ import math
 from entropy_sim.kernels import Record, kernel
 from entropy_sim.opencat import constants as c
 from entropy_sim.randomness import normal_vector
-from entropy_sim.rotations import Quaternion, axes_of, quaternion, to_body, turned
+from entropy_sim.rotations import Quaternion, axes_of, product, quaternion, to_body, turned
 from entropy_sim.vectors import Vector, clamp, cross, dot, minus, norm, plus, scaled, store, vector
 from entropy_sim.worlds.world import Fields
 
@@ -29,6 +29,13 @@ FIELDS: Fields = [
     ("last_velocity", float, 3),  # world frame
     ("sample_wait", float),  # s
 ]
+
+
+@kernel
+def vertical(robot: Record) -> Vector:
+    """The direction against gravity, in the world frame."""
+    x, y = robot.slope[0], robot.slope[1]
+    return x, y, math.sqrt(1 - x * x - y * y)
 
 
 @kernel
@@ -58,10 +65,12 @@ def _ignored_turn(before: Quaternion, after: Quaternion) -> float:
 @kernel
 def settle(robot: Record) -> None:
     """Set the filter to have converged on the robot's present attitude. Call it after placing a robot."""
-    store(robot.estimate, 0, quaternion(robot.attitude))
+    x, y, z = vertical(robot)
+    unit = 1 / math.sqrt(2 + 2 * z)
+    store(robot.estimate, 0, product(((1 + z) * unit, y * unit, -x * unit, 0.0), quaternion(robot.attitude)))
     store(robot.last_velocity, 0, vector(robot.velocity))
     store(robot.gyro_bias, 0, (0.0, 0.0, 0.0))
-    up = to_body(axes_of(quaternion(robot.attitude)), (0.0, 0.0, 1.0))
+    up = to_body(axes_of(quaternion(robot.attitude)), (x, y, z))
     robot.ignored_yaw = robot.sample_wait = 0.0
     for age in range(_MEAN_OF):
         store(robot.ups[age], 0, up)
@@ -103,10 +112,11 @@ def sense(robot: Record, seconds: float) -> None:
     """Take the samples that fell due in a step of the physics. The chip is at the torso's centre."""
     change = minus(vector(robot.velocity), vector(robot.last_velocity))
     store(robot.last_velocity, 0, vector(robot.velocity))
+    support = scaled(vertical(robot), c.GRAVITY)
     robot.sample_wait -= seconds
     while robot.sample_wait < -1e-9:
         robot.sample_wait += SAMPLE_PERIOD
-        felt = to_body(axes_of(quaternion(robot.attitude)), plus((0.0, 0.0, c.GRAVITY), change, 1 / seconds))
+        felt = to_body(axes_of(quaternion(robot.attitude)), plus(support, change, 1 / seconds))
         rates = plus(vector(robot.rates), (0.0, 0.0, robot.yaw_drift))
         felt = _measured(robot, felt, c.ACCELERATION_NOISE, _ACCELERATION_RANGE)
         filter_sample(robot, felt, _measured(robot, rates, c.RATE_NOISE, _RATE_RANGE))

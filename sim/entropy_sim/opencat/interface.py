@@ -19,7 +19,7 @@ from entropy_sim.task import Channel, TaskSpec
 from entropy_sim.vectors import clamp, store
 
 CYCLE = 14  # periods of the gait's clock
-TOP_SPEED, TOP_REVERSE, TOP_YAW_RATE = 0.18, 0.1, 0.5
+TOP_SPEED, TOP_REVERSE, TOP_YAW_RATE = 0.22, 0.1, 0.5
 
 SPEC = TaskSpec(
     name="opencat",
@@ -65,10 +65,10 @@ _FIRST_JOINT, _STRIDE = 15, 23  # columns of the library
 
 
 @kernel
-def feasible(speed: float, yaw_rate: float) -> tuple[float, float]:
+def feasible(speed: float, yaw_rate: float, top_speed: float) -> tuple[float, float]:
     """The nearest speed (m/s) and yaw rate (rad/s) that the robot can walk at."""
     yaw_rate = clamp(yaw_rate, -TOP_YAW_RATE, TOP_YAW_RATE)
-    return clamp(speed, -TOP_REVERSE, TOP_SPEED - _TURN_COST * abs(yaw_rate)), yaw_rate
+    return clamp(speed, -TOP_REVERSE, top_speed - _TURN_COST * abs(yaw_rate)), yaw_rate
 
 
 @kernel
@@ -79,7 +79,6 @@ def halt(memory: Record) -> None:
 @kernel
 def _follow(memory: Record, speed: float, yaw_rate: float) -> None:
     """Ramp towards this speed and yaw rate, and advance the gait's clock."""
-    speed, yaw_rate = feasible(speed, yaw_rate)
     memory.speed = clamp(speed, memory.speed - _SPEED_STEP, memory.speed + _SPEED_STEP)
     memory.yaw_rate = clamp(yaw_rate, memory.yaw_rate - _YAW_RATE_STEP, memory.yaw_rate + _YAW_RATE_STEP)
     memory.tick = (memory.tick + 1) % CYCLE if memory.stride else 0
@@ -109,13 +108,14 @@ def side(memory: Record) -> float:
 
 
 @kernel
-def _channel(memory: Record, joint: int) -> int:
+def channel(memory: Record, joint: int) -> int:
+    """A joint's place in the observation and the action."""
     return joint ^ 2 if _is_mirrored(memory) else joint  # the same joint of the leg opposite
 
 
 @kernel
 def observe(memory: Record, sensed: np.ndarray, speed: float, yaw_rate: float, observation: np.ndarray) -> None:
-    """Fill in the observation terms, for the speed and yaw rate that are asked for. Call it once a period."""
+    """Fill in the observation terms, for a speed and yaw rate that are `feasible`. Call it once a period."""
     roll, pitch, yaw = euler_angles(quaternion(sensed, ATTITUDE))
     _steer(memory, yaw, sensed[IMU_AGE])
     _follow(memory, speed, yaw_rate)
@@ -125,7 +125,7 @@ def observe(memory: Record, sensed: np.ndarray, speed: float, yaw_rate: float, o
     store(observation, 5, (min(sensed[IMU_AGE], IMU_PERIOD), sine, cosine, 2 * sine * cosine, 1 - 2 * sine * sine))
     store(observation, 10, (speed * sine, speed * cosine, yaw_rate * sine, yaw_rate * cosine, abs(yaw_rate)))
     for joint in range(JOINT_COUNT):
-        observation[_FIRST_JOINT + _channel(memory, joint)] = sensed[TARGETS + joint] - c.STAND[joint]
+        observation[_FIRST_JOINT + channel(memory, joint)] = sensed[TARGETS + joint] - c.STAND[joint]
     if len(observation) > _STRIDE:
         observation[_STRIDE] = memory.stride
 
@@ -135,5 +135,5 @@ def apply_action(memory: Record, sensed: np.ndarray, action: np.ndarray, command
     """An action moves each target, which by itself sinks back to the stand. No gait is built in."""
     for joint in range(JOINT_COUNT):
         last = sensed[TARGETS + joint]
-        offset = _KEPT * (last - c.STAND[joint]) + _ACTION_RANGE * clamp(action[_channel(memory, joint)], -1.0, 1.0)
+        offset = _KEPT * (last - c.STAND[joint]) + _ACTION_RANGE * clamp(action[channel(memory, joint)], -1.0, 1.0)
         command[joint] = next_target(joint, last, c.STAND[joint] + memory.stride * offset)

@@ -8,11 +8,24 @@ import numpy as np
 from entropy_sim.opencat import constants as c
 from entropy_sim.opencat.body import LEAST_TORSO_MASS, LIMBS_MASS, TORSO_INERTIA_PER_KG
 from entropy_sim.opencat.state import PERIOD
-from entropy_sim.parameters import NOISE, PUSH, Parameter, Parameters, factor, latency, link_delay, offset, payload
+from entropy_sim.parameters import (
+    NOISE,
+    PUSH,
+    Parameter,
+    Parameters,
+    Range,
+    Spread,
+    factor,
+    latency,
+    link_delay,
+    offset,
+    payload,
+)
 
 _TORSO_MASS, _HEAD_MASS = 0.115, 0.013  # the middles of their ranges
 _MASS = _TORSO_MASS + _HEAD_MASS + LIMBS_MASS
 _LARGEST_TRIM = math.radians(2)  # what calibration leaves of a joint's offset
+_STEEPEST = (-0.35, 0.35)  # rad
 
 
 def _servo(index: int) -> Parameter:
@@ -29,6 +42,11 @@ def _residual(name: str, unit: str, largest: float) -> Parameter:
     """An offset that calibration leaves, of either sign."""
     bounds, usual = (-10 * largest, 10 * largest), (-largest, largest)
     return Parameter(name, 0.0, unit, bounds=bounds, configurable=False, randomization=usual, is_factor=False)
+
+
+def _absent(name: str, unit: str, bounds: Range) -> Parameter:
+    """An offset that is drawn at each reset, but is 0 unless its range is widened."""
+    return Parameter(name, 0.0, unit, bounds=bounds, configurable=False, randomization=(0, 0), is_factor=False)
 
 
 def _load_torso(robots: np.ndarray, which: np.ndarray, sizes: np.ndarray) -> None:
@@ -63,8 +81,12 @@ PARAMETERS = Parameters(
     latency(PERIOD, 0.03),
     # The serial link's delay, on top of the period that a command waits for the driver.
     link_delay("link_delay", PERIOD, (0.002, 0.02)),
-    # As a share of PyBullet's. It is clipped, so that a quarter of the robots have none and a quarter have all.
-    Parameter("friction_anisotropy", 0.5, configurable=False, randomization=(-0.5, 1.5), is_factor=False),
+    # A floor with a grain, in the batched and stiff worlds: a share of BULLET_ANISOTROPY, clipped to between 0 and 1.
+    _absent("friction_anisotropy", "", (-0.5, 1.5)),
+    Parameter("any_servo", bounds=(0, 2), configurable=False, effects={"torques": 1}, spread=Spread.ONE),
+    replace(_absent("backlash", "rad", (0, 0.2)), configurable=True),  # each joint's whole play
+    _absent("slope", "rad", _STEEPEST),  # the floor's rise along the world's x
+    _absent("side_slope", "rad", _STEEPEST),  # and along y
     _residual("imu_bias", "rad", math.radians(2)),
     _residual("yaw_drift", "rad/s", math.radians(0.3)),
     replace(NOISE, tolerance=0),

@@ -12,7 +12,7 @@ from entropy_sim.kernels import Record, kernel
 from entropy_sim.opencat import constants as c
 from entropy_sim.opencat.body import CONTACTS, JOINT_COUNT
 from entropy_sim.opencat.contacts import CONTACT, anisotropy_along_axes, solve, touch
-from entropy_sim.opencat.imu import sense
+from entropy_sim.opencat.imu import sense, vertical
 from entropy_sim.opencat.legs import HIPS, LEG, aim_legs, knee_place, underside
 from entropy_sim.opencat.masses import ZERO, Masses, about_y, masses_of
 from entropy_sim.opencat.world import PASS, PASSES, OpenCatWorld, ramp
@@ -22,8 +22,8 @@ from entropy_sim.vectors import clamp, cross, minus, plus, scaled, store, vector
 _LEGS = len(c.LEGS)
 _CORNERS = underside(c.BATTERY_SIZE, c.BATTERY_PLACE)
 _BATTERY_FRICTION = 0.5  # PyBullet's default
-# An overloaded joint gives way as if it turned this inertia: about that of the body at the end of a leg.
-_YIELDING_INERTIA = 1e-3
+# An overloaded joint gives way as if it turned this inertia: half the body's mass, at a paw's lever.
+_YIELDING_INERTIA = 3e-4
 _SWINGING_TORQUE = 0.01  # that a leg takes in the air
 
 
@@ -39,7 +39,11 @@ def _drive(robot: Record, targets: np.ndarray, response: float) -> None:
     for joint in range(JOINT_COUNT):
         gap = 0.0 if robot.limp else targets[joint] + robot.trims[joint] - robot.angles[joint]
         most = robot.top_speed * min(1.0, robot.torques[joint] / _SWINGING_TORQUE)
-        robot.speeds[joint] = clamp(response * gap, -most, most) + robot.yielding[joint]
+        wanted = clamp(response * gap, -most, most)
+        if robot.yielding[joint]:  # it is at its full torque already, so a wider gap does not speed it up
+            behind = robot.speeds[joint] - wanted
+            robot.yielding[joint] = behind if behind * robot.yielding[joint] > 0 else 0.0
+        robot.speeds[joint] = wanted + robot.yielding[joint]
 
 
 @kernel
@@ -57,19 +61,23 @@ def _find_contacts(robot: Record, legs: np.ndarray, axes: Axes, masses: Masses, 
 @kernel
 def _yield(robot: Record, joint: int, turning_impulse: float) -> None:
     """A servo slips like a clutch, under a load beyond its torque."""
-    held = (c.LIMP_TORQUE if robot.limp else robot.torques[joint]) * PASS / _YIELDING_INERTIA
+    most = c.LIMP_TORQUE if robot.limp else robot.torques[joint]
+    robot.loads[joint] += (clamp(-turning_impulse / PASS, -most, most) - robot.loads[joint]) / PASSES
+    held = most * PASS / _YIELDING_INERTIA
     speed = robot.yielding[joint] + turning_impulse / _YIELDING_INERTIA
-    robot.yielding[joint] = speed - clamp(speed, -held, held)
+    speed = speed - clamp(speed, -held, held) if turning_impulse else 0.0  # a leg in the air is light
+    robot.speeds[joint] += speed - robot.yielding[joint]
+    robot.yielding[joint] = speed
 
 
 @kernel
 def _turn_joints(robot: Record, legs: np.ndarray, axes: Axes, contacts: np.ndarray) -> None:
+    for joint in range(JOINT_COUNT):
+        robot.angles[joint] = clamp(robot.angles[joint] + PASS * robot.speeds[joint], -math.pi / 2, math.pi / 2)
     for leg in range(_LEGS):
         impulse, place = to_body(axes, vector(robot.impulses[leg])), vector(contacts[leg].place)
         _yield(robot, 2 * leg, cross(minus(place, HIPS[leg]), impulse)[1])
         _yield(robot, 2 * leg + 1, cross(minus(place, knee_place(leg, vector(legs[leg].upper))), impulse)[1])
-    for joint in range(JOINT_COUNT):
-        robot.angles[joint] = clamp(robot.angles[joint] + PASS * robot.speeds[joint], -math.pi / 2, math.pi / 2)
 
 
 @kernel
@@ -87,7 +95,7 @@ def _move_all(robots: np.ndarray, all_targets: np.ndarray, legs: np.ndarray, con
             _drive(robot, targets, response)
             masses = masses_of(robot, legs)
             _find_contacts(robot, legs, axes, masses, contacts)
-            velocity = plus(velocity, (0.0, 0.0, -c.GRAVITY), PASS)
+            velocity = plus(velocity, vertical(robot), -c.GRAVITY * PASS)
             rates = to_world(masses.mobility, minus(to_body(axes, momentum), masses.swing))
             velocity, rates = solve(
                 contacts, robot.impulses, masses.total, anisotropy_along_axes(robot, axes), velocity, rates

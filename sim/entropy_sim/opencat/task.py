@@ -11,11 +11,13 @@ from entropy_sim.opencat import interface
 from entropy_sim.opencat.body import JOINT_COUNT, renew, tilt
 from entropy_sim.opencat.interface import TOP_REVERSE, TOP_SPEED, TOP_YAW_RATE
 from entropy_sim.opencat.legs import paw_place
-from entropy_sim.opencat.state import PERIOD
+from entropy_sim.opencat.state import LARGEST_STEP, PERIOD
 from entropy_sim.opencat.world import hold
 from entropy_sim.randomness import uniform
+from entropy_sim.robot_constants import Constants
 from entropy_sim.rotations import axes_of, quaternion, to_body, to_world
 from entropy_sim.terms import TaskConfig
+from entropy_sim.variation import Variation
 from entropy_sim.vectors import clamp, store, vector
 from entropy_sim.worlds.task import Batch, Outcome, RobotTask
 
@@ -26,17 +28,32 @@ WORLDS = {
 }
 DEFAULT = TaskConfig(
     rewards={
-        "speed_error": 30.0,  # a cost for each m/s
+        "speed_error": 40.0,  # a cost for each m/s
         "lateral_speed": 3.0,
-        "yaw_rate_error": 4.0,  # rad/s
+        "yaw_rate_error": 6.0,  # rad/s
         "heading_error": 1.0,  # rad
-        "tilt": 10.0,  # rad^2
+        "tilt": 20.0,  # rad^2
         "rocking": 0.03,  # (rad/s)^2 of roll and pitch
         "joint_excursion": 5.0,  # rad^2 beyond _FREE_SWING; without it, leaning leaves joints stuck at their limits
-        "paw_dragging": 1.0,
+        "paw_dragging": 0.3,
+        "roughness": 1.0,  # the mean square of the commands' second difference, in largest steps
+        "servo_load": 0.3,  # the square of each torque beyond _EASY_LOAD, in units of it. A weak servo would give way
+        "fall": 6.0,  # taken from the last reward
     },
     terminations={"time_limit_s": 10.0},
-    start={"heading_rad": math.pi, "command_interval_s": 4.0},  # the largest heading; the mean life of a command
+    start={
+        "heading_rad": math.pi,  # the largest
+        "command_interval_s": 4.0,  # the mean life of a command
+        "top_speed_mps": TOP_SPEED,  # of commands, in training and ever after
+    },
+    randomization={
+        "friction": Variation(0.3, 1.2, every_s=20),
+        "payload": Variation(0.0, 0.3, every_s=20),
+        "any_servo": Variation(0.2, 1.0, every_s=10),  # a margin beyond 0.3, where falls are too rare to learn from
+        "backlash": (0.0, math.radians(2)),
+        "slope": (-math.radians(5), math.radians(5)),  # in any direction, since the heading is random
+        "friction_anisotropy": (0.0, 0.2),
+    },
 )
 SCORING = DEFAULT.as_record()  # `eval` scores every policy alike, whatever it was trained on
 # True speeds, smoothed over the jolts of a stride.
@@ -44,8 +61,11 @@ PACE = [("ahead", float), ("aside", float), ("turning", float)]
 _EPISODE = np.dtype([*PACE, ("speed", float), ("yaw_rate", float)])
 _SMOOTHING = PERIOD / 0.2
 _CLEARANCE = 0.008  # m, of a paw in the middle of its swing
-_FREE_SWING = 0.25  # rad from the stand
+_FREE_SWING = 0.35  # rad from the stand
+_EASY_LOAD = 0.04  # N m
 _STAND_HEIGHT = 0.08
+_BEYOND = 1.1  # times the top speed is drawn, so that the top speed itself gets a share
+_PRIVILEGED = 17 + JOINT_COUNT
 
 
 class OpenCatTask(RobotTask):
@@ -54,14 +74,21 @@ class OpenCatTask(RobotTask):
     def _default_world(self, faults: Sequence[str]) -> str:
         return "batched" if faults else "stiff"
 
+    def _prepare(self, constants: Constants) -> None:
+        self.privileged = np.zeros((self.count, _PRIVILEGED), np.float32)
+
     def _start(self, which: np.ndarray) -> None:
-        _start_all(self._ranges, self._config, self._batch, which)
+        _start_all(self._ranges, self._config, self._batch, which, self.privileged)
 
     def _command(self, actions: np.ndarray) -> None:
         _command_all(actions, self._memories, self.world.states, self._commands)
 
     def _score(self, outcome: Outcome) -> None:
-        _score_all(self._config, self._batch, outcome)
+        _score_all(self._config, self._batch, outcome, self.privileged)
+
+    def restore(self, snapshot: dict[str, np.ndarray]) -> None:
+        super().restore(snapshot)
+        _reveal_all(self._batch, self.privileged)
 
     def _records(self) -> dict[str, np.ndarray]:
         return super()._records() | {"states": self.world.states}  # they hold the last IMU record and the targets
@@ -79,6 +106,18 @@ def _dragging(robot: Record, memory: Record) -> float:
 
 
 @kernel
+def _roughness(robot: Record) -> float:
+    total = 0.0
+    for joint in range(JOINT_COUNT):
+        last, middle = (
+            robot.commands[(robot.steps - 1) & robot.slot_mask],
+            robot.commands[(robot.steps - 2) & robot.slot_mask],
+        )
+        total += (last[joint] - 2 * middle[joint] + robot.commands[(robot.steps - 3) & robot.slot_mask, joint]) ** 2
+    return total / (JOINT_COUNT * LARGEST_STEP**2)
+
+
+@kernel
 def reward(weights: Record, robot: Record, memory: Record, pace: Record, speed: float, yaw_rate: float) -> float:
     """1 for a level trot at these speeds, falling towards 0. Call it once a period: it updates `pace`."""
     attitude = quaternion(robot.attitude)
@@ -91,20 +130,54 @@ def reward(weights: Record, robot: Record, memory: Record, pace: Record, speed: 
     cost += weights.tilt * tilt(attitude) ** 2 + weights.rocking * (robot.rates[0] ** 2 + robot.rates[1] ** 2)
     for joint in range(JOINT_COUNT):
         cost += weights.joint_excursion * max(0.0, abs(robot.angles[joint] - c.STAND[joint]) - _FREE_SWING) ** 2
-    return 0.0 if robot.crashed else 1 / (1 + (cost + weights.paw_dragging * _dragging(robot, memory)) / 6)
+        cost += weights.servo_load * max(0.0, abs(robot.loads[joint]) / _EASY_LOAD - 1) ** 2
+    cost += weights.paw_dragging * _dragging(robot, memory) + weights.roughness * _roughness(robot)
+    return -weights.fall if robot.crashed else 1 / (1 + cost / 6)
 
 
 @kernel
-def _draw_command(robot: Record, episode: Record) -> None:
+def _draw_command(robot: Record, episode: Record, top_speed: float) -> None:
     """Draw a speed and yaw rate: mostly fast, which is hardest, but also stops, straights and turns on the spot."""
     kind = uniform(robot, 0.0, 1.0)
-    episode.speed = 0.0 if kind < 0.15 else uniform(robot, -TOP_REVERSE if kind < 0.55 else 0.1, TOP_SPEED)
+    episode.speed = (
+        0.0 if kind < 0.15 else uniform(robot, -TOP_REVERSE if kind < 0.55 else top_speed / 2, _BEYOND * top_speed)
+    )
     episode.yaw_rate = 0.0 if kind < 0.03 or kind > 0.75 else uniform(robot, -TOP_YAW_RATE, TOP_YAW_RATE)
 
 
 @kernel
-def _start_all(ranges: np.ndarray, config: np.ndarray, batch: Batch, which: np.ndarray) -> None:
+def _reveal(robot: Record, episode: Record, memory: Record, row: np.ndarray) -> None:
+    """What a critic may know and the robot cannot sense, mirrored as the observation is."""
+    side, axes = interface.side(memory), axes_of(quaternion(robot.attitude))
+    speed_error, turn_error = episode.ahead - memory.speed, side * (episode.turning - memory.yaw_rate)
+    ahead, aside, _ = to_body(axes, vector(robot.velocity))
+    uphill = to_body(axes, (robot.slope[0], robot.slope[1], 0.0))
+    store(row, 0, (speed_error, abs(speed_error), turn_error, abs(turn_error), ahead - memory.speed, side * aside))
+    store(row, 6, (side * robot.rates[0], robot.rates[1], side * robot.rates[2], axes[0][2], side * axes[1][2]))
+    store(row, 11, (uphill[0], side * uphill[1], robot.friction, robot.mass, robot.lag, robot.backlash))
+    for joint in range(JOINT_COUNT):
+        row[_PRIVILEGED - JOINT_COUNT + interface.channel(memory, joint)] = robot.mass / max(robot.torques[joint], 0.02)
+
+
+@kernel
+def _reveal_all(batch: Batch, privileged: np.ndarray) -> None:
+    robots, _, episodes, memories, _ = batch
+    for index in range(len(robots)):
+        _reveal(robots[index], episodes[index], memories[index], privileged[index])
+
+
+@kernel
+def _observe(batch: Batch, index: int, top_speed: float, privileged: np.ndarray) -> None:
     robots, states, episodes, memories, terms = batch
+    speed, yaw_rate = interface.feasible(episodes[index].speed, episodes[index].yaw_rate, top_speed)
+    interface.observe(memories[index], states[index], speed, yaw_rate, terms[index])
+    _reveal(robots[index], episodes[index], memories[index], privileged[index])
+
+
+@kernel
+def _start_all(ranges: np.ndarray, config: np.ndarray, batch: Batch, which: np.ndarray, privileged: np.ndarray) -> None:
+    robots, states, episodes, memories, _ = batch
+    top_speed = config[0].start.top_speed_mps
     for index in range(len(robots)):
         if which[index]:
             robot, episode = robots[index], episodes[index]
@@ -116,8 +189,8 @@ def _start_all(ranges: np.ndarray, config: np.ndarray, batch: Batch, which: np.n
             hold(robot, c.STAND, states[index])
             interface.halt(memories[index])
             episode.ahead = episode.aside = episode.turning = memories[index].heading = 0.0
-            _draw_command(robot, episode)
-            interface.observe(memories[index], states[index], episode.speed, episode.yaw_rate, terms[index])
+            _draw_command(robot, episode, top_speed)
+            _observe(batch, index, top_speed, privileged)
 
 
 @kernel
@@ -127,15 +200,16 @@ def _command_all(actions: np.ndarray, memories: np.ndarray, states: np.ndarray, 
 
 
 @kernel
-def _score_all(config: np.ndarray, batch: Batch, outcome: Outcome) -> None:
-    robots, states, episodes, memories, terms = batch
+def _score_all(config: np.ndarray, batch: Batch, outcome: Outcome, privileged: np.ndarray) -> None:
+    robots, _, episodes, memories, _ = batch
+    top_speed = config[0].start.top_speed_mps
     rewards, terminated, truncated = outcome
     most_steps = np.rint(config[0].terminations.time_limit_s / PERIOD)
     for index in range(len(robots)):
         robot, episode, memory = robots[index], episodes[index], memories[index]
         rewards[index] = reward(config[0].rewards, robot, memory, episode, memory.speed, memory.yaw_rate)
         if uniform(robot, 0.0, 1.0) < PERIOD / config[0].start.command_interval_s:
-            _draw_command(robot, episode)
-        interface.observe(memory, states[index], episode.speed, episode.yaw_rate, terms[index])
+            _draw_command(robot, episode, top_speed)
+        _observe(batch, index, top_speed, privileged)
         terminated[index] = robot.crashed
         truncated[index] = robot.steps >= most_steps and not terminated[index]

@@ -60,8 +60,17 @@ def next_target(joint: int, last: float, wanted: float) -> float:
 
 
 @kernel
+def engage(robot: Record, targets: np.ndarray) -> None:
+    """Apply backlash to `targets`: after a reversal, a joint waits until its gears have crossed their play."""
+    half = robot.backlash / 2
+    for joint in range(JOINT_COUNT):
+        targets[joint] = clamp(robot.engaged[joint], targets[joint] - half, targets[joint] + half)
+        robot.engaged[joint] = targets[joint]
+
+
+@kernel
 def ramp(robot: Record, this_pass: int, targets: np.ndarray) -> None:
-    """Fill in the `targets` that the firmware gives the servos at the start of this pass of the period."""
+    """Fill in the joints' `targets`, from what the firmware writes at the start of this pass of the period."""
     time = robot.steps + this_pass / PASSES - robot.delay
     frame = math.floor(time)
     start, end = robot.commands[(frame - 1) & robot.slot_mask], robot.commands[frame & robot.slot_mask]
@@ -72,6 +81,7 @@ def ramp(robot: Record, this_pass: int, targets: np.ndarray) -> None:
     left = (1 + math.cos(math.pi * done / passes)) / 2 if done < passes else 0.0
     for joint in range(JOINT_COUNT):
         targets[joint] = end[joint] + left * (start[joint] - end[joint])
+    engage(robot, targets)
 
 
 @kernel
@@ -90,6 +100,7 @@ def hold(robot: Record, pose: tuple[float, ...], sensed: np.ndarray) -> None:
     """Set the queued commands and the IMU as they are after a long time in this pose."""
     for joint in range(JOINT_COUNT):
         hold_command(robot, joint, pose[joint])
+    store(robot.engaged, 0, pose)
     store(sensed, TARGETS, pose)
     settle(robot)
     _record(robot, sensed)

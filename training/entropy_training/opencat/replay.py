@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from entropy_sim.alterations import Alterations, numbers_of
-from entropy_sim.kernels import Record, kernel
+from entropy_sim.kernels import kernel
 from entropy_sim.opencat import parameters
-from entropy_sim.opencat.body import euler_angles
+from entropy_sim.opencat.body import euler_angles, turn
 from entropy_sim.opencat.imu import read_imu, settle
 from entropy_sim.opencat.state import ATTITUDE, IMU_AGE, TARGETS
-from entropy_sim.rotations import about_z, axes_of, product, quaternion, to_world, wrapped
-from entropy_sim.vectors import minus, norm, store, vector
+from entropy_sim.rotations import quaternion, wrapped
+from entropy_sim.vectors import minus, norm, store
 from entropy_training.identification.dataset import Dataset
 
 PARAMETERS = parameters.PARAMETERS.identifiable
@@ -79,16 +79,6 @@ def _repeats(sensed: np.ndarray, last: np.ndarray | None) -> bool:
 
 
 @kernel
-def _turn(robot: Record, yaw: float) -> None:
-    """Turn a robot about z, with its attitude filter, which therefore senses nothing."""
-    turn = about_z(yaw)
-    store(robot.attitude, 0, product(turn, quaternion(robot.attitude)))
-    store(robot.estimate, 0, product(turn, quaternion(robot.estimate)))
-    store(robot.velocity, 0, to_world(axes_of(turn), vector(robot.velocity)))
-    store(robot.last_velocity, 0, to_world(axes_of(turn), vector(robot.last_velocity)))
-
-
-@kernel
 def _correct(robots: np.ndarray, sensed: np.ndarray, gain: float, residuals: np.ndarray) -> None:
     """Correct each heading in full, but not the tilt, which the legs set. A robot that has diverged is stood anew."""
     attitude = quaternion(sensed, ATTITUDE)
@@ -96,7 +86,7 @@ def _correct(robots: np.ndarray, sensed: np.ndarray, gain: float, residuals: np.
         robot = robots[index]
         roll, pitch, yaw = minus(euler_angles(attitude), read_imu(robot))
         store(residuals[index], 0, (roll, pitch, wrapped(yaw)))
-        _turn(robot, yaw)
+        turn(robot, yaw)
         if gain == 1 or norm((roll, pitch, 0.0)) > _DIVERGED:
             store(robot.attitude, 0, attitude)
             robot.position[2] = _DROP_HEIGHT
