@@ -10,6 +10,7 @@ import numpy as np
 from entropy_policies import heads
 from entropy_policies.control import ControlStep, TaskAndLimits
 from entropy_policies.episodes import Episodes
+from entropy_policies.identification import IdentificationSpec
 from entropy_policies.limits import Limits
 from entropy_policies.logs.spec import LogSpec
 from entropy_policies.policy import Policy
@@ -117,6 +118,7 @@ class RobotSpec:
         demonstrator: Makes its task with a method `classical`, which gives demonstrations to imitate.
         replayable: Whether its bags serve as demonstrations. They need `ControlStep.actions_for` and `Tracker.seek`.
         logs: How logs that others recorded are turned into its commands, and checked.
+        identification: How its parameters are fitted to logs.
         repair: How `improve` and `compare` identify, fine-tune and gate it.
         hyperparameters: Default settings, by family of learners.
         recurrent_config: How its task differs for an actor that learns its own memory, which needs no observers.
@@ -143,6 +145,7 @@ class RobotSpec:
     demonstrator: Callable[..., Task] | None = None
     replayable: bool = False
     logs: LogSpec = field(default_factory=LogSpec)
+    identification: IdentificationSpec = field(default_factory=IdentificationSpec)
     repair: RepairSpec = field(default_factory=RepairSpec)
     hyperparameters: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
     recurrent_config: TaskConfig = field(default_factory=TaskConfig)

@@ -21,12 +21,13 @@ class Alterations:
     """
 
     def __init__(self, parameters: Sequence[Parameter], record: np.dtype, deviations: np.ndarray) -> None:
-        effects = np.zeros(len(parameters), record)
+        effects = np.zeros(len(parameters) + 1, record)  # an empty array cannot be viewed as numbers
         for row, parameter in enumerate(parameters):
             for values, amount in parameter.targets(effects):
                 values[row] = amount
         self.columns = np.flatnonzero(numbers_of(effects).any(axis=0))
-        matrix, is_factor = numbers_of(effects)[:, self.columns], np.array([one.is_factor for one in parameters])
+        matrix = numbers_of(effects)[:-1, self.columns]
+        is_factor = np.array([one.is_factor for one in parameters], bool)
         self.scales, self.shifts = np.exp((deviations * is_factor) @ matrix), (deviations * ~is_factor) @ matrix
 
     def apply(self, robots: np.ndarray, which: np.ndarray) -> None:

@@ -99,6 +99,13 @@ class Parameter:
             return low * (value / self.nominal), high * (value / self.nominal)
         return low + (value - self.nominal), high + (value - self.nominal)
 
+    def widened(self, span: Range, value: float, margin: float) -> Range:
+        """Return a range that also reaches `margin` each way from a value, as far as a robot config could."""
+        if not margin:
+            return span
+        lowest, highest = self.bounds or (value / self.leeway, value * self.leeway)
+        return min(span[0], max(value - margin, lowest)), max(span[1], min(value + margin, highest))
+
     def deviation(self, value: float) -> float:
         """Turn a relative value into the logarithm of its factor, or its offset. Deviations add up."""
         return float(np.log1p(value - self.healthy)) if self.is_factor else value - self.healthy
@@ -197,7 +204,8 @@ def _resolved(row: Parameter, value: float, given: Range | Variation) -> Variati
         raise InputError(f"the range of {row.name} must rise and lie {bounds}, not from {one.low:g} to {one.high:g}")
     if not (one.is_plain or row.effects or row.inject):
         raise InputError(f"{row.name} is drawn only at a reset, so it takes a range without a share or times")
-    return one
+    low, high = row.widened((one.low, one.high), value, one.margin)
+    return replace(one, low=low, high=high)
 
 
 def _widest(row: Parameter, default: Range) -> Range:

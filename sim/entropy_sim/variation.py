@@ -23,6 +23,8 @@ class Variation:
         every_s: The mean time between draws in an episode, which come at random times. At 0 there is only the first.
         start_s: The time of the first draw. Until then the parameter is healthy.
         relative: Whether `low` and `high` are factors on the robot config's value, or for an offset are added to it.
+        margin: In the parameter's unit, how far each way from the robot config's value both this range and that of
+            healthy robots reach at least. It is the uncertainty of a value that was identified.
     """
 
     low: float
@@ -32,6 +34,7 @@ class Variation:
     every_s: float = 0.0
     start_s: float = 0.0
     relative: bool = False
+    margin: float = 0.0
 
     __pydantic_config__ = {"extra": "forbid"}  # noqa: RUF012
 
@@ -55,10 +58,12 @@ def read_variation(name: str, given: object) -> Range | Variation:
     try:
         one = given if isinstance(given, Variation) else Variation(**given)
     except TypeError:
-        fields = "low and high, and may have share, every_s, start_s and relative"
+        fields = "low and high, and may have share, every_s, start_s, relative and margin"
         raise InputError(f"the randomization of '{name}' must have {fields}; not {given!r}") from None
     if not all(isinstance(value, Real) and math.isfinite(value) for value in astuple(one)):
         raise InputError(f"the randomization of '{name}' must hold finite numbers, not {given!r}")
-    if not 0 <= one.share <= 1 or min(one.every_s, one.start_s) < 0:
-        raise InputError(f"the randomization of '{name}' needs a share from 0 to 1, and times of 0 s or more")
+    if not 0 <= one.share <= 1 or min(one.every_s, one.start_s, one.margin) < 0:
+        raise InputError(
+            f"the randomization of '{name}' needs a share from 0 to 1, and times and a margin of 0 or more"
+        )
     return one

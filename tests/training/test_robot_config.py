@@ -17,9 +17,9 @@ from entropy_sim.tracks.track import Track, rows_along
 from entropy_sim.vehicle.task import WORLDS
 from entropy_sim.worlds.world import open_world
 from entropy_training.evaluate import evaluate
-from entropy_training.identification.predictor import batched_task
 from entropy_training.improvement.compare import compare
 from entropy_training.improvement.findings import values_of
+from entropy_training.improvement.randomization import batched_task
 from entropy_training.robot_config import read_robot_config
 from entropy_training.train import train
 

@@ -36,7 +36,7 @@ from entropy_training.learners.defaults import default_learner
 from entropy_training.learners.imitation.imitator import Imitator
 from entropy_training.learners.learner import Learner
 from entropy_training.learners.settings import Settings
-from entropy_training.robot_config import read_robot_config
+from entropy_training.robot_config import read_robot_config, with_uncertainty
 
 logger = logging.getLogger(__name__)
 
@@ -114,6 +114,8 @@ def train(
         raise InputError(f"{columns}: maps the logs of --demos and --failures, and none is given")
     given["columns"] = None if columns is None else str(Path(columns).absolute())
     given["constants"] = None if robot_config is None else read_robot_config(robot_config, task_name(task))
+    if robot_config is not None:
+        given["task_config"] = with_uncertainty(robot_config, task_name(task), given["constants"], task_config)
     given["env_kwargs"] = None if env_kwargs is None else _with_absolute_paths(checked_env_kwargs(task, env_kwargs))
     given = {key: value for key, value in given.items() if value is not None}
     config, chosen = _resumed_config(given, changes, folder) if resume else _new_config(given, changes, folder)

@@ -8,6 +8,7 @@ from entropy_policies.heads import SURPRISE
 from entropy_policies.opencat.control import LIMITS, Control
 from entropy_policies.opencat.episodes import RandomWalks, WalkEpisodes
 from entropy_policies.opencat.hyperparameters import HYPERPARAMETERS
+from entropy_policies.opencat.identification import IDENTIFICATION
 from entropy_policies.opencat.poses import LyingDown
 from entropy_policies.opencat.references import Walks, WalkTracker
 from entropy_policies.opencat.repair import REPAIR
@@ -37,6 +38,7 @@ OPENCAT = RobotSpec(
     crash="it fell",
     urdf=c.URDF,
     hyperparameters=HYPERPARAMETERS,
+    identification=IDENTIFICATION,
     repair=REPAIR,
     calibration=CalibrationSpec(
         RandomWalks,

@@ -10,6 +10,7 @@ from entropy_policies.heads import SURPRISE
 from entropy_policies.quadrotor.control import LIMITS, Control, Descent
 from entropy_policies.quadrotor.episodes import RandomTrajectories, TrajectoryEpisodes
 from entropy_policies.quadrotor.hyperparameters import BY_MOTORS, BY_RATES, recurrent_config
+from entropy_policies.quadrotor.identification import IDENTIFICATION
 from entropy_policies.quadrotor.imitation import GeometricTask
 from entropy_policies.quadrotor.logs import LOGS, RATES_LOGS
 from entropy_policies.quadrotor.rates_control import RatesControl
@@ -56,6 +57,7 @@ QUADROTOR = RobotSpec(
     demonstrator=GeometricTask,
     replayable=True,
     logs=LOGS,
+    identification=IDENTIFICATION,
     repair=REPAIR,
     calibration=CalibrationSpec(
         RandomTrajectories,

@@ -13,6 +13,7 @@ from entropy_policies.vehicle.braking import Braking, EmergencyStop
 from entropy_policies.vehicle.control import LIMITS, Control
 from entropy_policies.vehicle.episodes import RandomTracks, TrackEpisodes
 from entropy_policies.vehicle.hyperparameters import HYPERPARAMETERS, RACE_HYPERPARAMETERS, RECURRENT_CONFIG
+from entropy_policies.vehicle.identification import IDENTIFICATION
 from entropy_policies.vehicle.imitation import PursuitTask
 from entropy_policies.vehicle.logs import LOGS
 from entropy_policies.vehicle.race_episodes import RaceEpisodes, RandomRaces
@@ -57,6 +58,7 @@ VEHICLE = RobotSpec(
     demonstrator=PursuitTask,
     replayable=True,
     logs=LOGS,
+    identification=IDENTIFICATION,
     repair=REPAIR,
     calibration=CalibrationSpec(
         RandomTracks,

@@ -53,7 +53,19 @@ def figure_eight(width: float = 2.0, lap: float = 7.0, frame: Airframe = CRAZYFL
     return require_feasible(Reference.from_curve("figure-eight", curve, lap, loop_from=0), frame)
 
 
-BUILT_IN: dict[str, Callable[[], Reference]] = {"figure-eight": figure_eight, "hover": hover}
+def multisine(lap: float = 20.0) -> Reference:
+    """For system identification: waves along each axis and in heading, within 0.6 m of the hover point."""
+    # By harmonic, in m and rad. No two axes share one, so that their effects can be told apart.
+    waves = {4: 0.45, 13: 0.08, 29: 0.006}, {5: 0.4, 11: 0.1, 31: 0.005}, {6: 0.2, 17: 0.03}, {2: 0.8, 14: 0.15}
+    amplitudes = np.zeros((max(map(max, waves)), 4), complex)
+    for axis, sizes in enumerate(waves):
+        for harmonic, size in sizes.items():
+            amplitudes[harmonic - 1, axis] = size * 1j**harmonic
+    curve = harmonic_curve(np.array([*HOVER_POINT, 0.0]), amplitudes, lap)
+    return Reference.from_curve("multisine", curve, lap, loop_from=0)
+
+
+BUILT_IN: dict[str, Callable[[], Reference]] = {"figure-eight": figure_eight, "hover": hover, "multisine": multisine}
 
 
 @lru_cache(8)

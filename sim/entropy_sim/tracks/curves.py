@@ -20,6 +20,13 @@ def lap_points() -> np.ndarray:
     return np.column_stack([12 * np.sin(angles), 4.5 * np.sin(2 * angles) + 0.8 * np.sin(3 * angles)])
 
 
+def slalom_points() -> np.ndarray:
+    """For system identification: a loop from the origin that weaves to both sides, and so slows and speeds up."""
+    angles = np.linspace(0, math.tau, 240, endpoint=False)
+    radii = 4.5 + 0.17 * np.sin(7 * angles) * np.sin(angles / 2) ** 2
+    return np.column_stack([radii * np.sin(angles), 4.5 - radii * np.cos(angles)])
+
+
 def circuit_points() -> np.ndarray:
     """A race track with a long straight, fast bends and slow ones. It starts at the origin, along x."""
     corners = np.append(_CORNERS, _CORNERS[0])

@@ -10,14 +10,14 @@ import numpy as np
 
 from entropy_sim.errors import InputError
 from entropy_sim.tables import Table, read_table
-from entropy_sim.tracks.curves import circuit_points, lap_points
+from entropy_sim.tracks.curves import circuit_points, lap_points, slalom_points
 from entropy_sim.tracks.paths import SAME_POINT, track_through, without_jitter
 from entropy_sim.tracks.track import CURVATURE, SPEED, Track
 
 logger = logging.getLogger(__name__)
 
 DEFAULT_TRACK, DEFAULT_CIRCUIT = "lap", "circuit"
-BUILT_IN = {DEFAULT_TRACK: lap_points, DEFAULT_CIRCUIT: circuit_points}
+BUILT_IN = {DEFAULT_TRACK: lap_points, DEFAULT_CIRCUIT: circuit_points, "slalom": slalom_points}
 _RACE_LINE = ("s", "x", "y", "psi", "kappa", "speed", "ax")
 _WIDTHS = ("w_tr_right", "w_tr_left")
 _ALIASES = {"vx": "speed", "v": "speed", "velocity": "speed", "width_right": _WIDTHS[0], "width_left": _WIDTHS[1]}

@@ -133,7 +133,7 @@ def random_changes(
     changes = []
     for name, one in variations.items():
         row, value = parameters[name], values[name]
-        ends = one.low, one.high, *row.range_about(value)
+        ends = one.low, one.high, *row.widened(row.range_about(value), value, one.margin)
         if row.randomization:
             low, high, least, most = (end / value if row.is_factor else end - value for end in ends)
         else:

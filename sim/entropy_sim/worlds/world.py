@@ -27,7 +27,7 @@ Sigmas = tuple[float, float, float, float]  # of the sensed position (m), attitu
 # For each metre of `drift`, the RMS error along each axis: of position (m), attitude (rad) and velocity (m/s).
 Drifts = tuple[Vector, Vector, Vector]
 PLANAR_DRIFTS: Drifts = (0.5**0.5, 0.5**0.5, 0.0), (0.0, 0.0, 0.25), (0.0, 0.0, 0.0)  # a localiser's pose
-_DRIFT_TIMES = 0.5, 1.0, 0.5  # s: their correlation times
+DRIFT_TIMES = 0.5, 1.0, 0.5  # s: their correlation times
 OFF = 1e-9  # a parameter below this is off. Undoing a change may leave a rounding error.
 
 BODY: Fields = [
@@ -252,7 +252,7 @@ def wander(robot: Record, values: np.ndarray, rms: Vector, kept: float) -> None:
 @kernel
 def _disturb_all(robots: np.ndarray, drifts: np.ndarray, period: float) -> None:
     """Advance the loss of commands, which is a Markov chain of two states, and the estimator's slow errors."""
-    kept = math.exp(-period / _DRIFT_TIMES[0]), math.exp(-period / _DRIFT_TIMES[1]), math.exp(-period / _DRIFT_TIMES[2])
+    kept = math.exp(-period / DRIFT_TIMES[0]), math.exp(-period / DRIFT_TIMES[1]), math.exp(-period / DRIFT_TIMES[2])
     for index in range(len(robots)):
         robot = robots[index]
         if robot.command_loss > OFF:

@@ -9,10 +9,9 @@ from entropy_sim.alterations import Alterations
 from entropy_sim.errors import InputError
 from entropy_training.identification.changes import identify
 from entropy_training.identification.dataset import read_dataset
-from entropy_training.identification.predictor import batched_task
 from entropy_training.improvement.cases import Repair
 from entropy_training.improvement.findings import describe, nearest_faults, values_of
-from entropy_training.improvement.randomization import failure_states, with_known_faults
+from entropy_training.improvement.randomization import batched_task, failure_states, with_known_faults
 
 
 def usual_reference(robot):

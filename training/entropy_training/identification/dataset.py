@@ -1,4 +1,4 @@
-"""The data for system identification: a bag's sensed states and applied commands, around its first failure."""
+"""The data for system identification: a log's sensed states and applied commands."""
 
 import logging
 import math
@@ -10,8 +10,9 @@ from scipy.ndimage import maximum_filter1d, median_filter
 from scipy.signal import lfilter
 from scipy.spatial.transform import Rotation
 
-from entropy_policies.bags.flight import Recording, read_flight, require_robot
+from entropy_policies.bags.flight import Recording, require_robot
 from entropy_policies.bags.layout import Phase
+from entropy_policies.logs.reading import read_log
 from entropy_policies.spec import RobotSpec
 from entropy_sim import state
 from entropy_sim.errors import InputError
@@ -22,11 +23,15 @@ logger = logging.getLogger(__name__)
 BEFORE, AFTER = 15.0, 5.0  # seconds that are used, around the first failure
 SHORTEST = 1.0  # seconds to predict
 NOISE_WINDOW = 0.5  # seconds
-_GAIN = 0.1  # of the observer, which therefore predicts about ten steps ahead
+GAIN = 0.1  # of the observer, which therefore predicts about ten steps ahead
 _SETTLING, _SHORT_GAP = 0.8, 4  # seconds for unsensed actuators to be known again, after a gap of more steps than this
 # After a lost command, an impact or the floor, residuals count as if the sensors were this much noisier. That fades.
 _RESTART_NOISE, _RESTART_S = 15.0, 0.25
 _IMPACT = 0.4  # m/s within one step, beyond the change in the steps around it
+
+
+class TooShort(InputError):
+    """A log holds too little usable motion."""
 
 
 class Dataset(NamedTuple):
@@ -42,7 +47,8 @@ class Dataset(NamedTuple):
     gains: np.ndarray  # of the observer
     weights: np.ndarray  # [row, axis]; 0 where a state is not to be predicted
     sigmas: np.ndarray  # the simulated noise on position, attitude, velocity and rates; empty without odometry
-    noise: np.ndarray  # in multiples of that, and 1 at least
+    drifts: np.ndarray  # the shape of the simulated estimator's drift, as `World.drifts`
+    noise: np.ndarray  # in multiples of `sigmas`, and 1 at least
     impacts: dict[int, float]  # the sudden change of velocity at a row, m/s
     failure: int  # the row of the first alarm or crash, or else the last
 
@@ -51,14 +57,19 @@ class Dataset(NamedTuple):
         return float(self.recording.time[self.rows[row]] - self.recording.time[0])
 
 
-def read_dataset(path: str | Path, robot: RobotSpec, constants: Constants = STOCK) -> Dataset:
-    """Read a bag of this robot and robot config. Its note of an injected fault is never read."""
+def read_dataset(
+    path: str | Path, robot: RobotSpec, constants: Constants = STOCK, columns: str | Path | None = None
+) -> Dataset:
+    """Read a log of this robot and robot config, around its first failure. Its note of a fault is never read."""
     if robot.state is not state.ODOMETRY and not robot.repair.identify:
         raise InputError(f"the {robot.name} has no odometry, so its spec must give `repair.identify`")
-    recording, actuators = read_flight(path), robot.actuators.names
+    recording = read_log(path, columns, robot)
     require_robot(path, recording, robot.name, constants)
-    if sorted(recording.actuators) != sorted(actuators):
-        raise InputError(f"{path}: commands {', '.join(recording.actuators)}, not {', '.join(actuators)}")
+    return dataset_of(str(path), recording, robot, constants, whole=False)
+
+
+def dataset_of(path: str, recording: Recording, robot: RobotSpec, constants: Constants, whole: bool = True) -> Dataset:
+    """Prepare all of a recording, or only the part around its first failure."""
     if recording.layout.topic != robot.state.topic:
         raise InputError(f"{path}: has its states on {recording.layout.topic}, and not on {robot.state.topic}")
     if not math.isclose(period := recording.period_s, robot.period, rel_tol=0.1):
@@ -68,9 +79,10 @@ def read_dataset(path: str | Path, robot: RobotSpec, constants: Constants = STOC
 
     steps, min_height = recording.transitions().rows, robot.repair.min_height
     failure = _first_failure(recording, steps)
-    steps = steps[(steps >= failure - BEFORE / period) & (steps <= failure + AFTER / period)]
-    aloft = f", above z = {min_height:g} m" * math.isfinite(min_height)
-    too_short = InputError(f"{path}: holds under {SHORTEST:g} s of motion with both states and commands{aloft}")
+    if not whole:
+        steps = steps[(steps >= failure - BEFORE / period) & (steps <= failure + AFTER / period)]
+    aloft = (", off the ground" if recording.mapped else f", above z = {min_height:g} m") * math.isfinite(min_height)
+    too_short = TooShort(f"{path}: holds under {SHORTEST:g} s of motion with both states and commands{aloft}")
     if len(steps) * period < SHORTEST:
         raise too_short
     rows = np.union1d(steps, steps + 1)
@@ -78,32 +90,38 @@ def read_dataset(path: str | Path, robot: RobotSpec, constants: Constants = STOC
     states[:, robot.state.attitude] /= np.linalg.norm(states[:, robot.state.attitude], axis=1, keepdims=True)
     # No step from a row without a command is predicted, but the simulated actuators still need one.
     last_answered = np.maximum.accumulate(np.where(answered, np.arange(len(rows)), 0))
-    commands = recording.applied[rows[last_answered]][:, [recording.actuators.index(one) for one in actuators]]
+    commands = recording.applied[rows[last_answered]]
 
     follows = np.append(False, answered[:-1])
     lost = ~follows & ~(np.abs(np.diff(recording.time[rows], prepend=-np.inf)) <= _SHORT_GAP * period)
-    settled = np.convolve(lost, np.ones(round(_SETTLING / period)))[: len(rows)] == 0
+    # A whole log is taken to begin in a steady state, since a short run has most to say at its start.
+    unsettling = lost & ((rows > 0) | (not whole))
+    settled = np.convolve(unsettling, np.ones(round(_SETTLING / period)))[: len(rows)] == 0
     if robot.state is state.ODOMETRY:
-        follows &= states[:, state.POSITION + 2] > min_height
-        sigmas = np.array(robot.open_world("batched", 1, 0, (), constants).sigmas)
+        follows &= recording.usable_steps()[rows - 1]
+        follows &= recording.mapped | (states[:, state.POSITION + 2] > min_height)
+        if recording.estimate is not None:  # a gyroscope knows the rates better than a tracker, on the commands' clock
+            sensed = recording.estimate[rows, state.RATES :]
+            states[:, state.RATES :] = np.where(np.isfinite(sensed), sensed, states[:, state.RATES :])
+        world = robot.open_world("batched", 1, 0, (), constants)
+        sigmas, drifts = np.array(world.sigmas), np.array(world.drifts)
         noise = _noise(states, sigmas[0], period)
         impacts = _impacts(states, follows, maximum_filter1d(noise, round(2 * NOISE_WINDOW / period)))
         follows[list(impacts)] = False
         restarts = ~follows & np.append(follows[1:], False) & ~lost
         transient = lfilter([_RESTART_NOISE], [1, -math.exp(-period / _RESTART_S)], restarts)
-        gains, weights = np.where(follows, _GAIN, 1.0), np.outer(follows / np.hypot(noise, transient), np.ones(3))
+        gains, weights = np.where(follows, GAIN, 1.0), np.outer(follows / np.hypot(noise, transient), np.ones(3))
     else:
-        sigmas, noise, impacts = np.zeros(0), np.ones(len(rows)), {}
+        sigmas, drifts, noise, impacts = np.zeros(0), np.zeros(0), np.ones(len(rows)), {}
         fresh = np.diff(states[:, state.IMU_AGE], prepend=0) < 0
         senses_yaw = np.ptp(rotations(states[:, robot.state.attitude]).as_euler("xyz")[:, 2]) > 1e-6
-        gains, weights = np.where(lost, 1.0, _GAIN * fresh), np.outer(fresh, (1.0, 1.0, senses_yaw))
+        gains, weights = np.where(lost, 1.0, GAIN * fresh), np.outer(fresh, (1.0, 1.0, senses_yaw))
     weights[~settled] = 0
     if np.count_nonzero(follows & settled) * period < SHORTEST or not weights.any():
         raise too_short
     failure = min(int(np.searchsorted(rows, failure)), len(rows) - 1)
-    return Dataset(
-        str(path), robot, constants, recording, rows, states, commands, gains, weights, sigmas, noise, impacts, failure
-    )
+    series = rows, states, commands, gains, weights
+    return Dataset(path, robot, constants, recording, *series, sigmas, drifts, noise, impacts, failure)
 
 
 def rotations(attitudes: np.ndarray) -> Rotation:

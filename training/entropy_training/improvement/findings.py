@@ -1,7 +1,7 @@
 """The result of system identification, in plain words and in the units of `--fault`."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -9,10 +9,9 @@ from entropy_policies.spec import RobotSpec
 from entropy_sim.faults import KINDS
 from entropy_sim.parameters import NOISE, Parameter
 from entropy_sim.robot_constants import STOCK, Constants
-from entropy_training.identification.changes import Estimate
+from entropy_training.identification.changes import POOR_FIT, Estimate
 from entropy_training.identification.dataset import Dataset
 
-POOR_FIT = 2.0  # sigmas of the sensors' noise
 _MOST_NAMED = 5
 
 
@@ -32,6 +31,13 @@ class Finding:
     explains_well: bool
     beyond_help: str | None  # why no policy could succeed
     words: list[str]
+    switches_s: list[float] = field(default_factory=list)  # after the onset: when the change ends, comes back and so on
+    disturbances: dict[str, float] = field(default_factory=dict)  # `gust` and `drift`, as `--fault` would give them
+
+    @property
+    def found(self) -> bool:
+        """Whether the bag shows a change, a disturbance or an impact."""
+        return bool(self.changed or self.disturbances or self.knock_mps)
 
 
 def values_of(robot: RobotSpec, deviations: np.ndarray) -> dict[str, float]:
@@ -44,6 +50,8 @@ def describe(data: Dataset, estimate: Estimate, reference: object) -> Finding:
     robot, misfit, words = data.robot, estimate.misfit, []
     names = [one.name for one in robot.parameters.identifiable]
     onset_s = None if estimate.onset is None else round(data.seconds(estimate.onset), 3)
+    switches_s = [round(data.seconds(row), 3) for row in estimate.switches]
+    disturbances = {name: float(f"{size:.3g}") for name, size in estimate.disturbances.items()}
     values, upper = values_of(robot, estimate.change), values_of(robot, estimate.change + estimate.errors)
     changed = {names[index]: values[names[index]] for index in np.flatnonzero(estimate.change)}
     errors = {name: upper[name] - value for name, value in changed.items()}
@@ -51,7 +59,7 @@ def describe(data: Dataset, estimate: Estimate, reference: object) -> Finding:
     unseen = [names[index] for index in estimate.unseen if names[index] not in changed]
     for name, value in changed.items():
         late = (estimate.after != estimate.before)[names.index(name)]
-        when = "By the failure" if name == NOISE.name else f"From {onset_s:.2f} s on" if late else "Throughout"
+        when = "By the failure" if name == NOISE.name else _spans(onset_s, switches_s) if late else "Throughout"
         size = f"{name} = {value:.3g} +- {max(errors[name], 0.001):.1g}"
         words.append(f"{when}, {robot.parameters[name].description.format(value)} ({size}).")
         if name in alike:
@@ -59,6 +67,8 @@ def describe(data: Dataset, estimate: Estimate, reference: object) -> Finding:
     row, impact = max(data.impacts.items(), key=lambda item: item[1], default=(0, None))
     if impact is not None:
         words.append(f"At {data.seconds(row):.2f} s, an impact changed the velocity by {impact:.1f} m/s.")
+    for name, size in disturbances.items():
+        words.append(f"There was a random disturbance: {name} = {size:.2g} {robot.parameters[name].unit} RMS.")
     if not changed:
         words.append("No parameter is clearly beyond the range of healthy robots.")
     if unseen:
@@ -71,7 +81,15 @@ def describe(data: Dataset, estimate: Estimate, reference: object) -> Finding:
     whole = values_of(robot, estimate.after)
     if infeasible := robot.repair.infeasible(whole, reference, data.constants):
         words.append(f"No policy could survive {'this' if good else 'what was fitted'}: {infeasible}.")
-    return Finding(data.name, changed, errors, onset_s, whole, alike, unseen, impact, misfit, good, infeasible, words)
+    judged = misfit, good, infeasible, words
+    return Finding(data.name, changed, errors, onset_s, whole, alike, unseen, impact, *judged, switches_s, disturbances)
+
+
+def _spans(onset_s: float | None, switches_s: list[float]) -> str:
+    """When a change held, such as "From 3.00 to 4.00 s and from 6.00 s on"."""
+    times = [onset_s or 0.0, *switches_s]
+    spans = [f"from {start:.2f} to {end:.2f} s" for start, end in zip(times[::2], times[1::2], strict=False)]
+    return " and ".join(spans + [f"from {times[-1]:.2f} s on"] * (len(times) % 2)).capitalize()
 
 
 def nearest_faults(robot: RobotSpec, fitted: dict[str, float], constants: Constants = STOCK) -> list[str]:

@@ -15,8 +15,7 @@ from entropy_policies.registry import robot_of
 from entropy_policies.spec import RobotSpec
 from entropy_sim.errors import CheckFailed
 from entropy_sim.task import Task
-from entropy_training.identification.predictor import batched_task
-from entropy_training.improvement.randomization import RandomizedTask
+from entropy_training.improvement.randomization import RandomizedTask, batched_task
 from entropy_training.learners.bounds import Bounds
 from entropy_training.learners.mlp import Mlp, with_ones
 from entropy_training.learners.normaliser import LIMIT

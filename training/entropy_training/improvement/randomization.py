@@ -1,6 +1,6 @@
 """Domain randomization around identified faults: the task on which a policy is fine-tuned."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -15,11 +15,14 @@ from entropy_sim.alterations import LONGEST_DELAY, Alterations, numbers_of
 from entropy_sim.kernels import Record, kernel
 from entropy_sim.parameters import PUSH
 from entropy_sim.randomness import uniform
+from entropy_sim.robot_constants import Constants
 from entropy_sim.rotations import about_z, axes_of, product, quaternion, to_world, yaw_of
+from entropy_sim.task import Task
 from entropy_sim.vectors import clamp, plus, store, vector
+from entropy_sim.worlds.task import RobotTask
+from entropy_sim.worlds.world import COMMAND_HISTORY
 from entropy_training.identification.changes import Estimate
 from entropy_training.identification.dataset import Dataset, rotations, world_velocities
-from entropy_training.identification.predictor import batched_task
 from entropy_training.improvement.cases import Repair, standard_faults
 from entropy_training.improvement.findings import same_kind, values_of
 from entropy_training.task_wrapper import TaskWrapper
@@ -32,6 +35,14 @@ _DRAWS = 256
 _UNOBSERVED_SHARE = 0.35  # the chance of each change that identification can miss
 _LEAD = 1.0  # seconds before the failure, from which states are taken
 _FARTHEST, _STEEPEST = 0.4, 0.7  # m and rad. An episode that starts beyond these cannot be saved.
+
+
+def batched_task(make_task: Callable[..., Task], count: int, seed: int, constants: Constants) -> RobotTask:
+    """Make a robot's task in the batched world, with room for any delay."""
+    task = make_task(count, seed, world="batched", constants=constants)
+    assert isinstance(task, RobotTask)
+    task.world.robots["slot_mask"] = COMMAND_HISTORY - 1
+    return task
 
 
 def sample_faults(policy: Policy, estimates: Sequence[Estimate], reference: object, seed: int) -> np.ndarray:

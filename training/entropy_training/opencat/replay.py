@@ -36,6 +36,7 @@ class Replay:
         marked: np.ndarray = np.zeros(1, self.robots.dtype)
         marked[list(_FIELDS)] = 1
         self._columns, self._drawn = np.flatnonzero(numbers_of(marked)), self.robots.copy()
+        self.sigmas = _SIGMAS  # rad, of the residuals that were yielded last
         self.prior = self._numbers[:, self._columns]
 
     def set_parameters(self, members: np.ndarray, changes: np.ndarray) -> None:
@@ -65,8 +66,8 @@ class Replay:
                 last = sensed
                 found = residuals + robots["rates"] * sensed[IMU_AGE]
                 tilt = 2 * np.hypot(sensed[1], sensed[2])
-                sigmas = np.hypot(_SIGMAS, tilt * (_ROCKING + _TOPPLING * tilt))
-                yield row, np.nan_to_num(data.weights[row] * found / sigmas, nan=1e3)
+                self.sigmas = np.hypot(_SIGMAS, tilt * (_ROCKING + _TOPPLING * tilt))
+                yield row, np.nan_to_num(data.weights[row] * found / self.sigmas, nan=1e3)
             commands[:] = data.commands[row]
             world.step(commands)
 

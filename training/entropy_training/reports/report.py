@@ -8,6 +8,7 @@ from entropy_sim.errors import InputError
 from entropy_sim.files import require_writable, write_atomically
 from entropy_sim.results import Result
 from entropy_training.reports.page import is_report
+from entropy_training.robot_config import is_identified
 from entropy_training.sweeps.index import INDEX
 
 # By the file that marks it: a kind, and the function from that file to its Page. A folder is the first kind it holds.
@@ -16,13 +17,14 @@ _MARKED = {
     "comparison.json": ("comparison", "entropy_training.reports.comparison:comparison_page"),
     "config.json": ("run", "entropy_training.reports.learning:run_page"),
 }
+_IDENTIFICATION = ("identification", "entropy_training.reports.identification:identification_page")
 _BAG = ("bag", "entropy_training.reports.bag:bag_page")
 
 
 class Report(Result):
     """The result of `report`."""
 
-    kind: str  # run, sweep, comparison or bag
+    kind: str  # run, sweep, comparison, identification or bag
     report: str  # the page's path
     size_mb: float
     warnings: list[str]
@@ -35,7 +37,7 @@ def report(
     namespace: str | None = None,
     columns: str | Path | None = None,
 ) -> Report:
-    """Write one offline HTML page for a run, a sweep, a comparison or a bag.
+    """Write one offline HTML page for a run, a sweep, a comparison, an identified config or a bag.
 
     Args:
         source: Its folder or file.
@@ -63,6 +65,8 @@ def _recognise(path: Path) -> tuple[tuple[str, str], Path]:
     for name, kind in _MARKED.items():
         if (path / name).is_file():
             return kind, path / name
+    if is_identified(path):
+        return _IDENTIFICATION, path
     if path.is_file() and path.suffix == ".json":
         return _MARKED.get(path.name, _MARKED["comparison.json"]), path
     if is_bag(path) or holds_tables(path):

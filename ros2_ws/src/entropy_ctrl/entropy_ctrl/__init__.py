@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from entropy_training.calibration.calibrate import Calibrated, calibrate
     from entropy_training.diagnosis.diagnose import Diagnosis, diagnose
     from entropy_training.evaluate import Evaluation, Scores, evaluate
+    from entropy_training.identification.identify import Identified, identify
     from entropy_training.importing.import_policy import Imported, import_policy
     from entropy_training.improvement.compare import Compared, compare
     from entropy_training.improvement.improve import Improved, improve
@@ -51,6 +52,7 @@ __all__ = [
     "Description",
     "Diagnosis",
     "Evaluation",
+    "Identified",
     "Imported",
     "Improved",
     "InputError",
@@ -73,6 +75,7 @@ __all__ = [
     "diagnose",
     "doctor",
     "evaluate",
+    "identify",
     "import_policy",
     "improve",
     "inspect",

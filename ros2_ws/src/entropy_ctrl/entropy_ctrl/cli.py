@@ -112,6 +112,14 @@ def _parser() -> ArgumentParser:
 
     command("tasks", "list tasks, robots, learners, faults, shipped policies and plugins")
 
+    add = command("identify", "fit a robot config to logs of the robot").add_argument
+    add("robot", help="one of the robots that `entropy-ctrl tasks` lists")
+    add("logs", action=_Bags, nargs="+", metavar="LOG", help="bags, or with --columns any logs; under any controller")
+    add("--out", required=True, metavar="FILE", help="the robot config; only one that identify wrote is replaced")
+    add("--columns", metavar="FILE", help="YAML: maps the columns or topics of logs that are not our own bags")
+    add("--validate", action=_Bags, nargs="+", metavar="LOG", help="held-out logs, on which the fit is scored")
+    add("--robot-config", metavar="FILE", help="YAML: what you have measured already, such as the mass")
+
     sub = command("train", "train a policy, export it and check the export")
     add = sub.add_argument
     add("task", help="one of ours or a plugin's, or any Gymnasium id")
@@ -207,7 +215,7 @@ def _parser() -> ArgumentParser:
 
     sub = command("report", "write one offline HTML page")
     add = sub.add_argument
-    add("source", metavar="PATH", help="a run, a sweep, a comparison or a bag")
+    add("source", metavar="PATH", help="a run, a sweep, a comparison, an identified config or a bag")
     add("--out", metavar="FILE", help="default PATH.html; only an earlier report is replaced")
     add("--namespace", metavar="NAME", help="one robot of a bag's several")
     _add_columns(sub)

@@ -1,0 +1,46 @@
+"""How well the fitted and the stock robot predict logs, open loop."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pkgutil import resolve_name
+
+from entropy_sim.robot_constants import Constants
+from entropy_training.identification.dataset import Dataset
+from entropy_training.identification.forecast import Forecast, rms
+
+
+@dataclass(frozen=True)
+class Validation:
+    """RMS errors at the horizon. Those of position are None for a robot that senses none."""
+
+    held_out: bool  # whether the logs are others than were fitted
+    horizon_s: float
+    given_attitude: bool  # whether the predictions of position were
+    predictions: int
+    error_m: float | None
+    stock_error_m: float | None
+    constant_velocity_error_m: float | None
+    attitude_error_deg: float  # from the commands alone
+    stock_attitude_error_deg: float
+    constant_attitude_error_deg: float | None
+
+
+def validate(datasets: Sequence[Dataset], fitted: Constants, stock: Constants, held_out: bool) -> Validation:
+    """Score the robots with these values."""
+    robot = datasets[0].robot
+    spec = robot.identification
+    if spec.method:
+        scores = [resolve_name(spec.method).attitude_errors(datasets, values) for values in (fitted, stock)]
+        own, other = (round(math.degrees(rms(angles)), 3) for angles in scores)
+        return Validation(held_out, spec.horizon_s, False, len(scores[0]), None, None, None, own, other, None)
+    metres, degrees = [], []
+    for values in (fitted, stock):
+        forecast = Forecast(datasets, values)
+        free = forecast.predict(False)
+        metres.append(rms(forecast.misses(forecast.predict(True) if spec.given_attitude else free)))
+        degrees.append(math.degrees(rms(forecast.angles(free))))
+    metres.append(rms(forecast.misses(forecast.coasting())))
+    degrees.append(math.degrees(rms(forecast.angles(forecast.coasting()))))
+    errors = (float(f"{error:.4g}") for error in (*metres, *degrees))
+    return Validation(held_out, spec.horizon_s, spec.given_attitude, len(forecast.starts), *errors)

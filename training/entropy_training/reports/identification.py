@@ -1,0 +1,101 @@
+"""The page for a robot config that `identify` wrote: measured against predicted motion."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from entropy_policies.registry import robot_spec
+from entropy_sim import state
+from entropy_sim.errors import InputError
+from entropy_sim.robot_constants import Constants
+from entropy_training.identification.dataset import Dataset
+from entropy_training.identification.forecast import Forecast, Paths, rms
+from entropy_training.identification.logs import read_logs
+from entropy_training.identification.validation import validate
+from entropy_training.reports import plots
+from entropy_training.reports.page import Page, Section
+from entropy_training.robot_config import read_constants, read_sections
+
+_MOST_DRAWN = 6  # logs
+_MOST_STROKES = 150  # predictions drawn on a log's path
+_STYLES = {"measured": "black", "fitted": plots.colour(0), "stock": plots.colour(1)}
+
+
+def identification_page(path: Path) -> Page:
+    """Predict the config's held-out logs again, or without any, those that it was fitted to."""
+    sections = read_sections(path)
+    if (origin := sections.identification) is None:
+        raise InputError(f"{path}: has no section `identification`, which names its logs")
+    robot = robot_spec(origin.robot)
+    constants = {name: value for name, value in read_constants(path).items() if name in robot.parameters}
+    datasets = read_logs(origin.held_out or origin.logs, robot, origin.given, origin.columns or None).datasets
+    models = {"fitted": constants | origin.of_the_logs, "stock": origin.given}
+    scores = validate(datasets, models["fitted"], models["stock"], bool(origin.held_out))
+    errors = [
+        ("Position, m", scores.error_m, scores.stock_error_m, scores.constant_velocity_error_m),
+        (
+            "Attitude, deg",
+            scores.attitude_error_deg,
+            scores.stock_attitude_error_deg,
+            scores.constant_attitude_error_deg,
+        ),
+    ]
+    given = " Position is predicted with the logged attitude, and attitude from the commands alone."
+    note = f"RMS after {scores.horizon_s:g} s, open loop, over {scores.predictions} predictions."
+    stock = robot.parameters.configured(origin.given)
+    rows = [
+        (name, value, sections.uncertainty.get(name), stock[name], robot.parameters[name].unit)
+        for name, value in constants.items()
+    ]
+    measured = [(kind, *item) for kind, part in sections.sensors.items() for item in part.items()]
+    parts = [
+        Section("Errors", note + given * scores.given_attitude, None, ("", "Fitted", "Stock", "No model"), errors),
+        *(_motion(datasets, models) if robot.state is state.ODOMETRY else ()),
+        Section("Parameters", header=("Name", "Value", "Standard error", "Stock", "Unit"), rows=rows),
+        Section("Not determined", header=("Name", "What would determine it"), rows=list(origin.undetermined.items())),
+        Section("Sensors' errors", header=("Measure", "Part", "Size"), rows=measured),
+    ]
+    facts = {"config": str(path), "fitted logs": len(origin.logs), "held-out logs": len(origin.held_out)}
+    warnings = [] if origin.held_out else ["no log was held out, so this shows the fitted ones; use --validate"]
+    return Page(f"Identification: {robot.name}", facts, [one for one in parts if one.rows or one.figure], warnings)
+
+
+def _motion(datasets: Sequence[Dataset], models: dict[str, Constants]) -> list[Section]:
+    """A section for each of the longest logs."""
+    robot, sections = datasets[0].robot, []
+    for data in sorted(datasets, key=lambda data: -len(data.states))[:_MOST_DRAWN]:
+        try:
+            forecasts = {name: Forecast([data], values) for name, values in models.items()}
+        except InputError:  # no stretch of it is long enough
+            continue
+        paths = {name: one.predict(robot.identification.given_attitude) for name, one in forecasts.items()}
+        forecast = forecasts["fitted"]
+        note = ", ".join(f"{name} {100 * rms(forecast.misses(own)):.1f} cm" for name, own in paths.items())
+        sections.append(Section(Path(data.name).name, f"RMS error: {note}.", _figure(data, forecast, paths)))
+    return sections
+
+
+def _figure(data: Dataset, forecast: Forecast, predicted: dict[str, Paths]) -> plots.Figure:
+    """The path from above with some predictions on it; then, by its start, each prediction's displacement and error."""
+    positions, starts = data.states[:, state.ODOMETRY.position], forecast.starts
+    seconds = data.recording.time[data.rows[starts]] - data.recording.time[0]
+    breaks = np.flatnonzero(np.diff(starts) > forecast.steps) + 1
+    stride = max(round(len(starts) * forecast.steps / len(data.states)), len(starts) // _MOST_STROKES, 1)
+    axes = [axis for axis in range(3) if axis < 2 or np.ptp(positions[:, axis]) > 0.2]
+    traces = []
+    for name, paths in {"measured": forecast.measured, **predicted}.items():
+        strokes = (paths.positions + positions[starts])[:, ::stride]
+        points = np.pad(strokes, ((0, 1), (0, 0), (0, 0)), constant_values=np.nan).swapaxes(0, 1).reshape(-1, 3)
+        lines = [(points[:, 0], points[:, 1])]
+        series = [*paths.positions[-1].T[axes], np.linalg.norm(forecast.misses(paths), axis=1)]
+        lines += [(np.insert(seconds, breaks, np.nan), np.insert(values, breaks, np.nan)) for values in series]
+        for panel, (x, y) in enumerate(lines[: -1 if name == "measured" else None], 1):
+            legend = {"showlegend": panel == 1, "legendgroup": name}
+            traces.append(plots.line(name, x, y, _STYLES[name]) | plots.on_axes(panel, panel) | legend)
+    ahead = f"{forecast.steps * data.robot.period:g} s"
+    moves = [f"Move along {'xyz'[axis]} in the next {ahead} (m), by time (s)" for axis in axes]
+    titles = ["Predictions from above (m)", *moves, f"Error after {ahead} (m), by time (s)"]
+    layout = plots.grid(titles, 3 if len(titles) > 4 else 2, (0.12, 0.3))
+    layout["yaxis"]["scaleanchor"] = "x"
+    return plots.figure(traces, 560, **layout)
