@@ -15,7 +15,7 @@ from entropy_sim.quadrotor import interface
 from entropy_sim.quadrotor.airframe import Airframe
 from entropy_sim.quadrotor.forces import speed_for, thrust_at
 from entropy_sim.references import reference
-from entropy_sim.rotations import Axes, axes_of, quaternion, to_body, to_world
+from entropy_sim.rotations import Axes, axes_of, quaternion, to_world
 from entropy_sim.vectors import Vector, clamp, cross, dot, minus, norm, plus, scaled, shortened, store, times, vector
 
 MEMORY = np.dtype([("position_integral", float, 3), ("tilt_integral", float, 3), ("rotors", float, 4)])
@@ -59,13 +59,6 @@ def wanted_lift(
     most = max(gains.max_sideways * min(z, c.GRAVITY), _STEEP_MARGIN * norm((needed[0], needed[1], 0.0)))
     x, y, _ = shortened((x, y, 0.0), most)
     return x, y, z
-
-
-@kernel
-def tilt_towards(axes: Axes, lift: Vector) -> Vector:
-    """The turn that points the thrust along `lift`, of length 2 sin(angle / 2)."""
-    x, y, z = to_body(axes, scaled(lift, 1 / norm(lift)))
-    return scaled((-y, x, 0.0), np.sqrt(2 / max(1 + z, 1e-6)))
 
 
 @kernel
@@ -128,7 +121,7 @@ def control(
 
     axes, rates = axes_of(quaternion(sensed, state.ATTITUDE)), vector(sensed, state.RATES)
     lift = wanted_lift(frame, gains, memory, axes, sensed, setpoint, dt)
-    tilt_error = tilt_towards(axes, lift)
+    tilt_error = interface.tilt_towards(axes, lift)
     integral = plus(
         vector(memory.tilt_integral), shortened(tilt_error, gains.max_integrated_tilt), gains.tilt_integral * dt
     )

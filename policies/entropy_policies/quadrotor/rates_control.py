@@ -70,7 +70,7 @@ def _fall_back(
     dt = PERIOD if geometric.has_spun_up(frame, thrust) else 0.0
     lift = geometric.wanted_lift(frame, gains, memory, axes, sensed, setpoint, dt)
     needed = interface.needed_rates(frame, axes, setpoint)
-    rates = plus(needed, geometric.tilt_towards(axes, lift), gains.tilt)
+    rates = plus(needed, interface.tilt_towards(axes, lift), gains.tilt)
     rates = plus(
         rates,
         interface.tilt_following(frame, axes, interface.lift_derivative(frame, setpoint, 2), setpoint),
