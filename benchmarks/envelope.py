@@ -85,11 +85,13 @@ class Benchmark:
             "roughness": baselines["classical"]["roughness"],
         }
         scored = np.array([condition.group == SCORED for condition in self.conditions])
+        scored |= not scored.any()
         return {
             "task": self.robot.name,
             "robots": self.count * len(self.references),
             "actuators": self.robot.actuators.names,
             "conditions": [{"name": each.name, "faults": each.faults, "group": each.group} for each in self.conditions],
+            "scored": scored.tolist(),
             "baselines": baselines,
             "baseline": best,
             "policies": [_summarised(policy.name, self.score_policy(policy), best, scored) for policy in policies],
@@ -107,7 +109,7 @@ def _stacked(scores):
 
 def _summarised(name, scores, baseline, scored):
     errors, failures, roughness = _stacked([scores, baseline])
-    ratios, scored = errors[0] / errors[1], scored if scored.any() else ~scored
+    ratios = errors[0] / errors[1]
     both_finish = scored & (failures.sum(axis=0) == 0)
     rough = geometric_mean(roughness[:, both_finish if both_finish.any() else scored], axis=1)
     return scores | {
@@ -156,6 +158,8 @@ def markdown(result):
         failures = f"{figure(over('failures')[:, index], 0)}; {baseline['failures'][index]}"
         lines.append(f"| {' | '.join([name, *errors, figure(over('ratio')[:, index]), failures])} |")
     worst = "; ".join(dict.fromkeys(conditions[index]["name"] for index in over("worst_condition")))
+    ratios = {name: over("error") / scores["error"] for name, scores in result["baselines"].items()}
+    alone = [f"{name} {figure(geometric_mean(each[:, result['scored']], 1), 3)}" for name, each in ratios.items()]
     rough = zip(
         result["actuators"], *(np.median(over(f"{who}_roughness"), 0) for who in ("mean", "baseline")), strict=True
     )
@@ -164,6 +168,7 @@ def markdown(result):
             *lines,
             "",
             f"- Geometric mean of the ratios: {figure(over('geometric_mean'), 3)}",
+            "- The same, to each classical controller alone: " + "; ".join(alone),
             f"- Worst ratio: {figure(over('worst_ratio'))}, in {worst}",
             f"- Failures where the classical controller has none: {figure(over('excess_failures'), 0)}",
             "- RMS change of command in a step, policy / classical: "

@@ -5,11 +5,53 @@ from conditions import Condition, Envelope, of_faults
 from scipy.interpolate import make_interp_spline
 
 from entropy_policies.episodes import Episodes
+from entropy_policies.quadrotor.gains import Gains, RateGains
 from entropy_sim.quadrotor.constants import HOVER_POINT
 from entropy_sim.references.curves import hover
 from entropy_sim.references.reference import POSITION, Reference
 
 DRAWS = 8
+# From `tune_geometric.py --stiff`. They are more accurate than the fallback's, and crash in parts of the envelope.
+_STIFF_BY_MOTORS = Gains(
+    lag=0.0678,
+    position=33.8,
+    velocity=5.66,
+    position_integral=6.94,
+    height=35.6,
+    climb=12.3,
+    height_integral=31.6,
+    thrust_lead=1.26,
+    torque_lead=8.1,
+    tilt=217.0,
+    tilt_rate=21.9,
+    tilt_integral=132.0,
+    yaw=45.0,
+    yaw_rate=12.0,
+    max_error=0.237,
+    max_integrated_error=0.118,
+    max_lift_integral=4.52,
+    max_sideways=0.939,
+    max_integrated_tilt=0.338,
+)
+_STIFF_BY_RATES = RateGains(
+    lag=0.084,
+    position=22.3,
+    velocity=6.16,
+    position_integral=24.4,
+    height=24.8,
+    climb=9.25,
+    height_integral=40.9,
+    thrust_lead=2.31,
+    tilt=7.93,
+    yaw=1.5,
+    give=0.0341,
+    lead=0.0069,
+    max_error=0.277,
+    max_integrated_error=0.0813,
+    max_lift_integral=4.64,
+    max_sideways=1.36,
+)
+STIFF = {"quadrotor": _STIFF_BY_MOTORS, "quadrotor-rates": _STIFF_BY_RATES}
 # Of the nominal lift for the weight. The ends of thrust, payload and a weak rotor together could not hover.
 _LEAST_LIFT = 0.9
 _TUNING_ACCELERATION = 1.7  # m/s^2, RMS
@@ -45,7 +87,7 @@ class Thrown(UpsideDown):
 
 def envelope(task, tuning):
     references = [tuning_reference(100, False), tuning_reference(101, True)] if tuning else []
-    return Envelope(conditions_of(task, 100 if tuning else 0), references, {"former": _former})
+    return Envelope(conditions_of(task, 100 if tuning else 0), references, {"stiff": _stiff, "former": _former})
 
 
 def conditions_of(task, seed):
@@ -95,6 +137,10 @@ def tuning_reference(seed, climbing):
     ends = [[(order, np.zeros(4)) for order in orders] for orders in ((1, 2, 3), (4, 5, 6))]
     curve = make_interp_spline(times, np.add(offsets, (*HOVER_POINT, 0)), 7, bc_type=ends)
     return Reference.from_curve("a tuning curve", curve, times[-1])
+
+
+def _stiff(robot, count, constants):
+    return robot.control(None, count, False, STIFF[robot.name], constants)
 
 
 def _former(robot, count, constants):

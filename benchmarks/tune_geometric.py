@@ -2,6 +2,9 @@
 
 CMA-ES minimises the mean logarithm of the RMSE, as `envelope.py` scores it, plus a penalty for crashes. Each generation
 has new robots, random draws and a new reference, none of which is reported on. It starts from the present gains.
+
+The fallback weighs crashes heavily, beyond the envelope too. `--stiff` tunes for the envelope alone, and accepts a few
+crashes for accuracy. Both are baselines in `envelope.py`.
 """
 
 import argparse
@@ -9,12 +12,12 @@ import argparse
 import numpy as np
 from cma_es import search
 from conditions import SCORED, of_faults, run_conditions
-from envelope_quadrotor import conditions_of, tuning_reference
+from envelope_quadrotor import STIFF, conditions_of, tuning_reference
 
 from entropy_policies.registry import robot_spec
 
 POPULATION, ROBOTS = 16, 2
-CRASH_COST = 3.0  # as much as 20 times the error
+CRASH_COST, STIFF_CRASH_COST = 15.0, 3.0  # the second is as much as 20 times the error
 # These do not show in the position.
 FIXED = ("yaw", "yaw_rate")
 # Beyond the envelope, the fallback need only stay in the air.
@@ -24,9 +27,9 @@ BEYOND = {
 }
 
 
-def tune(task, generations, step, seed, start=None):
+def tune(task, generations, step, seed, stiff=False, start=None):
     robot = robot_spec(task)
-    start = start or robot.control.flight_gains.stock
+    start = start or (STIFF[task] if stiff else robot.control.flight_gains.stock)
     names = [name for name in start._fields if name not in FIXED]
 
     def costs(candidates, generation):
@@ -38,11 +41,11 @@ def tune(task, generations, step, seed, start=None):
 
         own_seed = seed + generation
         conditions = [each for each in conditions_of(task, own_seed) if each.group != "drift"]
-        conditions += of_faults(*BEYOND[task], group="beyond")
+        conditions += [] if stiff else of_faults(*BEYOND[task], group="beyond")
         reference = tuning_reference(own_seed, climbing=generation % 2)
         found = run_conditions(robot, open_control, conditions, reference, own_seed, ROBOTS, len(candidates))
         scored = np.array([[each.group == SCORED] for each in conditions])
-        each = scored * np.log(np.fmin(found.errors, 1.0)) + CRASH_COST * found.failed
+        each = scored * np.log(np.fmin(found.errors, 1.0)) + (STIFF_CRASH_COST if stiff else CRASH_COST) * found.failed
         return each.reshape(len(conditions), -1, ROBOTS).mean(axis=2).sum(axis=0) / scored.sum()
 
     means, first = [], np.log([getattr(start, name) for name in names])
@@ -59,4 +62,5 @@ if __name__ == "__main__":
     parser.add_argument("--generations", type=int, default=120)
     parser.add_argument("--step", type=float, default=0.3, help="the first spread of the gains' logarithms")
     parser.add_argument("--seed", type=int, default=1000, help="of the first generation")
+    parser.add_argument("--stiff", action="store_true")
     print("\n", tune(**vars(parser.parse_args())))
