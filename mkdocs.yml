@@ -83,6 +83,7 @@ nav:
       - reference/policy-file.md
       - reference/bags.md
       - reference/quadrotor.md
+      - reference/rotorpy.md
       - reference/vehicle.md
       - reference/opencat.md
       - reference/parameters.md

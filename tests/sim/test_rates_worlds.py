@@ -73,7 +73,7 @@ def test_the_heading_ends_at_the_integral_of_the_yaw_rate_across_the_wrap():
 
 def test_both_worlds_follow_the_rates_alike():
     ends = []
-    for name in WORLDS:
+    for name in ("pybullet", "batched"):
         with closing(aloft(name)) as world:
             assert hold(world, [WEIGHT, 0.4, -0.3, 0], 70)["rates"][:2] == pytest.approx((0.4, -0.3), abs=0.03)
             ends.append(world.truth(0))

@@ -43,11 +43,11 @@ def _substep(frame: Airframe, robot: Record) -> None:
     store(robot.velocity, 0, velocity)
     store(robot.rates, 0, rates)
     if robot.position[2] < c.REST_HEIGHT:
-        _stand(robot)
+        stand(robot)
 
 
 @kernel
-def _stand(robot: Record) -> None:
+def stand(robot: Record) -> None:
     half_yaw = math.atan2(robot.attitude[3], robot.attitude[0])
     robot.position[2] = c.REST_HEIGHT
     store(robot.attitude, 0, (math.cos(half_yaw), 0.0, 0.0, math.sin(half_yaw)))

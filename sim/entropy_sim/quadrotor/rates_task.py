@@ -31,6 +31,7 @@ from entropy_sim.worlds.world import draw, hold_command
 WORLDS = {
     "pybullet": "entropy_sim.quadrotor.bullet_world:BulletRatesWorld",
     "batched": "entropy_sim.quadrotor.rates_world:BatchedRatesWorld",
+    "rotorpy": "entropy_sim.quadrotor.rotorpy_world:RotorPyRatesWorld",
 }
 
 

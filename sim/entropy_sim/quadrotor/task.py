@@ -26,6 +26,7 @@ from entropy_sim.worlds.task import Batch, Cost, Outcome, RobotTask
 WORLDS = {
     "pybullet": "entropy_sim.quadrotor.bullet_world:BulletWorld",
     "batched": "entropy_sim.quadrotor.batched_world:BatchedWorld",
+    "rotorpy": "entropy_sim.quadrotor.rotorpy_world:RotorPyWorld",
 }
 DEFAULT = TaskConfig(
     # Costs for each m, m/s, rad and (rad/s)^2 of error, and for a tilt beyond 60 degrees: 1 when upside down.

@@ -55,7 +55,7 @@ def stamp(spec, step):
 def test_its_task_and_worlds_have_the_shapes_that_it_states(spec):
     task = make_task(spec.name, 3, 0)
     assert task.reset().shape == (3, len(spec.task.observations)) and task.spec.period == spec.period
-    for name in spec.worlds:
+    for name in spec.worlds.keys() - {"rotorpy"}:  # an extra, with tests of its own
         world = open_world(spec, name)
         world.reset()
         (state,) = world.step(np.full((1, len(spec.actuators.names)), spec.actuators.rest))

@@ -34,7 +34,7 @@ class _Values(BaseCompleter):
         if action.dest == "faults":
             return [f"{name}=" for name in resolve_name("entropy_sim.faults:KINDS")]
         if action.dest == "world":  # a robot's own list is too slow to import
-            return ["pybullet", "batched"]
+            return ["pybullet", "batched", "rotorpy"]
         values = FilesCompleter()(prefix)
         if action.dest in _POLICIES or parser.prog.endswith(" inspect"):
             values += shipped_policies()

@@ -78,9 +78,9 @@ class Robot:
         self.spec.parameters.require_faults(faults)
         return self.references.duration(self.reference, faults)
 
-    def world(self, seed: int, faults: Sequence[Fault], gui: bool) -> World:
+    def world(self, seed: int, faults: Sequence[Fault], gui: bool, name: str = "") -> World:
         options = self.references.world_options(self.reference)
-        return self.spec.open_world("", 1, seed, faults, self.constants, gui=gui, **options)
+        return self.spec.open_world(name, 1, seed, faults, self.constants, gui=gui, **options)
 
     def controlled_stop(self) -> ControlledStop:
         """Make the controlled stop and run it once, so that its kernels are loaded before it is needed."""

@@ -23,6 +23,13 @@ class Entry(NamedTuple):
 SIMULATION_OPTIONS = ("fault", "gui", "lockstep", "use_sim_time")
 _OURS = {  # the first is the default
     "pybullet": Entry("entropy_ctrl.drivers.simulation:Simulation", (), False, simulation_options=SIMULATION_OPTIONS),
+    "rotorpy": Entry(
+        "entropy_ctrl.drivers.simulation:RotorPySimulation",
+        ("quadrotor", "quadrotor-rates"),
+        False,
+        simulation_options=("fault", "lockstep", "use_sim_time"),
+        requires=(("rotorpy", "to simulate in RotorPy, install the `rotorpy` extra"),),
+    ),
     "emulator": Entry(
         "entropy_ctrl.drivers.opencat.emulated:EmulatedLink", ("opencat",), False, simulation_options=("fault", "gui")
     ),

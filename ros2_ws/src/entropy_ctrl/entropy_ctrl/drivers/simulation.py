@@ -1,4 +1,4 @@
-"""A robot in PyBullet."""
+"""A simulated robot: in its default world, which for ours is PyBullet, or in RotorPy."""
 
 import numpy as np
 
@@ -10,10 +10,13 @@ from entropy_sim.faults import parse_faults
 
 class Simulation(Link):
     paced = False
+    world_name = ""
 
     def __init__(self, robot: Robot, parameters: DriverParameters) -> None:
         self._robot = robot
-        self._world = world = robot.world(parameters.seed, parse_faults([parameters.fault]), parameters.gui)
+        self._world = world = robot.world(
+            parameters.seed, parse_faults([parameters.fault]), parameters.gui, self.world_name
+        )
         world.reset()
         world.step(robot.rest[None])  # loads every kernel before the first period
         world.seed(parameters.seed)
@@ -44,3 +47,7 @@ class Simulation(Link):
         self.state = self._world.states[0]
         if self._robot.spec.state.joints:
             self.truth = self._world.truth(0)
+
+
+class RotorPySimulation(Simulation):
+    world_name = "rotorpy"
