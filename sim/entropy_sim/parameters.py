@@ -13,7 +13,7 @@ import numpy as np
 from entropy_sim.errors import InputError
 from entropy_sim.faults import Fault
 from entropy_sim.robot_constants import BadConstant, Constants
-from entropy_sim.variation import Randomization, Range, Variation, read_variation
+from entropy_sim.variation import Randomization, Range, Scenario, Variation, read_variation, scenarios_of
 
 JUMP_RATE = 0.5  # 1/s
 Effects = Mapping[str | tuple[str, int], float]  # by a field of the robot's record, or by a field and an index
@@ -83,6 +83,16 @@ class Parameter:
     def healthy(self) -> float:
         """The relative value that changes nothing."""
         return float(self.is_factor) if self.randomization else self.nominal
+
+    @property
+    def relative_limits(self) -> Range:
+        """The relative values that a scenario may give it."""
+        return self.search if self.tolerance or self.randomization else self.bounds or self.search
+
+    @property
+    def fields(self) -> set[str]:
+        """Those of a robot's record that it affects. The motors share theirs, as do the axes of the wind."""
+        return {key if isinstance(key, str) else key[0] for key in self.effects}
 
     def drawn(self, nominal: float, unit: str, randomization: Range, bounds: Range | None = None) -> "Parameter":
         """Return it with a value of its own in `unit`, which the robot's world draws at each reset."""
@@ -180,10 +190,28 @@ class Parameters(Mapping[str, Parameter]):
             if row.randomization or row.effects or row.inject
         }
         for name, given in randomization.items():
+            if isinstance(given, Scenario):
+                continue
             if name not in variations:
                 raise InputError(f"the {self.robot} has no parameter '{name}' to randomize; {_choice(variations)}")
             variations[name] = _resolved(self[name], values[name], read_variation(name, given))
         return variations
+
+    def scenarios(self, randomization: Randomization) -> list[Scenario]:
+        """Check the scenarios of a randomization, and return them."""
+        scenarios, known = scenarios_of(randomization), [row.name for row in self.values() if row.effects]
+        for title, one in scenarios.items():
+            if not (one.share >= 0 and 0 <= one.every_s < np.inf):
+                raise InputError(f"the scenario '{title}' needs a share and a time of 0 or more")
+            for name, ends in one.ranges.items():
+                if name not in known:
+                    raise InputError(f"the scenario '{title}': the {self.robot} has no '{name}'; {_choice(known)}")
+                low, high = self[name].relative_limits
+                if not all(low <= end <= high for end in ends):
+                    raise InputError(f"the scenario '{title}': {name} must be from {low:g} to {high:g}, not {ends}")
+        if sum(one.share for one in scenarios.values()) > 1 + 1e-9:
+            raise InputError("the shares of the scenarios add up to more than 1")
+        return list(scenarios.values())
 
 
 def _choice(names: Iterable[str]) -> str:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from entropy_sim.errors import InputError
-from entropy_sim.variation import Randomization, read_variation
+from entropy_sim.variation import Randomization, Scenario, read_variation
 
 if TYPE_CHECKING:  # it would import numba
     from entropy_sim.kernels import Record
@@ -27,7 +27,8 @@ class TaskConfig:
         rewards: The weight of each reward term. A weight of 0 turns a term off.
         terminations: The threshold at which each term ends an episode, in the unit that ends its name.
         start: The settings of the distribution that episodes start from.
-        randomization: For domain randomization, the range or the `Variation` of physical parameters, by name.
+        randomization: For domain randomization, the range or the `Variation` of physical parameters, by name,
+            and any `Scenario`.
         inherit_randomization: Whether the default's randomization holds for the parameters that it does not name.
     """
 
@@ -51,7 +52,10 @@ class TaskConfig:
                 if (section == "terminations" and not value) or (name.endswith("_share") and float(value) > 1):
                     raise InputError(f"the {kind} '{name}' must be {'1 at most' if value else 'above 0'}, not {value}")
             object.__setattr__(self, section, {name: float(value) for name, value in getattr(self, section).items()})
-        ranges = {name: read_variation(name, given) for name, given in self.randomization.items()}
+        ranges = {
+            name: given if isinstance(given, Scenario) else read_variation(name, given)
+            for name, given in self.randomization.items()
+        }
         object.__setattr__(self, "randomization", ranges)
 
     def updated(self, variant: "TaskConfig", task: str) -> "TaskConfig":

@@ -44,8 +44,31 @@ class Variation:
         return self.share == 1 and not self.every_s and not self.start_s
 
 
-Randomization = Mapping[str, Range | Variation]  # by parameter
+@dataclass(frozen=True)
+class Scenario:
+    """Parameters that change together, in a share of the episodes. `improve` adds one for each fault that it repairs.
+
+    In those episodes the other variations are rarer, and those of the same quantities are left out.
+
+    Args:
+        ranges: By parameter, its mildest and its worst value, as a factor or an offset. One draw sets them all.
+        share: The share of episodes. Those of all scenarios add up to 1 at most.
+        every_s: The mean time between draws, some of which leave the robot healthy. At 0 there is only the first.
+    """
+
+    ranges: Mapping[str, Range]
+    share: float
+    every_s: float = 0.0
+
+    __pydantic_config__ = {"extra": "forbid"}  # noqa: RUF012
+
+
+Randomization = Mapping[str, Range | Variation | Scenario]  # by parameter; a scenario has a name of its own
 DEFAULT_RANGES: Randomization = {}
+
+
+def scenarios_of(randomization: Randomization) -> dict[str, Scenario]:
+    return {name: one for name, one in randomization.items() if isinstance(one, Scenario)}
 
 
 def read_variation(name: str, given: object) -> Range | Variation:

@@ -14,7 +14,7 @@ from entropy_sim.faults import Fault, parse_fault, parse_faults
 from entropy_sim.opencat.constants import STAND
 from entropy_sim.quadrotor.parameters import ENVELOPE, RATES_ENVELOPE
 from entropy_sim.terms import TaskConfig
-from entropy_sim.variation import Variation
+from entropy_sim.variation import Scenario, Variation
 
 
 def opened(name="quadrotor", count=1, faults="", constants=None, **randomization):
@@ -209,3 +209,30 @@ def test_a_snapshot_of_another_layout_begins_new_episodes():
     task.reset(), task.step(np.zeros((2, 4)))
     task.restore({"robots": np.zeros(7, np.uint8)})
     assert not task.world.robots["steps"].any()
+
+
+def test_a_scenarios_parameters_come_and_go_together_in_its_share_of_the_episodes():
+    gale = Scenario({"wind_x": (10, 12), "gust": (2, 3)}, share=0.3, every_s=0.2)
+    world = opened(count=400, gale=gale, wind_speed=Variation(5, 5), drift=Variation(0.01, 0.01))
+    winds, gusts, drifts = history(world, 100, "wind", "gust", "drift")
+    blowing, chosen = gusts > 1, (gusts > 1).any(axis=0)
+    assert chosen.mean() == pytest.approx(0.3, abs=0.06) and blowing[:, chosen].mean() == pytest.approx(0.75, abs=0.05)
+    assert winds[..., 0][:, chosen] == pytest.approx((blowing * (6 + 2 * gusts))[:, chosen])
+    assert np.linalg.norm(winds[:, ~chosen], axis=-1) == pytest.approx(5) and drifts[:, ~chosen].all()
+    assert (drifts[0, chosen] > 0).mean() == pytest.approx(0.25, abs=0.1)
+    adapter, config = TypeAdapter(TaskConfig), TaskConfig(randomization={"gale": gale, "gust": Variation(0, 1)})
+    assert adapter.validate_json(adapter.dump_json(config)) == config
+
+
+@pytest.mark.parametrize(
+    ("scenario", "cause"),
+    [
+        (Scenario({"wings": (0, 1)}, 0.1), "has no 'wings'"),
+        (Scenario({"latency": (0, 1)}, 0.1), "latency must be from"),
+        (Scenario({"latency": (0, 0.1)}, 1.1), "more than 1"),
+        (Scenario({"latency": (0, 0.1)}, math.nan), "needs a share"),
+    ],
+)
+def test_a_bad_scenario_is_refused(scenario, cause):
+    with pytest.raises(InputError, match=cause):
+        opened(bad=scenario)

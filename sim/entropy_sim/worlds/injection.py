@@ -15,12 +15,15 @@ from entropy_sim.faults import Fault
 from entropy_sim.kernels import Record, kernel
 from entropy_sim.parameters import Parameter, Parameters, Spread
 from entropy_sim.randomness import normal_vector, uniform
-from entropy_sim.variation import Range, Variation
+from entropy_sim.variation import Range, Scenario, Variation
 
 _NEVER = 2**62  # a step
 _LEAST_FACTOR = 2.0**-100  # stands for 0, which could not be undone
 _ONE, _DIRECTION = Spread.ONE.value, Spread.DIRECTION.value
 _UNDO, _APPLY = 0, 1
+_LOT = 2**20  # the key of an episode's lot. Those of scenarios follow it.
+_PRESENT = 0.75  # the chance that a scenario's draw has its fault
+_BESIDES = 0.25  # the factor on the share of any other variation, in a scenario's episodes
 
 
 class Change(NamedTuple):
@@ -34,13 +37,15 @@ class Change(NamedTuple):
     every: int = 0
     share: float = 1.0
     sets: bool = False
+    lots: Range = (0.0, 1.0)  # each episode draws a lot from 0 to 1, and has the change if it falls in this range
+    key: int = 0  # if not 0, changes with the same key draw the same random numbers
 
 
 _CHANGE = np.dtype(
     [
-        *((name, float, 2) for name in ("levels", "usual")),
+        *((name, float, 2) for name in ("levels", "usual", "lots")),
         ("share", float),
-        *((name, np.int64) for name in ("start", "end", "every", "spread")),
+        *((name, np.int64) for name in ("start", "end", "every", "spread", "key")),
         *((name, np.int64) for name in ("first", "last")),  # its range of effects
         *((name, np.int64) for name in ("saved", "injected")),  # its first column of each array, or -1
         *((name, bool) for name in ("is_factor", "is_impulse")),
@@ -80,10 +85,10 @@ class Changes:
         self._injected = [change.parameter for change in changes if change.parameter.inject]
         effects: list[tuple[float, float]] = []
         saved = injected = 0
-        for row, change in zip(self._table, changes, strict=True):
-            parameter, row["first"] = change.parameter, len(effects)
+        for index, (row, change) in enumerate(zip(self._table, changes, strict=True)):
+            parameter, row["first"], row["key"] = change.parameter, len(effects), change.key or index
             effects += [] if parameter.inject else _effects_of(parameter, robots.dtype)
-            for name in ("levels", "usual", "share", "start", "end", "every"):
+            for name in ("levels", "usual", "lots", "share", "start", "end", "every"):
                 row[name] = getattr(change, name)
             row["last"], row["spread"] = len(effects), parameter.spread.value
             row["is_factor"], row["is_impulse"] = parameter.is_factor, parameter.is_impulse
@@ -144,6 +149,23 @@ def random_changes(
     return changes
 
 
+def with_scenarios(
+    parameters: Parameters, changes: Sequence[Change], scenarios: Sequence[Scenario], period: float
+) -> list[Change]:
+    """Give each scenario its share of the episodes, and the `changes` of the variations the rest."""
+    added, lowest = list[Change](), 0.0
+    for key, scenario in enumerate(scenarios, _LOT + 1):
+        lots, rows = (lowest, lowest := lowest + scenario.share), [parameters[name] for name in scenario.ranges]
+        for change in changes:
+            is_same = any(row.fields == change.parameter.fields for row in rows)
+            added.append(change._replace(lots=lots, share=0.0 if is_same else _BESIDES * change.share))
+        every = min(math.ceil(scenario.every_s / period), 2**40)
+        for row, (mildest, worst) in zip(rows, scenario.ranges.values(), strict=True):
+            levels, usual = (_level(row, mildest), _level(row, worst)), (float(row.is_factor),) * 2
+            added.append(Change(row, levels, usual, every=every, share=_PRESENT if every else 1, lots=lots, key=key))
+    return [change._replace(lots=(lowest, 1.0)) for change in changes] + added
+
+
 def _level(parameter: Parameter, size: float) -> float:
     return size + (parameter.is_factor - parameter.healthy)
 
@@ -170,21 +192,21 @@ def _effects_of(parameter: Parameter, record: np.dtype) -> list[tuple[float, flo
 
 
 @kernel
-def _seek(robot: Record, change: int, draw: int) -> None:
+def _seek(robot: Record, key: int, draw: int) -> None:
     """Point the robot's stream at the random numbers of one draw of one change."""
-    place = np.uint64(change) * np.uint64(0xD1342543DE82EF95) + np.uint64(draw) * np.uint64(0xDA942042E4DD58B5)
+    place = np.uint64(key) * np.uint64(0xD1342543DE82EF95) + np.uint64(draw) * np.uint64(0xDA942042E4DD58B5)
     robot.stream = robot.schedule + place + np.uint64(0x2545F4914F6CDD1D)
 
 
 @kernel
-def _time_of(robot: Record, change: Record, index: int, draw: int) -> int:
+def _time_of(robot: Record, change: Record, draw: int) -> int:
     """The step of a draw after the first. Each falls at random within its own window of `every` steps."""
-    _seek(robot, index, -draw)
+    _seek(robot, change.key, -draw)
     return change.start + 1 + (draw - 2) * change.every + int(uniform(robot, 0.0, change.every))
 
 
 @kernel
-def _draw_at(robot: Record, change: Record, index: int, step: int) -> tuple[int, int]:
+def _draw_at(robot: Record, change: Record, step: int) -> tuple[int, int]:
     """The number of the draw that holds in a step, and the step of the next. Draw 0 is the usual one."""
     if step < change.start:
         return 0, change.start
@@ -193,15 +215,15 @@ def _draw_at(robot: Record, change: Record, index: int, step: int) -> tuple[int,
     if not change.every:
         return 1, change.end
     draw = (step - change.start) // change.every + 2
-    time = _time_of(robot, change, index, draw)
-    return (draw - 1, time) if step < time else (draw, _time_of(robot, change, index, draw + 1))
+    time = _time_of(robot, change, draw)
+    return (draw - 1, time) if step < time else (draw, _time_of(robot, change, draw + 1))
 
 
 @kernel
-def _act(robot: Record, change: Record, index: int, draw: int, side: int, arrays: _Arrays, row: int) -> None:
+def _act(robot: Record, change: Record, draw: int, side: int, arrays: _Arrays, row: int) -> None:
     """Apply or undo a draw."""
     numbers, effects, saved, pending = arrays
-    _seek(robot, index, draw)
+    _seek(robot, change.key, draw)
     span = change.levels if draw and uniform(robot, 0.0, 1.0) < change.share else change.usual
     level, count = uniform(robot, span[0], span[1]), change.last - change.first
     if not draw if change.saved >= 0 else level == change.is_factor:
@@ -237,15 +259,19 @@ def _act(robot: Record, change: Record, index: int, draw: int, side: int, arrays
 def _change(robot: Record, changes: np.ndarray, step: int, arrays: _Arrays, row: int) -> int:
     """Apply what happens to a robot in a step, and return the next step in which anything does."""
     stream, soonest = robot.stream, _NEVER
+    _seek(robot, _LOT, 0)
+    lot = uniform(robot, 0.0, 1.0)
     for index in range(len(changes)):
         change = changes[index]
-        before, due = _draw_at(robot, change, index, step - 1) if step else (-1, 0)
+        if not change.lots[0] <= lot < change.lots[1]:
+            continue
+        before, due = _draw_at(robot, change, step - 1) if step else (-1, 0)
         if due == step:
-            now, due = _draw_at(robot, change, index, step)
+            now, due = _draw_at(robot, change, step)
             for side, draw in enumerate((before, now)):
                 # An impulse is never undone, and one that repeats comes only at its random times.
                 if draw >= 0 and not (change.is_impulse and (side == _UNDO or (draw == 1 and change.every))):
-                    _act(robot, change, index, draw, side, arrays, row)
+                    _act(robot, change, draw, side, arrays, row)
         soonest = min(soonest, due)
     robot.stream = stream
     return soonest

@@ -18,7 +18,7 @@ from entropy_sim.robot_constants import STOCK, Constants
 from entropy_sim.rotations import axes_of, quaternion, to_body, turned
 from entropy_sim.variation import DEFAULT_RANGES, Randomization
 from entropy_sim.vectors import Vector, plus, scaled, store, times, vector
-from entropy_sim.worlds.injection import Changes, fault_changes, random_changes
+from entropy_sim.worlds.injection import Changes, fault_changes, random_changes, with_scenarios
 
 COMMAND_HISTORY = 32  # periods: room for the longest latency fault
 
@@ -97,8 +97,11 @@ class World(ABC):
         values, variations = table.configured(constants), table.variations(constants, randomization)
         # A reset draws plain ranges itself. For any other it gives the configured value, which a change then moves.
         later = {name: one for name, one in variations.items() if not (table[name].randomization and one.is_plain)}
-        changes = random_changes(table, values, later, self.period) + fault_changes(table, self._faults, self.period)
-        self.changes = Changes(self.robots, changes)
+        scenarios = table.scenarios(randomization)
+        changes = with_scenarios(table, random_changes(table, values, later, self.period), scenarios, self.period)
+        self.changes = Changes(self.robots, changes + fault_changes(table, self._faults, self.period))
+        if any("delay" in table[name].effects for one in scenarios for name in one.ranges):
+            self.robots["slot_mask"] = COMMAND_HISTORY - 1
         delays = [name for name in variations if "delay" in table[name].effects]
         self._allow_delay(sum(max(variations[name].high, table[name].range_about(values[name])[1]) for name in delays))
         drawn = {
