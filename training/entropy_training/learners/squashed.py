@@ -57,10 +57,12 @@ class SquashedGaussianGraph:
         self.std = graph.node("Exp", self.log_std)
 
     def entropy(self) -> str:
+        """It uses log(1 - tanh(u)^2) = log 4 - 2|u| + 2 log sigmoid(2|u|), since ONNX Runtime's Softplus is slow."""
         node, last = self._graph.node, np.array([-1])
-        offsets = node("Mul", node("Unsqueeze", self.std, last), 2 * _NODES)
-        doubled_mean = node("Mul", self.mean, 2.0)
-        bends = node("MatMul", node("Softplus", node("Add", node("Unsqueeze", doubled_mean, last), offsets)), _WEIGHTS)
-        terms = node("Sum", self.log_std, doubled_mean, node("Mul", bends, -2.0))
+        pairs = node("Concat", node("Unsqueeze", self.mean, last), node("Unsqueeze", self.std, last), axis=-1)
+        doubled = node("Abs", node("MatMul", pairs, 2 * torch.stack([torch.ones_like(_NODES), _NODES])))
+        bends = node("MatMul", node("Log", node("Sigmoid", doubled)), 2 * _WEIGHTS[:, None])
+        slopes = node("Squeeze", node("Sub", bends, node("MatMul", doubled, _WEIGHTS[:, None])), last)
+        terms = node("Add", self.log_std, slopes)
         constant = self._size * (_LOG_DENSITY_OFFSET + float(_WEIGHTS @ _NODES.square()) / 2)
         return node("Add", node("ReduceSum", terms, last, keepdims=0), constant)
