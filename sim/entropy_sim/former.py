@@ -24,13 +24,6 @@ TERMS = {
     "quadrotor": _FLIGHT,
     "quadrotor-rates": _FLIGHT,
     "vehicle": TaskConfig(
-        rewards={
-            "lateral_error": 25.0,
-            "speed_error": 3.0,
-            "yaw_rate_error": 0.5,
-            "steering_gap": 5.0,
-            "speed_change": 0.0,
-        },
         terminations={"tracking_error_m": 0.8, "time_limit_s": 5.0},
         start={"lateral_m": 0.15, "heading_rad": 0.3, "curvature_radpm": 0.1, "standing_share": 0.15},
     ),

@@ -16,7 +16,7 @@ from entropy_sim.tracks.speeds import SLOWEST
 from entropy_sim.tracks.track import DEFAULT_WIDTH, LEFT, RIGHT, SPACING, SPEED, Track, rows_along, value_at
 from entropy_sim.vectors import norm, vector
 from entropy_sim.vehicle.constants import PERIOD
-from entropy_sim.vehicle.task import SCORING, reward, true_error
+from entropy_sim.vehicle.task import SCORING, reward, true_errors
 
 # `finish` is the progress at which the timed lap ends.
 _LAP = np.dtype([("steps", np.int64), ("finish", float), ("time", float), ("lost", bool), ("done", bool)], align=True)
@@ -92,7 +92,9 @@ class RandomTracks(Episodes):
 @kernel
 def _find_lost(robots: np.ndarray, memories: np.ndarray, rows: np.ndarray, lost: np.ndarray) -> None:
     for index in range(len(robots)):
-        lost[index] |= robots[index].crashed or abs(true_error(robots[index], memories[index], rows)) > DEFAULT_WIDTH
+        lost[index] |= (
+            robots[index].crashed or abs(true_errors(robots[index], memories[index], rows)[0]) > DEFAULT_WIDTH
+        )
 
 
 @kernel
@@ -113,9 +115,10 @@ def _measure(
         now.reward, now.scored = 0.0, False
         if lap.done:
             continue
-        error, progress = true_error(robot, memory, rows), memory.progress
+        errors = true_errors(robot, memory, rows)
+        error, progress = errors[0], memory.progress
         now.error, now.speed = error, norm(vector(robot.velocity))
-        now.reward = reward(SCORING.rewards, robot, memory, error)
+        now.reward = reward(SCORING.rewards, errors)
         lap.lost = robot.crashed or not -value_at(rows, progress, RIGHT) < error < value_at(rows, progress, LEFT)
         if not lap.steps:
             lap.finish = progress + end if closed else end - _ARRIVED

@@ -16,7 +16,7 @@ from entropy_sim.vectors import norm, vector
 from entropy_sim.vehicle.chassis import Chassis
 from entropy_sim.vehicle.constants import PERIOD
 from entropy_sim.vehicle.race_task import SCORING, reward, true_motion
-from entropy_sim.vehicle.task import true_error
+from entropy_sim.vehicle.task import true_errors
 
 _BETWEEN_STARTS, _CLEAR_ROWS = 40, 400  # rows of a random track: between its cars, and unused at each end
 
@@ -95,7 +95,7 @@ def _measure(
         if lap.done:
             continue
         rate, clearance, slip = true_motion(car, robot, racers[index], frame)
-        now.error, now.speed = true_error(robot, memories[index], rows), norm(vector(robot.velocity))
+        now.error, now.speed = true_errors(robot, memories[index], rows)[0], norm(vector(robot.velocity))
         if not lap.time:
             # Progress sums to the same in any lap. Weighted by its rate, it sums to more in a faster one.
             now.reward = reward(SCORING.rewards, rate, clearance, slip) * abs(rate) / TOP_SPEED

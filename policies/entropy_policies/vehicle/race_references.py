@@ -51,6 +51,7 @@ class RaceTracker(TrackTracker):
         else:
             for _ in range(min(periods - 1, _LONGEST_CATCH_UP)):
                 control.racers["progress"] = projected(control.frame, control.racers["progress"][0], *self._pose()[:2])
+        control.racers["skipped"] = periods - 1
         self.scored = control.frame is not None  # a lap counts from a standing start
         return rows
 

@@ -13,6 +13,7 @@ from entropy_sim.vehicle import constants as c
 from entropy_sim.vehicle import interface
 from entropy_sim.vehicle.chassis import Chassis
 from entropy_sim.vehicle.forces import heading, rotated
+from entropy_sim.vehicle.grip import ESTIMATE, MOST_EVIDENCE, update_grip
 
 # Seconds ahead, at the present speed.
 _BENDS, _EDGES, _SPEEDS = (0.0, 0.1, 0.2, 0.32, 0.48, 0.7, 1.0), (0.2, 0.45, 0.8), (0.1, 0.35, 0.7)
@@ -40,6 +41,8 @@ SPEC = interface.SPEC._replace(
         Channel("speed_command", "m/s"),
         Channel("left_clearance", "m"),
         Channel("right_clearance", "m"),
+        Channel("grip"),
+        Channel("grip_certainty"),
         *_ahead("cornering", "m/s^2", _BENDS),
         *_ahead("left_edge", "m", _EDGES),
         *_ahead("right_edge", "m", _EDGES),
@@ -57,6 +60,8 @@ MEMORY = np.dtype(
         ("progress", float),
         ("top_speed", float),
         ("command", float, 2),  # the last
+        ("grip", ESTIMATE),
+        ("skipped", float),  # periods without a state, just before this step
         # Of this step alone.
         ("speed", float),
         ("steady_steering", float),
@@ -115,6 +120,8 @@ def observe(car: Chassis, memory: Record, sensed: np.ndarray, frame: np.ndarray,
     bend = value_at(frame, progress + _STEERING_PREVIEW * rows_a_second, CURVATURE)
     memory.steady_steering = interface.steady_steering(car, speed, bend)
 
+    update_grip(car, memory.grip, forward, left, yaw_rate, (1 + memory.skipped) * c.PERIOD)
+
     observation[0] = clamp(aside, -_FAR, _FAR)
     observation[1] = drift
     observation[2] = memory.heading_error
@@ -128,6 +135,8 @@ def observe(car: Chassis, memory: Record, sensed: np.ndarray, frame: np.ndarray,
     observation[10] = (memory.command[0] - memory.steady_steering) / _steering_range(car, speed)
     observation[11] = memory.command[1] - speed
     observation[12], observation[13] = min(to_left, _FAR), min(to_right, _FAR)
+    compliance = memory.grip.compliance
+    observation[14], observation[15] = 1 / compliance, math.sqrt(memory.grip.evidence / MOST_EVIDENCE)
     for index in range(len(_BENDS)):
         cornering = speed * speed * value_at(frame, progress + _BENDS[index] * rows_a_second, CURVATURE)
         observation[_FIRST_BEND + index] = clamp(cornering, -20.0, 20.0)
@@ -136,7 +145,11 @@ def observe(car: Chassis, memory: Record, sensed: np.ndarray, frame: np.ndarray,
         observation[_FIRST_EDGE + index] = min(value_at(frame, place, LEFT) - reached, _FAR)
         observation[_FIRST_EDGE + len(_EDGES) + index] = min(value_at(frame, place, RIGHT) + reached, _FAR)
     for index in range(len(_SPEEDS)):
-        share = speed / max(value_at(frame, progress + _SPEEDS[index] * rows_a_second, SPEED), _SLOWEST)
+        share = (
+            math.sqrt(compliance)
+            * speed
+            / max(value_at(frame, progress + _SPEEDS[index] * rows_a_second, SPEED), _SLOWEST)
+        )
         observation[_FIRST_SPEED + index] = clamp(share, 0.5, 1.8)
 
 

@@ -9,7 +9,7 @@ from entropy_sim.randomness import normal_vector, uniform
 from entropy_sim.robot_constants import Constants
 from entropy_sim.terms import TaskConfig
 from entropy_sim.tracks.curves import random_lines
-from entropy_sim.tracks.track import COS, CURVATURE, SIN, SPEED, X, Y, advanced, offset
+from entropy_sim.tracks.track import COS, CURVATURE, SIN, SPEED, X, Y, advanced, offset, value_at
 from entropy_sim.variation import Variation
 from entropy_sim.vectors import norm, store, vector
 from entropy_sim.vehicle import interface
@@ -45,10 +45,11 @@ DEFAULT = TaskConfig(
     # and for each (m/s)^2 by which the speed command changes in a step.
     rewards={
         "lateral_error": 25.0,
+        "lateral_error_rate": 0.0,
         "speed_error": 3.0,
         "yaw_rate_error": 0.5,
         "steering_gap": 5.0,
-        "speed_change": 0.5,
+        "speed_change": 0.0,
     },
     terminations={"tracking_error_m": 0.8, "time_limit_s": 5.0},
     # Standard deviations about the line, in the hardest episodes, and the share that start at a standstill.
@@ -79,6 +80,7 @@ class VehicleTask(RobotTask):
     dynamic = DYNAMIC
     costs = (
         Cost("lateral_error"),
+        Cost("lateral_error_rate"),
         Cost("speed_error"),
         Cost("yaw_rate_error", squared=True),
         Cost("steering_gap"),
@@ -101,26 +103,23 @@ class VehicleTask(RobotTask):
 
 
 @kernel
-def true_error(robot: Record, memory: Record, rows: np.ndarray) -> float:
-    """The car's true distance to the left of its line, in metres."""
+def true_errors(robot: Record, memory: Record, rows: np.ndarray) -> tuple[float, ...]:
+    """Those of the task's costs, in their order."""
     x, y = robot.position[0], robot.position[1]
-    return offset(rows, advanced(rows, memory.progress, x, y), x, y)[1]
-
-
-@kernel
-def _other_errors(robot: Record, memory: Record) -> tuple[float, float, float, float]:
-    """Of the speed and the yaw rate, how far the servo is behind its command, and the speed command's change."""
+    progress = advanced(rows, memory.progress, x, y)
+    cosine, sine = value_at(rows, progress, COS), value_at(rows, progress, SIN)
+    lateral = offset(rows, progress, x, y)[1], cosine * robot.velocity[1] - sine * robot.velocity[0]
     speed_error, steering_gap = norm(vector(robot.velocity)) - memory.speed, robot.targets[0] - robot.steering
-    return speed_error, memory.yaw_rate_error, steering_gap, memory.speed_change
+    return *lateral, speed_error, memory.yaw_rate_error, steering_gap, memory.speed_change
 
 
 @kernel
-def reward(weights: Record, robot: Record, memory: Record, error: float) -> float:
+def reward(weights: Record, errors: tuple[float, ...]) -> float:
     """1 on the line at its speed, falling towards 0. One half rewards centimetres, the other decimetres."""
-    speed_error, yaw_rate_error, steering_gap, speed_change = _other_errors(robot, memory)
-    cost = weights.lateral_error * abs(error) + weights.speed_error * abs(speed_error)
-    cost += weights.yaw_rate_error * yaw_rate_error**2 + weights.steering_gap * abs(steering_gap)
-    cost += weights.speed_change * speed_change**2
+    lateral, lateral_rate, speed, yaw_rate, steering_gap, speed_change = errors
+    cost = weights.lateral_error * abs(lateral) + weights.lateral_error_rate * abs(lateral_rate)
+    cost += weights.speed_error * abs(speed) + weights.yaw_rate_error * yaw_rate**2
+    cost += weights.steering_gap * abs(steering_gap) + weights.speed_change * speed_change**2
     return 0.5 / (1 + cost) + 0.5 / (1 + cost / 8)
 
 
@@ -174,10 +173,10 @@ def _score_all(
         robot, memory, rows = robots[index], memories[index], lines[episodes[index].line]
         share = math.sqrt(robot.friction / max(robot.friction, grip))
         interface.observe(car, memory, states[index], rows, share, terms[index])
-        error = true_error(robot, memory, rows)
-        store(errors[index], 0, (error, *_other_errors(robot, memory)))
-        rewards[index] = reward(config[0].rewards, robot, memory, error)
-        terminated[index] = robot.crashed or abs(error) > config[0].terminations.tracking_error_m
+        found = true_errors(robot, memory, rows)
+        store(errors[index], 0, found)
+        rewards[index] = reward(config[0].rewards, found)
+        terminated[index] = robot.crashed or abs(found[0]) > config[0].terminations.tracking_error_m
         # A long episode may run out of line, which is no failure.
         out_of_line = memory.progress > len(rows) - _LAST_ROWS
         truncated[index] = (robot.steps >= most_steps or out_of_line) and not terminated[index]
