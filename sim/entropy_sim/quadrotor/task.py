@@ -58,6 +58,7 @@ class QuadrotorTask(RobotTask):
         Cost("rate_error", 3, True),
         Cost("overturn"),
     )
+    estimated = "motor_lag", "delay", "thrust_scale"
     _lift_limits = staticmethod(interface.collective_limits)
 
     def effective_actions(self) -> Box:

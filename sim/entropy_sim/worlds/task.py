@@ -64,6 +64,8 @@ class RobotTask(Task):
     # that carry the effect of an action from step to step.
     dynamic: tuple[str | tuple[str, int], ...] = ()
     costs: tuple[Cost, ...] = ()
+    # Positive fields of a robot's record that a recurrent actor also learns to estimate, which shapes its memory.
+    estimated: tuple[str, ...] = ()
 
     def __init__(
         self,

@@ -2,11 +2,13 @@
 
     gate, candidate = tanh(cell @ [last state, input, 1])
     state = last state + (1 + gate) / 2 * (candidate - last state)
-    hidden = tanh(layer @ [input, 1, state])
+    gain, value = tanh(layer @ [input, 1, state])
+    hidden = (1 + gain) * value
     output = head @ [input, 1, state, hidden]
 
-It is a GRU without the reset gate. The state stays between -1 and 1, so it cannot wind up. Steps run in NumPy, whose
-calls cost a third of torch's at these sizes.
+It is a GRU without the reset gate, and then a gated linear unit, whose product lets the state schedule the gains.
+The state stays between -1 and 1, so it cannot wind up. Steps run in NumPy, whose calls cost a third of torch's at these
+sizes.
 """
 
 import numpy as np
@@ -31,9 +33,9 @@ class RecurrentActor:
     """
 
     def __init__(self, inputs: int, state: int, hidden: int, outputs: int, generator: torch.Generator) -> None:
-        self.inputs, self.state = inputs, state
+        self.inputs, self.state, self.hidden = inputs, state, hidden
         read = inputs + 1 + state
-        self.shapes = [(2 * state, read), (hidden, read), (outputs, read + hidden)]
+        self.shapes = [(2 * state, read), (2 * hidden, read), (outputs, read + hidden)]
         self.parameters = torch.zeros(sum(rows * columns for rows, columns in self.shapes))
         self.gradient = torch.zeros_like(self.parameters)
         self.weights, self.gradients = split_like(self.parameters, self.shapes), split_like(self.gradient, self.shapes)
@@ -52,15 +54,19 @@ class RecurrentActor:
         """Write `__call__` into a graph, where values are [sample, number]."""
         node, size = graph.node, self.state
 
+        def halves(values: str, half: int) -> list[str]:
+            squashed = node("Tanh", values)
+            return [node("Gather", squashed, start + np.arange(half), axis=1) for start in (0, half)]
+
         def product(weight: Tensor, bias: int, *parts: str) -> str:
             others = torch.cat([weight[:, :bias], weight[:, bias + 1 :]], dim=1)
             return node("Gemm", node("Concat", *parts, axis=1), others, weight[:, bias], transB=1)
 
-        cell = node("Tanh", product(self.weights[0], size + self.inputs, last, inputs))
-        gate, candidate = (node("Gather", cell, start + np.arange(size), axis=1) for start in (0, size))
+        gate, candidate = halves(product(self.weights[0], size + self.inputs, last, inputs), size)
         change = node("Mul", node("Sub", candidate, last), node("Add", node("Mul", gate, 0.5), 0.5))
         state = node("Add", last, change)
-        hidden = node("Tanh", product(self.weights[1], self.inputs, inputs, state))
+        gain, value = halves(product(self.weights[1], self.inputs, inputs, state), self.hidden)
+        hidden = node("Mul", node("Add", gain, 1.0), value)
         return product(self.weights[2], self.inputs, inputs, state, hidden), state
 
 
@@ -73,14 +79,14 @@ class Unrolled:
 
     def __init__(self, actor: RecurrentActor, length: int, count: int) -> None:
         self._actor, self._weights = actor, [weight.numpy() for weight in actor.weights]
-        size, (_, read), (hidden, _), _ = actor.state, *actor.shapes
+        size, hidden, read = actor.state, actor.hidden, actor.shapes[0][1]
         # Rows: last state, input, 1, state, hidden. Each layer reads a run of them.
         self._rows = rows = np.ones((length, size + read + hidden, count), np.float32)
         self._reads = rows[:, :read], rows[:, size:-hidden], rows[:, size:]
         self.last_states, self.inputs = rows[:, :size], rows[:, size : read - 1]
         self.states, self._hidden = rows[:, read:-hidden], rows[:, -hidden:]
         self._errors = [np.zeros((length, outputs, count), np.float32) for outputs, _ in actor.shapes]
-        self._cell, self.outputs = np.zeros_like(self._errors[0]), np.zeros_like(self._errors[2])
+        self._cell, self._layer, self.outputs = map(np.zeros_like, self._errors)
         self.output_errors = self._errors[2]
         self._carried = np.zeros((size, count), np.float32)
 
@@ -93,13 +99,19 @@ class Unrolled:
         np.subtract(cell[len(last) :], last, state)
         state *= gate
         state += last
-        np.tanh(self._weights[1].dot(self._reads[1][step], hidden), hidden)
+        layer = self._layer[step]
+        np.tanh(self._weights[1].dot(self._reads[1][step], layer), layer)
+        gain = layer[: len(hidden)]
+        gain += 1
+        np.multiply(gain, layer[len(hidden) :], hidden)
         return self._weights[2].dot(self._reads[2][step], self.outputs[step])
 
     def begin_backward(self, learned: int) -> None:
         """Prepare for `backward`. Only the first `learned` outputs pass their error on to the layers below."""
         gate, candidate = np.split(self._cell, 2, axis=1)
-        self._kept, self._hidden_slopes = 1 - gate, 1 - self._hidden**2
+        gain, value = np.split(self._layer, 2, axis=1)
+        self._kept = 1 - gate
+        self._layer_slopes = np.stack([self._hidden * (2 - gain), gain * (1 - value**2)], axis=1)
         by_gate = 2 * gate * self._kept * (candidate - self.last_states)
         self._cell_slopes = np.stack([by_gate, gate * (1 - candidate**2)], axis=1)
         cell, layer, head = self._weights
@@ -109,12 +121,13 @@ class Unrolled:
     def backward(self, step: int, ended: np.ndarray | None) -> np.ndarray:
         """Return the gradient of a step's inputs, given its `output_errors`. `ended` masks episodes that end there."""
         size, inputs, carried = self._actor.state, self._actor.inputs, self._carried
-        cell_errors, hidden_errors = self._errors[0][step], self._errors[1][step]
+        cell_errors, layer_errors = self._errors[0][step], self._errors[1][step]
         if ended is not None:
             carried[:, ended] = 0
         above = self._transposed[2].dot(self.output_errors[step, : self._learned])
-        np.multiply(above[-len(hidden_errors) :], self._hidden_slopes[step], hidden_errors)
-        middle = self._transposed[1].dot(hidden_errors)
+        slopes = self._layer_slopes[step]
+        np.multiply(slopes, above[-self._actor.hidden :], layer_errors.reshape(slopes.shape))
+        middle = self._transposed[1].dot(layer_errors)
         middle += above[: len(middle)]
         carried += middle[-size:]
         np.multiply(self._cell_slopes[step], carried, cell_errors.reshape(2, *carried.shape))

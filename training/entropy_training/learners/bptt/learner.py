@@ -31,6 +31,7 @@ MAX_BATCH = 2**17
 _NORMALISED_UPDATES = 100  # after these, the normaliser stays as it is
 _SATURATION, _SATURATION_COST = 2.0, 0.1  # beyond this mean, tanh passes little gradient, so a cost pulls it back
 _LARGEST_GRADIENT = 3e4  # of one environment in one step: several times that of a stable one
+_TRUTH_EVERY = 16  # steps
 _STD_PULL = 0.05  # how strongly the mean log std is held to the setting
 
 Width = Annotated[int, Field(gt=0, le=512)]
@@ -48,6 +49,7 @@ class BpttSettings(ScheduledSettings, frozen=True):
     jacobian_every: PositiveInt = 1  # steps that share one linearization
     std: PositiveFloat = 0.02  # the geometric mean over the states
     smoothness: NonNegativeFloat = 0.0  # the cost of the squared change of the mean action in a step
+    estimation: NonNegativeFloat = 1.0  # the cost of the squared error in the log of each estimated parameter
     equalise: Share = 0.5  # an environment's weight is its mean cost to the power of minus this
     gradient_clip: PositiveFloat = 3.0  # the largest gradient of an environment, over the median
 
@@ -68,9 +70,13 @@ class Bptt(Learner):
             raise InputError(f"bptt cannot differentiate the task '{task.spec.name}'; choose a learner such as ppo")
         super().__init__(task, settings, seed, torch.device("cpu"))  # its steps are too small for a GPU
         self.settings, self._actions, inputs = settings, len(task.spec.actions), len(task.spec.observations)
-        self.actor = RecurrentActor(inputs, settings.state, settings.hidden, 2 * self._actions, self.generator)
+        # The outputs are the estimates, the means and the log stds.
+        self._estimates = len(task.estimated)
+        outputs = self._estimates + 2 * self._actions
+        self.actor = RecurrentActor(inputs, settings.state, settings.hidden, outputs, self.generator)
+        self._robots, self._estimated = task.batch[0], task.estimated
         self._bounds = Bounds(task.effective_actions())
-        by_mean, by_log_std = self.actor.weights[-1][:, inputs].chunk(2)  # the biases
+        by_mean, by_log_std = self.actor.weights[-1][self._estimates :, inputs].chunk(2)  # the biases
         by_mean[:], by_log_std[:] = self._bounds.unit(np.zeros(self._actions)).ravel().atanh(), math.log(settings.std)
         self.normaliser, self._optimiser = Normaliser(inputs, self.device), Soap(self.actor, (0.7, 0.95), 4)
         self._window = Unrolled(self.actor, settings.rollout, task.count)
@@ -78,6 +84,8 @@ class Bptt(Learner):
         self._observations = torch.zeros(settings.rollout + 1, task.count, inputs)
         self._observations[:] = torch.from_numpy(task.reset())
         self._states = torch.zeros(settings.rollout + 1, settings.state, task.count)
+        self._usual = torch.from_numpy(np.median(self._parameters(), axis=1, keepdims=True))
+        self._truths = np.zeros((settings.rollout, self._estimates, task.count))
         self._metrics: dict[str, float] = {}
 
     def train_step(self) -> None:
@@ -104,7 +112,9 @@ class Bptt(Learner):
             inputs = (observations[step] - mean) * scale
             np.minimum(np.maximum(inputs, -LIMIT, out=inputs).T, LIMIT, out=window.inputs[step])
             window.last_states[step] = states[step]
-            output = window.forward(step)
+            output = window.forward(step)[self._estimates :]
+            if step % _TRUTH_EVERY == 0 or endings[-1] is not None:
+                self._truths[step:] = self._parameters()
             np.tanh(output[:size] + np.exp(np.minimum(output[size:], 0)) * noise[step], actions[step])
             observations[step + 1], rewards, terminated, truncated = self._model.step(
                 step, actions[step].T * reach + centre
@@ -118,11 +128,18 @@ class Bptt(Learner):
             self.count_step(rewards, endings[-1])
         return actions, endings
 
+    def _parameters(self) -> np.ndarray:
+        """The logs of the true values of the estimated parameters, [parameter, environment]."""
+        return np.log([self._robots[name] for name in self._estimated]).reshape(self._estimates, self.task.count)
+
     def _backpropagate(self, noise: np.ndarray, actions: np.ndarray, endings: list[np.ndarray | None]) -> None:
         """Set the actor's gradient."""
         window, settings, size = self._window, self.settings, self._actions
-        means, log_stds = np.split(window.outputs, 2, axis=1)
-        by_mean, by_log_std = np.split(window.output_errors, 2, axis=1)
+        parts = self._estimates, self._estimates + size
+        estimates, means, log_stds = np.split(window.outputs, parts, axis=1)
+        by_estimate, by_mean, by_log_std = np.split(window.output_errors, parts, axis=1)
+        misses = estimates - (self._truths - self._usual.numpy())
+        by_estimate[:] = 2 * settings.estimation * misses
         costs, own = (
             self._model.begin_backward(settings.gamma, _LARGEST_GRADIENT),
             self._action_cost_gradient(means, endings),
@@ -130,7 +147,7 @@ class Bptt(Learner):
         slopes, by_draw = (1 - actions**2) * self._bounds.reach, np.zeros_like(actions)
         input_slopes = (np.abs(window.inputs) < LIMIT) * self.normaliser.scale.numpy()[:, None]
         by_observation = np.zeros_like(window.inputs[0])
-        window.begin_backward(size)
+        window.begin_backward(parts[1])
         for step in reversed(range(len(actions))):
             np.multiply(self._model.backward(step, by_observation, endings[step]), slopes[step], by_draw[step])
             np.add(by_draw[step], own[step], by_mean[step])
@@ -147,6 +164,7 @@ class Bptt(Learner):
         by_log_std += (_STD_PULL * spread * (log_stds - math.log(settings.std)) - alpha) / weights
         window.set_gradient((weights / actions[:, 0].size).astype(np.float32))
         self._metrics = {"cost": float(costs.mean()), "gradient_norm": float(self.actor.gradient.norm())}
+        self._metrics |= {f"{name}_error": float(misses[:, at].std()) for at, name in enumerate(self._estimated)}
 
     def _action_cost_gradient(self, means: np.ndarray, endings: list[np.ndarray | None]) -> np.ndarray:
         """The gradient, by the means, of the costs on their roughness and on their saturation."""
@@ -175,7 +193,7 @@ class Bptt(Learner):
         state = np.zeros((len(observations), self.actor.state), np.float32) if state is None else state
         inputs = self.normaliser(torch.tensor(observations, dtype=torch.float32)).numpy()
         output, next_state = self.actor(inputs.T, state.T)
-        policy = SquashedGaussian(torch.from_numpy(output))
+        policy = SquashedGaussian(torch.from_numpy(output[self._estimates :]))
         return {
             ACTION: self._bounds.actions(policy.mean.tanh()),
             "entropy": policy.entropy().numpy(),
@@ -184,6 +202,7 @@ class Bptt(Learner):
 
     def build(self, graph: Graph) -> dict[str, str]:
         output, state = self.actor.build(graph, self.normaliser.build(graph, OBSERVATION), STATE)
+        output = graph.node("Gather", output, self._estimates + np.arange(2 * self._actions), axis=1)
         policy = SquashedGaussianGraph(graph, output, self._actions)
         return {
             ACTION: self._bounds.build(graph, graph.node("Tanh", policy.mean)),
