@@ -24,7 +24,10 @@ _FIRST_EVIDENCE, MOST_EVIDENCE = 50.0, 5000.0  # the most is that of 1.5 s in a 
 
 @kernel
 def update_grip(car: Chassis, estimate: Record, forward: float, left: float, yaw_rate: float, seconds: float) -> None:
-    """One step of recursive least squares, `seconds` after the last. It forgets only in bends. A zeroed record begins."""
+    """A step of recursive least squares, `seconds` after the last. It forgets only in bends.
+
+    To begin again, set `evidence` to 0.
+    """
     sideways = left - car.inertia[2] / (car.mass * car.front) * yaw_rate  # where the front tyres' force has no effect
     if not estimate.evidence:
         estimate.compliance, estimate.evidence = 1 / _FIRST_GRIP, _FIRST_EVIDENCE
