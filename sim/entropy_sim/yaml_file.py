@@ -17,8 +17,9 @@ MAX_BYTES = 2**18
 
 def unknown(kind: str, name: object, known: Collection[str]) -> str:
     """The message for an unknown name, with the closest known one or else all of them."""
-    close = get_close_matches(str(name).lower(), known, 1)
-    advice = f"did you mean '{close[0]}'?" if close else f"choose from {', '.join(known)}"
+    spellings = {each.lower(): each for each in known}
+    close = get_close_matches(str(name).lower(), spellings, 1)
+    advice = f"did you mean '{spellings[close[0]]}'?" if close else f"choose from {', '.join(known)}"
     return f"unknown {kind} {name!r}; {advice}"
 
 

@@ -81,7 +81,7 @@ def test_metadata_has_every_field_that_rosbag2_requires_of_version_8(tmp_path):
         "compression_mode": "",
         "relative_file_paths": ["bag_0.mcap"],
         "files": [span | {"path": "bag_0.mcap"}],
-        "custom_data": {"period_s": "0.01", "reason": "null", "entropy_ctrl_format": "1"},
+        "custom_data": {"period_s": "0.01", "reason": "null", "entropy_ctrl_format": "1", "entropy_ctrl_nominal": "4"},
     }
 
 

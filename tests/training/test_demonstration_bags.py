@@ -30,7 +30,7 @@ def live(robot, fault="", teleop=False):
     policy, spec, rows = load_policy(f"{robot}-ppo"), robot_spec(robot), []
     controller = Controller(policy, spec.open_references().default)
     options = controller.references.world_options(controller.tracker.first)
-    world = spec.open_world("batched", 1, 0, parse_faults(fault), {}, **options)
+    world = spec.open_world("batched", 1, 0, parse_faults(fault), policy.metadata.constants, **options)
     states = world.reset()
     for step in range(STEPS):
         controller.step(states[0], round((step + 1) * SPECS[robot].period * 1e9))

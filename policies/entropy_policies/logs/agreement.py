@@ -14,6 +14,7 @@ from entropy_sim.state import ODOMETRY, RATES
 
 WINDOW_S = 0.4  # Channels are compared as means over this time, so that noise and small delays do not count.
 _FEWEST_WINDOWS = 5  # in which something happens
+_SLIP = math.log10(1.4)  # how far a speed from the wheels may be from that of a localiser, in powers of ten
 _TOP_SPEED, _TOP_RATE, _VOLTS = 40.0, 30.0, (1.0, 70.0)  # m/s, rad/s
 
 
@@ -76,6 +77,7 @@ def _motion(
         error = own.velocity - (logged := own.mean(own.turns.apply(own.logged)))
         words = f"{the} velocity does not match the change of position{_ratio(logged, own.velocity)}"
         yield Finding(_mismatch(logged, own.velocity, 0.05) / 0.4, words, (velocity, position, *attitude))
+        yield Finding(_misscaled(logged, own.velocity) / _SLIP, words, (velocity, position), certain=False)
         # A robot that keeps its heading makes the two frames nearly alike, so the other one is tried.
         body = entries[velocity].channel.frame == "body"
         other = own.velocity - own.mean(own.logged if body else (own.turns * own.turns).apply(own.logged))
@@ -118,11 +120,17 @@ def _others(truth: _Windows, recording: Recording, aloft: np.ndarray, spec: LogS
         wanted, reached = truth.mean(channels["reference"][:, :axes]), truth.mean(places[:, :axes])
         words = f"the position is far from the reference{_ratio(reached, wanted)}"
         yield Finding(_mismatch(wanted, reached, 0.3) / 0.8, words, (("reference",), ("position",)), certain=False)
+    if "reference_yaw" in channels:
+        yaw, ahead = channels["reference_yaw"], truth.turns.apply((1.0, 0.0, 0.0))[:, :2]
+        wanted, reached = truth.mean(np.column_stack([np.cos(yaw), np.sin(yaw)])), truth.mean(ahead)
+        words = "the heading is far from reference_yaw"
+        yield Finding(_mismatch(wanted, reached, 0.1) / 0.6, words, (("reference_yaw",),), certain=False)
     for name, pair in spec.expected(recording.applied, recording.states).items():
         asked, done = map(truth.mean, pair)
         words = f"the motion does not follow the commanded {name}{_ratio(done, asked)}"
         limit = 0.8 if spec.commands[name].mirrored else 0.55  # tyres may slip, and turn far less than is asked
         yield Finding(_mismatch(asked, done, 0.05) / limit, words, ((COMMANDS, name), *pose), certain=False)
+        yield Finding(_misscaled(asked, done), words, ((COMMANDS, name), *pose), certain=False)
 
 
 def _command(recording: Recording, keys: Keys, command: Command) -> Finding:

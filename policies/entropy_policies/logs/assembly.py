@@ -60,9 +60,8 @@ def wanted_path(recording: Recording) -> np.ndarray:
     yaw[np.isfinite(yaw)] = np.unwrap(yaw[np.isfinite(yaw)])
     path = np.column_stack([channels.get("reference", sensed[:, ODOMETRY.position]), yaw])
     if "reference" in channels:
-        path[~path[:, :3].any(axis=1) & (np.linalg.norm(sensed[:, ODOMETRY.position], axis=1) > LEAP_M)] = (
-            np.nan
-        )  # unset
+        unset = ~path[:, :3].any(axis=1) & (np.linalg.norm(sensed[:, ODOMETRY.position], axis=1) > LEAP_M)
+        path[unset] = np.nan
     return path
 
 
@@ -212,7 +211,7 @@ def _motion(log: Log, found: Mapping[Keys, Series], prefix: Keys, grid: np.ndarr
         attitude = attitude._replace(marks=first_of(angles.marks, np.where(moves, stuck, NONE)))
     attitudes_at, attitude_marks = attitude.at(grid)
     attitudes_at /= np.linalg.norm(attitudes_at, axis=1, keepdims=True)
-    turns, known = rotations(attitudes_at), attitude_marks == ""
+    turns, known = rotations(attitudes_at), (attitude_marks == "") & (position_marks == "")
     steps = {"velocity": np.diff(positions, axis=0), "rates": (turns[:-1].inv() * turns[1:]).as_rotvec()}
     steps["rates"][~(known[1:] & known[:-1])] = np.nan
     glitches = np.linalg.norm(steps["rates"], axis=1) > _FASTEST_TURN * period

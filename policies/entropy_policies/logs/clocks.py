@@ -69,7 +69,13 @@ def forward(time: np.ndarray, values: np.ndarray, alone: bool) -> Timeline:
     resets = (steps < -OTHER_CLOCK_S) & alone
     kept = kept + np.where(resets, 2 * period - steps, 0).cumsum()
     ahead = np.append(True, kept[1:] > np.maximum.accumulate(kept)[:-1])
+    late, late_rows = kept[~ahead], rows[~ahead]
     rows, kept, resets = rows[ahead], kept[ahead], resets[ahead]
     skipped, holes = np.diff(rows, append=len(time)) - 1, np.diff(kept, append=kept[-1]) > 1.5 * period
     disordered = holes & ((skipped > 0) | np.append(resets[1:], False))
-    return Timeline(rows, kept, disordered, float(skipped[~holes].sum() * period))
+    # A row that came too late has left a hole where it belongs, and must not be counted twice.
+    belongs = np.searchsorted(kept, late) - 1
+    missed = (belongs >= 0) & holes[belongs] & (late < kept[belongs + 1])
+    disordered[belongs[missed]] = True
+    np.subtract.at(skipped, np.searchsorted(rows, late_rows[missed]) - 1, 1)
+    return Timeline(rows, kept, disordered, float((rows[0] + skipped[~holes].sum()) * period))

@@ -64,7 +64,13 @@ class Tracks(References[Track | None]):
 
     def describe(self, name: str) -> Mapping[str, object] | None:
         ours = name in BUILT_IN or is_track(Path(name)) or is_ambiguous(Path(name))
-        return describe_track(name) if ours else None
+        described = describe_track(name) if ours else None
+        if described and self.constants:
+            try:
+                self.load(name)
+            except InputError as error:
+                described |= {"feasible": False, "reason": str(error)}
+        return described
 
     def check_for_hardware(self, name: str) -> None:
         if name != self.still:

@@ -69,7 +69,7 @@ def _add_reference_options(parser: ArgumentParser) -> None:
 
 def _add_faults(parser: ArgumentParser, meaning: str = "inject faults") -> None:
     parser.add_argument(
-        "--fault", dest="faults", action="extend", nargs="+", metavar="NAME=SIZE[@SECONDS]", help=meaning
+        "--fault", dest="faults", action="extend", nargs="+", metavar="NAME=SIZE[@START[..END]]", help=meaning
     )
 
 
@@ -245,6 +245,7 @@ def _parser() -> ArgumentParser:
     add = sub.add_argument
     add("source", metavar="PATH")
     _add_columns(sub)
+    add("--robot-config", metavar="FILE", help="YAML: the robot for which a reference is judged")
     add("--absolute", action="store_true", help="do not shift a polynomial file to the hover point")
     return parser
 

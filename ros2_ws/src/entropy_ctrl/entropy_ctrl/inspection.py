@@ -12,7 +12,7 @@ from entropy_policies.registry import ROBOTS, describe_built_in, robot_spec
 from entropy_policies.shipped import default_policy, shipped_policies
 from entropy_sim.errors import InputError
 from entropy_sim.results import Result
-from entropy_sim.robot_constants import STOCK
+from entropy_sim.robot_constants import STOCK, Constants
 
 if TYPE_CHECKING:
     from entropy_policies.spec import RobotSpec
@@ -44,41 +44,62 @@ class Description(Result):
         return f"{indent(text, '# ')}\n{self.mapping.rstrip()}" if "mapping" in self else text
 
 
-def inspect(source: str | Path, absolute: bool = False, *, columns: str | Path | None = None) -> Description:
+def inspect(
+    source: str | Path,
+    absolute: bool = False,
+    *,
+    columns: str | Path | None = None,
+    robot_config: str | Path | Constants | None = None,
+) -> Description:
     """Describe a policy, a bag or a reference.
 
     Args:
         source: A policy file, a run folder, a shipped policy or its task, a bag, or a reference's name or file.
         absolute: Do not shift a polynomial file to the hover point.
         columns: A YAML file that maps the columns or topics of logs that are not our own bags.
+        robot_config: The robot for which a reference is judged, as a YAML file or its constants.
     """
     path = Path(source)
     shipped = source in shipped_policies() or (default_policy(str(source)) and not path.exists())
-    if shipped or path.suffix.lower() == ".onnx" or (path / "policy.onnx").is_file():
+    is_policy = shipped or path.suffix.lower() == ".onnx" or (path / "policy.onnx").is_file()
+    is_log = columns is not None or is_bag(path)
+    if robot_config is not None and (is_policy or is_log):
+        raise InputError(f"{source}: --robot-config applies only to a reference")
+    if is_policy:
         return Description(load_policy(source).describe())
-    if built_in := describe_built_in(str(source)):
+    if robot_config is None and (built_in := describe_built_in(str(source))):
         return Description(built_in)
-    if columns is not None or is_bag(path):
-        return _describe_log(path, columns)
-    readings: dict[str, dict[str, object]] = {}
+    return _describe_log(path, columns) if is_log else _describe_reference(str(source), absolute, robot_config)
+
+
+def _describe_reference(source: str, absolute: bool, robot_config: str | Path | Constants | None) -> Description:
+    path, readings = Path(source), dict[str, dict[str, object]]()
     errors: list[InputError] = []
+    config_errors: list[InputError] = []  # of the robots that take the reference, and not the config
     for body, robot in _robots_by_body().items():
         options = {"absolute": absolute} if "absolute" in robot.open_references().options() else {}
         try:
-            if described := robot.open_references(STOCK, **options).describe(str(source)):
-                readings[body] = dict(described)
+            constants, config_error = _constants(robot_config, robot), None
         except InputError as error:
-            readings[body] = {"feasible": False, "reason": str(error)}
-            errors.append(error)
+            constants, config_error = STOCK, error
+        try:
+            described = robot.open_references(constants, **options).describe(source)
+        except InputError as error:
+            described = {"feasible": False, "reason": str(error)}
+            errors += [] if config_error else [error]
+        if described and config_error:
+            config_errors.append(config_error)
+        elif described:
+            readings[body] = dict(described)
+    if config_errors and not readings:
+        raise config_errors[0]
     if len(errors) == len(readings):
         if path.is_file() and holds_tables(path) and (proposed := _proposed(path)):
             return Description(kind="log", **proposed)
-        advice = "; map its CSV files with --columns FILE" * (path.is_dir() and holds_tables(path))
-        raise (
-            InputError(f"{path}: this folder holds neither a bag nor a policy.onnx{advice}")
-            if path.is_dir()
-            else errors[0]
-        )
+        if path.is_dir():
+            advice = "; map its CSV files with --columns FILE" * holds_tables(path)
+            raise InputError(f"{path}: this folder holds neither a bag nor a policy.onnx{advice}")
+        raise errors[0]
     if len(readings) == 1:
         return Description(*readings.values())
     for reading in readings.values():  # several robots take it, which happens with three unnamed columns
@@ -115,11 +136,24 @@ def _proposed(path: Path) -> dict[str, object]:
     return {key: text for key, text in (("mapping_problem", problem), ("mapping", mapping)) if text}
 
 
+def _constants(robot_config: str | Path | Constants | None, robot: "RobotSpec") -> Constants:
+    if robot_config is None:
+        return STOCK
+    from entropy_training.robot_config import read_robot_config  # needs no torch
+
+    constants = read_robot_config(robot_config, robot.name)
+    robot.parameters.configured(constants)
+    return constants
+
+
 def _robots_by_body() -> dict[str, "RobotSpec"]:
-    """The first robot of each body. This imports them all, and numba, which a policy or a bag does not need."""
+    """Of each body, the first robot that has the most parameters, and so takes any config of that body.
+
+    This imports them all, and numba, which a policy or a bag does not need.
+    """
     robots: dict[str, RobotSpec] = {}
     for name in ROBOTS:
         with suppress(InputError):  # a broken plugin is not this file's fault
             robot = robot_spec(name)
-            robots.setdefault(robot.body, robot)
+            robots[robot.body] = max(robots.get(robot.body, robot), robot, key=lambda each: len(each.parameters))
     return robots

@@ -55,7 +55,7 @@ class RobotOptions(Parameters, frozen=True):
 
 
 class DriverOptions(BuiltInDriverOptions, RobotOptions, frozen=True):
-    fault: str = Field("", description="faults to inject, as NAME=SIZE[@SECONDS], separated by commas")
+    fault: str = Field("", description="faults to inject, as NAME=SIZE[@START[..END]], separated by commas")
     seed: int = Field(0, ge=0, lt=2**63, description="draws the robot's physical parameters and its sensor noise")
     lockstep: bool = Field(False, description="step as soon as each state is answered, not in real time")
     gui: bool = Field(False, description="open PyBullet's window")

@@ -31,7 +31,7 @@ def _options() -> argparse.Namespace:
     add("--volts", type=float, default=Setup.volts, help="of its battery")
     add("--latency", type=float, default=Setup.latency, metavar="SECONDS", help="of the line, there and back")
     add("--quick-boot", action="store_true", help="start in a twentieth of the time")
-    add("--fault", action="append", default=[], metavar="NAME=SIZE[@SECONDS]", help="timed from the first frame")
+    add("--fault", action="append", default=[], metavar="NAME=SIZE[@START[..END]]", help="timed from the first frame")
     add("--seed", type=int, default=0)
     add("--gui", action="store_true", help="open PyBullet's window")
     add("--channel", type=int, help=argparse.SUPPRESS)
