@@ -1,10 +1,13 @@
 """Quadrotors from 20 g to 2.5 kg: their own physics, limits and references."""
 
+import json
 import math
 
 import numpy as np
 import pytest
 
+import entropy_ctrl as ec
+from entropy_ctrl.cli import main
 from entropy_policies.controller import Controller
 from entropy_policies.registry import robot_spec
 from entropy_sim.errors import InputError
@@ -37,6 +40,35 @@ def test_a_reference_is_refused_only_for_a_robot_that_cannot_fly_it(tmp_path):
     Controller("classical", str(path), robot="quadrotor", constants=RACER)
     references = robot_spec("quadrotor").open_references
     assert references(RACER).describe(str(path))["feasible"] and not references().describe(str(path))["feasible"]
+
+
+def test_the_range_of_rates_follows_the_robot_and_its_config():
+    modest = RACER | {"max_thrust": 6.0}
+    with pytest.raises(InputError, match=r"roll or pitch rate .* the most is 4, the robot config's max_rate"):
+        figure_eight(2, 2.7, airframe(modest))
+    for constants in (RACER, modest | {"max_rate": 7.0}):
+        robot, reference = robot_spec("quadrotor-rates"), figure_eight(2, 2.7, airframe(constants))
+        episodes = robot.episodes(robot.open_control(None, 3, False, constants=constants), reference, ())
+        assert rollout(robot, episodes, "batched", 0).errors.max() < 0.2
+    assert robot.actuators.clip(constants)([9.81, 30, -30, 30]) == pytest.approx([9.81, 7, -7, 2.5])
+
+
+def test_inspect_judges_a_reference_for_the_robot_of_a_config(tmp_path, capsys):
+    (dash := tmp_path / "dash.csv").write_text("id,x,y,z,t\n1,-4,0,2,0\n1,4,0,2,2.6\n")
+    turn = np.linspace(0, 5, 40)
+    np.savetxt(bend := tmp_path / "bend.csv", np.column_stack([np.sin(turn), -np.cos(turn)]) * 1.2, delimiter=",")
+
+    def inspected(source, config):
+        (tmp_path / "robot.yaml").write_text(json.dumps(config))
+        status = main(["inspect", str(source), "--robot-config", str(tmp_path / "robot.yaml"), "--json"])
+        out, error = capsys.readouterr()
+        return error if status == 2 else json.loads(out)
+
+    assert inspected(dash, RACER | {"rate_kp": 150})["feasible"] and not ec.inspect(dash).feasible
+    assert "needs a thrust" in inspected("figure-eight", {"mass": 0.035, "drag_xy": 2})["reason"]
+    assert "inside the car's" in inspected(bend, {"max_steering": 0.25})["reason"] and ec.inspect(bend).feasible
+    assert "robot.yaml: line 1: hovering would take" in inspected(dash, {"mass": 2.0})
+    assert "applies only to a reference" in inspected("quadrotor", RACER)
 
 
 def test_training_references_scale_with_the_robot():

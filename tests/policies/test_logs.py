@@ -145,7 +145,7 @@ def test_a_damaged_second_is_left_out_by_its_cause_and_the_rest_is_unchanged(fil
     changed = DAMAGE[name](rows := flight())
     log = read_log(*files(rows if changed is None else changed), QUADROTOR)
     ((cause, seconds),) = log.dropped_s().items()
-    assert cause == name.split()[0] and 0.95 < seconds < 1.1 + 0.9 * (cause == "stamps")
+    assert cause == name.split()[0] and 0.95 < seconds < 1.1
     for stretch in log.stretches():
         assert_true_states(log.states[stretch], stretch)
     assert not np.isfinite(np.hstack([log.states, log.applied])[310:390]).all(axis=1).any()
@@ -181,7 +181,7 @@ def test_the_ground_is_where_the_robot_rests_whatever_the_origin(files):
         (slice(1, 17), lambda values: values * [1, -1, -1, 1, -1, -1, 1, *[1, -1, -1] * 3], "`axes: ned` for position"),
         (M, lambda values: values / 65535, "`unit: fraction` for commands.duty$"),
         (0, lambda values: values * 1e6, "line 2: .*`unit: us`"),
-        (V, lambda values: 2.2 * values, "velocity does not match the change of position .2.2 times"),
+        (V, lambda values: 2.2 * values, "position .2.19 times its size.; check the columns"),
     ],
 )
 def test_a_wrong_unit_order_or_frame_is_named_with_its_fix(files, columns, change, fix):

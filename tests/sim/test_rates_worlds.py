@@ -93,8 +93,8 @@ def test_training_draws_delays_and_thrust_maps_and_a_reset_leaves_the_others_alo
     task.reset()
     robots = task.world.robots
     assert np.percentile(robots["delay"], [0, 100]) == pytest.approx((1, 5), abs=0.1)
-    assert np.percentile(robots["thrust_scale"], [0, 100]) == pytest.approx((0.85, 1.15), abs=0.01)
-    before = task.step(np.full((500, 4), 0.1)).observations.copy()
+    before = task.step(np.full((500, 4), 0.1)).observations.copy()  # the envelope's draws come with the first step
+    assert np.percentile(robots["thrust_scale"], [0, 100]) == pytest.approx((0.85, 1.8), abs=0.03)
     after = task.reset(np.arange(500) == 0)
     assert (after[1:] == before[1:]).all() and (after[0] != before[0]).any()
 

@@ -78,9 +78,9 @@ def _fall_back(
     )
     roll, pitch, _ = plus(rates, minus(vector(sensed, state.RATES), needed), gains.give)
     thrust = geometric.led_thrust(frame, gains, thrust, axes, lift, setpoint)
-    command[0] = reachable(0, max(frame.min_collective, thrust), frame.min_collective)
-    command[1], command[2] = reachable(1, roll), reachable(2, pitch)
-    command[3] = reachable(3, needed[2] + gains.yaw * interface.heading_error(axes, setpoint))
+    command[0] = reachable(frame, 0, max(frame.min_collective, thrust))
+    command[1], command[2] = reachable(frame, 1, roll), reachable(frame, 2, pitch)
+    command[3] = reachable(frame, 3, needed[2] + gains.yaw * interface.heading_error(axes, setpoint))
 
 
 @kernel

@@ -32,8 +32,8 @@ def _clip_speeds(constants: Constants) -> Callable[[Sequence[float]], np.ndarray
 
 def _clip_thrust_and_rates(constants: Constants) -> Callable[[Sequence[float]], np.ndarray]:
     frame = airframe(constants)
-    scales, least = np.array([frame.power, 1, 1, 1]), frame.min_collective
-    return lambda command: scales * [rates_world.reachable(*part, least) for part in enumerate(command / scales)]
+    scales = np.array([frame.power, 1, 1, 1])
+    return lambda command: scales * [rates_world.reachable(frame, *part) for part in enumerate(command / scales)]
 
 
 QUADROTOR = RobotSpec(

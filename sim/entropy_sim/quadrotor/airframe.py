@@ -32,6 +32,7 @@ class Airframe(NamedTuple):
     min_speed: float
     min_collective: float  # the least thrust that a command by rates can ask for
     stretch: float  # on the range of a policy's collective action, so that it reaches a strong robot's full thrust
+    max_rates: Vector  # of roll, pitch and yaw, that may be asked for
     tilt_rate_pid: Pid
     yaw_rate_pid: Pid
 
@@ -61,6 +62,7 @@ def airframe(constants: Constants = STOCK) -> Airframe:
         min_speed=speed_for_thrust(idle * c.MIN_THRUST),
         min_collective=idle * c.LEAST_COLLECTIVE,
         stretch=stretch,
+        max_rates=(values["max_rate"], values["max_rate"], values["max_yaw_rate"]),
         tilt_rate_pid=(values["rate_kp"], values["rate_ki"], values["rate_kd"], c.TILT_RATE_PID[3]),
         yaw_rate_pid=(values["yaw_rate_kp"], values["yaw_rate_ki"], values["yaw_rate_kd"], c.YAW_RATE_PID[3]),
     )

@@ -48,6 +48,11 @@ def _yaw_agility(values: Values) -> float:
     return torque * c.INERTIA[2] / values["inertia_z"]
 
 
+def _max_rate(values: Values) -> float:
+    """Tighter turns need faster rolls, so it grows with any thrust beyond three times the weight."""
+    return c.MAX_RATES[0] * max(1.0, 4 * values["max_thrust"] / (3.1 * values["mass"] * c.GRAVITY)) ** 1.5
+
+
 def _gains(
     loop: str, stock: tuple[float, ...], agility: Callable[[Values], float], suited: tuple[float, float]
 ) -> Iterator[Parameter]:
@@ -104,6 +109,9 @@ _AIRFRAME = (
     Parameter("mass", c.MASS, "kg", bounds=(0.015, 2.5), randomization=around(c.MASS, _MASS_SPREAD)),
     Parameter("arm", c.ARM, "m", bounds=(0.025, 0.5)),
     Parameter("max_thrust", c.MAX_THRUST, "N", bounds=(0.05, 32)),
+    # The fastest roll or pitch, and yaw, that a command or a reference may ask for.
+    Parameter("max_rate", c.MAX_RATES[0], "rad/s", bounds=(2, 20), derive=_max_rate),
+    Parameter("max_yaw_rate", c.MAX_RATES[2], "rad/s", bounds=(2, 10)),
     shared.payload(_MASS_SPREAD, {"mass": 1}),
     replace(_rotor(0), fault="motor", fault_sets=True),
     *map(_rotor, (1, 2, 3)),

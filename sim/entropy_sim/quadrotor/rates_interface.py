@@ -66,9 +66,9 @@ def thrust_limits(frame: Airframe) -> tuple[float, float]:
 @kernel
 def scale_action(frame: Airframe, action: np.ndarray, command: np.ndarray) -> None:
     thrust = frame.mass * c.GRAVITY + frame.stretch * _THRUST_RANGE * clamp(action[0], -1.0, 1.0)
-    command[0] = reachable(0, max(thrust, frame.min_collective), frame.min_collective)
+    command[0] = reachable(frame, 0, max(thrust, frame.min_collective))
     for axis in range(3):
-        command[1 + axis] = c.MAX_RATES[axis] * clamp(action[1 + axis], -1.0, 1.0)
+        command[1 + axis] = frame.max_rates[axis] * clamp(action[1 + axis], -1.0, 1.0)
 
 
 @kernel

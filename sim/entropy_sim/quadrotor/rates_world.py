@@ -7,7 +7,6 @@ from entropy_sim.quadrotor import constants as c
 from entropy_sim.quadrotor import firmware
 from entropy_sim.quadrotor.airframe import Airframe
 from entropy_sim.quadrotor.batched_world import BatchedWorld
-from entropy_sim.quadrotor.constants import MAX_RATES
 from entropy_sim.quadrotor.forces import ROBOT
 from entropy_sim.quadrotor.parameters import RATES_PARAMETERS
 from entropy_sim.quadrotor.world import QuadrotorWorld, begin_period
@@ -38,11 +37,11 @@ class BatchedRatesWorld(RatesWorld, BatchedWorld):
 
 
 @kernel
-def reachable(part: int, value: float, least: float = firmware.MIN_THRUST) -> float:
-    """Limit one part of a command to what can be sent. Thrust is off, or `least` or more."""
+def reachable(frame: Airframe, part: int, value: float) -> float:
+    """Limit one part of a command to what can be sent. Thrust is off, or the frame's least or more."""
     if part:
-        return clamp(value, -MAX_RATES[part - 1], MAX_RATES[part - 1])
-    return clamp(value, least, firmware.MAX_THRUST) if value > 0 else 0.0
+        return clamp(value, -frame.max_rates[part - 1], frame.max_rates[part - 1])
+    return clamp(value, frame.min_collective, firmware.MAX_THRUST) if value > 0 else 0.0
 
 
 @kernel
@@ -67,7 +66,7 @@ def _begin_period(frame: Airframe, robots: np.ndarray, commands: np.ndarray) -> 
         begin_period(frame, robot)
         for part in range(4):
             command = commands[index, part] if part else commands[index, part] / frame.power
-            robot.setpoint[part] = delayed(robot, part, reachable(part, command, frame.min_collective))
+            robot.setpoint[part] = delayed(robot, part, reachable(frame, part, command))
         robot.steps += 1
 
 

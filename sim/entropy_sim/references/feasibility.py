@@ -19,10 +19,11 @@ REST_SPEED = 0.1
 # and the rest is left for steering.
 _THRUST_SHARE = 12.5 * robot.MASS / (4 * robot.MAX_THRUST)
 _IDLE_MARGIN = 1.25  # times the least thrust that can be commanded
-_RATE_SHARE = 0.9  # of the rates that can be commanded
+_RATE_SHARE = 0.9  # of the rates that can be commanded, that a planned reference uses
 _TORQUE_SHARE = 0.5  # of the room that hovering leaves a rotor, up or down
 _TORQUE_FREQUENCY = 10.0  # rad/s, at which lagging motors must still give that torque
 _UPRIGHT = 75.0  # degrees. No controller here flies inverted.
+_CONFIGURED_BY = {"a roll or pitch rate": "max_rate", "a yaw rate": "max_yaw_rate"}
 
 # What is needed, its unit, and the lowest and highest value allowed, row by row.
 Demand = tuple[str, str, np.ndarray, float, float]
@@ -52,7 +53,7 @@ def _sideways(thrust: float) -> float:
 
 @lru_cache(16)
 def flyable_limits(frame: Airframe) -> MotionLimits:
-    """What a robot can follow, with some of its thrust, torque and rates left for feedback."""
+    """What a robot can follow, with some of its thrust and torque left for feedback."""
     full, hover = 4 * robot.MAX_THRUST / frame.mass, frame.mass * robot.GRAVITY / 4
     room = _TORQUE_SHARE * min(robot.MAX_THRUST - hover, hover - frame.min_thrust)
     # About a diagonal, only two rotors turn it.
@@ -62,10 +63,10 @@ def flyable_limits(frame: Airframe) -> MotionLimits:
         min_thrust=_IDLE_MARGIN * frame.min_collective / frame.mass,
         max_thrust=_THRUST_SHARE * full,
         tilt=_UPRIGHT,
-        tilt_rate=_RATE_SHARE * robot.MAX_RATES[0],
+        tilt_rate=frame.max_rates[0],
         jerk=(full - robot.GRAVITY) / frame.motor_lag,
         snap=robot.GRAVITY * spin_up / (1 + _TORQUE_FREQUENCY * frame.motor_lag),
-        yaw_rate=_RATE_SHARE * robot.MAX_RATES[2],
+        yaw_rate=frame.max_rates[2],
     )
 
 
@@ -79,7 +80,7 @@ def planning_limits(frame: Airframe) -> MotionLimits:
         min_thrust=max(most.min_thrust, PLANNED.min_thrust / max(1.0, scale) ** 0.25),
         max_thrust=most.max_thrust,
         tilt=math.degrees(math.atan(scale * math.tan(math.radians(PLANNED.tilt)))),
-        tilt_rate=most.tilt_rate,
+        tilt_rate=_RATE_SHARE * most.tilt_rate,
         jerk=min(most.jerk, PLANNED.jerk * scale),
         snap=min(most.snap, PLANNED.snap * scale),
         yaw_rate=PLANNED.yaw_rate,
@@ -149,6 +150,7 @@ def require_feasible(reference: Reference, frame: Airframe = CRAZYFLIE) -> Refer
         worst = int(excess.argmax())
         if excess[worst] > 1e-9:
             limit = f"the most is {high:.3g}" if values[worst] > high else f"the least is {low:.3g}"
+            limit += f", the robot config's {_CONFIGURED_BY[what]}" if what in _CONFIGURED_BY else ""
             raise InputError(
                 f"{reference.name}: not feasible: it needs {what} of {values[worst]:.3g} {unit}"
                 f" at {worst * robot.PERIOD:.2f} s, and {limit}"
