@@ -65,7 +65,7 @@ def test_inspect_judges_a_reference_for_the_robot_of_a_config(tmp_path, capsys):
         return error if status == 2 else json.loads(out)
 
     assert inspected(dash, RACER | {"rate_kp": 150})["feasible"] and not ec.inspect(dash).feasible
-    assert "needs a thrust" in inspected("figure-eight", {"mass": 0.035, "drag_xy": 2})["reason"]
+    assert "needs a thrust" in inspected(dash, LIFTER)["reason"] and inspected("figure-eight", LIFTER)["feasible"]
     assert "inside the car's" in inspected(bend, {"max_steering": 0.25})["reason"] and ec.inspect(bend).feasible
     assert "robot.yaml: line 1: hovering would take" in inspected(dash, {"mass": 2.0})
     assert "applies only to a reference" in inspected("quadrotor", RACER)
