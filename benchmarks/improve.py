@@ -1,150 +1,188 @@
-"""Fitted parameters, `improve`, and the value of the bag: `python benchmarks/improve.py fit|loop [ROBOT...]`."""
+"""How well `improve` identifies and repairs faults: `python benchmarks/improve.py fit|repair|rotorpy [ROBOT...]`.
+
+Times are CPU seconds. The gate is left out: the repaired policies are tested here on the true faults.
+"""
 
 import argparse
-import re
 import time
-from collections import defaultdict
-from functools import cache
+from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from conditions import SCORED, run_conditions
 from report import show
 from simulated_bags import record, write_bag
 
 from entropy_policies.policy import load_policy
-from entropy_policies.registry import robot_spec
+from entropy_policies.registry import robot_of, robot_spec
 from entropy_sim.faults import parse_fault, parse_faults
-from entropy_sim.state import STATE_SIZE
+from entropy_sim.variation import Scenario
 from entropy_training.identification.changes import identify
 from entropy_training.identification.dataset import read_dataset
+from entropy_training.improvement import repairs
 from entropy_training.improvement.compare import load_reference
 from entropy_training.improvement.findings import describe
-from entropy_training.improvement.fine_tuning import settings_for, task_failure_rate
-from entropy_training.improvement.improve import fine_tune, improve
-from entropy_training.improvement.randomization import RandomizedTask, with_known_faults
+from entropy_training.improvement.fine_tuning import FineTuning
 from entropy_training.rollout import rollout
+from entropy_training.train import calibrate_in_place
 
 FITTED = {
     "quadrotor": "latency=0.028 motor=0.79 payload=0.26 wind=5.5 noise=4.5",
     "quadrotor-rates": "latency=0.065 motor=0.79 payload=0.26 wind=5.5",
     "vehicle": "friction=0.68 steering=0.72 latency=0.11 payload=0.7",
+    "opencat": "servo=0.05 payload=2.3 friction=0.35 latency=0.14",
 }
-NAMES = {"motor": "motor_front_right", "wind": "wind_x"}
+NAMES = {"motor": "motor_front_right", "wind": "wind_x", "servo": robot_spec("opencat").parameters.faults["servo"].name}
 # Each was chosen to fail at least half of the shipped policy's episodes.
 FAILING = {
-    "quadrotor": "latency=0.048 wind=12.2 noise=14 motor=0.678",
-    "quadrotor-rates": "latency=0.105 wind=12.4",
-    "vehicle": "latency=0.215 friction=0.515 steering=0.412",
+    "quadrotor": "latency=0.075",
+    "quadrotor-rates": "latency=0.15 lag=0.3 thrust=2.8",
+    "vehicle": "latency=0.28",
+    "opencat": "servo=0.05",
 }
-# Blind randomisation draws one kind of fault for each episode, from ranges that hold the true one.
-_AIR = {"motor": (0.65, 1), "payload": (-0.2, 0.4), "wind": (-14, 14), "noise": (1, 17)}
+# Blind training gives each kind of fault an equal share of the episodes, over a range that holds the true one.
+_AIR = {f"motor_{end}_{side}": (1, 0.65) for end in ("front", "back") for side in ("left", "right")}
+_AIR = [_AIR, {"wind_x": (-14, 14), "wind_y": (-14, 14)}, {"payload": (0, 0.4)}, {"noise": (1, 30)}]
+_AIR += [{"motor_lag": (1, 8)}, {"thrust": (0.7, 3)}]
 BLIND = {
-    "quadrotor": _AIR | {"latency": (0, 0.06)},
-    "quadrotor-rates": _AIR | {"latency": (0, 0.15)},
-    "vehicle": {
-        "friction": (0.47, 1),
-        "steering": (0.38, 1.3),
-        "payload": (0, 1.5),
-        "noise": (1, 5),
-        "latency": (0, 0.28),
-    },
+    "quadrotor": [*_AIR, {"latency": (0, 0.1)}],
+    "quadrotor-rates": [*_AIR, {"latency": (0, 0.2)}],
+    "vehicle": [
+        *({"friction": (1, 0.45)}, {"steering": (1.3, 0.35)}, {"payload": (0, 1.5)}),
+        *({"noise": (1, 10)}, {"latency": (0, 0.3)}, {"steering_lag": (1, 3)}),
+    ],
+    "opencat": [
+        {f"servo_{hip}": (1, 0.02) for hip in robot_spec("opencat").actuators.names[::2]},
+        *({"friction": (1.3, 0.3)}, {"payload": (0, 2.5)}, {"latency": (0, 0.25)}),
+    ],
 }
-PLACED = {"motor": "motor_(front|back).*", "wind": "wind_."}
 ONSET, TEST_SEED = 5, 2_000_000
 
 
-def failure_bag(folder, task, fault, seed):
-    messages = record(f"{task}-ppo", [f"{fault}@{ONSET}"], seed, ONSET + 5)
-    return write_bag(folder / f"{task}-{fault}-{seed}", messages, robot=task)
+def finding(folder, policy, fault, seed, world=""):
+    """What one bag of this policy under this fault shows."""
+    loaded, timed = load_policy(policy), [f"{part}@{ONSET}" for part in fault.split(",")]
+    robot, path = robot_of(loaded), folder / f"bag-{len(list(folder.iterdir()))}"
+    write_bag(path, record(policy, timed, seed, ONSET + 6, world=world), robot=robot.name)
+    began, data = time.process_time(), read_dataset(path, robot)
+    return describe(data, identify(data), load_reference(loaded, None)), time.process_time() - began
 
 
 def measure_fit(folder, task, text, seeds):
-    robot, reference = robot_spec(task), load_reference(load_policy(f"{task}-ppo"), None)
     fault, errors, others, poor = parse_fault(text), [], [], 0
-    parameter = robot.parameters[NAMES.get(fault.name, fault.name)]
+    parameter = robot_spec(task).parameters[NAMES.get(fault.name, fault.name)]
     for seed in seeds:
-        data = read_dataset(failure_bag(folder, task, text, seed), robot)
-        found = describe(data, identify(data), reference)
+        found = finding(folder, task, text, seed)[0]
         value = found.changed.get(parameter.name, parameter.healthy)
         errors.append(100 * abs(value - fault.size) / abs(fault.size - parameter.healthy))
         others, poor = others + sorted(found.changed.keys() - {parameter.name}), poor + (not found.explains_well)
     show(f"{task}, {text}: {poor} poor, also blamed {others}", errors, "% of the change", 2)
 
 
-def blind_changes(task, seed):
-    parameters, random = robot_spec(task).parameters.identifiable, np.random.default_rng(seed)
-    changes = np.zeros((1000, len(parameters)))
-    for row in changes:
-        kind = random.choice(list(BLIND[task]))
-        index = random.choice(
-            [at for at, one in enumerate(parameters) if re.fullmatch(PLACED.get(kind, kind), one.name)]
-        )
-        row[index] = parameters[index].deviation(random.uniform(*BLIND[task][kind]))
-    return changes
-
-
-@cache
-def blind_policy(folder, task, method, seed):
-    """With the method, steps and references that the bag led to."""
-    robot, old, path = robot_spec(task), load_policy(f"{task}-ppo"), folder / f"blind-{task}-{method}-{seed}.onnx"
-    settings, reference = settings_for(robot, {"method": method}), load_reference(old, None)
-    changes = with_known_faults(robot, blind_changes(task, seed), [], settings.known_faults, seed)
-    starts = np.zeros((0, STATE_SIZE))
-    randomized = RandomizedTask(old, reference, settings.num_envs, seed, changes, starts)
-    fine_tune(old, randomized, settings, seed, path, False)
+def repaired(folder, policy, fault, seed, world=""):
+    """Take `improve`'s steps but for the gate, from one bag."""
+    (found, identify_s), tuning = finding(folder, policy, fault, seed, world), FineTuning(policy, {})
+    robot, path = robot_of(tuning.old), folder / f"policy-{len(list(folder.iterdir()))}.onnx"
+    every = repairs.distinct(robot, [*repairs.repairs_of(robot, tuning.old), repairs.repair_of(robot, found)])
+    times = [time.process_time()]
+    tuning.run(repairs.repair_scenarios(robot, every, load_reference(tuning.old, None), {}), seed, path, False)
+    times.append(time.process_time())
+    calibrate_in_place(path, seed)
+    path.write_bytes(repairs.with_repairs(path, every))
+    seconds = np.round([identify_s, *np.diff([*times, time.process_time()])], 1)
+    fitted = {name: round(value, 3) for name, value in (found.changed | found.disturbances).items()}
+    print(f"{fault}, seed {seed}: {fitted}, misfit {found.misfit:.1f}; to identify, train, calibrate: {seconds} s")
     return path
 
 
-@cache
-def outcomes(policy, task, faults, episodes, seed):
-    robot, loaded = robot_spec(task), load_policy(policy)
-    batch = robot.episodes(
-        robot.open_control(loaded, episodes, False), load_reference(loaded, None), parse_faults(faults)
+def blind(folder, task, seed):
+    kinds, path = BLIND[task], folder / f"blind-{task}-{seed}.onnx"
+    scenarios = {
+        f"blind {name}": Scenario({name: ends}, repairs.SHARE / len(kinds) / len(kind), repairs.EVERY)
+        for kind in kinds
+        for name, ends in kind.items()
+    }
+    FineTuning(task, {}).run(scenarios, seed, path, False)
+    return path
+
+
+def test(label, policy, fault, count, seed, monitor=False, world="batched"):
+    loaded = load_policy(policy)
+    robot, faults = robot_of(loaded), parse_faults([f"{part}@4" for part in fault.split(",") if part])
+    episodes = robot.episodes(robot.open_control(loaded, count, monitor), load_reference(loaded, None), faults)
+    result = rollout(robot, episodes, world, TEST_SEED + seed)
+    alarms = f", {result.alarmed.sum()} alarm" * monitor
+    error = 100 * np.median(result.errors)
+    print(
+        f"  {label}, {fault or 'nominal'}: {result.failed.sum()} of {count} fail{alarms}; error {error:.3g}", flush=True
     )
-    return rollout(robot, batch, seed=TEST_SEED + seed)
 
 
-def measure_loop(folder, task, fault, seeds, blind_seeds, episodes):
-    old, figures = f"{task}-ppo", defaultdict(list)
-    for seed in seeds:
-        bag, began = failure_bag(folder, task, fault, seed), time.process_time()
-        improved = improve(old, [bag], out=folder / f"new-{bag.name}", episodes=episodes, seed=seed, progress=False)
-        seconds = time.process_time() - began
-        print(f"{fault}, seed {seed}: {improved.findings[0].changed}, {improved.verdict}", flush=True)
-        if not improved.policy:
-            continue
-        figures["improve, CPU time", "s"].append(seconds)
-        policies = {"old": old, "from the bag": improved.policy}
-        if seed in blind_seeds:
-            method = load_policy(improved.policy).metadata.training["settings"]["method"]
-            policies["blind"] = blind_policy(folder, task, method, seed)
-        for label, policy in policies.items():
-            nominal, faulted = (outcomes(policy, task, given, episodes, seed) for given in ((), f"{fault}@4"))
-            rise = nominal.errors.mean() / outcomes(old, task, (), episodes, seed).errors.mean() - 1
-            figures[f"{label}: faulted failures", "%"].append(100 * faulted.failed.mean())
-            figures[f"{label}: median faulted error", "cm"].append(100 * np.median(faulted.errors))
-            figures[f"{label}: nominal failures", "%"].append(100 * nominal.failed.mean())
-            figures[f"{label}: rise in nominal error", "%"].append(100 * rise)
-            lost = task_failure_rate(load_policy(policy), seed)
-            figures[f"{label}: random references lost", "%"].append(100 * lost)
-    for (name, unit), values in figures.items():
-        show(f"{task}, {fault}, {name}", values, unit)
+def envelope_outcomes(policy, seed, count=12):
+    loaded = load_policy(policy)
+    robot = robot_of(loaded)
+    conditions = import_module(f"envelope_{robot.body}").envelope(robot.name, False).conditions
+    conditions = [one for one in conditions if one.group == SCORED]
+    reference = load_reference(loaded, None)
+    found = run_conditions(
+        robot, lambda size: robot.open_control(loaded, size, False), conditions, reference, seed, count
+    )
+    return [one.name for one in conditions], np.median(found.errors, axis=1), found.failed.sum(axis=1)
+
+
+def test_envelope(old, new, seed):
+    (names, *before), (_, *after) = (envelope_outcomes(policy, TEST_SEED + seed) for policy in (old, new))
+    ratios = after[0] / before[0]
+    errors = f"error ratio {np.exp(np.log(ratios).mean()):.2f}, nominal {ratios[0]:.2f}"
+    worst = f"at most {ratios.max():.2f} ({names[ratios.argmax()]})"
+    print(f"  envelope, {len(names)} conditions: {errors}, {worst}; failures {before[1].sum()} to {after[1].sum()}")
+
+
+def measure_repairs(folder, task, faults, options):
+    """Repair the faults in turn, each from its own bag. Each seed begins with another."""
+    for place, seed in enumerate(options.seeds):
+        policy, order = task, np.roll(faults, -seed).tolist()
+        for turn, fault in enumerate(order):
+            policy = repaired(folder, policy, fault, seed)
+            if turn == 0:
+                test("before", task, fault, options.episodes, seed)
+                test("before, monitor on", task, fault, options.episodes, seed, True)
+                if place < options.blind:
+                    test("blind", blind(folder, task, seed), fault, options.episodes, seed)
+            if turn in (0, len(order) - 1):
+                for each in order[: turn + 1]:
+                    test(f"after {turn + 1}", policy, each, options.episodes, seed)
+                    test(f"after {turn + 1}, monitor on", policy, each, options.episodes, seed, True)
+                if Path(__file__).with_name(f"envelope_{robot_spec(task).body}.py").exists():
+                    test_envelope(task, policy, seed)
+
+
+def measure_rotorpy(folder, task, fault, options):
+    for seed in options.seeds:
+        policy = repaired(folder, task, fault, seed, "rotorpy")
+        test("before, in RotorPy", task, fault, options.episodes, seed, False, "rotorpy")
+        test("after, in RotorPy, monitor on", policy, fault, options.episodes, seed, True, "rotorpy")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=("fit", "loop"))
-    parser.add_argument("robots", nargs="*", default=list(FITTED))
+    parser.add_argument("part", choices=("fit", "repair", "rotorpy"))
+    parser.add_argument("robots", nargs="*", default=["quadrotor-rates"])
     parser.add_argument("--faults", nargs="+", help="in place of each robot's own")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[20, 21, 22])
-    parser.add_argument("--blind", type=int, default=1, help="how many of them also train blind")
-    parser.add_argument("--episodes", type=int, default=50)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[21, 22, 23])
+    parser.add_argument("--blind", type=int, default=3, help="how many of them also train blind")
+    parser.add_argument("--episodes", type=int, default=100)
+    parser.add_argument("--keep", type=Path, help="a folder for the bags and policies")
     given = parser.parse_args()
     with TemporaryDirectory() as scratch:
+        kept = given.keep or Path(scratch)
         for name in given.robots:
-            for text in given.faults or (FITTED if given.part == "fit" else FAILING)[name].split():
-                if given.part == "fit":
-                    measure_fit(Path(scratch), name, text, given.seeds)
-                else:
-                    measure_loop(Path(scratch), name, text, given.seeds, given.seeds[: given.blind], given.episodes)
+            texts = given.faults or (FITTED if given.part == "fit" else FAILING)[name].split()
+            if given.part == "fit":
+                for text in texts:
+                    measure_fit(kept, name, text, given.seeds)
+            elif given.part == "repair":
+                measure_repairs(kept, name, texts, given)
+            else:
+                measure_rotorpy(kept, name, texts[0], given)

@@ -48,21 +48,21 @@ def sensed(seconds, robot, state):
     return [("odom", make("nav_msgs/Odometry", header(seconds), "base_link", pose, twist))]
 
 
-def start(policy, faults, seed):
+def start(policy, faults, seed, world):
     robot, constants = robot_of(policy), policy.metadata.constants
     references = robot.open_references(constants)
     options = references.world_options(references.load(references.default))
-    return Controller(policy, references.default), robot.open_world("", 1, seed, faults, constants, **options)
+    return Controller(policy, references.default), robot.open_world(world, 1, seed, faults, constants, **options)
 
 
-def record(policy, faults, seed, seconds=14.0, meddle=None):
+def record(policy, faults, seed, seconds=14.0, meddle=None, world=""):
     """(time, topic, message) around the first alarm or crash of a monitored run, or up to its end.
 
     `meddle(robots, seconds)` may change the robot before each step, in ways that no fault does.
     """
     policy = load_policy(policy)
     robot, messages, failure = robot_of(policy), [], None
-    controller, world = start(policy, parse_faults(faults), seed)
+    controller, world = start(policy, parse_faults(faults), seed, world)
     with closing(world):
         states, step = world.reset(), 0
         while (now := step * controller.control.period) < (seconds if failure is None else failure + AFTER):

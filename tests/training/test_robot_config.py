@@ -19,7 +19,6 @@ from entropy_sim.worlds.world import open_world
 from entropy_training.evaluate import evaluate
 from entropy_training.improvement.compare import compare
 from entropy_training.improvement.findings import values_of
-from entropy_training.improvement.randomization import batched_task
 from entropy_training.robot_config import read_robot_config
 from entropy_training.train import train
 
@@ -101,7 +100,7 @@ def test_the_policy_carries_its_constants_to_every_later_command(tmp_path):
     robot, constants = robot_of(policy), policy.metadata.constants
     weak = values_of(robot, np.zeros(len(robot.parameters.identifiable))) | {"motor_front_left": 0.45}
     assert "takes 52%" in robot.repair.infeasible(weak, None, constants)
-    assert batched_task(robot.make_task, 1, 0, constants).spec.constants == constants
+    assert robot.make_task(1, 0, constants=constants).spec.constants == constants
     with pytest.raises(InputError, match="different constants"):
         compare("quadrotor-ppo", trained.policy)
     with pytest.raises(InputError, match="cannot change"):

@@ -9,6 +9,7 @@ from entropy_policies.episodes import Episodes, Rollout
 from entropy_policies.spec import RobotSpec
 from entropy_sim.errors import InputError, require_choice
 from entropy_sim.kernels import kernel
+from entropy_sim.robot_constants import Constants
 from entropy_sim.worlds.world import COMMAND_HISTORY
 
 Alter = Callable[[np.ndarray, float], None]  # called before each step with the robots' records, and the time in s
@@ -30,6 +31,7 @@ def rollout(
     world: str = "",
     seed: int = 0,
     *,
+    constants: Constants | None = None,
     alter: Alter | None = None,
     on_time: np.ndarray | None = None,
     record: Collection[str] = (),
@@ -40,6 +42,7 @@ def rollout(
     Args:
         world: The simulator backend; by default the robot's first.
         seed: Draws the robots and their sensor noise.
+        constants: The robot config of the simulated robots, if it is not the controller's.
         alter: Changes the robots between steps.
         on_time: [step, robot]. Where it is false the command is late, and the last one is held.
         record: Any of `states`, `positions`, `commands`, `observations`, `actions`, `signals` and `fallback`.
@@ -47,7 +50,8 @@ def rollout(
     """
     control, monitor, count = episodes.control, episodes.control.monitor, len(episodes.now)
     totals, survived, applied = np.zeros(count, _TOTALS), np.zeros(count, int), np.zeros_like(control.commands)
-    opened = robot.open_world(world, count, seed, episodes.faults, control.constants, **episodes.world_options)
+    constants = control.constants if constants is None else constants
+    opened = robot.open_world(world, count, seed, episodes.faults, constants, **episodes.world_options)
     with closing(opened) as episodes.world:
         if alter:
             opened.robots["slot_mask"] = COMMAND_HISTORY - 1  # room for any delay

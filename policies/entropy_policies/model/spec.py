@@ -9,7 +9,6 @@ from entropy_policies.model.calibration import calibration_of
 from entropy_policies.model.control import Control, TimedStop, limits_of
 from entropy_policies.model.episodes import RouteEpisodes
 from entropy_policies.model.references import Routes, RouteTracker
-from entropy_policies.repair import RepairSpec
 from entropy_policies.spec import Actuators, RobotSpec
 from entropy_sim.errors import InputError
 from entropy_sim.faults import Fault
@@ -50,7 +49,5 @@ def spec_of(model: RobotModel) -> RobotSpec:
         hyperparameters=with_defaults(name, model.hyperparameters),
         demonstrator=partial(ModelTask, model),
         replayable=True,
-        # A bag does not show a model's hidden state, and `move` need not damp a velocity that it did not cause.
-        repair=RepairSpec(start_at_failures=False),
         calibration=calibration_of(model),
     )

@@ -7,7 +7,7 @@ from statistics import fmean
 import numpy as np
 
 from entropy_policies.observer import correct_bodies
-from entropy_policies.repair import FINE_TUNING, RepairSpec
+from entropy_policies.repair import RepairSpec
 from entropy_sim.kernels import kernel
 from entropy_sim.quadrotor import constants as c
 from entropy_sim.quadrotor import firmware
@@ -47,14 +47,9 @@ def _correct_with_firmware(robots: np.ndarray, sensed: np.ndarray, gain: float, 
 REPAIR = RepairSpec(
     min_height=0.08,
     infeasible=_cannot_hover,
-    fine_tuning={**FINE_TUNING, "steps": 5_000_000},
-    # Not a delay or a slower body. They call for other gains near the reference, where a recovery policy does not act.
-    recovery_for=("payload", *_MOTORS, "wind_x", "wind_y", "noise"),
     standard_faults="motor=0.78 payload=0.25 wind=8 latency=0.01 noise=4 push=2",
 )
 RATES_REPAIR = REPAIR._replace(
     correct=_correct_with_firmware,
-    fine_tuning={**FINE_TUNING, "std": 0.25, "actor_lr": 6e-3, "anchor": 80},
-    recovery={"survival": 0.5, "anchored": 0.9},
     standard_faults="motor=0.78 payload=0.2 wind=8 latency=0.04 noise=4 push=1",
 )

@@ -2,27 +2,21 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from entropy_policies.repair import RepairSpec
 from entropy_sim.kernels import kernel
 from entropy_sim.robot_constants import Constants
-from entropy_sim.tracks import speeds
 from entropy_sim.tracks.speeds import SLOWEST
-from entropy_sim.tracks.track import CURVATURE, SPEED, Track, rows_along
+from entropy_sim.tracks.track import CURVATURE, SPEED, Track
 from entropy_sim.vehicle import constants as c
 from entropy_sim.vehicle.chassis import Chassis, chassis
 from entropy_sim.vehicle.interface import MEMORY, apply_action, steady_steering
-from entropy_sim.vehicle.task import VehicleTask
 
 # A track's width lets a policy manage with about these shares of what its line needs. They were found by experiment.
 _LEAST_GRIP, _LEAST_STEERING = 0.9, 0.8
 _EASY_GRIP = 0.8  # the share of the grip that a slowed track should need
-_OWN_SHARE, _SLOWED_SHARE = 0.5, 0.25  # of the training lines. The rest stay as they are.
-_GENTLEST = 2.0  # m/s^2
-_RECOVERY = {"steps": 5_000_000, "std": 0.3, "handover": 1.6, "survival": 10.0}
 
 
 def _lateral_acceleration(rows: np.ndarray) -> float:
@@ -57,33 +51,7 @@ def _steering_share(
     return least
 
 
-class NearTrackTask(VehicleTask):
-    """The car's task, with some lines replaced by stretches of a track or its mirror image, and some slowed to match.
-
-    Most of the task's own lines are faster than a usual track, and a damaged car would learn little by failing on them.
-    """
-
-    full_speed_grip = 0.0
-
-    def __init__(self, track: Track, count: int, seed: int, **options: Any) -> None:
-        super().__init__(count, seed, **options)
-        self._lines = lines = self._lines.copy()
-        own, rows = round(_OWN_SHARE * len(lines)), track.rows[: track.end]
-        top, cornering = max(rows[:, SPEED].max(), SLOWEST), max(_lateral_acceleration(rows), _GENTLEST)
-        for index, line in enumerate(lines[: own + round(_SLOWED_SHARE * len(lines))]):
-            if index < own:
-                stretch = rows.take(index * len(rows) // own + np.arange(len(line)), axis=0, mode="wrap")
-                line[:] = rows_along((0, 0, 0), (-1) ** index * stretch[:, CURVATURE], 0)
-                line[:, SPEED] = stretch[:, SPEED].clip(min=SLOWEST)
-            else:
-                line[:, SPEED] = np.minimum(line[:, SPEED], speeds.cornering_speeds(line[:, CURVATURE], top, cornering))
-            speeds.limit_speeds(line, closed=False)
-
-
 REPAIR = RepairSpec(
     infeasible=_cannot_corner,
-    make_task=NearTrackTask,
-    fine_tuning={"method": "rescue", **_RECOVERY},
-    recovery=_RECOVERY,
     standard_faults="friction=0.8 steering=0.65 payload=0.7 latency=0.04 noise=5 push=1",
 )

@@ -1,6 +1,7 @@
 import json
 import zlib
 from collections import namedtuple
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,21 +12,25 @@ from entropy_policies.registry import robot_spec
 from entropy_sim.errors import InputError
 from entropy_sim.faults import parse_faults
 from entropy_training.evaluate import evaluate
-from entropy_training.improvement.cases import Case, Repair, fault_case, from_the_start, repairs_of, under_way
-from entropy_training.improvement.compare import compare, load_reference
+from entropy_training.improvement.cases import Case, fault_case, from_the_start, under_way
+from entropy_training.improvement.compare import UNSEEN, compare, load_reference
+from entropy_training.improvement.repairs import Repair, repairs_of
 from entropy_training.improvement.verdict import judge, measures
 from entropy_training.reports.comparison import Condition
 from entropy_training.reports.report import report
 from entropy_training.rollout import rollout
 
+RELEASED = Path(__file__).parents[2] / "released" / "policies"
+CAR = RELEASED / "vehicle-ppo.onnx"
 ERRORS = np.random.default_rng(0).uniform(0.8, 1.2, 50)
 QUADROTOR, REAL_EPISODES = robot_spec("quadrotor"), Case.episodes
 Episodes = namedtuple("Episodes", "failed errors returns stopped alarmed")
 
 
-def outcomes(task, case, count, seed, world=""):
-    robot, policy = robot_spec(task), load_policy(f"{task}-ppo")
+def outcomes(task, case, count, seed, world="", steps=None):
+    robot, policy = robot_spec(task), load_policy(task)
     episodes = case.episodes(robot, policy, load_reference(policy, None), count, False)
+    episodes.steps = steps or episodes.steps
     return rollout(robot, episodes, world, seed, alter=case.alter)
 
 
@@ -90,7 +95,7 @@ def gate(monkeypatch, altered_policy, equal_errors):
             drawn = case.faults, count, policy.name != "quadrotor-ppo", 2 if hardware else monitor
             return SimpleNamespace(error_name="rmse_m", drawn=drawn)
 
-        def drawn(robot, episodes, world, seed, alter):
+        def drawn(robot, episodes, world, seed, constants, alter):
             faults, count, is_new, monitor = episodes.drawn
             names = {fault.name for fault in faults} | ({"fitted"} if alter else set())
             key = repr((faults, count, seed, monitor, is_new))
@@ -115,7 +120,7 @@ def test_a_repair_that_harms_nothing_is_better(gate):
 def test_harm_under_hardwares_monitor_alone_is_found(gate):
     result = gate(lambda is_new, names, monitor: float(is_new) if monitor == 2 else repaired(is_new, names, monitor))
     assert result["verdict"] == "worse" and result["reason"].startswith("nominal, as on hardware: failures")
-    policy = load_policy("quadrotor-ppo")
+    policy = load_policy(RELEASED / "quadrotor-ppo.onnx")
     monitor = REAL_EPISODES(Case(""), QUADROTOR, policy, load_reference(policy, None), 1, True, True).control.monitor
     assert not monitor.hands_back and monitor.limits["tracking_error_m"] == QUADROTOR.limits["tracking_error_m"]
 
@@ -195,6 +200,25 @@ def test_a_fitted_change_acts_as_the_same_fault_does(cases, fault):
     assert case.name == fault and fitted.errors == pytest.approx(true.errors, rel=1e-3)
 
 
+def test_a_fault_that_comes_and_goes_acts_as_the_same_spans_do():
+    (case,) = under_way(QUADROTOR, [Repair(changed={"payload": 0.2}, every_s=1.5)])
+    spans = fault_case(*parse_faults([f"payload=0.2@{start}..{start + 1.5}" for start in range(4, 30, 3)]))
+    fitted, true = (outcomes("quadrotor", one, 4, 0, "batched", 900) for one in (case, spans))
+    assert fitted.returns == pytest.approx(true.returns, rel=1e-3)
+
+
+def test_a_stored_policy_meets_a_new_one_on_the_new_ones_robots(monkeypatch):
+    plan, stored = compare.__globals__["_plan"], RELEASED / "quadrotor-ppo.onnx"
+    monkeypatch.setitem(compare.__globals__, "_plan", lambda *given: plan("batched", *given[1:])[:1])
+    today, former = (
+        compare(*pair, episodes=10)["conditions"][0]["measures"][1]
+        for pair in [(stored, "quadrotor"), ("quadrotor", stored)]
+    )
+    alone = evaluate("quadrotor", world="batched", episodes=10, seed=UNSEEN, monitor=False)["rmse_m"]
+    assert today["new"] == pytest.approx(alone) and former["old"] != pytest.approx(alone, rel=0.05)
+    assert today["old"] != pytest.approx(former["new"], rel=0.05)
+
+
 def test_a_comparison_without_the_newer_fields_opens(tmp_path):
     conditions = [condition("as fitted").model_dump(include={"name", "measures"})]
     fields = {"old": "a", "new": "b", "verdict": "better", "reason": "", "episodes": 50, "passed": True}
@@ -204,7 +228,7 @@ def test_a_comparison_without_the_newer_fields_opens(tmp_path):
 
 def test_a_policy_against_itself_differs_in_nothing(tmp_path):
     out = tmp_path / "gate" / "comparison.json"
-    result = compare("vehicle-ppo", "vehicle-ppo", faults=["friction=0.5@2"], episodes=10, out=out)
+    result = compare(CAR, CAR, faults=["friction=0.5@2"], episodes=10, out=out)
     assert (result["verdict"], result["passed"]) == ("unclear", False)
     assert [one["name"] for one in result["conditions"][:2]] == ["nominal", "friction=0.5@2"]
     assert {measure["difference"] for one in result["conditions"] for measure in one["measures"]} == {0}
@@ -220,7 +244,7 @@ def test_a_policy_against_itself_differs_in_nothing(tmp_path):
 def test_its_episodes_are_those_of_eval(task):
     faults = ["latency=0.05@4"]
     found = outcomes(task, fault_case(*parse_faults(faults)), 1, 3)
-    scores = evaluate(f"{task}-ppo", faults=faults, episodes=1, seed=3, monitor=False)
+    scores = evaluate(task, faults=faults, episodes=1, seed=3, monitor=False)
     assert (found.returns[0], found.failed[0]) == (pytest.approx(scores["return_mean"]), scores["failure_rate"])
     if task == "opencat":  # 0.1 m turns an error in yaw rate into a speed
         speed, yaw_rate = load_reference(load_policy("opencat-ppo"), None)

@@ -7,11 +7,10 @@ import pytest
 from entropy_policies.registry import robot_spec
 from entropy_sim.alterations import Alterations
 from entropy_sim.errors import InputError
+from entropy_sim.worlds.world import COMMAND_HISTORY
 from entropy_training.identification.changes import identify
 from entropy_training.identification.dataset import read_dataset
-from entropy_training.improvement.cases import Repair
 from entropy_training.improvement.findings import describe, nearest_faults, values_of
-from entropy_training.improvement.randomization import batched_task, failure_states, with_known_faults
 
 
 def usual_reference(robot):
@@ -130,20 +129,14 @@ def test_knows_what_a_policy_cannot_reach(task, values, cause):
     assert cause in said if cause else said is None
 
 
-def test_the_states_before_a_failure_are_taken_against_the_reference(bag):
-    starts = failure_states(read_dataset(bag("quadrotor", "push=2@5"), robot_spec("quadrotor")))
-    speeds = np.linalg.norm(starts[:, 7:10], axis=1)
-    assert np.median(speeds) < 0.1  # though it flies at about 1 m/s
-    assert starts[-1, 8] == pytest.approx(2, abs=0.3) and 0.05 < starts[-1, 1] < 0.2
-
-
 @pytest.mark.parametrize(
     ("task", "fault", "values"),
     [("vehicle", "payload=0.6", {"payload": 0.6}), ("quadrotor-rates", "latency=0.05", {"latency": 0.05})],
 )
 def test_a_parameter_does_what_its_fault_does(task, fault, values):
     robot = robot_spec(task)
-    parameters, plain = robot.parameters.identifiable, batched_task(robot.make_task, 2, 0, {})
+    parameters, plain = robot.parameters.identifiable, robot.make_task(2, 0)
+    plain.world.robots["slot_mask"] = COMMAND_HISTORY - 1
     faulted = type(plain)(2, 0, faults=[fault])
     deviations = np.array([[one.deviation(values.get(one.name, one.healthy)) for one in parameters]] * 2)
     plain.reset(), faulted.reset()
@@ -167,17 +160,6 @@ def test_a_parameter_does_what_its_fault_does(task, fault, values):
 def test_one_fault_stands_for_all_parameters_of_its_kind(task, values, faults):
     robot = robot_spec(task)
     assert nearest_faults(robot, healthy(robot) | values) == faults
-
-
-def test_known_faults_strike_any_rotor_and_blow_either_way():
-    robot = robot_spec("quadrotor")
-    names, earlier = [*healthy(robot), "push"], [Repair(changed={"motor_lag": 2})]
-    rows = with_known_faults(robot, np.zeros((300, len(names) - 1)), earlier, 0.5, 0)
-    assert not rows[:300].any() and np.count_nonzero(rows[300:], axis=1).tolist() == [1] * 300
-    lowest, highest = (dict(zip(names, ends, strict=True)) for ends in (rows.min(axis=0), rows.max(axis=0)))
-    motors = {name for name in names if "front" in name or "back" in name}
-    assert {name for name in names if lowest[name] < 0} == {*motors, "wind_x", "wind_y", "push"}
-    assert highest["wind_y"] == pytest.approx(8, rel=0.2) and highest["motor_lag"] == pytest.approx(0.7, rel=0.2)
 
 
 def test_refuses_bags_that_it_cannot_use(bag):

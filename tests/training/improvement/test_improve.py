@@ -1,115 +1,128 @@
 import json
-import os
-import shutil
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 
-from entropy_ctrl.run import run
-from entropy_policies.policy import SHIPPED, load_policy
-from entropy_policies.vehicle.repair import NearTrackTask
+from entropy_policies.policy import find_policy, load_policy
+from entropy_policies.registry import robot_spec
 from entropy_sim.errors import InputError
-from entropy_sim.tracks.track import CURVATURE, SIGHT, SPEED, Track, rows_along
+from entropy_sim.variation import scenarios_of
 from entropy_training.evaluate import evaluate
 from entropy_training.improvement import compare
 from entropy_training.improvement.improve import improve
-from entropy_training.improvement.verdict import judge
+from entropy_training.improvement.repairs import Repair, repair_scenarios
 from entropy_training.learners.imitation import imitator
 
-
-def test_a_bag_from_the_recorder_and_a_policy_file_give_a_policy_that_survives(tmp_path):
-    old = shutil.copy(SHIPPED / "quadrotor-ppo.onnx", tmp_path / "old.onnx")
-    options = {"duration": 4.5, "lockstep": True, "namespace": f"test_{os.getpid()}", "failure_folder": tmp_path}
-    flown = run("quadrotor", policy=old, faults=["latency=0.035@3"], **options)
-    result = improve(
-        old, flown["bags"], out=tmp_path / "new", settings={"steps": 3_000_000}, episodes=10, progress=False
-    )
-    assert result.fitted["latency"] == pytest.approx(0.035, rel=0.2) and result.fitted["payload"] == 0
-    assert "the delay of commands is off by +0.03" in result.as_text()
-    assert result.verdict == json.loads((tmp_path / "new" / "comparison.json").read_text())["verdict"]
-    nominal, faulted, *others = result.comparison["conditions"]
-    assert nominal["measures"][1]["new"] < 1.2 * nominal["measures"][1]["old"]
-    assert faulted["measures"][0]["old"] >= 0.5 and faulted["measures"][0]["new"] == 0
-    # It has paid for that with its robustness to other faults.
-    harmed = max(others, key=lambda one: one["measures"][0]["difference"])["name"]
-    before, after = (evaluate(each, world="batched", faults=[harmed], monitor=False) for each in (old, result.policy))
-    assert result.verdict == "worse" and after["failure_rate"] > before["failure_rate"] + 0.3
-    assert old.read_bytes() == (SHIPPED / "quadrotor-ppo.onnx").read_bytes()
+RELEASED = Path(__file__).parents[2] / "released"
+RATES = "quadrotor-rates"
+BRIEF = {"settings": {"steps": 1}, "episodes": 10, "progress": False}
 
 
 @pytest.fixture
 def uncalibrated(monkeypatch):
-    monkeypatch.setattr("entropy_training.improvement.improve._calibrate", lambda *given: None)
+    monkeypatch.setattr("entropy_training.improvement.improve.calibrate_in_place", lambda *given: None)
 
 
-def test_a_recovery_policy_holds_a_configured_robot_against_a_gale(bag, tmp_path, altered_policy, uncalibrated):
-    old = altered_policy(constants={"mass": 0.04, "max_thrust": 0.15})
-    failure = bag("quadrotor", "wind=12@3", policy=old, stack='{"constants": "mass=0.04,max_thrust=0.15"}')
-    result = improve(old, failure, out=tmp_path / "new", settings={"steps": 3_000_000}, episodes=10, progress=False)
-    assert result.findings[0].changed == pytest.approx({"wind_x": 12}, rel=0.1) and "recovery policy" in result.method
-    (_, nominal, _), (failures, error, _) = (one["measures"] for one in result.comparison["conditions"][:2])
-    assert failures["old"] >= 0.5 and failures["new"] == 0 and error["new"] < 0.3
-    assert nominal["new"] < 1.2 * nominal["old"]
-    assert load_policy(result.policy).metadata.constants == {"mass": 0.04, "max_thrust": 0.15}
+@pytest.fixture
+def short_gate(monkeypatch, uncalibrated):
+    """Runs only the gate's targets, without the monitor. Returns the names of all that it had planned."""
+    plan, names = compare._plan, []
+
+    def targets(*given):
+        runs = plan(*given)
+        names.extend(run.name for run in runs)
+        return [run._replace(world="batched") for run in runs if run.target]
+
+    monkeypatch.setattr(compare, "_plan", targets)
+    return names
 
 
-def test_each_bags_fault_is_a_condition_and_is_remembered(bag, tmp_path, altered_policy, uncalibrated):
-    old = altered_policy(training={"repairs": [{"changed": {"payload": 0.2}}]})
-    bags = [bag("quadrotor", fault) for fault in ("latency=0.04@3", "motor=0.75@3")]
-    result = improve(old, bags, out=tmp_path / "new", settings={"steps": 1}, episodes=10, progress=False)
-    earlier, delay, motor = (one["changed"] for one in load_policy(result.policy).metadata.training["repairs"])
-    assert earlier == {"payload": 0.2} and delay == pytest.approx({"latency": 0.04}, rel=0.05)
-    assert motor == pytest.approx({"motor_front_right": 0.75}, rel=0.02)
-    names = {one["name"]: one["target"] for one in result.comparison["conditions"]}
-    targets = [name.partition("=")[0] for name, target in names.items() if target]
-    assert targets == ["nominal", "latency", "motor_front_right"] and "payload=0.2@4, monitor on" in names
+def test_a_stored_policy_and_its_bag_give_an_adaptive_policy_that_survives(tmp_path, short_gate):
+    old, failure = RELEASED / "policies/quadrotor-ppo.onnx", RELEASED / "bags/quadrotor-failure"
+    content = old.read_bytes()
+    result = improve(old, failure, out=tmp_path / "new", **BRIEF | {"settings": {"steps": 800_000}})
+    assert result.fitted["latency"] == pytest.approx(0.048, rel=0.2) and result.fitted["payload"] == 0
+    assert "the delay of commands is off by +0.04" in result.as_text()
+    assert result.verdict == json.loads((tmp_path / "new" / "comparison.json").read_text())["verdict"]
+    nominal, faulted = (one["measures"][0] for one in result.comparison["conditions"][:2])
+    assert faulted["old"] >= 0.5 and faulted["new"] == nominal["new"] == 0
+    new = load_policy(result.policy)
+    assert new.recurrent and new.metadata.constants == load_policy(old).metadata.constants
+    assert "wind_speed" in new.metadata.task_config.randomization and old.read_bytes() == content
 
 
-def test_a_poor_fit_is_never_better_and_loosens_no_limit(bag, tmp_path, monkeypatch):
-    def gusts(robots, seconds):
-        robots["wind"][:, 2] = 6 * np.sin(9 * seconds) * (seconds > 3)
+def test_a_second_repair_keeps_the_first_without_its_bag(bag, tmp_path, short_gate):
+    def failures(policy):
+        return evaluate(policy, world="batched", faults=["latency=0.16@4"], episodes=20, monitor=False)["failure_rate"]
 
-    gates, calibrations = [], []
-    monkeypatch.setattr(
-        "entropy_training.calibration.calibrate.calibrate", lambda *given, **options: calibrations.append(options)
+    options = BRIEF | {"settings": {"steps": 500_000}}
+    first = improve(RATES, bag(RATES, "latency=0.16@3", policy=RATES), out=tmp_path / "first", **options).policy
+    second = improve(first, bag(RATES, "wind=11@3", policy=first), out=tmp_path / "second", **options).policy
+    assert failures(RATES) >= 0.5 and failures(second) == 0
+    metadata = load_policy(second).metadata
+    delay, wind = (one["changed"] for one in metadata.training["repairs"])
+    assert delay == pytest.approx({"latency": 0.16}, rel=0.05) and wind == pytest.approx({"wind_x": 11}, rel=0.15)
+    assert [[*one.ranges] for one in scenarios_of(metadata.task_config.randomization).values()] == [[*delay], [*wind]]
+    assert f"latency={delay['latency']:g}@4, monitor on" in short_gate
+
+
+def test_each_bags_fault_is_a_target_with_its_timing_and_its_gusts(bag, tmp_path, short_gate):
+    flickering = bag(RATES, "motor=0.8@3..4", "motor=0.8@5..6", seconds=7.0, policy=RATES)
+    result = improve(
+        RATES, [flickering, bag(RATES, "gust=4@2", seconds=9.0, policy=RATES)], out=tmp_path / "new", **BRIEF
     )
-    monkeypatch.setattr(
-        compare, "judge", lambda conditions, doubts: gates.append(doubts) or judge(conditions[:1], doubts)
-    )
-    failure = bag("quadrotor", meddle=gusts)
-    result = improve("quadrotor-ppo", failure, out=tmp_path / "new", settings={"steps": 1}, episodes=10, progress=False)
-    assert not result.findings[0].explains_well and "its fault was not tested" in gates[0][0] and not result.passed
-    assert calibrations[0]["loosen"] is False
+    motor, gust = load_policy(result.policy).metadata.training["repairs"]
+    assert motor["changed"] == pytest.approx({"motor_front_right": 0.8}, rel=0.02) and motor["every_s"] == 1
+    assert gust["changed"]["gust"] == result.fitted["gust"] == pytest.approx(4, rel=0.4)
+    nominal, first, second = (one["name"] for one in result.comparison["conditions"] if one["target"])
+    assert nominal == "nominal" and first.endswith("@4, on and off every 1 s") and "gust=" in second
+    assert {fault.partition("=")[0] for fault in result.faults} >= {"motor", "gust"}
 
 
-def test_uses_what_is_left_of_an_unfinished_bag_and_says_when_training_fell_short(bag, tmp_path, uncalibrated, caplog):
-    failure = bag("vehicle", "steering=0.4@3", seconds=8.0)
+def test_a_scenario_goes_beyond_its_fault_only_as_far_as_the_robot_could_hover():
+    robot, motor = robot_spec("quadrotor"), "motor_back_left"
+    healthy = {one.name: one.healthy for one in robot.parameters.identifiable}
+    edge = min(x for x in np.arange(0.4, 1, 0.001) if not robot.repair.infeasible(healthy | {motor: x}, None, {}))
+    repairs = [Repair(changed={motor: 0.85}, push=2), Repair(changed={motor: edge})]
+    mild, severe = repair_scenarios(robot, repairs, None, {}).values()
+    assert mild.ranges[motor][0] > 0.85 > mild.ranges[motor][1] and mild.ranges["push"][0] < -2
+    assert severe.ranges[motor][1] == pytest.approx(edge)
+
+
+def test_a_poor_fit_is_never_better(bag, tmp_path, monkeypatch, short_gate):
+    def shaking(robots, seconds):
+        robots["rates"][:, 0] += 0.3 * np.sin(30 * seconds) * (seconds > 3)
+
+    monkeypatch.setattr("entropy_training.improvement.verdict._judge_one", lambda *given: ("better", "a gain"))
+    failure = bag(RATES, "payload=0.2@2", meddle=shaking, policy=RATES)
+    result = improve(RATES, failure, out=tmp_path / "new", **BRIEF)
+    assert not result.findings[0].explains_well and (result.verdict, result.passed) == ("unclear", False)
+    assert "a gain" in result.comparison["reason"] and "its fault was not tested" in result.comparison["reason"]
+
+
+def test_uses_what_is_left_of_an_unfinished_bag_and_says_when_training_fell_short(bag, tmp_path, short_gate, caplog):
+    old = RELEASED / "policies/vehicle-ppo.onnx"
+    failure = bag("vehicle", "steering=0.4@3", seconds=8.0, policy=old)
     (failure / "metadata.yaml").unlink()
     (file,) = failure.glob("*.mcap")
     file.write_bytes(cut := file.read_bytes()[: file.stat().st_size * 9 // 10])
-    result = improve("vehicle-ppo", failure, out=tmp_path / "new", settings={"steps": 1}, episodes=10, progress=False)
+    result = improve(old, failure, out=tmp_path / "new", **BRIEF)
     assert result.fitted["steering"] == pytest.approx(0.4, abs=0.02) and str(failure) in caplog.text
     assert "That was not enough: it still fails" in result.as_text() and not result.passed
     assert list(failure.iterdir()) == [file] and file.read_bytes() == cut
 
 
-def test_a_short_open_track_gives_whole_lines_both_ways_round():
-    rows = rows_along((0, 0, 0), np.full(30 + SIGHT + 1, 0.4), 2.0)
-    rows[30:, SPEED] = 0
-    own = NearTrackTask(Track("bend", rows, closed=False), 1, 0)._lines[:2]
-    assert own[..., CURVATURE].mean(axis=1) == pytest.approx([0.4, -0.4]) and own[..., SPEED] == pytest.approx(2.0)
-
-
 def test_says_which_topics_other_peoples_bags_lack(shared, tmp_path):
     for path in (found := sorted(one.parent for one in (shared / "data/bags").rglob("metadata.yaml"))):
         with pytest.raises(InputError, match=r"lacks readable messages on .*applied"):
-            improve("quadrotor-ppo", path, out=tmp_path / "new")
+            improve("quadrotor", path, out=tmp_path / "new")
     assert found and not (tmp_path / "new").exists()
 
 
 def test_trains_nothing_for_a_rotor_too_weak_to_hover(bag, tmp_path):
-    result = improve("quadrotor-ppo", [bag("quadrotor", "motor=0.5@3")], out=tmp_path / "new", settings={"steps": 1})
+    result = improve("quadrotor", [bag("quadrotor", "motor=0.5@3", policy="quadrotor")], out=tmp_path / "new", **BRIEF)
     assert (result.verdict, result.policy, result.passed) == ("unsurvivable", None, False)
     assert result.findings[0].changed == pytest.approx({"motor_front_right": 0.5}, abs=0.01)
     assert result.faults == ["motor=0.5"]
@@ -117,31 +130,38 @@ def test_trains_nothing_for_a_rotor_too_weak_to_hover(bag, tmp_path):
     assert [path.name for path in (tmp_path / "new").iterdir()] == ["findings.json"]
 
 
-def test_efp_stays_efp_and_is_given_the_bags_as_failures(bag, tmp_path, monkeypatch):
-    model = onnx.load(SHIPPED / "vehicle-efp.onnx")
+def test_trains_nothing_for_a_healthy_robot(bag, tmp_path):
+    result = improve(RATES, bag(RATES, policy=RATES), out=tmp_path / "new", **BRIEF)
+    assert (result.verdict, result.policy, result.passed, result.faults) == ("nothing-found", None, False, [])
+    assert "No fault was found" in result.as_text() and result.learn_s == 0
+    assert [path.name for path in (tmp_path / "new").iterdir()] == ["findings.json"]
+
+
+def test_efp_stays_efp_and_is_given_the_bags_as_failures(bag, tmp_path, monkeypatch, short_gate):
+    model = onnx.load(find_policy("vehicle-efp"))
     metadata = json.loads(model.metadata_props[0].value)
     metadata["training"]["settings"] |= {"steps": 20, "decay_steps": 20, "head_steps": 20}
     model.metadata_props[0].value = json.dumps(metadata)
     onnx.save(model, tmp_path / "old.onnx")
     read, outcomes = imitator.read_demonstrations, []
     monkeypatch.setattr(imitator, "read_demonstrations", lambda *given: outcomes.extend(found := read(*given)) or found)
-    failure = bag("vehicle", "latency=0.12@3", stack='{"reference": "lap"}')
-    settings = {"steps": 1, "num_envs": 16, "rollout": 4}
-    result = improve(
-        tmp_path / "old.onnx", failure, out=tmp_path / "new", settings=settings, episodes=10, progress=False
-    )
-    assert load_policy(result.policy).metadata.training["algo"] == "efp"
-    assert "latency" in load_policy(result.policy).metadata.training["repairs"][0]["changed"]
+    failure = bag("vehicle", "latency=0.12@3", policy="vehicle-efp", stack='{"reference": "lap"}')
+    result = improve(tmp_path / "old.onnx", failure, out=tmp_path / "new", **BRIEF)
+    new = load_policy(result.policy).metadata
+    assert new.training["algo"] == "efp" and "latency" in new.training["repairs"][0]["changed"]
+    assert new.observations == load_policy("vehicle-efp").metadata.observations
     assert {"GOOD", "FAILED"} <= {episode.outcome.name for episode in outcomes}
 
 
 def test_refuses_before_it_works(bag, tmp_path, altered_policy):
-    good, new = bag("quadrotor", seconds=1.5), tmp_path / "new"
+    good, new = bag("quadrotor", seconds=1.5, policy="quadrotor"), tmp_path / "new"
     for policy, bags, options, cause in [
-        ("quadrotor-ppo", [good], {"out": good}, "nothing is ever overwritten"),
-        ("quadrotor-ppo", [], {"out": new}, "from 1 to 20 bags"),
-        ("quadrotor-ppo", [tmp_path / "absent"], {"out": new}, "absent"),
-        ("quadrotor-ppo", [good], {"out": new, "settings": {"anchor": -1}}, "anchor=-1"),
+        ("quadrotor", [good], {"out": good}, "nothing is ever overwritten"),
+        ("quadrotor", [], {"out": new}, "from 1 to 20 bags"),
+        ("quadrotor", [tmp_path / "absent"], {"out": new}, "absent"),
+        ("quadrotor", [good], {"out": new, "settings": {"actor_lr": -1}}, "actor_lr=-1"),
+        ("quadrotor", [good], {"out": new, "settings": {"method": "rescue"}}, "method"),
+        ("quadrotor", [good], {"out": new, "settings": {"state": 8}}, "keeps the policy's network"),
         (altered_policy(task="CartPole-v1"), [good], {"out": new}, "not one of the robots"),
     ]:
         with pytest.raises(InputError, match=cause):

@@ -1,25 +1,22 @@
-"""The conditions that the gate tries, and the record in a policy file of the faults that it was repaired for."""
+"""The conditions that the gate tries."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from entropy_policies.episodes import Episodes
 from entropy_policies.policy import Policy
 from entropy_policies.spec import RobotSpec
 from entropy_sim.alterations import Alterations
-from entropy_sim.errors import InputError
-from entropy_sim.faults import KINDS, Fault, parse_faults
+from entropy_sim.faults import Fault, parse_faults
 from entropy_sim.parameters import PUSH
-from entropy_training.improvement.findings import Finding, nearest_faults
+from entropy_training.improvement.findings import nearest_faults
+from entropy_training.improvement.repairs import WIND, Repair
 from entropy_training.rollout import Alter
 
 ONSET = 4.0  # seconds into an episode
-WIND = "wind"  # never there from the start: a gale would sweep a flying robot along the floor before it takes off
-REPAIRS = "repairs"  # a key of the policy file's `training`
-_SAME = 0.1  # of a parameter's tolerance, within which two fitted changes are one fault
+_WEATHER = WIND, "gust"  # never there from the start: a gale would sweep a robot along the floor before it takes off
 _STANDARD = 3  # tolerances: the default size of a standard fault
 
 
@@ -40,54 +37,6 @@ class Case(NamedTuple):
         episodes = robot.episodes(control, reference, timing)
         episodes.faults = self.faults
         return episodes
-
-
-class Repair(BaseModel, frozen=True, allow_inf_nan=False):
-    """The fault that one bag showed."""
-
-    changed: dict[str, float] = {}  # by the robot's parameter, in the units of `--fault`
-    push: float = Field(default=0.0, ge=0, le=KINDS["push"].highest)  # m/s
-
-    def deviations(self, robot: RobotSpec) -> np.ndarray:
-        parameters = robot.parameters.identifiable
-        return np.array([one.deviation(self.changed.get(one.name, one.healthy)) for one in parameters])
-
-
-def repair_of(robot: RobotSpec, finding: Finding) -> Repair:
-    """Round a finding. Its impact becomes a push, if the robot has that fault."""
-    changed = {name: float(f"{value:.3g}") for name, value in finding.changed.items()}
-    push = min(round(finding.knock_mps or 0.0, 1), KINDS["push"].highest)
-    return Repair(changed=changed, push=push * (PUSH.fault in robot.parameters.faults))
-
-
-def repairs_of(robot: RobotSpec, policy: Policy) -> list[Repair]:
-    """Read every fault that `improve` has trained this policy or its ancestors for."""
-    training, known = policy.metadata.training, {one.name: one for one in robot.parameters.identifiable}
-    stored = training.get(REPAIRS, [{"changed": training.get("fitted", {})}])
-    try:
-        repairs = TypeAdapter(list[Repair]).validate_python(stored)
-    except ValidationError as error:
-        raise InputError(f"{policy.name}: damaged metadata: {REPAIRS}: {error.errors()[0]['msg']}") from None
-    for name, value in (item for repair in repairs for item in repair.changed.items()):
-        if name not in known or (known[name].is_factor and value <= known[name].healthy - 1):
-            raise InputError(f"{policy.name}: damaged metadata: {REPAIRS}: its robot cannot have {name}={value:g}")
-    if REPAIRS not in training:
-        # Older files hold each parameter's median over their bags. These may have come together or apart.
-        changed = {name: value for name, value in repairs[0].changed.items() if value != known[name].healthy}
-        wind = {name: value for name, value in changed.items() if name.startswith(WIND)}
-        parts = [changed, wind, *({name: value} for name, value in changed.items() if name not in wind)]
-        repairs = [Repair(changed=part) for part in parts]
-    return distinct(robot, repairs)
-
-
-def distinct(robot: RobotSpec, repairs: Iterable[Repair]) -> list[Repair]:
-    """Drop the repairs that show no fault, or the same fault as an earlier one."""
-    margins, kept = _SAME * np.array([one.tolerance for one in robot.parameters.identifiable]), [Repair()]
-    for repair in repairs:
-        others = (other.deviations(robot) for other in kept if other.push == repair.push)
-        if not any((np.abs(other - repair.deviations(robot)) <= margins).all() for other in others):
-            kept.append(repair)
-    return kept[1:]
 
 
 def standard_faults(robot: RobotSpec) -> tuple[Fault, ...]:
@@ -113,19 +62,25 @@ def under_way(robot: RobotSpec, repairs: Sequence[Repair]) -> list[Case]:
 
 def from_the_start(robot: RobotSpec, repairs: Sequence[Repair]) -> list[Case]:
     """The cases in which a robot is already damaged."""
-    damaged = [repair for repair in repairs if not all(name.startswith(WIND) for name in repair.changed)]
+    damaged = [repair for repair in repairs if not all(name.startswith(_WEATHER) for name in repair.changed)]
     return [_fitted_case(robot, repair, 0.0) for repair in damaged]
 
 
 def _fitted_case(robot: RobotSpec, repair: Repair, start: float) -> Case:
-    parameters, change = robot.parameters.identifiable, repair.deviations(robot)
-    onsets = {one.name: ONSET if one.name.startswith(WIND) else start for one in parameters}
+    parameters = repair.rows(robot)
+    change = repair.deviations(parameters)
+    onsets = [ONSET if name.startswith(_WEATHER) else start for name in repair.changed]
+    # At the nearest step, since the period need not divide an onset.
+    firsts, every = np.rint(np.array(onsets) / robot.period), round(repair.every_s / robot.period)
+
+    def holds(step: int) -> np.ndarray:
+        return (step >= firsts) & ((step - firsts) // every % 2 == 0 if every else True)
 
     def alter(robots: np.ndarray, seconds: float) -> None:
-        # At the nearest step, since the period need not divide an onset.
-        due = [round(onset / robot.period) == round(seconds / robot.period) for onset in onsets.values()]
-        if any(due):
-            rows = np.tile(change * due, (len(robots), 1))
+        step = round(seconds / robot.period)
+        if (signs := holds(step).astype(float) - holds(step - 1)).any():
+            rows = np.tile(change * signs, (len(robots), 1))
             Alterations(parameters, robots.dtype, rows).apply(robots, np.arange(len(robots)))
 
-    return Case(fault_case(*(Fault(name, size, onsets[name]) for name, size in repair.changed.items())).name, (), alter)
+    name = fault_case(*map(Fault, repair.changed, repair.changed.values(), onsets)).name
+    return Case(name + f", on and off every {repair.every_s:g} s" * bool(every), (), alter)

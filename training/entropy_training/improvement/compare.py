@@ -9,10 +9,12 @@ from entropy_policies.registry import robot_of
 from entropy_sim.errors import InputError
 from entropy_sim.faults import fault_list, parse_faults
 from entropy_sim.files import require_writable, write_atomically
+from entropy_sim.former import same_config
 from entropy_sim.randomness import require_seed
 from entropy_sim.results import Result
 from entropy_training.improvement import cases
-from entropy_training.improvement.cases import Case, from_the_start, repairs_of, under_way
+from entropy_training.improvement.cases import Case, from_the_start, under_way
+from entropy_training.improvement.repairs import Repair, repairs_of
 from entropy_training.improvement.verdict import NOMINAL, judge, judge_each, measures
 from entropy_training.json_file import Json
 from entropy_training.reports.comparison import Comparison, Condition
@@ -105,16 +107,17 @@ def compare(
     if policies[0].metadata.task != policies[1].metadata.task:
         tasks = " and ".join(f"'{policy.metadata.task}'" for policy in policies)
         raise InputError(f"{old} and {new}: are policies for different tasks, {tasks}")
-    if policies[0].metadata.constants != policies[1].metadata.constants:
+    constants = policies[1].metadata.constants
+    if not same_config(policies[0].metadata.task, policies[0].metadata.constants, constants):
         raise InputError(f"{old} and {new}: are policies for robots with different constants")
-    loaded = load_reference(policies[0], reference, **options)
+    loaded = load_reference(policies[1], reference, **options)
     require_gate(episodes, seed)
     if out is not None:
         if Path(out).exists():
             raise InputError(f"{out}: already exists; name a new file")
         require_writable(Path(out).parent)
     robot = robot_of(policies[0])
-    robot.open_world(_BATCHED, 1, seed, parsed, policies[0].metadata.constants).close()  # refuses a fault that it lacks
+    robot.open_world(_BATCHED, 1, seed, parsed, constants).close()  # refuses a fault that it lacks
     targets = [cases.fault_case(*parsed)] if parsed else under_way(robot, _latest_repairs(*policies))
     gate = run_gate(*policies, loaded, targets, episodes, seed, monitor=monitor)
     if out is not None:
@@ -153,6 +156,7 @@ def run_gate(
 
     Only the nominal case and the `targets` can make `new` better, and any case can make it worse. The robot's standard
     faults and both policies' repairs are added to the `others`. One of the `doubts` rules out `better`.
+    The robots are those that `new` was trained for, since an earlier release had other nominal values.
     """
     robot, many = robot_of(old), min(MOST, _MANY * episodes)
     earlier, latest = repairs_of(robot, old), _latest_repairs(old, new)
@@ -166,7 +170,10 @@ def run_gate(
             run.case.episodes(robot_of(one), one, reference, run.episodes, run.monitor, run.hardware)
             for one in (old, new)
         ]
-        before, after = (rollout(robot, batch, run.world, seed, alter=run.case.alter) for batch in batches)
+        before, after = (
+            rollout(robot, batch, run.world, seed, constants=new.metadata.constants, alter=run.case.alter)
+            for batch in batches
+        )
         found = measures(before, after, batches[0].error_name, run.monitor)
         return Condition(
             measures=found,
@@ -192,7 +199,7 @@ def run_gate(
     return Gate.model_validate(fields | {"verdict": verdict, "reason": reason, "passed": verdict == "better"})
 
 
-def _latest_repairs(old: Policy, new: Policy) -> list[cases.Repair]:
+def _latest_repairs(old: Policy, new: Policy) -> list[Repair]:
     before, after = (repairs_of(robot_of(policy), policy) for policy in (old, new))
     return [repair for repair in after if repair not in before]
 

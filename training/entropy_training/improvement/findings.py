@@ -7,7 +7,7 @@ import numpy as np
 
 from entropy_policies.spec import RobotSpec
 from entropy_sim.faults import KINDS
-from entropy_sim.parameters import NOISE, Parameter
+from entropy_sim.parameters import NOISE
 from entropy_sim.robot_constants import STOCK, Constants
 from entropy_training.identification.changes import POOR_FIT, Estimate
 from entropy_training.identification.dataset import Dataset
@@ -80,7 +80,8 @@ def describe(data: Dataset, estimate: Estimate, reference: object) -> Finding:
         words.append("It explains the bag badly: something acted that the simulator lacks, and the gate cannot test.")
     whole = values_of(robot, estimate.after)
     if infeasible := robot.repair.infeasible(whole, reference, data.constants):
-        words.append(f"No policy could survive {'this' if good else 'what was fitted'}: {infeasible}.")
+        what = ("this" if good else "what was fitted") + ", if it lasted" * bool(switches_s)
+        words.append(f"No policy could survive {what}: {infeasible}.")
     judged = misfit, good, infeasible, words
     return Finding(data.name, changed, errors, onset_s, whole, alike, unseen, impact, *judged, switches_s, disturbances)
 
@@ -99,19 +100,13 @@ def nearest_faults(robot: RobotSpec, fitted: dict[str, float], constants: Consta
     """
     faults = []
     for name, own in robot.parameters.faults.items():
-        kind = [one for one in robot.parameters.identifiable if same_kind(one, own)]
+        kind = [one for one in robot.parameters.values() if one.name in fitted and one.fields == own.fields]
         if sizes := [fitted[one.name] for one in kind if fitted[one.name] != one.healthy]:
             size = min(sizes) if own.is_factor or len(kind) == 1 else math.hypot(*sizes)
             if own.fault_sets and own.randomization:  # such a fault is in the parameter's unit
                 size *= robot.parameters.configured(constants)[own.name]
             faults += [f"{name}={size:.3g}"] * (KINDS[name].lowest <= size <= KINDS[name].highest)
     return faults
-
-
-def same_kind(*parameters: Parameter) -> bool:
-    """Whether they affect the same fields of a robot's record, as the motors do, or the axes of the wind."""
-    first, *others = ({key if isinstance(key, str) else key[0] for key in one.effects} for one in parameters)
-    return all(other == first for other in others)
 
 
 def _some(names: list[str]) -> str:

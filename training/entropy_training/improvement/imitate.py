@@ -1,6 +1,7 @@
 """Repairing a guided imitation policy: it is trained anew, from a fine-tuned teacher and from the bags as failures."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +13,11 @@ from entropy_sim.task import Task, TaskSpec
 from entropy_training.demonstrations.bags import read_bag
 from entropy_training.demonstrations.datasets import write_npz
 from entropy_training.demonstrations.episodes import Episode, Outcome
-from entropy_training.improvement.fine_tuning import collect
+from entropy_training.improvement.samples import collect, columns_of
 from entropy_training.train import train
 
 _GUIDED = ("efp", "guided-bc")
-_STEPS = 800  # in each environment: two whole episodes at least
+ROBOTS, _STEPS = 128, 1300  # two whole episodes of each
 _NOISE = 0.1  # on the teacher's actions, so that its demonstrations show how to recover
 
 
@@ -41,12 +42,13 @@ def relearn(
     progress: bool,
     columns: str | Path | None = None,
 ) -> Path:
-    """Train with the old policy's own settings. The new file is in a folder beside the teacher's."""
+    """Train with the old policy's own settings. The `task` observes what either needs. Returns the new file."""
     samples, episodes = collect(load_policy(teacher), task, _NOISE, seed, _STEPS), []
+    observations = samples.observations[..., columns_of(old, task)]
     for env in range(task.count):
         ends = np.flatnonzero(samples.terminated[:, env] | samples.truncated[:, env]) + 1
         episodes += [
-            Episode(samples.observations[start:end, env], samples.actions[start:end, env], Outcome.GOOD)
+            Episode(observations[start:end, env], samples.actions[start:end, env], Outcome.GOOD)
             for start, end in zip([0, *ends], ends, strict=False)
             if samples.truncated[end - 1, env]
         ]
@@ -63,7 +65,7 @@ def relearn(
         out=teacher.with_name("run"),
         seed=seed,
         robot_config=old.metadata.constants,
-        task_config=old.metadata.task_config,
+        task_config=replace(task.spec.config, observations=old.metadata.task_config.observations),
         settings=training.get("settings"),
         progress=progress,
         monitor=False,

@@ -1,55 +1,38 @@
-"""Failure bags in, better policy out: identify the robot, fine-tune around its fault, and run the gate."""
+"""Failure bags in, better policy out: identify the fault, fine-tune on an envelope widened by it, and run the gate."""
 
 import json
 import logging
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-import numpy as np
-from tqdm import tqdm
-
 from entropy_policies.policy import Policy, load_policy
 from entropy_policies.registry import robot_of
-from entropy_policies.spec import RobotSpec
 from entropy_sim.errors import InputError
 from entropy_sim.files import is_taken, require_writable, write_atomically
 from entropy_sim.results import Result
-from entropy_training.calibration.compose import with_metadata
-from entropy_training.export import export_policy
 from entropy_training.identification.changes import identify
 from entropy_training.identification.dataset import read_dataset
 from entropy_training.improvement import imitate
-from entropy_training.improvement.cases import ONSET, REPAIRS, WIND, distinct, repair_of, repairs_of, under_way
+from entropy_training.improvement.cases import under_way
 from entropy_training.improvement.compare import EPISODES, UNSEEN, Gate, load_reference, require_gate, run_gate
 from entropy_training.improvement.findings import Finding, describe, nearest_faults
-from entropy_training.improvement.fine_tuning import (
-    FIRST_SHARE,
-    AnchoredPpo,
-    FineTuneSettings,
-    settings_for,
-    task_failure_rate,
-)
-from entropy_training.improvement.randomization import RandomizedTask, failure_states, sample_faults, with_known_faults
-from entropy_training.improvement.recovery import RecoveryPpo
+from entropy_training.improvement.fine_tuning import FineTuning
+from entropy_training.improvement.repairs import distinct, repair_of, repair_scenarios, repairs_of, with_repairs
 from entropy_training.json_file import Json
 from entropy_training.runs import POLICY
-from entropy_training.train import calibrate_in_place, torch_set_up
+from entropy_training.train import calibrate_in_place
 
 logger = logging.getLogger(__name__)
 
 MAX_BAGS = 20
 FINDINGS, COMPARISON = "findings.json", "comparison.json"
-UNSURVIVABLE = "unsurvivable"
-_WORDS = {
-    "anchor": "PPO fine-tuned a copy of the old policy",
-    "rescue": "The old policy's actions are kept in its usual states. For the others, PPO trained a recovery policy",
-}
+UNSURVIVABLE, NOTHING_FOUND = "unsurvivable", "nothing-found"
 _FEW_FAILURES = 0.05
-_RAMP = 0.5  # the share of the run over which a fault grows by its full size
 
 
 @dataclass(frozen=True)
@@ -59,7 +42,7 @@ class Improved(Result):
     policy: Path | None
     fitted: dict[str, float]  # each parameter's change: the median of the bags that show one, or else its healthy value
     faults: list[str]  # the nearest that `--fault` has to it
-    verdict: str  # the gate's, or UNSURVIVABLE
+    verdict: str  # the gate's, or if nothing was trained UNSURVIVABLE, NOTHING_FOUND or `unclear`
     passed: bool
     findings: list[Finding]
     method: str
@@ -102,7 +85,7 @@ def improve(
     old, folder = load_policy(policy), Path(out)
     bags = list(dict.fromkeys([bags] if isinstance(bags, str | Path) else bags))
     robot, constants = robot_of(old), old.metadata.constants
-    settings_for(robot, settings or {})
+    tuning = FineTuning(policy, settings or {})
     loaded = load_reference(old, reference, **options)
     require_gate(episodes, seed)
     if not 1 <= len(bags) <= MAX_BAGS:
@@ -112,8 +95,7 @@ def improve(
     datasets = [read_dataset(bag, robot, constants, columns) for bag in bags]
     imitate.require_replayable(old, bags, robot.task._replace(constants=constants), columns)
 
-    estimates = [identify(data) for data in datasets]
-    findings = [describe(data, estimate, loaded) for data, estimate in zip(datasets, estimates, strict=True)]
+    findings = [describe(data, identify(data), loaded) for data in datasets]
     doubts = [
         f"{one.bag}: the fit misses it by {one.misfit:.1f} times the sensors' noise, so its fault was not tested"
         for one in findings
@@ -125,34 +107,28 @@ def improve(
         one.name: median([found.changed[one.name] for found in findings if one.name in found.changed] or [one.healthy])
         for one in robot.parameters.identifiable
     }
+    for name in dict.fromkeys(name for found in findings for name in found.disturbances):
+        fitted[name] = median(found.disturbances[name] for found in findings if name in found.disturbances)
     faults = nearest_faults(robot, fitted, constants)
     files = {FINDINGS: json.dumps([asdict(finding) for finding in findings], indent=2).encode()}
-    if not (feasible := [index for index, finding in enumerate(findings) if not finding.beyond_help]):
+    if not (repairs := distinct(robot, [repair_of(robot, one) for one in findings if not one.beyond_help])):
         _write(folder, files)
-        verdict = "unclear" if doubts else UNSURVIVABLE
-        method = f"No policy was trained. Verdict: {verdict}."
+        verdict, method = _untrained(findings)
         return Improved(None, fitted, faults, verdict, False, findings, method, None, 0.0)
 
-    estimates = [estimates[index] for index in feasible]
-    repairs = distinct(robot, [repair_of(robot, findings[index]) for index in feasible])
-    chosen = settings_for(robot, settings or {}, [_largest(robot, one.change) for one in estimates if one.change.any()])
-    starts = np.concatenate([failure_states(datasets[index]) for index in feasible])
-    drawn = with_known_faults(robot, sample_faults(old, estimates, loaded, seed), earlier, chosen.known_faults, seed)
-    task = RandomizedTask(old, loaded, chosen.num_envs, seed, drawn, starts)
-    origin: dict[str, object] = {"improved_from": Path(old.name).name, "fitted": fitted}
-    origin[REPAIRS] = [repair.model_dump() for repair in distinct(robot, [*earlier, *repairs])]
     with TemporaryDirectory() as scratch:
         began, path = time.perf_counter(), Path(scratch, POLICY)
-        fine_tune(old, task, chosen, seed, path, progress)
-        method = f"{_WORDS[chosen.method]} for {chosen.steps:,} steps."
+        every = distinct(robot, [*earlier, *repairs])
+        scenarios = repair_scenarios(robot, every, loaded, constants)
+        method = tuning.run(scenarios, seed, path, progress)
         if imitate.takes_failures(old):
-            path = imitate.relearn(old, path, task, bags, seed, progress, columns)
+            terms = old.metadata.task_config.observations
+            with closing(tuning.open_task(scenarios, imitate.ROBOTS, seed, terms)) as task:
+                path = imitate.relearn(old, path, task, bags, seed, progress, columns)
             method += f" From that and from the bags as failures, {old.metadata.training['algo']} learned anew."
-        elif chosen.method == "rescue":
-            doubts += _side_effects(old, load_policy(path), seed)
         learn_s = time.perf_counter() - began
-        _calibrate(path, seed, faults)
-        files[POLICY] = _with_origin(path, origin)
+        calibrate_in_place(path, seed)  # for the envelope in its file, which now holds the repaired faults
+        files[POLICY] = with_repairs(path, every, improved_from=Path(old.name).name, fitted=fitted)
     new = Policy(str(folder / POLICY), files[POLICY])
     # Nothing was trained for an infeasible fault, but the new policy must not fare worse under it.
     others = under_way(robot, distinct(robot, [repair_of(robot, one) for one in findings if one.beyond_help]))
@@ -163,44 +139,15 @@ def improve(
     return Improved(folder / POLICY, fitted, faults, *judged, findings, method, gate.model_dump(), learn_s)
 
 
-def fine_tune(
-    old: Policy, task: RandomizedTask, settings: FineTuneSettings, seed: int, path: Path, progress: bool
-) -> None:
-    """Train from the old policy, and write the new one to `path`."""
-    with torch_set_up(1), tqdm(total=settings.steps, unit="step", unit_scale=True, disable=not progress) as bar:
-        learner = (RecoveryPpo if settings.method == "rescue" else AnchoredPpo)(old, task, settings, seed)
-        while learner.steps < settings.steps:
-            # A curriculum, since a fault that ends every episode at once gives no gradient.
-            task.ramp(min(1.0, FIRST_SHARE + learner.steps / (_RAMP * settings.steps)))
-            learner.train_step()
-            bar.update(min(learner.steps, settings.steps) - bar.n)
-        training = {"algo": "ppo", "seed": seed, "settings": settings.model_dump(mode="json"), "steps": learner.steps}
-        export_policy(learner, path, training)
-
-
-def _largest(robot: RobotSpec, change: np.ndarray) -> str:
-    """Name the parameter that changed by the most tolerances. A real robot differs a little in everything."""
-    parameters = robot.parameters.identifiable
-    return parameters[np.argmax(np.abs(change) / [one.tolerance for one in parameters])].name
-
-
-def _calibrate(path: Path, seed: int, faults: Sequence[str]) -> None:
-    """Calibrate the monitor with the repaired faults taken as normal, up to the robot's fixed limits."""
-    timed = [fault + f"@{ONSET:g}" * fault.startswith(WIND) for fault in faults]
-    calibrate_in_place(path, seed, timed, loosen=False)
-
-
-def _with_origin(path: Path, origin: Mapping[str, object]) -> bytes:
-    policy = load_policy(path)
-    return with_metadata(path.read_bytes(), policy.changed(training={**policy.metadata.training, **origin}).metadata)
-
-
-def _side_effects(old: Policy, new: Policy, seed: int) -> list[str]:
-    """Look for harm on harder references than the gate's, where a recovery policy also controls a healthy robot."""
-    before, after = task_failure_rate(old, seed), task_failure_rate(new, seed)
-    if after <= before + _FEW_FAILURES:
-        return []
-    return [f"on the task's random references, nominal robots now lose {after:.0%} of episodes, against {before:.0%}"]
+def _untrained(findings: Sequence[Finding]) -> tuple[str, str]:
+    """The verdict when there is nothing to train for, and its words."""
+    if not all(one.explains_well for one in findings):
+        verdict, why = "unclear", "A bag is not explained, and there is no fault to train for"
+    elif any(one.beyond_help for one in findings):
+        verdict, why = UNSURVIVABLE, "The robot needs repair, or an easier reference"
+    else:
+        verdict, why = NOTHING_FOUND, "No fault was found that training could mend. If the alarm was false, calibrate"
+    return verdict, f"{why}. No policy was trained. Verdict: {verdict}."
 
 
 def _shortfall(gate: Gate) -> str:

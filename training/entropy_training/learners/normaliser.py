@@ -12,11 +12,18 @@ class Normaliser:
     def __init__(self, size: int, device: torch.device) -> None:
         self.mean, self.scale = torch.zeros(size, device=device), torch.ones(size, device=device)
         self._moments = torch.zeros(3, size, dtype=torch.float64, device=device)  # count, mean, variance
+        self._is_fixed = False
 
     def __call__(self, values: Tensor, out: Tensor | None = None) -> Tensor:
         return torch.clamp((values - self.mean).mul_(self.scale), -LIMIT, LIMIT, out=out)
 
+    def fix(self, mean: Tensor, scale: Tensor) -> None:
+        """Take these values, and ignore later updates. A trained actor depends on them."""
+        self.mean[:], self.scale[:], self._is_fixed = mean, scale, True
+
     def update(self, rows: Tensor) -> None:
+        if self._is_fixed:
+            return
         count, mean, variance = self._moments
         rows = rows.double()
         new_mean = rows.mean(0)
