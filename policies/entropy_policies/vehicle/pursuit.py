@@ -41,7 +41,7 @@ GAINS = np.dtype([(name, float) for name in Gains._fields])
 # Both come from benchmarks/tune_pursuit.py.
 FALLBACK = Gains(0.213, 0.297, 0.0614, 1.69, 0.0366, 0.0959, 0.251, 2.03, 0.56)
 # For accuracy alone, over the envelope at the track's full speed: the baseline that a policy is scored against.
-PRECISE = Gains(0.112, 0.0341, 0.0207, 2.05, 0.0384, 0.0157, 0.34, 0.662, 0.359, 0.0916, 0.258)
+PRECISE = Gains(0.0949, 0.0381, 0.0172, 1.99, 0.0422, 0.0204, 0.272, 0.424, 0.311, 0.0905, 0.286)
 RACING = FALLBACK
 
 

@@ -145,12 +145,8 @@ def observe(car: Chassis, memory: Record, sensed: np.ndarray, frame: np.ndarray,
         observation[_FIRST_EDGE + index] = min(value_at(frame, place, LEFT) - reached, _FAR)
         observation[_FIRST_EDGE + len(_EDGES) + index] = min(value_at(frame, place, RIGHT) + reached, _FAR)
     for index in range(len(_SPEEDS)):
-        share = (
-            math.sqrt(compliance)
-            * speed
-            / max(value_at(frame, progress + _SPEEDS[index] * rows_a_second, SPEED), _SLOWEST)
-        )
-        observation[_FIRST_SPEED + index] = clamp(share, 0.5, 1.8)
+        allowed = max(value_at(frame, progress + _SPEEDS[index] * rows_a_second, SPEED), _SLOWEST)
+        observation[_FIRST_SPEED + index] = clamp(math.sqrt(compliance) * speed / allowed, 0.5, 1.8)
 
 
 @kernel

@@ -19,7 +19,7 @@ from entropy_sim.vehicle.chassis import Chassis, chassis
 from entropy_sim.vehicle.constants import PERIOD, WIDTH
 from entropy_sim.vehicle.forces import heading, rotated
 from entropy_sim.vehicle.interface import steady_slip, steady_steering
-from entropy_sim.vehicle.task import DYNAMIC, ENVELOPE, WORLDS
+from entropy_sim.vehicle.task import DYNAMIC, ENVELOPE, ESTIMATED, WORLDS
 from entropy_sim.vehicle.world import hold, renew, sense
 from entropy_sim.worlds.task import Batch, Cost, Outcome, RobotTask
 
@@ -47,7 +47,7 @@ _EPISODE = np.dtype([("top_speed", float)])
 
 class RaceTask(RobotTask):
     spec, worlds, default, episode, memory = race_interface.SPEC, WORLDS, DEFAULT, _EPISODE, race_interface.MEMORY
-    dynamic = (*DYNAMIC, "speed")
+    dynamic, estimated = (*DYNAMIC, "speed"), ESTIMATED
     costs = Cost("progress"), Cost("edge", squared=True), Cost("slide", squared=True)
 
     def _prepare(self, constants: Constants) -> None:

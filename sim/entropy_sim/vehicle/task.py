@@ -41,7 +41,7 @@ ENVELOPE = {
     "push": Variation(-1.0, 1.0, share=0.15, every_s=4.0),
 }
 DEFAULT = TaskConfig(
-    # Costs for each m, m/s and (rad/s)^2 of error, and for each rad that the servo is behind its command,
+    # Costs for each m, m/s, m/s and (rad/s)^2 of error, for each rad that the servo is behind its command,
     # and for each (m/s)^2 by which the speed command changes in a step.
     rewards={
         "lateral_error": 25.0,
@@ -62,6 +62,7 @@ DYNAMIC = (
     *((name, axis) for name in ("position", "velocity") for axis in (0, 1)),
     *(("attitude", 0), ("attitude", 3), ("rates", 2), "steering", "steady_steering"),
 )
+ESTIMATED = "friction", "linkage", "steering_lag", "delay"
 _LINES, _LINES_SEED = 128, 1000
 _LAST_START = 1000.0  # rows; from there, the line lasts the default time limit at top speed
 _LAST_ROWS = 40  # of a line, which only the observation's preview reaches
@@ -77,7 +78,7 @@ def _steerable(lines: np.ndarray, car: Chassis) -> np.ndarray:
 
 class VehicleTask(RobotTask):
     spec, worlds, default, episode, memory = interface.SPEC, WORLDS, DEFAULT, _EPISODE, interface.MEMORY
-    dynamic = DYNAMIC
+    dynamic, estimated = DYNAMIC, ESTIMATED
     costs = (
         Cost("lateral_error"),
         Cost("lateral_error_rate"),
