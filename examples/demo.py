@@ -9,15 +9,17 @@ from matplotlib.figure import Figure
 import entropy_ctrl as ec
 from entropy_sim.files import create_dated_folder
 
+ROBOT = "quadrotor-rates"  # by thrust and body rates, as a real Crazyflie is flown
+DELAY = 0.17  # seconds. It is trained for 0.07 at most.
 FAULT_TIME, AFTER = 11.0, 4.0  # seconds: the fault comes after take-off and one lap
-FAULT = f"latency=0.04@{FAULT_TIME:g}"
+FAULT = f"latency={DELAY:g}@{FAULT_TIME:g}"
 SHOWN = 3.0  # seconds on each side of the fault
 COLOURS = {"policy": "tab:blue", "fallback": "tab:orange"}
 
 
 def fly(policy: Path, folder: Path, lockstep: bool = False) -> None:
     bags = {"record": folder / "flight", "failure_folder": folder}
-    flown = ec.run("quadrotor", policy=policy, faults=[FAULT], duration=FAULT_TIME + AFTER, lockstep=lockstep, **bags)
+    flown = ec.run(ROBOT, policy=policy, faults=[FAULT], duration=FAULT_TIME + AFTER, lockstep=lockstep, **bags)
     if "watchdog" in (flown.failure or "") and not lockstep:
         print("   The machine is too busy for real time. Flying again, with the simulator waiting for each command.")
         shutil.rmtree(folder)
@@ -44,7 +46,7 @@ def plot(flights: dict[str, ec.Recording], path: Path) -> None:
         for axes in (error, rate):
             axes.axvline(0, color="0.6", linestyle=":")
         error.set(title=title)
-        rate.set(xlabel="seconds from when 40 ms of delay is added")
+        rate.set(xlabel=f"seconds from when {1000 * DELAY:.0f} ms of delay is added")
     columns[0, 0].set(ylabel="tracking error (cm)")
     columns[0, 1].set(ylabel="rate error (rad/s)")
     columns[0, 0].legend(frameon=False, loc="upper left")
@@ -54,7 +56,7 @@ def plot(flights: dict[str, ec.Recording], path: Path) -> None:
 def main() -> None:
     folder = create_dated_folder(Path("demo"), "demo")
     print("1. Training a policy. The first time, compiling the simulation takes longer than that.")
-    trained = ec.train("quadrotor", out=folder / "run")
+    trained = ec.train(ROBOT, out=folder / "run")
     print(f"   {trained.steps:,} steps in {trained.learn_s:.1f} s: {trained.policy}")
 
     print(f"2. Flying a figure eight over ROS 2, in PyBullet, with the fault {FAULT}.")

@@ -88,7 +88,7 @@ def quick_start(tmp_path_factory):
         patch.delenv(SWITCH, raising=False)
         patch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
         patch.setenv("ROS_DOMAIN_ID", str(60 + os.getpid() % 40))  # the manual's namespaces are not unique
-        script = [line + " || test $? = 1" * (" improve " in line) for line in lines]  # any verdict will do
+        script = [line + " || test $? = 1" * (" improve " in line) for line in lines]  # a test judges the verdict
         done = subprocess.run(
             ["bash", "-ec", "\nprintf '\\0'\n".join(script)], cwd=folder, stdout=subprocess.PIPE, text=True
         )
@@ -105,13 +105,13 @@ def test_the_quick_start_runs_and_goes_as_it_says(quick_start):
         "source .venv/bin/activate",
     ]
     flights = [dict(re.findall(r"^(\w+) +(.*)", text, re.M)) for line, text in printed.items() if " run " in line]
-    assert [flight["alarms"] != "0" for flight in flights[:2]] == [False, True]
+    assert [flight["alarms"] != "0" for flight in flights] == [False, True, False]
     assert [flight["failed"] for flight in flights] == ["False"] * 3
     assert float(flights[0]["rmse_m"]) < 0.01
     (improved,) = (text for line, text in printed.items() if " improve " in line)
-    assert "latency" in improved and "Verdict: worse" in improved
-    (scores,) = (text for line, text in printed.items() if " eval " in line and "--no-monitor" not in line)
-    assert float(re.search(r"^fallback_share +(\S+)", scores, re.M)[1]) > 0.5
+    assert "latency" in improved and "Verdict: better" in improved
+    (scores,) = (text for line, text in printed.items() if " eval " in line)
+    assert float(re.search(r"^fallback_share +(\S+)", scores, re.M)[1]) < 0.05
     assert (folder / "bags" / "flight.html").is_file()
 
 

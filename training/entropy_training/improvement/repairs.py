@@ -20,7 +20,7 @@ from entropy_training.improvement.findings import Finding
 
 WIND = "wind"  # the first word of its parameters' names
 REPAIRS = "repairs"  # a key of the policy file's `training`
-SHARE = 0.4  # of the training episodes, for all repairs together
+SHARE, _MOST = 0.25, 0.45  # of the training episodes: for one repair, and for all together
 EVERY = 3.0  # seconds between draws of a lasting fault, so that training often meets its onset
 _BRIEFEST = 0.2  # seconds
 _SAME = 0.1  # of a parameter's tolerance, within which two fitted changes are one fault
@@ -96,7 +96,7 @@ def repair_scenarios(
     """A scenario for each repair, from a milder fault to a somewhat worse one. It comes and goes in an episode."""
     return {
         f"repair {number}": Scenario(
-            _ranges(robot, repair, reference, constants), SHARE / len(repairs), repair.every_s or EVERY
+            _ranges(robot, repair, reference, constants), min(SHARE, _MOST / len(repairs)), repair.every_s or EVERY
         )
         for number, repair in enumerate(repairs, 1)
     }
