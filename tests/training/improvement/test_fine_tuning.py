@@ -30,15 +30,16 @@ def tuned(source, folder, **settings):
     return words, np.sqrt(np.square(gaps).mean()) / samples.actions.std()
 
 
-@pytest.mark.parametrize("source", ["quadrotor-rates", "vehicle", "opencat", RELEASED / "runs/opencat-ppo"])
+@pytest.mark.parametrize("source", ["quadrotor-rates", "vehicle", "opencat"])
 def test_it_starts_from_the_files_own_weights_and_keeps_its_normaliser(source, tmp_path):
     words, gap = tuned(source, tmp_path, steps=5000, num_envs=8, actor_lr=1e-12)
     assert "fine-tuned the policy" in words and gap < 1e-4
 
 
-def test_another_learners_policy_is_distilled_where_bptt_cannot_train(tmp_path):
-    words, gap = tuned("opencat-sac-adaent", tmp_path, steps=1)
-    assert "distilled" in words and gap < 0.3
+@pytest.mark.parametrize("source", ["opencat-sac-adaent", RELEASED / "policies/opencat-ppo.onnx"])
+def test_where_bptt_cannot_train_another_policy_is_distilled_into_one_with_history(source, tmp_path):
+    words, gap = tuned(source, tmp_path, steps=1)
+    assert "distilled" in words and gap < 0.3 and load_policy(tmp_path / "new.onnx").recurrent
 
 
 def test_a_new_adaptive_policy_keeps_what_a_variant_changed(tmp_path):

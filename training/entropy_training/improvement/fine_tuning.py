@@ -28,7 +28,8 @@ from entropy_training.train import torch_set_up
 BPTT, PPO = "bptt", "ppo"
 _NETWORK = {BPTT: ("state", "hidden"), PPO: ("actor", "history", "state_dependent_std", "scale_actions")}
 # Factors on the settings with which a new policy is trained.
-_FACTORS = {BPTT: {"steps": 0.6, "actor_lr": 0.3}, PPO: {"steps": 0.6, "actor_lr": 0.5, "std": 0.6}}
+_FACTORS = {BPTT: {"steps": 0.6, "actor_lr": 0.3}, PPO: {"steps": 0.6, "actor_lr": 0.5}}
+_HISTORY = (8,)  # for an actor that had none, and so could not tell a faulty robot from a healthy one
 _CRITIC_FIRST = 20  # rollouts in which only PPO's critic learns. An untrained one would undo the actor.
 _WARM_UP = 20  # rollouts over which the learning rate then rises, while the optimiser learns its scales
 _TERMS = "rewards", "terminations", "start"
@@ -38,7 +39,7 @@ class FineTuning:
     """How a policy is trained on. Bad settings are refused when it is made.
 
     A `bptt` policy keeps its weights. Any other for a robot that `bptt` can train makes way for a new `bptt` policy.
-    For other robots PPO goes on, from the policy's weights if they are PPO's, and otherwise from a distilled copy.
+    For other robots PPO goes on, with history: from the policy's weights if they fit, or else from a distilled copy.
 
     Args:
         source: The policy, as `load_policy` takes it.
@@ -54,18 +55,20 @@ class FineTuning:
         self.algo = BPTT if training.get("algo") == BPTT else default_learner(task)
         self._continues, kind = training.get("algo") == self.algo, BpttSettings if self.algo == BPTT else PpoSettings
         self._anew = self.algo == BPTT and not self._continues
-        chosen: dict[str, object] = {}
+        chosen, stored = dict[str, object](), training.get("settings")
         if not self._anew:
             usual = dict(kind.for_task(task, {}))
             chosen = {name: type(usual[name])(usual[name] * factor) for name, factor in _FACTORS[self.algo].items()}
+            if self.algo == PPO:
+                chosen["history"] = usual["history"] or _HISTORY
             chosen |= self._robot.repair.fine_tuning.get(self.algo, {})
-        if self._continues:
-            if fixed := [name for name in _NETWORK[self.algo] if name in changes]:
+        if self._continues and isinstance(stored, dict):
+            network = {name: stored[name] for name in _NETWORK[self.algo] if name in stored}
+            if not network.get("history"):
+                network.pop("history", None)
+            if fixed := [name for name in network if name in changes]:
                 raise InputError(f"setting {fixed[0]}: fine-tuning keeps the policy's network; use `train` for another")
-            stored = training.get("settings")
-            chosen |= {
-                name: stored[name] for name in _NETWORK[self.algo] if isinstance(stored, dict) and name in stored
-            }
+            chosen |= network
         self.settings = kind.for_task(task, {**chosen, **changes})
         if "decay_steps" not in changes:
             self.settings = self.settings.model_copy(update={"decay_steps": self.settings.steps})
