@@ -1,5 +1,7 @@
 """The conditions of the car's envelope, for `envelope.py`."""
 
+from functools import partial
+
 import numpy as np
 from conditions import Condition, Envelope, of_faults
 
@@ -10,6 +12,8 @@ from entropy_sim.tracks.paths import track_through
 
 DRAWS = 8
 FORMER_GAINS = Gains(0.00469, 0.171, 0.0143, 2.84, 0.0212)  # of release 0.1.0, which has no predictor
+# The robot's own gains have the least geometric mean, and weave under the longest delays. These have the least RMS.
+CAUTIOUS_GAINS = Gains(0.23, 0.0426, 0.0183, 1.69, 0.0514, 0.0234, 0.458, 0.358, 0.22, 0.104, 0.336)
 
 
 def envelope(task, tuning):
@@ -30,7 +34,8 @@ def envelope(task, tuning):
         *of_faults("drift=0.02", "drift=0.05", group="drift"),
         Condition("Localiser jumps by 0.1 m", group="drift", fields={"jump": 0.1}),
     ]
-    return Envelope(conditions, _tuning_tracks() if tuning else [], {"former": _former})
+    baselines = {"former": partial(_pursuit, FORMER_GAINS), "cautious": partial(_pursuit, CAUTIOUS_GAINS)}
+    return Envelope(conditions, _tuning_tracks() if tuning else [], baselines)
 
 
 def _drawn(name, random):
@@ -50,5 +55,5 @@ def _tuning_tracks():
     return [load_track("circuit"), track_through("trefoil", points, closed=True, speed_scale=0.75)]
 
 
-def _former(robot, count, constants):
-    return Control(None, count, False, FORMER_GAINS, constants)
+def _pursuit(gains, robot, count, constants):
+    return Control(None, count, False, gains, constants)

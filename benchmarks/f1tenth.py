@@ -17,7 +17,7 @@ from types import SimpleNamespace
 
 import numpy as np
 from envelope import figure
-from envelope_vehicle import FORMER_GAINS
+from envelope_vehicle import CAUTIOUS_GAINS, FORMER_GAINS
 from scipy.spatial import KDTree
 
 import entropy_ctrl as ec
@@ -82,7 +82,7 @@ def track(policies, references):
     for name in references:
         line = load_track(name, SPEED_SCALE)
         ours = [ec.Controller(policy, line, monitor=False) for policy in policies]
-        classical = [pure_pursuit(line, gains) for gains in (PRECISE, FORMER_GAINS)]
+        classical = [pure_pursuit(line, gains) for gains in (PRECISE, CAUTIOUS_GAINS, FORMER_GAINS)]
         for delays in DELAYS:
             errors = np.array([100 * tracking_error(each, line, *delays) for each in ours])
             best = min(100 * tracking_error(each, line, *delays) for each in classical)

@@ -1,6 +1,7 @@
 """Tune pure pursuit's gains by CMA-ES, on tracks and cars that nothing is reported on.
 
 python benchmarks/tune_pursuit.py precise     # the baseline for a policy: the least error over the envelope
+python benchmarks/tune_pursuit.py cautious    # a second baseline, for the envelope's worst conditions
 python benchmarks/tune_pursuit.py fallback    # taking over from the shipped policy, at its alarm after a fault
 python benchmarks/tune_pursuit.py racing      # the same at racing speed
 """
@@ -11,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 from cma_es import search
 from conditions import SCORED, Condition, run_conditions
-from envelope_vehicle import envelope
+from envelope_vehicle import CAUTIOUS_GAINS, envelope
 
 import entropy_ctrl as ec
 from entropy_policies.vehicle.control import Control
@@ -37,12 +38,20 @@ def scores(robot, open_control, conditions, track, seed, gains, attribute="gains
     return run_conditions(robot, with_gains, conditions, track, seed, 1, len(gains))[:2]
 
 
-def precise_costs(gains, seed):
-    """The geometric mean of the errors, on each track in turn."""
+def envelope_errors(gains, seed):
+    """[condition, candidate], on each track in turn."""
     conditions, tracks = envelope("vehicle", tuning=True)[:2]
     conditions, track = [each for each in conditions if each.group == SCORED], tracks[seed % len(tracks)]
     errors, failed = scores(VEHICLE, lambda count: Control(None, count), conditions, track, seed, gains)
-    return np.exp(np.log(np.where(failed, 10 * LOST, errors)).mean(axis=0))
+    return np.where(failed, 10 * LOST, errors)
+
+
+def precise_costs(gains, seed):
+    return np.exp(np.log(envelope_errors(gains, seed)).mean(axis=0))
+
+
+def cautious_costs(gains, seed):
+    return np.sqrt(np.square(envelope_errors(gains, seed)).mean(axis=0))
 
 
 def fallback_costs(gains, seed):
@@ -87,6 +96,7 @@ def gains_of(logs):
 if __name__ == "__main__":
     costs, start, generations = {
         "precise": (precise_costs, PRECISE, 50),
+        "cautious": (cautious_costs, CAUTIOUS_GAINS, 50),
         "fallback": (fallback_costs, FALLBACK, 16),
         "racing": (racing_costs, RACING, 16),
     }[sys.argv[1]]

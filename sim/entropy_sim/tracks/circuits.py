@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 from scipy.linalg import cho_solve_banded, cholesky_banded
-from scipy.ndimage import gaussian_filter1d
+from scipy.ndimage import gaussian_filter1d, map_coordinates, maximum_filter1d
 from scipy.sparse import diags
 
 from entropy_sim.errors import InputError
@@ -19,9 +19,10 @@ from entropy_sim.kernels import kernel
 from entropy_sim.tracks import speeds
 from entropy_sim.tracks.curves import random_centre_line
 from entropy_sim.tracks.files import read_line
-from entropy_sim.tracks.paths import distinct, even_rows, track_through
+from entropy_sim.tracks.paths import distances_along, even_rows, track_through, usable
 from entropy_sim.tracks.track import COS, CURVATURE, DEFAULT_WIDTH, LEFT, RIGHT, SIN, SPACING, SPEED, Track, X, Y
 from entropy_sim.vectors import clamp
+from entropy_sim.vehicle.constants import WIDTH
 
 NARROWEST = 0.8  # m from edge to edge
 _SMOOTHING = 3.0  # m, the length below which the spline flattens bends
@@ -31,6 +32,8 @@ _STEPS = (0, 0.4, 0.6, 0.8, 1.0)  # the share of its shifts that each pass makes
 _PENALTY, _ITERATIONS = 50.0, 40  # of ADMM
 _OVERLAP = 400  # rows by which a closed line is continued past its ends, to be smoothed as an open one
 _TRACING_STEPS = 8
+_SURVEY_SMOOTHING = 2.5  # rows, against a surveyed line's noise
+_TIGHT, _BLEND = (0.9, 1.4), 12  # the curvatures (1/m) and rows over which the centre line gives way to the frame
 # The speed column sums up the bends ahead: it is what these limits allow, in m/s^2 and m/s.
 _CORNERING, _BRAKING, _FASTEST = 8.0, 5.0, 10.0
 
@@ -44,19 +47,20 @@ class Circuit(Track):
 
 
 def load_circuit(source: str | Path, speed_scale: float = 1.0) -> Circuit:
-    """Load a closed centre line. `speed_scale` is a factor on its speeds, and on the top speed up to 8 m/s."""
-    points, closed, _, widths = line = read_line(source)
-    centre = track_through(str(source), *line, speed_scale)
+    """Load a closed centre line. `speed_scale` scales the classical controller's speeds, and lowers the top speed."""
+    points, closed, _, widths = read_line(source)
+    kept = usable(str(source), points, closed)
     if not closed:
         raise InputError(f"{source}: a race needs a track that ends where it begins")
-    kept = distinct(points, closed)
     widths = np.full((len(points), 2), DEFAULT_WIDTH) if widths is None else widths
     if (narrowest := widths.sum(axis=1).min()) < NARROWEST:
         x, y = points[widths.sum(axis=1).argmin()]
         cause = f"near ({x:.2f}, {y:.2f}) it is {narrowest:.2f} m wide, and a race needs {NARROWEST} m"
         raise InputError(f"{source}: not feasible: {cause}")
-    frame, _ = _frame(_surveyed(points[kept], widths[kept], closed), closed)
-    return Circuit(centre.name, centre.rows, closed, frame, min(1.0, speed_scale) * speeds.TOP_SPEED)
+    centre = _surveyed(points[kept], widths[kept], closed)
+    frame, abreast = _frame(centre, closed)
+    rows = _steerable_centre(str(source), centre, frame, abreast, speed_scale)
+    return Circuit(str(source), rows, closed, frame, min(1.0, speed_scale) * speeds.TOP_SPEED)
 
 
 @cache
@@ -74,6 +78,23 @@ def _surveyed(points: np.ndarray, widths: np.ndarray, closed: bool) -> np.ndarra
     rows, even, lengths = even_rows(points, closed)
     rows[:, RIGHT], rows[:, LEFT] = (np.interp(even, lengths, side) for side in widths.T)
     return rows[: len(rows) - closed]
+
+
+def _steerable_centre(
+    name: str, centre: np.ndarray, frame: np.ndarray, abreast: np.ndarray, speed_scale: float
+) -> np.ndarray:
+    """Rows along a closed centre line. They follow the frame round any bend that is too tight to steer."""
+    smooth = gaussian_filter1d(centre, _SURVEY_SMOOTHING, axis=0, mode="wrap")
+    shares = np.interp(np.abs(smooth[:, CURVATURE]), _TIGHT, (0, 1))
+    shares = gaussian_filter1d(maximum_filter1d(shares, 6 * _BLEND, mode="wrap"), _BLEND, mode="wrap")
+    x, y, shares = (map_coordinates(values, [abreast], mode="grid-wrap") for values in (*smooth[:, :COS].T, shares))
+    points = (1 - shares[:, None]) * np.column_stack([x, y]) + shares[:, None] * frame[:, :COS]
+    rows, lengths = track_through(name, points, True, speed_scale=speed_scale).rows, distances_along(points)
+    _measure_edges(rows, np.interp(np.linspace(0, lengths[-1], len(rows)), lengths, abreast), centre, True)
+    if (room := rows[:, RIGHT : LEFT + 1].min(axis=1)).min() < WIDTH / 2:
+        x, y = rows[room.argmin(), :COS]
+        raise InputError(f"{name}: not feasible: near ({x:.2f}, {y:.2f}) the car cannot turn between its edges")
+    return rows
 
 
 def _frame(centre: np.ndarray, closed: bool) -> tuple[np.ndarray, np.ndarray]:

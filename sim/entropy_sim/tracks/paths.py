@@ -45,12 +45,8 @@ def track_through(
     """A spline through the points, smoothed no more than steering needs. `widths` are to the right and left."""
     if not 0.05 <= speed_scale <= MAX_SPEED_SCALE:
         raise InputError(f"the speed scale must be from 0.05 to {MAX_SPEED_SCALE:g}, not {speed_scale}")
-    _require_near(name, points)
-    kept = distinct(points, closed)
+    kept = usable(name, points, closed)
     distances = distances_along(points[kept])
-    if not MIN_LENGTH <= distances[-1] <= MAX_LENGTH:
-        limits = f"from {MIN_LENGTH:g} m to {MAX_LENGTH / 1000:g} km"
-        raise InputError(f"{name}: is {distances[-1]:.3g} m long, and a track may be {limits}")
     rows, places = _steerable_rows(name, distances, points[kept], closed)
     if given_speeds is None:
         rows[:, SPEED] = speeds.cornering_speeds(rows[:, CURVATURE], speeds.CRUISE_SPEED, speeds.CRUISE_CORNERING)
@@ -66,6 +62,16 @@ def track_through(
         rows = np.concatenate([rows, run_out[1:]])
     speeds.limit_speeds(rows, closed)
     return Track(name, rows, closed)
+
+
+def usable(name: str, points: np.ndarray, closed: bool) -> list[int]:
+    """Indices of the distinct points. Raises InputError if the line is too far away, too short or too long."""
+    _require_near(name, points)
+    kept = distinct(points, closed)
+    if not MIN_LENGTH <= (length := distances_along(points[kept])[-1]) <= MAX_LENGTH:
+        limits = f"from {MIN_LENGTH:g} m to {MAX_LENGTH / 1000:g} km"
+        raise InputError(f"{name}: is {length:.3g} m long, and a track may be {limits}")
+    return kept
 
 
 def _require_near(name: str, values: np.ndarray) -> None:
