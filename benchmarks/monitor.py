@@ -1,177 +1,179 @@
-"""The monitor's figures for a calibrated policy: `python benchmarks/monitor.py POLICY [PART ...]`."""
+"""The monitor's figures: `python benchmarks/monitor.py POLICY [PART ...] [--seeds N ...]`.
+
+`crashes` calibrates the policy anew for each seed, without two kinds of fault, and then tries it on all kinds.
+"""
 
 import argparse
-import math
 import time
 from contextlib import closing
-from itertools import count
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from scipy.stats import binomtest
 
 import entropy_ctrl as ec
-from entropy_policies import heads
 from entropy_policies.registry import robot_of
-from entropy_training.calibration import conformal
-from entropy_training.calibration.calibrate import calibrate, scores_of
-from entropy_training.calibration.rollouts import random_rollout, trace
+from entropy_sim.faults import parse_fault
+from entropy_training.calibration.rollouts import inject, random_rollout
+from entropy_training.calibration.thresholds import Simulation
+from entropy_training.train import torch_set_up
 
-SEED = 2  # the shipped policies were calibrated on seed 0, and the monitor was tuned on seeds from 100, at other sizes
-ROBOTS, ONSET, AFTER, LEAD = 100, 8.0, 8.0, 0.3  # for each fault; seconds
-_FLYING = "motor=0.74 motor=0.685 latency=0.028 latency=0.048 latency=0.068 wind=11.5 wind=15.5 push=7.2 payload=0.46"
+ONSET, AFTER = 6.0, 8.0  # s
+_FLYING = (
+    "motor=0.74 motor=0.66 motor=0.55 thrust=0.7 thrust=0.6 payload=0.5 lag=0.3 lag=0.5 wind=12 wind=16 gust=6"
+    " push=5 push=8 noise=10 noise=25 drift=0.3"
+)
+_DRIVING = (
+    "friction=0.55 friction=0.4 steering=0.45 steering=0.25 latency=0.1 latency=0.2 lag=0.25 lag=0.45 push=2.5"
+    " noise=30 drift=0.25"
+)
 FAULTS = {
-    "quadrotor": f"{_FLYING} noise=9.5",
-    "quadrotor-rates": f"{_FLYING} noise=9.5".replace("latency=0.028", "latency=0.105"),
-    "vehicle": "friction=0.69 friction=0.49 latency=0.085 latency=0.165 push=2.55 steering=0.49 steering=0.29 noise=21",
-    "opencat": "servo=0.2 servo=0.05 push=0.5 payload=2 noise=45",
+    "quadrotor": f"{_FLYING} latency=0.06 latency=0.1",
+    "quadrotor-rates": f"{_FLYING} latency=0.11 latency=0.17",
+    "vehicle": _DRIVING,
+    "vehicle-race": _DRIVING,
+    "opencat": "servo=0.15 servo=0.03 payload=1.2 payload=2.3 push=0.6 latency=0.16 noise=30",
 }
-# These grow from nothing to their size, in equal steps.
-GRADUAL = {
-    "quadrotor": "motor=0.66 latency=0.13 noise=14",
-    "quadrotor-rates": "motor=0.7 latency=0.13 noise=14",
-    "vehicle": "friction=0.38 latency=0.22 steering=0.2",
-}
-GROWTH_S, GROWTH_STEPS = 4.0, 20
+UNSEEN = {"quadrotor": ("payload", "lag"), "vehicle": ("steering", "lag"), "opencat": ("payload", "latency")}
+ROBOTS = {"quadrotor": 30, "vehicle": 60, "opencat": 30}  # for each fault and seed
+CONTENDERS = ("Policy alone", "Fallback alone", "Plain limits", "No entropy", "Monitor")
+NANOBENCH_COLUMNS = Path(__file__).parents[1] / "examples/nanobench-columns.yaml"
 
 
-def state_signals(robot):
-    return [name for name, limits in robot.limits.items() if limits.margin and not name.endswith("age_s")]
-
-
-def false_alarms(policy, robot, hours=100, world="batched", batch=400):
-    """Every alarm of a healthy robot counts, whatever became of it."""
-    batches = math.ceil(hours * 3600 / robot.calibration.seconds / batch)
-    runs = (random_rollout(robot, policy, batch, [SEED, 1000 + n], monitored=True, world=world) for n in range(batches))
-    alarms, stops, failures = sum(
-        np.sum([episodes.control.monitor.alarms, result.stopped, result.failed], 1) for result, episodes in runs
-    )
-    hours = batches * batch * robot.calibration.seconds / 3600
-    print(
-        f"{world}: {alarms} alarms in {hours:.1f} h, {alarms / hours:.2f} an hour; {stops} stops, {failures} failures"
-    )
-
-
-def pybullet(policy, robot):
-    """Alarms are so rare that only the same robots can show whether the worlds differ."""
-    for world in ("pybullet", "batched"):
-        false_alarms(policy, robot, {"opencat": 1 / 6, "vehicle": 8}.get(robot.name, 2), world, 20)
-
-
-def sudden(fault):
-    return [f"{fault}@{ONSET}"]
-
-
-def growing(fault):
-    name, size = fault.split("=")
-    sizes = np.linspace(0.0 if name == "latency" else 1.0, float(size), GROWTH_STEPS + 1)
-    sizes = sizes[1:] / sizes[:-1] if name == "friction" else sizes[1:]  # its faults multiply
-    return [f"{name}={size}@{ONSET + GROWTH_S * step / GROWTH_STEPS}" for step, size in enumerate(sizes)]
-
-
-def cases(faults, timed=sudden):
-    """The seed and the timed faults of each case."""
-    return [([SEED, 2000 + number], timed(fault)) for number, fault in enumerate(faults.split())]
-
-
-def oracle():
-    """A hook for one rollout. It hands over for good as the fault begins, which no signal can better."""
-    steps = count()
-
-    def on_step(episodes):
-        if next(steps) == round(ONSET / episodes.control.period):
-            watches = episodes.control.monitor.watches
-            watches["fallback"], watches["lag"], watches["wait"] = True, 1.0, episodes.steps
-
-    return on_step
-
-
-def crashes(policy, robot):
-    """Plain limits are those of the robot's state alone, calibrated for the same rate."""
-    with TemporaryDirectory() as folder:
-        plain = calibrate(policy.name, signals=state_signals(robot), out=Path(folder, "plain.onnx")).policy
-        plain = ec.load_policy(plain).changed(heads=None)
+def outcomes(robot, policy, seed, monitored):
+    """Which robots [fault, robot] crash, and which are stopped."""
+    names, each = FAULTS[robot.name].split(), ROBOTS[robot.body]
+    alter = inject(robot, [[parse_fault(f"{name}@{ONSET}")] for name in names for _ in range(each)])
     steps = round((ONSET + AFTER) / robot.period)
-    contenders = {  # the policy, whether it is monitored, and whether the oracle hands over
-        "Policy alone": (policy, False, False),
-        "Plain limits": (plain, True, False),
-        "Oracle": (policy, True, True),
-        "Monitor": (policy, True, False),
-    }
-    for faults, timed in [(FAULTS, sudden), (GRADUAL, growing)][: 1 + (robot.name in GRADUAL)]:
-        columns = []
-        for each, monitored, forewarned in contenders.values():
-            results = []
-            for case in cases(faults[robot.name], timed):
-                hook = oracle() if forewarned else None
-                results.append(random_rollout(robot, each, ROBOTS, *case, steps, monitored=monitored, on_step=hook)[0])
-            columns.append([result.failed.sum() for result in results])
-        columns.append([(result.stopped & ~result.failed).sum() for result in results])
-        print(f"| Fault, {timed.__name__} | {' | '.join(contenders)} | Stopped safely |")
-        table = np.transpose(columns)
-        for fault, row in zip([*faults[robot.name].split(), "All"], [*table, table.sum(0)], strict=True):
-            print(f"| `{fault}` | {' | '.join(map(str, row))} |")
+    result, _ = random_rollout(robot, policy, len(names) * each, [seed, 2], (), steps, monitored=monitored, alter=alter)
+    return np.reshape([result.failed, result.stopped], (2, len(names), each))
 
 
-def lead_times(records, thresholds, period):
-    """For each robot that failed, the seconds from its first alarm after the fault began. -inf if it had none."""
-    leads, onset = [], round(ONSET / period)
-    for record in records:
-        first = np.full(len(record.ends), np.inf)
-        for name, limits in thresholds.items():
-            (low, high), values = limits.bounds(), record.signals[onset:, :, record.names.index(name)]
-            tripped = conformal.sustained((values < low) | (values > high), limits.patience)
-            first = np.minimum(first, np.where(tripped.any(0), onset + tripped.argmax(0) + limits.patience - 1, np.inf))
-        leads.append(period * (record.ends - first)[record.failed & (record.ends > onset)])
-    return np.concatenate(leads).clip(-1) + 1e-9
+def false_alarms(robot, policies, envelope, seed, hours):
+    """For each policy: the hours, and the episodes with an alarm among those that the policy alone survives.
 
-
-def signals(policy, robot):
-    """Each alone is calibrated for one false alarm an hour. The policy is left in control, so that it does fail."""
-    period, names = robot.period, [*state_signals(robot), heads.SURPRISE, heads.REACHABILITY, heads.STALL]
-    records = [trace(policy, ROBOTS, *case, round((ONSET + AFTER) / period)) for case in cases(FAULTS[robot.name])]
-    scores, chance = scores_of(policy, robot, [*names, *policy.signals]), conformal.chance(1, robot.calibration.seconds)
-    healthy = (trace(policy, 256, [SEED, 3000 + n]) for n in range(conformal.episodes_needed(3, chance) // 256 + 1))
-    peaks = np.vstack([conformal.peaks_of(each.names, each.signals, scores, {})[~each.failed] for each in healthy])
-    rows = {"The monitor": {**robot.limits, **policy.metadata.thresholds}}
-    for name in dict.fromkeys(score.signal for score in scores):
-        own = [index for index, score in enumerate(scores) if score.signal == name]
-        exceedances = conformal.allowed_exceedances(len(peaks), chance)
-        rows[name] = conformal.thresholds_of(peaks[:, own], [scores[index] for index in own], exceedances)
-    together = lead_times(records, rows["The monitor"], period)
-    ends = np.concatenate([record.ends[record.failed] for record in records]) * period - ONSET
-    print(f"{((ends > 0) & (ends < LEAD)).sum()} failures come less than {LEAD} s after their fault")
-    print(
-        f"| Of {len(together)} failures | Flagged {LEAD} s ahead | Lead, s (10%, 50%, 90%) | 0.1 s before the monitor |"
+    The second pair leaves out those in which the robot also exceeds its fixed limits, which the first policy has.
+    """
+    count = round(3600 * hours / robot.calibration.seconds)
+    alone, plain, *others = (
+        random_rollout(robot, policy, count, [seed, 3], monitored=monitored, randomization=envelope)[0]
+        for policy, monitored in [(policies[0], False), *((policy, True) for policy in policies)]
     )
-    for name, thresholds in rows.items():
-        leads = lead_times(records, thresholds, period)
-        spread = ", ".join(f"{lead:.2f}" if lead >= 0 else "none" for lead in np.percentile(leads, [10, 50, 90]))
-        sooner = (leads > 0) & (leads >= together + 0.1)
-        print(f"| {name} | {(leads >= LEAD).mean():.1%} | {spread} | {sooner.mean():.1%} |")
+    kept = np.array([~alone.failed, ~alone.failed & ~plain.alarmed])
+    return [[hours * kept.mean(axis=1), (kept & each.alarmed).sum(axis=1)] for each in (plain, *others)]
 
 
-def cost(policy, robot):
-    """Of one robot's whole control step, which bounds the monitor's."""
-    control, random, durations = robot.open_control(policy), np.random.default_rng(SEED), []
-    world = robot.open_world("batched", 1, int(random.integers(2**62)), (), control.constants)
+def crashes(policy, robot, options):
+    seen = {name: sizes for name, sizes in robot.calibration.faults.items() if name not in UNSEEN[robot.body]}
+    robot = replace(robot, calibration=robot.calibration._replace(faults=seen))
+    plain, results, alarms = policy.changed(risk=None, heads=None, thresholds={}), [], []
+    for seed in options.seeds:
+        began = time.process_time()
+        simulation = Simulation(robot, policy, policy.metadata.task_config.randomization, (), seed)
+        learning = simulation.learning()
+        fitted = simulation.calibrated(learning.fit(), 1.0, (), best_effort=True)
+        print(
+            f"seed {seed}: {time.process_time() - began:.1f} s of CPU; {fitted.note}",
+            fitted.policy.metadata.thresholds["regret"],
+        )
+        blind = simulation.calibrated(learning.fit(entropy=False), 1.0, (), best_effort=True).policy
+        watched = [plain, blind, fitted.policy]
+        runs = [(plain, False), (None, False), *((each, True) for each in watched)]
+        results.append([outcomes(robot, each, seed, monitored) for each, monitored in runs])
+        if options.hours:
+            alarms.append(false_alarms(robot, watched, simulation.envelope, seed, options.hours))
+    tabulate(robot, np.array(results))
+    for name, (hours, counts) in zip(CONTENDERS[2:], np.sum(alarms, axis=0) if alarms else (), strict=False):
+        print(
+            f"{name}: {counts[0]:.0f} alarms in {hours[0]:.1f} h survived; {counts[1]:.0f} in {hours[1]:.1f} h in limits"
+        )
+
+
+def tabulate(robot, results):
+    """`results` is [seed, contender, crashed or stopped, fault, robot]."""
+    crashed, given_up = results[:, :, 0], results.any(axis=2)
+    # Missions given up where some contender finished that same robot's.
+    needless = given_up & ~given_up.all(axis=1, keepdims=True)
+    print(f"| Crashes (needlessly given up) of {results.shape[0] * results.shape[-1]} | {' | '.join(CONTENDERS)} | p |")
+    for index, fault in enumerate(FAULTS[robot.name].split()):
+        counts = [each[:, :, index].sum(axis=(0, 2)) for each in (crashed, needless)]
+        ours, best = crashed[:, -1, index], crashed[:, counts[0][:3].argmin(), index]
+        worse, differing = int((ours & ~best).sum()), int((ours != best).sum())
+        chance = binomtest(worse, differing, alternative="greater").pvalue if differing else 1.0  # McNemar's test
+        cells = " | ".join(f"{crash} ({lost})" for crash, lost in zip(*counts, strict=True))
+        print(f"| `{fault}`{'*' * (fault.split('=')[0] in UNSEEN[robot.body])} | {cells} | {chance:.2g} |")
+    for name, values in (("Crashes", crashed), ("Needlessly given up", needless)):
+        cells = (f"{each.sum()} ({each.min()} to {each.max()})" for each in values.sum(axis=(2, 3)).T)
+        print(f"| {name} (a seed) | {' | '.join(cells)} | |")
+
+
+def real_flights(policy, robot, options):
+    """NanoBench, in the folders fit/, test/ and damaged/ of `--nanobench`."""
+    folders = {name: sorted((options.nanobench / name).glob("*.csv")) for name in ("fit", "test", "damaged")}
+    with TemporaryDirectory() as folder:
+        out = Path(folder, "adapted.onnx")
+        print(ec.calibrate(policy.name, folders["fit"], columns=NANOBENCH_COLUMNS, out=out).thresholds["surprise"])
+        for name, each in (("as shipped", policy.name), ("adapted", out)):
+            for kind in ("test", "damaged"):
+                result = ec.replay(each, folders[kind], columns=NANOBENCH_COLUMNS)
+                events = [(Path(event["log"]).stem, event["time_s"], event["cause"]) for event in result.events]
+                print(f"{name}, {kind}: {result.alarms} alarms in {60 * result.hours:.1f} minutes", events)
+        for way in ("commands", "motion"):
+            delays = []
+            for path in folders["test"]:
+                for start in (8.0, 11.0, 14.0, 17.0):
+                    write_thrust_loss(path, weak := Path(folder, "weak.csv"), start, way)
+                    times = [
+                        event["time_s"] - start for event in ec.replay(out, weak, columns=NANOBENCH_COLUMNS).events
+                    ]
+                    delays.append(min((each for each in times if each >= 0), default=np.inf))
+            print(f"15% less thrust, written into the {way}: seconds to the alarm", np.sort(delays).round(2))
+
+
+def write_thrust_loss(source, out, start, way, kept=0.85):
+    """From `start` s on, either the same motion takes higher commands, or the same commands let it sink for 1.2 s."""
+    header = source.read_text().partition("\n")[0]
+    rows = np.loadtxt(source, delimiter=",", skiprows=1)
+    columns = dict(zip(header.split(","), rows.T, strict=True))
+    since = (columns["t"] - columns["t"][0] - start).clip(0)
+    if way == "commands":
+        for rotor in "1234":  # the least that it could take, were thrust the square of the duty
+            columns[f"motor_motor_m{rotor}"][since > 0] /= kept**0.5
+    else:
+        for height, climb in (("pz", "vz"), ("est_stateEstimate_z", "est_stateEstimate_vz")):
+            columns[height] -= (1 - kept) * 9.81 * since**2 / 2
+            columns[climb] -= (1 - kept) * 9.81 * since
+    np.savetxt(out, rows[since < 1.2], "%.9f", ",", header=header, comments="")
+
+
+def cost(policy, robot, options):
+    """The CPU time of one robot's whole control step."""
+    control, random, durations = robot.open_control(policy), np.random.default_rng(0), []
+    world = robot.open_world("batched", 1, 0, (), control.constants)
     episodes = robot.calibration.episodes(control, random, round(robot.calibration.seconds / robot.period))
     with closing(world) as episodes.world:
         states = world.reset()
         for step in range(episodes.steps):
-            began = time.perf_counter()
-            commands = control.step(states, episodes.reference(step))
-            durations.append(time.perf_counter() - began)
+            reference, began = episodes.reference(step), time.thread_time()
+            commands = control.step(states, reference)
+            durations.append(time.thread_time() - began)
             states = world.step(commands)
-    print(f"control step: {1e3 * np.median(durations):.3f} ms, and {1e3 * np.percentile(durations, 90):.3f} ms at 90%")
+    median, high = 1e3 * np.percentile(durations, [50, 95])
+    print(f"control step: {median:.3f} ms at the median, and {high:.3f} ms at 95%")
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (cost, signals, crashes, false_alarms, pybullet)}
+    parts = {part.__name__: part for part in (cost, crashes, real_flights)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("policy")
-    parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)} (default: all)")
-    options = parser.parse_args()
-    loaded = ec.load_policy(options.policy)
-    for name in options.parts or parts:
-        parts[name](loaded, robot_of(loaded))
+    parser.add_argument("parts", nargs="*", default=["cost", "crashes"], help=f"of {', '.join(parts)}")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2], help="it was tuned on seeds from 100")
+    parser.add_argument("--hours", type=float, default=4.0, help="in the envelope, for each seed")
+    parser.add_argument("--nanobench", type=Path, help="for real_flights")
+    arguments = parser.parse_args()
+    loaded = ec.load_policy(arguments.policy)
+    with torch_set_up(1):
+        for name in arguments.parts:
+            parts[name](loaded, robot_of(loaded), arguments)

@@ -6,12 +6,13 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from entropy_policies import heads
-from entropy_policies.actors import BoundPolicy
+from entropy_policies import heads, risk
 from entropy_policies.metadata import ACTION
-from entropy_policies.monitor import Limits, Monitor, Stages
+from entropy_policies.monitor import Decision, Limits, Monitor, Stages
 from entropy_policies.policy import Policy
+from entropy_policies.senses import Senses
 from entropy_sim.robot_constants import STOCK, Constants
+from entropy_sim.state import ODOMETRY, StateLayout
 from entropy_sim.task import TaskSpec, TermBuffer
 from entropy_sim.terms import require_terms
 
@@ -26,6 +27,7 @@ class TaskAndLimits(NamedTuple):
 
     task: TaskSpec
     limits: Mapping[str, Limits]
+    state: StateLayout = ODOMETRY
 
 
 class ControlStep(ABC, Generic[Reference]):
@@ -44,11 +46,13 @@ class ControlStep(ABC, Generic[Reference]):
 
     Attributes:
         terms: [robot, column] of the observation terms, in the library's order.
+        term_names: The names of those columns.
         observations: The policy's selection from them.
     """
 
     memories: np.ndarray  # a record for each robot, of what its observation remembers
     stages = Stages()  # the same for every policy, calibrated or not
+    senses = Senses  # what the monitor reads of the robot
 
     def __init__(
         self,
@@ -67,26 +71,38 @@ class ControlStep(ABC, Generic[Reference]):
         spec = policy.variant_of(spec) if policy else spec
         assert spec.period is not None
         self.period = spec.period
-        every_limit = _every_limit(policy, limits) if policy else limits
+        self.commands, self._last_commands = np.zeros((2, count, len(spec.actions)))
+        self._actor = actor = policy.bind(count) if policy else None
+        self.observe(spec)
+        self._sensed = (*limits, *(policy.signals if policy else ()))
+        self._layout = robot.state if robot else ODOMETRY
+        self._reader: risk.Reader | None = None
+        self._estimator: risk.RiskEstimator | None = None
+        self.has_read = False  # whether the senses were read in the last step
+        every_limit, decision = _every_limit(policy, limits) if policy else limits, None
+        if policy and (model := policy.metadata.risk):
+            self._estimator = risk.RiskEstimator(policy.name, model, self.open_senses(), count)
+            self._estimated = [index for index, name in enumerate(risk.SIGNALS) if name not in self._sensed]
+            decision = Decision(model.costs, every_limit.keys() - limits.keys(), self._estimator.chief_cause)
         watched = every_limit if monitored else dict.fromkeys(every_limit, Limits())
         stages = self.stages._replace(calm=limits) if policy and monitored else None
-        self.monitor = Monitor(watched, count, self.period, stages)
-        self.commands, self._last_commands = np.zeros((2, count, len(spec.actions)))
+        if stages and decision:  # the risks decide when to stop, so these too are only a last guard
+            stages = stages._replace(
+                stops={name: _looser(stop, watched.get(name)) for name, stop in stages.stops.items()}
+            )
+        self.monitor = Monitor(watched, count, self.period, stages, decision if monitored else None)
         self._heads: heads.HeadSignals | None = None
-        self._actor: BoundPolicy | None = None
         self._signals: list[tuple[int, np.ndarray]] = []  # by their column in the monitor
-        if policy is None:
+        if policy is None or actor is None:
             self.actions = np.zeros((count, len(spec.actions)), np.float32)
         else:
-            self._actor = actor = policy.bind(count)
             self.actions = actor.outputs[ACTION]
             self._signals += enumerate((actor.outputs[name].reshape(count) for name in policy.signals), len(limits))
-            if fitted := policy.metadata.heads:
+            if (fitted := policy.metadata.heads) and not decision:
                 columns = self.monitor.signals[:, -len(heads.SIGNALS) :]
                 self._heads = heads.HeadSignals(fitted, actor, self.period, columns)
         self._in_charge = self.monitor.fallback if policy else np.ones(count, bool)
         self._arrays = self.monitor.watches, self._in_charge, self.actions, self._last_commands, self.commands
-        self.observe(spec)
 
     def observe(self, spec: TaskSpec) -> None:
         """Build `observations` from the terms of this variant. Call it only without a policy, which lists its own."""
@@ -94,11 +110,18 @@ class ControlStep(ABC, Generic[Reference]):
         self.observations = self._actor.observations if self._actor else np.zeros(shape, np.float32)
         self._buffer = TermBuffer(spec, self.observations)
         self.terms = self._buffer.terms
+        self.term_names = [channel.name for channel in spec.library[: self.terms.shape[1]]]
+
+    def open_senses(self) -> Senses:
+        """What the monitor reads. From now on `step` fills it in, and says so in `has_read`."""
+        self._reader = self._reader or risk.Reader(self.senses(self, self._sensed, self._layout))
+        return self._reader.senses
 
     def reset(self) -> None:
-        """Begin a new episode: clear the monitor, the heads and the actor's state."""
+        """Begin a new episode: clear the memory of the monitor and of the actor."""
         self._last_commands.fill(np.nan)
-        for part in (self.monitor, self._actor, self._heads):
+        self.monitor.signals.fill(0)
+        for part in (self.monitor, self._actor, self._heads, self._reader, self._estimator):
             if part is not None:
                 part.reset()
 
@@ -118,6 +141,8 @@ class ControlStep(ABC, Generic[Reference]):
         self._buffer.select()
         self._act(age)
         self._watch(states, reference, age, invalid)
+        if self._reader is not None:
+            self._read(self._reader, states, reference, age)
         if self._actor is not None:  # the classical controller's signals are reported, but it has no fallback
             self.monitor.update()
         self._command(states, reference)
@@ -146,7 +171,7 @@ class ControlStep(ABC, Generic[Reference]):
             self._actor.drop_chunk()
 
     def overruled(self) -> None:
-        """Reset the heads. Call it after changing `commands`, which makes their prediction wrong."""
+        """Call it after changing `commands`. The heads of an older policy file would take that for a surprise."""
         if self._heads is not None:
             self._heads.reset()
 
@@ -172,12 +197,34 @@ class ControlStep(ABC, Generic[Reference]):
         if self._heads is not None:
             self._heads.update(self.monitor.fallback, state_age)
 
+    def _read(self, reader: risk.Reader, states: np.ndarray, reference: Reference, state_age: float) -> None:
+        """If a reading is due, take it, and hand the estimated risks to the monitor."""
+        self.has_read = reader.due(states, self.commands, state_age)
+        if not self.has_read:
+            return
+        signals, own = self.monitor.signals, len(self._sensed)
+        reader.senses.read_cues(states, reference)
+        reader.senses.signals[:] = signals[:, :own]
+        if self._estimator is not None:
+            self._estimator.update(reader.senses.rows, self.monitor.fallback)
+            signals[:, own:] = self._estimator.signals.take(self._estimated, axis=1)
+
+
+def _looser(stop: Limits, guard: Limits | None) -> Limits:
+    if guard is None or guard.high is None:
+        return stop
+    return Limits(high=max(stop.bounds()[1], guard.high), patience=max(stop.patience, guard.patience))
+
 
 def _every_limit(policy: Policy, fixed: Mapping[str, Limits]) -> dict[str, Limits]:
-    """The robot's signals, the policy's own and its heads'. The file's thresholds override the robot's limits."""
-    thresholds, of_heads = policy.metadata.thresholds, heads.SIGNALS if policy.metadata.heads else ()
+    """The robot's signals, the policy's own and the learned ones. The file's thresholds override the robot's limits."""
+    metadata = policy.metadata
+    thresholds, learned = (
+        metadata.thresholds,
+        risk.SIGNALS if metadata.risk else heads.SIGNALS if metadata.heads else (),
+    )
     return (
         {name: thresholds.get(name, limits) for name, limits in fixed.items()}
         | policy.signal_limits()
-        | {name: thresholds.get(name, Limits()) for name in of_heads}
+        | {name: thresholds.get(name, Limits()) for name in learned if name not in policy.signals}
     )

@@ -9,6 +9,7 @@ from typing_extensions import Self
 
 from entropy_policies.hyperparameters import complete_settings, migrate_settings
 from entropy_policies.limits import Limits
+from entropy_policies.risk_model import RiskModel
 from entropy_sim.catalogue import TASKS
 from entropy_sim.former import former_config, former_constants
 from entropy_sim.task import Channel, TaskSpec
@@ -72,6 +73,7 @@ class Calibration(BaseModel, frozen=True, allow_inf_nan=False):
     rate_per_hour: float  # of false alarms: not exceeded, at this confidence
     confidence: float
     hours: float
+    coverage: float = 1.0  # the share of the simulated robots that stayed within the fixed limits, for which that holds
 
 
 class Metadata(BaseModel, frozen=True, allow_inf_nan=False):
@@ -87,7 +89,8 @@ class Metadata(BaseModel, frozen=True, allow_inf_nan=False):
     constants: dict[str, float] = {}  # in which its robot differs from ours
     training: Annotated[dict[str, Any], AfterValidator(_migrate_training)] = {}
     thresholds: dict[str, Annotated[Limits, AfterValidator(_require_patience)]] = {}  # by signal
-    heads: Heads | None = None
+    risk: RiskModel | None = None
+    heads: Heads | None = None  # what files had before `risk`
     calibration: Calibration | None = None
     playback: Playback = Playback()
     samples: dict[str, list]  # rows of each input, and of what the trainer gave for each output

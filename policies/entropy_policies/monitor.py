@@ -1,12 +1,13 @@
-"""The monitor: it warns as a signal nears its limits, hands over when it leaves them, and stops if that fails."""
+"""The monitor: it warns as a signal nears its limits, raises an alarm when it leaves them, and chooses a response."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from entropy_policies.limits import Limits
+from entropy_policies.risk_model import REGRET, RISK
 from entropy_sim.kernels import Record, kernel
 
 
@@ -20,27 +21,37 @@ class Stages(NamedTuple):
     easing: int = 0  # steps over which a command crosses from one controller's to the other's
 
 
+class Decision(NamedTuple):
+    """How a response is chosen by its risk. The three risks are signals in a row, from `risk` on."""
+
+    costs: tuple[float, float]  # of handing over and of stopping, where a crash costs 1
+    advisory: Collection[str]  # after an alarm from these signals the least costly response is taken. Others hand over.
+    chief_cause: Callable[[int], str]  # names what does most to raise a robot's regret
+
+
 SENSOR_NOISE = "sensor_noise"
 # Seconds before the first hand-back. Each further alarm doubles it, so that control cannot oscillate.
 QUIET_SPELL = 2.0
 
-_NEVER = 2**40  # steps
 # Each step within a stop limit takes this much off the count towards a stop. Oscillations must still add up.
 _DECAY = 0.25
 _RULE = np.dtype(
-    [(name, float) for name in ("low", "high", "margin", "patience", "calm", "stop", "stop_patience")], align=True
+    [(name, float) for name in ("low", "high", "margin", "patience", "calm", "stop", "stop_patience", "advisory")]
 )
 _COUNTS = np.dtype([(name, float) for name in ("near", "outside", "failing")])  # steps
 _WATCH = np.dtype(
     [
         ("warned", bool),
         ("raised", bool),  # an alarm, in this very step
+        ("standing", bool),  # an alarm stands, and the policy goes on
+        ("weighed", bool),  # whether the risks chose the response to the last alarm
         ("fallback", bool),
         ("stopping", bool),  # until a reset
         ("alarms", np.int64),
         ("cause", np.int64),  # the signal that tripped last, its value then, and the limit that it exceeded
         ("value", float),
         ("limit", float),
+        ("risks", float, 3),  # at that alarm
         ("wait", np.int64),  # quiet steps needed, and quiet steps so far
         ("quiet", np.int64),
         ("lag", float),  # the share of the last command in the next
@@ -52,7 +63,14 @@ _WATCH = np.dtype(
 class Monitor:
     """Watches `signals` [robot, signal], which the caller fills in before each `update`."""
 
-    def __init__(self, limits: Mapping[str, Limits], count: int, period: float, stages: Stages | None = None) -> None:
+    def __init__(
+        self,
+        limits: Mapping[str, Limits],
+        count: int,
+        period: float,
+        stages: Stages | None = None,
+        decision: Decision | None = None,
+    ) -> None:
         stages = stages or Stages()
         self.names, self.limits = tuple(limits), limits
         self.signals = np.zeros((count, len(limits)))
@@ -62,7 +80,10 @@ class Monitor:
         for index, (name, limit) in enumerate(limits.items()):
             stop = stages.stops.get(name, Limits())
             calm = max(each.bounds()[1] - each.margin for each in (limit, stages.calm.get(name, limit)))
-            self._rules[index] = (*limit.bounds(), *limit[2:], calm, stop.bounds()[1], stop.patience)
+            advisory = bool(decision and name in decision.advisory)
+            self._rules[index] = (*limit.bounds(), *limit[2:], calm, stop.bounds()[1], stop.patience, advisory)
+        self._decision = decision
+        self._choice = (self.names.index(RISK), *map(float, decision.costs)) if decision else (-1, 0.0, 0.0)
         self.hands_back = True  # otherwise only `resume` does
         self._first_wait, self._lag_step = round(QUIET_SPELL / period), 1 / (stages.easing + 1)
 
@@ -71,8 +92,22 @@ class Monitor:
 
     def update(self) -> None:
         """Check `signals` against the limits, and update `watches`."""
-        first_wait = self._first_wait if self.hands_back else _NEVER
-        _update_all(self.watches, self._counters, self.signals, self._rules, first_wait, self._lag_step)
+        timing = self._first_wait, self.hands_back, self._lag_step
+        _update_all(self.watches, self._counters, self.signals, self._rules, self._choice, *timing)
+
+    def stand_down(self) -> None:
+        """Leave every response to `force`. Only a non-finite signal still hands over."""
+        self._rules["low"], self._rules["high"], self._rules["stop"] = -math.inf, math.inf, math.inf
+        self._choice, self.hands_back = (-1, 0.0, 0.0), False
+
+    def force(self, which: np.ndarray, stop: bool = False) -> None:
+        """Hand over the robots of a mask, or stop them, as if their motion had raised an alarm. See `stand_down`."""
+        watches, begins = self.watches, which & ~self.fallback
+        # A fallback may answer bad data in another way. The signals of motion come after those of the data's age.
+        cause = max(index for index, limits in enumerate(self.limits.values()) if limits.margin or not index)
+        watches["cause"][begins], watches["lag"][begins] = cause, 1.0
+        self.fallback[which] = True
+        self.stopping[which] |= stop
 
     def resume(self, robot: int = 0) -> str | None:
         """Return control to the policy on request. If that is refused, return the reason."""
@@ -96,13 +131,22 @@ class Monitor:
         return f"{self.names[cause]} is {value:.3g}, near its limit of {limit:.3g}"
 
     def reason(self, robot: int = 0) -> str:
-        """Describe the cause of the last alarm."""
+        """Describe the cause of the last alarm, and why its response was chosen. Call it in the alarm's own step."""
         watch = self.watches[robot]
         name, value, limit = self.names[watch["cause"]], watch["value"], watch["limit"]
         if not math.isfinite(value):
             return f"{name} is not finite"
         reason = f"{name} is {value:.3g}, {'above' if value > limit else 'below'} {limit:.3g}"
-        return f"stopping, since under the fallback {reason}" if watch["stopping"] else reason
+        if not (self._decision and watch["weighed"]):
+            if watch["stopping"]:
+                return f"stopping, since under the fallback {reason}"
+            is_guard = self._decision and self.limits[name].margin  # bad data needs no explaining
+            return f"{reason}; handing over, since that limit is a last guard" if is_guard else reason
+        if name == REGRET:
+            reason += f", mostly from {self._decision.chief_cause(robot)}"
+        chances = "{:.0%} under the policy, {:.0%} under the fallback and {:.0%} in a stop".format(*watch["risks"])
+        response = "stopping" if watch["stopping"] else "handing over" if watch["fallback"] else "going on"
+        return f"{reason}; {response} costs least, since the chance of failing is {chances}"
 
 
 @kernel
@@ -115,14 +159,46 @@ def ease(watch: Record, last: np.ndarray, command: np.ndarray) -> None:
 
 
 @kernel
-def _raise_alarm(watch: Record, cause: int, value: float, limit: float, first_wait: int) -> None:
-    watch.cause, watch.value, watch.limit, watch.wait = cause, value, limit, first_wait << min(watch.alarms, 20)
-    watch.raised = True
-    watch.alarms += 1
+def expected_cost(risk: float, cost: float) -> float:
+    """Of a response that fails with the chance `risk`, at a cost of 1, and otherwise costs `cost`."""
+    return risk + (1 - risk) * cost
 
 
 @kernel
-def _update(watch: Record, counters: np.ndarray, signals: np.ndarray, rules: np.ndarray, first_wait: int) -> None:
+def _raise_alarm(watch: Record, cause: int, value: float, limit: float, first_wait: int) -> None:
+    watch.cause, watch.value, watch.limit, watch.wait = cause, value, limit, first_wait << min(watch.alarms, 20)
+    watch.alarms += not watch.raised
+    watch.raised, watch.weighed = True, False
+
+
+@kernel
+def _weigh(watch: Record, signals: np.ndarray, choice: tuple[int, float, float], first_wait: int) -> None:
+    """While an alarm stands, take the least costly response. Each change of response is an alarm of its own."""
+    first, fallback_cost, stop_cost = choice
+    policy, fallback, stop = signals[first], signals[first + 1], signals[first + 2]
+    stopping = expected_cost(stop, stop_cost)
+    handing_over = fallback if watch.fallback else expected_cost(fallback, fallback_cost)
+    least = min(handing_over, stopping)
+    changes = stopping < handing_over if watch.fallback else least < policy
+    if changes and not watch.raised:
+        _raise_alarm(watch, watch.cause, watch.value, watch.limit, first_wait)
+    if changes or (watch.raised and watch.standing):
+        watch.weighed = True
+        watch.risks[0], watch.risks[1], watch.risks[2] = policy, fallback, stop
+    if changes:
+        watch.standing, watch.fallback, watch.stopping = False, True, stopping < handing_over
+
+
+@kernel
+def _update(
+    watch: Record,
+    counters: np.ndarray,
+    signals: np.ndarray,
+    rules: np.ndarray,
+    choice: tuple[int, float, float],
+    first_wait: int,
+    hands_back: bool,
+) -> None:
     quiet, near, fell_back = True, False, watch.fallback
     watch.warned = watch.raised = False
     for index in range(len(signals)):
@@ -135,23 +211,34 @@ def _update(watch: Record, counters: np.ndarray, signals: np.ndarray, rules: np.
         near = near or counter.near > 0
         watch.warned |= counter.near >= rule.patience
         if not watch.fallback and (counter.outside >= rule.patience or not finite):
-            watch.fallback = True
-            _raise_alarm(watch, index, value, rule.low if value < rule.low else rule.high, first_wait)
+            advisory = finite and rule.advisory > 0
+            if not (advisory and watch.standing):
+                watch.standing, watch.fallback = advisory, not advisory
+                _raise_alarm(watch, index, value, rule.low if value < rule.low else rule.high, first_wait)
         if not watch.stopping and counter.failing >= rule.stop_patience:
             watch.stopping = True
             _raise_alarm(watch, index, value, rule.stop, first_wait)
+    if choice[0] >= 0 and (watch.standing or (fell_back and not watch.stopping)):
+        _weigh(watch, signals, choice, first_wait)
     watch.quiet = watch.quiet + 1 if quiet else 0
     if watch.quiet >= watch.wait and not near and not watch.stopping:
-        watch.fallback = False
+        watch.standing, watch.fallback = False, watch.fallback and not hands_back
     if watch.fallback != fell_back:
         watch.lag = 1.0
 
 
 @kernel
 def _update_all(
-    watches: np.ndarray, counters: np.ndarray, signals: np.ndarray, rules: np.ndarray, first_wait: int, lag_step: float
+    watches: np.ndarray,
+    counters: np.ndarray,
+    signals: np.ndarray,
+    rules: np.ndarray,
+    choice: tuple[int, float, float],
+    first_wait: int,
+    hands_back: bool,
+    lag_step: float,
 ) -> None:
     for robot in range(len(watches)):
         watch = watches[robot]
-        _update(watch, counters[robot], signals[robot], rules, first_wait)
+        _update(watch, counters[robot], signals[robot], rules, choice, first_wait, hands_back)
         watch.lag = max(0.0, watch.lag - lag_step)

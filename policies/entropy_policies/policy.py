@@ -14,6 +14,7 @@ from entropy_policies import metadata
 from entropy_policies.actors import BoundPolicy, ChunkPlayer
 from entropy_policies.limits import Limits
 from entropy_policies.metadata import ACTION, CHUNK, NEXT_STATE, NOISE, OBSERVATION, PREDICTION, REACHABILITY, STATE
+from entropy_policies.risk_model import ENTROPIES, REGRET, RISKS, SURPRISE
 from entropy_policies.shipped import SHIPPED, default_policy, shipped_policies
 from entropy_sim.catalogue import TASKS
 from entropy_sim.errors import InputError
@@ -113,9 +114,13 @@ class Policy:
         return other
 
     def on_hardware(self) -> "Policy":
-        """This policy without any thresholds from simulation, which a real robot would exceed at once."""
+        """This policy as a real robot runs it. Only a file with `heads` differs.
+
+        Its thresholds from simulation are for nominal robots, and a real one would exceed them at once.
+        """
         calibration = self.metadata.calibration
-        return self.changed(thresholds={}) if calibration and calibration.source == "simulation" else self
+        is_nominal = self.metadata.heads and calibration and calibration.source == "simulation"
+        return self.changed(thresholds={}) if is_nominal else self
 
     def require_plugin(self) -> None:
         """Refuse a policy whose task comes from a package that is not installed."""
@@ -150,7 +155,12 @@ class Policy:
         """What `inspect` prints, ready for JSON."""
         watched = self.metadata.thresholds | self.signal_limits()
         monitored = [name for name, limits in watched.items() if limits != Limits()]
-        fields = self.metadata.model_dump(mode="json", exclude={"samples"}) | {"recurrent": self.recurrent}
+        fields = self.metadata.model_dump(mode="json", exclude={"samples", "risk"}) | {"recurrent": self.recurrent}
+        if risk := self.metadata.risk:
+            weighed = [name for name in self.signals if name in risk.inputs]
+            monitored = list(dict.fromkeys([REGRET, *RISKS, *weighed, *ENTROPIES, SURPRISE, *monitored]))
+            costs = dict(zip(("fallback", "stop"), risk.costs, strict=True))
+            fields["risk"] = {"inputs": list(risk.inputs), "costs": costs, "adapted": risk.logged_dynamics is not None}
         return {"kind": "policy", **fields, "signals": list(self.signals), "monitored_signals": monitored}
 
     def _inputs(

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from entropy_policies import heads
 from entropy_policies.control import ControlStep, TaskAndLimits
 from entropy_policies.episodes import Episodes
 from entropy_policies.identification import IdentificationSpec
@@ -24,7 +23,7 @@ from entropy_sim.robot_constants import STOCK, Constants
 from entropy_sim.state import StateLayout
 from entropy_sim.task import Task, TaskSpec
 from entropy_sim.terms import TaskConfig
-from entropy_sim.variation import DEFAULT_RANGES
+from entropy_sim.variation import DEFAULT_RANGES, Range
 from entropy_sim.worlds.world import World, Worlds, open_world
 
 
@@ -77,19 +76,17 @@ class GoalRegion(NamedTuple):
 
 
 class CalibrationSpec(NamedTuple):
-    """How the monitor's heads and thresholds are fitted in simulation."""
+    """How the monitor's risks are learned in simulation. Times are in seconds."""
 
     episodes: Callable[..., Episodes]  # on random references; from the control step, a generator and the steps
-    seconds: float  # of an episode
-    signals: tuple[str, ...]  # that get thresholds by default
+    seconds: float  # of an episode in the envelope
+    guards: tuple[str, ...]  # the fixed limits that calibration relaxes, since the risks see that trouble coming
+    grace: float  # for which those must then be exceeded
     goal: GoalRegion  # the reachability entropy, here and in imitation, measures the time to reach it
-    predicted: tuple[str, ...]  # observations that the dynamics head predicts
-    smoothing_s: float  # of the prediction error
-    settling_s: float  # after the policy takes control, for which the heads are ignored
-    faults: tuple[str, ...]  # that show the reachability head recoveries and failures
-    onset: float  # seconds into an episode, of those faults
-    exceedances: int = 1  # calibration episodes allowed above each threshold; more outvote a rare near miss
-    dynamics: str = ""  # "module:function" in the training package, for a dynamics head of its own
+    faults: Mapping[str, Range]  # by name, sizes from those that the policy survives to those that nothing does
+    onsets: Range  # of those faults
+    horizon: float  # a risk is the chance of failing within this time
+    robots: int = 1200  # that get a fault. Each is run three times: once for each response.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -152,12 +149,10 @@ class RobotSpec:
 
     def __post_init__(self) -> None:
         """Refuse parts that name what the others do not have."""
-        observations = [channel.name for channel in self.task.library]
         for kind, names, known in [
             ("world", ["batched"], self.worlds),
             ("actuator", self.actuators.by_position, self.actuators.names),
-            ("observation", self.calibration.predicted, observations),
-            ("signal", self.calibration.signals, [*self.limits, *heads.SIGNALS]),
+            ("signal", self.calibration.guards, self.limits),
         ]:
             if unknown := [name for name in names if name not in known]:
                 raise InputError(f"the {self.name} has no {kind} '{unknown[0]}', only {', '.join(known)}")
@@ -180,7 +175,9 @@ class RobotSpec:
         self, policy: Policy | None, count: int = 1, monitored: bool = True, constants: Constants = STOCK
     ) -> ControlStep:
         """The control step for `count` robots. Without a policy, the classical controller is in charge."""
-        return self.control(policy, count, monitored, constants=constants, robot=TaskAndLimits(self.task, self.limits))
+        return self.control(
+            policy, count, monitored, constants=constants, robot=TaskAndLimits(self.task, self.limits, self.state)
+        )
 
     def open_references(self, constants: Constants = STOCK, **options: object) -> References:
         """Its references under these options. Another robot's option is refused, unless it has its default value."""

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from entropy_training.calibration.bags import bag_episodes
 
 from entropy_policies.bags.layout import TOPIC_TYPES
 from entropy_policies.bags.writer import BagWriter, standard_types
@@ -15,7 +16,6 @@ from entropy_policies.policy import load_policy
 from entropy_policies.registry import robot_spec
 from entropy_sim.errors import InputError
 from entropy_sim.faults import parse_faults
-from entropy_training.calibration.bags import bag_episodes
 from entropy_training.demonstrations.episodes import Outcome
 from entropy_training.demonstrations.replay import replay_bag
 from entropy_training.demonstrations.sources import read_demonstrations

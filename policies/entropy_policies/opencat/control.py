@@ -11,6 +11,7 @@ from entropy_policies.metadata import PREDICTION
 from entropy_policies.monitor import SENSOR_NOISE, Limits, Stages
 from entropy_policies.opencat import surprise
 from entropy_policies.opencat.poses import drop, ease
+from entropy_policies.opencat.senses import CatSenses
 from entropy_policies.opencat.trot import GAIT, TUNED, Gait, trot
 from entropy_policies.policy import Policy
 from entropy_sim.kernels import kernel
@@ -42,6 +43,7 @@ class Control(ControlStep[Sequence[float | np.ndarray]]):
     Without a policy, the classical trot walks, unmonitored, with one `gait` or a list of them for the robots in turn.
     """
 
+    senses = CatSenses
     stages = Stages(stops={_STUMBLES: Limits(high=1)})  # after a second fall, it stays down
 
     def __init__(

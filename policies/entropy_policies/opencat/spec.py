@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from entropy_policies.heads import SURPRISE
 from entropy_policies.opencat.control import LIMITS, Control
 from entropy_policies.opencat.episodes import RandomWalks, WalkEpisodes
 from entropy_policies.opencat.hyperparameters import HYPERPARAMETERS
@@ -43,14 +42,12 @@ OPENCAT = RobotSpec(
     calibration=CalibrationSpec(
         RandomWalks,
         seconds=30.0,
-        signals=(SURPRISE,),
+        guards=("tilt_rad",),
+        grace=0.2,
         goal=GoalRegion({"roll": 0.1, "pitch": 0.1}, dwell=10),
-        predicted=("heading_error", "roll", "pitch"),
-        smoothing_s=1.0,
-        settling_s=1.5,  # it has to stand up
-        faults=("servo=0.1", "push=0.8", "push=1.5"),
-        onset=4.0,
-        exceedances=9,
-        dynamics="entropy_training.opencat.dynamics:fit_intervals",
+        faults={"servo": (0, 0.4), "payload": (0.5, 3), "push": (0.3, 1.0), "latency": (0.04, 0.24), "noise": (5, 50)},
+        onsets=(2.0, 4.0),
+        horizon=3.0,
+        robots=1000,
     ),
 )

@@ -12,6 +12,7 @@ from entropy_policies.policy import Policy
 from entropy_policies.quadrotor import delay, geometric
 from entropy_policies.quadrotor.gains import BY_MOTORS, LANDING_BY_MOTORS, Schedule
 from entropy_policies.quadrotor.landing import Landings
+from entropy_policies.quadrotor.senses import MotorSenses
 from entropy_sim import state
 from entropy_sim.kernels import kernel
 from entropy_sim.quadrotor import interface
@@ -19,19 +20,22 @@ from entropy_sim.quadrotor.airframe import Airframe, airframe
 from entropy_sim.references import reference
 from entropy_sim.references.reference import SETPOINT_SIZE
 from entropy_sim.robot_constants import STOCK, Constants
-from entropy_sim.rotations import axes_of, quaternion
-from entropy_sim.vectors import clamp, minus, norm, vector
+from entropy_sim.rotations import axes_of, quaternion, to_world
+from entropy_sim.vectors import clamp, dot, minus, norm, vector
 
-# Each lies beyond what a feasible reference asks for. `_watch_all` fills them in, in this order.
+# Each lies beyond what the envelope brings about, and is relative to what the reference asks for.
+# `_watch_all` fills them in, in this order.
 LIMITS = {
     "state_age_s": Limits(high=0.055),
-    "tracking_error_m": Limits(high=0.12, margin=0.06, patience=2),
-    "heading_error_rad": Limits(high=0.7, margin=0.3, patience=2),
-    "tilt_rad": Limits(high=0.75, margin=0.15, patience=2),
-    "rate_error_radps": Limits(high=1.8, margin=0.6, patience=2),
-    "speed_mps": Limits(high=3.6, margin=0.3, patience=2),
+    "tracking_error_m": Limits(high=0.4, margin=0.15, patience=2),
+    "heading_error_rad": Limits(high=1.2, margin=0.5, patience=5),
+    "tilt_rad": Limits(),
+    "rate_error_radps": Limits(high=5.0, margin=2.0, patience=10),
+    "speed_mps": Limits(),
     "action_size": Limits(),
     "invalid_states": Limits(high=0.0),
+    "tilt_error_rad": Limits(high=1.0, margin=0.3, patience=5),
+    "velocity_error_mps": Limits(high=2.0, margin=0.8, patience=5),
 }
 # The fallback's gains, and each robot's memories: of its observation, its fallback and its delay estimate.
 OwnArrays = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
@@ -45,6 +49,7 @@ class Control(ControlStep[np.ndarray]):
     _mixer = staticmethod(interface.mix_action)
     flight_gains: Schedule = BY_MOTORS
     landing_gains: Schedule = LANDING_BY_MOTORS
+    senses = MotorSenses
     stages = Stages(
         stops={
             # Any sooner, and it would land before it has found the trim for a weak rotor or a wind.
@@ -150,6 +155,9 @@ def _watch_all(
         signals[robot, 5] = norm(vector(sensed, state.VELOCITY))
         signals[robot, 6] = (abs(action[0]) + abs(action[1]) + abs(action[2]) + abs(action[3])) / 4
         signals[robot, 7] = invalid
+        lift, velocity = interface.needed_lift(frame, setpoint), to_world(axes, vector(sensed, state.VELOCITY))
+        signals[robot, 8] = math.acos(clamp(dot(axes[2], lift) / norm(lift), -1.0, 1.0))
+        signals[robot, 9] = norm(minus(vector(setpoint, reference.VELOCITY), velocity))
 
 
 @kernel

@@ -19,6 +19,7 @@ from entropy_sim.vectors import minus, norm, vector
 
 _CLEARANCES = (0.5, 1.5)  # m under a random lap's lowest point
 _FURTHER = 50  # rows
+_MOST_LAPS = 48  # making one takes as long as flying it
 
 
 class TrajectoryEpisodes(Episodes):
@@ -39,11 +40,11 @@ class TrajectoryEpisodes(Episodes):
 
 
 class RandomTrajectories(Episodes):
-    """Each robot flies a random lap of its own."""
+    """Each robot flies a random lap."""
 
     def __init__(self, control: ControlStep, random: np.random.Generator, steps: int) -> None:
         super().__init__(control, steps)
-        count, frame = len(self.now), airframe(control.constants)
+        count, frame = min(len(self.now), _MOST_LAPS), airframe(control.constants)
         laps = random_laps.__wrapped__(count, int(random.integers(2**62)), frame)  # not to be cached
         heights = laps[:, :, POSITION + 2]
         heights += random.uniform(*_CLEARANCES, (count, 1)) - heights.min(axis=1, keepdims=True)
@@ -52,6 +53,7 @@ class RandomTrajectories(Episodes):
         lap, lengths = laps.shape[1], np.array([len(approach) for approach in approaches])
         since = np.arange(steps)[:, None] - lengths
         self._order = np.where(since < 0, count * lap + lengths.cumsum() + since, np.arange(count) * lap + since % lap)
+        self._order = self._order[:, np.arange(len(self.now)) % count]
 
     def reference(self, step: int) -> np.ndarray:
         return self._rows.take(self._order[step], axis=0)

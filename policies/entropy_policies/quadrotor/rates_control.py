@@ -9,6 +9,7 @@ from entropy_policies.monitor import SENSOR_NOISE, Limits, ease
 from entropy_policies.quadrotor import delay, geometric
 from entropy_policies.quadrotor.control import Control, OwnArrays
 from entropy_policies.quadrotor.gains import BY_RATES, LANDING_BY_RATES
+from entropy_policies.quadrotor.senses import RateSenses
 from entropy_sim import state
 from entropy_sim.kernels import Record, kernel
 from entropy_sim.quadrotor import interface, rates_interface
@@ -28,6 +29,7 @@ class RatesControl(Control):
     spec, memory = rates_interface.SPEC, rates_interface.MEMORY
     _mixer = staticmethod(rates_interface.scale_action)
     flight_gains, landing_gains = BY_RATES, LANDING_BY_RATES
+    senses = RateSenses
     # The noise does not reach the firmware's rate loop, so more of it is tolerated.
     stages = Control.stages._replace(stops={**Control.stages.stops, SENSOR_NOISE: Limits(high=13.0, patience=15)})
 

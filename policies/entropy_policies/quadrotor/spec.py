@@ -6,7 +6,6 @@ from functools import partial
 
 import numpy as np
 
-from entropy_policies.heads import SURPRISE
 from entropy_policies.quadrotor.control import LIMITS, Control, Descent
 from entropy_policies.quadrotor.episodes import RandomTrajectories, TrajectoryEpisodes
 from entropy_policies.quadrotor.hyperparameters import BY_MOTORS, BY_RATES, recurrent_config
@@ -62,13 +61,24 @@ QUADROTOR = RobotSpec(
     calibration=CalibrationSpec(
         RandomTrajectories,
         seconds=30.0,
-        signals=(SURPRISE, "tracking_error_m", "rate_error_radps"),
+        guards=("tracking_error_m", "heading_error_rad", "tilt_error_rad", "rate_error_radps", "velocity_error_mps"),
+        grace=2.0,
         goal=GoalRegion({"position_error": 0.05, "velocity_error": 0.3}, dwell=10),
-        predicted=tuple(f"{name}_error_{axis}" for name in ("velocity", "rate") for axis in "xyz"),
-        smoothing_s=0.1,
-        settling_s=1.5,  # the floor's push at take-off would be a surprise
-        faults=("motor=0.6", "latency=0.05", "push=2.5"),
-        onset=5.0,
+        faults={
+            "motor": (0.45, 0.8),
+            "thrust": (0.5, 0.85),
+            "payload": (0.2, 0.8),
+            "lag": (0.15, 0.6),
+            "latency": (0.02, 0.2),
+            "wind": (8, 20),
+            "gust": (2, 10),
+            "push": (2, 10),
+            "noise": (3, 40),
+            "drift": (0.05, 0.6),
+        },
+        onsets=(1.5, 4.0),
+        horizon=4.0,
+        robots=800,
     ),
 )
 QUADROTOR_RATES = replace(

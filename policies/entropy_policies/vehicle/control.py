@@ -10,6 +10,7 @@ from entropy_policies.monitor import Limits, Stages, ease
 from entropy_policies.policy import Policy
 from entropy_policies.vehicle.imitation import nearest_actions
 from entropy_policies.vehicle.pursuit import FALLBACK, GAINS, PRECISE, Gains, pursue
+from entropy_policies.vehicle.senses import CarSenses
 from entropy_sim import state
 from entropy_sim.kernels import kernel
 from entropy_sim.robot_constants import STOCK, Constants
@@ -35,6 +36,7 @@ class Control(ControlStep[np.ndarray]):
     """Without a policy, pure pursuit drives alone, with its precise gains and at the track's full speed."""
 
     task, limits = interface.SPEC, LIMITS
+    senses = CarSenses
     stages = Stages(stops={"tracking_error_m": Limits(high=0.4, patience=3)}, easing=2)
 
     def __init__(

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from entropy_policies.heads import SURPRISE
 from entropy_policies.repair import RepairSpec
 from entropy_policies.spec import Actuators, CalibrationSpec, GoalRegion, RobotSpec
 from entropy_policies.vehicle import race_control
@@ -63,14 +62,21 @@ VEHICLE = RobotSpec(
     calibration=CalibrationSpec(
         RandomTracks,
         seconds=17.0,  # before the fastest car has reached its line's end
-        signals=(SURPRISE, "tracking_error_m", "yaw_rate_error_radps"),
+        guards=("tracking_error_m", "heading_error_rad", "slip_rad", "yaw_rate_error_radps"),
+        grace=0.5,
         goal=GoalRegion({"lateral_error": 0.08, "lateral_error_rate": 0.4}, dwell=5),
-        predicted=("slip_error", "yaw_rate_error", "speed"),
-        smoothing_s=0.3,
-        settling_s=0.1,
-        faults=("friction=0.6", "latency=0.1", "push=1.5"),
-        onset=4.0,
-        exceedances=3,
+        faults={
+            "friction": (0.25, 0.75),
+            "steering": (0.1, 0.7),
+            "latency": (0.04, 0.26),
+            "lag": (0.1, 0.6),
+            "push": (1, 5),
+            "noise": (5, 50),
+            "drift": (0.05, 0.5),
+        },
+        onsets=(1.0, 4.0),
+        horizon=4.0,
+        robots=1600,
     ),
 )
 VEHICLE_RACE = replace(
@@ -90,8 +96,7 @@ VEHICLE_RACE = replace(
     calibration=VEHICLE.calibration._replace(
         episodes=RandomRaces,
         goal=GoalRegion({"offset": 0.5, "lateral_speed": 2.0}, dwell=5),
-        signals=(SURPRISE, "yaw_rate_error_radps"),
-        predicted=("lateral_speed", "yaw_rate_error", "speed"),
-        faults=("friction=0.45", "latency=0.2", "push=2.5"),
+        guards=("heading_error_rad", "slip_rad", "yaw_rate_error_radps", "edge_distance_m"),
+        robots=1600,
     ),
 )

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from entropy_policies.controller import Controller
     from entropy_policies.logs.reading import read_bag
     from entropy_policies.policy import Policy, load_policy
+    from entropy_policies.replay import Replayed, replay
     from entropy_policies.spec import RobotSpec
     from entropy_sim.errors import CheckFailed, InputError
     from entropy_sim.plugins.model import RobotModel
@@ -59,6 +60,7 @@ __all__ = [
     "Listing",
     "Policy",
     "Recording",
+    "Replayed",
     "Reply",
     "Report",
     "Reproduction",
@@ -81,6 +83,7 @@ __all__ = [
     "inspect",
     "load_policy",
     "read_bag",
+    "replay",
     "report",
     "reproduce",
     "run",

@@ -142,13 +142,19 @@ def _parser() -> ArgumentParser:
     sub = command("calibrate", "calibrate the monitor for a rate of false alarms")
     add = sub.add_argument
     add("policy", help="a policy file, a run folder or a shipped name")
-    add("bags", action=_Bags, nargs="*", metavar="BAG", help="good runs of this policy (default: simulated ones)")
+    add("bags", action=_Bags, nargs="*", metavar="LOG", help="good runs, to adapt to (default: simulate)")
+    _add_columns(sub)
     add("--rate", type=float, metavar="PER_HOUR", help="the most false alarms (default 1)")
     add("--out", metavar="FILE", help="default NAME-calibrated.onnx, beside the policy")
-    add("--signals", nargs="+", metavar="NAME", help="those to set thresholds for, in place of the robot's usual ones")
+    add("--signals", nargs="+", metavar="NAME", help="those to set thresholds for, in place of regret")
     _add_faults(sub, "faults to treat as normal; half of the robots get them")
     add("--best-effort", action="store_true", help="if the rate is out of reach in simulation, settle for a higher one")
     add("--seed", type=int, metavar="N", help="seeds the simulated robots (default 0)")
+
+    sub = command("replay", "run a policy's monitor over recordings")
+    sub.add_argument("policy", help="a policy file, a run folder or a shipped name")
+    sub.add_argument("logs", action=_Bags, nargs="+", metavar="LOG", help="bags, or with --columns any logs")
+    _add_columns(sub)
 
     sub = command("eval", "score a policy beside the classical controller", "evaluate")
     sub.add_argument("policy", help="a policy file, a run folder or a shipped name")

@@ -120,6 +120,8 @@ class PolicyNode(StackNode[PolicyParameters]):
             return ERROR, f"{self._last_alarm}; to go on, disarm and arm again"
         if self._source is Source.FALLBACK:
             return WARN, f"the fallback is in control: {self._last_alarm}"
+        if self._watch["standing"]:
+            return WARN, f"the policy is in control, but {self._last_alarm}"
         return (WARN, warning) if warning else (OK, "the policy is in control")
 
     def summary(self) -> dict[str, object]:
@@ -200,7 +202,7 @@ class PolicyNode(StackNode[PolicyParameters]):
             self._speeds += speed
         if self._watch["raised"]:
             self._raise_alarm(stamp_ns, controller.monitor.reason())
-        elif self._watch["warned"] and not self._watch["fallback"] and not self._warning:
+        elif self._watch["warned"] and not (self._watch["fallback"] or self._watch["standing"] or self._warning):
             # At once, since an alarm may well follow before the next health report.
             self._warning = f"the policy is in control, but {controller.monitor.warning()}"
             self._diagnostics.publish(self.report(stamp_ns, WARN, self._warning, {}))

@@ -1,0 +1,111 @@
+"""Adapting the monitor to a real robot, from logs of good runs under any controller."""
+
+import logging
+import math
+from collections.abc import Sequence
+from os.path import realpath
+from pathlib import Path
+
+import numpy as np
+
+from entropy_policies.bags.flight import Recording, require_robot
+from entropy_policies.bags.layout import MARKED, Phase
+from entropy_policies.limits import Limits
+from entropy_policies.logs.reading import read_log
+from entropy_policies.metadata import Calibration
+from entropy_policies.policy import Policy
+from entropy_policies.replay import LogReadings, surprises_of
+from entropy_policies.risk_model import REGRET, SURPRISE
+from entropy_policies.senses import ACTIVE
+from entropy_policies.spec import RobotSpec
+from entropy_sim.errors import InputError
+from entropy_training.calibration import conformal
+from entropy_training.calibration.conformal import CONFIDENCE
+from entropy_training.calibration.dynamics import fit_dynamics
+from entropy_training.calibration.thresholds import HIGHEST_REGRET, Fitted, regret_limits, scores_of
+
+logger = logging.getLogger(__name__)
+
+ENOUGH_S = 45.0  # of motion, for any rate
+# Minutes of logs do not show what an hour holds, so a threshold lies this many times above their peak.
+HEADROOM = 1.5
+_EPISODE_S = 1.0
+
+
+def read_good_logs(
+    paths: Sequence[str | Path], columns: str | Path | None, policy: Policy, robot: RobotSpec, rate: float
+) -> list[LogReadings]:
+    """Read logs, and refuse them if they hold a failure or too little motion."""
+    logs = []
+    for number, path in enumerate(paths):
+        if realpath(path) in map(realpath, paths[:number]):
+            raise InputError(f"{path}: is given twice")
+        recording = read_log(path, columns, robot)
+        _require_good(path, recording, policy)
+        if recording.loss:
+            logger.warning("%s: %s", path, recording.loss)
+        logs.append(LogReadings(recording, robot, policy.metadata.constants))
+    needed = min(ENOUGH_S, _EPISODE_S * conformal.episodes_needed(2, conformal.chance(rate, _EPISODE_S)) + 5)
+    if (seconds := sum(map(_moving_s, logs))) < needed:
+        raise InputError(
+            f"too little data: the logs hold {seconds:.3g} s of usable motion, and it takes {needed:.3g} s"
+        )
+    return logs
+
+
+def adapt(policy: Policy, robot: RobotSpec, logs: Sequence[LogReadings], rate: float, signals: Sequence[str]) -> Fitted:
+    """Fit a dynamics model to the logs, and set thresholds above all that they show.
+
+    The risks stay as learned in simulation. Their threshold only rises, if the bags of this policy call for that.
+    """
+    metadata, rows = policy.metadata, np.concatenate([log.rows for log in logs])[:, None]
+    assert metadata.risk and metadata.calibration
+    dynamics, thresholds = fit_dynamics(logs[0].senses, rows), dict(metadata.thresholds)
+    if not (peak := max(float(surprises_of(log, dynamics).max(initial=0)) for log in logs)):
+        raise InputError("too little data: the logs hold no unbroken motion of a few seconds")
+    thresholds[SURPRISE] = Limits(high=HEADROOM * peak, margin=(HEADROOM - 1) * peak / 2)
+    for name, sign, patience, _ in scores_of(policy, robot, [REGRET, *signals]):
+        own = [log.recorded(name)[log.recording.sources == "policy"] for log in logs]
+        values = sign * np.concatenate(own)
+        if name == SURPRISE or (name == REGRET and not np.isfinite(values).any()):
+            continue
+        if len(values := values[np.isfinite(values)]) < patience:
+            raise InputError(f"the logs lack the signal {name}; only a bag that was recorded under this policy has it")
+        level = float(conformal.sustained(values, patience).max())
+        if name == REGRET:
+            known = thresholds.get(REGRET, Limits()).bounds()[1]
+            thresholds[REGRET] = regret_limits(min(max(HEADROOM * level, known), HIGHEST_REGRET))
+        else:
+            margin, known_limits = (
+                (HEADROOM - 1) * abs(level - float(np.median(values))),
+                thresholds.get(name, Limits()),
+            )
+            bound = {"high": level + margin} if sign > 0 else {"low": -level - margin}
+            thresholds[name] = known_limits._replace(margin=margin / 2, patience=patience, **bound)
+    # Conformal prediction vouches only for the logs' peak, whatever the headroom.
+    episodes = math.floor(sum(map(_moving_s, logs)) / _EPISODE_S)
+    bound = conformal.rate(conformal.bounded_chance(1 + len(signals), episodes), _EPISODE_S)
+    if bound > rate:
+        logger.warning("%d s of logs vouch only for under %.3g false alarms an hour; more lower that", episodes, bound)
+    hours, coverage = episodes * _EPISODE_S / 3600, metadata.calibration.coverage
+    note = Calibration(source="bags", rate_per_hour=bound, confidence=CONFIDENCE, hours=hours, coverage=coverage)
+    model = metadata.risk.model_copy(update={"logged_dynamics": dynamics})
+    expected = conformal.rate((1 + len(signals)) / (episodes + 1), _EPISODE_S)
+    return Fitted(policy.changed(risk=model, thresholds=thresholds, calibration=note), note, expected, episodes)
+
+
+def _moving_s(log: LogReadings) -> float:
+    return float(log.rows[:, ACTIVE].sum()) * log.senses.stride * log.senses.control.period
+
+
+def _require_good(path: str | Path, recording: Recording, policy: Policy) -> None:
+    if not recording.mapped:
+        require_robot(path, recording, policy.metadata.task, policy.metadata.constants)
+    if "reason" in recording.about:
+        raise InputError(f"{path}: is a failure bag ({recording.about['reason']}); give logs of good runs")
+    if any(alarm.reason == MARKED for alarm in recording.alarms):
+        raise InputError(f"{path}: holds a marked failure; give logs of good runs")
+    if any(change.phase == Phase.CRASHED for change in recording.phases):
+        raise InputError(f"{path}: holds a crash; give logs of good runs")
+    if not np.isfinite(recording.applied).all(axis=1).any():
+        raise InputError(f"{path}: holds no commands; map them in --columns")
