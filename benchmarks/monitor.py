@@ -86,9 +86,7 @@ def crashes(policy, robot, options):
             alarms.append(false_alarms(robot, watched, simulation.envelope, seed, options.hours))
     tabulate(robot, np.array(results))
     for name, (hours, counts) in zip(CONTENDERS[2:], np.sum(alarms, axis=0) if alarms else (), strict=False):
-        print(
-            f"{name}: {counts[0]:.0f} alarms in {hours[0]:.1f} h survived; {counts[1]:.0f} in {hours[1]:.1f} h in limits"
-        )
+        print(f"{name}: {counts[0]:.0f} alarms in {hours[0]:.1f} h; {counts[1]:.0f} in {hours[1]:.1f} h in limits")
 
 
 def tabulate(robot, results):

@@ -73,7 +73,7 @@ class Calibration(BaseModel, frozen=True, allow_inf_nan=False):
     rate_per_hour: float  # of false alarms: not exceeded, at this confidence
     confidence: float
     hours: float
-    coverage: float = 1.0  # the share of the simulated robots that stayed within the fixed limits, for which that holds
+    coverage: float = 1.0  # the share of the simulated robots that neither failed nor strayed, for which that holds
 
 
 class Metadata(BaseModel, frozen=True, allow_inf_nan=False):

@@ -7,7 +7,6 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from entropy_training.calibration.bags import bag_episodes
 
 from entropy_policies.bags.layout import TOPIC_TYPES
 from entropy_policies.bags.writer import BagWriter, standard_types
@@ -16,6 +15,7 @@ from entropy_policies.policy import load_policy
 from entropy_policies.registry import robot_spec
 from entropy_sim.errors import InputError
 from entropy_sim.faults import parse_faults
+from entropy_training.calibration.calibrate import calibrate
 from entropy_training.demonstrations.episodes import Outcome
 from entropy_training.demonstrations.replay import replay_bag
 from entropy_training.demonstrations.sources import read_demonstrations
@@ -166,7 +166,7 @@ def test_a_marked_failure_is_not_learned_as_good_nor_calibrated_from(tmp_path):
     found = [(episode.outcome, len(episode.actions)) for episode in episodes]
     assert found == [(Outcome.FAILED, 121), (Outcome.UNKNOWN, 79), (Outcome.FAILED, 150)]
     with pytest.raises(InputError, match="holds a marked failure"):
-        next(bag_episodes([during], load_policy("vehicle-ppo"), [], 10))
+        calibrate("vehicle", [during], out=tmp_path / "p.onnx")
 
 
 def test_missing_commands_are_gaps(tmp_path):
@@ -231,7 +231,7 @@ def test_a_bag_of_a_robot_with_other_constants_is_refused_unless_a_config_descri
 def test_a_monitor_is_not_calibrated_from_a_robot_with_other_constants(tmp_path):
     bag = record(tmp_path, "vehicle", live("vehicle")[:30], constants="mass=5")
     with pytest.raises(InputError, match=r"bag: was recorded with mass=5\.0, not with the stock constants"):
-        next(bag_episodes([bag], load_policy("vehicle-ppo"), [], 10))
+        calibrate("vehicle", [bag], out=tmp_path / "p.onnx")
 
 
 def test_a_loop_of_links_is_one_error(tmp_path):
@@ -239,4 +239,4 @@ def test_a_loop_of_links_is_one_error(tmp_path):
     with pytest.raises(InputError, match="loop: no such file"):
         read_demonstrations(SPECS["vehicle"], [loop], [tmp_path / "other"])
     with pytest.raises(InputError, match="loop"):
-        next(bag_episodes([loop], load_policy("vehicle-ppo"), [], 10))
+        calibrate("vehicle", [loop], out=tmp_path / "p.onnx")

@@ -15,6 +15,7 @@ from tempfile import TemporaryDirectory
 import torch
 from tqdm import tqdm
 
+from entropy_policies.policy import Policy
 from entropy_policies.registry import ROBOTS, robot_spec
 from entropy_sim.errors import CheckFailed, InputError, require_choice
 from entropy_sim.files import write_atomically
@@ -42,6 +43,7 @@ logger = logging.getLogger(__name__)
 
 CHECKPOINT_INTERVAL = 30.0  # seconds
 _LOG_POINTS = 100
+_WARM_EFFORT = 0.2
 
 
 @dataclass(frozen=True)
@@ -159,13 +161,16 @@ def learner_class(algo: str) -> type[Learner]:
     return resolve_name(ALGORITHMS[algo])
 
 
-def calibrate_in_place(policy: Path, seed: int, faults: Sequence[str] = (), *, loosen: bool = True) -> float:
-    """Calibrate a policy file's monitor as well as can be done, and return the seconds that it took."""
+def calibrate_in_place(policy: Path, seed: int, previous: Policy | None = None, rate: float = 1.0) -> float:
+    """Calibrate a policy file's monitor as well as can be done, and return the seconds that it took.
+
+    With `previous`, the policy that it was fine-tuned from, it starts from that monitor and takes under half the time.
+    """
     from entropy_training.calibration.calibrate import calibrate  # it imports this module
 
-    began = time.perf_counter()
+    began, effort = time.perf_counter(), _WARM_EFFORT if previous and previous.metadata.risk else 1.0
     try:
-        calibrate(policy, out=policy, seed=seed, faults=faults, best_effort=True, loosen=loosen)
+        calibrate(policy, out=policy, rate=rate, seed=seed, best_effort=True, effort=effort, previous=previous)
     except CheckFailed as error:
         logger.warning("%s; the monitor keeps the robot's fixed limits", str(error).removeprefix(f"{policy}: "))
     return time.perf_counter() - began

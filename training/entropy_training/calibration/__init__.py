@@ -1,1 +1,1 @@
-"""Fitting the monitor: its two heads, and its thresholds."""
+"""Fitting the monitor: its risk model, and its thresholds."""

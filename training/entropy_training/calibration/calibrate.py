@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from entropy_policies.metadata import PREDICTION, REACHABILITY
-from entropy_policies.policy import Policy, find_policy
+from entropy_policies.policy import Policy, find_policy, load_policy
 from entropy_policies.registry import robot_of
 from entropy_policies.shipped import SHIPPED
 from entropy_sim.errors import InputError
@@ -14,9 +14,8 @@ from entropy_sim.faults import fault_list, parse_faults
 from entropy_sim.files import require_writable, write_atomically
 from entropy_sim.randomness import require_seed
 from entropy_sim.results import Result
-from entropy_sim.variation import Randomization
 from entropy_training.calibration.compose import with_metadata, without_heads
-from entropy_training.calibration.logs import adapt, read_good_logs
+from entropy_training.calibration.logs import adapt, adapted_like, read_good_logs
 from entropy_training.calibration.thresholds import Simulation, scores_of
 from entropy_training.train import torch_set_up
 
@@ -34,7 +33,7 @@ class Calibrated(Result):
     source: str
     episodes: int
     hours: float
-    coverage: float  # the share of the simulated robots that stay within the fixed limits. The rate is for those.
+    coverage: float  # the share of the simulated robots that neither fail nor stray. The rate is for those.
     thresholds: dict[str, dict[str, float | None]]
     monitor_s: float
 
@@ -51,9 +50,8 @@ def calibrate(
     faults: Sequence[str] = (),
     seed: int = 0,
     best_effort: bool = False,
-    loosen: bool = True,
-    randomization: Randomization | None = None,
     effort: float = 1.0,
+    previous: str | Path | Policy | None = None,
 ) -> Calibrated:
     """Learn the monitor's risks, set its thresholds for a rate of false alarms, and write a new policy file.
 
@@ -69,9 +67,9 @@ def calibrate(
         faults: The same as `fault`.
         seed: Draws the simulated robots.
         best_effort: If `rate` would leave the monitor blind, settle for a higher one.
-        loosen: Relax the robot's fixed limits on its motion into a last guard.
-        randomization: The envelope to calibrate for; by default the one that the policy was trained for.
         effort: A factor, from 0.01 to 100, on the number of simulated faults that the risks are learned from.
+        previous: The policy that this one was fine-tuned from. Its monitor is fine-tuned in turn, which takes less
+            effort, and stays adapted to any logs.
     """
     faults = fault_list(fault, faults)
     began, bags = time.perf_counter(), [bags] if isinstance(bags, str | Path) else bags
@@ -89,6 +87,9 @@ def calibrate(
     source = find_policy(policy)
     loaded = Policy(str(policy), content := source.read_bytes())
     robot, path = robot_of(loaded), _destination(source, out)
+    before = load_policy(previous) if isinstance(previous, str | Path) else previous
+    if before and before.metadata.task != robot.name:
+        raise InputError(f"{before.name}: is for '{before.metadata.task}', so its monitor does not suit '{robot.name}'")
     robot.parameters.require_faults(tolerated := parse_faults(faults))
     scores_of(loaded, robot, signals)
     logs = read_good_logs(bags, columns, loaded, robot, rate) if bags else []
@@ -99,11 +100,12 @@ def calibrate(
         content = with_metadata(without_heads(content), loaded.changed(heads=None, samples=samples).metadata)
         loaded = Policy(str(policy), content)
     if not (logs and loaded.metadata.risk):
-        envelope = loaded.metadata.task_config.randomization if randomization is None else randomization
-        simulation = Simulation(robot, loaded, envelope, tolerated, seed)
+        simulation = Simulation(robot, loaded, loaded.metadata.task_config.randomization, tolerated, seed, effort)
         with torch_set_up(1):
-            model = simulation.learning(effort).fit()
-        fitted = simulation.calibrated(model, rate, () if logs else signals, best_effort or bool(logs), loosen)
+            model = simulation.learning(before.metadata.risk if before else None).fit()
+        fitted = simulation.calibrated(model, rate, () if logs else signals, best_effort or bool(logs))
+        if before:
+            fitted = fitted._replace(policy=adapted_like(fitted.policy, before))
         loaded = fitted.policy
     if logs:
         fitted = adapt(loaded, robot, logs, rate, signals)

@@ -92,14 +92,15 @@ class Learning:
         self._inputs = previous.inputs if previous else _varying(usual, trials[0].readings)
         going_on = [self._going_on(usual, 0), *(self._going_on(trial.readings, trial.onsets) for trial in trials)]
         self._groups = [_joined(going_on)]
+        self._updates = round(_RISK_UPDATES * min(max(effort, 0.3), 4) ** 0.5)
         first = previous or self.fit(updates=_FIRST_UPDATES)
         switched = [self._switched(trial, first) for trial in trials]
         self._groups += [_joined([part for parts in group for part in parts]) for group in zip(*switched, strict=True)]
 
-    def fit(self, entropy: bool = True, updates: int = _RISK_UPDATES) -> RiskModel:
+    def fit(self, entropy: bool = True, updates: int | None = None) -> RiskModel:
         """The risk model. Without `entropy` it reads neither the policy's signals nor its own two entropies."""
         generator, usual = torch.Generator().manual_seed(int(self._random.integers(2**62))), self._groups[0]
-        previous = self._previous
+        previous, updates = self._previous, updates or self._updates
         centres, spreads = np.array([previous.centres, previous.spreads]) if previous else _scales(usual.features)
         names = Features(self._senses, self._inputs, self._dynamics, 1).names
         hidden = [] if entropy else [index for index, name in enumerate(names) if name in self._policy.signals]

@@ -22,7 +22,7 @@ from entropy_sim.errors import InputError
 from entropy_training.calibration import conformal
 from entropy_training.calibration.conformal import CONFIDENCE
 from entropy_training.calibration.dynamics import fit_dynamics
-from entropy_training.calibration.thresholds import HIGHEST_REGRET, Fitted, regret_limits, scores_of
+from entropy_training.calibration.thresholds import Fitted, regret_limits, scores_of
 
 logger = logging.getLogger(__name__)
 
@@ -74,7 +74,7 @@ def adapt(policy: Policy, robot: RobotSpec, logs: Sequence[LogReadings], rate: f
         level = float(conformal.sustained(values, patience).max())
         if name == REGRET:
             known = thresholds.get(REGRET, Limits()).bounds()[1]
-            thresholds[REGRET] = regret_limits(min(max(HEADROOM * level, known), HIGHEST_REGRET))
+            thresholds[REGRET] = regret_limits(max(HEADROOM * level, known), patience)
         else:
             margin, known_limits = (
                 (HEADROOM - 1) * abs(level - float(np.median(values))),
@@ -92,6 +92,15 @@ def adapt(policy: Policy, robot: RobotSpec, logs: Sequence[LogReadings], rate: f
     model = metadata.risk.model_copy(update={"logged_dynamics": dynamics})
     expected = conformal.rate((1 + len(signals)) / (episodes + 1), _EPISODE_S)
     return Fitted(policy.changed(risk=model, thresholds=thresholds, calibration=note), note, expected, episodes)
+
+
+def adapted_like(policy: Policy, previous: Policy) -> Policy:
+    """The policy, with what logs have told another's monitor of the same robot."""
+    model, before = policy.metadata.risk, previous.metadata
+    if not (model and before.risk and before.risk.logged_dynamics and SURPRISE in before.thresholds):
+        return policy
+    model = model.model_copy(update={"logged_dynamics": before.risk.logged_dynamics})
+    return policy.changed(risk=model, thresholds=policy.metadata.thresholds | {SURPRISE: before.thresholds[SURPRISE]})
 
 
 def _moving_s(log: LogReadings) -> float:

@@ -29,9 +29,11 @@ LOOSEST = 2.0  # times its fixed limit, for a guard
 LOWEST_REGRET, HIGHEST_REGRET = 0.1, 0.9
 
 _EXCEEDANCES = 2  # episodes allowed above each threshold; the second outvotes a rare near miss
-_BATCH, _MIN_EPISODES, _FIRST_EPISODES = 384, 128, 64
+_BATCH, _MIN_EPISODES = 400, 32
+_USUAL_SHARE = 0.15  # robots in the envelope to learn from, for each that gets a fault
 _MIN_COVERAGE = 0.3
-_HEADROOM, _OTHER_PATIENCE_S = 0.5, 0.05
+_HEADROOM = 0.5
+_REGRET_PATIENCE_S, _OTHER_PATIENCE_S = 0.1, 0.05
 _SURPRISE_HEADROOM = 1.5  # times the highest in the envelope
 
 
@@ -45,7 +47,8 @@ class Fitted(NamedTuple):
 def scores_of(policy: Policy, robot: RobotSpec, signals: Sequence[str]) -> list[Score]:
     """The scores for these signals. A policy's own signals are bounded both ways, the others from above."""
     # A robot's signal with a lower limit keeps it, as do those of bad data.
-    known = dict.fromkeys(risk.SIGNALS, 1) | {
+    known = dict.fromkeys(risk.SIGNALS, 1) | {REGRET: max(1, round(_REGRET_PATIENCE_S / robot.period))}
+    known |= {
         name: limits.patience
         for name, limits in robot.limits.items()
         if limits == Limits() or (limits.margin and limits.low is None and (limits.high or 0) > 0)
@@ -60,10 +63,10 @@ def scores_of(policy: Policy, robot: RobotSpec, signals: Sequence[str]) -> list[
     ]
 
 
-def regret_limits(level: float) -> Limits:
-    """The thresholds of `regret` for an alarm above this level."""
-    high = max(level, LOWEST_REGRET)
-    return Limits(high=high, margin=high / 3)
+def regret_limits(level: float, patience: int) -> Limits:
+    """The thresholds of `regret` for an alarm above this level, or as near to it as makes sense."""
+    high = min(max(level, LOWEST_REGRET), HIGHEST_REGRET)
+    return Limits(high=high, margin=high / 3, patience=patience)
 
 
 class Simulation:
@@ -75,37 +78,50 @@ class Simulation:
         envelope: How the robots vary. Pushes are left out: they are events, and may well deserve an alarm.
         faults: What the policy tolerates besides. Half of the robots have them.
         seed: Draws the robots.
+        effort: A factor on the number of robots that the risks are learned from. Under 1, the thresholds too take the
+            fewest that their rate allows.
+
+    Attributes:
+        guards: The robot's fixed limits that are relaxed into a last guard.
     """
 
     def __init__(
-        self, robot: RobotSpec, policy: Policy, envelope: Randomization, faults: Sequence[Fault], seed: int
+        self,
+        robot: RobotSpec,
+        policy: Policy,
+        envelope: Randomization,
+        faults: Sequence[Fault] = (),
+        seed: int = 0,
+        effort: float = 1.0,
     ) -> None:
-        self._robot, self._faults, self._seed = robot, faults, seed
+        self._robot, self._faults, self._seed, self._effort = robot, faults, seed, effort
+        grace = round(robot.calibration.grace / robot.period)
+        self.guards = {name: _relaxed(robot.limits[name], grace) for name in robot.calibration.guards}
         self._policy = policy.changed(risk=None, heads=None, thresholds={})
         known = robot.parameters
         self.envelope = {
             name: each for name, each in envelope.items() if not (name in known and known[name].is_impulse)
         }
-        self._usual = self._read(_FIRST_EPISODES, 0)
+        usual = round(effort * _USUAL_SHARE * robot.calibration.robots)
+        self._usual = self._read(min(max(usual, _MIN_EPISODES), 4 * _BATCH), 0)
         self._batches: list[Readings] = []
         if not np.isfinite(self._usual.senses.signals[~self._usual.failed]).all():
             raise self._refusal("gives values that are not finite")
-        if (share := self._healthy(self._usual).mean()) < _MIN_COVERAGE:
+        if (share := self.healthy(self._usual).mean()) < _MIN_COVERAGE:
             raise self._refusal(f"fails or strays on {1 - share:.0%} of healthy robots")
 
-    def learning(self, effort: float = 1.0, previous: RiskModel | None = None) -> Learning:
+    def learning(self, previous: RiskModel | None = None) -> Learning:
         """`previous` is the model to start from. One that reads what this policy lacks is left aside."""
         fitting = previous if previous and {*previous.inputs} <= {*self._usual.senses.names} else None
-        return Learning(self._robot, self._policy, self.envelope, self._usual, [self._seed, 0], effort, fitting)
+        return Learning(self._robot, self._policy, self.envelope, self._usual, [self._seed, 0], self._effort, fitting)
 
     def calibrated(
-        self, model: RiskModel, rate: float, signals: Sequence[str], best_effort: bool, loosen: bool = True
+        self, model: RiskModel, rate: float, signals: Sequence[str] = (), best_effort: bool = True
     ) -> Fitted:
         """The policy with this model, and with thresholds for this rate. The arguments are those of `calibrate`."""
         robot, spec, stride = self._robot, self._robot.calibration, self._usual.senses.stride
         scores, chance = scores_of(self._policy, robot, signals or [REGRET]), conformal.chance(rate, spec.seconds)
-        grace = round(spec.grace / robot.period)
-        others = {name: _relaxed(robot.limits[name], grace) for name in spec.guards if loosen}
+        others = dict(self.guards)
         surprises = estimate(model, self._usual)[:, :, risk.SIGNALS.index(SURPRISE)]
         if highest := float(surprises[:, ~self._usual.failed].max()):
             others[SURPRISE] = Limits(high=_SURPRISE_HEADROOM * highest, margin=(_SURPRISE_HEADROOM - 1) * highest)
@@ -113,14 +129,15 @@ class Simulation:
 
         names, peaks, tried = (*self._usual.senses.names, *risk.SIGNALS), np.empty((0, len(scores))), 0
         in_readings = [score._replace(patience=math.ceil(score.patience / stride)) for score in scores]
-        needed = planned = max(_MIN_EPISODES, conformal.episodes_needed(_EXCEEDANCES * len(scores), chance))
+        wanted = len(scores) * (_EXCEEDANCES if self._effort >= 1 else 1)
+        needed = planned = max(_MIN_EPISODES, conformal.episodes_needed(wanted, chance))
+        share = self.healthy(self._usual).mean()
         for batch in count():
             if batch == len(self._batches):
-                self._batches.append(
-                    self._read(min(_BATCH, max(16, math.ceil(1.1 * (needed - len(peaks))))), batch + 1)
-                )
+                missing = math.ceil((needed - len(peaks)) / share) + 12
+                self._batches.append(self._read(min(_BATCH, missing), batch + 1))
             readings = self._batches[batch]
-            values = np.dstack([readings.named(), estimate(model, readings)])[:, self._healthy(readings)]
+            values = np.dstack([readings.named(), estimate(model, readings)])[:, self.healthy(readings)]
             peaks = np.vstack([peaks, conformal.peaks_of(names, values, in_readings, _in_readings(others, stride))])
             tried += len(readings.ends)
             needed = max(planned, conformal.episodes_needed(conformal.min_exceedances(peaks), chance))
@@ -136,7 +153,7 @@ class Simulation:
             level, column = thresholds[REGRET].bounds()[1], peaks[:, [score.signal for score in scores].index(REGRET)]
             if level > HIGHEST_REGRET:
                 exceedances += int(((column > HIGHEST_REGRET) & (column * (1 + 2e-6) < level)).sum()) + 1
-            thresholds[REGRET] = regret_limits(min(level, HIGHEST_REGRET))
+            thresholds[REGRET] = regret_limits(level, thresholds[REGRET].patience)
         if exceedances > allowed:
             shortfall = f"{exceedances - len(scores)} of {len(peaks)} healthy episodes raise an alarm"
             if not best_effort:
@@ -155,10 +172,10 @@ class Simulation:
         seconds = self._robot.calibration.seconds
         return read(self._robot, self._policy, count, [self._seed, 1, batch], seconds, self.envelope, faults)
 
-    def _healthy(self, readings: Readings) -> np.ndarray:
-        """The episodes in which an alarm would be false: the robot neither fails nor exceeds its fixed limits."""
+    def healthy(self, readings: Readings) -> np.ndarray:
+        """The episodes in which an alarm would be false: the robot neither fails nor strays past its last guard."""
         senses = readings.senses
-        limits = _in_readings(self._robot.limits, senses.stride)
+        limits = _in_readings({**self._robot.limits, **self.guards}, senses.stride)
         return ~(readings.failed | conformal.tripping(senses.names, readings.named(), limits))
 
     def _refusal(self, reason: str) -> CheckFailed:

@@ -149,6 +149,7 @@ def _parser() -> ArgumentParser:
     add("--signals", nargs="+", metavar="NAME", help="those to set thresholds for, in place of regret")
     _add_faults(sub, "faults to treat as normal; half of the robots get them")
     add("--best-effort", action="store_true", help="if the rate is out of reach in simulation, settle for a higher one")
+    add("--effort", type=float, metavar="FACTOR", help="on the simulated faults that it learns from (default 1)")
     add("--seed", type=int, metavar="N", help="seeds the simulated robots (default 0)")
 
     sub = command("replay", "run a policy's monitor over recordings")
