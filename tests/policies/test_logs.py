@@ -135,6 +135,7 @@ DAMAGE = {
     "frozen position": lambda rows: rows.__setitem__(np.s_[300:400, P], rows[299, P]),
     "frozen attitude": lambda rows: rows.__setitem__(np.s_[300:400, Q], rows[299, Q]),
     "frozen motors": lambda rows: rows.__setitem__(np.s_[300:400, M], rows[299, M]),
+    "no_command, as the motors read zero in flight": lambda rows: rows.__setitem__(np.s_[300:400, M], 0),
     "extrapolated": lambda rows: _extrapolate(rows, slice(1, None)),
     "extrapolated motors": lambda rows: _extrapolate(rows, M),
 }
@@ -145,10 +146,20 @@ def test_a_damaged_second_is_left_out_by_its_cause_and_the_rest_is_unchanged(fil
     changed = DAMAGE[name](rows := flight())
     log = read_log(*files(rows if changed is None else changed), QUADROTOR)
     ((cause, seconds),) = log.dropped_s().items()
-    assert cause == name.split()[0] and 0.95 < seconds < 1.1
+    assert cause == name.split()[0].strip(",") and 0.95 < seconds < 1.1
     for stretch in log.stretches():
         assert_true_states(log.states[stretch], stretch)
-    assert not np.isfinite(np.hstack([log.states, log.applied])[310:390]).all(axis=1).any()
+    assert not log.usable_steps()[300:399].any() and not set(log.transitions().rows) & set(range(300, 399))
+
+
+def test_a_brief_dropout_and_wild_samples_are_left_out_and_rounding_is_not(files):
+    rows = flight()
+    rows[230:240, P], rows[400, M.start], rows[600, V.start] = rows[229, P], 3e6, 500
+    left_out = np.flatnonzero(~read_log(*files(rows)).usable_steps())
+    assert left_out.tolist() == [*range(229, 240), 399, 400, 598, 599, 600, 601]
+    assert read_log(*files(flight().round(2))).stretches() == [slice(0, 799)]
+    with pytest.raises(InputError, match="sort its rows by time"):
+        read_log(*files(flight()[::-1]))
 
 
 def test_copied_rows_a_stray_stamp_and_a_reset_clock_lose_no_good_data(files):

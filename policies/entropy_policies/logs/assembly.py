@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 from entropy_policies.bags.flight import LEAP_M, LONGEST_PAUSE_S, Recording
 from entropy_policies.bags.layout import Damage, Source
 from entropy_policies.logs.clocks import Timeline
-from entropy_policies.logs.damage import NONE, first_of, marked, stale_pose, stale_signal
+from entropy_policies.logs.damage import NONE, first_of, marked, stale_pose, stale_signal, wild
 from entropy_policies.logs.mapping import COMMANDS, ESTIMATE, Entry, Keys
 from entropy_policies.logs.series import Series, series
 from entropy_policies.logs.sources import Log, in_si
@@ -27,6 +27,7 @@ POSITION: Keys = ("position",)
 _NED_TO_ENU = Rotation.from_matrix([[0, 1, 0], [1, 0, 0], [0, 0, -1]])
 _FRD_TO_FLU = Rotation.from_matrix(np.diag([1, -1, -1]))
 _SLOPE_S = 0.03  # to each side, over which a missing velocity or rate is derived; two samples at least
+_HARDEST_KNOCK = 300.0  # m/s^2, between two logged velocities
 _FASTEST_TURN = 40.0  # rad/s. Beyond any gyroscope's range, so the tracker has mistaken its markers.
 
 
@@ -77,6 +78,8 @@ def assemble(log: Log, plan: Plan) -> Recording:
         if keys[0] == COMMANDS or keys == ("accelerometer",):
             each = each._replace(marks=first_of(each.marks, stale_signal(each.time, each.values, each.period)))
         if keys[0] == COMMANDS:
+            if plan.robot and (kind := plan.robot.logs.commands.get(keys[1])):
+                each = each._replace(marks=first_of(each.marks, wild(each.values, kind.peak[1])))
             logged[keys[1]], marks = each.held(grid, plan.period)
             command_marks.append(marks)
         elif keys[0] in ("accelerometer", "voltage", "reference", "reference_yaw"):
@@ -230,6 +233,8 @@ def _motion(log: Log, found: Mapping[Keys, Series], prefix: Keys, grid: np.ndarr
         columns.append(turns.apply(values, inverse=True) if in_world else values)
     damage = first_of(*marks)
     states = np.where((damage != "")[:, None], np.nan, np.hstack(columns))
+    if "velocity" in parts:
+        glitches |= np.linalg.norm(np.diff(states[:, ODOMETRY.velocity], axis=0), axis=1) > _HARDEST_KNOCK * period
     jumps = marked(np.append(glitches, False) | np.append(False, glitches), Damage.JUMP)
     return _Motion(states, first_of(damage, jumps), tuple(name for name in steps if name not in parts))
 

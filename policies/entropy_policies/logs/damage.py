@@ -11,6 +11,9 @@ CLEARANCE_M = 0.08  # above its height at rest, the floor may still push a robot
 _STRAIGHTNESS = 1000  # how far a column moves, over how far its channel bends from a straight line
 _CREEP, _STILL = 0.001, 0.05  # m/s
 _HARDEST_STOP = 10.0  # m/s^2
+_CATCH_UP_M = 0.03  # more than any rounding
+_FREE_FALL = -3.0  # m/s^2, or faster
+_WILD, _FEW = 1.5, 0.1  # times a command's plausible peak; the share of such samples that is no wrong unit
 
 NONE = np.array("", f"U{max(map(len, Damage))}")
 
@@ -49,6 +52,10 @@ def stale_pose(
             own = speed[start + 1 : end]
             moving = np.median(own) > (_STILL if np.ptp(own) else _CREEP) or np.isnan(own).all()
         frozen[start + 1 : end] = moving
+    steps = np.linalg.norm(np.diff(position, axis=0), axis=1)
+    for start, end in zip(*runs(steps[:-1] == 0), strict=True):  # a brief dropout shows by how it catches up
+        if 3 <= end - start < _rows(SHORTEST_S, period) and steps[end] > _CATCH_UP_M:
+            frozen[start + 1 : end + 1] = True
     straight = _straight(time, np.column_stack([position, attitude]), period, position.shape[1])
     return first_of(marked(frozen, Damage.FROZEN), marked(straight, Damage.EXTRAPOLATED))
 
@@ -68,6 +75,21 @@ def on_the_ground(height: np.ndarray, speed: np.ndarray, lift: np.ndarray, perio
     if np.nanpercentile(height, 5) < floor - CLEARANCE_M:  # it took off from a table
         return binary_dilation(resting, np.ones(_rows(4 * SHORTEST_S, period)))
     return resting | (height < floor + CLEARANCE_M)
+
+
+def without_thrust(climb: np.ndarray, lift: np.ndarray, period: float) -> np.ndarray:
+    """Whether a robot stays up with its motors logged as off, since it is carried, or its logger fills in zeros."""
+    held = np.zeros(len(lift), bool)
+    for start, end in zip(*runs(lift == 0), strict=True):
+        if end - start >= _rows(SHORTEST_S, period):
+            held[start:end] = np.median(np.diff(climb[start:end])) / period > _FREE_FALL
+    return held
+
+
+def wild(values: np.ndarray, peak: float) -> np.ndarray:
+    """Mark the odd sample of a command that is far beyond its range."""
+    beyond = (np.abs(values) > _WILD * peak).any(axis=1)
+    return marked(beyond & (beyond.sum() < _FEW * values.any(axis=1).sum()), Damage.JUMP)
 
 
 def _rows(seconds: float, period: float) -> int:

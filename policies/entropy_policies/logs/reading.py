@@ -11,10 +11,10 @@ import numpy as np
 from entropy_policies.bags.describe import holds_tables, is_bag, is_ours
 from entropy_policies.bags.flight import Recording, read_flight, require_robot
 from entropy_policies.bags.layout import Damage, Source
-from entropy_policies.logs.assembly import POSITION, Plan, assemble
+from entropy_policies.logs.assembly import POSITION, Plan, assemble, rotations
 from entropy_policies.logs.checks import require_consistent
 from entropy_policies.logs.clocks import Timeline, forward, usual_step
-from entropy_policies.logs.damage import first_of, marked, on_the_ground, stale_pose, stale_signal
+from entropy_policies.logs.damage import first_of, marked, on_the_ground, stale_pose, stale_signal, without_thrust
 from entropy_policies.logs.mapping import COMMANDS, UNITS, MappingFile
 from entropy_policies.logs.sources import Log, read_tables, read_topics
 from entropy_policies.logs.spec import Command, Conversion
@@ -124,6 +124,9 @@ def _timelines(path: Path, mapping: MappingFile, log: Log) -> dict[str, Timeline
     main = log.entries[POSITION].channel.source
     timelines = {}
     for source in dict.fromkeys([main, *log.times]):
+        steps = np.diff(log.times[source])
+        if (steps < 0).sum() > max(2, (steps > 0).sum() / 2):
+            raise InputError(f"{path / source.lstrip('/')}: its stamps do not run forward; sort its rows by time")
         values = np.hstack([log.values[keys] for keys, entry in log.entries.items() if entry.channel.source == source])
         timelines[source] = forward(log.times[source], values, alone=len(log.times) == 1)
     time = timelines[main].time
@@ -171,8 +174,12 @@ def _with_ground(recording: Recording, robot: "RobotSpec | None") -> Recording:
     with np.errstate(over="ignore", invalid="ignore"):
         height = recording.states[:, state.POSITION + 2]
         lift = np.where(recording.sources == Source.IDLE.value, 0, robot.logs.lift(recording.applied))
-        speed = np.linalg.norm(recording.states[:, state.ODOMETRY.velocity], axis=1)
+        speed = np.linalg.norm(velocity := recording.states[:, state.ODOMETRY.velocity], axis=1)
     ground = on_the_ground(height, speed, lift, recording.period_s)
-    if not recording.mapped:  # our own floor is at 0, though a bag may begin after take-off
-        ground |= height < robot.repair.min_height
-    return replace(recording, unusable=first_of(recording.unusable, marked(ground, Damage.GROUND)))
+    if recording.mapped:
+        climb = rotations(recording.states[:, state.ODOMETRY.attitude]).apply(velocity)[:, 2]
+        unpowered = without_thrust(climb, lift, recording.period_s)
+    else:  # our own floor is at 0, though a bag may begin after take-off
+        ground, unpowered = ground | (height < robot.repair.min_height), np.zeros_like(ground)
+    marks = marked(ground, Damage.GROUND), marked(unpowered, Damage.NO_COMMAND)
+    return replace(recording, unusable=first_of(recording.unusable, *marks))

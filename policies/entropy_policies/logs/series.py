@@ -71,7 +71,9 @@ def series(timeline: Timeline, values: np.ndarray, repeats: bool = False) -> Ser
     if usual_step(np.flatnonzero(~missing)) > 1:
         kept = ~missing
     elif repeats and usual_step(np.flatnonzero(fresh)) > 1:
-        kept = fresh | (np.diff(time[fresh], append=time[-1]) > SHORTEST_S)[fresh.cumsum() - 1]
+        # A value that holds for too long to be a slow sensor's is at rest, coarsely rounded, or frozen.
+        longest = max(_BRIDGED * usual_step(time[fresh]), _BRIDGED_S)
+        kept = fresh | (np.diff(time[fresh], append=time[-1]) > longest)[fresh.cumsum() - 1]
     period = usual_step(time[kept & fresh] if repeats and not kept.all() else time[kept])
     period = period if period > 0 else SHORTEST_S
     return Series(time[kept], values[kept], marked(missing[kept], Damage.NAN), disordered[kept], period)
