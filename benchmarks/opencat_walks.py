@@ -10,7 +10,7 @@ from entropy_policies.opencat.trot import Gait
 from entropy_training.rollout import rollout
 
 # The trot's gains before it was tuned on the envelope.
-FORMER_GAIT = Gait(0.00425, -0.0116, -0.00264, 0.000925, 0.0531, 1.23, 0.127, 0.136)
+FORMER_GAIT = Gait(0.00425, -0.0116, -0.00264, 0.000925, 0.0531, 1.23, 0.127, 0.136, 1.0)
 _SLOPE = math.radians(5)
 _ENDS = {
     "Nominal": {},

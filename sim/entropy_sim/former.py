@@ -28,8 +28,8 @@ TERMS = {
         start={"lateral_m": 0.15, "heading_rad": 0.3, "curvature_radpm": 0.1, "standing_share": 0.15},
     ),
     "opencat": TaskConfig(
-        rewards={"speed_error": 30, "yaw_rate_error": 4, "tilt": 10, "paw_dragging": 1}
-        | dict.fromkeys(("roughness", "servo_load", "fall"), 0),
+        rewards={"speed_error": 30, "yaw_rate_error": 4, "heading_error": 1, "tilt": 10, "paw_dragging": 1}
+        | dict.fromkeys(("giving_way", "joint_speed", "roughness", "fall"), 0),
         terminations={"time_limit_s": 10.0},
         start={"heading_rad": math.pi, "command_interval_s": 4.0, "top_speed_mps": 0.18},
     ),

@@ -22,20 +22,22 @@ class Gait(NamedTuple):
     speed_gain: float
     turn_gain: float  # m/s of a side, per rad/s
     heading_gain: float  # m/s of a side, per rad
+    top_speed: float  # m/s, beyond which the link could not keep up with the stride
 
 
 GAIT = np.dtype([(name, float) for name in Gait._fields])
 # From benchmarks/tune_trot.py.
-TUNED = Gait(0.00425, -0.0116, -0.00264, 0.000925, 0.0531, 1.23, 0.127, 0.136)
+TUNED = Gait(0.00368, -0.0243, -0.00407, 0.00438, 0.039, 1.16, 0.0749, 0.194, 0.19)
 
 
 @kernel
 def trot(gait: Record, memory: Record, sensed: np.ndarray, command: np.ndarray) -> None:
     turn = gait.turn_gain * memory.yaw_rate - gait.heading_gain * memory.heading_error
+    forward = min(gait.speed_gain * memory.speed, gait.top_speed - abs(turn))
     for leg in range(len(HIPS)):
         hip, knee = 2 * leg, 2 * leg + 1
         phase = (memory.tick / CYCLE + leg / 2) % 1  # a paw swings in the first half
-        speed = gait.speed_gain * memory.speed - math.copysign(1.0, HIPS[leg][1]) * turn
+        speed = forward - math.copysign(1.0, HIPS[leg][1]) * turn
         ahead = gait.shift + speed * CYCLE * PERIOD * (0.25 - abs(phase - 0.5))
         ahead -= math.copysign(1.0, HIPS[leg][0]) * gait.tuck * abs(memory.yaw_rate)
         up = gait.crouch + gait.lift * max(0.0, math.sin(math.tau * (phase + gait.lift_lead)))

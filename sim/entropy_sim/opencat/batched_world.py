@@ -114,10 +114,9 @@ def _assemble(system: Record, lane: int, robot: Record, targets: np.ndarray, leg
 
 
 @kernel
-def _advance(robot: Record, change: np.ndarray, impulses: np.ndarray) -> None:
+def _advance(robot: Record, change: np.ndarray) -> None:
     """Semi-implicit Euler."""
     for joint in range(JOINT_COUNT):
-        robot.loads[joint] += (impulses[joint] / _STEP - robot.loads[joint]) / (2 * PASSES)
         robot.speeds[joint] += change[joint]
         robot.angles[joint] += _STEP * robot.speeds[joint]
     attitude = quaternion(robot.attitude)
@@ -140,4 +139,4 @@ def _assemble_all(robots: np.ndarray, step: int, targets: np.ndarray, legs: np.n
 def _advance_all(robots: np.ndarray, systems: np.ndarray) -> None:
     for index in range(len(robots)):
         system, lane = systems[index // LANES], index % LANES
-        _advance(robots[index], system.change[:, lane], system.impulse[:, lane])
+        _advance(robots[index], system.change[:, lane])

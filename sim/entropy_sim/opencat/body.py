@@ -23,7 +23,6 @@ ROBOT = np.dtype(
         ("angles", float, JOINT_COUNT),
         ("speeds", float, JOINT_COUNT),
         ("torques", float, JOINT_COUNT),  # the most that each servo has
-        ("loads", float, JOINT_COUNT),  # the torque that each servo gives, smoothed over about a period
         ("trims", float, JOINT_COUNT),
         ("top_speed", float),
         ("lag", float),
@@ -65,7 +64,7 @@ def renew(ranges: Record, robot: Record) -> None:
         robot.torques[joint] = draw(robot, ranges.servo_torque)
         robot.trims[joint] = draw(robot, ranges.trim)
         robot.angles[joint] = c.REST[joint]
-        robot.speeds[joint] = robot.loads[joint] = robot.yielding[joint] = 0.0
+        robot.speeds[joint] = robot.yielding[joint] = 0.0
     for axis in range(3):
         robot.imu_bias[axis] = draw(robot, ranges.imu_bias)
         robot.velocity[axis] = robot.rates[axis] = 0.0

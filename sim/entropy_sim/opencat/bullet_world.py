@@ -91,11 +91,10 @@ class BulletWorld(BulletBackend, OpenCatWorld):
         _turn_all_back(self.robots, self._turns)
 
     def read_joints(self) -> None:
-        """Copy the joints' angles, speeds and torques into the records. The torques are the last substep's."""
+        """Copy the joints' angles and speeds into the records."""
         joints = [pybullet.getJointStates(body, self._joints, client) for body, client in self._bodies]
         self.robots["angles"] = [[joint[0] for joint in body] for body in joints]
         self.robots["speeds"] = [[joint[1] for joint in body] for body in joints]
-        self.robots["loads"] = [[joint[3] for joint in body] for body in joints]
         if self._window:
             self._window.show(self.robots, self._joints)
 

@@ -61,9 +61,7 @@ def _find_contacts(robot: Record, legs: np.ndarray, axes: Axes, masses: Masses, 
 @kernel
 def _yield(robot: Record, joint: int, turning_impulse: float) -> None:
     """A servo slips like a clutch, under a load beyond its torque."""
-    most = c.LIMP_TORQUE if robot.limp else robot.torques[joint]
-    robot.loads[joint] += (clamp(-turning_impulse / PASS, -most, most) - robot.loads[joint]) / PASSES
-    held = most * PASS / _YIELDING_INERTIA
+    held = (c.LIMP_TORQUE if robot.limp else robot.torques[joint]) * PASS / _YIELDING_INERTIA
     speed = robot.yielding[joint] + turning_impulse / _YIELDING_INERTIA
     speed = speed - clamp(speed, -held, held) if turning_impulse else 0.0  # a leg in the air is light
     robot.speeds[joint] += speed - robot.yielding[joint]

@@ -28,17 +28,18 @@ WORLDS = {
 }
 DEFAULT = TaskConfig(
     rewards={
-        "speed_error": 40.0,  # a cost for each m/s
+        "speed_error": 70.0,  # a cost for each m/s
         "lateral_speed": 3.0,
-        "yaw_rate_error": 6.0,  # rad/s
-        "heading_error": 1.0,  # rad
+        "yaw_rate_error": 10.0,  # rad/s
+        "heading_error": 1.5,  # rad
         "tilt": 20.0,  # rad^2
         "rocking": 0.03,  # (rad/s)^2 of roll and pitch
         "joint_excursion": 5.0,  # rad^2 beyond _FREE_SWING; without it, leaning leaves joints stuck at their limits
         "paw_dragging": 0.3,
-        "roughness": 1.0,  # the mean square of the commands' second difference, in largest steps
-        "servo_load": 0.3,  # the square of each torque beyond _EASY_LOAD, in units of it. A weak servo would give way
-        "fall": 6.0,  # taken from the last reward
+        "joint_speed": 2.0,  # the commands' first difference. It fades towards the top speed, which takes all there is
+        "roughness": 2.0,  # their second difference
+        "giving_way": 100.0,  # rad; falls themselves are too rare to learn from
+        "fall": 10.0,  # taken from the last reward
     },
     terminations={"time_limit_s": 10.0},
     start={
@@ -49,7 +50,7 @@ DEFAULT = TaskConfig(
     randomization={
         "friction": Variation(0.3, 1.2, every_s=20),
         "payload": Variation(0.0, 0.3, every_s=20),
-        "any_servo": Variation(0.2, 1.0, every_s=10),  # a margin beyond 0.3, where falls are too rare to learn from
+        "any_servo": Variation(0.2, 0.5, share=0.75, every_s=5),  # a stronger one hardly differs from a healthy one
         "backlash": (0.0, math.radians(2)),
         "slope": (-math.radians(5), math.radians(5)),  # in any direction, since the heading is random
         "friction_anisotropy": (0.0, 0.2),
@@ -62,9 +63,8 @@ _EPISODE = np.dtype([*PACE, ("speed", float), ("yaw_rate", float)])
 _SMOOTHING = PERIOD / 0.2
 _CLEARANCE = 0.008  # m, of a paw in the middle of its swing
 _FREE_SWING = 0.35  # rad from the stand
-_EASY_LOAD = 0.04  # N m
 _STAND_HEIGHT = 0.08
-_BEYOND = 1.1  # times the top speed is drawn, so that the top speed itself gets a share
+_USUAL_LAG = 0.12  # rad, of a healthy servo behind a swing at full speed
 _PRIVILEGED = 17 + JOINT_COUNT
 
 
@@ -106,15 +106,24 @@ def _dragging(robot: Record, memory: Record) -> float:
 
 
 @kernel
-def _roughness(robot: Record) -> float:
+def _differences(robot: Record) -> tuple[float, float]:
+    """The mean squares of the commands' first and second differences, in largest steps."""
+    sent, mask, first, second = robot.commands, robot.slot_mask, 0.0, 0.0
+    for joint in range(JOINT_COUNT):
+        middle = sent[(robot.steps - 2) & mask, joint]
+        step = sent[(robot.steps - 1) & mask, joint] - middle
+        first += step**2
+        second += (step - middle + sent[(robot.steps - 3) & mask, joint]) ** 2
+    return first / (JOINT_COUNT * LARGEST_STEP**2), second / (JOINT_COUNT * LARGEST_STEP**2)
+
+
+@kernel
+def _giving_way(robot: Record) -> float:
+    """How far the joints are forced from their targets, in rad. Nearly every fall begins so."""
     total = 0.0
     for joint in range(JOINT_COUNT):
-        last, middle = (
-            robot.commands[(robot.steps - 1) & robot.slot_mask],
-            robot.commands[(robot.steps - 2) & robot.slot_mask],
-        )
-        total += (last[joint] - 2 * middle[joint] + robot.commands[(robot.steps - 3) & robot.slot_mask, joint]) ** 2
-    return total / (JOINT_COUNT * LARGEST_STEP**2)
+        total += max(0.0, abs(robot.angles[joint] - robot.engaged[joint] - robot.trims[joint]) - _USUAL_LAG)
+    return total
 
 
 @kernel
@@ -130,8 +139,9 @@ def reward(weights: Record, robot: Record, memory: Record, pace: Record, speed: 
     cost += weights.tilt * tilt(attitude) ** 2 + weights.rocking * (robot.rates[0] ** 2 + robot.rates[1] ** 2)
     for joint in range(JOINT_COUNT):
         cost += weights.joint_excursion * max(0.0, abs(robot.angles[joint] - c.STAND[joint]) - _FREE_SWING) ** 2
-        cost += weights.servo_load * max(0.0, abs(robot.loads[joint]) / _EASY_LOAD - 1) ** 2
-    cost += weights.paw_dragging * _dragging(robot, memory) + weights.roughness * _roughness(robot)
+    cost += weights.paw_dragging * _dragging(robot, memory) + weights.giving_way * _giving_way(robot)
+    first, second = _differences(robot)
+    cost += weights.joint_speed * max(0.0, 1 - abs(speed) / TOP_SPEED) * first + weights.roughness * second
     return -weights.fall if robot.crashed else 1 / (1 + cost / 6)
 
 
@@ -139,9 +149,8 @@ def reward(weights: Record, robot: Record, memory: Record, pace: Record, speed: 
 def _draw_command(robot: Record, episode: Record, top_speed: float) -> None:
     """Draw a speed and yaw rate: mostly fast, which is hardest, but also stops, straights and turns on the spot."""
     kind = uniform(robot, 0.0, 1.0)
-    episode.speed = (
-        0.0 if kind < 0.15 else uniform(robot, -TOP_REVERSE if kind < 0.55 else top_speed / 2, _BEYOND * top_speed)
-    )
+    slowest = -TOP_REVERSE if kind < 0.55 else top_speed / 2 if kind < 0.82 else top_speed
+    episode.speed = 0.0 if kind < 0.15 else uniform(robot, slowest, top_speed)
     episode.yaw_rate = 0.0 if kind < 0.03 or kind > 0.75 else uniform(robot, -TOP_YAW_RATE, TOP_YAW_RATE)
 
 
