@@ -278,7 +278,7 @@ def payload(tolerance: float, effects: Effects) -> Parameter:
 def latency(period: float, tolerance: float) -> Parameter:
     """Return the delay of commands beyond the period that each waits in simulation. A fit may take that period away."""
     description = "the delay of commands is off by {:+.3f} s"
-    delay = offset("latency", "s", description, {"delay": 1 / period}, tolerance, (-period, 0.25))
+    delay = offset("latency", "s", description, {"delay": 1 / period}, tolerance, (-period, 0.25 + 2.5 * period))
     return replace(delay, bounds=(0, 0.2), fault="latency")
 
 

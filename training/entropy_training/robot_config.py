@@ -29,6 +29,7 @@ class Provenance(BaseModel, frozen=True, extra="forbid"):
     held_out: list[str] = []
     columns: str = ""
     given: dict[str, FiniteFloat] = {}  # the robot config that the fit began from
+    origin: str = ""  # the point of the body whose motion the logs hold, if not the centre of mass
     of_the_logs: dict[str, FiniteFloat] = {}  # fitted values that hold for those logs alone, such as a wind
     undetermined: dict[str, str] = {}  # by parameter, what would determine it
 

@@ -3,7 +3,7 @@
 import math
 
 from entropy_policies.identification import IdentificationSpec
-from entropy_sim.quadrotor.constants import VOLUME_HEIGHT
+from entropy_sim.quadrotor.constants import ROTORS, VOLUME_HEIGHT
 from entropy_sim.quadrotor.parameters import PARAMETERS
 
 IDENTIFICATION = IdentificationSpec(
@@ -13,8 +13,9 @@ IDENTIFICATION = IdentificationSpec(
     home=(0.0, 0.0, VOLUME_HEIGHT / 2),
     overrides={"top_speed": math.inf},
     clock="load_time",
+    shares={"thrust": tuple(rotor.replace("rotor", "motor") for rotor in ROTORS)},
     conditions=("wind_x", "wind_y"),
-    steady=("drag_xy", "drag_z", "drag_height", "thrust_curve", "thrust_tilt_x", "thrust_tilt_y", "sag"),
+    steady=("drag_xy", "drag_z", "drag_height", "rotor_drag", "thrust_curve", "thrust_tilt_x", "thrust_tilt_y", "sag"),
     fluctuations={"gust": ("wind_x", "wind_y")},
     residual=tuple(name for name in PARAMETERS if name.startswith("residual_")),
     advice={
@@ -24,6 +25,7 @@ IDENTIFICATION = IdentificationSpec(
         "inertia": "roll and pitch briskly",
         "motor_lag": "roll and pitch briskly, and climb and sink",
         "latency": "roll and pitch briskly",
+        "rotor_drag": "roll and pitch briskly, and turn the heading back and forth",
         "motor": "fly level in still air, at several headings",
         "thrust_tilt": "fly at several headings, since at one a tilt acts as a wind does",
         "thrust": "climb and sink briskly",

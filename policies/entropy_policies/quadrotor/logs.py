@@ -16,6 +16,8 @@ from entropy_sim.references.reference import sample
 # compensation inverts this curve (crazyflie-firmware, platform_defaults_cf2.h).
 _THRUST_CURVE = (0.0067767893, -0.0267925050, 0.0652379353, -0.0247653792)
 _SMOOTHING_S = 0.15
+# A battery is read too seldom to show its quick dips under load. Over this time, its mean predicts the thrust best.
+_VOLTAGE_LAG_S = 0.5
 _ONE_CELL = 4.5  # V. The curve says nothing of a larger battery.
 
 _COMMANDS = {
@@ -31,7 +33,16 @@ def _thrusts_of_duty(logged: Logged) -> np.ndarray:
     """The thrust that the firmware meant each rotor to give. Without a voltage, it is taken as linear in the duty."""
     if "voltage" not in logged or np.mean(logged["voltage"] > _ONE_CELL) > 0.5:
         return np.maximum(logged["duty"], 0) * c.MAX_THRUST
-    return np.maximum(np.polyval(_THRUST_CURVE, logged["duty"] * logged["voltage"][:, None]), 0)
+    return np.maximum(np.polyval(_THRUST_CURVE, logged["duty"] * _filtered(logged["voltage"])[:, None]), 0)
+
+
+def _filtered(voltage: np.ndarray) -> np.ndarray:
+    """A first-order filter that passes over missing readings, which stay missing."""
+    from scipy.signal import lfilter  # late, since every node loads this module
+
+    known = np.isfinite(voltage)
+    totals, weights = lfilter([1], [1, c.PERIOD / _VOLTAGE_LAG_S - 1], [np.where(known, voltage, 0), known])
+    return totals / np.where(known, weights, np.nan)
 
 
 def _speeds_of_duty(logged: Logged, _: np.ndarray) -> np.ndarray:

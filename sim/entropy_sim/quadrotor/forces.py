@@ -30,6 +30,7 @@ ROBOT = np.dtype(
         ("top_speed", float),  # of a rotor's command
         ("lean", float, 12),  # for each rotor in turn, a further force along the body's axes, over its thrust
         ("drag_height", float),  # m above the centre of mass
+        ("damping", float),  # the share of the drag that acts at the rotors, and so resists turning
         ("drag_scale", float, 3),
         ("yaw_scale", float),  # on the rotors' torque about z
         *bookkeeping(len(c.ROTORS)),
@@ -77,8 +78,11 @@ def wrench(frame: Record, robot: Record, axes: Axes) -> tuple[Vector, Vector]:
         pitch += c.PITCH_SIGNS[rotor] * thrust
         yaw += c.YAW_SIGNS[rotor] * thrust
     airflow = to_body(axes, minus(plus(vector(robot.wind), vector(robot.gusting)), vector(robot.velocity)))
-    drag = times(times(frame.drag, vector(robot.drag_scale)), airflow)
+    along = times(frame.drag, vector(robot.drag_scale))
+    drag = times(along, airflow)
     torque = plus(
         times(frame.levers, (roll, pitch, robot.yaw_scale * yaw)), (-drag[1], drag[0], 0.0), robot.drag_height
     )
+    resistance = times((along[2], along[2], along[0] + along[1]), vector(robot.rates))
+    torque = plus(torque, resistance, -robot.damping * frame.levers[0] ** 2)
     return to_world(axes, plus(plus((0.0, 0.0, lift), side), drag)), torque

@@ -134,6 +134,7 @@ _AIRFRAME = (
     shared.offset(
         "drag_height", "m", "the drag acts {:+.3f} m above the centre", {"drag_height": 1}, 0.005, (-0.1, 0.1)
     ),
+    shared.offset("rotor_drag", "", "{:.0%} of the drag acts at the rotors", {"damping": 1}, 0.3, (-0.3, 2)),
     *map(_thrust_tilt, range(2)),
     *(_residual(rotor, axis) for rotor in range(4) for axis in range(3)),
     replace(shared.quantity("gust", "m/s", 15), fault="gust", fault_sets=True),

@@ -61,7 +61,7 @@ def renew(frame: Airframe, ranges: Record, robot: Record) -> None:
     store(robot.attitude, 0, (1.0, 0.0, 0.0, 0.0))
     store(robot.strength, 0, (1.0, 1.0, 1.0, 1.0))
     robot.thrust_scale = robot.delay = 1.0
-    robot.gust = robot.sag = robot.load_time = robot.curve = robot.drag_height = 0.0
+    robot.gust = robot.sag = robot.load_time = robot.curve = robot.drag_height = robot.damping = 0.0
     robot.sag_time, robot.top_speed = c.SAG_TIME, MAX_SPEED
     robot.lean[:] = 0.0
     begin_episode(robot)

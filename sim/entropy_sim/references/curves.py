@@ -56,7 +56,8 @@ def figure_eight(width: float = 2.0, lap: float = 7.0, frame: Airframe = CRAZYFL
 def multisine(lap: float = 20.0) -> Reference:
     """For system identification: waves along each axis and in heading, within 0.6 m of the hover point."""
     # By harmonic, in m and rad. No two axes share one, so that their effects can be told apart.
-    waves = {4: 0.45, 13: 0.08, 29: 0.006}, {5: 0.4, 11: 0.1, 31: 0.005}, {6: 0.2, 17: 0.03}, {2: 0.8, 14: 0.15}
+    across = {4: 0.45, 13: 0.08, 29: 0.006}, {5: 0.4, 11: 0.1, 31: 0.005}
+    waves = *across, {7: 0.15, 19: 0.02, 43: 0.005}, {2: 0.8, 14: 0.15}
     amplitudes = np.zeros((max(map(max, waves)), 4), complex)
     for axis, sizes in enumerate(waves):
         for harmonic, size in sizes.items():

@@ -21,10 +21,15 @@ def lap_points() -> np.ndarray:
 
 
 def slalom_points() -> np.ndarray:
-    """For system identification: a loop from the origin that weaves to both sides, and so slows and speeds up."""
+    """For system identification: a loop from the origin that weaves to both sides."""
     angles = np.linspace(0, math.tau, 240, endpoint=False)
     radii = 4.5 + 0.17 * np.sin(7 * angles) * np.sin(angles / 2) ** 2
     return np.column_stack([radii * np.sin(angles), 4.5 - radii * np.cos(angles)])
+
+
+def slalom_speeds() -> np.ndarray:
+    """At each of its points. They rise and fall, and keep within 4 m/s^2 sideways."""
+    return 2.1 - 0.5 * np.cos(4 * np.linspace(0, math.tau, len(slalom_points()), endpoint=False))
 
 
 def circuit_points() -> np.ndarray:

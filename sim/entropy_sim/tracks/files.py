@@ -10,14 +10,14 @@ import numpy as np
 
 from entropy_sim.errors import InputError
 from entropy_sim.tables import Table, read_table
-from entropy_sim.tracks.curves import circuit_points, lap_points, slalom_points
+from entropy_sim.tracks.curves import circuit_points, lap_points, slalom_points, slalom_speeds
 from entropy_sim.tracks.paths import SAME_POINT, track_through, without_jitter
 from entropy_sim.tracks.track import CURVATURE, SPEED, Track
 
 logger = logging.getLogger(__name__)
 
-DEFAULT_TRACK, DEFAULT_CIRCUIT = "lap", "circuit"
-BUILT_IN = {DEFAULT_TRACK: lap_points, DEFAULT_CIRCUIT: circuit_points, "slalom": slalom_points}
+DEFAULT_TRACK, DEFAULT_CIRCUIT, SLALOM = "lap", "circuit", "slalom"
+BUILT_IN = {DEFAULT_TRACK: lap_points, DEFAULT_CIRCUIT: circuit_points, SLALOM: slalom_points}
 _RACE_LINE = ("s", "x", "y", "psi", "kappa", "speed", "ax")
 _WIDTHS = ("w_tr_right", "w_tr_left")
 _ALIASES = {"vx": "speed", "v": "speed", "velocity": "speed", "width_right": _WIDTHS[0], "width_left": _WIDTHS[1]}
@@ -43,7 +43,7 @@ def load_track(source: str | Path, speed_scale: float = 1.0) -> Track:
     """Load a track, smoothed and slowed to what the car can drive.
 
     Args:
-        source: "lap" or "circuit", which are built in, or a file of a centre line, a race line or waypoints.
+        source: "lap", "circuit" or "slalom", which are built in, or a file of a centre line, a race line or waypoints.
         speed_scale: A factor on its speeds.
     """
     return track_through(str(source), *read_line(source), speed_scale)
@@ -51,7 +51,7 @@ def load_track(source: str | Path, speed_scale: float = 1.0) -> Track:
 
 def read_line(source: str | Path) -> Line:
     if source in BUILT_IN:
-        return Line(BUILT_IN[str(source)](), closed=True)
+        return Line(BUILT_IN[str(source)](), closed=True, speeds=slalom_speeds() if source == SLALOM else None)
     bare = read_table(source)
     table = _named(bare)
     points = np.column_stack([table.column(axis, "m") for axis in "xy"])

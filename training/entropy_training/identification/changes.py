@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from entropy_sim.parameters import NOISE
-from entropy_training.identification.dataset import Dataset
+from entropy_training.identification.dataset import Dataset, centred, origins_of
 from entropy_training.identification.disturbances import Disturbances, measure_disturbances, noise_level
 from entropy_training.identification.least_squares import Candidate
 from entropy_training.identification.noise_model import NoiseModel
@@ -44,22 +44,32 @@ def identify(data: Dataset) -> Estimate:
     if own := data.robot.repair.identify:
         return resolve_name(own)(data)
     parameters = data.robot.parameters.identifiable
+    nominal = np.zeros(len(parameters))
+    if len(origins := origins_of([data])) > 1:
+        data = min((centred([data], origin)[0] for origin in origins), key=_steady_cost)
     search = Search(Predictor([data], parameters))
-    nominal = np.zeros(search.size)
     steady = search.solve(Candidate(nominal, nominal), evaluations=8)
-    # Gusts and drift last, so white noise would take them for one change after another.
-    if measure_disturbances(data, search, steady).sizes:
-        search.weigh(NoiseModel.of(search.errors(steady), floor=0.5))
-        steady = search.solve(Candidate(nominal, nominal), evaluations=8)
     fit = _find_change(search, steady)
     estimate = _assess(search, fit, measure_disturbances(data, search, fit))
+    # Gusts and drift last, so white noise takes them for one change after another.
+    if estimate.disturbances or (estimate.misfit > _CLOSE and measure_disturbances(data, search, steady).sizes):
+        search.weigh(NoiseModel.of(search.errors(steady), floor=0.5))
+        fit = _find_change(search, search.solve(Candidate(nominal, nominal), evaluations=8))
+        other = _assess(search, fit, measure_disturbances(data, search, fit))
+        estimate = other if other.misfit < max(estimate.misfit, _CLOSE) else estimate
     if NOISE not in parameters:
         return estimate
     # The level of noise moves no prediction, so it is measured apart.
-    index, (factor, error) = parameters.index(NOISE), noise_level(data)
+    index, (factor, error) = parameters.index(NOISE), noise_level(data, estimate.disturbances)
     estimate.after[index] = level = NOISE.deviation(factor)
     estimate.change[index], estimate.errors[index] = level * (level > NOISE.tolerance), error
     return estimate._replace(unseen=[other for other in estimate.unseen if other != index])
+
+
+def _steady_cost(data: Dataset) -> float:
+    search = Search(Predictor([data], data.robot.parameters.identifiable))
+    nominal = np.zeros(search.size)
+    return search.cost(search.solve(Candidate(nominal, nominal), evaluations=8))
 
 
 def _find_change(search: Search, steady: Candidate) -> Candidate:

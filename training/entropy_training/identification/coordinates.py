@@ -17,11 +17,20 @@ def fitted_parameters(robot: RobotSpec) -> list[Parameter]:
 
 
 class Coordinates:
-    """Deviations of these parameters from a robot config: the logarithm of a factor, or an offset."""
+    """Deviations of these parameters from a robot config: the logarithm of a factor, or an offset.
+
+    Attributes:
+        gauge: The linear map that moves the mean of a set of shares into their total, which changes no motion.
+    """
 
     def __init__(self, robot: RobotSpec, constants: Constants, parameters: Sequence[Parameter]) -> None:
         self._robot, self._constants, self.parameters = robot, constants, parameters
         self._origin = robot.parameters.configured(constants)
+        self.gauge, names = np.eye(len(parameters)), [one.name for one in parameters]
+        for total, shares in robot.identification.shares.items():
+            if {total, *shares} <= set(names):
+                among = np.isin(names, shares)
+                self.gauge += np.outer(np.isin(names, total) * 1.0 - among, among / len(shares))
 
     def values(self, deviations: np.ndarray) -> dict[str, float]:
         """Each parameter in its unit, to five digits and within its bounds."""

@@ -2,11 +2,12 @@
 
 import logging
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import maximum_filter1d, median_filter
+from scipy.ndimage import gaussian_filter1d, maximum_filter1d, median_filter
 from scipy.signal import lfilter
 from scipy.spatial.transform import Rotation
 
@@ -27,6 +28,7 @@ GAIN = 0.1  # of the observer, which therefore predicts about ten steps ahead
 _SETTLING, _SHORT_GAP = 0.8, 4  # seconds for unsensed actuators to be known again, after a gap of more steps than this
 # After a lost command, an impact or the floor, residuals count as if the sensors were this much noisier. That fades.
 _RESTART_NOISE, _RESTART_S = 15.0, 0.25
+_SLOPE_S = 0.05  # over which a velocity is derived
 _IMPACT = 0.4  # m/s within one step, beyond the change in the steps around it
 
 
@@ -103,6 +105,8 @@ def dataset_of(path: str, recording: Recording, robot: RobotSpec, constants: Con
         if recording.estimate is not None:  # a gyroscope knows the rates better than a tracker, on the commands' clock
             sensed = recording.estimate[rows, state.RATES :]
             states[:, state.RATES :] = np.where(np.isfinite(sensed), sensed, states[:, state.RATES :])
+        if recording.mapped:
+            _complete_velocity(states, follows, period)
         world = robot.open_world("batched", 1, 0, (), constants)
         sigmas, drifts = np.array(world.sigmas), np.array(world.drifts)
         noise = _noise(states, sigmas[0], period)
@@ -124,6 +128,24 @@ def dataset_of(path: str, recording: Recording, robot: RobotSpec, constants: Con
     return Dataset(path, robot, constants, recording, *series, sigmas, drifts, noise, impacts, failure)
 
 
+def origins_of(datasets: Sequence[Dataset]) -> list[str]:
+    """The points of the body whose motion these logs may hold. "" is the centre of mass, as in our own bags."""
+    return ["", *(datasets[0].robot.identification.origins if all(data.recording.mapped for data in datasets) else ())]
+
+
+def centred(datasets: Sequence[Dataset], origin: str) -> list[Dataset]:
+    """Turn the states of this point of the body into those of the centre of mass."""
+    if not origin:
+        return list(datasets)
+    point, moved = datasets[0].robot.identification.origins[origin](datasets[0].constants), []
+    for data in datasets:
+        states = data.states.copy()
+        states[:, state.ODOMETRY.position] -= rotations(states[:, state.ODOMETRY.attitude]).apply(point)
+        states[:, state.ODOMETRY.velocity] -= np.cross(states[:, state.RATES :], point)
+        moved.append(data._replace(states=states) if data.recording.mapped else data)
+    return moved
+
+
 def rotations(attitudes: np.ndarray) -> Rotation:
     """Convert quaternions that have w first."""
     return Rotation.from_quat(np.roll(attitudes, -1, axis=1))
@@ -140,6 +162,16 @@ def roughness(states: np.ndarray, sigma: float) -> np.ndarray:
     """
     differences = np.diff(states[:, state.ODOMETRY.position], 3, axis=0)
     return np.pad(np.abs(differences) / (math.sqrt(20) * sigma), ((2, 1), (0, 0)), "edge")
+
+
+def _complete_velocity(states: np.ndarray, follows: np.ndarray, period: float) -> None:
+    """Take from the positions what a log has as always 0, since an odometer measures no sideways velocity."""
+    velocities = states[:, state.ODOMETRY.velocity]
+    if (missing := ~velocities.any(axis=0)).any():
+        steps = np.diff(states[:, state.ODOMETRY.position], axis=0, prepend=0) * follows[:, None]
+        steps = rotations(states[:, state.ODOMETRY.attitude]).apply(steps, inverse=True)
+        moved, known = (gaussian_filter1d(part, _SLOPE_S / period, axis=0) for part in (steps, follows * period))
+        velocities[:, missing] = (moved / (known[:, None] + 1e-12))[:, missing]
 
 
 def _first_failure(recording: Recording, steps: np.ndarray) -> int:

@@ -1,6 +1,7 @@
 """Random disturbances in a short log: the sensors' noise, an estimator's drift, and gusts."""
 
 import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from entropy_training.identification.sensors import DRIFT, disagreement
 _ROSE = 20.0  # the gain in log likelihood that shows a rise
 _GLITCH = 4.0  # times the noise around it, beyond which a rough step is a gap or an impact
 _LEAST_DRIFT = 2.0  # times the noise on a position
+_SURELY = 1.5  # times what a drift is expected to add to another measure, since its own size is uncertain
 _LASTING = 2.0  # seconds: the least over which a slow disturbance is measured
 _VELOCITY = 2  # the part of the residuals that shows a force
 
@@ -42,12 +44,15 @@ def latest_level(squares: np.ndarray, fewest: int) -> tuple[float, int]:
     return float(sums[-1] / count), count
 
 
-def noise_level(data: Dataset) -> tuple[float, float]:
+def noise_level(data: Dataset, disturbances: Mapping[str, float]) -> tuple[float, float]:
     """Return the factor on the sensors' noise by the end of the log, and its relative error."""
     squares = np.square(np.minimum(roughness(data.states, data.sigmas[0]), _GLITCH * data.noise[:, None])).mean(axis=1)
     variance, rows = latest_level(squares, round(NOISE_WINDOW / data.robot.period))
+    # A drift adds a random walk, whose third difference has 6 times the variance of its step.
+    step = 2 * data.robot.period / DRIFT_TIMES[0] * np.square(disturbances.get(DRIFT, 0) * data.drifts[0]).mean()
+    variance -= _SURELY * 6 / 20 * step / data.sigmas[0] ** 2
     # Neighbouring third differences are alike, so three axes are worth about 1.3 independent draws a row.
-    return max(1.0, math.sqrt(variance)), 1 / math.sqrt(2.6 * rows)
+    return math.sqrt(max(1.0, variance)), 1 / math.sqrt(2.6 * rows)
 
 
 def measure_disturbances(data: Dataset, search: Search, fit: Candidate) -> Disturbances:
@@ -61,7 +66,7 @@ def measure_disturbances(data: Dataset, search: Search, fit: Candidate) -> Distu
         # A disturbance has no favoured direction, so each axis is taken to feel what those that were probed do.
         power = np.square(effects).sum(axis=3).mean(axis=(0, 1))
         found = np.square((effects * errors)[:, :, _VELOCITY].sum(axis=2) / power[_VELOCITY]).mean(axis=0)
-        floor = (1 + variances[_VELOCITY]) / power[_VELOCITY]
+        floor = (1 + _SURELY * variances[_VELOCITY]) / power[_VELOCITY]
         level = latest_level(found, round(_LASTING / (BLOCK * data.robot.period)))[0] - floor
         if level > search.tolerances[indices].max() ** 2:
             sizes[name] = math.sqrt(3 * level)

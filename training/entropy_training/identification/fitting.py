@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -9,18 +10,17 @@ import numpy as np
 from entropy_sim.parameters import Parameter
 from entropy_sim.robot_constants import BadConstant
 from entropy_training.identification.coordinates import Coordinates, fitted_parameters
-from entropy_training.identification.dataset import GAIN, Dataset
+from entropy_training.identification.dataset import GAIN, Dataset, centred, origins_of
 from entropy_training.identification.least_squares import Candidate, Problem
 from entropy_training.identification.noise_model import NoiseModel
-from entropy_training.identification.predictor import Predictor
+from entropy_training.identification.predictor import LATENCY, Predictor
 from entropy_training.identification.sensors import white_noise
+from entropy_training.identification.uncertainty import Uncertainty
 
-_ROUNDS = (6, 5, 4)  # evaluations of the Jacobian, between which the noise model is fitted again
+_ROUNDS, _LAST_ROUND = (8, 5, 4), (6,)  # evaluations of the Jacobian, between which the noise model is fitted again
 _HIGHEST_GAIN = 0.9
-_CLUSTER = 2.0  # seconds, beyond which errors are taken as independent
-_MODEL_ERROR = 0.125  # tolerances: no simulator is the robot, however long the log
-_LOOSE, _UNDETERMINED = 3.0, 2.0  # tolerances: a prior, and the standard error under it that says too little
-_LARGEST_ERROR = 0.2  # of a factor that counts as determined
+_OTHER_GAINS = 0.5, 4.0  # times the observer's own
+_MODEL_ERROR = 0.2  # tolerances: no simulator is the robot, however long the log
 _CONDITION = 2.0  # tolerances, beyond which a condition such as the wind is real
 
 
@@ -31,78 +31,112 @@ class Fit(NamedTuple):
     errors: dict[str, float]
     undetermined: list[str]
     unexplained: str = ""  # why the model does not explain the logs, if it does not
+    origin: str = ""  # the point of the body whose motion they hold, if that is not its centre of mass
+
+
+class _Solver:
+    """Least squares on some logs, for these parameters."""
+
+    def __init__(self, datasets: Sequence[Dataset], parameters: Sequence[Parameter], start: np.ndarray) -> None:
+        robot, self.datasets, self.deviations = datasets[0].robot, datasets, start
+        self.coordinates = Coordinates(robot, datasets[0].constants, parameters)
+        self.problem = Problem(Predictor(datasets, parameters), self.coordinates.limits())
+        self._retune()
+
+    def solve(self, rounds: Sequence[int]) -> "_Solver":
+        for evaluations in rounds:
+            found = self.problem.solve(Candidate(self.deviations, self.deviations), evaluations=evaluations)
+            self.deviations = self.coordinates.gauge @ found.before
+            self._retune()
+        return self
+
+    def uncertainty(self) -> Uncertainty:
+        return Uncertainty(self.problem, self.deviations, self.datasets, self.coordinates.gauge)
+
+    def misfit(self) -> float:
+        """The negative log likelihood of a block of residuals, but for a constant."""
+        return float(np.log(self._noise.sigmas).sum())
+
+    def disagreement(self, held: np.ndarray) -> np.ndarray:
+        """How far the solution moves if the observer predicts farther ahead, or less far.
+
+        If the model were exact, it would hardly move. So this measures the bias from what the model lacks.
+        """
+        predictor, steps = self.problem.predictor, [self.uncertainty().step(held)]
+        for gain in np.multiply(_OTHER_GAINS, predictor.gain).clip(max=_HIGHEST_GAIN):
+            predictor.set_gain(gain)
+            self.problem.weigh(NoiseModel.of(predictor.residuals(self.deviations[None])[0]))
+            steps.append(self.uncertainty().step(held))
+        return np.abs(np.subtract(steps, steps[0])).max(axis=0)
+
+    def _retune(self) -> None:
+        predictor, constants = self.problem.predictor, self.datasets[0].constants
+        # Through a robot config, so that the fit is of the very robot that the config will give.
+        with suppress(BadConstant):
+            predictor.centre({**constants, **self.coordinates.values(self.deviations)}, self.deviations)
+        self._noise = tune_observer(predictor, self.datasets, self.deviations)
+        self.problem.weigh(self._noise)
 
 
 def fit_robot(datasets: Sequence[Dataset]) -> Fit:
-    """Fit one robot to all the logs, from its robot config."""
+    """Fit one robot to all the logs, from its robot config. What they do not show stays as that has it."""
     robot = datasets[0].robot
-    parameters, conditions = fitted_parameters(robot), robot.identification.conditions
-    problem, coordinates, deviations = _solve(datasets, parameters, np.zeros(len(parameters)), _ROUNDS[:-1])
+    parameters = fitted_parameters(robot)
+    names, tolerances = [one.name for one in parameters], np.array([one.tolerance for one in parameters])
+    held = np.isin(names, robot.identification.unexcited(np.concatenate([data.states for data in datasets])))
+
+    tried = {
+        origin: _refit(centred(datasets, origin), parameters, 0 * tolerances, ~held, _ROUNDS)
+        for origin in origins_of(datasets)
+    }
+    origin = min(tried, key=lambda name: tried[name][1])
+    datasets, deviations = centred(datasets, origin), tried[origin][0]
+    first = _Solver(datasets, parameters, deviations).uncertainty()
+    held = first.unsupported(held)
+
     # A weak condition is left out, since it would take a share of what the robot's own parameters explain.
-    errors = _errors(problem, deviations, datasets)[0]
-    is_condition = np.array([one.name in conditions for one in parameters], bool)
-    shown = (np.abs(deviations) > _CONDITION * problem.tolerances + 2 * errors)[is_condition].any()
+    is_condition = np.isin(names, robot.identification.conditions)
+    shown = (np.abs(deviations) > _CONDITION * tolerances + 2 * first.errors(held))[is_condition].any()
     kept = ~is_condition | shown
-    parameters = [one for one, keep in zip(parameters, kept, strict=True) if keep]
-    problem, coordinates, deviations = _solve(datasets, parameters, deviations[kept], _ROUNDS[-1:])
+    deviations = _refit(datasets, parameters, deviations, kept & ~held, _LAST_ROUND)[0]
+    parameters, deviations, held = list(compress(parameters, kept)), deviations[kept], held[kept]
 
-    errors, undetermined = _errors(problem, deviations, datasets)
-    names = [one.name for one, flag in zip(parameters, undetermined, strict=True) if flag]
-    values = coordinates.values(deviations)
-    return Fit(values, coordinates.errors(deviations, errors), names)
+    final = _Solver(datasets, parameters, deviations)
+    uncertainty = final.uncertainty()
+    # Commands are sampled, so their timing is uncertain by half a period.
+    floors = [robot.period / 2 if one.name == LATENCY else _MODEL_ERROR * one.tolerance for one in parameters]
+    errors = np.linalg.norm([uncertainty.errors(held), final.disagreement(held), floors], axis=0)
+    undetermined = [one.name for one in compress(parameters, held | (uncertainty.vagueness(errors) > 1))]
+    values, errors_in_units = final.coordinates.values(deviations), final.coordinates.errors(deviations, errors)
+    return Fit(values, errors_in_units, undetermined, origin=origin)
 
 
-def _solve(
-    datasets: Sequence[Dataset], parameters: Sequence[Parameter], deviations: np.ndarray, rounds: Sequence[int]
-) -> tuple[Problem, Coordinates, np.ndarray]:
-    robot, constants = datasets[0].robot, datasets[0].constants
-    coordinates, predictor = Coordinates(robot, constants, parameters), Predictor(datasets, parameters)
-    problem = Problem(predictor, coordinates.limits())
-    for evaluations in rounds:
-        # Through a robot config, so that the fit is of the very robot that the config will give.
-        with suppress(BadConstant):
-            predictor.centre({**constants, **coordinates.values(deviations)}, deviations)
-        problem.weigh(tune_observer(predictor, datasets, deviations))
-        deviations = problem.solve(Candidate(deviations, deviations), evaluations=evaluations).before
-    return problem, coordinates, deviations
+def _refit(
+    datasets: Sequence[Dataset],
+    parameters: Sequence[Parameter],
+    start: np.ndarray,
+    free: np.ndarray,
+    rounds: Sequence[int],
+) -> tuple[np.ndarray, float]:
+    """Return the deviations, of which all but the `free` ones are 0, and their misfit."""
+    if not free.any():
+        return 0 * start, 0.0
+    solver, deviations = _Solver(datasets, list(compress(parameters, free)), start[free]).solve(rounds), 0 * start
+    deviations[free] = solver.deviations
+    return deviations, solver.misfit()
 
 
 def tune_observer(predictor: Predictor, datasets: Sequence[Dataset], deviations: np.ndarray) -> NoiseModel:
     """Set the observer's gain, and return a model of the errors that are then left.
 
-    As in a Kalman filter, the gain grows as the root of the model's error over the sensors' noise.
+    A robot that is stable by itself is fitted best far ahead. For another, as in a Kalman filter, the gain grows as the
+    root of the model's error over the sensors' noise.
     """
     predictor.set_gain(GAIN)
+    if not predictor.robot.identification.given_attitude:
+        return NoiseModel.of(predictor.residuals(deviations[None])[0])
     errors = np.median(np.abs(predictor.residuals(deviations[None])[0, :, 2:]), axis=0).max(axis=1) / 0.6745
     longest = max(datasets, key=lambda data: len(data.states))
     noise = np.array([*white_noise(longest.states).values()]) / longest.sigmas / np.median(longest.noise)
     predictor.set_gain(float(np.clip(GAIN * np.sqrt((errors / (noise[2:] + 1e-3)).max()), GAIN, _HIGHEST_GAIN)))
     return NoiseModel.of(predictor.residuals(deviations[None])[0])
-
-
-def _errors(problem: Problem, deviations: np.ndarray, datasets: Sequence[Dataset]) -> tuple[np.ndarray, np.ndarray]:
-    """Return standard errors, and which parameters the logs leave undetermined.
-
-    The errors are sandwich estimates, from how much short stretches disagree, or whole logs if those disagree more.
-    """
-    residuals, jacobian, _ = problem.linear(Candidate(deviations, deviations))
-    size, rows, tolerances = problem.size, problem.predictor.rows, problem.tolerances
-    residuals, jacobian = residuals[:-size], jacobian[:-size]
-    information = jacobian.T @ jacobian
-    scores = np.einsum("pbc,bc->bp", jacobian.T.reshape(size, len(rows), -1), residuals.reshape(len(rows), -1))
-    logs = np.searchsorted(np.cumsum([len(data.states) for data in datasets]), rows, "right")
-    scatters = [information]
-    for clusters in (rows // round(_CLUSTER / datasets[0].robot.period), logs):
-        sums = np.add.reduceat(scores, np.unique(clusters, return_index=True)[1])
-        scatters.append(sums.T @ sums * len(sums) / max(len(sums) - 1, 1))
-
-    def under(prior: np.ndarray) -> np.ndarray:
-        precision = np.diag(prior**-2.0)
-        inverse = np.linalg.inv(information + precision)
-        return np.sqrt(np.max([np.diag(inverse @ (one + precision) @ inverse) for one in scatters], axis=0))
-
-    # A parameter that is far from nominal has shown that its tolerance does not hold for this robot.
-    tight, loose = (under(np.hypot(factor * tolerances, deviations)) for factor in (1, _LOOSE))
-    is_factor = np.array([one.is_factor for one in problem.predictor.parameters], bool)
-    undetermined = (loose > _UNDETERMINED * tolerances) | (is_factor & (loose > _LARGEST_ERROR))
-    return np.hypot(np.where(undetermined, loose, tight), _MODEL_ERROR * tolerances), undetermined

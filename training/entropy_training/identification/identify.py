@@ -13,6 +13,7 @@ from entropy_sim.files import require_writable, write_atomically
 from entropy_sim.results import Result
 from entropy_sim.robot_constants import BadConstant, Constants
 from entropy_training.gym_task import open_task
+from entropy_training.identification.dataset import centred
 from entropy_training.identification.explanation import unexplained
 from entropy_training.identification.fitting import Fit, fit_robot
 from entropy_training.identification.logs import read_logs, robot_in
@@ -24,6 +25,7 @@ from entropy_training.identification.validation import validate as score
 from entropy_training.robot_config import Provenance, Sections, config_text, is_identified, read_robot_config
 
 Paths = Sequence[str | Path] | str | Path
+_CENTRE = "centre of mass"
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Identified(Result):
     undetermined: dict[str, str]  # by parameter, what would determine it
     reference: str  # the built-in one that excites this robot
     conditions: dict[str, float]  # of the surroundings, such as a wind. The config leaves them out.
+    origin: str  # the point of the body whose motion the logs hold
     residual: dict[str, float]  # the weights of the learned residual, if it was kept
     sensors: Sensors
     used_s: float
@@ -55,6 +58,8 @@ class Identified(Result):
             f"The logs had {name} = {value:.3g}, which the config leaves out."
             for name, value in self.conditions.items()
         ]
+        if self.origin != _CENTRE:
+            lines.append(f"The logs hold the motion of the {self.origin}, and not of the {_CENTRE}.")
         if self.residual:
             lines.append(f"A learned residual of {len(self.residual)} weights lowered the cross-validated error.")
         lines += [f"The logs do not determine {name}: {advice}." for name, advice in self.undetermined.items()]
@@ -109,10 +114,10 @@ def identify(
 
     try:
         fit: Fit = (resolve_name(method).fit if method else fit_robot)(datasets)
-        values = shared | fit.values
-        if cause := fit.unexplained if method else unexplained(datasets, values):
+        values, fitted = shared | fit.values, centred(datasets, fit.origin)
+        if cause := fit.unexplained if method else unexplained(fitted, values):
             raise CheckFailed(f"{cause}. No config was written")
-        residual, sensors = fit_residual(datasets, values), measure_sensors(datasets)
+        residual, sensors = fit_residual(fitted, values), measure_sensors(datasets)
         conditions = {name: fit.values[name] for name in spec.identification.conditions if name in fit.values}
         parameters = {name: value for name, value in fit.values.items() if name not in conditions}
         constants = given | parameters | sensors.parameters | residual
@@ -126,21 +131,23 @@ def identify(
         raise CheckFailed(
             f"the logs show a robot that the simulator cannot be: {error}. No config was written"
         ) from None
-    validation = score(held_out or datasets, shared | parameters | residual | of_the_logs, shared, bool(held_out))
+    model = shared | parameters | residual | of_the_logs
+    validation = score(held_out or datasets, model, fit.origin, bool(held_out))
 
     errors, undetermined = {name: fit.errors[name] for name in parameters}, _advice(spec, fit, given)
-    origin = Provenance(
+    provenance = Provenance(
         robot=spec.name,
         logs=list(logs),
         held_out=list(validate),
         columns=str(Path(columns).resolve()) if columns else "",
         given=shared,
+        origin=fit.origin,
         of_the_logs=of_the_logs,
         undetermined=undetermined,
     )
     measured = {name: part for name, part in asdict(sensors).items() if name != "parameters" and part}
     units = {name: row.unit for name, row in wanted.parameters.items()}
-    sections = Sections(uncertainty=errors, sensors=measured, identification=origin)
+    sections = Sections(uncertainty=errors, sensors=measured, identification=provenance)
     write_atomically(target, config_text(constants, units, sections).encode())
     return Identified(
         robot=robot,
@@ -150,6 +157,7 @@ def identify(
         undetermined=undetermined,
         reference=spec.identification.reference or spec.open_references().default,
         conditions=conditions,
+        origin=fit.origin or _CENTRE,
         residual=residual,
         sensors=sensors,
         used_s=round(float(sum(data.recording.usable_steps().sum() for data in datasets)) * spec.period, 3),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pkgutil import resolve_name
 
 from entropy_sim.robot_constants import Constants
-from entropy_training.identification.dataset import Dataset
+from entropy_training.identification.dataset import Dataset, centred
 from entropy_training.identification.forecast import Forecast, rms
 
 
@@ -26,17 +26,17 @@ class Validation:
     constant_attitude_error_deg: float | None
 
 
-def validate(datasets: Sequence[Dataset], fitted: Constants, stock: Constants, held_out: bool) -> Validation:
-    """Score the robots with these values."""
-    robot = datasets[0].robot
+def validate(datasets: Sequence[Dataset], fitted: Constants, origin: str, held_out: bool) -> Validation:
+    """Score the robot with these values, whose states the logs give at this origin, and that of the logs' config."""
+    robot, stock = datasets[0].robot, datasets[0].constants
     spec = robot.identification
     if spec.method:
         scores = [resolve_name(spec.method).attitude_errors(datasets, values) for values in (fitted, stock)]
         own, other = (round(math.degrees(rms(angles)), 3) for angles in scores)
         return Validation(held_out, spec.horizon_s, False, len(scores[0]), None, None, None, own, other, None)
     metres, degrees = [], []
-    for values in (fitted, stock):
-        forecast = Forecast(datasets, values)
+    for logs, values in ((centred(datasets, origin), fitted), (datasets, stock)):
+        forecast = Forecast(logs, values)
         free = forecast.predict(False)
         metres.append(rms(forecast.misses(forecast.predict(True) if spec.given_attitude else free)))
         degrees.append(math.degrees(rms(forecast.angles(free))))

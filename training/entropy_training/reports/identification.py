@@ -9,7 +9,7 @@ from entropy_policies.registry import robot_spec
 from entropy_sim import state
 from entropy_sim.errors import InputError
 from entropy_sim.robot_constants import Constants
-from entropy_training.identification.dataset import Dataset
+from entropy_training.identification.dataset import Dataset, centred
 from entropy_training.identification.forecast import Forecast, Paths, rms
 from entropy_training.identification.logs import read_logs
 from entropy_training.identification.validation import validate
@@ -25,13 +25,13 @@ _STYLES = {"measured": "black", "fitted": plots.colour(0), "stock": plots.colour
 def identification_page(path: Path) -> Page:
     """Predict the config's held-out logs again, or without any, those that it was fitted to."""
     sections = read_sections(path)
-    if (origin := sections.identification) is None:
+    if (source := sections.identification) is None:
         raise InputError(f"{path}: has no section `identification`, which names its logs")
-    robot = robot_spec(origin.robot)
+    robot = robot_spec(source.robot)
     constants = {name: value for name, value in read_constants(path).items() if name in robot.parameters}
-    datasets = read_logs(origin.held_out or origin.logs, robot, origin.given, origin.columns or None).datasets
-    models = {"fitted": constants | origin.of_the_logs, "stock": origin.given}
-    scores = validate(datasets, models["fitted"], models["stock"], bool(origin.held_out))
+    datasets = read_logs(source.held_out or source.logs, robot, source.given, source.columns or None).datasets
+    fitted = constants | source.of_the_logs
+    scores = validate(datasets, fitted, source.origin, bool(source.held_out))
     errors = [
         ("Position, m", scores.error_m, scores.stock_error_m, scores.constant_velocity_error_m),
         (
@@ -43,7 +43,7 @@ def identification_page(path: Path) -> Page:
     ]
     given = " Position is predicted with the logged attitude, and attitude from the commands alone."
     note = f"RMS after {scores.horizon_s:g} s, open loop, over {scores.predictions} predictions."
-    stock = robot.parameters.configured(origin.given)
+    stock = robot.parameters.configured(source.given)
     rows = [
         (name, value, sections.uncertainty.get(name), stock[name], robot.parameters[name].unit)
         for name, value in constants.items()
@@ -51,26 +51,29 @@ def identification_page(path: Path) -> Page:
     measured = [(kind, *item) for kind, part in sections.sensors.items() for item in part.items()]
     parts = [
         Section("Errors", note + given * scores.given_attitude, None, ("", "Fitted", "Stock", "No model"), errors),
-        *(_motion(datasets, models) if robot.state is state.ODOMETRY else ()),
+        *(_motion(datasets, fitted, source.origin) if robot.state is state.ODOMETRY else ()),
         Section("Parameters", header=("Name", "Value", "Standard error", "Stock", "Unit"), rows=rows),
-        Section("Not determined", header=("Name", "What would determine it"), rows=list(origin.undetermined.items())),
+        Section("Not determined", header=("Name", "What would determine it"), rows=list(source.undetermined.items())),
         Section("Sensors' errors", header=("Measure", "Part", "Size"), rows=measured),
     ]
-    facts = {"config": str(path), "fitted logs": len(origin.logs), "held-out logs": len(origin.held_out)}
-    warnings = [] if origin.held_out else ["no log was held out, so this shows the fitted ones; use --validate"]
+    facts = {"config": str(path), "fitted logs": len(source.logs), "held-out logs": len(source.held_out)}
+    warnings = [] if source.held_out else ["no log was held out, so this shows the fitted ones; use --validate"]
     return Page(f"Identification: {robot.name}", facts, [one for one in parts if one.rows or one.figure], warnings)
 
 
-def _motion(datasets: Sequence[Dataset], models: dict[str, Constants]) -> list[Section]:
+def _motion(datasets: Sequence[Dataset], fitted: Constants, origin: str) -> list[Section]:
     """A section for each of the longest logs."""
     robot, sections = datasets[0].robot, []
     for data in sorted(datasets, key=lambda data: -len(data.states))[:_MOST_DRAWN]:
         try:
-            forecasts = {name: Forecast([data], values) for name, values in models.items()}
+            forecasts = {"fitted": Forecast(centred([data], origin), fitted), "stock": Forecast([data], data.constants)}
         except InputError:  # no stretch of it is long enough
             continue
         paths = {name: one.predict(robot.identification.given_attitude) for name, one in forecasts.items()}
-        forecast = forecasts["fitted"]
+        forecast = forecasts["stock"]
+        # The fitted model moves the centre of mass, and the logs may give another point.
+        shift = forecast.measured.positions - forecasts["fitted"].measured.positions
+        paths["fitted"] = paths["fitted"]._replace(positions=paths["fitted"].positions + shift)
         note = ", ".join(f"{name} {100 * rms(forecast.misses(own)):.1f} cm" for name, own in paths.items())
         sections.append(Section(Path(data.name).name, f"RMS error: {note}.", _figure(data, forecast, paths)))
     return sections
