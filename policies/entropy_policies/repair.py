@@ -19,6 +19,7 @@ class RepairSpec(NamedTuple):
         infeasible: From the parameters' relative values, the reference and the robot config, says why no policy
             could succeed, or gives None.
         fine_tuning: By learner, `bptt` or `ppo`, the settings in which fine-tuning differs from its defaults.
+        rewards: The weights of reward terms that differ in fine-tuning.
         standard_faults: The faults under which the gate tries any two policies, as `--fault` takes them. By default,
             each fault that can be identified, at three times its tolerance.
     """
@@ -28,4 +29,5 @@ class RepairSpec(NamedTuple):
     identify: str = ""
     infeasible: Callable[..., str | None] = lambda *_: None
     fine_tuning: Mapping[str, Mapping[str, object]] = {}
+    rewards: Mapping[str, float] = {}
     standard_faults: str = ""

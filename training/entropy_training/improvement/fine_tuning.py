@@ -77,7 +77,8 @@ class FineTuning:
         """The policy's task, on its envelope with these scenarios. It `also` observes those terms."""
         metadata, config = self.old.metadata, self._config()
         terms = tuple(dict.fromkeys([*(config.observations or self._robot.task.terms), *also]))
-        config = replace(config, observations=terms, randomization={**config.randomization, **scenarios})
+        rewards, randomization = {**config.rewards, **self._robot.repair.rewards}, {**config.randomization, **scenarios}
+        config = replace(config, observations=terms, rewards=rewards, randomization=randomization)
         return make_task(metadata.task, count, seed, world="batched", constants=metadata.constants, config=config)
 
     def run(self, scenarios: Mapping[str, Scenario], seed: int, path: Path, progress: bool) -> str:

@@ -17,6 +17,7 @@ from entropy_training.learners.normaliser import LIMIT
 from entropy_training.learners.optimisers import Soap
 from entropy_training.learners.ppo import Ppo
 
+_ENTROPY = "entropy"
 _SAMPLES = 50_000  # steps of the old policy
 _UPDATES, _LR = 600, 3e-3
 _BATCH, _LARGEST_ERROR = 256, 0.03  # beyond it, the loss on an action is linear
@@ -47,15 +48,16 @@ def copy_weights(learner: Bptt | Ppo, policy: Policy, content: bytes) -> bool:
     for weight, (matrix, bias), place in zip(weights, stored, places, strict=True):
         weight.copy_(torch.cat([matrix[:, :place], bias[:, None], matrix[:, place:]], dim=1))
     learner.normaliser.fix(mean, scale)
-    return _acts_alike(learner, policy)
-
-
-def _acts_alike(learner: Bptt | Ppo, policy: Policy) -> bool:
     features, ports = learner.history.example(learner.recent_observations()[: learner.task.count])
     own = learner.act(features)
     if policy.recurrent != (NEXT_STATE in own | ports):
         return False
-    return largest_gap(policy(ports[OBSERVATION], state=ports.get(STATE))[ACTION], own[ACTION]) <= REPLAY_TOLERANCE
+    stored_outputs = policy(ports[OBSERVATION], state=ports.get(STATE))
+    if isinstance(learner, Ppo) and _ENTROPY in own.keys() & stored_outputs.keys():
+        # The file holds the learned level of exploration only as a constant in its entropy.
+        log_stds = learner.distribution.parameters
+        log_stds += float((stored_outputs[_ENTROPY] - own[_ENTROPY]).mean()) / len(log_stds)
+    return largest_gap(stored_outputs[ACTION], own[ACTION]) <= REPLAY_TOLERANCE
 
 
 def distil(learner: Ppo, policy: Policy, bounds: Bounds, seed: int) -> None:
