@@ -1,6 +1,6 @@
 """Making a log's stamps run forward, on one clock."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -48,20 +48,23 @@ def on_one_clock(stamps: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> dict[st
     return times
 
 
-def forward(time: np.ndarray, values: np.ndarray, alone: bool) -> Timeline:
+def forward(time: np.ndarray, values: Iterable[np.ndarray], alone: bool) -> Timeline:
     """Leave out the rows whose stamps are missing, stray, repeat or go back.
 
     Args:
         time: The stamps of a source's rows.
-        values: Those rows, by which copies are told from a clock that was set back.
+        values: Its channels [row, column], by which copies are told from a clock that was set back.
         alone: Whether it is the log's only clock. Then what follows a reset of that clock is kept.
     """
     rows = np.flatnonzero(np.isfinite(time))
     if len(rows) > 1:
         rows = rows[np.abs(time[rows] - median_filter(time[rows], 5, mode="nearest")) <= OTHER_CLOCK_S]
         _, first, same = np.unique(time[rows], return_index=True, return_inverse=True)
-        earlier, values = rows[first[same]], np.nan_to_num(values)
-        rows = rows[(earlier == rows) | (values[earlier] != values[rows]).any(axis=1)]
+        earlier = rows[first[same]]
+        copies = earlier != rows
+        for each in values:
+            copies[copies] = np.isclose(each[earlier[copies]], each[rows[copies]], 0, 0, equal_nan=True).all(axis=1)
+        rows = rows[~copies]
     kept, period = time[rows], usual_step(time[rows])
     if np.isnan(period):
         return Timeline(rows[:1], kept[:1], np.zeros(len(rows[:1]), bool), 0.0)

@@ -19,12 +19,16 @@ NONE = np.array("", f"U{max(map(len, Damage))}")
 
 
 def marked(holds: np.ndarray, damage: Damage) -> np.ndarray:
-    return np.where(holds, damage.value, NONE)
+    # Most marks are empty, and would take more memory than the log.
+    return np.where(holds, damage.value, NONE) if holds.any() else np.broadcast_to(NONE, holds.shape)
 
 
 def first_of(*marks: np.ndarray) -> np.ndarray:
     """For each row, the first of these marks that is not empty."""
-    return np.select([each != "" for each in marks], marks, NONE)
+    found = np.zeros(marks[0].shape, NONE.dtype)
+    for each in reversed(marks):
+        np.copyto(found, each, where=each != "")
+    return found
 
 
 def stale_signal(time: np.ndarray, values: np.ndarray, period: float) -> np.ndarray:

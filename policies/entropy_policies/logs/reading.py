@@ -127,7 +127,7 @@ def _timelines(path: Path, mapping: MappingFile, log: Log) -> dict[str, Timeline
         steps = np.diff(log.times[source])
         if (steps < 0).sum() > max(2, (steps > 0).sum() / 2):
             raise InputError(f"{path / source.lstrip('/')}: its stamps do not run forward; sort its rows by time")
-        values = np.hstack([log.values[keys] for keys, entry in log.entries.items() if entry.channel.source == source])
+        values = [log.values[keys] for keys, entry in log.entries.items() if entry.channel.source == source]
         timelines[source] = forward(log.times[source], values, alone=len(log.times) == 1)
     time = timelines[main].time
     if len(time) < 2:
