@@ -13,7 +13,14 @@ from entropy_policies.registry import robot_spec
 from entropy_sim.errors import InputError
 from entropy_sim.quadrotor.airframe import CRAZYFLIE, airframe
 from entropy_sim.references.curves import figure_eight, random_laps
-from entropy_sim.references.feasibility import PLANNED, planning_limits, within_motion_limits, within_volume
+from entropy_sim.references.feasibility import (
+    PLANNED,
+    flyable_limits,
+    planning_limits,
+    within_motion_limits,
+    within_volume,
+)
+from entropy_sim.references.reference import SNAP
 from entropy_training.rollout import rollout
 
 TINY = {"mass": 0.02, "arm": 0.03, "max_thrust": 0.245}
@@ -35,11 +42,22 @@ def test_the_classical_controller_flies_each_robot_near_its_limits(task, constan
 
 def test_a_reference_is_refused_only_for_a_robot_that_cannot_fly_it(tmp_path):
     (path := tmp_path / "dash.csv").write_text("id,x,y,z,t\n1,-4,0,2,0\n1,4,0,2,2.6\n")
-    with pytest.raises(InputError, match=r"needs a thrust of .* the most is 12\.5"):
+    with pytest.raises(InputError, match=r"needs a thrust of .* the most is 13\.8"):
         Controller("classical", str(path), robot="quadrotor")
     Controller("classical", str(path), robot="quadrotor", constants=RACER)
     references = robot_spec("quadrotor").open_references
     assert references(RACER).describe(str(path))["feasible"] and not references().describe(str(path))["feasible"]
+
+
+def test_a_brief_demand_beyond_the_torque_is_flown_and_a_lasting_one_is_refused(tmp_path):
+    (path := tmp_path / "hop.csv").write_text("id,x,y,z,t\n1,0,0,1,0\n1,1,0,1,1.25\n")
+    robot, frame = robot_spec("quadrotor"), airframe(LIFTER)
+    hop = robot.open_references(LIFTER).load(str(path))
+    assert np.abs(hop.setpoints[:, SNAP]).max() > flyable_limits(frame).snap
+    episodes = robot.episodes(robot.open_control(None, 3, False, constants=LIFTER), hop, ())
+    assert rollout(robot, episodes, "batched", 0).errors.max() < 0.1
+    with pytest.raises(InputError, match="needs a snap"):
+        figure_eight(0.2, 1.1, airframe(LIFTER | {"max_rate": 20.0}))
 
 
 def test_the_range_of_rates_follows_the_robot_and_its_config():
@@ -65,7 +83,10 @@ def test_inspect_judges_a_reference_for_the_robot_of_a_config(tmp_path, capsys):
         return error if status == 2 else json.loads(out)
 
     assert inspected(dash, RACER | {"rate_kp": 150})["feasible"] and not ec.inspect(dash).feasible
-    assert "needs a thrust" in inspected(dash, LIFTER)["reason"] and inspected("figure-eight", LIFTER)["feasible"]
+    assert (
+        "most is 12.6" in inspected(dash, {"mass": 0.035})["reason"]
+    assert inspected("figure-eight", LIFTER)["feasible"]
+    )
     assert "inside the car's" in inspected(bend, {"max_steering": 0.25})["reason"] and ec.inspect(bend).feasible
     assert "robot.yaml: line 1: hovering would take" in inspected(dash, {"mass": 2.0})
     assert "applies only to a reference" in inspected("quadrotor", RACER)

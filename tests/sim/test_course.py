@@ -66,5 +66,5 @@ def test_a_run_up_through_the_floor_is_refused():
 
 
 def test_too_fast_a_lap_is_refused_with_the_reason():
-    with pytest.raises(InputError, match=r"not feasible: it needs a thrust of 23\.5 .* the most is 12\.5"):
+    with pytest.raises(InputError, match=r"not feasible: it needs a thrust of 22\.4 .* the most is 13\.8"):
         figure_eight(lap=2)

@@ -90,7 +90,7 @@ def test_crazyswarm_waypoints_are_picked_by_id(crazyswarm):
     first, second = (read_reference(f"{path}#{drone}").setpoints for drone in (1, 2))
     np.testing.assert_allclose(first[::200, :3], [[0, 0, 1], [0, 1, 1], [0, 0, 2]], atol=1e-9)
     np.testing.assert_allclose(second[::400, :3], [[1, 0, 1], [1, 1, 2]], atol=1e-9)
-    with pytest.raises(InputError, match=r"needs a thrust of 14 m/s\^2 at 0.58 s, and the most is 12.5"):
+    with pytest.raises(InputError, match=r"needs a thrust of 14 m/s\^2 at 0.59 s, and the most is 13.8"):
         read_reference(f"{path}#3")
 
 
@@ -184,7 +184,7 @@ def test_a_description_is_json_and_says_why_a_file_cannot_be_flown(save):
         "reason": None,
     }
     assert not fast["feasible"]
-    assert "needs a thrust of 32.6" in fast["reason"]
+    assert "needs a thrust of 24.6" in fast["reason"]
 
 
 @pytest.mark.filterwarnings("error", "ignore::ResourceWarning")

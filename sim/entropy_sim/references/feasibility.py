@@ -15,12 +15,13 @@ MIN_HEIGHT = 0.1
 EDGE_MARGIN = 0.5
 REST_SPEED = 0.1
 
-# The share of full thrust that a reference may use: 12.5 m/s^2 for a Crazyflie. A healthy robot may be 10% heavier,
-# and the rest is left for steering.
+# The share of full thrust that a planned reference uses: 12.5 m/s^2 for a Crazyflie. A healthy robot may be 10%
+# heavier, and the rest is left for steering.
 _THRUST_SHARE = 12.5 * robot.MASS / (4 * robot.MAX_THRUST)
 _IDLE_MARGIN = 1.25  # times the least thrust that can be commanded
-_RATE_SHARE = 0.9  # of the rates that can be commanded, that a planned reference uses
+_RATE_SHARE = 0.9  # of the rates that can be commanded
 _TORQUE_SHARE = 0.5  # of the room that hovering leaves a rotor, up or down
+_BRIEF_STEPS = 20  # Demands are judged as means over this long, since a briefer excess costs centimetres at most.
 _TORQUE_FREQUENCY = 10.0  # rad/s, at which lagging motors must still give that torque
 _UPRIGHT = 75.0  # degrees. No controller here flies inverted.
 _CONFIGURED_BY = {"a roll or pitch rate": "max_rate", "a yaw rate": "max_yaw_rate"}
@@ -53,18 +54,18 @@ def _sideways(thrust: float) -> float:
 
 @lru_cache(16)
 def flyable_limits(frame: Airframe) -> MotionLimits:
-    """What a robot can follow, with some of its thrust and torque left for feedback."""
+    """What a robot can follow with all the thrust, torque and rates that can be commanded."""
     full, hover = 4 * robot.MAX_THRUST / frame.mass, frame.mass * robot.GRAVITY / 4
-    room = _TORQUE_SHARE * min(robot.MAX_THRUST - hover, hover - frame.min_thrust)
+    most, room = robot.MOST_COLLECTIVE / frame.mass, min(robot.MAX_THRUST - hover, hover - frame.min_thrust)
     # About a diagonal, only two rotors turn it.
     spin_up = 2 * math.sqrt(2) * room * frame.levers[0] / max(frame.inertia[:2])
     return MotionLimits(
-        speed=math.sqrt(2 * _sideways(_THRUST_SHARE * full) * robot.VOLUME_HALF_WIDTH),  # it can stop in the volume
-        min_thrust=_IDLE_MARGIN * frame.min_collective / frame.mass,
-        max_thrust=_THRUST_SHARE * full,
+        speed=math.sqrt(2 * _sideways(most) * robot.VOLUME_HALF_WIDTH),  # it can stop in the volume
+        min_thrust=frame.min_collective / frame.mass,
+        max_thrust=most,
         tilt=_UPRIGHT,
         tilt_rate=frame.max_rates[0],
-        jerk=(full - robot.GRAVITY) / frame.motor_lag,
+        jerk=math.hypot((full - robot.GRAVITY) / frame.motor_lag, most * frame.max_rates[0]),  # by thrust and by tilt
         snap=robot.GRAVITY * spin_up / (1 + _TORQUE_FREQUENCY * frame.motor_lag),
         yaw_rate=frame.max_rates[2],
     )
@@ -72,17 +73,20 @@ def flyable_limits(frame: Airframe) -> MotionLimits:
 
 @lru_cache(16)
 def planning_limits(frame: Airframe) -> MotionLimits:
-    """The limits of approaches, paths and training references: a Crazyflie's, scaled by the robot's spare thrust."""
-    most = flyable_limits(frame)
-    scale = _sideways(most.max_thrust) / _sideways(PLANNED.max_thrust)
+    """The limits of approaches, paths and training references, which leave room for feedback.
+
+    They are a Crazyflie's, scaled by the robot's spare thrust.
+    """
+    most, full = flyable_limits(frame), 4 * robot.MAX_THRUST / frame.mass
+    scale = _sideways(_THRUST_SHARE * full) / _sideways(PLANNED.max_thrust)
     return MotionLimits(
         speed=PLANNED.speed * scale**0.5,
-        min_thrust=max(most.min_thrust, PLANNED.min_thrust / max(1.0, scale) ** 0.25),
-        max_thrust=most.max_thrust,
+        min_thrust=max(_IDLE_MARGIN * most.min_thrust, PLANNED.min_thrust / max(1.0, scale) ** 0.25),
+        max_thrust=_THRUST_SHARE * full,
         tilt=math.degrees(math.atan(scale * math.tan(math.radians(PLANNED.tilt)))),
         tilt_rate=_RATE_SHARE * most.tilt_rate,
-        jerk=min(most.jerk, PLANNED.jerk * scale),
-        snap=min(most.snap, PLANNED.snap * scale),
+        jerk=min((full - robot.GRAVITY) / frame.motor_lag, PLANNED.jerk * scale),
+        snap=min(_TORQUE_SHARE * most.snap, PLANNED.snap * scale),
         yaw_rate=PLANNED.yaw_rate,
     )
 
@@ -108,6 +112,16 @@ def _motion_demands(setpoints: np.ndarray, frame: Airframe, limits: MotionLimits
         ("a roll or pitch rate", "rad/s", turning, 0, limits.tilt_rate),
         ("a snap", "m/s^4", _size(_vector(setpoints, SNAP)), 0, limits.snap),
         ("a yaw rate", "rad/s", np.abs(setpoints[..., YAW_RATE]), 0, limits.yaw_rate),
+    ]
+
+
+def _lasting_demands(setpoints: np.ndarray, frame: Airframe) -> list[Demand]:
+    """Against what the robot can fly, each as its mean about that row."""
+    window = np.ones(min(_BRIEF_STEPS, len(setpoints)))
+    ends = len(window) // 2, (len(window) - 1) // 2
+    return [
+        (what, unit, np.pad(np.convolve(values, window / len(window), "valid"), ends, "edge"), low, high)
+        for what, unit, values, low, high in _motion_demands(setpoints, frame, flyable_limits(frame))
     ]
 
 
@@ -144,8 +158,7 @@ def require_feasible(reference: Reference, frame: Airframe = CRAZYFLIE) -> Refer
     setpoints = reference.setpoints
     if not np.isfinite(setpoints).all():
         raise InputError(f"{reference.name}: not feasible: it holds a value that is not a finite number")
-    demands = _place_demands(setpoints) + _motion_demands(setpoints, frame, flyable_limits(frame))
-    for what, unit, values, low, high in demands:
+    for what, unit, values, low, high in _place_demands(setpoints) + _lasting_demands(setpoints, frame):
         excess = np.maximum(values - high, low - values)
         worst = int(excess.argmax())
         if excess[worst] > 1e-9:
