@@ -83,10 +83,8 @@ def test_inspect_judges_a_reference_for_the_robot_of_a_config(tmp_path, capsys):
         return error if status == 2 else json.loads(out)
 
     assert inspected(dash, RACER | {"rate_kp": 150})["feasible"] and not ec.inspect(dash).feasible
-    assert (
-        "most is 12.6" in inspected(dash, {"mass": 0.035})["reason"]
+    assert "most is 12.6" in inspected(dash, {"mass": 0.035})["reason"]
     assert inspected("figure-eight", LIFTER)["feasible"]
-    )
     assert "inside the car's" in inspected(bend, {"max_steering": 0.25})["reason"] and ec.inspect(bend).feasible
     assert "robot.yaml: line 1: hovering would take" in inspected(dash, {"mass": 2.0})
     assert "applies only to a reference" in inspected("quadrotor", RACER)
