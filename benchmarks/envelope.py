@@ -34,17 +34,20 @@ def geometric_mean(values, axis=None):
 class Benchmark:
     """A task's conditions, and the references and robots that they are run on."""
 
-    def __init__(self, task, reference=None, tune=False, count=ROBOTS, constants=None, world=None, only=None):
+    def __init__(
+        self, task, reference=None, tune=False, count=ROBOTS, constants=None, world=None, only=None, conditions=None
+    ):
         self.robot, self.constants = robot_spec(task), constants or {}
         self.envelope = import_module(f"envelope_{self.robot.body}").envelope(task, tune)
-        self.conditions = [each for each in self.envelope.conditions if not only or any(n in each.name for n in only)]
+        conditions = conditions or self.envelope.conditions
+        self.conditions = [each for each in conditions if not only or any(n in each.name for n in only)]
         if not self.conditions:
             raise InputError(f"no condition's name holds any of: {', '.join(only)}")
         loader = self.robot.open_references(self.constants)
         self.references = self.envelope.tuning_references if tune else [loader.load(reference or loader.default)]
         self.seed, self.world = TUNING_SEED if tune else REPORT_SEED, world or self.envelope.world
         self.count = max(1, count // len(self.references))
-        self._key = repr((task, reference, tune, count, self.constants, self.world, only))
+        self._key = repr((task, reference, tune, count, self.constants, self.world, [each.name for each in self.conditions]))
 
     def score(self, open_control):
         """Each condition's median error, its failures, and the median roughness of each actuator's command."""
@@ -72,7 +75,7 @@ class Benchmark:
                 for name, make in makers.items()
             }
             if cache:
-                _write(cache, known)
+                write_json(cache, known)
         return known[key]
 
     def compare(self, policies, cache=None):
@@ -130,7 +133,7 @@ def _source_digest():
     return hashlib.sha256(b"".join(sources)).hexdigest()[:12]
 
 
-def _write(path, content):
+def write_json(path, content):
     partial_file = path.with_name(f"{path.name}.partial")
     partial_file.write_text(json.dumps(content))
     partial_file.replace(path)
@@ -198,7 +201,7 @@ def main():
     except InputError as error:
         parser.error(str(error))
     if given.json:
-        _write(given.json, result)
+        write_json(given.json, result)
     print(markdown(result))
 
 

@@ -11,6 +11,7 @@ from entropy_sim.references.curves import hover
 from entropy_sim.references.reference import POSITION, Reference
 
 DRAWS = 8
+DELAYS = {"quadrotor": (0.01, 0.02, 0.03), "quadrotor-rates": (0.04, 0.068, 0.07)}  # s, added. The last ends the range.
 # From `tune_geometric.py --stiff`. They are more accurate than the fallback's, and crash in parts of the envelope.
 _STIFF_BY_MOTORS = Gains(
     lag=0.0678,
@@ -92,8 +93,7 @@ def envelope(task, tuning):
 
 def conditions_of(task, seed):
     """`seed` chooses the random draws."""
-    # By rates, the delays of the first two rows and the range's end. The per-motor range is 30 ms.
-    usual, long, longest = (0.04, 0.068, 0.07) if task == "quadrotor-rates" else (0.01, 0.02, 0.03)
+    usual, long, longest = DELAYS[task]
     random = np.random.default_rng(seed)
     sag = ",".join(f"thrust={1.1 - 0.025 * step:.3g}@{step}" for step in range(8))
     return [
