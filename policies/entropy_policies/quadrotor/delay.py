@@ -1,7 +1,8 @@
 """Estimating the delay of commands, and predicting the state after it.
 
 Each possible delay is scored by how well the commands of that long ago explain the rolling and pitching. The commands
-that are still on their way are then added to the sensed motion, as in a Smith predictor.
+that are still on their way are then added to the sensed motion, as in a Smith predictor. Per motor, each delay has a
+least-squares gain too, or rotors that are quicker or stronger than the model's would be mistaken for less delay.
 """
 
 import numpy as np
@@ -12,7 +13,7 @@ from entropy_sim.kernels import Record, kernel
 from entropy_sim.quadrotor.airframe import Airframe
 from entropy_sim.quadrotor.constants import GRAVITY, PERIOD, REST_HEIGHT
 from entropy_sim.rotations import axes_of, quaternion, to_body, to_world, turned
-from entropy_sim.vectors import Vector, minus, plus, scaled, store, times, vector
+from entropy_sim.vectors import Vector, clamp, minus, plus, scaled, store, times, vector
 
 _SLOTS = 22
 _DELAYS = _SLOTS - 2  # from 0 periods, beyond the one that every command takes
@@ -28,14 +29,18 @@ MEMORY = np.dtype(
         ("drag", float, 2),  # the part of the velocity from leaning that drag and wind take away
         ("rates", float, 3),
         ("velocity", float, 3),  # world frame
-        ("means", float, (_DELAYS, 2)),
-        ("misfits", float, _DELAYS),
+        # Running moments of each delay's pushes. The last row is of the sensed changes.
+        ("means", float, (_DELAYS + 1, 2)),
+        ("variances", float, _DELAYS + 1),
+        ("covariances", float, _DELAYS),  # with the sensed changes
         ("ahead", float, state.STATE_SIZE),
     ]
 )
-_MISFIT_SHARE = _TRIM_SHARE = 0.05  # of each new value
+_MOMENT_SHARE = _TRIM_SHARE = 0.05  # of each new value
 _MEAN_SHARE = 0.3  # so quick that a new trim does not pass for a delay. By rates, the firmware holds the trim.
 _CLEARLY = 0.5  # of the present delay's misfit, for another to replace it
+_GAINS = 0.3, 4.0  # the least and the most
+_QUIET = 0.003  # (rad/s)^2: pushes that vary less than this leave the gain near 1
 
 
 @kernel
@@ -44,7 +49,7 @@ def learn_by_rotors(frame: Airframe, memory: Record, rotors: np.ndarray, sensed:
     thrust, torque = rotor_sums(rotors)
     x, y, z = scaled(times(torque, frame.levers), PERIOD)
     push, rates = (x / frame.inertia[0], y / frame.inertia[1], z / frame.inertia[2]), vector(sensed, state.RATES)
-    _learn(memory, thrust / frame.mass, push, minus(rates, vector(memory.rates)), _MEAN_SHARE, sensed)
+    _learn(memory, thrust / frame.mass, push, minus(rates, vector(memory.rates)), False, sensed)
     store(memory.rates, 0, rates)
 
 
@@ -52,7 +57,7 @@ def learn_by_rotors(frame: Airframe, memory: Record, rotors: np.ndarray, sensed:
 def learn_by_rates(frame: Airframe, memory: Record, thrust: float, commanded: Vector, sensed: np.ndarray) -> None:
     """Update the estimate from the estimated thrust and the rates that were last commanded."""
     turn = scaled(vector(sensed, state.RATES), PERIOD)
-    _learn(memory, thrust / frame.mass, scaled(commanded, PERIOD), turn, 0.0, sensed)
+    _learn(memory, thrust / frame.mass, scaled(commanded, PERIOD), turn, True, sensed)
 
 
 @kernel
@@ -63,7 +68,7 @@ def _push(memory: Record, age: int, part: int) -> float:
 
 
 @kernel
-def _learn(memory: Record, lift: float, push: Vector, change: Vector, mean_share: float, sensed: np.ndarray) -> None:
+def _learn(memory: Record, lift: float, push: Vector, change: Vector, by_rates: bool, sensed: np.ndarray) -> None:
     if sensed[state.POSITION + 2] < 4 * REST_HEIGHT:  # contact with the floor would mislead it
         memory.steps = 0
         return
@@ -75,21 +80,49 @@ def _learn(memory: Record, lift: float, push: Vector, change: Vector, mean_share
     store(memory.pushes[memory.steps % _SLOTS], 0, (*push, PERIOD * (lift * axes[2][2] - GRAVITY)))
     if memory.steps <= _SLOTS:
         return
-    changes, best = (*change, gained[2]), 0
+    changes = (*change, gained[2])
     for part in range(4):
         memory.trim[part] += _TRIM_SHARE * (_push(memory, memory.delay + 1, part) - changes[part] - memory.trim[part])
     for axis in range(2):
         memory.drag[axis] += _TRIM_SHARE * (PERIOD * GRAVITY * axes[2][axis] - gained[axis] - memory.drag[axis])
+    _choose_delay(memory, change, by_rates)
+
+
+@kernel
+def _choose_delay(memory: Record, change: Vector, by_rates: bool) -> None:
+    mean_share, best, least = 0.0 if by_rates else _MEAN_SHARE, 0, np.inf
+    change_x, change_y = _deviations(memory, _DELAYS, change[0], change[1], mean_share)
     for delay in range(_DELAYS):
-        misfit = 0.0
-        for axis in range(2):
-            gap = _push(memory, delay + 1, axis) - change[axis] - memory.means[delay, axis]
-            memory.means[delay, axis] += mean_share * gap
-            misfit += gap * gap
-        memory.misfits[delay] += _MISFIT_SHARE * (misfit - memory.misfits[delay])
-        best = delay if memory.misfits[delay] < memory.misfits[best] else best
-    if memory.misfits[best] < _CLEARLY * memory.misfits[memory.delay]:
+        x, y = _deviations(memory, delay, _push(memory, delay + 1, 0), _push(memory, delay + 1, 1), mean_share)
+        memory.covariances[delay] += _MOMENT_SHARE * (x * change_x + y * change_y - memory.covariances[delay])
+        misfit = _misfit(memory, delay, by_rates)
+        if misfit < least:
+            best, least = delay, misfit
+    if least < _CLEARLY * _misfit(memory, memory.delay, by_rates):
         memory.delay = best
+
+
+@kernel
+def _deviations(memory: Record, row: int, x: float, y: float, mean_share: float) -> tuple[float, float]:
+    """Add a roll and a pitch to a row's means and variance, and return how far they were from the means."""
+    x, y = x - memory.means[row, 0], y - memory.means[row, 1]
+    memory.means[row, 0] += mean_share * x
+    memory.means[row, 1] += mean_share * y
+    memory.variances[row] += _MOMENT_SHARE * (x * x + y * y - memory.variances[row])
+    return x, y
+
+
+@kernel
+def _gain(memory: Record, delay: int) -> float:
+    """The sensed change for each push of that long ago."""
+    return clamp((memory.covariances[delay] + _QUIET) / (memory.variances[delay] + _QUIET), _GAINS[0], _GAINS[1])
+
+
+@kernel
+def _misfit(memory: Record, delay: int, by_rates: bool) -> float:
+    """The variance of the sensed changes that this delay leaves unexplained."""
+    gain = 1.0 if by_rates else _gain(memory, delay)
+    return memory.variances[_DELAYS] + gain * (gain * memory.variances[delay] - 2 * memory.covariances[delay])
 
 
 @kernel
@@ -107,7 +140,7 @@ def foresee(memory: Record, sensed: np.ndarray, by_rates: bool) -> None:
         if by_rates:
             turn = plus(turn, push)
         else:
-            rates = plus(rates, minus(push, vector(memory.trim)))
+            rates = plus(rates, minus(push, vector(memory.trim)), _gain(memory, memory.delay))
             turn = plus(turn, rates, PERIOD)
         climb += _push(memory, age, _CLIMB) - memory.trim[_CLIMB]
     lean, periods = axes_of(turned(attitude, scaled(turn, 0.5)))[2], memory.delay - usual
