@@ -47,7 +47,9 @@ class Benchmark:
         self.references = self.envelope.tuning_references if tune else [loader.load(reference or loader.default)]
         self.seed, self.world = TUNING_SEED if tune else REPORT_SEED, world or self.envelope.world
         self.count = max(1, count // len(self.references))
-        self._key = repr((task, reference, tune, count, self.constants, self.world, [each.name for each in self.conditions]))
+        self._key = repr(
+            (task, reference, tune, count, self.constants, self.world, [each.name for each in self.conditions])
+        )
 
     def score(self, open_control):
         """Each condition's median error, its failures, and the median roughness of each actuator's command."""

@@ -13,13 +13,13 @@ from collections import defaultdict
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from envelope_quadrotor import PRECISE
 from page import table
 from report import SEEDS, spread
 from scoring import score
 
 import entropy_ctrl as ec
 from entropy_policies.quadrotor.control import Control
-from entropy_policies.quadrotor.geometric import PRECISE
 from entropy_sim.catalogue import make_task
 from entropy_sim.references.course import load_reference
 

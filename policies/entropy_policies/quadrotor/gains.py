@@ -1,6 +1,7 @@
 """The classical controllers' gains, and how they follow a robot's motor lag.
 
-benchmarks/tune_geometric.py tunes those for the stock motors, over the envelope.
+Those for the stock motors are chosen from runs of benchmarks/tune_geometric.py, for the fewest crashes in the envelope.
+Their model of the rotors is slower than the stock ones, since the envelope's are.
 """
 
 import math
@@ -81,19 +82,58 @@ class Schedule(Generic[Kind]):
 
 
 _SLOW = Gains(SLOW_LAG, 16.8, 5.0, 13.8, 26.5, 9.5, 31.7, 3.52, 17.6, 113.0, 13.3, 102.0, 59.9, 16.1)
-_STOCK = Gains(0.045, 16.8, 5.0, 13.8, 26.5, 9.5, 31.7, 1.3, 4.0, 113.0, 13.3, 102.0, 45.0, 12.0)
+_STOCK = Gains(
+    lag=0.0691,
+    position=22.1,
+    velocity=5.39,
+    position_integral=8.27,
+    height=30.5,
+    climb=14.0,
+    height_integral=40.8,
+    thrust_lead=1.39,
+    torque_lead=8.0,
+    tilt=154.0,
+    tilt_rate=21.0,
+    tilt_integral=101.0,
+    yaw=45.0,
+    yaw_rate=12.0,
+    max_error=0.224,
+    max_integrated_error=0.138,
+    max_lift_integral=4.56,
+    max_sideways=1.34,
+    max_integrated_tilt=0.437,
+)
 BY_MOTORS = Schedule(_STOCK, _SLOW)
 # For the monitor's landing, once those have failed: less accurate, but they tolerate more delay and noise.
 LANDING_BY_MOTORS = Schedule(
-    _STOCK._replace(velocity=3.6, climb=8.0, tilt=70.0, yaw=25.0, yaw_rate=10.0, thrust_lead=1.0, torque_lead=3.0),
+    _STOCK._replace(
+        velocity=3.6, height=20.0, climb=7.0, height_integral=10.0, tilt=90.0, tilt_rate=18.0, torque_lead=7.0
+    ),
     _SLOW._replace(velocity=3.6, climb=8.0, tilt=70.0, yaw=25.0, yaw_rate=10.0, thrust_lead=2.3, torque_lead=9.0),
 )
 
 _SLOW_RATES = RateGains(SLOW_LAG, 18.4, 5.56, 19.7, 21.8, 4.6, 21.6, 3.4, 6.46, 1.5, 0.0941, 0.0115)
-_STOCK_RATES = _SLOW_RATES._replace(lag=0.045, thrust_lead=1.3)
+_STOCK_RATES = RateGains(
+    lag=0.0669,
+    position=19.4,
+    velocity=6.06,
+    position_integral=17.6,
+    height=27.6,
+    climb=9.85,
+    height_integral=30.1,
+    thrust_lead=2.64,
+    tilt=6.93,
+    yaw=1.5,
+    give=0.08,
+    lead=0.0122,
+    max_error=0.263,
+    max_integrated_error=0.0814,
+    max_lift_integral=4.8,
+    max_sideways=0.9,
+)
 BY_RATES = Schedule(_STOCK_RATES, _SLOW_RATES)
 # A stronger integral would wind up as the descent begins, and double its speed.
 LANDING_BY_RATES = Schedule(
-    _STOCK_RATES._replace(velocity=3.5, height=12.0, climb=3.5, height_integral=2.0, thrust_lead=1.0, tilt=4.0),
+    _STOCK_RATES._replace(velocity=3.5, height=16.0, climb=6.0, height_integral=6.0, thrust_lead=1.5, tilt=5.0),
     _SLOW_RATES._replace(velocity=3.5, height=12.0, climb=3.5, height_integral=2.0, thrust_lead=2.0, tilt=4.0),
 )
