@@ -52,6 +52,7 @@ nav:
       - guides/training.md
       - guides/learners.md
       - guides/robot-config.md
+      - guides/logs.md
       - guides/demonstrations.md
       - guides/import.md
       - guides/sweeps.md
