@@ -5,6 +5,7 @@ from importlib import import_module
 
 from entropy_policies.registry import ROBOTS, robot_spec
 from entropy_sim.terms import group_terms
+from entropy_sim.variation import Variation
 
 
 def on_page_markdown(markdown, **_):
@@ -31,6 +32,7 @@ def robot_tables(robot):
             f"{row.nominal:.3g} {row.unit}",
             (interval(row.bounds) or f"Nominal, times 1/{row.leeway:g} to {row.leeway:g}") if row.configurable else "",
             interval(row.randomization),
+            envelope(robot.make_task.default.randomization.get(row.name), row),
             f"`{row.fault}`" if row.fault else "",
             "Yes" if row in robot.parameters.identifiable else "",
         )
@@ -47,10 +49,18 @@ def robot_tables(robot):
     return "\n\n".join(
         [
             f"## {robot.name}",
-            table(("Parameter", "Nominal", "Config", "Randomized", "Fault", "Identified"), parameters),
+            table(("Parameter", "Nominal", "Config", "Healthy", "Envelope", "Fault", "Identified"), parameters),
             table(("`TaskConfig` field", "Default terms"), terms),
         ]
     )
+
+
+def envelope(given, row):
+    if not isinstance(given, Variation):
+        return interval(given)
+    relative = "Times " * (given.relative and row.is_factor)
+    again = f", drawn again every {given.every_s:g} s" * bool(given.every_s)
+    return f"{relative}{interval((given.low, given.high))}, in {given.share:.0%}{again}"
 
 
 def interval(bounds):

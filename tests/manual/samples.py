@@ -13,6 +13,7 @@ import onnx
 import torch
 
 from entropy_ctrl.run import run
+from entropy_policies.bags.flight import read_flight
 from entropy_policies.shipped import SHIPPED
 from entropy_training.graph import Graph
 
@@ -46,7 +47,15 @@ def flight(name):
     shutil.copytree("bags/flight", name)
 
 
+def foreign_flight(name):
+    """One of our flights, as another logger would write it."""
+    bag = read_flight("bags/flight")
+    rows = np.column_stack([bag.time, bag.states[:, :7], bag.applied])
+    np.savetxt(name, rows, delimiter=",", header=",".join(["t,x,y,z,qw,qx,qy,qz", *bag.actuators]), comments="")
+
+
 FILES = {
+    "their-flight.csv": foreign_flight,
     "model.zip": stable_baselines_zip,
     "go1.onnx": go1_actor,
     "imported.onnx": lambda name: shutil.copy(SHIPPED / "quadrotor-ppo.onnx", name),
