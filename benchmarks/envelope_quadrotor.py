@@ -53,7 +53,7 @@ _STIFF_BY_RATES = RateGains(
     max_sideways=1.06,
 )
 STIFF = {"quadrotor": _STIFF_BY_MOTORS, "quadrotor-rates": _STIFF_BY_RATES}
-# Release 0.1.0's gains for the nominal robot alone, with the lead of today's motors. They crash in much of the envelope.
+# Release 0.1.0's gains for the nominal robot alone, with the lead of today's motors. They crash in much of the rest.
 PRECISE = Gains(0.045, 48.4, 8.73, 0.0255, 37.4, 8.22, 60.6, 2.45, 2.9, 346.0, 26.1, 1.85, 94.5, 13.3)
 # Of the nominal lift for the weight. The ends of thrust, payload and a weak rotor together could not hover.
 _LEAST_LIFT = 0.9
