@@ -72,7 +72,7 @@ class Control(ControlStep[np.ndarray]):
     ) -> None:
         super().__init__(policy, self.spec, LIMITS, count, monitored, constants, robot)
         self.frame = airframe(self.constants)
-        flight, landing = (schedule.at(self.frame.motor_lag) for schedule in (self.flight_gains, self.landing_gains))
+        flight, landing = (schedule.of(self.frame) for schedule in (self.flight_gains, self.landing_gains))
         both = np.array([gains or flight, landing if policy else flight], [(name, float) for name in flight._fields])
         self.gains = np.tile(both, (count, 1))  # [robot, (flight, landing)]
         self.landings = Landings(count)

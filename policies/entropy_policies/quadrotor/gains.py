@@ -1,4 +1,4 @@
-"""The classical controllers' gains, and how they follow a robot's motor lag.
+"""The classical controllers' gains, and how they follow a robot's motor lag and agility.
 
 Those for the stock motors are chosen from runs of benchmarks/tune_geometric.py, for the fewest crashes in the envelope.
 Their model of the rotors is slower than the stock ones, since the envelope's are.
@@ -9,9 +9,11 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from entropy_sim.quadrotor.airframe import CRAZYFLIE, Airframe
 from entropy_sim.quadrotor.constants import MOTOR_LAG, PERIOD
 
 SLOW_LAG = 1 / 6.887  # s: the motors of release 0.1.0
+_SLUGGISH = 0.4  # of a Crazyflie's angular acceleration. With less, the full lead turns noise into saturated rotors.
 
 
 class Gains(NamedTuple):
@@ -70,15 +72,22 @@ class Schedule(Generic[Kind]):
         self.stock: Kind = stock
         self.slow: Kind = slow
 
-    def at(self, motor_lag: float) -> Kind:
-        nearest = min(max(motor_lag, MOTOR_LAG), SLOW_LAG)
+    def of(self, frame: Airframe) -> Kind:
+        nearest = min(max(frame.motor_lag, MOTOR_LAG), SLOW_LAG)
         share = math.log(nearest / MOTOR_LAG) / math.log(SLOW_LAG / MOTOR_LAG)
         gains = self.stock._make((np.power(self.stock, 1 - share) * np.power(self.slow, share)).tolist())
-        lag = gains.lag * motor_lag / nearest
+        lag = gains.lag * frame.motor_lag / nearest
         # Quicker rotors need less lead to close the same share of their gap in a period.
         less = min(1.0, math.expm1(-PERIOD / gains.lag) / math.expm1(-PERIOD / lag))
         leads = {name: gain * less for name, gain in gains._asdict().items() if name.endswith("_lead")}
+        if "torque_lead" in leads:
+            agility = _roll_and_pitch_authority(frame) / _roll_and_pitch_authority(CRAZYFLIE)
+            leads["torque_lead"] = max(1.0, leads["torque_lead"] * min(1.0, agility / _SLUGGISH))
         return gains._replace(lag=lag, **leads)
+
+
+def _roll_and_pitch_authority(frame: Airframe) -> float:
+    return frame.levers[0] / max(frame.inertia[:2])
 
 
 _SLOW = Gains(SLOW_LAG, 16.8, 5.0, 13.8, 26.5, 9.5, 31.7, 3.52, 17.6, 113.0, 13.3, 102.0, 59.9, 16.1)
