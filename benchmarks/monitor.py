@@ -4,6 +4,7 @@
 """
 
 import argparse
+import math
 import time
 from contextlib import closing
 from dataclasses import replace
@@ -11,16 +12,22 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 from scipy.stats import binomtest
 
 import entropy_ctrl as ec
+from entropy_policies import risk
+from entropy_policies.logs.reading import read_log
 from entropy_policies.registry import robot_of
 from entropy_sim.faults import parse_fault
-from entropy_training.calibration.rollouts import inject, random_rollout
-from entropy_training.calibration.thresholds import Simulation
+from entropy_training.calibration import conformal
+from entropy_training.calibration.learning import estimate
+from entropy_training.calibration.rollouts import Readings, inject, random_rollout, read
+from entropy_training.calibration.thresholds import LOOSEST, Simulation, in_readings
 from entropy_training.train import torch_set_up
 
 ONSET, AFTER = 6.0, 8.0  # s
+ERROR = "tracking_error_m"
 _FLYING = (
     "motor=0.74 motor=0.66 motor=0.55 thrust=0.7 thrust=0.6 payload=0.5 lag=0.3 lag=0.5 wind=12 wind=16 gust=6"
     " push=5 push=8 noise=10 noise=25 drift=0.3"
@@ -34,75 +41,108 @@ FAULTS = {
     "quadrotor-rates": f"{_FLYING} latency=0.11 latency=0.17",
     "vehicle": _DRIVING,
     "vehicle-race": _DRIVING,
-    "opencat": "servo=0.15 servo=0.03 payload=1.2 payload=2.3 push=0.6 latency=0.16 noise=30",
+    "opencat": "servo=0.05 servo=0 payload=2.3 payload=3.2 push=0.6 latency=0.24 noise=30",
 }
 UNSEEN = {"quadrotor": ("payload", "lag"), "vehicle": ("steering", "lag"), "opencat": ("payload", "latency")}
 ROBOTS = {"quadrotor": 30, "vehicle": 60, "opencat": 30}  # for each fault and seed
-CONTENDERS = ("Policy alone", "Fallback alone", "Plain limits", "No entropy", "Monitor")
+CONTENDERS = ("Policy alone", "Fallback alone", "Fixed limits", "Plain limits", "No entropy", "Monitor")
+BASELINES = 0, 1, 3  # the fixed limits raise far more false alarms than the others
 NANOBENCH_COLUMNS = Path(__file__).parents[1] / "examples/nanobench-columns.yaml"
 
 
 def outcomes(robot, policy, seed, monitored):
-    """Which robots [fault, robot] crash, and which are stopped."""
+    """Which robots [fault, robot] crash, and which give up: they are stopped, or end past the last guard."""
     names, each = FAULTS[robot.name].split(), ROBOTS[robot.body]
     alter = inject(robot, [[parse_fault(f"{name}@{ONSET}")] for name in names for _ in range(each)])
     steps = round((ONSET + AFTER) / robot.period)
-    result, _ = random_rollout(robot, policy, len(names) * each, [seed, 2], (), steps, monitored=monitored, alter=alter)
-    return np.reshape([result.failed, result.stopped], (2, len(names), each))
+    options = {"monitored": monitored, "alter": alter}
+    result, episodes = random_rollout(robot, policy, len(names) * each, [seed, 2], (), steps, **options)
+    monitor, given_up = episodes.control.monitor, result.stopped
+    if ERROR in robot.calibration.guards:  # as a quadrotor that is too weak to leave the floor
+        given_up |= monitor.signals[:, monitor.names.index(ERROR)] > LOOSEST * robot.limits[ERROR].high
+    return np.reshape([result.failed, given_up], (2, len(names), each))
 
 
-def false_alarms(robot, policies, envelope, seed, hours):
-    """For each policy: the hours, and the episodes with an alarm among those that the policy alone survives.
-
-    The second pair leaves out those in which the robot also exceeds its fixed limits, which the first policy has.
-    """
-    count = round(3600 * hours / robot.calibration.seconds)
-    alone, plain, *others = (
-        random_rollout(robot, policy, count, [seed, 3], monitored=monitored, randomization=envelope)[0]
-        for policy, monitored in [(policies[0], False), *((policy, True) for policy in policies)]
+def plain_limits(robot, policy, simulation, readings):
+    """The fixed limits on its motion, all scaled by the one factor that gives the monitor's rate of alarms."""
+    senses, limits = (
+        readings.senses,
+        {name: robot.limits[name] for name in simulation.guards if robot.limits[name].high},
     )
-    kept = np.array([~alone.failed, ~alone.failed & ~plain.alarmed])
-    return [[hours * kept.mean(axis=1), (kept & each.alarmed).sum(axis=1)] for each in (plain, *others)]
+    scores = [conformal.Score(name, 1, math.ceil(each.patience / senses.stride)) for name, each in limits.items()]
+    peaks = conformal.peaks_of(senses.names, readings.named()[:, simulation.healthy(readings)], scores, {})
+    ratios = np.sort((peaks / [each.high for each in limits.values()]).max(axis=1))
+    allowed = conformal.allowed_exceedances(len(ratios), conformal.chance(1, robot.calibration.seconds))
+    scale = float(ratios[-max(1, allowed)])
+    return policy.changed(thresholds={name: each._replace(high=scale * each.high) for name, each in limits.items()})
+
+
+def in_envelope(robot, policy, simulation, seed, hours):
+    seconds = robot.calibration.seconds
+    return read(robot, policy, round(3600 * hours / seconds), seed, seconds, simulation.envelope)
+
+
+def alarmed(robot, policy, readings):
+    """Which robots a policy's monitor would raise an alarm on. Up to the first, it changes nothing."""
+    names, values, stride = readings.senses.names, readings.named(), readings.senses.stride
+    if policy.metadata.risk:
+        names, values = (*names, *risk.SIGNALS), np.dstack([values, estimate(policy.metadata.risk, readings)])
+    limits = {**robot.limits, **policy.metadata.thresholds}
+    return conformal.tripping(names, values, in_readings(limits, stride))
 
 
 def crashes(policy, robot, options):
     seen = {name: sizes for name, sizes in robot.calibration.faults.items() if name not in UNSEEN[robot.body]}
     robot = replace(robot, calibration=robot.calibration._replace(faults=seen))
-    plain, results, alarms = policy.changed(risk=None, heads=None, thresholds={}), [], []
+    fixed, results, alarms = policy.changed(risk=None, heads=None, thresholds={}), [], []
     for seed in options.seeds:
         began = time.process_time()
         simulation = Simulation(robot, policy, policy.metadata.task_config.randomization, (), seed)
         learning = simulation.learning()
-        fitted = simulation.calibrated(learning.fit(), 1.0, (), best_effort=True)
-        print(
-            f"seed {seed}: {time.process_time() - began:.1f} s of CPU; {fitted.note}",
-            fitted.policy.metadata.thresholds["regret"],
-        )
-        blind = simulation.calibrated(learning.fit(entropy=False), 1.0, (), best_effort=True).policy
-        watched = [plain, blind, fitted.policy]
-        runs = [(plain, False), (None, False), *((each, True) for each in watched)]
+        monitor = simulation.calibrated(learning.fit(), 1.0).policy
+        print(f"seed {seed}: {time.process_time() - began:.1f} s of CPU; regret", monitor.metadata.thresholds["regret"])
+        blind = simulation.calibrated(learning.fit(entropy=False), 1.0).policy
+        watched = [fixed, plain_limits(robot, fixed, simulation, joined(simulation.batches)), blind, monitor]
+        runs = [(fixed, False), (None, False), *((each, True) for each in watched)]
         results.append([outcomes(robot, each, seed, monitored) for each, monitored in runs])
-        if options.hours:
-            alarms.append(false_alarms(robot, watched, simulation.envelope, seed, options.hours))
+        unseen = in_envelope(robot, fixed, simulation, [seed, 3], options.hours)
+        healthy = simulation.healthy(unseen)
+        kinds = (
+            healthy,
+            ~healthy & ~unseen.failed,
+            unseen.failed,
+            *(healthy & alarmed(robot, p, unseen) for p in watched),
+        )
+        alarms.append(np.sum(kinds, axis=1))
     tabulate(robot, np.array(results))
-    for name, (hours, counts) in zip(CONTENDERS[2:], np.sum(alarms, axis=0) if alarms else (), strict=False):
-        print(f"{name}: {counts[0]:.0f} alarms in {hours[0]:.1f} h; {counts[1]:.0f} in {hours[1]:.1f} h in limits")
+    healthy, strayed, failed, *counts = np.sum(alarms, axis=0).tolist()
+    print(f"In the envelope {failed} robots fail, {strayed} stray past the last guard, and {healthy} do neither.")
+    hours = healthy * robot.calibration.seconds / 3600
+    print(f"False alarms in those {hours:.1f} hours:", dict(zip(CONTENDERS[2:], counts, strict=True)))
+
+
+def joined(batches):
+    senses, *arrays, ends = zip(*batches, strict=True)
+    return Readings(senses[0], *(np.concatenate(each, axis=1) for each in arrays), np.concatenate(ends))
 
 
 def tabulate(robot, results):
-    """`results` is [seed, contender, crashed or stopped, fault, robot]."""
+    """`results` is [seed, contender, crashed or given up, fault, robot]."""
     crashed, given_up = results[:, :, 0], results.any(axis=2)
-    # Missions given up where some contender finished that same robot's.
-    needless = given_up & ~given_up.all(axis=1, keepdims=True)
-    print(f"| Crashes (needlessly given up) of {results.shape[0] * results.shape[-1]} | {' | '.join(CONTENDERS)} | p |")
+    print(f"| Crashes of {results.shape[0] * results.shape[-1]} | {' | '.join(CONTENDERS)} | p |")
     for index, fault in enumerate(FAULTS[robot.name].split()):
-        counts = [each[:, :, index].sum(axis=(0, 2)) for each in (crashed, needless)]
-        ours, best = crashed[:, -1, index], crashed[:, counts[0][:3].argmin(), index]
+        counts = crashed[:, :, index].sum(axis=(0, 2))
+        ours, best = crashed[:, -1, index], crashed[:, min(BASELINES, key=counts.__getitem__), index]
         worse, differing = int((ours & ~best).sum()), int((ours != best).sum())
         chance = binomtest(worse, differing, alternative="greater").pvalue if differing else 1.0  # McNemar's test
-        cells = " | ".join(f"{crash} ({lost})" for crash, lost in zip(*counts, strict=True))
-        print(f"| `{fault}`{'*' * (fault.split('=')[0] in UNSEEN[robot.body])} | {cells} | {chance:.2g} |")
-    for name, values in (("Crashes", crashed), ("Needlessly given up", needless)):
+        unseen = "*" * (fault.split("=")[0] in UNSEEN[robot.body])
+        print(f"| `{fault}`{unseen} | {' | '.join(map(str, counts))} | {chance:.2g} |")
+    totals = {
+        "Crashes": crashed,
+        "Avoidable crashes": crashed & ~crashed.all(axis=1, keepdims=True),  # another contender saved that same robot
+        "Needlessly given up": given_up & ~given_up.all(axis=1, keepdims=True),  # another finished its mission
+    }
+    for name, values in totals.items():
         cells = (f"{each.sum()} ({each.min()} to {each.max()})" for each in values.sum(axis=(2, 3)).T)
         print(f"| {name} (a seed) | {' | '.join(cells)} | |")
 
@@ -128,6 +168,34 @@ def real_flights(policy, robot, options):
                     ]
                     delays.append(min((each for each in times if each >= 0), default=np.inf))
             print(f"15% less thrust, written into the {way}: seconds to the alarm", np.sort(delays).round(2))
+
+
+def real_estimator(policy, robot, options):
+    """Simulated flights, whose states have the errors of NanoBench's onboard estimate against its motion capture."""
+    errors, steps = [], round(robot.calibration.seconds / robot.period)
+    for path in sorted(path for name in ("fit", "test") for path in (options.nanobench / name).glob("*.csv")):
+        log = read_log(path, NANOBENCH_COLUMNS, robot)
+        true, estimated = (each[log.unusable == ""] for each in (log.states, log.estimate))
+        turns = _attitudes(true).inv() * _attitudes(estimated)
+        rows = np.hstack([(estimated - true)[:, :3], turns.as_rotvec(), (estimated - true)[:, 7:10]])
+        errors.append(np.pad(rows, ((0, steps), (0, 0)), "reflect")[:steps])
+    errors = np.repeat(np.stack(errors, axis=1), 12, axis=1)
+    control = robot.open_control(policy, errors.shape[1])
+    episodes = robot.calibration.episodes(control, np.random.default_rng(0), steps)
+    with closing(robot.open_world("batched", errors.shape[1], 0, (), control.constants)) as world:
+        states = world.reset()
+        for step, error in enumerate(errors):
+            sensed = states.copy()
+            sensed[:, :3], sensed[:, 7:10] = states[:, :3] + error[:, :3], states[:, 7:10] + error[:, 6:]
+            sensed[:, 3:7] = np.roll((_attitudes(states) * Rotation.from_rotvec(error[:, 3:6])).as_quat(), 1, axis=1)
+            states = world.step(control.step(sensed, episodes.reference(step)))
+        crashed, alarmed = world.robots["crashed"].sum(), np.flatnonzero(control.monitor.alarms)
+    causes = [control.monitor.names[cause] for cause in control.monitor.watches["cause"][alarmed]]
+    print(f"of {len(states)} flights of {steps * robot.period:g} s, {crashed} crash and {len(causes)} alarm:", causes)
+
+
+def _attitudes(states):
+    return Rotation.from_quat(np.roll(states[:, 3:7], -1, axis=1))
 
 
 def write_thrust_loss(source, out, start, way, kept=0.85):
@@ -158,18 +226,18 @@ def cost(policy, robot, options):
             commands = control.step(states, reference)
             durations.append(time.thread_time() - began)
             states = world.step(commands)
-    median, high = 1e3 * np.percentile(durations, [50, 95])
-    print(f"control step: {median:.3f} ms at the median, and {high:.3f} ms at 95%")
+    mean, high = 1e3 * np.mean(durations[50:]), 1e3 * np.percentile(durations[50:], 95)
+    print(f"control step: {mean:.3f} ms on average, and {high:.3f} ms at 95%")
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (cost, crashes, real_flights)}
+    parts = {part.__name__: part for part in (cost, crashes, real_flights, real_estimator)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("policy")
     parser.add_argument("parts", nargs="*", default=["cost", "crashes"], help=f"of {', '.join(parts)}")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2], help="it was tuned on seeds from 100")
     parser.add_argument("--hours", type=float, default=4.0, help="in the envelope, for each seed")
-    parser.add_argument("--nanobench", type=Path, help="for real_flights")
+    parser.add_argument("--nanobench", type=Path, help="for real_flights and real_estimator")
     arguments = parser.parse_args()
     loaded = ec.load_policy(arguments.policy)
     with torch_set_up(1):

@@ -76,9 +76,9 @@ QUADROTOR = RobotSpec(
             "noise": (3, 40),
             "drift": (0.05, 0.6),
         },
-        onsets=(1.5, 4.0),
+        onsets=(1.5, 3.5),
         horizon=4.0,
-        robots=800,
+        robots=760,
     ),
 )
 QUADROTOR_RATES = replace(

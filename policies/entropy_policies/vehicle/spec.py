@@ -74,9 +74,9 @@ VEHICLE = RobotSpec(
             "noise": (5, 50),
             "drift": (0.05, 0.5),
         },
-        onsets=(1.0, 4.0),
+        onsets=(1.0, 3.5),
         horizon=4.0,
-        robots=1600,
+        robots=1500,
     ),
 )
 VEHICLE_RACE = replace(
@@ -97,6 +97,6 @@ VEHICLE_RACE = replace(
         episodes=RandomRaces,
         goal=GoalRegion({"offset": 0.5, "lateral_speed": 2.0}, dwell=5),
         guards=("heading_error_rad", "slip_rad", "yaw_rate_error_radps", "edge_distance_m"),
-        robots=1600,
+        robots=800,
     ),
 )

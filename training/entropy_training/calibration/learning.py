@@ -24,18 +24,20 @@ from entropy_training.calibration.dynamics import fit_dynamics
 from entropy_training.calibration.networks import EntropyNetwork, RiskNetwork
 from entropy_training.calibration.rollouts import Readings, read
 
-COSTS = 0.03, 0.3  # of handing over and of stopping, where a crash costs 1
+COSTS = 0.03, 0.2  # of handing over and of stopping, where a crash costs 1
 
 _BATCH = 400  # robots simulated at once
 _FROM_START = 0.12  # the share of faults that are there from the first step
+_FOCUSED, _NEAR = 0.7, 0.1  # the share of faults drawn near a telling one, and how near, as a share of the range
 _LEVELS = -2.0, 3.0  # the log odds of the policy's risk at which robots switch
-_DEADLINES = 0.04, 0.6  # horizons after its fault, by which a robot has switched
+_LATEST = 0.6  # horizons after its fault, by which a robot has switched. Most do so far sooner.
 _AFTER_SWITCH = 0.8  # horizons that are simulated after the last switch
 _SHORTEST = 0.4  # horizons that must follow a sample, for its label to count
 _LATE_STOPS = 0.25  # the share of stops that come under the fallback, and not straight from the policy
 _BEFORE_SWITCH = 3  # readings that count as the moment of a switch
 _EVERY = 3  # readings, between other samples
-_FIRST_UPDATES, _ENTROPY_UPDATES, _RISK_UPDATES = 150, 300, 600
+_UPDATES, _ROUNDS = 400, 2
+_HARD_SHARE = 0.012  # of the envelope's samples, which each round adds to the hard negatives
 _FAILURE_RISE = 2.0  # of the reachability entropy, over the last horizon before a failure
 
 
@@ -82,44 +84,57 @@ class Learning:
         self._robot, self._policy, self._senses, self._random = robot, policy, usual.senses, np.random.default_rng(seed)
         spec, self._interval = robot.calibration, usual.senses.stride * robot.period
         self._horizon = spec.horizon / self._interval
-        self._seconds = spec.onsets[1] + (_DEADLINES[1] + _AFTER_SWITCH) * spec.horizon
+        self._seconds = spec.onsets[1] + (_LATEST + _AFTER_SWITCH) * spec.horizon
         self._previous = previous
         self._dynamics = previous.dynamics if previous else fit_dynamics(usual.senses, usual.rows[:, ~usual.failed])
         robots = max(32, round(effort * spec.robots))
         batches = 2 * -(-robots // (2 * _BATCH))
-        # Half are otherwise healthy, since one fault by itself is the usual case.
-        trials = [self._try(robots // batches, [*seed, n], (DEFAULT_RANGES, envelope)[n % 2]) for n in range(batches)]
-        self._inputs = previous.inputs if previous else _varying(usual, trials[0].readings)
-        going_on = [self._going_on(usual, 0), *(self._going_on(trial.readings, trial.onsets) for trial in trials)]
-        self._groups = [_joined(going_on)]
-        self._updates = round(_RISK_UPDATES * min(max(effort, 0.3), 4) ** 0.5)
-        first = previous or self.fit(updates=_FIRST_UPDATES)
-        switched = [self._switched(trial, first) for trial in trials]
-        self._groups += [_joined([part for parts in group for part in parts]) for group in zip(*switched, strict=True)]
+        self._updates = round(_UPDATES * min(max(effort, 0.3), 4) ** 0.5)
+        self._telling: list[Fault] = []  # the faults so far under which the response decided the outcome
+        self._parts: tuple[list[Samples], ...] = [], [], []  # under the policy, at a switch, and under the fallback
+        first = previous
+        for batch in range(batches):
+            # Half are otherwise healthy, since one fault by itself is the usual case.
+            trial = self._try(robots // batches, [*seed, batch], (envelope, DEFAULT_RANGES)[batch % 2])
+            if not batch:
+                self._inputs = previous.inputs if previous else _varying(usual, trial.readings)
+                self._usual = self._going_on(usual, 0, every=1)
+                self._parts[0].append(Samples(*(part[::_EVERY] for part in self._usual)))
+            self._parts[0].append(self._going_on(trial.readings, trial.onsets))
+            first = first or self.fit(rounds=0)
+            self._switch(trial, first)
 
-    def fit(self, entropy: bool = True, updates: int | None = None) -> RiskModel:
-        """The risk model. Without `entropy` it reads neither the policy's signals nor its own two entropies."""
-        generator, usual = torch.Generator().manual_seed(int(self._random.integers(2**62))), self._groups[0]
-        previous, updates = self._previous, updates or self._updates
-        centres, spreads = np.array([previous.centres, previous.spreads]) if previous else _scales(usual.features)
+    def fit(self, entropy: bool = True, rounds: int = _ROUNDS) -> RiskModel:
+        """The risk model. Without `entropy` it reads neither the policy's signals nor its own two entropies.
+
+        Each of the `rounds` fits it again, with more weight on the samples of the envelope that came nearest to an
+        alarm. Such hard negatives are rare, and yet they alone set the threshold.
+        """
+        generator, previous = torch.Generator().manual_seed(int(self._random.integers(2**62))), self._previous
+        sets = [_joined(parts) for parts in self._parts if parts]
+        centres, spreads = np.array([previous.centres, previous.spreads]) if previous else _scales(sets[0].features)
         names = Features(self._senses, self._inputs, self._dynamics, 1).names
         hidden = [] if entropy else [index for index, name in enumerate(names) if name in self._policy.signals]
         spreads[: AVERAGES * len(names)].reshape(-1, AVERAGES)[hidden] = 1e30
-        rows = [np.ones((len(each.features), len(centres) + len(ENTROPIES) + 1), np.float32) for each in self._groups]
-        for each, own in zip(self._groups, rows, strict=True):
-            normalise(each.features, centres.astype(np.float32), spreads.astype(np.float32), own)
+        rows = [_rows(each.features, centres, spreads) for each in (*sets, self._usual)]
 
-        every = _joined(self._groups)
-        errors = every.errors / (np.nan_to_num(np.nanmedian(np.abs(usual.errors[::7]), axis=0)) + 1e-6)
-        features = np.vstack([own[:, : len(centres)] for own in rows])
+        every, features = _joined(sets), np.vstack([own[:, : len(centres)] for own in rows[:-1]])
+        errors = every.errors / (np.nan_to_num(np.nanmedian(np.abs(sets[0].errors[::7]), axis=0)) + 1e-6)
         network = EntropyNetwork(features, errors, every.entropies, generator)
-        network.starting_from(previous.entropies if previous else None)
-        entropies = network.fit(min(updates, _ENTROPY_UPDATES)).stored()
+        entropies = network.starting_from(previous.entropies if previous else None).fit(self._updates // 2).stored()
         for own in rows:
             add_entropies(Layers(entropies)(np.delete(own, (-3, -2), axis=1)), own)
             own[:, -3:-1] *= entropy
-        groups = [(own[:, :-1], each.labels) for own, each in zip(rows, self._groups, strict=True)]
-        risks = RiskNetwork(groups, generator).starting_from(previous.risks if previous else None).fit(updates).stored()
+
+        usual, hard, start = rows.pop(), np.zeros(0, int), previous.risks if previous else None
+        groups = [(own[:, :-1], each.labels) for own, each in zip(rows, sets, strict=True)]
+        risks = start or RiskNetwork(groups, generator).fit(self._updates // 2).stored()
+        for _ in range(rounds):
+            chances = expit(Layers(risks)(usual))
+            regrets = chances[:, 0] - (chances[:, 1:] + (1 - chances[:, 1:]) * COSTS).min(axis=1)
+            hard = np.append(hard, np.argsort(-regrets)[: round(_HARD_SHARE * len(usual))])
+            both = [*groups, (usual[hard, :-1], self._usual.labels[hard])]
+            risks = RiskNetwork(both, generator).starting_from(start).fit(self._updates).stored()
         return RiskModel(
             inputs=self._inputs,
             dynamics=self._dynamics,
@@ -135,23 +150,32 @@ class Learning:
         kinds = [name for name in spec.faults if name in self._robot.parameters.faults]
         onsets = random.uniform(*spec.onsets, count) * (random.random(count) > _FROM_START)
         faults = [
-            [Fault(name, random.uniform(*spec.faults[name]), onset)] if kinds else []
-            for name, onset in zip(np.resize(kinds or [""], count).tolist(), onsets.tolist(), strict=True)
+            [self._draw(kinds[index % len(kinds)], onset)] if kinds else []
+            for index, onset in enumerate(onsets.tolist())
         ]
         readings = read(self._robot, self._policy, count, seed, self._seconds, randomization, faults)
         return Trial(seed, randomization, faults, np.ceil(onsets / self._interval), readings)
 
-    def _going_on(self, readings: Readings, onsets: np.ndarray | int) -> Samples:
+    def _draw(self, kind: str, onset: float) -> Fault:
+        """A fault of this kind, or more often one near an earlier fault under which the response mattered."""
+        ranges, random = self._robot.calibration.faults, self._random
+        if not self._telling or random.random() > _FOCUSED:
+            return Fault(kind, random.uniform(*ranges[kind]), onset)
+        near = self._telling[random.integers(len(self._telling))]
+        low, high = ranges[near.name]
+        return Fault(near.name, min(max(random.normal(near.size, _NEAR * (high - low)), low), high), onset)
+
+    def _going_on(self, readings: Readings, onsets: np.ndarray | int, every: int = _EVERY) -> Samples:
         now = np.arange(len(readings.rows))[:, None]
-        chosen = (now >= onsets) & self._spaced(readings)
+        chosen = (now >= onsets) & self._spaced(readings, every)
         return self._samples(readings, chosen, policy=readings.ends - now < self._horizon)
 
-    def _switched(self, trial: Trial, model: RiskModel) -> tuple[list[Samples], list[Samples]]:
-        """The samples at the moments of switching, and those under the fallback."""
+    def _switch(self, trial: Trial, model: RiskModel) -> None:
+        """Run a trial's robots again with each other response, and keep the samples."""
         random, alone, count = self._random, trial.readings, len(trial.onsets)
         now = np.arange(len(alone.rows))[:, None]
         risks = estimate(model, alone)[:, :, SIGNALS.index(RISK)]
-        deadlines = trial.onsets + self._horizon * random.uniform(*_DEADLINES, count)
+        deadlines = trial.onsets + 1 + _LATEST * self._horizon * random.random(count) ** 2
         due = (now >= trial.onsets) & ((risks > expit(random.uniform(*_LEVELS, count))) | (now >= deadlines))
         switches, is_late = due.argmax(axis=0), random.random(count) < _LATE_STOPS
         stops = switches + is_late * np.ceil(0.2 * self._horizon * random.random(count) ** 2)
@@ -167,11 +191,14 @@ class Learning:
         at_stop = self._samples(stopped, just_before(stops) & is_late & (now > switches), stop=stopped.failed)
         # Whether the policy failed on this robot tells whether it should get control back.
         under = self._samples(handed, (now > switches) & self._spaced(handed), alone.failed, falling_back)
-        return [at_switch, at_stop], [under]
+        self._parts[1].extend([at_switch, at_stop])
+        self._parts[2].append(under)
+        differs = (alone.failed != handed.failed) | (alone.failed != stopped.failed)
+        self._telling += [fault for index in np.flatnonzero(differs) for fault in trial.faults[index]]
 
-    def _spaced(self, readings: Readings) -> np.ndarray:
+    def _spaced(self, readings: Readings, every: int = _EVERY) -> np.ndarray:
         now = np.arange(len(readings.rows))[:, None]
-        return ((now + np.arange(len(readings.ends))) % _EVERY == 0) & (now < len(now) - _SHORTEST * self._horizon)
+        return ((now + np.arange(len(readings.ends))) % every == 0) & (now < len(now) - _SHORTEST * self._horizon)
 
     def _samples(
         self,
@@ -224,6 +251,13 @@ def _varying(*readings: Readings) -> tuple[str, ...]:
     senses, named = readings[0].senses, np.vstack([np.vstack(each.named()[::7]) for each in readings])
     columns = zip(senses.names, np.nan_to_num(named).T, strict=True)
     return tuple(name for name, values in columns if name not in senses.ignored and varies(values))
+
+
+def _rows(features: np.ndarray, centres: np.ndarray, spreads: np.ndarray) -> np.ndarray:
+    """The networks' inputs, with room for the entropies and a last column of ones."""
+    rows = np.ones((len(features), len(centres) + len(ENTROPIES) + 1), np.float32)
+    normalise(features, centres.astype(np.float32), spreads.astype(np.float32), rows)
+    return rows
 
 
 def _scales(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

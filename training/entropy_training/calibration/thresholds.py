@@ -26,14 +26,14 @@ logger = logging.getLogger(__name__)
 
 LOOSEST = 2.0  # times its fixed limit, for a guard
 # A regret under the lowest is within the error of its estimate. Over the highest the alarm would come too late.
-LOWEST_REGRET, HIGHEST_REGRET = 0.1, 0.9
+LOWEST_REGRET, HIGHEST_REGRET = 0.03, 0.9
 
 _EXCEEDANCES = 2  # episodes allowed above each threshold; the second outvotes a rare near miss
 _BATCH, _MIN_EPISODES = 400, 32
 _USUAL_SHARE = 0.15  # robots in the envelope to learn from, for each that gets a fault
 _MIN_COVERAGE = 0.3
 _HEADROOM = 0.5
-_REGRET_PATIENCE_S, _OTHER_PATIENCE_S = 0.1, 0.05
+_REGRET_PATIENCE_S, _OTHER_PATIENCE_S = 0.06, 0.05
 _SURPRISE_HEADROOM = 1.5  # times the highest in the envelope
 
 
@@ -83,6 +83,7 @@ class Simulation:
 
     Attributes:
         guards: The robot's fixed limits that are relaxed into a last guard.
+        batches: The robots that thresholds have been set on so far.
     """
 
     def __init__(
@@ -104,7 +105,7 @@ class Simulation:
         }
         usual = round(effort * _USUAL_SHARE * robot.calibration.robots)
         self._usual = self._read(min(max(usual, _MIN_EPISODES), 4 * _BATCH), 0)
-        self._batches: list[Readings] = []
+        self.batches: list[Readings] = []
         if not np.isfinite(self._usual.senses.signals[~self._usual.failed]).all():
             raise self._refusal("gives values that are not finite")
         if (share := self.healthy(self._usual).mean()) < _MIN_COVERAGE:
@@ -128,17 +129,17 @@ class Simulation:
         others = {name: limits for name, limits in others.items() if name not in signals}
 
         names, peaks, tried = (*self._usual.senses.names, *risk.SIGNALS), np.empty((0, len(scores))), 0
-        in_readings = [score._replace(patience=math.ceil(score.patience / stride)) for score in scores]
+        per_reading = [score._replace(patience=math.ceil(score.patience / stride)) for score in scores]
         wanted = len(scores) * (_EXCEEDANCES if self._effort >= 1 else 1)
         needed = planned = max(_MIN_EPISODES, conformal.episodes_needed(wanted, chance))
         share = self.healthy(self._usual).mean()
         for batch in count():
-            if batch == len(self._batches):
+            if batch == len(self.batches):
                 missing = math.ceil((needed - len(peaks)) / share) + 12
-                self._batches.append(self._read(min(_BATCH, missing), batch + 1))
-            readings = self._batches[batch]
+                self.batches.append(self._read(min(_BATCH, missing), batch + 1))
+            readings = self.batches[batch]
             values = np.dstack([readings.named(), estimate(model, readings)])[:, self.healthy(readings)]
-            peaks = np.vstack([peaks, conformal.peaks_of(names, values, in_readings, _in_readings(others, stride))])
+            peaks = np.vstack([peaks, conformal.peaks_of(names, values, per_reading, in_readings(others, stride))])
             tried += len(readings.ends)
             needed = max(planned, conformal.episodes_needed(conformal.min_exceedances(peaks), chance))
             if len(peaks) >= needed or tried > 4 * planned:
@@ -175,7 +176,7 @@ class Simulation:
     def healthy(self, readings: Readings) -> np.ndarray:
         """The episodes in which an alarm would be false: the robot neither fails nor strays past its last guard."""
         senses = readings.senses
-        limits = _in_readings({**self._robot.limits, **self.guards}, senses.stride)
+        limits = in_readings({**self._robot.limits, **self.guards}, senses.stride)
         return ~(readings.failed | conformal.tripping(senses.names, readings.named(), limits))
 
     def _refusal(self, reason: str) -> CheckFailed:
@@ -188,5 +189,6 @@ def _relaxed(limits: Limits, grace: int) -> Limits:
     return limits._replace(high=LOOSEST * limits.high, margin=(LOOSEST - 1) * limits.high) if limits.high else limits
 
 
-def _in_readings(limits: Mapping[str, Limits], stride: int) -> dict[str, Limits]:
+def in_readings(limits: Mapping[str, Limits], stride: int) -> dict[str, Limits]:
+    """The limits for signals that are read at every `stride`th step."""
     return {name: each._replace(patience=math.ceil(each.patience / stride)) for name, each in limits.items()}
