@@ -1,5 +1,6 @@
 import math
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -21,12 +22,13 @@ from entropy_sim.state import yaw
 from entropy_sim.worlds.world import open_world
 
 MS = 1_000_000
+STATELESS = Path(__file__).parents[1] / "released/policies/quadrotor-ppo.onnx"
 HOVERING = [0, 0, 1, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0]
 
 
 @pytest.fixture
 def controller():
-    return Controller("quadrotor-ppo", hover())
+    return Controller("quadrotor", hover())
 
 
 def fly(controller, world, steps):
@@ -73,7 +75,7 @@ def test_a_zero_quaternion_is_invalid(controller):
 @pytest.mark.parametrize("bad", [math.nan, math.inf])
 @pytest.mark.parametrize("monitored", [True, False])
 def test_a_non_finite_action_never_becomes_a_command(monkeypatch, world, bad, monitored):
-    controller = Controller("quadrotor-ppo", hover(), monitor=monitored)
+    controller = Controller("quadrotor", hover(), monitor=monitored)
     fly(controller, world, 300)
     with monkeypatch.context() as patch:
         patch.setattr(BoundPolicy, "run", lambda self: self.outputs["action"].fill(bad))
@@ -122,7 +124,8 @@ def test_a_reset_or_a_clock_set_back_forgets_the_episode(controller, by_clock):
     assert np.array_equal(controller.control.observations, first[0]) and np.array_equal(controller.command, first[1])
 
 
-def test_the_first_observation_is_the_one_training_would_see(controller):
+def test_the_first_observation_is_the_one_training_would_see():
+    controller = Controller(STATELESS, hover())
     sensed = make_task("quadrotor", 1, 0).world.states[0]
     controller.step(sensed.tolist(), 0)
     memory, expected = np.zeros(1, MEMORY), np.zeros_like(controller.control.observations[0])
@@ -135,15 +138,15 @@ def test_the_first_observation_is_the_one_training_would_see(controller):
 def test_warm_up_pays_for_a_slow_first_call_and_a_slow_actor_is_refused(monkeypatch):
     delays, run = [0.7], BoundPolicy.run
     monkeypatch.setattr(BoundPolicy, "run", lambda self: (time.sleep(delays.pop() if delays else 0), run(self)))
-    Controller("quadrotor-ppo", hover())
+    Controller("quadrotor", hover())
     assert not delays
     delays += [0.03] * 100
-    with pytest.raises(InputError, match=r"quadrotor-ppo: too slow: .* of a 10 ms period"):
-        Controller("quadrotor-ppo", hover())
+    with pytest.raises(InputError, match=r"quadrotor\S*: too slow: .* of a 10 ms period"):
+        Controller("quadrotor", hover())
 
 
 def test_a_new_goal_in_flight_is_reached_without_an_alarm(world):
-    controller = Controller("quadrotor-ppo", figure_eight())
+    controller = Controller("quadrotor", figure_eight())
     fly(controller, world, 500)
     controller.follow(hover((1, -1, 2), 3.0))
     fly(controller, world, 1000)
@@ -154,7 +157,7 @@ def test_a_new_goal_in_flight_is_reached_without_an_alarm(world):
 
 @pytest.mark.parametrize("name", ["batched", "pybullet"])
 def test_the_controlled_stop_lands_from_full_speed(name):
-    world, controller, descent = open_world(WORLDS, name, 1, 0), Controller("quadrotor-ppo", figure_eight()), Descent()
+    world, controller, descent = open_world(WORLDS, name, 1, 0), Controller("quadrotor", figure_eight()), Descent()
     world.reset()
     fly(controller, world, 760)
     assert np.linalg.norm(world.robots["velocity"]) > 1

@@ -1,4 +1,5 @@
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,7 +18,8 @@ from entropy_training.calibration.rollouts import random_rollout
 from entropy_training.evaluate import evaluate
 from entropy_training.train import train
 
-POLICY = "quadrotor-rates-ppo"
+POLICY = "quadrotor-rates"
+STATELESS = Path(__file__).parents[1] / "released/policies/quadrotor-rates-ppo.onnx"
 
 
 def test_the_shipped_policy_and_the_fallback_fly_crazyswarms_figure_eight(shared):
@@ -33,7 +35,7 @@ def test_no_robot_crashes_under_a_fault(fault):
 
 def test_it_sees_and_commands_what_training_would():
     with closing(make_task("quadrotor-rates", 1, 0)) as task:
-        control, episodes = RatesControl(load_policy(POLICY), monitored=False), task._episodes
+        control, episodes = RatesControl(load_policy(STATELESS), monitored=False), task._episodes
         task.reset()
         # Training draws what it remembers of the flight so far. Give it the control step's first look instead.
         control.reset(CRAZYFLIE.hover_speed)
@@ -48,7 +50,7 @@ def test_it_sees_and_commands_what_training_would():
 
 
 def test_each_kind_of_control_refuses_the_others_policy():
-    for kind, name in [(RatesControl, "quadrotor-ppo"), (Control, POLICY)]:
+    for kind, name in [(RatesControl, "quadrotor"), (Control, POLICY)]:
         with pytest.raises(InputError, match="quadrotor-rates"):
             kind(load_policy(name))
 
@@ -78,11 +80,13 @@ def test_the_controlled_stop_lands_the_weakest_and_the_strongest_robot(mass, sca
     assert speed < 1 and robot["position"][2] < REST_HEIGHT + 0.03 and not robot["crashed"]
 
 
-def test_a_trained_policy_is_mirrored_so_that_sinking_does_not_make_it_roll(tmp_path):
-    policy = load_policy(train("quadrotor-rates", steps=20_000, out=tmp_path, progress=False, monitor=False).policy)
-    names, level = [channel.name for channel in policy.metadata.observations], np.zeros((1, 34))
+def test_a_ppo_policy_is_mirrored_so_that_sinking_does_not_make_it_roll(tmp_path):
+    run = train("quadrotor-rates", algo="ppo", steps=20_000, out=tmp_path, progress=False, monitor=False)
+    policy = load_policy(run.policy)
+    names = [channel.name for channel in policy.metadata.observations]
+    level = np.zeros((1, len(names)))
     level[0, names.index("reference_lift_z")] = 9.81
-    moved = policy(level + 0.01 * np.eye(34))["action"] != policy(level.repeat(34, axis=0))["action"]
+    moved = policy(level + 0.01 * np.eye(len(names)))["action"] != policy(level.repeat(len(names), axis=0))["action"]
     expected = {"position_error_z": 0, "velocity_error_y": 1, "rate_error_x": 1, "reference_jerk_x": 2}
     for name, action in (expected | {"heading_error": 3, "extra_lift": 0, "recent_rate_command_z": 3}).items():
         assert moved[names.index(name)].nonzero()[0].tolist() == [action]

@@ -10,7 +10,7 @@ from entropy_policies.control import CommandArrays, ControlStep, TaskAndLimits
 from entropy_policies.monitor import SENSOR_NOISE, Limits, Stages, ease
 from entropy_policies.policy import Policy
 from entropy_policies.quadrotor import delay, geometric
-from entropy_policies.quadrotor.gains import BY_MOTORS, LANDING_BY_MOTORS, Schedule
+from entropy_policies.quadrotor.gains import BY_MOTORS, LANDING_BY_MOTORS, Schedule, between
 from entropy_policies.quadrotor.landing import Landings
 from entropy_policies.quadrotor.senses import MotorSenses
 from entropy_sim import state
@@ -73,7 +73,9 @@ class Control(ControlStep[np.ndarray]):
         super().__init__(policy, self.spec, LIMITS, count, monitored, constants, robot)
         self.frame = airframe(self.constants)
         flight, landing = (schedule.of(self.frame) for schedule in (self.flight_gains, self.landing_gains))
-        both = np.array([gains or flight, landing if policy else flight], [(name, float) for name in flight._fields])
+        if policy is None:  # a driver's stop, which has yet to find the robot's trim
+            landing = between(flight, landing, 0.5)
+        both = np.array([gains or flight, landing], [(name, float) for name in flight._fields])
         self.gains = np.tile(both, (count, 1))  # [robot, (flight, landing)]
         self.landings = Landings(count)
         self.memories = np.zeros(count, self.memory)

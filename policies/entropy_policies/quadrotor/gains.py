@@ -65,8 +65,13 @@ class RateGains(NamedTuple):
 Kind = TypeVar("Kind", Gains, RateGains)
 
 
+def between(first: Kind, second: Kind, share: float) -> Kind:
+    """Interpolate the gains' logarithms."""
+    return first._make((np.power(first, 1 - share) * np.power(second, share)).tolist())
+
+
 class Schedule(Generic[Kind]):
-    """Gains for the stock motors and for slow ones. Between the two, they are interpolated in logarithms."""
+    """Gains for the stock motors and for slow ones, from which those of any robot follow."""
 
     def __init__(self, stock: Kind, slow: Kind) -> None:
         self.stock: Kind = stock
@@ -75,7 +80,7 @@ class Schedule(Generic[Kind]):
     def of(self, frame: Airframe) -> Kind:
         nearest = min(max(frame.motor_lag, MOTOR_LAG), SLOW_LAG)
         share = math.log(nearest / MOTOR_LAG) / math.log(SLOW_LAG / MOTOR_LAG)
-        gains = self.stock._make((np.power(self.stock, 1 - share) * np.power(self.slow, share)).tolist())
+        gains = between(self.stock, self.slow, share)
         lag = gains.lag * frame.motor_lag / nearest
         # Quicker rotors need less lead to close the same share of their gap in a period.
         less = min(1.0, math.expm1(-PERIOD / gains.lag) / math.expm1(-PERIOD / lag))
