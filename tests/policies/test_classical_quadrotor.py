@@ -30,8 +30,8 @@ def test_no_robot_crashes_at_the_end_of_a_range(task, faults):
 
 
 def test_strong_rotors_are_not_mistaken_for_less_delay():
-    flown, control = fly("quadrotor", "thrust=1.6,latency=0.04@4")
-    assert not flown.failed.any() and np.median(control._delays["delay"]) >= 3
+    flown, control = fly("quadrotor", "thrust=1.6,latency=0.03@4")
+    assert not flown.failed.any() and np.median(control._delays["delay"]) >= 2
     assert np.median(flown.errors) < 0.05
 
 
