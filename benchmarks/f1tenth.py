@@ -99,7 +99,9 @@ def lap_times(simulator, controller, laps):
         controller.restart()
         while not done:
             command = controller.step(state_of(*[seen["vehicle_state"]] * 2), round(seen["laptime"] / TICK) * TICK_NS)
-            seen, done = simulator.step(command)
+            before, (seen, done) = seen["progress"], simulator.step(command)
+            # It ends a lap between 99.5% and 99.9% of the way, which a fast car can cross within one step.
+            done |= seen["laptime"] > 5 and seen["progress"] < before - 0.9
         times.append(math.nan if seen["collision"] or seen["laptime"] > 250 else seen["laptime"])
         alarms += controller.monitor.alarms[0]
     return times, alarms

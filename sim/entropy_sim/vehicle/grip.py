@@ -18,7 +18,7 @@ ESTIMATE = np.dtype(
     align=True,
 )
 _FILTER = 0.1  # s
-_FIRST_GRIP, _LEAST_GRIP, _MOST_GRIP = 0.9, 0.4, 1.5
+_FIRST_GRIP, _LEAST_GRIP, _MOST_GRIP = 0.9, 0.4, 1.2  # it never counts on more grip than training has
 _FIRST_EVIDENCE, MOST_EVIDENCE = 50.0, 5000.0  # the most is that of 1.5 s in a hard bend
 
 

@@ -12,7 +12,6 @@ from entropy_sim.terms import TaskConfig
 from entropy_sim.tracks.circuits import random_circuit
 from entropy_sim.tracks.speeds import TOP_SPEED
 from entropy_sim.tracks.track import COS, CURVATURE, LEFT, RIGHT, SIN, SPEED, X, Y, offset, projected, value_at
-from entropy_sim.variation import Variation
 from entropy_sim.vectors import store
 from entropy_sim.vehicle import race_interface
 from entropy_sim.vehicle.chassis import Chassis, chassis
@@ -25,17 +24,14 @@ from entropy_sim.worlds.task import Batch, Cost, Outcome, RobotTask
 
 DEFAULT = TaskConfig(
     # Costs for each m/s of progress that is missing, each m^2 inside the margin of an edge, and each rad^2 of a slide.
-    rewards={"progress": 1.0, "edge": 1500.0, "slide": 30.0},
+    rewards={"progress": 1.0, "edge": 3000.0, "slide": 30.0},
     # An episode goes on a little way beyond an edge, so that leaving the track has a cost to learn from.
     terminations={"off_track_m": 0.4, "time_limit_s": 10.0},
     # The shares of episodes that start at a standstill, and that have a lower top speed, as hardware does.
     start={"heading_rad": 0.2, "standing_share": 0.4, "limited_share": 0.15},
     # At the limit of grip, a sudden change for the worse is a crash whatever the policy does. So nothing changes.
     randomization={name: replace(one, every_s=0.0) for name, one in ENVELOPE.items() if name != "push"}
-    | {
-        "friction": Variation(0.6, 1.4, share=0.8, relative=True),
-        "latency": Variation(0.0, 0.05, share=0.5, relative=True),
-    },
+    | {"latency": replace(ENVELOPE["latency"], high=0.11, share=0.45, every_s=0.0)},
 )
 SCORING = DEFAULT.as_record()
 EDGE_MARGIN = 0.2  # m
