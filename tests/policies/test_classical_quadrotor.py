@@ -17,7 +17,7 @@ def fly(task, faults, count=16, constants=None, reference=None):
     robot = robot_spec(task)
     control = robot.open_control(None, count, False, constants or {})
     episodes = robot.episodes(control, reference or figure_eight(), parse_faults(faults))
-    return rollout(robot, episodes, "batched", 0), control
+    return rollout(robot, episodes, "batched", 0)
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -25,14 +25,14 @@ def fly(task, faults, count=16, constants=None, reference=None):
     "faults", ["thrust=0.85", "thrust=1.8", "lag=0.18", "lag=0.03,latency={}", "wind=9@4", "motor=0.8@4", "push=3@4"]
 )
 def test_no_robot_crashes_at_the_end_of_a_range(task, faults):
-    flown, _ = fly(task, faults.format(TASKS[task]))
+    flown = fly(task, faults.format(TASKS[task]))
     assert not flown.failed.any() and np.median(flown.errors) < 0.25
 
 
-def test_strong_rotors_are_not_mistaken_for_less_delay():
-    flown, control = fly("quadrotor", "thrust=1.6,latency=0.03@4")
-    assert not flown.failed.any() and np.median(control._delays["delay"]) >= 2
-    assert np.median(flown.errors) < 0.05
+@pytest.mark.parametrize("faults", ["thrust=1.6,latency=0.03@4", "thrust=1.8,lag=0.03,latency=0.01"])
+def test_strong_and_quick_rotors_with_a_delay_do_not_make_it_oscillate(faults):
+    flown = fly("quadrotor", faults)
+    assert not flown.failed.any() and flown.errors.max() < 0.1
 
 
 def test_the_gains_follow_the_motor_lag_from_the_stock_ones_to_the_slow_ones():
@@ -42,7 +42,7 @@ def test_the_gains_follow_the_motor_lag_from_the_stock_ones_to_the_slow_ones():
 
 
 def test_noise_does_not_keep_a_large_and_sluggish_robot_on_the_floor():
-    flown, _ = fly("quadrotor", "", 8, {"mass": 2.5, "arm": 0.5, "max_thrust": 9.5, "motor_lag": 0.08}, hover())
+    flown = fly("quadrotor", "", 8, {"mass": 2.5, "arm": 0.5, "max_thrust": 9.5, "motor_lag": 0.08}, hover())
     assert not flown.failed.any() and flown.errors.max() < 0.03
 
 

@@ -177,7 +177,8 @@ def _command_all(
         if fallback[robot]:
             delay.foresee(delays[robot], states[robot], False)
             chosen, ahead = gains[robot, int(watches[robot].stopping)], delays[robot].ahead
-            geometric.control(frame, chosen, fallback_memory, ahead, setpoints[robot], command)
+            share = delay.feedback_share(delays[robot])
+            geometric.control(frame, chosen, fallback_memory, share, ahead, setpoints[robot], command)
         else:
             geometric.shadow(frame, flight, fallback_memory, states[robot], setpoints[robot])
             interface.mix_action(frame, actions[robot], command)

@@ -40,6 +40,7 @@ _MOMENT_SHARE = _TRIM_SHARE = 0.05  # of each new value
 _MEAN_SHARE = 0.3  # so quick that a new trim does not pass for a delay. By rates, the firmware holds the trim.
 _CLEARLY = 0.5  # of the present delay's misfit, for another to replace it
 _GAINS = 0.3, 4.0  # the least and the most
+_TUNED_GAIN = 1.5  # of the stock rotors, which are quicker than the model's
 _QUIET = 0.003  # (rad/s)^2: pushes that vary less than this leave the gain near 1
 
 
@@ -116,6 +117,12 @@ def _deviations(memory: Record, row: int, x: float, y: float, mean_share: float)
 def _gain(memory: Record, delay: int) -> float:
     """The sensed change for each push of that long ago."""
     return clamp((memory.covariances[delay] + _QUIET) / (memory.variances[delay] + _QUIET), _GAINS[0], _GAINS[1])
+
+
+@kernel
+def feedback_share(memory: Record) -> float:
+    """The share of its attitude feedback that suits a robot which answers commands as strongly as this one."""
+    return min(1.0, _TUNED_GAIN / _gain(memory, memory.delay))
 
 
 @kernel

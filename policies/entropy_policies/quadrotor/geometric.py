@@ -113,9 +113,15 @@ def _smoothed(old: Vector, new: Vector) -> Vector:
 
 @kernel
 def control(
-    frame: Airframe, gains: Record, memory: Record, sensed: np.ndarray, setpoint: np.ndarray, command: np.ndarray
+    frame: Airframe,
+    gains: Record,
+    memory: Record,
+    share: float,
+    sensed: np.ndarray,
+    setpoint: np.ndarray,
+    command: np.ndarray,
 ) -> None:
-    """Fill in rotor speeds for one period."""
+    """Fill in rotor speeds for one period. `share` scales the feedback on tilt and rates."""
     thrust, torque = rotor_sums(memory.rotors)
     dt = c.PERIOD if has_spun_up(frame, thrust) else 0.0  # errors are not integrated while the rotors spin up
 
@@ -131,7 +137,9 @@ def control(
     spin_up = plus(
         times(rate_gains, minus(interface.needed_rates(frame, axes, setpoint), rates)), tilt_error, gains.tilt
     )
-    spin_up = plus(plus(spin_up, (0.0, 0.0, gains.yaw), interface.heading_error(axes, setpoint)), integral)
+    spin_up = plus(
+        plus(scaled(spin_up, share), (0.0, 0.0, gains.yaw), interface.heading_error(axes, setpoint)), integral
+    )
     spin_up = plus(
         spin_up, interface.tilt_following(frame, axes, interface.lift_derivative(frame, setpoint, 2), setpoint)
     )
