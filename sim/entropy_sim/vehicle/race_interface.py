@@ -16,7 +16,7 @@ from entropy_sim.vehicle.forces import heading, rotated
 from entropy_sim.vehicle.grip import ESTIMATE, MOST_EVIDENCE, update_grip
 
 # Seconds ahead, at the present speed.
-_BENDS, _EDGES, _SPEEDS = (0.0, 0.1, 0.2, 0.32, 0.48, 0.7, 1.0), (0.2, 0.45, 0.8), (0.1, 0.35, 0.7)
+_BENDS, _EDGES, _SPEEDS = (0.0, 0.1, 0.2, 0.32, 0.48, 0.7, 1.0), (0.15, 0.3, 0.5, 0.8), (0.1, 0.35, 0.7)
 _STEERING_PREVIEW = 0.14
 
 
@@ -95,6 +95,16 @@ def clearances(
 
 
 @kernel
+def _nearest_edges(frame: np.ndarray, first: float, last: float) -> tuple[float, float]:
+    """The least distances to the left and the right edge over a stretch. Samples would miss the tip of a corner."""
+    left, right = value_at(frame, last, LEFT), value_at(frame, last, RIGHT)
+    for row in range(int(first) + 1, int(last) + 1):
+        wrapped = row if row < len(frame) else row % len(frame)
+        left, right = min(left, frame[wrapped, LEFT]), min(right, frame[wrapped, RIGHT])
+    return left, right
+
+
+@kernel
 def _steering_range(car: Chassis, speed: float) -> float:
     """The steering (rad) that an action of 1 adds. Even at top speed it is enough to catch a slide."""
     return car.max_steering / (1 + speed / 8)
@@ -141,9 +151,13 @@ def observe(car: Chassis, memory: Record, sensed: np.ndarray, frame: np.ndarray,
         cornering = speed * speed * value_at(frame, progress + _BENDS[index] * rows_a_second, CURVATURE)
         observation[_FIRST_BEND + index] = clamp(cornering, -20.0, 20.0)
     for index in range(len(_EDGES)):
-        place, reached = progress + _EDGES[index] * rows_a_second, aside + 0.5 * _EDGES[index] * drift
-        observation[_FIRST_EDGE + index] = min(value_at(frame, place, LEFT) - reached, _FAR)
-        observation[_FIRST_EDGE + len(_EDGES) + index] = min(value_at(frame, place, RIGHT) + reached, _FAR)
+        since, until = _EDGES[index - 1] if index else 0.0, _EDGES[index]
+        left_edge, right_edge = _nearest_edges(
+            frame, progress + since * rows_a_second, progress + until * rows_a_second
+        )
+        reached = aside + 0.25 * (since + until) * drift
+        observation[_FIRST_EDGE + index] = min(left_edge - reached, _FAR)
+        observation[_FIRST_EDGE + len(_EDGES) + index] = min(right_edge + reached, _FAR)
     for index in range(len(_SPEEDS)):
         allowed = max(value_at(frame, progress + _SPEEDS[index] * rows_a_second, SPEED), _SLOWEST)
         observation[_FIRST_SPEED + index] = clamp(math.sqrt(compliance) * speed / allowed, 0.5, 1.8)

@@ -24,7 +24,7 @@ from entropy_sim.worlds.task import Batch, Cost, Outcome, RobotTask
 
 DEFAULT = TaskConfig(
     # Costs for each m/s of progress that is missing, each m^2 inside the margin of an edge, and each rad^2 of a slide.
-    rewards={"progress": 1.0, "edge": 3000.0, "slide": 30.0},
+    rewards={"progress": 1.0, "edge": 2000.0, "slide": 30.0},
     # An episode goes on a little way beyond an edge, so that leaving the track has a cost to learn from.
     terminations={"off_track_m": 0.4, "time_limit_s": 10.0},
     # The shares of episodes that start at a standstill, and that have a lower top speed, as hardware does.
@@ -34,7 +34,7 @@ DEFAULT = TaskConfig(
     | {"latency": replace(ENVELOPE["latency"], high=0.11, share=0.45, every_s=0.0)},
 )
 SCORING = DEFAULT.as_record()
-EDGE_MARGIN = 0.2  # m
+EDGE_MARGIN = 0.25  # m
 _SLIDE = 0.3  # rad of slip at the rear axle, where its tyres give 93% of their grip
 _ROWS, _SEED = 60_000, 1000
 _FIRST_START, _LAST_ROWS = 50.0, 300  # rows that are kept clear of the track's ends
