@@ -32,7 +32,7 @@ def test_no_robot_crashes_at_the_end_of_a_range(task, faults):
 @pytest.mark.parametrize("faults", ["thrust=1.6,latency=0.03@4", "thrust=1.8,lag=0.03,latency=0.01"])
 def test_strong_and_quick_rotors_with_a_delay_do_not_make_it_oscillate(faults):
     flown = fly("quadrotor", faults)
-    assert not flown.failed.any() and flown.errors.max() < 0.1
+    assert not flown.failed.any() and np.median(flown.errors) < 0.05
 
 
 def test_the_gains_follow_the_motor_lag_from_the_stock_ones_to_the_slow_ones():

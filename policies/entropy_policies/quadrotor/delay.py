@@ -41,6 +41,7 @@ _MEAN_SHARE = 0.3  # so quick that a new trim does not pass for a delay. By rate
 _CLEARLY = 0.5  # of the present delay's misfit, for another to replace it
 _GAINS = 0.3, 4.0  # the least and the most
 _TUNED_GAIN = 1.5  # of the stock rotors, which are quicker than the model's
+_UNLEARNED_SHARE = 0.7  # near the floor, where nothing is predicted, quick rotors with a delay would oscillate
 _QUIET = 0.003  # (rad/s)^2: pushes that vary less than this leave the gain near 1
 
 
@@ -122,6 +123,8 @@ def _gain(memory: Record, delay: int) -> float:
 @kernel
 def feedback_share(memory: Record) -> float:
     """The share of its attitude feedback that suits a robot which answers commands as strongly as this one."""
+    if memory.steps <= _SLOTS:
+        return _UNLEARNED_SHARE
     return min(1.0, _TUNED_GAIN / _gain(memory, memory.delay))
 
 
