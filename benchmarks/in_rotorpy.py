@@ -19,7 +19,7 @@ from entropy_policies.quadrotor.control import Control
 from entropy_sim import state
 from entropy_sim.references import reference
 
-DELAYS = {"quadrotor": (0.01, 0.02, 0.03), "quadrotor-rates": (0.04, 0.07)}  # s, added
+DELAYS = {"quadrotor": (0.01, 0.02, 0.03), "quadrotor-rates": (0.02, 0.04, 0.07)}  # s, added
 TOP_SPEED = 2500.0  # rad/s, of RotorPy's rotors
 
 

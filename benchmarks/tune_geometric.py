@@ -4,15 +4,19 @@ CMA-ES minimises the mean logarithm of the RMSE, as `envelope.py` scores it, plu
 has new robots, random draws and a new reference, none of which is reported on. It starts from the present gains.
 
 The fallback weighs crashes heavily, at the envelope's corners and beyond it too. `--stiff` tunes for the envelope
-alone, and accepts a few crashes for accuracy. Both are baselines in `envelope.py`.
+alone, and accepts a few crashes for accuracy. Both are baselines in `envelope.py`. `--report REFERENCE` tunes nothing,
+and scores each set of gains on five seeds of robots and draws.
 """
 
 import argparse
+from functools import partial
 
 import numpy as np
 from cma_es import search
 from conditions import SCORED, of_faults, run_conditions
-from envelope_quadrotor import DELAYS, STIFF, conditions_of, tuning_reference
+from envelope import Benchmark, figure, geometric_mean
+from envelope_quadrotor import DELAYS, PRECISE, STIFF, conditions_of, tuning_reference
+from report import SEEDS
 
 from entropy_policies.registry import robot_spec
 
@@ -62,6 +66,23 @@ def tune(task, generations, step, seed, stiff=False, start=None):
     return start._replace(**{name: float(f"{gain:.3g}") for name, gain in zip(names, best, strict=True)})
 
 
+def report(task, reference):
+    robot = robot_spec(task)
+    schedule = robot.control.flight_gains
+    choices = {"Fallback": schedule.stock, "Stiff": STIFF[task], "Release 0.1.0": schedule.slow}
+    print("| Gains | Nominal, cm | Geometric mean, cm | Crashes |", "|---|---|---|---|", sep="\n")
+    for name, gains in (choices | ({"Precise": PRECISE} if task == "quadrotor" else {})).items():
+        nominal, means, crashes, flights = [], [], 0, 0
+        for seed in SEEDS:
+            benchmark = Benchmark(task, reference, count=20, conditions=conditions_of(task, seed))
+            benchmark.seed = seed
+            scores = benchmark.score(partial(robot.control, None, monitored=False, gains=gains))
+            errors = 100 * np.compress([each.group == SCORED for each in benchmark.conditions], scores["error"])
+            nominal, means = [*nominal, errors[0]], [*means, geometric_mean(errors)]
+            crashes, flights = crashes + sum(scores["failures"]), flights + benchmark.count * len(benchmark.conditions)
+        print(f"| {name} | {figure(nominal)} | {figure(means)} | {crashes} of {flights} |", flush=True)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("task", choices=BEYOND)
@@ -69,4 +90,9 @@ if __name__ == "__main__":
     parser.add_argument("--step", type=float, default=0.3, help="the first spread of the gains' logarithms")
     parser.add_argument("--seed", type=int, default=1000, help="of the first generation")
     parser.add_argument("--stiff", action="store_true")
-    print("\n", tune(**vars(parser.parse_args())))
+    parser.add_argument("--report", metavar="REFERENCE")
+    given = parser.parse_args()
+    if given.report:
+        report(given.task, given.report)
+    else:
+        print("\n", tune(given.task, given.generations, given.step, given.seed, given.stiff))
