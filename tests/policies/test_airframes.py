@@ -130,4 +130,4 @@ def test_the_rate_loop_has_the_robots_gains():
         2 * rate_after_a_step(rate_kp=100, rate_ki=0, rate_kd=0), rel=0.05
     )
     assert airframe({"mass": 0.0379, "max_thrust": 0.18}).tilt_rate_pid == CRAZYFLIE.tilt_rate_pid
-    assert airframe(TINY).tilt_rate_pid[0] < 250 < airframe(LIFTER).tilt_rate_pid[0]
+    assert airframe(TINY).tilt_rate_pid[0] < 250 < airframe(LIFTER).tilt_rate_pid[0] <= 500

@@ -56,10 +56,16 @@ def _max_rate(values: Values) -> float:
 def _gains(
     loop: str, stock: tuple[float, ...], agility: Callable[[Values], float], suited: tuple[float, float]
 ) -> Iterator[Parameter]:
-    """A rate loop's gains. They are the stock ones for an agility that those suit, and else give the stock response."""
+    """A rate loop's gains: the stock ones for an agility that those suit, and for a quicker frame the stock response.
+
+    Those of a slower frame are doubled at most. Any higher, they saturate its rotors, and no policy can be learned.
+    """
+
+    def factor(own: float) -> float:
+        return 1 / own if own > suited[1] else min(max(1.0, suited[0] / own), 2.0)
 
     def scaled(gain: float) -> Callable[[Values], float]:
-        return lambda values: gain if suited[0] <= agility(values) <= suited[1] else gain / agility(values)
+        return lambda values: gain * factor(agility(values))
 
     for term, gain in zip(("kp", "ki", "kd"), stock, strict=False):
         yield Parameter(f"{loop}_{term}", gain, bounds=(0, 100 * (gain or 1)), derive=scaled(gain))

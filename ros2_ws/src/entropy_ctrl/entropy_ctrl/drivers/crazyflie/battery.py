@@ -1,6 +1,7 @@
 """Whether the battery will carry a flight, going by how far it sags under load."""
 
 from collections.abc import Sequence
+from statistics import median
 
 LANDING_VOLTS = 3.2  # under load: the firmware's own "low", here for a whole second
 _RESERVE = 0.05
@@ -25,5 +26,5 @@ class Battery:
 
     def watch_take_off(self, volts: Sequence[float], complete: bool) -> None:
         """Update the sag from the last second's readings. Only a complete take-off may lower it."""
-        self._lowest = min(self._lowest, max(volts))
+        self._lowest = min(self._lowest, median(volts))  # their highest is from slowing the climb
         self.sag = max(self._resting - self._lowest, 0.0 if complete else self.sag)
