@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 
-from entropy_policies.policy import SHIPPED
+import entropy_policies  # noqa: F401  (it turns onnxruntime's telemetry off)
 
 # Before torch is imported. On a busy machine, a pool of threads makes small networks many times slower.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -23,10 +23,10 @@ def shared():
 
 @pytest.fixture
 def altered_policy(tmp_path):
-    """Writes the shipped quadrotor policy with its graph or metadata changed, and its samples made to match."""
+    """Writes a stored quadrotor policy with its graph or metadata changed, and its samples made to match."""
 
     def alter(graph=None, resample=True, **fields):
-        model = onnx.load(SHIPPED / "quadrotor-ppo.onnx")
+        model = onnx.load(Path(__file__).parent / "released/policies/quadrotor-ppo.onnx")
         metadata = json.loads(model.metadata_props[0].value)
         if graph:
             graph(model)

@@ -118,9 +118,9 @@ def test_a_constant_signal_is_not_monitored(tmp_path):
 
 def test_bad_tasks_are_refused_with_their_cause():
     with pytest.raises(InputError, match="514 parameters, and the Fisher kernel takes 512 at most"):
-        Mebac.check_compatible(GymTask("test", [Scripted(size=256)], 0).spec)
+        Mebac.check_compatible(GymTask("test", [Scripted(size=256)], 0))
     with pytest.raises(InputError, match="continuous and bounded"):
-        Mebac.check_compatible(GymTask("test", [Scripted(actions=Box(0, np.inf, (1,)))], 0).spec)
+        Mebac.check_compatible(GymTask("test", [Scripted(actions=Box(0, np.inf, (1,)))], 0))
     with pytest.raises(CheckFailed, match="non-finite rewards by step 50"):
         learned([Scripted(pay=lambda action, cue: np.nan)], 1)
 

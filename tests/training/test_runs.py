@@ -124,6 +124,7 @@ def test_two_trainers_cannot_share_a_folder(run):
         ({"settings": {"gamma": "nan"}}, "setting gamma=nan"),
         ({"settings": {"actor": "64,0"}}, "setting actor=0"),
         ({"settings": {"num_envs": 4096, "rollout": 4096}}, r"num_envs \* rollout"),
+        ({"task": "vehicle", "settings": {"actor": "8"}}, "bptt, has no setting 'actor'; for PPO's, add --algo ppo"),
         ({"steps": 0}, "setting steps=0"),
         ({"seed": -1}, "seed"),
         ({"device": "cuda:99"}, "device 'cuda:99' is not available"),

@@ -54,6 +54,14 @@ def test_a_setting_multiplies_only_the_learners_that_have_it():
     assert all(("alpha" in run.settings) == (run.algo == "sac") for run in planned)
 
 
+def test_a_task_gets_the_learner_that_train_would_choose_unless_an_earlier_release_began_the_sweep(write, tmp_path):
+    file = write("tasks: [vehicle, toy]\nsettings: {clip: 0.1}")
+    assert [(run.algo, run.settings) for run in read_runs(file)] == [("bptt", {}), ("ppo", {"clip": 0.1})]
+    assert [run.algo for run in read_runs(file, stored=True)] == ["ppo", "ppo"]
+    np.savez(tmp_path / "good.npz", state=np.eye(3), action=[[1], [0], [-1]], episode_ends=[3])
+    assert [run.algo for run in read_runs(write("tasks: Pendulum-v1\ndemos: good.npz"))] == ["efp"]
+
+
 def test_folders_depend_on_what_is_run_and_not_on_how_it_is_written(write):
     folders = {run.folder for run in read_runs(write("tasks:\xa0toy\nsettings: {steps: 1000, actor: [8, 4]}"))}
     assert [folder.parts[2][:-9] for folder in folders] == ["actor=8x4,steps=1000"]
@@ -83,7 +91,9 @@ def test_folders_depend_on_what_is_run_and_not_on_how_it_is_written(write):
         ("tasks: toy\nseeds: [-1]", "line 2: .*seed"),
         ("tasks: toy\ntasks: acrobot", "line 2: not valid YAML: .*duplicate key"),
         ("tasks: toy\nvary:\n\tclip: [0.1]", "line 3: not valid YAML"),
-        ("tasks: toy\ndemos: good.npz", "line 2: none of the learners takes demonstrations"),
+        ("tasks: toy\ndemos: good.npz\nalgos: ppo", "line 2: none of the learners takes demonstrations"),
+        ("tasks: vehicle\nvary: {clip: [0.1]}", "line 2: the default learner, bptt, has no .*`algos: ppo`"),
+        ("tasks: [vehicle, toy]\nalgos: bptt", "line 1: bptt cannot differentiate the task 'toy'"),
         ("tasks: toy\nalgos: bc\ndemos: absent.npz", "line 3: .*absent.npz"),
         (f"tasks: [quadrotor, toy]\nrobot_config: {ROOT}/examples/robot-config.yaml", "line 2: .*'toy' has no const"),
         ("tasks: toy\nalgos: bc", "line 1: .*no scripted demonstrations"),
@@ -157,7 +167,7 @@ def test_demonstrations_lie_beside_the_file_and_go_to_the_learners_that_take_the
 
 
 def test_a_robot_config_lies_beside_the_file_and_each_set_of_constants_has_its_own_runs(write, tmp_path):
-    text, out = TINY.replace("toy", "vehicle").replace("[0, 1]", "[0]"), tmp_path / "out"
+    text, out = TINY.replace("toy", "vehicle\nalgos: ppo").replace("[0, 1]", "[0]"), tmp_path / "out"
     for mass, trained in [(5, 1), (6, 1), (5.0, 0)]:
         (tmp_path / "car.yaml").write_text(f"mass: {mass}")
         result = sweep(write(text + "robot_config: car.yaml"), out=out, jobs=1)

@@ -4,7 +4,7 @@ import logging
 import math
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -161,6 +161,14 @@ def learner_class(algo: str) -> type[Learner]:
     return resolve_name(ALGORITHMS[algo])
 
 
+def require_own_settings(default: str, names: Iterable[str], remedy: str) -> None:
+    """Raise InputError for a setting that PPO has and the default learner lacks. Every task used to default to PPO."""
+    own, of_ppo = (learner_class(algo).settings_class.model_fields for algo in (default, "ppo"))
+    for name in names:
+        if name in of_ppo and name not in own:
+            raise InputError(f"the default learner, {default}, has no setting '{name}'; for PPO's, add {remedy}")
+
+
 def calibrate_in_place(policy: Path, seed: int, previous: Policy | None = None, rate: float = 1.0) -> float:
     """Calibrate a policy file's monitor as well as can be done, and return the seconds that it took.
 
@@ -190,7 +198,7 @@ def _with_absolute_paths(env_kwargs: Json) -> Json:
 
 def _make_learner(config: runs.RunConfig, settings: Settings, task: Task) -> Learner:
     kind, device = learner_class(config.algo), _device(config.device)
-    kind.check_compatible(task.spec)
+    kind.check_compatible(task)
     if issubclass(kind, Imitator):
         return kind.from_files(task, settings, config.seed, device, config.demos, config.failures, config.columns)
     if config.demos or config.failures:
@@ -209,7 +217,9 @@ def stored_settings(folder: Path, config: runs.RunConfig) -> Settings:
 def _new_config(given: Json, changes: Json, folder: Path | None) -> tuple[runs.RunConfig, Settings]:
     if folder is not None:
         runs.require_unused(folder)
-    algo = "efp" if given.keys() & {"demos", "failures"} else default_learner(given["task"])
+    algo = default_learner(given["task"], "demos" in given or "failures" in given)
+    if "algo" not in given:
+        require_own_settings(algo, changes, "--algo ppo")
     given = {"algo": algo, "seed": 0, "device": "cpu"} | given
     require_seed(given["seed"])
     kind = learner_class(given["algo"])

@@ -181,7 +181,7 @@ def open_learner(folder: Path, config: runs.RunConfig, seed: int, env: EnvSource
     except InputError as error:
         raise InputError(f"{folder / runs.CONFIG}: {error}") from None
     with closing(task):
-        kind.check_compatible(task.spec)
+        kind.check_compatible(task)
         learner = kind(task, settings, seed, torch.device("cpu"))
         learner.generator = _FreshGenerator().manual_seed(seed)
         runs.load_checkpoint(folder, learner)

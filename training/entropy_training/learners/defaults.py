@@ -49,6 +49,8 @@ def task_hyperparameters(task: str) -> Hyperparameters:
     return {"off-policy": _GYMNASIUM.get(task, {})}
 
 
-def default_learner(task: str) -> str:
-    """`bptt` for a robot that has settings for it, and otherwise `ppo`."""
+def default_learner(task: str, demonstrated: bool = False) -> str:
+    """`efp` if there are demonstrations, `bptt` for a robot that has settings for it, and otherwise `ppo`."""
+    if demonstrated:
+        return "efp"
     return "bptt" if task in ROBOTS and robot_spec(task).hyperparameters.get("bptt") else "ppo"

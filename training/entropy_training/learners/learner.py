@@ -8,7 +8,7 @@ import torch
 
 from entropy_policies.metadata import Playback
 from entropy_sim.errors import CheckFailed
-from entropy_sim.task import Task, TaskSpec
+from entropy_sim.task import Task
 from entropy_training.graph import Graph
 from entropy_training.learners.history import History
 from entropy_training.learners.settings import ActorCriticSettings, Settings
@@ -36,7 +36,7 @@ class Learner(ABC):
         self._finished: list[float] = []
 
     @classmethod
-    def check_compatible(cls, spec: TaskSpec) -> None:
+    def check_compatible(cls, task: Task) -> None:
         """Raise InputError for a task that this learner cannot learn."""
         return
 

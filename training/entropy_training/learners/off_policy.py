@@ -10,7 +10,7 @@ from gymnasium.spaces import Box
 from torch import Tensor
 
 from entropy_sim.errors import InputError
-from entropy_sim.task import Task, TaskSpec
+from entropy_sim.task import Task
 from entropy_training.graph import Graph
 from entropy_training.learners.bounds import Bounds
 from entropy_training.learners.critics import Critics
@@ -85,11 +85,11 @@ class OffPolicy(Learner):
         self._mean_reward = 0.0
 
     @classmethod
-    def check_compatible(cls, spec: TaskSpec) -> None:
-        space = spec.action_space
+    def check_compatible(cls, task: Task) -> None:
+        name, space = task.spec.name, task.spec.action_space
         if not (isinstance(space, Box) and space.is_bounded() and np.issubdtype(space.dtype, np.floating)):
             raise InputError(
-                f"task '{spec.name}': this learner needs continuous actions with finite bounds, not {space}; use ppo"
+                f"task '{name}': this learner needs continuous actions with finite bounds, not {space}; use ppo"
             )
 
     @abstractmethod

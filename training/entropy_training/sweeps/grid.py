@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sized
 from contextlib import closing, contextmanager
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 from typing import Annotated
 
@@ -19,12 +19,13 @@ from entropy_training.demonstrations.scripted import script
 from entropy_training.demonstrations.sources import read_demonstrations
 from entropy_training.gym_task import open_task, task_name
 from entropy_training.json_file import Json
+from entropy_training.learners.defaults import default_learner
 from entropy_training.learners.imitation.imitator import Imitator
 from entropy_training.learners.settings import check_setting_names
 from entropy_training.robot_config import read_robot_config
 from entropy_training.sweeps.index import MAX_RUNS
 from entropy_training.sweeps.run import Run
-from entropy_training.train import learner_class
+from entropy_training.train import learner_class, require_own_settings
 
 
 def _require_list(values: object) -> object:
@@ -47,7 +48,7 @@ _Optional = BeforeValidator(lambda section: {} if section is None else section)
 
 class Grid(Section, frozen=True):
     tasks: _Names
-    algos: _Names = Field(default=["ppo"])
+    algos: _Names = Field(default=[])  # each task has its default
     seeds: Annotated[list[StrictInt], _Listed] = Field(default=[0])
     settings: Annotated[dict[str, _Value], _Optional] = Field(default={})
     vary: Annotated[dict[str, Annotated[list[_Value], _Listed]], _Optional] = Field(default={})
@@ -59,24 +60,27 @@ class Grid(Section, frozen=True):
 def read_runs(path: Path, stored: bool = False) -> list[Run]:
     """Read and check a sweep file. Runs are ordered by seed, so a sweep that stops early has covered its whole grid.
 
-    With `stored`, an earlier release began the sweep. Its settings may have their former names, and its learning rate
-    schedules do not follow `steps`.
+    With `stored`, an earlier release began the sweep. Its default learner is PPO, its settings may have their former
+    names, and its learning rate schedules do not follow `steps`.
     """
     file = YamlFile(path)
     grid = file.read(Grid)
     if stored:
         migrated = {"settings": migrate_settings(grid.settings), "vary": migrate_settings(grid.vary)}
-        grid = grid.model_copy(update=migrated)
-    axes: list[Sized] = [grid.tasks, grid.algos, grid.seeds, *grid.vary.values()]
+        grid = grid.model_copy(update=migrated | {"algos": grid.algos or ["ppo"]})
+    axes: list[Sized] = [grid.tasks, grid.algos or [None], grid.seeds, *grid.vary.values()]
     if (size := math.prod(map(len, axes))) > MAX_RUNS:
         raise file.error([], f"has {size:,} combinations, and a sweep may have {MAX_RUNS:,} at most")
-    _require_known_names(file, grid)
+    learners = _learners(file, grid)
+    algos = list(dict.fromkeys(chain(*learners.values())))
+    _require_known_names(file, grid, algos)
     constants = _read_constants(file, grid)
-    _check_compatible(file, grid, constants)
-    demos = {algo: (grid.demos, grid.failures, path.parent) if _imitates(algo) else () for algo in grid.algos}
+    _check_compatible(file, grid, learners, constants)
+    demos = {algo: (grid.demos, grid.failures, path.parent) if _imitates(algo) else () for algo in algos}
     cells = [
         (task, algo, *_resolve(file, grid, task, algo, values, stored))
-        for task, algo, values in product(map(task_name, grid.tasks), grid.algos, product(*grid.vary.values()))
+        for task, own in learners.items()
+        for algo, values in product(own, product(*grid.vary.values()))
     ]
     every = (
         Run(task, algo, given, seed, defaults, resolved, constants, *demos[algo], stored=stored)
@@ -94,16 +98,28 @@ def _blame(file: YamlFile, *keys: object) -> Iterator[None]:
         raise file.error(keys, str(error)) from None
 
 
-def _require_known_names(file: YamlFile, grid: Grid) -> None:
+def _learners(file: YamlFile, grid: Grid) -> dict[str, list[str]]:
+    """The learners of each task: the file's, or else the one that `train` would choose."""
+    learners = {}
+    for index, name in enumerate(grid.tasks):
+        with _blame(file, "tasks", index):
+            task = task_name(name)
+            learners[task] = grid.algos or [default_learner(task, bool(grid.demos or grid.failures))]
+    return learners
+
+
+def _require_known_names(file: YamlFile, grid: Grid, algos: list[str]) -> None:
     for index, seed in enumerate(grid.seeds):
         with _blame(file, "seeds", index):
             require_seed(seed)
     for index, algo in enumerate(grid.algos):
         if algo not in ALGORITHMS:
             raise file.error(["algos", index], unknown("learner", algo, ALGORITHMS))
-    known = dict.fromkeys(key for algo in grid.algos for key in learner_class(algo).settings_class.model_fields)
+    known = dict.fromkeys(key for algo in algos for key in learner_class(algo).settings_class.model_fields)
     for section, key in [*product(["settings"], grid.settings), *product(["vary"], grid.vary)]:
         with _blame(file, section, key):
+            if not grid.algos and key not in known:
+                require_own_settings(algos[0], [key], "`algos: ppo`")
             check_setting_names([key], known)
         if section == "vary" and key in grid.settings:
             raise file.error([section, key], f"'{key}' is under both settings and vary")
@@ -122,15 +138,15 @@ def _read_constants(file: YamlFile, grid: Grid) -> dict[str, float]:
     return constants
 
 
-def _check_compatible(file: YamlFile, grid: Grid, constants: Constants) -> None:
-    imitating = any(map(_imitates, grid.algos))
+def _check_compatible(file: YamlFile, grid: Grid, learners: dict[str, list[str]], constants: Constants) -> None:
+    imitating = any(map(_imitates, chain(*learners.values())))
     if (grid.demos or grid.failures) and not imitating:
         raise file.error(["demos" if grid.demos else "failures"], "none of the learners takes demonstrations")
     demos, failures = ([str(file.path.parent / path) for path in paths] for paths in (grid.demos, grid.failures))
     for index, name in enumerate(grid.tasks):
         with _blame(file, "tasks", index), closing(open_task(task_name(name), 1, 0, constants)) as task:
-            for algo in grid.algos:
-                learner_class(algo).check_compatible(task.spec)
+            for algo in learners[task_name(name)]:
+                learner_class(algo).check_compatible(task)
         if demos or failures:
             with _blame(file, "demos" if demos else "failures"):
                 read_demonstrations(task.spec, demos, failures)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from entropy_policies.metadata import OBSERVATION
-from entropy_sim.task import Task, TaskSpec
+from entropy_sim.task import Task
 from entropy_training.graph import Graph
 from entropy_training.learners.bayesian.actor import Actor, make_head
 from entropy_training.learners.bayesian.experience import Collector, Steps, Window
@@ -37,8 +37,8 @@ class Bac(Learner):
         self._metrics: dict[str, float] = {}
 
     @classmethod
-    def check_compatible(cls, spec: TaskSpec) -> None:
-        make_head(spec, 0, torch.device("cpu"))
+    def check_compatible(cls, task: Task) -> None:
+        make_head(task.spec, 0, torch.device("cpu"))
 
     def train_step(self) -> None:
         new = Steps.stack([self.collector.step() for _ in range(self.settings.rollout)], self.device)

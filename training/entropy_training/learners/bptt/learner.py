@@ -66,8 +66,7 @@ class Bptt(Learner):
     settings_class, recurrent = BpttSettings, True
 
     def __init__(self, task: Task, settings: BpttSettings, seed: int, device: torch.device) -> None:
-        if not (isinstance(task, RobotTask) and task.dynamic):
-            raise InputError(f"bptt cannot differentiate the task '{task.spec.name}'; choose a learner such as ppo")
+        assert isinstance(task, RobotTask)
         super().__init__(task, settings, seed, torch.device("cpu"))  # its steps are too small for a GPU
         self.settings, self._actions, inputs = settings, len(task.spec.actions), len(task.spec.observations)
         # The outputs are the estimates, the means and the log stds.
@@ -87,6 +86,11 @@ class Bptt(Learner):
         self._usual = torch.from_numpy(np.median(self._parameters(), axis=1, keepdims=True))
         self._truths = np.zeros((settings.rollout, self._estimates, task.count))
         self._metrics: dict[str, float] = {}
+
+    @classmethod
+    def check_compatible(cls, task: Task) -> None:
+        if not (isinstance(task, RobotTask) and task.dynamic):
+            raise InputError(f"bptt cannot differentiate the task '{task.spec.name}'; choose a learner such as ppo")
 
     def train_step(self) -> None:
         settings, shape = self.settings, (self.settings.rollout, self._actions, self.task.count)

@@ -13,7 +13,7 @@ from typing_extensions import Self
 
 from entropy_policies.metadata import ACTION, CHUNK, NOISE, OBSERVATION
 from entropy_sim.errors import InputError
-from entropy_sim.task import Task, TaskSpec
+from entropy_sim.task import Task
 from entropy_training.demonstrations.episodes import Episode, Outcome
 from entropy_training.demonstrations.sources import read_demonstrations
 from entropy_training.graph import Graph
@@ -85,9 +85,9 @@ class Imitator(Learner):
         return cls(task, settings, seed, device, episodes)
 
     @classmethod
-    def check_compatible(cls, spec: TaskSpec) -> None:
-        if not isinstance(spec.action_space, Box):
-            raise InputError(f"task '{spec.name}': learning from demonstrations needs continuous actions")
+    def check_compatible(cls, task: Task) -> None:
+        if not isinstance(task.spec.action_space, Box):
+            raise InputError(f"task '{task.spec.name}': learning from demonstrations needs continuous actions")
 
     def train_step(self) -> None:
         settings, schedule = self.settings, self.settings.decay_steps or self.settings.steps
