@@ -10,6 +10,7 @@ from statistics import median
 import torch
 from torch import Tensor
 
+from entropy_policies.registry import ROBOTS, robot_spec
 from entropy_training.gym_task import open_task
 from entropy_training.learners.adaent import SacAdaEnt, similarity
 from entropy_training.learners.off_policy import with_each
@@ -21,7 +22,8 @@ ROUNDS, ROUND_UPDATES, BATCHES = 7, 40, 4
 
 def make(kind: type[Sac], task: str, seed: int, paper: bool) -> Sac:
     settings = kind.settings_class.for_task(task, paper_settings(kind.settings_class, task) if paper else {})
-    return kind(open_task(task, settings.num_envs, seed), settings, seed, torch.device("cpu"))
+    config = robot_spec(task).feedforward_config if task in ROBOTS else None
+    return kind(open_task(task, settings.num_envs, seed, config=config), settings, seed, torch.device("cpu"))
 
 
 def seconds_per_update(learner: Sac, updates: int) -> float:

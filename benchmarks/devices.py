@@ -1,13 +1,15 @@
-"""Seconds of learning on the processor and on a GPU, for a default network and for large ones."""
+"""Seconds of learning on the processor and on a GPU, for a linear actor and for large networks."""
 
 from statistics import median
 from tempfile import TemporaryDirectory
 
+from peers.narrow import OUR_PPO
+
 import entropy_ctrl as ec
 
 CASES = [
-    ("quadrotor", "ppo", {}),
-    ("quadrotor", "ppo", {"steps": 200_000, "num_envs": 2048, "actor": "512,512", "critic": "512,512"}),
+    ("quadrotor", "ppo", OUR_PPO),
+    ("quadrotor", "ppo", OUR_PPO | {"steps": 200_000, "num_envs": 2048, "actor": "512,512", "critic": "512,512"}),
     ("Pendulum-v1", "sac", {"steps": 600, "warm_up": 100, "actor": "512,512", "critic": "512,512", "batch": 256}),
 ]
 

@@ -11,6 +11,7 @@ import torch
 from report import SEEDS, show
 from scipy.stats import spearmanr
 
+from entropy_policies.registry import ROBOTS, robot_spec
 from entropy_sim.catalogue import make_task
 from entropy_training.demonstrations.episodes import Outcome
 from entropy_training.demonstrations.scripted import script
@@ -36,10 +37,13 @@ def correlation(spec, episodes, settings, seed):
 def main(human):
     for task in ("arm", "nav-open", "nav-closed", "vehicle", "quadrotor", *["pusht"] * bool(human)):
         settings, values = ImitationSettings.for_task(task, {}), []
+        config = robot_spec(task).feedforward_config if task in ROBOTS else None
         with closing(make_task(task, 1, 0)) as opened, torch_set_up(1):
             for seed in SEEDS:
                 counts = settings.scripted, settings.scripted_failures, seed, settings.demonstrator
-                episodes = read_demonstrations(opened.spec, human) if task == "pusht" else script(task, *counts)
+                episodes = (
+                    read_demonstrations(opened.spec, human) if task == "pusht" else script(task, *counts, config=config)
+                )
                 values.append(correlation(opened.spec, episodes, settings, seed))
         show(task, values)
 

@@ -9,6 +9,7 @@ import torch
 from report import SEEDS, show
 
 import entropy_ctrl as ec
+from entropy_policies.registry import robot_spec
 from entropy_sim.catalogue import make_task
 from entropy_training.export import export_policy
 from entropy_training.learners.imitation.methods import Efp
@@ -22,7 +23,7 @@ VARIANTS = {"efp": {}, "guidance=1": {"guidance": 1.0}, "noise_scaling=false": {
 
 def measure(robot, seed, path):
     settings, options = ImitationSettings.for_task(robot, {}), {"episodes": EPISODES, "seed": seed, "world": "batched"}
-    with closing(make_task(robot, 1, seed)) as task, torch_set_up(1):
+    with closing(make_task(robot, 1, seed, robot_spec(robot).feedforward_config)) as task, torch_set_up(1):
         learner = Efp.from_files(task, settings, seed, torch.device("cpu"), (), ())
         while learner.steps < settings.steps:
             learner.train_step()

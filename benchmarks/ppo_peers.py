@@ -63,7 +63,7 @@ PEER = {
 # The module in peers/, the package, and the settings.
 CONTESTANTS = {
     "Ours, tuned for 2 cm": ("ours", "torch", OURS_TUNED),
-    "Ours, defaults": ("ours", "torch", {}),
+    "Ours, tuned for accuracy": ("ours", "torch", {}),
     "SBX": ("sbx", "sbx-rl", PEER),
     "Stable-Baselines3": ("sb3", "stable-baselines3", PEER),
     "rsl_rl": ("rsl", "rsl-rl-lib", PEER),

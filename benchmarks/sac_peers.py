@@ -18,6 +18,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+from peers.narrow import OUR_SAC
 from peers.sac_settings import EQUAL, PEERS_BEST, SPEED
 from peers.sac_trials import GOALS, Compilation, Race, Returns, Speed, Trial
 
@@ -55,7 +56,8 @@ def plan(experiment: str) -> tuple[str, Callable[[str], Trial], dict[str, dict]]
         return task, Speed, {"ours": paper | SPEED | {"bfloat16": False}}
     if kind == "race":
         peers = {library: peer | changes for library, changes in PEERS_BEST[task].items()}
-        return task, Race, {"ours": SacSettings.for_task(task, {}).model_dump(), **peers}
+        ours = SacSettings.for_task(task, OUR_SAC if task == "quadrotor" else {})
+        return task, Race, {"ours": ours.model_dump(), **peers}
     marks, changes = EQUAL[task]
     return task, partial(Returns, marks=marks), {"ours": paper | changes, "sb3": peer | changes}
 

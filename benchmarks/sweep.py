@@ -25,7 +25,7 @@ def main():
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory()))
         file, hidden = folder / "grid.yaml", folder / "runs"
-        file.write_text(f"tasks: quadrotor\nseeds: {list(range(RUNS))}\n")
+        file.write_text(f"tasks: quadrotor\nalgos: ppo\nsettings: {{steps: 2500000}}\nseeds: {list(range(RUNS))}\n")
         hidden.mkdir()
         nodes = stack.enter_context(two_nodes(hidden)) if on_ray else None
         seconds, samples = {}, {}

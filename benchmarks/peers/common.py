@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from peers.narrow import CONSTANTS, open_task
 
 from entropy_policies.metadata import ACTION, Metadata
-from entropy_sim.catalogue import make_task
 from entropy_sim.quadrotor.interface import SPEC
 from entropy_sim.task import Step, TaskSpec
 from entropy_training.learners.normaliser import Normaliser
@@ -52,7 +52,7 @@ class Worlds:
     """
 
     def __init__(self, settings: PeerSettings, seed: int) -> None:
-        self.task = make_task("quadrotor", settings.num_envs, seed)
+        self.task = open_task("quadrotor", settings.num_envs, seed)
         self.normaliser = Normaliser(OBSERVATIONS, torch.device("cpu"))
         self._reward_scale = settings.value_scale * (1 - settings.gamma)
         self._rollout, self._steps, self._seen = settings.rollout, 0, []
@@ -90,7 +90,7 @@ class Snapshot:
     normaliser: Normaliser
     layers: Layers
     signals = ()
-    metadata = Metadata.for_task(SPEC, samples={})
+    metadata = Metadata.for_task(SPEC._replace(constants=CONSTANTS), samples={})
 
     def variant_of(self, spec: TaskSpec) -> TaskSpec:
         return spec  # it was trained on this very task

@@ -2,18 +2,18 @@
 
 import torch
 from peers.common import Stopwatch
+from peers.narrow import OUR_PPO, open_task
 
-from entropy_sim.catalogue import make_task
 from entropy_training.learners.ppo import Ppo, PpoSettings
 
 
 def configure(changes: dict) -> PpoSettings:
-    return PpoSettings.for_task("quadrotor", changes)
+    return PpoSettings.for_task("quadrotor", OUR_PPO | changes)
 
 
 @torch.inference_mode()
 def learn(settings: PpoSettings, seed: int, stopwatch: Stopwatch) -> None:
-    learner = Ppo(make_task("quadrotor", settings.num_envs, seed), settings, seed, torch.device("cpu"))
+    learner = Ppo(open_task("quadrotor", settings.num_envs, seed), settings, seed, torch.device("cpu"))
     if learner.actor.shortcut:
         raise NotImplementedError("a snapshot cannot hold an actor with a shortcut")
     layers = [(weight[:, :-1].numpy(), weight[:, -1].numpy()) for weight in learner.actor.weights]

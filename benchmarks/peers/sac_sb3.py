@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from gymnasium.spaces import Box
 from peers.common import CRITIC_GAIN
+from peers.narrow import open_task
 from peers.sac_trials import Trial
 from stable_baselines3 import SAC
 from stable_baselines3.common.logger import Logger
@@ -15,7 +16,6 @@ from stable_baselines3.common.utils import update_learning_rate
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from entropy_sim.task import Task
-from entropy_training.gym_task import open_task
 
 ACTOR_GAIN = 0.01  # of its last layer at the start, as in ours
 _ENDLESS = 10**9  # steps; the trial ends the run

@@ -6,8 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-
-from entropy_training.gym_task import open_task
+from peers.narrow import open_task
 
 Actor = Callable[[np.ndarray], np.ndarray]  # the mean actions, as the task takes them, for a batch of observations
 TEST_SEED = 1000

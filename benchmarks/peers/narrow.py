@@ -1,0 +1,41 @@
+"""The quadrotor task that libraries are compared on: that of release 0.1.0, with healthy robots only.
+
+Every library's settings were searched on it, ours included. It imports no torch.
+"""
+
+from entropy_sim.former import former_config, former_constants
+from entropy_sim.task import Task
+from entropy_sim.terms import TaskConfig
+from entropy_training import gym_task
+
+CONSTANTS = former_constants("quadrotor", {})
+CONFIG = former_config("quadrotor", TaskConfig())
+# How our settings for it differ from those for the envelope.
+OUR_PPO = {
+    "steps": 2_500_000,
+    "decay_steps": 2_500_000,
+    "actor": (),
+    "history": (),
+    "state_dependent_std": False,
+    "actor_lr": 6e-3,
+    "std": 0.45,
+}
+OUR_SAC = {
+    "steps": 900_000,
+    "decay_steps": 900_000,
+    "history": (),
+    "num_envs": 128,
+    "updates": 24,
+    "actor_every": 2,
+    "batch": 512,
+    "buffer_size": 20_480,
+    "tau": 0.1,
+    "critic_lr": 3e-3,
+    "alpha": 0.02,
+}
+
+
+def open_task(name: str, count: int, seed: int) -> Task:
+    """Any task, and the narrow one for `quadrotor`."""
+    narrow = {"constants": CONSTANTS, "config": CONFIG} if name == "quadrotor" else {}
+    return gym_task.open_task(name, count, seed, **narrow)
