@@ -76,6 +76,21 @@ DEFAULTS: Hyperparameters = {
     "bayesian": BAYESIAN,
     "imitation": IMITATION,
 }
+# What `ppo` and `off-policy` add for a task that draws its robots from an envelope. Returns then differ by robot,
+# and not only by action, so SAC needs larger batches of fresher steps.
+ENVELOPE_PPO: dict[str, object] = {"history": (20,), "state_dependent_std": True, "actor": (32,)}
+ENVELOPE_OFF_POLICY: dict[str, object] = {
+    "history": (20,),
+    "num_envs": 256,
+    "updates": 12,
+    "actor_every": 1,
+    "batch": 1024,
+    "buffer_size": 32_768,
+    "tau": 0.15,
+    "critic_lr": 5e-3,
+    "alpha": 0.01,
+}
+ENVELOPE_ADAENT: dict[str, object] = {"actor_batch": 256, "switch_samples": 16}
 
 # Settings that earlier releases stored under other names.
 RENAMED = {
@@ -93,7 +108,13 @@ RENAMED = {
 _ADDED: dict[str, dict[str, object]] = {
     "ppo": {"history": [], "state_dependent_std": False, "privileged": False},
     **{algo: {"history": []} for algo in ("sac", "sac-auto", "sac-adaent", "ddpg", "sql", "sql-adaent")},
+    **{algo: {"history": []} for algo in ("efp", "bc", "mdn-bc", "diffusion", "guided-bc")},
 }
+
+
+def schedule(steps: int) -> dict[str, object]:
+    """The settings of a run whose learning rates decay over all of its steps."""
+    return {"steps": steps, "decay_steps": steps}
 
 
 def check_families(task: str, table: Hyperparameters) -> None:

@@ -119,6 +119,7 @@ class RobotSpec:
         repair: How `improve` and `compare` identify, fine-tune and gate it.
         hyperparameters: Default settings, by family of learners.
         recurrent_config: How its task differs for an actor that learns its own memory, which needs no observers.
+        feedforward_config: How its task differs for every other learner.
     """
 
     task: TaskSpec
@@ -146,6 +147,7 @@ class RobotSpec:
     repair: RepairSpec = field(default_factory=RepairSpec)
     hyperparameters: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
     recurrent_config: TaskConfig = field(default_factory=TaskConfig)
+    feedforward_config: TaskConfig = field(default_factory=TaskConfig)
 
     def __post_init__(self) -> None:
         """Refuse parts that name what the others do not have."""

@@ -8,8 +8,11 @@ import pytest
 import torch
 from gymnasium.spaces import Box, Discrete
 
+from entropy_policies.hyperparameters import BAYESIAN
 from entropy_policies.policy import load_policy
 from entropy_sim.errors import CheckFailed, InputError
+from entropy_sim.terms import TaskConfig
+from entropy_sim.vehicle.task import DEFAULT
 from entropy_training import runs
 from entropy_training.evaluate import evaluate
 from entropy_training.export import export_policy
@@ -154,13 +157,15 @@ def test_it_balances_the_cart_pole(tmp_path):
     assert "entropy" in load_policy(trained.policy).describe()["monitored_signals"]
 
 
-def test_it_learns_to_lap_within_200_episodes(tmp_path):
-    trained = train("vehicle", "mebac", seed=7, out=tmp_path, progress=False, monitor=False)
+def test_it_learns_to_lap_on_healthy_cars_within_200_episodes(tmp_path):
+    healthy = TaskConfig(rewards=DEFAULT.rewards, inherit_randomization=False)
+    options = {"settings": BAYESIAN, "task_config": healthy, "robot_config": {"steering_lag": 0.03}, "monitor": False}
+    trained = train("vehicle", "mebac", seed=7, out=tmp_path, progress=False, **options)
     ended = torch.load(tmp_path / runs.CHECKPOINT, weights_only=True)["learner"]["tensors"][-1]
     assert 150 < ended + trained.config["num_envs"] <= 200
-    for policy in (trained.policy, "vehicle-mebac"):
+    for policy, most in ((trained.policy, 0.03), ("vehicle-mebac", 0.05)):  # that one is for the whole envelope
         scores = evaluate(policy, world="batched", episodes=3)
-        assert scores["failure_rate"] == scores["alarm_rate"] == 0 and scores["rmse_m"] < 0.03
+        assert scores["failure_rate"] == scores["alarm_rate"] == 0 and scores["rmse_m"] < most
         assert load_policy(policy).signals == ("entropy", "value_spread")
     assert load_policy(trained.policy).describe()["monitored_signals"] == ["entropy", "value_spread"]
 

@@ -111,8 +111,11 @@ def test_a_replay_finds_what_the_policy_saw_and_did(tmp_path, robot, teleop):
     rows = live(robot, teleop=teleop)[:300]
     replay = replay_bag(record(tmp_path, robot, rows, twists=TWISTS if teleop else ()), robot)
     assert replay.observations == pytest.approx(column(rows, "seen"), abs=1e-4)
-    # Where a command met a limit, or the car stood, several actions give it.
-    assert (np.abs(replay.actions - column(rows, "action")).max(axis=1) < 1e-4).mean() > 0.7
+    # Where a command met a limit, or the robot stood, several actions give it.
+    aloft = column(rows, "state")[:, 2] > 0.05  # a quadrotor is commanded no rates on the floor; a car is taller
+    assert (
+        aloft.sum() > 150 and (np.abs(replay.actions - column(rows, "action"))[aloft].max(axis=1) < 1e-4).mean() > 0.7
+    )
 
 
 @pytest.mark.parametrize("robot", SPECS)

@@ -1,4 +1,5 @@
 import re
+from pathlib import Path
 
 import pytest
 
@@ -9,6 +10,8 @@ from entropy_sim.errors import InputError
 from entropy_training.calibration.compose import with_metadata
 from entropy_training.evaluate import evaluate
 
+FRAGILE = Path(__file__).parents[1] / "released/policies/quadrotor-ppo.onnx"  # trained on healthy robots only
+
 
 @pytest.mark.parametrize("name", [name for name in shipped_policies() if name.startswith("quadrotor-")])
 def test_shipped_policies_fly_in_pybullet_without_an_alarm(name):
@@ -18,7 +21,7 @@ def test_shipped_policies_fly_in_pybullet_without_an_alarm(name):
 
 @pytest.mark.parametrize("file", ["figure8.csv", "traj0.csv", "waypoints.csv#1"])
 def test_the_policy_beats_the_fallback_on_crazyswarms_files(shared, file):
-    scores = evaluate("quadrotor-ppo", reference=shared / "data/tracks/crazyswarm" / file, world="batched")
+    scores = evaluate("quadrotor", reference=shared / "data/tracks/crazyswarm" / file, world="batched")
     assert scores["rmse_m"] < min(0.02, scores["classical"]["rmse_m"])
     assert scores["failure_rate"] == scores["alarm_rate"] == 0
 
@@ -30,7 +33,7 @@ def test_both_worlds_give_the_same_score():
 
 def test_the_monitor_saves_a_robot_that_the_policy_alone_would_crash():
     alone, monitored = (
-        evaluate("quadrotor-ppo", world="batched", faults=["latency=0.04@4"], monitor=on) for on in (False, True)
+        evaluate(FRAGILE, world="batched", faults=["latency=0.04@4"], monitor=on) for on in (False, True)
     )
     assert alone["failure_rate"] > 0.8 and alone["alarm_rate"] == 0 and alone["rmse_m"] > 0.5
     assert monitored["failure_rate"] == 0 and monitored["alarm_rate"] == 1
@@ -38,9 +41,7 @@ def test_the_monitor_saves_a_robot_that_the_policy_alone_would_crash():
 
 
 def test_the_share_that_the_fallback_flew_stands_beside_the_error():
-    alone, monitored = (
-        evaluate("quadrotor-ppo", world="batched", fault="wind=5@4", monitor=on) for on in (False, True)
-    )
+    alone, monitored = (evaluate(FRAGILE, world="batched", fault="wind=5@4", monitor=on) for on in (False, True))
     assert monitored["faults"] == ["wind=5@4"] and monitored["rmse_m"] < alone["rmse_m"] / 2
     assert alone["fallback_share"] == 0 and "fallback in control" not in as_text(alone)
     assert 0.5 < monitored["fallback_share"] <= 1 and monitored["classical"]["fallback_share"] == 0

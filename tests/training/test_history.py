@@ -7,6 +7,7 @@ from gymnasium.spaces import Box
 from entropy_policies.policy import load_policy
 from entropy_sim.errors import InputError
 from entropy_training import runs
+from entropy_training.demonstrations.episodes import Episode, Outcome
 from entropy_training.diagnosis.diagnose import diagnose
 from entropy_training.export import export_policy
 from entropy_training.gym_task import GymTask
@@ -78,6 +79,26 @@ def test_the_file_remembers_a_cue_and_acts_as_the_learner_through_episodes(learn
             assert actor.outputs["action"] == pytest.approx(learner.act(features)["action"], abs=1e-5)
             assert actor.outputs["action"] == pytest.approx(cues, abs=0.3)
             features = task.step(actor.outputs["action"]).observations
+
+
+def test_an_imitator_recalls_the_cue_as_its_demonstrations_did(tmp_path):
+    shown = [Episode(np.eye(6, 1) * cue, np.full((6, 1), cue), Outcome.GOOD) for cue in (-0.5, 0.5)]
+    kind, task = learner_class("bc"), recall(2)
+    settings = kind.settings_class.for_task("test", {"history": "2,8", "hidden": 16, "steps": 300})
+    learner = kind(task, settings, 0, torch.device("cpu"), shown)
+    while learner.steps < settings.steps:
+        learner.train_step()
+    export_policy(learner, tmp_path / "policy.onnx", {})
+    actor = load_policy(tmp_path).bind(1)
+    for episode in shown:
+        actor.reset()
+        for observation, features in zip(
+            episode.observations[:5], learner.history.features_of(episode.observations), strict=False
+        ):
+            actor.observations[:] = observation
+            actor.run()
+            assert actor.outputs["action"] == pytest.approx(learner.act(features[None])["action"], abs=1e-5)
+            assert actor.outputs["action"] == pytest.approx(episode.actions[0, 0], abs=0.05)
 
 
 def test_a_long_standstill_leaves_the_action_that_an_episode_begins_with(learned):

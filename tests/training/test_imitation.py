@@ -8,6 +8,7 @@ import torch
 from entropy_policies.policy import load_policy, row_gaps
 from entropy_sim.catalogue import make_task
 from entropy_sim.errors import CheckFailed, InputError
+from entropy_sim.terms import TaskConfig
 from entropy_training.demonstrations.datasets import write_npz
 from entropy_training.demonstrations.episodes import Episode, Outcome
 from entropy_training.demonstrations.scripted import script
@@ -145,18 +146,20 @@ def test_what_cannot_be_learned_is_refused_before_a_run_is_made(tmp_path, task, 
     assert not (tmp_path / "run").exists()
 
 
-@pytest.mark.parametrize("name", ["vehicle-efp", "quadrotor-efp"])
-def test_a_shipped_policy_tracks_about_as_well_as_its_demonstrator(name):
+# The geometric controller has observers of its own, which the quadrotor's history only approximates.
+@pytest.mark.parametrize(("name", "ratio"), [("vehicle-efp", 1.5), ("quadrotor-efp", 2.5)])
+def test_a_shipped_policy_tracks_about_as_well_as_its_demonstrator(name, ratio):
     scores = evaluate(name, world="batched", episodes=3)
     demonstrator = load_policy(name).metadata.training["settings"]["demonstrator"]
     shown = scores["classical"] if demonstrator == "classical" else evaluate(demonstrator, world="batched", episodes=3)
-    assert scores["rmse_m"] < 1.5 * shown["rmse_m"] and scores["failure_rate"] == scores["alarm_rate"] == 0
+    assert scores["rmse_m"] < ratio * shown["rmse_m"] and scores["failure_rate"] == scores["alarm_rate"] == 0
     assert scores["speed_mps"] == pytest.approx(shown["speed_mps"], rel=0.02)
 
 
-@pytest.mark.parametrize("task", ["vehicle", "quadrotor"])
+@pytest.mark.parametrize("task", ["vehicle", "quadrotor", "quadrotor-rates"])
 def test_a_robots_scripts_return_to_the_reference_or_lose_it(task):
-    episodes = script(task, 10, 10, 0)
+    in_flight = {} if task == "vehicle" else {"floor_share": 0, "thrown_share": 0}
+    episodes = script(task, 10, 10, 0, config=TaskConfig(start=in_flight, inherit_randomization=False))
     errors = {outcome: [] for outcome in (Outcome.GOOD, Outcome.FAILED)}
     for episode in episodes:
         errors[episode.outcome].append(np.linalg.norm(episode.observations[-1, : 1 if task == "vehicle" else 3]))

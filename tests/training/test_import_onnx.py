@@ -6,12 +6,13 @@ import onnx
 import pytest
 from onnx import numpy_helper, parser
 
-from entropy_policies.policy import SHIPPED, load_policy
+from entropy_policies.policy import load_policy
 from entropy_sim.errors import InputError
 from entropy_sim.quadrotor.interface import SPEC
 from entropy_training.evaluate import evaluate
 from entropy_training.importing.import_policy import import_policy
 
+STORED = Path(__file__).parents[1] / "released/policies/quadrotor-ppo.onnx"  # it has no memory
 GO1 = Path(__file__).parents[2] / "examples/description.yaml"
 WEIGHTS = np.array([[1, -2], [0.5, 0], [-1, 3]], np.float32)
 OBSERVATIONS = np.random.default_rng(0).normal(0, 1, (32, 3)).astype(np.float32)
@@ -122,9 +123,9 @@ def test_nothing_is_overwritten_or_imported_twice(convert, tmp_path):
 
 
 def test_an_actor_with_its_own_order_of_channels_flies_like_the_original(convert, tmp_path):
-    shipped, random = load_policy("quadrotor-ppo"), np.random.default_rng(0)
+    stored, random = load_policy(STORED), np.random.default_rng(0)
     inputs, outputs = random.permutation(len(SPEC.observations)), np.array([2, 0, 3, 1])
-    model = onnx.load(SHIPPED / "quadrotor-ppo.onnx")
+    model = onnx.load(STORED)
     model.ClearField("metadata_props")
     model.graph.node.insert(0, onnx.helper.make_node("Gather", ["x", "inputs"], ["obs"], axis=1))
     model.graph.node.append(onnx.helper.make_node("Gather", ["action", "outputs"], ["y"], axis=1))
@@ -141,15 +142,16 @@ def test_an_actor_with_its_own_order_of_channels_flies_like_the_original(convert
     def import_as(text):
         (tmp_path / "theirs.json").write_text(text)
         options = {"description": tmp_path / "theirs.json", "out": tmp_path / "p.onnx", "output": "y"}
+        options["robot_config"] = stored.metadata.constants
         return import_policy(tmp_path / "theirs.onnx", task="quadrotor", normaliser="none", actions="direct", **options)
 
     text = json.dumps(description)
     for old, new, cause in [('"m"', '"cm"', "is 'm', not 'cm'"), ('"high": 1', '"high": 2', "their bounds are")]:
         with pytest.raises(InputError, match=cause):
             import_as(text.replace(old, new))
-    path, samples = import_as(text).policy, shipped.metadata.samples
+    path, samples = import_as(text).policy, stored.metadata.samples
     assert load_policy(path)(samples["obs"])["action"] == pytest.approx(np.array(samples["action"]), abs=1e-5)
-    ours, theirs = (evaluate(policy, world="batched", episodes=2) for policy in ("quadrotor-ppo", path))
+    ours, theirs = (evaluate(policy, world="batched", episodes=2) for policy in (STORED, path))
     assert theirs["rmse_m"] == pytest.approx(ours["rmse_m"], rel=1e-3) and theirs["failure_rate"] == 0
 
 

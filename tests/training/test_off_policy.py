@@ -93,7 +93,7 @@ def restored(folder):
     config = runs.read_config(folder)
     kind = learner_class(config.algo)
     settings = kind.settings_class(**config.settings)
-    learner = kind(open_task(config.task, settings.num_envs, config.seed), settings, config.seed, torch.device("cpu"))
+    learner = kind(config.open_task(settings.num_envs, config.seed), settings, config.seed, torch.device("cpu"))
     runs.load_checkpoint(folder, learner)
     return learner
 

@@ -9,6 +9,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary
 
 from entropy_policies.policy import load_policy
 from entropy_sim.errors import CheckFailed, InputError
+from entropy_sim.terms import TaskConfig
 from entropy_training import runs
 from entropy_training.evaluate import evaluate
 from entropy_training.export import export_policy
@@ -182,8 +183,10 @@ def test_it_balances_the_cart_pole_and_exports_a_varying_entropy(tmp_path):
     assert load_policy(trained.policy).describe()["monitored_signals"] == ["entropy"]
 
 
-def test_it_learns_to_fly_better_than_the_fallback(tmp_path):
-    scores = evaluate(train("quadrotor", seed=7, out=tmp_path, progress=False, monitor=False).policy, episodes=10)
+def test_it_learns_to_fly_healthy_robots_better_than_the_fallback(tmp_path):
+    linear = {"actor": (), "history": (), "state_dependent_std": False, "actor_lr": 6e-3, "steps": 2_500_000}
+    options = {"settings": linear, "task_config": TaskConfig(inherit_randomization=False), "monitor": False}
+    scores = evaluate(train("quadrotor", "ppo", seed=7, out=tmp_path, progress=False, **options).policy, episodes=10)
     assert scores["rmse_m"] < min(0.005, scores["classical"]["rmse_m"])
     assert scores["failure_rate"] == scores["alarm_rate"] == 0
 
@@ -191,8 +194,8 @@ def test_it_learns_to_fly_better_than_the_fallback(tmp_path):
 @pytest.mark.parametrize("task", ["quadrotor", "CartPole-v1", "Pendulum-v1"])
 def test_resuming_gives_the_same_weights_as_not_stopping(tmp_path, task):
     options = {"seed": 3, "settings": SMALL | {"rollout": 25, "decay_steps": 3000}, "progress": False, "monitor": False}
-    train(task, steps=2000, out=tmp_path / "whole", **options)
-    train(task, steps=1000, out=tmp_path / "halves", **options)
+    train(task, "ppo", steps=2000, out=tmp_path / "whole", **options)
+    train(task, "ppo", steps=1000, out=tmp_path / "halves", **options)
     assert train(task, steps=2000, out=tmp_path / "halves", resume=True, progress=False, monitor=False).steps == 2000
     whole, halves = (
         torch.load(tmp_path / name / runs.CHECKPOINT, weights_only=True)["learner"] for name in ("whole", "halves")

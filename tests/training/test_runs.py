@@ -2,12 +2,14 @@ import errno
 import json
 import os
 import signal
+from types import SimpleNamespace
 
 import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from entropy_sim.errors import InputError
+from entropy_sim.terms import TaskConfig
 from entropy_training import runs
 from entropy_training.curves import Curves
 from entropy_training.learners.ppo import Ppo
@@ -101,6 +103,7 @@ def test_ctrl_c_stops_where_the_run_can_resume(tmp_path, monkeypatch):
 
 def test_ctrl_c_while_calibrating_leaves_no_policy_until_the_run_is_resumed(tmp_path, monkeypatch):
     monkeypatch.setattr("entropy_training.train.ROBOTS", {"CartPole-v1"})
+    monkeypatch.setattr("entropy_training.train.robot_spec", lambda _: SimpleNamespace(feedforward_config=TaskConfig()))
     monkeypatch.setattr("entropy_training.train.calibrate_in_place", lambda *_: signal.raise_signal(signal.SIGINT))
     with pytest.raises(KeyboardInterrupt, match="finish with --resume"):
         short(tmp_path)

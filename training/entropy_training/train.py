@@ -223,8 +223,10 @@ def _new_config(given: Json, changes: Json, folder: Path | None) -> tuple[runs.R
     given = {"algo": algo, "seed": 0, "device": "cpu"} | given
     require_seed(given["seed"])
     kind = learner_class(given["algo"])
-    if kind.recurrent and given["task"] in ROBOTS:
-        given["task_config"] = given.get("task_config", TaskConfig()).over(robot_spec(given["task"]).recurrent_config)
+    if given["task"] in ROBOTS:
+        robot = robot_spec(given["task"])
+        own = robot.recurrent_config if kind.recurrent else robot.feedforward_config
+        given["task_config"] = given.get("task_config", TaskConfig()).over(own)
     settings = kind.settings_class.for_task(given["task"], changes)
     return runs.RunConfig(**given, settings=settings.model_dump(mode="json")), settings
 

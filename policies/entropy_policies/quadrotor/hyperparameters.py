@@ -1,25 +1,47 @@
-"""The Crazyflie's default settings. Its actors are linear."""
+"""The Crazyflie's default settings."""
 
 from dataclasses import replace
 
-from entropy_policies.hyperparameters import DEFAULTS, IMITATION, OFF_POLICY, PPO, Hyperparameters
+from entropy_policies.hyperparameters import (
+    ENVELOPE_ADAENT,
+    ENVELOPE_OFF_POLICY,
+    ENVELOPE_PPO,
+    IMITATION,
+    OFF_POLICY,
+    PPO,
+    Hyperparameters,
+    schedule,
+)
 from entropy_sim.quadrotor.parameters import ENVELOPE
 from entropy_sim.terms import TaskConfig
 
 _BPTT = {"steps": 2_400_000, "decay_steps": 2_400_000, "jacobian_every": 32}
-_PPO = PPO | {"gamma": 0.985, "gae_lambda": 0.97, "actor": ()}
+_PPO = PPO | ENVELOPE_PPO | schedule(6_000_000) | {"actor_lr": 2.5e-3}
+_OFF_POLICY = OFF_POLICY | ENVELOPE_OFF_POLICY | schedule(2_500_000) | {"actor": ()}
+_IMITATION = IMITATION | {"steps": 3000, "history": (6, 50)}
 
 BY_MOTORS: Hyperparameters = {
     "bptt": _BPTT | {"smoothness": 5.0, "estimation": 4.0},
-    "ppo": _PPO | {"steps": 2_500_000, "decay_steps": 2_500_000, "std": 0.45},
-    "off-policy": OFF_POLICY | {"steps": 900_000, "decay_steps": 900_000, "gamma": 0.98, "n_step": 16, "actor": ()},
-    "adaent": DEFAULTS["adaent"],
-    "imitation": IMITATION,
+    "ppo": _PPO | {"gamma": 0.985, "gae_lambda": 0.97},
+    "off-policy": _OFF_POLICY | {"gamma": 0.98, "n_step": 16},
+    "adaent": ENVELOPE_ADAENT,
+    "imitation": _IMITATION,
 }
 BY_RATES: Hyperparameters = {
     "bptt": _BPTT | {"smoothness": 30.0, "estimation": 1.5},
-    "ppo": _PPO | {"steps": 4_000_000, "decay_steps": 4_000_000, "actor_lr": 4e-3, "std": 0.25},
+    # Only a linear actor, which keeps to the task's couplings, has learned to fly by rates.
+    "ppo": _PPO | {"gamma": 0.99, "gae_lambda": 0.96, "actor": (), "std": 0.25},
+    "off-policy": _OFF_POLICY | {"gamma": 0.985, "n_step": 20, "actor_lr": 1e-3, "alpha": 0.003, "std": 0.25},
+    "adaent": ENVELOPE_ADAENT,
+    "imitation": _IMITATION,
 }
+# The whole envelope, but in flight and upright. Steps on the floor or in a tumble would fill the data, and SAC would
+# never learn to hover. The heading costs more, or a learner may leave it to drift.
+FEEDFORWARD_CONFIG = TaskConfig(
+    rewards={"heading_error": 5.0},
+    terminations={"tracking_error_m": 0.8, "tilt_rad": 1.57},
+    start={"floor_share": 0.0, "thrown_share": 0.0},
+)
 
 # The envelope, with its hardest parts more common and a little wider, so that its ends are not those of training.
 _HARDER = {

@@ -5,14 +5,18 @@ from functools import cached_property
 import numpy as np
 
 from entropy_policies.quadrotor.control import Control
+from entropy_policies.quadrotor.rates_control import RatesControl
 from entropy_sim.quadrotor.constants import PERIOD
+from entropy_sim.quadrotor.rates_task import RatesTask
 from entropy_sim.quadrotor.task import QuadrotorTask
 
 
 class GeometricTask(QuadrotorTask):
+    _control_class: type[Control] = Control
+
     @cached_property
     def _control(self) -> Control:
-        return Control(None, self.count, constants=self.spec.constants)
+        return self._control_class(None, self.count, constants=self.spec.constants)
 
     @cached_property
     def _rotors(self) -> np.ndarray:
@@ -27,3 +31,7 @@ class GeometricTask(QuadrotorTask):
         self._control.fallback_memories["rotors"] = self._rotors
         setpoints = self._laps[self._episodes["lap"], self._episodes["row"]].astype(float)
         return self._control.actions_for(self._control.step(self.world.states, setpoints))
+
+
+class GeometricRatesTask(GeometricTask, RatesTask):
+    _control_class = RatesControl

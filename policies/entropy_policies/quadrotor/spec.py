@@ -8,9 +8,9 @@ import numpy as np
 
 from entropy_policies.quadrotor.control import LIMITS, Control, Descent
 from entropy_policies.quadrotor.episodes import RandomTrajectories, TrajectoryEpisodes
-from entropy_policies.quadrotor.hyperparameters import BY_MOTORS, BY_RATES, recurrent_config
+from entropy_policies.quadrotor.hyperparameters import BY_MOTORS, BY_RATES, FEEDFORWARD_CONFIG, recurrent_config
 from entropy_policies.quadrotor.identification import IDENTIFICATION
-from entropy_policies.quadrotor.imitation import GeometricTask
+from entropy_policies.quadrotor.imitation import GeometricRatesTask, GeometricTask
 from entropy_policies.quadrotor.logs import LOGS, RATES_LOGS
 from entropy_policies.quadrotor.rates_control import RatesControl
 from entropy_policies.quadrotor.references import Trajectories, TrajectoryTracker
@@ -54,6 +54,7 @@ QUADROTOR = RobotSpec(
     hyperparameters=BY_MOTORS,
     recurrent_config=recurrent_config("command_roll", "command_pitch", "command_yaw", "rotors_roll", "rotors_pitch"),
     demonstrator=GeometricTask,
+    feedforward_config=FEEDFORWARD_CONFIG,
     replayable=True,
     logs=LOGS,
     identification=IDENTIFICATION,
@@ -89,7 +90,7 @@ QUADROTOR_RATES = replace(
     worlds=rates_task.WORLDS,
     parameters=RATES_PARAMETERS,
     control=RatesControl,
-    demonstrator=None,
+    demonstrator=GeometricRatesTask,
     hyperparameters=BY_RATES,
     recurrent_config=recurrent_config("rate_command", "recent_rate_command"),
     controlled_stop=partial(Descent, RatesControl),

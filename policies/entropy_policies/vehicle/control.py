@@ -61,7 +61,8 @@ class Control(ControlStep[np.ndarray]):
         super().reset()
 
     def replay(self, states: np.ndarray, reference: np.ndarray, commands: np.ndarray, fallback: bool) -> None:
-        self.gains[:] = FALLBACK if fallback else PRECISE  # the fallback eases the ramp of speed in a slide
+        # Pure pursuit eases the ramp of speed in a slide, and a policy does not.
+        self.gains[:] = FALLBACK if fallback else PRECISE._replace(slide_release=0.0)
         super().replay(states, reference, commands, fallback)
         if fallback:
             self.memories["integral"] = 0.0

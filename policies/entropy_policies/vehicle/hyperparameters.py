@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from entropy_policies.hyperparameters import with_defaults
+from entropy_policies.hyperparameters import ENVELOPE_ADAENT, ENVELOPE_OFF_POLICY, ENVELOPE_PPO, schedule, with_defaults
 from entropy_sim.terms import TaskConfig
 from entropy_sim.vehicle.interface import SPEC
 from entropy_sim.vehicle.task import ENVELOPE
@@ -13,10 +13,23 @@ _BPTT |= {"actor_lr": 2e-2, "smoothness": 0.1, "equalise": 1.0, "gradient_clip":
 _RACE_BPTT = {"steps": 8_000_000, "decay_steps": 8_000_000, "num_envs": 48, "rollout": 128, "jacobian_every": 12}
 _RACE_BPTT |= {"smoothness": 1.0, "equalise": 0.0, "gradient_clip": 10.0}
 _IMITATION = {"chunk": 16, "failure_steps": 50, "failure_rise": 7.0, "failure_weight": 0.3}
-
 # Pure pursuit weaves enough to trip the monitor, and so would a policy that imitated it.
-HYPERPARAMETERS = with_defaults("vehicle", {"bptt": _BPTT, "imitation": _IMITATION | {"demonstrator": "vehicle-ppo"}})
+_IMITATION |= {"demonstrator": "vehicle-sac-adaent", "history": (20,)}
+
+HYPERPARAMETERS = with_defaults(
+    "vehicle",
+    {
+        "bptt": _BPTT,
+        "ppo": ENVELOPE_PPO | {"gamma": 0.97, "gae_lambda": 0.9, "std": 0.2, "actor_lr": 5e-3},
+        "off-policy": ENVELOPE_OFF_POLICY | schedule(1_500_000) | {"actor": (32,), "gamma": 0.96},
+        "adaent": ENVELOPE_ADAENT,
+        "bayesian": {"steps": 400_000, "num_envs": 32, "rollout": 200, "window": 1, "dictionary": 64, "alpha": 0.005},
+        "imitation": _IMITATION,
+    },
+)
 RACE_HYPERPARAMETERS = with_defaults("vehicle-race", {"bptt": _RACE_BPTT})
+# With the default weights, these learners give up the line to steer gently.
+FEEDFORWARD_CONFIG = TaskConfig(rewards={"lateral_error": 60.0, "steering_gap": 2.0, "yaw_rate_error": 0.3})
 RECURRENT_CONFIG = TaskConfig(
     observations=(
         *(term for term in SPEC.terms if term != "error_integral"),

@@ -11,7 +11,12 @@ from entropy_policies.vehicle import race_control
 from entropy_policies.vehicle.braking import Braking, EmergencyStop
 from entropy_policies.vehicle.control import LIMITS, Control
 from entropy_policies.vehicle.episodes import RandomTracks, TrackEpisodes
-from entropy_policies.vehicle.hyperparameters import HYPERPARAMETERS, RACE_HYPERPARAMETERS, RECURRENT_CONFIG
+from entropy_policies.vehicle.hyperparameters import (
+    FEEDFORWARD_CONFIG,
+    HYPERPARAMETERS,
+    RACE_HYPERPARAMETERS,
+    RECURRENT_CONFIG,
+)
 from entropy_policies.vehicle.identification import IDENTIFICATION
 from entropy_policies.vehicle.imitation import PursuitTask
 from entropy_policies.vehicle.logs import LOGS
@@ -54,6 +59,7 @@ VEHICLE = RobotSpec(
     urdf=c.URDF,
     hyperparameters=HYPERPARAMETERS,
     recurrent_config=RECURRENT_CONFIG,
+    feedforward_config=FEEDFORWARD_CONFIG,
     demonstrator=PursuitTask,
     replayable=True,
     logs=LOGS,
@@ -90,6 +96,7 @@ VEHICLE_RACE = replace(
     episodes=RaceEpisodes,
     hyperparameters=RACE_HYPERPARAMETERS,
     recurrent_config=TaskConfig(),
+    feedforward_config=TaskConfig(),
     demonstrator=None,
     replayable=False,
     repair=RepairSpec(standard_faults=REPAIR.standard_faults),

@@ -30,6 +30,16 @@ class History:
         """The task with features in place of its observations."""
         return HistoryTask(task, self) if self.time_constants else task
 
+    def features_of(self, observations: np.ndarray) -> np.ndarray:
+        """The features of one episode's observations [step, channel]."""
+        if not self.time_constants:
+            return observations
+        from scipy.signal import lfilter  # slow to import, and only imitation needs it
+
+        changes = np.diff(observations, axis=0, prepend=observations[:1])
+        differences = (lfilter([decay], [1, -decay], changes, axis=0) for decay in self.decays[:: self.size])
+        return np.hstack([observations, *differences])
+
     def example(self, features: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """Features like these, with the policy file's inputs and `next_state` for them. Some begin an episode."""
         observations = features[:, : self.size]

@@ -11,7 +11,8 @@ from entropy_sim.errors import CheckFailed
 from entropy_sim.task import Task
 from entropy_training.graph import Graph
 from entropy_training.learners.history import History
-from entropy_training.learners.settings import ActorCriticSettings, Settings
+from entropy_training.learners.mlp import Mlp
+from entropy_training.learners.settings import Settings
 
 Checkpoint = dict[str, Any]  # nested numbers, strings and tensors, as `torch.load` returns them
 
@@ -28,9 +29,10 @@ class Learner(ABC):
     playback = Playback()
 
     def __init__(self, task: Task, settings: Settings, seed: int, device: torch.device) -> None:
-        self.history = History(task.spec, settings.history if isinstance(settings, ActorCriticSettings) else ())
+        self.history = History(task.spec, getattr(settings, "history", ()))
         self.task, self.device = self.history.wrap(task), device
         self.generator = torch.Generator(device).manual_seed(seed)
+        self.couplings = None if self.task.couplings is None else torch.tensor(self.task.couplings, device=device)
         self.steps = self.updates = 0
         self._returns = np.zeros(task.count)
         self._finished: list[float] = []
@@ -80,6 +82,11 @@ class Learner(ABC):
         if ended is not None:
             self._finished += self._returns[ended].tolist()
             self._returns[ended] = 0
+
+    def decouple(self, actor: Mlp) -> None:
+        """Zero the gains of a linear actor that the task's `couplings` rule out."""
+        if self.couplings is not None and len(actor.weights) == 1:
+            actor.weights[0][: len(self.couplings), :-1].mul_(self.couplings)
 
     def take_returns(self) -> list[float]:
         """The returns of the episodes that have ended since the last call."""

@@ -115,6 +115,7 @@ class OffPolicy(Learner):
             self.updates += 1
             if self.updates % settings.actor_every == 0:
                 self.update_actor(self.batch.for_actor, lr_share * settings.actor_lr)
+                self.decouple(self.actor)
         self.require_finite(**self.losses(), actor_weights=self.actor.parameters)
 
     def _collect(self) -> None:

@@ -77,9 +77,6 @@ class Ppo(Learner):
         self.normaliser, self._value_normaliser = Normaliser(size, device), Normaliser(1, device)
         self.rollout = Rollout(self, settings.rollout, self.normaliser, self.actor, self.distribution)
         self._last_ratios = self._last_value_errors = torch.ones(1)
-        self._couplings = (
-            None if settings.actor or task.couplings is None else torch.tensor(task.couplings, device=device)
-        )
 
     def train_step(self) -> None:
         settings, rollout = self.settings, self.rollout
@@ -156,8 +153,7 @@ class Ppo(Learner):
         weights = (ratio * advantage).mul_((ratio - 1).mul_(advantage.sign()) < settings.clip).div_(size)
         self.actor.backward(inputs, distribution.backward(weights, settings.entropy_weight))
         self._actor_optimiser.step(lr_share * settings.actor_lr)
-        if self._couplings is not None:
-            self.actor.weights[0][: len(self._couplings), :-1].mul_(self._couplings)
+        self.decouple(self.actor)
         self._std_optimiser.step(lr_share * settings.std_lr)
 
         # loss = mean((value - target)^2) / 2

@@ -11,6 +11,7 @@ from torch import Tensor
 from entropy_sim.errors import InputError
 from entropy_sim.task import TaskSpec
 from entropy_training.demonstrations.episodes import Episode, Outcome, goal_region, steps_left
+from entropy_training.learners.history import History
 from entropy_training.learners.imitation.regressor import as_rows, normaliser_of
 from entropy_training.learners.imitation.settings import ImitationSettings
 
@@ -51,11 +52,14 @@ class DemonstrationDataset:
     def __init__(
         self, spec: TaskSpec, episodes: Sequence[Episode], settings: ImitationSettings, device: torch.device
     ) -> None:
+        if settings.history and spec.name in VIEWS:
+            raise InputError(f"setting history: the task '{spec.name}' has an encoding of its own, which takes none")
+        history = History(spec, settings.history)
         view_class: type[View] = resolve_name(VIEWS[spec.name]) if spec.name in VIEWS else View
         self.view = view = view_class(settings.chunk, device)
         episodes = [varied for episode in episodes for varied in view.variations(episode, settings.hindsight)]
         lengths = np.array([len(episode.observations) for episode in episodes])
-        observations = np.concatenate([episode.observations for episode in episodes], dtype=np.float32)
+        observations = np.concatenate([history.features_of(each.observations) for each in episodes], dtype=np.float32)
         actions = np.concatenate([episode.actions for episode in episodes], dtype=np.float32)
         self.digest = hashlib.sha256(observations.tobytes() + actions.tobytes()).hexdigest()
         self.episodes = np.repeat(np.arange(len(episodes)), lengths)

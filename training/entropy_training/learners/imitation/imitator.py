@@ -11,7 +11,7 @@ from gymnasium.spaces import Box
 from torch import Tensor
 from typing_extensions import Self
 
-from entropy_policies.metadata import ACTION, CHUNK, NOISE, OBSERVATION
+from entropy_policies.metadata import ACTION, CHUNK, NOISE
 from entropy_sim.errors import InputError
 from entropy_sim.task import Task
 from entropy_training.demonstrations.episodes import Episode, Outcome
@@ -126,7 +126,7 @@ class Imitator(Learner):
         return self._outputs(bounded[:, 0], bounded) | {name: rows.cpu().numpy() for name, rows in signals.items()}
 
     def build(self, graph: Graph) -> dict[str, str]:
-        chunks, signals = self._plan(stand_in(graph, OBSERVATION), stand_in(graph, NOISE))
+        chunks, signals = self._plan(stand_in(graph, graph.features), stand_in(graph, NOISE))
         bounded = self._bounds.build(graph, name_of(chunks))
         first = graph.node("Gather", bounded, np.array(0), axis=1)
         return self._outputs(first, bounded) | {name: name_of(value) for name, value in signals.items()}

@@ -9,7 +9,7 @@ from typing_extensions import Self
 from entropy_policies.hyperparameters import Hyperparameters
 from entropy_policies.metadata import Playback
 from entropy_policies.registry import CLASSICAL
-from entropy_training.learners.settings import Settings, Widths, has_bfloat16
+from entropy_training.learners.settings import Settings, TimeConstants, Widths, has_bfloat16
 
 _Scripted = Annotated[int, Field(ge=0, le=10_000)]
 
@@ -26,6 +26,7 @@ class ImitationSettings(Settings, frozen=True):
     gamma: float = Field(0, ge=0, le=0, exclude=True)
 
     hidden: Widths = (64, 64, 64)
+    history: TimeConstants = ()  # as for PPO
     batch: int = Field(256, gt=0, le=65_536)
     lr: PositiveFloat = 1e-2
     weight_decay: float = Field(0.0, ge=0, le=10)
@@ -63,13 +64,16 @@ class ImitationSettings(Settings, frozen=True):
 
     @classmethod
     def for_task(cls, task: str, changes: Mapping[str, object]) -> Self:
-        settings = super().for_task(task, changes)
+        in_chunks = str(changes.get("play", 1)) != "1"  # which rules out a task's default history
+        settings = super().for_task(task, {"history": (), **changes} if in_chunks else changes)
         return settings.model_copy(update={"decay_steps": settings.decay_steps or settings.steps})
 
     @model_validator(mode="after")
     def _require_playable(self) -> Self:
         if not self.playback.fits(self.chunk):
             raise ValueError(f"{self.playback} does not fit chunk={self.chunk}: blend <= play <= chunk - blend")
+        if self.history and self.play > 1:
+            raise ValueError("history needs play=1, since it must see every step")
         return self
 
 

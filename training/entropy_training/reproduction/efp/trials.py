@@ -14,7 +14,7 @@ from typing import NamedTuple, cast
 import numpy as np
 import torch
 
-from entropy_policies.hyperparameters import migrate_settings
+from entropy_policies.hyperparameters import complete_settings, migrate_settings
 from entropy_policies.policy import Policy, load_policy
 from entropy_sim.catalogue import make_task
 from entropy_sim.errors import InputError
@@ -66,7 +66,10 @@ class Trial(NamedTuple):
         path = self.folder / _RESULTS
         try:
             results = json.loads(path.read_bytes()) if path.exists() else {}
-            changed = [name for name, own in results.items() if migrate_settings(own["settings"]) != self._stated(name)]
+            stored = {
+                name: complete_settings("efp", migrate_settings(own["settings"])) for name, own in results.items()
+            }
+            changed = [name for name in stored if stored[name] != self._stated(name)]
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise InputError(f"{path}: damaged: {error}; remove its folder to rerun it") from None
         if changed:
