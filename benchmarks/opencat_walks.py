@@ -47,10 +47,10 @@ def random_walks(control, ranges, seed, seconds, world="batched"):
     """Each robot gets a new command every 4 s. Returns the rollout."""
     episodes = RandomWalks(control, np.random.default_rng(seed), round(seconds / OPENCAT.period))
     episodes.world_options = {"randomization": ranges}
-    return rollout(OPENCAT, episodes, world, seed, record=["commands"])
+    return rollout(OPENCAT, episodes, world, seed)
 
 
-def roughness(result):
+def roughness(result, which=True):
     """The RMS first and second difference of the commands, in degrees, of robots that have stood up and never fall."""
-    commands = np.degrees(result.trajectories["commands"][60:, ~result.failed])
+    commands = np.degrees(result.trajectories["commands"][60:, which & ~result.failed])
     return [float(np.sqrt(np.mean(np.diff(commands, order, axis=0) ** 2))) for order in (1, 2)]

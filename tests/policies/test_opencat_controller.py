@@ -76,6 +76,36 @@ def test_on_zero_it_does_not_move_at_all():
     assert max(cat.run(50, (0, 0))) == 0 and cat.stands
 
 
+@pytest.mark.parametrize("name", ["opencat-ppo", "opencat-sac-adaent"])
+def test_after_ten_minutes_of_standing_it_has_not_moved_and_walks_as_before(name):
+    control, world = Control(load_policy(name), monitored=False), open_world(WORLDS, "stiff", 1, 0)
+    world.reset()
+
+    def distance(walk, seconds):
+        before = world.robots["position"][0].copy()
+        for _ in range(25 * seconds):
+            world.step(control.step(world.states, WALKS[walk]))
+        return np.linalg.norm(world.robots["position"][0] - before)
+
+    distance("stand", 3)
+    first = distance("walk", 4)
+    distance("stand", 3)
+    assert distance("stand", 600) < 0.002 and control.commands[0] == pytest.approx(STAND)
+    assert distance("walk", 4) == pytest.approx(first, rel=0.1) and first > 0.4
+
+
+def test_the_entropy_depends_on_the_state_and_the_action_on_the_past():
+    policy, cat, entropies = load_policy("opencat-ppo"), Cat(), []
+    cat.run(90)
+    for _ in range(14):
+        cat.run(1)
+        entropies.append(cat.controller.signals()[cat.controller.signal_names.index("entropy")])
+    fresh, control = policy.bind(1), cat.controller.control
+    fresh.observations[:] = control.observations
+    fresh.run()
+    assert np.ptp(entropies) > 0.3 and np.abs(fresh.outputs["action"] - control.actions).max() > 0.05
+
+
 def test_cmd_vel_expires_and_the_walk_does_not_come_back_until_a_restart():
     cat = Cat()
     cat.run(80, (0.1, 0))
@@ -94,7 +124,7 @@ def test_cmd_vel_expires_and_the_walk_does_not_come_back_until_a_restart():
 def test_requests_are_held_to_what_it_can_do():
     cat = Cat("stand")
     cat.run(150, (1e300, -1e300))
-    assert cat.controller.tracker.target() == pytest.approx((0.13, -0.5)) and not cat.truth["crashed"]
+    assert cat.controller.tracker.target() == pytest.approx((0.17, -0.5)) and not cat.truth["crashed"]
     with pytest.raises(InputError, match="not finite"):
         cat.controller.drive(math.nan, 0)
     with pytest.raises(InputError, match="reference's speed or yaw rate is not finite"):
@@ -204,6 +234,7 @@ def test_arming_again_leaves_no_history():
         for cat in (used, fresh):
             assert cat.controller.step([*euler2quat(0, 0, 1), 0, *STAND], step * PERIOD_NS) is not None
         assert np.array_equal(used.controller.control.observations, fresh.controller.control.observations)
+        assert np.array_equal(used.controller.control.actions, fresh.controller.control.actions)
 
 
 @pytest.mark.parametrize("steps", range(80, 94, 3))

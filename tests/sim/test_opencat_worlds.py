@@ -13,6 +13,7 @@ from entropy_sim.errors import InputError
 from entropy_sim.faults import parse_faults
 from entropy_sim.opencat import constants as c
 from entropy_sim.opencat import task
+from entropy_sim.opencat.body import LIMBS_MASS, turn
 from entropy_sim.opencat.bullet_body import BulletBody
 from entropy_sim.opencat.description import urdf
 from entropy_sim.opencat.imu import settle
@@ -32,8 +33,9 @@ def hold(world, pose, steps):
     return world.robots.copy()
 
 
-def standing(name, count=3, faults=()):
-    world = open_world(task.WORLDS, name, count, 0, parse_faults(faults))
+def standing(name, count=3, faults=(), **fixed):
+    ranges = {parameter: (value, value) for parameter, value in fixed.items()}
+    world = open_world(task.WORLDS, name, count, 0, parse_faults(faults), randomization=ranges)
     world.reset()
     hold(world, STAND, 25)
     return closing(world)
@@ -150,6 +152,51 @@ def test_faults_act_from_their_time(name):
         assert (world.robots["mass"] > 0.3).all()
     with pytest.raises(InputError, match="the opencat has no such fault"):
         open_world(task.WORLDS, name, 1, 0, parse_faults(["wind=1"]))
+
+
+@pytest.mark.parametrize("name", WORLDS)
+def test_on_a_slope_it_senses_the_tilt_and_slides_as_a_block_would(name):
+    with standing(name, slope=0.15, friction=1.0, imu_bias=0, trim=0) as world:
+        hold(world, STAND, 25)
+        true, sensed = (quat2euler(attitude)[1] for attitude in (world.robots["attitude"][0], world.states[0, :4]))
+        assert sensed - true == pytest.approx(-0.15, abs=0.02)  # the nose is up
+        world.robots["friction"], world.robots["edited"] = 0.05, True
+        before, after = (hold(world, STAND, steps)["velocity"][:, 0] for steps in (5, 25))
+        assert before - after == pytest.approx(c.GRAVITY * (math.sin(0.15) - 0.05 * math.cos(0.15)), rel=0.05)
+
+
+@pytest.mark.parametrize("name", WORLDS)
+def test_a_joint_loses_its_backlash_at_each_reversal(name):
+    with standing(name, backlash=math.radians(4)) as world:
+        world.robots["position"][:, 2] = 20
+        high, low = (hold(world, STAND + math.radians(offset), 12)["angles"] for offset in (10, -10))
+        assert np.degrees(high - low) == pytest.approx(16, abs=0.2)
+
+
+def test_pybullets_friction_is_the_same_at_every_heading():
+    moves = []
+    for yaw in (0, 0.8):
+        with standing("pybullet", 1) as world:
+            turn(world.robots[0], yaw)
+            before = world.robots[0].copy()
+            for step in range(28):  # the sides shuffle against each other, so every paw skids
+                hold(world, STAND + 0.3 * math.sin(step / 4) * np.array([1, 0, -1, 0, -1, 0, 1, 0]), 1)
+            moves.append(quat2euler(world.robots["attitude"][0])[2] - quat2euler(before["attitude"])[2])
+    assert abs(moves[0]) > 0.05 and moves[1] == pytest.approx(moves[0], rel=0.05)
+
+
+def test_training_draws_robots_from_the_whole_envelope():
+    with closing(make_task("opencat", 2000, 0)) as batch:
+        batch.reset()
+        batch.step(np.zeros((2000, 8)))
+        robots = batch.world.robots
+    spans = {name: (robots[name].min(), robots[name].max()) for name in ("friction", "backlash")}
+    assert spans["friction"] == pytest.approx((0.3, 1.2), abs=0.01)
+    assert np.degrees(spans["backlash"]) == pytest.approx((0, 2), abs=0.02)
+    assert np.degrees(np.arcsin(np.abs(robots["slope"]).max())) == pytest.approx(5, abs=0.05)
+    assert (robots["mass"] + robots["head_mass"] + LIMBS_MASS).max() > 1.3 * 0.3
+    weak = robots["torques"] < c.SERVO_TORQUES[0]
+    assert weak.sum(axis=1).max() == 1 and weak.any(axis=0).all() and robots["torques"].min() < 0.3 * 0.15
 
 
 def test_a_robots_episode_does_not_depend_on_its_batch():

@@ -13,7 +13,6 @@ from entropy_policies.opencat.spec import OPENCAT
 from entropy_policies.policy import load_policy
 from entropy_sim.errors import InputError
 from entropy_sim.faults import parse_faults
-from entropy_sim.opencat.constants import BULLET_ANISOTROPY
 from entropy_sim.opencat.task import WORLDS
 from entropy_sim.worlds.world import open_world
 from entropy_training.calibration.rollouts import random_rollout
@@ -38,15 +37,13 @@ def briefly(policy, world, name="walk", count=3, seconds=7, **every_robot):
 def test_shipped_policies_hold_their_speed_and_turn_both_ways_in_pybullet(policy):
     straight, left, right = (briefly(policy, "pybullet", name, 2) for name in ("walk", "left", "right"))
     assert 0.12 < straight.slowest_mps < straight.fastest_mps < 0.18 and abs(straight.yaw_rate_radps) < 0.05
-    assert left.yaw_rate_radps > 0.1 and right.yaw_rate_radps < -0.1
+    assert (left.yaw_rate_radps, right.yaw_rate_radps) == pytest.approx((0.3, -0.3), rel=0.25)
     assert not any(scores.failure_rate or scores.alarm_rate for scores in (straight, left, right))
 
 
 @pytest.mark.parametrize(("policy", "name"), [("opencat-ppo", "walk"), ("opencat-ppo", "left"), (None, "walk")])
 def test_the_quick_worlds_walk_as_pybullet_does(policy, name):
-    *quick, bullet = (
-        briefly(policy, world, name, anisotropy=BULLET_ANISOTROPY) for world in ("batched", "stiff", "pybullet")
-    )
+    *quick, bullet = (briefly(policy, world, name) for world in ("batched", "stiff", "pybullet"))
     for scores in quick:
         assert scores.speed_mps == pytest.approx(bullet.speed_mps, rel=0.1)
         assert scores.yaw_rate_radps == pytest.approx(bullet.yaw_rate_radps, abs=0.04)
@@ -65,7 +62,6 @@ def test_overloaded_servos_give_way_in_the_batched_world_as_in_pybullet(faults):
     with closing(worlds[0]):
         for world in worlds:
             world.reset()
-            world.robots["anisotropy"] = BULLET_ANISOTROPY
         for _ in range(92):
             commands = control.step(worlds[0].states, WALKS["walk"])
             for world in worlds:
@@ -99,11 +95,30 @@ def test_sound_robots_are_not_dropped_even_by_a_head_that_was_fitted_to_an_ideal
 
 
 @pytest.mark.parametrize("name", ["left", "spin-right"])
-def test_under_coulombs_friction_it_turns_about_as_fast_as_asked(name):
+def test_it_turns_about_as_fast_as_asked(name):
     """The firmware's yaw misses the slow part of each step, so the true turn is up to a tenth too fast."""
-    assert briefly("opencat-ppo", "stiff", name, 64, 20, anisotropy=1).yaw_rate_radps == pytest.approx(
-        WALKS[name][1], rel=0.15
-    )
+    assert briefly("opencat-ppo", "stiff", name, 64, 20).yaw_rate_radps == pytest.approx(WALKS[name][1], rel=0.15)
+
+
+def test_it_walks_faster_than_petois_trot_in_pybullet():
+    scores = briefly("opencat-ppo", "pybullet", "fast")
+    assert scores.slowest_mps > 0.19 and scores.speed_mps == pytest.approx(0.22, rel=0.1) and not scores.failure_rate
+
+
+@pytest.mark.parametrize("robot", [{"friction": 0.3}, {"slope": (0.087, 0)}, {"backlash": 0.035}])
+def test_it_keeps_its_speed_at_the_envelopes_ends(robot):
+    scores = briefly("opencat-ppo", "batched", count=16, **robot)
+    assert scores.speed_mps == pytest.approx(0.15, rel=0.2) and not scores.failure_rate
+
+
+def test_a_stored_policy_walks_at_the_top_speed_that_it_was_trained_for():
+    scores = briefly(IDEAL_IMU_POLICY, "batched", "fast")
+    assert Control(load_policy(IDEAL_IMU_POLICY)).top_speed == 0.18
+    assert 0.15 < scores.speed_mps < 0.19 and not scores.failure_rate
+
+
+def test_the_trot_keeps_its_best_speed_when_asked_for_more():
+    assert briefly(None, "batched", "fast").speed_mps > 0.95 * briefly(None, "batched").speed_mps > 0.12
 
 
 def test_it_keeps_its_speed_on_servos_slower_than_any_that_it_trained_on():
