@@ -195,7 +195,7 @@ def policy(name, builds, seeds, work):
     for label, build in builds.items():
         for seed in seeds:
             if not (run := work / f"{name}-{label}-{seed}").exists():
-                ec.train(name, robot_config=run.with_suffix(".yaml"), out=run, seed=seed, monitor=False)
+                ec.train(name, robot_config=run.with_suffix(".yaml"), out=run, seed=seed, monitor=False, progress=False)
             default, own = (tracking_error(name, one, build, seed) for one in (name, run))
             shown = (f"{one:.2f}" if one < math.inf else "crash" for one in (default, own))
             rows.append([label, seed, *shown, f"{1 - own / default:.0%}" if max(default, own) < math.inf else ""])

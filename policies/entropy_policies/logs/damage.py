@@ -10,6 +10,7 @@ SHORTEST_S = 0.25  # of a frozen or extrapolated stretch. Sensors and radios pau
 CLEARANCE_M = 0.08  # above its height at rest, the floor may still push a robot, or its downwash
 _STRAIGHTNESS = 1000  # how far a column moves, over how far its channel bends from a straight line
 _CREEP, _STILL = 0.001, 0.05  # m/s
+_HOP_S, _HOP_M = 2.0, 0.2  # a robot that leaves the floor for less, and by less, is bouncing along it
 _HARDEST_STOP = 10.0  # m/s^2
 _CATCH_UP_M = 0.03  # more than any rounding
 _FREE_FALL = -3.0  # m/s^2, or faster
@@ -78,7 +79,11 @@ def on_the_ground(height: np.ndarray, speed: np.ndarray, lift: np.ndarray, perio
     resting = binary_propagation(resting, mask=idle)  # it may be carried away
     if np.nanpercentile(height, 5) < floor - CLEARANCE_M:  # it took off from a table
         return binary_dilation(resting, np.ones(_rows(4 * SHORTEST_S, period)))
-    return resting | (height < floor + CLEARANCE_M)
+    ground = resting | (height < floor + CLEARANCE_M)
+    for start, end in zip(*runs(~ground), strict=True):
+        if end < len(ground) and (end - start) * period < _HOP_S and height[start:end].max() < floor + _HOP_M:
+            ground[start:end] = True
+    return ground
 
 
 def without_thrust(climb: np.ndarray, lift: np.ndarray, period: float) -> np.ndarray:

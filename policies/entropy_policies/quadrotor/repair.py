@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import partial
 from statistics import fmean
 
 import numpy as np
@@ -19,7 +20,7 @@ from entropy_sim.vectors import plus, store, vector
 _MOTORS = [rotor.replace("rotor", "motor") for rotor in c.ROTORS]
 
 
-def _cannot_hover(values: Mapping[str, float], _: object, constants: Constants) -> str | None:
+def _cannot_hover(values: Mapping[str, float], _: object, constants: Constants, by_rates: bool = False) -> str | None:
     """Say why it cannot hover. To hold its heading, each rotor must carry a quarter of the weight and the drag."""
     frame = airframe(constants)
     drag = frame.drag[0] * math.hypot(values["wind_x"], values["wind_y"])
@@ -28,7 +29,7 @@ def _cannot_hover(values: Mapping[str, float], _: object, constants: Constants) 
     if (left := min(strengths)) < needed:
         return f"hovering takes {needed:.0%} of a healthy rotor's full thrust, and the weakest has {left:.0%}"
     asked = needed * fmean(1 / strength for strength in strengths)
-    if "thrust" in values and asked > (most := firmware.MAX_THRUST / (4 * c.MAX_THRUST)):
+    if by_rates and asked > (most := firmware.MAX_THRUST / (4 * c.MAX_THRUST)):
         return f"hovering takes a command of {asked:.0%} of full thrust, and {most:.0%} is the most that can be sent"
     return None
 
@@ -51,5 +52,6 @@ REPAIR = RepairSpec(
 )
 RATES_REPAIR = REPAIR._replace(
     correct=_correct_with_firmware,
+    infeasible=partial(_cannot_hover, by_rates=True),
     standard_faults="motor=0.78 payload=0.2 wind=8 latency=0.04 noise=4 push=1",
 )

@@ -1,9 +1,11 @@
 import json
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from entropy_policies.policy import load_policy
 from entropy_policies.registry import robot_spec
 from entropy_sim.alterations import Alterations
 from entropy_sim.errors import InputError
@@ -11,6 +13,14 @@ from entropy_sim.worlds.world import COMMAND_HISTORY
 from entropy_training.identification.changes import identify
 from entropy_training.identification.dataset import read_dataset
 from entropy_training.improvement.findings import describe, nearest_faults, values_of
+
+RELEASED = Path(__file__).parents[2] / "released" / "policies"
+
+
+@pytest.fixture
+def bag(bag):
+    """Stored policies fly, so that retraining the shipped ones changes no bag."""
+    return lambda task, *faults, **options: bag(task, *faults, policy=RELEASED / f"{task}-ppo.onnx", **options)
 
 
 def usual_reference(robot):
@@ -23,7 +33,7 @@ def healthy(robot):
 
 
 def finding(task, path):
-    data = read_dataset(path, robot_spec(task))
+    data = read_dataset(path, robot_spec(task), load_policy(RELEASED / f"{task}-ppo.onnx").metadata.constants)
     return describe(data, identify(data), usual_reference(data.robot))
 
 
@@ -62,6 +72,20 @@ def test_finds_a_change_that_was_there_throughout(bag):
     assert found.words[0].startswith("Throughout, the front right rotor's thrust is 7")
 
 
+def test_finds_a_fault_that_comes_and_goes(bag):
+    found = finding("quadrotor", bag("quadrotor", "motor=0.93@2.5..3.5", "motor=0.93@4.5..5.2"))
+    assert found.changed == pytest.approx({"motor_front_right": 0.93}, abs=0.01)
+    assert [found.onset_s, *found.switches_s] == pytest.approx([2.5, 3.5, 4.5, 5.2], abs=0.05)
+
+
+@pytest.mark.parametrize(("task", "name", "size"), [("quadrotor", "gust", 3.0), ("vehicle", "drift", 0.1)])
+def test_takes_a_random_disturbance_for_no_change(bag, task, name, size):
+    """A few seconds hold few independent gusts, and their mean is a steady force."""
+    found = finding(task, bag(task, f"{name}={size}"))
+    assert found.disturbances == pytest.approx({name: size}, rel=0.5) and found.explains_well and found.found
+    assert found.changed.keys() <= {"wind_x", "wind_y", "payload"}
+
+
 def test_a_light_car_with_a_large_inertia_is_healthy(bag):
     assert list(finding("vehicle", bag("vehicle", "steering=0.75@5", seconds=10.0, seed=102)).changed) == ["steering"]
 
@@ -74,7 +98,7 @@ def test_names_what_it_cannot_tell_apart(bag):
 
 def test_blames_nothing_in_a_healthy_flight_whatever_its_notes_say(bag):
     found = finding("quadrotor", bag("quadrotor", stack=json.dumps({"fault": "motor=0.5@2"})))
-    assert not found.changed and found.explains_well and found.misfit == pytest.approx(1, abs=0.3)
+    assert not found.found and found.explains_well and found.misfit == pytest.approx(1, abs=0.3)
 
 
 def test_tells_noise_and_an_impact_from_a_changed_body(bag):
@@ -148,7 +172,7 @@ def test_a_parameter_does_what_its_fault_does(task, fault, values):
 @pytest.mark.parametrize(
     ("task", "values", "faults"),
     [
-        ("quadrotor", {"motor_back_left": 0.8, "motor_front_left": 0.9, "motor_lag": 0.5}, ["motor=0.8"]),
+        ("quadrotor", {"motor_back_left": 0.8, "motor_front_left": 0.9, "inertia_x": 0.5}, ["motor=0.8"]),
         ("quadrotor", {"wind_x": -3, "wind_y": 4, "payload": -0.2, "latency": -0.01}, ["payload=-0.2", "wind=5"]),
         (
             "opencat",

@@ -1,13 +1,13 @@
-import numpy as np
 import pytest
 
-from entropy_policies.opencat.repair import FallPenaltyTask
+import entropy_ctrl as ec
 from entropy_policies.opencat.spec import OPENCAT
 from entropy_sim.opencat.state import IMU_AGE, TARGETS
 from entropy_training.identification.changes import identify
 from entropy_training.identification.dataset import read_dataset
 from entropy_training.improvement.findings import describe
 from entropy_training.opencat.replay import Replay
+from entropy_training.robot_config import read_robot_config
 
 
 def test_finds_the_weak_hip_that_tipped_an_opencat(bag):
@@ -31,9 +31,11 @@ def test_a_robot_that_stands_still_is_scored_once(bag):
     assert walking > 10 and standing == 1
 
 
-def test_a_fall_costs_more_than_a_second_of_walking_earns():
-    task = FallPenaltyTask((0.15, 0.0), 2, 0)
-    task.reset()
-    task.world.robots["attitude"][0] = (0.7, 0.7, 0, 0)
-    step = task.step(np.zeros((2, 8)))
-    assert step.terminated.tolist() == [True, False] and step.rewards[0] < -15 and step.rewards[1] > 0
+def test_identify_fits_a_config_to_a_walk(bag, tmp_path):
+    def late(robots, _):
+        robots["delay"], robots["trims"][:, 0] = 3.5, 0.03
+
+    found = ec.identify("opencat", bag("opencat", seconds=8.0, meddle=late), out=tmp_path / "robot.yaml")
+    assert found.validation.attitude_error_deg < found.validation.stock_attitude_error_deg
+    assert found.validation.error_m is None and "mass" in found.undetermined
+    assert read_robot_config(found.config, "opencat").items() >= found.parameters.items()

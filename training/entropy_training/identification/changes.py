@@ -52,11 +52,11 @@ def identify(data: Dataset) -> Estimate:
     fit = _find_change(search, steady)
     estimate = _assess(search, fit, measure_disturbances(data, search, fit))
     # Gusts and drift last, so white noise takes them for one change after another.
-    if estimate.disturbances or (estimate.misfit > _CLOSE and measure_disturbances(data, search, steady).sizes):
+    if estimate.disturbances or (estimate.misfit > _CLOSE and data.robot.identification.fluctuations):
         search.weigh(NoiseModel.of(search.errors(steady), floor=0.5))
         fit = _find_change(search, search.solve(Candidate(nominal, nominal), evaluations=8))
         other = _assess(search, fit, measure_disturbances(data, search, fit))
-        estimate = other if other.misfit < max(estimate.misfit, _CLOSE) else estimate
+        estimate = other if other.disturbances and other.misfit < max(estimate.misfit, _CLOSE) else estimate
     if NOISE not in parameters:
         return estimate
     # The level of noise moves no prediction, so it is measured apart.

@@ -28,6 +28,7 @@ GAIN = 0.1  # of the observer, which therefore predicts about ten steps ahead
 _SETTLING, _SHORT_GAP = 0.8, 4  # seconds for unsensed actuators to be known again, after a gap of more steps than this
 # After a lost command, an impact or the floor, residuals count as if the sensors were this much noisier. That fades.
 _RESTART_NOISE, _RESTART_S = 15.0, 0.25
+_SHORT_RUN = 8.0  # seconds
 _SLOPE_S = 0.05  # over which a velocity is derived
 _IMPACT = 0.4  # m/s within one step, beyond the change in the steps around it
 
@@ -96,8 +97,9 @@ def dataset_of(path: str, recording: Recording, robot: RobotSpec, constants: Con
 
     follows = np.append(False, answered[:-1])
     lost = ~follows & ~(np.abs(np.diff(recording.time[rows], prepend=-np.inf)) <= _SHORT_GAP * period)
-    # A whole log is taken to begin in a steady state, since a short run has most to say at its start.
-    unsettling = lost & ((rows > 0) | (not whole))
+    # A short run of a stable robot has most to say at its start, so it is taken to begin in a steady state.
+    steady = whole and len(rows) * period < _SHORT_RUN and not robot.identification.given_attitude
+    unsettling = lost & ((rows > 0) | (not steady))
     settled = np.convolve(unsettling, np.ones(round(_SETTLING / period)))[: len(rows)] == 0
     if robot.state is state.ODOMETRY:
         follows &= recording.usable_steps()[rows - 1]

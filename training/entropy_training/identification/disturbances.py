@@ -14,7 +14,7 @@ from entropy_training.identification.dataset import NOISE_WINDOW, Dataset, rotat
 from entropy_training.identification.least_squares import Candidate
 from entropy_training.identification.predictor import BLOCK, Predictor
 from entropy_training.identification.search import Search
-from entropy_training.identification.sensors import DRIFT, disagreement
+from entropy_training.identification.sensors import DRIFT, disagreement, noise_of_drift
 
 _ROSE = 20.0  # the gain in log likelihood that shows a rise
 _GLITCH = 4.0  # times the noise around it, beyond which a rough step is a gap or an impact
@@ -48,9 +48,7 @@ def noise_level(data: Dataset, disturbances: Mapping[str, float]) -> tuple[float
     """Return the factor on the sensors' noise by the end of the log, and its relative error."""
     squares = np.square(np.minimum(roughness(data.states, data.sigmas[0]), _GLITCH * data.noise[:, None])).mean(axis=1)
     variance, rows = latest_level(squares, round(NOISE_WINDOW / data.robot.period))
-    # A drift adds a random walk, whose third difference has 6 times the variance of its step.
-    step = 2 * data.robot.period / DRIFT_TIMES[0] * np.square(disturbances.get(DRIFT, 0) * data.drifts[0]).mean()
-    variance -= _SURELY * 6 / 20 * step / data.sigmas[0] ** 2
+    variance -= _SURELY * noise_of_drift(data, disturbances.get(DRIFT, 0))[0].mean() / data.sigmas[0] ** 2
     # Neighbouring third differences are alike, so three axes are worth about 1.3 independent draws a row.
     return math.sqrt(max(1.0, variance)), 1 / math.sqrt(2.6 * rows)
 
@@ -61,8 +59,9 @@ def measure_disturbances(data: Dataset, search: Search, fit: Candidate) -> Distu
     names, errors = [one.name for one in search.predictor.parameters], search.errors(fit)
     for name, disturbed in data.robot.identification.fluctuations.items():
         indices = [names.index(one) for one in disturbed]
-        moved = fit.before + np.eye(search.size)[indices]
-        effects = search.predictor.residuals(moved, moved + fit.after - fit.before, fit.switches) - errors
+        # On the nominal robot, since a fit may have raised the drag, and training will not.
+        probed = search.predictor.residuals(np.vstack([np.zeros(search.size), np.eye(search.size)[indices]]))
+        effects = probed[1:] - probed[0]
         # A disturbance has no favoured direction, so each axis is taken to feel what those that were probed do.
         power = np.square(effects).sum(axis=3).mean(axis=(0, 1))
         found = np.square((effects * errors)[:, :, _VELOCITY].sum(axis=2) / power[_VELOCITY]).mean(axis=0)

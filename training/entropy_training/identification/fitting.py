@@ -17,10 +17,12 @@ from entropy_training.identification.predictor import LATENCY, Predictor
 from entropy_training.identification.sensors import white_noise
 from entropy_training.identification.uncertainty import Uncertainty
 
-_ROUNDS, _LAST_ROUND = (8, 5, 4), (6,)  # evaluations of the Jacobian, between which the noise model is fitted again
+_ROUNDS, _LAST_ROUND = (8, 5), (6,)  # evaluations of the Jacobian, between which the noise model is fitted again
+_MOST_PERIODS, _BETTER = 10, 10.0  # tried each way from a delay; the fall in chi-square that each must bring
 _HIGHEST_GAIN = 0.9
 _OTHER_GAINS = 0.5, 4.0  # times the observer's own
 _MODEL_ERROR = 0.2  # tolerances: no simulator is the robot, however long the log
+_TIMING = 12**-0.5  # periods: the standard deviation of an instant within one
 _CONDITION = 2.0  # tolerances, beyond which a condition such as the wind is real
 
 
@@ -45,10 +47,21 @@ class _Solver:
 
     def solve(self, rounds: Sequence[int]) -> "_Solver":
         for evaluations in rounds:
-            found = self.problem.solve(Candidate(self.deviations, self.deviations), evaluations=evaluations)
-            self.deviations = self.coordinates.gauge @ found.before
+            self.deviations = self._from(self.deviations, evaluations)[0]
             self._retune()
         return self
+
+    def try_other_delays(self) -> "_Solver":
+        """Start again a period later or sooner, while that helps. The cost has a dip near each whole period."""
+        step = _in_latency(self.problem.predictor.parameters, self.datasets[0].robot.period)
+        best = self._from(self.deviations, 1)
+        for way in (step, -step) if step.any() else ():
+            for _ in range(_MOST_PERIODS):
+                if (other := self._from(best[0] + way, _ROUNDS[1]))[1] > best[1] - _BETTER:
+                    break
+                best = other
+        self.deviations = best[0]
+        return self.solve(_ROUNDS[-1:])
 
     def uncertainty(self) -> Uncertainty:
         return Uncertainty(self.problem, self.deviations, self.datasets, self.coordinates.gauge)
@@ -68,6 +81,11 @@ class _Solver:
             self.problem.weigh(NoiseModel.of(predictor.residuals(self.deviations[None])[0]))
             steps.append(self.uncertainty().step(held))
         return np.abs(np.subtract(steps, steps[0])).max(axis=0)
+
+    def _from(self, start: np.ndarray, evaluations: int) -> tuple[np.ndarray, float]:
+        """A solution, and its chi-square."""
+        found = self.problem.solve(Candidate(start, start), evaluations=evaluations)
+        return self.coordinates.gauge @ found.before, float(np.square(self.problem.linear(found).residuals).sum())
 
     def _retune(self) -> None:
         predictor, constants = self.problem.predictor, self.datasets[0].constants
@@ -103,12 +121,17 @@ def fit_robot(datasets: Sequence[Dataset]) -> Fit:
 
     final = _Solver(datasets, parameters, deviations)
     uncertainty = final.uncertainty()
-    # Commands are sampled, so their timing is uncertain by half a period.
-    floors = [robot.period / 2 if one.name == LATENCY else _MODEL_ERROR * one.tolerance for one in parameters]
-    errors = np.linalg.norm([uncertainty.errors(held), final.disagreement(held), floors], axis=0)
+    # Commands are sampled, so their timing is uncertain, and with it whatever a delay can stand in for.
+    timing = _in_latency(parameters, _TIMING * robot.period)
+    sources = uncertainty.errors(held), final.disagreement(held), timing + uncertainty.following(timing, held)
+    errors = np.linalg.norm([*sources, _MODEL_ERROR * tolerances[kept]], axis=0)
     undetermined = [one.name for one in compress(parameters, held | (uncertainty.vagueness(errors) > 1))]
     values, errors_in_units = final.coordinates.values(deviations), final.coordinates.errors(deviations, errors)
     return Fit(values, errors_in_units, undetermined, origin=origin)
+
+
+def _in_latency(parameters: Sequence[Parameter], seconds: float) -> np.ndarray:
+    return np.array([seconds * (one.name == LATENCY) for one in parameters])
 
 
 def _refit(
@@ -122,6 +145,8 @@ def _refit(
     if not free.any():
         return 0 * start, 0.0
     solver, deviations = _Solver(datasets, list(compress(parameters, free)), start[free]).solve(rounds), 0 * start
+    if not start.any():
+        solver.try_other_delays()
     deviations[free] = solver.deviations
     return deviations, solver.misfit()
 

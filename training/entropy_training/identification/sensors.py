@@ -40,8 +40,7 @@ def measure_sensors(datasets: Sequence[Dataset]) -> Sensors:
     has_truth = all(data.recording.estimate is not None for data in datasets)
     derived = {name for data in datasets for name in data.recording.derived if not has_truth}
     noise = {part: size for part, size in white_noise(sensed).items() if part.partition("_")[0] not in derived}
-    ratios = [noise.get(part, 0) / sigma for part, sigma in zip(_PARTS, datasets[0].sigmas, strict=True)]
-    found, errors = {NOISE.name: max(1.0, *ratios)}, {}
+    found, errors = dict[str, float](), {}
     both = np.isfinite(truth + sensed).all(axis=1)
     if has_truth and both.any():
         truth, sensed = truth[both], sensed[both]
@@ -54,9 +53,21 @@ def measure_sensors(datasets: Sequence[Dataset]) -> Sensors:
     elif "velocity" not in derived:
         delay, squares = disagreement(sensed, period, datasets[0].drifts)
         found |= {DELAY: max(0.0, delay), DRIFT: math.sqrt(max(0, squares.sum() / max(len(squares), 1)))}
+    squares = np.square([noise.get(part, 0) for part in _PARTS])
+    squares = (squares - noise_of_drift(datasets[0], found.get(DRIFT, 0)).max(axis=1)) / datasets[0].sigmas ** 2
+    found[NOISE.name] = math.sqrt(max(1, *squares[:2], squares[2:].min()))  # jerky commands roughen a twist too
     table = robot.parameters
     found = {name: min(size, (table[name].bounds or (0, size))[1]) for name, size in found.items() if name in table}
     return Sensors(*({name: float(f"{size:.3g}") for name, size in part.items()} for part in (noise, errors, found)))
+
+
+def noise_of_drift(data: Dataset, drift: float) -> np.ndarray:
+    """The variance [part, axis] of the white noise that third differences take a drift for.
+
+    Over a few steps a drift is a random walk, whose third difference has 6 times the variance of its step.
+    """
+    steps = 2 * data.robot.period / np.array(DRIFT_TIMES)[:, None] * np.square(drift * data.drifts)
+    return np.pad(6 / 20 * steps, ((0, 1), (0, 0)))
 
 
 def disagreement(states: np.ndarray, period: float, drifts: np.ndarray) -> tuple[float, np.ndarray]:

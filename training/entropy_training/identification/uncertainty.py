@@ -60,6 +60,11 @@ class Uncertainty:
                 return held
             held[vagueness.argmax()] = True
 
+    def following(self, moves: np.ndarray, held: np.ndarray) -> np.ndarray:
+        """How far the other parameters move to make up for these moves of some."""
+        precision = np.diag(np.where(held | (moves != 0), 1e12, (_LOOSE * self._tolerances) ** -2.0))
+        return -self._gauge @ np.linalg.solve(self._information + precision, self._information @ moves)
+
     def step(self, held: np.ndarray) -> np.ndarray:
         """The Gauss-Newton step to this problem's own solution, for the parameters that are not held."""
         precision = np.diag(np.where(held, 1e12, self._tolerances**-2.0))
