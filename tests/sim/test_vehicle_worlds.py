@@ -59,13 +59,19 @@ def test_the_tyres_never_give_more_than_their_friction(nominal, share):
 
 @pytest.mark.parametrize(("faults", "delay"), [((), 1), (("latency=0.06",), 4)])
 def test_steering_acts_after_the_delay_at_a_limited_rate_up_to_its_lock(nominal, faults, delay):
-    world = nominal(*faults)
+    world = nominal("lag=0.03", *faults)  # so quick that only its rate limits it
     advance(world, delay, 1, 0)
     assert world.robots["steering"] == 0
     advance(world, 4, 1, 0)
     assert world.robots["steering"] == pytest.approx(3.2 * 0.08)
     advance(world, 30, 1, 0)
     assert world.robots["steering"] == pytest.approx(0.4189)
+
+
+def test_a_small_step_of_steering_follows_the_servos_lag(nominal):
+    world = nominal("lag=0.1")
+    advance(world, 1 + 5, 0.1, 0)
+    assert world.robots["steering"] == pytest.approx(0.1 * (1 - 1 / math.e))
 
 
 def test_faults_have_their_size(nominal):

@@ -18,6 +18,7 @@ ESTIMATE = np.dtype(
     align=True,
 )
 _FILTER = 0.1  # s
+_LEAST_CORNERING = 1.0  # m/s^2. On a straight or at rest, sensor noise would pass for grip.
 _FIRST_GRIP, _LEAST_GRIP, _MOST_GRIP = 0.9, 0.4, 1.2  # it never counts on more grip than training has
 _FIRST_EVIDENCE, MOST_EVIDENCE = 50.0, 5000.0  # the most is that of 1.5 s in a hard bend
 
@@ -39,6 +40,8 @@ def update_grip(car: Chassis, estimate: Record, forward: float, left: float, yaw
     load = c.GRAVITY + clamp((forward - estimate.speed) / _FILTER, -c.GRAVITY, c.GRAVITY) * car.height / car.front
     slip = (car.rear * yaw_rate - left) / max(forward, 1.0)
     estimate.slipping += share * (load * math.tanh(c.REAR_STIFFNESS * slip) - estimate.slipping)
+    if abs(estimate.turning) < _LEAST_CORNERING:
+        return
     cornering = estimate.turning + (sideways - estimate.sideways) / _FILTER
     estimate.evidence = min(estimate.evidence + cornering * cornering, MOST_EVIDENCE)
     step = cornering * (estimate.slipping - estimate.compliance * cornering) / max(estimate.evidence, cornering**2)

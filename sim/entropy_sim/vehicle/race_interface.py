@@ -88,7 +88,7 @@ def clearances(
     size, left, right = car.wheelbase / c.WHEELBASE, math.inf, math.inf
     for end in (-0.5, 0.0, 0.5):
         along = end * c.LENGTH * size
-        place = (progress + along / SPACING) % len(frame)
+        place = max(0.0, progress + along / SPACING)
         aside = offset(frame, place, x + along * cosine, y + along * sine)[1]
         left, right = min(left, value_at(frame, place, LEFT) - aside), min(right, value_at(frame, place, RIGHT) + aside)
     return left - 0.5 * c.WIDTH * size, right - 0.5 * c.WIDTH * size
