@@ -34,6 +34,7 @@ class Rig:
     """Does what the driver node and the policy node do each period."""
 
     def __init__(self, probe, patch, localizer="pose", reference="lap", policy="", kind="twist", car=(), **settings):
+        task = settings.pop("task", "vehicle")
         x, y, yaw = LAP.start
         self.car = Car(Pose(complex(x, y), yaw), **{"deadman": True, "negated": False} | dict(car))
         clock = SimpleNamespace(monotonic=lambda: self.car.time, time_ns=int, sleep=lambda _: self._move_the_car())
@@ -45,9 +46,9 @@ class Rig:
         self.transforms = []  # in place of /tf, since tf2_msgs may not be installed
         self.topics = Topics(probe.node, self.car, kind, localizer, self.transforms.append)
         patch.setattr(link_module.layout, "TOPIC_TYPES", {})  # no node of ours shares the namespace
-        robot = Robot("vehicle", reference)
+        robot = Robot(task, reference)
         parameters = DriverParameters(
-            robot="vehicle", driver="base", reference=reference, base_odom="odom", base_command="cmd_vel", **settings
+            robot=task, driver="base", reference=reference, base_odom="odom", base_command="cmd_vel", **settings
         )
         self.link = BaseLink(robot, parameters)
         self.link.connect(probe.node)
@@ -126,6 +127,12 @@ def test_it_laps_in_the_map_within_10_cm_of_the_truth(rig, localizer, policy):
     assert rig.arm() is None and rig.link.frame == "map"
     estimate, line = rig.lap()
     assert estimate < 0.1 and line < 0.1 and rig.travelled > LAP.length
+
+
+def test_the_racing_policy_laps_between_the_edges_at_the_drivers_top_speed(rig):
+    rig = rig(task="vehicle-race", top_speed=4, car={"deadman": None})
+    assert rig.arm() is None
+    assert rig.lap()[1] < 1.1 - 0.155 and 3.5 < rig.travelled / rig.car.time < 4.1
 
 
 def test_a_car_without_its_deadman_button_gets_a_low_speed_and_then_stops_and_says_why(rig):

@@ -20,11 +20,19 @@ from entropy_training.evaluate import evaluate
 def test_the_car_laps_as_eval_does_and_brakes_to_rest(probe):
     result = run("vehicle", lockstep=True, record="bag", namespace=probe.namespace)
     assert (result["missed"], result["alarms"], result["failed"]) == (0, 0, False)
-    assert result["rmse_m"] == pytest.approx(evaluate("vehicle-ppo", episodes=1)["rmse_m"], abs=0.01)
+    assert result["rmse_m"] == pytest.approx(evaluate("vehicle", episodes=1)["rmse_m"], abs=0.01)
     flight = read_flight(*result["bags"])
     assert (flight.about["robot"], flight.period_s, flight.actuators) == ("vehicle", 0.02, ("steering", "speed"))
     steering, speed = flight.transitions().applied.T
     assert steering.min() < -0.05 and steering.max() > 0.05 and speed.max() > 3
+    assert abs(flight.states[-1, 7]) < 0.2
+
+
+def test_the_racing_car_laps_under_its_monitor_and_brakes_to_rest(probe):
+    result = run("vehicle-race", lockstep=True, record="bag", namespace=probe.namespace)
+    assert (result["missed"], result["alarms"], result["failed"]) == (0, 0, False)
+    flight = read_flight(*result["bags"])
+    assert flight.about["robot"] == "vehicle-race" and flight.states[:, 7].max() > 7.5
     assert abs(flight.states[-1, 7]) < 0.2
 
 

@@ -20,7 +20,7 @@ LAP = load_track("lap")
 
 class Car:
     def __init__(
-        self, track=None, start=None, faults=(), world="batched", seed=0, policy="vehicle-ppo", top_speed=math.inf
+        self, track=None, start=None, faults=(), world="batched", seed=0, policy="vehicle", top_speed=math.inf
     ):
         self.controller = Controller(policy or "classical", track, robot="vehicle")
         self.controller.tracker.top_speed = top_speed
@@ -146,9 +146,18 @@ def test_a_restart_forgets_the_episode():
     assert np.array_equal(car.controller.control.observations, first)
 
 
+def test_after_ten_minutes_at_rest_it_has_not_moved_and_drives_as_well_as_ever():
+    car = Car(start=LAP.start)
+    for step in range(1, 30_000):
+        car.world.step(car.controller.step(car.sensed, step * PERIOD_NS)[None])
+    assert math.dist(car.truth["position"][:2], LAP.start[:2]) < 1e-3
+    car.controller.follow(LAP)
+    assert car.run(600)["tracking_error_m"].max() < 0.08 and car.speed > 3 and car.alarms == 0
+
+
 def test_each_robot_refuses_the_others_policy():
     with pytest.raises(InputError, match="trained for 'quadrotor'"):
-        Controller("quadrotor-ppo", robot="vehicle")
+        Controller("quadrotor", robot="vehicle")
 
 
 @pytest.mark.parametrize(
@@ -175,7 +184,7 @@ def test_the_controlled_stop_never_speeds_up_on_odometry_that_is_wrong(sensed, a
     assert max(speeds) <= fastest and len(speeds) < 50
 
 
-@pytest.mark.parametrize("policy", [None, "vehicle-ppo"])
+@pytest.mark.parametrize("policy", [None, "vehicle"])
 @pytest.mark.parametrize("start", [None, (3, -9, 2.5)])
 def test_at_a_bases_top_speed_one_pass_is_a_whole_scored_lap(policy, start):
     car, scored_m = Car(LAP, start, policy=policy, top_speed=2.0), 0.0
