@@ -41,7 +41,7 @@ FAULTS = {
     "quadrotor-rates": f"{_FLYING} latency=0.11 latency=0.17",
     "vehicle": _DRIVING,
     "vehicle-race": _DRIVING,
-    "opencat": "servo=0.05 servo=0 payload=2.3 payload=3.2 push=0.6 latency=0.24 noise=30",
+    "opencat": "servo=0.05 servo=0 payload=2.3 payload=2.9 push=0.6 latency=0.24 noise=30",
 }
 UNSEEN = {"quadrotor": ("payload", "lag"), "vehicle": ("steering", "lag"), "opencat": ("payload", "latency")}
 ROBOTS = {"quadrotor": 30, "vehicle": 60, "opencat": 30}  # for each fault and seed

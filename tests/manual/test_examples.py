@@ -49,7 +49,7 @@ SERVERS = r"^python -m entropy_ctrl\.drivers\."  # each prints its address, and 
 SHORTER = {
     "train": "--steps 300 --no-monitor",
     "eval": "--episodes 1",
-    "calibrate": "--rate 3600",
+    "calibrate": "--rate 3600 --effort 0.01",
     "improve": "--episodes 10 --set steps=50000",
     "compare": "--episodes 10",
 }

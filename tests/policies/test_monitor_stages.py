@@ -1,9 +1,13 @@
+"""The stages of the monitor. The policies are those of the first release, which are easy to upset and have heads."""
+
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from entropy_policies.controller import Controller
 from entropy_policies.monitor import Limits, Monitor, Stages
-from entropy_policies.policy import load_policy, shipped_policies
+from entropy_policies.policy import load_policy
 from entropy_policies.quadrotor.control import LIMITS, Control
 from entropy_policies.registry import robot_of
 from entropy_sim.errors import InputError
@@ -11,7 +15,12 @@ from entropy_sim.references.curves import hover
 from entropy_training.calibration.rollouts import random_rollout
 from entropy_training.evaluate import evaluate
 
+RELEASED = Path(__file__).parents[1] / "released/policies"
 STAGES = ("warned", "fallback", "stopping")
+
+
+def stored(name):
+    return load_policy(RELEASED / f"{name}.onnx")
 
 
 @pytest.fixture
@@ -41,16 +50,16 @@ def test_it_warns_then_hands_over_then_stops_for_good(monitor):
 
 
 def test_a_files_thresholds_override_the_robots():
-    policy = load_policy("quadrotor-ppo")
+    policy = stored("quadrotor-ppo")
     limits = Control(policy).monitor.limits
     assert limits["tracking_error_m"] == policy.metadata.thresholds["tracking_error_m"] != LIMITS["tracking_error_m"]
-    assert limits["tilt_rad"] == LIMITS["tilt_rad"]
+    assert limits["tilt_error_rad"] == LIMITS["tilt_error_rad"]
     assert Control(uncalibrated("quadrotor-ppo")).monitor.limits == LIMITS
 
 
 def uncalibrated(name):
     """As a sweep, an import or `train --no-monitor` leaves it."""
-    return load_policy(name).changed(thresholds={}, heads=None, calibration=None)
+    return stored(name).changed(thresholds={}, heads=None, calibration=None)
 
 
 def test_an_uncalibrated_policy_lands_on_a_weak_rotor():
@@ -68,7 +77,7 @@ def test_every_robot_stops_under_an_uncalibrated_policy(name, fault):
 
 
 def test_heads_that_do_not_fit_the_graph_are_refused(altered_policy):
-    heads = load_policy("quadrotor-ppo").metadata.heads.model_dump(mode="json")
+    heads = stored("quadrotor-ppo").metadata.heads.model_dump(mode="json")
     for scales in (heads["scales"][1:], [[99, 1, 1, 1], *heads["scales"][1:]]):
         with pytest.raises(InputError, match="damaged metadata: heads"):
             load_policy(altered_policy(heads=heads | {"scales": scales}))
@@ -76,7 +85,7 @@ def test_heads_that_do_not_fit_the_graph_are_refused(altered_policy):
 
 def test_a_lost_state_is_no_surprise():
     def surprise(stamp):
-        controller = Controller("quadrotor-ppo", hover())
+        controller = Controller(stored("quadrotor-ppo"), hover())
         controller.monitor.update = lambda: None  # so that the policy flies on, though the robot never moves
         for step in range(200):
             controller.step([0, 0, 1, 1, *[0] * 9], step * 10**7)
@@ -97,7 +106,7 @@ def test_the_command_does_not_jump_at_a_handover(name, fault, monkeypatch):
         sizes = np.linalg.norm(np.diff(commands, axis=0), axis=2)
         return sizes[np.diff(np.array(modes, int), axis=0) == 1].mean(), np.percentile(sizes[~np.array(modes[1:])], 99)
 
-    policy = load_policy(name)
+    policy = stored(name)
     robot = robot_of(policy)
     eased, usual = changes(policy)
     kind = robot.control
@@ -108,7 +117,7 @@ def test_the_command_does_not_jump_at_a_handover(name, fault, monkeypatch):
 
 @pytest.mark.parametrize("name", ["quadrotor-ppo", "vehicle-ppo"])
 def test_after_a_push_the_policy_gets_control_back(name):
-    trial = run(load_policy(name), 16, "push=1.2@5", 14)
+    trial = run(stored(name), 16, "push=1.2@5", 14)
     monitor = trial.control.monitor
     assert (monitor.alarms > 0).mean() > 0.3 and monitor.fallback.mean() < 0.2 and not trial.failed().any()
 
@@ -116,7 +125,8 @@ def test_after_a_push_the_policy_gets_control_back(name):
 @pytest.mark.parametrize(("name", "fault"), [("quadrotor-ppo", "wind=15@4"), ("vehicle-ppo", "steering=0.15@4")])
 def test_where_the_fallback_fails_too_it_stops_without_a_crash(name, fault):
     alone, monitored = (
-        evaluate(name, world="batched", faults=[fault, "noise=1@9"], monitor=on) for on in (False, True)
+        evaluate(RELEASED / f"{name}.onnx", world="batched", faults=[fault, "noise=1@9"], monitor=on)
+        for on in (False, True)
     )
     assert alone["failure_rate"] > 0.9 and monitored["stop_rate"] > 0.5 and monitored["failure_rate"] <= 0.15
 
@@ -131,29 +141,23 @@ def run(policy, count, fault, seconds, monitored=True):
 )
 def test_the_quadrotors_fallback_finds_the_delay_and_flies_on(fault, periods):
     """Under the longest delay, 8% land instead."""
-    trial = run(load_policy("quadrotor-ppo"), 256, fault, 8)
+    trial = run(stored("quadrotor-ppo"), 256, fault, 8)
     assert (np.abs(trial.control._delays["delay"] - periods) <= 0.2 * periods).mean() > 0.95
     assert trial.failed().mean() < 0.01 and trial.control.monitor.stopping.mean() < 0.15
 
 
 def test_the_heads_land_a_quadrotor_on_noisy_sensors_that_state_limits_would_crash():
-    policy = load_policy("quadrotor-ppo")
+    policy = stored("quadrotor-ppo")
     blind, seeing = (run(each, 32, "noise=13@5", 11) for each in (policy.changed(heads=None), policy))
     assert blind.failed().sum() > 8 and seeing.failed().sum() <= 2 and seeing.control.landings.down.mean() > 0.9
 
 
 def test_by_thrust_and_rates_it_lands_in_a_wind_without_gathering_speed():
     """About 6% crash."""
-    trial = run(load_policy("quadrotor-rates-ppo"), 256, "latency=0.11,wind=13@5", 12)
+    trial = run(stored("quadrotor-rates-ppo"), 256, "latency=0.11,wind=13@5", 12)
     assert trial.control.landings.down.mean() > 0.8 and trial.failed().mean() < 0.11
 
 
 def test_the_cars_fallback_saves_most_of_the_cars_that_would_spin_on_half_the_grip():
-    alone, monitored = (run(load_policy("vehicle-ppo"), 400, "friction=0.5@3", 9, on) for on in (False, True))
+    alone, monitored = (run(stored("vehicle-ppo"), 400, "friction=0.5@3", 9, on) for on in (False, True))
     assert alone.failed().mean() > 0.25 and monitored.failed().mean() <= 0.06
-
-
-@pytest.mark.parametrize("name", [name for name in shipped_policies() if name.startswith(("quadrotor", "vehicle"))])
-def test_every_shipped_policy_is_calibrated(name):
-    metadata = load_policy(name).metadata
-    assert metadata.heads and metadata.calibration.rate_per_hour == 1 and "surprise" in metadata.thresholds

@@ -100,7 +100,7 @@ def test_the_controller_keeps_the_state_running_under_the_fallback_until_it_is_c
 
 def test_calibration_keeps_the_state(policy, tmp_path):
     (path := tmp_path / "gru.onnx").write_bytes(recurrent())
-    calibrated = load_policy(calibrate(path, rate=60).policy)
+    calibrated = load_policy(calibrate(path, rate=60, effort=0.01).policy)
     assert calibrated.recurrent and calibrated.metadata.calibration.rate_per_hour == 60
     assert "next_state" not in robot_of(calibrated).open_control(calibrated).monitor.names
     observations, state = RANDOM.normal(size=(4, 34)), RANDOM.uniform(-1, 1, (4, SIZE))

@@ -1,23 +1,28 @@
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 
 from entropy_ctrl.cli import main
-from entropy_policies.bags.flight import PhaseChange, Recording
+from entropy_policies.bags.flight import PhaseChange
+from entropy_policies.logs.reading import read_log
 from entropy_policies.monitor import Limits
-from entropy_policies.policy import SHIPPED, load_policy
+from entropy_policies.policy import load_policy
 from entropy_policies.vehicle.spec import VEHICLE
 from entropy_sim.errors import CheckFailed, InputError
-from entropy_training.calibration import bags, conformal
+from entropy_training.calibration import conformal
 from entropy_training.calibration.calibrate import calibrate
 from entropy_training.calibration.conformal import Score
-from entropy_training.calibration.rollouts import random_rollout, trace, trace_healthy
+from entropy_training.calibration.learning import estimate
+from entropy_training.calibration.rollouts import random_rollout, read
+from entropy_training.calibration.thresholds import Simulation
 from entropy_training.importing.import_policy import import_policy
 from entropy_training.train import train
 
+STORED = Path(__file__).parents[1] / "released/policies/vehicle-ppo.onnx"
 RATE = 30
 
 
@@ -53,9 +58,10 @@ def test_a_peak_must_last_and_an_episode_that_trips_another_limit_counts_as_an_a
 
 @pytest.fixture(scope="module")
 def imported(tmp_path_factory):
-    """Somebody else's actor, with no heads and no thresholds."""
+    """Somebody else's actor, in torch's default opset, with no monitor of its own."""
     folder = tmp_path_factory.mktemp("imported")
-    onnx.utils.extract_model(str(SHIPPED / "vehicle-ppo.onnx"), str(folder / "actor.onnx"), ["obs"], ["action"])
+    onnx.utils.extract_model(str(STORED), str(folder / "actor.onnx"), ["obs"], ["action"])
+    onnx.save(onnx.version_converter.convert_version(onnx.load(folder / "actor.onnx"), 20), folder / "actor.onnx")
     return import_policy(
         folder / "actor.onnx", task="vehicle", actions="direct", normaliser="none", out=folder / "car.onnx"
     ).policy
@@ -63,50 +69,58 @@ def imported(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def calibrated(imported):
-    return calibrate(imported, rate=RATE)
+    return calibrate(imported, rate=RATE, effort=0.3)
 
 
-def test_the_input_is_kept_and_the_actions_are_the_same(imported, calibrated):
-    before, after = load_policy(imported), load_policy(calibrated.policy)
-    assert calibrated.policy == imported.with_name("car-calibrated.onnx") and before.metadata.heads is None
-    observations = np.random.default_rng(0).normal(size=(64, len(before.metadata.observations)))
-    assert np.array_equal(before(observations)["action"], after(observations)["action"])
-    assert after.describe()["monitored_signals"] == list(VEHICLE.calibration.signals)
+def test_the_input_is_kept_and_the_graph_is_the_same(imported, calibrated):
+    assert calibrated.policy == imported.with_name("car-calibrated.onnx") and not load_policy(imported).metadata.risk
+    assert onnx.load(calibrated.policy).graph == onnx.load(imported).graph
+    assert "regret" in load_policy(calibrated.policy).describe()["monitored_signals"]
     with pytest.raises(InputError, match=r"car-calibrated\.onnx: exists"):
         calibrate(imported)
 
 
-@pytest.mark.parametrize("opset", [18, 20])
-def test_an_import_of_a_newer_opset_is_calibrated(tmp_path, opset):
-    onnx.utils.extract_model(str(SHIPPED / "vehicle-ppo.onnx"), str(tmp_path / "actor.onnx"), ["obs"], ["action"])
-    onnx.save(onnx.version_converter.convert_version(onnx.load(tmp_path / "actor.onnx"), opset), tmp_path / "new.onnx")
-    options = {"task": "vehicle", "actions": "direct", "normaliser": "none", "out": tmp_path / "car.onnx"}
-    path = calibrate(import_policy(tmp_path / "new.onnx", **options).policy, rate=3600).policy
-    assert [entry.version for entry in onnx.load(path).opset_import] == [opset]
-    assert "surprise" in load_policy(path).describe()["monitored_signals"]
+def test_robots_across_the_envelope_raise_false_alarms_at_about_the_expected_rate():
+    policy, rate = load_policy("vehicle"), 60
+    simulation = Simulation(VEHICLE, policy, policy.metadata.task_config.randomization, effort=0.01)
+    # A lowered threshold would be raised again to the lowest that makes sense, so this signal takes the rate.
+    fitted = simulation.calibrated(policy.metadata.risk, rate, ["predictive_entropy"])
+    options = {"randomization": simulation.envelope, "monitored": True}
+    causes = random_rollout(VEHICLE, fitted.policy, 200, [7], **options)[0].alarm_causes
+    assert 0.3 * fitted.expected < conformal.rate(np.mean(causes == "predictive_entropy"), 17) < 1.2 * rate
 
 
-def test_unseen_robots_raise_false_alarms_at_about_the_expected_rate(calibrated):
-    result, _ = random_rollout(VEHICLE, load_policy(calibrated.policy), 500, [7], monitored=True)
-    rate = conformal.rate(result.alarmed.mean(), VEHICLE.calibration.seconds)
-    assert calibrated.false_alarms_per_hour / 2 < rate < 1.2 * RATE and calibrated.false_alarms_per_hour < RATE
+def test_the_learned_monitor_saves_cars_from_a_fault_and_spares_healthy_ones(calibrated):
+    policy, fault = load_policy(calibrated.policy), ["steering=0.2@2"]
+    alone, monitored = (random_rollout(VEHICLE, policy, 64, [7], fault, 400, monitored=on)[0] for on in (False, True))
+    assert alone.failed.mean() > 0.5 and monitored.failed.sum() < alone.failed.sum() / 4
+    assert np.mean(monitored.alarm_causes == "regret") > 0.3
+    healthy, _ = random_rollout(VEHICLE, policy, 200, [7], monitored=True)
+    assert conformal.rate(healthy.alarmed.mean(), VEHICLE.calibration.seconds) < 1.2 * RATE
 
 
-def test_the_heads_see_a_fault_that_they_never_met_and_tell_it_from_noise(calibrated):
-    def typical_peaks(*faults):
-        record = trace(load_policy(calibrated.policy), 16, [7], faults, 400)
-        return dict(zip(record.names, np.median(record.signals.max(axis=0), axis=0), strict=True))
+def test_a_stored_file_loses_its_heads_and_keeps_its_actions_and_out_may_name_the_input(tmp_path, capsys):
+    path, quick = shutil.copy(STORED, tmp_path), ["--rate", "3600", "--effort", "0.01"]
+    assert main(["calibrate", path, *quick, "--signals", "regret", "slip_rad", "--out", path, "--json"]) == 0
+    before, after = load_policy(STORED), load_policy(path)
+    assert list(json.loads(capsys.readouterr().out)["thresholds"]) == list(after.metadata.thresholds)
+    assert after.outputs == ("action",) and after.metadata.risk and not after.metadata.heads
+    assert after.metadata.constants == before.metadata.constants
+    observations = np.random.default_rng(0).normal(size=(64, len(before.metadata.observations)))
+    assert np.array_equal(before(observations)["action"], after(observations)["action"])
 
-    healthy, bent, noisy = typical_peaks(), typical_peaks("steering=0.3@2"), typical_peaks("noise=10@2")
-    assert bent["surprise"] > 3 * healthy["surprise"] and noisy["sensor_noise"] > 4 * bent["sensor_noise"]
-    assert healthy["reachability"] == healthy["stall_s"] == 0 and bent["reachability"] > 2 and bent["stall_s"] > 0.3
 
-
-def test_calibrating_again_replaces_the_heads_and_out_may_name_the_input(calibrated, tmp_path, capsys):
-    path = shutil.copy(calibrated.policy, tmp_path)
-    assert main(["calibrate", path, "--rate", "100", "--signals", "stall_s", "slip_rad", "--out", path, "--json"]) == 0
-    assert list(json.loads(capsys.readouterr().out)["thresholds"]) == list(load_policy(path).metadata.thresholds)
-    assert len(onnx.load(path).graph.node) == len(onnx.load(calibrated.policy).graph.node)
+def test_without_entropy_the_risks_depend_on_none_and_a_seed_gives_one_model():
+    policy = load_policy("vehicle")
+    simulation = Simulation(VEHICLE, policy, {}, effort=0.01)
+    learning, readings = simulation.learning(), read(VEHICLE, policy.changed(risk=None), 4, [0], 2.0, {})
+    seeing, blind = learning.fit(), learning.fit(entropy=False)
+    assert simulation.learning().fit() == seeing
+    before = [estimate(model, readings)[:, :, -4:] for model in (seeing, blind)]
+    readings.named()[:, :, readings.senses.names.index("entropy")] += 3
+    after = [estimate(model, readings)[:, :, -4:] for model in (seeing, blind)]
+    assert not np.allclose(before[0], after[0]) and np.allclose(before[1], after[1])
+    assert not np.array(blind.risks.hidden)[:, -3:-1].any()
 
 
 @pytest.mark.parametrize(
@@ -119,50 +133,32 @@ def test_calibrating_again_replaces_the_heads_and_out_may_name_the_input(calibra
         ({"faults": ["motor=0.5"]}, "no such fault"),
         ({"fault": "motor=0.5"}, "no such fault"),
         ({"bags": ["nowhere"]}, "nowhere"),
+        ({"effort": 0}, "from 0.01 to 100"),
+        ({"columns": "mine.yaml"}, "maps logs, and none are given"),
+        ({"previous": "quadrotor"}, "does not suit 'vehicle'"),
     ],
 )
 def test_bad_input_is_refused_and_nothing_is_written(tmp_path, monkeypatch, options, cause):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(InputError, match=cause):
-        calibrate("vehicle-ppo", **options)
+        calibrate(STORED, **options)
     assert not list(tmp_path.iterdir())
 
 
 def test_a_policy_that_fails_on_healthy_robots_is_not_calibrated(tmp_path, caplog):
-    with pytest.raises(CheckFailed, match="of healthy robots"):
-        calibrate("vehicle-ppo", faults=["steering=0"], out=tmp_path / "p.onnx")
     trained = train("quadrotor", steps=1, settings={"num_envs": 8}, out=tmp_path / "run", progress=False)
     assert load_policy(trained.policy).metadata.calibration is None and "keeps the robot's fixed limits" in caplog.text
+    with pytest.raises(CheckFailed, match="of healthy robots"):
+        calibrate(trained.policy, effort=0.01)
 
 
-def test_training_leaves_a_calibrated_policy(tmp_path):
-    trained = train("vehicle", steps=300_000, settings={"decay_steps": 300_000}, out=tmp_path, progress=False)
-    metadata = load_policy(trained.policy).metadata
-    assert metadata.heads and metadata.calibration.rate_per_hour == 1 and trained.monitor_s > 0
-
-
-@pytest.fixture
-def recorded(monkeypatch):
-    """Stands in for the bag reader: a minute of driving, in which each calibrated signal peaks once."""
-    count, names = 3000, ("mode", *VEHICLE.limits, "surprise")
-    signals = {name: np.zeros(count) for name in names}
-    for number, name in enumerate(VEHICLE.calibration.signals):
-        signals[name][500 * number + 10 :][:5] = 0.1 * (number + 1)
-    empty = np.zeros((count, 0))
-    flight = Recording(
-        np.arange(count) / 50, empty, (), empty, np.full(count, "policy"), signals, [], [], 0.02, {}, None
+def test_training_leaves_a_calibrated_policy(tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        "entropy_training.calibration.calibrate.Simulation", lambda *given: Simulation(*given[:-1], 0.01)
     )
-    monkeypatch.setattr(bags, "read_flight", lambda _: flight)
-    return flight
-
-
-def test_bags_give_thresholds_or_say_how_much_more_is_needed(recorded, tmp_path):
-    result = calibrate("vehicle-ppo", ["good"], rate=360, out=tmp_path / "p.onnx")
-    assert [limits["high"] for limits in result.thresholds.values()] == pytest.approx([0.1, 0.2, 0.3], rel=1e-4)
-    metadata = load_policy(result.policy).metadata
-    assert metadata.calibration.source == "bags" and metadata.heads == load_policy("vehicle-ppo").metadata.heads
-    with pytest.raises(InputError, match=r"too little data for 1 false .* \(320 minutes\), and the bags hold 3;"):
-        calibrate("vehicle-ppo", ["good"], out=tmp_path / "q.onnx")
+    trained = train("vehicle", steps=300_000, out=tmp_path, progress=False)
+    metadata = load_policy(trained.policy).metadata
+    assert metadata.risk and metadata.calibration.rate_per_hour == 1 and trained.monitor_s > 0
 
 
 @pytest.mark.parametrize(
@@ -171,39 +167,22 @@ def test_bags_give_thresholds_or_say_how_much_more_is_needed(recorded, tmp_path)
         (lambda flight: flight.about.update(robot="opencat"), "recorded on 'opencat'"),
         (lambda flight: flight.about.update(reason="alarm"), "is a failure bag"),
         (lambda flight: flight.phases.append(PhaseChange(9, "crashed", "", 450)), "holds a crash"),
-        (lambda flight: flight.signals.pop("surprise"), "lacks the signals surprise"),
-        (lambda flight: flight.signals["mode"][2000:2100].fill(1), "1 of them with an alarm"),
+        (lambda flight: flight.applied.fill(np.nan), "holds no commands"),
     ],
 )
-def test_bags_that_are_not_good_runs_of_this_policy_are_refused(recorded, tmp_path, spoil, cause):
-    spoil(recorded)
+def test_bags_that_are_not_good_runs_of_this_robot_are_refused(monkeypatch, tmp_path, spoil, cause):
+    spoil(flight := read_log(STORED.parents[1] / "bags/vehicle"))
+    monkeypatch.setattr("entropy_training.calibration.logs.read_log", lambda *given: flight)
     with pytest.raises(InputError, match=cause):
-        calibrate("vehicle-ppo", ["good"], rate=360, out=tmp_path / "p.onnx")
+        calibrate(STORED, ["good"], out=tmp_path / "p.onnx")
 
 
-def test_thresholds_that_would_blunt_the_monitor_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("entropy_training.calibration.calibrate.LOOSEST", 0.1)  # makes a good policy count as sloppy
-    with pytest.raises(CheckFailed, match=r"exceed the loosest limits \(tracking_error_m 0.02, .* out of reach"):
-        calibrate("vehicle-ppo", rate=RATE, out=tmp_path / "blunt.onnx")
-    assert not list(tmp_path.iterdir())
-
-
-def test_at_best_effort_no_threshold_is_looser_than_the_fixed_limits_and_the_stated_rate_holds(tmp_path, caplog):
-    faults = ["steering=0.45"]
-    result = calibrate("vehicle-ppo", rate=10, faults=faults, best_effort=True, out=tmp_path / "p.onnx")
-    policy = load_policy(result.policy)
-    assert policy.metadata.thresholds["tracking_error_m"] == VEHICLE.limits["tracking_error_m"]
-    assert result.thresholds["yaw_rate_error_radps"]["high"] <= VEHICLE.limits["yaw_rate_error_radps"].high
-    assert policy.metadata.calibration.rate_per_hour == result.rate > 20 and "so expect up to" in caplog.text
-    unseen = trace_healthy(policy, 300, [7], faults)
-    alarmed = conformal.tripping(unseen.names, unseen.signals, VEHICLE.limits | policy.metadata.thresholds)
-    rate = conformal.rate(alarmed[~unseen.failed].mean(), VEHICLE.calibration.seconds)
-    assert rate == pytest.approx(result.false_alarms_per_hour, rel=0.35)
-
-
-def test_without_loosening_no_threshold_is_looser_than_its_fixed_limit(tmp_path, monkeypatch):
-    tight = VEHICLE.limits["tracking_error_m"]._replace(high=0.03, margin=0.005)  # below what calibration would choose
-    monkeypatch.setitem(VEHICLE.limits, "tracking_error_m", tight)
-    options = {"rate": RATE, "best_effort": True, "out": tmp_path / "p.onnx"}
-    loose, kept = (calibrate("vehicle-ppo", loosen=each, **options).thresholds for each in (True, False))
-    assert loose["tracking_error_m"]["high"] > kept["tracking_error_m"]["high"] == 0.03
+def test_a_rate_that_would_blunt_the_monitor_is_refused_or_at_best_effort_restated(monkeypatch, caplog):
+    monkeypatch.setattr("entropy_training.calibration.thresholds.HIGHEST_REGRET", 0.03)
+    policy = load_policy("vehicle")
+    simulation = Simulation(VEHICLE, policy, policy.metadata.task_config.randomization, effort=0.01)
+    with pytest.raises(CheckFailed, match="5 an hour is out of reach"):
+        simulation.calibrated(policy.metadata.risk, 5, best_effort=False)
+    fitted = simulation.calibrated(policy.metadata.risk, 5, best_effort=True)
+    assert fitted.note.rate_per_hour > fitted.expected > 5 and "so expect up to" in caplog.text
+    assert fitted.policy.metadata.thresholds["regret"].high == 0.03

@@ -45,7 +45,7 @@ OPENCAT = RobotSpec(
         guards=("tilt_rad",),
         grace=0.2,
         goal=GoalRegion({"roll": 0.1, "pitch": 0.1}, dwell=10),
-        faults={"servo": (0, 0.2), "payload": (1, 4), "push": (0.3, 1.0), "latency": (0.1, 0.3), "noise": (5, 50)},
+        faults={"servo": (0, 0.2), "payload": (1, 3), "push": (0.3, 1.0), "latency": (0.1, 0.3), "noise": (5, 50)},
         onsets=(2.0, 4.0),
         horizon=3.0,
         robots=1000,

@@ -168,7 +168,7 @@ def test_an_entry_point_may_name_a_whole_spec(install, tmp_path):
     [
         ("del parts['tracker']", "missing 1 required keyword-only argument: 'tracker'"),
         ("parts['trakcer'] = parts.pop('tracker')", "unexpected keyword argument 'trakcer'"),
-        ("parts['calibration'] = VEHICLE.calibration._replace(predicted=('sped',))", "no observation 'sped'"),
+        ("parts['calibration'] = VEHICLE.calibration._replace(guards=('sped',))", "no signal 'sped'"),
         ("parts['worlds'] = {'pybullet': VEHICLE.worlds['pybullet']}", "no world 'batched'"),
     ],
 )

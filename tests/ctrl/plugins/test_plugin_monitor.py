@@ -7,6 +7,7 @@ from entropy_ctrl.run import run
 from entropy_policies.bags.flight import read_flight
 from entropy_policies.policy import load_policy
 from entropy_policies.registry import robot_spec
+from entropy_policies.replay import replay
 from entropy_training.calibration.calibrate import calibrate
 from entropy_training.calibration.rollouts import random_rollout
 from entropy_training.demonstrations.replay import replay_bag
@@ -31,14 +32,14 @@ def bag(policy, tmp_path_factory):
     return folder / "tour"
 
 
-def test_the_errors_and_velocities_among_its_observations_are_found():
+def test_the_errors_among_its_observations_and_its_own_faults_are_found():
     calibration = robot_spec("rover").calibration
     assert calibration.goal.radii == pytest.approx({"target_ahead": 0.1, "target_left": 0.1})
-    assert calibration.predicted == ("speed", "yaw_rate")
+    assert "motor" in calibration.faults
 
 
 def test_false_alarms_keep_to_their_rate_and_a_weak_motor_raises_an_alarm(policy, tmp_path):
-    result = calibrate(policy, rate=10, out=tmp_path / "calibrated.onnx")
+    result = calibrate(policy, rate=10, effort=0.3, out=tmp_path / "calibrated.onnx")
     robot, calibrated = robot_spec("rover"), load_policy(result.policy)
     healthy, _ = random_rollout(robot, calibrated, 540, [99], monitored=True)  # three hours
     assert healthy.alarmed.sum() / 3 < 1.5 * 10
@@ -52,19 +53,19 @@ def test_a_policy_that_cannot_be_calibrated_keeps_the_models_limits(tmp_path, ca
 
 
 def test_it_is_calibrated_from_a_bag(policy, bag, tmp_path):
-    result = calibrate(policy, [bag], rate=3600, out=tmp_path / "calibrated.onnx")
-    assert result.source == "bags" and set(result.thresholds) == {"tracking_error_m", "turn_error_radps"}
-    assert result.thresholds["tracking_error_m"]["high"] < 0.3
+    result = calibrate(policy, [bag], rate=3600, effort=0.01, out=tmp_path / "calibrated.onnx")
+    assert result.source == "bags" and set(result.thresholds) == {"regret", "surprise"}
+    assert load_policy(result.policy).metadata.risk.logged_dynamics and not replay(result.policy, [bag]).alarms
 
 
 def test_a_replay_of_its_bag_finds_the_observations_that_gave_the_commands(policy, bag):
-    replay = replay_bag(bag, "rover")
-    rows = np.isfinite(replay.actions).all(axis=1) & (replay.recording.sources == "policy")
+    replayed = replay_bag(bag, "rover")
+    rows = np.isfinite(replayed.actions).all(axis=1) & (replayed.recording.sources == "policy")
     actor = load_policy(policy).bind(rows.sum())
-    actor.observations[:] = replay.observations[rows]
+    actor.observations[:] = replayed.observations[rows]
     actor.run()
-    assert not replay.strayed and rows.sum() > 650
-    assert actor.outputs["action"].clip(-1, 1) == pytest.approx(replay.actions[rows], abs=1e-4)
+    assert not replayed.strayed and rows.sum() > 650
+    assert actor.outputs["action"].clip(-1, 1) == pytest.approx(replayed.actions[rows], abs=1e-4)
 
 
 def test_its_tracker_finds_the_place_of_a_recording_that_begins_under_way(bag):
