@@ -211,10 +211,10 @@ class ControlStep(ABC, Generic[Reference]):
 
 
 def _looser(stop: Limits, guard: Limits | None) -> Limits:
-    """The fallback gets twice as long as the policy, since it begins where the policy has left it."""
+    """The fallback gets longer than the policy, since it begins where the policy has left it."""
     if guard is None or guard.high is None:
         return stop
-    return Limits(high=max(stop.bounds()[1], guard.high), patience=max(stop.patience, 2 * guard.patience))
+    return Limits(high=max(stop.bounds()[1], guard.high), patience=guard.patience + 2 * stop.patience)
 
 
 def _every_limit(policy: Policy, fixed: Mapping[str, Limits]) -> dict[str, Limits]:

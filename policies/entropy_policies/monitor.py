@@ -35,6 +35,7 @@ QUIET_SPELL = 2.0
 
 # Each step within a stop limit takes this much off the count towards a stop. Oscillations must still add up.
 _DECAY = 0.25
+_DOUBT = 0.25  # of the quiet spell
 _RULE = np.dtype(
     [(name, float) for name in ("low", "high", "margin", "patience", "calm", "stop", "stop_patience", "advisory")]
 )
@@ -54,6 +55,7 @@ _WATCH = np.dtype(
         ("risks", float, 3),  # at that alarm
         ("wait", np.int64),  # quiet steps needed, and quiet steps so far
         ("quiet", np.int64),
+        ("doubt", np.int64),  # steps in a row in which a stop has cost less than the fallback
         ("lag", float),  # the share of the last command in the next
     ],
     align=True,
@@ -179,7 +181,10 @@ def _weigh(watch: Record, signals: np.ndarray, choice: tuple[int, float, float],
     stopping = expected_cost(stop, stop_cost)
     handing_over = fallback if watch.fallback else expected_cost(fallback, fallback_cost)
     least = min(handing_over, stopping)
-    changes = stopping < handing_over if watch.fallback else least < policy
+    changes = least < policy
+    if watch.fallback:  # a hand-over jolts the robot. If the policy was safe, as after bad data, that must pass first.
+        watch.doubt = watch.doubt + 1 if stopping < handing_over else 0
+        changes = watch.doubt > (0 if stopping < policy else _DOUBT * first_wait)
     if changes and not watch.raised:
         _raise_alarm(watch, watch.cause, watch.value, watch.limit, first_wait)
     if changes or (watch.raised and watch.standing):
@@ -224,7 +229,7 @@ def _update(
     if watch.quiet >= watch.wait and not near and not watch.stopping:
         watch.standing, watch.fallback = False, watch.fallback and not hands_back
     if watch.fallback != fell_back:
-        watch.lag = 1.0
+        watch.lag, watch.doubt = 1.0, 0
 
 
 @kernel

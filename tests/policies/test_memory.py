@@ -64,16 +64,15 @@ def test_memory_survives_lost_states(forgetful):
     assert largest_error(lambda run: run.go(3, lost=True)) < forgetful / 2
 
 
-def test_memory_is_warm_when_control_comes_back_from_the_fallback(forgetful):
-    def interrupt(run):
-        run.controller.step([np.nan] * 13, 0)
-        run.go(150)
-        assert run.controller.source == "fallback"
-        while run.controller.source == "fallback" and run.steps < 1500:
-            run.go(1)
-
-    def interrupt_and_forget(run):
-        interrupt(run)
-        run.controller.control._actor.reset()
-
-    assert largest_error(interrupt) < min(forgetful, largest_error(interrupt_and_forget)) / 1.5
+def test_memory_is_warm_when_control_comes_back_from_the_fallback():
+    """The thrust changes under the fallback. The policy's first thrust suits that, where a cleared memory's does not."""
+    run = Run("quadrotor-rates", "thrust=1.6@4.5")
+    run.go(400)
+    run.controller.monitor.hands_back = False
+    run.controller.step([np.nan] * 13, 0)
+    needed = np.mean([command[0] for _, command in run.go(400)[-30:]])
+    assert run.controller.source == "fallback" and run.controller.monitor.resume() is None
+    control, warm = run.controller.control, run.go(1) and run.controller.control.actions[0, 0].copy()
+    cold = load_policy("quadrotor-rates")(control.observations)["action"][0, 0]
+    wanted = control.actions_for(np.array([[needed, 0, 0, 0]]))[0, 0]
+    assert run.controller.source == "policy" and abs(warm - wanted) < abs(cold - wanted) / 2

@@ -69,6 +69,13 @@ def test_a_last_guard_hands_over_whatever_the_risks(monitor):
     assert monitor.reason() == "error_m is 2, above 1; handing over, since that limit is a last guard"
 
 
+def test_after_bad_data_a_passing_doubt_of_the_fallback_does_not_stop_the_robot():
+    limits = {"age_s": Limits(high=1), "surprise": Limits(), **dict.fromkeys((*RISKS, "regret"), Limits())}
+    monitor = Monitor(limits, 1, 0.1, decision=Decision(COSTS, (), str))
+    assert feed(monitor, 0, 0, 0, error=2) == "fallback" and monitor.reason() == "age_s is 2, above 1"
+    assert [feed(monitor, 0, 0.5, 0) for _ in range(6)] == [*["fallback"] * 5, "stop"]
+
+
 def test_control_returns_only_once_the_policy_is_safe_again(monitor):
     assert {feed(monitor, 0.9, 0.0, 0.0) for _ in range(9)} == {"fallback"}
     assert [feed(monitor, 0.0, 0.0, 0.0) for _ in range(2)] == ["fallback", "policy"]

@@ -63,8 +63,7 @@ def uncalibrated(name):
 
 
 def test_an_uncalibrated_policy_lands_on_a_weak_rotor():
-    """Handing over and flying on crashes 14% of these."""
-    trial = run(uncalibrated("quadrotor-ppo"), 200, "motor=0.74@4", 10)
+    trial = run(uncalibrated("quadrotor-ppo"), 200, "motor=0.66@4", 10)
     assert trial.failed().mean() <= 0.03 and trial.control.monitor.stopping.mean() > 0.4
 
 

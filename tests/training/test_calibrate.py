@@ -81,13 +81,12 @@ def test_the_input_is_kept_and_the_graph_is_the_same(imported, calibrated):
 
 
 def test_robots_across_the_envelope_raise_false_alarms_at_about_the_expected_rate():
-    policy, rate = load_policy("vehicle"), 60
+    policy, rate = load_policy("vehicle"), 20
     simulation = Simulation(VEHICLE, policy, policy.metadata.task_config.randomization, effort=0.01)
-    # A lowered threshold would be raised again to the lowest that makes sense, so this signal takes the rate.
-    fitted = simulation.calibrated(policy.metadata.risk, rate, ["predictive_entropy"])
-    options = {"randomization": simulation.envelope, "monitored": True}
-    causes = random_rollout(VEHICLE, fitted.policy, 200, [7], **options)[0].alarm_causes
-    assert 0.3 * fitted.expected < conformal.rate(np.mean(causes == "predictive_entropy"), 17) < 1.2 * rate
+    fitted = simulation.calibrated(policy.metadata.risk, rate)
+    unseen = read(VEHICLE, policy.changed(risk=None), 300, [7], 17.0, simulation.envelope)
+    result, _ = random_rollout(VEHICLE, fitted.policy, 300, [7], monitored=True, randomization=simulation.envelope)
+    assert 0.3 * fitted.expected < conformal.rate(result.alarmed[simulation.healthy(unseen)].mean(), 17) < 1.2 * rate
 
 
 def test_the_learned_monitor_saves_cars_from_a_fault_and_spares_healthy_ones(calibrated):

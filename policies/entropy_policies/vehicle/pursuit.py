@@ -38,8 +38,8 @@ class Gains(NamedTuple):
 
 
 GAINS = np.dtype([(name, float) for name in Gains._fields])
-# All come from benchmarks/tune_pursuit.py.
-FALLBACK = Gains(0.302, 0.118, 0.0315, 1.43, 0.0357, 0.194, 0.452, 11.0, 0.303, 0.0787, 0.674)
+# All come from benchmarks/tune_pursuit.py, but for the fallback's braking, which is firmer to keep its stops short.
+FALLBACK = Gains(0.302, 0.118, 0.0315, 1.43, 0.0357, 0.194, 0.452, 2.03, 0.56, 0.0787, 0.674)
 # For accuracy alone, over the envelope at the track's full speed: the baseline that a policy is scored against.
 PRECISE = Gains(0.0949, 0.0381, 0.0172, 1.99, 0.0422, 0.0204, 0.272, 0.424, 0.311, 0.0905, 0.286)
 # For braking along the frame of a circuit, after a hand-over at racing speed.
