@@ -331,6 +331,11 @@ def test_a_mapped_log_is_a_demonstration_of_following_its_own_path(tmp_path, fil
     log, columns = files()
     (episode,) = read_demonstrations(QUADROTOR.task, [log], columns=columns)
     assert len(episode.actions) == 700 and np.abs(episode.observations[:-50, :3]).max() < 0.05
+    for ahead, seen in ((0.05, 0.05), (0.2, 0)):  # a reference that the robot was far from is not what it followed
+        rows = np.hstack([flight(), flight()[:, P] + (0, 0, ahead)])
+        log, columns = files(rows, MAPPING + "reference: [rx, ry, rz]", HEADER + ",rx,ry,rz")
+        (episode,) = read_demonstrations(QUADROTOR.task, [log], columns=columns)
+        assert np.median(episode.observations[:, 2]) == pytest.approx(seen, abs=0.01)
     with pytest.raises(InputError, match="does not hold the commands roll_rate"):
         read_demonstrations(RATES.task, [log], columns=columns)
     replay = replay_bag(car_bag(tmp_path / "bag", lambda _: 0), "vehicle", columns=STOCK_CAR)

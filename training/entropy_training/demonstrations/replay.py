@@ -7,6 +7,7 @@ reference that the bag's notes name, and remember the applied commands in place 
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,6 +30,7 @@ from entropy_sim.robot_constants import STOCK, Constants
 
 REFERENCE_TOLERANCE = 0.01  # m between the replayed reference and the recorded one
 SETTLING = 1.0  # seconds for the control step's memory to converge, in a bag that begins under way or after straying
+_FOLLOWED = 0.1  # m. A log that is mostly further from its reference shows only how to follow its own path.
 _SIMULATION = "pybullet"  # the driver's name
 
 
@@ -94,7 +96,7 @@ def replay_bag(
 def _replay_mapped(
     path: Path | str, robot: RobotSpec, recording: Recording, constants: Constants, terms: Sequence[str]
 ) -> Replay:
-    """Each usable stretch is a run. It follows the log's reference or, without one, the path that the robot took."""
+    """Each usable stretch is a run. It follows the log's reference if the robot kept to it, and else its path."""
     if not robot.logs.follow:
         raise InputError(f"{path}: only its own bags can be replayed for '{robot.name}'")
     if recording.unlogged:
@@ -104,6 +106,9 @@ def _replay_mapped(
     observations = np.full((count, control.observations.shape[1]), np.nan, np.float32)
     actions, runs = np.full(recording.applied.shape, np.nan, np.float32), np.zeros(count, int)
     sensed, wanted = recording.sensed, wanted_path(recording)
+    misses = np.linalg.norm(wanted[:, :3] - sensed[:, :3], axis=1)[recording.unusable == ""]
+    if (misses > _FOLLOWED).sum() > (misses <= _FOLLOWED).sum():
+        wanted = wanted_path(replace(recording, channels={}))
     known = np.isfinite(np.hstack([sensed, wanted])).all(axis=1)
     for run, (start, end) in enumerate(zip(*true_runs(recording.usable_steps() & known[:-1]), strict=True), 1):
         if end - start <= (settling := round(SETTLING / robot.period)):
