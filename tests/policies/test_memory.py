@@ -65,7 +65,7 @@ def test_memory_survives_lost_states(forgetful):
 
 
 def test_memory_is_warm_when_control_comes_back_from_the_fallback():
-    """The thrust changes under the fallback. The policy's first thrust suits that, where a cleared memory's does not."""
+    """The thrust changes under the fallback. The policy's first thrust suits that, and a cleared memory's does not."""
     run = Run("quadrotor-rates", "thrust=1.6@4.5")
     run.go(400)
     run.controller.monitor.hands_back = False

@@ -69,7 +69,7 @@ VEHICLE = RobotSpec(
         RandomTracks,
         seconds=17.0,  # before the fastest car has reached its line's end
         guards=("tracking_error_m", "heading_error_rad", "slip_rad", "yaw_rate_error_radps"),
-        grace=0.3,
+        grace=0.1,
         goal=GoalRegion({"lateral_error": 0.08, "lateral_error_rate": 0.4}, dwell=5),
         faults={
             "friction": (0.25, 0.75),
