@@ -64,7 +64,7 @@ def envelope(given, row):
 
 
 def interval(bounds):
-    return "{:.3g} to {:.3g}".format(*bounds) if bounds else ""
+    return "{:.3g} to {:.3g}".format(*bounds) if bounds and bounds[0] != bounds[1] else ""
 
 
 def table(header, rows):

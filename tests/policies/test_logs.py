@@ -327,6 +327,17 @@ def test_what_inspect_prints_can_be_saved_as_the_mapping(tmp_path, files, capsys
     assert found.states == pytest.approx(expected.states) and found.applied == pytest.approx(expected.applied)
 
 
+def test_a_table_with_commands_is_a_log_and_one_without_is_a_reference(tmp_path):
+    t, path = np.arange(321) / 40, tmp_path / "car.csv"
+    rows = np.column_stack([t, *drive(t)[:3], 1 + 0 * t, 0.33 * drive(t)[3], 1.01 + 0 * t])
+    np.savetxt(path, rows, delimiter=",", header="t,x,y,yaw,speed,steering,cmd_speed", comments="")
+    (columns := tmp_path / "columns.yaml").write_text(ec.inspect(path).mapping)
+    log = ec.read_bag(path, columns=columns)
+    assert (log.states[100, 7], log.applied[100, 1]) == pytest.approx((1, 1.01)) and not log.derived[1:]
+    np.savetxt(path, rows[:, 1:3], delimiter=",", header="x,y", comments="")
+    assert ec.inspect(path).kind == "reference"
+
+
 def test_a_mapped_log_is_a_demonstration_of_following_its_own_path(tmp_path, files):
     log, columns = files()
     (episode,) = read_demonstrations(QUADROTOR.task, [log], columns=columns)

@@ -48,7 +48,11 @@ def propose(path: Path) -> tuple[str, str]:
     names, draft = _draft_for_bag(path) if is_bag(path) else _draft_for_table(path)
     if ("position",) not in draft or not draft.keys() & {("quaternion",), ("euler",)}:
         return "", ""
-    robot, commands = _commands(names)
+    # A column such as `speed` is the command only if no other is.
+    speed = draft.get(("velocity",), {}).get("columns")
+    robot, commands = _commands(sorted(names, key=lambda name: [name] == speed))
+    if any(fields == draft.get(("velocity",)) for fields in commands.values()):
+        del draft["velocity",]
     draft |= commands
     with TemporaryDirectory() as folder:
         file = Path(folder, "columns.yaml")
@@ -62,6 +66,15 @@ def propose(path: Path) -> tuple[str, str]:
                 for keys, fields in error.change.items() if isinstance(error, Contradiction) else ():
                     draft[keys] |= fields
     return text, problem
+
+
+def holds_commands(path: Path) -> bool:
+    """Whether a table has stamps and a robot's commands, and so is a log, though it would do as a reference."""
+    try:
+        names = [name for name, _ in LogTable(path).labels]
+    except InputError:
+        return False
+    return bool(_find(names, _TIME) and _commands(names)[0])
 
 
 def _draft_for_bag(path: Path) -> tuple[list[str], Draft]:

@@ -1,5 +1,6 @@
 """Describing a policy, a bag or a reference."""
 
+import os
 from contextlib import suppress
 from pathlib import Path
 from textwrap import indent
@@ -69,7 +70,14 @@ def inspect(
         return Description(load_policy(source).describe())
     if robot_config is None and (built_in := describe_built_in(str(source))):
         return Description(built_in)
-    return _describe_log(path, columns) if is_log else _describe_reference(str(source), absolute, robot_config)
+    if is_log:
+        return _describe_log(path, columns)
+    if robot_config is None and os.path.isfile(path) and holds_tables(path):  # noqa: PTH113  (Path.is_file can raise)
+        from entropy_policies.logs.proposal import holds_commands
+
+        if holds_commands(path) and (proposed := _proposed(path)):
+            return Description(kind="log", **proposed)
+    return _describe_reference(str(source), absolute, robot_config)
 
 
 def _describe_reference(source: str, absolute: bool, robot_config: str | Path | Constants | None) -> Description:
