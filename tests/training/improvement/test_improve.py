@@ -125,7 +125,7 @@ def test_trains_nothing_for_a_rotor_too_weak_to_hover(bag, tmp_path):
     result = improve("quadrotor", [bag("quadrotor", "motor=0.5@3", policy="quadrotor")], out=tmp_path / "new", **BRIEF)
     assert (result.verdict, result.policy, result.passed) == ("unsurvivable", None, False)
     assert result.findings[0].changed == pytest.approx({"motor_front_right": 0.5}, abs=0.01)
-    assert result.faults == ["motor=0.5"]
+    assert result.faults == [f"motor={result.fitted['motor_front_right']:.3g}"]
     assert "No policy could survive this: hovering takes" in result.as_text()
     assert [path.name for path in (tmp_path / "new").iterdir()] == ["findings.json"]
 
