@@ -88,7 +88,7 @@ def repaired(folder, policy, fault, seed, world=""):
     times = [time.process_time()]
     tuning.run(repairs.repair_scenarios(robot, every, load_reference(tuning.old, None), {}), seed, path, False)
     times.append(time.process_time())
-    calibrate_in_place(path, seed, tuning.old)
+    calibrate_in_place(path, seed, tuning.old if tuning.kept_weights else None)
     path.write_bytes(repairs.with_repairs(path, every))
     seconds = np.round([identify_s, *np.diff([*times, time.process_time()])], 1)
     fitted = {name: round(value, 3) for name, value in (found.changed | found.disturbances).items()}

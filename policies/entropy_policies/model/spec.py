@@ -9,6 +9,7 @@ from entropy_policies.model.calibration import calibration_of
 from entropy_policies.model.control import Control, TimedStop, limits_of
 from entropy_policies.model.episodes import RouteEpisodes
 from entropy_policies.model.references import Routes, RouteTracker
+from entropy_policies.repair import RepairSpec
 from entropy_policies.spec import Actuators, RobotSpec
 from entropy_sim.errors import InputError
 from entropy_sim.faults import Fault
@@ -49,5 +50,7 @@ def spec_of(model: RobotModel) -> RobotSpec:
         hyperparameters=with_defaults(name, model.hyperparameters),
         demonstrator=partial(ModelTask, model),
         replayable=True,
+        # The gate judges the tracking error, which a model's own reward may trade for other things.
+        repair=RepairSpec(rewards={"tracking_error": 40 / model.lost_m}),
         calibration=calibration_of(model),
     )

@@ -32,6 +32,12 @@ _FACTORS = {BPTT: {"steps": 0.6, "actor_lr": 0.3}, PPO: {"steps": 0.6, "actor_lr
 _HISTORY = (8,)  # for an actor that had none, and so could not tell a faulty robot from a healthy one
 _CRITIC_FIRST = 20  # rollouts in which only PPO's critic learns. An untrained one would undo the actor.
 _WARM_UP = 20  # rollouts over which the learning rate then rises, while the optimiser learns its scales
+_WORDS = {
+    (BPTT, True): "bptt fine-tuned the policy",
+    (BPTT, False): "The old policy's weights do not fit bptt, which trained a new adaptive policy",
+    (PPO, True): "PPO fine-tuned the policy",
+    (PPO, False): "PPO fine-tuned a distilled copy of the policy",
+}
 _TERMS = "rewards", "terminations", "start"
 
 
@@ -44,6 +50,9 @@ class FineTuning:
     Args:
         source: The policy, as `load_policy` takes it.
         changes: Settings that differ from the defaults, by name.
+
+    Attributes:
+        kept_weights: Whether the last `run` began from the policy's own. Only then does its monitor still fit.
     """
 
     def __init__(self, source: str | Path, changes: Mapping[str, object]) -> None:
@@ -54,7 +63,7 @@ class FineTuning:
         self._robot = robot_spec(task)
         self.algo = BPTT if training.get("algo") == BPTT else default_learner(task)
         self._continues, kind = training.get("algo") == self.algo, BpttSettings if self.algo == BPTT else PpoSettings
-        self._anew = self.algo == BPTT and not self._continues
+        self.kept_weights, self._anew = False, self.algo == BPTT and not self._continues
         chosen, stored = dict[str, object](), training.get("settings")
         if not self._anew:
             usual = dict(kind.for_task(task, {}))
@@ -89,7 +98,7 @@ class FineTuning:
             closing(self.open_task(scenarios, settings.num_envs, seed)) as task,
             tqdm(total=settings.steps, unit="step", unit_scale=True, disable=not progress) as bar,
         ):
-            learner, words = self._learner(task, seed)
+            learner = self._learner(task, seed)
             rollouts = -_CRITIC_FIRST * isinstance(learner, Ppo)
             while learner.steps < settings.steps:
                 rollouts += 1
@@ -100,24 +109,23 @@ class FineTuning:
                 bar.update(min(learner.steps, settings.steps) - bar.n)
             training = {"algo": self.algo, "seed": seed, "settings": settings.model_dump(mode="json")}
             export_policy(learner, path, training | {"steps": learner.steps})
-        return f"{words} for {settings.steps:,} steps, on the widened envelope."
+        return f"{_WORDS[self.algo, self.kept_weights]} for {settings.steps:,} steps, on the widened envelope."
 
-    def _learner(self, task: Task, seed: int) -> tuple[Bptt | Ppo, str]:
+    def _learner(self, task: Task, seed: int) -> Bptt | Ppo:
         settings, device = self.settings, torch.device("cpu")
         if isinstance(settings, BpttSettings):
             bptt = Bptt(task, settings, seed, device)
-            if self._anew:
-                return bptt, "The old policy's weights do not fit bptt, which trained a new adaptive policy"
-            if not copy_weights(bptt, self.old, self._content):
+            self.kept_weights = self._continues and copy_weights(bptt, self.old, self._content)
+            if self._continues and not self.kept_weights:
                 raise InputError(f"{self.old.name}: its graph is not one that bptt wrote, so it cannot be fine-tuned")
-            return bptt, "bptt fine-tuned the policy"
-        assert isinstance(settings, PpoSettings)
-        if self._continues and copy_weights(ppo := Ppo(task, settings, seed, device), self.old, self._content):
-            return ppo, "PPO fine-tuned the policy"
-        assert isinstance(task.spec.action_space, Box)
+            return bptt
+        assert isinstance(settings, PpoSettings) and isinstance(task.spec.action_space, Box)
         ppo = Ppo(task, settings, seed, device)
-        distil(ppo, self.old, Bounds(task.spec.action_space, settings.scale_actions), seed)
-        return ppo, "PPO fine-tuned a distilled copy of the policy"
+        self.kept_weights = self._continues and copy_weights(ppo, self.old, self._content)
+        if not self.kept_weights:
+            ppo = Ppo(task, settings, seed, device)  # without what was copied before it turned out not to fit
+            distil(ppo, self.old, Bounds(task.spec.action_space, settings.scale_actions), seed)
+        return ppo
 
     def _config(self) -> TaskConfig:
         """The policy's own, over today's envelope if it had none. A new policy keeps only what a variant changed."""

@@ -127,7 +127,8 @@ def improve(
                 path = imitate.relearn(old, path, task, bags, seed, progress, columns)
             method += f" From that and from the bags as failures, {old.metadata.training['algo']} learned anew."
         learn_s = time.perf_counter() - began
-        calibrate_in_place(path, seed, old)  # for the envelope in its file, which now holds the repaired faults
+        # For the envelope in its file, which now holds the repaired faults.
+        calibrate_in_place(path, seed, old if tuning.kept_weights else None)
         files[POLICY] = with_repairs(path, every, improved_from=Path(old.name).name, fitted=fitted)
     new = Policy(str(folder / POLICY), files[POLICY])
     # Nothing was trained for an infeasible fault, but the new policy must not fare worse under it.
