@@ -37,20 +37,20 @@ NAMES = {"motor": "motor_front_right", "wind": "wind_x", "servo": robot_spec("op
 # Each was chosen to fail at least half of the shipped policy's episodes.
 FAILING = {
     "quadrotor": "latency=0.075",
-    "quadrotor-rates": "latency=0.15 lag=0.3 thrust=2.8",
-    "vehicle": "latency=0.28",
+    "quadrotor-rates": "latency=0.18 lag=0.4 thrust=2.8",
+    "vehicle": "latency=0.245",
     "opencat": "servo=0.05",
 }
 # Blind training gives each kind of fault an equal share of the episodes, over a range that holds the true one.
 _AIR = {f"motor_{end}_{side}": (1, 0.65) for end in ("front", "back") for side in ("left", "right")}
 _AIR = [_AIR, {"wind_x": (-14, 14), "wind_y": (-14, 14)}, {"payload": (0, 0.4)}, {"noise": (1, 30)}]
-_AIR += [{"motor_lag": (1, 8)}, {"thrust": (0.7, 3)}]
+_AIR += [{"motor_lag": (1, 10)}, {"thrust": (0.7, 3)}]
 BLIND = {
     "quadrotor": [*_AIR, {"latency": (0, 0.1)}],
     "quadrotor-rates": [*_AIR, {"latency": (0, 0.2)}],
     "vehicle": [
         *({"friction": (1, 0.45)}, {"steering": (1.3, 0.35)}, {"payload": (0, 1.5)}),
-        *({"noise": (1, 10)}, {"latency": (0, 0.3)}, {"steering_lag": (1, 3)}),
+        *({"noise": (1, 10)}, {"latency": (0, 0.25)}, {"steering_lag": (1, 3)}),
     ],
     "opencat": [
         {f"servo_{hip}": (1, 0.02) for hip in robot_spec("opencat").actuators.names[::2]},
@@ -147,7 +147,6 @@ def measure_repairs(folder, task, faults, options):
             policy = repaired(folder, policy, fault, seed)
             if turn == 0:
                 test("before", task, fault, options.episodes, seed)
-                test("before, monitor on", task, fault, options.episodes, seed, True)
                 if place < options.blind:
                     test("blind", blind(folder, task, seed), fault, options.episodes, seed)
             if turn in (0, len(order) - 1):

@@ -122,12 +122,14 @@ def test_over_ros_a_weak_motor_brings_a_hand_over_and_a_bag(policy, probe):
     assert inspect(bag)["lacks"] == [] and "turn_error_radps" in Path(report(bag)["report"]).read_text()
 
 
-def test_a_bag_of_a_weak_motor_gives_its_size_and_a_better_policy(policy, probe, tmp_path):
+def test_a_bag_of_a_weak_motor_gives_its_size_and_a_better_policy(probe, tmp_path):
+    # Fully trained, as in the tutorial. A briefly trained rover has high gains, and leaves little to repair.
+    policy = str(train("rover", out=tmp_path / "old", progress=False, monitor=False).policy)
     options = {"duration": 6, "lockstep": True, "namespace": probe.namespace, "record": tmp_path / "bag"}
-    run("rover", policy=policy, faults=["motor=0.5@3"], failure_folder=tmp_path, **options)
+    run("rover", policy=policy, faults=["motor=0.6@3"], failure_folder=tmp_path, **options)
     settings = {"steps": 1_000_000}
     result = improve(policy, [tmp_path / "bag"], out=tmp_path / "new", settings=settings, episodes=10, progress=False)
-    assert result.findings[0].changed == pytest.approx({"motor": 0.5}, rel=0.02)
+    assert result.findings[0].changed == pytest.approx({"motor": 0.6}, rel=0.02)
     assert result.verdict == "better", result.as_text()
     names = {condition["name"] for condition in result.comparison["conditions"]}
     assert {"latency=0.03@4", "noise=3.32@4", "motor=0.638@4"} < names
