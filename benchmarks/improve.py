@@ -37,14 +37,14 @@ NAMES = {"motor": "motor_front_right", "wind": "wind_x", "servo": robot_spec("op
 # Each was chosen to fail at least half of the shipped policy's episodes.
 FAILING = {
     "quadrotor": "latency=0.075",
-    "quadrotor-rates": "latency=0.18 lag=0.4 thrust=2.8",
+    "quadrotor-rates": "latency=0.18 noise=45 thrust=2.8",
     "vehicle": "latency=0.245",
-    "opencat": "servo=0.05",
+    "opencat": "payload=2.3",
 }
 # Blind training gives each kind of fault an equal share of the episodes, over a range that holds the true one.
 _AIR = {f"motor_{end}_{side}": (1, 0.65) for end in ("front", "back") for side in ("left", "right")}
-_AIR = [_AIR, {"wind_x": (-14, 14), "wind_y": (-14, 14)}, {"payload": (0, 0.4)}, {"noise": (1, 30)}]
-_AIR += [{"motor_lag": (1, 10)}, {"thrust": (0.7, 3)}]
+_AIR = [_AIR, {"wind_x": (-14, 14), "wind_y": (-14, 14)}, {"payload": (0, 0.4)}, {"noise": (1, 50)}]
+_AIR += [{"motor_lag": (1, 5)}, {"thrust": (0.7, 3)}]
 BLIND = {
     "quadrotor": [*_AIR, {"latency": (0, 0.1)}],
     "quadrotor-rates": [*_AIR, {"latency": (0, 0.2)}],

@@ -78,10 +78,10 @@ def describe(data: Dataset, estimate: Estimate, reference: object) -> Finding:
     words.append(f"The fit misses the recorded states by {misfit:.1f} times the sensors' noise{without}.")
     if not (good := misfit <= POOR_FIT):
         words.append("It explains the bag badly: something acted that the simulator lacks, and the gate cannot test.")
+        words.append("For a real robot, first run `identify` on good logs, and train with its robot config.")
     whole = values_of(robot, estimate.after)
-    if infeasible := robot.repair.infeasible(whole, reference, data.constants):
-        what = ("this" if good else "what was fitted") + ", if it lasted" * bool(switches_s)
-        words.append(f"No policy could survive {what}: {infeasible}.")
+    if (infeasible := robot.repair.infeasible(whole, reference, data.constants)) and good:
+        words.append(f"No policy could survive this{', if it lasted' * bool(switches_s)}: {infeasible}.")
     judged = misfit, good, infeasible, words
     return Finding(data.name, changed, errors, onset_s, whole, alike, unseen, impact, *judged, switches_s, disturbances)
 

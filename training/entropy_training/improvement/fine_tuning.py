@@ -38,7 +38,7 @@ _WORDS = {
     (PPO, True): "PPO fine-tuned the policy",
     (PPO, False): "PPO fine-tuned a distilled copy of the policy",
 }
-_TERMS = "rewards", "terminations", "start"
+_SECTIONS = "rewards", "terminations", "start", "randomization"
 
 
 class FineTuning:
@@ -136,15 +136,15 @@ class FineTuning:
         if not self._anew:
             return config
         with closing(robot.make_task(1, 0, world="batched")) as task:
-            defaults = task.spec.config, former_config(metadata.task, TaskConfig())
+            defaults = task.spec.config, robot.feedforward_config, former_config(metadata.task, TaskConfig())
         own = {
             section: {
                 name: value
                 for name, value in getattr(config, section).items()
                 if all(getattr(default, section).get(name) != value for default in defaults)
             }
-            for section in _TERMS
+            for section in _SECTIONS
         }
         is_usual = any(config.observations == default.observations for default in defaults)
-        variant = replace(config, observations=() if is_usual else config.observations, **own)
+        variant = TaskConfig(observations=() if is_usual else config.observations, **own)
         return variant.over(robot.recurrent_config)
