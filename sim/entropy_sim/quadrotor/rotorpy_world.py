@@ -26,6 +26,7 @@ _EXPRESSED = {
     *("mass", "arm", "max_thrust", "inertia_x", "inertia_y", "inertia_z", "motor_lag", "thrust", "torque_per_thrust"),
     *("drag_xy", "drag_z", "wind_x", "wind_y", "gust", *(name.replace("rotor", "motor") for name in c.ROTORS)),
     *("latency", "noise", "command_loss", "loss_duration", "drift", "estimator_delay", "jump", "jump_rate"),
+    *("radio_delay", "max_rate", "max_yaw_rate"),
 }
 
 
