@@ -182,6 +182,30 @@ def markdown(result):
     )
 
 
+def side_by_side(result):
+    """A table with a column for each policy: its error in cm and, in brackets, any failures."""
+    policies = result["policies"]
+    columns = [result["baseline"], *policies]
+
+    def cell(scores, index):
+        failures = scores["failures"][index]
+        return figure(100 * scores["error"][index], 1) + f" ({failures})" * bool(failures)
+
+    names = [Path(policy["name"]).stem.removeprefix(f"{result['task']}-") for policy in policies]
+    rows = [["Condition", "Classical", *(f"`{name}`" for name in names)], ["---"] * (len(columns) + 1)]
+    for index, condition in enumerate(result["conditions"]):
+        name = condition["name"] + ("" if condition["group"] == SCORED else f" ({condition['group']})")
+        rows.append([name, *(cell(scores, index) for scores in columns)])
+    rows += [
+        ["**Ratio to classical: geometric mean**", "", *(figure(each["geometric_mean"]) for each in policies)],
+        ["**Worst ratio**", "", *(figure(each["worst_ratio"], 1) for each in policies)],
+        ["**Failures where classical has none**", "", *(str(each["excess_failures"]) for each in policies)],
+    ]
+    roughness = (np.max(np.divide(each["mean_roughness"], each["baseline_roughness"])) for each in policies)
+    rows.append(["**Roughness over classical, worst actuator**", "", *(figure(each, 1) for each in roughness)])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("policies", nargs="+", metavar="POLICY", help="files, run folders or shipped names")
@@ -192,6 +216,7 @@ def main():
     parser.add_argument("--only", nargs="+", metavar="TEXT", help="run the conditions whose names hold one of these")
     parser.add_argument("--cache", type=Path, help="a file that keeps the classical controllers' scores")
     parser.add_argument("--json", type=Path, help="a file for every figure")
+    parser.add_argument("--apart", action="store_true", help="the policies are not seeds: give each a column")
     given = parser.parse_args()
     try:
         policies = [load_policy(name) for name in given.policies]
@@ -204,7 +229,7 @@ def main():
         parser.error(str(error))
     if given.json:
         write_json(given.json, result)
-    print(markdown(result))
+    print(side_by_side(result) if given.apart else markdown(result))
 
 
 if __name__ == "__main__":

@@ -71,6 +71,12 @@ def test_a_robots_policy_has_memory_and_an_entropy_and_trains_on_the_whole_envel
     assert robot.feedforward_config.rewards.items() <= trained.rewards.items()
 
 
+@pytest.mark.parametrize(("task", "warned"), [("quadrotor", True), ("vehicle", False)])
+def test_a_learner_that_a_robot_has_no_settings_for_gets_a_warning(tmp_path, caplog, task, warned):
+    train(task, "mebac", steps=1, settings={"num_envs": 2, "rollout": 50}, out=tmp_path, progress=False, monitor=False)
+    assert ("has no settings for mebac" in caplog.text) == warned
+
+
 def test_playing_whole_chunks_turns_a_tasks_history_off_and_refuses_a_given_one():
     assert ImitationSettings.for_task("vehicle", {"play": "4"}).history == ()
     with pytest.raises(InputError, match="history needs play=1"):

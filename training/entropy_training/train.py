@@ -129,6 +129,8 @@ def train(
         folder = outer.enter_context(runs.lock_folder(folder or runs.new_folder(config)))
         if not resume:
             runs.require_unused(folder)
+            if config.task in ROBOTS and not chosen.select(config.task, robot_spec(config.task).hyperparameters):
+                logger.warning("'%s' has no settings for %s, which may well not learn it", config.task, config.algo)
         learn_s = runs.load_checkpoint(folder, learner) if resume else 0.0
         if resume and chosen.steps < min(learner.steps, runs.read_config(folder).settings.get("steps", math.inf)):
             raise InputError(f"{folder}: has taken {learner.steps} steps, and --steps counts those too")
