@@ -68,7 +68,7 @@ class TaskConfig:
         """This config, with that of `base` for whatever it leaves out."""
         sections = (*_NUMERIC, "randomization") if self.inherit_randomization else _NUMERIC
         merged = {name: {**getattr(base, name), **getattr(self, name)} for name in sections}
-        return replace(self, observations=self.observations or base.observations, **merged)
+        return replace(self, observations=self.observations or base.observations, **merged)  # type: ignore[arg-type]
 
     def as_record(self) -> "Record":
         """The numbers as one record, for kernels to read as `config.rewards.NAME` and so on."""

@@ -222,10 +222,11 @@ def _motion(log: Log, found: Mapping[Keys, Series], prefix: Keys, grid: np.ndarr
 
     columns, marks = [positions, attitudes_at], [position_marks, attitude_marks]
     for name, pose in (("velocity", position), ("rates", angles)):
+        keys = (*prefix, name)
         if part := parts.get(name):
             stale = stale_signal(part.time, part.values, part.period)
             values, own = part._replace(marks=first_of(part.marks, stale)).at(grid)
-            in_world = log.entries[(*prefix, name)].channel.frame == "world"
+            in_world = log.entries[keys].channel.frame == "world"
             marks.append(own)
         else:
             reach = round(max(_SLOPE_S, 2 * pose.period, 2 * period) / period)

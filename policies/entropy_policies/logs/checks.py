@@ -141,7 +141,7 @@ def _is_other_unit(entry: Entry, unit: str) -> bool:
 
 def _own_corrections(entry: Entry) -> Iterator[Mapping[str, object]]:
     name, channel = entry.keys[-1], entry.channel
-    for unit in {size: unit for unit, size in reversed(entry.units.items())}.values():
+    for unit in {size: unit for unit, size in reversed(list(entry.units.items()))}.values():
         if _is_other_unit(entry, unit):
             yield {"unit": unit}
     signs: list[tuple[int, ...]] = [(-1,)]

@@ -165,7 +165,7 @@ class MappingFile:
         keys, clock = (("clocks", source), own) if own.time or own.rate else ((), self.columns)
         if clock.time and clock.rate:
             raise self.error((*keys, "rate"), "give `time` or `rate`, and not both")
-        time = clock.time and self._entry((*keys, "time"), clock.time, QUANTITIES["time"], source)
+        time = self._entry((*keys, "time"), clock.time, QUANTITIES["time"], source) if clock.time else None
         return time, clock.rate, own.offset
 
     def _entries(self, keys: Keys, motion: Motion) -> Iterator[Entry]:

@@ -87,8 +87,8 @@ def _in_order(path: str | Path, recording: Recording, names: tuple[str, ...]) ->
 
 def _read_mapped(path: Path, mapping: MappingFile, wanted: "RobotSpec | None") -> Recording:
     robot = _robot(mapping, wanted)
-    commands = robot and {**dict.fromkeys(robot.actuators.names, Command()), **robot.logs.commands}
-    entries, conversion = mapping.entries(commands), robot and _conversion(mapping, robot)
+    commands = {**dict.fromkeys(robot.actuators.names, Command()), **robot.logs.commands} if robot else None
+    entries, conversion = mapping.entries(commands), _conversion(mapping, robot) if robot else None
     log = (read_topics if is_bag(path) else read_tables)(path, mapping, entries)
     timelines = _timelines(path, mapping, log)
     period = wanted.period if wanted else float(f"{usual_step(next(iter(timelines.values())).time):.4g}")
@@ -161,7 +161,7 @@ def _with_stale_rows(recording: Recording) -> Recording:
     period, states = recording.period_s, np.where(np.abs(recording.states) < 1e15, recording.states, np.nan)
     position, attitude, velocity, rates = np.split(states, [state.ATTITUDE, state.VELOCITY, state.RATES], axis=1)
     marks = first_of(
-        marked(np.isnan(states).any(axis=1), Damage.NAN),
+        marked(np.isnan(states.sum(axis=1)), Damage.NAN),
         stale_pose(recording.time, position, attitude, np.linalg.norm(velocity, axis=1), period),
         *(stale_signal(recording.time, values, period) for values in (velocity, rates)),
     )

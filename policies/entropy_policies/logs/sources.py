@@ -175,7 +175,7 @@ class _Topic:
     def add(self, message: RosMessage, time_ns: int) -> None:
         self.example = self.example or message
         stamp = getattr(getattr(message, "header", message), "stamp", None)
-        stamp_s = stamp.sec + stamp.nanosec / 1e9 if hasattr(stamp, "nanosec") else 0.0
+        stamp_s = stamp.sec + stamp.nanosec / 1e9 if stamp and hasattr(stamp, "nanosec") else 0.0
         self._rows.extend([time_ns / 1e9, stamp_s, *(_follow(message, path) for path in self._paths)])
 
     def table(self) -> np.ndarray:

@@ -84,7 +84,8 @@ def _drag(name: str, subject: str, axes: tuple[int, ...], tolerance: float) -> P
 
 
 def _thrust_tilt(axis: int) -> Parameter:
-    name, effects = "xy"[axis], {("lean", 3 * rotor + axis): 1.0 for rotor in range(4)}
+    name = "xy"[axis]
+    effects: shared.Effects = {("lean", 3 * rotor + axis): 1.0 for rotor in range(4)}
     description = f"the thrust leans by {{:+.3f}} rad towards {name}"
     return shared.offset(f"thrust_tilt_{name}", "rad", description, effects, 0.01, (-0.15, 0.15))
 
