@@ -14,21 +14,23 @@ from entropy_policies.hyperparameters import (
 )
 from entropy_sim.quadrotor.parameters import ENVELOPE
 from entropy_sim.terms import TaskConfig
+from entropy_sim.variation import Scenario
 
-_BPTT = {"steps": 2_400_000, "decay_steps": 2_400_000, "jacobian_every": 32}
+_BPTT = schedule(2_000_000) | {"jacobian_every": 32, "gradient_clip": 5.0, "actor_lr": 1.2e-2, "std": 0.005}
+_BPTT |= {"state": 48, "hidden": 48}
 _PPO = PPO | ENVELOPE_PPO | schedule(6_000_000) | {"actor_lr": 2.5e-3}
 _OFF_POLICY = OFF_POLICY | ENVELOPE_OFF_POLICY | schedule(2_500_000) | {"actor": ()}
 _IMITATION = IMITATION | {"steps": 3000, "history": (6, 50)}
 
 BY_MOTORS: Hyperparameters = {
-    "bptt": _BPTT | {"smoothness": 5.0, "estimation": 4.0},
+    "bptt": _BPTT | {"smoothness": 0.8, "estimation": 3.0, "equalise": 0.6},
     "ppo": _PPO | {"gamma": 0.985, "gae_lambda": 0.97},
     "off-policy": _OFF_POLICY | {"gamma": 0.98, "n_step": 16},
     "adaent": ENVELOPE_ADAENT,
     "imitation": _IMITATION,
 }
 BY_RATES: Hyperparameters = {
-    "bptt": _BPTT | {"smoothness": 30.0, "estimation": 1.5},
+    "bptt": _BPTT | {"smoothness": (2.0, 5.0, 5.0, 100.0), "estimation": 1.5},
     # Only a linear actor, which keeps to the task's couplings, has learned to fly by rates.
     "ppo": _PPO | {"gamma": 0.99, "gae_lambda": 0.96, "actor": (), "std": 0.25},
     "off-policy": _OFF_POLICY | {"gamma": 0.985, "n_step": 20, "actor_lr": 1e-3, "alpha": 0.003, "std": 0.25},
@@ -52,17 +54,36 @@ _HARDER = {
 }
 
 
-def recurrent_config(*commands: str) -> TaskConfig:
+def _recurrent_config(
+    commands: tuple[str, ...], longest_delay: float, thrown_share: float, **rewards: float
+) -> TaskConfig:
     """The task for `bptt`. The cost on velocity stands in for the error that lies beyond the end of its window.
 
     Args:
         commands: The observation terms of the last command and the recent ones, but for the collective.
+        longest_delay: The most latency to train for, in seconds.
+        thrown_share: The share of episodes that begin with a throw.
+        **rewards: The weights that differ from the task's.
     """
     errors = [f"{scale}{error}_error" for scale in ("", "near_") for error in ("position", "velocity")]
     errors += ["far_velocity_error", "rate_error", "roll_error", "pitch_error", "heading_error"]
     reference = [f"reference_{part}" for part in ("lift", "jerk", "snap", "yaw_rate")]
     return TaskConfig(
         observations=(*errors, *reference, "projected_gravity", "command_collective", "rotors_collective", *commands),
-        rewards={"velocity_error": 8.0, "rate_error": 1.0},
-        randomization=_HARDER,
+        rewards=rewards,
+        terminations={"tracking_error_m": 4.0},
+        start={"thrown_share": thrown_share},
+        randomization={
+            **_HARDER,
+            "latency": replace(ENVELOPE["latency"], high=longest_delay),
+            # Independent draws seldom give both at once, and that is where a policy begins to oscillate.
+            "slow and late": Scenario({"motor_lag": (2.5, 4.4), "latency": (longest_delay / 2, longest_delay)}, 0.15),
+        },
     )
+
+
+_MIXES = "command_roll", "command_pitch", "command_yaw", "rotors_roll", "rotors_pitch"
+RECURRENT_BY_MOTORS = _recurrent_config(_MIXES, 0.033, 0.08, velocity_error=4.5, rate_error=0.3)
+RECURRENT_BY_RATES = _recurrent_config(
+    ("rate_command", "recent_rate_command"), 0.075, 0.2, velocity_error=5.5, rate_error=0.7, overturn=400.0
+)

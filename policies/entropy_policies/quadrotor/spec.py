@@ -8,7 +8,13 @@ import numpy as np
 
 from entropy_policies.quadrotor.control import LIMITS, Control, Descent
 from entropy_policies.quadrotor.episodes import RandomTrajectories, TrajectoryEpisodes
-from entropy_policies.quadrotor.hyperparameters import BY_MOTORS, BY_RATES, FEEDFORWARD_CONFIG, recurrent_config
+from entropy_policies.quadrotor.hyperparameters import (
+    BY_MOTORS,
+    BY_RATES,
+    FEEDFORWARD_CONFIG,
+    RECURRENT_BY_MOTORS,
+    RECURRENT_BY_RATES,
+)
 from entropy_policies.quadrotor.identification import IDENTIFICATION
 from entropy_policies.quadrotor.imitation import GeometricRatesTask, GeometricTask
 from entropy_policies.quadrotor.logs import LOGS, RATES_LOGS
@@ -52,7 +58,7 @@ QUADROTOR = RobotSpec(
     crash="it hit the floor or left the flight volume",
     urdf=URDF,
     hyperparameters=BY_MOTORS,
-    recurrent_config=recurrent_config("command_roll", "command_pitch", "command_yaw", "rotors_roll", "rotors_pitch"),
+    recurrent_config=RECURRENT_BY_MOTORS,
     demonstrator=GeometricTask,
     feedforward_config=FEEDFORWARD_CONFIG,
     replayable=True,
@@ -92,7 +98,7 @@ QUADROTOR_RATES = replace(
     control=RatesControl,
     demonstrator=GeometricRatesTask,
     hyperparameters=BY_RATES,
-    recurrent_config=recurrent_config("rate_command", "recent_rate_command"),
+    recurrent_config=RECURRENT_BY_RATES,
     controlled_stop=partial(Descent, RatesControl),
     logs=RATES_LOGS,
     repair=RATES_REPAIR,

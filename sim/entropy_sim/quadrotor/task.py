@@ -42,7 +42,7 @@ DEFAULT = TaskConfig(
 )
 SCORING = DEFAULT.as_record()  # `eval` scores every policy alike, whatever it was trained on
 _LAPS, _TAKE_OFFS, _LAPS_SEED = 128, 8, 0
-_THROW = 4.0  # m/s, at most
+_THROW, _THROW_HEIGHT = 4.0, 4.0  # m/s at most, and m: room to fall while it turns upright
 _EPISODE = np.dtype(
     [("lap", np.int64), ("row", np.int64), ("steps", np.int64), ("setpoint", float, reference.SETPOINT_SIZE)]
 )
@@ -81,11 +81,12 @@ class QuadrotorTask(RobotTask):
 
 @lru_cache(4)
 def _references(frame: Airframe) -> np.ndarray:
-    """Setpoints [lap, row, column]: random laps, and then take-offs to a hover."""
+    """Setpoints [lap, row, column]: random laps, then take-offs to a hover, and last a hover for throws."""
     laps = random_laps(_LAPS, _LAPS_SEED, frame)
     goals = np.random.default_rng(_LAPS_SEED).uniform((-1, -1, 0.3, -1), (1, 1, 1.5, 1), (_TAKE_OFFS, 4))
     courses = [from_the_floor(hover((x, y, z), yaw), frame) for x, y, z, yaw in goals]
-    return np.concatenate([laps, [[course.at(row) for row in range(laps.shape[1])] for course in courses]])
+    take_offs = [[course.at(row) for row in range(laps.shape[1])] for course in courses]
+    return np.concatenate([laps, take_offs, np.tile(hover((0.0, 0.0, _THROW_HEIGHT)).at(0), (1, laps.shape[1], 1))])
 
 
 @kernel
@@ -111,7 +112,7 @@ def reward(frame: Airframe, weights: Record, robot: Record, setpoint: np.ndarray
 
 
 @kernel
-def _launch(frame: Airframe, start: Record, robot: Record, memory: Record, setpoint: np.ndarray) -> None:
+def _launch(frame: Airframe, start: Record, robot: Record, memory: Record, setpoint: np.ndarray, thrown: bool) -> None:
     """Put a robot in flight, near a setpoint."""
     scale = uniform(robot, 0.0, 1.0) ** 2  # mostly small, which is where precision is learned
     half_yaw = 0.5 * (setpoint[reference.YAW] + scale * uniform(robot, -start.heading_rad, start.heading_rad))
@@ -125,8 +126,8 @@ def _launch(frame: Airframe, start: Record, robot: Record, memory: Record, setpo
     rates = interface.needed_rates(frame, axes_of(level), setpoint)
     store(robot.rates, 0, plus(rates, normal_vector(robot, start.rates_radps * scale)))
     speed = speed_for(robot.mass * norm(lift) / 4) * (1 + scale * uniform(robot, -0.2, 0.1))
-    if uniform(robot, 0.0, 1.0) < start.thrown_share:
-        half, axis = uniform(robot, 0.0, math.pi / 2), uniform(robot, 0.0, math.tau)
+    if thrown:
+        half, axis = math.pi / 2 * math.sqrt(uniform(robot, 0.0, 1.0)), uniform(robot, 0.0, math.tau)
         flip = math.cos(half), math.sin(half) * math.cos(axis), math.sin(half) * math.sin(axis), 0.0
         store(robot.attitude, 0, product(level, flip))
         robot.velocity[2] += uniform(robot, 0.0, _THROW)
@@ -149,8 +150,10 @@ def _start_all(
                 episode.lap = _LAPS + int(uniform(robot, 0.0, _TAKE_OFFS))
                 interface.forget(memories[index], 0.0)
             else:
-                episode.lap, episode.row = int(uniform(robot, 0.0, _LAPS)), int(uniform(robot, 0.0, laps.shape[1]))
-                _launch(frame, config[0].start, robot, memories[index], laps[episode.lap, episode.row])
+                thrown = uniform(robot, 0.0, 1.0) < config[0].start.thrown_share
+                episode.lap = len(laps) - 1 if thrown else int(uniform(robot, 0.0, _LAPS))
+                episode.row = int(uniform(robot, 0.0, laps.shape[1]))
+                _launch(frame, config[0].start, robot, memories[index], laps[episode.lap, episode.row], thrown)
             setpoint = laps[episode.lap, episode.row]
             sense(robot, states[index])
             interface.observe(frame, memories[index], states[index], setpoint, terms[index])
@@ -176,7 +179,7 @@ def _score_all(
         episode = episodes[index]
         if episode.row + 1 < laps.shape[1]:
             episode.row += 1
-        elif episode.lap < _LAPS:  # a take-off stays at its end
+        elif episode.lap < _LAPS:  # a hover stays at its end
             episode.row = 0
         episode.steps += 1
         for column in range(reference.SETPOINT_SIZE):

@@ -48,7 +48,8 @@ class BpttSettings(ScheduledSettings, frozen=True):
     actor_lr: float = Field(1.5e-2, gt=0, le=1)
     jacobian_every: PositiveInt = 1  # steps that share one linearization
     std: PositiveFloat = 0.02  # the geometric mean over the states
-    smoothness: NonNegativeFloat = 0.0  # the cost of the squared change of the mean action in a step
+    # The cost of the squared change of the mean action in a step: one for all actions, or one for each.
+    smoothness: NonNegativeFloat | tuple[NonNegativeFloat, ...] = 0.0
     estimation: NonNegativeFloat = 1.0  # the cost of the squared error in the log of each estimated parameter
     equalise: Share = 0.5  # an environment's weight is its mean cost to the power of minus this
     gradient_clip: PositiveFloat = 3.0  # the largest gradient of an environment, over the median
@@ -69,6 +70,9 @@ class Bptt(Learner):
         assert isinstance(task, RobotTask)
         super().__init__(task, settings, seed, torch.device("cpu"))  # its steps are too small for a GPU
         self.settings, self._actions, inputs = settings, len(task.spec.actions), len(task.spec.observations)
+        self._smoothness = np.array(settings.smoothness, np.float32).reshape(-1, 1)
+        if len(self._smoothness) not in (1, self._actions):
+            raise InputError(f"setting smoothness: give one number, or one for each of the {self._actions} actions")
         # The outputs are the estimates, the means and the log stds.
         self._estimates = len(task.estimated)
         outputs = self._estimates + 2 * self._actions
@@ -173,7 +177,7 @@ class Bptt(Learner):
     def _action_cost_gradient(self, means: np.ndarray, endings: list[np.ndarray | None]) -> np.ndarray:
         """The gradient, by the means, of the costs on their roughness and on their saturation."""
         actions = np.tanh(means)
-        changes = 2 * self.settings.smoothness * np.diff(actions, axis=0)
+        changes = 2 * self._smoothness * np.diff(actions, axis=0)
         for change, ended in zip(changes, endings, strict=False):
             if ended is not None:
                 change[:, ended] = 0
