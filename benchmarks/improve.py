@@ -39,7 +39,7 @@ FAILING = {
     "quadrotor": "latency=0.075",
     "quadrotor-rates": "latency=0.18 noise=45 thrust=2.8",
     "vehicle": "latency=0.245",
-    "opencat": "payload=2.3",
+    "opencat": "servo=0.03,payload=1.3",
 }
 # Blind training gives each kind of fault an equal share of the episodes, over a range that holds the true one.
 _AIR = {f"motor_{end}_{side}": (1, 0.65) for end in ("front", "back") for side in ("left", "right")}
@@ -155,6 +155,9 @@ def measure_repairs(folder, task, faults, options):
                     test(f"after {turn + 1}, monitor on", policy, each, options.episodes, seed, True)
                 if Path(__file__).with_name(f"envelope_{robot_spec(task).body}.py").exists():
                     test_envelope(task, policy, seed)
+                else:
+                    test("before", task, "", options.episodes, seed)
+                    test("after", policy, "", options.episodes, seed)
 
 
 def measure_rotorpy(folder, task, fault, options):
