@@ -112,7 +112,8 @@ def test_per_episode_data_and_trajectories_agree_with_the_metrics_of_both_contro
 
 
 def test_the_data_show_when_the_fallback_took_over():
-    result = ec.evaluate("quadrotor-ppo", **FEW, reference="hover", fault="motor=0.6@3", trajectories="fallback")
+    stored = Path(__file__).parents[1] / "released/policies/quadrotor-ppo.onnx"
+    result = ec.evaluate(stored, **FEW, reference="hover", fault="motor=0.6@3", trajectories="fallback")
     assert (result.per_episode["alarm_cause"] != "").all() and (result.per_episode["fallback_share"] > 0).all()
     assert result.trajectories["fallback"].argmax(axis=1) == pytest.approx([325] * 3, abs=25)
 

@@ -178,6 +178,20 @@ def test_on_hardware_it_is_idle_until_a_status_says_armed_and_does_not_count_tha
     assert source.ask(HOVERING, 1).header.frame_id == source.ask(HOVERING, 2).header.frame_id == "idle"
 
 
+def test_arming_again_clears_the_policys_memory(probe):
+    source = Source(probe, robot="quadrotor-rates")
+    status, commands = probe.connect(probe.node.create_publisher(DiagnosticArray, "status", LATCHED)), []
+    stamps = count(2 * 10**6, 0.01)  # they never go back, which would clear it too
+    for _ in range(2):
+        status.publish(messages.report("driver", 0, OK, "disarmed", {"reason": "start"}))
+        probe.until(lambda: source.ask(HOVERING, next(stamps)).header.frame_id == "idle")
+        status.publish(messages.report("driver", 0, OK, "armed", {"reason": "request"}))
+        while (first := source.ask(HOVERING, next(stamps))).header.frame_id == "idle":
+            pass
+        commands.append([list(each.velocity) for each in (first, source.ask(HOVERING, next(stamps)))])
+    assert commands[0] == commands[1] and commands[0][0] != commands[0][1]
+
+
 def test_in_the_stack_it_answers_nothing_until_its_alarms_have_a_subscriber(probe):
     probe.start("policy", await_recorder=True)
     commands, odom = probe.joints("command"), probe.node.create_publisher(Odometry, "odom", 1)

@@ -34,7 +34,10 @@ def test_the_classical_controller_flies_in_a_policys_place_and_is_scored(probe):
 
 
 def test_a_fault_hands_over_and_leaves_the_seconds_around_it(probe):
-    result = run("quadrotor", faults=["latency=0.04@12"], duration=18, lockstep=True, namespace=probe.namespace)
+    stored = str(Path(__file__).parents[1] / "released/policies/quadrotor-ppo.onnx")  # today's fly through this delay
+    result = run(
+        "quadrotor", policy=stored, faults=["latency=0.04@12"], duration=18, lockstep=True, namespace=probe.namespace
+    )
     assert result["alarms"] >= 1 and not result["failed"] and "rate_error_radps" in result["last_alarm"]
     assert 0.2 < result["fallback_share"] < 0.5 and "passed" not in result
     flight = read_flight(result["bags"][0])

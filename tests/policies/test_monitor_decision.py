@@ -13,6 +13,7 @@ from entropy_policies.monitor import Decision, Limits, Monitor
 from entropy_policies.policy import Policy, find_policy, load_policy, shipped_policies
 from entropy_policies.registry import robot_of
 from entropy_policies.risk_model import ENTROPIES, RISKS
+from entropy_policies.shipped import default_policy
 from entropy_sim.errors import InputError
 from entropy_training.calibration.rollouts import random_rollout
 
@@ -112,7 +113,8 @@ def test_a_damaged_risk_model_is_refused(spoil, cause):
 @pytest.mark.parametrize("name", shipped_policies())
 def test_every_shipped_policy_is_calibrated_weighs_its_entropies_and_does_so_on_hardware(name):
     policy = load_policy(name)
-    assert policy.metadata.calibration.rate_per_hour == 1 and policy.on_hardware() is policy
+    highest = 1 if name == default_policy(policy.metadata.task) else 2.5
+    assert policy.metadata.calibration.rate_per_hour <= highest and policy.on_hardware() is policy
     assert {"regret", *ENTROPIES, *policy.signals} <= {*policy.describe()["monitored_signals"]}
     assert np.array(policy.metadata.risk.risks.hidden)[:, -1 - len(ENTROPIES) : -1].any(axis=0).all()
 

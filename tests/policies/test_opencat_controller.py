@@ -1,5 +1,6 @@
 import math
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,6 +19,7 @@ from entropy_sim.opencat.state import IMU_AGE, TARGETS
 from entropy_sim.opencat.task import WORLDS
 from entropy_sim.worlds.world import open_world
 
+STORED = Path(__file__).parents[1] / "released/policies/opencat-ppo.onnx"
 PERIOD_NS = 40_000_000
 AT_REST = [1, 0, 0, 0, 0, *REST]
 
@@ -168,9 +170,11 @@ def test_a_stumble_drops_it_to_the_floor_and_a_second_keeps_it_there():
     assert cat.controller.command == pytest.approx(REST) and "stumbles is 2" in cat.controller.monitor.reason()
 
 
-def test_only_a_new_record_can_surprise_it():
+@pytest.mark.parametrize("policy", ["opencat-ppo", STORED])
+def test_only_a_new_record_can_surprise_it(policy):
     cat = Cat()
-    cat.run(90)
+    cat.controller = Controller(policy, WALKS["walk"])
+    cat.run(200)
     column, values, fresh = cat.controller.signal_names.index("surprise"), [], []
     for _ in range(100):
         fresh.append(cat.sensed[IMU_AGE] == 0)
@@ -180,7 +184,7 @@ def test_only_a_new_record_can_surprise_it():
 
 
 def test_a_file_with_the_usual_dynamics_head_still_walks():
-    policy = load_policy("opencat-ppo")
+    policy = load_policy(STORED)
     heads = policy.metadata.heads
     usual = heads.model_copy(update={"scales": tuple(scale._replace(column=2) for scale in heads.scales)})
     cat = Cat()

@@ -1,6 +1,7 @@
-"""The shipped quadrotor actor with a GRU beside it, which adds a little to its action."""
+"""A stored quadrotor actor with a GRU beside it, which adds a little to its action."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -8,11 +9,12 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from entropy_policies.controller import Controller
-from entropy_policies.policy import SHIPPED, Policy, load_policy, open_session
+from entropy_policies.policy import Policy, load_policy, open_session
 from entropy_policies.registry import robot_of
 from entropy_sim.errors import InputError
 from entropy_training.calibration.calibrate import calibrate
 
+STORED = Path(__file__).parents[1] / "released/policies/quadrotor-ppo.onnx"
 SIZE, HOVERING = 5, [0, 0, 0.4, 1, *[0] * 9]
 RANDOM = np.random.default_rng(0)
 W, R, OUT = (RANDOM.normal(0, 0.1, shape).astype("f") for shape in [(3 * SIZE, 34), (3 * SIZE, SIZE), (SIZE, 4)])
@@ -26,7 +28,7 @@ def gru(observations, state):
 
 
 def recurrent(output="next_state", size=SIZE, change=lambda samples: None):
-    model = onnx.load(SHIPPED / "quadrotor-ppo.onnx")
+    model = onnx.load(STORED)
     graph, metadata = model.graph, json.loads(model.metadata_props[0].value)
     last = next(index for index, node in enumerate(graph.node) if node.output[0] == "action")
     graph.node[last].output[0] = "plain"
@@ -59,7 +61,7 @@ def policy():
 
 
 def test_calls_and_bound_buffers_carry_the_state_as_numpy_does(policy):
-    plain, bound = load_policy("quadrotor-ppo"), policy.bind(3)
+    plain, bound = load_policy(STORED), policy.bind(3)
     assert policy.recurrent and not plain.recurrent and policy.signals == plain.signals
     expected, state = np.zeros((3, SIZE)), None
     for step, observations in enumerate(RANDOM.normal(size=(12, 3, 34))):

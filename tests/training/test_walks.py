@@ -74,8 +74,8 @@ def test_overloaded_servos_give_way_in_the_batched_world_as_in_pybullet(faults):
 
 
 def test_the_monitor_saves_some_from_a_weak_hip_and_more_than_the_tilt_limit_does():
-    """Of about 170 falls it prevents 40 ± 6, which is 20 ± 5 more than the tilt limit alone."""
-    policy, faults = load_policy("opencat-ppo"), ["servo=0.15@3", "payload=1@3"]
+    """Today's policy walks on under these faults, so it is the stored one that needs saving."""
+    policy, faults = load_policy(IDEAL_IMU_POLICY), ["servo=0.15@3", "payload=1@3"]
     alone, fixed, calibrated = (
         random_rollout(OPENCAT, each, 384, [0], faults, 250, monitored=monitored)[0].failed.sum()
         for each, monitored in [(policy, False), (policy.changed(thresholds={}), True), (policy, True)]

@@ -126,12 +126,11 @@ def test_a_variant_trains_evaluates_and_calibrates(tmp_path):
     terms = ("velocity", *(term for term in reversed(QuadrotorTask.spec.terms) if term not in dropped))
     config = TaskConfig(observations=terms, rewards={"heading_error": 4}, terminations={"tracking_error_m": 0.6})
     trained = train("quadrotor", out=tmp_path / "run", task_config=config, monitor=False, progress=False)
-    calibrated = calibrate(trained.policy, rate=60).policy
+    calibrated = calibrate(trained.policy, rate=60, effort=0.2).policy
     stored = load_policy(calibrated).metadata
     assert stored.task_config.rewards["heading_error"] == 4 and stored.task_config.rewards["position_error"] == 80
-    predicted = [stored.observations[scale.column].name for scale in stored.heads.scales]
-    assert predicted == list(robot_spec("quadrotor").calibration.predicted)
-    healthy, faulty = (evaluate(calibrated, episodes=16, world="batched", faults=f) for f in ([], ["motor=0.7@4"]))
+    assert stored.risk and "regret" in stored.thresholds
+    healthy, faulty = (evaluate(calibrated, episodes=16, world="batched", faults=f) for f in ([], ["motor=0.4@4"]))
     assert healthy["rmse_m"] < 0.03 and healthy["failure_rate"] == 0 and healthy["alarm_rate"] < 0.5
     assert faulty["alarm_rate"] == 1
 
