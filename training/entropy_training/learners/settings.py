@@ -44,9 +44,9 @@ def has_bfloat16() -> bool:
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
-def _split_widths(value: object) -> object:
+def _split_numbers(value: object) -> object:
     value = () if value is None else value
-    return str(value).strip("[]()").replace(",", " ").split() if isinstance(value, str | int) else value
+    return str(value).strip("[]()").replace(",", " ").split() if isinstance(value, str | int | float) else value
 
 
 def _limit_weights(widths: tuple[int, ...]) -> tuple[int, ...]:
@@ -57,13 +57,14 @@ def _limit_weights(widths: tuple[int, ...]) -> tuple[int, ...]:
 
 Widths = Annotated[
     tuple[Annotated[int, Field(gt=0, le=4096)], ...],
-    BeforeValidator(_split_widths),
+    BeforeValidator(_split_numbers),
     Field(max_length=8),
     AfterValidator(_limit_weights),
 ]
 TimeConstants = Annotated[
-    tuple[Annotated[int, Field(gt=0, le=1000)], ...], BeforeValidator(_split_widths), Field(max_length=8)
+    tuple[Annotated[int, Field(gt=0, le=1000)], ...], BeforeValidator(_split_numbers), Field(max_length=8)
 ]
+Costs = Annotated[tuple[Annotated[float, Field(ge=0, le=MAX_NUMBER)], ...], BeforeValidator(_split_numbers)]
 RolloutSteps = Annotated[int, Field(gt=0, le=65_536)]  # each step holds a few kB of tensor views
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -90,7 +91,8 @@ class Settings(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_nan=Fa
 
     @pydantic.model_validator(mode="after")
     def _limit_activations(self) -> Self:
-        units = max((sum(value) for name, value in self if isinstance(value, tuple) and name != "history"), default=0)
+        networks = (value for name, value in self if isinstance(value, tuple) and name not in ("history", "smoothness"))
+        units = max(map(sum, networks), default=0)
         if units * (samples := self.largest_batch()) > MAX_ACTIVATIONS:
             raise ValueError(f"{samples:,} samples at once, times {units:,} hidden units, pass {MAX_ACTIVATIONS:,}")
         return self

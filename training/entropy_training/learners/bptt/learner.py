@@ -24,7 +24,7 @@ from entropy_training.learners.bptt.actor import RecurrentActor, Unrolled
 from entropy_training.learners.learner import Learner
 from entropy_training.learners.normaliser import LIMIT, Normaliser
 from entropy_training.learners.optimisers import Soap
-from entropy_training.learners.settings import ScheduledSettings, Share
+from entropy_training.learners.settings import Costs, ScheduledSettings, Share
 from entropy_training.learners.squashed import SquashedGaussian, SquashedGaussianGraph
 
 MAX_BATCH = 2**17
@@ -49,7 +49,7 @@ class BpttSettings(ScheduledSettings, frozen=True):
     jacobian_every: PositiveInt = 1  # steps that share one linearization
     std: PositiveFloat = 0.02  # the geometric mean over the states
     # The cost of the squared change of the mean action in a step: one for all actions, or one for each.
-    smoothness: NonNegativeFloat | tuple[NonNegativeFloat, ...] = 0.0
+    smoothness: Costs = (0.0,)
     estimation: NonNegativeFloat = 1.0  # the cost of the squared error in the log of each estimated parameter
     equalise: Share = 0.5  # an environment's weight is its mean cost to the power of minus this
     gradient_clip: PositiveFloat = 3.0  # the largest gradient of an environment, over the median
@@ -87,7 +87,7 @@ class Bptt(Learner):
         self._observations = torch.zeros(settings.rollout + 1, task.count, inputs)
         self._observations[:] = torch.from_numpy(task.reset())
         self._states = torch.zeros(settings.rollout + 1, settings.state, task.count)
-        self._usual = torch.from_numpy(np.median(self._parameters(), axis=1, keepdims=True))
+        self._usual = np.median(self._parameters(), axis=1, keepdims=True)  # the estimates are relative to it
         self._truths = np.zeros((settings.rollout, self._estimates, task.count))
         self._metrics: dict[str, float] = {}
 
@@ -146,12 +146,10 @@ class Bptt(Learner):
         parts = self._estimates, self._estimates + size
         estimates, means, log_stds = np.split(window.outputs, parts, axis=1)
         by_estimate, by_mean, by_log_std = np.split(window.output_errors, parts, axis=1)
-        misses = estimates - (self._truths - self._usual.numpy())
+        misses = estimates - (self._truths - self._usual)
         by_estimate[:] = 2 * settings.estimation * misses
-        costs, own = (
-            self._model.begin_backward(settings.gamma, _LARGEST_GRADIENT),
-            self._action_cost_gradient(means, endings),
-        )
+        costs = self._model.begin_backward(settings.gamma, _LARGEST_GRADIENT)
+        own = self._action_cost_gradient(means, endings)
         slopes, by_draw = (1 - actions**2) * self._bounds.reach, np.zeros_like(actions)
         input_slopes = (np.abs(window.inputs) < LIMIT) * self.normaliser.scale.numpy()[:, None]
         by_observation = np.zeros_like(window.inputs[0])
