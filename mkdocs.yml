@@ -71,6 +71,7 @@ nav:
       - concepts/robot-spec.md
       - concepts/monitor.md
       - concepts/improve.md
+      - concepts/bptt.md
       - concepts/off-policy.md
       - concepts/mebac.md
       - concepts/efp.md
