@@ -18,6 +18,8 @@ import torch
 from entropy_policies.policy import load_policy
 from entropy_sim.errors import CheckFailed, InputError
 from entropy_training import runs
+from entropy_training.demonstrations.datasets import write_npz
+from entropy_training.demonstrations.scripted import script
 from entropy_training.learners import settings as settings_module
 from entropy_training.sweeps import run as run_module
 from entropy_training.sweeps.executor import ATTEMPTS, Job, execute, open_workers
@@ -164,6 +166,13 @@ def test_demonstrations_lie_beside_the_file_and_go_to_the_learners_that_take_the
     assert result.passed
     with pytest.raises(InputError, match="not sent to a cluster"):
         sweep(file, out=tmp_path / "out", address="nowhere")
+
+
+def test_a_robots_own_demonstrations_are_learned_without_history_and_found_again(write, tmp_path):
+    write_npz(tmp_path / "good.npz", script("vehicle", 2, 0, 0))
+    file, out = write("tasks: vehicle\nalgos: bc\ndemos: good.npz\nsettings: {steps: 20}"), tmp_path / "out"
+    assert not load_policy(out / sweep(file, out=out, jobs=1).runs[0]["folder"]).recurrent
+    assert sweep(file, out=out, jobs=1).trained == 0
 
 
 def test_a_robot_config_lies_beside_the_file_and_each_set_of_constants_has_its_own_runs(write, tmp_path):

@@ -35,6 +35,7 @@ from entropy_training.gym_task import checked_env_kwargs, task_name
 from entropy_training.json_file import Json
 from entropy_training.learners.defaults import default_learner
 from entropy_training.learners.imitation.imitator import Imitator
+from entropy_training.learners.imitation.settings import FOR_GIVEN_DEMONSTRATIONS
 from entropy_training.learners.learner import Learner
 from entropy_training.learners.settings import Settings
 from entropy_training.robot_config import read_robot_config, with_uncertainty
@@ -219,7 +220,8 @@ def stored_settings(folder: Path, config: runs.RunConfig) -> Settings:
 def _new_config(given: Json, changes: Json, folder: Path | None) -> tuple[runs.RunConfig, Settings]:
     if folder is not None:
         runs.require_unused(folder)
-    algo = default_learner(given["task"], "demos" in given or "failures" in given)
+    demonstrated = "demos" in given or "failures" in given
+    algo = default_learner(given["task"], demonstrated)
     if "algo" not in given:
         require_own_settings(algo, changes, "--algo ppo")
     given = {"algo": algo, "seed": 0, "device": "cpu"} | given
@@ -229,6 +231,8 @@ def _new_config(given: Json, changes: Json, folder: Path | None) -> tuple[runs.R
         robot = robot_spec(given["task"])
         own = robot.recurrent_config if kind.recurrent else robot.feedforward_config
         given["task_config"] = given.get("task_config", TaskConfig()).over(own)
+    if demonstrated and issubclass(kind, Imitator):
+        changes = FOR_GIVEN_DEMONSTRATIONS | changes
     settings = kind.settings_class.for_task(given["task"], changes)
     return runs.RunConfig(**given, settings=settings.model_dump(mode="json")), settings
 

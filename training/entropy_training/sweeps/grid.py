@@ -21,6 +21,7 @@ from entropy_training.gym_task import open_task, task_name
 from entropy_training.json_file import Json
 from entropy_training.learners.defaults import default_learner
 from entropy_training.learners.imitation.imitator import Imitator
+from entropy_training.learners.imitation.settings import FOR_GIVEN_DEMONSTRATIONS
 from entropy_training.learners.settings import check_setting_names
 from entropy_training.robot_config import read_robot_config
 from entropy_training.sweeps.index import MAX_RUNS
@@ -160,11 +161,12 @@ def _resolve(file: YamlFile, grid: Grid, task: str, algo: str, values: tuple, st
     settings_class = learner_class(algo).settings_class
     offered = grid.settings | dict(zip(grid.vary, values, strict=True))
     given = {key: value for key, value in offered.items() if key in settings_class.model_fields}
-    defaults = settings_class.for_task(task, {}).model_dump(mode="json")
+    implied = FOR_GIVEN_DEMONSTRATIONS if _imitates(algo) and (grid.demos or grid.failures) else {}
+    defaults = settings_class.for_task(task, implied).model_dump(mode="json")
     fixed = stored and defaults.get("decay_steps") and not _imitates(algo)
     schedule = {"decay_steps": defaults["decay_steps"]} if fixed else {}
     try:
-        resolved = settings_class.for_task(task, schedule | given).model_dump(mode="json")
+        resolved = settings_class.for_task(task, implied | schedule | given).model_dump(mode="json")
     except InputError as error:
         cause = f"{algo} on {task}: {error}"
         key = next((key for key in given if str(error).startswith(f"setting {key}=")), None)

@@ -12,6 +12,8 @@ from entropy_policies.registry import CLASSICAL
 from entropy_training.learners.settings import Settings, TimeConstants, Widths, has_bfloat16
 
 _Scripted = Annotated[int, Field(ge=0, le=10_000)]
+# A robot's history is for scripted demonstrations of its envelope. With a few of one robot, it costs accuracy.
+FOR_GIVEN_DEMONSTRATIONS: dict[str, object] = {"history": ()}
 
 
 class ImitationSettings(Settings, frozen=True):
