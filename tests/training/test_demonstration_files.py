@@ -152,10 +152,12 @@ def test_what_is_no_demonstration_is_refused(tmp_path, monkeypatch):
     whole = npz(tmp_path)
     (tmp_path / "cut.npz").write_bytes(whole.read_bytes()[:300])
     (tmp_path / "notes.csv").write_text("x,y\n")
+    (tmp_path / "notes.md").write_text("# Notes")
     (tmp_path / "empty.zarr").mkdir()
     causes = {
         "cut.npz": "cannot be read",
-        "notes.csv": "not a bag",
+        "notes.csv": "bags cannot be replayed for 'nav-open'; give its demonstrations as arrays",
+        "notes.md": "not a bag",
         "empty.zarr": "cannot be read",
         "gone": "no such file",
     }

@@ -224,7 +224,7 @@ def _new_config(given: Json, changes: Json, folder: Path | None) -> tuple[runs.R
     algo = default_learner(given["task"], demonstrated)
     if "algo" not in given:
         require_own_settings(algo, changes, "--algo ppo")
-    given = {"algo": algo, "seed": 0, "device": "cpu"} | given
+    given = {"algo": algo, "seed": 0, "device": "cpu", **given}
     require_seed(given["seed"])
     kind = learner_class(given["algo"])
     if given["task"] in ROBOTS:

@@ -10,9 +10,15 @@ from entropy_sim.vehicle.task import ENVELOPE
 _BPTT = {"steps": 3_000_000, "decay_steps": 3_000_000, "rollout": 48, "jacobian_every": 16, "std": 0.005}
 _BPTT |= {"actor_lr": 2e-2, "smoothness": 0.1, "equalise": 1.0, "gradient_clip": 2.0, "estimation": 0.2}
 # A window must reach from the braking to the bend. The few cars that near an edge have the most to teach.
-_RACE_BPTT = {"steps": 8_000_000, "decay_steps": 8_000_000, "num_envs": 48, "rollout": 128, "jacobian_every": 12}
+_RACE_BPTT: dict[str, object] = {
+    "steps": 8_000_000,
+    "decay_steps": 8_000_000,
+    "num_envs": 48,
+    "rollout": 128,
+    "jacobian_every": 12,
+}
 _RACE_BPTT |= {"smoothness": 1.0, "equalise": 0.0, "gradient_clip": 10.0}
-_IMITATION = {"chunk": 16, "failure_steps": 50, "failure_rise": 7.0, "failure_weight": 0.3}
+_IMITATION: dict[str, object] = {"chunk": 16, "failure_steps": 50, "failure_rise": 7.0, "failure_weight": 0.3}
 # Pure pursuit weaves enough to trip the monitor, and so would a policy that imitated it.
 _IMITATION |= {"demonstrator": "vehicle-sac-adaent", "history": (20,)}
 

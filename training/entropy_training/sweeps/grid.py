@@ -77,14 +77,15 @@ def read_runs(path: Path, stored: bool = False) -> list[Run]:
     _require_known_names(file, grid, algos)
     constants = _read_constants(file, grid)
     _check_compatible(file, grid, learners, constants)
-    demos = {algo: (grid.demos, grid.failures, path.parent) if _imitates(algo) else () for algo in algos}
+    shown = grid.demos, grid.failures
+    demos = {algo: shown if _imitates(algo) else ([], []) for algo in algos}
     cells = [
         (task, algo, *_resolve(file, grid, task, algo, values, stored))
         for task, own in learners.items()
         for algo, values in product(own, product(*grid.vary.values()))
     ]
     every = (
-        Run(task, algo, given, seed, defaults, resolved, constants, *demos[algo], stored=stored)
+        Run(task, algo, given, seed, defaults, resolved, constants, *demos[algo], path.parent, stored)
         for seed, (task, algo, defaults, given, resolved) in product(grid.seeds, cells)
     )
     # A learner without one of the varied settings has the same run at each of its values.
