@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from entropy_policies.observer import correct_bodies
+from entropy_sim.variation import DEFAULT_RANGES, Randomization
 
 
 class RepairSpec(NamedTuple):
@@ -20,6 +21,7 @@ class RepairSpec(NamedTuple):
             could succeed, or gives None.
         fine_tuning: By learner, `bptt` or `ppo`, the settings in which fine-tuning differs from its defaults.
         rewards: The weights of reward terms that differ in fine-tuning.
+        randomization: What fine-tuning adds to the policy's envelope, so that it keeps the robustness that it has.
         standard_faults: The faults under which the gate tries any two policies, as `--fault` takes them. By default,
             each fault that can be identified, at three times its tolerance.
     """
@@ -30,4 +32,5 @@ class RepairSpec(NamedTuple):
     infeasible: Callable[..., str | None] = lambda *_: None
     fine_tuning: Mapping[str, Mapping[str, object]] = {}
     rewards: Mapping[str, float] = {}
+    randomization: Randomization = DEFAULT_RANGES
     standard_faults: str = ""

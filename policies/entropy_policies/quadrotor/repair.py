@@ -15,6 +15,7 @@ from entropy_sim.quadrotor import firmware
 from entropy_sim.quadrotor.airframe import airframe
 from entropy_sim.robot_constants import Constants
 from entropy_sim.rotations import yaw_of
+from entropy_sim.variation import Variation
 from entropy_sim.vectors import plus, store, vector
 
 _MOTORS = [rotor.replace("rotor", "motor") for rotor in c.ROTORS]
@@ -48,6 +49,8 @@ def _correct_with_firmware(robots: np.ndarray, sensed: np.ndarray, gain: float, 
 REPAIR = RepairSpec(
     min_height=0.08,
     infeasible=_cannot_hover,
+    # Beyond the envelope. Without it, a policy repaired for a delay does worse than before under noise.
+    randomization={"noise": Variation(1, 5, share=0.15)},
     standard_faults="motor=0.78 payload=0.25 wind=8 latency=0.01 noise=4 push=2",
 )
 RATES_REPAIR = REPAIR._replace(

@@ -64,7 +64,8 @@ def test_a_second_repair_keeps_the_first_without_its_bag(bag, tmp_path, short_ga
     metadata = load_policy(second).metadata
     delay, wind = (one["changed"] for one in metadata.training["repairs"])
     assert delay == pytest.approx({"latency": 0.16}, rel=0.05) and wind == pytest.approx({"wind_x": 11}, rel=0.15)
-    assert [[*one.ranges] for one in scenarios_of(metadata.task_config.randomization).values()] == [[*delay], [*wind]]
+    scenarios = scenarios_of(metadata.task_config.randomization)
+    assert [[*scenarios[f"repair {number}"].ranges] for number in (1, 2)] == [[*delay], [*wind]]
     assert f"latency={delay['latency']:g}@4, monitor on" in short_gate
 
 

@@ -28,7 +28,7 @@ from entropy_training.train import torch_set_up
 BPTT, PPO = "bptt", "ppo"
 _NETWORK = {BPTT: ("state", "hidden"), PPO: ("actor", "history", "state_dependent_std", "scale_actions")}
 # Factors on the settings with which a new policy is trained.
-_FACTORS = {BPTT: {"steps": 0.6, "actor_lr": 0.3}, PPO: {"steps": 0.6, "actor_lr": 0.5}}
+_FACTORS = {BPTT: {"steps": 0.75, "actor_lr": 0.3}, PPO: {"steps": 0.6, "actor_lr": 0.5}}
 _HISTORY = (8,)  # for an actor that had none, and so could not tell a faulty robot from a healthy one
 _CRITIC_FIRST = 20  # rollouts in which only PPO's critic learns. An untrained one would undo the actor.
 _WARM_UP = 20  # rollouts over which the learning rate then rises, while the optimiser learns its scales
@@ -86,7 +86,8 @@ class FineTuning:
         """The policy's task, on its envelope with these scenarios. It `also` observes those terms."""
         metadata, config = self.old.metadata, self._config()
         terms = tuple(dict.fromkeys([*(config.observations or self._robot.task.terms), *also]))
-        rewards, randomization = {**config.rewards, **self._robot.repair.rewards}, {**config.randomization, **scenarios}
+        rewards = {**config.rewards, **self._robot.repair.rewards}
+        randomization = {**self._robot.repair.randomization, **config.randomization, **scenarios}
         config = replace(config, observations=terms, rewards=rewards, randomization=randomization)
         return make_task(metadata.task, count, seed, world="batched", constants=metadata.constants, config=config)
 
