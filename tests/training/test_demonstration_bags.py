@@ -27,7 +27,8 @@ TWISTS = {step: (1.5, 0.8 if step < 200 else -1.0) for step in range(100, 300, 1
 
 @cache
 def live(robot, fault="", teleop=False):
-    policy, spec, rows = load_policy(f"{robot}-ppo"), robot_spec(robot), []
+    # With only the fixed limits, so that when it hands over and stops does not depend on a calibration.
+    policy, spec, rows = load_policy(f"{robot}-ppo").changed(risk=None, thresholds={}), robot_spec(robot), []
     controller = Controller(policy, spec.open_references().default)
     options = controller.references.world_options(controller.tracker.first)
     world = spec.open_world("batched", 1, 0, parse_faults(fault), policy.metadata.constants, **options)
