@@ -67,7 +67,7 @@ Kind = TypeVar("Kind", Gains, RateGains)
 
 def between(first: Kind, second: Kind, share: float) -> Kind:
     """Interpolate the gains' logarithms."""
-    return first._make((np.power(first, 1 - share) * np.power(second, share)).tolist())
+    return type(first)(*(np.power(first, 1 - share) * np.power(second, share)).tolist())
 
 
 class Schedule(Generic[Kind]):
