@@ -51,6 +51,7 @@ nav:
       - guides/install.md
       - guides/training.md
       - guides/learners.md
+      - guides/identify.md
       - guides/robot-config.md
       - guides/logs.md
       - guides/demonstrations.md
@@ -96,6 +97,7 @@ nav:
   - Results:
       - results/performance.md
       - results/tracking.md
+      - results/identification.md
       - results/failures.md
       - results/learning.md
       - results/reproduction.md

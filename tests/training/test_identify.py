@@ -117,13 +117,15 @@ def test_the_command_prints_its_keys_and_replaces_only_its_own_config(drive, tmp
 
 
 def test_training_draws_robots_over_twice_the_standard_errors(tmp_path):
-    (config := tmp_path / "robot.yaml").write_text("speed_lag: 0.3\nuncertainty: {speed_lag: 0.1, speed_gain: 0.1}\n")
+    config = tmp_path / "robot.yaml"
+    config.write_text("speed_lag: 0.3\nuncertainty: {speed_lag: 0.1, speed_gain: 0.1, steering_lag: 0.001}\n")
     run = ec.train("vehicle", "ppo", robot_config=config, steps=1, out=tmp_path / "run", monitor=False, progress=False)
     stored = ec.load_policy(run.policy).metadata
     task = robot_spec("vehicle").make_task(2000, 0, constants=stored.constants, config=stored.task_config)
     task.reset(), task.step(np.zeros((2000, 2)))
-    for name, ends in (("speed_lag", (0.1, 0.5)), ("speed_gain", (0.8, 1.2))):
-        assert np.percentile(task.world.robots[name], [1, 99]) == pytest.approx(ends, abs=0.02)
+    # A lag that is known well varies as among healthy robots, and no longer over the envelope.
+    for name, ends in {"speed_lag": (0.1, 0.5), "speed_gain": (0.8, 1.2), "steering_lag": (0.064, 0.096)}.items():
+        assert np.percentile(task.world.robots[name], [1, 99]) == pytest.approx(ends, abs=0.01)
 
 
 @pytest.mark.parametrize(

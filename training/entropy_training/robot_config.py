@@ -94,20 +94,27 @@ def read_sections(path: str | Path) -> Sections:
 def with_uncertainty(
     source: str | Path | Constants, task: str, constants: Constants, config: TaskConfig | None
 ) -> TaskConfig | None:
-    """Widen a task's randomization, so that every robot is drawn over the uncertainty in a robot config at least."""
-    if not isinstance(source, str | Path) or task not in ROBOTS or not (errors := read_sections(source).uncertainty):
+    """Set a task's randomization so that every robot is drawn over the uncertainty in a robot config at least.
+
+    The envelope's range for a parameter that is fixed in service stands for not knowing the robot. Where the logs
+    determined that parameter, the range of healthy robots takes its place.
+    """
+    if not isinstance(source, str | Path) or task not in ROBOTS or not (sections := read_sections(source)).uncertainty:
         return config
+    undetermined = sections.identification.undetermined if sections.identification else {}
     table, config = robot_spec(task).parameters, config or TaskConfig()
     healthy = table.variations(constants, {})
     with closing(open_task(task, 1, 0, constants, config=config)) as opened:
         assert opened.spec.config
         present = {**healthy, **opened.spec.config.randomization}
     widened = {}
-    for name, error in errors.items():
+    for name, error in sections.uncertainty.items():
         if name not in healthy:
             raise YamlFile(Path(source)).error(["uncertainty", name], unknown("parameter to randomize", name, healthy))
         one = present[name]
         one = one if isinstance(one, Variation) else Variation(*one)
+        if not (one.every_s or name in undetermined or name in config.randomization):
+            one = healthy[name]
         widened[name] = replace(one, margin=max(one.margin, _STANDARD_ERRORS * error))
     return replace(config, randomization={**config.randomization, **widened})
 

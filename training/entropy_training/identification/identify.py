@@ -49,7 +49,7 @@ class Identified(Result):
 
     def as_text(self) -> str:
         table, scores = robot_spec(self.robot).parameters, self.validation
-        causes = ", ".join(f"{cause} {seconds:.1f}" for cause, seconds in self.dropped_by_cause.items())
+        causes = ", ".join(f"{cause} {seconds:.3g}" for cause, seconds in self.dropped_by_cause.items())
         lines = [f"Fitted to {self.used_s:.1f} s. Dropped {self.dropped_s:.1f} s" + f" ({causes})" * bool(causes) + "."]
         for name, value in (self.parameters | self.sensors.parameters).items():
             error = f" +- {self.uncertainty[name]:.2g}" if name in self.uncertainty else ""

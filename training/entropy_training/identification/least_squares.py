@@ -59,7 +59,7 @@ class Problem:
 
     def weigh(self, weighting: Weighting) -> None:
         """Weight the residuals so from now on. Call it too when the predictor has changed."""
-        self._weighting, self._cached = weighting, lru_cache(maxsize=2)(self._linearised)
+        self._weighting, self._latest = weighting, dict[tuple, Linearised]()
 
     def residuals(self, before: np.ndarray, after: np.ndarray | None = None, switches: object = ()) -> np.ndarray:
         """As the predictor's, but weighted."""
@@ -98,7 +98,11 @@ class Problem:
 
     def linear(self, fit: Candidate, changing: Sequence[int] = ()) -> Linearised:
         """Linearise about a candidate. `by_change` has a column for each of the `changing` parameters."""
-        return self._cached(tuple(fit.before), tuple(fit.after), fit.switches, tuple(changing))
+        # Not `lru_cache`, whose cycle of references would keep a finished problem's Jacobians in memory.
+        if (key := (tuple(fit.before), tuple(fit.after), fit.switches, tuple(changing))) not in self._latest:
+            self._latest = dict(list(self._latest.items())[-1:])
+            self._latest[key] = self._linearised(*key)
+        return self._latest[key]
 
     def _linearised(self, before: tuple, after: tuple, switches: tuple[int, ...], changing: tuple) -> Linearised:
         steps = _PROBE * self.tolerances

@@ -5,6 +5,7 @@ from entropy_ctrl.drivers.polled import Driver
 from entropy_policies.control import ControlStep
 from entropy_policies.episodes import Episodes, Rollout
 from entropy_policies.fence import Fence
+from entropy_policies.identification import IdentificationSpec
 from entropy_policies.limits import Limits
 from entropy_policies.policy import Policy
 from entropy_policies.references import References, Tracker
@@ -38,6 +39,7 @@ __all__ = [
     "Fence",
     "Finding",
     "GoalRegion",
+    "IdentificationSpec",
     "InputError",
     "Limits",
     "Link",
