@@ -87,6 +87,8 @@ class CalibrationSpec(NamedTuple):
     onsets: Range  # of those faults
     horizon: float  # a risk is the chance of failing within this time
     robots: int = 1200  # that get a fault. Each is run three times: once for each response.
+    # Columns of `Senses.drives` that a model of logs leaves out, since they would explain a fault by its own effect.
+    effects: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

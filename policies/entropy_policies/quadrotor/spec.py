@@ -86,6 +86,7 @@ QUADROTOR = RobotSpec(
         onsets=(1.5, 3.5),
         horizon=4.0,
         robots=760,
+        effects=(6,),  # the climb, whose lags add up to the very acceleration that is predicted
     ),
 )
 QUADROTOR_RATES = replace(

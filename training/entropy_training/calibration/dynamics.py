@@ -1,5 +1,7 @@
 """Fitting the monitor's linear dynamics model, to simulated robots or to logs."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from entropy_policies.features import DRIFT, SETTLING, Residuals, regressor_mask
@@ -11,12 +13,14 @@ _RIDGE = 1e-3
 _MIN_SCALE = 1e-6
 
 
-def fit_dynamics(senses: Senses, rows: np.ndarray) -> Dynamics:
-    """The model with the least `surprise` on `rows` [reading, robot, column].
+def fit_dynamics(senses: Senses, rows: np.ndarray, without: Sequence[int] = ()) -> Dynamics:
+    """The model with the least `surprise` on `rows` [reading, robot, column], which leaves out the drives `without`.
 
     Responses and regressors first pass through the monitor's own filter, which removes each robot's bias and the noise.
     """
     mask, count = regressor_mask(senses), rows.shape[1]
+    for drive in without:
+        mask[:, drive : -1 : senses.couplings.shape[1]] = False
     responses, width = len(mask), sum(mask.shape)
     lags = Residuals(Dynamics(weights=np.zeros(mask.shape).tolist(), scales=[0.0] * responses), count)
     filters = Residuals(Dynamics(weights=[[0.0]] * width, scales=[0.0] * width), count)

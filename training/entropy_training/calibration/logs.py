@@ -60,7 +60,7 @@ def adapt(policy: Policy, robot: RobotSpec, logs: Sequence[LogReadings], rate: f
     """
     metadata, rows = policy.metadata, np.concatenate([log.rows for log in logs])[:, None]
     assert metadata.risk and metadata.calibration
-    dynamics, thresholds = fit_dynamics(logs[0].senses, rows), dict(metadata.thresholds)
+    dynamics, thresholds = fit_dynamics(logs[0].senses, rows, robot.calibration.effects), dict(metadata.thresholds)
     if not (peak := max(float(surprises_of(log, dynamics).max(initial=0)) for log in logs)):
         raise InputError("too little data: the logs hold no unbroken motion of a few seconds")
     thresholds[SURPRISE] = Limits(high=HEADROOM * peak, margin=(HEADROOM - 1) * peak / 2)
