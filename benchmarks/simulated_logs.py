@@ -7,6 +7,7 @@ import numpy as np
 
 import entropy_ctrl as ec
 from entropy_policies.registry import robot_spec
+from entropy_sim.faults import parse_faults
 
 STATE = ("x", "y", "z", "qw", "qx", "qy", "qz", "vx", "vy", "vz", "wx", "wy", "wz")
 COLUMNS = """time: {columns: t, unit: s}
@@ -18,7 +19,7 @@ commands:
 """
 
 
-def record(name, build, seconds, seed=0, world="batched", known=None, reference=None, **driving):
+def record(name, build, seconds, seed=0, world="batched", known=None, reference=None, faults="", **driving):
     """Rows of time, state and command, under the classical controller of a robot with the `known` constants.
 
     In our own worlds the robot has exactly the values of `build`, and the nominal ones besides.
@@ -31,7 +32,7 @@ def record(name, build, seconds, seed=0, world="batched", known=None, reference=
         values = robot.parameters.configured(build).items()
         options["randomization"] = {key: (one, one) for key, one in values if robot.parameters[key].randomization}
     rows = []
-    with closing(robot.open_world(world, 1, seed, (), build, **options)) as simulator:
+    with closing(robot.open_world(world, 1, seed, parse_faults(faults), build, **options)) as simulator:
         states = simulator.reset()
         for step in range(round(seconds / robot.period)):
             controller.step(states[0].tolist(), round(step * robot.period * 1e9))

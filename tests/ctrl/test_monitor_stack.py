@@ -13,7 +13,7 @@ from entropy_training.calibration.calibrate import calibrate
 
 def test_replaying_a_bag_gives_the_live_commands_signals_and_decisions(probe):
     options = {"duration": 14, "record": "bag", "lockstep": True, "namespace": probe.namespace}
-    result = run("quadrotor-rates", faults=["latency=0.19@4", "thrust=0.62@8"], **options)
+    result = run("quadrotor-rates", faults=["latency=0.15@4", "thrust=0.6@8"], **options)
     assert result["alarms"] >= 2 and result["stopped_by_monitor"] and not result["failed"]
     flight, controller = read_flight("bag"), Controller("quadrotor-rates", figure_eight())
     monitor, alarms = controller.monitor, []

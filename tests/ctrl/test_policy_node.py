@@ -1,5 +1,5 @@
 import math
-from itertools import count
+from itertools import count, groupby
 
 import pytest
 from diagnostic_msgs.msg import DiagnosticArray
@@ -180,16 +180,16 @@ def test_on_hardware_it_is_idle_until_a_status_says_armed_and_does_not_count_tha
 
 def test_arming_again_clears_the_policys_memory(probe):
     source = Source(probe, robot="quadrotor-rates")
-    status, commands = probe.connect(probe.node.create_publisher(DiagnosticArray, "status", LATCHED)), []
+    status = probe.connect(probe.node.create_publisher(DiagnosticArray, "status", LATCHED))
     stamps = count(2 * 10**6, 0.01)  # they never go back, which would clear it too
-    for _ in range(2):
-        status.publish(messages.report("driver", 0, OK, "disarmed", {"reason": "start"}))
-        probe.until(lambda: source.ask(HOVERING, next(stamps)).header.frame_id == "idle")
-        status.publish(messages.report("driver", 0, OK, "armed", {"reason": "request"}))
-        while (first := source.ask(HOVERING, next(stamps))).header.frame_id == "idle":
+    for phase in ("disarmed", "armed") * 2:
+        status.publish(messages.report("driver", 0, OK, phase, {"reason": "request"}))
+        while (source.ask(HOVERING, next(stamps)).header.frame_id == "idle") != (phase == "disarmed"):
             pass
-        commands.append([list(each.velocity) for each in (first, source.ask(HOVERING, next(stamps)))])
-    assert commands[0] == commands[1] and commands[0][0] != commands[0][1]
+        source.ask(HOVERING, next(stamps))
+    spells = groupby(source.commands, lambda command: command.header.frame_id == "idle")
+    *_, first, second = ([list(command.velocity) for command in spell] for idle, spell in spells if not idle)
+    assert first[0] == second[0] != second[1]
 
 
 def test_in_the_stack_it_answers_nothing_until_its_alarms_have_a_subscriber(probe):

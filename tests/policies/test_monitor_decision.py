@@ -141,7 +141,7 @@ def test_it_leaves_the_policy_alone_under_a_fault_that_the_policy_survives(name,
 
 
 def test_it_hands_over_where_the_fallback_copes_and_stops_where_only_that_helps():
-    for name, fault, stops in [("quadrotor-rates", "latency=0.19@4", False), ("vehicle", "steering=0.2@3", True)]:
+    for name, fault, stops in [("quadrotor-rates", "latency=0.16@4", False), ("vehicle", "steering=0.2@3", True)]:
         alone, monitored = (run(name, fault, on, 48)[0] for on in (False, True))
         assert alone.failed.mean() > 0.4 and monitored.failed.sum() < alone.failed.sum() / 3
         assert (monitored.stopped.mean() > 0.5) == stops

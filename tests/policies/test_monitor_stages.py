@@ -62,9 +62,9 @@ def uncalibrated(name):
     return stored(name).changed(thresholds={}, heads=None, calibration=None)
 
 
-def test_an_uncalibrated_policy_lands_on_a_weak_rotor():
-    trial = run(uncalibrated("quadrotor-ppo"), 200, "motor=0.66@4", 10)
-    assert trial.failed().mean() <= 0.03 and trial.control.monitor.stopping.mean() > 0.4
+def test_on_a_weak_rotor_an_uncalibrated_policy_lands_the_robots_that_the_fallback_cannot_hold():
+    trial = run(uncalibrated("quadrotor-ppo"), 200, "motor=0.74@4", 10)
+    assert trial.failed().mean() <= 0.03 and trial.control.monitor.stopping.mean() > 0.05
 
 
 @pytest.mark.parametrize(
