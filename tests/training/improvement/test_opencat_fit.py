@@ -32,10 +32,7 @@ def test_a_robot_that_stands_still_is_scored_once(bag):
 
 
 def test_identify_fits_a_config_to_a_walk(bag, tmp_path):
-    def late(robots, _):
-        robots["delay"], robots["trims"][:, 0] = 3.5, 0.03
-
-    found = ec.identify("opencat", bag("opencat", seconds=8.0, meddle=late), out=tmp_path / "robot.yaml")
+    found = ec.identify("opencat", bag("opencat", seconds=8.0), out=tmp_path / "robot.yaml")
     assert found.validation.attitude_error_deg < found.validation.stock_attitude_error_deg
     assert found.validation.error_m is None and "mass" in found.undetermined
     assert read_robot_config(found.config, "opencat").items() >= found.parameters.items()

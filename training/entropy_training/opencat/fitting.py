@@ -36,24 +36,28 @@ def fit(datasets: Sequence[Dataset]) -> Fit:
     deviations, errors = means.mean(axis=0), np.sqrt(np.square(stds).mean(axis=0) + means.var(axis=0))
     coordinates = Coordinates(robot, constants, parameters)
     values, cause = coordinates.values(deviations), ""
-    for piece in pieces:
-        residuals, _ = _predict(piece, {**constants, **values})
+    # The members are judged, since they also have what no config holds, such as the IMU's bias.
+    for piece, ensemble in zip(pieces, ensembles, strict=True):
+        replay = Replay(piece, _ROBOTS, 0)
+        replay.set_parameters(ensemble.members[:_ROBOTS], np.zeros((_ROBOTS, len(PARAMETERS))))
+        residuals = [each.mean(axis=0) for _, each in replay.run()]
         if (misfit := np.median(np.abs(residuals), axis=0).max() / 0.6745) > POOR_FIT:
             cause = f"{piece.name}: the best fit misses the IMU's records by {misfit:.1f} times the usual error"
+            cause += ". It looks only among healthy robots, so give what you know to differ in --robot-config"
     undetermined = [one.name for one, share in zip(parameters, narrowed, strict=True) if share > _UNDETERMINED]
     return Fit(values, coordinates.errors(deviations, errors), undetermined, cause)
 
 
 def attitude_errors(datasets: Sequence[Dataset], values: Constants) -> np.ndarray:
     """The angle in radians by which each IMU record is mispredicted from the one before."""
-    return np.concatenate([np.linalg.norm(_predict(piece, values)[1], axis=1) for piece in _pieces(datasets)])
+    return np.concatenate([np.linalg.norm(_predict(piece, values), axis=1) for piece in _pieces(datasets)])
 
 
-def _predict(data: Dataset, values: Constants) -> tuple[np.ndarray, np.ndarray]:
-    """The residuals [record, axis] of the mean prediction, in sigmas and in radians."""
+def _predict(data: Dataset, values: Constants) -> np.ndarray:
+    """The residuals [record, axis] of the mean prediction in radians, without the IMU's bias in roll and pitch."""
     replay = Replay(data._replace(constants={**values, LATENCY: max(0.0, values.get(LATENCY, 0.0))}), _ROBOTS, 0)
-    found = np.reshape([(each.mean(axis=0), each.mean(axis=0) * replay.sigmas) for _, each in replay.run()], (-1, 2, 3))
-    return found[:, 0], found[:, 1]
+    found = np.array([each.mean(axis=0) * replay.sigmas for _, each in replay.run()])
+    return found - np.median(found, axis=0) * (1, 1, 0)
 
 
 def _pieces(datasets: Sequence[Dataset]) -> list[Dataset]:
