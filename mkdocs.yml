@@ -99,6 +99,7 @@ nav:
       - results/tracking.md
       - results/identification.md
       - results/failures.md
+      - results/repair.md
       - results/learning.md
       - results/reproduction.md
       - results/efp-reproduction.md

@@ -37,7 +37,7 @@ NAMES = {"motor": "motor_front_right", "wind": "wind_x", "servo": robot_spec("op
 # Each was chosen to fail at least half of the shipped policy's episodes.
 FAILING = {
     "quadrotor": "latency=0.075",
-    "quadrotor-rates": "latency=0.18 noise=35 wind=14",
+    "quadrotor-rates": "latency=0.18 noise=35 thrust=2.8",
     "vehicle": "latency=0.245",
     "opencat": "servo=0.03,payload=1.3",
 }
