@@ -48,7 +48,8 @@ class RaceControl(Control):
         robot: TaskAndLimits | None = None,
     ) -> None:
         super().__init__(policy, count, monitored, constants=constants, robot=robot)
-        self.racers, self.frame = np.zeros(count, race_interface.MEMORY), None
+        self.racers = np.zeros(count, race_interface.MEMORY)
+        self.frame: np.ndarray | None = None
         self._line_terms = np.zeros((count, len(interface.SPEC.observations)), np.float32)
         self._slowing, self.racing_gains = np.zeros(count, bool), np.array([RACING] * count, GAINS)
 
@@ -73,7 +74,10 @@ class RaceControl(Control):
 
     def _command(self, states: np.ndarray, rows: np.ndarray) -> None:
         racing, gains = self.frame is not None, (self.gains, self.racing_gains)
-        lines, memories = (rows, self.frame if racing else rows), (self.memories, self.racers, self._slowing)
+        lines, memories = (
+            (rows, rows if self.frame is None else self.frame),
+            (self.memories, self.racers, self._slowing),
+        )
         _command_all(self.car, gains, memories, self._arrays, states, lines, racing)
         if not racing:
             self.overruled()

@@ -34,6 +34,7 @@ class RaceEpisodes(TrackEpisodes):
 
     def before_motion(self, step: int) -> None:
         control, track = self.control, self._track
+        assert control.frame is not None
         cars, lines = (self.world.robots, control.memories, control.racers), (track.rows, control.frame)
         self.over = _measure(control.car, self.now, self._laps, self._clearances, cars, lines, step, self._fewest_steps)
 

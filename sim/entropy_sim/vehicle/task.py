@@ -58,7 +58,7 @@ DEFAULT = TaskConfig(
 )
 SCORING = DEFAULT.as_record()  # `eval` scores every policy alike, whatever it was trained on
 # The state in the plane, and the part of the next command that follows from it.
-DYNAMIC = (
+DYNAMIC: tuple[str | tuple[str, int], ...] = (
     *((name, axis) for name in ("position", "velocity") for axis in (0, 1)),
     *(("attitude", 0), ("attitude", 3), ("rates", 2), "steering", "steady_steering"),
 )
