@@ -122,6 +122,7 @@ class RobotSpec:
         hyperparameters: Default settings, by family of learners.
         recurrent_config: How its task differs for an actor that learns its own memory, which needs no observers.
         feedforward_config: How its task differs for every other learner.
+        off_policy_config: How it differs from that for the off-policy learners.
     """
 
     task: TaskSpec
@@ -150,6 +151,7 @@ class RobotSpec:
     hyperparameters: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
     recurrent_config: TaskConfig = field(default_factory=TaskConfig)
     feedforward_config: TaskConfig = field(default_factory=TaskConfig)
+    off_policy_config: TaskConfig = field(default_factory=TaskConfig)
 
     def __post_init__(self) -> None:
         """Refuse parts that name what the others do not have."""

@@ -230,6 +230,8 @@ def _new_config(given: Json, changes: Json, folder: Path | None) -> tuple[runs.R
     if given["task"] in ROBOTS:
         robot = robot_spec(given["task"])
         own = robot.recurrent_config if kind.recurrent else robot.feedforward_config
+        if "off-policy" in kind.settings_class.FAMILIES:
+            own = robot.off_policy_config.over(own)
         given["task_config"] = given.get("task_config", TaskConfig()).over(own)
     if demonstrated and issubclass(kind, Imitator):
         changes = FOR_GIVEN_DEMONSTRATIONS | changes

@@ -6,7 +6,7 @@ import numpy as np
 
 from entropy_policies.opencat.control import LIMITS, Control
 from entropy_policies.opencat.episodes import RandomWalks, WalkEpisodes
-from entropy_policies.opencat.hyperparameters import HYPERPARAMETERS
+from entropy_policies.opencat.hyperparameters import HYPERPARAMETERS, OFF_POLICY_CONFIG
 from entropy_policies.opencat.identification import IDENTIFICATION
 from entropy_policies.opencat.poses import LyingDown
 from entropy_policies.opencat.references import Walks, WalkTracker
@@ -37,6 +37,7 @@ OPENCAT = RobotSpec(
     crash="it fell",
     urdf=c.URDF,
     hyperparameters=HYPERPARAMETERS,
+    off_policy_config=OFF_POLICY_CONFIG,
     identification=IDENTIFICATION,
     repair=REPAIR,
     calibration=CalibrationSpec(

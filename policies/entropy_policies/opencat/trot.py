@@ -27,7 +27,7 @@ class Gait(NamedTuple):
 
 GAIT = np.dtype([(name, float) for name in Gait._fields])
 # From benchmarks/tune_trot.py.
-TUNED = Gait(0.00368, -0.0243, -0.00407, 0.00438, 0.039, 1.16, 0.0749, 0.194, 0.19)
+TUNED = Gait(0.00421, -0.0263, -0.00433, 0.00297, 0.0401, 1.14, 0.049, 0.0789, 0.194)
 
 
 @kernel
