@@ -112,7 +112,8 @@ def with_uncertainty(
         if name not in healthy:
             raise YamlFile(Path(source)).error(["uncertainty", name], unknown("parameter to randomize", name, healthy))
         one = present[name]
-        one = one if isinstance(one, Variation) else Variation(*one)
+        one = Variation(*one) if isinstance(one, tuple) else one
+        assert isinstance(one, Variation)
         if not (one.every_s or name in undetermined or name in config.randomization):
             one = healthy[name]
         widened[name] = replace(one, margin=max(one.margin, _STANDARD_ERRORS * error))

@@ -77,7 +77,8 @@ def _drift(data: Dataset, search: Search, fit: Candidate) -> Disturbances:
     period, none = data.robot.period, Disturbances({}, np.zeros(len(data.sigmas)))
     if DRIFT not in data.robot.parameters or "velocity" in data.recording.derived:
         return none
-    squares = disagreement(np.where(data.weights.any(axis=1)[:, None], data.states, np.nan), period, data.drifts)[1]
+    usable = np.where(data.weights.any(axis=1, keepdims=True), data.states, np.nan)
+    squares = disagreement(usable, period, data.drifts)[1]
     least = (_LEAST_DRIFT * data.sigmas[0] * data.noise.max()) ** 2
     if not len(squares) or squares.mean() < least:
         return none

@@ -97,20 +97,20 @@ def identify(
     Raises:
         CheckFailed: If the model cannot explain a log. Nothing is written then.
     """
-    wanted, target, logs, validate = robot_spec(robot), Path(out), _listed(logs), _listed(validate)
+    wanted, target, paths, others = robot_spec(robot), Path(out), _listed(logs), _listed(validate)
     _require_replaceable(target)
-    if not logs:
+    if not paths:
         raise InputError("give at least one log")
-    if both := [path for path in validate if path in logs]:
-        raise InputError(f"{validate[both[0]]}: is both fitted and held out")
-    spec, noted = robot_in(next(iter(logs.values())), wanted, columns)
+    if both := [path for path in others if path in paths]:
+        raise InputError(f"{others[both[0]]}: is both fitted and held out")
+    spec, noted = robot_in(next(iter(paths.values())), wanted, columns)
     method = spec.identification.method
     if spec.state is not state.ODOMETRY and not method:
         raise InputError(f"the {robot} has no odometry, so its spec must give `identification.method`")
     given = dict(noted) if robot_config is None else read_robot_config(robot_config, robot)
     shared = {name: value for name, value in given.items() if name in spec.parameters or name not in wanted.parameters}
-    datasets, dropped = read_logs(list(logs.values()), spec, shared, columns)
-    held_out = read_logs(list(validate.values()), spec, shared, columns).datasets if validate else []
+    datasets, dropped = read_logs(list(paths.values()), spec, shared, columns)
+    held_out = read_logs(list(others.values()), spec, shared, columns).datasets if others else []
 
     try:
         fit: Fit = (resolve_name(method).fit if method else fit_robot)(datasets)
@@ -137,8 +137,8 @@ def identify(
     errors, undetermined = {name: fit.errors[name] for name in parameters}, _advice(spec, fit, given)
     provenance = Provenance(
         robot=spec.name,
-        logs=list(logs),
-        held_out=list(validate),
+        logs=list(paths),
+        held_out=list(others),
         columns=str(Path(columns).resolve()) if columns else "",
         given=shared,
         origin=fit.origin,

@@ -4,7 +4,7 @@ A real robot's errors are neither white nor of the simulator's size: torques are
 So each axis of each part of the state gets an autoregressive model, and least squares is given its innovations.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import solve_toeplitz
@@ -16,7 +16,8 @@ _ORDER = 4  # blocks
 _FLOOR = 0.05  # of the simulated sensors' noise: white noise that every log is taken to have, however smooth it is
 
 
-class NoiseModel(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class NoiseModel:
     """A filter [channel, lag] that leaves white noise of unit variance."""
 
     filters: np.ndarray

@@ -106,7 +106,7 @@ def disagreement(states: np.ndarray, period: float, drifts: np.ndarray) -> tuple
 
 def _usable(data: Dataset, onboard: bool) -> np.ndarray:
     states = data.recording.sensed[data.rows] if onboard else data.states
-    return np.where(data.weights.any(axis=1)[:, None], states, np.nan)
+    return np.where(data.weights.any(axis=1, keepdims=True), states, np.nan)
 
 
 def white_noise(states: np.ndarray) -> dict[str, float]:
