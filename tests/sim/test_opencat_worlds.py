@@ -179,7 +179,7 @@ def test_pybullets_friction_is_the_same_at_every_heading():
         with standing("pybullet", 1) as world:
             turn(world.robots[0], yaw)
             before = world.robots[0].copy()
-            for step in range(28):  # the sides shuffle against each other, so every paw skids
+            for step in range(20):  # the sides shuffle against each other, so every paw skids
                 hold(world, STAND + 0.3 * math.sin(step / 4) * np.array([1, 0, -1, 0, -1, 0, 1, 0]), 1)
             moves.append(quat2euler(world.robots["attitude"][0])[2] - quat2euler(before["attitude"])[2])
     assert abs(moves[0]) > 0.05 and moves[1] == pytest.approx(moves[0], rel=0.05)

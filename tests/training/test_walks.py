@@ -135,7 +135,7 @@ def test_eval_scores_a_hundred_robots_beside_the_classical_trot():
 def test_a_late_fall_counts_and_a_stand_goes_nowhere():
     scores = evaluate("opencat-ppo", world="batched", reference="stand", faults=["push=3@25", "friction=1.5"])
     assert scores["failure_rate"] == scores["alarm_rate"] == 1 and abs(scores["speed_mps"]) < 0.002
-    assert set(scores["alarm_causes"]) <= {"tilt_rad", "surprise"} and 0 < scores["fallback_share"] < 0.2
+    assert set(scores["alarm_causes"]) <= {"tilt_rad", "regret"} and 0 < scores["fallback_share"] < 0.2
 
 
 def test_a_file_is_no_reference_for_it():
