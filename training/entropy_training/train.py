@@ -44,7 +44,7 @@ logger = logging.getLogger(__name__)
 
 CHECKPOINT_INTERVAL = 30.0  # seconds
 _LOG_POINTS = 100
-_WARM_EFFORT = 0.2
+_WARM_EFFORT = 0.6  # with less, the choice between the fallback and a stop drifts from the old monitor's
 
 
 @dataclass(frozen=True)
@@ -175,7 +175,7 @@ def require_own_settings(default: str, names: Iterable[str], remedy: str) -> Non
 def calibrate_in_place(policy: Path, seed: int, previous: Policy | None = None, rate: float = 1.0) -> float:
     """Calibrate a policy file's monitor as well as can be done, and return the seconds that it took.
 
-    With `previous`, the policy that it was fine-tuned from, it starts from that monitor and takes under half the time.
+    With `previous`, the policy that it was fine-tuned from, it starts from that monitor and takes less time.
     """
     from entropy_training.calibration.calibrate import calibrate  # it imports this module
 
