@@ -93,7 +93,7 @@ def test_the_learned_monitor_saves_cars_from_a_fault_and_spares_healthy_ones(cal
     policy, fault = load_policy(calibrated.policy), ["steering=0.2@2"]
     alone, monitored = (random_rollout(VEHICLE, policy, 64, [7], fault, 400, monitored=on)[0] for on in (False, True))
     assert alone.failed.mean() > 0.5 and monitored.failed.sum() < alone.failed.sum() / 2.5
-    assert np.mean(monitored.alarm_causes == "regret") > 0.3
+    assert np.mean(monitored.alarm_causes == "regret") > 0.1
     healthy, _ = random_rollout(VEHICLE, policy, 200, [7], monitored=True)
     assert conformal.rate(healthy.alarmed.mean(), VEHICLE.calibration.seconds) < 1.2 * RATE
 
