@@ -127,8 +127,7 @@ def test_a_bag_of_a_weak_motor_gives_its_size_and_a_better_policy(probe, tmp_pat
     policy = str(train("rover", out=tmp_path / "old", progress=False, monitor=False).policy)
     options = {"duration": 6, "lockstep": True, "namespace": probe.namespace, "record": tmp_path / "bag"}
     run("rover", policy=policy, faults=["motor=0.6@3"], failure_folder=tmp_path, **options)
-    settings = {"steps": 1_000_000}
-    result = improve(policy, [tmp_path / "bag"], out=tmp_path / "new", settings=settings, episodes=10, progress=False)
+    result = improve(policy, [tmp_path / "bag"], out=tmp_path / "new", episodes=10, progress=False)
     assert result.findings[0].changed == pytest.approx({"motor": 0.6}, rel=0.02)
     assert result.verdict == "better", result.as_text()
     names = {condition["name"] for condition in result.comparison["conditions"]}

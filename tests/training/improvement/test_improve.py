@@ -42,7 +42,7 @@ def short_gate(monkeypatch, uncalibrated):
 def test_a_stored_policy_and_its_bag_give_an_adaptive_policy_that_survives(tmp_path, short_gate):
     old, failure = RELEASED / "policies/quadrotor-ppo.onnx", RELEASED / "bags/quadrotor-failure"
     content = old.read_bytes()
-    result = improve(old, failure, out=tmp_path / "new", **BRIEF | {"settings": {"steps": 800_000}})
+    result = improve(old, failure, out=tmp_path / "new", episodes=10, progress=False)
     assert result.fitted["latency"] == pytest.approx(0.048, rel=0.2) and result.fitted["payload"] == 0
     assert "the delay of commands is off by +0.04" in result.as_text()
     assert result.verdict == json.loads((tmp_path / "new" / "comparison.json").read_text())["verdict"]
@@ -70,16 +70,16 @@ def test_a_second_repair_keeps_the_first_without_its_bag(bag, tmp_path, short_ga
 
 
 def test_each_bags_fault_is_a_target_with_its_timing_and_its_gusts(bag, tmp_path, short_gate):
-    flickering = bag(RATES, "motor=0.8@3..4", "motor=0.8@5..6", seconds=7.0, policy=RATES)
+    flickering = bag(RATES, "payload=0.25@3..4", "payload=0.25@5..6", seconds=7.0, policy=RATES)
     result = improve(
         RATES, [flickering, bag(RATES, "gust=4@2", seconds=9.0, policy=RATES)], out=tmp_path / "new", **BRIEF
     )
-    motor, gust = load_policy(result.policy).metadata.training["repairs"]
-    assert motor["changed"] == pytest.approx({"motor_front_right": 0.8}, rel=0.02) and motor["every_s"] == 1
+    load, gust = load_policy(result.policy).metadata.training["repairs"]
+    assert load["changed"] == pytest.approx({"payload": 0.25}, rel=0.05) and load["every_s"] == 1
     assert gust["changed"]["gust"] == result.fitted["gust"] == pytest.approx(4, rel=0.4)
     nominal, first, second = (one["name"] for one in result.comparison["conditions"] if one["target"])
     assert nominal == "nominal" and first.endswith("@4, on and off every 1 s") and "gust=" in second
-    assert {fault.partition("=")[0] for fault in result.faults} >= {"motor", "gust"}
+    assert {fault.partition("=")[0] for fault in result.faults} >= {"payload", "gust"}
 
 
 def test_a_scenario_goes_beyond_its_fault_only_as_far_as_the_robot_could_hover():
