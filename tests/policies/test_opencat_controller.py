@@ -159,6 +159,7 @@ def tipped(sensed):
 
 def test_a_stumble_drops_it_to_the_floor_and_a_second_keeps_it_there():
     cat = Cat()
+    cat.controller = Controller(STORED, WALKS["walk"])  # its tilt limit trips at once
     cat.run(90)
     assert max(cat.run(15, alter=tipped)) == 6 and cat.controller.command == pytest.approx(REST)
     assert cat.controller.monitor.reason().startswith("tilt_rad") and cat.truth["position"][2] < 0.045

@@ -70,6 +70,7 @@ _PRIVILEGED = 17 + JOINT_COUNT
 
 class OpenCatTask(RobotTask):
     spec, worlds, default, episode, memory = interface.SPEC, WORLDS, DEFAULT, _EPISODE, interface.MEMORY
+    privileged: np.ndarray
 
     def _default_world(self, faults: Sequence[str]) -> str:
         return "batched" if faults else "stiff"

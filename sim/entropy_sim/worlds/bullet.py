@@ -68,7 +68,7 @@ class BulletBackend(World):
         if self._following:
             self._look_at(self.robots["position"][0].tolist())
 
-    def _simulate(self, substeps: int, push_all: Callable[..., None], *nominal: tuple) -> None:
+    def _simulate(self, substeps: int, push_all: Callable[..., None], *nominal: object) -> None:
         """Step PyBullet. Before each substep, `push_all(*nominal, robots, wrenches)` gives world-frame wrenches."""
         self._adopt_edits()
         for _ in range(substeps):
