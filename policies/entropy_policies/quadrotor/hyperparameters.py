@@ -14,7 +14,7 @@ from entropy_policies.hyperparameters import (
 )
 from entropy_sim.quadrotor.parameters import ENVELOPE
 from entropy_sim.terms import TaskConfig
-from entropy_sim.variation import Scenario
+from entropy_sim.variation import Scenario, Variation
 
 _BPTT = schedule(2_000_000) | {"jacobian_every": 32, "gradient_clip": 5.0, "actor_lr": 1.2e-2, "std": 0.005}
 _BPTT |= {"state": 48, "hidden": 48}
@@ -54,25 +54,22 @@ _HARDER = {
 }
 
 
-def _recurrent_config(
-    commands: tuple[str, ...], longest_delay: float, thrown_share: float, **rewards: float
-) -> TaskConfig:
+def _recurrent_config(commands: tuple[str, ...], longest_delay: float, own: TaskConfig) -> TaskConfig:
     """The task for `bptt`. The cost on velocity stands in for the error that lies beyond the end of its window.
 
     Args:
         commands: The observation terms of the last command and the recent ones, but for the collective.
         longest_delay: The most latency to train for, in seconds.
-        thrown_share: The share of episodes that begin with a throw.
-        **rewards: The weights that differ from the task's.
+        own: What else differs between the two ways to command it.
     """
     errors = [f"{scale}{error}_error" for scale in ("", "near_") for error in ("position", "velocity")]
     errors += ["far_velocity_error", "rate_error", "roll_error", "pitch_error", "heading_error"]
     reference = [f"reference_{part}" for part in ("lift", "jerk", "snap", "yaw_rate")]
-    return TaskConfig(
+    shared = TaskConfig(
         observations=(*errors, *reference, "projected_gravity", "command_collective", "rotors_collective", *commands),
-        rewards=rewards,
+        rewards={"overturn": 400.0},
         terminations={"tracking_error_m": 4.0},
-        start={"thrown_share": thrown_share},
+        start={"thrown_share": 0.2},
         randomization={
             **_HARDER,
             "latency": replace(ENVELOPE["latency"], high=longest_delay),
@@ -80,10 +77,24 @@ def _recurrent_config(
             "slow and late": Scenario({"motor_lag": (2.5, 4.4), "latency": (longest_delay / 2, longest_delay)}, 0.15),
         },
     )
+    return own.over(shared)
 
 
-_MIXES = "command_roll", "command_pitch", "command_yaw", "rotors_roll", "rotors_pitch"
-RECURRENT_BY_MOTORS = _recurrent_config(_MIXES, 0.033, 0.08, velocity_error=4.5, rate_error=0.3)
+RECURRENT_BY_MOTORS = _recurrent_config(
+    ("command_roll", "command_pitch", "command_yaw", "rotors_roll", "rotors_pitch"),
+    0.033,
+    TaskConfig(rewards={"velocity_error": 4.5, "rate_error": 0.3}),
+)
 RECURRENT_BY_RATES = _recurrent_config(
-    ("rate_command", "recent_rate_command"), 0.075, 0.2, velocity_error=5.5, rate_error=0.7, overturn=400.0
+    ("rate_command", "recent_rate_command"),
+    0.075,
+    TaskConfig(
+        rewards={"velocity_error": 5.5, "rate_error": 0.7},
+        # A policy that knows only one rate loop relies on its damping, and oscillates behind another.
+        randomization={
+            "rate_kp_change": Variation(-0.4, 1.2, share=0.3),
+            "rate_kd_change": Variation(-1, 0, share=0.3),
+            "undamped": Scenario({"rate_kp_change": (0, 1.3), "rate_kd_change": (-0.8, -1)}, 0.1),
+        },
+    ),
 )

@@ -26,6 +26,7 @@ FIELDS: Fields = [
     ("last_rates", float, 3),
     ("last_yaw", float),
     ("yaw_error", float),
+    ("detuning", float, 2),  # the relative changes of the roll and pitch loops' proportional and derivative gains
 ]
 
 
@@ -70,8 +71,10 @@ def regulate(frame: Airframe, robot: Record) -> None:
     turn, robot.last_yaw = _wrapped(heading - robot.last_yaw), heading
     robot.yaw_error = _wrapped(robot.yaw_error + robot.setpoint[3] * SUBSTEP - turn)
     yaw = _follow_rate(robot, 2, frame.yaw_rate_pid, _pid(robot, 3, c.YAW_PID, robot.yaw_error, turn) / _DEGREES)
-    roll = _follow_rate(robot, 0, frame.tilt_rate_pid, robot.setpoint[1]) / 2
-    pitch = _follow_rate(robot, 1, frame.tilt_rate_pid, robot.setpoint[2]) / 2
+    kp, ki, kd, limit = frame.tilt_rate_pid
+    gains = kp * (1 + robot.detuning[0]), ki, kd * (1 + robot.detuning[1]), limit
+    roll = _follow_rate(robot, 0, gains, robot.setpoint[1]) / 2
+    pitch = _follow_rate(robot, 1, gains, robot.setpoint[2]) / 2
     excess = 0.0
     for rotor in range(4):
         turning = c.ROLL_SIGNS[rotor] * roll + c.PITCH_SIGNS[rotor] * pitch + c.YAW_SIGNS[rotor] * yaw

@@ -76,6 +76,12 @@ def _in_flight(name: str, unit: str, effects: shared.Effects, highest: float, sp
     return replace(shared.offset(name, unit, "", effects, 0, (0, highest)), configurable=False, spread=spread)
 
 
+def _detuning(index: int, term: str) -> Parameter:
+    """A relative change of a gain of the roll and pitch loops, which only randomization gives."""
+    change = shared.offset(f"rate_{term}_change", "", "", {("detuning", index): 1}, 0, (-1, 2))
+    return replace(change, configurable=False)
+
+
 def _drag(name: str, subject: str, axes: tuple[int, ...], tolerance: float) -> Parameter:
     """Drag over the nominal mass, along these axes of the body."""
     stock = c.DRAG[axes[0]] / c.MASS
@@ -163,6 +169,7 @@ RATES_PARAMETERS = Parameters(
     shared.latency(c.PERIOD, c.LONGEST_RADIO_DELAY / 2),
     # In the firmware's units: 65535ths of a rotor's full thrust, for each degree a second.
     *_gains("rate", c.TILT_RATE_PID, _tilt_agility, (0.3, 2.5)),
+    *(_detuning(index, term) for index, term in enumerate(("kp", "kd"))),
     *_gains("yaw_rate", c.YAW_RATE_PID, _yaw_agility, (0.2, 5)),
 )
 

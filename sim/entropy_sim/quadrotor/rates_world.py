@@ -50,6 +50,7 @@ def equip(ranges: Record, robot: Record, radio_delay: float) -> None:
     robot.radio = radio_delay / c.PERIOD
     robot.delay = 1 + robot.radio
     robot.thrust_scale = draw(robot, ranges.thrust)
+    robot.detuning[:] = 0.0
     firmware.restart(robot)
 
 
