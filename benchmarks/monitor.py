@@ -23,7 +23,7 @@ from entropy_sim.faults import parse_fault
 from entropy_training.calibration import conformal
 from entropy_training.calibration.learning import estimate
 from entropy_training.calibration.rollouts import Readings, inject, random_rollout, read
-from entropy_training.calibration.thresholds import LOOSEST, Simulation, in_readings
+from entropy_training.calibration.thresholds import Simulation, in_readings
 from entropy_training.train import torch_set_up
 
 ONSET, AFTER = 6.0, 8.0  # s
@@ -59,7 +59,9 @@ def outcomes(robot, policy, seed, monitored):
     result, episodes = random_rollout(robot, policy, len(names) * each, [seed, 2], (), steps, **options)
     monitor, given_up = episodes.control.monitor, result.stopped
     if ERROR in robot.calibration.guards:  # as a quadrotor that is too weak to leave the floor
-        given_up |= monitor.signals[:, monitor.names.index(ERROR)] > LOOSEST * robot.limits[ERROR].high
+        given_up |= (
+            monitor.signals[:, monitor.names.index(ERROR)] > robot.calibration.loosest * robot.limits[ERROR].high
+        )
     return np.reshape([result.failed, given_up], (2, len(names), each))
 
 

@@ -85,7 +85,8 @@ class Monitor:
             advisory = bool(decision and name in decision.advisory)
             self._rules[index] = (*limit.bounds(), *limit[2:], calm, stop.bounds()[1], stop.patience, advisory)
         self._decision = decision
-        self._choice = (self.names.index(RISK), *map(float, decision.costs)) if decision else (-1, 0.0, 0.0)
+        costs = decision.costs if decision else (0, 0)
+        self._choice = self.names.index(RISK) if decision else -1, float(costs[0]), float(costs[1])
         self.hands_back = True  # otherwise only `resume` does
         self._first_wait, self._lag_step = round(QUIET_SPELL / period), 1 / (stages.easing + 1)
 

@@ -22,6 +22,7 @@ class Reader:
     def __init__(self, senses: Senses) -> None:
         self.senses = senses
         self._sum = np.zeros_like(senses.control.commands)
+        self._steps, self._elapsed = 0, 0.0
         self.reset()
 
     def reset(self) -> None:
@@ -37,8 +38,7 @@ class Reader:
             self.senses.read_motion(self._before, states, self._sum / self._steps, self._elapsed)
         was_running, self._before = self._before is not None, states.copy()
         self._sum.fill(0)
-        self._steps: int = 0
-        self._elapsed: float = 0.0
+        self._steps, self._elapsed = 0, 0.0
         return was_running
 
 
@@ -50,7 +50,7 @@ class Layers:
         shortcut[:, -1] += output[:, -1]
         self._first = np.vstack([hidden, shortcut]).T.copy()
         self._second = np.vstack([output[:, :-1].T, np.eye(len(output), dtype=np.float32)])
-        self._floors = np.repeat(np.float32([0, -np.inf]), [len(hidden), len(output)])
+        self._floors = np.repeat(np.array([0, -np.inf], np.float32), [len(hidden), len(output)])
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         sums = rows.dot(self._first)

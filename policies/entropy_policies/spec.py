@@ -86,6 +86,7 @@ class CalibrationSpec(NamedTuple):
     faults: Mapping[str, Range]  # by name, sizes from those that the policy survives to those that nothing does
     onsets: Range  # of those faults
     horizon: float  # a risk is the chance of failing within this time
+    loosest: float = 2.0  # times its fixed limit, for a guard
     robots: int = 1200  # that get a fault. Each is run three times: once for each response.
     # Columns of `Senses.drives` that a model of logs leaves out, since they would explain a fault by its own effect.
     effects: tuple[int, ...] = ()

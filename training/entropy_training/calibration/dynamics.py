@@ -22,7 +22,7 @@ def fit_dynamics(senses: Senses, rows: np.ndarray, without: Sequence[int] = ()) 
     for drive in without:
         mask[:, drive : -1 : senses.couplings.shape[1]] = False
     responses, width = len(mask), sum(mask.shape)
-    lags = Residuals(Dynamics(weights=np.zeros(mask.shape).tolist(), scales=[0.0] * responses), count)
+    lags = Residuals(Dynamics(weights=[[0.0] * mask.shape[1]] * responses, scales=[0.0] * responses), count)
     filters = Residuals(Dynamics(weights=[[0.0]] * width, scales=[0.0] * width), count)
     raw, filtered = [], []
     for row in rows:
@@ -39,7 +39,7 @@ def fit_dynamics(senses: Senses, rows: np.ndarray, without: Sequence[int] = ()) 
         weights[index, columns], scale = _robust_fit(drifts[:, responses + columns], drifts[:, index])
         weights[index, -1] = np.median(means[:, index] - means[:, responses:] @ weights[index])
         scales[index] = scale if name in senses.watched else 0.0
-    return Dynamics(weights=weights.tolist(), scales=scales.tolist())
+    return Dynamics(weights=[row.tolist() for row in weights], scales=scales.tolist())
 
 
 def _robust_fit(inputs: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, float]:

@@ -248,7 +248,7 @@ def estimate(model: RiskModel, readings: Readings) -> np.ndarray:
 
 def _varying(*readings: Readings) -> tuple[str, ...]:
     """The cues and signals that tell anything."""
-    senses, named = readings[0].senses, np.vstack([np.vstack(each.named()[::7]) for each in readings])
+    senses, named = readings[0].senses, np.vstack([np.concatenate(each.named()[::7]) for each in readings])
     columns = zip(senses.names, np.nan_to_num(named).T, strict=True)
     return tuple(name for name, values in columns if name not in senses.ignored and varies(values))
 

@@ -80,8 +80,8 @@ def adapt(policy: Policy, robot: RobotSpec, logs: Sequence[LogReadings], rate: f
                 (HEADROOM - 1) * abs(level - float(np.median(values))),
                 thresholds.get(name, Limits()),
             )
-            bound = {"high": level + margin} if sign > 0 else {"low": -level - margin}
-            thresholds[name] = known_limits._replace(margin=margin / 2, patience=patience, **bound)
+            edge = {"high": level + margin} if sign > 0 else {"low": -level - margin}
+            thresholds[name] = known_limits._replace(margin=margin / 2, patience=patience, **edge)
     # Conformal prediction vouches only for the logs' peak, whatever the headroom.
     episodes = math.floor(sum(map(_moving_s, logs)) / _EPISODE_S)
     bound = conformal.rate(conformal.bounded_chance(1 + len(signals), episodes), _EPISODE_S)

@@ -24,7 +24,6 @@ from entropy_training.calibration.rollouts import Readings, read
 
 logger = logging.getLogger(__name__)
 
-LOOSEST = 2.0  # times its fixed limit, for a guard
 # A regret under the lowest is within the error of its estimate. Over the highest the alarm would come too late.
 LOWEST_REGRET, HIGHEST_REGRET = 0.03, 0.9
 
@@ -97,7 +96,9 @@ class Simulation:
     ) -> None:
         self._robot, self._faults, self._seed, self._effort = robot, faults, seed, effort
         grace = round(robot.calibration.grace / robot.period)
-        self.guards = {name: _relaxed(robot.limits[name], grace) for name in robot.calibration.guards}
+        self.guards = {
+            name: _relaxed(robot.limits[name], robot.calibration.loosest, grace) for name in robot.calibration.guards
+        }
         self._policy = policy.changed(risk=None, heads=None, thresholds={})
         known = robot.parameters
         self.envelope = {
@@ -183,10 +184,10 @@ class Simulation:
         return CheckFailed(f"{self._policy.name}: {reason}, so it cannot be calibrated")
 
 
-def _relaxed(limits: Limits, grace: int) -> Limits:
+def _relaxed(limits: Limits, factor: float, grace: int) -> Limits:
     """It warns from the fixed limit on."""
     limits = limits._replace(patience=max(limits.patience, grace))
-    return limits._replace(high=LOOSEST * limits.high, margin=(LOOSEST - 1) * limits.high) if limits.high else limits
+    return limits._replace(high=factor * limits.high, margin=(factor - 1) * limits.high) if limits.high else limits
 
 
 def in_readings(limits: Mapping[str, Limits], stride: int) -> dict[str, Limits]:
