@@ -54,11 +54,11 @@ _HARDER = {
 }
 
 
-def _recurrent_config(commands: tuple[str, ...], longest_delay: float, own: TaskConfig) -> TaskConfig:
+def _recurrent_config(terms: tuple[str, ...], longest_delay: float, own: TaskConfig) -> TaskConfig:
     """The task for `bptt`. The cost on velocity stands in for the error that lies beyond the end of its window.
 
     Args:
-        commands: The observation terms of the last command and the recent ones, but for the collective.
+        terms: Its own observation terms, such as the last command and the recent ones.
         longest_delay: The most latency to train for, in seconds.
         own: What else differs between the two ways to command it.
     """
@@ -66,10 +66,8 @@ def _recurrent_config(commands: tuple[str, ...], longest_delay: float, own: Task
     errors += ["far_velocity_error", "rate_error", "roll_error", "pitch_error", "heading_error"]
     reference = [f"reference_{part}" for part in ("lift", "jerk", "snap", "yaw_rate")]
     shared = TaskConfig(
-        observations=(*errors, *reference, "projected_gravity", "command_collective", "rotors_collective", *commands),
-        rewards={"overturn": 400.0},
+        observations=(*errors, *reference, "projected_gravity", "command_collective", "rotors_collective", *terms),
         terminations={"tracking_error_m": 4.0},
-        start={"thrown_share": 0.2},
         randomization={
             **_HARDER,
             "latency": replace(ENVELOPE["latency"], high=longest_delay),
@@ -81,7 +79,7 @@ def _recurrent_config(commands: tuple[str, ...], longest_delay: float, own: Task
 
 
 RECURRENT_BY_MOTORS = _recurrent_config(
-    ("command_roll", "command_pitch", "command_yaw", "rotors_roll", "rotors_pitch"),
+    ("command_roll", "command_pitch", "command_yaw", "rotors_roll", "rotors_pitch", "far_position_error"),
     0.033,
     TaskConfig(rewards={"velocity_error": 4.5, "rate_error": 0.3}),
 )
@@ -89,7 +87,8 @@ RECURRENT_BY_RATES = _recurrent_config(
     ("rate_command", "recent_rate_command"),
     0.075,
     TaskConfig(
-        rewards={"velocity_error": 5.5, "rate_error": 0.7},
+        rewards={"velocity_error": 5.5, "rate_error": 0.7, "overturn": 400.0},
+        start={"thrown_share": 0.2},
         # A policy that knows only one rate loop relies on its damping, and oscillates behind another.
         randomization={
             "rate_kp_change": Variation(-0.4, 1.2, share=0.3),

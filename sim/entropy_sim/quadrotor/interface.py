@@ -48,6 +48,7 @@ SPEC = TaskSpec(
         *xyz("far_velocity_error", "m/s"),
         Channel("roll_error", "rad"),
         Channel("pitch_error", "rad"),
+        *xyz("far_position_error", "m"),
     ),
 )
 
@@ -68,7 +69,7 @@ MEMORY = np.dtype(
 _LARGEST_ERROR, _LARGEST_VELOCITY_ERROR, _LARGEST_HEADING_ERROR = 0.3, 1.0, 0.5
 # The same errors, clipped tightly. They let a policy be stiff near its reference and gentle far from it.
 _NEAR_ERROR, _NEAR_VELOCITY_ERROR = 0.03, 0.15
-_FAR_VELOCITY_ERROR = 5.0  # and loosely, to tell a hard push from a light one
+_FAR_ERROR, _FAR_VELOCITY_ERROR = 1.5, 5.0  # and loosely, to tell a hard push from a light one, and to brake in time
 _LARGEST_INTEGRATED_ERROR = 0.05
 _INTEGRAL_KEPT = math.exp(-c.PERIOD / 2.0)
 _OBSERVER_SPEED = 5.0  # rad/s
@@ -183,6 +184,7 @@ def observe(frame: Airframe, memory: Record, sensed: np.ndarray, setpoint: np.nd
         _store_mixes(frame, last_command, observation, 43)
         store(observation, 47, shortened(velocity_error, _FAR_VELOCITY_ERROR))
         store(observation, 50, tilt_towards(axes, needed_lift(frame, setpoint))[:2])
+        store(observation, 52, to_body(axes, shortened(error, _FAR_ERROR)))
 
 
 def collective_limits(frame: Airframe) -> tuple[float, float]:
