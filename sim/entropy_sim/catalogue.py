@@ -16,24 +16,32 @@ from entropy_sim.terms import TaskConfig
 class Entry(NamedTuple):
     summary: str
     target: str  # a Task, called with (count, seed, **options)
+    former: str | None = None  # a Former, if earlier releases stored files of the task with other defaults
 
 
 _OURS = {
     "quadrotor": Entry(
-        "a Crazyflie 2 follows a reference, commanded per motor at 100 Hz", "entropy_sim.quadrotor.task:QuadrotorTask"
+        "a Crazyflie 2 follows a reference, commanded per motor at 100 Hz",
+        "entropy_sim.quadrotor.task:QuadrotorTask",
+        "entropy_sim.quadrotor.former:FORMER",
     ),
     "quadrotor-rates": Entry(
         "a Crazyflie 2 follows a reference, commanded by thrust and body rates over its radio",
         "entropy_sim.quadrotor.rates_task:RatesTask",
+        "entropy_sim.quadrotor.former:FORMER",
     ),
     "vehicle": Entry(
-        "an F1TENTH car follows a track, by steering angle and speed at 50 Hz", "entropy_sim.vehicle.task:VehicleTask"
+        "an F1TENTH car follows a track, by steering angle and speed at 50 Hz",
+        "entropy_sim.vehicle.task:VehicleTask",
+        "entropy_sim.vehicle.former:FORMER",
     ),
     "vehicle-race": Entry(
         "an F1TENTH car races between a track's edges, on its own line", "entropy_sim.vehicle.race_task:RaceTask"
     ),
     "opencat": Entry(
-        "a Bittle on stock firmware walks as cmd_vel asks, at 25 Hz", "entropy_sim.opencat.task:OpenCatTask"
+        "a Bittle on stock firmware walks as cmd_vel asks, at 25 Hz",
+        "entropy_sim.opencat.task:OpenCatTask",
+        "entropy_sim.opencat.former:FORMER",
     ),
     "toy": Entry("study: two decisions, where entropy favours the bad branch", "entropy_sim.study.toy:Toy"),
     "vehicle-circle": Entry(
