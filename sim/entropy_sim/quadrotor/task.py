@@ -63,7 +63,7 @@ class QuadrotorTask(RobotTask):
 
     def effective_actions(self) -> Box:
         low, high = np.clip(self._lift_limits(self.frame), -1, 1)
-        return Box(np.float32([low, -1, -1, -1]), np.float32([high, 1, 1, 1]))
+        return Box(np.array([low, -1, -1, -1], np.float32), np.array([high, 1, 1, 1], np.float32))
 
     def _prepare(self, constants: Constants) -> None:
         self.frame = airframe(constants)

@@ -67,8 +67,8 @@ def describe(data: Dataset, estimate: Estimate, reference: object) -> Finding:
     row, impact = max(data.impacts.items(), key=lambda item: item[1], default=(0, None))
     if impact is not None:
         words.append(f"At {data.seconds(row):.2f} s, an impact changed the velocity by {impact:.1f} m/s.")
-    for name, size in disturbances.items():
-        words.append(f"There was a random disturbance: {name} = {size:.2g} {robot.parameters[name].unit} RMS.")
+    for name, rms in disturbances.items():
+        words.append(f"There was a random disturbance: {name} = {rms:.2g} {robot.parameters[name].unit} RMS.")
     if not changed:
         words.append("No parameter is clearly beyond the range of healthy robots.")
     if unseen:

@@ -38,7 +38,6 @@ _WORDS = {
     (PPO, True): "PPO fine-tuned the policy",
     (PPO, False): "PPO fine-tuned a distilled copy of the policy",
 }
-_SECTIONS = "rewards", "terminations", "start", "randomization"
 
 
 class FineTuning:
@@ -138,14 +137,20 @@ class FineTuning:
             return config
         with closing(robot.make_task(1, 0, world="batched")) as task:
             defaults = task.spec.config, robot.feedforward_config, former_config(metadata.task, TaskConfig())
-        own = {
-            section: {
+        rewards, terminations, start, randomization = (
+            {
                 name: value
                 for name, value in getattr(config, section).items()
                 if all(getattr(default, section).get(name) != value for default in defaults)
             }
-            for section in _SECTIONS
-        }
+            for section in ("rewards", "terminations", "start", "randomization")
+        )
         is_usual = any(config.observations == default.observations for default in defaults)
-        variant = TaskConfig(observations=() if is_usual else config.observations, **own)
+        variant = TaskConfig(
+            observations=() if is_usual else config.observations,
+            rewards=rewards,
+            terminations=terminations,
+            start=start,
+            randomization=randomization,
+        )
         return variant.over(robot.recurrent_config)
