@@ -90,7 +90,7 @@ def _add_episode_options(parser: ArgumentParser) -> None:
 
 def _add_stack_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--policy", metavar="P", help="a policy file, a run folder, a shipped name or classical (default ROBOT-ppo)")
+    add("--policy", metavar="P", help="a policy file, a run folder, a shipped name or classical (default: the robot's)")
     add("--driver", metavar="D", help="the simulator or hardware (default pybullet); an unknown one lists them all")
     add("--port", metavar="P", help="a serial port, or a radio's URI")
     _add_settings(parser, "any other launch argument, such as watchdog")

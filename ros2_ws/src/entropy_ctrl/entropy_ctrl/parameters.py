@@ -80,7 +80,7 @@ class DriverOptions(BuiltInDriverOptions, RobotOptions, frozen=True):
 
 
 class PolicyOptions(RobotOptions, frozen=True):
-    policy: str = Field("", description="a shipped policy's name, a file or classical; by default ROBOT-ppo")
+    policy: str = Field("", description="a shipped policy's name, a file or classical; by default the robot's")
     speed_scale: float = Field(1.0, gt=0, description="a factor on a track's speeds")
     monitor: bool = Field(True, description="hand over to the fallback when a signal leaves its limits")
     period: float = Field(0.0, ge=0, description="the expected period in seconds; 0 takes the policy's own")
