@@ -2,6 +2,7 @@
 
 import json
 import runpy
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,8 @@ import pytest
 
 import entropy_ctrl as ec
 from entropy_ctrl.cli import main
+from entropy_policies.logs.reading import read_log
+from entropy_policies.registry import robot_spec
 
 ROOT = Path(__file__).parents[2]
 NANOBENCH_COLUMNS = ROOT / "examples/nanobench-columns.yaml"
@@ -47,6 +50,17 @@ def test_adapting_keeps_the_risks_and_claims_no_more_than_the_logs_show(adapted)
     assert after.risk.risks == before.risk.risks and after.thresholds["regret"] == before.thresholds["regret"]
     # No alarm in t hours bounds their rate by log(10) / t, at 90% confidence.
     assert adapted.source == "bags" and adapted.rate == pytest.approx(np.log(10) / adapted.hours, rel=0.05)
+
+
+@pytest.mark.parametrize("flown_by", [ROBOT, "quadrotor-rates-ppo"])
+def test_only_its_own_bags_raise_the_threshold_of_regret(logs, tmp_path, monkeypatch, flown_by):
+    own, noted = (ec.load_policy(name).metadata.thresholds["regret"] for name in (ROBOT, flown_by))
+    log = read_log(logs["good"], logs["columns"], robot_spec(ROBOT))
+    sources, signals = np.full(len(log.time), "policy"), {"regret": np.full(len(log.time), own.high)}
+    bag = replace(log, sources=sources, signals=signals, limits={"regret": noted.bounds()})
+    monkeypatch.setattr("entropy_training.calibration.logs.read_log", lambda *given: bag)
+    high = ec.calibrate(ROBOT, ["bag"], out=tmp_path / "p.onnx").thresholds["regret"]["high"]
+    assert high == pytest.approx(own.high * (1.5 if flown_by == ROBOT else 1))
 
 
 def test_a_fine_tuned_policy_stays_adapted(adapted, tmp_path):

@@ -64,16 +64,20 @@ def adapt(policy: Policy, robot: RobotSpec, logs: Sequence[LogReadings], rate: f
     if not (peak := max(float(surprises_of(log, dynamics).max(initial=0)) for log in logs)):
         raise InputError("too little data: the logs hold no unbroken motion of a few seconds")
     thresholds[SURPRISE] = Limits(high=HEADROOM * peak, margin=(HEADROOM - 1) * peak / 2)
+    known = thresholds.get(REGRET, Limits()).bounds()[1]
+    # A bag notes its monitor's thresholds, unless that was off. Another monitor's regret says nothing of this one's.
+    alike = [log for log in logs if log.recording.limits.get(REGRET, Limits().bounds())[1] in (known, math.inf)]
+    if others := len(logs) - len(alike):
+        logger.warning("%d of the bags had another monitor, so they do not change the threshold of regret", others)
     for name, sign, patience, _ in scores_of(policy, robot, [REGRET, *signals]):
-        own = [log.recorded(name)[log.recording.sources == "policy"] for log in logs]
-        values = sign * np.concatenate(own)
+        own = [log.recorded(name)[log.recording.sources == "policy"] for log in (alike if name == REGRET else logs)]
+        values = sign * np.concatenate([[], *own])
         if name == SURPRISE or (name == REGRET and not np.isfinite(values).any()):
             continue
         if len(values := values[np.isfinite(values)]) < patience:
             raise InputError(f"the logs lack the signal {name}; only a bag that was recorded under this policy has it")
         level = float(conformal.sustained(values, patience).max())
         if name == REGRET:
-            known = thresholds.get(REGRET, Limits()).bounds()[1]
             thresholds[REGRET] = regret_limits(max(HEADROOM * level, known), patience)
         else:
             margin, known_limits = (
