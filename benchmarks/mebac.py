@@ -15,14 +15,13 @@ import torch
 from exact_gradient import Process
 from report import SEEDS, show
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from vehicle import EPISODES as CARS
-from vehicle import SPEED_SCALE
 
 import entropy_ctrl as ec
 from entropy_training.gym_task import open_task
 from entropy_training.learners.bayesian.actor_critic import Mebac
 from entropy_training.reproduction.mebac.trials import TASK, logits, play
 
+CARS, SPEED_SCALE = 5, 0.85
 RACERS, SOLVED, ENOUGH, EPISODES = 10, 475, 8, 100
 # States, actions, gamma and the rewards' noise; then the sizes of sample.
 PROCESSES = {

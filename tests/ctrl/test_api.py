@@ -170,4 +170,4 @@ def test_inspect_asks_each_robot_about_a_reference():
 
 
 def test_a_tasks_name_stands_for_its_shipped_policy():
-    assert ec.inspect("vehicle") == ec.inspect("vehicle-ppo")
+    assert ec.inspect("vehicle") == ec.inspect("vehicle-bptt")

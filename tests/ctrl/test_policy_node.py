@@ -50,7 +50,7 @@ class Source:
 def test_it_commands_what_the_control_step_does_for_either_quaternion_sign(probe, reliability):
     source, attitude = Source(probe, reliability), euler2quat(math.radians(20), math.radians(-10), math.pi / 2)
     sensed = [0, 0, 1, *attitude, 0, -1, 0, 0, -1, 0]
-    controller = Controller("quadrotor-ppo", hover())
+    controller = Controller("quadrotor", hover())
     controller.step(sensed, 0)
     for seconds, sign in [(20, 1), (10, -1)]:
         answer = source.ask([*sensed[:3], *sign * attitude, *sensed[7:]], seconds)

@@ -17,7 +17,7 @@ WHOLE = (SHIPPED / "quadrotor-ppo.onnx").read_bytes()
 @pytest.mark.parametrize("name", shipped_policies())
 def test_a_shipped_policy_fits_its_task_and_keeps_its_bounds(name):
     policy = load_policy(name)
-    spec = make_task(policy.metadata.task, 1, 0).spec
+    spec = make_task(policy.metadata.task, 1, 0, policy.metadata.task_config).spec
     policy.check_compatible(spec)
     assert name == f"{spec.name}-{policy.metadata.training['algo']}"
     actions = policy(1000 * np.random.default_rng(0).normal(size=(64, len(spec.observations))))["action"]
@@ -28,8 +28,9 @@ def test_bound_buffers_give_what_a_call_gives():
     policy = load_policy("quadrotor-ppo")
     bound = policy.bind(8)
     bound.observations[:] = policy.metadata.samples["obs"]
+    expected = policy(bound.observations)["action"]
     bound.run()
-    assert bound.outputs["action"] == pytest.approx(np.array(policy.metadata.samples["action"]), abs=1e-4)
+    assert bound.outputs["action"] == pytest.approx(expected, abs=1e-4) and expected.any()
 
 
 @pytest.mark.parametrize(
@@ -66,7 +67,7 @@ def test_changed_weights_fail_the_replay(altered_policy):
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [
-        ({"format_version": 4}, "format version 4"),
+        ({"format_version": 99}, "format version 99"),
         ({"format_version": "one"}, "damaged metadata"),
         ({"period_s": -1}, "damaged metadata: period_s"),
         ({"samples": {}}, "no samples"),

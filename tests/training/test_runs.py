@@ -103,7 +103,7 @@ def test_ctrl_c_stops_where_the_run_can_resume(tmp_path, monkeypatch):
 
 def test_ctrl_c_while_calibrating_leaves_no_policy_until_the_run_is_resumed(tmp_path, monkeypatch):
     monkeypatch.setattr("entropy_training.train.ROBOTS", {"CartPole-v1"})
-    robot = SimpleNamespace(feedforward_config=TaskConfig(), hyperparameters={})
+    robot = SimpleNamespace(feedforward_config=TaskConfig(), off_policy_config=TaskConfig(), hyperparameters={})
     monkeypatch.setattr("entropy_training.train.robot_spec", lambda _: robot)
     monkeypatch.setattr("entropy_training.train.calibrate_in_place", lambda *_: signal.raise_signal(signal.SIGINT))
     with pytest.raises(KeyboardInterrupt, match="finish with --resume"):

@@ -92,7 +92,7 @@ def test_it_learns_to_follow_more_closely_than_its_fallback(policy):
     assert described["observations"][0] == ["target_ahead", "m"] and described["actions"][1] == ["right", "m/s"]
 
 
-@pytest.mark.parametrize("algo", ALGORITHMS)
+@pytest.mark.parametrize("algo", [name for name in ALGORITHMS if name != "bptt"])  # a model lists no dynamic fields
 def test_every_learner_takes_it_and_exports(algo, tmp_path):
     settings = {"steps": 1000, "num_envs": 4} | ({} if algo in ("ppo", "bac", "mebac") else {"warm_up": 800})
     if "imitation" in ALGORITHMS[algo]:
@@ -229,7 +229,7 @@ def test_its_driver_names_each_reason_to_stop(line, now):
         ("eval POLICY --reference lap", "choose from tour, here"),
         ("run rover", "no policy is shipped"),
         ("run rover --policy vehicle-ppo", "trained for 'vehicle'"),
-        ("run rover --policy POLICY --fault wind=1", "choose from latency, noise, motor"),
+        ("run rover --policy POLICY --fault wind=1", "choose from latency, noise, drift, motor"),
         ("run rover --policy POLICY --set constants=mass=2", "no constant 'mass'; choose from latency"),
         ("run rover --policy POLICY --driver rover-serial", "needs a port"),
         ("run rover --policy POLICY --driver rover-serial --port x --lockstep", "refuses lockstep"),

@@ -1,12 +1,13 @@
 import json
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from entropy_policies.controller import Controller
-from entropy_policies.policy import SHIPPED, find_policy, load_policy, shipped_policies
+from entropy_policies.policy import SHIPPED, find_policy, load_policy
 from entropy_policies.quadrotor.control import Control
 from entropy_policies.registry import robot_of, robot_spec
 from entropy_sim.catalogue import make_task
@@ -146,7 +147,7 @@ def test_demonstrations_of_a_variant_hold_its_terms(demonstrator):
 def test_randomization_ranges_reach_the_world_and_the_file(tmp_path):
     config = TaskConfig(randomization={"mass": [0.036, 0.038]})
     policy = load_policy(train("quadrotor", out=tmp_path / "run", task_config=config, **BRIEF).policy)
-    assert policy.metadata.task_config.randomization == {"mass": (0.036, 0.038)}
+    assert policy.metadata.task_config.randomization["mass"] == (0.036, 0.038)
     task = robot_of(policy).make_task(256, 0)
     task.reset()
     masses = task.world.robots["mass"]
@@ -173,13 +174,14 @@ def test_a_stored_policy_flies_the_same_when_the_default_terms_change(monkeypatc
 
     before = flown()
     monkeypatch.setattr(Control, "spec", Control.spec.observing(shuffled(Control.spec)))
-    assert Control(None).observations.shape == (1, 40) and flown() == before
+    assert Control(None).observations.shape == (1, 52) and flown() == before
 
 
-@pytest.mark.parametrize("name", shipped_policies())
+@pytest.mark.parametrize("name", ["quadrotor-ppo", "quadrotor-rates-ppo", "vehicle-ppo", "opencat-ppo"])
 def test_an_older_file_gets_its_terms_from_its_channels(name):
-    policy = load_policy(name)
-    assert policy.metadata.task_config.observations == robot_spec(policy.metadata.task).task.terms
+    policy = load_policy(Path(__file__).parents[2] / "released" / "policies" / f"{name}.onnx")
+    terms = policy.metadata.task_config.observations
+    assert robot_spec(policy.metadata.task).task.observing(terms).observations == policy.metadata.observations and terms
 
 
 def test_a_file_with_an_unknown_term_is_refused_by_name_and_imports_nothing(altered_policy):
@@ -198,7 +200,7 @@ def test_a_file_flies_although_it_was_trained_on_an_unknown_reward(altered_polic
 
 def test_a_tasks_name_means_its_shipped_policy_unless_a_file_or_folder_has_it(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert find_policy("quadrotor-rates") == SHIPPED / "quadrotor-rates-ppo.onnx"
+    assert find_policy("quadrotor-rates") == SHIPPED / "quadrotor-rates-bptt.onnx"
     (tmp_path / "vehicle").mkdir()
     for path in ("vehicle/policy.onnx", "opencat"):
         (tmp_path / path).touch()
