@@ -32,6 +32,6 @@ docs: install
 # Rewrites docs/results/performance.md. REFERENCE is the trajectory file that the quadrotor flies.
 REFERENCE ?= figure8.csv
 figures: install
-	$(BIN)/python benchmarks/quadrotor.py $(REFERENCE)
+	$(BIN)/python benchmarks/quadrotor.py
 	$(BIN)/python benchmarks/stack.py $(REFERENCE)
 	$(BIN)/python benchmarks/breadth.py

@@ -1,4 +1,4 @@
-"""Training time, tracking error and simulation speed: `python benchmarks/quadrotor.py REFERENCE_FILE`.
+"""Training time and simulation speed: `python benchmarks/quadrotor.py`.
 
 It rewrites its table in docs/results/performance.md.
 """
@@ -13,22 +13,17 @@ from collections import defaultdict
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from envelope_quadrotor import PRECISE
 from page import table
 from report import SEEDS, spread
-from scoring import score
 
-import entropy_ctrl as ec
-from entropy_policies.quadrotor.control import Control
 from entropy_sim.catalogue import make_task
-from entropy_sim.references.course import load_reference
 
-EPISODES = 100
+TASK = "quadrotor-rates"
 
 
 def steps_a_second(count, seed):
     """Of the whole task: physics, sensors, observation, reward and resets."""
-    task = make_task("quadrotor", count, seed)
+    task = make_task(TASK, count, seed)
     actions = np.random.default_rng(seed).uniform(-0.1, 0.1, (16, count, 4)).astype(np.float32)
     task.reset()
     steps, began = 0, time.perf_counter()
@@ -40,7 +35,7 @@ def steps_a_second(count, seed):
     return steps * count / (time.perf_counter() - began)
 
 
-def measure(reference):
+def measure():
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     figures = defaultdict(list)
     for count in (256, 2560):
@@ -49,27 +44,17 @@ def measure(reference):
         ]
     for seed in SEEDS:
         with TemporaryDirectory() as folder:
-            command = [sys.executable, "-m", "entropy_ctrl", "train", "quadrotor", "--json", f"--seed={seed}"]
+            command = [sys.executable, "-m", "entropy_ctrl", "train", TASK, "--json", f"--seed={seed}"]
             began = time.perf_counter()
             trained = json.loads(subprocess.run([*command, "--out", folder], capture_output=True, check=True).stdout)
-            figures["`train quadrotor`, with imports, export and calibration", "s"].append(time.perf_counter() - began)
+            figures[f"`train {TASK}`, with imports, export and calibration", "s"].append(time.perf_counter() - began)
             figures["Of which learning", "s"].append(trained["learn_s"])
-            policy = ec.load_policy(trained["policy"])
-        for name, control in [
-            ("The policy", Control(policy, EPISODES)),
-            ("The geometric controller, tuned as the fallback", Control(None, EPISODES)),
-            ("The geometric controller, tuned for accuracy alone", Control(None, EPISODES, gains=PRECISE)),
-        ]:
-            scores = score("quadrotor", control, "pybullet", reference, (), seed)
-            figures[f"{name}: RMSE", "cm"].append(100 * scores["rmse_m"])
-            figures[f"{name}: crashes", f"of {EPISODES}"].append(EPISODES * scores["failure_rate"])
-            if name == "The policy":
-                figures[f"{name}: alarms", f"of {EPISODES}"].append(EPISODES * scores["alarm_rate"])
+            figures["Of which calibration", "s"].append(trained["monitor_s"])
     return figures
 
 
 if __name__ == "__main__":
     with table("quadrotor", "What", "Figure") as add:
-        for (name, unit), values in measure(load_reference(sys.argv[1])).items():
+        for (name, unit), values in measure().items():
             add(name, spread(values, unit))
         add("Training's peak memory", f"{resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1000:.0f} MB")

@@ -79,7 +79,7 @@ def real_time(reference, folder):
         figures["Periods missed", "%"].append(100 * flown["missed"] / flown["steps"])
         figures["Alarms", ""].append(flown["alarms"])
         figures["RMSE in real time", "cm"].append(100 * flown["rmse_m"])
-        expected = evaluate("quadrotor-ppo", reference=reference, seed=seed, episodes=1)["rmse_m"]
+        expected = evaluate("quadrotor", reference=reference, seed=seed, episodes=1)["rmse_m"]
         figures["The same, less `eval`'s", "cm"].append(100 * (flown["rmse_m"] - expected))
     return figures
 

@@ -35,7 +35,7 @@ def imports(*arguments, **variables):
         ("train quadrotor --res", "--resume"),
         ("train nav", "nav-closed nav-open"),
         ("train toy --set gamma=0.9 --algo sq", "sql sql-adaent"),
-        ("run ve", "vehicle"),
+        ("run ve", "vehicle vehicle-race"),
         ("run opencat --driver em", "emulator"),
         ("run vehicle --policy cl", "classical"),
         ("run vehicle --fault wi", "wind="),

@@ -111,7 +111,7 @@ def test_every_node_takes_the_constants_of_the_policys_robot(probe, altered_poli
     )
     assert (result["alarms"], result["failed"]) == (0, False) and result["rmse_m"] < 0.02
     assert read_flight("bag").transitions().applied[300:390].mean() < 0.88 * CRAZYFLIE.hover_speed
-    with pytest.raises(InputError, match=r"robot with mass=0\.021, and the parameter `constants` gives mass=0\.03"):
+    with pytest.raises(InputError, match=r"robot with .*mass=0\.021, and the parameter `constants` gives mass=0\.03"):
         run("quadrotor", policy=policy, constants="mass=0.03")
     with pytest.raises(InputError, match="mass must be"):
         run("quadrotor", policy="classical", constants="mass=30")
@@ -132,7 +132,7 @@ def test_set_takes_every_launch_argument_and_node_parameter(probe):
 
 
 def test_the_keyword_fault_is_injected(probe):
-    assert run("quadrotor", fault="motor=0.2@1", duration=4, lockstep=True, namespace=probe.namespace)["alarms"]
+    assert run("quadrotor", fault="motor=0.2@3", duration=5, lockstep=True, namespace=probe.namespace)["alarms"]
 
 
 def test_a_ctrl_c_that_a_finaliser_would_swallow_stops_the_run_before_it_starts(monkeypatch):

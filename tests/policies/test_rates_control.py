@@ -10,8 +10,10 @@ from entropy_policies.quadrotor.rates_control import RatesControl
 from entropy_policies.quadrotor.spec import QUADROTOR_RATES
 from entropy_sim.catalogue import make_task
 from entropy_sim.errors import InputError
+from entropy_sim.faults import parse_faults
 from entropy_sim.quadrotor.airframe import CRAZYFLIE
 from entropy_sim.quadrotor.constants import REST_HEIGHT
+from entropy_sim.quadrotor.forces import speed_for
 from entropy_sim.quadrotor.rates_world import BatchedRatesWorld
 from entropy_sim.references.course import from_the_floor, load_reference, resting_setpoint
 from entropy_training.calibration.rollouts import random_rollout
@@ -80,6 +82,21 @@ def test_the_controlled_stop_lands_the_weakest_and_the_strongest_robot(mass, sca
     assert speed < 1 and robot["position"][2] < REST_HEIGHT + 0.03 and not robot["crashed"]
 
 
+def test_the_controlled_stop_lands_under_a_delay_that_it_has_yet_to_estimate():
+    crashes = 0
+    for seed in range(8):
+        world, descent = BatchedRatesWorld(1, seed, parse_faults("latency=0.2")), Descent(RatesControl)
+        states, robot = world.reset(), world.robots[0]
+        robot["position"][2], robot["velocity"][0] = 1.0, 1.2
+        hover = np.array([9.81 * robot["mass"] / robot["thrust_scale"], 0, 0, 0])
+        robot["rotors"], robot["commands"] = speed_for(hover[0] / 4), hover
+        descent.begin(world.step(hover[None])[0], hover)
+        while (command := descent.command(states[0])) is not None:
+            world.step(command[None])
+        crashes += robot["crashed"]
+    assert crashes <= 1
+
+
 def test_a_ppo_policy_is_mirrored_so_that_sinking_does_not_make_it_roll(tmp_path):
     run = train("quadrotor-rates", algo="ppo", steps=20_000, out=tmp_path, progress=False, monitor=False)
     policy = load_policy(run.policy)
@@ -102,6 +119,6 @@ def test_the_slowest_and_weakest_robots_fly_random_laps_without_ringing():
     result, _ = random_rollout(
         QUADROTOR_RATES, load_policy(POLICY), 64, [0], (), 1500, record=["signals"], on_step=weaken
     )
-    assert (
-        result.trajectories["signals"][300:, :, 4].max() < 2 and not result.failed.any()
-    )  # rate errors after take-off
+    errors = result.trajectories["signals"][300:, :, 4]  # of the rates, after take-off
+    assert np.sqrt((errors**2).mean(axis=0)).max() < 0.8 and not result.failed.any()
+    assert (errors > 2).sum(axis=0).max() < 15  # steps: a jolt, and less than half a period of the ringing

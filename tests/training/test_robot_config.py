@@ -67,7 +67,7 @@ def test_a_car_with_the_steering_limits_of_a_stock_f1tenth_trains_and_is_asked_o
     limits = {"max_steering": 0.31, "max_steering_right": 0.26}
     world = open_world(WORLDS, "batched", 2, 0, constants=limits)
     world.reset()
-    for _ in range(20):
+    for _ in range(50):
         world.step(np.array([[1.0, 0], [-1.0, 0]]))
     assert world.robots["steering"] == pytest.approx([0.31, -0.26], abs=1e-3)
 

@@ -39,6 +39,7 @@ LIMITS = {
 }
 # The fallback's gains, and each robot's memories: of its observation, its fallback and its delay estimate.
 OwnArrays = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+_FIRST_SHARES = {"velocity": 0.25, "tilt": 0.6}  # of these gains, as a driver's stop begins
 _UNUSED = np.zeros((1, SETPOINT_SIZE))
 
 
@@ -49,6 +50,7 @@ class Control(ControlStep[np.ndarray]):
     _mixer = staticmethod(interface.mix_action)
     flight_gains: Schedule = BY_MOTORS
     landing_gains: Schedule = LANDING_BY_MOTORS
+    stop_ramp = 1  # periods over which a driver's stop raises its sideways gains, while it finds the delay
     senses = MotorSenses
     stages = Stages(
         stops={
@@ -192,15 +194,20 @@ class Descent:
 
     def __init__(self, kind: type[Control] = Control, constants: Constants = STOCK) -> None:
         self._control = kind(None, constants=constants)
+        self._gains, self._steps = self._control.gains[0, 1].copy(), 0
 
     def note_floor(self, sensed: np.ndarray) -> None:
         self._control.landings.note_floor(sensed[None])
 
     def begin(self, sensed: np.ndarray, settled: np.ndarray) -> None:
         self._control.take_over(settled)
-        self._control.monitor.stopping[0] = True
+        self._control.monitor.stopping[0], self._steps = True, 0
 
     def command(self, sensed: np.ndarray) -> np.ndarray | None:
         """The command for this period, or None once the motors should be off."""
+        self._steps += 1
+        share = min(1.0, self._steps / self._control.stop_ramp)
+        for name, first in _FIRST_SHARES.items():
+            self._control.gains[name][0, 1] = self._gains[name] * (first + (1 - first) * share)
         command = self._control.step(sensed[None], _UNUSED)[0]
         return None if self._control.landings.down[0] else command

@@ -29,6 +29,7 @@ class RatesControl(Control):
     spec, memory = rates_interface.SPEC, rates_interface.MEMORY
     _mixer = staticmethod(rates_interface.scale_action)
     flight_gains, landing_gains = BY_RATES, LANDING_BY_RATES
+    stop_ramp = 80
     senses = RateSenses
     # The noise does not reach the firmware's rate loop, so more of it is tolerated.
     stages = Control.stages._replace(stops={**Control.stages.stops, SENSOR_NOISE: Limits(high=13.0, patience=15)})

@@ -67,9 +67,9 @@ def test_finds_two_changes_that_no_fault_can_name(bag):
 
 
 def test_finds_a_change_that_was_there_throughout(bag):
-    found = finding("quadrotor", bag("quadrotor", "motor=0.75"))
-    assert found.changed == pytest.approx({"motor_front_right": 0.75}, abs=0.03)
-    assert found.words[0].startswith("Throughout, the front right rotor's thrust is 7")
+    found = finding("quadrotor", bag("quadrotor", "motor=0.85"))
+    assert found.changed == pytest.approx({"motor_front_right": 0.85}, abs=0.03)
+    assert found.words[0].startswith("Throughout, the front right rotor's thrust is 8")
 
 
 def test_finds_a_fault_that_comes_and_goes(bag):
