@@ -74,9 +74,9 @@ def test_the_gradient_through_the_simulator_predicts_the_change_of_cost(name):
 def test_it_learns_to_fly_in_wind_with_an_entropy_that_depends_on_the_state(tmp_path):
     trained = train("quadrotor-rates", steps=400_000, out=tmp_path, monitor=False, progress=False)
     options = {"episodes": 8, "world": "batched", "fault": "wind=5@3"}
-    result = ec.evaluate(trained.policy, **options, trajectories=["signals"])
+    result = ec.evaluate(trained.policy, **options, trajectories=["observations"])
     assert trained.config["algo"] == "bptt" and result.fallback_share == 0 and result.rmse_m < 0.06
-    entropy = result.trajectories["signals"][..., ec.Controller(trained.policy).signal_names.index("entropy")]
+    entropy = ec.load_policy(trained.policy)(result.trajectories["observations"][:, 0])["entropy"]
     assert entropy.std() > 0.1
 
 
