@@ -76,7 +76,7 @@ def test_it_learns_to_fly_in_wind_with_an_entropy_that_depends_on_the_state(tmp_
     options = {"episodes": 8, "world": "batched", "fault": "wind=5@3"}
     result = ec.evaluate(trained.policy, **options, trajectories=["observations"])
     assert trained.config["algo"] == "bptt" and result.fallback_share == 0 and result.rmse_m < 0.06
-    entropy = ec.load_policy(trained.policy)(result.trajectories["observations"][:, 0])["entropy"]
+    entropy = ec.load_policy(trained.policy)(result.trajectories["observations"][0])["entropy"]
     assert entropy.std() > 0.1
 
 
