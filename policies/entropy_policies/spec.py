@@ -87,6 +87,9 @@ class CalibrationSpec(NamedTuple):
     onsets: Range  # of those faults
     horizon: float  # a risk is the chance of failing within this time
     loosest: float = 2.0  # times its fixed limit, for a guard
+    # For trouble that comes too fast for the risks: limits without grace, raised where the envelope comes near them.
+    sudden: Mapping[str, Limits] = {}
+    costs: tuple[float, float] = 0.03, 0.2  # of handing over and of stopping, where a crash costs 1
     robots: int = 1200  # that get a fault. Each is run three times: once for each response.
     # Columns of `Senses.drives` that a model of logs leaves out, since they would explain a fault by its own effect.
     effects: tuple[int, ...] = ()

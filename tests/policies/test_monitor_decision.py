@@ -147,6 +147,20 @@ def test_it_hands_over_where_the_fallback_copes_and_stops_where_only_that_helps(
         assert (monitored.stopped.mean() > 0.5) == stops
 
 
+@pytest.mark.parametrize(
+    ("name", "fault", "cause"),
+    [
+        ("quadrotor", "push=8@4", "velocity_error_mps"),
+        ("quadrotor-rates", "push=8@4", "velocity_error_mps"),
+        ("quadrotor", "latency=0.06@4", "command_delay_s"),
+        ("quadrotor-rates", "latency=0.17@4", "command_delay_s"),
+    ],
+)
+def test_a_push_or_a_delay_trips_a_limit_in_time_for_the_fallback(name, fault, cause):
+    alone, monitored = (run(name, fault, on)[0] for on in (False, True))
+    assert alone.failed.sum() >= 6 and monitored.failed.sum() <= 2 and cause in monitored.alarm_causes
+
+
 def test_the_entropies_rise_with_noise_and_with_distance_from_the_goal():
     def medians(fault):
         result, episodes = run("quadrotor-rates", fault, False, 16, 6, record=["signals"])

@@ -11,8 +11,10 @@ from entropy_policies.bags.flight import PhaseChange
 from entropy_policies.logs.reading import read_log
 from entropy_policies.monitor import Limits
 from entropy_policies.policy import load_policy
+from entropy_policies.registry import robot_of
 from entropy_policies.vehicle.spec import VEHICLE
 from entropy_sim.errors import CheckFailed, InputError
+from entropy_sim.faults import parse_faults
 from entropy_training.calibration import conformal
 from entropy_training.calibration.calibrate import calibrate
 from entropy_training.calibration.conformal import Score
@@ -87,6 +89,17 @@ def test_robots_across_the_envelope_raise_false_alarms_at_about_the_expected_rat
     unseen = read(VEHICLE, policy.changed(risk=None), 300, [7], 17.0, simulation.envelope)
     result, _ = random_rollout(VEHICLE, fitted.policy, 300, [7], monitored=True, randomization=simulation.envelope)
     assert 0.3 * fitted.expected < conformal.rate(result.alarmed[simulation.healthy(unseen)].mean(), 17) < 1.2 * rate
+
+
+def test_the_limit_on_the_delay_rises_above_a_delay_that_the_policy_tolerates():
+    policy = load_policy("quadrotor-rates")
+    usual, delayed = (
+        Simulation(robot_of(policy), policy, {}, parse_faults(faults), effort=0.01)
+        .calibrated(policy.metadata.risk, 3600)
+        .policy.metadata.thresholds["command_delay_s"]
+        for faults in ([], ["latency=0.125"])
+    )
+    assert usual.high == 0.165 < delayed.high
 
 
 def test_the_learned_monitor_saves_cars_from_a_fault_and_spares_healthy_ones(calibrated):

@@ -36,6 +36,7 @@ LIMITS = {
     "invalid_states": Limits(high=0.0),
     "tilt_error_rad": Limits(high=1.0, margin=0.3, patience=5),
     "velocity_error_mps": Limits(high=2.0, margin=0.8, patience=5),
+    "command_delay_s": Limits(),
 }
 # The fallback's gains, and each robot's memories: of its observation, its fallback and its delay estimate.
 OwnArrays = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
@@ -83,12 +84,17 @@ class Control(ControlStep[np.ndarray]):
         self.memories = np.zeros(count, self.memory)
         self.fallback_memories = np.zeros(count, geometric.MEMORY)
         self._delays = np.zeros(count, delay.MEMORY)
-        self._monitored = monitored  # otherwise a handover is too rare to look for the delay beforehand
+        self._monitored = monitored
         self._own = self.gains, self.memories, self.fallback_memories, self._delays
         self._prepare()
 
     def _prepare(self) -> None:
         """Set up what a subclass adds."""
+
+    @property
+    def _seeks_delay(self) -> bool:
+        """Whether to estimate the delay under the policy too: for the monitor to read, and ahead of a handover."""
+        return self._monitored or self._reader is not None
 
     def reset(self, rotor_speeds: float | np.ndarray = 0.0) -> None:
         self.memories[:] = self.fallback_memories[:] = self._delays[:] = 0
@@ -105,7 +111,7 @@ class Control(ControlStep[np.ndarray]):
         return ((commands - hover) @ unmixing).clip(-1, 1)
 
     def _watch(self, states: np.ndarray, setpoints: np.ndarray, state_age: float, invalid: int) -> None:
-        _watch_all(self.frame, states, setpoints, self.actions, state_age, invalid, self.monitor.signals)
+        _watch_all(self.frame, states, setpoints, self.actions, self._delays, state_age, invalid, self.monitor.signals)
 
     def _command(self, states: np.ndarray, setpoints: np.ndarray) -> None:
         if landing := self.monitor.stopping.any():
@@ -118,7 +124,7 @@ class Control(ControlStep[np.ndarray]):
         _observe_all(self.frame, self.memories, states, setpoints, self.terms)
 
     def _mix(self, states: np.ndarray, setpoints: np.ndarray) -> None:
-        _command_all(self.frame, self._monitored, self._own, self._arrays, states, setpoints)
+        _command_all(self.frame, self._seeks_delay, self._own, self._arrays, states, setpoints)
 
 
 @cache
@@ -144,6 +150,7 @@ def _watch_all(
     states: np.ndarray,
     setpoints: np.ndarray,
     actions: np.ndarray,
+    delays: np.ndarray,
     age: float,
     invalid: int,
     signals: np.ndarray,
@@ -162,17 +169,18 @@ def _watch_all(
         lift, velocity = interface.needed_lift(frame, setpoint), to_world(axes, vector(sensed, state.VELOCITY))
         signals[robot, 8] = math.acos(clamp(dot(axes[2], lift) / norm(lift), -1.0, 1.0))
         signals[robot, 9] = norm(minus(vector(setpoint, reference.VELOCITY), velocity))
+        signals[robot, 10] = delay.at_least(delays[robot])
 
 
 @kernel
 def _command_all(
-    frame: Airframe, monitored: bool, own: OwnArrays, arrays: CommandArrays, states: np.ndarray, setpoints: np.ndarray
+    frame: Airframe, seeks_delay: bool, own: OwnArrays, arrays: CommandArrays, states: np.ndarray, setpoints: np.ndarray
 ) -> None:
     gains, memories, fallback_memories, delays = own
     watches, fallback, actions, last_commands, commands = arrays
     for robot in range(len(states)):
         flight, fallback_memory, command = gains[robot, 0], fallback_memories[robot], commands[robot]
-        if monitored or fallback[robot]:
+        if seeks_delay or fallback[robot]:
             delay.learn_by_rotors(frame, delays[robot], fallback_memory.rotors, states[robot])
         else:
             delays[robot].steps = 0

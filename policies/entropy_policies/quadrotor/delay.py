@@ -18,11 +18,13 @@ from entropy_sim.vectors import Vector, clamp, minus, plus, scaled, store, times
 _SLOTS = 22
 _DELAYS = _SLOTS - 2  # from 0 periods, beyond the one that every command takes
 _USUAL_BY_RATES = 5  # periods of the radio and the firmware, which the gains for rates already allow for
+_SETTLED = _SLOTS + 50  # steps in the air. Before that, the estimate rests on too few samples to raise an alarm.
 _CLIMB = 3
 MEMORY = np.dtype(
     [
         ("steps", np.int64),  # in a row that it has learned from, in the air
         ("delay", np.int64),
+        ("shortest", np.int64),  # of the delays that fit nearly as well as the best
         # What each period's command should add: to the three rates, or by rates to the attitude; and to the climb.
         ("pushes", float, (_SLOTS, 4)),
         ("trim", float, 4),  # the part of a push that only holds the robot, as against a weak rotor
@@ -39,6 +41,7 @@ MEMORY = np.dtype(
 _MOMENT_SHARE = _TRIM_SHARE = 0.05  # of each new value
 _MEAN_SHARE = 0.3  # so quick that a new trim does not pass for a delay. By rates, the firmware holds the trim.
 _CLEARLY = 0.5  # of the present delay's misfit, for another to replace it
+_NEARLY = 0.65  # the best misfit, as a share of one that is nearly as good
 _GAINS = 0.3, 4.0  # the least and the most
 _TUNED_GAIN = 1.5  # of the stock rotors, which are quicker than the model's
 _UNLEARNED_SHARE = 0.7  # near the floor, where nothing is predicted, quick rotors with a delay would oscillate
@@ -102,6 +105,9 @@ def _choose_delay(memory: Record, change: Vector, by_rates: bool) -> None:
             best, least = delay, misfit
     if least < _CLEARLY * _misfit(memory, memory.delay, by_rates):
         memory.delay = best
+    memory.shortest = 0
+    while memory.shortest < best and least < _NEARLY * _misfit(memory, memory.shortest, by_rates):
+        memory.shortest += 1
 
 
 @kernel
@@ -126,6 +132,12 @@ def feedback_share(memory: Record) -> float:
     if memory.steps <= _SLOTS:
         return _UNLEARNED_SHARE
     return min(1.0, _TUNED_GAIN / _gain(memory, memory.delay))
+
+
+@kernel
+def at_least(memory: Record) -> float:
+    """The shortest delay that explains the motion nearly as well as any, in seconds. Without evidence, that is 0."""
+    return PERIOD * memory.shortest if memory.steps > _SETTLED else 0.0
 
 
 @kernel

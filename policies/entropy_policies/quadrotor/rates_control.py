@@ -56,7 +56,7 @@ class RatesControl(Control):
         rates_interface.amend_all(self.memories, states, self.terms)
 
     def _mix(self, states: np.ndarray, setpoints: np.ndarray) -> None:
-        _command_all(self.frame, self._floors, self._monitored, self._own, self._arrays, states, setpoints)
+        _command_all(self.frame, self._floors, self._seeks_delay, self._own, self._arrays, states, setpoints)
 
 
 @kernel
@@ -102,7 +102,7 @@ def _stand(frame: Airframe, memory: Record, fallback_memory: Record, command: np
 def _command_all(
     frame: Airframe,
     floors: np.ndarray,
-    monitored: bool,
+    seeks_delay: bool,
     own: OwnArrays,
     arrays: CommandArrays,
     states: np.ndarray,
@@ -113,7 +113,7 @@ def _command_all(
     for robot in range(len(states)):
         memory, fallback_memory, command = memories[robot], fallback_memories[robot], commands[robot]
         flight, thrust = gains[robot, 0], 4 * thrust_at(fallback_memory.rotors[0])
-        if monitored or fallback[robot]:
+        if seeks_delay or fallback[robot]:
             delay.learn_by_rates(frame, delays[robot], thrust, vector(command, 1), states[robot])
         else:
             delays[robot].steps = 0

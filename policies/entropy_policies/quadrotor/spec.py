@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from entropy_policies.limits import Limits
 from entropy_policies.quadrotor.control import LIMITS, Control, Descent
 from entropy_policies.quadrotor.episodes import RandomTrajectories, TrajectoryEpisodes
 from entropy_policies.quadrotor.hyperparameters import (
@@ -41,6 +42,14 @@ def _clip_thrust_and_rates(constants: Constants) -> Callable[[Sequence[float]], 
     return lambda command: scales * [rates_world.reachable(frame, *part) for part in enumerate(command / scales)]
 
 
+def _sudden(delay: float) -> dict[str, Limits]:
+    """The limits that catch a push and a delay. The estimate of the delay comes in whole periods."""
+    return {
+        "velocity_error_mps": Limits(high=4.0, margin=2.0, patience=5),
+        "command_delay_s": Limits(high=delay, margin=0.004, patience=4),
+    }
+
+
 QUADROTOR = RobotSpec(
     task=interface.SPEC,
     make_task=task.QuadrotorTask,
@@ -70,6 +79,7 @@ QUADROTOR = RobotSpec(
         seconds=30.0,
         guards=("tracking_error_m", "heading_error_rad", "tilt_error_rad", "rate_error_radps", "velocity_error_mps"),
         grace=2.0,
+        sudden=_sudden(0.045),
         goal=GoalRegion({"position_error": 0.05, "velocity_error": 0.3}, dwell=10),
         faults={
             "motor": (0.45, 0.8),
@@ -103,4 +113,6 @@ QUADROTOR_RATES = replace(
     controlled_stop=partial(Descent, RatesControl),
     logs=RATES_LOGS,
     repair=RATES_REPAIR,
+    # The rate loop's lag counts as delay. A stop is dearer, since it seldom saves a robot that the fallback loses.
+    calibration=QUADROTOR.calibration._replace(sudden=_sudden(0.165), costs=(0.03, 0.6)),
 )

@@ -24,8 +24,6 @@ from entropy_training.calibration.dynamics import fit_dynamics
 from entropy_training.calibration.networks import EntropyNetwork, RiskNetwork
 from entropy_training.calibration.rollouts import Readings, read
 
-COSTS = 0.03, 0.2  # of handing over and of stopping, where a crash costs 1
-
 _BATCH = 400  # robots simulated at once
 _FROM_START = 0.12  # the share of faults that are there from the first step
 _FOCUSED, _NEAR = 0.7, 0.1  # the share of faults drawn near a telling one, and how near, as a share of the range
@@ -129,9 +127,10 @@ class Learning:
         usual, hard, start = rows.pop(), np.zeros(0, int), previous.risks if previous else None
         groups = [(own[:, :-1], each.labels) for own, each in zip(rows, sets, strict=True)]
         risks = start or RiskNetwork(groups, generator).fit(self._updates // 2).stored()
+        costs = self._robot.calibration.costs
         for _ in range(rounds):
             chances = expit(Layers(risks)(usual))
-            regrets = chances[:, 0] - (chances[:, 1:] + (1 - chances[:, 1:]) * COSTS).min(axis=1)
+            regrets = chances[:, 0] - (chances[:, 1:] + (1 - chances[:, 1:]) * costs).min(axis=1)
             hard = np.append(hard, np.argsort(-regrets)[: round(_HARD_SHARE * len(usual))])
             both = [*groups, (usual[hard, :-1], self._usual.labels[hard])]
             risks = RiskNetwork(both, generator).starting_from(start).fit(self._updates).stored()
@@ -142,7 +141,7 @@ class Learning:
             spreads=spreads.tolist(),
             entropies=entropies,
             risks=risks if entropy else _without_entropies(risks),
-            costs=COSTS,
+            costs=costs,
         )
 
     def _try(self, count: int, seed: Sequence[int], randomization: Randomization) -> Trial:

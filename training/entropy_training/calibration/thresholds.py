@@ -34,6 +34,7 @@ _MIN_COVERAGE = 0.3
 _HEADROOM = 0.5
 _REGRET_PATIENCE_S, _OTHER_PATIENCE_S = 0.06, 0.05
 _SURPRISE_HEADROOM = 1.5  # times the highest in the envelope
+_SUDDEN_HEADROOM = 1.15  # times the second highest
 
 
 class Fitted(NamedTuple):
@@ -123,7 +124,7 @@ class Simulation:
         """The policy with this model, and with thresholds for this rate. The arguments are those of `calibrate`."""
         robot, spec, stride = self._robot, self._robot.calibration, self._usual.senses.stride
         scores, chance = scores_of(self._policy, robot, signals or [REGRET]), conformal.chance(rate, spec.seconds)
-        others = dict(self.guards)
+        others = self.guards | self._sudden_limits()
         surprises = estimate(model, self._usual)[:, :, risk.SIGNALS.index(SURPRISE)]
         if highest := float(surprises[:, ~self._usual.failed].max()):
             others[SURPRISE] = Limits(high=_SURPRISE_HEADROOM * highest, margin=(_SURPRISE_HEADROOM - 1) * highest)
@@ -168,6 +169,14 @@ class Simulation:
         )
         policy = self._policy.changed(risk=model, thresholds=others | thresholds, calibration=note)
         return Fitted(policy, note, conformal.rate(exceedances / (len(peaks) + 1), spec.seconds), len(peaks))
+
+    def _sudden_limits(self) -> dict[str, Limits]:
+        """The robot's limits without grace, clear of what this policy's envelope and tolerated faults bring about."""
+        senses, values, raised = self._usual.senses, self._usual.named()[:, self.healthy(self._usual)], {}
+        for name, limits in self._robot.calibration.sudden.items():
+            peak = float(np.sort(values[:, :, senses.names.index(name)].max(axis=0))[-_EXCEEDANCES])
+            raised[name] = limits._replace(high=max(limits.bounds()[1], _SUDDEN_HEADROOM * peak))
+        return raised
 
     def _read(self, count: int, batch: int) -> Readings:
         faults = [self._faults if index % 2 else () for index in range(count)]
