@@ -5,23 +5,17 @@ import numpy as np
 from entropy_ctrl.run import run
 from entropy_policies.bags.flight import read_flight
 from entropy_policies.controller import Controller
-from entropy_policies.policy import find_policy, load_policy
+from entropy_policies.policy import load_policy
 from entropy_policies.replay import replay
 from entropy_sim.references.curves import figure_eight
 from entropy_training.calibration.calibrate import calibrate
-from entropy_training.calibration.compose import with_metadata
 
 
 def test_replaying_a_bag_gives_the_live_commands_signals_and_decisions(probe):
     options = {"duration": 14, "record": "bag", "lockstep": True, "namespace": probe.namespace}
-    # Without the limit on the delay, which would trip first, the risks decide.
-    shipped, policy = load_policy("quadrotor-rates"), Path("risks.onnx")
-    thresholds = {name: each for name, each in shipped.metadata.thresholds.items() if name != "command_delay_s"}
-    metadata = shipped.changed(thresholds=thresholds).metadata
-    policy.write_bytes(with_metadata(find_policy("quadrotor-rates").read_bytes(), metadata))
-    result = run("quadrotor-rates", policy=policy, faults=["latency=0.15@4", "thrust=0.6@8"], **options)
+    result = run("quadrotor-rates", faults=["latency=0.15@4", "thrust=0.6@8"], **options)
     assert result["alarms"] >= 2 and result["stopped_by_monitor"] and not result["failed"]
-    flight, controller = read_flight("bag"), Controller(policy, figure_eight())
+    flight, controller = read_flight("bag"), Controller("quadrotor-rates", figure_eight())
     monitor, alarms = controller.monitor, []
     rows = np.flatnonzero(np.isin(flight.sources, ("policy", "fallback")))
     for row in rows:
@@ -32,10 +26,9 @@ def test_replaying_a_bag_gives_the_live_commands_signals_and_decisions(probe):
             alarms.append((flight.time[row], monitor.reason()))
     assert alarms == flight.alarms and flight.limits == monitor.bounds()
     assert len(rows) == 1400 and not flight.applied[rows[-1]].any() and flight.states[rows[-1], 2] < 0.02
-    assert "handing over costs least, since the chance of failing is" in flight.alarms[0].reason
-    assert replay(policy, ["bag"]).events[0]["signal"] == "regret"
-    probe.until_said("the policy is in control, but")
-    probe.until_said("the fallback is in control: regret is")
+    assert "handing over, since that limit is a last guard" in flight.alarms[0].reason
+    assert replay("quadrotor-rates", ["bag"]).events[0]["signal"] == "command_delay_s"
+    probe.until_said("the fallback is in control: command_delay_s is")
 
 
 def test_a_stored_policys_thresholds_wait_on_hardware_until_a_bag_adapts_it(probe):

@@ -131,7 +131,7 @@ def run(name, fault, monitored=True, count=32, seconds=10, **options):
     [
         ("quadrotor-rates", "wind=8@4"),
         ("quadrotor-rates", "thrust=1.6 lag=0.1 latency=0.03"),
-        ("quadrotor", "motor=0.75@4"),
+        ("quadrotor", "motor=0.76@4"),
         ("vehicle", "steering=0.7@3 latency=0.05@3"),
     ],
 )
