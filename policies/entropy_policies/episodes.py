@@ -33,6 +33,7 @@ class Rollout:
         fallback_steps: Those of them that the policy did not control.
         alarm_causes: The signal behind the first alarm, or "" if there was none.
         stopped: Whether the monitor stopped the robot.
+        given_up: The same, or it was well on its way to a stop when the episode ended.
         extra: The robot's own figures, by name.
         trajectories: What was asked to be recorded, by name, as [step, episode, ...].
     """
@@ -47,6 +48,7 @@ class Rollout:
     fallback_steps: np.ndarray
     alarm_causes: np.ndarray
     stopped: np.ndarray
+    given_up: np.ndarray
     extra: dict[str, np.ndarray] = field(default_factory=dict)
     trajectories: dict[str, np.ndarray] = field(default_factory=dict)
 

@@ -93,6 +93,10 @@ class Monitor:
     def reset(self) -> None:
         self.watches[:] = self._counters[:] = 0
 
+    def stop_pending(self) -> np.ndarray:
+        """The robots that have been beyond a stop limit for a quarter of its patience or more."""
+        return (self._counters["failing"] >= np.maximum(1, self._rules["stop_patience"] / 4)).any(axis=1)
+
     def update(self) -> None:
         """Check `signals` against the limits, and update `watches`."""
         timing = self._first_wait, self.hands_back, self._lag_step

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from entropy_policies.monitor import Limits, Monitor
+from entropy_policies.monitor import Limits, Monitor, Stages
 from entropy_policies.pacer import Pacer
 
 
@@ -44,6 +44,15 @@ def test_a_non_finite_signal_trips_it_at_once_even_without_limits(value):
     monitor = Monitor({"entropy": Limits()}, 1, period=1.0)
     assert feed(monitor, 1e30, value, 0, 0) == [0, 1, 1, 0]
     assert monitor.reason() == "entropy is not finite"
+
+
+def test_a_stop_is_pending_from_a_quarter_of_its_patience():
+    monitor = Monitor({"error": Limits(high=1)}, 1, 0.01, Stages(stops={"error": Limits(high=2, patience=40)}))
+    monitor.signals[:], pending = 3, []
+    for _ in range(30):
+        monitor.update()
+        pending.append(monitor.stop_pending()[0])
+    assert not any(pending[:9]) and all(pending[12:]) and not monitor.stopping[0]
 
 
 def paced(seconds):

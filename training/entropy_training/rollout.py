@@ -87,6 +87,7 @@ def rollout(
         fallback_steps=totals["fallback_steps"],
         alarm_causes=np.where(totals["alarmed"], np.array(monitor.names)[totals["cause"]], ""),
         stopped=monitor.stopping.copy(),
+        given_up=monitor.stopping | monitor.stop_pending(),
         trajectories=kept,
     )
     episodes.finish(result)

@@ -24,7 +24,7 @@ RELEASED = Path(__file__).parents[2] / "released" / "policies"
 CAR = RELEASED / "vehicle-ppo.onnx"
 ERRORS = np.random.default_rng(0).uniform(0.8, 1.2, 50)
 QUADROTOR, REAL_EPISODES = robot_spec("quadrotor"), Case.episodes
-Episodes = namedtuple("Episodes", "failed errors returns stopped alarmed")
+Episodes = namedtuple("Episodes", "failed errors returns given_up alarmed")
 
 
 def outcomes(task, case, count, seed, world="", steps=None):

@@ -41,7 +41,7 @@ class _Gap(NamedTuple):
 def measures(old: Rollout, new: Rollout, error: str, monitor: bool = False) -> list[Measure]:
     """Compare paired episodes. `error` names the tracking error, and `monitor` adds the rates of stops and alarms."""
     fields, found = {"failure_rate": "failed", error: "errors", "return": "returns"}, []
-    for name, field in (fields | ({"stop_rate": "stopped", "alarm_rate": "alarmed"} if monitor else {})).items():
+    for name, field in (fields | ({"stop_rate": "given_up", "alarm_rate": "alarmed"} if monitor else {})).items():
         before, after = getattr(old, field), getattr(new, field)
         gaps = after.astype(float) - before
         low, high = _paired_shares(gaps) if before.dtype == bool else mean_interval(gaps)[1:]
