@@ -163,7 +163,7 @@ def test_a_bag_plays_back_in_a_browser(visit, tmp_path, monkeypatch):
     write_bag(tmp_path / "bag", minutes=0.2, alarms=2)
     assert report(tmp_path / "bag")["warnings"] == []
     tab = visit(tmp_path / "bag.html")
-    assert "rate_error_radps (trips above 1.8)" in tab.text_content("#timeline")
+    assert "rate_error_radps (trips above 5)" in tab.text_content("#timeline")
     assert tab.text_content("#now") == "3.00 s (+0.00 s): fallback"
     assert not tab.locator(".modebar-btn[data-title*=Share i], .modebar-btn[data-title*=Cloud i]").count()
 
