@@ -64,7 +64,8 @@ def test_a_replay_of_its_bag_finds_the_observations_that_gave_the_commands(polic
     actor = load_policy(policy).bind(rows.sum())
     actor.observations[:] = replayed.observations[rows]
     actor.run()
-    assert not replayed.strayed and rows.sum() > 650
+    assert not replayed.strayed
+    assert rows.sum() > 650
     assert actor.outputs["action"].clip(-1, 1) == pytest.approx(replayed.actions[rows], abs=1e-4)
 
 

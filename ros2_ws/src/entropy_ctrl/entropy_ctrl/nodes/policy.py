@@ -160,8 +160,9 @@ class PolicyNode(StackNode[PolicyParameters]):
         controller, stamp_ns = self._controller, messages.read_stamp(data)
         self._states += 1
         if not self._armed:
-            # A simulation arms itself on these answers. An alarm would be lost until the recorder has subscribed.
-            if self._alarm.get_subscription_count() or not self.parameters.await_recorder:
+            # A simulation arms itself on these answers. The recorder discovers each topic in its own time.
+            recorded = self._alarm.get_subscription_count() and self._signals.get_subscription_count()
+            if recorded or not self.parameters.await_recorder:
                 self._send(stamp_ns, [0.0] * len(self._robot.actuators), Source.IDLE)
         elif (sensed := self._read(data)) and controller.step(sensed, stamp_ns) is not None:
             self._send(stamp_ns, controller.command.tolist(), controller.source)
