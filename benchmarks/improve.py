@@ -86,7 +86,7 @@ def repaired(folder, policy, fault, seed, world=""):
     robot, path = robot_of(tuning.old), folder / f"policy-{len(list(folder.iterdir()))}.onnx"
     every = repairs.distinct(robot, [*repairs.repairs_of(robot, tuning.old), repairs.repair_of(robot, found)])
     times = [time.process_time()]
-    tuning.run(repairs.repair_scenarios(robot, every, load_reference(tuning.old, None), {}), seed, path, False)
+    tuning.run(repairs.repair_scenarios(robot, every, load_reference(tuning.old, None), {}), seed, path)
     times.append(time.process_time())
     calibrate_in_place(path, seed, tuning.old if tuning.kept_weights else None)
     path.write_bytes(repairs.with_repairs(path, every))
@@ -103,7 +103,7 @@ def blind(folder, task, seed):
         for kind in kinds
         for name, ends in kind.items()
     }
-    FineTuning(task, {}).run(scenarios, seed, path, False)
+    FineTuning(task, {}).run(scenarios, seed, path)
     return path
 
 

@@ -10,6 +10,7 @@ import entropy_policies  # noqa: F401  (it turns onnxruntime's telemetry off)
 
 # Before torch is imported. On a busy machine, a pool of threads makes small networks many times slower.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ["ENTROPY_CTRL_PROGRESS"] = "0"  # or what is on stderr would depend on the machine's speed
 
 
 @pytest.fixture(scope="session")

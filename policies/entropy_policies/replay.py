@@ -21,6 +21,7 @@ from entropy_policies.risk_model import SURPRISE, Dynamics
 from entropy_policies.senses import ACTIVE
 from entropy_policies.spec import RobotSpec
 from entropy_sim.errors import InputError
+from entropy_sim.progress import counted, shows_progress
 from entropy_sim.results import Result
 from entropy_sim.robot_constants import Constants
 
@@ -48,7 +49,10 @@ class Replayed(Result):
     events: list[ReplayedAlarm]
 
 
-def replay(policy: str | Path, logs: Sequence[str | Path], *, columns: str | Path | None = None) -> Replayed:
+@shows_progress("replay")
+def replay(
+    policy: str | Path, logs: Sequence[str | Path], *, columns: str | Path | None = None, progress: bool = True
+) -> Replayed:
     """Run a policy's monitor over recordings, and list its alarms.
 
     Lost or invalid states and `surprise` are worked out for any log. A bag of ours also holds the signals that depend
@@ -58,12 +62,13 @@ def replay(policy: str | Path, logs: Sequence[str | Path], *, columns: str | Pat
         policy: A policy file, a run folder or a shipped name.
         logs: Bags of ours. With `columns`, any bags or CSV files.
         columns: A YAML file that maps the columns or topics of logs that are not our own bags.
+        progress: Show progress on stderr.
     """
     loaded, paths = load_policy(policy), [logs] if isinstance(logs, str | Path) else logs
     if not paths:
         raise InputError("replay needs at least one log")
     robot, seconds, applied, events = robot_of(loaded), 0.0, dict[str, None](), list[ReplayedAlarm]()
-    for path in paths:
+    for path in counted(paths, "reading", "logs"):
         recording = read_log(path, columns, robot)
         if not recording.mapped:
             require_robot(path, recording, robot.name, loaded.metadata.constants)

@@ -12,6 +12,7 @@ from entropy_policies.registry import ROBOTS, require_defaults, robot_of
 from entropy_sim.catalogue import TASKS
 from entropy_sim.errors import InputError, require_choice
 from entropy_sim.faults import fault_list, parse_faults
+from entropy_sim.progress import counted, shows_progress, stage
 from entropy_sim.randomness import require_seed
 from entropy_sim.results import Result
 from entropy_training import goals
@@ -76,6 +77,7 @@ class Evaluation(Scores):
     video_episode: int
 
 
+@shows_progress("eval")
 def evaluate(
     policy: str | Path | Policy,
     *,
@@ -90,6 +92,7 @@ def evaluate(
     starts: str | None = None,
     env: EnvSource | None = None,
     trajectories: bool | str | Collection[str] = False,
+    progress: bool = True,
     **options: object,
 ) -> Evaluation:
     """Run a policy in simulation and score it. A robot's classical controller then runs the same episodes.
@@ -109,6 +112,7 @@ def evaluate(
         trajectories: Which to record, or True for all. Every task has `observations` and `actions`. A robot adds its
             sensed `states`, true `positions` (m), `commands`, the monitor's `signals` and `fallback` (1 while it has
             taken over). Another task adds `rewards`.
+        progress: Show progress on stderr.
         **options: The robot's own, such as `speed_scale` or `absolute`.
     """
     if not 1 <= episodes <= MAX_EPISODES:
@@ -148,7 +152,8 @@ def evaluate(
 
     def score(scores: Scores, actor: Policy | None, recorder: VideoRecorder | None) -> Scores:
         batch = robot.episodes(robot.open_control(actor, episodes, monitor, constants=constants), course, parsed)
-        outcome = rollout(robot, batch, world, seed, record=record, on_step=recorder.capture if recorder else None)
+        with stage("policy" if actor else "classical"):
+            outcome = rollout(robot, batch, world, seed, record=record, on_step=recorder.capture if recorder else None)
         scores.update(batch.metrics(outcome))
         scores.per_episode, scores.signal_names = _per_episode(outcome, batch.error_name), batch.control.monitor.names
         scores.trajectories = {name: rows.swapaxes(0, 1) for name, rows in outcome.trajectories.items()}
@@ -188,7 +193,7 @@ def _task_rollouts(policy: Policy, episodes: int, seed: int, env: EnvSource | No
     metadata, env_kwargs = policy.metadata, policy.metadata.training.get("env_kwargs")
     with closing(open_task(metadata.task, 1, seed, metadata.constants, env_kwargs, probe=False, env=env)) as task:
         policy.check_compatible(task.spec)
-        for episode in range(episodes):
+        for episode in counted(range(episodes), "simulating", "episodes"):
             yield from goals.roll_out(task, goals.controller_of(policy, 1, seed + episode))
 
 

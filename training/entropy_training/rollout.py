@@ -9,6 +9,7 @@ from entropy_policies.episodes import Episodes, Rollout
 from entropy_policies.spec import RobotSpec
 from entropy_sim.errors import InputError, require_choice
 from entropy_sim.kernels import kernel
+from entropy_sim.progress import counted
 from entropy_sim.robot_constants import Constants
 from entropy_sim.worlds.world import COMMAND_HISTORY
 
@@ -58,7 +59,7 @@ def rollout(
         opened.reset()
         sources = _sources(episodes, record)
         kept = {name: np.empty((episodes.steps, *rows.shape), np.float32) for name, rows in sources.items()}
-        for step in range(episodes.steps):
+        for step in counted(range(episodes.steps), "simulating", "steps"):
             if alter:
                 alter(opened.robots, step * control.period)
             commands = control.step(opened.states, episodes.reference(step))

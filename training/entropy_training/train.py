@@ -13,7 +13,6 @@ from statistics import fmean
 from tempfile import TemporaryDirectory
 
 import torch
-from tqdm import tqdm
 
 from entropy_policies.policy import Policy
 from entropy_policies.registry import ROBOTS, robot_spec
@@ -21,6 +20,7 @@ from entropy_sim.errors import CheckFailed, InputError, require_choice
 from entropy_sim.files import write_atomically
 from entropy_sim.former import same_config
 from entropy_sim.interrupts import deferred_stop
+from entropy_sim.progress import Stage, shows_progress, stage
 from entropy_sim.randomness import require_seed
 from entropy_sim.results import Result
 from entropy_sim.robot_constants import Constants
@@ -60,6 +60,7 @@ class Trained(Result):
     config: Json
 
 
+@shows_progress("train")
 def train(
     task: str | EnvSource,
     algo: str | None = None,
@@ -99,7 +100,7 @@ def train(
         resume: Continue the run in `out` from its checkpoint. Only `steps` may change.
         device: `cpu`, which is the default, `cuda` or `cuda:N`.
         threads: How many threads torch may use.
-        progress: Show a progress bar on stderr.
+        progress: Show progress on stderr.
         monitor: Calibrate the monitor of a robot's policy afterwards, in simulation.
     """
     folder, env = None if out is None else Path(out), None
@@ -137,7 +138,7 @@ def train(
             raise InputError(f"{folder}: has taken {learner.steps} steps, and --steps counts those too")
         # Every term is stored, so that the run resumes alike after the defaults have changed.
         runs.write_config(folder, config.model_copy(update={"task_config": envs.spec.config}))
-        learn_s = _learn(learner, chosen.steps, folder, learn_s, progress)
+        learn_s = _learn(learner, chosen.steps, folder, learn_s)
         if not learner.updates:
             logger.warning("the policy is untrained: its warm-up outlasted the run; raise --steps or --set warm_up=N")
         totals = {"steps": learner.steps, "updates": learner.updates, "learn_s": round(learn_s, 3)}
@@ -280,12 +281,9 @@ def torch_set_up(threads: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def _learn(learner: Learner, steps: int, folder: Path, learn_s: float, progress: bool) -> float:
+def _learn(learner: Learner, steps: int, folder: Path, learn_s: float) -> float:
     """Train until `steps` or an interrupt, saving checkpoints. Returns `learn_s` plus the seconds that it took."""
-    with (
-        deferred_stop() as stop,
-        tqdm(total=steps, initial=learner.steps, unit="step", unit_scale=True, disable=not progress) as bar,
-    ):
+    with deferred_stop() as stop, stage("learning", steps, "steps", learner.steps) as bar:
         began = saved = time.perf_counter()
         log, logged = Curves(folder, learner.steps + 1), 0
         while learner.steps < steps and not stop.is_set():
@@ -296,7 +294,7 @@ def _learn(learner: Learner, steps: int, folder: Path, learn_s: float, progress:
             if (point := math.floor(_LOG_POINTS * learner.steps / steps)) > logged:
                 logged = point
                 _report(learner, log, bar)
-            bar.update(min(learner.steps, steps) - bar.n)
+            bar.done = learner.steps
             if (now := time.perf_counter()) - saved > CHECKPOINT_INTERVAL:
                 runs.save_checkpoint(folder, learner, learn_s + now - began)
                 saved = time.perf_counter()
@@ -307,9 +305,9 @@ def _learn(learner: Learner, steps: int, folder: Path, learn_s: float, progress:
     return learn_s
 
 
-def _report(learner: Learner, log: Curves, bar: tqdm) -> None:
+def _report(learner: Learner, log: Curves, bar: Stage) -> None:
     metrics = learner.metrics()
     if returns := learner.take_returns():
         metrics["return"] = fmean(returns)
-        bar.set_postfix_str(f"return {metrics['return']:.4g}", refresh=False)
+        bar.note = f"return {metrics['return']:.4g}"
     log.add(learner.steps, metrics)

@@ -19,7 +19,7 @@ RELEASED = Path(__file__).parents[2] / "released"
 def tuned(source, folder, **settings):
     """What was done, and the RMS gap between the two policies' actions along the old one's episodes."""
     tuning = FineTuning(source, settings)
-    words = tuning.run({}, 0, folder / "new.onnx", False)
+    words = tuning.run({}, 0, folder / "new.onnx")
     samples = collect(tuning.old, tuning.open_task({}, 4, 1), 0.0, 0, 50)
     actor, gaps = load_policy(folder / "new.onnx").bind(4), []
     for observations, actions, *ends in zip(*samples, strict=True):
@@ -46,7 +46,7 @@ def test_a_new_adaptive_policy_keeps_what_a_variant_changed(tmp_path):
     variant = TaskConfig(rewards={"heading_error": 7.0}, randomization={"payload": (0.0, 0.1)})
     options = {"steps": 1, "task_config": variant, "progress": False, "monitor": False}
     old = train("quadrotor", "ppo", out=tmp_path / "old", **options).policy
-    assert "new adaptive policy" in FineTuning(old, {"steps": 1}).run({}, 0, tmp_path / "new.onnx", False)
+    assert "new adaptive policy" in FineTuning(old, {"steps": 1}).run({}, 0, tmp_path / "new.onnx")
     config, usual = (load_policy(each).metadata.task_config for each in (tmp_path / "new.onnx", "quadrotor"))
     assert config.rewards == usual.rewards | {"heading_error": 7.0} and config.observations == usual.observations
     assert config.randomization["payload"] == (0.0, 0.1)

@@ -12,6 +12,7 @@ from entropy_policies.shipped import SHIPPED
 from entropy_sim.errors import InputError
 from entropy_sim.faults import fault_list, parse_faults
 from entropy_sim.files import require_writable, write_atomically
+from entropy_sim.progress import shows_progress
 from entropy_sim.randomness import require_seed
 from entropy_sim.results import Result
 from entropy_training.calibration.compose import with_metadata, without_heads
@@ -38,6 +39,7 @@ class Calibrated(Result):
     monitor_s: float
 
 
+@shows_progress("calibrate")
 def calibrate(
     policy: str | Path,
     bags: Sequence[str | Path] = (),
@@ -52,6 +54,7 @@ def calibrate(
     best_effort: bool = False,
     effort: float = 1.0,
     previous: str | Path | Policy | None = None,
+    progress: bool = True,
 ) -> Calibrated:
     """Learn the monitor's risks, set its thresholds for a rate of false alarms, and write a new policy file.
 
@@ -70,6 +73,7 @@ def calibrate(
         effort: A factor, from 0.01 to 100, on the number of simulated faults that the risks are learned from.
         previous: The policy that this one was fine-tuned from. Its monitor is fine-tuned in turn, which takes less
             effort, and stays adapted to any logs.
+        progress: Show progress on stderr.
     """
     faults = fault_list(fault, faults)
     began, bags = time.perf_counter(), [bags] if isinstance(bags, str | Path) else bags

@@ -19,6 +19,7 @@ from entropy_policies.risk_model import ENTROPIES, RISK, Network, RiskModel
 from entropy_policies.senses import JUDGED, MEASURED
 from entropy_policies.spec import RobotSpec
 from entropy_sim.faults import Fault
+from entropy_sim.progress import counted
 from entropy_sim.variation import DEFAULT_RANGES, Randomization
 from entropy_training.calibration.dynamics import fit_dynamics
 from entropy_training.calibration.networks import EntropyNetwork, RiskNetwork
@@ -91,7 +92,7 @@ class Learning:
         self._telling: list[Fault] = []  # the faults so far under which the response decided the outcome
         self._parts: tuple[list[Samples], ...] = [], [], []  # under the policy, at a switch, and under the fallback
         first = previous
-        for batch in range(batches):
+        for batch in counted(range(batches), "simulating faults", "batches"):
             # Half are otherwise healthy, since one fault by itself is the usual case.
             trial = self._try(robots // batches, [*seed, batch], (envelope, DEFAULT_RANGES)[batch % 2])
             if not batch:
@@ -128,7 +129,7 @@ class Learning:
         groups = [(own[:, :-1], each.labels) for own, each in zip(rows, sets, strict=True)]
         risks = start or RiskNetwork(groups, generator).fit(self._updates // 2).stored()
         costs = self._robot.calibration.costs
-        for _ in range(rounds):
+        for _ in counted(range(rounds), "learning risks", "rounds"):
             chances = expit(Layers(risks)(usual))
             regrets = chances[:, 0] - (chances[:, 1:] + (1 - chances[:, 1:]) * costs).min(axis=1)
             hard = np.append(hard, np.argsort(-regrets)[: round(_HARD_SHARE * len(usual))])

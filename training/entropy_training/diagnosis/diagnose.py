@@ -10,6 +10,7 @@ import torch
 
 from entropy_sim.errors import InputError
 from entropy_sim.files import require_writable, write_atomically
+from entropy_sim.progress import shows_progress
 from entropy_sim.randomness import require_seed
 from entropy_sim.results import Result
 from entropy_training import runs
@@ -85,8 +86,14 @@ class Diagnosis(Finding, Result):
         return "\n".join([*lines, "", advice, "", *map(str, self.pictures)])
 
 
+@shows_progress("diagnose")
 def diagnose(
-    run: str | Path, *, out: str | Path | None = None, seed: int = 0, env: EnvSource | None = None
+    run: str | Path,
+    *,
+    out: str | Path | None = None,
+    seed: int = 0,
+    env: EnvSource | None = None,
+    progress: bool = True,
 ) -> Diagnosis:
     """Judge whether entropy misleads a run's last checkpoint, along fresh episodes.
 
@@ -95,6 +102,7 @@ def diagnose(
         out: The folder for the pictures. The default is `diagnosis`, in the run.
         seed: Seeds the episodes.
         env: The environment, if the run was trained on an object.
+        progress: Show progress on stderr.
     """
     require_seed(seed)
     folder = Path(run)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from entropy_sim.parameters import Parameter
+from entropy_sim.progress import counted
 from entropy_sim.robot_constants import BadConstant
 from entropy_training.identification.coordinates import Coordinates, fitted_parameters
 from entropy_training.identification.dataset import GAIN, Dataset, centred, origins_of
@@ -46,7 +47,7 @@ class _Solver:
         self._retune()
 
     def solve(self, rounds: Sequence[int]) -> "_Solver":
-        for evaluations in rounds:
+        for evaluations in counted(rounds, "least squares", "rounds"):
             self.deviations = self._from(self.deviations, evaluations)[0]
             self._retune()
         return self

@@ -10,6 +10,7 @@ from entropy_policies.spec import RobotSpec
 from entropy_sim import state
 from entropy_sim.errors import CheckFailed, InputError
 from entropy_sim.files import require_writable, write_atomically
+from entropy_sim.progress import shows_progress, stage
 from entropy_sim.results import Result
 from entropy_sim.robot_constants import BadConstant, Constants
 from entropy_training.gym_task import open_task
@@ -75,6 +76,7 @@ class Identified(Result):
         return "\n".join([*lines, f"  attitude, from commands alone: {angles}", f"Wrote {self.config}"])
 
 
+@shows_progress("identify")
 def identify(
     robot: str,
     logs: Paths,
@@ -83,6 +85,7 @@ def identify(
     columns: str | Path | None = None,
     validate: Paths = (),
     robot_config: str | Path | Constants | None = None,
+    progress: bool = True,
 ) -> Identified:
     """Fit a robot's physical parameters and its sensors' errors to logs, and write them as a robot config.
 
@@ -93,6 +96,7 @@ def identify(
         columns: A YAML file that maps the columns or topics of logs that are not our own bags.
         validate: Other logs, on which the fit is scored. Without them it is scored on its own.
         robot_config: What is known already, such as the mass. By default, the config that the first bag notes.
+        progress: Show progress on stderr.
 
     Raises:
         CheckFailed: If the model cannot explain a log. Nothing is written then.
@@ -113,7 +117,8 @@ def identify(
     held_out = read_logs(list(others.values()), spec, shared, columns).datasets if others else []
 
     try:
-        fit: Fit = (resolve_name(method).fit if method else fit_robot)(datasets)
+        with stage("fitting"):
+            fit: Fit = (resolve_name(method).fit if method else fit_robot)(datasets)
         values, fitted = shared | fit.values, centred(datasets, fit.origin)
         if cause := fit.unexplained if method else unexplained(fitted, values):
             raise CheckFailed(f"{cause}. No config was written")

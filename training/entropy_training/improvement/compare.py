@@ -10,6 +10,7 @@ from entropy_sim.errors import InputError
 from entropy_sim.faults import fault_list, parse_faults
 from entropy_sim.files import require_writable, write_atomically
 from entropy_sim.former import same_config
+from entropy_sim.progress import counted, shows_progress
 from entropy_sim.randomness import require_seed
 from entropy_sim.results import Result
 from entropy_training.improvement import cases
@@ -76,6 +77,7 @@ class _Run(NamedTuple):
     hardware: bool = False  # with the monitor as hardware has it
 
 
+@shows_progress("compare")
 def compare(
     old: str | Path,
     new: str | Path,
@@ -87,6 +89,7 @@ def compare(
     episodes: int = EPISODES,
     seed: int = UNSEEN,
     out: str | Path | None = None,
+    progress: bool = True,
     **options: object,
 ) -> Compared:
     """Judge `new` on nominal robots and with all the `faults` at once, and look for harm under other faults.
@@ -101,6 +104,7 @@ def compare(
         episodes: For each target condition. The others get 2 or 20 times as many.
         seed: Draws the robots and their sensor noise.
         out: A new JSON file, which `report` draws.
+        progress: Show progress on stderr.
         options: The robot's own options, such as `speed_scale`.
     """
     policies, parsed = (load_policy(old), load_policy(new)), parse_faults(fault_list(fault, faults))
@@ -184,9 +188,9 @@ def run_gate(
             target=run.target,
         )
 
-    conditions = [measure(run, seed) for run in runs]
+    conditions = [measure(run, seed) for run in counted(runs, "testing", "conditions")]
     # A second look, on many new robots, at each condition that is in doubt. A target's first figures stay beside it.
-    for index, run in enumerate(runs):
+    for index, run in enumerate(counted(runs, "testing again", "conditions")):
         verdicts = [verdict for verdict, _ in judge_each(conditions)]
         if "worse" not in verdicts and verdicts[index] == "unclear" and run.episodes < many:
             again = run._replace(world=_BATCHED, episodes=many, target=False)

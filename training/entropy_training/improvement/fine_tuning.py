@@ -7,13 +7,13 @@ from pathlib import Path
 
 import torch
 from gymnasium.spaces import Box
-from tqdm import tqdm
 
 from entropy_policies.policy import Policy, find_policy
 from entropy_policies.registry import robot_spec
 from entropy_sim.catalogue import make_task
 from entropy_sim.errors import InputError
 from entropy_sim.former import former_config
+from entropy_sim.progress import stage
 from entropy_sim.task import Task
 from entropy_sim.terms import TaskConfig
 from entropy_sim.variation import Scenario
@@ -90,13 +90,13 @@ class FineTuning:
         config = replace(config, observations=terms, rewards=rewards, randomization=randomization)
         return make_task(metadata.task, count, seed, world="batched", constants=metadata.constants, config=config)
 
-    def run(self, scenarios: Mapping[str, Scenario], seed: int, path: Path, progress: bool) -> str:
+    def run(self, scenarios: Mapping[str, Scenario], seed: int, path: Path) -> str:
         """Train with these scenarios, write the new policy to `path`, and say what was done."""
         settings = self.settings
         with (
             torch_set_up(1),
             closing(self.open_task(scenarios, settings.num_envs, seed)) as task,
-            tqdm(total=settings.steps, unit="step", unit_scale=True, disable=not progress) as bar,
+            stage("fine-tuning", settings.steps, "steps") as bar,
         ):
             learner = self._learner(task, seed)
             rollouts = -_CRITIC_FIRST * isinstance(learner, Ppo)
@@ -106,7 +106,7 @@ class FineTuning:
                 rates = {name: share * rate for name, rate in settings if name in ("actor_lr", "std_lr")}
                 learner.settings = learner.settings.model_copy(update=rates)
                 learner.train_step()
-                bar.update(min(learner.steps, settings.steps) - bar.n)
+                bar.done = learner.steps
             training = {"algo": self.algo, "seed": seed, "settings": settings.model_dump(mode="json")}
             export_policy(learner, path, training | {"steps": learner.steps})
         return f"{_WORDS[self.algo, self.kept_weights]} for {settings.steps:,} steps, on the widened envelope."

@@ -39,7 +39,6 @@ def relearn(
     task: Task,
     bags: Sequence[str | Path],
     seed: int,
-    progress: bool,
     columns: str | Path | None = None,
 ) -> Path:
     """Train with the old policy's own settings. The `task` observes what either needs. Returns the new file."""
@@ -67,6 +66,5 @@ def relearn(
         robot_config=old.metadata.constants,
         task_config=replace(task.spec.config, observations=old.metadata.task_config.observations),
         settings=training.get("settings"),
-        progress=progress,
         monitor=False,
     ).policy

@@ -14,6 +14,7 @@ from entropy_policies.policy import Policy, load_policy
 from entropy_policies.registry import robot_of
 from entropy_sim.errors import InputError
 from entropy_sim.files import is_taken, require_writable, write_atomically
+from entropy_sim.progress import counted, shows_progress
 from entropy_sim.results import Result
 from entropy_training.identification.changes import identify
 from entropy_training.identification.dataset import read_dataset
@@ -55,6 +56,7 @@ class Improved(Result):
         return "\n".join([*lines, self.method, *gate])
 
 
+@shows_progress("improve")
 def improve(
     policy: str | Path,
     bags: Sequence[str | Path],
@@ -79,7 +81,7 @@ def improve(
         settings: Changes to the settings of fine-tuning, by name.
         episodes: For each of the gate's target conditions.
         seed: Of the fine-tuning. The gate's robots come from another.
-        progress: Whether to show a progress bar.
+        progress: Show progress on stderr.
         options: The robot's own options, such as `speed_scale`.
     """
     old, folder = load_policy(policy), Path(out)
@@ -95,7 +97,7 @@ def improve(
     datasets = [read_dataset(bag, robot, constants, columns) for bag in bags]
     imitate.require_replayable(old, bags, robot.task._replace(constants=constants), columns)
 
-    findings = [describe(data, identify(data), loaded) for data in datasets]
+    findings = [describe(data, identify(data), loaded) for data in counted(datasets, "identifying", "bags")]
     doubts = [
         f"{one.bag}: the fit misses it by {one.misfit:.1f} times the sensors' noise, so its fault was not tested"
         for one in findings
@@ -120,11 +122,11 @@ def improve(
         began, path = time.perf_counter(), Path(scratch, POLICY)
         every = distinct(robot, [*earlier, *repairs])
         scenarios = repair_scenarios(robot, every, loaded, constants)
-        method = tuning.run(scenarios, seed, path, progress)
+        method = tuning.run(scenarios, seed, path)
         if imitate.takes_failures(old):
             terms = old.metadata.task_config.observations
             with closing(tuning.open_task(scenarios, imitate.ROBOTS, seed, terms)) as task:
-                path = imitate.relearn(old, path, task, bags, seed, progress, columns)
+                path = imitate.relearn(old, path, task, bags, seed, columns)
             method += f" From that and from the bags as failures, {old.metadata.training['algo']} learned anew."
         learn_s = time.perf_counter() - began
         # For the envelope in its file, which now holds the repaired faults.

@@ -6,6 +6,7 @@ from pkgutil import resolve_name
 from entropy_policies.bags.describe import holds_tables, is_bag
 from entropy_sim.errors import InputError
 from entropy_sim.files import require_writable, write_atomically
+from entropy_sim.progress import shows_progress
 from entropy_sim.results import Result
 from entropy_training.reports.page import is_report
 from entropy_training.robot_config import is_identified
@@ -30,12 +31,14 @@ class Report(Result):
     warnings: list[str]
 
 
+@shows_progress("report")
 def report(
     source: str | Path,
     *,
     out: str | Path | None = None,
     namespace: str | None = None,
     columns: str | Path | None = None,
+    progress: bool = True,
 ) -> Report:
     """Write one offline HTML page for a run, a sweep, a comparison, an identified config or a bag.
 
@@ -44,6 +47,7 @@ def report(
         out: The page. The default is NAME.html, beside the source. Only an earlier report is replaced.
         namespace: The robot to show, in a bag that has several.
         columns: A YAML file that maps the columns or topics of logs that are not our own bags.
+        progress: Show progress on stderr.
     """
     path = Path(source)
     (kind, function), marker = (_BAG, path) if columns is not None else _recognise(path)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from entropy_sim.errors import InputError, require_choice
 from entropy_sim.files import require_writable, write_atomically
+from entropy_sim.progress import shows_progress
 from entropy_sim.results import Result
 from entropy_training.json_file import Json
 from entropy_training.reproduction import reproduce as misleading_entropy
@@ -35,6 +36,7 @@ class Reproduction(Result):
         return "\n".join([tables, "", *map(str, filter(None, (self.report, self.picture)))])
 
 
+@shows_progress("reproduce")
 def reproduce(
     name: str,
     *,
@@ -45,6 +47,7 @@ def reproduce(
     demos: Sequence[str | Path] = (),
     jobs: int | None = None,
     address: str | None = None,
+    progress: bool = True,
 ) -> Reproduction:
     """Run an experiment's unfinished trials, and write its Markdown report and picture.
 
@@ -57,6 +60,7 @@ def reproduce(
         demos: The human Push-T demonstrations, for the experiments that learn from them.
         jobs: Trials at once. The default is 1, or all that a cluster can take.
         address: A Ray cluster to run on, as HOST:PORT.
+        progress: Show progress on stderr.
     """
     require_choice("experiment", name, _PAPERS)
     paper, out = _PAPERS[name], Path(out)

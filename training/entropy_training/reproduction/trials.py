@@ -76,7 +76,8 @@ class Trial(NamedTuple):
             resume=(self.folder / runs.CONFIG).exists(),
             progress=False,
         )
-        return evaluate(trained.policy, episodes=SIZES[self.size].episodes, seed=_SCORING_SEED)["return_mean"]
+        scores = evaluate(trained.policy, episodes=SIZES[self.size].episodes, seed=_SCORING_SEED, progress=False)
+        return scores["return_mean"]
 
 
 def run_trials(trials: Sequence[Any], workers: Workers, *arguments: object) -> None:

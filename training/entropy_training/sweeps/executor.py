@@ -15,10 +15,9 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NamedTuple
 
-from tqdm import tqdm
-
 from entropy_sim.errors import CheckFailed, InputError
 from entropy_sim.garbage import collect_seldom
+from entropy_sim.progress import stage
 
 logger = logging.getLogger(__name__)
 
@@ -161,7 +160,7 @@ def execute(workers: Workers, root: Path, jobs: Sequence[Job]) -> Iterator[tuple
     """Run the jobs, and yield each with its failure or None, once its files are under `root`."""
     waiting, deaths = deque(jobs), Counter[Path]()
     running: dict[Future, Job] = {}
-    with tqdm(total=len(jobs), unit="run", disable=not jobs) as bar:
+    with stage("running", len(jobs), "runs") as bar:
         while waiting or running:
             for _ in range(min(len(waiting), workers.capacity() - len(running))):
                 job = waiting.popleft()
@@ -177,5 +176,5 @@ def execute(workers: Workers, root: Path, jobs: Sequence[Job]) -> Iterator[tuple
                         waiting.appendleft(job)
                         continue
                     failure = CheckFailed(f"its worker died {ATTEMPTS} times, as it would on running out of memory")
-                bar.update()
+                bar.done += 1
                 yield job, failure

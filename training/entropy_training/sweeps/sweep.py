@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from entropy_sim.errors import InputError
 from entropy_sim.files import is_taken, require_writable, write_atomically
+from entropy_sim.progress import shows_progress
 from entropy_sim.results import Result
 from entropy_training import runs
 from entropy_training.json_file import Json
@@ -37,6 +38,7 @@ class Swept(Result):
         return "\n".join([*lines, "", f"{self.out}: {finished} of {len(self.runs)} finished, {self.trained} just now"])
 
 
+@shows_progress("sweep")
 def sweep(
     file: str | Path,
     *,
@@ -44,6 +46,7 @@ def sweep(
     jobs: int | None = None,
     address: str | None = None,
     dry_run: bool = False,
+    progress: bool = True,
 ) -> Swept:
     """Train the unfinished runs of a sweep file.
 
@@ -53,6 +56,7 @@ def sweep(
         jobs: Runs at once. The default is one for each core.
         address: A Ray cluster to run on, as HOST:PORT.
         dry_run: Only check the file and list its runs.
+        progress: Show progress on stderr.
     """
     root = Path("runs", Path(file).stem) if out is None else Path(out)
     version, listed = _read_index(root)

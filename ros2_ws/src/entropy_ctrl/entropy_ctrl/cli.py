@@ -13,7 +13,7 @@ from typing import NoReturn
 import entropy_ctrl
 from entropy_ctrl.printing import as_text
 
-_TRAINING_PACKAGES = ("torch", "onnx", "tensorboard", "tqdm", "matplotlib", "plotly", "jinja2", "av", "PIL")
+_TRAINING_PACKAGES = ("torch", "onnx", "tensorboard", "matplotlib", "plotly", "jinja2", "av", "PIL")
 _Given = Iterable[str] | None  # the values of an option
 
 
