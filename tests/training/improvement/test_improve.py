@@ -112,6 +112,8 @@ def test_uses_what_is_left_of_an_unfinished_bag_and_says_when_training_fell_shor
     result = improve(old, failure, out=tmp_path / "new", **BRIEF)
     assert result.fitted["steering"] == pytest.approx(0.4, abs=0.02) and str(failure) in caplog.text
     assert "That was not enough: it still fails" in result.as_text() and not result.passed
+    summary = json.loads((tmp_path / "new" / "summary.json").read_text())
+    assert summary["verdict"] == result.verdict and str(failure) in summary["warnings"][0]
     assert list(failure.iterdir()) == [file] and file.read_bytes() == cut
 
 
@@ -128,14 +130,14 @@ def test_trains_nothing_for_a_rotor_too_weak_to_hover(bag, tmp_path):
     assert result.findings[0].changed == pytest.approx({"motor_front_right": 0.5}, abs=0.01)
     assert result.faults == [f"motor={result.fitted['motor_front_right']:.3g}"]
     assert "No policy could survive this: hovering takes" in result.as_text()
-    assert [path.name for path in (tmp_path / "new").iterdir()] == ["findings.json"]
+    assert {path.name for path in (tmp_path / "new").iterdir()} == {"findings.json", "summary.json"}
 
 
 def test_trains_nothing_for_a_healthy_robot(bag, tmp_path):
     result = improve(RATES, bag(RATES, policy=RATES), out=tmp_path / "new", **BRIEF)
     assert (result.verdict, result.policy, result.passed, result.faults) == ("nothing-found", None, False, [])
     assert "No fault was found" in result.as_text() and result.learn_s == 0
-    assert [path.name for path in (tmp_path / "new").iterdir()] == ["findings.json"]
+    assert {path.name for path in (tmp_path / "new").iterdir()} == {"findings.json", "summary.json"}
 
 
 def test_efp_stays_efp_and_is_given_the_bags_as_failures(bag, tmp_path, monkeypatch, short_gate):

@@ -24,6 +24,15 @@ from entropy_training.improvement.compare import EPISODES, UNSEEN, Gate, load_re
 from entropy_training.improvement.findings import Finding, describe, nearest_faults
 from entropy_training.improvement.fine_tuning import FineTuning
 from entropy_training.improvement.repairs import distinct, repair_of, repair_scenarios, repairs_of, with_repairs
+from entropy_training.improvement.summary import (
+    COMPARISON,
+    FINDINGS,
+    NOTHING_FOUND,
+    SUMMARY,
+    UNSURVIVABLE,
+    Summary,
+    logged_warnings,
+)
 from entropy_training.json_file import Json
 from entropy_training.runs import POLICY
 from entropy_training.train import calibrate_in_place
@@ -31,8 +40,6 @@ from entropy_training.train import calibrate_in_place
 logger = logging.getLogger(__name__)
 
 MAX_BAGS = 20
-FINDINGS, COMPARISON = "findings.json", "comparison.json"
-UNSURVIVABLE, NOTHING_FOUND = "unsurvivable", "nothing-found"
 _FEW_FAILURES = 0.05
 
 
@@ -84,8 +91,30 @@ def improve(
         progress: Show progress on stderr.
         options: The robot's own options, such as `speed_scale`.
     """
-    old, folder = load_policy(policy), Path(out)
     bags = list(dict.fromkeys([bags] if isinstance(bags, str | Path) else bags))
+    with logged_warnings() as warnings:
+        result, files = _improve(
+            policy, bags, Path(out), columns, reference, settings, episodes, seed, progress, options
+        )
+    summary = Summary(old=str(policy), verdict=result.verdict, method=result.method, warnings=warnings)
+    _write(Path(out), files | {SUMMARY: summary.model_dump_json(indent=2).encode()})
+    return result
+
+
+def _improve(
+    policy: str | Path,
+    bags: Sequence[str | Path],
+    folder: Path,
+    columns: str | Path | None,
+    reference: str | Path | None,
+    settings: Mapping[str, object] | None,
+    episodes: int,
+    seed: int,
+    progress: bool,
+    options: Mapping[str, object],
+) -> tuple[Improved, dict[str, bytes]]:
+    """The result, and the content of each file for `folder`, by name."""
+    old = load_policy(policy)
     robot, constants = robot_of(old), old.metadata.constants
     tuning = FineTuning(policy, settings or {})
     loaded = load_reference(old, reference, **options)
@@ -114,9 +143,8 @@ def improve(
     faults = nearest_faults(robot, fitted, constants)
     files = {FINDINGS: json.dumps([asdict(finding) for finding in findings], indent=2).encode()}
     if not (repairs := distinct(robot, [repair_of(robot, one) for one in findings if not one.beyond_help])):
-        _write(folder, files)
         verdict, method = _untrained(findings)
-        return Improved(None, fitted, faults, verdict, False, findings, method, None, 0.0)
+        return Improved(None, fitted, faults, verdict, False, findings, method, None, 0.0), files
 
     with TemporaryDirectory() as scratch:
         began, path = time.perf_counter(), Path(scratch, POLICY)
@@ -136,10 +164,10 @@ def improve(
     # Nothing was trained for an infeasible fault, but the new policy must not fare worse under it.
     others = under_way(robot, distinct(robot, [repair_of(robot, one) for one in findings if one.beyond_help]))
     gate = run_gate(old, new, loaded, under_way(robot, repairs), episodes, UNSEEN + seed, others=others, doubts=doubts)
-    _write(folder, files | {COMPARISON: gate.model_dump_json(indent=2).encode()})
+    files[COMPARISON] = gate.model_dump_json(indent=2).encode()
     method += _shortfall(gate)
     judged = gate.verdict, gate.passed
-    return Improved(folder / POLICY, fitted, faults, *judged, findings, method, gate.model_dump(), learn_s)
+    return Improved(folder / POLICY, fitted, faults, *judged, findings, method, gate.model_dump(), learn_s), files
 
 
 def _untrained(findings: Sequence[Finding]) -> tuple[str, str]:
