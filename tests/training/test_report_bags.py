@@ -9,9 +9,9 @@ import pytest
 from transforms3d.euler import euler2quat
 
 from entropy_policies.bags.flight import Alarm, PhaseChange, Recording
+from entropy_policies.bags.moments import events_of, steady_time
 from entropy_sim.state import imu_and_joints
 from entropy_training.reports.bag import flight_page
-from entropy_training.reports.moments import events_of, steady_time
 from entropy_training.reports.plots import spans, thin
 from entropy_training.reports.poses import euler_angles
 from entropy_training.reports.report import report

@@ -71,6 +71,16 @@ class Source(_Text):
     STOP = "stop"
 
 
+SOURCE_COLOURS: dict[str, str] = {
+    Source.POLICY: "#1f77b4",
+    Source.FALLBACK: "#ff7f0e",
+    Source.EXTERNAL: "#2ca02c",
+    Source.HELD: "#9467bd",
+    Source.STOP: "#8c564b",
+    Source.IDLE: "#999999",
+}
+
+
 class Damage(_Text):
     """Why a part of a recording cannot be used to fit a model."""
 

@@ -8,10 +8,10 @@ from pydantic import TypeAdapter, ValidationError
 
 from entropy_policies.bags.flight import Recording
 from entropy_policies.bags.layout import Phase
+from entropy_policies.bags.moments import CLOCK, FAILURES, MAX_EVENTS, events_of, steady_time
 from entropy_policies.bags.writer import METADATA_FILE
 from entropy_policies.logs.reading import read_log
 from entropy_training.json_file import Json
-from entropy_training.reports.moments import CLOCK, FAILURES, MAX_EVENTS, events_of, steady_time
 from entropy_training.reports.page import Page, Section
 from entropy_training.reports.poses import COLOURS, Poses, frames_around
 from entropy_training.reports.timeline import MAX_LINES, panels_of, timeline

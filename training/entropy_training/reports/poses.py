@@ -5,22 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from entropy_policies.bags.flight import Recording
-from entropy_policies.bags.layout import Source
+from entropy_policies.bags.layout import SOURCE_COLOURS
+from entropy_policies.bags.moments import Event
 from entropy_sim import state
 from entropy_training.json_file import Json
 from entropy_training.reports import plots
-from entropy_training.reports.moments import Event
 
 BEFORE_S, AFTER_S = 4.0, 2.0  # of an event, in its playback
-COLOURS: dict[str, str] = {
-    Source.POLICY: "#1f77b4",
-    Source.FALLBACK: "#ff7f0e",
-    Source.EXTERNAL: "#2ca02c",
-    Source.HELD: "#9467bd",
-    Source.STOP: "#8c564b",
-    Source.IDLE: plots.GREY,
-    "unknown": "#444444",
-}
+COLOURS = SOURCE_COLOURS | {"unknown": "#444444"}
 _REFERENCE_COLOUR = "rgba(0,0,0,0.17)"
 _PATH_BUCKETS = 2000
 _FLAT_M = 0.1  # a robot whose height varies by less is on the ground

@@ -8,9 +8,9 @@ import numpy as np
 
 from entropy_policies.bags.flight import Recording
 from entropy_policies.bags.layout import Source
+from entropy_policies.bags.moments import FAILURES, Event, period_of
 from entropy_training.json_file import Json
 from entropy_training.reports import plots
-from entropy_training.reports.moments import FAILURES, Event, period_of
 from entropy_training.reports.poses import COLOURS, Poses
 
 MAX_LINES = 32  # of signals, and as many of actuators
