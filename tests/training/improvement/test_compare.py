@@ -14,9 +14,9 @@ from entropy_sim.faults import parse_faults
 from entropy_training.evaluate import evaluate
 from entropy_training.improvement.cases import Case, fault_case, from_the_start, under_way
 from entropy_training.improvement.compare import UNSEEN, compare, load_reference
+from entropy_training.improvement.comparison_file import Condition
 from entropy_training.improvement.repairs import Repair, repairs_of
 from entropy_training.improvement.verdict import judge, measures
-from entropy_training.reports.comparison import Condition
 from entropy_training.reports.report import report
 from entropy_training.rollout import rollout
 

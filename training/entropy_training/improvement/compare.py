@@ -15,10 +15,10 @@ from entropy_sim.randomness import require_seed
 from entropy_sim.results import Result
 from entropy_training.improvement import cases
 from entropy_training.improvement.cases import Case, from_the_start, under_way
+from entropy_training.improvement.comparison_file import Comparison, Condition
 from entropy_training.improvement.repairs import Repair, repairs_of
 from entropy_training.improvement.verdict import NOMINAL, judge, judge_each, measures
 from entropy_training.json_file import Json
-from entropy_training.reports.comparison import Comparison, Condition
 from entropy_training.rollout import rollout
 
 EPISODES, FEWEST, MOST = 50, 10, 1000

@@ -9,8 +9,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from entropy_policies.episodes import Rollout
+from entropy_training.improvement.comparison_file import Condition, Measure
 from entropy_training.intervals import mean_interval
-from entropy_training.reports.comparison import Condition, Measure
 
 Verdict = Literal["better", "worse", "unclear"]
 

@@ -8,6 +8,7 @@ from entropy_ctrl import parameters as p
 from entropy_ctrl.drivers import DRIVERS
 from entropy_ctrl.parameter_types import ROS_NAME
 from entropy_policies.registry import CLASSICAL, ROBOTS, robot_spec
+from entropy_policies.shipped import default_policy
 from entropy_sim.catalogue import TASKS
 from entropy_sim.errors import InputError
 from entropy_sim.robot_constants import as_text
@@ -85,7 +86,8 @@ def nodes(options: StackOptions) -> dict[str, dict[str, object]]:
 
 def node_parameters(options: StackOptions) -> dict[str, dict[str, object]]:
     """As `nodes`, for options that `resolve` has completed."""
-    about = options.model_dump_json(
+    named = options.model_copy(update={"policy": options.policy or default_policy(options.robot) or ""})
+    about = named.model_dump_json(
         include={"driver", "policy", "reference", "absolute", "speed_scale", "monitor", "fault", "seed", "constants"}
     )
     robot = robot_spec(options.robot)
