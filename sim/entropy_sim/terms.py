@@ -4,7 +4,9 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
+from itertools import takewhile
 from numbers import Real
+from operator import methodcaller
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -85,12 +87,18 @@ def require_terms(task: str, kind: str, names: Collection[str], known: Collectio
 
 
 def group_terms(channels: Sequence[str]) -> dict[str, range]:
-    """The columns of each observation term. NAME_x, NAME_y and NAME_z in a row make NAME; any other is its own term."""
+    """The columns of each observation term.
+
+    NAME_x, NAME_y and NAME_z in a row make NAME, as does any run of NAME[PART]. Any other channel is its own term.
+    """
     terms, column = dict[str, range](), 0
     while column < len(channels):
         stem = channels[column].removesuffix("_x")
         is_vector = [*channels[column : column + 3]] == [f"{stem}_{axis}" for axis in "xyz"] and stem not in channels
         name, size = (stem, 3) if is_vector else (channels[column], 1)
+        if name.endswith("]"):
+            name = name.partition("[")[0]
+            size = len([*takewhile(methodcaller("startswith", name + "["), channels[column:])]) or 1
         terms.setdefault(name, range(column, column + size))
         column += size
     return terms
