@@ -26,6 +26,10 @@ class Curves:
         values = [Summary.Value(tag=name, simple_value=value) for name, value in metrics.items()]
         self._write(Event(step=step, summary=Summary(value=values)))
 
+    def stop(self, step: int, reason: str) -> None:
+        """Record why the run ends before its last step."""
+        self._write(Event(step=step, session_log=SessionLog(status=SessionLog.STOP, msg=reason)))
+
     def _write(self, event: Event) -> None:
         if self._broken:
             return

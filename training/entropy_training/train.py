@@ -290,6 +290,7 @@ def _learn(learner: Learner, steps: int, folder: Path, learn_s: float) -> float:
             try:
                 learner.train_step()
             except CheckFailed as error:
+                log.stop(learner.steps, str(error))
                 raise CheckFailed(f"{folder}: stopped, and any checkpoint is from before: {error}") from None
             if (point := math.floor(_LOG_POINTS * learner.steps / steps)) > logged:
                 logged = point
@@ -301,6 +302,7 @@ def _learn(learner: Learner, steps: int, folder: Path, learn_s: float) -> float:
         learn_s += time.perf_counter() - began
         runs.save_checkpoint(folder, learner, learn_s)
     if stop.is_set():
+        log.stop(learner.steps, "it was interrupted")
         raise KeyboardInterrupt(f"stopped at step {learner.steps}; continue with --resume --out {folder}")
     return learn_s
 

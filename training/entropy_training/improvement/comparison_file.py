@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 MAX_CONDITIONS, MAX_MEASURES = 2000, 20
+_FEW_FAILURES = 0.05  # of the episodes
 
 
 class Measure(BaseModel):
@@ -35,3 +36,9 @@ class Comparison(BaseModel):
     episodes: int
     monitor: bool = False  # whether it was on in every condition
     conditions: list[Condition] = Field(min_length=1, max_length=MAX_CONDITIONS)
+
+    def still_failing(self) -> float:
+        """The largest share of a target's episodes that the new policy fails, or 0 if those are few."""
+        measures = (one for condition in self.conditions if condition.target for one in condition.measures)
+        share = max((one.new or 0.0 for one in measures if one.name == "failure_rate"), default=0.0)
+        return share if share > _FEW_FAILURES else 0.0

@@ -40,7 +40,6 @@ from entropy_training.train import calibrate_in_place
 logger = logging.getLogger(__name__)
 
 MAX_BAGS = 20
-_FEW_FAILURES = 0.05
 
 
 @dataclass(frozen=True)
@@ -183,7 +182,7 @@ def _untrained(findings: Sequence[Finding]) -> tuple[str, str]:
 
 def _shortfall(gate: Gate) -> str:
     """Warn of a policy that still fails, since it can be better and yet unsafe."""
-    if (failures := max(one.measures[0].new or 0.0 for one in gate.conditions if one.target)) <= _FEW_FAILURES:
+    if not (failures := gate.still_failing()):
         return ""
     return f" That was not enough: it still fails {failures:.0%} of episodes. Repair the robot, or ask less of it."
 
