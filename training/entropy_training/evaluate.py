@@ -16,12 +16,14 @@ from entropy_sim.progress import counted, shows_progress, stage
 from entropy_sim.randomness import require_seed
 from entropy_sim.results import Result
 from entropy_training import goals
+from entropy_training.forks import in_parallel
 from entropy_training.gym_object import EnvSource
 from entropy_training.gym_task import open_task
 from entropy_training.rollout import rollout
 from entropy_training.video import VideoRecorder
 
 MAX_EPISODES = 10_000
+_WORTH_A_FORK = 10  # episodes
 _ROBOT_TRAJECTORIES = ("states", "positions", "commands", "observations", "actions", "signals", "fallback")
 _TASK_TRAJECTORIES = ("observations", "actions", "rewards")
 
@@ -95,7 +97,7 @@ def evaluate(
     progress: bool = True,
     **options: object,
 ) -> Evaluation:
-    """Run a policy in simulation and score it. A robot's classical controller then runs the same episodes.
+    """Run a policy in simulation and score it. A robot's classical controller runs the same episodes, on a second core.
 
     Args:
         policy: A policy file, a run folder, a shipped name or a loaded policy.
@@ -160,8 +162,9 @@ def evaluate(
         return scores
 
     result.update(world=world, faults=faults, monitor=monitor, reference=name, **references.options())
-    score(result, loaded, recorder)
-    result.update(classical=score(Scores(), None, None), **(recorder.save() if recorder else {}))
+    both = (result, loaded, recorder), (Scores(), None, None)
+    _, classical = in_parallel(lambda given: score(*given), both, cores=2 if episodes >= _WORTH_A_FORK else 1)
+    result.update(classical=classical, **(recorder.save() if recorder else {}))
     return result
 
 

@@ -2,7 +2,6 @@
 
 import os
 import random
-import signal
 import sys
 import time
 import traceback
@@ -11,15 +10,15 @@ from contextlib import closing, suppress
 from copy import deepcopy
 from functools import partial
 from itertools import count, islice
-from multiprocessing import Pipe
 from multiprocessing.connection import Connection
-from typing import Any, NoReturn, TypeVar
+from typing import Any, TypeVar
 
 import gymnasium
 import numpy as np
 from gymnasium.spaces import flatten
 
 from entropy_sim.errors import CheckFailed, InputError
+from entropy_training.forks import Child
 
 MakeEnv = Callable[[], gymnasium.Env]
 _Result = TypeVar("_Result")
@@ -27,7 +26,6 @@ _Result = TypeVar("_Result")
 PROBE_STEPS = 1000
 _PROBE_BUDGET = 2.0  # s for those steps. Beside a slower step, a pipe's delay does not matter
 _PROBE_TIMEOUT = 60.0  # s, for a second copy that waits for ever on what the first one holds
-_CLOSE_TIMEOUT = 10.0  # s
 _MAX_PYBULLET_CLIENTS = 1024
 
 
@@ -44,7 +42,7 @@ class ProcessEnv(gymnasium.Env):
     """An environment in a process of its own. It returns no `info`. `seed` seeds that process's global generators."""
 
     def __init__(self, name: str, make: MakeEnv, seed: int) -> None:
-        self._name, self._child, self._stepping = name, _Child(partial(_serve, make, seed)), False
+        self._name, self._child, self._stepping = name, Child(partial(_serve, make, seed)), False
         try:
             self.observation_space, self.action_space = self._receive()
         except BaseException:
@@ -78,55 +76,6 @@ class ProcessEnv(gymnasium.Env):
         if isinstance(reply, Exception):
             raise reply
         return reply
-
-
-class _Child:
-    """A forked process that runs `work` on its end of a pipe.
-
-    A fork knows the environments that the caller has registered. Unlike `multiprocessing.Process`, it also works in a
-    pool's worker.
-    """
-
-    def __init__(self, work: Callable[[Connection], None]) -> None:
-        self.pipe, other_end = Pipe()
-        _flush()
-        self._pid = os.fork()
-        if not self._pid:
-            self._run(work, other_end)
-        other_end.close()
-
-    def send(self, message: object) -> None:
-        with suppress(OSError):  # a death is reported by the read that follows
-            self.pipe.send(message)
-
-    def close(self) -> None:
-        if self.pipe.closed:
-            return
-        self.send(None)
-        with self.pipe, suppress(EOFError, OSError):
-            while self.pipe.poll(_CLOSE_TIMEOUT):
-                self.pipe.recv_bytes()
-        os.kill(self._pid, signal.SIGKILL)
-        os.waitpid(self._pid, 0)
-
-    def _run(self, work: Callable[[Connection], None], pipe: Connection) -> NoReturn:
-        try:
-            self.pipe.close()  # so that the parent's death ends the pipe
-            for number in (signal.SIGINT, signal.SIGTERM):  # the parent finishes its rollout and saves a checkpoint
-                signal.signal(number, lambda *_: None)
-            os.dup2(2, 1)  # whatever a simulator prints is not the result
-            if torch := sys.modules.get("torch"):
-                torch.set_num_threads(1)  # its thread pool does not survive a fork
-            work(pipe)
-        finally:
-            with suppress(Exception):
-                _flush()
-            os._exit(0)
-
-
-def _flush() -> None:
-    sys.stdout.flush()
-    sys.stderr.flush()
 
 
 def _seed_globals(seed: int) -> None:
@@ -175,7 +124,7 @@ def in_child(trial: Callable[[], _Result]) -> _Result | None:
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
         pipe.send(trial())
 
-    with closing(_Child(work)) as child, suppress(EOFError, OSError):
+    with closing(Child(work)) as child, suppress(EOFError, OSError):
         if child.pipe.poll(_PROBE_TIMEOUT):
             return child.pipe.recv()
     return None

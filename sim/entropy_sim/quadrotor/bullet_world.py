@@ -14,6 +14,7 @@ from entropy_sim.worlds.bullet import BulletBackend
 
 
 class BulletWorld(BulletBackend, QuadrotorWorld):
+    rigid = True
     urdf, substep, gravity, camera_distance, camera_target = c.URDF, SUBSTEP, c.GRAVITY, 1.8, c.HOVER_POINT
 
     def _integrate(self, substeps: int) -> None:

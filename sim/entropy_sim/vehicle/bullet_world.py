@@ -12,6 +12,7 @@ from entropy_sim.worlds.bullet import BulletBackend
 
 
 class BulletWorld(BulletBackend, VehicleWorld):
+    rigid = True
     urdf, substep, gravity, camera_distance = c.URDF, SUBSTEP, c.GRAVITY, 4.0
 
     def _move(self) -> None:

@@ -1,6 +1,7 @@
 """Rigid bodies over a floor in PyBullet, pushed by a robot's force model."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +30,7 @@ class BulletBackend(World):
     """
 
     urdf: Path
+    rigid = False  # it has no joints. A plain rigid body takes 0.6 of the time of PyBullet's multibody.
     substep: float  # s
     gravity: float  # m/s^2
     camera_distance: float  # m
@@ -41,10 +43,11 @@ class BulletBackend(World):
         self._following = gui and not self.camera_target
         if gui:
             require_display()
-        self._clients = [_connect(self.substep, self.gravity, gui) for _ in range(0, count, PER_CLIENT)]
+        self._clients = [_connect(self.substep, self.gravity, gui, self.rigid) for _ in range(0, count, PER_CLIENT)]
         clients = [self._clients[index // PER_CLIENT] for index in range(count)]
         flags = 0 if gui else pybullet.URDF_IGNORE_VISUAL_SHAPES  # they take nine tenths of the time to load
-        self._bodies = [(pybullet.loadURDF(str(self.urdf), flags=flags, physicsClientId=one), one) for one in clients]
+        load = partial(pybullet.loadURDF, str(self.urdf), useMaximalCoordinates=self.rigid, flags=flags)
+        self._bodies = [(load(physicsClientId=client), client) for client in clients]
         for body, client in self._bodies:
             pybullet.setCollisionFilterGroupMask(body, -1, ROBOT_GROUP, FLOOR_GROUP, client)
             # PyBullet damps every body unless told not to. Drag belongs to the force model.
@@ -99,14 +102,14 @@ class BulletBackend(World):
             pybullet.resetBaseVelocity(body, motion[_VELOCITY], motion[_RATES], client)
 
 
-def _connect(substep: float, gravity: float, gui: bool) -> int:
+def _connect(substep: float, gravity: float, gui: bool, rigid: bool) -> int:
     client = pybullet.connect(pybullet.GUI if gui else pybullet.DIRECT)
     pybullet.setGravity(0, 0, -gravity, client)
     pybullet.setTimeStep(substep, client)
     if gui:
         pybullet.configureDebugVisualizer(pybullet.COV_ENABLE_GUI, False, physicsClientId=client)
     plane = pybullet.createCollisionShape(pybullet.GEOM_PLANE, physicsClientId=client)
-    pybullet.createMultiBody(0, plane, physicsClientId=client)
+    pybullet.createMultiBody(0, plane, useMaximalCoordinates=rigid, physicsClientId=client)
     pybullet.setCollisionFilterGroupMask(FLOOR, -1, FLOOR_GROUP, ROBOT_GROUP, client)
     return client
 

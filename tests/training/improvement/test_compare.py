@@ -208,8 +208,8 @@ def test_a_fault_that_comes_and_goes_acts_as_the_same_spans_do():
 
 
 def test_a_stored_policy_meets_a_new_one_on_the_new_ones_robots(monkeypatch):
-    plan, stored = compare.__globals__["_plan"], RELEASED / "quadrotor-ppo.onnx"
-    monkeypatch.setitem(compare.__globals__, "_plan", lambda *given: plan("batched", *given[1:])[:1])
+    plan, stored = compare.__wrapped__.__globals__["_plan"], RELEASED / "quadrotor-ppo.onnx"
+    monkeypatch.setitem(compare.__wrapped__.__globals__, "_plan", lambda *given: plan("batched", *given[1:])[:1])
     today, former = (
         compare(*pair, episodes=10)["conditions"][0]["measures"][1]
         for pair in [(stored, "quadrotor"), ("quadrotor", stored)]

@@ -1,9 +1,10 @@
 """The promotion gate: two policies on the same robots with the same noise, under each of several conditions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from entropy_policies.episodes import Rollout
 from entropy_policies.policy import Policy, load_policy
 from entropy_policies.registry import robot_of
 from entropy_sim.errors import InputError
@@ -13,6 +14,7 @@ from entropy_sim.former import same_config
 from entropy_sim.progress import counted, shows_progress
 from entropy_sim.randomness import require_seed
 from entropy_sim.results import Result
+from entropy_training.forks import in_parallel
 from entropy_training.improvement import cases
 from entropy_training.improvement.cases import Case, from_the_start, under_way
 from entropy_training.improvement.comparison_file import Comparison, Condition
@@ -169,35 +171,28 @@ def run_gate(
     others = [*others, *under_way(robot, earlier), *from_the_start(robot, earlier), *standard]
     runs = _plan(robot.default_world, [Case(NOMINAL), *targets], repaired, others, episodes, monitor)
 
-    def measure(run: _Run, seed: int) -> Condition:
-        batches = [
-            run.case.episodes(robot_of(one), one, reference, run.episodes, run.monitor, run.hardware)
-            for one in (old, new)
-        ]
-        before, after = (
-            rollout(robot, batch, run.world, seed, constants=new.metadata.constants, alter=run.case.alter)
-            for batch in batches
-        )
-        found = measures(before, after, batches[0].error_name, run.monitor)
-        return Condition(
-            measures=found,
-            name=run.name,
-            world=run.world,
-            episodes=run.episodes,
-            monitor=run.monitor,
-            target=run.target,
-        )
+    def simulate(run: _Run, policy: Policy, seed: int) -> tuple[Rollout, str]:
+        batch = run.case.episodes(robot_of(policy), policy, reference, run.episodes, run.monitor, run.hardware)
+        outcome = rollout(robot, batch, run.world, seed, constants=new.metadata.constants, alter=run.case.alter)
+        return outcome, batch.error_name
 
-    conditions = [measure(run, seed) for run in counted(runs, "testing", "conditions")]
+    def measure(runs: Sequence[_Run], seed: int) -> Iterator[Condition]:
+        jobs = [(run, policy, seed) for run in runs for policy in (old, new)]
+        done = in_parallel(lambda job: simulate(*job), jobs, "testing", "rollouts")
+        for run, (before, error_name), (after, _) in zip(runs, done[::2], done[1::2], strict=True):
+            fields = {key: getattr(run, key) for key in ("name", "world", "episodes", "monitor", "target")}
+            yield Condition(measures=measures(before, after, error_name, run.monitor), **fields)
+
+    conditions = list(measure(runs, seed))
     # A second look, on many new robots, at each condition that is in doubt. A target's first figures stay beside it.
     for index, run in enumerate(counted(runs, "testing again", "conditions")):
         verdicts = [verdict for verdict, _ in judge_each(conditions)]
         if "worse" not in verdicts and verdicts[index] == "unclear" and run.episodes < many:
             again = run._replace(world=_BATCHED, episodes=many, target=False)
             if not run.target:
-                conditions[index] = measure(again, seed ^ 1)
+                (conditions[index],) = measure([again], seed ^ 1)
             elif not monitor:
-                conditions.append(measure(again._replace(name=run.name + _AGAIN), seed ^ 1))
+                conditions += measure([again._replace(name=run.name + _AGAIN)], seed ^ 1)
     verdict, reason = judge(conditions, doubts)
     fields = {"old": old.name, "new": new.name, "episodes": episodes, "monitor": monitor, "conditions": conditions}
     return Gate.model_validate(fields | {"verdict": verdict, "reason": reason, "passed": verdict == "better"})
