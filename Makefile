@@ -10,7 +10,7 @@ install: .venv/installed
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) .ci/check-python
 	$(PYTHON) -m venv $(if $(ROS_DISTRO),--system-site-packages) .venv
-	$(BIN)/pip install --quiet -c constraints.txt -e ".[train,datasets,pusht,crazyflie,rotorpy,mujoco,ray,docs,dev$(if $(ROS_DISTRO),,$(COMMA)ros)]"
+	$(BIN)/pip install --quiet -c constraints.txt -e ".[train,view,datasets,pusht,crazyflie,rotorpy,mujoco,ray,docs,dev$(if $(ROS_DISTRO),,$(COMMA)ros)]"
 	touch $@
 
 test: install

@@ -60,6 +60,7 @@ nav:
       - guides/diagnose.md
       - guides/reports.md
       - guides/launch.md
+      - guides/watch.md
       - guides/hardware.md
       - guides/crazyflie.md
       - guides/car-hardware.md

@@ -21,7 +21,7 @@ try:
     from entropy_ctrl.network import environment
     from entropy_ctrl.parameters import misspellings, validated
     from entropy_ctrl.rviz import rviz_config
-    from entropy_ctrl.stack import StackOptions, nodes
+    from entropy_ctrl.stack import OPTIONAL_NODES, StackOptions, nodes
     from entropy_sim.errors import CheckFailed
 except ImportError as error:
     raise ImportError(
@@ -61,7 +61,8 @@ def _start(context: LaunchContext) -> list[Node]:
         actions.append(Node(**program, arguments=arguments, parameters=[clock], **shared))
     for name, parameters in nodes(options).items():
         program = {"package": "entropy_ctrl", "executable": name, "exec_name": name}
-        actions.append(Node(**program, parameters=[parameters], on_exit=_after_exit, **shared))
+        on_exit = None if name in OPTIONAL_NODES else _after_exit
+        actions.append(Node(**program, parameters=[parameters], on_exit=on_exit, **shared))
     return actions
 
 

@@ -10,7 +10,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial, wraps
@@ -84,10 +84,13 @@ def counted(items: Collection[_T], name: str, unit: str) -> Iterator[_T]:
 
 
 @contextmanager
-def status_line(describe: Describe, wanted: bool = True) -> Iterator[None]:
-    """Show what `describe` returns on stderr, from a thread, so that its clock runs while the work is silent."""
+def status_line(describe: Describe, wanted: bool = True) -> Iterator[Callable[[], int]]:
+    """Show what `describe` returns on stderr, from a thread, so that its clock runs while the work is silent.
+
+    It yields a function that gives a file descriptor for the output of other processes, which then appears above it.
+    """
     if not wanted or sys.stderr is None or os.environ.get(SWITCH) == "0":
-        yield
+        yield lambda: 2
         return
     line = _Line(sys.stderr, describe)
     handlers = [handler for handler in logging.root.handlers or [logging.lastResort] if handler]
@@ -95,7 +98,8 @@ def status_line(describe: Describe, wanted: bool = True) -> Iterator[None]:
         handler.addFilter(line)
     line.start()
     try:
-        yield
+        with ExitStack() as relays:
+            yield lambda: relays.enter_context(line.relay()) if line.redraws() else 2
     finally:
         line.over.set()
         for handler in handlers:
@@ -110,10 +114,14 @@ class _Line(threading.Thread):
     def __init__(self, stream: TextIO, describe: Describe) -> None:
         super().__init__(name="progress", daemon=True)
         self._stream, self._describe, self._drawn, self.over = stream, describe, False, threading.Event()
+        self._lock = threading.RLock()
+
+    def redraws(self) -> bool:
+        return self._stream.isatty() and os.environ.get("TERM") != "dumb"
 
     def run(self) -> None:
         with suppress(OSError, ValueError):  # a closed stderr does not stop the work
-            if self._stream.isatty() and os.environ.get("TERM") != "dumb":
+            if self.redraws():
                 self._redraw()
             else:
                 self._print_lines()
@@ -123,16 +131,37 @@ class _Line(threading.Thread):
         return True
 
     def erase(self) -> None:
-        if self._drawn:
-            self._drawn = False
-            with suppress(OSError, ValueError):
+        with self._lock, suppress(OSError, ValueError):
+            if self._drawn:
+                self._drawn = False
                 self._write(_ERASE)
+
+    @contextmanager
+    def relay(self) -> Iterator[int]:
+        """Open a pipe, and print each line that comes through it in place of the status."""
+        reading, writing = os.pipe()
+
+        def copy() -> None:
+            with os.fdopen(reading, errors="backslashreplace") as lines:
+                for text in lines:
+                    with self._lock, suppress(OSError, ValueError):
+                        self.erase()
+                        self._write(text.rstrip("\n") + "\n")
+
+        (copier := threading.Thread(target=copy, name="relay", daemon=True)).start()
+        try:
+            yield writing
+        finally:
+            os.close(writing)
+            copier.join(1.0)  # a process that was left behind may hold the pipe open
 
     def _redraw(self) -> None:
         while not self.over.wait(REDRAW_S):
             width = (os.get_terminal_size(self._stream.fileno()).columns or 80) - 1  # a full line would wrap
-            self._write(_ERASE + self._describe(width)[:width])
-            self._drawn = True
+            text = self._describe(width)[:width]
+            with self._lock:
+                self._write(_ERASE + text)
+                self._drawn = True
 
     def _print_lines(self) -> None:
         began, pause = time.monotonic(), FIRST_LINE_S

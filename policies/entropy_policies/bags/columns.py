@@ -16,7 +16,7 @@ from entropy_policies.bags.writer import standard_types
 
 RosMessage: TypeAlias = Any  # rosbags makes its message classes at run time
 
-_SKIPPED = (layout.BATTERY, layout.COMMAND, layout.GOAL_POSE, layout.PATH)
+_SKIPPED = (layout.BATTERY, layout.COMMAND, layout.GOAL_POSE, layout.PATH, layout.PLAN)
 
 
 class Table:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
-from entropy_policies.bags.columns import Columns, Table, decode_columns
+from entropy_policies.bags.columns import Columns, Shape, Table, decode_columns
 from entropy_policies.bags.layout import APPLIED, ODOM, Damage, Phase, Source
 from entropy_policies.bags.pairing import align, event_rows
 from entropy_policies.bags.reader import BagReader
@@ -73,6 +73,7 @@ class Recording:
     cmd_vel: list[tuple[int, float, float]] = field(default_factory=list)  # the next row, speed (m/s), yaw rate (rad/s)
     unusable: np.ndarray = field(default_factory=lambda: np.array(""))  # [T] a layout.Damage, or ""; see `read_log`
     constants: Constants | None = None  # the robot config that it was recorded with; see `noted_constants`
+    odometry: np.ndarray | None = None  # [T, 13] from a simulator, for a robot that itself senses no position
     # Only a log that was read through a mapping has the rest.
     mapped: bool = False
     estimate: np.ndarray | None = None  # [T, n] the onboard estimate, where `states` is the ground truth
@@ -207,6 +208,7 @@ def read_flight(path: Path | str, namespace: str | None = None, actuators: Seque
         loss="; ".join(filter(None, losses)) or None,
         layout=imu_and_joints(names) if legged else ODOMETRY,
         limits=columns.limits,
+        odometry=_odometry(clock, columns) if legged and columns.odom else None,
         constants=noted_constants(bag),
         cmd_vel=[(bisect(clock.places, place), speed, rate) for place, speed, rate in sorted(twists)],
     )
@@ -246,6 +248,10 @@ def _imu_states(columns: Columns, names: tuple[str, ...]) -> tuple[Table, np.nda
     states = np.column_stack([columns.imu.values()[records], ages, targets])
     states[records < 0] = np.nan
     return clock, states
+
+
+def _odometry(clock: Table, columns: Columns) -> np.ndarray:
+    return align(clock, {Shape(ODOMETRY.names, ""): columns.odom}, ODOMETRY.names)[0]
 
 
 def _period_s(bag: BagReader, stamps_ns: np.ndarray) -> float:

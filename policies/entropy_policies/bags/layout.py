@@ -20,6 +20,7 @@ ALARM = "alarm"
 LIMITS = "limits"
 GOAL_POSE = "goal_pose"
 PATH = "path"
+PLAN = "plan"
 CMD_VEL = "cmd_vel"
 DIAGNOSTICS = "/diagnostics"
 
@@ -37,6 +38,7 @@ TOPIC_TYPES = {
     LIMITS: "diagnostic_msgs/msg/DiagnosticArray",
     GOAL_POSE: "geometry_msgs/msg/PoseStamped",
     PATH: "nav_msgs/msg/Path",
+    PLAN: "nav_msgs/msg/Path",
     CMD_VEL: "geometry_msgs/msg/TwistStamped",
     DIAGNOSTICS: "diagnostic_msgs/msg/DiagnosticArray",
 }

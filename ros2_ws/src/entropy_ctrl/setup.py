@@ -23,6 +23,6 @@ setup(
     ],
     extras_require={"test": ["pytest"]},  # how colcon knows to run pytest
     entry_points={
-        "console_scripts": [f"{node} = {NAME}.node_main:{node}" for node in ("driver", "policy", "recorder")]
+        "console_scripts": [f"{node} = {NAME}.node_main:{node}" for node in ("driver", "policy", "recorder", "view")]
     },
 )

@@ -17,6 +17,16 @@
       <material name="frame"/>
     </visual>
     <visual>
+      <origin xyz="0 0 0.005" rpy="0 0 0.7854"/>
+      <geometry><box size="0.098 0.006 0.006"/></geometry>
+      <material name="frame"/>
+    </visual>
+    <visual>
+      <origin xyz="0 0 0.005" rpy="0 0 -0.7854"/>
+      <geometry><box size="0.098 0.006 0.006"/></geometry>
+      <material name="frame"/>
+    </visual>
+    <visual>
       <origin xyz="0.03253 -0.03253 0.01"/>
       <geometry><cylinder radius="0.023" length="0.002"/></geometry>
       <material name="front"/>

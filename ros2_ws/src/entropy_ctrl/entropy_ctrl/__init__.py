@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from entropy_ctrl.doctor import Checkup, doctor
     from entropy_ctrl.inspection import Description, inspect
     from entropy_ctrl.run import RunSummary, run
+    from entropy_ctrl.viewer.player import Viewed, view
     from entropy_policies.bags.flight import Recording
     from entropy_policies.controller import Controller
     from entropy_policies.logs.reading import read_bag
@@ -71,6 +72,7 @@ __all__ = [
     "Scores",
     "Swept",
     "Trained",
+    "Viewed",
     "calibrate",
     "call",
     "compare",
@@ -90,6 +92,7 @@ __all__ = [
     "sweep",
     "tasks",
     "train",
+    "view",
 ]
 
 

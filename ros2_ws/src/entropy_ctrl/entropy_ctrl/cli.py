@@ -176,8 +176,17 @@ def _parser() -> ArgumentParser:
     add("--record", metavar="DIR", help="keep everything, in a new bag")
     add("--failure-folder", metavar="DIR", help="where failure bags go (default bags)")
     add("--lockstep", action="store_true", help="step as soon as each state is answered")
+    add("--view", action="store_true", help="show the robot in a browser")
     add("--gui", action="store_true", help="open PyBullet's window")
     add("--use-sim-time", action="store_true", help="run the nodes on /clock, which a simulation publishes")
+
+    sub = command("view", "play a bag in a browser")
+    add = sub.add_argument
+    add("bag", metavar="BAG", help="a bag, or with --columns any log")
+    add("--namespace", metavar="NAME", help="one robot of a bag's several")
+    _add_columns(sub)
+    add("--robot", metavar="NAME", help="the robot to draw, if the log names none")
+    add("--port", type=int, metavar="N", help="on 127.0.0.1 (default 8080, or the next free one)")
 
     sub = command("improve", "identify a fault from failure bags, and fine-tune the policy for it")
     sub.add_argument("policy")

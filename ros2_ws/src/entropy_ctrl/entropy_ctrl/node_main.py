@@ -64,6 +64,7 @@ def run_node(target: str) -> int:
 driver = partial(run_node, "entropy_ctrl.nodes.driver:DriverNode")
 policy = partial(run_node, "entropy_ctrl.nodes.policy:PolicyNode")
 recorder = partial(run_node, "entropy_ctrl.nodes.recorder:RecorderNode")
+view = partial(run_node, "entropy_ctrl.viewer.node:ViewNode")
 
 if __name__ == "__main__":
-    sys.exit({"driver": driver, "policy": policy, "recorder": recorder}[sys.argv[1]]())
+    sys.exit({"driver": driver, "policy": policy, "recorder": recorder, "view": view}[sys.argv[1]]())

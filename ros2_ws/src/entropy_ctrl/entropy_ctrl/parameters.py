@@ -11,6 +11,7 @@ from typing_extensions import Self
 from entropy_ctrl.drivers import DRIVERS, SIMULATION_OPTIONS, is_hardware
 from entropy_ctrl.drivers.options import BuiltInDriverOptions
 from entropy_ctrl.parameter_types import OPTIONAL_TOPIC, Parameters
+from entropy_ctrl.viewer import DEFAULT_PORT, MAX_PORT
 from entropy_policies.registry import ROBOTS, robot_spec
 from entropy_sim.errors import InputError, require_choice
 from entropy_sim.plugins.table import Table
@@ -94,6 +95,10 @@ class RecorderOptions(RobotOptions, frozen=True):
     cap_mb: float = Field(1000.0, gt=0, description="megabytes of failure bags, past which none is added")
 
 
+class ViewOptions(RobotOptions, frozen=True):
+    view_port: int = Field(DEFAULT_PORT, ge=0, le=MAX_PORT, description="on 127.0.0.1, or the next free one; 0: any")
+
+
 class NodeParameters(RobotOptions, frozen=True):
     summary_file: str = Field("", description="where to write the node's figures as JSON when it exits")
     await_recorder: bool = Field(False, description="do not arm automatically until a recorder is listening")
@@ -114,6 +119,11 @@ class RecorderParameters(NodeParameters, RecorderOptions, frozen=True):
     state_period: float = Field(0.0, ge=0, description="seconds between states; by default the robot's")
     state_topic: str = Field("", pattern=OPTIONAL_TOPIC, description="that carries them; by default the robot's")
     about: str = Field("", description="a note to store in each bag; the stack gives its options as JSON")
+    status_file: str = Field("", description="where to keep a line on the robot's present state, for `run` to show")
+
+
+class ViewParameters(NodeParameters, ViewOptions, frozen=True):
+    urdf: str = Field("", description="the file to draw; by default the robot's")
 
 
 Model = TypeVar("Model", bound=Parameters)

@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -20,16 +21,18 @@ from entropy_ctrl.parameters import validated
 from entropy_ctrl.processes import module_command
 from entropy_ctrl.robots import Robot
 from entropy_ctrl.rviz import require_rviz, rviz_config
-from entropy_ctrl.stack import StackOptions, node_parameters, resolve
+from entropy_ctrl.stack import OPTIONAL_NODES, StackOptions, node_parameters, resolve
 from entropy_policies.bags.writer import require_new_bag
 from entropy_sim.display import require_display
 from entropy_sim.errors import CheckFailed, InputError
 from entropy_sim.faults import fault_list, parse_faults
 from entropy_sim.files import require_writable
 from entropy_sim.interrupts import deferred_stop
+from entropy_sim.progress import status_line
 from entropy_sim.results import Result
 
 _EXIT_WAIT = 30.0  # seconds, enough for a node that is still compiling its kernels
+_WATCHER_EXIT_WAIT = 3.0
 _PR_SET_PDEATHSIG = 1
 _STOPPED_EARLY = "stopped before the nodes had started"
 
@@ -74,7 +77,7 @@ def run(
         duration: Seconds from arming, or 0 for no end. The default is one pass of the reference, and no end for
             hardware that is given no reference.
         settings: Launch arguments by name, as `--set` gives them.
-        **options: Launch arguments too, such as `policy`, `driver`, `port`, `reference`, `record` and `lockstep`.
+        **options: Launch arguments too, such as `policy`, `driver`, `port`, `reference`, `record` and `view`.
     """
     require_ros()
     given = {**(settings or {}), **options, "robot": robot}
@@ -122,7 +125,12 @@ def _prepare(asked: StackOptions, timed: bool) -> tuple[StackOptions, dict[str, 
 
 
 def start_node(
-    name: str, stack: StackOptions, parameters: dict[str, object], folder: Path, program: Sequence[str] = ()
+    name: str,
+    stack: StackOptions,
+    parameters: dict[str, object],
+    folder: Path,
+    program: Sequence[str] = (),
+    log: int = 2,
 ) -> subprocess.Popen:
     """Start one of our nodes, or else `program`, in a session of its own. It gets SIGTERM if this process dies."""
     program = program or [*module_command("entropy_ctrl.node_main"), name]
@@ -134,7 +142,8 @@ def start_node(
         [*program, *arguments],
         env=environment(stack.network),
         stdin=subprocess.DEVNULL,
-        stdout=2,  # stdout is for the result
+        stdout=log,  # stdout is for the result
+        stderr=log,
         start_new_session=True,
         preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM),
     )
@@ -143,23 +152,34 @@ def start_node(
 def _supervise(stack: StackOptions, by_node: dict[str, dict], folder: Path, stop: threading.Event) -> dict[str, object]:
     """Run the nodes until one exits or `stop` is set, and merge their summaries."""
     processes: dict[str, subprocess.Popen] = {}
-    with ExitStack() as exits:
+    status = folder / "status.txt"
+    by_node["recorder"]["status_file"] = str(status)
+    with status_line(lambda _: status.read_text("utf-8") if status.exists() else "") as open_log, ExitStack() as exits:
+        log = open_log()
         with suppress(ValueError):  # only the main thread has signals
             # Ctrl-Z stops the run too. Suspending it would leave the robot moving, out of reach of Ctrl-C.
             exits.callback(signal.signal, signal.SIGTSTP, signal.signal(signal.SIGTSTP, lambda *_: stop.set()))
-        if stack.rviz:  # not among the processes, since closing its window does not end the run
+        # These are not among the processes, since the run goes on without them.
+        optional = {name: by_node.pop(name) for name in OPTIONAL_NODES if name in by_node}
+        watchers = {name: start_node(name, stack, parameters, folder, log=log) for name, parameters in optional.items()}
+        for process in watchers.values():
+            exits.callback(_end, process, _WATCHER_EXIT_WAIT)
+        if stack.rviz:
             viewer = [require_rviz(), "-d", str(rviz_config(stack.full_namespace, folder))]
-            exits.callback(_end, start_node("rviz2", stack, {"use_sim_time": stack.use_sim_time}, folder, viewer))
+            exits.callback(_end, start_node("rviz2", stack, {"use_sim_time": stack.use_sim_time}, folder, viewer, log))
         # They stop in the reverse order: the driver lands while the recorder still listens.
         for name, parameters in reversed(by_node.items()):
             summary = {"summary_file": str(folder / f"{name}.json")}
-            processes[name] = start_node(name, stack, parameters | summary, folder)
+            processes[name] = start_node(name, stack, parameters | summary, folder, log=log)
             exits.callback(_end, processes[name])
         while not stop.is_set() and all(process.poll() is None for process in processes.values()):
             time.sleep(0.05)
+            for name in [name for name, process in watchers.items() if process.poll() is not None]:
+                os.write(log, f"the {name} node has ended; the robot goes on\n".encode())
+                del watchers[name]
         for name, process in processes.items():
             if process.returncode not in (None, 0, 2):  # now, since the others can take seconds to end
-                print(f"the {name} node has died; stopping the others", file=sys.stderr, flush=True)
+                os.write(log, f"the {name} node has died; stopping the others\n".encode())
         if not stop.is_set() and processes["driver"].poll() is None:
             time.sleep(0.3)  # a node has died: give the driver's watchdog time to react
     result: dict[str, object] = {}
@@ -178,10 +198,10 @@ def _supervise(stack: StackOptions, by_node: dict[str, dict], folder: Path, stop
     return result | {"failed": result["failure"] is not None}
 
 
-def _end(process: subprocess.Popen) -> None:
+def _end(process: subprocess.Popen, seconds: float = _EXIT_WAIT) -> None:
     process.terminate()
     try:
-        process.wait(_EXIT_WAIT)
+        process.wait(seconds)
     except subprocess.TimeoutExpired:
         process.kill()
         process.wait()

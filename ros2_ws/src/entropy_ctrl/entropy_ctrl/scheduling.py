@@ -10,6 +10,7 @@ from pathlib import Path
 from entropy_ctrl.drivers.link import Finding
 
 PRIORITY = 20  # of SCHED_RR: above all normal work, below the kernel's interrupt threads at 50
+BACKGROUND_NICE = 10
 MAX_LATE_SHARE = 0.05
 HOW_TO_ALLOW = f"allow an rtprio of {PRIORITY} in /etc/security/limits.conf"
 _WINDOW = 2.0  # seconds
@@ -36,6 +37,17 @@ def lower_priority() -> None:
     """
     if (priority := os.sched_getparam(0).sched_priority) > 1:
         os.sched_setparam(0, os.sched_param(priority - 1))
+
+
+def run_in_background() -> None:
+    """Give every thread of this process a low priority, and keep it from preempting others when it wakes."""
+    for task in Path("/proc/self/task").iterdir():
+        with suppress(OSError):  # the thread has ended, or has a lower priority already
+            os.sched_setscheduler(int(task.name), os.SCHED_BATCH, os.sched_param(0))
+            os.setpriority(os.PRIO_PROCESS, int(task.name), BACKGROUND_NICE)
+    if os.getsid(0) == os.getpid():  # a desktop's kernel shares time between sessions first, by a value of their own
+        with suppress(OSError):
+            Path("/proc/self/autogroup").write_text(str(BACKGROUND_NICE))
 
 
 class Jitter:

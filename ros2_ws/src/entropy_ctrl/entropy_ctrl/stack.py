@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from entropy_ctrl import parameters as p
 from entropy_ctrl.drivers import DRIVERS
 from entropy_ctrl.parameter_types import ROS_NAME
+from entropy_ctrl.viewer import require_viser
 from entropy_policies.registry import CLASSICAL, ROBOTS, robot_spec
 from entropy_policies.shipped import default_policy
 from entropy_sim.catalogue import TASKS
@@ -20,10 +21,12 @@ NODES: dict[str, type[p.NodeParameters]] = {
     "driver": p.DriverParameters,
     "policy": p.PolicyParameters,
     "recorder": p.RecorderParameters,
+    "view": p.ViewParameters,
 }
+OPTIONAL_NODES = ("view",)  # each is started by the option of its name, and the others go on without it
 
 
-class StackOptions(p.DriverOptions, p.PolicyOptions, p.RecorderOptions, frozen=True):
+class StackOptions(p.DriverOptions, p.PolicyOptions, p.RecorderOptions, p.ViewOptions, frozen=True):
     """The launch arguments. Each node gets those that it has a parameter for."""
 
     namespace: str = Field(
@@ -34,6 +37,7 @@ class StackOptions(p.DriverOptions, p.PolicyOptions, p.RecorderOptions, frozen=T
     )
     network: bool = Field(False, description="let other machines reach the nodes, by your own DDS settings")
     rviz: bool = Field(False, description="start RViz too")
+    view: bool = Field(False, description="show the robot in a browser")
 
     @model_validator(mode="before")
     @classmethod
@@ -68,6 +72,8 @@ def resolve(options: StackOptions) -> tuple[StackOptions, "Policy | None"]:
         robot = next((name for name in DRIVERS[options.driver].robots if robot_spec(name).body == body), robot)
     options = options.model_copy(update={"robot": robot, "reference": options.chosen_reference, "constants": constants})
     require_driver_fit(options)
+    if options.view:
+        require_viser()
     return options, policy
 
 
@@ -92,8 +98,9 @@ def node_parameters(options: StackOptions) -> dict[str, dict[str, object]]:
     )
     robot = robot_spec(options.robot)
     values = options.model_dump() | {"await_recorder": True, "about": about}
-    values |= {"state_period": robot.period, "state_topic": robot.state.topic}
+    values |= {"state_period": robot.period, "state_topic": robot.state.topic, "urdf": str(robot.urdf)}
     return {
         name: {key: value for key, value in values.items() if key in model.model_fields or key == "use_sim_time"}
         for name, model in NODES.items()
+        if name not in OPTIONAL_NODES or values[name]
     }

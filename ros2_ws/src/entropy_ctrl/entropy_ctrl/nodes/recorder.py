@@ -2,6 +2,7 @@
 
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from diagnostic_msgs.msg import DiagnosticArray
@@ -11,6 +12,7 @@ from std_srvs.srv import Trigger
 
 from entropy_ctrl.nodes import messages
 from entropy_ctrl.nodes.base import ERROR, KEEP_ALL, LATCHED_CHANGES, OK, StackNode, polled
+from entropy_ctrl.nodes.watcher import Watcher
 from entropy_ctrl.parameters import RecorderParameters
 from entropy_ctrl.rclpy_compat import sent_ns, take_all
 from entropy_ctrl.recording import BagRecorder
@@ -59,6 +61,9 @@ class RecorderNode(StackNode[RecorderParameters]):
         self.create_service(Trigger, "mark_failure", self._mark_failure)
         self.every(POLL_PERIOD, self._poll)
         self.every(4 * POLL_PERIOD, self._match_publishers)
+        self._watcher = Watcher(self.get_namespace())
+        if parameters.status_file:  # from here, since another subscriber would add to the latency
+            self.every(5 * POLL_PERIOD, self._write_status)
         os.nice(10)  # this thread only: writing must not delay control, but the middleware must keep receiving
 
     def health(self) -> tuple[bytes, str]:
@@ -93,6 +98,12 @@ class RecorderNode(StackNode[RecorderParameters]):
         response.message = str(recording.bags[-1].absolute()) if response.success else recording.problem
         return response
 
+    def _write_status(self) -> None:
+        draft = Path(f"{self.parameters.status_file}.partial")
+        with suppress(OSError):
+            draft.write_text(self._watcher.snapshot().line(), "utf-8")
+            draft.replace(self.parameters.status_file)
+
     def _match_publishers(self) -> None:
         """Subscribe with best effort where a publisher uses it, since a reliable subscription would get nothing."""
         for topic, subscription in self._inputs.items():
@@ -107,6 +118,7 @@ class RecorderNode(StackNode[RecorderParameters]):
         # In the order sent, so that a trigger finds the ring as it then stood, however large the batch.
         batch = [(sent_ns(info), topic, data) for topic, it in self._inputs.items() for data, info in take_all(it)]
         for _, topic, data in sorted(batch, key=lambda entry: entry[0]):
+            self._watcher.hear(topic, data)
             time_ns = self._now_ns if topic in _FILED_LATE else max(0, messages.read_stamp(data))
             if topic == self._state_topic:
                 self._now_ns, self._last_state = time_ns, time.monotonic()
