@@ -23,6 +23,7 @@ from entropy_ctrl.stack import StackOptions
 
 # For the nodes that tests start. On Humble, messages always check the types of their fields.
 os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"
+os.environ["BROWSER"] = "true"  # so that a view opens no window on a desktop
 
 PATIENCE = 90  # seconds: the first node to start may have to compile its kernels
 

@@ -40,6 +40,7 @@ NOT_RUN = {
     r"reproduce .*--size (small|paper)": "minutes to days of training; tests/training runs the quick size",
     r"improve runs/rover": "needs a fully trained rover; the plugins' tests take it through `improve`",
     r"benchmarks/": "times things, for minutes",
+    r"^entropy-ctrl view |--view --duration 0": "serves until Ctrl-C; tests/ctrl/view runs both",
     r"^tensorboard ": "another project's server",
 }
 PLUGIN = r"pip install (?:-e )?(examples/\S+)$"  # this install does run, into the page's own folder
