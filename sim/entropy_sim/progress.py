@@ -83,6 +83,13 @@ def counted(items: Collection[_T], name: str, unit: str) -> Iterator[_T]:
             own.done += 1
 
 
+def note(text: str) -> None:
+    """Explain a wait, in a line of its own. It is progress, and so is turned off with it."""
+    if sys.stderr is not None and os.environ.get(SWITCH) != "0":
+        with suppress(OSError, ValueError):
+            print(_ERASE * sys.stderr.isatty() + text, file=sys.stderr, flush=True)
+
+
 @contextmanager
 def status_line(describe: Describe, wanted: bool = True) -> Iterator[Callable[[], int]]:
     """Show what `describe` returns on stderr, from a thread, so that its clock runs while the work is silent.

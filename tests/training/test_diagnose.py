@@ -50,7 +50,7 @@ def contents(folder):
 
 @pytest.fixture(scope="module")
 def misled_run(tmp_path_factory):
-    return trained(tmp_path_factory.mktemp("toy"), "toy", "sac", TOY)
+    return trained(tmp_path_factory.mktemp("toy"), "toy", "sac", {})
 
 
 @pytest.fixture

@@ -17,6 +17,7 @@ from entropy_training import train as training
 from entropy_training.evaluate import evaluate
 from entropy_training.export import export_policy
 from entropy_training.gym_task import open_task
+from entropy_training.learners.off_policy_settings import SacSettings
 from entropy_training.train import learner_class, train
 
 ALGOS = ["sac", "sac-auto", "sac-adaent", "ddpg", "sql", "sql-adaent"]
@@ -262,6 +263,14 @@ def test_entropy_misleads_sac_on_the_toy_and_a_plain_critic_fitted_later_shows_i
     learner.fit_plain_critic(500)
     to_good, to_bad = learner.plain_q(starts, branches)
     assert to_good > to_bad == pytest.approx(-0.99, abs=0.1)
+
+
+def test_the_toys_defaults_give_the_papers_outcome_for_ppo_and_the_papers_settings_remain(tmp_path):
+    policy = load_policy(train("toy", out=tmp_path, progress=False).policy)
+    assert evaluate(policy, episodes=1).return_mean == 1
+    paper = SacSettings.paper("toy")
+    assert (paper["steps"], paper["batch"], paper["alpha"], paper["optimiser"]) == (100_000, 256, 1.0, "adam")
+    assert SacSettings.paper("Pendulum-v1")["actor"] == (256, 256)
 
 
 def test_adaent_takes_the_good_branch_of_the_toy():

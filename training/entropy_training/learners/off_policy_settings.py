@@ -1,5 +1,6 @@
 """The off-policy learners' settings, with their limits."""
 
+from pkgutil import resolve_name
 from typing import Annotated, ClassVar, Literal
 
 import pydantic
@@ -32,6 +33,11 @@ class OffPolicySettings(ActorCriticSettings, frozen=True):
 
     def largest_batch(self) -> int:
         return max(self.num_envs, self.batch)
+
+    @classmethod
+    def paper(cls, task: str) -> dict[str, object]:
+        """The settings of "When Maximum Entropy Misleads". A task that it does not study gets Hopper's."""
+        return resolve_name("entropy_training.reproduction.sizes:paper_settings")(cls, task)
 
     @pydantic.model_validator(mode="after")
     def _fit_rollout(self) -> Self:

@@ -57,6 +57,7 @@ _PAPER_PPO: Table = {
     HOPPER: {"num_envs": 64, "rollout": 32},
 }
 
+_PAPER_TOY = off_policy(steps=100_000, warm_up=0, actor=(32, 32), critic=(32, 32), alpha=1.0)
 # Every state of a batch is judged, which AdaEnt's own defaults find too slow.
 _PAPER_OFF_POLICY: Table = {_EVERY_TASK: {"actor_batch": None, "switch_samples": 100, "bfloat16": False}}
 
@@ -158,7 +159,9 @@ SIZES = {
 
 def paper_settings(settings_class: type[OffPolicySettings], task: str) -> Json:
     """The paper's settings for an off-policy learner. A task that it does not study gets Hopper's."""
-    studied = task in (TOY, VEHICLE, QUADROTOR, SIMPLE, OPENCAT, ACROBOT, OBSTACLE)
+    if task == TOY:  # its own defaults are made for speed
+        return settings_class.select(task, _PAPER_TOY)
+    studied = task in (VEHICLE, QUADROTOR, SIMPLE, OPENCAT, ACROBOT, OBSTACLE)
     return settings_class.select(task, task_hyperparameters(task) if studied else off_policy())
 
 

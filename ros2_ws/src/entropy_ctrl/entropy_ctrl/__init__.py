@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from entropy_training.improvement.improve import Improved, improve
     from entropy_training.listing import Listing
     from entropy_training.listing import listing as tasks
+    from entropy_training.precompile import Precompiled, precompile
     from entropy_training.reports.report import Report, report
     from entropy_training.reproduction.papers import Reproduction, reproduce
     from entropy_training.sweeps.sweep import Swept, sweep
@@ -60,6 +61,7 @@ __all__ = [
     "InputError",
     "Listing",
     "Policy",
+    "Precompiled",
     "Recording",
     "Replayed",
     "Reply",
@@ -84,6 +86,7 @@ __all__ = [
     "improve",
     "inspect",
     "load_policy",
+    "precompile",
     "read_bag",
     "replay",
     "report",

@@ -216,6 +216,9 @@ def _parser() -> ArgumentParser:
     _add_stack_options(sub)
     sub.add_argument("--open-port", action="store_true", help="open a serial port, though that may reset the board")
 
+    sub = command("precompile", "compile the simulations and controllers now, and not on their first use")
+    sub.add_argument("robots", nargs="*", metavar="ROBOT", help="default: every built-in one")
+
     add = command("diagnose", "show where entropy misleads a run").add_argument
     add("run", help="a run folder")
     add("--out", metavar="DIR", help="where the pictures go (default RUN/diagnosis)")
