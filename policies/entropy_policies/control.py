@@ -1,5 +1,6 @@
 """The control step for a batch of robots: observe, run the actor, update the monitor, and command."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Generic, NamedTuple, TypeVar
@@ -11,10 +12,13 @@ from entropy_policies.metadata import ACTION
 from entropy_policies.monitor import Decision, Limits, Monitor, Stages
 from entropy_policies.policy import Policy
 from entropy_policies.senses import Senses
+from entropy_sim.errors import InputError
 from entropy_sim.robot_constants import STOCK, Constants
 from entropy_sim.state import ODOMETRY, StateLayout
-from entropy_sim.task import TaskSpec, TermBuffer
+from entropy_sim.task import TaskSpec, open_buffer
 from entropy_sim.terms import require_terms
+
+logger = logging.getLogger(__name__)
 
 Reference = TypeVar("Reference")  # what the robot's tracker or episodes give for one step
 # For a kernel that makes commands: the monitor's watches, where the classical controller is in charge, the actions,
@@ -108,7 +112,7 @@ class ControlStep(ABC, Generic[Reference]):
         """Build `observations` from the terms of this variant. Call it only without a policy, which lists its own."""
         shape = len(self.commands), len(spec.observations)
         self.observations = self._actor.observations if self._actor else np.zeros(shape, np.float32)
-        self._buffer = TermBuffer(spec, self.observations)
+        self._buffer, self._has_custom, self._warned = open_buffer(spec, self.observations), bool(spec.custom), False
         self.terms = self._buffer.terms
         self.term_names = [channel.name for channel in spec.library[: self.terms.shape[1]]]
 
@@ -121,6 +125,8 @@ class ControlStep(ABC, Generic[Reference]):
         """Begin a new episode: clear the memory of the monitor and of the actor."""
         self._last_commands.fill(np.nan)
         self.monitor.signals.fill(0)
+        if self._has_custom:
+            self.commands.fill(0)  # custom terms read the last command
         for part in (self.monitor, self._actor, self._heads, self._reader, self._estimator):
             if part is not None:
                 part.reset()
@@ -138,8 +144,12 @@ class ControlStep(ABC, Generic[Reference]):
         """
         age = state_age or self.period
         self._observe(states, reference)
-        self._buffer.select()
-        self._act(age)
+        try:
+            self._buffer.select(states, reference, self.commands)
+        except InputError as error:
+            self._act_without(error, age)
+        else:
+            self._act(age)
         self._watch(states, reference, age, invalid)
         if self._reader is not None:
             self._read(self._reader, states, reference, age)
@@ -196,6 +206,17 @@ class ControlStep(ABC, Generic[Reference]):
             self.monitor.signals[:, column] = values
         if self._heads is not None:
             self._heads.update(self.monitor.fallback, state_age)
+
+    def _act_without(self, error: InputError, state_age: float) -> None:
+        """A custom term has failed. Hand over the robots that it left without an observation, by a NaN action."""
+        if not self._warned:
+            logger.warning("%s; handing over to the classical controller", error)
+            self._warned = True
+        failed = ~np.isfinite(self.observations).all(axis=1)
+        if self._actor is not None:
+            self.observations[failed] = 0  # a NaN would stay in a recurrent state
+            self._act(state_age)
+            self.actions[failed] = np.nan
 
     def _read(self, reader: risk.Reader, states: np.ndarray, reference: Reference, state_age: float) -> None:
         """If a reading is due, take it, and hand the estimated risks to the monitor."""

@@ -4,6 +4,7 @@ import copy
 import json
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,7 @@ from entropy_policies.metadata import ACTION, CHUNK, NEXT_STATE, NOISE, OBSERVAT
 from entropy_policies.risk_model import ENTROPIES, REGRET, RISKS, SURPRISE
 from entropy_policies.shipped import SHIPPED, default_policy, shipped_policies
 from entropy_sim.catalogue import TASKS
+from entropy_sim.custom.including import is_task_file
 from entropy_sim.errors import InputError
 from entropy_sim.task import TaskSpec
 
@@ -125,6 +127,8 @@ class Policy:
     def require_plugin(self) -> None:
         """Refuse a policy whose task comes from a package that is not installed."""
         task, package = self.metadata.task, self.metadata.plugin
+        if is_task_file(package) and task not in TASKS:
+            raise InputError(f"{self.name}: its robot {task!r} is from {package}; name that file with --include")
         if package and task not in TASKS:
             raise InputError(f"{self.name}: its task {task!r} needs the plugin {package!r}, which is not installed")
 
@@ -137,7 +141,9 @@ class Policy:
         """A robot's task with the observation terms that this policy lists. An incompatible task is refused."""
         if spec.name == self.metadata.task:
             try:
-                spec = spec.observing(self.metadata.task_config.observations)
+                config = self.metadata.task_config
+                spec = spec._replace(config=replace(spec.config, functions=config.functions))
+                spec = spec.observing(config.observations)
             except InputError as error:
                 raise InputError(f"{self.name}: {error}") from None
         self.check_compatible(spec)

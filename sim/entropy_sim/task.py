@@ -11,7 +11,7 @@ from typing_extensions import Self
 
 from entropy_sim.errors import InputError
 from entropy_sim.robot_constants import STOCK, Constants
-from entropy_sim.terms import TaskConfig, group_terms, require_terms
+from entropy_sim.terms import TaskConfig, group_terms
 
 
 class Channel(NamedTuple):
@@ -21,11 +21,23 @@ class Channel(NamedTuple):
     unit: str = ""
 
 
+class Part(NamedTuple):
+    """Adjacent columns of a sensed state or of a reference. One without a name is passed over."""
+
+    name: str
+    size: int
+    unit: str = ""
+
+
+_ODOMETRY = Part("position", 3, "m"), Part("attitude", 4), Part("velocity", 3, "m/s"), Part("rates", 3, "rad/s")
+
+
 class TaskSpec(NamedTuple):
     """What a policy must know of its task.
 
     A robot's kernel computes a fixed library of observations: `core`, and then `extras` if its row has room for them.
-    `observations` is a selection from that library.
+    The library ends with the `custom` ones, which are there only if they are listed: parts of `sensed` and `reference`,
+    and users' functions. `observations` is a selection from that library.
     """
 
     name: str
@@ -37,10 +49,18 @@ class TaskSpec(NamedTuple):
     config: TaskConfig = TaskConfig()
     core: tuple[Channel, ...] = ()  # empty if it is `observations`
     extras: tuple[Channel, ...] = ()
+    custom: tuple[Channel, ...] = ()
+    sensed: tuple[Part, ...] = _ODOMETRY
+    reference: tuple[Part, ...] = ()  # if that is a row of numbers for each robot
+
+    @property
+    def computed(self) -> tuple[Channel, ...]:
+        """The part of the library that the kernel computes."""
+        return (*(self.core or self.observations), *self.extras)
 
     @property
     def library(self) -> tuple[Channel, ...]:
-        return (*(self.core or self.observations), *self.extras)
+        return (*self.computed, *self.custom)
 
     @property
     def terms(self) -> tuple[str, ...]:
@@ -52,16 +72,26 @@ class TaskSpec(NamedTuple):
         """Where each observation lies in the library."""
         return list(map(self.library.index, self.observations))
 
-    def observing(self, terms: Sequence[str]) -> Self:
-        """This spec with other observation terms from its library."""
-        library = self.library
-        known = group_terms([channel.name for channel in library])
-        require_terms(self.name, "observation term", terms, known)
+    def observation_terms(self) -> dict[str, tuple[Channel, ...]]:
+        """The channels of every built-in term."""
+        from entropy_sim.custom.observations import sources_of  # it imports this module
+
+        return {name: source.channels for name, source in sources_of(self).items()}
+
+    def observing(self, terms: Sequence[str]) -> "TaskSpec":
+        """This spec with other observation terms: built-in ones, or functions of the included modules."""
         if repeated := [term for term in terms if terms.count(term) > 1]:
             raise InputError(f"the observation term '{repeated[0]}' is listed twice")
-        return self._replace(
-            observations=tuple(library[column] for term in terms for column in known[term]),
-            config=replace(self.config, observations=tuple(terms)),
+        spec, computed = self._replace(custom=()), self.computed
+        columns = group_terms([channel.name for channel in computed])
+        channels = {name: computed[each.start : each.stop] for name, each in columns.items()}
+        if not channels.keys() >= {*terms}:
+            from entropy_sim.custom.observations import with_custom_terms
+
+            spec, channels = with_custom_terms(spec, terms)  # type: ignore[assignment]
+        return spec._replace(
+            observations=tuple(channel for term in terms for channel in channels[term]),
+            config=replace(spec.config, observations=tuple(terms)),
             core=self.core or self.observations,
         )
 
@@ -78,10 +108,20 @@ class TermBuffer:
             self._columns = np.array(spec.columns)
             self.terms = np.zeros((len(observations), len(library)), np.float32)
 
-    def select(self) -> np.ndarray:
+    def select(self, states: np.ndarray, reference: object, commands: np.ndarray) -> np.ndarray:
+        """Fill in `observations`. The arguments are for custom terms: the commands are the last that were given."""
         if self.terms is not self.observations:
             self.terms.take(self._columns, 1, self.observations, "clip")  # the default mode would copy twice
         return self.observations
+
+
+def open_buffer(spec: TaskSpec, observations: np.ndarray) -> TermBuffer:
+    """The buffer that a spec's terms need."""
+    if not spec.custom:
+        return TermBuffer(spec, observations)
+    from entropy_sim.custom.observations import CustomBuffer
+
+    return CustomBuffer(spec, observations)
 
 
 class Step(NamedTuple):

@@ -20,6 +20,18 @@ if TYPE_CHECKING:  # it would import numba
 _NUMERIC = {"rewards": "reward term", "terminations": "termination term", "start": "start setting"}
 
 
+@dataclass(frozen=True, eq=False)
+class Fingerprint:
+    """What a custom term's function gave for fixed inputs. Two are equal if their values are, but for rounding."""
+
+    module: str  # for messages only. It is never imported.
+    samples: tuple[float, ...]
+
+    def __eq__(self, other: object) -> bool:
+        is_alike = isinstance(other, Fingerprint) and len(other.samples) == len(self.samples)
+        return is_alike and np.allclose(self.samples, other.samples, 1e-5, 1e-9)  # type: ignore[attr-defined]
+
+
 @dataclass(frozen=True, kw_only=True)
 class TaskConfig:
     """The terms of a robot task. A variant gives only what differs from the task's default.
@@ -32,6 +44,8 @@ class TaskConfig:
         randomization: For domain randomization, the range or the `Variation` of physical parameters, by name,
             and any `Scenario`.
         inherit_randomization: Whether the default's randomization holds for the parameters that it does not name.
+        functions: The fingerprint of each custom term, which the task fills in. A term that the task lacks is a
+            custom one: the function of that name in an included module.
     """
 
     observations: tuple[str, ...] = ()
@@ -40,6 +54,7 @@ class TaskConfig:
     start: Mapping[str, float] = field(default_factory=dict)
     randomization: Randomization = field(default_factory=dict)
     inherit_randomization: bool = True
+    functions: Mapping[str, Fingerprint] = field(default_factory=dict)
 
     __pydantic_config__ = {"extra": "forbid"}  # noqa: RUF012  (a misspelt section of a file is an error)
 
@@ -69,12 +84,15 @@ class TaskConfig:
     def over(self, base: "TaskConfig") -> "TaskConfig":
         """This config, with that of `base` for whatever it leaves out."""
         sections = (*_NUMERIC, "randomization") if self.inherit_randomization else _NUMERIC
-        merged = {name: {**getattr(base, name), **getattr(self, name)} for name in sections}
+        merged = {name: {**getattr(base, name), **getattr(self, name)} for name in (*sections, "functions")}
         return replace(self, observations=self.observations or base.observations, **merged)  # type: ignore[arg-type]
 
-    def as_record(self) -> "Record":
-        """The numbers as one record, for kernels to read as `config.rewards.NAME` and so on."""
-        sections = {section: getattr(self, section) for section in _NUMERIC}
+    def as_record(self, like: "TaskConfig | None" = None) -> "Record":
+        """The numbers as one record, for kernels to read as `config.rewards.NAME`. It has only the terms of `like`."""
+        sections = {
+            section: {name: getattr(self, section)[name] for name in getattr(like or self, section)}
+            for section in _NUMERIC
+        }
         layout = [(section, [(name, float) for name in values]) for section, values in sections.items()]
         return np.array([tuple(tuple(values.values()) for values in sections.values())], np.dtype(layout, True))[0]
 

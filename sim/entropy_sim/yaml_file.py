@@ -1,6 +1,7 @@
 """A small YAML or JSON file that people write by hand, with errors that name the key and its line."""
 
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
 from typing import TypeVar
@@ -61,6 +62,14 @@ class YamlFile:
             if first["type"] == "dict_type" and not first["loc"]:
                 raise self.error([], "expected `key: value` entries") from None
             raise self.error(first["loc"], first_cause(error)) from None
+
+    @contextmanager
+    def blame(self, *keys: object) -> Iterator[None]:
+        """Add the line of these keys to an InputError."""
+        try:
+            yield
+        except InputError as error:
+            raise self.error(keys, str(error)) from None
 
     def error(self, keys: Sequence[object], cause: str) -> InputError:
         """Make an InputError for the line that these keys and indices lead to, as far as they exist."""

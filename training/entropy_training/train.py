@@ -16,6 +16,7 @@ import torch
 
 from entropy_policies.policy import Policy
 from entropy_policies.registry import ROBOTS, robot_spec
+from entropy_sim.custom.including import is_task_file
 from entropy_sim.errors import CheckFailed, InputError, require_choice
 from entropy_sim.files import write_atomically
 from entropy_sim.former import same_config
@@ -25,7 +26,9 @@ from entropy_sim.randomness import require_seed
 from entropy_sim.results import Result
 from entropy_sim.robot_constants import Constants
 from entropy_sim.task import Task
+from entropy_sim.task_file import TaskFile, read_task_file
 from entropy_sim.terms import TaskConfig
+from entropy_sim.yaml_file import unknown
 from entropy_training import runs
 from entropy_training.algorithms import ALGORITHMS
 from entropy_training.curves import Curves
@@ -62,7 +65,7 @@ class Trained(Result):
 
 @shows_progress("train")
 def train(
-    task: str | EnvSource,
+    task: str | Path | EnvSource,
     algo: str | None = None,
     *,
     seed: int | None = None,
@@ -84,8 +87,8 @@ def train(
     """Train a policy, export it, and check the export against the learner.
 
     Args:
-        task: A task's name, a Gymnasium id, a `gymnasium.Env`, or a function that makes one. With `num_envs=1` an
-            object is stepped itself, and otherwise copied. It is never closed. Give it again to resume.
+        task: A task's name, a task file, a Gymnasium id, a `gymnasium.Env`, or a function that makes one. With
+            `num_envs=1` an object is stepped itself, and otherwise copied. It is never closed. Give it again to resume.
         algo: The learner. By default `bptt` for the quadrotor and the car, `efp` with demonstrations, and else `ppo`.
         seed: Seeds the learner and every episode. The default is 0.
         steps: Environment steps in all, a resumed run's included, rounded up to a whole rollout.
@@ -104,14 +107,22 @@ def train(
         monitor: Calibrate the monitor of a robot's policy afterwards, in simulation.
     """
     folder, env = None if out is None else Path(out), None
-    if not isinstance(task, str):
+    if not isinstance(task_config, TaskConfig | None):
+        raise InputError(f"task_config must be a TaskConfig, not a {type(task_config).__name__}")
+    if isinstance(task, str | Path) and is_task_file(task):
+        file = read_task_file(task)
+        saved = runs.read_config(folder).algo if resume and folder else None
+        task, algo = file.task, algo or file_learner(file, saved, bool(demos or failures))
+        task_config = (task_config or TaskConfig()).over(file.config(learner_config(task, algo)))
+        settings = {**file_settings(file, algo), **(settings or {})}
+    elif isinstance(task, Path):
+        raise InputError(f"{task}: a task file's name must end in .yaml")
+    elif not isinstance(task, str):
         if env_kwargs is not None:
             raise InputError("env_kwargs are for a Gymnasium id; an environment object has had its arguments")
         env, (task, env_kwargs) = task, identify_env(task)
     changes = {**(settings or {}), **({} if steps is None else {"steps": steps})}
     given: Json = {"task": task_name(task), "algo": algo, "seed": seed, "device": device}
-    if not isinstance(task_config, TaskConfig | None):
-        raise InputError(f"task_config must be a TaskConfig, not a {type(task_config).__name__}")
     given["task_config"] = task_config
     given |= {"demos": _absolute(demos), "failures": _absolute(failures)}
     if columns is not None and not (demos or failures or resume):
@@ -163,6 +174,35 @@ def learner_class(algo: str) -> type[Learner]:
     """Import the learner of this name."""
     require_choice("learner", algo, ALGORITHMS)
     return resolve_name(ALGORITHMS[algo])
+
+
+def learner_config(task: str, algo: str) -> TaskConfig:
+    """How a robot's task differs from its default for this learner."""
+    if task not in ROBOTS:
+        return TaskConfig()
+    robot, kind = robot_spec(task), learner_class(algo)
+    own = robot.recurrent_config if kind.recurrent else robot.feedforward_config
+    return robot.off_policy_config.over(own) if "off-policy" in kind.settings_class.FAMILIES else own
+
+
+def file_learner(file: TaskFile, saved: str | None = None, demonstrated: bool = False) -> str:
+    """The learner of a resumed run, or else a task file's, or else its task's default."""
+    if (algo := file.sections.algo) and algo not in ALGORITHMS:
+        raise file.error(["algo"], unknown("learner", algo, ALGORITHMS))
+    return saved or algo or default_learner(file.task, demonstrated)
+
+
+def file_settings(file: TaskFile, algo: str) -> Json:
+    """A task file's settings for this learner. They are for the file's own learner, so another gets none."""
+    if algo != file_learner(file):
+        return {}
+    kind, settings = learner_class(algo).settings_class, file.sections.settings
+    try:
+        kind.for_task(file.task, settings)
+    except InputError as error:
+        key = next((key for key in settings if key not in kind.model_fields or f"setting {key}=" in str(error)), None)
+        raise file.error(["settings", key], str(error)) from None
+    return settings
 
 
 def require_own_settings(default: str, names: Iterable[str], remedy: str) -> None:
@@ -229,11 +269,7 @@ def _new_config(given: Json, changes: Json, folder: Path | None) -> tuple[runs.R
     require_seed(given["seed"])
     kind = learner_class(given["algo"])
     if given["task"] in ROBOTS:
-        robot = robot_spec(given["task"])
-        own = robot.recurrent_config if kind.recurrent else robot.feedforward_config
-        if "off-policy" in kind.settings_class.FAMILIES:
-            own = robot.off_policy_config.over(own)
-        given["task_config"] = given.get("task_config", TaskConfig()).over(own)
+        given["task_config"] = given.get("task_config", TaskConfig()).over(learner_config(given["task"], given["algo"]))
     if demonstrated and issubclass(kind, Imitator):
         changes = FOR_GIVEN_DEMONSTRATIONS | changes
     settings = kind.settings_class.for_task(given["task"], changes)

@@ -15,7 +15,7 @@ from entropy_sim.opencat.body import JOINT_COUNT, euler_angles
 from entropy_sim.opencat.state import ATTITUDE, IMU_AGE, IMU_PERIOD, PERIOD, TARGETS
 from entropy_sim.opencat.world import next_target
 from entropy_sim.rotations import quaternion
-from entropy_sim.task import Channel, TaskSpec
+from entropy_sim.task import Channel, Part, TaskSpec
 from entropy_sim.vectors import clamp, store
 
 CYCLE = 14  # periods of the gait's clock
@@ -40,6 +40,7 @@ SPEC = TaskSpec(
     action_space=Box(-1, 1, (JOINT_COUNT,), np.float32),
     period=PERIOD,
     extras=(Channel("stride"),),
+    sensed=(Part("attitude", 4), Part("", 1), Part("joint_targets", JOINT_COUNT, "rad")),
 )
 
 MEMORY = np.dtype(

@@ -19,7 +19,7 @@ from entropy_sim.rotations import axes_of, quaternion, to_body, to_world
 from entropy_sim.terms import TaskConfig
 from entropy_sim.variation import Variation
 from entropy_sim.vectors import clamp, store, vector
-from entropy_sim.worlds.task import Batch, Outcome, RobotTask
+from entropy_sim.worlds.task import Batch, Cost, Outcome, RobotTask
 
 WORLDS = {
     "pybullet": "entropy_sim.opencat.bullet_world:BulletWorld",
@@ -65,12 +65,18 @@ _CLEARANCE = 0.008  # m, of a paw in the middle of its swing
 _FREE_SWING = 0.35  # rad from the stand
 _STAND_HEIGHT = 0.08
 _USUAL_LAG = 0.12  # rad, of a healthy servo behind a swing at full speed
+_COST_SCALE = 6.0  # the cost that halves the reward
 _PRIVILEGED = 17 + JOINT_COUNT
 
 
 class OpenCatTask(RobotTask):
     spec, worlds, default, episode, memory = interface.SPEC, WORLDS, DEFAULT, _EPISODE, interface.MEMORY
+    costs = tuple(Cost(name, squared=name == "tilt") for name in DEFAULT.rewards if name != "fall")
+    cost_scales, urdf, joints = (_COST_SCALE,), c.URDF, c.JOINTS
     privileged: np.ndarray
+
+    def reward_terms(self) -> dict[str, np.ndarray]:
+        return super().reward_terms() | {"fall": -self.spec.config.rewards["fall"] * self.world.robots["crashed"]}
 
     def _default_world(self, faults: Sequence[str]) -> str:
         return "batched" if faults else "stiff"
@@ -85,7 +91,7 @@ class OpenCatTask(RobotTask):
         _command_all(actions, self._memories, self.world.states, self._commands)
 
     def _score(self, outcome: Outcome) -> None:
-        _score_all(self._config, self._batch, outcome, self.privileged)
+        _score_all(self._config, self._batch, outcome, self.privileged, self.errors)
 
     def restore(self, snapshot: dict[str, np.ndarray]) -> None:
         super().restore(snapshot)
@@ -128,22 +134,37 @@ def _giving_way(robot: Record) -> float:
 
 
 @kernel
-def reward(weights: Record, robot: Record, memory: Record, pace: Record, speed: float, yaw_rate: float) -> float:
-    """1 for a level trot at these speeds, falling towards 0. Call it once a period: it updates `pace`."""
+def _errors(robot: Record, memory: Record, pace: Record, speed: float, yaw_rate: float) -> tuple[float, ...]:
+    """Those of the task's costs, in their order. It updates `pace`."""
     attitude = quaternion(robot.attitude)
     ahead, aside, _ = to_body(axes_of(attitude), vector(robot.velocity))
     pace.ahead += _SMOOTHING * (ahead - pace.ahead)
     pace.aside += _SMOOTHING * (aside - pace.aside)
     pace.turning += _SMOOTHING * (robot.rates[2] - pace.turning)
-    cost = weights.speed_error * abs(pace.ahead - speed) + weights.lateral_speed * abs(pace.aside)
-    cost += weights.yaw_rate_error * abs(pace.turning - yaw_rate) + weights.heading_error * abs(memory.heading_error)
-    cost += weights.tilt * tilt(attitude) ** 2 + weights.rocking * (robot.rates[0] ** 2 + robot.rates[1] ** 2)
+    excursion = 0.0
     for joint in range(JOINT_COUNT):
-        cost += weights.joint_excursion * max(0.0, abs(robot.angles[joint] - c.STAND[joint]) - _FREE_SWING) ** 2
-    cost += weights.paw_dragging * _dragging(robot, memory) + weights.giving_way * _giving_way(robot)
+        excursion += max(0.0, abs(robot.angles[joint] - c.STAND[joint]) - _FREE_SWING) ** 2
     first, second = _differences(robot)
-    cost += weights.joint_speed * max(0.0, 1 - abs(speed) / TOP_SPEED) * first + weights.roughness * second
-    return -weights.fall if robot.crashed else 1 / (1 + cost / 6)
+    course = pace.ahead - speed, pace.aside, pace.turning - yaw_rate, memory.heading_error
+    posture = tilt(attitude), robot.rates[0] ** 2 + robot.rates[1] ** 2, excursion, _dragging(robot, memory)
+    return *course, *posture, max(0.0, 1 - abs(speed) / TOP_SPEED) * first, second, _giving_way(robot)
+
+
+@kernel
+def _reward(weights: Record, robot: Record, errors: tuple[float, ...]) -> float:
+    speed, aside, yaw_rate, heading, lean, rocking, excursion, dragging, joint_speed, roughness, giving_way = errors
+    cost = weights.speed_error * abs(speed) + weights.lateral_speed * abs(aside)
+    cost += weights.yaw_rate_error * abs(yaw_rate) + weights.heading_error * abs(heading)
+    cost += weights.tilt * lean**2 + weights.rocking * rocking + weights.joint_excursion * excursion
+    cost += weights.paw_dragging * dragging + weights.giving_way * giving_way
+    cost += weights.joint_speed * joint_speed + weights.roughness * roughness
+    return -weights.fall if robot.crashed else 1 / (1 + cost / _COST_SCALE)
+
+
+@kernel
+def reward(weights: Record, robot: Record, memory: Record, pace: Record, speed: float, yaw_rate: float) -> float:
+    """1 for a level trot at these speeds, falling towards 0. Call it once a period: it updates `pace`."""
+    return _reward(weights, robot, _errors(robot, memory, pace, speed, yaw_rate))
 
 
 @kernel
@@ -210,14 +231,16 @@ def _command_all(actions: np.ndarray, memories: np.ndarray, states: np.ndarray, 
 
 
 @kernel
-def _score_all(config: np.ndarray, batch: Batch, outcome: Outcome, privileged: np.ndarray) -> None:
+def _score_all(config: np.ndarray, batch: Batch, outcome: Outcome, privileged: np.ndarray, errors: np.ndarray) -> None:
     robots, _, episodes, memories, _ = batch
     top_speed = config[0].start.top_speed_mps
     rewards, terminated, truncated = outcome
     most_steps = np.rint(config[0].terminations.time_limit_s / PERIOD)
     for index in range(len(robots)):
         robot, episode, memory = robots[index], episodes[index], memories[index]
-        rewards[index] = reward(config[0].rewards, robot, memory, episode, memory.speed, memory.yaw_rate)
+        found = _errors(robot, memory, episode, memory.speed, memory.yaw_rate)
+        store(errors[index], 0, found)
+        rewards[index] = _reward(config[0].rewards, robot, found)
         if uniform(robot, 0.0, 1.0) < PERIOD / config[0].start.command_interval_s:
             _draw_command(robot, episode, top_speed)
         _observe(batch, index, top_speed, privileged)

@@ -8,7 +8,8 @@ from typing import NamedTuple, TypeVar
 
 from entropy_sim.errors import InputError
 
-ROBOT, TASK, DRIVER = KINDS = "robot", "task", "driver"  # a kind's group of entry points is `entropy_ctrl.KINDs`
+# A kind's group of entry points is `entropy_ctrl.KINDs`.
+ROBOT, TASK, DRIVER, TERM = KINDS = "robot", "task", "driver", "term"
 _NAME = re.compile(r"[a-z][a-z0-9]*([-_][a-z0-9]+)*")  # it must do as a ROS namespace and as a folder
 
 Entry = TypeVar("Entry")
@@ -19,6 +20,7 @@ class Plugin(NamedTuple):
     name: str
     target: str
     package: str
+    build: Callable[[], object] | None = None  # for the robot of a task file, whose name is then its `package`
 
     def error(self, cause: str) -> InputError:
         return InputError(f"the {self.kind} '{self.name}' of the package '{self.package}': {cause}")
@@ -30,6 +32,8 @@ class Plugin(NamedTuple):
         """Import what it names."""
         if not _NAME.fullmatch(self.name):
             raise self.error("a name is of lower-case letters and digits, joined by - or _")
+        if self.build:
+            return self.build()
         try:
             return resolve_name(self.target)
         except (Exception, SystemExit) as error:  # importing runs the package's own code
@@ -90,4 +94,6 @@ class Table(Mapping[str, Entry]):
         return sum(1 for _ in self)
 
     def _plugins(self) -> list[Plugin]:
-        return [plugin for plugin in installed() if plugin.kind in self._kinds]
+        from entropy_sim.custom.including import included_robots  # it imports this module
+
+        return [plugin for plugin in (*installed(), *included_robots()) if plugin.kind in self._kinds]

@@ -1,6 +1,7 @@
 """The task of a robot's model: stay on a target that wanders through the arena in straight legs, and pauses."""
 
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 from typing_extensions import Unpack
@@ -25,6 +26,7 @@ class ModelTask(RobotTask):
         self, model: RobotModel, count: int, seed: int, config: TaskConfig | None = None, **options: Unpack[TaskOptions]
     ) -> None:
         self.spec, self.model, self.worlds = model.spec, model, {"batched": partial(ModelWorld, model)}
+        self.urdf = Path(model.urdf)
         self.episode, self.memory = WANDERING, np.dtype([("command", float, (len(model.actuators),))])
         self.default = TaskConfig(
             # The model's own reward times its weight, over 1 plus a cost for each metre from the target.
@@ -36,6 +38,11 @@ class ModelTask(RobotTask):
     def classical(self, _: np.ndarray) -> np.ndarray:
         """The classical controller's actions, as a demonstration."""
         return self.model.reachable(self.model.fallback(self._situation(self.world.states)))
+
+    def reward_terms(self) -> dict[str, np.ndarray]:
+        truth, weights = self._situation(self.world.true.rows), self.spec.config.rewards
+        own = {"model": self.model.reward(truth), "tracking_error": -truth.distance}
+        return {name: weights[name] * values for name, values in own.items()} | super().reward_terms()
 
     def _start(self, which: np.ndarray) -> None:
         self.world.restart(which)

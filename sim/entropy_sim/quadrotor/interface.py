@@ -12,7 +12,7 @@ from entropy_sim.quadrotor.airframe import Airframe
 from entropy_sim.quadrotor.forces import MAX_SPEED, thrust_at
 from entropy_sim.references import reference
 from entropy_sim.rotations import Axes, axes_of, quaternion, to_body, to_world
-from entropy_sim.task import Channel, TaskSpec, xyz
+from entropy_sim.task import Channel, Part, TaskSpec, xyz
 from entropy_sim.vectors import Vector, clamp, minus, norm, plus, scaled, shortened, store, times, vector
 
 _MIXES = ("collective", "roll", "pitch", "yaw")
@@ -49,6 +49,13 @@ SPEC = TaskSpec(
         Channel("roll_error", "rad"),
         Channel("pitch_error", "rad"),
         *xyz("far_position_error", "m"),
+    ),
+    reference=(  # in the world frame
+        Part("reference_position", 3, "m"),
+        Part("reference_velocity", 3, "m/s"),
+        Part("reference_acceleration", 3, "m/s^2"),
+        Part("", reference.YAW - reference.JERK),
+        Part("reference_yaw", 1, "rad"),
     ),
 )
 

@@ -51,13 +51,16 @@ class RatesTask(QuadrotorTask):
 
     def _prepare(self, constants: Constants) -> None:
         super()._prepare(constants)
-        weights = dict(self.spec.config.rewards)
-        self._roughness = float(weights.pop("roughness"))
-        # In the layout that the shared kernels are compiled for.
-        self._config = np.array([replace(self.spec.config, rewards=weights).as_record()])
+        self._roughness = self.spec.config.rewards["roughness"]
+        self._config = np.array([self.spec.config.as_record(DEFAULT)])  # the layout that the shared kernels know
         # Any other gain is noise from training, and turns the sinking of a robot that is short of thrust into rolling.
         coupled = [_action_for(channel.name) for channel in self.spec.observations]
         self.couplings = np.array([[name == action.name for name in coupled] for action in SPEC.actions])
+        self.couplings[:, [channel in self.spec.custom for channel in self.spec.observations]] = True
+
+    def reward_terms(self) -> dict[str, np.ndarray]:
+        changes = self._commands[:, 1:] - self._memories["recent_rates"]
+        return super().reward_terms() | {"roughness": -self._roughness * np.einsum("ij,ij->i", changes, changes)}
 
     def _start(self, which: np.ndarray) -> None:
         super()._start(which)

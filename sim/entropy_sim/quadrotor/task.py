@@ -58,8 +58,13 @@ class QuadrotorTask(RobotTask):
         Cost("rate_error", 3, True),
         Cost("overturn"),
     )
+    cost_scales, urdf = (1.0, 8.0), c.URDF
     estimated = "motor_lag", "delay", "thrust_scale"
     _lift_limits = staticmethod(interface.collective_limits)
+
+    @property
+    def known(self) -> tuple[np.ndarray, object, np.ndarray]:
+        return self.world.states, self._episodes["setpoint"], self._commands
 
     def effective_actions(self) -> Box:
         low, high = np.clip(self._lift_limits(self.frame), -1, 1)
@@ -155,6 +160,8 @@ def _start_all(
                 episode.row = int(uniform(robot, 0.0, laps.shape[1]))
                 _launch(frame, config[0].start, robot, memories[index], laps[episode.lap, episode.row], thrown)
             setpoint = laps[episode.lap, episode.row]
+            for column in range(reference.SETPOINT_SIZE):
+                episode.setpoint[column] = setpoint[column]
             sense(robot, states[index])
             interface.observe(frame, memories[index], states[index], setpoint, terms[index])
 

@@ -15,7 +15,7 @@ from entropy_sim.tracks.track import COS, CURVATURE, LEFT, RIGHT, SIN, SPEED, X,
 from entropy_sim.vectors import store
 from entropy_sim.vehicle import race_interface
 from entropy_sim.vehicle.chassis import Chassis, chassis
-from entropy_sim.vehicle.constants import PERIOD, WIDTH
+from entropy_sim.vehicle.constants import PERIOD, URDF, WIDTH
 from entropy_sim.vehicle.forces import heading, rotated
 from entropy_sim.vehicle.interface import steady_slip, steady_steering
 from entropy_sim.vehicle.task import DYNAMIC, ENVELOPE, ESTIMATED, WORLDS
@@ -45,6 +45,7 @@ class RaceTask(RobotTask):
     spec, worlds, default, episode, memory = race_interface.SPEC, WORLDS, DEFAULT, _EPISODE, race_interface.MEMORY
     dynamic, estimated = (*DYNAMIC, "speed"), ESTIMATED
     costs = Cost("progress"), Cost("edge", squared=True), Cost("slide", squared=True)
+    reward_per_cost, urdf = 1 / TOP_SPEED, URDF  # as for its progress
 
     def _prepare(self, constants: Constants) -> None:
         self.car, self._frame = chassis(constants), random_circuit(_ROWS, _SEED)[0].frame

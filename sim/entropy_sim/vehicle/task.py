@@ -14,7 +14,7 @@ from entropy_sim.variation import Variation
 from entropy_sim.vectors import norm, store, vector
 from entropy_sim.vehicle import interface
 from entropy_sim.vehicle.chassis import Chassis, chassis, curvature_limits
-from entropy_sim.vehicle.constants import PERIOD
+from entropy_sim.vehicle.constants import PERIOD, URDF
 from entropy_sim.vehicle.world import hold, renew, sense
 from entropy_sim.worlds.task import Batch, Cost, Outcome, RobotTask
 
@@ -87,6 +87,7 @@ class VehicleTask(RobotTask):
         Cost("steering_gap"),
         Cost("speed_change", squared=True),
     )
+    cost_scales, urdf = (1.0, 8.0), URDF
     full_speed_grip = 0.9  # a car with less grip is asked for less speed, or it could only fail
 
     def _prepare(self, constants: Constants) -> None:

@@ -44,11 +44,14 @@ class Linearization:
         size, actuators = sum(map(len, self._columns)), robots["commands"].shape[-1]
         inputs, outputs = size + actuators + actions, size + actuators + len(task.spec.observations)
         self._copies = task.resized(count * (1 + inputs))
+        if self._copies.custom:
+            self._copies.custom.calls = False  # `CustomScores.gradient` differentiates the functions, at every step
         self._own, self._copied = _records_of(task), _records_of(self._copies)
         self._nudged = np.zeros((self._copies.count, actions), np.float32)
         self._nudges = np.zeros((count, inputs))
-        self._errors, self._delays = np.zeros((length, *task.errors.shape)), np.zeros((length, count))
-        outputs += task.errors.shape[1]
+        self._errors, self._delays = np.zeros((length, *_errors_of(task).shape)), np.zeros((length, count))
+        self._begins = np.zeros((length, count), bool)
+        outputs += self._errors.shape[2]
         self._jacobians = np.zeros((-(-length // every), count, inputs, outputs), np.float32)
         self._outputs = np.zeros((1 + inputs, outputs))
         self._by_output, self._by_queued = np.zeros((count, outputs), np.float32), np.zeros((length, count, actuators))
@@ -59,10 +62,12 @@ class Linearization:
         block, place = divmod(step, self._every)
         if place == min(self._every, len(self._errors) - block * self._every) // 2:
             _spread(self._own, self._copied, self._columns, actions, self._nudged, self._nudges)
-            observed = self._copies.step(self._nudged).observations, self._copies.errors
+            observed = self._copies.step(self._nudged).observations, _errors_of(self._copies)
             _differences(self._copied, self._columns, observed, self._nudges, self._outputs, self._jacobians[block])
         result = self._task.step(actions)
-        self._errors[step], self._delays[step] = self._task.errors, self._own[0]["delay"]
+        self._errors[step], self._delays[step] = _errors_of(self._task), self._own[0]["delay"]
+        if self._task.custom:
+            self._begins[step] = self._own[0]["steps"] == 1
         return result
 
     def begin_backward(self, decay: float, limit: float) -> np.ndarray:
@@ -82,6 +87,10 @@ class Linearization:
             self._by_error[..., start : start + size] = errors * (slope**2 / cost[..., None])
             costs += cost - rounding
             start += size
+        if self._task.custom:
+            rewards, gradient = self._task.custom.gradient(self._errors[..., start:].copy(), self._begins)
+            self._by_error[..., start:] = -gradient
+            costs += np.maximum(-rewards, 0)
         self._damping = decay, limit
         self._by_output[:] = self._by_queued[:] = 0
         return costs.mean(axis=0) + _ROUNDING
@@ -107,6 +116,11 @@ def _columns_of(records: np.ndarray, fields: tuple[str | tuple[str, int], ...]) 
         if name in (records.dtype.names or ()):
             marked[name][:, index] = 1
     return np.flatnonzero(numbers_of(marked))
+
+
+def _errors_of(task: RobotTask) -> np.ndarray:
+    """The errors of the task's costs, and then the inputs of its custom rewards."""
+    return np.concatenate([task.errors, task.custom.values], axis=1) if task.custom else task.errors
 
 
 def _records_of(task: RobotTask) -> Records:

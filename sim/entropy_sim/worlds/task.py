@@ -5,16 +5,22 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, TypedDict
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, TypedDict
 
 import numpy as np
 from gymnasium.spaces import Box
 
+from entropy_sim.errors import InputError
 from entropy_sim.faults import parse_faults
+from entropy_sim.kernels import kernel
 from entropy_sim.robot_constants import STOCK, Constants
-from entropy_sim.task import Step, Task, TermBuffer
+from entropy_sim.task import Step, Task, open_buffer
 from entropy_sim.terms import TaskConfig
 from entropy_sim.worlds.world import Worlds, open_world
+
+if TYPE_CHECKING:
+    from entropy_sim.custom.scoring import CustomScores
 
 # For kernels: the robots, their sensed states, episodes, observation memories and observation terms.
 Batch = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
@@ -53,9 +59,11 @@ class RobotTask(Task):
 
     Attributes:
         errors: [robot, column] of the signed errors of `costs`, in their order. `_score` fills them in.
+        custom: Its custom rewards and terminations, if it has any.
         resized: Makes the same task from another number of robots.
     """
 
+    custom: "CustomScores | None"
     worlds: Worlds
     default: TaskConfig  # but for the observation terms, which are those of `spec`
     episode: np.dtype  # the record of a robot's episode
@@ -64,6 +72,12 @@ class RobotTask(Task):
     # that carry the effect of an action from step to step.
     dynamic: tuple[str | tuple[str, int], ...] = ()
     costs: tuple[Cost, ...] = ()
+    # How a custom reward counts. If the reward is the mean of 1 / (1 + cost / scale) over these scales, it is taken off
+    # the sum of `costs`. Otherwise it is added to the reward, times `reward_per_cost`.
+    cost_scales: tuple[float, ...] = ()
+    reward_per_cost = 1.0
+    urdf: Path | None = None  # for pictures
+    joints: tuple[str, ...] = ()  # the names there of the record's `angles`
     # Positive fields of a robot's record that a recurrent actor also learns to estimate, which shapes its memory.
     estimated: tuple[str, ...] = ()
 
@@ -76,10 +90,17 @@ class RobotTask(Task):
         constants: Constants = STOCK,
         config: TaskConfig | None = None,
     ) -> None:
-        config = replace(self.default, observations=self.spec.terms).updated(config or TaskConfig(), self.spec.name)
+        config, default = config or TaskConfig(), self.default
+        added = replace(
+            default,
+            observations=self.spec.terms,
+            rewards={**default.rewards, **config.rewards},
+            terminations={**default.terminations, **config.terminations},
+        )
+        config = added.updated(config, self.spec.name)
         self.spec = spec = self.spec._replace(config=config, constants=constants).observing(config.observations)
         # Kernels take a record inside an array of one, which numba passes five times as fast as the record itself.
-        self.count, self._config = count, np.array([config.as_record()])
+        self.count, self._config = count, np.array([config.as_record(default)])
         self._prepare(constants)
         arguments = world or self._default_world(faults), count, seed, parse_faults(faults)
         self.world = open_world(self.worlds, *arguments, constants=constants, randomization=config.randomization)
@@ -87,8 +108,13 @@ class RobotTask(Task):
         self._episodes, self._memories = np.zeros(count, self.episode), np.zeros(count, self.memory)
         self._commands, self._step = np.zeros((count, len(spec.actions))), Step.zeros(count, len(spec.observations))
         self.errors = np.zeros((count, sum(cost.size for cost in self.costs)))
+        table = [(cost.size, cost.squared, config.rewards[cost.name]) for cost in self.costs]
+        self._cost_table, self._costs = np.array(table, float).reshape(-1, 3), np.zeros((len(table), count))
+        self._buffer, self.custom = open_buffer(spec, self._step.observations), None
+        if (len(config.rewards), len(config.terminations)) != (len(default.rewards), len(default.terminations)):
+            self._open_custom()
+        config = self.spec.config
         self.resized = partial(type(self), seed=seed, world=world, faults=faults, constants=constants, config=config)
-        self._buffer = TermBuffer(spec, self._step.observations)
         self._batch = self.world.robots, self.world.states, self._episodes, self._memories, self._buffer.terms
         # Load the kernels now, so that the first step costs what any other does.
         self.reset()
@@ -99,6 +125,21 @@ class RobotTask(Task):
     def batch(self) -> Batch:
         return self._batch
 
+    @property
+    def known(self) -> tuple[np.ndarray, object, np.ndarray]:
+        """What custom terms read besides the library: the sensed states, the reference and the last commands."""
+        return self.world.states, None, self._commands
+
+    def weighted_costs(self) -> np.ndarray:
+        """[cost, robot] of `costs` at the last step."""
+        _weigh_all(self._cost_table, self.errors, self._costs)
+        return self._costs
+
+    def reward_terms(self) -> dict[str, np.ndarray]:
+        """Each reward term times its weight at the last step, as a new array [robot]. Costs are negative."""
+        costs = dict(zip((cost.name for cost in self.costs), -self.weighted_costs(), strict=True))
+        return costs | {name: values.copy() for name, values in self.custom.rewards.items()} if self.custom else costs
+
     def effective_actions(self) -> Box:
         """The part of the action space in which the actuators still respond."""
         assert isinstance(self.spec.action_space, Box)
@@ -108,14 +149,22 @@ class RobotTask(Task):
         self.world.seed(seed)
 
     def reset(self, which: np.ndarray | None = None) -> np.ndarray:
-        self._start(np.ones(self.count, bool) if which is None else np.asarray(which, bool).reshape(self.count))
-        return self._buffer.select()
+        which = np.ones(self.count, bool) if which is None else np.asarray(which, bool).reshape(self.count)
+        self._start(which)
+        if self.custom or self.spec.custom:
+            self._commands[which] = 0
+        if self.custom:
+            self.custom.restart(which)
+        return self._buffer.select(*self.known)
 
     def step(self, actions: np.ndarray) -> Step:
-        self._command(np.ascontiguousarray(actions, np.float32).reshape(self._commands.shape))
+        actions = np.ascontiguousarray(actions, np.float32).reshape(self._commands.shape)
+        self._command(actions)
         self.world.step(self._commands)
         self._score(self._step[1:])
-        self._buffer.select()
+        self._buffer.select(*self.known)
+        if self.custom:
+            self.custom.score(actions, self._step)
         return self._step
 
     def snapshot(self) -> dict[str, np.ndarray]:
@@ -129,10 +178,22 @@ class RobotTask(Task):
             return
         for name, records in self._records().items():
             records.view(np.uint8)[:] = snapshot[name]
-        self._buffer.select()
+        self._buffer.select(*self.known)
 
     def close(self) -> None:
         self.world.close()
+
+    def _open_custom(self) -> None:
+        from entropy_sim.custom.observations import CustomBuffer  # most tasks never need these
+        from entropy_sim.custom.scoring import CustomScores
+
+        self._buffer = buffer = CustomBuffer(self.spec, self._step.observations)
+        try:
+            self.custom = CustomScores(self, buffer)
+        except InputError:
+            self.close()
+            raise
+        self.spec = self.spec._replace(config=self.custom.config)
 
     def _prepare(self, constants: Constants) -> None:
         """Set up what the hooks need, such as the references to train on."""
@@ -154,8 +215,22 @@ class RobotTask(Task):
 
     def _records(self) -> dict[str, np.ndarray]:
         own = {"episodes": self._episodes, "memories": self._memories, "observations": self._buffer.terms}
+        own |= {"states": self.world.states, "commands": self._commands} if self.spec.custom else {}
+        own |= {"actions": self.custom.actions} if self.custom else {}
         return {"robots": self.world.robots, "replaced": self.world.changes.saved, **own}
 
     def _layout(self) -> np.ndarray:
         layouts = [(name, records.shape, records.dtype.descr) for name, records in self._records().items()]
         return np.array([zlib.crc32(repr(layouts).encode())])
+
+
+@kernel
+def _weigh_all(table: np.ndarray, errors: np.ndarray, costs: np.ndarray) -> None:
+    """Each row of `table` holds a cost's size, whether it is squared, and its weight."""
+    for index in range(len(errors)):
+        start = 0
+        for term in range(len(table)):
+            squares, end = 0.0, start + int(table[term, 0])
+            for column in range(start, end):
+                squares += errors[index, column] ** 2
+            costs[term, index], start = table[term, 2] * (squares if table[term, 1] else squares**0.5), end

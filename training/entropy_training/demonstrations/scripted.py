@@ -58,7 +58,9 @@ def script(
         simulate = resolve_name(f"{_STUDY}:{_STUDY_SCRIPTS[task]}")
     elif task in ROBOTS and (robot := robot_spec(task)).demonstrator:
         # The task gives its whole library, since a demonstrating policy may observe other terms than the learner.
-        config, every_term = config or TaskConfig(), group_terms([channel.name for channel in robot.task.library])
+        config, computed = config or TaskConfig(), group_terms([channel.name for channel in robot.task.computed])
+        shown = () if demonstrator == CLASSICAL else load_policy(demonstrator).variant_of(robot.task).terms
+        every_term = dict.fromkeys([*computed, *config.observations, *shown])
         make_task = partial(
             robot.demonstrator, constants=constants, config=replace(config, observations=(*every_term,))
         )
@@ -101,7 +103,8 @@ def _demonstrate(
             controller = _noise(count, cast(Box, spec.action_space), random)
         elif demonstrator != CLASSICAL:
             policy = load_policy(demonstrator)
-            act, seen = controller_of(policy, count, draw_seed(random)), policy.variant_of(spec).columns
+            act = controller_of(policy, count, draw_seed(random))
+            seen = list(map(spec.observations.index, policy.metadata.observations))
 
             def controller(observations: np.ndarray) -> np.ndarray:
                 return act(observations[:, seen])

@@ -152,5 +152,6 @@ class FineTuning:
             terminations=terminations,
             start=start,
             randomization=randomization,
+            functions=config.functions,
         )
         return variant.over(robot.recurrent_config)

@@ -1,18 +1,20 @@
 """Reading a sweep file. Every error in it is found here, before any run starts."""
 
 import math
-from collections.abc import Iterator, Sized
-from contextlib import closing, contextmanager
+from collections.abc import Sized
+from contextlib import closing
 from itertools import chain, product
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictInt
 
 from entropy_policies.hyperparameters import migrate_settings
+from entropy_sim.custom.including import is_task_file
 from entropy_sim.errors import InputError
 from entropy_sim.randomness import require_seed
 from entropy_sim.robot_constants import Constants
+from entropy_sim.task_file import TaskFile, read_task_file
 from entropy_sim.yaml_file import Section, YamlFile, unknown
 from entropy_training.algorithms import ALGORITHMS
 from entropy_training.demonstrations.scripted import script
@@ -25,8 +27,8 @@ from entropy_training.learners.imitation.settings import FOR_GIVEN_DEMONSTRATION
 from entropy_training.learners.settings import check_setting_names
 from entropy_training.robot_config import read_robot_config
 from entropy_training.sweeps.index import MAX_RUNS
-from entropy_training.sweeps.run import Run
-from entropy_training.train import learner_class, require_own_settings
+from entropy_training.sweeps.run import Run, Variant
+from entropy_training.train import file_learner, file_settings, learner_class, learner_config, require_own_settings
 
 
 def _require_list(values: object) -> object:
@@ -58,6 +60,12 @@ class Grid(Section, frozen=True):
     failures: _Names = Field(default=[])
 
 
+class _Task(NamedTuple):
+    name: str
+    place: int  # in the sweep file's list
+    file: TaskFile | None
+
+
 def read_runs(path: Path, stored: bool = False) -> list[Run]:
     """Read and check a sweep file. Runs are ordered by seed, so a sweep that stops early has covered its whole grid.
 
@@ -72,54 +80,65 @@ def read_runs(path: Path, stored: bool = False) -> list[Run]:
     axes: list[Sized] = [grid.tasks, grid.algos or [None], grid.seeds, *grid.vary.values()]
     if (size := math.prod(map(len, axes))) > MAX_RUNS:
         raise file.error([], f"has {size:,} combinations, and a sweep may have {MAX_RUNS:,} at most")
-    learners = _learners(file, grid)
+    tasks = _read_tasks(file, grid)
+    learners = _learners(file, grid, tasks)
     algos = list(dict.fromkeys(chain(*learners.values())))
     _require_known_names(file, grid, algos)
-    constants = _read_constants(file, grid)
-    _check_compatible(file, grid, learners, constants)
+    constants = _read_constants(file, grid, tasks)
+    _check_compatible(file, grid, tasks, learners, constants)
     shown = grid.demos, grid.failures
     demos = {algo: shown if _imitates(algo) else ([], []) for algo in algos}
     cells = [
-        (task, algo, *_resolve(file, grid, task, algo, values, stored))
-        for task, own in learners.items()
-        for algo, values in product(own, product(*grid.vary.values()))
+        (label, algo, variant, *_resolve(file, grid, tasks[label], algo, values, stored))
+        for label, own in learners.items()
+        for algo, variant in ((algo, _variant(tasks[label], algo)) for algo in own)
+        for values in product(*grid.vary.values())
     ]
     every = (
-        Run(task, algo, given, seed, defaults, resolved, constants, *demos[algo], path.parent, stored)
-        for seed, (task, algo, defaults, given, resolved) in product(grid.seeds, cells)
+        Run(task, algo, given, seed, defaults, resolved, constants, *demos[algo], path.parent, stored, variant)
+        for seed, (task, algo, variant, defaults, given, resolved) in product(grid.seeds, cells)
     )
     # A learner without one of the varied settings has the same run at each of its values.
     return list({run.folder: run for run in every}.values())
 
 
-@contextmanager
-def _blame(file: YamlFile, *keys: object) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise file.error(keys, str(error)) from None
-
-
-def _learners(file: YamlFile, grid: Grid) -> dict[str, list[str]]:
-    """The learners of each task: the file's, or else the one that `train` would choose."""
-    learners = {}
+def _read_tasks(file: YamlFile, grid: Grid) -> dict[str, _Task]:
+    """The tasks by their labels. A task file is relative to the sweep file."""
+    tasks = {}
     for index, name in enumerate(grid.tasks):
-        with _blame(file, "tasks", index):
-            task = task_name(name)
-            learners[task] = grid.algos or [default_learner(task, bool(grid.demos or grid.failures))]
+        own = read_task_file(file.path.parent / name) if is_task_file(name) else None
+        tasks[task_name(name)] = _Task(own.task if own else task_name(name), index, own)
+    return tasks
+
+
+def _learners(file: YamlFile, grid: Grid, tasks: dict[str, _Task]) -> dict[str, list[str]]:
+    """The learners of each task: the file's, or else the one that `train` would choose."""
+    learners, shown = {}, bool(grid.demos or grid.failures)
+    for label, (task, index, own) in tasks.items():
+        with file.blame("tasks", index):
+            learners[label] = grid.algos or [file_learner(own, None, shown) if own else default_learner(task, shown)]
     return learners
+
+
+def _variant(task: _Task, algo: str) -> Variant | None:
+    if (file := task.file) is None:
+        return None
+    changes = file.config(defaults := learner_config(task.name, algo))
+    with closing(open_task(task.name, 1, 0, config=changes.over(defaults))) as opened:
+        included = [str(file.path.absolute())] if file.sections.robot else file.modules
+        return Variant(task.name, changes, opened.spec.config, included)
 
 
 def _require_known_names(file: YamlFile, grid: Grid, algos: list[str]) -> None:
     for index, seed in enumerate(grid.seeds):
-        with _blame(file, "seeds", index):
+        with file.blame("seeds", index):
             require_seed(seed)
     for index, algo in enumerate(grid.algos):
         if algo not in ALGORITHMS:
             raise file.error(["algos", index], unknown("learner", algo, ALGORITHMS))
     known = dict.fromkeys(key for algo in algos for key in learner_class(algo).settings_class.model_fields)
     for section, key in [*product(["settings"], grid.settings), *product(["vary"], grid.vary)]:
-        with _blame(file, section, key):
+        with file.blame(section, key):
             if not grid.algos and key not in known:
                 require_own_settings(algos[0], [key], "`algos: ppo`")
             check_setting_names([key], known)
@@ -131,36 +150,39 @@ def _imitates(algo: str) -> bool:
     return issubclass(learner_class(algo), Imitator)
 
 
-def _read_constants(file: YamlFile, grid: Grid) -> dict[str, float]:
+def _read_constants(file: YamlFile, grid: Grid, tasks: dict[str, _Task]) -> dict[str, float]:
     """Read the robot config, which every task must accept."""
     constants: dict[str, float] = {}
-    for name in grid.tasks if grid.robot_config else ():
-        with _blame(file, "robot_config"):
-            constants = read_robot_config(file.path.parent / grid.robot_config, task_name(name))
+    for task in tasks.values() if grid.robot_config else ():
+        with file.blame("robot_config"):
+            constants = read_robot_config(file.path.parent / grid.robot_config, task.name)
     return constants
 
 
-def _check_compatible(file: YamlFile, grid: Grid, learners: dict[str, list[str]], constants: Constants) -> None:
+def _check_compatible(
+    file: YamlFile, grid: Grid, tasks: dict[str, _Task], learners: dict[str, list[str]], constants: Constants
+) -> None:
     imitating = any(map(_imitates, chain(*learners.values())))
     if (grid.demos or grid.failures) and not imitating:
         raise file.error(["demos" if grid.demos else "failures"], "none of the learners takes demonstrations")
     demos, failures = ([str(file.path.parent / path) for path in paths] for paths in (grid.demos, grid.failures))
-    for index, name in enumerate(grid.tasks):
-        with _blame(file, "tasks", index), closing(open_task(task_name(name), 1, 0, constants)) as task:
-            for algo in learners[task_name(name)]:
+    for label, (name, index, _) in tasks.items():
+        with file.blame("tasks", index), closing(open_task(name, 1, 0, constants)) as task:
+            for algo in learners[label]:
                 learner_class(algo).check_compatible(task)
         if demos or failures:
-            with _blame(file, "demos" if demos else "failures"):
+            with file.blame("demos" if demos else "failures"):
                 read_demonstrations(task.spec, demos, failures)
         elif imitating:
-            with _blame(file, "tasks", index):
+            with file.blame("tasks", index):
                 script(task.spec.name, good=0, failed=0, seed=0)  # it refuses a task that has none
 
 
-def _resolve(file: YamlFile, grid: Grid, task: str, algo: str, values: tuple, stored: bool) -> tuple[Json, Json, Json]:
+def _resolve(file: YamlFile, grid: Grid, of: _Task, algo: str, values: tuple, stored: bool) -> tuple[Json, Json, Json]:
     """Return the learner's defaults, the file's settings that it has, and all of its settings."""
-    settings_class = learner_class(algo).settings_class
-    offered = grid.settings | dict(zip(grid.vary, values, strict=True))
+    settings_class, task = learner_class(algo).settings_class, of.name
+    offered = (file_settings(of.file, algo) if of.file else {}) | grid.settings
+    offered |= dict(zip(grid.vary, values, strict=True))
     given = {key: value for key, value in offered.items() if key in settings_class.model_fields}
     implied = FOR_GIVEN_DEMONSTRATIONS if _imitates(algo) and (grid.demos or grid.failures) else {}
     defaults = settings_class.for_task(task, implied).model_dump(mode="json")

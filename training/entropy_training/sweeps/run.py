@@ -7,10 +7,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from entropy_policies.hyperparameters import RENAMED
+from entropy_sim.custom.including import include
 from entropy_sim.errors import InputError
 from entropy_sim.former import same_config
+from entropy_sim.terms import TaskConfig
 from entropy_training import runs
 from entropy_training.json_file import Json
 from entropy_training.sweeps.index import Entry
@@ -21,9 +24,18 @@ _FORMER_NAMES = {new: old for old, new in RENAMED.items()}
 _BY_PROCESSOR = "bfloat16"  # the one setting whose default differs between machines
 
 
+class Variant(NamedTuple):
+    """What a task file says, for one learner."""
+
+    task: str
+    changes: TaskConfig
+    terms: TaskConfig  # all of them, as a run stores them
+    included: Sequence[str]  # the modules and the robot that it needs
+
+
 @dataclass(frozen=True)
 class Run:
-    task: str
+    task: str  # or a task file, as written
     algo: str
     settings: Json  # those that the sweep file gives
     seed: int
@@ -34,6 +46,7 @@ class Run:
     failures: Sequence[str] = ()
     base: Path = Path()
     stored: bool = False  # an earlier release began its sweep, perhaps with other defaults
+    variant: Variant | None = None
 
     @cached_property
     def folder(self) -> Path:
@@ -62,7 +75,9 @@ class Run:
             return False
         saved = runs.read_config(folder)
         found = saved.model_dump() | saved.settings
-        planned = {"task": self.task, "algo": self.algo, "seed": self.seed, "constants": self.constants}
+        if self.variant and saved.task_config != self.variant.terms:
+            raise InputError(f"{folder}: {self.task} or its terms have changed since; remove it to run it again")
+        planned = {"task": self._task, "algo": self.algo, "seed": self.seed, "constants": self.constants}
         if same_config(saved.task, self.constants, saved.constants):
             del planned["constants"]
         portable = {name: value for name, value in self.resolved.items() if name != _BY_PROCESSOR}
@@ -77,19 +92,25 @@ class Run:
         if not (resume := (folder / runs.CONFIG).exists()):
             for partial in folder.glob(".*.partial"):  # left by a kill during the first write
                 partial.unlink()
+        include(*self.variant.included if self.variant else ())
         train(
-            self.task,
+            self._task,
             self.algo,
             seed=self.seed,
             out=folder,
             settings=self.settings if resume else self._schedule | self.settings,
             robot_config=self.constants,
+            task_config=self.variant.changes if self.variant else None,
             demos=[self.base / path for path in self.demos],
             failures=[self.base / path for path in self.failures],
             resume=resume,
             progress=False,
             monitor=False,
         )
+
+    @property
+    def _task(self) -> str:
+        return self.variant.task if self.variant else self.task
 
     @property
     def _schedule(self) -> Json:

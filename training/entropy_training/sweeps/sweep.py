@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -63,6 +64,9 @@ def sweep(
     planned = read_runs(Path(file), stored=version == 1)
     if address is not None and any(run.demos for run in planned):
         raise InputError(f"{file}: its demos are not sent to a cluster; run it without --address")
+    sources = (source for run in planned if run.variant for source in run.variant.included)
+    if address is not None and (local := next(filter(os.path.isabs, sources), None)):
+        raise InputError(f"{file}: {local} is not sent to a cluster; install it on every node, or drop --address")
     if is_taken(root) and not (root / INDEX).is_file():
         raise InputError(f"{root}: already exists, and is not a sweep's folder; choose another with --out")
     located = {run.find_folder(root, listed): run for run in planned}

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from entropy_policies.policy import Policy, load_policy
     from entropy_policies.replay import Replayed, replay
     from entropy_policies.spec import RobotSpec
+    from entropy_sim.custom.including import include
     from entropy_sim.errors import CheckFailed, InputError
     from entropy_sim.plugins.model import RobotModel
     from entropy_sim.results import Result
@@ -84,6 +85,7 @@ __all__ = [
     "identify",
     "import_policy",
     "improve",
+    "include",
     "inspect",
     "load_policy",
     "precompile",

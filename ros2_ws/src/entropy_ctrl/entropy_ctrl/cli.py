@@ -5,10 +5,10 @@ import logging
 import os
 import sys
 from argparse import SUPPRESS, Action, ArgumentParser, Namespace
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import redirect_stdout
 from importlib.metadata import version
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import entropy_ctrl
 from entropy_ctrl.printing import as_text
@@ -108,6 +108,9 @@ def _parser() -> ArgumentParser:
         sub = commands.add_parser(name, help=summary, description=summary, argument_default=SUPPRESS)
         sub.add_argument("--json", action="store_true", default=False, help="print one JSON object")
         sub.set_defaults(function=function or name)
+        if name not in ("call", "reproduce"):
+            meaning = "a task file, or a module of custom terms, that a policy needs; may be repeated"
+            sub.add_argument("--include", action="append", metavar="FILE", help=meaning)
         return sub
 
     command("tasks", "list tasks, robots, learners, faults, shipped policies and plugins")
@@ -122,7 +125,7 @@ def _parser() -> ArgumentParser:
 
     sub = command("train", "train a policy, export it and check the export")
     add = sub.add_argument
-    add("task", help="one of ours or a plugin's, or any Gymnasium id")
+    add("task", help="one of ours or a plugin's, a task file, or any Gymnasium id")
     add("--algo", metavar="A", help="the learner (default ppo)")
     add("--seed", type=int, metavar="N", help="default 0")
     add("--steps", type=int, metavar="N", help="steps in all, those before a resume included")
@@ -287,7 +290,7 @@ def main(arguments: Sequence[str] | None = None, after_imports: Callable[[], obj
         return 130
 
 
-def _call(function: str, options: Mapping[str, object], as_json: bool, after_imports: Callable[[], object]) -> int:
+def _call(function: str, options: dict[str, Any], as_json: bool, after_imports: Callable[[], object]) -> int:
     from entropy_sim.errors import CheckFailed, InputError
     from entropy_sim.garbage import collect_seldom
 
@@ -296,6 +299,7 @@ def _call(function: str, options: Mapping[str, object], as_json: bool, after_imp
         with redirect_stdout(sys.stderr):  # whatever a task prints is not the result
             command = getattr(entropy_ctrl, function)
             after_imports()
+            entropy_ctrl.include(*options.pop("include", ()))
             result = command(**options)
     except ModuleNotFoundError as error:
         if error.name not in _TRAINING_PACKAGES:

@@ -23,6 +23,7 @@ from entropy_ctrl.robots import Robot
 from entropy_ctrl.rviz import require_rviz, rviz_config
 from entropy_ctrl.stack import OPTIONAL_NODES, StackOptions, node_parameters, resolve
 from entropy_policies.bags.writer import require_new_bag
+from entropy_sim.custom.including import included_task
 from entropy_sim.display import require_display
 from entropy_sim.errors import CheckFailed, InputError
 from entropy_sim.faults import fault_list, parse_faults
@@ -71,7 +72,7 @@ def run(
     """Run a robot's driver, policy and recorder nodes, until the duration is over or Ctrl-C.
 
     Args:
-        robot: The robot's name.
+        robot: The robot's name, or a task file, which is then included.
         fault: A fault to inject in simulation, as `NAME=SIZE` or `NAME=SIZE@SECONDS`, or several.
         faults: More of the same.
         duration: Seconds from arming, or 0 for no end. The default is one pass of the reference, and no end for
@@ -80,7 +81,7 @@ def run(
         **options: Launch arguments too, such as `policy`, `driver`, `port`, `reference`, `record` and `view`.
     """
     require_ros()
-    given = {**(settings or {}), **options, "robot": robot}
+    given = {**(settings or {}), **options, "robot": included_task(robot)}
     own = {"fault": ",".join(fault_list(fault, faults)) or None, "duration": duration}
     for name, value in own.items():
         if value is not None and name in given:

@@ -1,0 +1,1 @@
+"""Custom terms: observations, rewards and terminations that users write as NumPy functions."""

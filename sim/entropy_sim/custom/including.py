@@ -1,0 +1,124 @@
+"""The modules and task files that the user has named. Only these and installed plugins can supply a custom term.
+
+Their names are kept in an environment variable, so that nodes and workers inherit them.
+"""
+
+import os
+import sys
+import traceback
+from collections.abc import Iterator
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+
+from entropy_sim.errors import InputError
+from entropy_sim.plugins.table import TERM, Plugin, installed
+
+VARIABLE = "ENTROPY_CTRL_INCLUDE"
+TASK_FILE_SUFFIXES = (".yaml", ".yml")
+
+_modules: dict[str, ModuleType] = {}  # by source
+_robots: dict[str, Plugin | None] = {}  # by task file
+
+
+def include(*sources: str | Path) -> None:
+    """Make the terms of these modules available, in this process and in those that it starts.
+
+    A policy with custom terms needs this, unless they come from a plugin. Including a file again reads it again.
+
+    Args:
+        *sources: Python files, names of importable modules, or task files. A task file stands for the module and the
+            robot that it names.
+    """
+    for given in sources:
+        is_file = is_task_file(given) or str(given).endswith(".py") or isinstance(given, Path)
+        source = str(Path(given).absolute()) if is_file else str(given)
+        if os.pathsep in source:
+            raise InputError(f"{source}: cannot be included, since its path holds '{os.pathsep}'")
+        if is_task_file(source):
+            _robots[source] = _robot_of(source)
+            include(*_terms_of(source))
+            if not _robots[source]:
+                continue
+        else:
+            _modules[source] = _imported(source)
+        others = [one for one in _sources() if one != source and (one[0] != "/" or Path(one).exists())]
+        os.environ[VARIABLE] = os.pathsep.join([*others, source])
+
+
+def included_task(name: str | Path) -> str:
+    """A task's name as it is. For a task file, include it and return the name of its task."""
+    if not is_task_file(name):
+        return str(name)
+    from entropy_sim.task_file import read_task_file
+
+    return read_task_file(name).task
+
+
+def is_task_file(name: object) -> bool:
+    return isinstance(name, str | Path) and str(name).lower().endswith(TASK_FILE_SUFFIXES)
+
+
+def included_modules() -> Iterator[ModuleType]:
+    """The modules that the user named, latest first, and then those of installed plugins."""
+    for named in reversed(_sources()):
+        for source in _terms_of(named) if is_task_file(named) else [named]:
+            if source not in _modules:
+                _modules[source] = _imported(source)
+            yield _modules[source]
+    for plugin in installed():
+        if plugin.kind == TERM:
+            if not isinstance(module := plugin.resolve(), ModuleType):
+                raise plugin.error(f"{plugin.target} is not a module")
+            yield module
+
+
+def included_robots() -> list[Plugin]:
+    """The robots of the task files that the user named. Of two with one name, the later counts."""
+    files = [source for source in _sources() if is_task_file(source)]
+    _robots.update({source: _robot_of(source) for source in files if source not in _robots})
+    return list({robot.name: robot for source in files if (robot := _robots[source])}.values())
+
+
+def described(error: BaseException, file: str | None) -> str:
+    """An exception from the user's code, with the last line of this file that it passed through."""
+    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
+    place = f" at {file} line {lines[-1]}" if lines else ""
+    return f"{type(error).__name__}{place}: {' '.join(str(error).split())}"
+
+
+def _sources() -> list[str]:
+    return list(filter(None, os.environ.get(VARIABLE, "").split(os.pathsep)))
+
+
+def _terms_of(task_file: str) -> list[str]:
+    from entropy_sim.task_file import TaskFile  # pydantic is slow to import
+
+    return TaskFile(task_file).modules
+
+
+def _robot_of(task_file: str) -> Plugin | None:
+    from entropy_sim.task_file import TaskFile
+
+    return TaskFile(task_file).robot()
+
+
+def _imported(source: str) -> ModuleType:
+    path = Path(source)
+    if not source.endswith(".py"):
+        if os.sep in source:
+            raise InputError(f"{source}: is neither a Python file (.py) nor a task file (.yaml)")
+    elif not path.is_file():
+        raise InputError(f"{source}: no such file")
+    try:
+        if not source.endswith(".py"):
+            return import_module(source)
+        # Not by `import`, which could give another module of this name, or what the file held before an edit.
+        module = ModuleType(f"{__name__}.{path.stem}")
+        module.__file__, sys.modules[module.__name__] = source, module
+        if (folder := str(path.absolute().parent)) not in sys.path:
+            sys.path.append(folder)  # for the modules beside it
+        exec(compile(path.read_bytes(), source, "exec"), vars(module))
+        return module
+    except (Exception, SystemExit) as error:  # importing runs the user's code
+        raise InputError(f"{source} cannot be imported: {described(error, source)}") from None
