@@ -26,32 +26,14 @@ SUBSTEP = PASS / 2
 _TURN = np.dtype([("yaw", float), ("about", float, 3)])
 
 
-class _Window(BulletBackend, OpenCatWorld):
-    """Shows robots at their true headings. It is never stepped."""
-
-    urdf, substep, gravity, camera_distance = c.URDF, SUBSTEP, c.GRAVITY, 0.5
-
-    def show(self, robots: np.ndarray, joints: Sequence[int]) -> None:
-        self.robots[:] = robots
-        self._adopt_edits()
-        for (body, client), angles in zip(self._bodies, robots["angles"].tolist(), strict=True):
-            for joint, angle in zip(joints, angles, strict=True):
-                pybullet.resetJointState(body, joint, angle, physicsClientId=client)
-        self._follow_with_camera()
-
-    def _move(self) -> None:
-        """Nothing: `show` places the robots."""
-
-
 class BulletWorld(BulletBackend, OpenCatWorld):
     """PyBullet's joint motors act in place of a force model."""
 
-    urdf, substep, gravity = c.URDF, SUBSTEP, c.GRAVITY
+    urdf, substep, gravity, joint_names = c.URDF, SUBSTEP, c.GRAVITY, c.JOINTS
 
     def __init__(self, count: int, seed: int, faults: Sequence[Fault] = (), gui: bool = False) -> None:
-        super().__init__(count, seed, faults)
+        super().__init__(count, seed, faults, gui)
         self._turns, self._legs = np.zeros(count, _TURN), np.zeros(len(c.LEGS), LEG)
-        self._window = _Window(count, seed, gui=True) if gui else None
         for client in self._clients:
             pybullet.changeDynamics(FLOOR, -1, lateralFriction=1.0, physicsClientId=client)  # it multiplies the paws'
         first, client = self._bodies[0]
@@ -95,13 +77,7 @@ class BulletWorld(BulletBackend, OpenCatWorld):
         joints = [pybullet.getJointStates(body, self._joints, client) for body, client in self._bodies]
         self.robots["angles"] = [[joint[0] for joint in body] for body in joints]
         self.robots["speeds"] = [[joint[1] for joint in body] for body in joints]
-        if self._window:
-            self._window.show(self.robots, self._joints)
-
-    def close(self) -> None:
-        super().close()
-        if self._window:
-            self._window.close()
+        self._show()
 
     def _move(self) -> None:
         for this_pass in range(PASSES):

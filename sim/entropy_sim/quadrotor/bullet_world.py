@@ -15,10 +15,11 @@ from entropy_sim.worlds.bullet import BulletBackend
 
 class BulletWorld(BulletBackend, QuadrotorWorld):
     rigid = True
-    urdf, substep, gravity, camera_distance, camera_target = c.URDF, SUBSTEP, c.GRAVITY, 1.8, c.HOVER_POINT
+    urdf, substep, gravity = c.URDF, SUBSTEP, c.GRAVITY
 
     def _integrate(self, substeps: int) -> None:
         self._simulate(substeps, _spin_and_push, self.frame)
+        self._show()
 
 
 class BulletRatesWorld(RatesWorld, BulletWorld):

@@ -13,11 +13,11 @@ from entropy_sim.worlds.bullet import BulletBackend
 
 class BulletWorld(BulletBackend, VehicleWorld):
     rigid = True
-    urdf, substep, gravity, camera_distance = c.URDF, SUBSTEP, c.GRAVITY, 4.0
+    urdf, substep, gravity = c.URDF, SUBSTEP, c.GRAVITY
 
     def _move(self) -> None:
         self._simulate(c.SUBSTEPS, _push_all, self.car)
-        self._follow_with_camera()
+        self._show()
 
 
 @kernel

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import pybullet
 
-from entropy_sim.display import require_display
 from entropy_sim.faults import Fault
 from entropy_sim.kernels import kernel
 from entropy_sim.rotations import axes_of, quaternion, to_body, to_world
-from entropy_sim.vectors import Vector, store, vector
+from entropy_sim.vectors import store, vector
+from entropy_sim.worlds.window import Window
 from entropy_sim.worlds.world import World
 
 FLOOR = 0  # the first body of each client
@@ -26,26 +26,23 @@ class BulletBackend(World):
     """Gives a robot's world one PyBullet body for each record, and keeps the record's `BODY` fields in step with it.
 
     Args:
-        gui: Whether to show a window. The other arguments are the world's.
+        gui: Whether to show the first robot in a window. The other arguments are the world's.
     """
 
     urdf: Path
     rigid = False  # it has no joints. A plain rigid body takes 0.6 of the time of PyBullet's multibody.
     substep: float  # s
     gravity: float  # m/s^2
-    camera_distance: float  # m
-    camera_target: Vector | None = None  # by default, the camera follows the first robot
+    joint_names: Sequence[str] = ()  # of the record's `angles`, if it has any
 
     def __init__(
         self, count: int, seed: int, faults: Sequence[Fault] = (), gui: bool = False, **options: object
     ) -> None:
         super().__init__(count, seed, faults, **options)
-        self._following = gui and not self.camera_target
-        if gui:
-            require_display()
-        self._clients = [_connect(self.substep, self.gravity, gui, self.rigid) for _ in range(0, count, PER_CLIENT)]
+        self._window = Window(self.urdf, self.joint_names) if gui else None
+        self._clients = [_connect(self.substep, self.gravity, self.rigid) for _ in range(0, count, PER_CLIENT)]
         clients = [self._clients[index // PER_CLIENT] for index in range(count)]
-        flags = 0 if gui else pybullet.URDF_IGNORE_VISUAL_SHAPES  # they take nine tenths of the time to load
+        flags = pybullet.URDF_IGNORE_VISUAL_SHAPES  # they take nine tenths of the time to load
         load = partial(pybullet.loadURDF, str(self.urdf), useMaximalCoordinates=self.rigid, flags=flags)
         self._bodies = [(load(physicsClientId=client), client) for client in clients]
         for body, client in self._bodies:
@@ -56,20 +53,19 @@ class BulletBackend(World):
         self._wrenches = np.zeros((count, 6))
         self._as_left = np.full((count, 17), np.nan)
         self._edited = np.zeros(count, dtype=bool)
-        if gui and self.camera_target:
-            self._look_at(self.camera_target)
 
     def close(self) -> None:
+        if self._window:
+            self._window.close()
         while self._clients:  # only once, since PyBullet gives a client's number out again
             if pybullet.isConnected(client := self._clients.pop()):
                 pybullet.disconnect(client)
 
-    def _look_at(self, point: Vector) -> None:
-        pybullet.resetDebugVisualizerCamera(self.camera_distance, 20, -25, point, self._clients[0])
-
-    def _follow_with_camera(self) -> None:
-        if self._following:
-            self._look_at(self.robots["position"][0].tolist())
+    def _show(self) -> None:
+        """Send the first robot to the window, if there is one."""
+        if self._window:
+            robot = self.robots[0]
+            self._window.show(robot["position"], robot["attitude"], robot["angles"] if self.joint_names else ())
 
     def _simulate(self, substeps: int, push_all: Callable[..., None], *nominal: object) -> None:
         """Step PyBullet. Before each substep, `push_all(*nominal, robots, wrenches)` gives world-frame wrenches."""
@@ -102,12 +98,10 @@ class BulletBackend(World):
             pybullet.resetBaseVelocity(body, motion[_VELOCITY], motion[_RATES], client)
 
 
-def _connect(substep: float, gravity: float, gui: bool, rigid: bool) -> int:
-    client = pybullet.connect(pybullet.GUI if gui else pybullet.DIRECT)
+def _connect(substep: float, gravity: float, rigid: bool) -> int:
+    client = pybullet.connect(pybullet.DIRECT)
     pybullet.setGravity(0, 0, -gravity, client)
     pybullet.setTimeStep(substep, client)
-    if gui:
-        pybullet.configureDebugVisualizer(pybullet.COV_ENABLE_GUI, False, physicsClientId=client)
     plane = pybullet.createCollisionShape(pybullet.GEOM_PLANE, physicsClientId=client)
     pybullet.createMultiBody(0, plane, useMaximalCoordinates=rigid, physicsClientId=client)
     pybullet.setCollisionFilterGroupMask(FLOOR, -1, FLOOR_GROUP, ROBOT_GROUP, client)
