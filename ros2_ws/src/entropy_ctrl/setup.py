@@ -14,12 +14,13 @@ setup(
     name=NAME,
     version=ElementTree.parse("package.xml").findtext("version"),
     packages=find_packages(),
-    package_data={NAME: ["*.rviz", "*.xml", "py.typed"]},
+    package_data={NAME: ["*.rviz", "*.xml", "plotjuggler/*.xml", "py.typed"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
         (f"share/{NAME}/launch", [str(path) for path in Path("launch").glob("*.launch.py")]),
         (f"share/{NAME}/rviz", [f"{NAME}/robot.rviz"]),
+        (f"share/{NAME}/plotjuggler", [str(path) for path in Path(NAME, "plotjuggler").glob("*.xml")]),
     ],
     extras_require={"test": ["pytest"]},  # how colcon knows to run pytest
     entry_points={

@@ -100,7 +100,7 @@ class RecorderNode(StackNode[RecorderParameters]):
 
     def _write_status(self) -> None:
         draft = Path(f"{self.parameters.status_file}.partial")
-        with suppress(OSError):
+        with suppress(OSError, ValueError):
             draft.write_text(self._watcher.snapshot().line(), "utf-8")
             draft.replace(self.parameters.status_file)
 
