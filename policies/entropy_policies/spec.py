@@ -116,7 +116,7 @@ class RobotSpec:
         emergency_stop: The same, where the rest command alone is not the shortest safe stop.
         crash: What a crash is, in words.
         crashed: Whether a state alone shows a crash. It guards drivers that know no better.
-        urdf: Its picture, for RViz and videos.
+        urdf: Its picture, for the view, reports, RViz and videos.
         calibration: How `calibrate` fits its monitor.
         demonstrator: Makes its task with a method `classical`, which gives demonstrations to imitate.
         replayable: Whether its bags serve as demonstrations. They need `ControlStep.actions_for` and `Tracker.seek`.
