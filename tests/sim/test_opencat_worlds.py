@@ -23,7 +23,7 @@ from entropy_sim.opencat.state import IMU_AGE, PERIOD, TARGETS
 from entropy_sim.opencat.world import PASSES, ramp
 from entropy_sim.worlds.world import open_world
 
-WORLDS = ["batched", "stiff", "pybullet"]
+WORLDS = ["batched", "stiff", "mujoco", "pybullet"]
 STAND, LIMP = np.array(c.STAND), np.full(8, np.nan)
 
 
@@ -130,7 +130,7 @@ def test_swinging_legs_turn_the_torso_alike_in_every_world():
         with standing(name) as world:
             world.robots["position"][:, 2] = 5
             pitches.append([quat2euler(attitude)[1] for attitude in hold(world, c.LOWEST, 20)["attitude"]])
-    assert np.abs(pitches).min() > 0.05 and np.array(pitches[:2]) == pytest.approx(np.array([pitches[2]] * 2), rel=0.1)
+    assert np.abs(pitches).min() > 0.05 and np.array(pitches[:3]) == pytest.approx(np.array([pitches[3]] * 3), rel=0.1)
 
 
 @pytest.mark.parametrize("name", WORLDS)

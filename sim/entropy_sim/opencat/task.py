@@ -25,6 +25,7 @@ WORLDS = {
     "pybullet": "entropy_sim.opencat.bullet_world:BulletWorld",
     "batched": "entropy_sim.opencat.batched_world:BatchedWorld",
     "stiff": "entropy_sim.opencat.stiff_world:StiffWorld",
+    "mujoco": "entropy_sim.opencat.mujoco_world:MujocoWorld",
 }
 DEFAULT = TaskConfig(
     rewards={

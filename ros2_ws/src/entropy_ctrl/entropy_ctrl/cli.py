@@ -163,7 +163,7 @@ def _parser() -> ArgumentParser:
     sub = command("eval", "score a policy beside the classical controller", "evaluate")
     sub.add_argument("policy", help="a policy file, a run folder or a shipped name")
     sub.add_argument(
-        "--world", metavar="NAME", help="the simulator: pybullet (default), batched, rotorpy or a plugin's"
+        "--world", metavar="NAME", help="the simulator: pybullet (default), batched, rotorpy, mujoco or a plugin's"
     )
     sub.add_argument("--episodes", type=int, metavar="N", help="default 20")
     sub.add_argument("--starts", metavar="KIND", help="for a task with a goal: where episodes begin")
