@@ -53,7 +53,7 @@ def test_same_step_mode_keeps_the_true_last_observation():
     same, following = (gymnasium.make_vec(ID, 4, autoreset_mode=mode) for mode in ("SameStep", AutoresetMode.NEXT_STEP))
     same.reset(seed=3), following.reset(seed=3)
     actions, info = np.ones((4, 4), np.float32), {}
-    while not info:
+    while "final_obs" not in info:
         restarted, *_, info = same.step(actions)
         last = following.step(actions)[0]
     assert np.array_equal(info["final_obs"], last)
