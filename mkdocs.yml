@@ -46,6 +46,7 @@ nav:
   - Tutorials:
       - tutorials/quick-start.md
       - tutorials/python.md
+      - tutorials/own-task.md
       - tutorials/own-robot.md
   - How-to guides:
       - guides/install.md
@@ -53,6 +54,7 @@ nav:
       - guides/learners.md
       - guides/identify.md
       - guides/robot-config.md
+      - guides/task-files.md
       - guides/logs.md
       - guides/demonstrations.md
       - guides/import.md

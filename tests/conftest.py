@@ -7,6 +7,7 @@ import onnx
 import pytest
 
 import entropy_policies  # noqa: F401  (it turns onnxruntime's telemetry off)
+from entropy_sim.custom.including import VARIABLE
 
 # Before torch is imported. On a busy machine, a pool of threads makes small networks many times slower.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -45,3 +46,11 @@ def altered_policy(tmp_path):
         return path
 
     return alter
+
+
+@pytest.fixture(autouse=True)
+def _nothing_stays_included():
+    """`include` sets an environment variable, which would outlive its test."""
+    before = os.environ.get(VARIABLE, "")
+    yield
+    os.environ[VARIABLE] = before

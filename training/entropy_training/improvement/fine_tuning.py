@@ -80,6 +80,8 @@ class FineTuning:
         self.settings = kind.for_task(task, {**chosen, **changes})
         if "decay_steps" not in changes:
             self.settings = self.settings.model_copy(update={"decay_steps": self.settings.steps})
+        if self.old.metadata.task_config.functions:
+            self.open_task({}, 1, 0).close()  # refuses a missing custom term before any work
 
     def open_task(self, scenarios: Mapping[str, Scenario], count: int, seed: int, also: tuple[str, ...] = ()) -> Task:
         """The policy's task, on its envelope with these scenarios. It `also` observes those terms."""
