@@ -1,15 +1,22 @@
 """A flight's rows and events on one time axis that only runs forward."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from pydantic import TypeAdapter, ValidationError
 
-from entropy_policies.bags.flight import LONGEST_PAUSE_S, Recording
-from entropy_policies.bags.layout import Phase
+from entropy_policies.bags.flight import LONGEST_PAUSE_S, PhaseChange, Recording
+from entropy_policies.bags.layout import STOPPING_MODE, Phase, Source
+from entropy_sim.errors import InputError
+from entropy_sim.faults import Fault, parse_faults
 
-ALARM, CLOCK, END = "alarm", "clock", "end"
-FAILURES = (ALARM, Phase.CRASHED, Phase.ESTOP)
+ALARM, CLOCK, END, FAULT = "alarm", "clock", "end", "fault"
+MONITOR_STOP, DRIVER_STOP = "monitor stop", "driver stop"  # an alarm that stops the robot; a stop that nobody asked for
+FAILURES = (Phase.CRASHED, Phase.ESTOP, DRIVER_STOP, MONITOR_STOP, ALARM)  # the gravest first
 MAX_EVENTS = 1000  # of alarms, and as many of the rest
+_PLANNED_STOPS = ("disarm", "shutdown", "the duration is over")
+_UNANSWERED = 2  # states at either end of a bag, whose commands may lie beyond it
 
 
 class Event(NamedTuple):
@@ -29,28 +36,87 @@ def steady_time(flight: Recording) -> np.ndarray:
     return np.where(_is_jump(steps), period_of(flight), steps).cumsum()
 
 
+def notes_of(flight: Recording) -> dict[str, object]:
+    """The bag's notes, with the stack's options expanded. A recorder started by hand may have any text there."""
+    try:
+        options = TypeAdapter(dict[str, object]).validate_json(flight.about.get("stack", ""))
+    except ValidationError:
+        return dict(flight.about)
+    return options | {key: value for key, value in flight.about.items() if key != "stack"}
+
+
+def in_control(flight: Recording) -> np.ndarray:
+    """The Source of each row, or "". The fallback counts as STOP while the monitor has it stop the robot."""
+    sources = np.where(_stopping(flight) & (flight.sources == Source.FALLBACK.value), Source.STOP.value, flight.sources)
+    if len(known := np.flatnonzero(sources != "")):
+        first, last = known[0], known[-1]
+        sources[max(0, first - _UNANSWERED) : first] = sources[first]
+        sources[last : last + 1 + _UNANSWERED] = sources[last]
+    return sources
+
+
 def events_of(flight: Recording) -> tuple[list[Event], int]:
     """List the events in order. Also returns how many more were left out."""
     last, steps = len(flight.time) - 1, np.diff(flight.time, prepend=flight.time[0])
-    others = [Event(min(int(change.row), last), change.phase, change.reason) for change in flight.phases]
+    others = [Event(min(int(change.row), last), _kind(change), change.reason) for change in flight.phases]
+    others += _faults(flight)
     others += [Event(int(row), CLOCK, f"it jumps by {steps[row]:+.6g} s") for row in np.flatnonzero(_is_jump(steps))]
     events = _alarms(flight) + sorted(others, key=lambda event: event.kind not in FAILURES)[:MAX_EVENTS]
+    end = Event(last, END, "the last state of the bag")
     left_out = len(flight.alarms) + len(others) - len(events)
-    return sorted([*events, Event(last, END, "the last state of the bag")], key=lambda event: event.row), left_out
+    return sorted([*events, end], key=lambda event: (event.row, event.kind != FAULT)), left_out
 
 
 def _is_jump(steps: np.ndarray) -> np.ndarray:
     return (steps < 0) | (steps > LONGEST_PAUSE_S)
 
 
+def _kind(change: PhaseChange) -> str:
+    return DRIVER_STOP if change.phase == Phase.STOPPING and change.reason not in _PLANNED_STOPS else change.phase
+
+
+def _stopping(flight: Recording) -> np.ndarray:
+    return flight.signals.get("mode", np.zeros(len(flight.time))) == STOPPING_MODE
+
+
+def _faults(flight: Recording) -> list[Event]:
+    """Place the stack's `--fault`s. A simulation times them from its first arming, and anew after each reset.
+
+    A failure bag may begin long after the arming, but it keeps that status with its stamp.
+    """
+    try:
+        faults = parse_faults(str(notes_of(flight).get("fault", "")))
+    except InputError:  # the notes may hold any text
+        return []
+    time, events, armed = steady_time(flight), [], None
+    for change in [*flight.phases, PhaseChange(0.0, Phase.DISARMED, "reset", len(time))]:
+        if armed is None and change.phase == Phase.ARMED and change.row < len(time):
+            armed = change
+        elif armed is not None and change.reason == "reset":
+            since = time[armed.row : change.row] - time[armed.row] + max(0, flight.time[armed.row] - armed.time)
+            events += [event for fault in faults for event in _fault_events(fault, since, armed.row, period_of(flight))]
+            armed = None
+    return events
+
+
+def _fault_events(fault: Fault, since: np.ndarray, first: int, period: float) -> Iterator[Event]:
+    """Its start and its end, given the seconds `since` arming of the rows from `first` on."""
+    for verb, seconds in (("begins", fault.start), ("ends", fault.end)):
+        if (row := int(np.searchsorted(since, seconds - period / 2))) < len(since):
+            early = since[0] - seconds
+            when = f"{seconds:g} s after arming" + f" and {early:.2f} s before the bag" * bool(early > period / 2)
+            yield Event(first + row, FAULT, f"{fault.name}={fault.size:g} {verb}, {when}")
+
+
 def _alarms(flight: Recording) -> list[Event]:
     """Place each alarm. If the clock went back and several states bear its stamp, it goes to the handover."""
     mode = flight.signals.get("mode", np.zeros(len(flight.time)))
     hands_over = np.diff((mode >= 1).astype(np.int8), prepend=0) > 0
+    stops = np.diff(_stopping(flight).astype(np.int8), prepend=0) > 0
     events, previous = [], -1
     for alarm in flight.alarms[:MAX_EVENTS]:
         distances = np.abs(flight.time - alarm.time)
         rows = np.flatnonzero(distances <= distances.min() + period_of(flight) / 2)
         previous = int(rows[np.lexsort((~hands_over[rows], rows <= previous))[0]])
-        events.append(Event(previous, ALARM, alarm.reason))
+        events.append(Event(previous, MONITOR_STOP if stops[previous] else ALARM, alarm.reason))
     return events

@@ -4,19 +4,19 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from pydantic import TypeAdapter, ValidationError
 
 from entropy_policies.bags.flight import Recording
-from entropy_policies.bags.layout import Phase
-from entropy_policies.bags.moments import CLOCK, FAILURES, MAX_EVENTS, events_of, steady_time
+from entropy_policies.bags.layout import NOMINAL_KEY
+from entropy_policies.bags.moments import CLOCK, MAX_EVENTS, events_of, notes_of, steady_time
 from entropy_policies.bags.writer import METADATA_FILE
 from entropy_policies.logs.reading import read_log
-from entropy_training.json_file import Json
+from entropy_training.reports.outcome import Outcome, describe
 from entropy_training.reports.page import Page, Section
-from entropy_training.reports.poses import COLOURS, Poses, frames_around
-from entropy_training.reports.timeline import MAX_LINES, panels_of, timeline
+from entropy_training.reports.playback import frames_around, geometry_of, playback
+from entropy_training.reports.poses import COLOURS, Poses
+from entropy_training.reports.timeline import MARGIN, MAX_LINES, Timeline, panels_of
 
-# Every line of the timeline has a point for each frame of the playback.
+# Every line of the timeline has a point for each frame near an event.
 _FRAME_POINTS, _MOST_FRAMES = 170_000, 10_000
 
 
@@ -30,16 +30,16 @@ def bag_page(path: Path, namespace: str | None = None, columns: str | Path | Non
 
 
 def flight_page(flight: Recording, title: str) -> Page:
-    time, poses = steady_time(flight), Poses(flight)
+    time, poses, notes = steady_time(flight), Poses(flight), _notes(flight)
     events, events_left_out = events_of(flight)
-    played = [event for event in events if event.kind not in (Phase.ARMED, Phase.DISARMED, CLOCK)]
-    played.sort(key=lambda event: event.kind not in FAILURES)  # the page opens on the first
-    panels = panels_of(flight, poses)
+    outcome = Outcome(events, flight.signals)
+    panels = panels_of(flight, poses, outcome.trips)
     drawn = [name for panel in panels for name in panel.lines]
-    frames, stride = frames_around(time, played, min(_MOST_FRAMES, _FRAME_POINTS // len(drawn)))
+    played = [*outcome.notable, events[-1]]
+    near, stride = frames_around(time, played, min(_MOST_FRAMES, _FRAME_POINTS // len(drawn)))
+    geometry = geometry_of(str(notes.get("robot")))
 
     undrawn = [name for name in (*flight.signals, *flight.actuators) if name not in (*drawn, "mode")]
-    notes = _notes(flight)
     unwatched = notes.get("monitor") is False or notes.get("policy") == "classical"
     warnings = {
         f"part of the bag is lost: {flight.loss}": flight.loss,
@@ -50,34 +50,51 @@ def flight_page(flight: Recording, title: str) -> Page:
         f"{len(undrawn)} signals or actuators past the first {MAX_LINES} are left out": undrawn,
         f"there are so many events that the playback shows one state in {stride}": stride > 1,
     }
-    shares = np.bincount(poses.modes, minlength=len(COLOURS)) / len(time)
-    facts = {
-        "duration": f"{time[-1]:.2f} s, {len(time):,} states, from the stamp {flight.time[0]:.3f}",
-        "alarms": len(flight.alarms),
-        "modes": ", ".join(f"{name} {share:.1%}" for name, share in zip(COLOURS, shares, strict=True) if share),
-    }
-    if dropped := flight.dropped_s():
-        facts["unusable for fitting"] = ", ".join(f"{cause} {seconds:.2f} s" for cause, seconds in dropped.items())
+    headline = outcome.headline(time)
+    if flight.mapped:
+        headline = headline._replace(text=f"A log of {time[-1]:.2f} s, which holds no alarms", tone="neutral")
+    facts = {key: notes[key] for key in ("robot", "policy", "driver") if key in notes}
     rows = [(f"{time[event.row]:.2f}", event.kind, event.reason) for event in events]
     return Page(
         title,
-        facts | {key: value for key, value in notes.items() if key not in facts and value != ""},
-        [Section("Events", header=("Time (s)", "Event", "Reason"), rows=rows)],
+        headline,
+        facts | {"duration": f"{time[-1]:.2f} s", "alarms": len(flight.alarms)},
+        [
+            Section("Events", header=("Time (s)", "Event", "Reason"), rows=rows),
+            Section("Path", charts=poses.path()),
+            Section("Recording", header=("Name", "Value"), rows=[*(_totals(flight, poses) | notes).items()]),
+        ],
         [warning for warning, applies in warnings.items() if applies],
         "bag.html",
         {
-            "path": poses.path() if poses.located else None,
-            "timeline": timeline(flight, time, poses, panels, events, frames),
-            "playback": poses.playback(time, frames, played),
-            "clips": [f"{time[event.row]:.2f} s, {event.kind}: {event.reason}" for event in played],
+            "timeline": Timeline(flight, time, poses, outcome, near).charts(panels),
+            "margin": MARGIN,
+            "playback": playback(time, poses, geometry, near),
+            "playback_note": _playback_note(poses.located, geometry is not None),
+            "events": [(time[event.row], describe(event, time)) for event in played],
+            "chosen": played.index(outcome.failure or played[0]),
         },
     )
 
 
-def _notes(flight: Recording) -> Json:
-    """The bag's notes, with the stack's options expanded. A recorder started by hand may have any text there."""
-    try:
-        options = TypeAdapter(Json).validate_json(flight.about.get("stack", ""))
-    except ValidationError:
-        return flight.about
-    return options | {key: value for key, value in flight.about.items() if key != "stack"}
+def _notes(flight: Recording) -> dict[str, object]:
+    notes = notes_of(flight)
+    if notes.get("policy") == "":  # 0.1.0 did not name its default. Its bags have no NOMINAL_KEY.
+        notes["policy"] = "the default" if NOMINAL_KEY in notes else f"{notes.get('robot')}-ppo, the default of 0.1.0"
+    return {key: value for key, value in notes.items() if value != ""}
+
+
+def _totals(flight: Recording, poses: Poses) -> dict[str, object]:
+    shares = np.bincount(poses.modes, minlength=len(COLOURS)) / len(flight.time)
+    totals: dict[str, object] = {
+        "states": f"{len(flight.time):,}, from the stamp {flight.time[0]:.3f}",
+        "in control": ", ".join(f"{name} {share:.1%}" for name, share in zip(COLOURS, shares, strict=True) if share),
+    }
+    if dropped := flight.dropped_s():
+        totals["unusable for fitting"] = ", ".join(f"{cause} {seconds:.2f} s" for cause, seconds in dropped.items())
+    return totals
+
+
+def _playback_note(located: bool, known: bool) -> str:
+    where = "The ring is where it should be." if located else "It senses no position, so it stands in place."
+    return where if known else f"{where} Its shape is not known, so a box stands in."

@@ -12,13 +12,14 @@ from entropy_sim.robot_constants import Constants
 from entropy_training.identification.dataset import Dataset, centred
 from entropy_training.identification.forecast import Forecast, Paths, rms
 from entropy_training.identification.logs import read_logs
-from entropy_training.identification.validation import validate
+from entropy_training.identification.validation import Validation, validate
 from entropy_training.reports import plots
-from entropy_training.reports.page import Page, Section
+from entropy_training.reports.page import Headline, Page, Section
 from entropy_training.robot_config import read_constants, read_sections
 
 _MOST_DRAWN = 6  # logs
 _MOST_STROKES = 150  # predictions drawn on a log's path
+_ABOVE = "Predictions from above (m)"
 _STYLES = {"measured": "black", "fitted": plots.colour(0), "stock": plots.colour(1)}
 
 
@@ -42,7 +43,7 @@ def identification_page(path: Path) -> Page:
         ),
     ]
     given = " Position is predicted with the logged attitude, and attitude from the commands alone."
-    note = f"RMS after {scores.horizon_s:g} s, open loop, over {scores.predictions} predictions."
+    note = f"RMS after {scores.horizon_s:g} s, open loop, over {scores.predictions} predictions. Lower is better."
     stock = robot.parameters.configured(source.given)
     rows = [
         (name, value, sections.uncertainty.get(name), stock[name], robot.parameters[name].unit)
@@ -50,7 +51,9 @@ def identification_page(path: Path) -> Page:
     ]
     measured = [(kind, *item) for kind, part in sections.sensors.items() for item in part.items()]
     parts = [
-        Section("Errors", note + given * scores.given_attitude, None, ("", "Fitted", "Stock", "No model"), errors),
+        Section(
+            "Errors", note + given * scores.given_attitude, header=("", "Fitted", "Stock", "No model"), rows=errors
+        ),
         *(_motion(datasets, fitted, source.origin) if robot.state is state.ODOMETRY else ()),
         Section("Parameters", header=("Name", "Value", "Standard error", "Stock", "Unit"), rows=rows),
         Section("Not determined", header=("Name", "What would determine it"), rows=list(source.undetermined.items())),
@@ -58,7 +61,18 @@ def identification_page(path: Path) -> Page:
     ]
     facts = {"config": str(path), "fitted logs": len(source.logs), "held-out logs": len(source.held_out)}
     warnings = [] if source.held_out else ["no log was held out, so this shows the fitted ones; use --validate"]
-    return Page(f"Identification: {robot.name}", facts, [one for one in parts if one.rows or one.figure], warnings)
+    return Page(f"Identification: {robot.name}", _headline(scores, list(source.undetermined)), facts, parts, warnings)
+
+
+def _headline(scores: Validation, undetermined: Sequence[str]) -> Headline:
+    own, stock, unit = scores.attitude_error_deg, scores.stock_attitude_error_deg, "°"
+    if scores.error_m is not None and scores.stock_error_m is not None:
+        own, stock, unit = 100 * scores.error_m, 100 * scores.stock_error_m, " cm"
+    logs = "held-out logs" if scores.held_out else "its own logs"
+    text = f"The fitted model predicts {logs} {'better' if own < stock else 'no better'} than the stock one"
+    details = [f"After {scores.horizon_s:g} s it is off by {own:.3g}{unit}, against {stock:.3g}{unit}"]
+    details += [f"The logs do not determine {', '.join(undetermined)}"] * bool(undetermined)
+    return Headline(text, "bad" if own >= stock else "good" if scores.held_out else "doubtful", details)
 
 
 def _motion(datasets: Sequence[Dataset], fitted: Constants, origin: str) -> list[Section]:
@@ -75,30 +89,28 @@ def _motion(datasets: Sequence[Dataset], fitted: Constants, origin: str) -> list
         shift = forecast.measured.positions - forecasts["fitted"].measured.positions
         paths["fitted"] = paths["fitted"]._replace(positions=paths["fitted"].positions + shift)
         note = ", ".join(f"{name} {100 * rms(forecast.misses(own)):.1f} cm" for name, own in paths.items())
-        sections.append(Section(Path(data.name).name, f"RMS error: {note}.", _figure(data, forecast, paths)))
+        sections.append(Section(Path(data.name).name, f"RMS error: {note}.", charts=_charts(data, forecast, paths)))
     return sections
 
 
-def _figure(data: Dataset, forecast: Forecast, predicted: dict[str, Paths]) -> plots.Figure:
+def _charts(data: Dataset, forecast: Forecast, predicted: dict[str, Paths]) -> list[plots.Chart]:
     """The path from above with some predictions on it; then, by its start, each prediction's displacement and error."""
     positions, starts = data.states[:, state.ODOMETRY.position], forecast.starts
     seconds = data.recording.time[data.rows[starts]] - data.recording.time[0]
     breaks = np.flatnonzero(np.diff(starts) > forecast.steps) + 1
     stride = max(round(len(starts) * forecast.steps / len(data.states)), len(starts) // _MOST_STROKES, 1)
     axes = [axis for axis in range(3) if axis < 2 or np.ptp(positions[:, axis]) > 0.2]
-    traces = []
+    ahead = f"{forecast.steps * data.robot.period:g} s"
+    moves = [f"Move along {'xyz'[axis]} in the next {ahead} (m)" for axis in axes]
+    panels: dict[str, list[plots.Trace]] = {title: [] for title in (_ABOVE, *moves, f"Error after {ahead} (m)")}
     for name, paths in {"measured": forecast.measured, **predicted}.items():
         strokes = (paths.positions + positions[starts])[:, ::stride]
         points = np.pad(strokes, ((0, 1), (0, 0), (0, 0)), constant_values=np.nan).swapaxes(0, 1).reshape(-1, 3)
         lines = [(points[:, 0], points[:, 1])]
         series = [*paths.positions[-1].T[axes], np.linalg.norm(forecast.misses(paths), axis=1)]
         lines += [(np.insert(seconds, breaks, np.nan), np.insert(values, breaks, np.nan)) for values in series]
-        for panel, (x, y) in enumerate(lines[: -1 if name == "measured" else None], 1):
-            legend = {"showlegend": panel == 1, "legendgroup": name}
-            traces.append(plots.line(name, x, y, _STYLES[name]) | plots.on_axes(panel, panel) | legend)
-    ahead = f"{forecast.steps * data.robot.period:g} s"
-    moves = [f"Move along {'xyz'[axis]} in the next {ahead} (m), by time (s)" for axis in axes]
-    titles = ["Predictions from above (m)", *moves, f"Error after {ahead} (m), by time (s)"]
-    layout = plots.grid(titles, 3 if len(titles) > 4 else 2, (0.12, 0.3))
-    layout["yaxis"]["scaleanchor"] = "x"
-    return plots.figure(traces, 560, **layout)
+        for traces, (x, y) in zip(panels.values(), lines[: -1 if name == "measured" else None], strict=False):
+            traces.append(plots.listed(plots.line(name, x, y, _STYLES[name]), name))
+    above = plots.Chart(_ABOVE, plots.figure(panels.pop(_ABOVE), 240, y={"scaleanchor": "x"}))
+    by_time = (plots.Chart(title, plots.figure(own, 240, {"ticksuffix": " s"})) for title, own in panels.items())
+    return [above, *by_time]

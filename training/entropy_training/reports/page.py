@@ -1,32 +1,48 @@
-"""What a page holds, and its HTML. The template escapes all text."""
+"""What a page holds, and its HTML. The templates escape all text."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
 from entropy_training.json_file import Json
-from entropy_training.reports.plots import Figure
+from entropy_training.reports.plots import Chart, legend_of
+
+Tone = Literal["good", "doubtful", "bad", "neutral"]
 
 _OPENING = "<!doctype html>\n<!-- entropy-ctrl report -->"
 
 
+class Headline(NamedTuple):
+    """The answer to a reader's first question, which opens the page."""
+
+    text: str
+    tone: Tone
+    details: Sequence[str] = ()
+
+
 @dataclass(frozen=True)
 class Section:
+    """Shown in this order: the note, the list of items, the table and the charts. One with none of the last three is
+    left out."""
+
     title: str
     note: str = ""
-    figure: Figure | None = None
+    items: Sequence[str] = ()
     header: Sequence[str] = ()
     rows: Sequence[Sequence[object]] = ()
+    charts: Sequence[Chart] = ()
 
 
 @dataclass(frozen=True)
 class Page:
     title: str
-    facts: Mapping[str, object]
+    headline: Headline
+    facts: Mapping[str, object]  # a few short ones, which share a line
     sections: Sequence[Section]
     warnings: list[str] = field(default_factory=list)
     template: str = "page.html"
@@ -36,9 +52,9 @@ class Page:
         templates = Environment(
             loader=PackageLoader("entropy_training.reports"), autoescape=True, undefined=StrictUndefined
         )
-        templates.filters["plain"] = plain
+        templates.filters |= {"plain": plain, "legend_of": legend_of}
         html = templates.get_template(self.template).render(
-            page=self, opening=_OPENING, plotly=get_plotlyjs(), version=version("entropy-ctrl"), **self.extras
+            page=self, opening=_OPENING, plotly=get_plotlyjs, version=version("entropy-ctrl"), **self.extras
         )
         return html.encode(errors="replace")  # a file's name need not be Unicode
 

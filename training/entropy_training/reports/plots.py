@@ -2,9 +2,8 @@
 
 import base64
 import html
-import math
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,9 +15,15 @@ Figure: TypeAlias = Json
 Trace: TypeAlias = Json
 
 RED, GREY = "#d62728", "#999999"
-GRID = {"gridcolor": "#e8e8e8", "zeroline": False, "automargin": True}
+_GRID = {"gridcolor": "#e8e8e8", "zeroline": False, "automargin": True}
 _COLOURS = [colour for colour in qualitative.D3 if colour.lower() != RED] + qualitative.Dark24
 _LARGEST = 1e30  # float32 holds it, and an axis can still be laid out
+
+
+class Chart(NamedTuple):
+    title: str
+    figure: Figure
+    note: str = ""
 
 
 def colour(index: int) -> str:
@@ -38,47 +43,40 @@ def packed(values: ArrayLike) -> dict[str, str]:
 
 def line(name: str, x: ArrayLike, y: ArrayLike, color: str, width: float = 1.5, dash: str = "solid") -> Trace:
     style = {"color": color, "width": width, "dash": dash, "simplify": False}
-    return {"name": text(name), "x": packed(x), "y": packed(y), "mode": "lines", "line": style, "showlegend": False}
+    return {"name": text(name), "x": packed(x), "y": packed(y), "mode": "lines", "line": style}
 
 
-def on_axes(x: int, y: int) -> dict[str, str]:
-    """Puts a trace in a panel. Axes count from 1."""
-    return {"xaxis": f"x{suffix(x)}", "yaxis": f"y{suffix(y)}"}
+def listed(trace: Trace, name: str) -> Trace:
+    """Give a trace an entry in the legend. A click on that hides every trace of this name."""
+    return trace | {"legendgroup": name}
 
 
-def suffix(axis: int) -> str:
-    return "" if axis == 1 else str(axis)
+def legend_of(charts: Sequence[Chart]) -> dict[str, str]:
+    """The colour of each entry. The page draws the legend, since plotly's does not fit a narrow screen."""
+    traces = (trace for chart in charts for trace in chart.figure["data"])
+    return {trace["legendgroup"]: trace["line"]["color"] for trace in traces if "legendgroup" in trace}
 
 
-def heading(title: str, x: float, y: float) -> Json:
-    """A title above the panel whose top left corner is at these shares of the figure."""
-    place = {"x": x, "y": y, "xref": "paper", "yref": "paper", "xanchor": "left", "yanchor": "bottom"}
-    return {"text": f"<b>{text(title)}</b>", "showarrow": False, **place}
-
-
-def figure(traces: Sequence[Trace], height: int, **layout: object) -> Figure:
+def figure(
+    traces: Sequence[Trace], height: int, x: Json | None = None, y: Json | None = None, **layout: object
+) -> Figure:
+    """One panel, with these settings of its axes. The page arranges panels to suit the screen."""
     common = {
         "height": height,
-        "margin": {"l": 50, "r": 10, "t": 30, "b": 40},
-        "font": {"family": "system-ui, sans-serif", "size": 12},
+        "margin": {"l": 45, "r": 8, "t": 4, "b": 24},
+        "font": {"family": "system-ui, sans-serif", "size": 11},
         "plot_bgcolor": "rgba(0,0,0,0)",
         "hoverlabel": {"namelength": -1},
+        "showlegend": False,
+        "xaxis": _GRID | (x or {}),
+        "yaxis": _GRID | (y or {}),
     }
     return {"data": list(traces), "layout": common | layout}
 
 
-def grid(titles: Sequence[str], columns: int, gap: tuple[float, float], **axes: Json) -> Json:
-    """The layout of panels in rows. Panel n has axes n, with the settings in `x` and `y`. `gap` is in panels."""
-    rows = math.ceil(len(titles) / columns)
-    width, height = 1 / (columns + (columns - 1) * gap[0]), 1 / (rows + (rows - 1) * gap[1])
-    layout: Json = {"annotations": []}
-    for index, title in enumerate(titles):
-        left, top = index % columns * width * (1 + gap[0]), 1 - index // columns * height * (1 + gap[1])
-        n = suffix(index + 1)
-        layout[f"xaxis{n}"] = GRID | {"domain": [left, min(1, left + width)], "anchor": f"y{n}"} | axes.get("x", {})
-        layout[f"yaxis{n}"] = GRID | {"domain": [max(0, top - height), top], "anchor": f"x{n}"} | axes.get("y", {})
-        layout["annotations"].append(heading(title, left, top))
-    return layout
+def titled(title: str) -> Json:
+    """The settings of an axis with a title."""
+    return {"title": {"text": text(title), "standoff": 4}}
 
 
 def extremes(values: np.ndarray, buckets: int) -> np.ndarray:

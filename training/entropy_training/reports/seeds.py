@@ -13,6 +13,7 @@ from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from entropy_sim.errors import InputError
 from entropy_training.intervals import limits
 
+RETURN = "return"
 MAX_EVENT_BYTES = 8_000_000
 POINTS = 100
 _RESAMPLES = 2000
@@ -24,8 +25,18 @@ class Curve(NamedTuple):
     values: np.ndarray
 
 
-def read_curves(folder: Path) -> tuple[dict[str, Curve], list[str]]:
-    """Read a run's curves by metric, as TensorBoard would show them. Also returns warnings on what was unreadable."""
+class RunLog(NamedTuple):
+    """What a run's event files hold."""
+
+    curves: dict[str, Curve]  # by metric
+    losses: list[str]  # warnings on what was unreadable
+    steps: int  # the last that was logged
+    stop: str  # why the run last ended early, if it could say
+
+
+def read_run_log(folder: Path) -> RunLog:
+    """Read a run's curves, as TensorBoard would show them."""
+    steps, stop = 0, ""
     points: defaultdict[str, dict[int, float]] = defaultdict(dict)
     files, losses = sorted(filter(Path.is_file, folder.glob("events.out.tfevents.*"))), []
     if sum(file.stat().st_size for file in files) > MAX_EVENT_BYTES:
@@ -38,7 +49,9 @@ def read_curves(folder: Path) -> tuple[dict[str, Curve], list[str]]:
             except DecodeError:
                 break
             unread -= len(record) + _FRAMING
+            steps, stop = event.step or steps, event.session_log.msg
             if event.session_log.status == SessionLog.START:  # what a killed run logged after its checkpoint is void
+                steps = event.step - 1
                 for name, logged in points.items():
                     points[name] = {step: value for step, value in logged.items() if step < event.step}
             for value in event.summary.value:
@@ -48,13 +61,13 @@ def read_curves(folder: Path) -> tuple[dict[str, Curve], list[str]]:
             losses.append(f"{file} is damaged, and was read only in part")
     curves = {}
     for name, logged in points.items():
-        steps, values = np.array(sorted(logged.items()), float).reshape(-1, 2).T
+        at, values = np.array(sorted(logged.items()), float).reshape(-1, 2).T
         finite = np.isfinite(values)
         if not finite.all():
             losses.append(f"{folder}: {name} is not finite at {(~finite).sum()} points, which are left out")
         if finite.any():
-            curves[name] = Curve(steps[finite], values[finite])
-    return curves, losses
+            curves[name] = Curve(at[finite], values[finite])
+    return RunLog(curves, losses, steps, stop)
 
 
 def aligned(curves: Sequence[Curve]) -> Curve | None:

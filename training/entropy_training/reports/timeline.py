@@ -1,6 +1,7 @@
-"""A flight's modes, signals, pose and commands, in panels on one time axis."""
+"""A flight's modes, events, signals, pose and commands, as charts on one time axis."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -8,26 +9,30 @@ import numpy as np
 
 from entropy_policies.bags.flight import Recording
 from entropy_policies.bags.layout import Source
-from entropy_policies.bags.moments import FAILURES, Event, period_of
+from entropy_policies.bags.moments import FAILURES, FAULT, MONITOR_STOP, Event, period_of
 from entropy_training.json_file import Json
 from entropy_training.reports import plots
+from entropy_training.reports.outcome import Outcome, Trip
 from entropy_training.reports.poses import COLOURS, Poses
 
 MAX_LINES = 32  # of signals, and as many of actuators
+MARGIN = {"l": 76, "r": 8, "t": 2, "b": 18}  # px. It is the same for every chart, so that their time axes line up.
 _REFERENCE = "reference_"
-_POINTS, _MOST_BUCKETS, _MOST_SPANS = 90_000, 1500, 500
+_POINTS, _MOST_BUCKETS, _MOST_SPANS, _MOST_SHADES = 90_000, 1500, 500, 100
 _SHORTEST_GAP = 10  # periods without a value, before a line is broken
-_PANEL_PX, _LANE_PX, _HEADING_PX = 52, 14, 24
+_PANEL_PX, _TRIPPED_PX, _LANE_PX = 80, 150, 14
+_FAULT_COLOUR, _CHANGE_COLOUR = "#8e24aa", "#00838f"
 
 
 class Panel(NamedTuple):
     title: str
     lines: Mapping[str, np.ndarray]
-    limits: tuple[float, float] = (-math.inf, math.inf)
+    limits: Mapping[str, float] = {}  # by what they do, such as "trips above"
 
 
-def panels_of(flight: Recording, poses: Poses) -> list[Panel]:
-    """Lay out the panels, signals with thresholds first. A reference shares the panel of what follows it."""
+def panels_of(flight: Recording, poses: Poses, trips: Sequence[Trip]) -> list[Panel]:
+    """Lay out the panels: signals that tripped, those with thresholds, and the rest. A reference shares the panel of
+    what follows it."""
     signals = {name: values for name, values in flight.signals.items() if name != "mode"}
     position = dict(zip("xyz"[: 2 + poses.flies], poses.position.T, strict=False))
     angles = dict(zip(("roll", "pitch", "yaw"), poses.angles.T, strict=True))
@@ -35,114 +40,128 @@ def panels_of(flight: Recording, poses: Poses) -> list[Panel]:
     for index, (title, lines, _) in enumerate(pose):
         wanted = {_REFERENCE + name: signals.pop(_REFERENCE + name) for name in lines if _REFERENCE + name in signals}
         pose[index] = Panel(title, {**lines, **wanted})
-    watched = [
-        Panel(name, {name: values}, flight.limits.get(name, (-math.inf, math.inf))) for name, values in signals.items()
-    ]
-    watched.sort(key=lambda panel: not np.isfinite(panel.limits).any())
+    watched = {name: Panel(name, {name: values}, _limits(flight, name, trips)) for name, values in signals.items()}
+    tripped = [watched.pop(trip.signal) for trip in trips if trip.signal in watched]
+    ordered = [*tripped, *sorted(watched.values(), key=lambda panel: not panel.limits)]
     applied = dict(zip(flight.actuators[:MAX_LINES], flight.applied.T, strict=False))
     apart = [Panel(f"applied {name}", {name: values}) for name, values in applied.items()]
     # A few actuators differ in their units, as steering and speed do. Many are alike.
-    return [*watched[:MAX_LINES], *pose, *(apart if len(apart) < 4 else [Panel("applied", applied)])]
+    return [*ordered[:MAX_LINES], *pose, *(apart if len(apart) < 4 else [Panel("applied", applied)])]
 
 
-def timeline(
-    flight: Recording,
-    time: np.ndarray,
-    poses: Poses,
-    panels: Sequence[Panel],
-    events: Sequence[Event],
-    keep: np.ndarray,
-) -> plots.Figure:
-    """Draw the timeline. Axes 1 are a backdrop, all panels share x axis 2, and the modes have y axis 2."""
-    period = period_of(flight)
-    buckets = min(_MOST_BUCKETS, _POINTS // (2 * sum(len(panel.lines) for panel in panels)))
-    gap_s = max(_SHORTEST_GAP * period, 2 * time[-1] / buckets)
-    lanes = _lanes(flight, poses, panels)
-    traces = _backdrop(time, lanes, events, period)
-    traces += [
-        _bars(name, lane, plots.spans(time, holds, period, _MOST_SPANS)) | plots.on_axes(2, 2)
-        for lane, (name, holds) in enumerate(lanes.items())
-    ]
-
-    heights = np.array([_LANE_PX * len(lanes), *[_PANEL_PX] * len(panels)])
-    total = int((heights + _HEADING_PX).sum())
-    bottoms = 1 - (heights + _HEADING_PX).cumsum() / total
-    layout: Json = {"annotations": []}
-    for axis, (panel, bottom, height) in enumerate(zip([Panel("mode", {}), *panels], bottoms, heights, strict=True), 2):
-        top = bottom + height / total
-        layout[f"yaxis{axis}"] = plots.GRID | {"domain": [bottom, top], "anchor": "x2", "nticks": 4}
-        layout["annotations"].append(plots.heading(panel.title + _limits_text(*panel.limits), 0, top))
-        listed = [name for name in panel.lines if len(panel.lines) > 1 and not name.startswith(_REFERENCE)]
-        if 0 < len(listed) <= 4:  # more would wrap over the panel above; hovering names them
-            place = {"x": 1, "y": top, "xanchor": "right", "yanchor": "bottom", "bgcolor": "rgba(0,0,0,0)"}
-            layout[f"legend{axis}"] = place | {"orientation": "h", "tracegroupgap": 0}
-        for trace in _lines(panel, time, buckets, keep, gap_s):
-            if f"legend{axis}" in layout and trace["mode"] == "lines" and trace["name"] in map(plots.text, listed):
-                trace |= {"showlegend": True, "legend": f"legend{axis}"}
-            traces.append(trace | plots.on_axes(2, axis))
-
-    ticks = {"tickvals": list(range(len(lanes))), "ticktext": list(map(plots.text, lanes)), "showgrid": False}
-    layout["yaxis2"] |= ticks | {"range": [len(lanes) - 0.5, -0.5], "fixedrange": True}
-    seconds = plots.GRID | {"range": [0, time[-1] + period], "ticksuffix": " s", "hoverformat": ".3f"}
-    return plots.figure(
-        traces,
-        total + 70,
-        xaxis=seconds | {"side": "top", "showgrid": False},
-        xaxis2=seconds | {"matches": "x", "anchor": f"y{len(panels) + 2}"},
-        yaxis={"visible": False, "range": [0, 1], "fixedrange": True},
-        barmode="overlay",
-        hovermode="x",
-        **layout,
-    )
+def _limits(flight: Recording, signal: str, trips: Sequence[Trip]) -> dict[str, float]:
+    """The recorded thresholds, and any other limit that an alarm names, such as one that holds under the fallback."""
+    recorded = flight.limits.get(signal, ())
+    limits = {f"trips {side}": limit for side, limit in zip(("below", "above"), recorded, strict=False)}
+    for trip in trips:
+        if trip.signal == signal and f"{trip.limit:.3g}" not in [f"{limit:.3g}" for limit in recorded]:
+            verb = "stops the robot" if trip.event.kind == MONITOR_STOP else "tripped"
+            limits.setdefault(f"{verb} {trip.side}", trip.limit)
+    return {what: limit for what, limit in limits.items() if math.isfinite(limit)}
 
 
-def _lanes(flight: Recording, poses: Poses, panels: Sequence[Panel]) -> dict[str, np.ndarray]:
-    lanes = {name: poses.modes == mode for mode, name in enumerate(COLOURS)}
-    # A signal is also NaN where its message was lost, but then so are all the others.
-    recorded = np.any([np.zeros(len(poses.modes), bool), *map(np.isfinite, flight.signals.values())], axis=0)
-    for panel in panels:
-        if panel.title in flight.signals:
-            lanes[f"{panel.title} not finite"] = recorded & ~np.isfinite(flight.signals[panel.title])
-    return {name: holds for name, holds in lanes.items() if holds.any()}
+class Timeline:
+    """Draws the charts. Each has the same backdrop: a line at each event, and a shade under the fallback or a stop.
+
+    Args:
+        time: Of each row, on the axis.
+        keep: Rows that thinning must not leave out.
+    """
+
+    def __init__(self, flight: Recording, time: np.ndarray, poses: Poses, outcome: Outcome, keep: np.ndarray) -> None:
+        self._flight, self._time, self._outcome, self._keep = flight, time, outcome, keep
+        self._period = period_of(flight)
+        self._modes = {name: holds for mode, name in enumerate(COLOURS) if (holds := poses.modes == mode).any()}
+        self._events: defaultdict[str, list[Event]] = defaultdict(list)
+        for event in outcome.notable:
+            self._events[event.kind].append(event)
+        # A signal is also NaN where its message was lost, but then so are all the others.
+        self._recorded = np.any([np.zeros(len(time), bool), *map(np.isfinite, flight.signals.values())], axis=0)
+        shaded = (name for name in (Source.FALLBACK, Source.STOP) if name in self._modes)
+        self._backdrop = [self._shade(name, self._modes[name], COLOURS[name], 0.12) for name in shaded]
+        self._backdrop += [self._rules(kind, events) for kind, events in self._events.items()]
+
+    def charts(self, panels: Sequence[Panel]) -> list[plots.Chart]:
+        """The lanes, and then a chart for each panel."""
+        buckets = min(_MOST_BUCKETS, _POINTS // (2 * sum(len(panel.lines) for panel in panels)))
+        return [self._lanes(), *(self._panel(panel, buckets) for panel in panels)]
+
+    def _lanes(self) -> plots.Chart:
+        """A lane for each mode, and one for each kind of event."""
+        traces = [
+            self._bands(name, holds, COLOURS[name], lane - 0.3, lane + 0.3, _MOST_SPANS)
+            for lane, (name, holds) in enumerate(self._modes.items())
+        ]
+        for lane, (kind, events) in enumerate(self._events.items(), len(traces)):
+            marks = plots.line(kind, self._times(events), [lane] * len(events), _colour(kind))
+            reasons = {"hovertext": [plots.text(event.reason[:60]) for event in events], "hoverinfo": "x+text"}
+            traces.append(marks | reasons | {"mode": "markers", "marker": {"symbol": "diamond", "size": 9}})
+        names = [plots.text(str(name)) for name in (*self._modes, *self._events)]
+        lanes = {"tickvals": list(range(len(names))), "ticktext": names, "range": [len(names) - 0.5, -0.5]}
+        return plots.Chart("", self._figure(traces, _LANE_PX * len(names) + 20, lanes | {"showgrid": False}))
+
+    def _panel(self, panel: Panel, buckets: int) -> plots.Chart:
+        gap_s, traces = max(_SHORTEST_GAP * self._period, 2 * self._time[-1] / buckets), []
+        names = list(panel.lines)
+        for name, values in panel.lines.items():
+            followed = name.removeprefix(_REFERENCE)
+            followed = followed if followed in names else name
+            x, y = plots.thin(self._time, values, buckets, self._keep, gap_s)
+            own = _line_and_ends(
+                name, x, y, plots.colour(names.index(followed)), "solid" if followed == name else "dot"
+            )
+            traces += [plots.listed(trace, followed) for trace in own] if len(names) > 1 else own
+        for limit in panel.limits.values():
+            rule = plots.line("limit", self._time[[0, -1]], [limit] * 2, plots.RED, 1, "dash")
+            traces.append(rule | {"hoverinfo": "skip", "meta": "limit"})
+        notes = [f"{what} {limit:.3g}" for what, limit in panel.limits.items()]
+        if panel.title in self._flight.signals and (bad := self._recorded & ~np.isfinite(panel.lines[names[0]])).any():
+            traces.append(self._shade("not finite", bad, plots.RED, 0.5))
+            notes.append("not finite where red")
+        tripped = any(trip.signal == panel.title for trip in self._outcome.trips)
+        figure = self._figure(traces, _TRIPPED_PX if tripped else _PANEL_PX, {"nticks": 5})
+        return plots.Chart(panel.title, figure, ", ".join(notes))
+
+    def _figure(self, traces: list[plots.Trace], height: int, y: Json) -> plots.Figure:
+        """Only time can be dragged. The page's script fits the vertical axis to what is then in view."""
+        whole = [0, self._time[-1] + self._period]
+        return plots.figure(
+            [*self._backdrop, *traces],
+            height,
+            {"range": whole, "ticksuffix": " s", "hoverformat": ".3f", "automargin": False},
+            y | {"fixedrange": True, "automargin": False},
+            yaxis2={"overlaying": "y", "range": [0, 1], "visible": False, "fixedrange": True},  # the backdrop's
+            margin=MARGIN,
+            hovermode="x",
+        )
+
+    def _times(self, events: Sequence[Event]) -> np.ndarray:
+        return self._time[[event.row for event in events]]
+
+    def _rules(self, kind: str, events: Sequence[Event]) -> plots.Trace:
+        x, y = self._times(events).repeat(3), np.tile([0, 1, np.nan], len(events))
+        return plots.line(kind, x, y, _colour(kind), 1) | {"yaxis": "y2", "hoverinfo": "skip"}
+
+    def _shade(self, name: str, holds: np.ndarray, colour: str, opacity: float) -> plots.Trace:
+        return self._bands(name, holds, colour, 0, 1, _MOST_SHADES) | {"yaxis": "y2", "opacity": opacity}
+
+    def _bands(self, name: str, holds: np.ndarray, colour: str, low: float, high: float, most: int) -> plots.Trace:
+        """A rectangle over each stretch of true rows. It is outlined, so that a single step shows."""
+        starts, ends = plots.spans(self._time, holds, self._period, most)
+        x = np.column_stack([starts, ends, ends, starts, starts, starts]).ravel()
+        outline = plots.line(str(name), x, np.tile([low, low, high, high, low, np.nan], len(starts)), colour, 1)
+        return outline | {"fill": "toself", "fillcolor": colour, "hoverinfo": "skip"}
 
 
-def _bars(name: str, lane: float, stretches: tuple[np.ndarray, np.ndarray]) -> plots.Trace:
-    (starts, ends), colour = stretches, COLOURS.get(name, plots.RED)
-    place = {"base": starts.round(4).tolist(), "x": plots.packed(ends - starts), "y": [lane] * len(starts)}
-    outlined = {"color": colour, "line": {"color": colour, "width": 1}}  # so that a single step shows
-    style = {"type": "bar", "orientation": "h", "width": 0.7, "marker": outlined}
-    return place | style | {"name": plots.text(name), "showlegend": False, "hoverinfo": "skip"}
+def _colour(kind: str) -> str:
+    return plots.RED if kind in FAILURES else _FAULT_COLOUR if kind == FAULT else _CHANGE_COLOUR
 
 
-def _backdrop(
-    time: np.ndarray, lanes: Mapping[str, np.ndarray], events: Sequence[Event], period: float
-) -> list[plots.Trace]:
-    failures = time[[event.row for event in events if event.kind in FAILURES]]
-    traces = [plots.line("failures", failures.repeat(3), np.tile([0, 1, np.nan], len(failures)), plots.RED, 1)]
-    if Source.FALLBACK in lanes:
-        shade = _bars(Source.FALLBACK, 0.5, plots.spans(time, lanes[Source.FALLBACK], period, _MOST_SPANS))
-        traces.append(shade | {"width": 1, "opacity": 0.1})
-    return [trace | {"hoverinfo": "skip"} for trace in traces]
-
-
-def _lines(panel: Panel, time: np.ndarray, buckets: int, keep: np.ndarray, gap_s: float) -> list[plots.Trace]:
-    traces, names = [], list(panel.lines)
-    for name, values in panel.lines.items():
-        followed = name.removeprefix(_REFERENCE) if len(names) > 1 else name
-        dotted = followed != name and followed in names
-        colour = plots.colour(names.index(followed if dotted else name))
-        x, y = plots.thin(time, values, buckets, keep, gap_s)
-        traces.append(plots.line(name, x, y, colour, 1.2, "dot" if dotted else "solid"))
-        # A short stretch between two gaps may be thinner than a pixel.
-        blank = np.pad(np.isnan(y), 1, constant_values=len(y) < 2)
-        if (ends := blank[:-2] | blank[2:]).any():
-            dots = {"mode": "markers", "marker": {"color": colour, "size": 3}, "hoverinfo": "skip"}
-            traces.append(plots.line(name, x[ends], y[ends], colour) | dots)
-    for limit in filter(math.isfinite, panel.limits):
-        traces.append(plots.line("limit", time[[0, -1]], [limit] * 2, plots.RED, 1, "dash") | {"hoverinfo": "skip"})
+def _line_and_ends(name: str, x: np.ndarray, y: np.ndarray, colour: str, dash: str) -> list[plots.Trace]:
+    """A line, with a dot on both sides of each gap, since a short stretch may be thinner than a pixel."""
+    traces = [plots.line(name, x, y, colour, 1.2, dash) | {"meta": "values"}]
+    blank = np.pad(np.isnan(y), 1, constant_values=len(y) < 2)
+    if (ends := blank[:-2] | blank[2:]).any():
+        dots = {"mode": "markers", "marker": {"color": colour, "size": 3}, "hoverinfo": "skip"}
+        traces.append(plots.line(name, x[ends], y[ends], colour) | dots)
     return traces
-
-
-def _limits_text(low: float, high: float) -> str:
-    sides = [f"{side} {limit:.3g}" for side, limit in (("below", low), ("above", high)) if math.isfinite(limit)]
-    return f" (trips {' or '.join(sides)})" if sides else ""

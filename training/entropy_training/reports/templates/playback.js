@@ -1,69 +1,56 @@
-// Plays the frames around an event on the stage, and moves the timeline's cursor with them.
+// The controls of a bag's page. The reader's place is the chosen event, the zoom and the frame.
+// It is kept in the address, so that Back, a reload and a copied link all return to it.
+const playback = readData(document.getElementById("playback"));
+const stage = new Stage(document.getElementById("stage"), playback);
+
 drawn.then(() => {
-  const [clip, frame, speed, play, now, stage, timeline, cursor, whole] =
-    ["clip", "frame", "speed", "play", "now", "stage", "timeline", "cursor", "whole"].map(id => document.getElementById(id));
-  const [time, mode, position, angles, reference] = ["time", "mode", "position", "angles", "reference"].map(
-    name => new Float32Array(Uint8Array.from(atob(playback[name].bdata), c => c.charCodeAt(0)).buffer));
-  const wholeRange = [...timeline.layout.xaxis.range];
-  // An arrowhead with a fin, in the body frame.
-  const OUTLINE = [[1, 0, 0], [-1, 0.7, 0], [-0.5, 0, 0], [-1, 0, 0.6], [0.2, 0, 0], [-0.5, 0, 0], [-1, -0.7, 0], [1, 0, 0]];
-  const SMALLEST_VIEW = 0.5; // m
-  let first, last, size, animation;
+  const [event, frame, speed, play, now, whole, zoomIn, zoomOut] =
+    ["event", "frame", "speed", "play", "now", "whole", "zoom-in", "zoom-out"].map(id => document.getElementById(id));
+  const { time, mode, modes, position } = playback;
+  const timeline = new Timeline(document.getElementById("timeline"), range => change(() => zoom(range)));
+  const SHORTEST_ZOOM = 0.05; // seconds
+  let animation;
 
-  const triple = (values, row) => Array.from(values.subarray(3 * row, 3 * row + 3));
-  const triples = (values, end) => Array.from({ length: end - first + 1 }, (_, row) => triple(values, first + row));
-  const turn = (a, b, angle) => [a * Math.cos(angle) - b * Math.sin(angle), a * Math.sin(angle) + b * Math.cos(angle)];
-  const rowAt = seconds => Math.max(0, time.findLastIndex(t => t <= Math.fround(seconds)));
+  const rowAt = seconds => Math.max(0, time.findLastIndex(frameTime => frameTime <= Math.fround(seconds)));
+  const eventTime = () => Number(event.value);
 
-  function outline(row) {
-    const [roll, pitch, yaw] = triple(angles, row), centre = triple(position, row);
-    return OUTLINE.map(([x, y, z]) => {
-      [y, z] = turn(y, z, roll);
-      [z, x] = turn(z, x, pitch);
-      if (playback.located) [x, y] = turn(x, y, yaw);
-      return [x, y, z].map((part, axis) => centre[axis] + size * part);
-    });
-  }
-
-  // It lies over the timeline, which is too large to redraw for every frame.
-  function placeCursor() {
-    const [from, to] = timeline.layout.xaxis.range, share = (time[frame.valueAsNumber] - from) / (to - from);
-    const { x, y, width, height } = timeline.querySelector(".draglayer .xy .nsewdrag").getBBox();
-    Object.assign(cursor.style, { left: `${x + share * width}px`, top: `${y}px`, height: `${height}px` });
-    cursor.hidden = !(share >= 0 && share <= 1);
-  }
-
+  // The slider holds the frame, and keeps it within the zoom.
   function show(row) {
-    const shapes = [triples(reference, last), triples(position, row), outline(row), [triple(reference, row)]];
-    const [name, colour] = playback.modes[mode[row]], offset = time[row] - Math.fround(playback.clips[clip.selectedIndex].at);
-    const along = side => playback.views.flatMap(view => shapes.map(points => points.map(point => point[view[side]])));
-    Plotly.restyle(stage, { x: along(0), y: along(1), "line.color": [undefined, undefined, colour, undefined] });
     frame.value = row;
-    placeCursor();
-    now.textContent = `${time[row].toFixed(2)} s (${offset < 0 ? "" : "+"}${offset.toFixed(2)} s): ${name}`;
+    row = frame.valueAsNumber;
+    stage.draw(row);
+    timeline.placeCursor(time[row]);
+    const offset = time[row] - Math.fround(eventTime()), height = position[3 * row + 2];
+    now.textContent = `${time[row].toFixed(2)} s (${offset < 0 ? "" : "+"}${offset.toFixed(2)} s): ${modes[mode[row]][0]}`;
+    if (playback.flies) now.textContent += `, ${height.toFixed(2)} m up`;
   }
 
-  function choose() {
-    pause();
-    const { at, before, after } = playback.clips[clip.selectedIndex];
-    [first, last] = [time.findIndex(t => t >= Math.fround(at - before)), rowAt(at + after)];
-    Object.assign(frame, { min: first, max: last });
-    const points = [...triples(position, last), ...triples(reference, last)];
-    const bounds = [0, 1, 2].map(axis => {
-      const values = points.map(point => point[axis]).filter(Number.isFinite);
-      return values.length ? [Math.min(...values), Math.max(...values)] : [0, 0];
-    });
-    size = playback.located ? Math.max(SMALLEST_VIEW, ...bounds.map(([low, high]) => high - low)) / 16 : 1;
-    const ranges = {};
-    playback.views.forEach((view, index) => view.forEach((axis, side) => {
-      ranges[`${"xy"[side]}axis${index ? index + 1 : ""}.range`] = [bounds[axis][0] - 1.4 * size, bounds[axis][1] + 1.4 * size];
-    }));
-    Plotly.relayout(stage, ranges);
-    show(rowAt(at));
+  function zoom(range, row = frame.valueAsNumber) {
+    if (range) timeline.zoom(range);
+    [frame.min, frame.max] = timeline.range.map(rowAt);
+    show(row);
   }
 
-  function zoom(range) {
-    Plotly.relayout(timeline, { "xaxis.range": [...range], "xaxis2.range": [...range] });
+  function zoomBy(factor) {
+    const [from, to] = timeline.range, half = Math.max(SHORTEST_ZOOM, factor * (to - from)) / 2;
+    const middle = Math.max(half, Math.min(time[frame.valueAsNumber], timeline.whole[1] - half));
+    zoom([middle - half, middle + half]);
+  }
+
+  // It plays what is zoomed into. At the end, or at the event itself, it begins again before the event.
+  function start() {
+    const again = [Number(frame.max), rowAt(eventTime())].includes(frame.valueAsNumber);
+    if (again) show(eventTime() > timeline.range[1] ? 0 : rowAt(eventTime() - playback.before));
+    let seconds = time[frame.valueAsNumber], before;
+    const advance = clock => {
+      seconds += speed.value * (clock - (before ?? clock)) / 1000;
+      before = clock;
+      show(rowAt(seconds));
+      if (seconds < time[frame.max]) animation = requestAnimationFrame(advance);
+      else change();
+    };
+    play.textContent = "Pause";
+    animation = requestAnimationFrame(advance);
   }
 
   function pause() {
@@ -72,26 +59,28 @@ drawn.then(() => {
     play.textContent = "Play";
   }
 
-  function start(row) {
-    let seconds = time[row], before;
-    const advance = clock => {
-      seconds += speed.value * (clock - (before ?? clock)) / 1000;
-      before = clock;
-      show(Math.min(last, rowAt(seconds)));
-      if (seconds < time[last]) animation = requestAnimationFrame(advance);
-      else pause();
-    };
-    zoom([time[first], time[last]]);
-    play.textContent = "Pause";
-    animation = requestAnimationFrame(advance);
+  // Pauses, acts, and keeps the new place.
+  function change(act) {
+    pause();
+    act?.();
+    const [from, to] = timeline.range, place = { event: event.selectedIndex, frame: frame.value };
+    history.replaceState(null, "", `#${new URLSearchParams(timeline.zoomed ? { ...place, from, to } : place)}`);
   }
 
-  // From the start, unless it was paused or moved by hand part of the way through.
-  const resumes = () => ![last, rowAt(playback.clips[clip.selectedIndex].at)].includes(frame.valueAsNumber);
-  play.onclick = () => animation ? pause() : start(resumes() ? frame.valueAsNumber : first);
-  clip.onchange = () => { choose(); zoom([time[first], time[last]]); };
+  function restore() {
+    const place = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+    if (event.options[Number(place.event)]) event.selectedIndex = place.event;
+    const range = place.to ? [Number(place.from), Number(place.to)] : timeline.zoomed && timeline.whole;
+    zoom(range, place.frame ?? rowAt(eventTime()));
+  }
+
+  play.onclick = () => animation ? change() : start();
+  event.onchange = () => change(() => zoom([eventTime() - playback.before, eventTime() + playback.after], rowAt(eventTime())));
   frame.oninput = () => { pause(); show(frame.valueAsNumber); };
-  whole.onclick = () => zoom(wholeRange);
-  timeline.on("plotly_afterplot", placeCursor);
-  choose();
+  frame.onchange = () => change();
+  whole.onclick = () => change(() => zoom(timeline.whole));
+  zoomIn.onclick = () => change(() => zoomBy(1 / 3));
+  zoomOut.onclick = () => change(() => zoomBy(3));
+  addEventListener("hashchange", restore);
+  restore();
 });
