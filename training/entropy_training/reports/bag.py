@@ -70,7 +70,7 @@ def flight_page(flight: Recording, title: str) -> Page:
             "timeline": Timeline(flight, time, poses, outcome, near).charts(panels),
             "margin": MARGIN,
             "playback": playback(time, poses, geometry, near),
-            "playback_note": _playback_note(poses.located, geometry is not None),
+            "playback_note": _playback_note(poses, geometry is not None),
             "events": [(time[event.row], describe(event, time)) for event in played],
             "chosen": played.index(outcome.failure or played[0]),
         },
@@ -95,6 +95,10 @@ def _totals(flight: Recording, poses: Poses) -> dict[str, object]:
     return totals
 
 
-def _playback_note(located: bool, known: bool) -> str:
-    where = "The ring is where it should be." if located else "It senses no position, so it stands in place."
-    return where if known else f"{where} Its shape is not known, so a box stands in."
+def _playback_note(poses: Poses, known: bool) -> str:
+    notes = {
+        "The ring is where it should be.": np.isfinite(poses.reference).any(),
+        "It senses no position, so it stays in place.": not poses.located,
+        "Its shape is not known, so a box stands in.": not known,
+    }
+    return " ".join(note for note, applies in notes.items() if applies)

@@ -19,12 +19,15 @@ class Poses:
     """Each array has a row for each state. A robot without odometry stays at the origin."""
 
     def __init__(self, flight: Recording) -> None:
-        states = np.where(np.isfinite(flight.states), flight.states, np.nan)
-        blank, layout, sources = np.full(len(states), np.nan), flight.layout, in_control(flight)
+        states, layout = flight.states, flight.layout
+        self.joints = {name: states[:, layout.names.index(name)] for name in layout.joints}
+        if flight.odometry is not None:  # a simulator's, of a robot that senses none
+            states, layout = flight.odometry, state.ODOMETRY
+        states = np.where(np.isfinite(states), states, np.nan)
+        blank, sources = np.full(len(states), np.nan), in_control(flight)
         self.located = layout is state.ODOMETRY
         self.position = states[:, layout.position] if self.located else np.zeros((len(states), 3))
         self.angles = euler_angles(states[:, layout.attitude])
-        self.joints = {name: states[:, layout.names.index(name)] for name in layout.joints}
         self.reference = np.column_stack([flight.signals.get(f"reference_{axis}", blank) for axis in "xyz"])
         self.reference[np.isinf(self.reference)] = np.nan
         self.modes = np.select([sources == name for name in COLOURS], range(len(COLOURS)), len(COLOURS) - 1)
