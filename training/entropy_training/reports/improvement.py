@@ -14,6 +14,7 @@ from entropy_training.json_file import read_json
 from entropy_training.reports.comparison import gate_page, read_comparison
 from entropy_training.reports.page import Headline, Page, Section
 
+_USUAL_RATE = 1.0  # false alarms an hour
 _UNNAMED = "as fitted"  # what 0.1.0 called the condition with the fault
 _UNTRAINED = {
     UNSURVIVABLE: Headline("Nothing to deploy: the fault is unsurvivable", "bad"),
@@ -28,7 +29,6 @@ class Found(BaseModel):
     bag: str
     changed: dict[str, float]
     disturbances: dict[str, float] = {}
-    misfit: float | None  # in sigmas
     explains_well: bool
     words: list[str]
 
@@ -56,8 +56,13 @@ def improvement_page(path: Path) -> Page:
         headline = _UNTRAINED.get(verdict, _UNEXPLAINED)._replace(details=[summary.method] if summary else [])
         facts = ({"policy": summary.old} if summary else {}) | {"verdict": verdict} | found
         return Page(title, headline, facts, sections, warnings)
+    monitor, is_sound = _monitor(folder / "policy.onnx")
+    if not (summary or is_sound):  # the warning that it printed
+        warnings.append(monitor)
     page = gate_page(_named(read_comparison(folder / COMPARISON), sizes), title, warnings)
-    policy = Section("The new policy", items=[*([summary.method] if summary else []), _monitor(folder / "policy.onnx")])
+    policy = Section(
+        "The new policy", items=[*([summary.method] if summary else []), f"{monitor[0].upper()}{monitor[1:]}."]
+    )
     return replace(page, facts={**page.facts, **found}, sections=[*sections, policy])
 
 
@@ -79,13 +84,13 @@ def _named(comparison: Comparison, sizes: Sequence[str]) -> Comparison:
     return comparison
 
 
-def _monitor(policy: Path) -> str:
-    """Say how the new policy's monitor is calibrated."""
+def _monitor(policy: Path) -> tuple[str, bool]:
+    """How the new policy's monitor is calibrated, and whether that is as `improve` asks."""
     try:
         note = load_policy(policy).metadata.calibration
     except InputError as error:
-        return f"Its monitor is unknown: {error}."
+        return f"the new monitor is unknown: {error}", False
     if note is None:
-        return "Its monitor is not calibrated, and has only the robot's fixed limits."
-    rate = f"false alarms an hour are at most {note.rate_per_hour:.3g}, at {note.confidence:.0%} confidence"
-    return f"Its monitor is calibrated from {note.source}: {rate}."
+        return "the new monitor is not calibrated, and has only the robot's fixed limits", False
+    rate = f"up to {note.rate_per_hour:.3g} false {'alarm' if note.rate_per_hour == 1 else 'alarms'} an hour"
+    return f"the new monitor is calibrated from {note.source}: expect {rate}", note.rate_per_hour <= _USUAL_RATE

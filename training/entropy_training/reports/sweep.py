@@ -12,7 +12,7 @@ from entropy_training.json_file import Json, read_json
 from entropy_training.reports.learning import learning_charts, why_no_return
 from entropy_training.reports.page import Headline, Page, Section, plain
 from entropy_training.reports.seeds import RETURN, RunLog, aligned, interquartile, read_run_log
-from entropy_training.sweeps.index import FAILED, FINISHED, Entry, Index
+from entropy_training.sweeps.index import FINISHED, Entry, Index
 
 _FEWEST_SEEDS = 5  # for an interval that can be trusted
 _HEADER = ("Rank", "Learner", "Final return", "95% interval", "Seeds", "Steps", "Note")
@@ -43,7 +43,7 @@ def sweep_page(index: Path) -> Page:
         warnings += log.losses
         tasks[run.task][label].append((run, log))
         if not log.curves:
-            left_out.append((run.task, label, run.seed, run.failure or _why_not_counted(run, log), run.folder))
+            left_out.append((run.task, label, run.seed, _why_not_counted(run, log), run.folder))
 
     tables, curves, winners, few = [], [], {}, False
     for task, settings in tasks.items():
@@ -87,7 +87,7 @@ def _labels(runs: Sequence[Entry]) -> list[str]:
 def _why_not_counted(run: Entry, log: RunLog) -> str:
     if run.status == FINISHED:
         return why_no_return(run.algo, log.steps) if log.steps else "it logged no curves"
-    return "it failed" if run.status == FAILED else "it has not finished: the sweep was interrupted, or is running"
+    return run.failure or "it has not finished: the sweep was interrupted, or is running"
 
 
 def _score(label: str, seeds: Sequence[tuple[Entry, RunLog]]) -> Score:

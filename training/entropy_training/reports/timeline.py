@@ -31,8 +31,10 @@ class Panel(NamedTuple):
 
 
 def panels_of(flight: Recording, poses: Poses, trips: Sequence[Trip]) -> list[Panel]:
-    """Lay out the panels: signals that tripped, those with thresholds, and the rest. A reference shares the panel of
-    what follows it."""
+    """Lay out the panels: signals that tripped, those that came nearest to it, and the rest.
+
+    A reference shares the panel of what follows it.
+    """
     signals = {name: values for name, values in flight.signals.items() if name != "mode"}
     position = dict(zip("xyz"[: 2 + poses.flies], poses.position.T, strict=False))
     angles = dict(zip(("roll", "pitch", "yaw"), poses.angles.T, strict=True))
@@ -42,11 +44,18 @@ def panels_of(flight: Recording, poses: Poses, trips: Sequence[Trip]) -> list[Pa
         pose[index] = Panel(title, {**lines, **wanted})
     watched = {name: Panel(name, {name: values}, _limits(flight, name, trips)) for name, values in signals.items()}
     tripped = [watched.pop(trip.signal) for trip in trips if trip.signal in watched]
-    ordered = [*tripped, *sorted(watched.values(), key=lambda panel: not panel.limits)]
+    ordered = [*tripped, *sorted(watched.values(), key=lambda panel: -_nearness(panel))]
     applied = dict(zip(flight.actuators[:MAX_LINES], flight.applied.T, strict=False))
     apart = [Panel(f"applied {name}", {name: values}) for name, values in applied.items()]
     # A few actuators differ in their units, as steering and speed do. Many are alike.
     return [*ordered[:MAX_LINES], *pose, *(apart if len(apart) < 4 else [Panel("applied", applied)])]
+
+
+def _nearness(panel: Panel) -> float:
+    """The signal's peak, as a share of its upper threshold. Without a threshold it is -1."""
+    if not (high := panel.limits.get("trips above")):
+        return 0.0 if panel.limits else -1.0
+    return float(np.nanmax(panel.lines[panel.title], initial=0)) / abs(high)
 
 
 def _limits(flight: Recording, signal: str, trips: Sequence[Trip]) -> dict[str, float]:

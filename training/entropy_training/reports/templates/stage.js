@@ -111,10 +111,11 @@ class Stage {
     const seen = solids.map(solid => ({ ...solid, corners: solid.corners.map(corner => this.#seen(corner)) }));
     const depth = ({ corners }) => corners.reduce((sum, corner) => sum + corner[2], 0) / corners.length;
     for (const { corners, faces, rgb } of seen.sort((a, b) => depth(a) - depth(b))) {
-      for (const face of faces) {
-        const points = face.map(index => corners[index]), normal = Stage.#normal(points);
-        const light = 0.65 + 0.35 * normal.reduce((sum, part, axis) => sum + part * Stage.LIGHT[axis], 0);
-        if (normal[2] > 0) this.#fill(points, `rgb(${rgb.map(part => 255 * light * part)})`);
+      const front = faces.map(face => face.map(index => corners[index])).filter(points => Stage.#normal(points)[2] > 0);
+      for (const points of front) this.#fill(points, "#333", 2); // what stays of this is the solid's outline
+      for (const points of front) {
+        const light = 0.7 + 0.3 * Stage.#normal(points).reduce((sum, part, axis) => sum + part * Stage.LIGHT[axis], 0);
+        this.#fill(points, `rgb(${rgb.map(part => 255 * light * part)})`);
       }
     }
   }
@@ -144,9 +145,9 @@ class Stage {
   }
 
   // Takes points on the screen. The outline hides the seams between faces.
-  #fill(points, colour) {
+  #fill(points, colour, lineWidth = 0.6) {
     this.#trace(points);
-    Object.assign(this.pen, { fillStyle: colour, strokeStyle: colour, lineWidth: 0.6 }).fill();
+    Object.assign(this.pen, { fillStyle: colour, strokeStyle: colour, lineWidth }).fill();
     this.pen.stroke();
   }
 }
