@@ -24,6 +24,11 @@ class Event(NamedTuple):
     kind: str  # one of the above, or a layout.Phase
     reason: str
 
+    @property
+    def phase(self) -> str:
+        """The driver's phase that it begins, or "" if it begins none."""
+        return Phase.STOPPING if self.kind == DRIVER_STOP else self.kind if self.kind in list(Phase) else ""
+
 
 def period_of(flight: Recording) -> float:
     """The control period in seconds, or 0.01 for a bag with one state that does not give it."""

@@ -70,7 +70,7 @@ def test_ten_minutes_fit_ten_megabytes_with_their_spikes_and_a_playback_of_each_
     assert x[np.abs(y) == 9] == pytest.approx([123.45, 333.33])
     assert unpacked(traces(charts, "limit")[0]["y"]).tolist() == [2, 2]
     assert unpacked(traces(charts, "not finite")[0]["x"])[:2] == pytest.approx([456.78, 456.79])
-    assert np.nanmax(unpacked(traces(page.sections[1].charts, "policy")[0]["y"])) == 3
+    assert np.nanmax(unpacked(traces(page.sections[0].charts, "policy")[0]["y"])) == 3
     frames, clips = unpacked(page.extras["playback"]["time"]), page.extras["events"]
     assert len(clips) == alarms + 1 and all(np.float32(at) in frames for at, _ in clips)
     assert bool(page.warnings) == (alarms == 600)
@@ -91,7 +91,7 @@ def test_after_the_clock_jumps_an_alarm_stays_with_the_episode_that_raised_it():
 def test_an_opencats_states_are_not_taken_for_a_path():
     states = np.tile([*euler2quat(0.3, -0.2, 1), *[0.1] * 9], (50, 1))
     page = flight_page(make_flight(50, states=states, layout=imu_and_joints(tuple("abcdefgh"))), "")
-    assert not page.sections[1].charts and not traces(page.extras["timeline"], "x")
+    assert not page.sections[0].charts and not traces(page.extras["timeline"], "x")
     assert unpacked(page.extras["playback"]["angles"])[:3] == pytest.approx([0.3, -0.2, 0])
 
 
@@ -106,7 +106,7 @@ def test_an_opencats_states_are_not_taken_for_a_path():
 )
 def test_a_page_lists_the_stacks_options_and_says_if_the_thresholds_were_not_in_force(stack, shown, warned):
     page = flight_page(make_flight(20, about={"stack": stack}), "")
-    assert dict(page.sections[2].rows[2:]) == shown and ("no monitor" in str(page.warnings)) == warned
+    assert dict(page.sections[1].rows[2:]) == shown and ("no monitor" in str(page.warnings)) == warned
 
 
 @pytest.mark.filterwarnings("error", "ignore::ResourceWarning")

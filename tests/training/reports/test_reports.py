@@ -68,8 +68,9 @@ def test_a_cut_event_file_and_a_nan_are_reported(tmp_path):
 def test_a_sweep_is_summed_up_by_setting_and_says_what_it_left_out(sweep):
     page = sweep_page(sweep / "sweep.json")
     (single, many), [left_out] = page.sections[0].rows, page.sections[-1].rows
-    assert many[1:3] == ("ppo gamma=0.9", pytest.approx(3)) and many[4:] == ("5 of 5", "400", "")
-    assert single[1:] == ("ppo gamma=0.5", pytest.approx(7), None, "1 of 2", "400", "1 seed: it diverged")
+    assert many[1:3] == ("ppo gamma=0.9", pytest.approx(3)) and many[4:] == ("5 of 5", "400")
+    assert single[1:] == ("ppo gamma=0.5", pytest.approx(7), None, "1 of 2", "400")
+    assert page.sections[0].items == ["ppo gamma=0.5, 1 seed: it diverged"]
     assert left_out == ("toy", "ppo gamma=0.5", 1, "it diverged", "6")
     assert [warning[:24] for warning in page.warnings] == ["1 of 7 runs are left out"]
     next((sweep / "0").glob("events.*")).unlink()
@@ -161,7 +162,7 @@ def test_a_sweep_is_ranked_with_its_ties_and_says_why_a_setting_has_no_return(tm
         ("4", "0.2"),
         ("-", "0.1"),
     ]
-    assert rows[-1][-1].startswith("3 seeds: no episode finished in 400 steps")
+    assert page.sections[0].items[0].startswith("ppo gamma=0.1, 3 seeds: no episode finished in 400 steps")
     assert page.headline.text == "toy: ppo gamma=0.4 leads, with a return of 103, but is tied with 1 more"
 
 

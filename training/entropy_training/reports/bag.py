@@ -11,7 +11,7 @@ from entropy_policies.bags.moments import CLOCK, MAX_EVENTS, events_of, notes_of
 from entropy_policies.bags.writer import METADATA_FILE
 from entropy_policies.logs.reading import read_log
 from entropy_training.reports.outcome import Outcome, describe
-from entropy_training.reports.page import Page, Section
+from entropy_training.reports.page import Headline, Page, Section
 from entropy_training.reports.playback import frames_around, geometry_of, playback
 from entropy_training.reports.poses import COLOURS, Poses
 from entropy_training.reports.timeline import MARGIN, MAX_LINES, Timeline, panels_of
@@ -51,8 +51,8 @@ def flight_page(flight: Recording, title: str) -> Page:
         f"there are so many events that the playback shows one state in {stride}": stride > 1,
     }
     headline = outcome.headline(time)
-    if flight.mapped:
-        headline = headline._replace(text=f"A log of {time[-1]:.2f} s, which holds no alarms", tone="neutral")
+    if flight.mapped and not outcome.failure:
+        headline = Headline(f"A log of {time[-1]:.2f} s", "neutral", ["It records no alarms; `replay` finds them"])
     facts = {key: notes[key] for key in ("robot", "policy", "driver") if key in notes}
     rows = [(f"{time[event.row]:.2f}", event.kind, event.reason) for event in events]
     return Page(
@@ -60,13 +60,13 @@ def flight_page(flight: Recording, title: str) -> Page:
         headline,
         facts | {"duration": f"{time[-1]:.2f} s", "alarms": len(flight.alarms)},
         [
-            Section("Events", header=("Time (s)", "Event", "Reason"), rows=rows),
             Section("Path", charts=poses.path()),
             Section("Recording", header=("Name", "Value"), rows=[*(_totals(flight, poses) | notes).items()]),
         ],
         [warning for warning, applies in warnings.items() if applies],
         "bag.html",
         {
+            "event_rows": rows,
             "timeline": Timeline(flight, time, poses, outcome, near).charts(panels),
             "margin": MARGIN,
             "playback": playback(time, poses, geometry, near),

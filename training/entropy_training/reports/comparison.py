@@ -37,7 +37,7 @@ def read_comparison(path: Path) -> Comparison:
 
 
 def comparison_page(path: Path) -> Page:
-    return gate_page(read_comparison(path), f"Comparison {path.name}", [])
+    return gate_page(read_comparison(path), "Comparison", [])
 
 
 def gate_page(comparison: Comparison, title: str, warnings: list[str]) -> Page:

@@ -8,6 +8,10 @@ from entropy_training.algorithms import ALGORITHMS
 from entropy_training.reports import plots
 from entropy_training.reports.seeds import RETURN, Curve, aligned, interquartile
 
+RETURN_NOTE = (
+    "The return is that of the training episodes, exploration included, and the final return is its mean over the last "
+    "quarter."
+)
 _MOST_METRICS = 24
 _MOST_SEEDS_DRAWN = 60  # in a task, each as a line of its own
 

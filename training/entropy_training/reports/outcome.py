@@ -63,7 +63,7 @@ class Outcome:
         near = self.notable[max(0, place - _BEFORE) : place + 1 + _AFTER]
         details = [describe(event, time) for event in near]
         if others := len(self.notable) - len(near):
-            details.append(f"{others} more under Events")
+            details.append(f"and {others} more")
         if failure is None:
             return Headline(f"No alarm, crash or forced stop in {time[-1]:.2f} s", "good", details)
         at = f"at {time[failure.row]:.2f} s"

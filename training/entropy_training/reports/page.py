@@ -27,8 +27,7 @@ class Headline(NamedTuple):
 
 @dataclass(frozen=True)
 class Section:
-    """Shown in this order: the note, the list of items, the table and the charts. One with none of the last three is
-    left out."""
+    """A part of a page: its note, table, list of items and charts, in that order. An empty one is left out."""
 
     title: str
     note: str = ""

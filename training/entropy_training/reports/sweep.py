@@ -9,18 +9,15 @@ from typing import NamedTuple
 from entropy_sim.robot_constants import as_text
 from entropy_training.intervals import final_returns
 from entropy_training.json_file import Json, read_json
-from entropy_training.reports.learning import learning_charts, why_no_return
+from entropy_training.reports.learning import RETURN_NOTE, learning_charts, why_no_return
 from entropy_training.reports.page import Headline, Page, Section, plain
 from entropy_training.reports.seeds import RETURN, RunLog, aligned, interquartile, read_run_log
 from entropy_training.sweeps.index import FINISHED, Entry, Index
 
 _FEWEST_SEEDS = 5  # for an interval that can be trusted
-_HEADER = ("Rank", "Learner", "Final return", "95% interval", "Seeds", "Steps", "Note")
+_HEADER = ("Rank", "Learner", "Final return", "95% interval", "Seeds", "Steps")
 _RANKING = "Higher is better. Settings marked = are tied: their intervals overlap that of the first of them."
-_METHOD = (
-    "Interquartile means over seeds, with 95% bootstrap intervals. The return is that of the training episodes, "
-    "exploration included, and the final return is its mean over the last quarter."
-)
+_METHOD = f"Interquartile means over seeds, with 95% bootstrap intervals. {RETURN_NOTE}"
 
 
 class Score(NamedTuple):
@@ -48,7 +45,8 @@ def sweep_page(index: Path) -> Page:
     tables, curves, winners, few = [], [], {}, False
     for task, settings in tasks.items():
         ranks = _ranks([_score(label, seeds) for label, seeds in settings.items()])
-        tables.append(Section(task, _RANKING, header=_HEADER, rows=[_row(*ranked) for ranked in ranks]))
+        notes = [f"{score.label}, {score.note}" for _, score in ranks if score.note]
+        tables.append(Section(task, _RANKING, notes, _HEADER, [_row(*ranked) for ranked in ranks]))
         groups = {label: [log.curves for _, log in seeds if log.curves] for label, seeds in settings.items()}
         curves.append(Section(f"Learning curves of {task}", _METHOD, charts=learning_charts(groups)))
         winners[task] = _winner(ranks)
@@ -120,7 +118,7 @@ def _ranks(scores: Sequence[Score]) -> list[tuple[str, Score]]:
 
 def _row(rank: str, score: Score) -> tuple[object, ...]:
     interval = " to ".join(map(plain, score.ends)) or None
-    return rank, score.label, score.mean, interval, score.seeds, score.steps, score.note
+    return rank, score.label, score.mean, interval, score.seeds, score.steps
 
 
 def _winner(ranks: Sequence[tuple[str, Score]]) -> str:

@@ -20,14 +20,14 @@ class Stage {
 
   // The robot's solids in the world, at a frame.
   solidsAt(row) {
-    const degrees = this.#triple("angles", row).map(Stage.#degrees);
-    return this.#solids(new DOMMatrix().translate(...this.#triple("position", row)).rotate(...degrees), row);
+    const angles = this.#triple("angles", row).map(degrees);
+    return this.#solids(new DOMMatrix().translate(...this.#triple("position", row)).rotate(...angles), row);
   }
 
   draw(row) {
     this.row = row;
     const centre = this.#triple("position", row), wanted = this.#triple("reference", row);
-    const error = Math.hypot(...wanted.map((part, axis) => part - centre[axis]));
+    const error = Math.hypot(...minus(wanted, centre));
     // A robot with a reference is seen from further away, and more so as it strays.
     const width = this.size * (isFinite(error) ? Math.min(10, Math.max(3, 2.5 * error / this.size)) : 1.5);
     this.#aim(centre, width);
@@ -42,8 +42,6 @@ class Stage {
     if (isFinite(error)) this.#ring(wanted);
   }
 
-  static #degrees = radians => radians * 180 / Math.PI;
-
   #triple(name, row) {
     return [...this.playback[name].subarray(3 * row, 3 * row + 3)];
   }
@@ -54,18 +52,13 @@ class Stage {
     for (const { parent, child, origin, axis, kind, values } of this.playback.joints) {
       const pose = poses.get(parent).multiply(new DOMMatrix(origin)), value = values?.[row] || 0;
       if (kind === "prismatic") pose.translateSelf(...axis.map(part => part * value));
-      else pose.rotateAxisAngleSelf(...axis, Stage.#degrees(value));
+      else pose.rotateAxisAngleSelf(...axis, degrees(value));
       poses.set(child, pose);
     }
     return this.playback.solids.map(solid => ({
       ...solid,
-      corners: solid.corners.map(corner => Stage.#moved(poses.get(solid.link), corner)),
+      corners: solid.corners.map(corner => moved(poses.get(solid.link), corner)),
     }));
-  }
-
-  static #moved(matrix, [x, y, z]) {
-    const point = matrix.transformPoint({ x, y, z });
-    return [point.x, point.y, point.z];
   }
 
   // Clears the canvas, and points the camera at `centre`, with `width` in view. The pen's y then points up.
@@ -80,12 +73,12 @@ class Stage {
   }
 
   #seen(point) {
-    return Stage.#moved(this.camera, point);
+    return moved(this.camera, point);
   }
 
   // A grid around the point of the floor that lies in the middle of the picture.
   #floor([x, y, z], width) {
-    const cell = 10 ** Math.round(Math.log10(this.size / 2)), count = Math.ceil(1.5 * width / cell);
+    const cell = Number((this.size / 2).toPrecision(1)), count = Math.ceil(1.5 * width / cell);
     const [ahead, turn] = [z / Math.tan(Stage.ELEVATION * Math.PI / 180), this.azimuth * Math.PI / 180];
     const [i, j] = [x - ahead * Math.sin(turn), y + ahead * Math.cos(turn)].map(part => Math.round(part / cell));
     const point = (a, b) => [(i + a) * cell, (j + b) * cell, 0];
@@ -106,25 +99,25 @@ class Stage {
     }
   }
 
-  // The furthest solid comes first, and of each only the faces that are turned towards the reader.
+  // Paints from the back, and only the faces that are turned towards the reader. The first solid is the body. It is too
+  // large to be sorted by its centre, so each of the others lies before it if it is outside one of those faces.
   #robot(solids) {
-    const seen = solids.map(solid => ({ ...solid, corners: solid.corners.map(corner => this.#seen(corner)) }));
-    const depth = ({ corners }) => corners.reduce((sum, corner) => sum + corner[2], 0) / corners.length;
-    for (const { corners, faces, rgb } of seen.sort((a, b) => depth(a) - depth(b))) {
-      const front = faces.map(face => face.map(index => corners[index])).filter(points => Stage.#normal(points)[2] > 0);
+    const [body, ...others] = solids.map(({ corners, faces, rgb }) => {
+      const seen = corners.map(corner => this.#seen(corner));
+      const centre = [0, 1, 2].map(axis => seen.reduce((sum, corner) => sum + corner[axis], 0) / seen.length);
+      const front = faces.map(face => face.map(index => seen[index])).filter(points => normal(points)[2] > 0);
+      return { centre, front, rgb };
+    });
+    const outside = (point, face) => dot(normal(face), minus(point, face[0])) > 0;
+    const before = others.sort((a, b) => a.centre[2] - b.centre[2])
+      .filter(solid => body.front.some(face => outside(solid.centre, face)));
+    for (const { front, rgb } of [...others.filter(solid => !before.includes(solid)), body, ...before]) {
       for (const points of front) this.#fill(points, "#333", 2); // what stays of this is the solid's outline
       for (const points of front) {
-        const light = 0.7 + 0.3 * Stage.#normal(points).reduce((sum, part, axis) => sum + part * Stage.LIGHT[axis], 0);
+        const light = 0.7 + 0.3 * dot(normal(points), Stage.LIGHT);
         this.#fill(points, `rgb(${rgb.map(part => 255 * light * part)})`);
       }
     }
-  }
-
-  // The cross product of two diagonals, which still holds where two corners coincide.
-  static #normal([a, b, c, d]) {
-    const [u, v] = [c.map((part, axis) => part - a[axis]), d.map((part, axis) => part - b[axis])];
-    const normal = [u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2], u[0] * v[1] - u[1] * v[0]];
-    return normal.map(part => part / Math.hypot(...normal));
   }
 
   #ring(point) {

@@ -13,7 +13,6 @@ import numpy as np
 from entropy_ctrl.snapshot import Snapshot
 from entropy_ctrl.viewer import DEFAULT_PORT, MAX_PORT, require_viser
 from entropy_policies.bags.flight import Recording
-from entropy_policies.bags.layout import Phase
 from entropy_policies.bags.moments import END, FAILURES, events_of, period_of, steady_time
 from entropy_policies.logs.reading import read_log
 from entropy_policies.registry import ROBOTS, robot_spec
@@ -151,7 +150,7 @@ class Player:
         signals = {name: float(values[row]) for name, values in recording.signals.items()}
         return Snapshot(
             seconds=self.time[row],
-            phase=next((event.kind for event in reversed(past) if event.kind in list(Phase)), ""),
+            phase=next((event.phase for event in reversed(past) if event.phase), ""),
             source=str(recording.sources[max(0, row - (not recording.sources[row]))]),  # the last state has no answer
             note="".join(f"{self.time[event.row]:.2f} s, {event.kind}: {event.reason}" for event in past[-1:]),
             policy=self._policy,
