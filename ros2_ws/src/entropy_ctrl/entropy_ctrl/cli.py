@@ -239,8 +239,8 @@ def _parser() -> ArgumentParser:
 
     sub = command("report", "write one offline HTML page")
     add = sub.add_argument
-    add("source", metavar="PATH", help="a run, a sweep, a comparison, an identified config or a bag")
-    add("--out", metavar="FILE", help="default PATH.html; only an earlier report is replaced")
+    add("source", metavar="PATH", help="a run, sweep, improvement, comparison, identified config or bag")
+    add("--out", metavar="FILE", help="or a folder; default PATH.html; only an earlier report is replaced")
     add("--namespace", metavar="NAME", help="one robot of a bag's several")
     _add_columns(sub)
 

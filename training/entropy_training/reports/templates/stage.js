@@ -123,6 +123,7 @@ class Stage {
   #ring(point) {
     this.pen.beginPath();
     this.pen.arc(...this.#seen(point).slice(0, 2), 6, 0, 2 * Math.PI);
+    Object.assign(this.pen, { strokeStyle: "white", lineWidth: 4 }).stroke();
     Object.assign(this.pen, { strokeStyle: "black", lineWidth: 1.5 }).stroke();
   }
 
