@@ -62,7 +62,7 @@ class ViewNode(StackNode[ViewParameters]):
         """Leave the last moment on the page, marked as over."""
         self._draw()
         now = self._watcher.snapshot()
-        self._scene.show_panel(replace(now, phase="ended", note=": ".join(filter(None, (now.phase, now.note)))))
+        self._scene.show_panel(replace(now, phase="view ended", note=": ".join(filter(None, (now.phase, now.note)))))
         self._server.close()
 
     def _subscribe(self, topic: str, qos: QoSProfile) -> None:
