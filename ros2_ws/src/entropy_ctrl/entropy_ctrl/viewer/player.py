@@ -1,10 +1,9 @@
 """Playing a bag in the view, with pause and seek."""
 
-import json
 import logging
 import sys
 import time
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,7 +12,7 @@ import numpy as np
 from entropy_ctrl.snapshot import Snapshot
 from entropy_ctrl.viewer import DEFAULT_PORT, MAX_PORT, require_viser
 from entropy_policies.bags.flight import Recording
-from entropy_policies.bags.moments import END, FAILURES, events_of, period_of, steady_time
+from entropy_policies.bags.moments import END, FAILURES, events_of, in_control, notes_of, period_of, steady_time
 from entropy_policies.logs.reading import read_log
 from entropy_policies.registry import ROBOTS, robot_spec
 from entropy_sim.errors import InputError
@@ -92,7 +91,7 @@ class Player:
         self._events = [event for event in events_of(recording)[0] if event.kind != END]
         self._stride = max(1, round(FRAME_S / period))
         self._trail_rows, self._plan_rows = self._stride * (TRAIL_POINTS - 1), round(_PLAN_S / period)
-        self._policy = _policy_of(recording)
+        self._policy, self._sources = Path(str(notes_of(recording).get("policy", ""))).name, in_control(recording)
         layout, blank = recording.layout, np.full(len(self.time), np.nan)
         truth = recording.odometry
         self._positions = recording.states[:, layout.position] if truth is None else truth[:, :3]
@@ -142,7 +141,7 @@ class Player:
         # In whole blocks, so that the line is seldom sent again.
         block = row - row % self._plan_rows
         plan = self._reference[max(0, block - self._plan_rows) : block + 2 * self._plan_rows : self._stride]
-        self._scene.draw(self.snapshot(row), self._positions[trail].reshape(-1, 3), self.recording.sources[trail], plan)
+        self._scene.draw(self.snapshot(row), self._positions[trail].reshape(-1, 3), self._sources[trail], plan)
 
     def snapshot(self, row: int) -> Snapshot:
         recording, layout = self.recording, self.recording.layout
@@ -151,7 +150,7 @@ class Player:
         return Snapshot(
             seconds=self.time[row],
             phase=next((event.phase for event in reversed(past) if event.phase), ""),
-            source=str(recording.sources[max(0, row - (not recording.sources[row]))]),  # the last state has no answer
+            source=str(self._sources[row]),
             note="".join(f"{self.time[event.row]:.2f} s, {event.kind}: {event.reason}" for event in past[-1:]),
             policy=self._policy,
             position=self._positions[row].tolist(),
@@ -160,9 +159,3 @@ class Player:
             signals={} if np.isnan(list(signals.values())).all() else signals,  # none were recorded for this state
             limits=recording.limits,
         )
-
-
-def _policy_of(recording: Recording) -> str:
-    with suppress(ValueError, LookupError, TypeError):  # a recorder that was started by hand may have any note
-        return Path(json.loads(recording.about["stack"])["policy"]).name
-    return ""
