@@ -3,9 +3,11 @@
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from operator import attrgetter
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
+from typing_extensions import Self
 
 from entropy_policies import heads, risk
 from entropy_policies.metadata import ACTION
@@ -55,6 +57,8 @@ class ControlStep(ABC, Generic[Reference]):
     """
 
     memories: np.ndarray  # a record for each robot, of what its observation remembers
+    # The arrays that hold an episode, whichever policy acts in it. A policy that is swapped in goes on from them.
+    episode_arrays: tuple[str, ...] = ("memories",)
     stages = Stages()  # the same for every policy, calibrated or not
     senses = Senses  # what the monitor reads of the robot
 
@@ -131,8 +135,22 @@ class ControlStep(ABC, Generic[Reference]):
             if part is not None:
                 part.reset()
 
+    def continue_from(self, other: Self) -> None:
+        """Take up the episode of another policy's control step. The actor and the monitor keep their own memory."""
+        for name in ("commands", "_last_commands", *self.episode_arrays):
+            if hasattr(self, name.partition(".")[0]):
+                np.copyto(attrgetter(name)(self), attrgetter(name)(other))
+        self.monitor.continue_from(other.monitor)
+        if self._actor is None:  # its monitor is never updated, so nothing would wear off
+            self.monitor.reset()
+
     def step(
-        self, states: np.ndarray, reference: Reference, state_age: float | None = None, invalid: int = 0
+        self,
+        states: np.ndarray,
+        reference: Reference,
+        state_age: float | None = None,
+        invalid: int = 0,
+        fading: "tuple[ControlStep, float] | None" = None,
     ) -> np.ndarray:
         """The commands [robot, actuator], a period after the last.
 
@@ -141,6 +159,7 @@ class ControlStep(ABC, Generic[Reference]):
             reference: What the robot's tracker or episodes give.
             state_age: The true time since the last step, in seconds; by default a period.
             invalid: The number of states that were refused in that time.
+            fading: The control step that this one replaces, which has just made its commands, and their share.
         """
         age = state_age or self.period
         self._observe(states, reference)
@@ -155,7 +174,10 @@ class ControlStep(ABC, Generic[Reference]):
             self._read(self._reader, states, reference, age)
         if self._actor is not None:  # the classical controller's signals are reported, but it has no fallback
             self.monitor.update()
-        self._command(states, reference)
+        if fading and not self.monitor.fallback.any():
+            self._blend_commands(states, reference, *fading)
+        else:
+            self._command(states, reference)
         return self.commands
 
     def replay(self, states: np.ndarray, reference: Reference, commands: np.ndarray, fallback: bool) -> None:
@@ -196,6 +218,17 @@ class ControlStep(ABC, Generic[Reference]):
     @abstractmethod
     def _command(self, states: np.ndarray, reference: Reference) -> None:
         """Fill in `commands`, from `actions` or from the classical controller."""
+
+    def _blend_commands(self, states: np.ndarray, reference: Reference, other: "ControlStep", share: float) -> None:
+        """Where `_command` calls `ease`, that does the blending, so that the robot's memory holds what was sent."""
+        if self.stages.easing:
+            self._last_commands[:], self.monitor.watches["lag"] = other._last_commands, share
+            self._command(states, reference)
+            self.monitor.watches["lag"] = 0.0
+        else:
+            self._command(states, reference)
+            self.commands += share * (other.commands - self.commands)
+        self.overruled()
 
     def _act(self, state_age: float) -> None:
         """Run the actor on `observations`, and hand its signals to the monitor."""

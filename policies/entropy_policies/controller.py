@@ -10,14 +10,17 @@ from pathlib import Path
 import numpy as np
 
 from entropy_policies.bags.layout import STOPPING_MODE, Source
+from entropy_policies.control import ControlStep
 from entropy_policies.pacer import Pacer
 from entropy_policies.policy import Policy, load_policy
 from entropy_policies.registry import CLASSICAL, robot_of, robot_spec
+from entropy_policies.swap import Swap
 from entropy_sim.errors import InputError
 from entropy_sim.former import same_config
 from entropy_sim.robot_constants import STOCK, Constants, described
 
 _WARM_UP_STEPS = 9
+_BUSIEST = 0.8  # the share of a period that two policies may take together, during a swap
 
 
 class Controller:
@@ -37,6 +40,8 @@ class Controller:
         command: The last command, in the order and units of the robot's actuators.
         signal_names: The names of `signals()`.
         problem: Why the last state was refused, if it was invalid.
+        policy: The one that is loaded, or None for the classical controller.
+        swapping: The `Swap` that is under way, if one is.
     """
 
     def __init__(
@@ -56,12 +61,11 @@ class Controller:
             own = described(loaded.metadata.constants)
             raise InputError(f"{loaded.name}: is for a robot with {own}, and `constants` gives {described(constants)}")
         self.robot = robot_of(loaded) if loaded and not robot else robot_spec(str(robot))
-        self.name = loaded.name if loaded else "the classical controller"
         self.control = self.robot.open_control(loaded, 1, monitor, constants=constants)
-        self.monitor, self.command = self.control.monitor, self.control.commands[0]
         self.references = self.robot.open_references(self.control.constants, **options)
         self.tracker = self.robot.tracker(self.control, self._loaded(reference))
-        self.signal_names = ("mode", *self.monitor.names, *(f"reference_{part}" for part in self.tracker.parts))
+        self._use(loaded, self.control)
+        self.swapping: Swap | None = None
         self.pacer = Pacer(self.robot.period)
         self.problem: str | None = None
         self._invalid_states: int = 0
@@ -95,10 +99,16 @@ class Controller:
         if not periods:
             return None
         self._states[0] = state
+        if (swap := self.swapping) and swap.is_due:
+            self._switch(swap)
         if periods > 1:
             self.control.drop_chunk()
+            if swap:
+                swap.drop_chunk()
         reference = self.tracker.advance(self._states, periods)
-        self.control.step(self._states, reference, self.pacer.interval, self._invalid_states)
+        (swap or self.control).step(self._states, reference, self.pacer.interval, self._invalid_states)
+        if swap and swap.over:
+            self.swapping = None
         self.tracker.after_step()
         self._invalid_states = 0
         return self.command.copy()
@@ -112,6 +122,41 @@ class Controller:
         """Leave the present reference smoothly for another: a name, a file or a loaded one."""
         self.tracker.follow(self._loaded(reference))
 
+    def swap(self, successor: "Controller") -> Swap:
+        """Replace the policy and its monitor with those of another controller, which is used up.
+
+        Before an episode that is done at once. During one it takes 1.8 s of steps, and the result tells how it went.
+        Making `successor` takes some periods, so do that on another thread.
+        """
+        new = successor.control
+        if successor.robot is not self.robot or not same_config(self.robot.name, new.constants, self.control.constants):
+            raise InputError(f"{successor.name}: is for another robot than {self.name}")
+        if self.swapping:
+            raise InputError("another swap is under way")
+        if self.tracker.begun and (both := self._step_s + successor._step_s) > _BUSIEST * self.robot.period:
+            raise InputError(f"{successor.name}: too slow to swap in under way: both take {1e3 * both:.1f} ms a step")
+        self._successor, self.swapping = successor, (swap := Swap(self.control, new))
+        if not self.tracker.begun:
+            self.reset()
+        return swap
+
+    def take_over(self) -> str | None:
+        """Give control to the fallback, with no alarm, until `resume`. If that is refused, return the reason."""
+        if self.policy is None:
+            return "the classical controller is in control already"
+        if not self.tracker.begun:
+            return "nothing is in control yet; arm it first"
+        if self.monitor.stopping[0]:
+            return "the monitor has stopped the robot"
+        self.monitor.take_over()
+        return None
+
+    def resume(self) -> str | None:
+        """Give control back to the policy. If that is refused, return the reason."""
+        if self.swapping and self.source is Source.FALLBACK:
+            return "a swap of the policy is under way"
+        return self.monitor.resume()
+
     def drive(self, speed: float, yaw_rate: float) -> None:
         """Hold a speed (m/s) and yaw rate (rad/s) for half a second. Before the first step they are dropped."""
         if not (math.isfinite(speed) and math.isfinite(yaw_rate)):
@@ -120,6 +165,11 @@ class Controller:
 
     def reset(self) -> None:
         """Forget the episode. The next state begins another."""
+        if swap := self.swapping:  # there is no motion left to make smooth
+            if not swap.over and self.control is not self._successor.control:
+                swap.switch()
+                self._take_successor()
+            swap.over, self.swapping = True, None
         self._invalid_states = 0
         self.pacer.reset()
         self.control.reset()
@@ -127,8 +177,25 @@ class Controller:
 
     def restart(self) -> None:
         """Reset, and go back to the first reference."""
-        self.reset()
         self.tracker.default = self.tracker.first
+        self.reset()
+
+    def _use(self, policy: Policy | None, control: ControlStep) -> None:
+        self.policy, self.name = policy, policy.name if policy else "the classical controller"
+        self.control, self.monitor, self.command = control, control.monitor, control.commands[0]
+        self.signal_names = ("mode", *self.monitor.names, *(f"reference_{part}" for part in self.tracker.parts))
+
+    def _switch(self, swap: Swap) -> None:
+        if self._successor.policy is None and self.source is Source.FALLBACK:
+            swap.refuse("under the fallback, it would set off unasked; call resume, or disarm")
+        elif not swap.over:
+            swap.switch()
+            self._take_successor()
+
+    def _take_successor(self) -> None:
+        self._use(self._successor.policy, self._successor.control)
+        self._step_s = self._successor._step_s
+        self.tracker.attach(self.control)
 
     def _loaded(self, reference: object) -> object:
         if reference is None or isinstance(reference, str | Path):
@@ -149,7 +216,7 @@ class Controller:
             return time.perf_counter() - began
 
         self.reset()
-        typical = statistics.median(timed_step() for _ in range(_WARM_UP_STEPS))
+        self._step_s = typical = statistics.median(timed_step() for _ in range(_WARM_UP_STEPS))
         if self.tracker.refusal:
             raise InputError(self.tracker.refusal)
         if typical > period:

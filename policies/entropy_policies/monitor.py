@@ -36,6 +36,7 @@ QUIET_SPELL = 2.0
 # Each step within a stop limit takes this much off the count towards a stop. Oscillations must still add up.
 _DECAY = 0.25
 _DOUBT = 0.25  # of the quiet spell
+_UNTIL_RESUMED = 2**62  # the quiet spell after a takeover on request
 _RULE = np.dtype(
     [(name, float) for name in ("low", "high", "margin", "patience", "calm", "stop", "stop_patience", "advisory")]
 )
@@ -116,6 +117,25 @@ class Monitor:
         self.fallback[which] = True
         self.stopping[which] |= stop
 
+    def take_over(self, robot: int = 0) -> None:
+        """Hand over on request, with no alarm, until `resume`. The monitor may still stop the robot."""
+        watch = self.watches[robot]
+        if not watch["fallback"]:  # the fallback answers as it does a late state, which is its mildest way
+            watch["cause"] = watch["value"] = watch["limit"] = watch["doubt"] = 0
+            watch["fallback"], watch["standing"], watch["lag"] = True, False, 1.0
+        watch["wait"] = _UNTIL_RESUMED
+
+    def taken_over(self, robot: int = 0) -> bool:
+        """Whether the fallback is in control on request."""
+        return bool(self.fallback[robot] and self.watches[robot]["wait"] == _UNTIL_RESUMED)
+
+    def continue_from(self, other: "Monitor") -> None:
+        """Take over who is in control, and why, from the monitor of another policy for the same robots."""
+        self.watches[:], self.hands_back = other.watches, other.hands_back
+        for watch in self.watches:
+            name = other.names[watch["cause"]]
+            watch["cause"] = self.names.index(name) if name in self.names else len(self.names) - 1
+
     def resume(self, robot: int = 0) -> str | None:
         """Return control to the policy on request. If that is refused, return the reason."""
         watch = self.watches[robot]
@@ -144,6 +164,8 @@ class Monitor:
         if not math.isfinite(value):
             return f"{name} is not finite"
         reason = f"{name} is {value:.3g}, {'above' if value > limit else 'below'} {limit:.3g}"
+        if value == limit:
+            reason = "the fallback was asked to take over"
         if not (self._decision and watch["weighed"]):
             if watch["stopping"]:
                 return f"stopping, since under the fallback {reason}"

@@ -1,6 +1,7 @@
 """Loading and running a policy file."""
 
 import copy
+import hashlib
 import json
 import os
 import re
@@ -108,6 +109,12 @@ class Policy:
         if NOISE in inputs or CHUNK in outputs:
             return ChunkPlayer(self._session, inputs, outputs, self.metadata.playback, seed)
         return BoundPolicy(self._session, inputs, outputs)
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of its stored samples, which tells actors apart. Renaming or calibrating a file keeps it."""
+        samples = [self.metadata.samples.get(name) for name in (OBSERVATION, ACTION)]
+        return hashlib.sha256(json.dumps(samples).encode()).hexdigest()[:12]
 
     def changed(self, **fields: object) -> "Policy":
         """The same graph, with these fields of its metadata replaced."""

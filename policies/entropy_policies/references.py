@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
@@ -97,10 +97,12 @@ class Tracker(ABC, Generic[R]):
         self.first = reference  # what a restart goes back to
         self.default: R | None = reference  # what an episode begins with
         self.next: R | None = None  # asked for before an episode has begun
+        self.current: R | None = reference  # what is followed now, or will be; None under `cmd_vel`
         self.refusal: str | None = None  # of a reference that could not be reached from where the robot was
 
     def reset(self) -> None:
         """Forget the episode."""
+        self.current = self.default if self.next is None else self.next
         self.begun = False
         self.scored = False  # whether the robot has joined the reference, so that its error counts
         self.finished = False  # whether one pass is over
@@ -126,6 +128,17 @@ class Tracker(ABC, Generic[R]):
             self.join(reference)
         else:
             self.next = reference
+        self.current = reference
+
+    def replace(self, reference: R) -> None:
+        """Follow this reference from now on, and in every later episode."""
+        self.follow(reference)
+        self.first = self.default = self.current = reference
+        self.next = None
+
+    def attach(self, control: Any) -> None:
+        """Go on with the control step of another policy. Override it if `_control` is not all that refers to that."""
+        self._control = control
 
     def join(self, reference: R) -> None:
         raise InputError("this robot follows no goal or path")

@@ -44,6 +44,7 @@ class Control(ControlStep[Sequence[float | np.ndarray]]):
     """
 
     senses = CatSenses
+    episode_arrays = "memories", "up", "_footings"
     stages = Stages(stops={_STUMBLES: Limits(high=1)})  # after a second fall, it stays down
 
     def __init__(

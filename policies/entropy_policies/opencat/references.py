@@ -55,8 +55,11 @@ class WalkTracker(Tracker[Walk]):
 
     def __init__(self, control: Control, reference: Walk) -> None:
         super().__init__(reference)
-        self._control, self._memory = control, control.memories[0]
+        self.attach(control)
         self.follow(reference)
+
+    def attach(self, control: Control) -> None:
+        self._control, self._memory = control, control.memories[0]
 
     def reset(self) -> None:
         super().reset()

@@ -16,6 +16,8 @@ _LOWEST_SETPOINT = -1.0
 
 
 class Landings:
+    ARRAYS = "down", "_heights", "_speeds", "_floors"  # all that it remembers
+
     def __init__(self, count: int) -> None:
         self.down = np.zeros(count, bool)  # its motors should be off
         self._heights, self._speeds = np.zeros((2, count))

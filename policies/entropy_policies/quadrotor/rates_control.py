@@ -31,6 +31,7 @@ class RatesControl(Control):
     flight_gains, landing_gains = BY_RATES, LANDING_BY_RATES
     stop_ramp = 80
     senses = RateSenses
+    episode_arrays = (*Control.episode_arrays, "_floors")
     # The noise does not reach the firmware's rate loop, so more of it is tolerated.
     stages = Control.stages._replace(stops={**Control.stages.stops, SENSOR_NOISE: Limits(high=13.0, patience=15)})
 

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from typing_extensions import Self
 
 from entropy_policies.control import CommandArrays, TaskAndLimits
 from entropy_policies.monitor import Limits, ease
@@ -37,6 +38,7 @@ class RaceControl(Control):
     """Its reference is the centre line's rows. `enter` gives it the frame of their circuit."""
 
     task, limits = race_interface.SPEC, LIMITS
+    episode_arrays = "memories", "racers", "_slowing"
     stages = Control.stages._replace(stops={"heading_error_rad": Limits(high=1.3, patience=3)})
 
     def __init__(
@@ -57,6 +59,10 @@ class RaceControl(Control):
         super().reset(speeds)
         self.racers[:] = self._slowing[:] = 0
         self.racers["command"][:, 1], self.frame = speeds, None
+
+    def continue_from(self, other: Self) -> None:
+        super().continue_from(other)
+        self.frame = other.frame
 
     def enter(self, frame: np.ndarray, progress: float | np.ndarray, top_speed: float) -> None:
         """Race from these rows of a circuit's frame, until `frame` is set to None."""

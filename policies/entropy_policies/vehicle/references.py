@@ -107,11 +107,15 @@ class TrackTracker(Tracker[Track | None]):
         super().__init__(reference)
         if reference:
             require_steerable(reference, control.car)
-        self._control, self.memory, self._sensed = control, control.memories[0], np.zeros(state.STATE_SIZE)
-        self._progress = control.memories["progress"]  # far quicker to read each step than a field of `memory`
+        self.attach(control)
+        self._sensed = np.zeros(state.STATE_SIZE)
         self.take_limits({})
         x, y, yaw = reference.start if reference else ORIGIN
         self.at_rest = (x, y, REST_HEIGHT, math.cos(yaw / 2), 0, 0, math.sin(yaw / 2), *[0] * 6)
+
+    def attach(self, control: Control) -> None:
+        self._control, self.memory = control, control.memories[0]
+        self._progress = control.memories["progress"]  # far quicker to read each step than a field of `memory`
 
     def take_limits(self, status: Mapping[str, str]) -> None:
         self.top_speed = float(status.get("top_speed", math.inf))  # m/s
@@ -179,7 +183,7 @@ class TrackTracker(Tracker[Track | None]):
             self.arc, self.approach = Arc(self._pose(), curvature, self._curvatures), NO_APPROACH
         scale = min(1.0, self.top_speed / abs(speed)) if speed else 1.0  # on both, to keep the curvature
         self.arc.set(scale * speed, scale * yaw_rate)
-        self.default = None
+        self.default = self.current = None
 
     def halt_if_lost(self) -> str | None:
         """The car is lost beyond an edge of its track, or of the approach to it."""
