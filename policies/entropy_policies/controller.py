@@ -128,8 +128,8 @@ class Controller:
         Before an episode that is done at once. During one it takes 1.8 s of steps, and the result tells how it went.
         Making `successor` takes some periods, so do that on another thread.
         """
-        new = successor.control
-        if successor.robot is not self.robot or not same_config(self.robot.name, new.constants, self.control.constants):
+        name, new = self.robot.name, successor.control
+        if successor.robot.name != name or not same_config(name, new.constants, self.control.constants):
             raise InputError(f"{successor.name}: is for another robot than {self.name}")
         if self.swapping:
             raise InputError("another swap is under way")

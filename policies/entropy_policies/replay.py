@@ -76,7 +76,10 @@ def replay(
             logger.warning("%s: %s", path, recording.loss)
         log = LogReadings(recording, robot, loaded.metadata.constants)
         monitor = robot.open_control(loaded).monitor
-        signals = _signals(loaded, log, monitor.names)
+        signals = _signals(loaded, log, monitor)
+        if len(own := recording.spans_under(loaded.fingerprint)) < len(recording.spans):
+            others = ", ".join(dict.fromkeys(span.policy for span in recording.spans if span not in own))
+            logger.warning("%s: the signals that were recorded under %s are not judged", path, others)
         applied |= dict.fromkeys(signals)
         events += _alarms(str(path), log, monitor, signals)
         seconds += len(recording.time) * robot.period if recording.mapped else log.seconds
@@ -147,13 +150,19 @@ def surprises_of(log: LogReadings, dynamics: Dynamics) -> np.ndarray:
     return np.array(values)[np.searchsorted(log.places, np.arange(len(log.ages)), "right")]
 
 
-def _signals(policy: Policy, log: LogReadings, names: Sequence[str]) -> dict[str, np.ndarray]:
-    """Those of these signals that apply to a log, at each of its rows."""
+def _signals(policy: Policy, log: LogReadings, monitor: Monitor) -> dict[str, np.ndarray]:
+    """Those of the monitor's signals that apply to a log, at each of its rows."""
     known, rows = np.isfinite(log.recorded("mode")), np.arange(len(log.ages))
     latest = np.maximum.accumulate(np.where(known, rows, -1))  # a bag may have lost a row's signals
-    signals = {
-        name: np.where(latest >= 0, log.recorded(name)[latest], 0.0) for name in names if name in log.recording.signals
-    }
+    # Another policy's signals say nothing of this one, and no limit applies to a fallback that was asked for.
+    own = [span for span in log.recording.spans_under(policy.fingerprint) if not span.taken_over]
+    names, signals = monitor.names, {}
+    for name in filter(log.recording.signals.__contains__, names):
+        has_it = (span for span in own if name in span.limits or len(log.recording.spans) < 2)
+        if (judged := log.recording.rows_in(has_it) | (name in (_AGE, _INVALID))).any():
+            (low, high), margin = monitor.limits[name].bounds(), monitor.limits[name].margin
+            quiet = min(max(0.0, low + margin), high - margin)
+            signals[name] = np.where((latest >= 0) & judged[latest], log.recorded(name)[latest], quiet)
     # The node's own word on its states counts for more than the rows that reached the recorder.
     signals = {_AGE: log.ages, _INVALID: log.invalid.astype(float)} | signals
     if (model := policy.metadata.risk) and np.isfinite(log.recording.applied).any():

@@ -22,14 +22,14 @@ class Swap:
 
     def __init__(self, old: ControlStep, new: ControlStep) -> None:
         self.in_charge, self._shadow, self._new = old, new, new
-        self._shadow_steps, self._fade_steps = (max(1, round(seconds / old.period)) for seconds in (SHADOW_S, FADE_S))
+        self.shadow_steps, self.fade_steps = (max(1, round(seconds / old.period)) for seconds in (SHADOW_S, FADE_S))
         self._steps, self.over = 0, False
         self.refusal: str | None = None
 
     @property
     def is_due(self) -> bool:
         """Whether the new one is ready to take charge."""
-        return self._steps == self._shadow_steps
+        return self._steps == self.shadow_steps
 
     def switch(self) -> None:
         self._new.continue_from(self.in_charge)
@@ -44,7 +44,7 @@ class Swap:
     def step(self, states: np.ndarray, reference: object, state_age: float, invalid: int) -> None:
         """As `ControlStep.step`."""
         self._steps += 1
-        shadow, left = self._shadow, self._shadow_steps + self._fade_steps - self._steps
+        shadow, left = self._shadow, self.shadow_steps + self.fade_steps - self._steps
         shadow.continue_from(self.in_charge)
         try:
             shadow.step(states, reference, state_age, invalid)
@@ -61,5 +61,5 @@ class Swap:
                 self.refuse(problem)
         else:
             self.over = not left or problem is not None or bool(shadow.monitor.fallback[0])
-            fading = None if self.over else (shadow, left / self._fade_steps)
+            fading = None if self.over else (shadow, left / self.fade_steps)
             self.in_charge.step(states, reference, state_age, invalid, fading)

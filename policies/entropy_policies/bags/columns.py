@@ -44,6 +44,7 @@ class Event(NamedTuple):
     place: int
     message: str
     reason: str
+    values: dict[str, str]
 
 
 class Shape(NamedTuple):
@@ -65,7 +66,9 @@ class Columns:
         self.twists: list[tuple[int, float, float]] = []  # place, speed and yaw rate
         self.statuses: list[Event] = []
         self.alarms: list[Event] = []
-        self.limits: dict[str, tuple[float, float]] = {}
+        self.settings: list[Event] = []
+        self.faults: list[Event] = []
+        self.limits: dict[int, dict[str, tuple[float, float]]] = {}  # by their stamp
         self.malformed: Counter[str] = Counter()
 
     def add(self, name: str, place: int, message: RosMessage) -> None:
@@ -90,12 +93,12 @@ class Columns:
                 self.twists.append((place, *twist))
         elif name == layout.LIMITS:
             bounds = {pair.key: pair.value.split() for pair in message.status[0].values}
-            self.limits = {signal: (float(low), float(high)) for signal, (low, high) in bounds.items()}
+            self.limits[stamp_ns] = {signal: (float(low), float(high)) for signal, (low, high) in bounds.items()}
         else:
+            lists = {layout.STATUS: self.statuses, layout.SETTINGS: self.settings, layout.FAULTS: self.faults}
             status = message.status[0]
-            reason = next((pair.value for pair in status.values if pair.key == "reason"), "")
-            events = self.statuses if name == layout.STATUS else self.alarms
-            events.append(Event(stamp_ns, place, status.message, reason))
+            pairs = {pair.key: pair.value for pair in status.values}
+            lists.get(name, self.alarms).append(Event(stamp_ns, place, status.message, pairs.get("reason", ""), pairs))
 
 
 def decode_columns(messages: Iterable[Message]) -> dict[str, Columns]:

@@ -3,8 +3,10 @@
 from collections import Counter
 from pathlib import Path
 
+from entropy_policies.bags.changes import changes_of, notes_at_start
+from entropy_policies.bags.columns import decode_columns
 from entropy_policies.bags.flight import noted_constants
-from entropy_policies.bags.layout import lacking_topics
+from entropy_policies.bags.layout import FAULTS, SETTINGS, lacking_topics
 from entropy_policies.bags.reader import STORAGE_SUFFIXES, BagReader, storage_files
 from entropy_policies.bags.writer import METADATA_FILE, standard_types
 
@@ -42,18 +44,27 @@ def describe_bag(path: Path | str) -> dict[str, object]:
     bag = BagReader(path)
     counts: Counter[str] = Counter()
     first_ns, last_ns = 2**64, 0
-    for topic, _, time_ns, _ in bag.messages():
+    announced = []
+    for message in bag.messages():
+        topic, _, time_ns, _ = message
         counts[topic] += 1
+        if topic.endswith((SETTINGS, FAULTS)):
+            announced.append(message)
         if time_ns < first_ns:
             first_ns = time_ns
         if time_ns > last_ns:
             last_ns = time_ns
     types = dict(sorted(bag.types.items()))
+    robots = decode_columns(announced).values() if announced else ()
+    topics = [events for robot in robots for events in (robot.settings, robot.faults)]
+    changes = sorted(change for events in topics for change in changes_of(events, [0] * len(events)))
+    listed = [f"{max(0, change.time - first_ns / 1e9):.2f} s: {change.text}" for change in changes]
     return {
         "kind": "bag",
         "topics": {topic: counts[topic] for topic in types},
         "duration_s": max(last_ns - first_ns, 0) / 1e9,
-        "about": bag.about,
+        "about": notes_at_start(bag.about, *topics),
+        **({"changes": listed} if listed else {}),
         "loss": bag.loss,
         "lacks": lacking_topics({topic: types[topic] for topic in counts}),
         "unknown_types": {

@@ -3,7 +3,7 @@
 import math
 from bisect import bisect
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
-from entropy_policies.bags.columns import Columns, Shape, Table, decode_columns
+from entropy_policies.bags.changes import Change, Span, changes_of, notes_at_start, spans_of
+from entropy_policies.bags.columns import Columns, Event, Shape, Table, decode_columns
 from entropy_policies.bags.layout import APPLIED, ODOM, Damage, Phase, Source
 from entropy_policies.bags.pairing import align, event_rows
 from entropy_policies.bags.reader import BagReader
@@ -74,6 +75,8 @@ class Recording:
     unusable: np.ndarray = field(default_factory=lambda: np.array(""))  # [T] a layout.Damage, or ""; see `read_log`
     constants: Constants | None = None  # the robot config that it was recorded with; see `noted_constants`
     odometry: np.ndarray | None = None  # [T, 13] from a simulator, for a robot that itself senses no position
+    changes: list[Change] = field(default_factory=list)  # made while it ran
+    spans: list[Span] = field(default_factory=list)  # where a swap changed `limits`, these have each policy's
     # Only a log that was read through a mapping has the rest.
     mapped: bool = False
     estimate: np.ndarray | None = None  # [T, n] the onboard estimate, where `states` is the ground truth
@@ -90,6 +93,19 @@ class Recording:
     def sensed(self) -> np.ndarray:
         """The states as the robot itself knew them."""
         return self.states if self.estimate is None else self.estimate
+
+    def spans_under(self, fingerprint: str) -> list[Span]:
+        """Those in which this policy was loaded. If one policy was loaded throughout, it is taken to be this one."""
+        swapped = len({span.fingerprint for span in self.spans}) > 1
+        whole = Span(slice(0, len(self.time)), "", "", False, self.limits)
+        return [span for span in self.spans or [whole] if span.fingerprint == fingerprint or not swapped]
+
+    def rows_in(self, spans: Iterable[Span]) -> np.ndarray:
+        """Whether each row is in one of the spans."""
+        inside = np.zeros(len(self.time), bool)
+        for span in spans:
+            inside[span.rows] = True
+        return inside
 
     def usable_steps(self) -> np.ndarray:
         """Whether a model may be fitted to the step from each row to the next."""
@@ -186,8 +202,13 @@ def read_flight(path: Path | str, namespace: str | None = None, actuators: Seque
     signals = align(clock, columns.signals, signal_names)[0].T.copy()
     # `cmd_vel` may have been remapped out of the robot's namespace.
     twists = [twist for each in robots.values() if each is columns or not each.applied for twist in each.twists]
-    rows = event_rows(clock, columns.statuses, reach_ns=(1 + PERIOD_TOLERANCE) * period_s * 1e9)
 
+    def rows_of(events: list[Event]) -> list[int]:
+        return event_rows(clock, events, reach_ns=(1 + PERIOD_TOLERANCE) * period_s * 1e9)
+
+    changes = [
+        change for events in (columns.settings, columns.faults) for change in changes_of(events, rows_of(events))
+    ]
     mismatched = sum(len(table) for shape, table in columns.applied.items() if shape not in commands)
     malformed = columns.malformed + Counter({APPLIED: mismatched})
     losses = [bag.loss, *(f"malformed {name} messages were left out ({count})" for name, count in malformed.items())]
@@ -201,14 +222,16 @@ def read_flight(path: Path | str, namespace: str | None = None, actuators: Seque
         alarms=[Alarm(event.stamp_ns / 1e9, event.message) for event in columns.alarms],
         phases=[
             PhaseChange(event.stamp_ns / 1e9, event.message, event.reason, row)
-            for event, row in zip(columns.statuses, rows, strict=True)
+            for event, row in zip(columns.statuses, rows_of(columns.statuses), strict=True)
         ],
         period_s=period_s,
-        about=bag.about,
+        about=notes_at_start(bag.about, columns.settings, columns.faults),
         loss="; ".join(filter(None, losses)) or None,
         layout=imu_and_joints(names) if legged else ODOMETRY,
-        limits=columns.limits,
         odometry=_odometry(clock, columns) if legged and columns.odom else None,
+        limits=next(reversed(columns.limits.values()), {}),
+        changes=sorted(changes, key=lambda change: change.row),
+        spans=spans_of(columns.settings, rows_of(columns.settings), len(clock), columns.limits),
         constants=noted_constants(bag),
         cmd_vel=[(bisect(clock.places, place), speed, rate) for place, speed, rate in sorted(twists)],
     )

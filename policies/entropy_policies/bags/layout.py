@@ -18,6 +18,8 @@ SIGNALS = "signals"
 STATUS = "status"
 ALARM = "alarm"
 LIMITS = "limits"
+SETTINGS = "settings"
+FAULTS = "faults"
 GOAL_POSE = "goal_pose"
 PATH = "path"
 PLAN = "plan"
@@ -36,6 +38,8 @@ TOPIC_TYPES = {
     STATUS: "diagnostic_msgs/msg/DiagnosticArray",
     ALARM: "diagnostic_msgs/msg/DiagnosticArray",
     LIMITS: "diagnostic_msgs/msg/DiagnosticArray",
+    SETTINGS: "diagnostic_msgs/msg/DiagnosticArray",
+    FAULTS: "diagnostic_msgs/msg/DiagnosticArray",
     GOAL_POSE: "geometry_msgs/msg/PoseStamped",
     PATH: "nav_msgs/msg/Path",
     PLAN: "nav_msgs/msg/Path",
@@ -81,6 +85,17 @@ SOURCE_COLOURS: dict[str, str] = {
     Source.STOP: "#8c564b",
     Source.IDLE: "#999999",
 }
+
+
+class ChangeKind(_Text):
+    """What has changed in a running stack: the message of `settings` or `faults`."""
+
+    START = "start"  # nothing has
+    POLICY = "policy"
+    REFERENCE = "reference"
+    TAKE_OVER = "take_over"
+    RESUME = "resume"
+    FAULT = "fault"
 
 
 class Damage(_Text):

@@ -53,7 +53,12 @@ class Control(ControlStep[np.ndarray]):
     landing_gains: Schedule = LANDING_BY_MOTORS
     stop_ramp = 1  # periods over which a driver's stop raises its sideways gains, while it finds the delay
     senses = MotorSenses
-    episode_arrays: tuple[str, ...] = ("memories", "fallback_memories", "_delays", *map("landings.{}".format, Landings.ARRAYS))
+    episode_arrays: tuple[str, ...] = (
+        "memories",
+        "fallback_memories",
+        "_delays",
+        *map("landings.{}".format, Landings.ARRAYS),
+    )
     stages = Stages(
         stops={
             # Any sooner, and it would land before it has found the trim for a weak rotor or a wind.

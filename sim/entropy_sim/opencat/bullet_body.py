@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from entropy_sim.fault_schedule import FaultSchedule
 from entropy_sim.faults import Fault
 from entropy_sim.opencat import constants as c
 from entropy_sim.opencat.body import tilt
@@ -23,11 +24,13 @@ class BulletBody:
     def __init__(self, seed: int, faults: Sequence[Fault] = (), gui: bool = False) -> None:
         self._world = BulletWorld(1, seed, faults, gui)  # never stepped, since that would add its firmware
         self._robot = self._world.robots[0]
-        self._faults = Changes(self._world.robots, fault_changes(PARAMETERS, faults, SUBSTEP))
+        self._first_faults = faults
         self.reset()
 
     def reset(self) -> None:
-        """Draw another robot. Its faults wait for `start_faults` again."""
+        """Draw another robot. It has the first faults, which wait for `start_faults` again."""
+        self._schedule = FaultSchedule(self._first_faults, SUBSTEP)
+        self._faults = Changes(self._world.robots, fault_changes(PARAMETERS, self._first_faults, SUBSTEP))
         self._world.reset()
         self._time = self._owed = self._latency = 0.0
         self._own_delay = float(self._robot["delay"])
@@ -36,12 +39,18 @@ class BulletBody:
         self._fault_step: int | None = None  # substeps since `start_faults`
         self.fallen = False
         self.advance(SUBSTEP)
-        self.imu()  # these two load their kernels
+        self.imu()  # these three load their kernels
+        self._faults.load_kernel()
         engage(self._robot, self._targets[0])
 
     def start_faults(self) -> None:
         """Start the faults' clock. Only the first call after a reset counts."""
         self._fault_step = self._fault_step or 0
+
+    def set_faults(self, faults: Sequence[Fault]) -> None:
+        """See `FaultSchedule.changed`."""
+        self._schedule = self._schedule.changed(faults, self._fault_step or 0)
+        self._faults = self._faults.continued(fault_changes(PARAMETERS, self._schedule.faults, SUBSTEP))
 
     def write(self, angles: Sequence[float] | np.ndarray | None) -> None:
         """Set the servos' targets in rad, in the order of JOINTS. None makes them limp."""

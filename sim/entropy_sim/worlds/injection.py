@@ -99,6 +99,18 @@ class Changes:
         self._arrays = numbers_of(robots), np.reshape(effects, (-1, 2)).astype(float), self.saved, self._pending
         self._is_jointed = "edited" in (robots.dtype.names or ())
 
+    def continued(self, changes: Sequence[Change]) -> "Changes":
+        """Go on with other changes. Those that have begun must keep their order, and differ only in their ends."""
+        later = Changes(self._robots, changes)
+        width = min(self.saved.shape[1], later.saved.shape[1])
+        later.saved[:, :width] = self.saved[:, :width]
+        self._robots["next_change"] = np.minimum(self._robots["next_change"], self._robots["steps"])
+        return later
+
+    def load_kernel(self) -> None:
+        """Without any change it is never run, and would first be loaded when one is added."""
+        _change_all(self._robots, self._table[:0], self._arrays, 0, self._changed)
+
     def apply_due(self) -> None:
         """Bring each robot up to its own step. A second call in that step does nothing."""
         self.apply_at(-1)

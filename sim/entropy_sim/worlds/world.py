@@ -98,12 +98,15 @@ class World(ABC):
         # A reset draws plain ranges itself. For any other it gives the configured value, which a change then moves.
         later = {name: one for name, one in variations.items() if not (table[name].randomization and one.is_plain)}
         scenarios = table.scenarios(randomization)
-        changes = with_scenarios(table, random_changes(table, values, later, self.period), scenarios, self.period)
+        self._varied = changes = with_scenarios(
+            table, random_changes(table, values, later, self.period), scenarios, self.period
+        )
         self.changes = Changes(self.robots, changes + fault_changes(table, self._faults, self.period))
         if any("delay" in table[name].effects for one in scenarios for name in one.ranges):
             self.robots["slot_mask"] = COMMAND_HISTORY - 1
         delays = [name for name in variations if "delay" in table[name].effects]
-        self._allow_delay(sum(max(variations[name].high, table[name].range_about(values[name])[1]) for name in delays))
+        self._own_delay = sum(max(variations[name].high, table[name].range_about(values[name])[1]) for name in delays)
+        self._allow_delay(self._faults)
         drawn = {
             name: (values[name],) * 2 if name in later else (one.low, one.high)
             for name, one in variations.items()
@@ -111,6 +114,15 @@ class World(ABC):
         }
         self.ranges: Record = np.array([tuple(drawn.values())], [(name, float, 2) for name in drawn])
         self.constants = constants
+
+    def set_faults(self, faults: Sequence[Fault]) -> None:
+        """Change the faults, even during an episode: then take them from a `FaultSchedule`, which keeps the past.
+
+        For a latency, the queue of commands must have been made long enough before the episode began.
+        """
+        changes = self._varied + fault_changes(self.parameters, faults, self.period)
+        self._allow_delay(faults)
+        self._faults, self.changes = faults, self.changes.continued(changes)
 
     def seed(self, seed: int) -> None:
         self.robots["stream"] = streams(seed, len(self.robots))
@@ -152,9 +164,10 @@ class World(ABC):
     def _sense(self) -> None:
         _estimate_all(self.robots, self.sigmas, self.states)
 
-    def _allow_delay(self, own: float) -> None:
-        """Make the queue of commands long enough for the faults, and for a robot's `own` delay in seconds."""
-        latency = max((fault.size for fault in self._faults if fault.name == "latency"), default=0.0)
+    def _allow_delay(self, faults: Sequence[Fault]) -> None:
+        """Make the queue of commands long enough for the faults, and for a robot's own delay."""
+        own = self._own_delay  # s
+        latency = max((fault.size for fault in faults if fault.name == "latency"), default=0.0)
         room = (COMMAND_HISTORY - 2) * self.period - own
         if latency > room + 1e-9:
             raise InputError(f"fault 'latency': on top of the robot's own delay, it may be {room:g} s at most")

@@ -66,11 +66,15 @@ def adapt(policy: Policy, robot: RobotSpec, logs: Sequence[LogReadings], rate: f
     thresholds[SURPRISE] = Limits(high=HEADROOM * peak, margin=(HEADROOM - 1) * peak / 2)
     known = thresholds.get(REGRET, Limits()).bounds()[1]
     # A bag notes its monitor's thresholds, unless that was off. Another monitor's regret says nothing of this one's.
-    alike = [log for log in logs if log.recording.limits.get(REGRET, Limits().bounds())[1] in (known, math.inf)]
-    if others := len(logs) - len(alike):
+    spans = [log.recording.spans_under(policy.fingerprint) for log in logs]
+    alike = [[span for span in own if span.limits.get(REGRET, (0, math.inf))[1] in (known, math.inf)] for own in spans]
+    if others := alike.count([]):
         logger.warning("%d of the bags had another monitor, so they do not change the threshold of regret", others)
     for name, sign, patience, _ in scores_of(policy, robot, [REGRET, *signals]):
-        own = [log.recorded(name)[log.recording.sources == "policy"] for log in (alike if name == REGRET else logs)]
+        own = [
+            log.recorded(name)[(log.recording.sources == "policy") & log.recording.rows_in(its)]
+            for log, its in zip(logs, alike if name == REGRET else spans, strict=True)
+        ]
         values = sign * np.concatenate([[], *own])
         if name == SURPRISE or (name == REGRET and not np.isfinite(values).any()):
             continue

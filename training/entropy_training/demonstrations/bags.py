@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from entropy_policies.bags.flight import Recording
-from entropy_policies.bags.layout import MARKED, Phase
+from entropy_policies.bags.layout import MARKED, ChangeKind, Phase
 from entropy_sim.errors import InputError
 from entropy_sim.task import TaskSpec
 from entropy_training.demonstrations.episodes import Episode, Outcome
@@ -20,7 +20,7 @@ _ALARM_REACH = 10.5  # periods from the last recorded state to an alarm that sti
 def read_bag(
     path: Path, spec: TaskSpec, failed: bool, columns: str | Path | None = None
 ) -> tuple[list[Episode], float]:
-    """Split a bag into episodes, each from arming to an alarm, a crash, a stop or the bag's end.
+    """Split a bag into episodes, each from arming to an alarm, a crash, a stop, a change of controller or its end.
 
     An episode has failed if it ends in an alarm, a crash, an emergency stop or `mark_failure`. What follows a marked
     failure before the next arming counts as neither. The others are good, unless the bag is given as a failure or was
@@ -54,6 +54,10 @@ def read_bag(
     if failed or "reason" in recording.about:
         other = Outcome.UNKNOWN if failures else Outcome.FAILED
     ends = np.isin(rows[:-1], failures) | (np.diff(replay.runs[rows]) != 0)
+    # What one controller did is no part of another's failure.
+    for change in recording.changes:
+        if change.kind in (ChangeKind.POLICY, ChangeKind.TAKE_OVER, ChangeKind.RESUME):
+            ends |= (rows[:-1] < change.row) & (rows[1:] >= change.row)
     episodes = []
     for part in np.split(rows, np.flatnonzero(ends) + 1):
         after_mark = any(row < part[0] and replay.runs[row] == replay.runs[part[0]] for row in marked)

@@ -6,7 +6,8 @@ reference that the bag's notes name, and remember the applied commands in place 
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -17,7 +18,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from entropy_policies.bags import layout
 from entropy_policies.bags.flight import Recording, require_robot
 from entropy_policies.bags.flight import runs as true_runs
-from entropy_policies.bags.layout import Phase, Source
+from entropy_policies.bags.layout import ChangeKind, Phase, Source
 from entropy_policies.control import ControlStep
 from entropy_policies.logs.assembly import wanted_path
 from entropy_policies.logs.reading import read_log
@@ -81,6 +82,8 @@ def replay_bag(
         references, control = robot.open_references(constants, **options), robot.open_control(None, constants=constants)
         control.observe(robot.task.observing(terms or robot.task.terms))
         tracker = robot.tracker(control, references.load(notes.reference or references.default))
+        changed = [change for change in recording.changes if change.kind == ChangeKind.REFERENCE]
+        later = {change.row: references.load(change.value) for change in changed}
     except ValidationError:
         raise InputError(f"{path}: its notes do not name the reference; record it with `run --record`") from None
     except InputError as error:
@@ -90,7 +93,7 @@ def replay_bag(
         require_robot(path, recording, task, constants)
     if f"reference_{tracker.parts[0]}" not in recording.signals:
         raise InputError(f"{path}: lacks the policy node's signals, which say where on the reference the robot was")
-    return _replay(robot, control, tracker, recording, references.takes_cmd_vel)
+    return _replay(robot, control, tracker, recording, references.takes_cmd_vel, later)
 
 
 def _replay_mapped(
@@ -126,8 +129,14 @@ def _replay_mapped(
 
 
 def _replay(
-    robot: RobotSpec, control: ControlStep, tracker: Tracker[object], recording: Recording, takes_cmd_vel: bool
+    robot: RobotSpec,
+    control: ControlStep,
+    tracker: Tracker[object],
+    recording: Recording,
+    takes_cmd_vel: bool,
+    later: Mapping[int, object],
 ) -> Replay:
+    """`later` has the references that the stack was given while it ran, by their first row."""
     count, times, pacer = len(recording.time), recording.time, Pacer(robot.period)
     applied = recording.applied
     observations = np.full((count, control.observations.shape[1]), np.nan, np.float32)
@@ -148,6 +157,9 @@ def _replay(
         if change := changes.get(row):
             armed, begun = change.phase == Phase.ARMED, False
         begun &= not pacer.jumped_back(stamp)
+        if row in later:
+            with suppress(InputError):  # its steps then count as strayed
+                tracker.replace(later[row])
         for twist in twists.get(row, ()):
             tracker.drive(*twist)
         # The node began with the first state that it gave signals for.

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -61,18 +62,36 @@ class Dataset(NamedTuple):
 
 
 def read_dataset(
-    path: str | Path, robot: RobotSpec, constants: Constants = STOCK, columns: str | Path | None = None
+    path: str | Path,
+    robot: RobotSpec,
+    constants: Constants = STOCK,
+    columns: str | Path | None = None,
+    fingerprint: str = "",
 ) -> Dataset:
-    """Read a log of this robot and robot config, around its first failure. Its note of a fault is never read."""
+    """Read a log of this robot and robot config, around its first failure. Its note of a fault is never read.
+
+    If the policy of this `fingerprint` was swapped in or out, only a failure under it counts.
+    """
     if robot.state is not state.ODOMETRY and not robot.repair.identify:
         raise InputError(f"the {robot.name} has no odometry, so its spec must give `repair.identify`")
     recording = read_log(path, columns, robot)
     require_robot(path, recording, robot.name, constants)
-    return dataset_of(str(path), recording, robot, constants, whole=False)
+    spans, failures = recording.spans_under(fingerprint), _failures(recording)
+    if spans and failures and not (failures := list(compress(failures, recording.rows_in(spans)[failures]))):
+        others = ", ".join(dict.fromkeys(span.policy for span in recording.spans if span not in spans))
+        raise InputError(f"{path}: holds no failure of this policy, only of {others}")
+    return dataset_of(str(path), recording, robot, constants, False, failures)
 
 
-def dataset_of(path: str, recording: Recording, robot: RobotSpec, constants: Constants, whole: bool = True) -> Dataset:
-    """Prepare all of a recording, or only the part around its first failure."""
+def dataset_of(
+    path: str,
+    recording: Recording,
+    robot: RobotSpec,
+    constants: Constants,
+    whole: bool = True,
+    failures: list[int] | None = None,
+) -> Dataset:
+    """Prepare all of a recording, or only the part around the first of its `failures`, which are rows."""
     if recording.layout.topic != robot.state.topic:
         raise InputError(f"{path}: has its states on {recording.layout.topic}, and not on {robot.state.topic}")
     if not math.isclose(period := recording.period_s, robot.period, rel_tol=0.1):
@@ -81,7 +100,8 @@ def dataset_of(path: str, recording: Recording, robot: RobotSpec, constants: Con
         logger.warning("%s: %s", path, recording.loss)
 
     steps, min_height = recording.transitions().rows, robot.repair.min_height
-    failure = _first_failure(recording, steps)
+    first, last = steps[[0, -1]] if len(steps) else (0, 0)
+    failure = min([last + 1, *(row for row in failures or _failures(recording) if row > first)])
     if not whole:
         steps = steps[(steps >= failure - BEFORE / period) & (steps <= failure + AFTER / period)]
     aloft = (", off the ground" if recording.mapped else f", above z = {min_height:g} m") * math.isfinite(min_height)
@@ -176,11 +196,10 @@ def _complete_velocity(states: np.ndarray, follows: np.ndarray, period: float) -
         velocities[:, missing] = (moved / (known[:, None] + 1e-12))[:, missing]
 
 
-def _first_failure(recording: Recording, steps: np.ndarray) -> int:
+def _failures(recording: Recording) -> list[int]:
     rows = [int(np.abs(recording.time - alarm.time).argmin()) for alarm in recording.alarms]
     rows += [change.row for change in recording.phases if change.phase in (Phase.CRASHED, Phase.ESTOP)]
-    first, last = steps[[0, -1]] if len(steps) else (0, 0)
-    return min([last + 1, *(row for row in rows if row > first)])
+    return [min(row, len(recording.time) - 1) for row in rows]
 
 
 def _noise(states: np.ndarray, sigma: float, period: float) -> np.ndarray:

@@ -122,7 +122,7 @@ def _improve(
         raise InputError(f"give from 1 to {MAX_BAGS} bags, not {len(bags)}")
     _require_new(folder)
     earlier = repairs_of(robot, old)
-    datasets = [read_dataset(bag, robot, constants, columns) for bag in bags]
+    datasets = [read_dataset(bag, robot, constants, columns, old.fingerprint) for bag in bags]
     imitate.require_replayable(old, bags, robot.task._replace(constants=constants), columns)
 
     findings = [describe(data, identify(data), loaded) for data in counted(datasets, "identifying", "bags")]

@@ -209,9 +209,13 @@ def _parser() -> ArgumentParser:
     _add_reference_options(sub)
     _add_faults(sub)
 
-    add = command("call", "arm, stop or reset a running stack").add_argument
+    add = command("call", "arm, stop, reset or change a running stack").add_argument
     add("namespace", help="the stack's: ROBOT, or ROBOT_hw for hardware")
-    add("request", help="arm, disarm, estop, clear_estop, reset, resume or mark_failure")
+    add(
+        "request",
+        help="arm, disarm, estop, clear_estop, reset, take_over, resume, mark_failure, policy, reference or fault",
+    )
+    add("value", nargs="?", help="the new policy or reference; or faults to add, as NAME=SIZE[@START[..END]], or none")
     add("--network", action="store_true", help="reach nodes on other machines")
 
     sub = command("doctor", "check the install, a policy and a robot, moving nothing")

@@ -27,16 +27,23 @@ def complete(parser: argparse.ArgumentParser) -> None:
 
 class _Values(BaseCompleter):
     def __call__(
-        self, *, prefix: str, action: argparse.Action, parser: argparse.ArgumentParser, **_: object
+        self,
+        *,
+        prefix: str,
+        action: argparse.Action,
+        parser: argparse.ArgumentParser,
+        parsed_args: argparse.Namespace,
+        **_: object,
     ) -> list[str]:
         if action.dest in _TABLES:
             return list(resolve_name(_TABLES[action.dest]))
-        if action.dest == "faults":
+        request = getattr(parsed_args, "request", None) if action.dest == "value" else None  # of `call`
+        if action.dest == "faults" or request == "fault":
             return [f"{name}=" for name in resolve_name("entropy_sim.faults:KINDS")]
         if action.dest == "world":  # a robot's own list is too slow to import
             return ["pybullet", "batched", "rotorpy"]
         values = FilesCompleter()(prefix)
-        if action.dest in _POLICIES or parser.prog.endswith(" inspect"):
+        if action.dest in _POLICIES or request == "policy" or parser.prog.endswith(" inspect"):
             values += shipped_policies()
         if "--policy" in action.option_strings:
             values.append(resolve_name("entropy_policies.registry:CLASSICAL"))

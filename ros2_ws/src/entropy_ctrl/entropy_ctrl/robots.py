@@ -43,7 +43,7 @@ class Robot:
         self.references = spec.open_references(self.constants, **options)
         if self.constants:  # the simulator validates them
             spec.open_world("batched", 1, 0, (), self.constants).close()
-        self._reference_name = reference or self.references.default
+        self.reference_name = reference or self.references.default
 
     @classmethod
     def of(cls, options: RobotOptions) -> "Robot":
@@ -54,7 +54,18 @@ class Robot:
 
     @cached_property
     def reference(self) -> object:
-        return self.references.load(self._reference_name)
+        return self.references.load(self.reference_name)
+
+    def load_reference(self, name: str, hardware: bool) -> object:
+        """Load another reference, with the checks that a stack makes of its first. It may run on another thread."""
+        if hardware:
+            self.references.check_for_hardware(name)
+        reference = self.references.load(name)
+        self.references.duration(reference, ())  # refuses one that cannot be reached from the start
+        return reference
+
+    def set_reference(self, name: str, loaded: object) -> None:
+        self.reference_name, self.reference = name, loaded
 
     def load_policy(self, source: str | Policy) -> Policy | None:
         """Load a policy, unless it is loaded, and check that it fits. None stands for the classical controller."""
@@ -69,9 +80,9 @@ class Robot:
             raise InputError(f"{policy.name}: is for a robot with {own}, and the parameter `constants` gives {given}")
         return policy
 
-    def controller(self, policy: Policy | None, monitor: bool) -> Controller:
+    def controller(self, policy: Policy | None, monitor: bool, reference: str = "") -> Controller:
         options = {"robot": self.name, "constants": self.constants, "monitor": monitor} | self.references.options()
-        return Controller(policy or CLASSICAL, self._reference_name, **options)  # type: ignore[arg-type]
+        return Controller(policy or CLASSICAL, reference or self.reference_name, **options)  # type: ignore[arg-type]
 
     def duration(self, faults: Sequence[Fault]) -> float:
         """Seconds for one pass, and for every fault to show. A fault that it cannot have is refused."""

@@ -49,6 +49,7 @@ class RunSummary(Result):
     latency_p99_ms: float | None
     failed: bool
     failure: str | None
+    policy: str  # the last that was loaded
     alarms: int
     last_alarm: str | None
     stopped_by_monitor: bool

@@ -1,7 +1,7 @@
 """The hardware interface: how the driver node reaches a simulator or a real robot."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 from entropy_ctrl.drivers import DRIVERS
 from entropy_policies.fence import Fence
 from entropy_sim.errors import InputError
+from entropy_sim.faults import Fault
 
 if TYPE_CHECKING:
     from rclpy.node import Node
@@ -68,6 +69,10 @@ class Link(ABC):
 
     def reset(self) -> None:  # noqa: B027
         """Forget a crash. A simulation also goes back to its start."""
+
+    def set_faults(self, faults: Sequence[Fault]) -> Sequence[Fault]:
+        """In a simulation, change the faults until `reset`. Returns the `faults` of their `FaultSchedule`."""
+        raise InputError("this driver takes no faults")
 
     def status_values(self) -> dict[str, object]:
         """More keys for the `status` topic. The policy node reads `frame` and `unlocalized`; its tracker gets all."""

@@ -9,12 +9,14 @@ from rclpy.callback_groups import CallbackGroup
 from rclpy.clock import Clock, ClockType
 from rclpy.executors import Executor
 from rclpy.node import Node
+from rclpy.parameter import Parameter
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.subscription import Subscription
 from std_srvs.srv import SetBool, Trigger
 
 from entropy_ctrl.node_lock import acquire_lock
 from entropy_ctrl.nodes import messages
+from entropy_ctrl.nodes.settable import offer_changes
 from entropy_ctrl.parameters import Model, misspellings, validated
 from entropy_ctrl.rclpy_compat import given_parameters, require_supported
 from entropy_policies.bags import layout
@@ -54,6 +56,8 @@ def reply(response: Response, refusal: str | None) -> Response:
 
 
 class StackNode(Node, Generic[Model]):
+    settable: tuple[str, ...] = ()  # the parameters that `change` takes. The others are read-only.
+
     def __init__(self, name: str, model: type[Model]) -> None:
         require_supported()
         super().__init__(name)
@@ -63,7 +67,10 @@ class StackNode(Node, Generic[Model]):
             # Dynamic typing lets `5` stand for `5.0`. The model checks the type.
             limits = " ".join(map(str, field.metadata))
             descriptor = ParameterDescriptor(
-                description=field.description, additional_constraints=limits, read_only=True, dynamic_typing=True
+                description=field.description,
+                additional_constraints=limits,
+                read_only=key not in self.settable,
+                dynamic_typing=True,
             )
             if not self.has_parameter(key):  # rclpy declares use_sim_time itself
                 self.declare_parameter(key, field.default, descriptor)
@@ -77,6 +84,8 @@ class StackNode(Node, Generic[Model]):
         self._diagnostics = self.create_publisher(DiagnosticArray, layout.DIAGNOSTICS, 10)
         self._last_health = OK, ""
         self.every(HEALTH_PERIOD, self.report_health)
+        if self.settable:
+            offer_changes(self, self.settable, self._set)
 
     def destroy_node(self) -> None:
         super().destroy_node()
@@ -89,6 +98,15 @@ class StackNode(Node, Generic[Model]):
     def work(self, executor: Executor) -> None:
         """Wait for something to do, and do it. There is always a timer, so this soon returns."""
         executor.spin_once()
+
+    async def change(self, name: str, parameters: Model) -> str:
+        """Put this one of the parameters into effect, and describe that. An InputError says why it is refused."""
+        raise NotImplementedError
+
+    def show_parameter(self, name: str, value: str) -> None:
+        """Store a value that is in effect already."""
+        self.parameters = self.parameters.model_copy(update={name: value})
+        self.set_parameters([Parameter(name, value=value)])
 
     def health(self) -> tuple[bytes, str]:
         """A diagnostic level, and a sentence."""
@@ -109,6 +127,12 @@ class StackNode(Node, Generic[Model]):
             self.get_logger().info(sentence)
         self._last_health = health
         self._diagnostics.publish(self.report(self.get_clock().now().nanoseconds, level, sentence, self.summary()))
+
+    async def _set(self, name: str, value: object) -> str:
+        parameters = validated(type(self.parameters), self.parameters.model_dump() | {name: value})
+        done = await self.change(name, parameters)
+        self.parameters = parameters
+        return done
 
     def report(self, stamp_ns: int, level: bytes, message: str, values: Mapping[str, object]) -> DiagnosticArray:
         return messages.report(self.get_fully_qualified_name(), stamp_ns, level, message, values)

@@ -11,6 +11,7 @@ from entropy_ctrl.drivers.link import open_link
 from entropy_ctrl.nodes import messages
 from entropy_ctrl.nodes.base import COMMANDS, RESENDING, WARN, StackNode, polled, reply
 from entropy_ctrl.nodes.command_inbox import CommandInbox
+from entropy_ctrl.nodes.driver_changes import AnnouncedReference, Faults
 from entropy_ctrl.nodes.stamps import ClockStamps, Stamps
 from entropy_ctrl.nodes.state_publisher import StatePublisher
 from entropy_ctrl.nodes.status import Status
@@ -32,6 +33,8 @@ JITTER_SAMPLE = 0.5  # seconds, so that the first request to arm can be judged t
 
 
 class DriverNode(StackNode[DriverParameters]):
+    settable = ("fault",)
+
     def __init__(self) -> None:
         super().__init__("driver", DriverParameters)
         parameters = self.parameters
@@ -64,6 +67,8 @@ class DriverNode(StackNode[DriverParameters]):
             self._link.connect(self)
             self._states = StatePublisher(self, robot, self._link)
             on_failure.pop_all()
+        self._faults = Faults(self, self._link)
+        self._reference = AnnouncedReference(self, robot) if parameters.hardware else None
         # Only once the link is open: an earlier request would be queued, and arm it after its caller had given up.
         self.create_service(SetBool, "arm", lambda request, response: reply(response, self._arm(request.data)))
         self._offer("estop", self._estop)
@@ -76,6 +81,11 @@ class DriverNode(StackNode[DriverParameters]):
         )
         self._asked_at = self._decided_at = time.monotonic()
         self.every(robot.period, self._tick)
+
+    async def change(self, name: str, parameters: DriverParameters) -> str:
+        if parameters.hardware:
+            raise InputError("faults are for simulation")
+        return self._faults.inject(parameters.fault, self._stamps.now_ns)
 
     def health(self) -> tuple[bytes, str]:
         problem, self._inbox.problem = self._inbox.problem, None
@@ -131,16 +141,17 @@ class DriverNode(StackNode[DriverParameters]):
             self._supervisor.stop("disarm")
             return None
         if self._supervisor.phase is Phase.DISARMED:
-            if refusal := self._refusal():
+            self._jitter.skip()  # loading a reference and waking a base block, which is no fault of the computer
+            if refusal := self._refusal(patient=True):
                 return refusal
             self._link.on_arming()
-            self._jitter.skip()  # waking a base blocks, which is no fault of the computer
             if refusal := self._refusal():  # some bases report their state only once they are commanded
                 return refusal
         return self._supervisor.arm("arm")
 
-    def _refusal(self) -> str | None:
-        refusal, parameters = self._publisher_conflict() or self._link.refusal(), self.parameters
+    def _refusal(self, patient: bool = False) -> str | None:
+        refusal = self._reference.refusal(patient) if self._reference else None
+        refusal, parameters = refusal or self._publisher_conflict() or self._link.refusal(), self.parameters
         if refusal or not parameters.hardware:
             return refusal
         out_of_bounds = self._robot.out_of_bounds(self._link.state, parameters.geofence, parameters.ceiling)
@@ -170,6 +181,7 @@ class DriverNode(StackNode[DriverParameters]):
         refusal = self._supervisor.reset()
         if not refusal:
             self._link.reset()
+            self._faults.after_reset(self._stamps.now_ns)
             self._start_episode()
         return refusal
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pkgutil import resolve_name
 from struct import Struct
 
+import numpy as np
 from builtin_interfaces.msg import Time
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from nav_msgs.msg import Odometry
@@ -77,6 +78,18 @@ def read_poses(data: bytes, is_path: bool) -> tuple[str, list[tuple[float, float
         points.append((x, y, z, quat2euler((qw, qx, qy, qz))[2] if qw or qx or qy or qz else math.nan))
         start += pose.size
     return frame, points
+
+
+def serialized_path(frame: str, stamp_ns: int, points: np.ndarray | None, most: int) -> bytes:
+    """A Path through `most` at most of these rows of x, y and perhaps z. Through rclpy it would take milliseconds."""
+    points, name = np.zeros((0, 3)) if points is None else points, frame.encode() + b"\0"
+    chosen = points[np.linspace(0, len(points) - 1, min(most, len(points))).round().astype(int), :3]
+    header = _STAMP[1].pack(*divmod(stamp_ns, 10**9)) + _NUMBER[1].pack(len(name)) + name
+    body = bytearray(header.ljust(_aligned(len(header), 4), b"\0") + _NUMBER[1].pack(len(chosen)))
+    for point in chosen.tolist():
+        body += header
+        body += bytes(-len(body) % 8) + _POSE[1].pack(*[*point, 0][:3], 0, 0, 0, 1)
+    return b"\0\1\0\0" + body
 
 
 def _aligned(offset: int, size: int) -> int:

@@ -14,7 +14,8 @@ from std_srvs.srv import SetBool, Trigger
 
 from entropy_ctrl.drivers import is_hardware
 from entropy_ctrl.nodes import messages
-from entropy_ctrl.nodes.base import ERROR, LATCHED, LATCHED_CHANGES, OK, RESENDING, WARN, StackNode, polled, reply
+from entropy_ctrl.nodes.base import ERROR, LATCHED_CHANGES, OK, RESENDING, WARN, StackNode, polled, reply
+from entropy_ctrl.nodes.changes import Changes
 from entropy_ctrl.nodes.requests import Requests
 from entropy_ctrl.nodes.state_messages import JointStateReader, OdometryReader
 from entropy_ctrl.parameters import PolicyParameters
@@ -33,6 +34,8 @@ SLOW_INTERVAL = 1.25  # periods
 
 
 class PolicyNode(StackNode[PolicyParameters]):
+    settable = "policy", "reference"
+
     def __init__(self) -> None:
         super().__init__("policy", PolicyParameters)
         parameters = self.parameters
@@ -43,7 +46,6 @@ class PolicyNode(StackNode[PolicyParameters]):
             policy = real
         self._controller = robot.controller(policy, parameters.monitor)
         self._controller.monitor.hands_back = not parameters.hardware
-        self._watch = self._controller.monitor.watches[0]
         name = self._controller.name
         if parameters.period and not math.isclose(parameters.period, robot.period):
             raise InputError(f"period={parameters.period}: {name} was trained at a period of {robot.period} s")
@@ -64,18 +66,18 @@ class PolicyNode(StackNode[PolicyParameters]):
         self._warning: str | None = None
 
         self._command_message = JointState(name=robot.actuators)
-        self._signal_message = JointState(name=self._controller.signal_names)
-        self._signal_message.header.stamp = self._command_message.header.stamp  # one object, set once a step
+        self._attach_monitor()
         self._command = self.create_publisher(JointState, layout.COMMAND, RESENDING)
         self._signals = self.create_publisher(JointState, layout.SIGNALS, RESENDING)
         self._alarm = self.create_publisher(DiagnosticArray, layout.ALARM, 10)
-        self._limits = self.create_publisher(DiagnosticArray, layout.LIMITS, LATCHED)
-        self._limits_sent = False
         self._requests = Requests(self, self._controller)
+        self._changes = Changes(self, robot, self._controller, self._requests)
+        self._unsafe: str | None = None  # why it stays idle, though armed
         self._status = polled(self, DiagnosticArray, layout.STATUS, LATCHED_CHANGES)
         # The first line logged takes more than a period, so it must not be an alarm.
         self.get_logger().info(f"{name} is ready")
-        self.create_service(Trigger, "resume", lambda _, response: reply(response, self._controller.monitor.resume()))
+        self.create_service(Trigger, "resume", lambda _, response: reply(response, self._changes.resume()))
+        self.create_service(Trigger, "take_over", lambda _, response: reply(response, self._changes.take_over()))
         joints, signals = robot.spec.state.joints, self._controller.signal_names
         self._reader = JointStateReader(self, joints) if joints else OdometryReader(self, signals)
         self._incoming = self._reader.subscription
@@ -96,14 +98,18 @@ class PolicyNode(StackNode[PolicyParameters]):
         # All else waits until a state has been answered, when there is most time before the next.
         if (now := time.monotonic()) > self._spin_due:
             self._spin_due = now + self._robot.period / 4
+            self._changes.poll()
             executor.spin_once(timeout_sec=0)
+
+    async def change(self, name: str, parameters: PolicyParameters) -> str:
+        return await self._changes.change(name, parameters)
 
     def health(self) -> tuple[bytes, str]:
         states, steps, intervals, problem = self._states, self._steps, self._intervals, self._problem
         self._states, self._steps, self._intervals, self._problem = 0, 0, 0.0, None
         warning, self._warning = self._warning, None
         starting = time.monotonic() - self._began < STARTING_TIME
-        if problem:
+        if problem := problem or self._unsafe:
             return ERROR, problem
         if self.sim_time and not self.get_clock().now().nanoseconds:
             return OK if starting else WARN, "use_sim_time is set, and nothing has come on /clock"
@@ -118,6 +124,8 @@ class PolicyNode(StackNode[PolicyParameters]):
             return WARN, f"states are slow: {rates}"
         if self._watch["stopping"]:
             return ERROR, f"{self._last_alarm}; to go on, disarm and arm again"
+        if self._controller.monitor.taken_over():
+            return WARN, "the fallback is in control on request; call resume to end that"
         if self._source is Source.FALLBACK:
             return WARN, f"the fallback is in control: {self._last_alarm}"
         if self._watch["standing"]:
@@ -127,11 +135,12 @@ class PolicyNode(StackNode[PolicyParameters]):
     def summary(self) -> dict[str, object]:
         squared, speed = (total / (self._scored_steps or math.nan) for total in (self._squared_errors, self._speeds))
         return {
+            "policy": self._controller.name,
             "alarms": self._alarms,
             "last_alarm": self._last_alarm,
             "stopped_by_monitor": self._stopped,
             "tracking_failure": self._tracking_failure,
-            "has_had_a_state": self._limits_sent,
+            "has_had_a_state": self._changes.stamp_ns is not None,
             "rmse_m": None if math.isnan(squared) else math.sqrt(squared),
             "fallback_share": self._fallback_steps / self._scored_steps if self._scored_steps else None,
             "speed_mps": None if math.isnan(speed) else speed,
@@ -155,6 +164,14 @@ class PolicyNode(StackNode[PolicyParameters]):
             self.finished = True
         self._armed, self._source = phase == Phase.ARMED, Source.POLICY
         self._controller.restart() if reason == "reset" else self._controller.reset()
+        self._changes.armed = self._armed
+        self._unsafe = self._changes.unsafe_reference() if self._armed else None
+        self._armed &= not self._unsafe  # the driver then disarms, since no command comes
+
+    def _attach_monitor(self) -> None:
+        self._monitor, self._watch = self._controller.monitor, self._controller.monitor.watches[0]
+        self._signal_message = JointState(name=self._controller.signal_names)
+        self._signal_message.header.stamp = self._command_message.header.stamp  # one object, set once a step
 
     def _answer(self, data: bytes) -> None:
         controller, stamp_ns = self._controller, messages.read_stamp(data)
@@ -170,10 +187,7 @@ class PolicyNode(StackNode[PolicyParameters]):
         elif sensed and controller.problem:
             self._problem = controller.problem
         self._take_request()
-        if not self._limits_sent:  # not earlier, since it needs a stamp on the driver's clock
-            bounds = {name: f"{low} {high}" for name, (low, high) in controller.monitor.bounds().items()}
-            self._limits.publish(self.report(stamp_ns, OK, "limits", bounds))
-            self._limits_sent = True
+        self._changes.after_state(stamp_ns)
 
     def _read(self, data: bytes) -> Sequence[float] | None:
         try:
@@ -191,6 +205,8 @@ class PolicyNode(StackNode[PolicyParameters]):
 
     def _account(self, stamp_ns: int) -> None:
         controller, signals = self._controller, self._controller.signals()
+        if controller.monitor is not self._monitor:  # the policy has been swapped
+            self._attach_monitor()
         self._signal_message.position = array("d", signals)
         self._signals.publish(self._signal_message)
         self._steps += 1

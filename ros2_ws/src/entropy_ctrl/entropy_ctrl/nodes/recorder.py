@@ -30,7 +30,7 @@ _ANY_PUBLISHER = QoSProfile(depth=1000, reliability=ReliabilityPolicy.BEST_EFFOR
 # Others send these, with stamps from any clock or none. They are filed at the time of the latest state.
 _FROM_OUTSIDE = (layout.GOAL_POSE, layout.PATH, layout.CMD_VEL, layout.DIAGNOSTICS)
 _FILED_LATE = (*_FROM_OUTSIDE, layout.IMU, layout.BATTERY)  # these two are stamped when they were measured
-_LATCHED = (layout.STATUS, layout.LIMITS)
+_LATCHED = (layout.STATUS, layout.LIMITS, layout.SETTINGS, layout.FAULTS, layout.PLAN)
 _QOS = dict.fromkeys(_LATCHED, LATCHED_CHANGES) | dict.fromkeys(_FROM_OUTSIDE, _ANY_PUBLISHER)
 _QOS[layout.PATH] = KEEP_ALL  # a long one arrives only if its lost parts are sent again
 _OF_EITHER_RELIABILITY = (layout.IMU, layout.COMMAND, layout.PATH)

@@ -25,18 +25,18 @@ MAX_BYTES = 2 * 2**20  # some 25,000 poses
 _RELIABLE = QoSProfile(depth=1)
 
 
+def require_inside(fence: Fence | None, name: str, points: np.ndarray | None) -> None:
+    if fence and points is not None and (bound := fence.breach(points)):
+        raise InputError(f"{name}: refused: it goes beyond {bound}")
+
+
 def plan_inside(
     fence: Fence | None, references: References, topic: str, poses: np.ndarray, target: np.ndarray
 ) -> object:
     """Plan a reference through rows of x, y, z and yaw. Refuse it if they, or the plan, go beyond the fence."""
-
-    def require_inside(points: np.ndarray | None) -> None:
-        if fence and points is not None and (bound := fence.breach(points)):
-            raise InputError(f"{topic}: refused: it goes beyond {bound}")
-
-    require_inside(poses[:, :2])
+    require_inside(fence, topic, poses[:, :2])
     reference = references.plan(topic, poses, target)
-    require_inside(references.swept_points(reference))
+    require_inside(fence, topic, references.swept_points(reference))
     return reference
 
 

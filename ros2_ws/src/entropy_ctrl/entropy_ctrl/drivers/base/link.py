@@ -57,7 +57,6 @@ class BaseLink(Link):
         self._fusion = Fusion(self._odometry)
         self.localizer = Localizer(parameters, self._odometry, self._fusion)
         self._response, self._emergency_stop = Response(), robot.emergency_stop()
-        self._has_track = parameters.chosen_reference != robot.references.still
         self.state = np.zeros(state.STATE_SIZE)
         self._commands: CommandPublisher | None = None
         self._guard: Guard | None = None
@@ -173,6 +172,10 @@ class BaseLink(Link):
         if self._guard:
             self._guard.close()
             self._guard = None
+
+    @property
+    def _has_track(self) -> bool:
+        return self._robot.reference_name != self._robot.references.still
 
     def _now(self) -> float:
         return self._node.get_clock().now().nanoseconds / 1e9 if self._parameters.use_sim_time else time.monotonic()

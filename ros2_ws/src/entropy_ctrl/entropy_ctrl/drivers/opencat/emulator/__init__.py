@@ -5,6 +5,7 @@ It follows the makers' source, PetoiCamp/OpenCatEsp32-Quadruped-Robot, and takes
 
 from entropy_sim.state import STATE_SIZE
 
-# On the channel to a parent, it sends its port or an error, and then rows of the true state. It takes RESET.
+# On the channel to a parent, it sends its port or an error, and then rows of the true state. It takes RESET, and
+# FAULTS followed by their text.
 TRUTH_SIZE = 8 * STATE_SIZE
-RESET = b"reset"
+RESET, FAULTS = b"reset", b"faults "

@@ -8,7 +8,7 @@ import sys
 import time
 from contextlib import closing, suppress
 
-from entropy_ctrl.drivers.opencat.emulator import RESET
+from entropy_ctrl.drivers.opencat.emulator import FAULTS, RESET
 from entropy_ctrl.drivers.opencat.emulator.biboard import BiBoard
 from entropy_ctrl.drivers.opencat.emulator.machine import Setup
 from entropy_ctrl.drivers.opencat.emulator.terminal import Terminal
@@ -67,10 +67,13 @@ def _emulate(options: argparse.Namespace, body: BulletBody, channel: socket.sock
             with suppress(BlockingIOError):
                 channel.send(body.truth().astype(float).tobytes())
             with suppress(BlockingIOError):
-                if channel.recv(len(RESET)) != RESET:
+                if (request := channel.recv(2**16)).startswith(FAULTS):
+                    body.set_faults(parse_faults(request.removeprefix(FAULTS).decode()))
+                elif request == RESET:
+                    body.reset()
+                    firmware.restart()
+                else:
                     return
-                body.reset()
-                firmware.restart()
 
 
 def main() -> int:
