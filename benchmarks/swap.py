@@ -23,22 +23,25 @@ CASES = {
     "vehicle": ("vehicle-bptt", "vehicle-ppo", "lap", "slalom"),
     "opencat": ("opencat-ppo", "opencat-sac-adaent", "walk", "left"),
 }
-BEFORE, AFTER = 3.0, 3.5  # seconds
+BEFORE, AFTER = 3.0, 4.0  # seconds
 
 
 def drive(name, first, change, at, seed):
     """The commands and the tracking errors from `BEFORE` a change to `AFTER` it, and the number of alarms."""
     robot, controller = robot_spec(name), ec.Controller(first, CASES[name][2])
-    world = robot.open_world("batched", 1, seed, (), {}, **controller.references.world_options(controller.tracker.first))
+    world = robot.open_world(
+        "batched", 1, seed, (), {}, **controller.references.world_options(controller.tracker.first)
+    )
     states, commands, errors, alarms = world.reset(), [], [], 0
     for step in range(round((at + AFTER) / robot.period)):
         if step == round(at / robot.period):
-            change(controller)
+            swap = change(controller)
         commands.append(controller.step(states[0], round(1e9 * step * robot.period)))
         signals = dict(zip(controller.signal_names, controller.signals(), strict=True))
         errors.append(signals.get("tracking_error_m", signals.get("tilt_rad")))
         alarms += controller.monitor.watches["raised"][0]
         states = world.step(commands[-1][None])
+    assert not (swap and swap.refusal), swap.refusal
     first = round((at - BEFORE) / robot.period)
     return np.array(commands[first:]), np.array(errors[first:]), alarms
 
@@ -55,7 +58,7 @@ def jumps(seeds):
                 return np.abs(np.diff(commands[window - 1 :], axis=0)).max(axis=0), errors[window:].max(), alarms
 
             def swap(controller, new=new):
-                controller.swap(ec.Controller(new))
+                return controller.swap(ec.Controller(new))
 
             def cut_over(controller, new=new):  # for comparison: no shadow, and no fade
                 under_way = controller.swap(ec.Controller(new))
@@ -77,7 +80,7 @@ def jumps(seeds):
 
 def periods(swaps):
     one, other, *references = CASES["quadrotor"]
-    namespace, seconds = f"swap_{os.getpid()}", 10 + 4 * swaps
+    namespace, seconds = f"swap_{os.getpid()}", 10 + 5 * swaps
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(1) as thread:
         options = {"namespace": namespace, "duration": seconds, "record": Path(folder, "bag"), "failure_folder": folder}
         running = thread.submit(ec.run, "quadrotor", **options)

@@ -159,7 +159,7 @@ class ControlStep(ABC, Generic[Reference]):
             reference: What the robot's tracker or episodes give.
             state_age: The true time since the last step, in seconds; by default a period.
             invalid: The number of states that were refused in that time.
-            fading: The control step that this one replaces, which has just made its commands, and their share.
+            fading: A control step whose last commands are blended in, and their share. It may be this one itself.
         """
         age = state_age or self.period
         self._observe(states, reference)

@@ -69,6 +69,7 @@ class Controller:
         self.pacer = Pacer(self.robot.period)
         self.problem: str | None = None
         self._invalid_states: int = 0
+        self._easing: int = 0  # steps left
         self._states, self._validate = np.zeros((1, len(self.robot.state.names))), self.robot.state.validate
         self._warm_up()
 
@@ -106,9 +107,13 @@ class Controller:
             if swap:
                 swap.drop_chunk()
         reference = self.tracker.advance(self._states, periods)
-        (swap or self.control).step(self._states, reference, self.pacer.interval, self._invalid_states)
-        if swap and swap.over:
-            self.swapping = None
+        self._easing -= self._easing > 0
+        if swap:
+            swap.step(self._states, reference, self.pacer.interval, self._invalid_states)
+            self.swapping = None if swap.over else swap
+        else:
+            fading = (self.control, self._easing / self.tracker.easing) if self._easing else None
+            self.control.step(self._states, reference, self.pacer.interval, self._invalid_states, fading)
         self.tracker.after_step()
         self._invalid_states = 0
         return self.command.copy()
@@ -118,14 +123,18 @@ class Controller:
         mode = STOPPING_MODE if self.monitor.stopping[0] else float(self.monitor.fallback[0])
         return [mode, *self.monitor.signals[0].tolist(), *self.tracker.signals()]
 
-    def follow(self, reference: object) -> None:
-        """Leave the present reference smoothly for another: a name, a file or a loaded one."""
-        self.tracker.follow(self._loaded(reference))
+    def follow(self, reference: object, lasting: bool = False) -> None:
+        """Leave the present reference smoothly for another: a name, a file or a loaded one.
+
+        If `lasting`, later episodes begin with it too.
+        """
+        (self.tracker.replace if lasting else self.tracker.follow)(self._loaded(reference))
+        self._easing = self.tracker.easing * self.tracker.begun
 
     def swap(self, successor: "Controller") -> Swap:
         """Replace the policy and its monitor with those of another controller, which is used up.
 
-        Before an episode that is done at once. During one it takes 1.8 s of steps, and the result tells how it went.
+        Before an episode that is done at once. During one it takes 3 s of steps, and the result tells how it went.
         Making `successor` takes some periods, so do that on another thread.
         """
         name, new = self.robot.name, successor.control
@@ -170,7 +179,7 @@ class Controller:
                 swap.switch()
                 self._take_successor()
             swap.over, self.swapping = True, None
-        self._invalid_states = 0
+        self._invalid_states = self._easing = 0
         self.pacer.reset()
         self.control.reset()
         self.tracker.reset()

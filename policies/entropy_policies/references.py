@@ -92,6 +92,7 @@ class Tracker(ABC, Generic[R]):
 
     parts: Sequence[str]  # the names of `signals`
     at_rest: Sequence[float]  # a state to warm up with
+    easing = 0  # steps over which commands ease into a new reference, if the way to it begins with a kink
 
     def __init__(self, reference: R) -> None:
         self.first = reference  # what a restart goes back to

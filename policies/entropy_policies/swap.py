@@ -5,7 +5,8 @@ import numpy as np
 from entropy_policies.control import ControlStep
 
 SHADOW_S = 1.5  # for a recurrent state and the monitor's averages to settle
-FADE_S = 0.3
+# A recurrent policy may expect its own actions to have been applied. Its state then settles only as its share grows.
+FADE_S = 1.5
 
 
 class Swap:

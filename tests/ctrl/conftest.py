@@ -10,7 +10,9 @@ import pytest
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
 from nav_msgs.msg import Odometry
+from rcl_interfaces.srv import SetParameters
 from rclpy.executors import SingleThreadedExecutor
+from rclpy.parameter import Parameter
 from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import JointState
 from std_srvs.srv import SetBool, Trigger
@@ -74,6 +76,14 @@ class Probe:
         future = client.call_async(Trigger.Request() if data is None else SetBool.Request(data=data))
         self.until(future.done)
         return future.result()
+
+    def set(self, node, name, value):
+        """Set a parameter through the standard service, and return the result."""
+        client = self.node.create_client(SetParameters, f"{node}/set_parameters")
+        self.until(client.service_is_ready)
+        future = client.call_async(SetParameters.Request(parameters=[Parameter(name, value=value).to_parameter_msg()]))
+        self.until(future.done)
+        return future.result().results[0]
 
     def connect(self, publisher):
         self.until(publisher.get_subscription_count)

@@ -14,6 +14,7 @@ import numpy as np
 import psutil
 import pytest
 import rclpy
+from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import PoseStamped, TwistStamped
 from nav_msgs.msg import Odometry
 from rosgraph_msgs.msg import Clock
@@ -28,6 +29,7 @@ from entropy_ctrl.drivers.base.planar import Pose
 from entropy_ctrl.drivers.base.standin.car import Car
 from entropy_ctrl.drivers.base.standin.topics import Topics
 from entropy_ctrl.nodes import messages
+from entropy_ctrl.nodes.base import LATCHED_CHANGES
 from entropy_ctrl.parameters import DriverParameters, validated
 from entropy_ctrl.robots import Robot
 from entropy_ctrl.run import run
@@ -291,6 +293,38 @@ def test_hardware_waits_to_be_armed_holds_still_and_stops_by_itself(probe, base,
         driver.send_signal(number)
     probe.until(lambda: driver.poll() is not None and base.speed == 0, teleop)
     assert driver.returncode == 0
+
+
+def test_on_hardware_a_live_change_passes_no_check_by(probe, base, tmp_path):
+    def track(name, x, y, header="x,y\n", end=""):
+        rows = (f"{x + 0.2 * row * math.cos(1)},{y + 0.2 * row * math.sin(1)}{end}\n" for row in range(30))
+        (tmp_path / name).write_text(header + "".join(rows))
+        return str(tmp_path / name)
+
+    hardware = {"robot": "vehicle", "driver": "base"}
+    probe.start("driver", watchdog=1.0, **hardware, **base.topics)
+    probe.start("policy", monitor=False, **hardware)
+    answers, settings = probe.joints("command"), probe.listen(DiagnosticArray, "settings", LATCHED_CHANGES)
+    probe.until(lambda: len(answers) > 20 and settings)
+    assert "for simulation" in probe.set("driver", "fault", "friction=0.5").reason
+    assert "columns need names" in probe.set("policy", "reference", track("bare.csv", 3, 2, "", ",1")).reason
+    assert probe.set("policy", "policy", "vehicle-ppo").successful
+
+    assert probe.set("policy", "reference", far := track("far.csv", 40, 2)).successful
+    probe.until_said("far.csv begins 37 m away")
+    assert "beyond the geofence" in probe.call("arm", True).message and not base.commands
+    assert probe.set("policy", "reference", "still").successful
+    probe.until(lambda: probe.call("arm", True).success)
+    probe.until(lambda: answers[-1].header.frame_id == "policy")
+
+    assert "beyond the geofence" in probe.set("policy", "reference", far).reason
+    assert "under the fallback" in probe.set("policy", "policy", "vehicle-bptt").reason
+    assert probe.call("take_over").success
+    assert probe.set("policy", "policy", "vehicle-bptt").reason.endswith("the fallback stays in control")
+    assert answers[-1].header.frame_id == "fallback" and probe.call("resume").success
+    assert probe.set("policy", "reference", track("near.csv", 3, 2)).successful
+    probe.until(lambda: base.speed > 0.5 and answers[-1].header.frame_id == "policy")
+    assert [phase for phase, _ in probe.phases()] == ["disarmed", "armed"]
 
 
 def test_doctor_reads_the_base_and_sends_it_nothing(probe, base, command):

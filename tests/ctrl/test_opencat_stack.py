@@ -60,6 +60,8 @@ def test_through_the_emulator_it_lies_down_when_the_policy_is_killed(probe):
     emulated = {"robot": "opencat", "driver": "emulator"}
     probe.start("driver", watchdog=0.5, **emulated)
     policy, applied = probe.start("policy", monitor=False, **emulated), probe.joints("applied")
+    probe.until(lambda: sum(command.header.frame_id == "policy" for command in applied) > 25)
+    assert probe.set("driver", "fault", "payload=0.1").reason == "injected payload=0.1"
     probe.until(lambda: sum(command.header.frame_id == "policy" for command in applied) > 50)
     policy.kill()
     probe.until(lambda: ("disarmed", "watchdog") in probe.phases() and applied[-1].header.frame_id == "idle")

@@ -102,6 +102,7 @@ class Tracks(References[Track | None]):
 
 class TrackTracker(Tracker[Track | None]):
     parts = ("x", "y", "yaw", "speed")
+    easing = 8  # an approach begins with its own curvature, and by braking
 
     def __init__(self, control: Control, reference: Track | None) -> None:
         super().__init__(reference)

@@ -1,5 +1,7 @@
 """The stand-in behind the real driver and policy nodes."""
 
+from pathlib import Path
+
 from sensor_msgs.msg import BatteryState
 
 SETPOINT, STOP = 0x7C, b"\x7c\x00"
@@ -32,9 +34,17 @@ def test_it_waits_to_be_armed_takes_off_and_lands_when_the_policy_is_killed(benc
         assert {packet for packet in list(bench.air.sent) if packet[0] == SETPOINT} == {STOP}
 
         probe.until_said("it can be armed")  # once its estimate has been steady for 2 s
+        Path("high.csv").write_text("x,y,z\n0,0,1\n0,0,2.4\n")
+        assert probe.set("policy", "reference", "high.csv").successful
+        probe.until_said("high.csv goes beyond the ceiling")
+        assert "beyond the ceiling" in probe.call("arm", True).message
+        assert probe.set("policy", "reference", "").successful
+        assert probe.set("policy", "policy", "quadrotor-rates-ppo").successful
         assert probe.call("arm", True).message == ""
         probe.until(lambda: bench.body["position"][2] > 0.38 or len(probe.phases()) > 2)
         assert probe.phases()[1:] == [("armed", "arm")]
+        assert "beyond the ceiling" in probe.set("policy", "reference", "high.csv").reason
+        assert "under the fallback" in probe.set("policy", "policy", "quadrotor-rates").reason
         policy.kill()
         probe.until_phase("disarmed")
         probe.until(lambda: bench.body["position"][2] < 0.02 and not bench.body["targets"].any())

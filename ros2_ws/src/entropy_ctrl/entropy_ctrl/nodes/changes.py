@@ -150,7 +150,7 @@ class Changes:
         reference = await self._off_thread(name, load, tracker.begun)
         if self._hardware and self.armed:
             self._require_safe(name, reference)
-        tracker.replace(reference)
+        self._controller.follow(references.still if reference is None else reference, lasting=True)
         self._robot.set_reference(name, reference)
         self._reference_changed = True
         self._announce(ChangeKind.REFERENCE, text := f"the reference is now {name}")

@@ -1,0 +1,173 @@
+"""Changing a running stack, and reading the bags that it leaves."""
+
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from diagnostic_msgs.msg import DiagnosticArray
+from nav_msgs.msg import Path as PathMessage
+from rclpy.serialization import deserialize_message
+
+import entropy_ctrl as ec
+from entropy_ctrl.nodes import messages
+from entropy_ctrl.nodes.base import LATCHED, LATCHED_CHANGES
+from entropy_ctrl.stack import StackOptions, nodes
+from entropy_policies import replay as replay_module
+from entropy_policies.bags.flight import Alarm
+from entropy_policies.policy import find_policy
+from entropy_policies.registry import robot_spec
+from entropy_training.calibration.logs import adapt
+from entropy_training.demonstrations.bags import read_bag as read_episodes
+from entropy_training.demonstrations.replay import replay_bag
+from entropy_training.identification import dataset
+
+# The other policy, the other reference, and a fault that both policies tolerate.
+CASES = {
+    "quadrotor": ("quadrotor-ppo", "hover", "wind=2"),
+    "vehicle": ("vehicle-ppo", "slalom", "payload=0.1"),
+    "opencat": ("opencat-sac-adaent", "left", "payload=0.1"),
+}
+
+
+class Stack:
+    """The three nodes, in lockstep."""
+
+    def __init__(self, probe, robot, **options):
+        self.probe, self.period = probe, robot_spec(robot).period
+        options = StackOptions(robot=robot, lockstep=True, record="bag", **options)
+        self.nodes = {name: probe.start(name, **values) for name, values in nodes(options).items()}
+        self.settings = probe.listen(DiagnosticArray, "settings", LATCHED_CHANGES)
+        self.plans, self._health = (
+            probe.listen(PathMessage, "plan", LATCHED),
+            probe.listen(DiagnosticArray, "/diagnostics"),
+        )
+        probe.until_phase("armed")
+
+    def wait(self, seconds):
+        """For this much simulated time at least, by the driver's diagnostics."""
+
+        def steps():
+            own = [each for each in self._health if each.status[0].name == f"/{self.probe.namespace}/driver"]
+            return int(messages.read_values(own[-1])["steps"]) if own else 0
+
+        self._health.clear()
+        first = self.probe.until(steps)
+        self.probe.until(lambda: steps() > first + seconds / self.period)
+
+    def finish(self):
+        for name in ("driver", "policy", "recorder"):
+            self.nodes[name].terminate()
+            assert self.nodes[name].wait() == 0
+        return ec.read_bag("bag")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("robot", CASES)
+def test_each_change_is_made_and_recorded_and_the_bag_is_read_rightly(probe, robot, monkeypatch, caplog):
+    (other, reference, fault), spec = CASES[robot], robot_spec(robot)
+    stack, first = Stack(probe, robot, before=0.5, after=0.1), ec.load_policy(robot)
+    Path("cut.onnx").write_bytes(find_policy(other).read_bytes()[:30_000])
+    for name, value, reason in [
+        ("policy", "cut.onnx", "cut.onnx: not a whole ONNX model"),
+        ("policy", "vehicle-race", "does not fit the task"),
+        ("reference", "absent.csv", "absent.csv: "),
+        ("monitor", False, "read-only"),
+    ]:
+        result = probe.set("policy", name, value)
+        assert not result.successful and reason in result.reason
+    assert "no such fault" in probe.set("driver", "fault", "motor=0.5" if robot != "quadrotor" else "servo=0.5").reason
+
+    assert probe.set("policy", "policy", other).reason == f"the policy is now {other}"
+    assert probe.call("take_over").success
+    probe.until_said("on request")
+    probe.until(lambda: probe.call("resume").success)
+    assert probe.set("policy", "reference", reference).successful
+    assert probe.set("driver", "fault", fault).reason == f"injected {fault}"
+    stack.wait(3)
+    failure_bag = probe.call("mark_failure").message
+    bag = stack.finish()
+
+    swap, takeover, resume, new_reference, injection = bag.changes
+    assert [change.kind for change in bag.changes] == ["policy", "take_over", "resume", "reference", "fault"]
+    assert (swap.value, new_reference.value) == (other, reference) and injection.value.startswith(f"{fault}@")
+    assert [alarm.reason for alarm in bag.alarms] == ["mark_failure"] and not (bag.sources == "held").any()
+    assert np.flatnonzero(bag.sources == "fallback").tolist() == list(range(takeover.row, resume.row))
+    assert [span.rows for span in bag.spans_under(first.fingerprint)] == [slice(0, swap.row)]
+    assert len(ec.inspect("bag")["changes"]) == 5 and bool(stack.plans[-1].poses) == (robot != "opencat")
+
+    # A bag that begins after the changes says what was then in force.
+    notes = json.loads(ec.read_bag(failure_bag).about["stack"])
+    assert (notes["policy"], notes["reference"], notes["fault"]) == (other, reference, injection.value)
+    assert not ec.read_bag(failure_bag).changes
+
+    # A signal far past its limit counts only under the policy that is judged, and not during the takeover.
+    def replayed(policy, rows):
+        signals = bag.signals | {name: bag.signals[name].copy()}
+        signals[name][rows] = 9.0
+        monkeypatch.setattr(replay_module, "read_log", lambda *_: replace(bag, signals=signals))
+        return ec.replay(policy, "bag").alarms
+
+    name, late = "tilt_rad" if robot == "opencat" else "tracking_error_m", slice(injection.row, None)
+    assert not replayed(robot, late) and f"recorded under {other} are not judged" in caplog.text
+    if robot == "opencat":
+        assert replayed(other, late) and not replayed(other, slice(takeover.row, resume.row))
+    with pytest.raises(ec.InputError, match=f"no failure of this policy, only of {other}"):
+        dataset.read_dataset("bag", spec, fingerprint=first.fingerprint)
+    if robot == "vehicle":
+        monkeypatch.setattr(
+            dataset, "read_log", lambda *_: replace(bag, alarms=[Alarm(bag.time[swap.row - 5], ""), *bag.alarms])
+        )
+        data = dataset.read_dataset("bag", spec, fingerprint=ec.load_policy(other).fingerprint)
+        assert data.rows[data.failure] > injection.row
+
+        regrets = np.where(np.arange(len(bag.time)) < swap.row, 0.0, 0.9)
+        log = replay_module.LogReadings(replace(bag, signals=bag.signals | {"regret": regrets}), spec, {})
+        assert adapt(first, spec, [log], 1.0, ()).policy.metadata.thresholds["regret"].high == pytest.approx(
+            first.metadata.thresholds["regret"].high
+        )
+
+        assert not replay_bag("bag", robot).strayed
+        outcomes = [episode.outcome.name for episode in read_episodes(Path("bag"), spec.task, failed=True)[0]]
+        assert outcomes[:4] == ["UNKNOWN", "UNKNOWN", "UNKNOWN", "FAILED"]
+
+
+@pytest.mark.slow
+def test_call_makes_the_changes_from_another_folder(probe, command, monkeypatch):
+    probe.start("driver", robot="vehicle-race", fault="payload=0.05", watchdog=1.0)
+    probe.start("policy", robot="vehicle-race", reference="still", monitor=False)
+    faults = probe.listen(DiagnosticArray, "faults", LATCHED_CHANGES)
+    probe.until_phase("armed")
+    Path("elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")
+    shutil.copy(find_policy("vehicle-race"), "mine.onnx")
+    swapping = command("call", probe.namespace, "policy", "mine.onnx", "--json")
+    assert json.loads(swapping.communicate()[0])["message"] == f"the policy is now {Path.cwd()}/mine.onnx"
+    with pytest.raises(ec.CheckFailed, match="policy: refused: opencat: does not fit"):
+        ec.call(probe.namespace, "policy", "opencat")
+    assert ec.call(probe.namespace, "fault", "friction=0.9").message == "injected friction=0.9"
+    assert ec.call(probe.namespace, "fault", "none").message == "ended payload=0.05, friction=0.9"
+    assert probe.call("reset").success
+    probe.until(lambda: len(faults) == 4)
+    assert messages.read_values(faults[-1])["fault"] == "payload=0.05"
+    assert probe.set("driver", "fault", "payload=0.05").reason == "the faults stay as they are"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [(["policy"], "needs a value"), (["arm", "x"], "takes no value"), (["fault", "x=1"], "unknown")],
+)
+def test_call_refuses_a_bad_request_at_once(arguments, cause):
+    with pytest.raises(ec.InputError, match=cause):
+        ec.call("nobody", *arguments)
+
+
+@pytest.mark.parametrize("length", range(8))
+def test_a_plan_is_serialised_as_ros_would(length):
+    data = messages.serialized_path("x" * length, 1_500_000_000, np.arange(20.0).reshape(10, 2), 4)
+    path = deserialize_message(data, PathMessage)
+    assert (path.header.frame_id, path.poses[3].header.stamp.nanosec) == ("x" * length, 500_000_000)
+    points = [(each.pose.position.x, each.pose.position.y, each.pose.orientation.w) for each in path.poses]
+    assert points == [(0, 1, 1), (6, 7, 1), (12, 13, 1), (18, 19, 1)]
