@@ -63,6 +63,7 @@ nav:
       - guides/reports.md
       - guides/launch.md
       - guides/watch.md
+      - guides/steer.md
       - guides/hardware.md
       - guides/crazyflie.md
       - guides/car-hardware.md

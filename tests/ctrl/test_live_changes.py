@@ -17,6 +17,8 @@ from entropy_ctrl.nodes.base import LATCHED, LATCHED_CHANGES
 from entropy_ctrl.stack import StackOptions, nodes
 from entropy_policies import replay as replay_module
 from entropy_policies.bags.flight import Alarm
+from entropy_policies.bags.layout import ChangeKind
+from entropy_policies.bags.moments import events_of
 from entropy_policies.policy import find_policy
 from entropy_policies.registry import robot_spec
 from entropy_training.calibration.logs import adapt
@@ -97,6 +99,9 @@ def test_each_change_is_made_and_recorded_and_the_bag_is_read_rightly(probe, rob
     assert np.flatnonzero(bag.sources == "fallback").tolist() == list(range(takeover.row, resume.row))
     assert [span.rows for span in bag.spans_under(first.fingerprint)] == [slice(0, swap.row)]
     assert len(ec.inspect("bag")["changes"]) == 5 and bool(stack.plans[-1].poses) == (robot != "opencat")
+
+    events = [(event.kind, event.row) for event in events_of(bag)[0] if event.kind in list(ChangeKind)]
+    assert events == [(change.kind, pytest.approx(change.row, abs=1)) for change in bag.changes]
 
     # A bag that begins after the changes says what was then in force.
     notes = json.loads(ec.read_bag(failure_bag).about["stack"])

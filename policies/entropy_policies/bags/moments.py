@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from entropy_policies.bags.flight import LONGEST_PAUSE_S, PhaseChange, Recording
-from entropy_policies.bags.layout import STOPPING_MODE, Phase, Source
+from entropy_policies.bags.layout import STOPPING_MODE, ChangeKind, Phase, Source
 from entropy_sim.errors import InputError
 from entropy_sim.faults import Fault, parse_faults
 
@@ -21,7 +21,7 @@ _UNANSWERED = 2  # states at either end of a bag, whose commands may lie beyond 
 
 class Event(NamedTuple):
     row: int
-    kind: str  # one of the above, or a layout.Phase
+    kind: str  # one of the above, a layout.Phase or a layout.ChangeKind
     reason: str
 
     @property
@@ -65,6 +65,7 @@ def events_of(flight: Recording) -> tuple[list[Event], int]:
     last, steps = len(flight.time) - 1, np.diff(flight.time, prepend=flight.time[0])
     others = [Event(min(int(change.row), last), _kind(change), change.reason) for change in flight.phases]
     others += _faults(flight)
+    others += [Event(min(one.row, last), one.kind, one.text) for one in flight.changes if one.kind != ChangeKind.FAULT]
     others += [Event(int(row), CLOCK, f"it jumps by {steps[row]:+.6g} s") for row in np.flatnonzero(_is_jump(steps))]
     events = _alarms(flight) + sorted(others, key=lambda event: event.kind not in FAILURES)[:MAX_EVENTS]
     end = Event(last, END, "the last state of the bag")
@@ -85,23 +86,29 @@ def _stopping(flight: Recording) -> np.ndarray:
 
 
 def _faults(flight: Recording) -> list[Event]:
-    """Place the stack's `--fault`s. A simulation times them from its first arming, and anew after each reset.
+    """Place the faults, injected ones too. A simulation times them from its first arming, and anew after each reset.
 
     A failure bag may begin long after the arming, but it keeps that status with its stamp.
     """
-    try:
-        faults = parse_faults(str(notes_of(flight).get("fault", "")))
-    except InputError:  # the notes may hold any text
-        return []
     time, events, armed = steady_time(flight), [], None
     for change in [*flight.phases, PhaseChange(0.0, Phase.DISARMED, "reset", len(time))]:
         if armed is None and change.phase == Phase.ARMED and change.row < len(time):
             armed = change
         elif armed is not None and change.reason == "reset":
             since = time[armed.row : change.row] - time[armed.row] + max(0, flight.time[armed.row] - armed.time)
+            faults = _faults_before(flight, change.row)
             events += [event for fault in faults for event in _fault_events(fault, since, armed.row, period_of(flight))]
             armed = None
     return events
+
+
+def _faults_before(flight: Recording, row: int) -> tuple[Fault, ...]:
+    """Those of the episode that ends at this row."""
+    changed = [change.value for change in flight.changes if change.kind == ChangeKind.FAULT and change.row < row]
+    try:
+        return parse_faults(changed[-1] if changed else str(notes_of(flight).get("fault", "")))
+    except InputError:  # the notes may hold any text
+        return ()
 
 
 def _fault_events(fault: Fault, since: np.ndarray, first: int, period: float) -> Iterator[Event]:

@@ -85,7 +85,7 @@ class DriverNode(StackNode[DriverParameters]):
     async def change(self, name: str, parameters: DriverParameters) -> str:
         if parameters.hardware:
             raise InputError("faults are for simulation")
-        return self._faults.inject(parameters.fault, self._stamps.now_ns)
+        return self._faults.inject(parameters.fault)
 
     def health(self) -> tuple[bytes, str]:
         problem, self._inbox.problem = self._inbox.problem, None
@@ -181,7 +181,7 @@ class DriverNode(StackNode[DriverParameters]):
         refusal = self._supervisor.reset()
         if not refusal:
             self._link.reset()
-            self._faults.after_reset(self._stamps.now_ns)
+            self._faults.after_reset()
             self._start_episode()
         return refusal
 
@@ -267,3 +267,4 @@ class DriverNode(StackNode[DriverParameters]):
             if self._status.announce(phase, reason, self._stamps.now_ns, self._link):
                 self._may_arm_itself = False
         self._supervisor.changes.clear()
+        self._faults.publish(self._stamps.now_ns)

@@ -26,9 +26,10 @@ class Faults:
         self._asked = self._first
         self._publisher = node.create_publisher(DiagnosticArray, layout.FAULTS, LATCHED_CHANGES)
         self._has_begun = False
+        self._unsent: list[tuple[ChangeKind, str, str]] = []
 
-    def inject(self, text: str, stamp_ns: int) -> str:
-        """Make these the faults, and describe the change. `stamp_ns` is that of the first state that it acts on."""
+    def inject(self, text: str) -> str:
+        """Make these the faults, and describe the change."""
         asked, ended = parse_faults(text), list(map(str, parse_faults(self._asked)))
         schedule, added = self._link.set_faults(asked), []
         for fault in map(str, asked):
@@ -36,23 +37,29 @@ class Faults:
         parts = [f"{verb} {', '.join(faults)}" for verb, faults in (("injected", added), ("ended", ended)) if faults]
         self._asked = text
         if parts:
-            self._announce(ChangeKind.FAULT, "; ".join(parts), ",".join(map(str, schedule)), stamp_ns)
+            self._announce(ChangeKind.FAULT, "; ".join(parts), ",".join(map(str, schedule)))
         return "; ".join(parts) or "the faults stay as they are"
 
-    def after_reset(self, stamp_ns: int) -> None:
+    def after_reset(self) -> None:
         """A new robot has the faults that the node was started with."""
         if self._has_begun:
             self._asked = self._first
             self._node.show_parameter("fault", self._first)
-            self._announce(ChangeKind.FAULT, "the faults are as at the start", self._first, stamp_ns)
+            self._announce(ChangeKind.FAULT, "the faults are as at the start", self._first)
 
-    def _announce(self, kind: ChangeKind, text: str, faults: str, stamp_ns: int) -> None:
+    def publish(self, stamp_ns: int) -> None:
+        """Send what has been announced, with the stamp of the first state after it."""
+        for kind, text, faults in self._unsent:
+            self._publisher.publish(self._node.report(stamp_ns, OK, str(kind), {"reason": text, "fault": faults}))
+        self._unsent.clear()
+
+    def _announce(self, kind: ChangeKind, text: str, faults: str) -> None:
         if not self._has_begun:  # a reader takes the first message for how things stood before
             self._has_begun = True
-            self._announce(ChangeKind.START, "", self._first, stamp_ns)
+            self._announce(ChangeKind.START, "", self._first)
         if text:
             self._node.get_logger().info(text)
-        self._publisher.publish(self._node.report(stamp_ns, OK, str(kind), {"reason": text, "fault": faults}))
+        self._unsent.append((kind, text, faults))
 
 
 class AnnouncedReference:
