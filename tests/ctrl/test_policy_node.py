@@ -197,5 +197,5 @@ def test_in_the_stack_it_answers_nothing_until_its_alarms_have_a_subscriber(prob
     commands, odom = probe.joints("command"), probe.node.create_publisher(Odometry, "odom", 1)
     probe.until_said("idle until the driver is armed", lambda: odom.publish(Odometry()))
     assert not commands
-    probe.listen(DiagnosticArray, "alarm")
+    probe.listen(DiagnosticArray, "alarm"), probe.joints("signals")
     probe.until(lambda: commands, lambda: odom.publish(Odometry()))
