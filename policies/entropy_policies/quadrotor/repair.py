@@ -11,14 +11,22 @@ from entropy_policies.observer import correct_bodies
 from entropy_policies.repair import RepairSpec
 from entropy_sim.kernels import kernel
 from entropy_sim.quadrotor import constants as c
-from entropy_sim.quadrotor import firmware
-from entropy_sim.quadrotor.airframe import airframe
+from entropy_sim.quadrotor import firmware, interface, rates_interface
+from entropy_sim.quadrotor.airframe import Airframe, airframe
+from entropy_sim.quadrotor.forces import thrust_at
 from entropy_sim.robot_constants import Constants
 from entropy_sim.rotations import yaw_of
 from entropy_sim.variation import Variation
 from entropy_sim.vectors import plus, store, vector
 
 _MOTORS = [rotor.replace("rotor", "motor") for rotor in c.ROTORS]
+
+
+def _least_thrust(frame: Airframe, by_rates: bool) -> float:
+    """The least that a policy's action can command, as a share of full thrust."""
+    command, lowest = np.zeros(4), np.array([-1.0, 0, 0, 0])
+    (rates_interface.scale_action if by_rates else interface.mix_action)(frame, lowest, command)
+    return (command[0] / 4 if by_rates else thrust_at(command[0])) / c.MAX_THRUST
 
 
 def _cannot_hover(values: Mapping[str, float], _: object, constants: Constants, by_rates: bool = False) -> str | None:
@@ -32,6 +40,11 @@ def _cannot_hover(values: Mapping[str, float], _: object, constants: Constants, 
     asked = needed * fmean(1 / strength for strength in strengths)
     if by_rates and asked > (most := firmware.MAX_THRUST / (4 * c.MAX_THRUST)):
         return f"hovering takes a command of {asked:.0%} of full thrust, and {most:.0%} is the most that can be sent"
+    if asked < (least := _least_thrust(frame, by_rates)):
+        return (
+            f"hovering takes a command of {asked:.1%} of full thrust, and a policy's least is {least:.1%}. "
+            "For a robot that is always this strong, give its `max_thrust` in a robot config, and train anew"
+        )
     return None
 
 

@@ -106,7 +106,7 @@ _LAG = replace(
     shared.factor("motor_lag", "the motors' lag", {"motor_lag": 1}, 0.4).drawn(c.MOTOR_LAG, "s", c.MOTOR_LAGS),
     bounds=(0.01, 0.25),
     configured_spread=_LAG_SPREAD,
-    search=(0.3, 5),
+    search=(0.3, 15),
     fault="lag",
     fault_sets=True,
 )

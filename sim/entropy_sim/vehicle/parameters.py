@@ -51,7 +51,7 @@ _GRIP = replace(factor("friction", "the tyres' grip", {"friction": 1}, _TYRE_SPR
 _LINKAGE = factor("steering", "the wheels' angle for a command", {"linkage": 1}, 0.05, 0.05)
 _TRIM = offset("trim", "rad", "the steering is {:+.3f} rad off centre", {"trim": 1}, _LARGEST_TRIM, (-0.3, 0.3))
 _STEERING_LAG = factor("steering_lag", "the steering's lag", {"steering_lag": 1}, _LAG_SPREAD)
-_STEERING_LAG = replace(_STEERING_LAG, fault="lag", fault_sets=True)
+_STEERING_LAG = replace(_STEERING_LAG, search=(0.3, 10), fault="lag", fault_sets=True)
 _SPEED_LAG = factor("speed_lag", "the speed loop's lag", {"speed_lag": 1}, _LAG_SPREAD)
 _BRAKING = factor("braking", "the speed loop's gain in braking", {"braking": 1}, _LAG_SPREAD)
 PARAMETERS = Parameters(

@@ -89,6 +89,9 @@ def _find_change(search: Search, steady: Candidate) -> Candidate:
     # Two starts: a large change distorts the steady fit, and a small one hides in the nominal robot's residuals.
     firsts = [search.scan(start) for start in (nominal, steady.before)]
     fit = search.preferred(*(refined(first, first.changed) for first in firsts))
+    if np.sqrt(search.inflation(fit)) > POOR_FIT:
+        flickering = search.by_transients(fit.after - fit.before)
+        fit = search.preferred(fit, refined(flickering, flickering.changed))
     for _ in range(_ROUNDS):
         last, fit = fit, search.rescheduled(fit)
         if not (changed := search.choose(fit)):
@@ -116,7 +119,10 @@ def _assess(search: Search, fit: Candidate, disturbances: Disturbances) -> Estim
     changeable = np.isin(np.arange(size), search.changeable)
     early = np.abs(before) > tolerances + 2 * np.sqrt(np.diag(covariance(np.append(np.zeros(size, bool), late))))[:size]
     early &= changeable
-    change, places, free = after - before * ~early, np.arange(size) + size * late, np.append(early, late)
+    # Where a fault replaces a value in which healthy robots differ, its size is that value, and not a ratio to it.
+    replaces = np.array([one.fault_sets and bool(one.randomization) for one in search.predictor.parameters])
+    change = (after - before * ~(early | (late & replaces))).clip(search.lowest, search.highest)
+    places, free = np.arange(size) + size * late, np.append(early, late)
     confounded = {}
     for index in np.flatnonzero(change).tolist():
         place = places[index]

@@ -96,6 +96,8 @@ def dataset_of(
         raise InputError(f"{path}: has its states on {recording.layout.topic}, and not on {robot.state.topic}")
     if not math.isclose(period := recording.period_s, robot.period, rel_tol=0.1):
         raise InputError(f"{path}: its states are {period:g} s apart, and not {robot.period:g} s")
+    if recording.mapped and not np.isfinite(recording.applied).any():
+        raise InputError(f"{path}: holds no commands; map them under `commands` in --columns")
     if recording.loss:
         logger.warning("%s: %s", path, recording.loss)
 

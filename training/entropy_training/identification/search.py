@@ -34,7 +34,9 @@ class Search(Problem):
         units = np.eye(self.size)[self.changeable]
         tried = np.vstack([start, start + (steps[:, None] * units).reshape(-1, self.size)])
         costs = self._costs(tried)
-        worths, active = _schedules(costs[0] - costs[1:], _SIGNIFICANT * max(1, np.median(costs[0]) / 12))
+        gains = costs[0] - costs[1:]
+        prices = np.maximum(_SIGNIFICANT * max(1, np.median(costs[0]) / 12), _SWITCH_SHARE * gains.clip(min=0).sum(1))
+        worths, active = _schedules(_from_each_block(gains), -_from_each_block(gains), prices)
         best = int(worths.argmax())
         before, after, on = start, tried[best + 1], active[best]
         if on[0] and start.any():  # such a start may itself be the changed robot
@@ -42,13 +44,28 @@ class Search(Problem):
         return self.best_switches(Candidate(before, after, self._edges(on) or (0,)))
 
     def rescheduled(self, fit: Candidate) -> Candidate:
-        """Decide afresh when the robot is changed."""
+        """Decide afresh when the robot is changed, by which of its two states explains each block better."""
         costs = self._costs(np.array([fit.before, fit.after]))
-        active = _schedules(costs[:1] - costs[1:], _SIGNIFICANT * self.inflation(fit))[1][0]
-        edges = self._edges(active)
+        gains = costs[:1] - costs[1:]
+        price = max(_SIGNIFICANT * self.inflation(fit), _SWITCH_SHARE * gains.clip(min=0).sum())
+        edges = self._edges(_schedules(_from_each_block(gains), -_from_each_block(gains), price)[1][0])
         if not edges or len(edges) == len(fit.switches):
             return fit
         return self.preferred(fit, self.best_switches(fit._replace(switches=edges)))
+
+    def by_transients(self, change: np.ndarray) -> Candidate:
+        """Find when the nominal robot has this change, by simulating a switch each way at every block.
+
+        An inner loop with an integrator, such as a rate loop, hides a lasting change. Only its switches show.
+        """
+        ends, rows = np.array([np.zeros(self.size), change]), self.predictor.rows[:, None]
+        steady = self._costs(ends).sum(axis=1)
+        ons, offs = (
+            cost - self._costs(np.tile(first, (len(rows), 1)), np.tile(second, (len(rows), 1)), rows).sum(axis=1)
+            for cost, first, second in zip(steady, ends, ends[::-1], strict=True)
+        )
+        active = _schedules(ons[None], offs[None], max(_SIGNIFICANT, _SWITCH_SHARE * steady.min() / 3))[1][0]
+        return self.best_switches(Candidate(ends[0], change, self._edges(active) or (0,)))
 
     def best_switches(self, fit: Candidate) -> Candidate:
         """Find each switch to the step. On an agile robot, one wrong step shows far above the noise."""
@@ -139,19 +156,24 @@ class Search(Problem):
         return tuple(self.predictor.rows[np.diff(active, prepend=False)][:_MOST_SWITCHES].tolist())
 
 
-def _schedules(gains: np.ndarray, price: float) -> tuple[np.ndarray, np.ndarray]:
+def _from_each_block(gains: np.ndarray) -> np.ndarray:
+    """Sum [change, block] from each block to the last."""
+    return gains[:, ::-1].cumsum(axis=1)[:, ::-1]
+
+
+def _schedules(ons: np.ndarray, offs: np.ndarray, prices: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
     """When each change is best switched on, by the Viterbi algorithm: its net gain, and a mask [change, block].
 
     Args:
-        gains: The fall in the loss, as [change, block], if the change is on.
-        price: The least that a switch costs.
+        ons: The fall in the whole loss, as [change, block], if the change is switched on there and stays on.
+        offs: The same, if it is switched off there.
+        prices: What a switch of each change costs.
     """
-    prices = np.maximum(price, _SWITCH_SHARE * gains.clip(min=0).sum(axis=1))
-    off, on, switched = np.zeros(len(gains)), -prices, []
-    for gain in gains.T:
-        switched.append((on - prices > off, off - prices > on))
-        off, on = np.maximum(off, on - prices), np.maximum(on, off - prices) + gain
-    active, now = np.zeros(gains.shape, bool), on > off
+    off, on, switched = np.zeros(len(ons)), np.full(len(ons), -np.inf), []
+    for gain_on, gain_off in zip(ons.T - prices, offs.T - prices, strict=True):
+        switched.append((on + gain_off > off, off + gain_on > on))
+        off, on = np.maximum(off, on + gain_off), np.maximum(on, off + gain_on)
+    active, now = np.zeros(ons.shape, bool), on > off
     for block, (into_off, into_on) in reversed(list(enumerate(switched))):
         active[:, block] = now
         now = now ^ np.where(now, into_on, into_off)
