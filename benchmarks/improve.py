@@ -24,8 +24,8 @@ from entropy_training.improvement import repairs
 from entropy_training.improvement.compare import load_reference
 from entropy_training.improvement.findings import describe
 from entropy_training.improvement.fine_tuning import FineTuning
+from entropy_training.improvement.improve import recalibrate
 from entropy_training.rollout import rollout
-from entropy_training.train import calibrate_in_place
 
 FITTED = {
     "quadrotor": "latency=0.028 motor=0.79 payload=0.26 wind=5.5 noise=4.5",
@@ -37,26 +37,30 @@ NAMES = {"motor": "motor_front_right", "wind": "wind_x", "servo": robot_spec("op
 # Each was chosen to fail at least half of the shipped policy's episodes.
 FAILING = {
     "quadrotor": "latency=0.075",
-    "quadrotor-rates": "latency=0.18 noise=35 thrust=2.8",
-    "vehicle": "latency=0.245",
-    "opencat": "servo=0.03,payload=1.3",
+    "quadrotor-rates": "latency=0.18 noise=35 lag=0.35",
+    "vehicle": "latency=0.25",
+    "vehicle-race": "latency=0.21",
+    "opencat": "servo=0.1,payload=1",
 }
+ENVELOPES = "quadrotor", "quadrotor-rates", "vehicle"  # the tasks whose conditions `envelope.py` lists
+BAGS = {"opencat": 3}  # it falls within a few IMU records, so one bag often misleads
 # Blind training gives each kind of fault an equal share of the episodes, over a range that holds the true one.
 _AIR = {f"motor_{end}_{side}": (1, 0.65) for end in ("front", "back") for side in ("left", "right")}
 _AIR = [_AIR, {"wind_x": (-14, 14), "wind_y": (-14, 14)}, {"payload": (0, 0.4)}, {"noise": (1, 50)}]
-_AIR += [{"motor_lag": (1, 5)}, {"thrust": (0.7, 3)}]
+_AIR += [{"motor_lag": (1, 9)}, {"thrust": (0.7, 2.5)}]
 BLIND = {
     "quadrotor": [*_AIR, {"latency": (0, 0.1)}],
     "quadrotor-rates": [*_AIR, {"latency": (0, 0.2)}],
     "vehicle": [
         *({"friction": (1, 0.45)}, {"steering": (1.3, 0.35)}, {"payload": (0, 1.5)}),
-        *({"noise": (1, 10)}, {"latency": (0, 0.25)}, {"steering_lag": (1, 3)}),
+        *({"noise": (1, 10)}, {"latency": (0, 0.28)}, {"steering_lag": (1, 3)}),
     ],
     "opencat": [
         {f"servo_{hip}": (1, 0.02) for hip in robot_spec("opencat").actuators.names[::2]},
         *({"friction": (1.3, 0.3)}, {"payload": (0, 2.5)}, {"latency": (0, 0.25)}),
     ],
 }
+BLIND["vehicle-race"] = BLIND["vehicle"]
 ONSET, TEST_SEED = 5, 2_000_000
 
 
@@ -81,29 +85,35 @@ def measure_fit(folder, task, text, seeds):
 
 
 def repaired(folder, policy, fault, seed, world=""):
-    """Take `improve`'s steps but for the gate, from one bag."""
-    (found, identify_s), tuning = finding(folder, policy, fault, seed, world), FineTuning(policy, {})
+    """Take `improve`'s steps but for the gate. Returns the policy, and the seconds to identify and to train."""
+    tuning = FineTuning(policy, {})
     robot, path = robot_of(tuning.old), folder / f"policy-{len(list(folder.iterdir()))}.onnx"
-    every = repairs.distinct(robot, [*repairs.repairs_of(robot, tuning.old), repairs.repair_of(robot, found)])
+    bags = [finding(folder, policy, fault, seed + 100 * bag, world) for bag in range(BAGS.get(robot.name, 1))]
+    earlier = repairs.repairs_of(robot, tuning.old)
+    every = repairs.distinct(robot, [*earlier, *(repairs.repair_of(robot, found) for found, _ in bags)])
     times = [time.process_time()]
-    tuning.run(repairs.repair_scenarios(robot, every, load_reference(tuning.old, None), {}), seed, path)
+    tuning.run(repairs.repair_scenarios(robot, every, load_reference(tuning.old, None), {}, earlier), seed, path)
     times.append(time.process_time())
-    calibrate_in_place(path, seed, tuning.old if tuning.kept_weights else None)
+    recalibrate(path, seed, tuning)
     path.write_bytes(repairs.with_repairs(path, every))
-    seconds = np.round([identify_s, *np.diff([*times, time.process_time()])], 1)
-    fitted = {name: round(value, 3) for name, value in (found.changed | found.disturbances).items()}
-    print(f"{fault}, seed {seed}: {fitted}, misfit {found.misfit:.1f}; to identify, train, calibrate: {seconds} s")
-    return path
+    seconds = np.round([sum(each for _, each in bags), *np.diff([*times, time.process_time()])], 1)
+    print(f"{robot.name}, {fault}, seed {seed}: to identify, train, calibrate: {seconds} s")
+    for found, _ in bags:
+        fitted = {name: round(value, 3) for name, value in (found.changed | found.disturbances).items()}
+        print(f"  fitted {fitted}, misfit {found.misfit:.1f}")
+    return path, seconds[:2]
 
 
-def blind(folder, task, seed):
+def blind(folder, task, seed, identify_s, train_s):
+    """Fine-tune on random faults, for as long as a repair took to identify and train."""
     kinds, path = BLIND[task], folder / f"blind-{task}-{seed}.onnx"
     scenarios = {
-        f"blind {name}": Scenario({name: ends}, repairs.SHARE / len(kinds) / len(kind), repairs.EVERY)
+        f"blind {name}": Scenario({name: ends}, robot_spec(task).repair.share / len(kinds) / len(kind), repairs.EVERY)
         for kind in kinds
         for name, ends in kind.items()
     }
-    FineTuning(task, {}).run(scenarios, seed, path)
+    steps = round(FineTuning(task, {}).settings.steps * (1 + identify_s / train_s))
+    FineTuning(task, {"steps": steps}).run(scenarios, seed, path)
     return path
 
 
@@ -112,8 +122,9 @@ def test(label, policy, fault, count, seed, monitor=False, world="batched"):
     robot, faults = robot_of(loaded), parse_faults([f"{part}@4" for part in fault.split(",") if part])
     episodes = robot.episodes(robot.open_control(loaded, count, monitor), load_reference(loaded, None), faults)
     result = rollout(robot, episodes, world, TEST_SEED + seed)
-    alarms = f", {result.alarmed.sum()} alarm" * monitor
-    error = 100 * np.median(result.errors)
+    alarms = f", {result.alarmed.sum()} alarm {sorted({*result.alarm_causes.tolist()} - {''})}" * monitor
+    judged = robot.repair.judged_time
+    error = np.median(np.nan_to_num(result.extra[judged], nan=np.inf)) if judged else 100 * np.median(result.errors)
     print(
         f"  {label}, {fault or 'nominal'}: {result.failed.sum()} of {count} fail{alarms}; error {error:.3g}", flush=True
     )
@@ -135,7 +146,7 @@ def test_envelope(old, new, seed):
     (names, *before), (_, *after) = (envelope_outcomes(policy, TEST_SEED + seed) for policy in (old, new))
     ratios = after[0] / before[0]
     errors = f"error ratio {np.exp(np.log(ratios).mean()):.2f}, nominal {ratios[0]:.2f}"
-    worst = f"at most {ratios.max():.2f} ({names[ratios.argmax()]})"
+    worst = "at most " + ", ".join(f"{ratios[at]:.2f} ({names[at]})" for at in np.argsort(-ratios)[:3])
     print(f"  envelope, {len(names)} conditions: {errors}, {worst}; failures {before[1].sum()} to {after[1].sum()}")
 
 
@@ -144,16 +155,14 @@ def measure_repairs(folder, task, faults, options):
     for place, seed in enumerate(options.seeds):
         policy, order = task, np.roll(faults, -seed).tolist()
         for turn, fault in enumerate(order):
-            policy = repaired(folder, policy, fault, seed)
-            if turn == 0:
-                test("before", task, fault, options.episodes, seed)
-                if place < options.blind:
-                    test("blind", blind(folder, task, seed), fault, options.episodes, seed)
+            policy, seconds = repaired(folder, policy, fault, seed)
+            test("before", task, fault, options.episodes, seed)
+            if turn == 0 and place < options.blind:
+                test("blind", blind(folder, task, seed, *seconds), fault, options.episodes, seed)
             if turn in (0, len(order) - 1):
                 for each in order[: turn + 1]:
-                    test(f"after {turn + 1}", policy, each, options.episodes, seed)
                     test(f"after {turn + 1}, monitor on", policy, each, options.episodes, seed, True)
-                if Path(__file__).with_name(f"envelope_{robot_spec(task).body}.py").exists():
+                if task in ENVELOPES:
                     test_envelope(task, policy, seed)
                 else:
                     test("before", task, "", options.episodes, seed)
@@ -162,7 +171,7 @@ def measure_repairs(folder, task, faults, options):
 
 def measure_rotorpy(folder, task, fault, options):
     for seed in options.seeds:
-        policy = repaired(folder, task, fault, seed, "rotorpy")
+        policy = repaired(folder, task, fault, seed, "rotorpy")[0]
         test("before, in RotorPy", task, fault, options.episodes, seed, False, "rotorpy")
         test("after, in RotorPy, monitor on", policy, fault, options.episodes, seed, True, "rotorpy")
 

@@ -102,6 +102,14 @@ def test_a_log_that_its_commands_do_not_explain_gives_exit_1_and_no_config(drive
     assert f"{log}: the commands do not explain" in capsys.readouterr().err and not out.exists()
 
 
+def test_a_mapping_without_commands_is_named_as_the_cause(drive, tmp_path):
+    log, columns = write_log(tmp_path / "log.csv", "vehicle", drive[:300])
+    columns.write_text(columns.read_text().partition("commands:")[0])
+    for command, bags in ((ec.identify, log), (ec.improve, [log])):
+        with pytest.raises(ec.InputError, match=r"log\.csv: holds no commands; map them"):
+            command("vehicle", bags, columns=columns, out=tmp_path / "new.yaml")
+
+
 def test_the_command_prints_its_keys_and_replaces_only_its_own_config(drive, tmp_path, capsys):
     (log, columns), out = write_log(tmp_path / "log.csv", "vehicle", drive[:300]), tmp_path / "robot.yaml"
     command = ["identify", "vehicle", str(log), "--columns", str(columns), "--out", str(out), "--json"]

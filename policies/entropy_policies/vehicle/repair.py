@@ -55,3 +55,8 @@ REPAIR = RepairSpec(
     infeasible=_cannot_corner,
     standard_faults="friction=0.8 steering=0.65 payload=0.7 latency=0.04 noise=5 push=1",
 )
+RACE_REPAIR = RepairSpec(
+    fine_tuning={"bptt": {"steps": 2_000_000}},
+    standard_faults=REPAIR.standard_faults,
+    judged_time="lap_time_s",  # its distance from the centre line is no error
+)

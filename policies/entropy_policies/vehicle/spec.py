@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from entropy_policies.repair import RepairSpec
 from entropy_policies.spec import Actuators, CalibrationSpec, GoalRegion, RobotSpec
 from entropy_policies.vehicle import race_control
 from entropy_policies.vehicle.braking import Braking, EmergencyStop
@@ -23,7 +22,7 @@ from entropy_policies.vehicle.logs import LOGS
 from entropy_policies.vehicle.race_episodes import RaceEpisodes, RandomRaces
 from entropy_policies.vehicle.race_references import Circuits, RaceTracker
 from entropy_policies.vehicle.references import Tracks, TrackTracker
-from entropy_policies.vehicle.repair import REPAIR
+from entropy_policies.vehicle.repair import RACE_REPAIR, REPAIR
 from entropy_sim.robot_constants import Constants
 from entropy_sim.state import ODOMETRY
 from entropy_sim.terms import TaskConfig
@@ -99,7 +98,7 @@ VEHICLE_RACE = replace(
     feedforward_config=TaskConfig(),
     demonstrator=None,
     replayable=False,
-    repair=RepairSpec(standard_faults=REPAIR.standard_faults),
+    repair=RACE_REPAIR,
     calibration=VEHICLE.calibration._replace(
         episodes=RandomRaces,
         goal=GoalRegion({"offset": 0.5, "lateral_speed": 2.0}, dwell=5),

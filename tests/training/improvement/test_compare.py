@@ -219,6 +219,14 @@ def test_a_stored_policy_meets_a_new_one_on_the_new_ones_robots(monkeypatch):
     assert today["old"] != pytest.approx(former["new"], rel=0.05)
 
 
+def test_a_race_is_judged_by_its_lap_time(monkeypatch):
+    plan = compare.__wrapped__.__globals__["_plan"]
+    monkeypatch.setitem(compare.__wrapped__.__globals__, "_plan", lambda *given: plan("batched", *given[1:])[:1])
+    judged = compare("vehicle-race", "vehicle-race", episodes=10)["conditions"][0]["measures"][1]
+    lap = evaluate("vehicle-race", world="batched", episodes=10, seed=UNSEEN, monitor=False)["lap_time_s"]
+    assert (judged["name"], judged["new"]) == ("lap_time_s", pytest.approx(lap))
+
+
 def test_a_comparison_without_the_newer_fields_opens(tmp_path):
     conditions = [condition("as fitted").model_dump(include={"name", "measures"})]
     fields = {"old": "a", "new": "b", "verdict": "better", "reason": "", "episodes": 50, "passed": True}

@@ -78,6 +78,20 @@ def test_finds_a_fault_that_comes_and_goes(bag):
     assert [found.onset_s, *found.switches_s] == pytest.approx([2.5, 3.5, 4.5, 5.2], abs=0.05)
 
 
+def test_finds_a_weak_rotor_that_the_rate_loop_hides_between_its_switches(bag):
+    found = finding("quadrotor-rates", bag("quadrotor-rates", "motor=0.8@2.5..3.2", "motor=0.8@4..5"))
+    assert found.changed == pytest.approx({"motor_front_right": 0.8}, abs=0.02) and found.explains_well
+    assert [found.onset_s, *found.switches_s] == pytest.approx([2.5, 3.2, 4, 5], abs=0.05)
+
+
+def test_a_fault_that_replaces_a_value_is_given_as_that_value(bag):
+    """This robot's motors had a lag of their own before, so the ratio to that would be another number."""
+    found = finding("quadrotor", bag("quadrotor", "lag=0.3@3", seconds=4.5))
+    lag = load_policy(RELEASED / "quadrotor-ppo.onnx").metadata.constants["motor_lag"]
+    assert found.changed == pytest.approx({"motor_lag": 0.3 / lag}, rel=0.08)
+    assert found.onset_s == pytest.approx(3, abs=0.1) and not found.switches_s
+
+
 @pytest.mark.parametrize(("task", "name", "size"), [("quadrotor", "gust", 3.0), ("vehicle", "drift", 0.1)])
 def test_takes_a_random_disturbance_for_no_change(bag, task, name, size):
     """A few seconds hold few independent gusts, and their mean is a steady force."""
@@ -144,6 +158,9 @@ def test_says_when_the_track_asks_for_more_grip_than_is_left(bag):
         ("vehicle", {"friction": 0.39}, "lower its speeds by 20%"),
         ("quadrotor", {"payload": 0.45}, None),
         ("quadrotor-rates", {"payload": 0.45}, "a command of 95% of full thrust, and 92%"),
+        ("quadrotor-rates", {"thrust": 2.6}, None),
+        ("quadrotor-rates", {"thrust": 2.8}, "23.3% of full thrust, and a policy's least is 23.5%"),
+        ("quadrotor", {"thrust": 3.0}, "a policy's least"),
         ("quadrotor", {"wind_x": 18.0, "wind_y": 18.0}, "hovering takes 102%"),
     ],
 )

@@ -5,13 +5,16 @@ import numpy as np
 import onnx
 import pytest
 
+from entropy_policies.limits import Limits
 from entropy_policies.policy import find_policy, load_policy
 from entropy_policies.registry import robot_spec
 from entropy_sim.errors import InputError
 from entropy_sim.variation import scenarios_of
+from entropy_training.calibration.compose import with_metadata
 from entropy_training.evaluate import evaluate
 from entropy_training.improvement import compare
-from entropy_training.improvement.improve import improve
+from entropy_training.improvement.fine_tuning import FineTuning
+from entropy_training.improvement.improve import improve, recalibrate
 from entropy_training.improvement.repairs import Repair, repair_scenarios
 from entropy_training.learners.imitation import imitator
 
@@ -90,6 +93,24 @@ def test_a_scenario_goes_beyond_its_fault_only_as_far_as_the_robot_could_hover()
     mild, severe = repair_scenarios(robot, repairs, None, {}).values()
     assert mild.ranges[motor][0] > 0.85 > mild.ranges[motor][1] and mild.ranges["push"][0] < -2
     assert severe.ranges[motor][1] == pytest.approx(edge)
+
+
+def test_a_new_repair_gets_more_episodes_than_an_earlier_one():
+    repairs = [Repair(changed={"latency": 0.1}), Repair(changed={"noise": 20}), Repair(changed={"payload": 0.3})]
+    scenarios = repair_scenarios(robot_spec(RATES), repairs, None, {}, earlier=repairs[:2])
+    assert [one.share for one in scenarios.values()] == pytest.approx([0.1125, 0.1125, 0.225])
+
+
+def test_new_weights_keep_what_real_logs_taught_the_monitor(tmp_path, uncalibrated):
+    old, (before, after) = load_policy(f"{RATES}-ppo"), (tmp_path / name for name in ("old.onnx", "new.onnx"))
+    risk, thresholds = old.metadata.risk, old.metadata.thresholds | {"surprise": Limits(high=123.0)}
+    adapted = old.changed(risk=risk.model_copy(update={"logged_dynamics": risk.dynamics}), thresholds=thresholds)
+    before.write_bytes(with_metadata(find_policy(f"{RATES}-ppo").read_bytes(), adapted.metadata))
+    after.write_bytes(find_policy(RATES).read_bytes())
+    recalibrate(after, 0, tuning := FineTuning(before, {}))
+    new = load_policy(after).metadata
+    assert not tuning.kept_weights and new.risk.risks == load_policy(RATES).metadata.risk.risks
+    assert new.risk.logged_dynamics == risk.dynamics and new.thresholds["surprise"].high == 123
 
 
 def test_a_poor_fit_is_never_better(bag, tmp_path, monkeypatch, short_gate):

@@ -78,7 +78,8 @@ def _find_change(search: Search, steady: Candidate) -> Candidate:
 
     def refined(fit: Candidate, changed: list[int]) -> Candidate:
         # From the nominal robot each time: parameters that were fitted to a wrong change tend to stay wrong.
-        return search.best_switches(search.solve(Candidate(nominal, fit.after - fit.before, fit.switches), changed))
+        solved = search.solve(Candidate(nominal, fit.after - fit.before, fit.switches), changed)
+        return search.best_switches(search.healthier_first(solved))
 
     def shifted(fit: Candidate) -> Candidate:
         """Try the onsets on either side, since a large change can compensate for one that is a step off."""

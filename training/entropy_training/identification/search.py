@@ -11,6 +11,7 @@ _ONSETS = 40
 _SCAN = np.array([0.03, 0.1, 0.2, 0.35, 0.6, 0.9])  # shares of the way to each bound
 _SWITCH_SHARE = 0.03  # of a change's whole gain, which each switch must bring too
 _STEADY_RANGE = 3.0  # tolerances
+_BRIEFEST = 2 * BLOCK  # rows at the start of a log, which are too few to show a state of their own
 
 
 class Search(Problem):
@@ -86,6 +87,15 @@ class Search(Problem):
         nearest = np.abs(self.predictor.rows[:, None] - switches).argmin(axis=1)
         best = (costs(tried) @ np.eye(len(switches))[nearest]).argmin(axis=0)
         return fit._replace(switches=tuple(np.sort(tried[best, np.arange(len(switches))]).tolist()))
+
+    def healthier_first(self, fit: Candidate) -> Candidate:
+        """The same robot, with the state that is nearer to nominal as `before`, so that the change is the fault."""
+        before, after = (np.linalg.norm((state / self.tolerances)[fit.changed]) for state in fit[:2])
+        if before < after + _STEADY_RANGE:
+            return fit
+        first = int(self.predictor.rows[0])
+        switches = fit.switches[1:] if fit.switches[0] < first + _BRIEFEST else (first, *fit.switches)
+        return Candidate(fit.after, fit.before, switches or (first,))
 
     def choose(self, fit: Candidate) -> list[int]:
         """Select the changed parameters stepwise, on the problem linearised here."""

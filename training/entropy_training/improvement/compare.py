@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from entropy_policies.episodes import Rollout
 from entropy_policies.policy import Policy, load_policy
 from entropy_policies.registry import robot_of
@@ -174,7 +176,9 @@ def run_gate(
     def simulate(run: _Run, policy: Policy, seed: int) -> tuple[Rollout, str]:
         batch = run.case.episodes(robot_of(policy), policy, reference, run.episodes, run.monitor, run.hardware)
         outcome = rollout(robot, batch, run.world, seed, constants=new.metadata.constants, alter=run.case.alter)
-        return outcome, batch.error_name
+        if name := robot.repair.judged_time:  # an episode that never finishes takes all the time that it has
+            outcome.errors = np.nan_to_num(outcome.extra[name], nan=batch.steps * robot.period)
+        return outcome, name or batch.error_name
 
     def measure(runs: Sequence[_Run], seed: int) -> Iterator[Condition]:
         jobs = [(run, policy, seed) for run in runs for policy in (old, new)]

@@ -16,6 +16,8 @@ from entropy_sim.errors import InputError
 from entropy_sim.files import is_taken, require_writable, write_atomically
 from entropy_sim.progress import counted, shows_progress
 from entropy_sim.results import Result
+from entropy_training.calibration.compose import with_metadata
+from entropy_training.calibration.logs import adapted_like
 from entropy_training.identification.changes import identify
 from entropy_training.identification.dataset import read_dataset
 from entropy_training.improvement import imitate
@@ -148,7 +150,7 @@ def _improve(
     with TemporaryDirectory() as scratch:
         began, path = time.perf_counter(), Path(scratch, POLICY)
         every = distinct(robot, [*earlier, *repairs])
-        scenarios = repair_scenarios(robot, every, loaded, constants)
+        scenarios = repair_scenarios(robot, every, loaded, constants, earlier)
         method = tuning.run(scenarios, seed, path)
         if imitate.takes_failures(old):
             terms = old.metadata.task_config.observations
@@ -156,8 +158,7 @@ def _improve(
                 path = imitate.relearn(old, path, task, bags, seed, columns)
             method += f" From that and from the bags as failures, {old.metadata.training['algo']} learned anew."
         learn_s = time.perf_counter() - began
-        # For the envelope in its file, which now holds the repaired faults.
-        calibrate_in_place(path, seed, old if tuning.kept_weights else None)
+        recalibrate(path, seed, tuning)
         files[POLICY] = with_repairs(path, every, improved_from=Path(old.name).name, fitted=fitted)
     new = Policy(str(folder / POLICY), files[POLICY])
     # Nothing was trained for an infeasible fault, but the new policy must not fare worse under it.
@@ -167,6 +168,19 @@ def _improve(
     method += _shortfall(gate)
     judged = gate.verdict, gate.passed
     return Improved(folder / POLICY, fitted, faults, *judged, findings, method, gate.model_dump(), learn_s), files
+
+
+def recalibrate(path: Path, seed: int, tuning: FineTuning) -> None:
+    """Calibrate a new policy for the envelope in its file, and keep what real logs taught the old one's monitor."""
+    old = tuning.old
+    calibrate_in_place(path, seed, old if tuning.kept_weights else None)
+    if not (old.metadata.risk and old.metadata.risk.logged_dynamics):
+        return
+    # The logs describe the robot, and so hold for any policy.
+    adapted = adapted_like(load_policy(path), old).metadata
+    path.write_bytes(with_metadata(path.read_bytes(), adapted))
+    if not adapted.risk:
+        logger.warning("the new policy has no learned monitor, so it lacks what logs taught that of %s", old.name)
 
 
 def _untrained(findings: Sequence[Finding]) -> tuple[str, str]:

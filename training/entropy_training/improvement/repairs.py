@@ -20,7 +20,8 @@ from entropy_training.improvement.findings import Finding
 
 WIND = "wind"  # the first word of its parameters' names
 REPAIRS = "repairs"  # a key of the policy file's `training`
-SHARE, _MOST = 0.25, 0.45  # of the training episodes: for one repair, and for all together
+_TOGETHER, _MOST = 1.8, 0.7  # the share of the episodes for all repairs: over that for one, and at most
+_KEPT = 0.5  # an earlier repair's share over a new one's, since keeping a skill takes less than learning it
 EVERY = 3.0  # seconds between draws of a lasting fault, so that training often meets its onset
 _BRIEFEST = 0.2  # seconds
 _SAME = 0.1  # of a parameter's tolerance, within which two fitted changes are one fault
@@ -91,14 +92,20 @@ def distinct(robot: RobotSpec, repairs: Iterable[Repair]) -> list[Repair]:
 
 
 def repair_scenarios(
-    robot: RobotSpec, repairs: Sequence[Repair], reference: object, constants: Constants
+    robot: RobotSpec, repairs: Sequence[Repair], reference: object, constants: Constants, earlier: Sequence[Repair] = ()
 ) -> dict[str, Scenario]:
-    """A scenario for each repair, from a milder fault to a somewhat worse one. It comes and goes in an episode."""
+    """A scenario for each repair, from a milder fault to a somewhat worse one. It comes and goes in an episode.
+
+    Those that are among the `earlier` ones get fewer episodes, unless nothing is new.
+    """
+    is_new = [repair not in earlier for repair in repairs]
+    weights = [1.0 if new or not any(is_new) else _KEPT for new in is_new]
+    share = min(robot.repair.share, min(_TOGETHER * robot.repair.share, _MOST) / max(sum(weights), 1))
     return {
         f"repair {number}": Scenario(
-            _ranges(robot, repair, reference, constants), min(SHARE, _MOST / len(repairs)), repair.every_s or EVERY
+            _ranges(robot, repair, reference, constants), weight * share, repair.every_s or EVERY
         )
-        for number, repair in enumerate(repairs, 1)
+        for number, (repair, weight) in enumerate(zip(repairs, weights, strict=True), 1)
     }
 
 
