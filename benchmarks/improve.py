@@ -38,8 +38,8 @@ NAMES = {"motor": "motor_front_right", "wind": "wind_x", "servo": robot_spec("op
 FAILING = {
     "quadrotor": "latency=0.075",
     "quadrotor-rates": "latency=0.18 noise=35 lag=0.35",
-    "vehicle": "latency=0.25",
-    "vehicle-race": "latency=0.21",
+    "vehicle": "latency=0.255",
+    "vehicle-race": "latency=0.23",
     "opencat": "servo=0.1,payload=1",
 }
 ENVELOPES = "quadrotor", "quadrotor-rates", "vehicle"  # the tasks whose conditions `envelope.py` lists

@@ -53,6 +53,7 @@ def _steering_share(
 
 REPAIR = RepairSpec(
     infeasible=_cannot_corner,
+    fine_tuning={"bptt": {"steps": 1_800_000}},
     standard_faults="friction=0.8 steering=0.65 payload=0.7 latency=0.04 noise=5 push=1",
 )
 RACE_REPAIR = RepairSpec(

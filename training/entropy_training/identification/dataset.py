@@ -29,6 +29,7 @@ GAIN = 0.1  # of the observer, which therefore predicts about ten steps ahead
 _SETTLING, _SHORT_GAP = 0.8, 4  # seconds for unsensed actuators to be known again, after a gap of more steps than this
 # After a lost command, an impact or the floor, residuals count as if the sensors were this much noisier. That fades.
 _RESTART_NOISE, _RESTART_S = 15.0, 0.25
+_TUMBLE = 7.0  # rad/s, at which integrators disagree by the sensors' noise. That grows with the rate's square.
 _SHORT_RUN = 8.0  # seconds
 _SLOPE_S = 0.05  # over which a velocity is derived
 _IMPACT = 0.4  # m/s within one step, beyond the change in the steps around it
@@ -138,7 +139,9 @@ def dataset_of(
         follows[list(impacts)] = False
         restarts = ~follows & np.append(follows[1:], False) & ~lost
         transient = lfilter([_RESTART_NOISE], [1, -math.exp(-period / _RESTART_S)], restarts)
-        gains, weights = np.where(follows, GAIN, 1.0), np.outer(follows / np.hypot(noise, transient), np.ones(3))
+        tumbling = np.square(states[:, state.RATES :] / _TUMBLE).sum(axis=1)
+        doubt = np.linalg.norm([noise, transient, tumbling], axis=0)
+        gains, weights = np.where(follows, GAIN, 1.0), np.outer(follows / doubt, np.ones(3))
     else:
         sigmas, drifts, noise, impacts = np.zeros(0), np.zeros(0), np.ones(len(rows)), {}
         fresh = np.diff(states[:, state.IMU_AGE], prepend=0) < 0
