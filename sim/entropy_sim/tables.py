@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice, zip_longest
 from pathlib import Path
@@ -27,7 +27,7 @@ _BLOCK_LINES = 2048
 # For each SI unit, the units that a header may give instead, and their size.
 UNITS = {
     "m": {"m": 1.0, "cm": 0.01, "mm": 0.001},
-    "s": {"s": 1.0, "sec": 1.0, "ms": 0.001},
+    "s": {"s": 1.0, "sec": 1.0, "ms": 0.001, "us": 1e-6, "µs": 1e-6, "ns": 1e-9},
     "m/s": {"m/s": 1.0, "mps": 1.0, "km/h": 1 / 3.6, "kmh": 1 / 3.6, "kph": 1 / 3.6},
     "rad": {"rad": 1.0, "deg": math.pi / 180, "°": math.pi / 180},
 }
@@ -73,6 +73,14 @@ class Table:
         """Refuse the first row that is not `valid`."""
         if not valid.all():
             raise self.error(cause, int(valid.argmin()))
+
+    def unit(self, name: str) -> str:
+        """The unit that the header gives this column, if any."""
+        return self.units[self.names.index(name)] if self.units else ""
+
+    def take(self, rows: np.ndarray) -> "Table":
+        """The table of the rows at these indices."""
+        return replace(self, rows=[self.rows[row] for row in rows], lines=[self.lines[row] for row in rows])
 
     def column(self, key: str | int, unit: str | None = None) -> np.ndarray:
         """The finite numbers under this name or at this index, converted to `unit`, a key of UNITS."""

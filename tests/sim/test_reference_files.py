@@ -134,6 +134,68 @@ def test_points_without_times_are_a_path(save):
     np.testing.assert_allclose(reference.setpoints, expected.setpoints, atol=1e-6)
 
 
+def poses(header, row, start=1700000000, per_second=1, half_tilt=0.0):
+    """Six seconds over 1 m, turning by 1 rad."""
+    rows = []
+    for time in np.arange(0, 6.1, 0.5):
+        share = (1 - math.cos(math.pi * time / 6)) / 2
+        cos, sin, level, tilted = math.cos(share / 2), math.sin(share / 2), math.cos(half_tilt), math.sin(half_tilt)
+        parts = {"qw": cos * level, "qx": cos * tilted, "qy": sin * tilted, "qz": sin * level}
+        rows.append(row.format(t=f"{(start + time) * per_second:.1f}", x=share, **parts))
+    return "\n".join([header, *rows])
+
+
+TUM, EUROC = "{t} {x} 0 1 {qx} {qy} {qz} {qw}", "{t},{x},0,1,{qw},{qx},{qy},{qz}"
+TUM_HEADER = "# ground truth trajectory\n# file: 'flight.bag'\n# timestamp tx ty tz qx qy qz qw"
+EUROC_NAMES = ", p_RS_R_x [m], p_RS_R_y [m], p_RS_R_z [m], q_RS_w [], q_RS_x [], q_RS_y [], q_RS_z []"
+ROS_NAMES = [
+    f"field.pose.{part}.{axis}" for part, axes in (("position", "xyz"), ("orientation", "wxyz")) for axis in axes
+]
+POSES = {
+    "TUM": poses(TUM_HEADER, TUM),
+    "TUM without a header": poses("", TUM),
+    "EuRoC": poses(f"#timestamp{EUROC_NAMES}, v_RS_R_x [m s^-1]", EUROC + ",0", per_second=1e9),
+    "EuRoC with its unit": poses(f"#timestamp [ns]{EUROC_NAMES}", EUROC, start=0, per_second=1e9),
+    "EuRoC without a header": poses("", EUROC, per_second=1e9),
+    "rostopic": poses(",".join(["%time", *ROS_NAMES]), EUROC, per_second=1e9),
+    "Unix milliseconds": poses("time,px,py,pz,qw,qx,qy,qz", EUROC, per_second=1e3),
+}
+
+
+@pytest.mark.parametrize("layout", POSES)
+def test_logs_of_poses_are_timed_points_with_a_yaw(save, layout):
+    reference = read_reference(save(POSES[layout]))
+    assert (reference.length, reference.duration) == pytest.approx((1, 6), abs=0.011)
+    assert reference.at(300)[[0, 1, 2, YAW]] == pytest.approx([0.5, 0, 1, 0.5], abs=1e-4)
+
+
+def test_the_poses_of_a_sensor_on_its_side_give_no_yaw(save, caplog):
+    assert not read_reference(save(poses(TUM_HEADER, TUM, half_tilt=0.8))).setpoints[:, YAW].any()
+    assert "not upright" in caplog.text
+
+
+@pytest.mark.parametrize("drone", ["", "1,"])
+def test_a_row_that_repeats_the_one_before_is_dropped(save, drone):
+    rows = ["id," * bool(drone) + "t,x,y,z", *(drone + row for row in ("0,0,0,1", "2,1,0,1", "2,1,0,1", "4,1,1,1"))]
+    repeated, clean = (read_reference(save("\n".join(each))) for each in (rows, dict.fromkeys(rows)))
+    assert np.array_equal(repeated.setpoints, clean.setpoints)
+
+
+HOP = [(step / 50, 0.8 * math.sin(math.pi * min(max(step - 100, 0), 300) / 300) ** 2 - 0.01) for step in range(500)]
+FROM_THE_FLOOR = {
+    "points": "x,y,z\n0,0,0\n0,0,0.8\n1,0,0.8\n",
+    "waypoints that land": "id,x,y,z,t\n1,0,0,0,0\n1,0,0,0.8,3\n1,1,0,0.8,6\n1,1,0,0,9\n",
+    "a log": "\n".join(["t,x,y,z", *(f"{time},0,0,{height:.3f}" for time, height in HOP)]),
+}
+
+
+@pytest.mark.parametrize("kind", FROM_THE_FLOOR)
+def test_a_flight_from_the_floor_begins_just_above_it(save, kind, caplog):
+    heights = read_reference(save(FROM_THE_FLOOR[kind])).setpoints[:, 2]
+    assert (heights[0], heights.min(), heights.max()) == pytest.approx((0.12, 0.12, 0.8), abs=0.02)
+    assert "begins on the floor" in caplog.text
+
+
 @pytest.mark.parametrize("text", ["1,2,3\n", "t,x,y,z\n0,1,2,3\n", "id,x,y,z,t\n7,1,2,3,0\n"])
 def test_one_row_is_a_hover(save, text):
     assert read_reference(save(text)).at(50)[:6] == pytest.approx([1, 2, 3, 0, 0, 0])
@@ -148,6 +210,7 @@ REFUSED = {
     "line 2: the duration must be above 0": HEADER + piece().replace("2,", "0,", 1),
     "may last 7200 s at most": "t,x,y,z\n0,0,0,1\n1e9,1,0,1\n",
     "line 5: t must be later": TIMED + "14,0,0,1\n",
+    "line 4: t must be later": "t,x,y,z\n1.4E+18,0,0,1\n1.4E+18,0.015,0,1\n1.4E+18,0.03,0,1\n",  # as rounded
     "line 3: x is too large": "x,y,z\n0,0,1\n1e300,0,1\n",
     "line 3: .*misses this point": "t,x,y,z\n0,0,0,1\n0.1,1,0,1\n2,0,0,1\n",
     "line 2: .*may be in degrees": "x,y,z,yaw\n0,0,1,90\n",
@@ -156,6 +219,10 @@ REFUSED = {
     "several drones, and needs a column t": "id,x,y,z\n1,0,0,1\n1,1,0,1\n2,0,1,1\n",
     "every row has its own id": "id,x,y,z,t\n1,0,0,1,0\n2,1,0,1,3\n",
     "needs a height of 0 m": "x,y,z\n0,0,0\n",
+    "needs a height of -0.9": "x,y,z\n0,0,0\n0,0,-1\n0,0,1\n",
+    "needs a height of 0.0[0-9]* m": "x,y,z\n0,0,1\n1,0,0\n2,0,1\n",
+    r"name it t\[ms\], t\[us\] or t\[ns\]": "t,x,y,z\n0,0,0,1\n3000000000,1,0,1\n",
+    "line 2: .*not a unit quaternion": "x,y,z,qw,qx,qy,qz\n0,0,1,0,0,0,0\n",
 }
 
 

@@ -138,6 +138,29 @@ def test_a_long_gap_closes_only_as_one_more_step_of_the_line(written, shape):
     assert load_track(written(bare(points.real, points.imag))).closed == closed
 
 
+def hairpins(radius, *widths):
+    straight, turn = np.arange(0, 5, 0.1), np.arange(0, math.pi, 0.1 / radius)
+    half = np.append(straight - 1j * radius, 5 - 1j * radius * np.exp(1j * turn))
+    line = np.append(half, 5 - half)
+    return "x,y" + ",w_tr_right,w_tr_left" * bool(widths) + "\n" + bare(line.real, line.imag, *widths)
+
+
+@pytest.mark.parametrize(("radius", "shift"), [(0.95, 0.05), (0.8, 0.15), (0.5, 0.45)])
+def test_a_hairpin_is_taken_no_wider_than_the_car_needs(written, radius, shift):
+    rows = load_track(written(hairpins(radius, 1, 2))).rows
+    outwards = np.hypot(rows[:, 0] - rows[:, 0].clip(0, 5), rows[:, 1]) - radius
+    assert np.abs(rows[:, CURVATURE]).max() <= speeds.MOST_CURVATURE and np.abs(outwards).max() < shift
+    # The edges stay where they were.
+    assert rows[:, RIGHT] == pytest.approx(1 - outwards, abs=0.05) and rows[:, LEFT] == pytest.approx(
+        3 - rows[:, RIGHT]
+    )
+
+
+def test_a_hairpin_without_the_room_to_take_it_wide_is_refused(written):
+    with pytest.raises(InputError, match="cannot turn between its edges"):
+        load_track(written(hairpins(0.5, 0.4, 0.4)))
+
+
 def test_a_parked_localisers_jitter_is_no_bend(written):
     x = np.concatenate([[0] * 200, np.arange(0, 4, 0.04), [4] * 100, np.arange(4, 8, 0.04), [8] * 200])
     noise = np.random.default_rng(0).normal(0, 0.02, (2, len(x)))

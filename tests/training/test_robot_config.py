@@ -91,6 +91,12 @@ def test_a_car_with_the_steering_limits_of_a_stock_f1tenth_trains_and_is_asked_o
         controller.follow(Track("right", rows_along((0, 0, 0), np.full(120, -0.8), 1.0), closed=False))
 
 
+def test_a_brushless_crazyflie_that_hovers_on_a_third_of_its_thrust_trains(tmp_path):
+    brushless = {"mass": 0.039, "max_thrust": 0.3013}
+    trained = train("quadrotor", robot_config=brushless, steps=2048, out=tmp_path, monitor=False)
+    assert trained.updates and load_policy(trained.policy).metadata.constants == brushless
+
+
 def test_the_policy_carries_its_constants_to_every_later_command(tmp_path):
     trained = train("quadrotor", robot_config=EXAMPLE, out=tmp_path, progress=False, monitor=False)
     policy = load_policy(trained.policy)

@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from entropy_sim.errors import InputError
+from entropy_sim.pose_columns import QUATERNION, pose_names
 from entropy_sim.quadrotor.airframe import CRAZYFLIE, Airframe
 from entropy_sim.quadrotor.constants import HOVER_POINT
-from entropy_sim.references.feasibility import require_feasible
+from entropy_sim.references.feasibility import MIN_HEIGHT, require_feasible
 from entropy_sim.references.paths import smooth_path, unwrap_yaw
 from entropy_sim.references.pieces import BRIDGE_TIME, POWERS, Pieces, through_points
 from entropy_sim.references.reference import MAX_DURATION, POSITION, VELOCITY, Reference
@@ -28,10 +29,16 @@ MAX_BRIDGES, MAX_BRIDGE_LENGTH = 10, 0.5
 MIN_POINT_INTERVAL = 0.2
 MAX_POINT_MISS = 0.02
 MIN_HOLD = 0.5
+# A flight that begins or ends on the floor, give or take the first height, does so at the second.
+FLOOR_TOLERANCE, LOWEST_HOVER = 0.05, MIN_HEIGHT + 0.02
 
 _POLYNOMIAL_COLUMNS = ("duration", *(f"{axis}^{power}" for axis in ("x", "y", "z", "yaw") for power in range(POWERS)))
 _WAYPOINT_COLUMNS = ("id", "x", "y", "z", "t")
 _ALIASES = {"time": "t", "timestamp": "t", "heading": "yaw", "psi": "yaw"}
+_TUM_COLUMNS, _EUROC_COLUMNS = ("t", "x", "y", "z", "qx", "qy", "qz", "qw"), ("t", "x", "y", "z", *QUATERNION)
+# Unix times from 1973 on are over these in ns, us and ms, and under them all in seconds.
+_UNIX_TIMES = {1e17: 1e-9, 1e14: 1e-6, 1e11: 1e-3}
+_LEAST_UPRIGHT = 0.5  # the cosine of a tilt. Beyond it, poses are those of a camera or a sensor on its side.
 _LARGEST_VALUE = 1e30  # far beyond any flight, and small enough that no arithmetic here overflows
 
 
@@ -87,12 +94,13 @@ def _read(source: str | Path, absolute: bool, frame: Airframe) -> _Reading:
     if not (mark and drone.isdecimal()) or os.path.exists(name):  # noqa: PTH110  (Path.exists can raise)
         path, drone = name, ""
     table = read_table(path)
-    table = replace(table, names=tuple(_ALIASES.get(label, label) for label in table.names or _guess_names(table)))
+    names = pose_names(table.names or _guess_names(table))
+    table = replace(table, names=tuple(_ALIASES.get(label, label) for label in names))
     is_polynomial = "x^0" in table.names
     is_waypoints = "id" in table.names and "t" in table.names
     if drone and not is_waypoints:
         raise table.error(f"has no id and t columns, so #{drone} picks nothing")
-    known = _POLYNOMIAL_COLUMNS if is_polynomial else (*_WAYPOINT_COLUMNS, "yaw")
+    known = _POLYNOMIAL_COLUMNS if is_polynomial else (*_WAYPOINT_COLUMNS, "yaw", *QUATERNION)
     unknown = [label for label in table.names if label and label not in known]
     if is_polynomial and any("^" in label for label in unknown):
         raise table.error(f"polynomials need the powers 0 to {POWERS - 1} of x, y, z and yaw, and no others")
@@ -116,6 +124,10 @@ def _guess_names(table: Table) -> tuple[str, ...]:
     if table.width == 3:
         logger.warning("%s: has no header; reading its columns as x,y,z", table.path)
         return ("x", "y", "z")
+    if table.width == len(_TUM_COLUMNS) and _is_unit(np.array([table.column(index) for index in range(4, 8)])).all():
+        names = _EUROC_COLUMNS if table.column(0)[0] > max(_UNIX_TIMES) else _TUM_COLUMNS
+        logger.warning("%s: has no header; reading its columns as %s", table.path, ",".join(names))
+        return names
     if table.width == len(_WAYPOINT_COLUMNS):
         ids, fourth, last = (table.column(index) for index in (0, 3, 4))
         same_drone = np.diff(ids) == 0
@@ -123,7 +135,7 @@ def _guess_names(table: Table) -> tuple[str, ...]:
         if drones_in_turn and (np.diff(last)[same_drone] > 0).all() and (np.diff(fourth) <= 0).any():
             return _WAYPOINT_COLUMNS
     raise table.error(
-        f"cannot tell what its {table.width} columns mean; add a header such as x,y,z,t,yaw or id,x,y,z,t"
+        f"cannot tell what its {table.width} columns mean; name them in a header, or as in {table.path}#x,y,z,t"
         f" (polynomials have {len(_POLYNOMIAL_COLUMNS)} columns)"
     )
 
@@ -135,24 +147,58 @@ def _column(table: Table, name: str, unit: str | None = None) -> np.ndarray:
 
 
 def _points(table: Table) -> np.ndarray:
-    return np.column_stack([*(_column(table, axis, "m") for axis in "xyz"), _yaw(table)])
+    x, y, z = (_column(table, axis, "m") for axis in "xyz")
+    return np.column_stack([x, y, _off_the_floor(table.path, z), _yaw(table)])
+
+
+def _off_the_floor(path: Path, heights: np.ndarray) -> np.ndarray:
+    """Raise a take-off and a landing to where the robot can hover. A parabola joins them smoothly to the flight."""
+    raised, flying = heights.copy(), heights >= 2 * LOWEST_HOVER
+    for verb, end, direction in (("begins", 0, 1), ("ends", -1, -1)):
+        low = ~np.logical_or.accumulate(flying[::direction])[::direction]
+        if heights[end] < MIN_HEIGHT <= heights.max() and heights[low].min() >= -FLOOR_TOLERANCE:
+            raised[low] = LOWEST_HOVER + heights[low].clip(0) ** 2 / (4 * LOWEST_HOVER)
+            logger.warning("%s: %s on the floor, so the flight %s %.2f m above it", path, verb, verb, raised[end])
+    return raised
+
+
+def _is_unit(quaternions: np.ndarray) -> np.ndarray:
+    return np.abs(np.hypot.reduce(quaternions) - 1) < 0.01
+
+
+def _yaw_of_quaternions(table: Table) -> np.ndarray:
+    w, x, y, z = parts = np.array([_column(table, part) for part in QUATERNION])
+    table.require(_is_unit(parts), "its orientation is not a unit quaternion")
+    if (1 - 2 * (x * x + y * y)).min() < _LEAST_UPRIGHT:
+        logger.warning("%s: its poses are not upright, as a camera's may not be; flying it at a yaw of 0", table.path)
+        return np.zeros(len(w))
+    return unwrap_yaw(np.arctan2(2 * (w * z + x * y), 1 - 2 * (y * y + z * z)))
 
 
 def _yaw(table: Table) -> np.ndarray:
     if "yaw" not in table.names:
-        return np.zeros(len(table.rows))
+        return np.zeros(len(table.rows)) if set(QUATERNION).isdisjoint(table.names) else _yaw_of_quaternions(table)
     yaw = _column(table, "yaw", "rad")
-    if not table.units[table.names.index("yaw")]:
+    if not table.unit("yaw"):
         cause = "a yaw of over two turns may be in degrees; name the column yaw[deg] or yaw[rad]"
         table.require(np.abs(yaw) <= 2 * math.tau, cause)
     return unwrap_yaw(yaw)
 
 
-def _times(table: Table) -> np.ndarray:
-    """Seconds since the first row."""
-    times = _column(table, "t", "s")
-    table.require(np.diff(times, prepend=-math.inf) > 1e-9, "t must be later than at the point before")
-    return times - times[0]
+def _timed(table: Table) -> tuple[Table, np.ndarray, np.ndarray]:
+    """The rows, their seconds since the first, and their points. A row that repeats the one before is dropped."""
+    times, points, scale = _column(table, "t", "s"), _points(table), 1.0
+    if not table.unit("t"):
+        scale = next((size for least, size in _UNIX_TIMES.items() if times[0] > least), 1.0)
+    times = scale * (times - times[0])
+    steps = np.diff(times, prepend=-math.inf)
+    is_new = steps > 1e-9
+    moves = np.abs(points - points[is_new][is_new.cumsum() - 1]).max(axis=1)  # since the first row of that time
+    table.require(is_new | ((steps >= 0) & (moves <= MAX_POINT_MISS)), "t must be later than at the point before")
+    if times[-1] > MAX_DURATION and not table.unit("t"):
+        cause = f"lasts {times[-1]:.0f} s, and a reference may last {MAX_DURATION:.0f} s at most"
+        raise table.error(f"{cause}; if t is not in seconds, name it t[ms], t[us] or t[ns]")
+    return table.take(np.flatnonzero(is_new)), times[is_new], points[is_new]
 
 
 def _read_polynomials(name: str, table: Table, absolute: bool) -> _Reading:
@@ -199,10 +245,8 @@ def _read_waypoints(name: str, table: Table, drone: str) -> _Reading:
     if len(drones) > 1 and not drone:
         logger.warning("%s holds drones %s: using %.0f; pick another with %s#ID", name, listed, chosen, name)
     rows = np.flatnonzero(ids == chosen)
-    table = replace(table, rows=[table.rows[row] for row in rows], lines=[table.lines[row] for row in rows])
-    return _Reading(
-        "waypoints", through_points(_times(table), _points(table), np.ones(len(rows), bool)).reference(name)
-    )
+    _, times, points = _timed(table.take(rows))
+    return _Reading("waypoints", through_points(times, points, np.ones(len(times), bool)).reference(name))
 
 
 def _read_points(name: str, table: Table, frame: Airframe) -> _Reading:
@@ -212,7 +256,7 @@ def _read_points(name: str, table: Table, frame: Airframe) -> _Reading:
 
 
 def _read_timed_points(name: str, table: Table) -> _Reading:
-    times, points = _times(table), _points(table)
+    table, times, points = _timed(table)
     kept = [0]
     for row in range(1, len(times)):
         if min(times[row] - times[kept[-1]], times[-1] - times[row]) >= MIN_POINT_INTERVAL - 1e-9:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from entropy_sim.errors import InputError
+from entropy_sim.pose_columns import QUATERNION, pose_names
 from entropy_sim.tables import Table, read_table
 from entropy_sim.tracks.curves import circuit_points, lap_points, slalom_points, slalom_speeds
 from entropy_sim.tracks.paths import SAME_POINT, track_through, without_jitter
@@ -22,7 +23,7 @@ _RACE_LINE = ("s", "x", "y", "psi", "kappa", "speed", "ax")
 _WIDTHS = ("w_tr_right", "w_tr_left")
 _ALIASES = {"vx": "speed", "v": "speed", "velocity": "speed", "width_right": _WIDTHS[0], "width_left": _WIDTHS[1]}
 # These columns are ignored without a warning, as they are computed from the line.
-_DERIVED = ("s", "psi", "yaw", "heading", "kappa", "kappa_radpm", "ax", "ax_mps2")
+_DERIVED = ("s", "psi", "yaw", "heading", "kappa", "kappa_radpm", "ax", "ax_mps2", *QUATERNION)
 _FASTEST = 200.0  # m/s in a file, which may be for a full-size car
 _FEWEST_TO_CLOSE, _CLOSING_GAP = 8, 1.5  # points; times their spacing
 _CLOSING_TURN = math.radians(100)  # at both ends of the gap together, so that a lap may start in a square corner
@@ -114,7 +115,8 @@ def describe_track(source: str | Path) -> dict[str, object]:
 
 
 def _named(table: Table) -> Table:
-    return replace(table, names=tuple(_ALIASES.get(name, name) for name in table.names or _guess_names(table)))
+    names = pose_names(table.names or _guess_names(table))
+    return replace(table, names=tuple(_ALIASES.get(name, name) for name in names))
 
 
 def _guess_names(table: Table) -> tuple[str, ...]:

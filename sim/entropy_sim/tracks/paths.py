@@ -9,18 +9,21 @@ from scipy.ndimage import gaussian_filter1d, maximum_filter1d
 
 from entropy_sim.errors import InputError
 from entropy_sim.tracks import speeds
-from entropy_sim.tracks.track import CURVATURE, LEFT, RIGHT, SIGHT, SPACING, SPEED, Track, rows_along, rows_of
+from entropy_sim.tracks.track import COS, CURVATURE, LEFT, RIGHT, SIGHT, SIN, SPACING, SPEED, Track, rows_along, rows_of
+from entropy_sim.tracks.widening import widened
+from entropy_sim.vehicle.constants import WIDTH
 
 logger = logging.getLogger(__name__)
 
 MAX_LENGTH, MIN_LENGTH = 50_000.0, 0.5
 MAX_SPEED_SCALE = 4.0
 MAX_SHIFT = 0.75  # m by which smoothing may move the line: enough to round a right angle
-_NOTABLE_SHIFT = 0.2
+_SLIGHT_SHIFT, _NOTABLE_SHIFT = 0.05, 0.2
 SAME_POINT = 0.01
 _JITTER = 0.1  # m within which a parked robot's localiser wanders
 _FARTHEST = 5e5  # m from the origin, within what a state may hold
 _SMOOTHINGS = np.geomspace(0.08, 0.6, 20)  # m, each on top of the last
+_ROUNDING = 0.15  # m of smoothing before a line is widened, which makes its curvature finite
 _MOST_CURVATURE_CHANGE = 1.5  # 1/m^2
 
 
@@ -47,14 +50,18 @@ def track_through(
         raise InputError(f"the speed scale must be from 0.05 to {MAX_SPEED_SCALE:g}, not {speed_scale}")
     kept = usable(name, points, closed)
     distances = distances_along(points[kept])
-    rows, places = _steerable_rows(name, distances, points[kept], closed)
+    rows, places, shifts = _steerable_rows(name, distances, points[kept], closed)
     if given_speeds is None:
         rows[:, SPEED] = speeds.cornering_speeds(rows[:, CURVATURE], speeds.CRUISE_SPEED, speeds.CRUISE_CORNERING)
     else:
         rows[:, SPEED] = np.interp(places, distances, given_speeds[kept])
     rows[:, SPEED] = np.maximum(speed_scale * rows[:, SPEED], speeds.SLOWEST)
     if widths is not None:
-        rows[:, RIGHT], rows[:, LEFT] = (np.interp(places, distances, side) for side in widths[kept].T)
+        right, left = (np.interp(places, distances, side) for side in widths[kept].T)
+        rows[:, RIGHT], rows[:, LEFT] = right + shifts, left - shifts
+        room = np.where(shifts > 0, rows[:, LEFT], rows[:, RIGHT])
+        for x, y in rows[(np.abs(shifts) > _SLIGHT_SHIFT) & (room < WIDTH / 2), :COS][:1]:
+            raise InputError(f"{name}: not feasible: near ({x:.2f}, {y:.2f}) the car cannot turn between its edges")
     if not closed:
         left_to_go = SPACING * np.arange(len(rows))[::-1]
         rows[:, SPEED] = np.minimum(rows[:, SPEED], np.sqrt(2 * speeds.STOPPING * left_to_go))
@@ -122,33 +129,54 @@ def even_rows(points: np.ndarray, closed: bool) -> tuple[np.ndarray, np.ndarray,
 
 def _steerable_rows(
     name: str, distances: np.ndarray, points: np.ndarray, closed: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """Smooth the line until the car can steer it. Returns its rows, and where each lies among `distances`."""
-    places = np.linspace(0, distances[-1], round(2 * distances[-1] / SPACING) + 1)
-    smooth = line = _spline(distances, points, closed)(places)
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Cut the line's bends until the car can steer it or, failing that, take them wide.
+
+    Returns its rows, where each lies among `distances`, and by how much each was taken wide, to the left.
+    """
+    places, spline = (
+        np.linspace(0, distances[-1], round(2 * distances[-1] / SPACING) + 1),
+        _spline(distances, points, closed),
+    )
+    smooth = line = spline(places)
     for smoothing in _SMOOTHINGS:
         if (shifts := np.hypot(*(smooth - line).T)).max() > MAX_SHIFT:
             break
         rows, even, lengths = even_rows(smooth, closed)
-        curvatures = rows[:, CURVATURE]
-        changes = np.gradient(curvatures, even[1])
-        excess = np.maximum(np.abs(curvatures) / speeds.MOST_CURVATURE, np.abs(changes) / _MOST_CURVATURE_CHANGE)
-        if excess.max() <= 1:
-            if shifts.max() > _NOTABLE_SHIFT:
-                x, y = line[shifts.argmax()]
-                logger.warning(
-                    "%s: cutting the bend near (%.2f, %.2f) by %.2f m, to steer it", name, x, y, shifts.max()
-                )
+        if (excess := _excess(rows, even)).max() <= 1:
+            _warn_of_shift(name, "cutting", line, shifts)
             count = len(even) - closed
-            return rows[:count], np.interp(even, lengths, places)[:count]
+            return rows[:count], np.interp(even, lengths, places)[:count], np.zeros(count)
         worst = line[np.searchsorted(lengths, even[excess.argmax()])]
         too_sharp = np.zeros(len(line))
         too_sharp[np.searchsorted(lengths, even[excess > 1])] = 1
         smooth = _smoothed_near(too_sharp, smooth, smoothing / places[1], closed)
+
+    rounded = _spline(places, _smoothed(line, _ROUNDING / places[1], closed), closed)
+    if wide := widened(rounded, closed, speeds.MOST_CURVATURE, _MOST_CURVATURE_CHANGE):
+        rows, even, lengths = even_rows(_smoothed(wide[0], 1.0, closed), closed)
+        line = spline(places := np.interp(even, lengths, wide[1]))
+        x, y = (rows[:, :COS] - line).T
+        if _excess(rows, even).max() <= 1 and (shifts := np.hypot(x, y)).max() <= MAX_SHIFT:
+            _warn_of_shift(name, "widening", line, shifts)
+            count = len(even) - closed
+            return rows[:count], places[:count], (rows[:, COS] * y - rows[:, SIN] * x)[:count]
     radius = 1 / speeds.MOST_CURVATURE
     raise InputError(
         f"{name}: not feasible: near ({worst[0]:.2f}, {worst[1]:.2f}) it turns inside the car's {radius:.1f} m radius"
     )
+
+
+def _excess(rows: np.ndarray, even: np.ndarray) -> np.ndarray:
+    """Each row's curvature or its change, as a share of the most that the car can steer."""
+    changes = np.gradient(rows[:, CURVATURE], even[1])
+    return np.maximum(np.abs(rows[:, CURVATURE]) / speeds.MOST_CURVATURE, np.abs(changes) / _MOST_CURVATURE_CHANGE)
+
+
+def _warn_of_shift(name: str, action: str, line: np.ndarray, shifts: np.ndarray) -> None:
+    if shifts.max() > _NOTABLE_SHIFT:
+        x, y = line[shifts.argmax()]
+        logger.warning("%s: %s the bend near (%.2f, %.2f) by %.2f m, to steer it", name, action, x, y, shifts.max())
 
 
 def _spline(distances: np.ndarray, points: np.ndarray, closed: bool) -> CubicSpline:
