@@ -72,6 +72,7 @@ def lerobot(folder, split=False, fps=10, times=None, vectors=None):
         diffusion_policy,
         lambda folder: diffusion_policy(folder, 3),
         lambda folder: shutil.make_archive(path := diffusion_policy(folder), "zip", path),
+        lambda folder: shutil.make_archive(folder / "all", "zip", folder, diffusion_policy(folder).name),
         lerobot,
         lambda folder: lerobot(folder, split=True),
         lambda folder: lerobot(

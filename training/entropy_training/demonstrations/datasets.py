@@ -53,7 +53,7 @@ def reader_of(path: Path) -> Callable[[Path], Table] | None:
         return _read_npz
     if (path / "meta" / "info.json").is_file():
         return _read_lerobot
-    if path.name.endswith((".zarr", ".zarr.zip")) or (path / "meta" / "episode_ends").is_dir():
+    if path.name.endswith((".zarr", ".zip")) or (path / "meta" / "episode_ends").is_dir():
         return _read_zarr
     return None
 
@@ -162,10 +162,23 @@ def _numbers(archive: zipfile.ZipFile, name: str) -> int:
     return math.prod(shape) * math.ceil(kind.itemsize / 8)
 
 
+def _zipped_folder(path: Path) -> str:
+    """Where the dataset lies in a zip, which may have been made from inside its folder or from above."""
+    with zipfile.ZipFile(path) as archive:
+        parts = (f"/{name}".partition("/meta/episode_ends/") for name in archive.namelist())
+        folders = {folder for folder, found, _ in parts if found and not folder.startswith("/__MACOSX")}
+    if len(folders) != 1:
+        raise InputError(f"{path}: holds {len(folders)} zarr datasets with meta/episode_ends, and must hold one")
+    return folders.pop().lstrip("/")
+
+
 def _read_zarr(path: Path) -> Table:
     import zarr
 
-    root = zarr.open_group(zarr.storage.ZipStore(path, mode="r") if path.is_file() else path, mode="r")
+    if path.is_file():
+        root = zarr.open_group(zarr.storage.ZipStore(path, mode="r"), mode="r", path=_zipped_folder(path))
+    else:
+        root = zarr.open_group(path, mode="r")
     data, meta = _pick(path, root, "data"), _pick(path, root, "meta")
     arrays = [_pick(path, data, "state", "obs"), _pick(path, data, "action"), _pick(path, meta, "episode_ends")]
     require_size(path, sum(max(array.size, math.prod(array.chunks)) for array in arrays))
