@@ -88,6 +88,7 @@ nav:
       - reference/settings.md
       - reference/nodes.md
       - reference/policy-file.md
+      - reference/description.md
       - reference/bags.md
       - reference/quadrotor.md
       - reference/rotorpy.md

@@ -28,6 +28,8 @@ if TYPE_CHECKING:  # imported on first use: a driver needs the fallback, but not
 
 MAX_BYTES = 2**30
 REPLAY_TOLERANCE = 1e-3  # wider than at export, for another processor's rounding
+ZIP, HDF5 = b"PK", b"\x89HDF"  # how the files of other libraries begin
+_IMPORT = "`entropy-ctrl import` converts a Stable-Baselines3 zip, an ONNX actor or an RLtools checkpoint"
 _NOT_SIGNALS = (ACTION, CHUNK, NEXT_STATE, PREDICTION, REACHABILITY)
 
 
@@ -236,6 +238,8 @@ def open_session(name: str, content: bytes) -> "onnxruntime.InferenceSession":
 
     if not content:
         raise InputError(f"{name}: the file is empty")
+    if content.startswith((ZIP, HDF5)):
+        raise InputError(f"{name}: not a policy file; {_IMPORT}")
     options = onnxruntime.SessionOptions()
     # A pool of threads would spin between steps, and gains nothing on a small network.
     options.intra_op_num_threads = options.inter_op_num_threads = 1
@@ -255,7 +259,7 @@ def _read_metadata(name: str, session: "onnxruntime.InferenceSession") -> metada
         )
         raise InputError(
             f"{name}: not a policy file: it takes {inputs} and gives {outputs}, but lacks the metadata that names"
-            " its task, period, observations and actions"
+            f" its task, period, observations and actions; {_IMPORT}"
         )
     try:
         fields = json.loads(text)

@@ -58,6 +58,10 @@ class Actuators(NamedTuple):
     by_position: tuple[str, ...] = ()  # the others are commanded by velocity
     rest: float = 0.0  # the command for motors off, full brake or limp
     response: float = 1.0  # the share of the gap to its command that an actuator closes in a period
+    # For importing an actor that gives commands: their units and, where the task's actions are
+    # commands @ matrix + offset whatever the state, a function from a robot config to that matrix and offset.
+    units: tuple[str, ...] = ()
+    to_actions: Callable[[Constants], tuple[np.ndarray, np.ndarray]] | None = None
 
 
 class GoalRegion(NamedTuple):
@@ -104,6 +108,7 @@ class RobotSpec:
         make_task: Makes that task from a number of copies and a seed.
         body: Robots of one body differ only in how they are commanded. It is their ROS namespace.
         state: The layout of what it senses.
+        frames: The frame of each observation term that is a vector: world, body, or heading, which is level.
         actuators: The layout and limits of its command.
         worlds: Its simulator backends by name. The first is the default, and `batched` is for training.
         parameters: Its physical parameters, for configs, randomization, faults and system identification.
@@ -133,6 +138,7 @@ class RobotSpec:
     make_task: Callable[..., Task]
     body: str
     state: StateLayout
+    frames: Mapping[str, str] = field(default_factory=dict)
     actuators: Actuators
     worlds: Worlds
     parameters: Parameters

@@ -43,6 +43,15 @@ def go1_actor(name):
     onnx.save(graph.model({"action": action}, shapes), name)
 
 
+def recurrent_actor(name):
+    graph = Graph()
+    action = graph.node("Tanh", graph.node("Add", graph.node("MatMul", "obs", np.full((16, 4), 0.01)), "state"))
+    shapes = {
+        port: np.zeros((1, 16 if port == "obs" else 4), np.float32) for port in ("obs", "state", "action", "next_state")
+    }
+    onnx.save(graph.model({"action": action, "next_state": action}, shapes), name)
+
+
 def flight(name):
     shutil.copytree("bags/flight", name)
 
@@ -58,6 +67,7 @@ FILES = {
     "their-flight.csv": foreign_flight,
     "model.zip": stable_baselines_zip,
     "go1.onnx": go1_actor,
+    "gru.onnx": recurrent_actor,
     "imported.onnx": lambda name: shutil.copy(SHIPPED / "quadrotor-ppo.onnx", name),
     "good-bag": lambda name: run("vehicle", record=name, lockstep=True, faults=["push=0.6@3"]),
     "good1": flight,

@@ -37,6 +37,7 @@ NOT_RUN = {
     r"--driver (?!pybullet|emulator)|call \w+_hw": "needs hardware; tests/ctrl runs each driver on its stand-in",
     r"--address": "needs a Ray cluster; tests/training/test_sweep.py starts one",
     r"^wget |pusht_cchi|runs/pusht": "needs the human Push-T demonstrations, which are a download",
+    r"raptor": "needs RAPTOR's weights; tests/training flies them where foundation-policy is installed",
     r"reproduce .*--size (small|paper)": "minutes to days of training; tests/training runs the quick size",
     r"improve runs/rover": "needs a fully trained rover; the plugins' tests take it through `improve`",
     r"run examples/task/": "needs a trained policy; tests/ctrl/test_task_tutorial.py flies one",

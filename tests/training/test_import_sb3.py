@@ -11,6 +11,7 @@ import torch
 from gymnasium.spaces import Box
 from torch import nn
 
+from entropy_ctrl.cli import main
 from entropy_policies.policy import load_policy
 from entropy_sim.errors import CheckFailed, InputError
 from entropy_training.importing.import_policy import import_policy
@@ -172,6 +173,29 @@ def test_a_bad_normaliser_is_refused(save, tmp_path, fields, cause):
     np.savez(tmp_path / "n.npz", **fields)
     with pytest.raises(InputError, match=cause):
         imported(save()[0], normaliser=tmp_path / "n.npz")
+
+
+def test_rounding_behind_large_weights_is_allowed_and_a_wrong_activation_is_not(save, tmp_path, monkeypatch):
+    random = torch.Generator().manual_seed(0)
+    shapes = {"actor.mu.0": (256, 3), "actor.mu.2": (256, 256), "actor.mu.4": (1, 256)}
+    large = {f"{name}.weight": 0.8 * torch.randn(shape, generator=random) for name, shape in shapes.items()}
+    path, _ = save("td3", sizes=(3, 256, 256, 1), extra=large, policy_kwargs={"activation_fn": str(nn.GELU)})
+    assert 1e-5 < import_policy(path, task=PENDULUM, normaliser="none", out=tmp_path / "a.onnx").largest_gap < 1e-3
+    monkeypatch.setitem(ACTIVATIONS, "gelu", type("GELU", (nn.SiLU,), {"__module__": nn.GELU.__module__}))
+    with pytest.raises(CheckFailed, match="not written"):
+        imported(path)
+
+
+def test_other_commands_point_to_import(save, capsys):
+    for command in ("inspect", "eval"):
+        assert main([command, str(save()[0])]) == 2
+        assert "not a policy file; `entropy-ctrl import` converts" in capsys.readouterr().err
+
+
+def test_constructor_arguments_are_kept_for_eval(save, tmp_path):
+    options = ["--task", PENDULUM, "--normaliser", "none", "--out", str(tmp_path / "p.onnx")]
+    assert main(["import", str(save()[0]), *options, "--env-arg", "g=2.5"]) == 0
+    assert load_policy(tmp_path / "p.onnx").metadata.training["env_kwargs"] == {"g": 2.5}
 
 
 def test_the_sources_own_samples_catch_a_false_statement(save, tmp_path, caplog):

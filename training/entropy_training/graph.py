@@ -29,13 +29,20 @@ class Graph:
 
     def node(self, operator: str, *inputs: Operand, **attributes: object) -> str:
         """Add an operator, and return the name of its output."""
+        return self.outputs_of(operator, 1, *inputs, **attributes)[0]
+
+    def outputs_of(self, operator: str, count: int, *inputs: Operand, **attributes: object) -> list[str]:
+        """Add an operator with `count` outputs, and return their names."""
         if self._opset >= _AXES_AS_INPUT and operator.startswith("Reduce") and "axes" in attributes:
             inputs = (*inputs, np.array(attributes.pop("axes"), np.int64))
         names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
-        output = f"{operator.lower()}_{len(self._nodes)}"
-        self._nodes.append(helper.make_node(operator, names, [output]))
+        outputs = [f"{operator.lower()}_{len(self._nodes)}" + f"_{index}" * (index > 0) for index in range(count)]
+        self._nodes.append(helper.make_node(operator, names, outputs))
         self._nodes[-1].attribute.extend(helper.make_attribute(*item) for item in sorted(attributes.items()))
-        return output
+        return outputs
+
+    def columns(self, value: str, start: int, end: int) -> str:
+        return self.node("Slice", value, np.array([start]), np.array([end]), np.array([1]))
 
     def double(self, value: str | torch.Tensor | float) -> str:
         return self.node("Cast", value, to=onnx.TensorProto.DOUBLE)

@@ -2,10 +2,12 @@
 
 import logging
 import math
+import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from copy import deepcopy
 from functools import partial
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -61,7 +63,7 @@ def open_task(
     """
     if constants and name not in TASKS:
         raise BadConstant(f"task '{name}' has no constants to change")
-    env_kwargs = checked_env_kwargs(name, env_kwargs or {})
+    env_kwargs = _checked_env_kwargs(name, env_kwargs or {})
     if name in TASKS:
         if env_kwargs:
             raise InputError(f"task '{name}' takes no --env-arg, which is for Gymnasium environments")
@@ -91,7 +93,18 @@ def open_task(
     return task
 
 
-def checked_env_kwargs(name: str, env_kwargs: Mapping[str, object]) -> dict[str, object]:
+def stored_env_kwargs(name: str, env_kwargs: Mapping[str, object]) -> Json:
+    """The arguments as a run or a policy file keeps them, with absolute paths.
+
+    A text counts as a path if it has a dot or a slash, and something is there. A bare word may be a mere name.
+    """
+    checked = _checked_env_kwargs(name, env_kwargs)
+    texts = {key: value for key, value in checked.items() if isinstance(value, str) and {*value} & {*"./"}}
+    paths = {key: text for key, text in texts.items() if os.access(text, os.F_OK)}
+    return checked | {key: text if text.startswith("/") else f"{Path.cwd()}/{text}" for key, text in paths.items()}
+
+
+def _checked_env_kwargs(name: str, env_kwargs: Mapping[str, object]) -> dict[str, object]:
     """Refuse arguments that would not come back unchanged from a run's config or a policy file."""
     if isinstance(env_kwargs, Mapping) and is_json(dict(env_kwargs)):
         return dict(env_kwargs)
@@ -114,7 +127,9 @@ def _make(name: str, env_kwargs: Json) -> gymnasium.Env:
         raise
     except Exception as error:  # a constructor may raise anything
         cause = str(error).partition(" was raised from the environment creator")[0].partition("\n")[0]
-        advice = "; `train` takes its arguments as --env-arg KEY=VALUE" if isinstance(error, TypeError) else ""
+        advice = (
+            "; `train` and `import` take its arguments as --env-arg KEY=VALUE" if isinstance(error, TypeError) else ""
+        )
         raise InputError(f"task '{name}' cannot be made: {type(error).__name__}: {cause}{advice}") from error
 
 

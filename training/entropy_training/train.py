@@ -2,7 +2,6 @@
 
 import logging
 import math
-import os
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -34,7 +33,7 @@ from entropy_training.algorithms import ALGORITHMS
 from entropy_training.curves import Curves
 from entropy_training.export import export_policy
 from entropy_training.gym_object import EnvSource, identify_env
-from entropy_training.gym_task import checked_env_kwargs, task_name
+from entropy_training.gym_task import stored_env_kwargs, task_name
 from entropy_training.json_file import Json
 from entropy_training.learners.defaults import default_learner
 from entropy_training.learners.imitation.imitator import Imitator
@@ -131,7 +130,7 @@ def train(
     given["constants"] = None if robot_config is None else read_robot_config(robot_config, task_name(task))
     if robot_config is not None:
         given["task_config"] = with_uncertainty(robot_config, task_name(task), given["constants"], task_config)
-    given["env_kwargs"] = None if env_kwargs is None else _with_absolute_paths(checked_env_kwargs(task, env_kwargs))
+    given["env_kwargs"] = None if env_kwargs is None else stored_env_kwargs(task, env_kwargs)
     given = {key: value for key, value in given.items() if value is not None}
     config, chosen = _resumed_config(given, changes, folder) if resume else _new_config(given, changes, folder)
     # Calibration runs with the folder still locked, but outside torch's inference mode.
@@ -231,13 +230,6 @@ def calibrate_in_place(policy: Path, seed: int, previous: Policy | None = None, 
 def _absolute(paths: Sequence[str | Path]) -> tuple[str, ...] | None:
     paths = [paths] if isinstance(paths, str | Path) else paths
     return tuple(str(Path(path).absolute()) for path in paths) if paths else None
-
-
-def _with_absolute_paths(env_kwargs: Json) -> Json:
-    """A text counts as a path if it has a dot or a slash, and something is there. A bare word may be a mere name."""
-    texts = {key: value for key, value in env_kwargs.items() if isinstance(value, str) and {*value} & {*"./"}}
-    paths = {key: text for key, text in texts.items() if os.access(text, os.F_OK)}
-    return env_kwargs | {key: text if text.startswith("/") else f"{Path.cwd()}/{text}" for key, text in paths.items()}
 
 
 def _make_learner(config: runs.RunConfig, settings: Settings, task: Task) -> Learner:

@@ -113,8 +113,8 @@ class Control(ControlStep[np.ndarray]):
         self.reset(settled)
 
     def actions_for(self, commands: np.ndarray) -> np.ndarray:
-        hover, unmixing = _unmixing(self.frame, self._mixer)
-        return ((commands - hover) @ unmixing).clip(-1, 1)
+        hover, matrix = unmixing(self.frame, self._mixer)
+        return ((commands - hover) @ matrix).clip(-1, 1)
 
     def _watch(self, states: np.ndarray, setpoints: np.ndarray, state_age: float, invalid: int) -> None:
         _watch_all(self.frame, states, setpoints, self.actions, self._delays, state_age, invalid, self.monitor.signals)
@@ -134,7 +134,7 @@ class Control(ControlStep[np.ndarray]):
 
 
 @cache
-def _unmixing(frame: Airframe, mixer: Callable[..., None]) -> tuple[np.ndarray, np.ndarray]:
+def unmixing(frame: Airframe, mixer: Callable[..., None]) -> tuple[np.ndarray, np.ndarray]:
     """The command for an action of 0, and the inverse of the mixer's Jacobian there."""
     probe, commands = 0.125, np.zeros((5, 4))  # too small to saturate a command
     for action, command in zip(np.vstack([np.zeros(4), probe * np.eye(4)]), commands, strict=True):

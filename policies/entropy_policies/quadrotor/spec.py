@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from entropy_policies.limits import Limits
-from entropy_policies.quadrotor.control import LIMITS, Control, Descent
+from entropy_policies.quadrotor.control import LIMITS, Control, Descent, unmixing
 from entropy_policies.quadrotor.episodes import RandomTrajectories, TrajectoryEpisodes
 from entropy_policies.quadrotor.hyperparameters import (
     BY_MOTORS,
@@ -29,6 +29,8 @@ from entropy_sim.quadrotor.constants import ROTORS, URDF
 from entropy_sim.quadrotor.parameters import PARAMETERS, RATES_PARAMETERS
 from entropy_sim.robot_constants import Constants
 from entropy_sim.state import ODOMETRY
+from entropy_sim.task import TaskSpec
+from entropy_sim.terms import group_terms
 
 
 def _clip_speeds(constants: Constants) -> Callable[[Sequence[float]], np.ndarray]:
@@ -40,6 +42,20 @@ def _clip_thrust_and_rates(constants: Constants) -> Callable[[Sequence[float]], 
     frame = airframe(constants)
     scales = np.array([frame.power, 1, 1, 1])
     return lambda command: scales * [rates_world.reachable(frame, *part) for part in enumerate(command / scales)]
+
+
+def _action_map(
+    mixer: Callable[..., None], constants: Constants, in_newtons: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    frame = airframe(constants)
+    hover, matrix = unmixing(frame, mixer)
+    return matrix / np.c_[[frame.power if in_newtons else 1, 1, 1, 1]], -hover @ matrix
+
+
+def _frames(spec: TaskSpec, levelled: Sequence[int] = ()) -> dict[str, str]:
+    terms = group_terms([channel.name for channel in spec.library])
+    vectors = {name: "heading" if at.start in levelled else "body" for name, at in terms.items() if len(at) == 3}
+    return vectors | {f"reference_{name}": "world" for name in ("position", "velocity", "acceleration")}
 
 
 def _sudden(delay: float) -> dict[str, Limits]:
@@ -55,7 +71,14 @@ QUADROTOR = RobotSpec(
     make_task=task.QuadrotorTask,
     body="quadrotor",
     state=ODOMETRY,
-    actuators=Actuators(ROTORS, _clip_speeds, response=interface.ROTOR_RESPONSE),
+    frames=_frames(interface.SPEC),
+    actuators=Actuators(
+        ROTORS,
+        _clip_speeds,
+        response=interface.ROTOR_RESPONSE,
+        units=("rad/s",) * 4,
+        to_actions=partial(_action_map, interface.mix_action),
+    ),
     worlds=task.WORLDS,
     parameters=PARAMETERS,
     references=Trajectories,
@@ -103,7 +126,13 @@ QUADROTOR_RATES = replace(
     QUADROTOR,
     task=rates_interface.SPEC,
     make_task=rates_task.RatesTask,
-    actuators=QUADROTOR.actuators._replace(names=firmware.COMMANDS, clip=_clip_thrust_and_rates),
+    frames=_frames(rates_interface.SPEC, rates_interface.LEVELLED),
+    actuators=QUADROTOR.actuators._replace(
+        names=firmware.COMMANDS,
+        clip=_clip_thrust_and_rates,
+        units=("N", *("rad/s",) * 3),
+        to_actions=partial(_action_map, rates_interface.scale_action, in_newtons=True),
+    ),
     worlds=rates_task.WORLDS,
     parameters=RATES_PARAMETERS,
     control=RatesControl,

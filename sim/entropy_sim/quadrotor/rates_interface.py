@@ -37,7 +37,7 @@ SPEC = interface.SPEC._replace(
 )
 # These are in the heading frame, which is level. In the body frame, being too low would read as a tilt, raise
 # the gain on tilt, and set the firmware's lightly damped rate loop ringing just when thrust is short.
-_LEVELLED = tuple(
+LEVELLED = tuple(
     columns.start
     for name, columns in group_terms([channel.name for channel in SPEC.library]).items()
     if name.endswith(("position_error", "velocity_error", "error_integral"))
@@ -92,7 +92,7 @@ def amend(memory: Record, sensed: np.ndarray, observation: np.ndarray) -> None:
     x, y, _ = axes[0]
     length = math.sqrt(x * x + y * y + 1e-12)
     level = (x / length, y / length, 0.0), (-y / length, x / length, 0.0), (0.0, 0.0, 1.0)
-    for start in _LEVELLED:
+    for start in LEVELLED:
         if start < len(observation):
             store(observation, start, to_body(level, to_world(axes, vector(observation, start))))
 

@@ -1,102 +1,102 @@
-"""What an actor's inputs and outputs are, and where each lies among a task's."""
+"""The description file: what an actor's inputs and outputs are."""
 
-from collections import Counter
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Annotated, NamedTuple
+from collections.abc import Callable
+from typing import Annotated
 
-import numpy as np
-from gymnasium.spaces import Box, Discrete
-from pydantic import Field, FiniteFloat, StrictInt, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, PositiveFloat, StrictInt, model_validator
 from typing_extensions import Self
 
-from entropy_sim.catalogue import TASKS
-from entropy_sim.task import Channel, TaskSpec
-from entropy_sim.yaml_file import Section, YamlFile, unknown
+from entropy_sim.task import Channel
+from entropy_sim.yaml_file import Section, unknown
 from entropy_training.gym_task import MAX_OBSERVATION_SIZE
 
-
-class Wiring(NamedTuple):
-    spec: TaskSpec
-    action_space: Box | Discrete  # in the actor's order
-    inputs: np.ndarray | None = None  # for each of the actor's inputs, the task's observation; None if they are alike
-    outputs: np.ndarray | None = None  # for each of the task's actions, the actor's output
+MAX_HISTORY = 1000  # steps
+WORLD, BODY, HEADING, REFERENCE = FRAMES = "world", "body", "heading", "reference"
+QUATERNION, MATRIX, EULER = FORMS = "quaternion", "matrix", "euler"
 
 
-class Group(Section, frozen=True):
-    """One named number, or with a `size` the numbers NAME_0, NAME_1 and so on."""
+def _one_of(kind: str, *choices: str) -> Callable[[str], str]:
+    def check(name: str) -> str:
+        if name not in choices:
+            raise ValueError(unknown(kind, name, choices))
+        return name
 
-    name: str = Field(min_length=1)
-    unit: str = ""
+    return check
+
+
+_Listed = BeforeValidator(lambda given: given if isinstance(given, list) else [given])
+# One number for all of an entry's numbers, or one for each.
+_Numbers = Annotated[list[FiniteFloat], _Listed, Field(min_length=1)]
+_Steps = Annotated[StrictInt, Field(gt=0, le=MAX_HISTORY)]
+
+
+class Entry(Section, frozen=True):
+    """One named number, a term of the task, or with a `size` the numbers NAME_0, NAME_1 and so on."""
+
+    name: str = ""
+    unit: str | None = None
     size: Annotated[StrictInt, Field(gt=0, le=MAX_OBSERVATION_SIZE)] | None = None
+    scale: _Numbers = Field(default=[1.0])
+    offset: _Numbers = Field(default=[0.0])
 
-    def channels(self) -> list[Channel]:
-        names = [self.name] if self.size is None else [f"{self.name}_{index}" for index in range(self.size)]
-        return [Channel(name, self.unit) for name in names]
+    def channels(self, name: str = "") -> list[Channel]:
+        stem = name or self.name
+        names = [stem] if self.size is None else [f"{stem}_{index}" for index in range(self.size)]
+        return [Channel(each, self.unit or "") for each in names]
 
 
-class BoundedGroup(Group, frozen=True):
+class Observation(Entry, frozen=True):
+    """Inputs of the actor: scale * clip(term - minus) + offset, in a frame and an order. Or else constants."""
+
+    constant: _Numbers | None = None
+    minus: str | None = None
+    frame: Annotated[str, AfterValidator(_one_of("frame", *FRAMES))] | None = None
+    form: Annotated[str, AfterValidator(_one_of("form", *FORMS))] | None = None  # of the attitude
+    order: Annotated[list[Annotated[str, BeforeValidator(str)]], Field(min_length=1)] | None = None
+    clip: Annotated[list[PositiveFloat], _Listed, Field(min_length=1)] | None = None
+    history: _Steps | None = None  # where it differs from the history's length
+
+    @model_validator(mode="after")
+    def _require_source(self) -> Self:
+        if self.constant is None and not self.name:
+            raise ValueError("an observation needs a name, or a constant")
+        if self.constant is not None and (others := self.model_fields_set - {"constant", "history"}):
+            raise ValueError(f"a constant takes no {min(others)}")
+        return self
+
+
+class Action(Entry, frozen=True):
+    """Outputs of the actor, from `low` to `high`. The task's action or an actuator gets scale * output + offset."""
+
+    actuator: str = ""
     low: float
     high: float
 
     @model_validator(mode="after")
-    def _require_range(self) -> Self:
+    def _require_target_and_range(self) -> Self:
+        if bool(self.name) == bool(self.actuator):
+            raise ValueError("an action needs either a name or an actuator")
         if not self.low < self.high:
             raise ValueError(f"low must be below high, and they are {self.low} and {self.high}")
         return self
 
 
+class History(Section, frozen=True):
+    """How past observations are stacked. Nothing has a default, since libraries differ in each."""
+
+    length: _Steps
+    layout: Annotated[str, AfterValidator(_one_of("layout", "by_step", "by_term"))]
+    order: Annotated[str, AfterValidator(_one_of("order", "oldest_first", "newest_first"))]
+    padding: Annotated[str, AfterValidator(_one_of("padding", "zeros", "repeat"))]  # before an episode's first step
+
+
+NO_HISTORY = History(length=1, layout="by_step", order="oldest_first", padding="zeros")
+
+
 class Description(Section, frozen=True):
     name: str = Field(min_length=1)
     period_s: Annotated[FiniteFloat, Field(gt=0)] | None
-    observations: list[Group] = Field(min_length=1)
-    actions: list[BoundedGroup] = Field(min_length=1)
-
-
-def read_wiring(path: Path, task: TaskSpec | None) -> Wiring:
-    """Read a description file. With a task, it lists the task's names in the actor's own order."""
-    file = YamlFile(path)
-    described = file.read(Description)
-    observations = _channels(file, "observations", described.observations)
-    actions = _channels(file, "actions", described.actions)
-    bounds = np.array([(group.low, group.high) for group in described.actions for _ in group.channels()], np.float32)
-    space = Box(bounds[:, 0], bounds[:, 1])
-    if task is None:
-        if described.name in TASKS:
-            raise file.error(["name"], f"'{described.name}' is one of our tasks; give it with --task too")
-        return Wiring(TaskSpec(described.name, observations, actions, space, described.period_s), space)
-    if described.period_s != task.period:
-        raise file.error(["period_s"], f"the period of '{task.name}' is {task.period} s, not {described.period_s} s")
-    inputs = _find(file, "observations", described.observations, task.observations)
-    order = _find(file, "actions", described.actions, task.actions)
-    if missing := [channel.name for channel in task.actions if channel not in actions]:
-        raise file.error(["actions"], f"'{task.name}' also needs the actions {', '.join(missing)}")
-    own = task.action_space
-    if not isinstance(own, Box) or own.shape != space.shape:
-        raise file.error(["actions"], f"the actions of '{task.name}' are {own}; import it without a description")
-    if not np.allclose([own.low[order], own.high[order]], bounds.T, rtol=1e-6, atol=0):
-        raise file.error(["actions"], f"in '{task.name}' their bounds are {own.low[order]} to {own.high[order]}")
-    return Wiring(task, Box(own.low[order], own.high[order], dtype=own.dtype.type), inputs, order.argsort())
-
-
-def _channels(file: YamlFile, section: str, groups: Sequence[Group]) -> tuple[Channel, ...]:
-    if sum(group.size or 1 for group in groups) > MAX_OBSERVATION_SIZE:
-        raise file.error([section], f"there may be {MAX_OBSERVATION_SIZE} {section} at most")
-    channels = tuple(channel for group in groups for channel in group.channels())
-    name, count = Counter(channel.name for channel in channels).most_common(1)[0]
-    if count > 1:
-        raise file.error([section], f"'{name}' is among the {section} {count} times")
-    return channels
-
-
-def _find(file: YamlFile, section: str, groups: Sequence[Group], known: Sequence[Channel]) -> np.ndarray:
-    places = {channel.name: place for place, channel in enumerate(known)}
-    found = []
-    for index, group in enumerate(groups):
-        for name, unit in group.channels():
-            if name not in places:
-                raise file.error([section, index], unknown(f"{section[:-1]} of the task", name, places))
-            if unit != (own := known[places[name]].unit):
-                raise file.error([section, index], f"the task's unit of {name} is '{own}', not '{unit}'")
-            found.append(places[name])
-    return np.array(found)
+    observations: list[Observation] = Field(min_length=1)
+    actions: list[Action] = Field(min_length=1)
+    history: History | None = None
+    state: dict[str, str] = Field(default={})  # of an ONNX actor: each input, and the output that is fed back to it

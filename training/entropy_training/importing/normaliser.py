@@ -41,9 +41,6 @@ class Statistics(Section, frozen=True):
     def divisor(self) -> np.ndarray:
         return np.array(self.std) if self.epsilon is None else np.sqrt(np.array(self.var) + self.epsilon)
 
-    def __call__(self, observations: np.ndarray) -> np.ndarray:
-        return np.clip((observations - np.array(self.mean)) / self.divisor, -self.clip, self.clip).astype(np.float32)
-
     def build(self, graph: Graph, observations: str) -> str:
         # The mean is subtracted in two parts. Its rounding to float32 alone would show behind a small std.
         coarse = np.array(self.mean, np.float32)

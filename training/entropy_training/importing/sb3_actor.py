@@ -97,7 +97,7 @@ class Sb3Actor(Actor):
             raise self.error(f"its actions are from {low} to {high}, not {wanted}{advice}")
         return TANH if self._squashed else stated or DIRECT
 
-    def act(self, inputs: np.ndarray) -> dict[str, np.ndarray]:
+    def act(self, inputs: np.ndarray, state: np.ndarray) -> dict[str, np.ndarray]:
         values, activate = torch.from_numpy(inputs), ACTIVATIONS[self._activation]()
         for layer in self._layers[:-1]:
             values = activate(linear(values, *layer))
@@ -105,7 +105,7 @@ class Sb3Actor(Actor):
         signals = {"entropy": SquashedGaussian(values.T).entropy().numpy()} if self._entropy else {}
         return {ACTION: values[:, : self.outputs].clamp(-self._mean_limit, self._mean_limit).numpy(), **signals}
 
-    def build(self, graph: Graph, inputs: str) -> dict[str, str]:
+    def build(self, graph: Graph, inputs: str, state: str) -> dict[str, str]:
         for layer in self._layers[:-1]:
             inputs = build_activation(graph, self._activation, graph.node("Gemm", inputs, *layer, transB=1))
         values = graph.node("Gemm", inputs, *self._layers[-1], transB=1)

@@ -34,7 +34,8 @@ def read_zip(path: Path) -> Saved:
             # By their last part: a zip that was unpacked and packed again has them in a folder.
             members = {PurePosixPath(member.filename).name: member for member in archive.infolist()}
             if not {_DATA, _TENSORS} <= members.keys():
-                raise InputError(f"{path}: not from Stable-Baselines3's `model.save`: it lacks {_DATA} or {_TENSORS}")
+                cause = f"not from Stable-Baselines3's `model.save`: it lacks {_DATA} or {_TENSORS}"
+                raise InputError(f"{path}: {cause}; export any other torch actor to ONNX, and import that")
             if sum(PurePosixPath(name).name == _TENSORS for name in archive.namelist()) > 1:
                 raise InputError(f"{path}: holds several models; give one")
             wanted = {name: members[name] for name in (_DATA, _TENSORS, _VERSION) if name in members}

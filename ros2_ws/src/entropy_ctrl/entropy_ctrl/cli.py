@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 import entropy_ctrl
 from entropy_ctrl.printing import as_text
 
-_TRAINING_PACKAGES = ("torch", "onnx", "tensorboard", "matplotlib", "plotly", "jinja2", "av", "PIL")
+_TRAINING_PACKAGES = ("torch", "onnx", "tensorboard", "matplotlib", "plotly", "jinja2", "av", "PIL", "h5py")
 _Given = Iterable[str] | None  # the values of an option
 
 
@@ -61,7 +61,7 @@ class _Bags(Action):
 
 def _add_reference_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--reference", metavar="FILE", help="a file or a built-in name (default: the robot's own)")
+    add("--reference", metavar="FILE", help="a built-in name, a file, or FILE#x,y,... to name its columns")
     add("--absolute", action="store_true", help="do not shift a polynomial file to the hover point")
     add("--speed-scale", type=float, metavar="X", help="a factor on a track's speeds (default 1)")
     add("--seed", type=int, metavar="N", help="seeds the robots and their noise")
@@ -75,6 +75,11 @@ def _add_faults(parser: ArgumentParser, meaning: str = "inject faults") -> None:
 
 def _add_settings(parser: ArgumentParser, meaning: str) -> None:
     parser.add_argument("--set", dest="settings", action=_Settings, nargs="+", metavar="KEY=VALUE", help=meaning)
+
+
+def _add_env_arguments(parser: ArgumentParser) -> None:
+    meaning = "for a Gymnasium environment's constructor"
+    parser.add_argument("--env-arg", dest="env_kwargs", action=_Arguments, nargs="+", metavar="KEY=VALUE", help=meaning)
 
 
 def _add_columns(parser: ArgumentParser) -> None:
@@ -132,8 +137,7 @@ def _parser() -> ArgumentParser:
     add("--out", metavar="DIR", help="a new run folder (default: a dated one under runs/)")
     _add_settings(sub, "change the learner's settings")
     add("--robot-config", metavar="FILE", help="YAML: your robot's physical parameters, where they differ from ours")
-    meaning = "for a Gymnasium environment's constructor"
-    add("--env-arg", dest="env_kwargs", action=_Arguments, nargs="+", metavar="KEY=VALUE", help=meaning)
+    _add_env_arguments(sub)
     add("--demos", action=_Bags, nargs="+", metavar="PATH", help="good demonstrations: bags, .npz files or datasets")
     add("--failures", action=_Bags, nargs="+", metavar="PATH", help="failed demonstrations")
     _add_columns(sub)
@@ -255,9 +259,11 @@ def _parser() -> ArgumentParser:
     add("--address", metavar="HOST:PORT", help="run on this Ray cluster")
     add("--dry-run", action="store_true", help="check the file and list its runs")
 
-    add = command("import", "make a policy file from an actor trained elsewhere", "import_policy").add_argument
-    add("file", help="a Stable-Baselines3 zip, or an ONNX actor")
-    add("--task", help="one of ours, or any Gymnasium id")
+    sub = command("import", "make a policy file from an actor trained elsewhere", "import_policy")
+    add = sub.add_argument
+    add("file", help="a Stable-Baselines3 zip, an ONNX actor or an RLtools checkpoint")
+    add("--task", help="one of ours, a task file, or any Gymnasium id")
+    _add_env_arguments(sub)
     add("--robot-config", metavar="FILE", help="YAML: how its robot differs from the task's")
     add("--description", metavar="FILE", help="its inputs and outputs, in YAML")
     add("--normaliser", metavar="FILE|none", help="its observation statistics, or none; required")

@@ -18,6 +18,8 @@ from entropy_sim.robot_constants import STOCK, Constants
 if TYPE_CHECKING:
     from entropy_policies.spec import RobotSpec
 
+_NETWORKS = (".onnx", ".zip", ".h5", ".hdf5", ".pt", ".pth")  # loading any but our own says how to import it
+
 
 class Description(Result):
     """The result of `inspect`. Its other keys depend on its `kind`, and these are the main ones."""
@@ -62,7 +64,7 @@ def inspect(
     """
     path = Path(source)
     shipped = source in shipped_policies() or (default_policy(str(source)) and not path.exists())
-    is_policy = shipped or path.suffix.lower() == ".onnx" or (path / "policy.onnx").is_file()
+    is_policy = shipped or path.suffix.lower() in _NETWORKS or (path / "policy.onnx").is_file()
     is_log = columns is not None or is_bag(path)
     if robot_config is not None and (is_policy or is_log):
         raise InputError(f"{source}: --robot-config applies only to a reference")
