@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from transforms3d.euler import euler2quat
 
+from entropy_policies.bags.changes import Change, Span
 from entropy_policies.bags.flight import Alarm, PhaseChange
 from entropy_policies.bags.moments import events_of, in_control, steady_time
 from entropy_policies.monitor import Limits, Monitor, Stages
@@ -198,3 +199,24 @@ def test_solids_fill_their_shapes_and_face_outwards_and_a_mesh_becomes_a_rod(tmp
         assert np.ptp(corners, axis=0) == pytest.approx(size, rel=0.1)
         for a, b, c, d, *_ in (corners[face] - corners.mean(axis=0) for face in one["faces"]):
             assert np.cross(c - a, d - b) @ a >= 0
+
+
+def test_live_changes_are_events_and_each_policy_has_its_own_signals_and_limits():
+    first, second = {"tilt_rad": (-np.inf, 2.0), "regret": (-np.inf, 5.0)}, {"tilt_rad": (-np.inf, 3.0)}
+    flight = make_flight(500, ["tilt_rad", "regret"], limits=second, phases=[PhaseChange(1.8e9, "armed", "", 0)])
+    flight.signals["regret"][200:] = np.nan
+    flight.spans.extend([Span(slice(0, 200), "a", "1", False, first), Span(slice(200, 500), "b", "2", False, second)])
+    changes = [(100, "take_over", "", "on request"), (200, "policy", "b", "now b"), (300, "fault", "motor=0.7@3", "")]
+    flight.changes.extend(Change(flight.time[change[0]], *change) for change in changes)
+    page = flight_page(flight, "")
+    assert page.facts["policy"] == "a, b" and page.headline.text.startswith("No alarm")
+    assert [line[:17] for line in page.headline.details] == [
+        "1.00 s, take_over",
+        "2.00 s, policy: n",
+        "3.00 s, fault: mo",
+    ]
+    assert lanes(page) == ["policy", "change", "fault"] and not traces(page.extras["timeline"], "not finite")
+    drawn = [(*unpacked(one["x"]), unpacked(one["y"])[0]) for one in traces(page.extras["timeline"][1:2], "limit")]
+    assert drawn == [pytest.approx((0, 1.99, 2)), pytest.approx((2, 4.99, 3))]
+    flight.alarms.append(Alarm(flight.time[400], "tilt_rad is 4, above 3"))
+    assert flight_page(flight, "").facts["policy"] == "b, at the failure"

@@ -12,9 +12,10 @@ from entropy_policies.bags.writer import METADATA_FILE
 from entropy_policies.logs.reading import read_log
 from entropy_training.reports.outcome import Outcome, describe
 from entropy_training.reports.page import Headline, Page, Section
+from entropy_training.reports.panels import MAX_LINES, panels_of
 from entropy_training.reports.playback import frames_around, geometry_of, playback
 from entropy_training.reports.poses import COLOURS, Poses
-from entropy_training.reports.timeline import MARGIN, MAX_LINES, Timeline, panels_of
+from entropy_training.reports.timeline import MARGIN, Timeline
 
 # Every line of the timeline has a point for each frame near an event.
 _FRAME_POINTS, _MOST_FRAMES = 170_000, 10_000
@@ -53,7 +54,7 @@ def flight_page(flight: Recording, title: str) -> Page:
     headline = outcome.headline(time)
     if flight.mapped and not outcome.failure:
         headline = Headline(f"A log of {time[-1]:.2f} s", "neutral", ["It records no alarms; `replay` finds them"])
-    facts = {key: notes[key] for key in ("robot", "policy", "driver") if key in notes}
+    facts = {key: notes[key] for key in ("robot", "policy", "driver") if key in notes} | _swapped(flight, outcome)
     rows = [(f"{time[event.row]:.2f}", event.kind, event.reason) for event in events]
     return Page(
         title,
@@ -82,6 +83,15 @@ def _notes(flight: Recording) -> dict[str, object]:
     if notes.get("policy") == "":  # 0.1.0 did not name its default. Its bags have no NOMINAL_KEY.
         notes["policy"] = "the default" if NOMINAL_KEY in notes else f"{notes.get('robot')}-ppo, the default of 0.1.0"
     return {key: value for key, value in notes.items() if value != ""}
+
+
+def _swapped(flight: Recording, outcome: Outcome) -> dict[str, object]:
+    """If the policy was swapped, the facts that name the one at the failure, or else every one."""
+    if len(names := dict.fromkeys(span.policy for span in flight.spans)) < 2:
+        return {}
+    if (failure := outcome.failure) is None:
+        return {"policy": ", ".join(names)}
+    return {"policy": next(f"{span.policy}, at the failure" for span in flight.spans if failure.row < span.rows.stop)}
 
 
 def _totals(flight: Recording, poses: Poses) -> dict[str, object]:

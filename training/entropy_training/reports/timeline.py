@@ -1,72 +1,25 @@
 """A flight's modes, events, signals, pose and commands, as charts on one time axis."""
 
-import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
 from entropy_policies.bags.flight import Recording
 from entropy_policies.bags.layout import Source
-from entropy_policies.bags.moments import FAILURES, FAULT, MONITOR_STOP, Event, period_of
+from entropy_policies.bags.moments import FAILURES, FAULT, Event, period_of
 from entropy_training.json_file import Json
 from entropy_training.reports import plots
-from entropy_training.reports.outcome import Outcome, Trip
+from entropy_training.reports.outcome import Outcome
+from entropy_training.reports.panels import REFERENCE, Panel, thresholds_of
 from entropy_training.reports.poses import COLOURS, Poses
 
-MAX_LINES = 32  # of signals, and as many of actuators
 MARGIN = {"l": 76, "r": 8, "t": 2, "b": 18}  # px. It is the same for every chart, so that their time axes line up.
-_REFERENCE = "reference_"
 _POINTS, _MOST_BUCKETS, _MOST_SPANS, _MOST_SHADES = 90_000, 1500, 500, 100
 _SHORTEST_GAP = 10  # periods without a value, before a line is broken
 _PANEL_PX, _TRIPPED_PX, _LANE_PX = 80, 150, 14
+_CHANGE = "change"  # the one lane for all that was asked of a running stack
 _FAULT_COLOUR, _CHANGE_COLOUR = "#8e24aa", "#00838f"
-
-
-class Panel(NamedTuple):
-    title: str
-    lines: Mapping[str, np.ndarray]
-    limits: Mapping[str, float] = {}  # by what they do, such as "trips above"
-
-
-def panels_of(flight: Recording, poses: Poses, trips: Sequence[Trip]) -> list[Panel]:
-    """Lay out the panels: signals that tripped, those that came nearest to it, and the rest.
-
-    A reference shares the panel of what follows it.
-    """
-    signals = {name: values for name, values in flight.signals.items() if name != "mode"}
-    position = dict(zip("xyz"[: 2 + poses.flies], poses.position.T, strict=False))
-    angles = dict(zip(("roll", "pitch", "yaw"), poses.angles.T, strict=True))
-    pose = [Panel("position (m)", position)] * poses.located + [Panel("attitude (rad)", angles)]
-    for index, (title, lines, _) in enumerate(pose):
-        wanted = {_REFERENCE + name: signals.pop(_REFERENCE + name) for name in lines if _REFERENCE + name in signals}
-        pose[index] = Panel(title, {**lines, **wanted})
-    watched = {name: Panel(name, {name: values}, _limits(flight, name, trips)) for name, values in signals.items()}
-    tripped = [watched.pop(trip.signal) for trip in trips if trip.signal in watched]
-    ordered = [*tripped, *sorted(watched.values(), key=lambda panel: -_nearness(panel))]
-    applied = dict(zip(flight.actuators[:MAX_LINES], flight.applied.T, strict=False))
-    apart = [Panel(f"applied {name}", {name: values}) for name, values in applied.items()]
-    # A few actuators differ in their units, as steering and speed do. Many are alike.
-    return [*ordered[:MAX_LINES], *pose, *(apart if len(apart) < 4 else [Panel("applied", applied)])]
-
-
-def _nearness(panel: Panel) -> float:
-    """The signal's peak, as a share of its upper threshold. Without a threshold it is -1."""
-    if not (high := panel.limits.get("trips above")):
-        return 0.0 if panel.limits else -1.0
-    return float(np.nanmax(panel.lines[panel.title], initial=0)) / abs(high)
-
-
-def _limits(flight: Recording, signal: str, trips: Sequence[Trip]) -> dict[str, float]:
-    """The recorded thresholds, and any other limit that an alarm names, such as one that holds under the fallback."""
-    recorded = flight.limits.get(signal, ())
-    limits = {f"trips {side}": limit for side, limit in zip(("below", "above"), recorded, strict=False)}
-    for trip in trips:
-        if trip.signal == signal and f"{trip.limit:.3g}" not in [f"{limit:.3g}" for limit in recorded]:
-            verb = "stops the robot" if trip.event.kind == MONITOR_STOP else "tripped"
-            limits.setdefault(f"{verb} {trip.side}", trip.limit)
-    return {what: limit for what, limit in limits.items() if math.isfinite(limit)}
 
 
 class Timeline:
@@ -83,7 +36,7 @@ class Timeline:
         self._modes = {name: holds for mode, name in enumerate(COLOURS) if (holds := poses.modes == mode).any()}
         self._events: defaultdict[str, list[Event]] = defaultdict(list)
         for event in outcome.notable:
-            self._events[event.kind].append(event)
+            self._events[event.kind if event.kind in (*FAILURES, FAULT) else _CHANGE].append(event)
         # A signal is also NaN where its message was lost, but then so are all the others.
         self._recorded = np.any([np.zeros(len(time), bool), *map(np.isfinite, flight.signals.values())], axis=0)
         shaded = (name for name in (Source.FALLBACK, Source.STOP) if name in self._modes)
@@ -113,23 +66,31 @@ class Timeline:
         gap_s, traces = max(_SHORTEST_GAP * self._period, 2 * self._time[-1] / buckets), []
         names = list(panel.lines)
         for name, values in panel.lines.items():
-            followed = name.removeprefix(_REFERENCE)
+            followed = name.removeprefix(REFERENCE)
             followed = followed if followed in names else name
             x, y = plots.thin(self._time, values, buckets, self._keep, gap_s)
             own = _line_and_ends(
                 name, x, y, plots.colour(names.index(followed)), "solid" if followed == name else "dot"
             )
             traces += [plots.listed(trace, followed) for trace in own] if len(names) > 1 else own
-        for limit in panel.limits.values():
-            rule = plots.line("limit", self._time[[0, -1]], [limit] * 2, plots.RED, 1, "dash")
+        for limit in panel.limits:
+            rule = plots.line("limit", self._time[limit.rows][[0, -1]], [limit.value] * 2, plots.RED, 1, "dash")
             traces.append(rule | {"hoverinfo": "skip", "meta": "limit"})
-        notes = [f"{what} {limit:.3g}" for what, limit in panel.limits.items()]
-        if panel.title in self._flight.signals and (bad := self._recorded & ~np.isfinite(panel.lines[names[0]])).any():
+        notes = list(dict.fromkeys(f"{limit.does} {limit.value:.3g}" for limit in panel.limits))
+        if panel.title in self._flight.signals and (bad := self._not_finite(panel.title)).any():
             traces.append(self._shade("not finite", bad, plots.RED, 0.5))
             notes.append("not finite where red")
         tripped = any(trip.signal == panel.title for trip in self._outcome.trips)
         figure = self._figure(traces, _TRIPPED_PX if tripped else _PANEL_PX, {"nticks": 5})
         return plots.Chart(panel.title, figure, ", ".join(notes))
+
+    def _not_finite(self, signal: str) -> np.ndarray:
+        """The rows in which a signal is recorded and not finite. After a swap, a policy may lack another's signal."""
+        bad, thresholds = self._recorded & ~np.isfinite(self._flight.signals[signal]), thresholds_of(self._flight)
+        if any(signal in bounds for _, bounds in thresholds):
+            for rows, bounds in thresholds:
+                bad[rows] &= signal in bounds
+        return bad
 
     def _figure(self, traces: list[plots.Trace], height: int, y: Json) -> plots.Figure:
         """Only time can be dragged. The page's script fits the vertical axis to what is then in view."""
