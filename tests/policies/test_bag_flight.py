@@ -86,7 +86,7 @@ def test_reads_every_part_of_a_flight(record, namespace):
     assert (flight.actuators, flight.applied[2].tolist()) == (MOTORS, [2.1, 2.2, 2.3, 2.4])
     assert flight.sources.tolist() == ["policy"] * 3
     np.testing.assert_equal(flight.signals, {"mode": [np.nan, 0, 1], "tilt_rad": [np.nan, 0.5, 0.7]})
-    assert (flight.alarms, flight.phases) == ([(0.02, "tilted")], [(0, "armed", "asked", 0)])
+    assert (flight.alarms, flight.phases) == ([(0.02, "tilted")], [(0, "armed", "asked", 0, 0)])
     assert (flight.about, flight.period_s, flight.loss) == (ABOUT, 0.01, None)
     assert describe_bag(path)["lacks"] == []
 

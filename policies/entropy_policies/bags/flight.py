@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from entropy_policies.bags.changes import Change, Span, changes_of, notes_at_start, spans_of
 from entropy_policies.bags.columns import Columns, Event, Shape, Table, decode_columns
-from entropy_policies.bags.layout import APPLIED, ODOM, Damage, Phase, Source
+from entropy_policies.bags.layout import APPLIED, ODOM, SIMULATED, Damage, Phase, Source
 from entropy_policies.bags.pairing import align, event_rows
 from entropy_policies.bags.reader import BagReader
 from entropy_sim.errors import InputError
@@ -40,6 +40,7 @@ class PhaseChange(NamedTuple):
     phase: str  # a layout.Phase
     reason: str
     row: int  # the first state in this phase; the number of states if there is none
+    simulated_s: float = 0.0  # since a simulation was first armed or last reset. Older bags do not say.
 
 
 class Transitions(NamedTuple):
@@ -221,7 +222,7 @@ def read_flight(path: Path | str, namespace: str | None = None, actuators: Seque
         signals=dict(zip(signal_names, signals, strict=True)),
         alarms=[Alarm(event.stamp_ns / 1e9, event.message) for event in columns.alarms],
         phases=[
-            PhaseChange(event.stamp_ns / 1e9, event.message, event.reason, row)
+            PhaseChange(event.stamp_ns / 1e9, event.message, event.reason, row, _simulated_s(event))
             for event, row in zip(columns.statuses, rows_of(columns.statuses), strict=True)
         ],
         period_s=period_s,
@@ -235,6 +236,13 @@ def read_flight(path: Path | str, namespace: str | None = None, actuators: Seque
         constants=noted_constants(bag),
         cmd_vel=[(bisect(clock.places, place), speed, rate) for place, speed, rate in sorted(twists)],
     )
+
+
+def _simulated_s(status: Event) -> float:
+    try:
+        return float(status.values.get(SIMULATED, 0))
+    except ValueError:
+        return 0.0
 
 
 def _choose_robot(robots: dict[str, Columns], namespace: str | None, bag: BagReader) -> Columns:

@@ -86,20 +86,30 @@ def _stopping(flight: Recording) -> np.ndarray:
 
 
 def _faults(flight: Recording) -> list[Event]:
-    """Place the faults, injected ones too. A simulation times them from its first arming, and anew after each reset.
-
-    A failure bag may begin long after the arming, but it keeps that status with its stamp.
-    """
-    time, events, armed = steady_time(flight), [], None
+    """Place the faults, injected ones too. A simulation times them from its first arming, and anew after each reset."""
+    time, events = steady_time(flight), []
+    episode: list[PhaseChange] = []
     for change in [*flight.phases, PhaseChange(0.0, Phase.DISARMED, "reset", len(time))]:
-        if armed is None and change.phase == Phase.ARMED and change.row < len(time):
-            armed = change
-        elif armed is not None and change.reason == "reset":
-            since = time[armed.row : change.row] - time[armed.row] + max(0, flight.time[armed.row] - armed.time)
-            faults = _faults_before(flight, change.row)
-            events += [event for fault in faults for event in _fault_events(fault, since, armed.row, period_of(flight))]
-            armed = None
+        if change.reason == "reset":
+            if episode and (faults := _faults_before(flight, change.row)):
+                since, first = _simulated_time(flight, time, episode, change.row), episode[0].row
+                events += [event for fault in faults for event in _fault_events(fault, since, first, period_of(flight))]
+            episode = []
+        elif change.row < len(time) and (change.simulated_s > 0 or (change.phase == Phase.ARMED and not episode)):
+            episode.append(change)
     return events
+
+
+def _simulated_time(flight: Recording, time: np.ndarray, statuses: list[PhaseChange], end: int) -> np.ndarray:
+    """The clock of the faults, in the rows from the first of these statuses up to `end`.
+
+    Each status sets it, since stamps may leap ahead while the robot is disarmed. A failure bag may begin long after
+    its first status, which keeps its stamp.
+    """
+    offsets = np.zeros(len(time))
+    for status in statuses:
+        offsets[status.row :] = status.simulated_s + max(0, flight.time[status.row] - status.time) - time[status.row]
+    return np.minimum.accumulate((time + offsets)[statuses[0].row : end][::-1])[::-1]
 
 
 def _faults_before(flight: Recording, row: int) -> tuple[Fault, ...]:

@@ -172,6 +172,10 @@ def test_faults_are_timed_from_the_first_arming_and_anew_after_a_reset():
         (650, "motor=0.7 begins, 0 s after arming"),
         (950, "wind=5 begins, 3 s after arming"),
     ]
+    flight.phases[:3] = [PhaseChange(1.8e9 - 1, "armed", "arm", 0, simulated_s=1.0)]  # it holds only a second arming
+    assert (100, "fault", "wind=5 begins, 3 s after arming") in events_of(flight)[0]
+    flight.phases.insert(1, PhaseChange(1.8e9 + 1.5, "armed", "arm", 150, simulated_s=3.25))  # the stamps had leapt
+    assert (225, "fault", "wind=5 ends, 4 s after arming") in events_of(flight)[0]
 
 
 def test_a_stored_bag_has_its_fault_where_the_fit_found_it_and_names_its_policy():

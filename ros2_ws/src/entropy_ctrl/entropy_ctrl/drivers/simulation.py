@@ -7,6 +7,7 @@ import numpy as np
 from entropy_ctrl.drivers.link import Link
 from entropy_ctrl.parameters import DriverParameters
 from entropy_ctrl.robots import Robot
+from entropy_policies.bags.layout import SIMULATED
 from entropy_sim.fault_schedule import FaultSchedule
 from entropy_sim.faults import Fault, parse_faults
 from entropy_sim.worlds.world import COMMAND_HISTORY
@@ -41,6 +42,9 @@ class Simulation(Link):
         self._world.set_faults(schedule.faults)
         self._schedule = schedule
         return schedule.faults
+
+    def status_values(self) -> dict[str, object]:
+        return {SIMULATED: round(int(self._world.robots["steps"][0]) * self._robot.period, 6)}
 
     def reset(self) -> None:
         self._schedule = FaultSchedule(self._first_faults, self._robot.period)
