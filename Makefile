@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 COMMA := ,
+# Some machines set it, and then each of the nodes and tests compiles the source anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install test check-install demo docs figures
 
@@ -11,14 +13,17 @@ install: .venv/installed
 	@$(PYTHON) .ci/check-python
 	$(PYTHON) -m venv $(if $(ROS_DISTRO),--system-site-packages) .venv
 	$(BIN)/pip install --quiet -c constraints.txt -e ".[train,view,datasets,pusht,crazyflie,rotorpy,mujoco,ray,docs,dev$(if $(ROS_DISTRO),,$(COMMA)ros)]"
+	$(BIN)/python -m compileall -q sim policies training ros2_ws/src
+	$(BIN)/entropy-ctrl precompile
 	touch $@
 
+# `make test SLOW=1` includes the slow tests. One worker more than cores, since many tests wait on nodes.
 test: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest --numprocesses $$(($$(nproc) + 1)) --maxprocesses 4 --dist loadfile $(if $(SLOW),,-m "not slow")
 
 check-install:
 	PYTHON=$(PYTHON) .ci/check-install
