@@ -1,7 +1,9 @@
 import socket
+import time
 from contextlib import ExitStack
 
 import msgspec
+import numpy as np
 import pytest
 import viser
 import zstandard
@@ -17,10 +19,23 @@ class Client:
         self.link = connect(url.replace("http", "ws"), sock=own, subprotocols=protocols, max_size=None, **options)
 
     def messages(self):
+        deadline = time.monotonic() + 120
         while True:
+            assert time.monotonic() < deadline
             data = self.link.recv(90)
             size, packed = (int.from_bytes(data[start : start + 8], "little") for start in (0, 8))
-            yield from msgspec.msgpack.decode(zstandard.decompress(data[16 : 16 + packed], size))["messages"]
+            batch = msgspec.msgpack.decode(zstandard.decompress(data[16 : 16 + packed], size))
+            self.arrays, end = [], 16 + packed
+            for length in batch["binaryBufferLengths"]:
+                end += -end % 8 + length
+                self.arrays.append(data[end - length : end])
+            yield from batch["messages"]
+
+    def plans(self):
+        """The points of each reference that is drawn."""
+        for each in self.messages():
+            if each.get("name") == "/world/plan" and "points" in each.get("updates", {}):
+                yield np.frombuffer(self.arrays[each["updates"]["points"]["__binary_index"]], "f4").reshape(-1, 3)
 
     def until_shown(self, words):
         """The panel's HTML, once it holds these words."""

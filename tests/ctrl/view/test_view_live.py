@@ -11,12 +11,16 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 
+from entropy_ctrl.client import call
+from entropy_ctrl.robots import Robot
 from entropy_ctrl.run import run
 from entropy_sim import progress
 
+TRACK = Path(__file__).parents[3] / "examples/track.csv"
 ERASE = "\r\x1b[K"
 STATUS = r"[\d.]+ s  (policy|fallback|held)  error [\d.]+ cm  \w+ (at \d+%|over limit)  latency p99 [\d.]+ ms"
 
@@ -44,6 +48,10 @@ def test_the_view_and_the_status_line_follow_a_run_that_outlives_the_view(probe,
     assert int(browsers_priority) == os.nice(0)
     assert "max 9" in client(url).until_shown("tracking_error_m")
     probe.until(lambda: re.search(STATUS, written.decode()))
+    call(probe.namespace, "reference", TRACK)
+    robot = Robot("vehicle", str(TRACK))
+    extent = np.ptp(robot.references.points(robot.reference), axis=0)
+    assert any(np.allclose(np.ptp(points[:, :2], axis=0), extent, atol=0.05) for points in client(url).plans())
 
     (view,) = [child for child in psutil.Process(process.pid).children() if "view" in child.cmdline()]
     assert view.nice() >= 10 and {each.laddr.ip for each in view.net_connections("inet")} == {"127.0.0.1"}

@@ -18,6 +18,7 @@ from entropy_ctrl.snapshot import Snapshot
 from entropy_ctrl.viewer.player import Player
 from entropy_ctrl.viewer.scene import Scene
 from entropy_ctrl.viewer.server import Server
+from entropy_policies.bags.changes import Span
 from entropy_policies.bags.flight import Alarm, read_flight
 from entropy_policies.registry import robot_spec
 
@@ -66,6 +67,15 @@ def test_a_robot_without_odometry_stands_on_the_floor(server):
     assert node(server, "robot").position == pytest.approx(
         [0, 0, read_flight(BAGS / "opencat").odometry[62, 2]], abs=0.01
     )
+
+
+def test_after_a_swap_the_panel_has_the_new_policy_and_its_limits(server):
+    spans = [Span(slice(100 * n, 100 * n + 100), f"p{n}", "", False, {"speed_mps": (-np.inf, n + 5.0)}) for n in (0, 1)]
+    player = play(server, "vehicle", spans=spans)
+    assert [(now.policy, now.limits["speed_mps"][1]) for now in map(player.snapshot, (99, 100))] == [
+        ("p0", 5),
+        ("p1", 6),
+    ]
 
 
 def test_it_pauses_at_the_end_and_plays_again_from_the_start(server):

@@ -15,6 +15,7 @@ from entropy_ctrl.nodes.watcher import Watcher
 from entropy_ctrl.parameters import ViewParameters
 from entropy_ctrl.rclpy_compat import take_all
 from entropy_ctrl.scheduling import run_in_background
+from entropy_ctrl.snapshot import MONITOR_STOP
 from entropy_ctrl.viewer import require_viser
 from entropy_policies.bags import layout
 from entropy_policies.bags.layout import Phase
@@ -83,5 +84,5 @@ class ViewNode(StackNode[ViewParameters]):
             if now.source == layout.Source.IDLE and self._sources and self._sources[-1] == now.source:
                 self._trail.pop(), self._sources.pop()
             self._trail.append(now.position)
-            self._sources.append(now.source)
+            self._sources.append(MONITOR_STOP if now.in_control == MONITOR_STOP else now.source)
         self._scene.draw(now, np.reshape(self._trail, (-1, 3)), self._sources, self._plan)

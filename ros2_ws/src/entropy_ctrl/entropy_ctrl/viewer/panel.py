@@ -18,7 +18,7 @@ _STYLE = """<style>
 #robot p > :last-child { white-space: nowrap }
 #robot small, #others { color: #666; font-size: 12px }
 #control { padding: 6px 10px; border-radius: 4px; color: white; font-size: 18px; font-weight: 600 }
-#note { height: 4.1em; margin: 6px 0; overflow-y: auto; overflow-wrap: anywhere }
+#note { min-height: 4.1em; margin: 6px 0; overflow-wrap: anywhere }
 #robot .bar { height: 5px; margin: 1px 0 5px; border-radius: 3px; background: #e6e6e6; overflow: hidden }
 #robot .bar div { height: 100% }
 </style>"""

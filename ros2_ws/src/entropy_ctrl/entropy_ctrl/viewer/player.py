@@ -147,15 +147,16 @@ class Player:
         recording, layout = self.recording, self.recording.layout
         past = [event for event in self._events if event.row <= row]
         signals = {name: float(values[row]) for name, values in recording.signals.items()}
+        span = next((span for span in recording.spans if span.rows.start <= row < span.rows.stop), None)
         return Snapshot(
             seconds=self.time[row],
             phase=next((event.phase for event in reversed(past) if event.phase), ""),
             source=str(self._sources[row]),
             note="".join(f"{self.time[event.row]:.2f} s, {event.kind}: {event.reason}" for event in past[-1:]),
-            policy=self._policy,
+            policy=span.policy if span else self._policy,
             position=self._positions[row].tolist(),
             attitude=self._attitudes[row].tolist(),
             joints={name: recording.states[row, layout.names.index(name)] for name in layout.joints},
             signals={} if np.isnan(list(signals.values())).all() else signals,  # none were recorded for this state
-            limits=recording.limits,
+            limits=span.limits if span else recording.limits,
         )

@@ -64,7 +64,8 @@ class Scene:
         )
         self._lift = size / 200  # of lines, which would flicker in the plane of the floor
         jointed = any(joint.kind != "fixed" for joint in geometry.joints)  # limbs need a closer look
-        server.initial_camera.position, server.initial_camera.look_at = (2.5 if jointed else 7) * size * _EYE, (0, 0, 0)
+        distance = 2.5 * size if jointed else max(6 * size, 1.6)  # m
+        server.initial_camera.position, server.initial_camera.look_at = distance * _EYE, (0, 0, 0)
         self._follow = server.gui.add_checkbox("Follow", True, hint=f"The floor's cells are {cell:g} m wide")
         self._panel, self._panel_due = server.gui.add_html(""), 0.0
         self._joints: object = None
