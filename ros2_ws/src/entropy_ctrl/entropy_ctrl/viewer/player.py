@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 SPEEDS = {"0.1x": 0.1, "0.25x": 0.25, "1x": 1.0, "4x": 4.0}
 _NO_EVENT = "an event"
+_MISSED_STATES = 10
 _PLAN_S = 30.0  # of the reference, drawn before and after the present
 
 logger = logging.getLogger(__name__)
@@ -93,6 +94,7 @@ class Player:
         self._trail_rows, self._plan_rows = self._stride * (TRAIL_POINTS - 1), round(_PLAN_S / period)
         self._policy, self._sources = Path(str(notes_of(recording).get("policy", ""))).name, in_control(recording)
         layout, blank = recording.layout, np.full(len(self.time), np.nan)
+        self._has_signals = np.any([np.isfinite(values) for values in (blank, *recording.signals.values())], axis=0)
         truth = recording.odometry
         self._positions = recording.states[:, layout.position] if truth is None else truth[:, :3]
         self._attitudes = recording.states[:, layout.attitude] if truth is None else truth[:, 3:7]
@@ -146,7 +148,8 @@ class Player:
     def snapshot(self, row: int) -> Snapshot:
         recording, layout = self.recording, self.recording.layout
         past = [event for event in self._events if event.row <= row]
-        signals = {name: float(values[row]) for name, values in recording.signals.items()}
+        # A state that the policy node missed has no signals. Those just before it stand in, or the panel would blink.
+        heard = [each for each in range(max(0, row - _MISSED_STATES), row + 1) if self._has_signals[each]]
         span = next((span for span in recording.spans if span.rows.start <= row < span.rows.stop), None)
         return Snapshot(
             seconds=self.time[row],
@@ -157,6 +160,6 @@ class Player:
             position=self._positions[row].tolist(),
             attitude=self._attitudes[row].tolist(),
             joints={name: recording.states[row, layout.names.index(name)] for name in layout.joints},
-            signals={} if np.isnan(list(signals.values())).all() else signals,  # none were recorded for this state
+            signals={name: float(values[heard[-1]]) for name, values in recording.signals.items() if heard},
             limits=span.limits if span else recording.limits,
         )

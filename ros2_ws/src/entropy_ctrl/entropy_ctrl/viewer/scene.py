@@ -53,7 +53,7 @@ class Scene:
         cell = 10.0 ** round(math.log10(size))
         lines = {"cell_size": cell, "section_size": 10 * cell, "fade_distance": 60 * size}
         scene.add_grid("/world/floor", infinite_grid=True, section_color=(170, 170, 170), **lines)  # type: ignore[arg-type]
-        self._target = scene.add_icosphere("/world/target", size / 20, _rgb(GREEN), cast_shadow=False, visible=False)
+        self._target = scene.add_icosphere("/world/target", size / 12, _rgb(GREEN), cast_shadow=False, visible=False)
         self._plan, self._height, self._trail = (
             scene.add_line_segments(f"/world/{name}", np.zeros((1, 2, 3)), rgb, thickness=px, thickness_units="screen")
             for name, rgb, px in (
