@@ -93,8 +93,8 @@ class ControlStep(ABC, Generic[Reference]):
             self._estimated = [index for index, name in enumerate(risk.SIGNALS) if name not in self._sensed]
             decision = Decision(model.costs, every_limit.keys() - limits.keys(), self._estimator.chief_cause)
         watched = every_limit if monitored else dict.fromkeys(every_limit, Limits())
-        stages = self.stages._replace(calm=limits) if policy and monitored else None
-        if stages and decision:  # the risks decide when to stop, so these too are only a last guard
+        stages = self.stages._replace(calm=limits) if policy and monitored else Stages(final=self.stages.final)
+        if monitored and decision:  # the risks decide when to stop, so these too are only a last guard
             stages = stages._replace(
                 stops={name: _looser(stop, watched.get(name)) for name, stop in stages.stops.items()}
             )

@@ -29,7 +29,8 @@ class IdentificationSpec(NamedTuple):
         residual: The weights of a learned residual, which are offsets that move no actuator.
         advice: By the start of a parameter's name, what would determine it. Those that no log can are always listed.
         method: A module of the training package whose `fit` and `attitude_errors` take the place of least squares and
-            of the validation. Needed without odometry.
+            of the validation. Needed for a robot that has neither odometry nor `sigmas`.
+        sigmas: For a robot that measures its joints, the usual size of each part of `RepairSpec.correct`'s residuals.
     """
 
     reference: str = ""
@@ -47,3 +48,4 @@ class IdentificationSpec(NamedTuple):
     residual: tuple[str, ...] = ()
     advice: Mapping[str, str] = {}
     method: str = ""
+    sigmas: tuple[float, ...] = ()

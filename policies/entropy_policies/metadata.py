@@ -82,6 +82,7 @@ class Metadata(BaseModel, frozen=True, allow_inf_nan=False):
     format_version: int = FORMAT_VERSION
     task: str
     plugin: str = ""  # the package that its task comes from
+    description: str = ""  # of a robot from a URDF or an MJCF, as JSON
     period_s: PositiveFloat | None
     observations: tuple[Channel, ...]
     actions: tuple[Channel, ...]
@@ -117,13 +118,15 @@ class Metadata(BaseModel, frozen=True, allow_inf_nan=False):
         fields |= {"observations": spec.observations, "actions": spec.actions, "constants": dict(spec.constants)}
         plugin = TASKS.plugin(spec.name)
         fields |= {"task": spec.name, "plugin": plugin.package if plugin else "", "task_config": spec.config}
-        return cls.model_validate(fields | {"period_s": spec.period})
+        return cls.model_validate(fields | {"period_s": spec.period, "description": spec.description})
 
     def differences(self, spec: TaskSpec) -> list[str]:
         """Each way in which the policy is incompatible with a task."""
         found = []
         if self.task != spec.name:
             found.append(f"it was trained for '{self.task}'")
+        elif self.description != spec.description:
+            found.append("it was trained with another model or `robot` section")
         if self.period_s != spec.period:
             found.append(f"its period is {self.period_s} s, not {spec.period} s")
         for kind, own, wanted in [

@@ -19,6 +19,7 @@ class Stages(NamedTuple):
     # The fallback is less precise than the policy that thresholds were fitted to. Inside these, it counts as quiet.
     calm: Mapping[str, Limits] = {}
     easing: int = 0  # steps over which a command crosses from one controller's to the other's
+    final: bool = False  # whether the fallback is itself a stop, so that an alarm which hands over stops the robot
 
 
 class Decision(NamedTuple):
@@ -85,7 +86,7 @@ class Monitor:
             calm = max(each.bounds()[1] - each.margin for each in (limit, stages.calm.get(name, limit)))
             advisory = bool(decision and name in decision.advisory)
             self._rules[index] = (*limit.bounds(), *limit[2:], calm, stop.bounds()[1], stop.patience, advisory)
-        self._decision = decision
+        self._decision, self._final = decision, stages.final
         costs = decision.costs if decision else (0, 0)
         self._choice = self.names.index(RISK) if decision else -1, float(costs[0]), float(costs[1])
         self.hands_back = True  # otherwise only `resume` does
@@ -102,6 +103,8 @@ class Monitor:
         """Check `signals` against the limits, and update `watches`."""
         timing = self._first_wait, self.hands_back, self._lag_step
         _update_all(self.watches, self._counters, self.signals, self._rules, self._choice, *timing)
+        if self._final:
+            self.stopping |= self.fallback & self.watches["raised"]
 
     def stand_down(self) -> None:
         """Leave every response to `force`. Only a non-finite signal still hands over."""
@@ -168,7 +171,7 @@ class Monitor:
             reason = "the fallback was asked to take over"
         if not (self._decision and watch["weighed"]):
             if watch["stopping"]:
-                return f"stopping, since under the fallback {reason}"
+                return f"stopping, since {'under the fallback ' * (not self._final)}{reason}"
             is_guard = self._decision and self.limits[name].margin  # bad data needs no explaining
             return f"{reason}; handing over, since that limit is a last guard" if is_guard else reason
         if name == REGRET:

@@ -19,8 +19,9 @@ from entropy_policies.metadata import ACTION, CHUNK, NEXT_STATE, NOISE, OBSERVAT
 from entropy_policies.risk_model import ENTROPIES, REGRET, RISKS, SURPRISE
 from entropy_policies.shipped import SHIPPED, default_policy, shipped_policies
 from entropy_sim.catalogue import TASKS
-from entropy_sim.custom.including import is_task_file
+from entropy_sim.custom.including import declare
 from entropy_sim.errors import InputError
+from entropy_sim.plugins.table import Plugin
 from entropy_sim.task import TaskSpec
 
 if TYPE_CHECKING:  # imported on first use: a driver needs the fallback, but not this memory
@@ -133,11 +134,21 @@ class Policy:
         is_nominal = self.metadata.heads and calibration and calibration.source == "simulation"
         return self.changed(thresholds={}) if is_nominal else self
 
+    def robot(self) -> Plugin | None:
+        """The robot from a URDF or an MJCF that the file describes, if it does."""
+        if not self.metadata.description:
+            return None
+        from entropy_sim.articulated.stored import stored_robot  # most policies never need it
+
+        if (robot := stored_robot(self.metadata.description, self.name)).name != self.metadata.task:
+            raise InputError(f"{self.name}: damaged metadata: it describes another robot than '{self.metadata.task}'")
+        return robot
+
     def require_plugin(self) -> None:
-        """Refuse a policy whose task comes from a package that is not installed."""
+        """Refuse a policy whose task comes from a package that is not installed. One that it describes is declared."""
         task, package = self.metadata.task, self.metadata.plugin
-        if is_task_file(package) and task not in TASKS:
-            raise InputError(f"{self.name}: its robot {task!r} is from {package}; name that file with --include")
+        if robot := self.robot():
+            declare(robot)
         if package and task not in TASKS:
             raise InputError(f"{self.name}: its task {task!r} needs the plugin {package!r}, which is not installed")
 
@@ -170,7 +181,9 @@ class Policy:
         """What `inspect` prints, ready for JSON."""
         watched = self.metadata.thresholds | self.signal_limits()
         monitored = [name for name, limits in watched.items() if limits != Limits()]
-        fields = self.metadata.model_dump(mode="json", exclude={"samples", "risk"}) | {"recurrent": self.recurrent}
+        fields = self.metadata.model_dump(mode="json", exclude={"samples", "risk", "description"}) | {
+            "recurrent": self.recurrent
+        }
         if risk := self.metadata.risk:
             weighed = [name for name in self.signals if name in risk.inputs]
             monitored = list(dict.fromkeys([REGRET, *RISKS, *weighed, *ENTROPIES, SURPRISE, *monitored]))

@@ -1,5 +1,6 @@
 """What a robot is asked to do: loading and planning a reference, and following it in real time."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -13,6 +14,7 @@ from entropy_sim.faults import Fault
 from entropy_sim.robot_constants import Constants
 
 R = TypeVar("R")  # a robot's own type of reference
+Pace = tuple[float, float]  # a speed in m/s and a yaw rate in rad/s
 CMD_VEL_TIMEOUT = 0.5  # s
 MATCHED_STEPS = 300  # a reference may cross itself, so one point does not tell the place
 
@@ -172,3 +174,34 @@ class Tracker(ABC, Generic[R]):
     def take_next(self) -> R | None:
         reference, self.next = self.default if self.next is None else self.next, None
         return reference
+
+
+class PaceTracker(Tracker[Pace]):
+    """For a robot that knows no position. It keeps a pace, or that of `cmd_vel` while those come."""
+
+    def __init__(self, reference: Pace, period: float) -> None:
+        super().__init__(reference)
+        self._period = period
+        self.follow(reference)
+
+    def reset(self) -> None:
+        super().reset()
+        self._pace = self._cmd_vel = 0.0, 0.0
+        self._periods_left = 0
+
+    def advance(self, states: np.ndarray, periods: int) -> Pace:
+        self.begun = True
+        self._periods_left -= periods
+        self._pace = self._cmd_vel if self._periods_left >= 0 else self.default or (0.0, 0.0)
+        return self._pace
+
+    def follow(self, reference: Pace) -> None:
+        speed, yaw_rate = map(float, reference)
+        if not (math.isfinite(speed) and math.isfinite(yaw_rate)):
+            raise InputError("the reference's speed or yaw rate is not finite")
+        self.default = speed, yaw_rate
+
+    def drive(self, speed: float, yaw_rate: float) -> None:
+        if self.begun:
+            self._cmd_vel, self._periods_left = (speed, yaw_rate), math.floor(CMD_VEL_TIMEOUT / self._period)
+            self.default = None  # arming again must not send it back to a pace that it was told to leave

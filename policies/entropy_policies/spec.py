@@ -55,13 +55,14 @@ class Actuators(NamedTuple):
 
     names: tuple[str, ...]
     clip: Callable[[Constants], Callable[[Sequence[float]], np.ndarray]]  # gives the function that limits a command
-    by_position: tuple[str, ...] = ()  # the others are commanded by velocity
+    by_position: tuple[str, ...] = ()  # those neither here nor in `by_effort` are commanded by velocity
     rest: float = 0.0  # the command for motors off, full brake or limp
     response: float = 1.0  # the share of the gap to its command that an actuator closes in a period
     # For importing an actor that gives commands: their units and, where the task's actions are
     # commands @ matrix + offset whatever the state, a function from a robot config to that matrix and offset.
     units: tuple[str, ...] = ()
     to_actions: Callable[[Constants], tuple[np.ndarray, np.ndarray]] | None = None
+    by_effort: tuple[str, ...] = ()
 
 
 class GoalRegion(NamedTuple):
@@ -114,6 +115,7 @@ class RobotSpec:
         parameters: Its physical parameters, for configs, randomization, faults and system identification.
         references: Loads and plans what it is asked to do. The class's fields are the robot's options.
         control: Makes the batched control step: actor, monitor and classical controller. It passes `robot` on.
+        has_classical: Whether it has a classical controller. Otherwise its fallback is its stop.
         limits: The monitor's fixed limits, by signal.
         tracker: Follows a reference in real time, from the control step and the reference.
         episodes: Sets and scores the episodes of `eval`, from the control step, a reference and the faults.
@@ -144,6 +146,7 @@ class RobotSpec:
     parameters: Parameters
     references: Callable[..., References]
     control: ControlFactory
+    has_classical: bool = True
     limits: Mapping[str, Limits]
     tracker: Callable[..., Tracker]
     episodes: Callable[..., Episodes]
@@ -167,7 +170,7 @@ class RobotSpec:
         """Refuse parts that name what the others do not have."""
         for kind, names, known in [
             ("world", ["batched"], self.worlds),
-            ("actuator", self.actuators.by_position, self.actuators.names),
+            ("actuator", (*self.actuators.by_position, *self.actuators.by_effort), self.actuators.names),
             ("signal", self.calibration.guards, self.limits),
         ]:
             if unknown := [name for name in names if name not in known]:

@@ -33,6 +33,13 @@ KINDS = {
     "drift": FaultKind("the RMS of a slowly varying error in the estimated position, m", 0, 1),
     "push": FaultKind("a sudden change of velocity along y (for a car, its own y), m/s", -10, 10),
 }
+# A robot from a URDF or an MJCF also has a fault for each of these parameters.
+_FACTORS = re.compile(r"(mass|motor)_\w+|kp|kd|damping")
+_FACTOR = FaultKind("a factor on the parameter", 0, 30)
+
+
+def kind_of(name: str) -> FaultKind | None:
+    return KINDS.get(name, _FACTOR if _FACTORS.fullmatch(name) else None)
 
 
 class Fault(NamedTuple):
@@ -55,8 +62,9 @@ def parse_fault(text: str) -> Fault:
     """Read one fault, such as `motor=0.7@3` or `wind=5@2..4`."""
     name, _, numbers = text.partition("=")
     name = name.strip().lower()
-    if name not in KINDS:
-        raise InputError(f"fault '{text}': unknown name; choose from {', '.join(KINDS)}")
+    if not (kind := kind_of(name)):
+        own = "or for a robot from a URDF, mass_LINK, motor_JOINT, kp, kd and damping"
+        raise InputError(f"fault '{text}': unknown name; choose from {', '.join(KINDS)}, {own}")
     size, timed, times = numbers.partition("@")
     try:
         fault = Fault(
@@ -64,7 +72,6 @@ def parse_fault(text: str) -> Fault:
         )
     except ValueError:
         raise InputError(f"fault '{text}': write it as NAME=SIZE[@START[..END]], such as motor=0.7@3") from None
-    kind = KINDS[name]
     if not kind.lowest <= fault.size <= kind.highest:
         raise InputError(f"fault '{text}': the size ({kind.meaning}) must be from {kind.lowest} to {kind.highest}")
     if not 0 <= fault.start <= LATEST_START:

@@ -1,6 +1,8 @@
 """A robot's shapes and forward kinematics, read from its URDF, for drawing it."""
 
+import os
 from collections.abc import Mapping
+from importlib.machinery import PathFinder
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
@@ -125,7 +127,7 @@ def _joint(joint: ElementTree.Element) -> Joint:
 def _shape(link: str, part: ElementTree.Element, colours: Mapping[str | None, str], folder: Path) -> Shape:
     (solid,), mesh = part.iterfind("geometry/*"), None
     if solid.tag == "mesh":
-        size, mesh = _numbers(solid.get("scale", "1")) * np.ones(3), _mesh_file(solid.attrib["filename"], folder)
+        size, mesh = _numbers(solid.get("scale", "1")) * np.ones(3), find_resource(solid.attrib["filename"], folder)
     elif solid.tag == "box":
         size = _numbers(solid.attrib["size"])
     else:
@@ -135,10 +137,22 @@ def _shape(link: str, part: ElementTree.Element, colours: Mapping[str | None, st
     return Shape(link, solid.tag, size, _origin(part), _numbers(_text(part, "material/color", "rgba", named)), mesh)
 
 
-def _mesh_file(name: str, folder: Path) -> Path:
-    """Find a mesh beside the URDF. One named `package://PACKAGE/…` is looked for in the folders above too."""
+def find_resource(name: str, folder: Path) -> Path:
+    """The file that a model in this folder names, or else where it should be.
+
+    `package://PACKAGE/…` is looked for in and above the folder, in the sourced ROS workspaces, and among Python's
+    packages, none of which is imported.
+    """
+    name = name.replace("\\", "/")
     if not name.startswith("package://"):
-        return folder / name.removeprefix("file://")
-    path = Path(name.removeprefix("package://"))
-    places = (each / tail for each in (folder, *folder.absolute().parents) for tail in (path, Path(*path.parts[1:])))
-    return next(filter(Path.is_file, places), folder / path)
+        return folder / Path(name.removeprefix("file://")).expanduser()
+    package, _, tail = name.removeprefix("package://").partition("/")
+    above = folder, *folder.absolute().parents
+    shares = [Path(prefix, "share") for prefix in os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep) if prefix]
+    shares += map(Path, filter(None, os.environ.get("ROS_PACKAGE_PATH", "").split(os.pathsep)))
+    module = PathFinder.find_spec(package)
+    roots = [
+        *(each / package for each in (*above, *shares)),
+        *map(Path, (module and module.submodule_search_locations) or ()),
+    ]
+    return next(filter(Path.is_file, (root / tail for root in (*roots, *above))), folder / package / tail)

@@ -17,7 +17,7 @@ STATE_SIZE = 13
 # With an IMU and joints.
 IMU_ATTITUDE = 0  # w, x, y, z, of the last IMU record
 IMU_AGE = 4  # seconds since that record
-JOINT_TARGETS = 5  # the angles last sent to the servos, rad
+JOINT_TARGETS = 5  # the angles last sent to the servos, rad, or else the measured positions
 
 _LARGEST_ANGLE = math.radians(200)
 _LARGEST = 1e6  # beyond any journey, and small enough that no controller overflows
@@ -33,13 +33,20 @@ class StateLayout(NamedTuple):
     position: slice = slice(0)
     velocity: slice = slice(0)
     joints: tuple[str, ...] = ()
+    joint_velocities: slice = slice(0)  # only where the joints are measured
+    rates: slice = slice(0)  # of the IMU of such a robot
+
+    @property
+    def has_imu(self) -> bool:
+        """Whether part of the state comes on `imu`."""
+        return bool(self.joints) and (bool(self.rates.stop) or not self.joint_velocities.stop)
 
 
-def validate(sensed: Sequence[float]) -> str | None:
-    """Why a state with odometry cannot be used, if it cannot."""
+def validate(sensed: Sequence[float], attitude: int = ATTITUDE) -> str | None:
+    """Why a state cannot be used, if it cannot. By default it is one with odometry."""
     if not math.hypot(*sensed) < _LARGEST:
         return "the state holds a value that is not finite, or is far out of range"
-    if not 0.9 < math.hypot(*sensed[ATTITUDE : ATTITUDE + 4]) < 1.1:
+    if not 0.9 < math.hypot(*sensed[attitude : attitude + 4]) < 1.1:
         return "the state's orientation is not a unit quaternion"
     return None
 
@@ -71,6 +78,22 @@ def imu_and_joints(joints: tuple[str, ...]) -> StateLayout:
     """For a legged robot that knows no position."""
     names, attitude = (*_QUATERNION, "imu_age", *joints), slice(IMU_ATTITUDE, IMU_AGE)
     return StateLayout(names, "joint_states", _validate_imu_and_joints, attitude, joints=joints)
+
+
+def _validate_measured_joints(sensed: Sequence[float]) -> str | None:
+    return validate(sensed, IMU_ATTITUDE)
+
+
+def measured_joints(joints: tuple[str, ...], imu: bool) -> StateLayout:
+    """For a robot that measures its joints' positions and velocities. Without an IMU, its attitude is always level."""
+    first, end = JOINT_TARGETS + len(joints), JOINT_TARGETS + 2 * len(joints)
+    layout, rates = imu_and_joints(joints), ODOMETRY.names[RATES:] * imu
+    return layout._replace(
+        names=(*layout.names, *(f"{joint}_velocity" for joint in joints), *rates),
+        validate=_validate_measured_joints,
+        joint_velocities=slice(first, end),
+        rates=slice(end, end + 3) if imu else slice(0),
+    )
 
 
 def yaw(sensed: np.ndarray) -> float:

@@ -52,6 +52,7 @@ class TaskSpec(NamedTuple):
     custom: tuple[Channel, ...] = ()
     sensed: tuple[Part, ...] = _ODOMETRY
     reference: tuple[Part, ...] = ()  # if that is a row of numbers for each robot
+    description: str = ""  # of a robot from a URDF or an MJCF, as JSON
 
     @property
     def computed(self) -> tuple[Channel, ...]:

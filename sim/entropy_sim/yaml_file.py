@@ -53,15 +53,19 @@ class YamlFile:
         for keys in _without_value(self._root):
             if keys not in sections:
                 raise self.error(keys, f"{keys[-1]} has no value")
+        return self.validate(model, self._fields)
+
+    def validate(self, model: type[SectionType], fields: object, keys: Sequence[object] = ()) -> SectionType:
+        """Check the `fields` that these keys lead to."""
         try:
-            return model.model_validate(self._fields)
+            return model.model_validate(fields)
         except ValidationError as error:
             first = error.errors()[0]
             if first["type"] == "unknown_key":
-                raise self.error([*first["loc"], first["ctx"]["key"]], first["msg"]) from None
+                raise self.error([*keys, *first["loc"], first["ctx"]["key"]], first["msg"]) from None
             if first["type"] == "dict_type" and not first["loc"]:
-                raise self.error([], "expected `key: value` entries") from None
-            raise self.error(first["loc"], first_cause(error)) from None
+                raise self.error(keys, "expected `key: value` entries") from None
+            raise self.error([*keys, *first["loc"]], first_cause(error)) from None
 
     @contextmanager
     def blame(self, *keys: object) -> Iterator[None]:

@@ -37,7 +37,9 @@ def answer(names, speeds, stamp_ns):
 @pytest.fixture
 def answers():
     answers = CommandInbox(
-        SimpleNamespace(actuators=["left", "right"], by_position=[], reachable=lambda values: np.minimum(values, 5))
+        SimpleNamespace(
+            actuators=["left", "right"], by_position=[], by_effort=[], reachable=lambda values: np.minimum(values, 5)
+        )
     )
     answers.expect(100), answers.expect(200)
     return answers

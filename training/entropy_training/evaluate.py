@@ -97,7 +97,7 @@ def evaluate(
     progress: bool = True,
     **options: object,
 ) -> Evaluation:
-    """Run a policy in simulation and score it. A robot's classical controller runs the same episodes, on a second core.
+    """Run a policy in simulation and score it. Any classical controller runs the same episodes, on a second core.
 
     Args:
         policy: A policy file, a run folder, a shipped name or a loaded policy.
@@ -162,9 +162,9 @@ def evaluate(
         return scores
 
     result.update(world=world, faults=faults, monitor=monitor, reference=name, **references.options())
-    both = (result, loaded, recorder), (Scores(), None, None)
-    _, classical = in_parallel(lambda given: score(*given), both, cores=2 if episodes >= _WORTH_A_FORK else 1)
-    result.update(classical=classical, **(recorder.save() if recorder else {}))
+    both = [(result, loaded, recorder), *[(Scores(), None, None)] * robot.has_classical]
+    _, *classical = in_parallel(lambda given: score(*given), both, cores=2 if episodes >= _WORTH_A_FORK else 1)
+    result.update(zip(["classical"], classical, strict=False), **(recorder.save() if recorder else {}))
     return result
 
 

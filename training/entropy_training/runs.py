@@ -15,6 +15,8 @@ import torch
 from pydantic import BaseModel, Field, JsonValue, ValidationInfo, field_validator
 
 from entropy_policies.hyperparameters import complete_settings
+from entropy_sim.articulated.stored import declare_stored
+from entropy_sim.catalogue import TASKS
 from entropy_sim.errors import InputError
 from entropy_sim.files import create_dated_folder, is_taken, require_writable, write_atomically
 from entropy_sim.former import former_config, former_constants
@@ -44,6 +46,7 @@ class RunConfig(BaseModel, frozen=True):
     settings: StoredSettings
     constants: dict[str, float] = {}  # of its robot; none in version 1
     task_config: TaskConfig = TaskConfig()  # the terms of a robot task; none before version 3
+    description: str = ""  # of a robot from a URDF or an MJCF, as JSON
     env_kwargs: dict[str, JsonValue] = {}  # for a Gymnasium environment's constructor
     demos: tuple[str, ...] = ()
     failures: tuple[str, ...] = ()
@@ -64,6 +67,8 @@ def read_config(folder: Path) -> RunConfig:
     if not path.is_file():
         raise InputError(f"{folder}: not a run folder: it has no {CONFIG}")
     config = read_json(path, RunConfig, "run")
+    if config.description and config.task not in TASKS:
+        declare_stored(config.description, str(path))
     if config.format_version >= 4:
         return config
     constants, terms = former_constants(config.task, config.constants), former_config(config.task, config.task_config)

@@ -143,17 +143,20 @@ def train(
             runs.require_unused(folder)
             if config.task in ROBOTS and not chosen.select(config.task, robot_spec(config.task).hyperparameters):
                 logger.warning("'%s' has no settings for %s, which may well not learn it", config.task, config.algo)
+        if resume and config.description != envs.spec.description:
+            raise InputError(f"{folder}: a resumed run cannot change its robot's model or `robot` section")
         learn_s = runs.load_checkpoint(folder, learner) if resume else 0.0
         if resume and chosen.steps < min(learner.steps, runs.read_config(folder).settings.get("steps", math.inf)):
             raise InputError(f"{folder}: has taken {learner.steps} steps, and --steps counts those too")
         # Every term is stored, so that the run resumes alike after the defaults have changed.
-        runs.write_config(folder, config.model_copy(update={"task_config": envs.spec.config}))
+        stored = {"task_config": envs.spec.config, "description": envs.spec.description}
+        runs.write_config(folder, config.model_copy(update=stored))
         learn_s = _learn(learner, chosen.steps, folder, learn_s)
         if not learner.updates:
             logger.warning("the policy is untrained: its warm-up outlasted the run; raise --steps or --set warm_up=N")
         totals = {"steps": learner.steps, "updates": learner.updates, "learn_s": round(learn_s, 3)}
-        stated_elsewhere = {"format_version", "task", "task_config", "constants", "demos", "failures", "columns"}
-        training = config.model_dump(exclude=stated_elsewhere) | totals
+        stated_elsewhere = {"format_version", "task", "constants", "demos", "failures", "columns"}
+        training = config.model_dump(exclude={*stated_elsewhere, *stored}) | totals
         draft = Path(outer.enter_context(TemporaryDirectory()), runs.POLICY)
         try:
             export_policy(learner, draft, training)

@@ -60,7 +60,9 @@ class Columns:
     def __init__(self) -> None:
         self.odom = Table()
         self.imu = Table()
+        self.rates = Table()  # of the same messages
         self.joints: defaultdict[Shape, Table] = defaultdict(Table)
+        self.measured: defaultdict[Shape, Table] = defaultdict(Table)  # joints' positions, and then their velocities
         self.applied: defaultdict[Shape, Table] = defaultdict(Table)
         self.signals: defaultdict[Shape, Table] = defaultdict(Table)
         self.twists: list[tuple[int, float, float]] = []  # place, speed and yaw rate
@@ -78,16 +80,21 @@ class Columns:
             p, q, v, w = pose.position, pose.orientation, twist.linear, twist.angular
             self.odom.add(stamp_ns, place, (p.x, p.y, p.z, q.w, q.x, q.y, q.z, v.x, v.y, v.z, w.x, w.y, w.z))
         elif name == layout.IMU:
-            q = message.orientation
+            q, w = message.orientation, message.angular_velocity
             self.imu.add(stamp_ns, place, (q.w, q.x, q.y, q.z))
+            self.rates.add(stamp_ns, place, (w.x, w.y, w.z))
         elif name in (layout.APPLIED, layout.SIGNALS, layout.JOINT_STATES):
             tables = {layout.APPLIED: self.applied, layout.SIGNALS: self.signals, layout.JOINT_STATES: self.joints}
             values = message.velocity if name == layout.APPLIED else message.position
-            if name == layout.APPLIED and len(message.position) == len(values):
-                values = values + message.position  # an actuator has its value in one, and 0 in the other
+            for other in (message.position, message.effort) if name == layout.APPLIED else ():
+                if len(other) == len(values):
+                    values = values + other  # an actuator has its value in one, and 0 in the others
             if not 0 < len(values) == len(message.name) == len(set(message.name)):
                 raise ValueError("needs one value for each name, and no name twice")
-            tables[name][Shape(tuple(message.name), message.header.frame_id)].add(stamp_ns, place, values.tolist())
+            shape = Shape(tuple(message.name), message.header.frame_id)
+            tables[name][shape].add(stamp_ns, place, values.tolist())
+            if name == layout.JOINT_STATES and len(message.velocity) == len(values):
+                self.measured[shape].add(stamp_ns, place, values.tolist() + message.velocity.tolist())
         elif name == layout.CMD_VEL:
             if np.isfinite(twist := (message.twist.linear.x, message.twist.angular.z)).all():
                 self.twists.append((place, *twist))

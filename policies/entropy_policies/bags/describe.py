@@ -6,7 +6,7 @@ from pathlib import Path
 from entropy_policies.bags.changes import changes_of, notes_at_start
 from entropy_policies.bags.columns import decode_columns
 from entropy_policies.bags.flight import noted_constants
-from entropy_policies.bags.layout import FAULTS, SETTINGS, lacking_topics
+from entropy_policies.bags.layout import DESCRIPTION, FAULTS, SETTINGS, lacking_topics
 from entropy_policies.bags.reader import STORAGE_SUFFIXES, BagReader, storage_files
 from entropy_policies.bags.writer import METADATA_FILE, standard_types
 
@@ -63,7 +63,7 @@ def describe_bag(path: Path | str) -> dict[str, object]:
         "kind": "bag",
         "topics": {topic: counts[topic] for topic in types},
         "duration_s": max(last_ns - first_ns, 0) / 1e9,
-        "about": notes_at_start(bag.about, *topics),
+        "about": {key: note for key, note in notes_at_start(bag.about, *topics).items() if key != DESCRIPTION},
         **({"changes": listed} if listed else {}),
         "loss": bag.loss,
         "lacks": lacking_topics({topic: types[topic] for topic in counts}),

@@ -13,9 +13,10 @@ from pydantic import BaseModel, ValidationError
 
 from entropy_policies.bags.changes import Change, Span, changes_of, notes_at_start, spans_of
 from entropy_policies.bags.columns import Columns, Event, Shape, Table, decode_columns
-from entropy_policies.bags.layout import APPLIED, ODOM, SIMULATED, Damage, Phase, Source
+from entropy_policies.bags.layout import APPLIED, DESCRIPTION, ODOM, SIMULATED, Damage, Phase, Source
 from entropy_policies.bags.pairing import align, event_rows
 from entropy_policies.bags.reader import BagReader
+from entropy_sim.catalogue import TASKS
 from entropy_sim.errors import InputError
 from entropy_sim.former import former_constants, same_config
 from entropy_sim.robot_constants import Constants, described, from_text
@@ -191,9 +192,10 @@ def read_flight(path: Path | str, namespace: str | None = None, actuators: Seque
     """
     bag = BagReader(path)
     robots = decode_columns(bag.messages(MAX_MESSAGES))
-    columns = _choose_robot(robots, namespace, bag)
+    described = _described_layout(bag)
+    columns = _choose_robot(robots, namespace, bag, described)
     names = _actuators(columns, actuators, bag.path)
-    legged = _imu_states(columns, names)
+    legged = _joint_states(columns, names, described)
     clock, states = legged or (columns.odom, columns.odom.values())
     stamps_ns = np.asarray(clock.stamps_ns)
     period_s = _period_s(bag, stamps_ns)
@@ -228,7 +230,7 @@ def read_flight(path: Path | str, namespace: str | None = None, actuators: Seque
         period_s=period_s,
         about=notes_at_start(bag.about, columns.settings, columns.faults),
         loss="; ".join(filter(None, losses)) or None,
-        layout=imu_and_joints(names) if legged else ODOMETRY,
+        layout=(described or imu_and_joints(names)) if legged else ODOMETRY,
         odometry=_odometry(clock, columns) if legged and columns.odom else None,
         limits=next(reversed(columns.limits.values()), {}),
         changes=sorted(changes, key=lambda change: change.row),
@@ -245,10 +247,25 @@ def _simulated_s(status: Event) -> float:
         return 0.0
 
 
-def _choose_robot(robots: dict[str, Columns], namespace: str | None, bag: BagReader) -> Columns:
+def _described_layout(bag: BagReader) -> StateLayout | None:
+    """That of a robot from a URDF or an MJCF, which the bag describes. Its name becomes known, if it is not yet."""
+    if not (text := bag.about.get(DESCRIPTION)):
+        return None
+    from entropy_sim.articulated.stored import declare_stored, read_stored  # most bags never need these
+
+    if (robot := read_stored(text, str(bag.path))).name not in TASKS:
+        declare_stored(text, str(bag.path))
+    return robot.layout
+
+
+def _choose_robot(
+    robots: dict[str, Columns], namespace: str | None, bag: BagReader, described: StateLayout | None
+) -> Columns:
     def lacks(columns: Columns) -> list[str]:
-        sensed = columns.odom or (columns.applied and _imu_states(columns, _actuators(columns, None, bag.path)))
-        return [name for name, found in ((ODOM, sensed), (APPLIED, columns.applied)) if not found]
+        names = _actuators(columns, None, bag.path) if columns.applied else ()
+        sensed = (columns.odom and not described) or (names and _joint_states(columns, names, described))
+        topic = described.topic if described else ODOM
+        return [name for name, found in ((topic, sensed), (APPLIED, columns.applied)) if not found]
 
     recorded = ", ".join(f"/{name}" for name, columns in sorted(robots.items()) if not lacks(columns))
     candidates = list(robots.values()) if namespace is None else [robots.get(namespace.strip("/"), Columns())]
@@ -267,18 +284,27 @@ def _choose_robot(robots: dict[str, Columns], namespace: str | None, bag: BagRea
     )
 
 
-def _imu_states(columns: Columns, names: tuple[str, ...]) -> tuple[Table, np.ndarray] | None:
-    """The messages and states of a robot that senses an IMU and its joints, or None if it is not one."""
-    tables = [(table, shape) for shape, table in columns.joints.items() if set(shape.names) == set(names)]
-    if not (tables and columns.imu):
+def _joint_states(
+    columns: Columns, names: tuple[str, ...], described: StateLayout | None
+) -> tuple[Table, np.ndarray] | None:
+    """The messages and states of a robot whose state is its joints and perhaps an IMU, or None if it is not one."""
+    layout = described or imu_and_joints(names)
+    if described:
+        tables = [(table, shape) for shape, table in columns.measured.items() if {*layout.joints} <= {*shape.names}]
+    else:
+        tables = [(table, shape) for shape, table in columns.joints.items() if set(shape.names) == set(names)]
+    if not tables or (layout.has_imu and not columns.imu):
         return None
     clock, shape = max(tables, key=lambda entry: len(entry[0]))
+    places = [shape.names.index(name) for name in layout.joints]
+    joints = clock.values().reshape(len(clock), -1, len(shape.names))[..., places].reshape(len(clock), -1)
+    if not layout.has_imu:
+        return clock, np.hstack([np.tile((1.0, 0, 0, 0, 0), (len(clock), 1)), joints])
     records = np.searchsorted(columns.imu.places, clock.places) - 1
     ages = np.maximum(0, np.asarray(clock.stamps_ns) - np.asarray(columns.imu.stamps_ns)[records]) / 1e9
-    targets = clock.values()[:, [shape.names.index(name) for name in names]]
-    states = np.column_stack([columns.imu.values()[records], ages, targets])
+    states = np.column_stack([columns.imu.values()[records], ages, joints, columns.rates.values()[records]])
     states[records < 0] = np.nan
-    return clock, states
+    return clock, states[:, : len(layout.names)]
 
 
 def _odometry(clock: Table, columns: Columns) -> np.ndarray:

@@ -1,13 +1,12 @@
 """The OpenCat's references: a speed in m/s and a yaw rate in rad/s. It knows no position."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from entropy_policies.opencat.control import Control
-from entropy_policies.references import CMD_VEL_TIMEOUT, References, Tracker
+from entropy_policies.references import PaceTracker, References
 from entropy_sim.errors import InputError
 from entropy_sim.faults import Fault
 from entropy_sim.opencat.constants import STAND
@@ -50,43 +49,20 @@ class Walks(References[Walk]):
         return duration(faults)
 
 
-class WalkTracker(Tracker[Walk]):
+class WalkTracker(PaceTracker):
     parts, at_rest = ("speed", "yaw_rate"), (1, 0, 0, 0, 0, *STAND)
 
     def __init__(self, control: Control, reference: Walk) -> None:
-        super().__init__(reference)
+        super().__init__(reference, PERIOD)
         self.attach(control)
-        self.follow(reference)
 
     def attach(self, control: Control) -> None:
         self._control, self._memory = control, control.memories[0]
 
-    def reset(self) -> None:
-        super().reset()
-        self._walk = self._cmd_vel = WALKS["stand"]
-        self._periods_left = 0
-
-    def advance(self, states: np.ndarray, periods: int) -> Walk:
-        self.begun = True
-        self._periods_left -= periods
-        self._walk = self._cmd_vel if self._periods_left >= 0 else self.default or WALKS["stand"]
-        return self._walk
-
     def after_step(self) -> None:
         # From when the ramp first meets what is asked for, so that standing up does not count against the speed.
-        due = feasible(*self._walk, self._control.top_speed)
+        due = feasible(*self._pace, self._control.top_speed)
         self.scored |= due == tuple(self.signals()) and bool(self._control.up[0])
 
     def signals(self) -> list[float]:
         return [float(self._memory["speed"]), float(self._memory["yaw_rate"])]
-
-    def follow(self, reference: Walk) -> None:
-        speed, yaw_rate = map(float, reference)
-        if not (math.isfinite(speed) and math.isfinite(yaw_rate)):
-            raise InputError("the reference's speed or yaw rate is not finite")
-        self.default = speed, yaw_rate
-
-    def drive(self, speed: float, yaw_rate: float) -> None:
-        if self.begun:
-            self._cmd_vel, self._periods_left = (speed, yaw_rate), math.floor(CMD_VEL_TIMEOUT / PERIOD)
-            self.default = None  # arming again must not send it back to a walk that it was told to leave

@@ -9,6 +9,7 @@ import traceback
 from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
 from types import ModuleType
 
 from entropy_sim.errors import InputError
@@ -16,9 +17,11 @@ from entropy_sim.plugins.table import TERM, Plugin, installed
 
 VARIABLE = "ENTROPY_CTRL_INCLUDE"
 TASK_FILE_SUFFIXES = (".yaml", ".yml")
+_POLICY_LOADER = "entropy_policies.policy:load_policy"
 
 _modules: dict[str, ModuleType] = {}  # by source
-_robots: dict[str, Plugin | None] = {}  # by task file
+_robots: dict[str, Plugin | None] = {}  # by task file or policy file
+_declared: dict[str, Plugin] = {}  # by name
 
 
 def include(*sources: str | Path) -> None:
@@ -28,22 +31,28 @@ def include(*sources: str | Path) -> None:
 
     Args:
         *sources: Python files, names of importable modules, or task files. A task file stands for the module and the
-            robot that it names.
+            robot that it names, and a policy file for the robot that it describes.
     """
     for given in sources:
-        is_file = is_task_file(given) or str(given).endswith(".py") or isinstance(given, Path)
+        is_file = _may_hold_robot(str(given)) or str(given).endswith(".py") or isinstance(given, Path)
         source = str(Path(given).absolute()) if is_file else str(given)
         if os.pathsep in source:
             raise InputError(f"{source}: cannot be included, since its path holds '{os.pathsep}'")
-        if is_task_file(source):
-            _robots[source] = _robot_of(source)
+        if _may_hold_robot(source):
+            _robots[source] = robot = _robot_of(source)
             include(*_terms_of(source))
-            if not _robots[source]:
+            if not robot:
                 continue
+            _declared.pop(robot.name, None)
         else:
             _modules[source] = _imported(source)
         others = [one for one in _sources() if one != source and (one[0] != "/" or Path(one).exists())]
         os.environ[VARIABLE] = os.pathsep.join([*others, source])
+
+
+def declare(robot: Plugin) -> None:
+    """Let a name stand for this robot, in this process only, until it is declared or included again."""
+    _declared[robot.name] = robot
 
 
 def included_task(name: str | Path) -> str:
@@ -62,7 +71,7 @@ def is_task_file(name: object) -> bool:
 def included_modules() -> Iterator[ModuleType]:
     """The modules that the user named, latest first, and then those of installed plugins."""
     for named in reversed(_sources()):
-        for source in _terms_of(named) if is_task_file(named) else [named]:
+        for source in _terms_of(named) if _may_hold_robot(named) else [named]:
             if source not in _modules:
                 _modules[source] = _imported(source)
             yield _modules[source]
@@ -74,10 +83,17 @@ def included_modules() -> Iterator[ModuleType]:
 
 
 def included_robots() -> list[Plugin]:
-    """The robots of the task files that the user named. Of two with one name, the later counts."""
-    files = [source for source in _sources() if is_task_file(source)]
+    """The robots of the files that the user named, and the declared ones. Of two with one name, the later counts."""
+    files = list(filter(_may_hold_robot, _sources()))
     _robots.update({source: _robot_of(source) for source in files if source not in _robots})
-    return list({robot.name: robot for source in files if (robot := _robots[source])}.values())
+    return list(({robot.name: robot for source in files if (robot := _robots[source])} | _declared).values())
+
+
+def in_task_file(robot: str) -> Plugin | None:
+    """The robot of this name in the latest task file that the user named, if there is one."""
+    included_robots()
+    robots = (_robots[source] for source in reversed(_sources()) if is_task_file(source))
+    return next((one for one in robots if one and one.name == robot), None)
 
 
 def described(error: BaseException, file: str | None) -> str:
@@ -91,16 +107,20 @@ def _sources() -> list[str]:
     return list(filter(None, os.environ.get(VARIABLE, "").split(os.pathsep)))
 
 
-def _terms_of(task_file: str) -> list[str]:
+def _may_hold_robot(source: str) -> bool:
+    return is_task_file(source) or source.endswith(".onnx")
+
+
+def _terms_of(file: str) -> list[str]:
     from entropy_sim.task_file import TaskFile  # pydantic is slow to import
 
-    return TaskFile(task_file).modules
+    return TaskFile(file).modules if is_task_file(file) else []
 
 
-def _robot_of(task_file: str) -> Plugin | None:
+def _robot_of(file: str) -> Plugin | None:
     from entropy_sim.task_file import TaskFile
 
-    return TaskFile(task_file).robot()
+    return TaskFile(file).robot() if is_task_file(file) else resolve_name(_POLICY_LOADER)(file).robot()
 
 
 def _imported(source: str) -> ModuleType:

@@ -13,7 +13,7 @@ from scipy.signal import lfilter
 from scipy.spatial.transform import Rotation
 
 from entropy_policies.bags.flight import Recording, require_robot
-from entropy_policies.bags.layout import Phase
+from entropy_policies.bags.layout import DESCRIPTION, Phase
 from entropy_policies.logs.reading import read_log
 from entropy_policies.spec import RobotSpec
 from entropy_sim import state
@@ -51,7 +51,7 @@ class Dataset(NamedTuple):
     commands: np.ndarray
     gains: np.ndarray  # of the observer
     weights: np.ndarray  # [row, axis]; 0 where a state is not to be predicted
-    sigmas: np.ndarray  # the simulated noise on position, attitude, velocity and rates; empty without odometry
+    sigmas: np.ndarray  # the simulated noise on position, attitude, velocity and rates, or else the spec's
     drifts: np.ndarray  # the shape of the simulated estimator's drift, as `World.drifts`
     noise: np.ndarray  # in multiples of `sigmas`, and 1 at least
     impacts: dict[int, float]  # the sudden change of velocity at a row, m/s
@@ -73,10 +73,12 @@ def read_dataset(
 
     If the policy of this `fingerprint` was swapped in or out, only a failure under it counts.
     """
-    if robot.state is not state.ODOMETRY and not robot.repair.identify:
+    if robot.state is not state.ODOMETRY and not (robot.repair.identify or robot.identification.sigmas):
         raise InputError(f"the {robot.name} has no odometry, so its spec must give `repair.identify`")
     recording = read_log(path, columns, robot)
     require_robot(path, recording, robot.name, constants)
+    if recording.about.get(DESCRIPTION, "") != robot.task.description:
+        raise InputError(f"{path}: was recorded with another model or `robot` section than the policy's")
     spans, failures = recording.spans_under(fingerprint), _failures(recording)
     if spans and failures and not (failures := list(compress(failures, recording.rows_in(spans)[failures]))):
         others = ", ".join(dict.fromkeys(span.policy for span in recording.spans if span not in spans))
@@ -95,6 +97,8 @@ def dataset_of(
     """Prepare all of a recording, or only the part around the first of its `failures`, which are rows."""
     if recording.layout.topic != robot.state.topic:
         raise InputError(f"{path}: has its states on {recording.layout.topic}, and not on {robot.state.topic}")
+    if robot.identification.sigmas and recording.layout != robot.state:
+        raise InputError(f"{path}: was recorded with other joints or sensors than the {robot.name} has")
     if not math.isclose(period := recording.period_s, robot.period, rel_tol=0.1):
         raise InputError(f"{path}: its states are {period:g} s apart, and not {robot.period:g} s")
     if recording.mapped and not np.isfinite(recording.applied).any():
@@ -142,6 +146,9 @@ def dataset_of(
         tumbling = np.square(states[:, state.RATES :] / _TUMBLE).sum(axis=1)
         doubt = np.linalg.norm([noise, transient, tumbling], axis=0)
         gains, weights = np.where(follows, GAIN, 1.0), np.outer(follows / doubt, np.ones(3))
+    elif robot.identification.sigmas:
+        sigmas, drifts, noise, impacts = np.array(robot.identification.sigmas), np.zeros(0), np.ones(len(rows)), {}
+        gains, weights = np.where(follows, GAIN, 1.0), np.outer(follows, np.ones(3))
     else:
         sigmas, drifts, noise, impacts = np.zeros(0), np.zeros(0), np.ones(len(rows)), {}
         fresh = np.diff(states[:, state.IMU_AGE], prepend=0) < 0

@@ -43,10 +43,7 @@ def unexplained(datasets: Sequence[Dataset], values: Constants) -> str:
         own = groups[of_block] == group
         large = np.median(np.abs(sizes[own]), axis=0).max(axis=1) / 0.6745 > _NOISE
         errors, others = (NoiseModel.of(part[own]).sigmas.reshape(-1, 3) for part in residuals)
-        # Commands may push along one axis only, but every turn that matters is commanded.
-        pushes = (errors / others)[_VELOCITY].min() < _HELPS
-        turns = np.linalg.norm(errors[_RATES]) < _HELPS * np.linalg.norm(others[_RATES])
-        if motion := "turning" if large[_RATES] and not turns else "velocity" * bool(large[_VELOCITY] and not pushes):
+        if motion := _unexplained_motion(fitted[0], large, errors, others):
             names = [data.name for data, one in zip(datasets, groups, strict=True) if one == group]
             return (
                 f"{names[0]}{f' and {len(names) - 1} more' * (len(names) > 1)}: the commands do not explain the "
@@ -54,3 +51,13 @@ def unexplained(datasets: Sequence[Dataset], values: Constants) -> str:
                 "Check their order, their signs and their clock, and that nothing held or pushed the robot"
             )
     return ""
+
+
+def _unexplained_motion(data: Dataset, large: np.ndarray, errors: np.ndarray, others: np.ndarray) -> str:
+    """`errors` [part, axis] are with the commands, and `others` with them at the wrong times."""
+    if data.robot.identification.sigmas:
+        return "joints" * bool(large.any() and np.linalg.norm(errors) >= _HELPS * np.linalg.norm(others))
+    # Commands may push along one axis only, but every turn that matters is commanded.
+    pushes = (errors / others)[_VELOCITY].min() < _HELPS
+    turns = np.linalg.norm(errors[_RATES]) < _HELPS * np.linalg.norm(others[_RATES])
+    return "turning" if large[_RATES] and not turns else "velocity" * bool(large[_VELOCITY] and not pushes)

@@ -53,6 +53,8 @@ class Forecast:
         self._records, self._world = predictor.snapshots(self.starts), open_replay(robot, len(self.starts), values)
         rows = self.starts + np.arange(steps + 1)[:, None]
         self._states, self._commands = predictor.states[rows], predictor.commands[rows]
+        if robot.state is not state.ODOMETRY:
+            return
         positions = self._states[..., state.ODOMETRY.position]
         self.measured = Paths(positions - positions[0], self._states[..., state.ODOMETRY.attitude])
         attitudes = rotations(predictor.states[:, state.ODOMETRY.attitude])
@@ -72,6 +74,14 @@ class Forecast:
             paths.positions[step + 1] = robots["position"] - self._records["position"]
             paths.attitudes[step + 1] = robots["attitude"]
         return paths
+
+    def joint_misses(self) -> tuple[np.ndarray, np.ndarray]:
+        """Without odometry: the joints' errors [prediction, joint] at the horizon, and how far they moved."""
+        self._world.robots[:] = self._records
+        for commands in self._commands[:-1]:
+            self._world.step(commands)
+        positions = self._states[..., state.JOINT_TARGETS :][..., : len(self._robot.state.joints)]
+        return positions[-1] - self._world.robots["angles"], positions[-1] - positions[0]
 
     def misses(self, paths: Paths) -> np.ndarray:
         """The measured position at the horizon less the predicted one, as [prediction, axis] in metres."""

@@ -8,6 +8,7 @@ from pkgutil import resolve_name
 from entropy_policies.registry import robot_spec
 from entropy_policies.spec import RobotSpec
 from entropy_sim import state
+from entropy_sim.custom.including import included_task
 from entropy_sim.errors import CheckFailed, InputError
 from entropy_sim.files import require_writable, write_atomically
 from entropy_sim.progress import shows_progress, stage
@@ -72,8 +73,12 @@ class Identified(Result):
             lines.append(
                 f"  position{given}: {scores.error_m:.4f} m, against the stock model's {scores.stock_error_m:.4f}"
             )
-        angles = f"{scores.attitude_error_deg:.2f} deg, against {scores.stock_attitude_error_deg:.2f}"
-        return "\n".join([*lines, f"  attitude, from commands alone: {angles}", f"Wrote {self.config}"])
+        if scores.attitude_error_deg is not None:
+            angles = f"{scores.attitude_error_deg:.2f} deg, against {scores.stock_attitude_error_deg:.2f}"
+            lines.append(f"  attitude, from commands alone: {angles}")
+        if scores.joint_error is not None:
+            lines.append(f"  joints: {scores.joint_error:.4f} rad or m, against {scores.stock_joint_error:.4f}")
+        return "\n".join([*lines, f"Wrote {self.config}"])
 
 
 @shows_progress("identify")
@@ -90,7 +95,7 @@ def identify(
     """Fit a robot's physical parameters and its sensors' errors to logs, and write them as a robot config.
 
     Args:
-        robot: Its name.
+        robot: Its name, or a task file.
         logs: Recordings of it under any controller: at most 500, with an hour of motion in all.
         out: The robot config to write. Only one that `identify` wrote is replaced.
         columns: A YAML file that maps the columns or topics of logs that are not our own bags.
@@ -101,6 +106,7 @@ def identify(
     Raises:
         CheckFailed: If the model cannot explain a log. Nothing is written then.
     """
+    robot = included_task(robot)
     wanted, target, paths, others = robot_spec(robot), Path(out), _listed(logs), _listed(validate)
     _require_replaceable(target)
     if not paths:
@@ -109,7 +115,7 @@ def identify(
         raise InputError(f"{others[both[0]]}: is both fitted and held out")
     spec, noted = robot_in(next(iter(paths.values())), wanted, columns)
     method = spec.identification.method
-    if spec.state is not state.ODOMETRY and not method:
+    if spec.state is not state.ODOMETRY and not (method or spec.identification.sigmas):
         raise InputError(f"the {robot} has no odometry, so its spec must give `identification.method`")
     given = dict(noted) if robot_config is None else read_robot_config(robot_config, robot)
     shared = {name: value for name, value in given.items() if name in spec.parameters or name not in wanted.parameters}

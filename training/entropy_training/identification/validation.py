@@ -21,9 +21,12 @@ class Validation:
     error_m: float | None
     stock_error_m: float | None
     constant_velocity_error_m: float | None
-    attitude_error_deg: float  # from the commands alone
-    stock_attitude_error_deg: float
+    attitude_error_deg: float | None  # from the commands alone
+    stock_attitude_error_deg: float | None
     constant_attitude_error_deg: float | None
+    joint_error: float | None = None  # rad or m, in place of those, for a robot that measures its joints
+    stock_joint_error: float | None = None
+    constant_joint_error: float | None = None
 
 
 def validate(datasets: Sequence[Dataset], fitted: Constants, origin: str, held_out: bool) -> Validation:
@@ -34,6 +37,10 @@ def validate(datasets: Sequence[Dataset], fitted: Constants, origin: str, held_o
         scores = [resolve_name(spec.method).attitude_errors(datasets, values) for values in (fitted, stock)]
         own, other = (round(math.degrees(rms(angles)), 3) for angles in scores)
         return Validation(held_out, spec.horizon_s, False, len(scores[0]), None, None, None, own, other, None)
+    if spec.sigmas:
+        (own, still), (other, _) = (Forecast(datasets, values).joint_misses() for values in (fitted, stock))
+        joints = (float(f"{rms(misses.ravel()):.4g}") for misses in (own, other, still))
+        return Validation(held_out, spec.horizon_s, False, len(own), None, None, None, None, None, None, *joints)
     metres, degrees = [], []
     for logs, values in ((centred(datasets, origin), fitted), (datasets, stock)):
         forecast = Forecast(logs, values)

@@ -115,6 +115,8 @@ def compare(
     if policies[0].metadata.task != policies[1].metadata.task:
         tasks = " and ".join(f"'{policy.metadata.task}'" for policy in policies)
         raise InputError(f"{old} and {new}: are policies for different tasks, {tasks}")
+    if policies[0].metadata.description != policies[1].metadata.description:
+        raise InputError(f"{old} and {new}: were trained with different models or `robot` sections")
     constants = policies[1].metadata.constants
     if not same_config(policies[0].metadata.task, policies[0].metadata.constants, constants):
         raise InputError(f"{old} and {new}: are policies for robots with different constants")

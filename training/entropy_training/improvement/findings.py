@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from entropy_policies.spec import RobotSpec
-from entropy_sim.faults import KINDS
+from entropy_sim.faults import kind_of
 from entropy_sim.parameters import NOISE
 from entropy_sim.robot_constants import STOCK, Constants
 from entropy_training.identification.changes import POOR_FIT, Estimate
@@ -105,7 +105,8 @@ def nearest_faults(robot: RobotSpec, fitted: dict[str, float], constants: Consta
             size = min(sizes) if own.is_factor or len(kind) == 1 else math.hypot(*sizes)
             if own.fault_sets and own.randomization:  # such a fault is in the parameter's unit
                 size *= robot.parameters.configured(constants)[own.name]
-            faults += [f"{name}={size:.3g}"] * (KINDS[name].lowest <= size <= KINDS[name].highest)
+            if (limits := kind_of(name)) and limits.lowest <= size <= limits.highest:
+                faults.append(f"{name}={size:.3g}")
     return faults
 
 

@@ -42,6 +42,8 @@ def identification_page(path: Path) -> Page:
             scores.constant_attitude_error_deg,
         ),
     ]
+    if scores.joint_error is not None:
+        errors = [("Joints, rad or m", scores.joint_error, scores.stock_joint_error, scores.constant_joint_error)]
     given = " Position is predicted with the logged attitude, and attitude from the commands alone."
     note = f"RMS after {scores.horizon_s:g} s, open loop, over {scores.predictions} predictions. Lower is better."
     stock = robot.parameters.configured(source.given)

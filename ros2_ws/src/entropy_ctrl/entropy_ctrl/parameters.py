@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, TypeVar, cast
 
 from pydantic import AfterValidator, Field, ValidationError, model_validator
 from typing_extensions import Self
@@ -12,9 +12,13 @@ from entropy_ctrl.drivers import DRIVERS, SIMULATION_OPTIONS, is_hardware
 from entropy_ctrl.drivers.options import BuiltInDriverOptions
 from entropy_ctrl.parameter_types import OPTIONAL_TOPIC, Parameters
 from entropy_ctrl.viewer import DEFAULT_PORT, MAX_PORT
-from entropy_policies.registry import ROBOTS, robot_spec
+from entropy_policies.registry import CLASSICAL, ROBOTS, robot_spec
+from entropy_sim.custom.including import in_task_file, include, included_robots
 from entropy_sim.errors import InputError, require_choice
 from entropy_sim.plugins.table import Table
+
+if TYPE_CHECKING:
+    from entropy_policies.spec import RobotSpec
 
 
 def _one_of(kind: str, table: Table) -> tuple[object, ...]:
@@ -85,6 +89,22 @@ class PolicyOptions(RobotOptions, frozen=True):
     speed_scale: float = Field(1.0, gt=0, description="a factor on a track's speeds")
     monitor: bool = Field(True, description="hand over to the fallback when a signal leaves its limits")
     period: float = Field(0.0, ge=0, description="the expected period in seconds; 0 takes the policy's own")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _find_robot(cls, given: dict[str, object]) -> dict[str, object]:
+        """If the robot is not installed, take the one that its policy describes, or name the plugin that it needs."""
+        name, source = str(given.get("robot", "")), str(given.get("policy") or CLASSICAL)
+        if name and source != CLASSICAL and (name not in ROBOTS or any(one.name == name for one in included_robots())):
+            from entropy_policies.policy import find_policy, load_policy
+
+            policy = load_policy(source)
+            if policy.robot() and (named := in_task_file(policy.metadata.task)):
+                policy.variant_of(cast("RobotSpec", named.resolve()).task)  # refuses a file that has changed since
+            policy.require_plugin()
+            if policy.robot():
+                include(find_policy(source))  # for the other nodes
+        return given
 
 
 class RecorderOptions(RobotOptions, frozen=True):

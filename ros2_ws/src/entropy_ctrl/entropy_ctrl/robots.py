@@ -38,6 +38,7 @@ class Robot:
         self.spec = spec = robot_spec(name)
         self.name, self.period, self.constants = name, spec.period, from_text(constants)
         self.actuators, self.by_position = spec.actuators.names, spec.actuators.by_position
+        self.by_effort = spec.actuators.by_effort
         self.rest = np.full(len(self.actuators), spec.actuators.rest)
         self.reachable = spec.actuators.clip(self.constants)  # clips a command to the actuators' limits
         self.references = spec.open_references(self.constants, **options)

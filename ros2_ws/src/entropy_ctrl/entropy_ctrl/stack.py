@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from entropy_ctrl import parameters as p
 from entropy_ctrl.drivers import DRIVERS
@@ -38,16 +38,6 @@ class StackOptions(p.DriverOptions, p.PolicyOptions, p.RecorderOptions, p.ViewOp
     network: bool = Field(False, description="let other machines reach the nodes, by your own DDS settings")
     rviz: bool = Field(False, description="start RViz too")
     view: bool = Field(False, description="show the robot in a browser")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _name_a_missing_plugin(cls, given: dict[str, object]) -> dict[str, object]:
-        """For an unknown robot, name the package that its policy was trained with."""
-        if "robot" in given and given["robot"] not in ROBOTS and (given.get("policy") or CLASSICAL) != CLASSICAL:
-            from entropy_policies.policy import load_policy
-
-            load_policy(str(given["policy"])).require_plugin()
-        return given
 
     @property
     def full_namespace(self) -> str:

@@ -44,7 +44,8 @@ class CommandInbox:
         try:
             if asked_ns is None:
                 raise ValueError("its stamp is not that of a recent state")
-            values = messages.read_command(command, self._robot.actuators, self._robot.by_position)
+            robot = self._robot
+            values = messages.read_command(command, robot.actuators, robot.by_position, robot.by_effort)
         except ValueError as error:
             self.rejected += 1
             self.problem = f"a command was rejected: {error}"

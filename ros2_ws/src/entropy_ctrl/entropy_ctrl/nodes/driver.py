@@ -234,7 +234,7 @@ class DriverNode(StackNode[DriverParameters]):
         applied = self._applied_message
         applied.header.stamp, applied.header.frame_id = messages.stamp_at(self._stamps.now_ns), str(source)
         sent = command if powered else self._robot.rest if link.braking is None else link.braking
-        messages.write_command(applied, sent.tolist(), self._robot.by_position)
+        messages.write_command(applied, sent.tolist(), self._robot.by_position, self._robot.by_effort)
         self._applied.publish(applied)
 
         if crash := link.crash():

@@ -96,7 +96,9 @@ def _aligned(offset: int, size: int) -> int:
     return offset + -offset % size
 
 
-def read_command(command: JointState, actuators: Sequence[str], by_position: Sequence[str]) -> list[float]:
+def read_command(
+    command: JointState, actuators: Sequence[str], by_position: Sequence[str], by_effort: Sequence[str] = ()
+) -> list[float]:
     """Values in the order of `actuators`. A ValueError says what is wrong with the message."""
     names, values = list(command.name), []
     if unknown := [name for name in names if name not in actuators]:
@@ -105,6 +107,8 @@ def read_command(command: JointState, actuators: Sequence[str], by_position: Seq
         if names.count(name) != 1:
             raise ValueError(f"'{name}' is {'repeated' if name in names else 'missing'}")
         kind, field = ("positions", command.position) if name in by_position else ("velocities", command.velocity)
+        if name in by_effort:
+            kind, field = "efforts", command.effort
         if len(field) != len(names):
             raise ValueError(f"it has {len(names)} names and {len(field)} {kind}")
         values.append(field[names.index(name)])
@@ -113,13 +117,27 @@ def read_command(command: JointState, actuators: Sequence[str], by_position: Seq
     return values
 
 
-def write_command(command: JointState, values: list[float], by_position: Sequence[str]) -> None:
-    """An actuator's value goes into `position` or `velocity`, and 0 into the other."""
+def read_joints(message: JointState, joints: Sequence[str]) -> list[float]:
+    """The positions and then the velocities of these joints. The message may hold others too."""
+    names = list(message.name)
+    if wrong := [name for name in joints if names.count(name) != 1]:
+        raise ValueError(f"'{wrong[0]}' is {'repeated' if wrong[0] in names else 'missing'}")
+    if not len(names) == len(message.position) == len(message.velocity):
+        raise ValueError(f"it needs a position and a velocity for each of its {len(names)} names")
+    places = list(map(names.index, joints))
+    return [field[place] for field in (message.position, message.velocity) for place in places]
+
+
+def write_command(
+    command: JointState, values: list[float], by_position: Sequence[str], by_effort: Sequence[str] = ()
+) -> None:
+    """An actuator's value goes into `position`, `velocity` or `effort`, and 0 into any other that is used."""
     command.velocity = array("d", values)
-    if by_position:
-        command.position = array("d", [0.0] * len(values))
-        for index in map(command.name.index, by_position):
-            command.position[index], command.velocity[index] = values[index], 0.0
+    for field, names in (("position", by_position), ("effort", by_effort)):
+        if names:
+            setattr(command, field, array("d", [0.0] * len(values)))
+            for index in map(command.name.index, names):
+                getattr(command, field)[index], command.velocity[index] = values[index], 0.0
 
 
 def report(name: str, stamp_ns: int, level: bytes, message: str, values: Mapping[str, object]) -> DiagnosticArray:

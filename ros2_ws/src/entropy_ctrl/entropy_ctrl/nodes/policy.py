@@ -79,7 +79,7 @@ class PolicyNode(StackNode[PolicyParameters]):
         self.create_service(Trigger, "resume", lambda _, response: reply(response, self._changes.resume()))
         self.create_service(Trigger, "take_over", lambda _, response: reply(response, self._changes.take_over()))
         joints, signals = robot.spec.state.joints, self._controller.signal_names
-        self._reader = JointStateReader(self, joints) if joints else OdometryReader(self, signals)
+        self._reader = JointStateReader(self, robot.spec.state) if joints else OdometryReader(self, signals)
         self._incoming = self._reader.subscription
         self._wait_set = WaitSet(self, self._incoming)
         self._spin_due = 0.0
@@ -200,7 +200,7 @@ class PolicyNode(StackNode[PolicyParameters]):
         command, header = self._command_message, self._command_message.header
         header.stamp.sec, header.stamp.nanosec = divmod(stamp_ns, 10**9)
         header.frame_id = source.value
-        messages.write_command(command, values, self._robot.by_position)
+        messages.write_command(command, values, self._robot.by_position, self._robot.by_effort)
         self._command.publish(command)
 
     def _account(self, stamp_ns: int) -> None:

@@ -19,6 +19,7 @@ from entropy_ctrl.recording import BagRecorder
 from entropy_policies.bags import layout
 from entropy_policies.bags.layout import Phase
 from entropy_policies.registry import robot_spec
+from entropy_sim.custom.including import included_robots
 from entropy_sim.files import require_writable
 
 POLL_PERIOD = 0.05
@@ -44,6 +45,8 @@ class RecorderNode(StackNode[RecorderParameters]):
         period = parameters.state_period or robot_spec(parameters.robot).period
         self._state_topic = parameters.state_topic or robot_spec(parameters.robot).state.topic
         about = {"robot": parameters.robot, "period_s": str(period), "stack": parameters.about}
+        if any(robot.name == parameters.robot for robot in included_robots()):
+            about[layout.DESCRIPTION] = robot_spec(parameters.robot).task.description
         if parameters.constants:
             about["constants"] = parameters.constants
         record = Path(parameters.record) if parameters.record else None

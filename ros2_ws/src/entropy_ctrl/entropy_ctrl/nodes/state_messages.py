@@ -30,13 +30,13 @@ class OdometryReader:
 
 
 class JointStateReader:
-    """`joint_states` comes every period. `imu` comes when the board has a new record, and ages by its own stamp."""
+    """`joint_states` comes every period. `imu` comes when there is a new record, and ages by its own stamp."""
 
-    def __init__(self, node: StackNode, joints: Sequence[str]) -> None:
+    def __init__(self, node: StackNode, columns: state.StateLayout) -> None:
         self.subscription = polled(node, JointState, layout.JOINT_STATES, NEWEST, raw=True)
         self._imu = polled(node, Imu, layout.IMU, NEWEST)
         self._odom = polled(node, Odometry, layout.ODOM, NEWEST, raw=True)  # of a simulation, and only for the metrics
-        self._joints = joints
+        self._columns = columns
         self._record: Imu | None = None
         self._speed = math.nan
 
@@ -44,15 +44,22 @@ class JointStateReader:
         """The state, from a serialised JointState and the newest Imu. A ValueError says what is wrong."""
         for self._record, _ in take_all(self._imu):  # noqa: B020
             pass
-        if self._record is None:
+        columns, joints, record = self._columns, self._columns.joints, self._record
+        if record is None and columns.has_imu:
             raise ValueError(f"nothing has come on {self._imu.topic_name}")
         try:
-            targets = messages.read_command(deserialize_message(data, JointState), self._joints, self._joints)
+            message = deserialize_message(data, JointState)
+            is_measured = columns.joint_velocities.stop
+            values = (
+                messages.read_joints(message, joints) if is_measured else messages.read_command(message, joints, joints)
+            )
         except ValueError as error:
             raise ValueError(f"{self.subscription.topic_name}: {error}") from None
-        age_ns = messages.read_stamp(data) - messages.nanoseconds(self._record.header.stamp)
-        q = self._record.orientation
-        return q.w, q.x, q.y, q.z, max(0, age_ns) / 1e9, *targets
+        if record is None or not columns.has_imu:
+            return 1.0, 0.0, 0.0, 0.0, 0.0, *values
+        age_ns = messages.read_stamp(data) - messages.nanoseconds(record.header.stamp)
+        q, w = record.orientation, record.angular_velocity
+        return q.w, q.x, q.y, q.z, max(0, age_ns) / 1e9, *values, *((w.x, w.y, w.z) if columns.rates.stop else ())
 
     def metrics(self, signals: Sequence[float]) -> tuple[float, float]:
         for data, _ in take_all(self._odom):
@@ -61,24 +68,32 @@ class JointStateReader:
 
 
 class JointStateWriter:
-    def __init__(self, node: StackNode, joints: Sequence[str], frame: str) -> None:
-        self._joints, self._record = JointState(name=joints), Imu()
+    def __init__(self, node: StackNode, columns: state.StateLayout, frame: str) -> None:
+        self._columns, self._joints, self._record = columns, JointState(name=columns.joints), Imu()
         self._record.header.frame_id = frame
         # By the message's convention, -1 marks what the sensor does not give.
-        self._record.angular_velocity_covariance[0] = self._record.linear_acceleration_covariance[0] = -1
+        self._record.angular_velocity_covariance[0] = 0 if columns.rates.stop else -1
+        self._record.linear_acceleration_covariance[0] = -1
         self._joint_states = node.create_publisher(JointState, layout.JOINT_STATES, RESENDING)
         self._imu = node.create_publisher(Imu, layout.IMU, RESENDING)
         self._last = np.full(state.JOINT_TARGETS, np.nan)
 
     def publish(self, sensed: np.ndarray, stamp_ns: int) -> None:
+        columns = self._columns
+        if columns.has_imu:
+            self._publish_imu(sensed, stamp_ns)
+        self._joints.header.stamp = messages.stamp_at(stamp_ns)
+        self._joints.position = array("d", sensed[state.JOINT_TARGETS :][: len(columns.joints)].tolist())
+        self._joints.velocity = array("d", sensed[columns.joint_velocities].tolist())
+        self._joint_states.publish(self._joints)
+
+    def _publish_imu(self, sensed: np.ndarray, stamp_ns: int) -> None:
         attitude, age = sensed[: state.IMU_AGE], sensed[state.IMU_AGE]
         # A simulation that waits for its first command keeps one record, which must not age on the way.
         if math.isfinite(age) and (age <= self._last[state.IMU_AGE] or (attitude != self._last[: state.IMU_AGE]).any()):
-            q = self._record.orientation
+            q, w = self._record.orientation, self._record.angular_velocity
             q.w, q.x, q.y, q.z = attitude.tolist()
+            w.x, w.y, w.z = sensed[self._columns.rates].tolist() or (0.0, 0.0, 0.0)
             self._record.header.stamp = messages.stamp_at(max(0, stamp_ns - round(age * 1e9)))
             self._imu.publish(self._record)
         self._last[:] = sensed[: state.JOINT_TARGETS]
-        self._joints.header.stamp = messages.stamp_at(stamp_ns)
-        self._joints.position = array("d", sensed[state.JOINT_TARGETS :].tolist())
-        self._joint_states.publish(self._joints)

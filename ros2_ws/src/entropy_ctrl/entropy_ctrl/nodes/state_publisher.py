@@ -27,7 +27,7 @@ class StatePublisher:
         self._odometry = Odometry(child_frame_id=frame)
         self._odom = node.create_publisher(Odometry, layout.ODOM, RESENDING)
         joints = robot.spec.state.joints
-        self._joints = JointStateWriter(node, joints, frame) if joints else None
+        self._joints = JointStateWriter(node, robot.spec.state, frame) if joints else None
         self._clock = node.create_publisher(Clock, "/clock", 10) if node.sim_time and not link.paced else None
         node.create_publisher(String, "robot_description", LATCHED).publish(String(data=robot.spec.urdf.read_text()))
         self._battery = node.create_publisher(BatteryState, layout.BATTERY, 10)

@@ -1,0 +1,1 @@
+"""Robots that a task file describes by a URDF or an MJCF."""
