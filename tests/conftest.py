@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 import entropy_policies  # noqa: F401  (it turns onnxruntime's telemetry off)
-from entropy_sim.custom.including import VARIABLE
+from entropy_sim.custom.including import VARIABLE, _declared
 
 # Before torch is imported. On a busy machine, a pool of threads makes small networks many times slower.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -54,3 +54,4 @@ def _nothing_stays_included():
     before = os.environ.get(VARIABLE, "")
     yield
     os.environ[VARIABLE] = before
+    _declared.clear()

@@ -1,5 +1,6 @@
 """The XML of a URDF or an MJCF: the checks that need its lines, and compiling it with MuJoCo."""
 
+import math
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
 MAX_BYTES, MAX_FILES = 2**23, 100
 NO_MASS = 1e-10  # kg, which MuJoCo gives a body that has none, so that it compiles
 _JOINT_TYPES = ("revolute", "continuous", "prismatic", "fixed", "floating")
+_NUMBERS = {"xyz", "rpy", "value", "size", "radius", "length", "scale", "lower", "upper", "effort", "damping"}
+_NUMBERS |= {"ixx", "ixy", "ixz", "iyy", "iyz", "izz"}
+_READ = ("link/inertial", "link/collision", "joint/origin", "joint/axis", "joint/limit", "joint/dynamics")
 _XACRO = "is xacro, and not yet a URDF; expand it first, with `xacro {0} > {1}.urdf`"
 
 
@@ -31,6 +35,7 @@ class Source:
             raise self._error(self._root, f"is neither a URDF nor an MJCF: it begins with <{self._root.tag}>")
         self.is_urdf = self._root.tag == "robot"
         if self.is_urdf:
+            self._check_numbers()
             self._check_joints()
             self._find_meshes()
         else:
@@ -83,7 +88,7 @@ class Source:
 
         def start(tag: str, attributes: dict[str, str]) -> None:
             self._places[element := builder.start(tag, attributes)] = f"{path}: line {parser.CurrentLineNumber}"
-            if tag.startswith("xacro:") or any("${" in text or "$(" in text for text in attributes.values()):
+            if tag.startswith("xacro:") or any("${" in text for text in attributes.values()):
                 raise self._error(element, _XACRO.format(path.name, path.name.partition(".")[0]))
 
         parser.StartElementHandler, parser.EndElementHandler = start, builder.end
@@ -100,6 +105,16 @@ class Source:
                 raise self._error(include, f"cannot include {path}: it is missing, or one of over {MAX_FILES} files")
             includes += self._parse(path).iter("include")
 
+    def _check_numbers(self) -> None:
+        for element in (one for part in _READ for top in self._root.iterfind(part) for one in top.iter()):
+            for key in _NUMBERS & element.attrib.keys():
+                try:
+                    finite = all(math.isfinite(float(word)) for word in element.attrib[key].split() or [""])
+                except ValueError:
+                    finite = False
+                if not finite:
+                    raise self._error(element, f"{key} must be numbers such as 0.5, not '{element.attrib[key]}'")
+
     def _check_joints(self) -> None:
         links, children = [link.get("name", "") for link in self._root.iterfind("link")], set[str]()
         for joint in self._root.iterfind("joint"):
@@ -108,7 +123,7 @@ class Source:
                 raise self._error(joint, f"the joint '{name}': {unknown('type', kind, _JOINT_TYPES)}")
             if (mimic := joint.find("mimic")) is not None:
                 raise self._error(mimic, f"the joint '{name}' mimics another, which is not simulated; make it fixed")
-            if kind in ("revolute", "prismatic") and (limit is None or not {"lower", "upper"} & {*limit.attrib}):
+            if kind in ("revolute", "prismatic") and (limit is None or _end(limit, "lower") >= _end(limit, "upper")):
                 advice = 'add <limit lower="…" upper="…" effort="…"/>' + ", or make it continuous" * (
                     kind == "revolute"
                 )
@@ -146,3 +161,7 @@ class Source:
                 if part.tag == "visual" and (link.find("collision"), part.find("*/mesh")) != (None, None):
                     link.remove(part)
         return ElementTree.tostring(robot, "unicode")
+
+
+def _end(limit: Element, key: str) -> float:
+    return float(limit.get(key, 0))
