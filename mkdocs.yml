@@ -47,6 +47,7 @@ nav:
       - tutorials/quick-start.md
       - tutorials/python.md
       - tutorials/own-task.md
+      - tutorials/urdf.md
       - tutorials/own-robot.md
   - How-to guides:
       - guides/install.md
@@ -94,6 +95,7 @@ nav:
       - reference/rotorpy.md
       - reference/vehicle.md
       - reference/opencat.md
+      - reference/robot-section.md
       - reference/parameters.md
       - reference/references.md
       - reference/study-tasks.md
@@ -105,6 +107,7 @@ nav:
       - results/identification.md
       - results/failures.md
       - results/repair.md
+      - results/models.md
       - results/learning.md
       - results/reproduction.md
       - results/efp-reproduction.md

@@ -71,7 +71,9 @@ def spec_of(robot: Description) -> RobotSpec:
         hyperparameters=hyperparameters_of(robot),
         identification=IdentificationSpec(horizon_s=0.2, sigmas=sigmas_of(robot)),
         repair=RepairSpec(
-            correct=partial(correct_joints, np.array(robot.sensed), robot.imu), standard_faults=_standard_faults(robot)
+            correct=partial(correct_joints, np.array(robot.sensed), robot.imu),
+            fine_tuning={} if robot.floating else {"ppo": {"steps": 800_000}},  # 40 rollouts go to warming up
+            standard_faults=_standard_faults(robot),
         ),
         calibration=_calibration(robot),
     )

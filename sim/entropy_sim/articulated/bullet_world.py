@@ -111,7 +111,7 @@ class BulletWorld(BulletBackend, ArticulatedWorld):
         motors["effort"][places] = efforts
         for name in ("damping", "friction"):
             motors[name][rows] = np.outer(self.robots["damping"][rows], [getattr(one, name) for one in robot.joints])
-        for row, masses in zip(rows.tolist(), self._masses(rows).tolist(), strict=True):
+        for row, masses in zip(rows.tolist(), self.masses(rows).tolist(), strict=True):
             (body, client), grip = self._bodies[row], self.robots["friction"][row]
             for index, link, mass in zip(self._links, robot.moving, masses, strict=True):
                 inertia = np.multiply(link.inertia, mass / link.mass)

@@ -84,7 +84,7 @@ class ArticulatedTask(RobotTask):
 
     def _prepare(self, constants: Constants) -> None:
         robot = self._robot
-        size = 2 * len(robot.joints) + 1 + robot.floating * (10 + len(robot.feet))
+        size = 2 * len(robot.joints) + 1 + (10 + len(robot.feet) if robot.floating else len(robot.moving))
         self.privileged, self._earned = np.zeros((self.count, size), np.float32), dict[str, np.ndarray]()
 
     def _start(self, which: np.ndarray) -> None:
@@ -123,6 +123,8 @@ class ArticulatedTask(RobotTask):
             error = heading_velocity(robots) - (self._memories["asked"][:, 0] if self._robot.speeds else 0)
             known += [error.real, error.imag, np.abs(error), robots["velocity"][:, 2], robots["position"][:, 2]]
             known += [gravity(robots["attitude"])[:, :2], robots["rates"], robots["feet"][..., 2]]
+        else:
+            known.append(np.log(self.world.masses(slice(None))))
         self.privileged[:] = np.column_stack(known)
 
     def _records(self) -> dict[str, np.ndarray]:

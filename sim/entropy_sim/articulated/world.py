@@ -109,7 +109,7 @@ class ArticulatedWorld(World):
         self._adopted[changed] = self._physical[changed]
         return changed
 
-    def _masses(self, rows: np.ndarray) -> np.ndarray:
+    def masses(self, rows: np.ndarray | slice) -> np.ndarray:
         """[robot, moving link], in kg."""
         return self._physical[rows, 1 : 1 + len(self.robot.moving)].clip(min=1e-9)
 
