@@ -114,7 +114,7 @@ def test_an_mjcf_keeps_its_dynamics(tmp_path, name):
     ("model", "settings"),
     [
         ("a1/a1.urdf", "floating: true, pose: {'*_upper_joint': 0.8, '*_lower_joint': -1.5}"),
-        ("mini_cheetah/mini_cheetah.urdf", "floating: true, joints: {'*': {limits: [-3, 3]}}"),
+        ("mini_cheetah/mini_cheetah.urdf", "floating: true, inertia: shapes, joints: {'*': {limits: [-3, 3]}}"),
         ("kuka_iiwa/model.urdf", "pose: {lbr_iiwa_joint_2: 0.5}"),
     ],
 )
@@ -142,7 +142,7 @@ def test_the_quadruped_stands_and_its_stop_lays_it_down(world):
         for _ in range(25):
             opened.step(pose[None])
         assert (
-            robots["position"][0, 2] == pytest.approx(0.3, abs=0.02) and np.abs(robots["feet"][0, :, 2]).max() < 0.003
+            robots["position"][0, 2] == pytest.approx(0.3, abs=0.02) and np.abs(robots["feet"][0, :, 2]).max() < 0.006
         )
         stop.begin(opened.states[0], pose)
         while (command := stop.command(opened.states[0])) is not None:

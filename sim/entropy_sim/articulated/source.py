@@ -71,7 +71,10 @@ class Source:
         """MuJoCo's error, at the line of the file or the element that it names."""
         cause = re.sub(r"^(XML )?Error:? ?", "", " ".join(message.split()))
         if "A + B >= C" in cause:
-            cause += "; correct it, or set `inertia: shapes` in the task file"
+            cause = (
+                cause.replace(" use 'balanceinertia' to fix", "")
+                + "; correct it, or set `inertia: shapes` in the task file"
+            )
         if line := re.search(r",? line (\d+)", cause):
             cause = cause.replace(line[0], "")
         for name in re.findall(r"'([^']+)'", cause):

@@ -109,12 +109,9 @@ class Tree:
                 pose=model.qpos0[model.jnt_qposadr[index]],
             )
             if index > model.body_jntadr[body]:
-                spacer = (
-                    _SPACER * model.body_mass[body],
-                    np.eye(4),
-                    np.full(3, _SPACER * model.body_inertia[body].min()),
-                )
-                self._parts[link].masses.append(spacer)
+                mass = max(_SPACER * model.body_mass[body], 2 * _LEAST_MASS)
+                moment = max(_SPACER * model.body_inertia[body].min(), 2 * _LEAST_INERTIA)
+                self._parts[link].masses.append((mass, np.eye(4), np.full(3, moment)))
             # MuJoCo gives a body's place with the joint at its `ref`, and a URDF with it at 0.
             origin = frame @ transform(model.jnt_pos[index]) @ joint.motion(-joint.pose)
             self._parts.append(_Part(f"{joint.name}_link", link, origin, joint))
