@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from entropy_policies.bags.flight import Recording
-from entropy_policies.bags.layout import NOMINAL_KEY
+from entropy_policies.bags.layout import DESCRIPTION, NOMINAL_KEY
 from entropy_policies.bags.moments import CLOCK, MAX_EVENTS, events_of, notes_of, steady_time
 from entropy_policies.bags.writer import METADATA_FILE
 from entropy_policies.logs.reading import read_log
@@ -79,7 +79,7 @@ def flight_page(flight: Recording, title: str) -> Page:
 
 
 def _notes(flight: Recording) -> dict[str, object]:
-    notes = notes_of(flight)
+    notes = {key: note for key, note in notes_of(flight).items() if key != DESCRIPTION}
     if notes.get("policy") == "":  # 0.1.0 did not name its default. Its bags have no NOMINAL_KEY.
         notes["policy"] = "the default" if NOMINAL_KEY in notes else f"{notes.get('robot')}-ppo, the default of 0.1.0"
     return {key: value for key, value in notes.items() if value != ""}
