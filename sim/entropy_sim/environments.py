@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import gymnasium
 import numpy as np
@@ -12,6 +12,7 @@ from gymnasium.vector.utils import batch_space
 
 from entropy_sim.catalogue import make_task
 from entropy_sim.errors import InputError
+from entropy_sim.robot_constants import STOCK, Constants
 from entropy_sim.state import STATE_SIZE, VELOCITY
 from entropy_sim.task import Task
 from entropy_sim.terms import TaskConfig
@@ -43,7 +44,7 @@ def _open(name: str, count: int, config: TaskConfig | str | Path | None, options
         file = read_task_file(config)
         if file.task != name:
             raise file.error(["base"], f"is a variant of '{file.task}', not of '{name}'")
-        config = file.config()
+        config = file.config(None, cast(Constants, options.get("constants", STOCK)))
     return make_task(name, count, int(np.random.default_rng().integers(2**63)), config, **options)
 
 

@@ -16,6 +16,7 @@ from entropy_sim.custom.functions import OBSERVATION, TermError, functions_of
 from entropy_sim.custom.including import include, included_modules
 from entropy_sim.errors import InputError
 from entropy_sim.plugins.table import ROBOT, Plugin
+from entropy_sim.robot_constants import STOCK, Constants
 from entropy_sim.terms import TaskConfig, require_terms
 from entropy_sim.variation import Scenario, Variation
 from entropy_sim.yaml_file import Section, YamlFile, unknown
@@ -79,11 +80,12 @@ class TaskFile(YamlFile):
         build = cache(lambda: resolve_name(ROBOT_BUILDER)(self, section))
         return Plugin(ROBOT, self.task, ROBOT_BUILDER, self.path.name, build)
 
-    def config(self, defaults: TaskConfig | None = None) -> TaskConfig:
+    def config(self, defaults: TaskConfig | None = None, constants: Constants = STOCK) -> TaskConfig:
         """Check the file against its task, try its terms on simulated robots, and return what it changes.
 
         Args:
             defaults: How the learner's task differs from the default. The file's changes go on top.
+            constants: A robot config, which moves the limits of the ranges.
         """
         from entropy_sim.worlds.task import RobotTask
 
@@ -94,9 +96,9 @@ class TaskFile(YamlFile):
         config = TaskConfig(
             observations=self._observations(base, defaults.observations or base.spec.terms) if changed else (),
             **{section: self._numbers(base, section) for section in ("rewards", "terminations", "start")},  # type: ignore[arg-type]
-            randomization={name: self._variation(base, name) for name in self.sections.randomization},
+            randomization={name: self._variation(base, name, constants) for name in self.sections.randomization},
         )
-        return replace(config, functions=self._tried(config.over(defaults)).functions)
+        return replace(config, functions=self._tried(config.over(defaults), constants).functions)
 
     def _module(self, name: str) -> str:
         """A file is relative to the task file. A name without `.py` is a file there too, if there is one."""
@@ -149,9 +151,9 @@ class TaskFile(YamlFile):
                 numbers |= getattr(TaskConfig(**{section: {name: value}}), section)  # type: ignore[arg-type]
         return numbers
 
-    def _variation(self, base: "RobotTask", name: str) -> tuple[float, float] | Variation:
+    def _variation(self, base: "RobotTask", name: str, constants: Constants) -> tuple[float, float] | Variation:
         given, table = self.sections.randomization[name], base.world.parameters
-        if name not in (known := table.variations({}, {})):
+        if name not in (known := table.variations(constants, {})):
             raise self.error(["randomization", name], unknown("parameter to randomize", name, known))
         for key in given if isinstance(given, dict) else ():
             if key not in Variation.__dataclass_fields__:
@@ -159,14 +161,14 @@ class TaskFile(YamlFile):
         with self.blame("randomization", name):
             one = known[name] if given is False else TaskConfig(randomization={name: given}).randomization[name]
             assert not isinstance(one, Scenario)
-            table.variations({}, {name: one})
+            table.variations(constants, {name: one})
         return one
 
-    def _tried(self, config: TaskConfig) -> TaskConfig:
+    def _tried(self, config: TaskConfig, constants: Constants) -> TaskConfig:
         """Step robots with random actions, to meet a term that is NaN for some states. Returns every term."""
         random = np.random.default_rng(0)
         try:
-            with closing(make_task(self.task, _TRIED_ROBOTS, 0, config)) as task:
+            with closing(make_task(self.task, _TRIED_ROBOTS, 0, config, constants=constants)) as task:
                 space: Any = task.spec.action_space
                 task.reset()
                 for _ in range(_TRIED_STEPS if task.spec.config.functions else 0):

@@ -28,8 +28,9 @@ def test_the_variant_learns_its_reward_and_flies_over_ros_under_its_monitor(comm
     summary = json.loads(printed or "{}")
     assert flight.returncode == 0 and not summary["failed"] and summary["fallback_share"] == 0, logged
     recording = ec.read_bag("bag")
-    assert np.isfinite(recording.signals["regret"][-300:]).all() and recording.signals["regret"].any()
-    above = recording.states[-300:, 2] - recording.signals["reference_z"][-300:]
-    assert 0.012 < np.median(above) < 0.04  # the base task's policy is within 0.003
+    monitored = np.isfinite(recording.signals["regret"])
+    assert monitored.sum() > 700 and np.ptp(recording.signals["regret"][monitored]) > 0
+    above = (recording.states[:, 2] - recording.signals["reference_z"])[monitored][-300:]
+    assert 0.012 < np.median(above) < 0.04  # the base task's policy is within 0.003 m
     ec.include(FILES[1])
     assert ec.replay(policy, ["bag"]).alarms == 0

@@ -71,6 +71,7 @@ def test_every_command_line_fits_the_parser_and_its_function(page):
             if not {"--help", "--version"} & set(arguments):
                 options = vars(_parser().parse_args(arguments))
                 del options["json"]
+                options.pop("include", None)  # it goes to `ec.include`
                 signature(getattr(entropy_ctrl, options.pop("function"))).bind(**options)
 
 

@@ -112,7 +112,8 @@ def train(
         file = read_task_file(task)
         saved = runs.read_config(folder).algo if resume and folder else None
         task, algo = file.task, algo or file_learner(file, saved, bool(demos or failures))
-        task_config = (task_config or TaskConfig()).over(file.config(learner_config(task, algo)))
+        constants = {} if robot_config is None else read_robot_config(robot_config, task)
+        task_config = (task_config or TaskConfig()).over(file.config(learner_config(task, algo), constants))
         settings = {**file_settings(file, algo), **(settings or {})}
     elif isinstance(task, Path):
         raise InputError(f"{task}: a task file's name must end in .yaml")

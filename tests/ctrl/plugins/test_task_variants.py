@@ -207,3 +207,16 @@ def test_a_tasks_name_means_its_shipped_policy_unless_a_file_or_folder_has_it(tm
         assert str(find_policy(path.partition("/")[0])) == path
     with pytest.raises(InputError, match="rover: no such policy file"):
         find_policy("rover")
+
+
+def test_a_plugins_robot_takes_a_task_file(tmp_path):
+    (tmp_path / "mine.py").write_text("def ahead(velocity): return velocity[:, 0]\n")
+    (file := tmp_path / "task.yaml").write_text(
+        "base: rover\nterms: mine\nobservations: {add: ahead}\nrewards: {ahead: 2}"
+    )
+    policy = load_policy(train(file, out=tmp_path / "run", **BRIEF).policy)
+    assert Controller(policy).control.observations.shape[1] == len(robot_spec("rover").task.observations) + 1
+    (_, usual, *_), (seen, rewards, *_) = (
+        play(make_task("rover", 8, 0, one)) for one in (None, policy.metadata.task_config)
+    )
+    assert seen[..., -1].any() and rewards == pytest.approx(usual + 2 * seen[..., -1], abs=1e-5)

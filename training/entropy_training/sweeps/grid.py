@@ -91,7 +91,7 @@ def read_runs(path: Path, stored: bool = False) -> list[Run]:
     cells = [
         (label, algo, variant, *_resolve(file, grid, tasks[label], algo, values, stored))
         for label, own in learners.items()
-        for algo, variant in ((algo, _variant(tasks[label], algo)) for algo in own)
+        for algo, variant in ((algo, _variant(tasks[label], algo, constants)) for algo in own)
         for values in product(*grid.vary.values())
     ]
     every = (
@@ -120,11 +120,11 @@ def _learners(file: YamlFile, grid: Grid, tasks: dict[str, _Task]) -> dict[str, 
     return learners
 
 
-def _variant(task: _Task, algo: str) -> Variant | None:
+def _variant(task: _Task, algo: str, constants: Constants) -> Variant | None:
     if (file := task.file) is None:
         return None
-    changes = file.config(defaults := learner_config(task.name, algo))
-    with closing(open_task(task.name, 1, 0, config=changes.over(defaults))) as opened:
+    changes = file.config(defaults := learner_config(task.name, algo), constants)
+    with closing(open_task(task.name, 1, 0, constants, config=changes.over(defaults))) as opened:
         included = [str(file.path.absolute())] if file.sections.robot else file.modules
         return Variant(task.name, changes, opened.spec.config, included)
 
