@@ -6,14 +6,17 @@ python benchmarks/swap.py periods [--swaps 20]  over ROS in real time; start it 
 
 import argparse
 import os
+import subprocess
+import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 
 import entropy_ctrl as ec
+from entropy_ctrl import client
+from entropy_ctrl.rclpy_compat import take_all
 from entropy_policies.registry import robot_spec
 
 # Two policies and two references of each robot.
@@ -79,21 +82,48 @@ def jumps(seeds):
 
 
 def periods(swaps):
-    one, other, *references = CASES["quadrotor"]
-    namespace, seconds = f"swap_{os.getpid()}", 10 + 5 * swaps
-    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(1) as thread:
-        options = {"namespace": namespace, "duration": seconds, "record": Path(folder, "bag"), "failure_folder": folder}
-        running = thread.submit(ec.run, "quadrotor", **options)
-        while not Path(folder, "bag").exists():
-            time.sleep(0.1)
-        time.sleep(6)
-        for count in range(swaps):
-            ec.call(namespace, "policy", [other, "quadrotor-efp", one][count % 3])
-            ec.call(namespace, "reference", references[count % 2])
-        summary, bag = running.result(), ec.read_bag(Path(folder, "bag"))
-    print({key: summary[key] for key in ("steps", "missed", "late", "latency_p50_ms", "latency_p99_ms", "alarms")})
-    print(f"{len(bag.changes)} changes, from row {bag.changes[0].row} to {bag.changes[-1].row}")
-    print("rows without a command in time:", np.flatnonzero(bag.sources == "held").tolist())
+    """One client makes each kind of change in turn. Then `call` joins the network anew for each request."""
+    from diagnostic_msgs.msg import DiagnosticArray
+
+    from entropy_ctrl.nodes.base import KEEP_ALL, polled
+    from entropy_ctrl.nodes.messages import read_values
+
+    namespace, (one, other, *references) = f"swap_{os.getpid()}", CASES["quadrotor"]
+    values = {"policy": (other, "quadrotor-efp", one), "reference": references[::-1], "fault": ("wind=2", "none")}
+    with tempfile.TemporaryDirectory() as folder, client.client_node(namespace, False) as node:
+        line = ["run", "quadrotor", "--duration=0", f"--namespace={namespace}", f"--failure-folder={folder}"]
+        stack = subprocess.Popen([sys.executable, "-m", "entropy_ctrl", *line], stderr=subprocess.DEVNULL)
+        for thread in Path("/proc/self/task").iterdir():  # under chrt, only the stack keeps the priority
+            os.sched_setscheduler(int(thread.name), os.SCHED_OTHER, os.sched_param(0))
+        health = polled(node, DiagnosticArray, "/diagnostics", KEEP_ALL)
+
+        def counts():
+            """The driver's steps and missed periods, from its next report."""
+            list(take_all(health))
+            while stack.poll() is None:
+                time.sleep(0.1)
+                for report, _ in take_all(health):
+                    if report.status[0].name == f"/{namespace}/driver":
+                        return np.array([int(read_values(report)[key]) for key in ("steps", "missed", "late")])
+            raise SystemExit("the stack has ended")
+
+        def measure(label, change, pause):
+            before = counts()
+            for count in range(swaps):
+                assert change(count)
+                time.sleep(pause)
+            print("{}: of {} periods, {} missed; {} late commands".format(label, *(counts() - before)), flush=True)
+
+        try:
+            while counts()[0] < 300:
+                pass
+            measure("no change", lambda _: True, 1.0)
+            for name, each in values.items():
+                measure(name, lambda n, name=name, each=each: client._set(node, name, each[n % len(each)])[0], 0.3)
+            measure("a new client", lambda _: ec.call(namespace, "resume"), 0.3)
+        finally:
+            stack.terminate()
+            stack.wait()
 
 
 if __name__ == "__main__":
