@@ -319,7 +319,7 @@ def test_on_hardware_a_live_change_passes_no_check_by(probe, base, tmp_path):
 
     assert "beyond the geofence" in probe.set("policy", "reference", far).reason
     assert "under the fallback" in probe.set("policy", "policy", "vehicle-bptt").reason
-    assert probe.call("take_over").success
+    assert probe.call("take_over").success and probe.until_said("in control on request")
     assert probe.set("policy", "policy", "vehicle-bptt").reason.endswith("the fallback stays in control")
     assert answers[-1].header.frame_id == "fallback" and probe.call("resume").success
     assert probe.set("policy", "reference", track("near.csv", 3, 2)).successful

@@ -2,23 +2,31 @@
 
 import json
 import shutil
+import time
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 
 import numpy as np
 import pytest
 from diagnostic_msgs.msg import DiagnosticArray
+from nav_msgs.msg import Odometry
 from nav_msgs.msg import Path as PathMessage
+from rcl_interfaces.srv import SetParameters
+from rclpy.parameter import Parameter
 from rclpy.serialization import deserialize_message
+from sensor_msgs.msg import JointState
 
 import entropy_ctrl as ec
 from entropy_ctrl.nodes import messages
-from entropy_ctrl.nodes.base import LATCHED, LATCHED_CHANGES
+from entropy_ctrl.nodes.base import LATCHED, LATCHED_CHANGES, NEWEST, OK, polled
+from entropy_ctrl.rclpy_compat import take_all
 from entropy_ctrl.stack import StackOptions, nodes
 from entropy_policies import replay as replay_module
 from entropy_policies.bags.flight import Alarm
 from entropy_policies.bags.layout import ChangeKind
 from entropy_policies.bags.moments import events_of
+from entropy_policies.fence import Fence
 from entropy_policies.policy import find_policy
 from entropy_policies.registry import robot_spec
 from entropy_training.calibration.logs import adapt
@@ -38,26 +46,21 @@ class Stack:
     """The three nodes, in lockstep."""
 
     def __init__(self, probe, robot, **options):
-        self.probe, self.period = probe, robot_spec(robot).period
+        self.probe = probe
         options = StackOptions(robot=robot, lockstep=True, record="bag", **options)
         self.nodes = {name: probe.start(name, **values) for name, values in nodes(options).items()}
-        self.settings = probe.listen(DiagnosticArray, "settings", LATCHED_CHANGES)
-        self.plans, self._health = (
-            probe.listen(PathMessage, "plan", LATCHED),
-            probe.listen(DiagnosticArray, "/diagnostics"),
-        )
+        self.plans = probe.listen(PathMessage, "plan", LATCHED)
+        self._applied = polled(probe.node, JointState, "applied", NEWEST, raw=True)
         probe.until_phase("armed")
 
     def wait(self, seconds):
-        """For this much simulated time at least, by the driver's diagnostics."""
+        """For this much simulated time at least."""
 
-        def steps():
-            own = [each for each in self._health if each.status[0].name == f"/{self.probe.namespace}/driver"]
-            return int(messages.read_values(own[-1])["steps"]) if own else 0
+        def now():
+            return max((messages.read_stamp(data) / 1e9 for data, _ in take_all(self._applied)), default=0)
 
-        self._health.clear()
-        first = self.probe.until(steps)
-        self.probe.until(lambda: steps() > first + seconds / self.period)
+        end = self.probe.until(now) + seconds
+        self.probe.until(lambda: now() > end)
 
     def finish(self):
         for name in ("driver", "policy", "recorder"):
@@ -72,7 +75,11 @@ def test_each_change_is_made_and_recorded_and_the_bag_is_read_rightly(probe, rob
     (other, reference, fault), spec = CASES[robot], robot_spec(robot)
     stack, first = Stack(probe, robot, before=0.5, after=0.1), ec.load_policy(robot)
     Path("cut.onnx").write_bytes(find_policy(other).read_bytes()[:30_000])
+    Path("large").write_bytes(bytes(9 * 2**20))
+    stack.wait(0.1)
     for name, value, reason in [
+        ("policy", "large", "is over 8 MiB"),
+        ("reference", "large", "is over 1 MiB"),
         ("policy", "cut.onnx", "cut.onnx: not a whole ONNX model"),
         ("policy", "vehicle-race", "does not fit the task"),
         ("reference", "absent.csv", "absent.csv: "),
@@ -84,7 +91,7 @@ def test_each_change_is_made_and_recorded_and_the_bag_is_read_rightly(probe, rob
 
     assert probe.set("policy", "policy", other).reason == f"the policy is now {other}"
     assert probe.call("take_over").success
-    probe.until_said("on request")
+    stack.wait(0.5)
     probe.until(lambda: probe.call("resume").success)
     assert probe.set("policy", "reference", reference).successful
     assert probe.set("driver", "fault", fault).reason == f"injected {fault}"
@@ -158,6 +165,46 @@ def test_call_makes_the_changes_from_another_folder(probe, command, monkeypatch)
     probe.until(lambda: len(faults) == 4)
     assert messages.read_values(faults[-1])["fault"] == "payload=0.05"
     assert probe.set("driver", "fault", "payload=0.05").reason == "the faults stay as they are"
+
+
+def test_hardware_stays_idle_if_it_is_armed_without_having_checked_a_new_reference(probe):
+    """The probe plays a driver that was armed just before the change reached it."""
+    policy = probe.start("policy", robot="quadrotor-rates", driver="crazyflie")
+    status, odom = (
+        probe.node.create_publisher(DiagnosticArray, "status", LATCHED),
+        probe.node.create_publisher(Odometry, "odom", 1),
+    )
+    commands, state, stamps = probe.joints("command"), Odometry(), count(10**9, 10**7)
+    state.pose.pose.position.z = 0.4
+
+    def send():
+        state.header.stamp = messages.stamp_at(next(stamps))
+        odom.publish(state)
+
+    def announce(phase, size):
+        fence = Fence.around(np.zeros(2), size, 2.0).as_text()
+        status.publish(messages.report("driver", 0, OK, phase, {"driver": "crazyflie", "geofence": fence}))
+
+    assert "has not given its limits" in probe.set("policy", "reference", "figure-eight").reason
+    announce("disarmed", 0.2)
+    probe.until(lambda: probe.set("policy", "reference", "figure-eight").successful)
+    announce("armed", 0.2)
+    probe.until_said("figure-eight: refused: it goes beyond the geofence", send)
+    assert {command.header.frame_id for command in commands} <= {"idle"}
+    announce("armed", 5.0)
+    probe.until(lambda: probe.call("take_over").success, send)
+
+    # A swap is given up if the states end, and the node outlives a caller that has left.
+    client = probe.node.create_client(SetParameters, "policy/set_parameters")
+    probe.until(client.service_is_ready)
+    client.call_async(
+        SetParameters.Request(parameters=[Parameter("policy", value="quadrotor-rates-ppo").to_parameter_msg()])
+    )
+    time.sleep(0.2)
+    probe.node.destroy_client(client)
+    assert "no states came" in probe.set("policy", "policy", "quadrotor-rates-ppo").reason
+    policy.terminate()
+    assert policy.wait() == 0
 
 
 @pytest.mark.parametrize(

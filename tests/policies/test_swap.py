@@ -36,15 +36,6 @@ class Loop:
         return np.abs(np.diff(self.commands[first:], axis=0))
 
 
-@pytest.mark.parametrize("robot", ["quadrotor", "quadrotor-rates", "vehicle", "vehicle-race", "opencat"])
-def test_the_whole_episode_is_carried_over_so_a_swap_for_a_copy_changes_nothing(robot):
-    swapped, alone = Loop(robot, "classical"), Loop(robot, "classical")
-    swap = swapped.controller.swap(successor := Controller("classical", robot=robot))
-    swapped.run(4), alone.run(4)
-    assert swap.over and swapped.controller.control is successor.control
-    assert np.array(swapped.commands) == pytest.approx(np.array(alone.commands), rel=1e-6, abs=1e-6)
-
-
 @pytest.mark.parametrize(
     ("robot", "old", "new"),
     [

@@ -5,6 +5,7 @@ from entropy_policies.registry import robot_spec
 from entropy_sim.errors import InputError
 from entropy_sim.fault_schedule import MOST_FAULTS, FaultSchedule
 from entropy_sim.faults import KINDS, Fault, parse_faults
+from entropy_sim.opencat.bullet_body import BulletBody
 from entropy_sim.worlds.world import COMMAND_HISTORY
 
 
@@ -45,3 +46,15 @@ def test_faults_changed_under_way_give_the_episode_that_their_schedule_does_from
     robots["next_change"] = expected["next_change"]
     assert len(schedule.faults) > 10 and np.array_equal(live, planned, equal_nan=True)
     assert np.array_equal(robots, expected)
+
+
+def test_the_emulators_body_takes_a_fault_under_way_and_loses_it_at_a_reset():
+    body = BulletBody(0)
+    body.start_faults()
+    body.advance(0.02)
+    body.set_faults(parse_faults("latency=0.1@0.02..0.06"))
+    latencies = [body.advance(0.04) or body._latency for _ in range(2)]
+    body.set_faults(parse_faults("latency=0.2"))
+    body.reset(), body.start_faults(), body.advance(0.2)
+    assert [*latencies, body._latency] == [0.1, 0, 0]
+    body.close()

@@ -161,3 +161,18 @@ def test_a_variant_that_cannot_be_meant_is_refused(section, tmp_path):
         TaskConfig(**section)
     with pytest.raises(InputError, match="must be a TaskConfig"):
         train("vehicle", task_config=section, out=tmp_path)
+
+
+def test_a_swap_under_way_carries_the_whole_episode_over(spec):
+    def commands(swapped):
+        controller, world = Controller("classical", default_reference(spec), robot=spec.name), open_world(spec)
+        states, sent = world.reset(), []
+        for step in range(round(5 / spec.period)):
+            if swapped and step == round(1.5 / spec.period):
+                controller.swap(Controller("classical", robot=spec.name))
+            sent.append(controller.step(states[0], round(1e9 * step * spec.period)))
+            states = world.step(sent[-1][None])
+        assert not controller.swapping
+        return np.array(sent)
+
+    assert commands(True) == pytest.approx(commands(False), rel=1e-6, abs=1e-6)

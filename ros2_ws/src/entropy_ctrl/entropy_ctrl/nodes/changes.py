@@ -3,6 +3,7 @@
 The coroutines run on the control thread, between its steps. Whatever is slow they leave to another thread.
 """
 
+import gc
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -27,7 +28,7 @@ from entropy_policies.registry import CLASSICAL
 from entropy_sim.errors import InputError
 
 # Loading holds the GIL for a time that grows with the file. While the robot moves, that must stay under a period.
-MOST_POLICY_BYTES, MOST_REFERENCE_BYTES = 8 * 2**20, 2 * 2**20
+MOST_POLICY_BYTES, MOST_REFERENCE_BYTES = 8 * 2**20, 2**20
 SILENCE = 5.0  # seconds without a step, after which a swap is given up
 _PLAN_POSES = 300
 _T = TypeVar("_T")
@@ -164,8 +165,10 @@ class Changes:
             require_inside(self._requests.fence, name, self._robot.references.swept_points(reference))
 
     async def _off_thread(self, name: str, load: Callable[[bool], _T], armed: bool) -> _T:
+        gc.disable()  # a collection over the rows of a long file would hold the GIL for several periods
         loading = self._loader.submit(load, armed)
         await self._until(loading.done)
+        gc.enable()
         if (error := loading.exception()) and not isinstance(error, InputError):  # the node must go on regardless
             raise InputError(f"{name}: {getattr(error, 'strerror', None) or repr(error)}")
         return loading.result()
