@@ -44,6 +44,9 @@ class Controller:
         swapping: The `Swap` that is under way, if one is.
     """
 
+    _step_s: float  # what a step takes
+    _successor: "Controller"  # in the last swap
+
     def __init__(
         self,
         policy: str | Path | Policy,

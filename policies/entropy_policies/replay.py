@@ -156,7 +156,7 @@ def _signals(policy: Policy, log: LogReadings, monitor: Monitor) -> dict[str, np
     latest = np.maximum.accumulate(np.where(known, rows, -1))  # a bag may have lost a row's signals
     # Another policy's signals say nothing of this one, and no limit applies to a fallback that was asked for.
     own = [span for span in log.recording.spans_under(policy.fingerprint) if not span.taken_over]
-    names, signals = monitor.names, {}
+    names, signals = monitor.names, dict[str, np.ndarray]()
     for name in filter(log.recording.signals.__contains__, names):
         has_it = (span for span in own if name in span.limits or len(log.recording.spans) < 2)
         if (judged := log.recording.rows_in(has_it) | (name in (_AGE, _INVALID))).any():

@@ -23,7 +23,7 @@ class FaultSchedule:
         now, added = round(step * self._period, 9), list(asked)
         entries: list[tuple[Fault | None, Fault]] = []
         for given, fault in zip(self._asked, self.faults, strict=True):
-            if given in added:
+            if given is not None and given in added:
                 entries.append((added.pop(added.index(given)), fault))
             elif round(fault.start / self._period) < step:
                 entries.append((None, fault._replace(end=min(fault.end, now))))

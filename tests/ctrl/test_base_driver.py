@@ -4,6 +4,7 @@ import cmath
 import json
 import math
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -34,6 +35,7 @@ from entropy_ctrl.parameters import DriverParameters, validated
 from entropy_ctrl.robots import Robot
 from entropy_ctrl.run import run
 from entropy_ctrl.stack import StackOptions, nodes
+from entropy_policies.policy import find_policy
 from entropy_sim.errors import InputError
 from entropy_sim.vehicle.chassis import F1TENTH
 
@@ -295,7 +297,8 @@ def test_hardware_waits_to_be_armed_holds_still_and_stops_by_itself(probe, base,
     assert driver.returncode == 0
 
 
-def test_on_hardware_a_live_change_passes_no_check_by(probe, base, tmp_path):
+@pytest.mark.slow
+def test_on_hardware_no_live_change_bypasses_a_check(probe, base, tmp_path, command, monkeypatch):
     def track(name, x, y, header="x,y\n", end=""):
         rows = (f"{x + 0.2 * row * math.cos(1)},{y + 0.2 * row * math.sin(1)}{end}\n" for row in range(30))
         (tmp_path / name).write_text(header + "".join(rows))
@@ -308,7 +311,12 @@ def test_on_hardware_a_live_change_passes_no_check_by(probe, base, tmp_path):
     probe.until(lambda: len(answers) > 20 and settings)
     assert "for simulation" in probe.set("driver", "fault", "friction=0.5").reason
     assert "columns need names" in probe.set("policy", "reference", track("bare.csv", 3, 2, "", ",1")).reason
-    assert probe.set("policy", "policy", "vehicle-ppo").successful
+    (tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")  # which is not the node's folder
+    shutil.copy(find_policy("vehicle-ppo"), "mine.onnx")
+    swapping = command("call", probe.namespace, "policy", "mine.onnx", "--json")
+    probe.until(lambda: swapping.poll() is not None)
+    assert json.loads(swapping.stdout.read())["message"] == f"the policy is now {tmp_path}/elsewhere/mine.onnx"
 
     assert probe.set("policy", "reference", far := track("far.csv", 40, 2)).successful
     probe.until_said("far.csv begins 37 m away")

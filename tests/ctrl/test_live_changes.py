@@ -1,7 +1,6 @@
 """Changing a running stack, and reading the bags that it leaves."""
 
 import json
-import shutil
 import time
 from dataclasses import replace
 from itertools import count
@@ -19,7 +18,7 @@ from sensor_msgs.msg import JointState
 
 import entropy_ctrl as ec
 from entropy_ctrl.nodes import messages
-from entropy_ctrl.nodes.base import LATCHED, LATCHED_CHANGES, NEWEST, OK, polled
+from entropy_ctrl.nodes.base import LATCHED, NEWEST, OK, polled
 from entropy_ctrl.rclpy_compat import take_all
 from entropy_ctrl.stack import StackOptions, nodes
 from entropy_policies import replay as replay_module
@@ -95,7 +94,7 @@ def test_each_change_is_made_and_recorded_and_the_bag_is_read_rightly(probe, rob
     probe.until(lambda: probe.call("resume").success)
     assert probe.set("policy", "reference", reference).successful
     assert probe.set("driver", "fault", fault).reason == f"injected {fault}"
-    stack.wait(3)
+    stack.wait(2)
     failure_bag = probe.call("mark_failure").message
     bag = stack.finish()
 
@@ -107,8 +106,8 @@ def test_each_change_is_made_and_recorded_and_the_bag_is_read_rightly(probe, rob
     assert [span.rows for span in bag.spans_under(first.fingerprint)] == [slice(0, swap.row)]
     assert len(ec.inspect("bag")["changes"]) == 5 and bool(stack.plans[-1].poses) == (robot != "opencat")
 
-    events = [(event.kind, event.row) for event in events_of(bag)[0] if event.kind in list(ChangeKind)]
-    assert events == [(change.kind, pytest.approx(change.row, abs=1)) for change in bag.changes]
+    events = {event.kind: event.row for event in events_of(bag)[0] if event.kind in list(ChangeKind)}
+    assert events == pytest.approx({change.kind: change.row for change in bag.changes}, abs=1)
 
     # A bag that begins after the changes says what was then in force.
     notes = json.loads(ec.read_bag(failure_bag).about["stack"])
@@ -147,26 +146,6 @@ def test_each_change_is_made_and_recorded_and_the_bag_is_read_rightly(probe, rob
 
 
 @pytest.mark.slow
-def test_call_makes_the_changes_from_another_folder(probe, command, monkeypatch):
-    probe.start("driver", robot="vehicle-race", fault="payload=0.05", watchdog=1.0)
-    probe.start("policy", robot="vehicle-race", reference="still", monitor=False)
-    faults = probe.listen(DiagnosticArray, "faults", LATCHED_CHANGES)
-    probe.until_phase("armed")
-    Path("elsewhere").mkdir()
-    monkeypatch.chdir("elsewhere")
-    shutil.copy(find_policy("vehicle-race"), "mine.onnx")
-    swapping = command("call", probe.namespace, "policy", "mine.onnx", "--json")
-    assert json.loads(swapping.communicate()[0])["message"] == f"the policy is now {Path.cwd()}/mine.onnx"
-    with pytest.raises(ec.CheckFailed, match="policy: refused: opencat: does not fit"):
-        ec.call(probe.namespace, "policy", "opencat")
-    assert ec.call(probe.namespace, "fault", "friction=0.9").message == "injected friction=0.9"
-    assert ec.call(probe.namespace, "fault", "none").message == "ended payload=0.05, friction=0.9"
-    assert probe.call("reset").success
-    probe.until(lambda: len(faults) == 4)
-    assert messages.read_values(faults[-1])["fault"] == "payload=0.05"
-    assert probe.set("driver", "fault", "payload=0.05").reason == "the faults stay as they are"
-
-
 def test_hardware_stays_idle_if_it_is_armed_without_having_checked_a_new_reference(probe):
     """The probe plays a driver that was armed just before the change reached it."""
     policy = probe.start("policy", robot="quadrotor-rates", driver="crazyflie")

@@ -4,9 +4,11 @@ from geometry_msgs.msg import PoseStamped, TwistStamped
 from nav_msgs.msg import Odometry
 from sensor_msgs.msg import Imu, JointState
 
+from entropy_ctrl.client import call
 from entropy_ctrl.nodes import messages
 from entropy_ctrl.run import run
 from entropy_policies.bags.flight import read_flight
+from entropy_sim.errors import CheckFailed
 from entropy_sim.opencat import state
 from entropy_sim.opencat.constants import JOINTS, REST
 
@@ -62,8 +64,14 @@ def test_through_the_emulator_it_lies_down_when_the_policy_is_killed(probe):
     policy, applied = probe.start("policy", monitor=False, **emulated), probe.joints("applied")
     probe.until(lambda: sum(command.header.frame_id == "policy" for command in applied) > 25)
     assert probe.set("driver", "fault", "payload=0.1").reason == "injected payload=0.1"
+    assert call(probe.namespace, "fault", "friction=0.9").message == "injected friction=0.9"
+    assert call(probe.namespace, "fault", "none").message == "ended payload=0.1, friction=0.9"
+    with pytest.raises(CheckFailed, match=r"fault: refused: .* no such fault"):
+        call(probe.namespace, "fault", "motor=0.5")
     probe.until(lambda: sum(command.header.frame_id == "policy" for command in applied) > 50)
     policy.kill()
     probe.until(lambda: ("disarmed", "watchdog") in probe.phases() and applied[-1].header.frame_id == "idle")
     stopping = [list(command.position) for command in applied if command.header.frame_id == "stop"]
     assert stopping[-2] == pytest.approx(REST, abs=0.01)
+    assert probe.set("driver", "fault", "payload=0.1").successful and probe.call("reset").success  # which ends it
+    assert probe.set("driver", "fault", "").reason == "the faults stay as they are"

@@ -44,7 +44,8 @@ def changes_of(events: Sequence[Event], rows: Sequence[int]) -> list[Change]:
 
 def spans_of(settings: Sequence[Event], rows: Sequence[int], count: int, limits: Mapping[int, Limits]) -> list[Span]:
     """Divide `count` rows at each message on `settings`. `limits` are by their stamp, which is that of their swap."""
-    spans, held, edges = [], next(iter(limits.values()), {}), [0, *rows[1:], count]
+    spans, edges = list[Span](), [0, *rows[1:], count]
+    held: Limits = next(iter(limits.values()), {})
     for event, start, end in zip(settings, edges, edges[1:], strict=False):
         values, held = event.values, limits.get(event.stamp_ns, held)
         policy, fingerprint = values.get(ChangeKind.POLICY, ""), values.get("fingerprint", "")

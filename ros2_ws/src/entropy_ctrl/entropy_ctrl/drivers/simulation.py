@@ -16,6 +16,7 @@ from entropy_sim.worlds.world import COMMAND_HISTORY
 class Simulation(Link):
     paced = False
     world_name = ""
+    _schedule: FaultSchedule
 
     def __init__(self, robot: Robot, parameters: DriverParameters) -> None:
         self._robot, self._first_faults = robot, parse_faults(parameters.fault)

@@ -56,7 +56,8 @@ class Changes:
         self._answered_at = time.monotonic()
         self._reference_changed = self._taken_over = False
         self._control, self._planned = controller.control, object()  # as last announced
-        self._fingerprint = controller.policy.fingerprint if controller.policy else ""
+        # Of the policy in use, and of the one that will be once a swap is over.
+        self._in_use = self._fingerprint = controller.policy.fingerprint if controller.policy else ""
 
     async def change(self, name: str, parameters: PolicyParameters) -> str:
         """Make the change to one of these parameters, and describe it. An InputError says why it is refused."""
@@ -175,7 +176,8 @@ class Changes:
 
     async def _until(self, condition: Callable[[], bool]) -> None:
         if not condition():
-            self._waiting = condition, (future := Future())
+            future: Future = Future()
+            self._waiting = condition, future
             await future
 
     def _announce_policy(self, kind: ChangeKind, stamp_ns: int | None = None) -> None:

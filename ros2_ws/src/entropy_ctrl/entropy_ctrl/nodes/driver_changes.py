@@ -1,5 +1,6 @@
 """The driver's part in the changes to a running stack."""
 
+from collections import Counter
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 from diagnostic_msgs.msg import DiagnosticArray
@@ -30,10 +31,9 @@ class Faults:
 
     def inject(self, text: str) -> str:
         """Make these the faults, and describe the change."""
-        asked, ended = parse_faults(text), list(map(str, parse_faults(self._asked)))
-        schedule, added = self._link.set_faults(asked), []
-        for fault in map(str, asked):
-            ended.remove(fault) if fault in ended else added.append(fault)
+        schedule = self._link.set_faults(parse_faults(text))
+        before, after = (Counter(map(str, parse_faults(each))) for each in (self._asked, text))
+        added, ended = after - before, before - after
         parts = [f"{verb} {', '.join(faults)}" for verb, faults in (("injected", added), ("ended", ended)) if faults]
         self._asked = text
         if parts:

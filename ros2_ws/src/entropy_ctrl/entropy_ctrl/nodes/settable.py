@@ -5,6 +5,7 @@ many periods, so that the caller gets the reason. The node goes on meanwhile.
 """
 
 from collections.abc import Awaitable, Callable, Collection, Sequence
+from typing import Any
 
 from rcl_interfaces.msg import Parameter as ParameterMessage
 from rcl_interfaces.msg import SetParametersResult
@@ -46,7 +47,8 @@ def offer_changes(node: Node, names: Collection[str], change: Change) -> None:
         response.result = await set_together(request.parameters)
         return response
 
-    callbacks, group = {SetParameters: set_each, SetParametersAtomically: set_all}, MutuallyExclusiveCallbackGroup()
+    callbacks: dict[type, Any] = {SetParameters: set_each, SetParametersAtomically: set_all}
+    group = MutuallyExclusiveCallbackGroup()
     for service in [service for service in node.services if service.srv_type in callbacks]:
         kind, name, qos = service.srv_type, service.srv_name, service.qos_profile
         node.destroy_service(service)
