@@ -19,7 +19,8 @@ from typing import ParamSpec, TextIO, TypeVar
 SWITCH = "ENTROPY_CTRL_PROGRESS"  # 0 in the environment turns it off
 REDRAW_S, FIRST_LINE_S, LINE_S, RAREST_LINE_S = 0.25, 5.0, 10.0, 300.0
 _ERASE = "\r\x1b[K"
-_P, _T = ParamSpec("_P"), TypeVar("_T")
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
 Describe = Callable[[int | None], str]  # given the terminal's width, or None in a log
 
 
@@ -100,7 +101,7 @@ def status_line(describe: Describe, wanted: bool = True) -> Iterator[Callable[[]
         yield lambda: 2
         return
     line = _Line(sys.stderr, describe)
-    handlers = [handler for handler in logging.root.handlers or [logging.lastResort] if handler]
+    handlers = logging.root.handlers.copy() or list(filter(None, [logging.lastResort]))
     for handler in handlers:
         handler.addFilter(line)
     line.start()

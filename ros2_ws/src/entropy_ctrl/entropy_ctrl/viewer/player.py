@@ -112,7 +112,7 @@ class Player:
         # viser calls these on threads of its own. They leave a request, which the next frame takes.
         self._seek: list[float] = []
         self._button.on_click(lambda _: setattr(self, "playing", not self.playing))
-        self._slider.on_update(lambda event: event.client and self.seek(self._slider.value))
+        self._slider.on_update(lambda event: self.seek(self._slider.value) if event.client else None)
         self._menu.on_update(lambda _: self._go_to_event())
         self._scene = Scene(server, urdf)
         self.advance(0.0)
@@ -122,9 +122,10 @@ class Player:
         self.playing, self._seek = False, [float(seconds)]
 
     def _go_to_event(self) -> None:
+        """Seek to the menu's event, and clear the menu so that the same one can be chosen again."""
         if (name := self._menu.value) != _NO_EVENT:
             self.seek(self.time[self._rows[name]])
-            self._menu.value = _NO_EVENT  # so that the same one can be chosen again
+            self._menu.value = _NO_EVENT  # type: ignore[misc]
 
     def advance(self, elapsed: float) -> None:
         """Draw the next frame, `elapsed` seconds of real time after the last. Played at its end, it begins again."""
@@ -135,7 +136,7 @@ class Player:
             self.seconds = 0.0 if self.seconds >= end else min(end, self.seconds + elapsed * SPEEDS[self._speed.value])
             self.playing &= self.seconds < end
         if not self._seek:
-            self._slider.value = round(self.seconds, 2)
+            self._slider.value = round(self.seconds, 2)  # type: ignore[misc]
         self._button.label = "Pause" if self.playing else "Play"
         row = max(0, int(np.searchsorted(self.time, self.seconds + 1e-3)) - 1)
         trail = np.arange(row, max(-1, row - self._trail_rows - 1), -self._stride)[::-1]
@@ -143,7 +144,7 @@ class Player:
         # In whole blocks, so that the line is seldom sent again.
         block = row - row % self._plan_rows
         plan = self._reference[max(0, block - self._plan_rows) : block + 2 * self._plan_rows : self._stride]
-        self._scene.draw(self.snapshot(row), self._positions[trail].reshape(-1, 3), self._sources[trail], plan)
+        self._scene.draw(self.snapshot(row), self._positions[trail].reshape(-1, 3), self._sources[trail].tolist(), plan)
 
     def snapshot(self, row: int) -> Snapshot:
         recording, layout = self.recording, self.recording.layout
