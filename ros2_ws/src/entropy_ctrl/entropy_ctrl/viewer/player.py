@@ -98,6 +98,8 @@ class Player:
         truth = recording.odometry
         self._positions = recording.states[:, layout.position] if truth is None else truth[:, :3]
         self._attitudes = recording.states[:, layout.attitude] if truth is None else truth[:, 3:7]
+        if truth is None and layout.joints and not layout.has_imu:  # its base is fixed, and does not stand on the floor
+            self._attitudes = self._positions
         axes = [recording.signals.get(f"reference_{axis}", blank) for axis in "xy"]
         own = np.column_stack([*axes, recording.signals.get("reference_z", np.zeros_like(blank))])
         self._reference = recording.channels.get("reference", own)
