@@ -129,7 +129,7 @@ def firefox(program, profile):
 
     # It looks up no host. Back loads the page anew, as it does once a page has left the cache.
     preferences = {"network.dns.disabled": "true", "browser.sessionhistory.max_total_viewers": "0"}
-    preferences |= {"dom.ipc.processPrelaunch.enabled": "false"}
+    preferences |= {"dom.ipc.processPrelaunch.enabled": "false", "fission.autostart": "false"}  # fewer processes
     (profile / "user.js").write_text("".join(f'user_pref("{name}", {value});\n' for name, value in preferences.items()))
     command = [program, "--headless", "--no-remote", "--profile", profile, "--remote-debugging-port", "0"]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:

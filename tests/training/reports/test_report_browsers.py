@@ -179,4 +179,4 @@ def test_a_sweep_opens_with_its_ranks_and_its_legend_hides_a_setting(tab, tmp_pa
 def test_an_interrupted_run_says_so(tab, tmp_path):
     report(write_run(tmp_path / "run", [], steps=400))
     tab.open(tmp_path / "run.html", 390)
-    assert "Stopped at 0 of 400 steps" in first_screen(tab) and "no episode finished" in first_screen(tab)
+    assert "Stopped at 0 of 400 steps" in first_screen(tab) and "it logged no curves" in first_screen(tab)

@@ -19,10 +19,13 @@ _MOST_SEEDS_DRAWN = 60  # in a task, each as a line of its own
 Groups = Mapping[str, Sequence[Mapping[str, Curve]]]
 
 
-def why_no_return(algo: str, steps: int) -> str:
+def why_no_return(algo: str, curves: Mapping[str, Curve]) -> str:
+    if not curves:
+        return "it logged no curves"
     if ".imitation." in ALGORITHMS.get(algo, ""):
         return f"{algo} learns from demonstrations and runs no episodes; `eval` scores it"
-    return f"no episode finished in {steps:,} steps; train for longer, or with a smaller num_envs"
+    steps = max(curve.steps[-1] for curve in curves.values())
+    return f"no episode finished in {steps:,.0f} steps; train for longer, or with a smaller num_envs"
 
 
 def learning_charts(groups: Groups) -> list[plots.Chart]:

@@ -43,7 +43,7 @@ def run_page(config: Path) -> Page:
 def _headline(run: Run, log: RunLog, folder: Path) -> Headline:
     planned, exported = run.settings.get("steps"), (folder / "policy.onnx").exists()
     if (returns := log.curves.get(RETURN)) is None:
-        learned = f"There is no return: {why_no_return(run.algo, log.steps)}"
+        learned = f"There is no return: {why_no_return(run.algo, log.curves)}"
     else:
         final = float(returns.values[-max(1, len(returns.values) // 4) :].mean())
         learned = f"The return went from {plain(float(returns.values[0]))} to {plain(final)}"

@@ -84,7 +84,7 @@ def _labels(runs: Sequence[Entry]) -> list[str]:
 
 def _why_not_counted(run: Entry, log: RunLog) -> str:
     if run.status == FINISHED:
-        return why_no_return(run.algo, log.steps) if log.steps else "it logged no curves"
+        return why_no_return(run.algo, log.curves)
     return run.failure or "it has not finished: the sweep was interrupted, or is running"
 
 
