@@ -123,6 +123,7 @@ class RobotSpec:
         emergency_stop: The same, where the rest command alone is not the shortest safe stop.
         crash: What a crash is, in words.
         crashed: Whether a state alone shows a crash. It guards drivers that know no better.
+        falls_in_stop: Whether a stop drops what it balances. The driver then looks for a crash only while it is armed.
         urdf: Its picture, for the view, reports, RViz and videos.
         calibration: How `calibrate` fits its monitor.
         demonstrator: Makes its task with a method `classical`, which gives demonstrations to imitate.
@@ -154,6 +155,7 @@ class RobotSpec:
     emergency_stop: Callable[[Constants], EmergencyStop] | None = None
     crash: str
     crashed: Callable[[np.ndarray], bool] = field(default=lambda _: False)
+    falls_in_stop: bool = False
     urdf: Path
     calibration: CalibrationSpec
     demonstrator: Callable[..., Task] | None = None

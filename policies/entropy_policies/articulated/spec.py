@@ -67,6 +67,7 @@ def spec_of(robot: Description) -> RobotSpec:
         controlled_stop=lambda _: TimedStop(interface),
         crash="it fell" if robot.floating else "a joint went too far from its pose",
         crashed=crashed,
+        falls_in_stop=any(joint.crash and joint.name not in names for joint in robot.joints),
         urdf=urdf_file(robot),
         hyperparameters=hyperparameters_of(robot),
         identification=IdentificationSpec(horizon_s=0.2, sigmas=sigmas_of(robot)),

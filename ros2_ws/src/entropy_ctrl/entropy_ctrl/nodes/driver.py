@@ -237,7 +237,7 @@ class DriverNode(StackNode[DriverParameters]):
         messages.write_command(applied, sent.tolist(), self._robot.by_position, self._robot.by_effort)
         self._applied.publish(applied)
 
-        if crash := link.crash():
+        if (crash := link.crash()) and (supervisor.phase is Phase.ARMED or not self._robot.spec.falls_in_stop):
             supervisor.crash(crash)
         self._stamps.advance(disarmed=supervisor.phase is Phase.DISARMED)
         self._announce_changes()
