@@ -10,6 +10,9 @@ import numpy as np
 import pybullet_data
 import pytest
 
+from entropy_ctrl.drivers.polled import Driver
+from entropy_ctrl.parameters import DriverParameters
+from entropy_ctrl.robots import Robot
 from entropy_policies.controller import Controller
 from entropy_policies.registry import robot_spec
 from entropy_sim.articulated.description import Description
@@ -154,6 +157,25 @@ def test_the_quadruped_stands_and_its_stop_lays_it_down(world):
 def test_without_a_policy_it_only_stops(tmp_path):
     spec = load(tmp_path, SECTION.replace("effort", "effort, kd: 2"))
     assert Controller("classical", robot=spec.name).step([1, 0, 0, 0, 0, 0.3, 1.5], 0) == pytest.approx([-3])
+
+
+def test_a_plugins_driver_reads_its_state_and_must_say_how_it_goes_limp(tmp_path):
+    class Board(Driver):
+        reading = (1, 0, 0, 0, 0, 0.3, 1.5)
+        open = write = release = lambda *_: None
+
+        def read(self):
+            return self.reading
+
+    robot = Robot(load(tmp_path, SECTION + "  crash: {joints: {shoulder: 1}}").name)
+    with pytest.raises(InputError, match="needs a `rest` of its own"):
+        Board(robot, DriverParameters())
+    Board.rest = lambda _: None
+    (board := Board(robot, DriverParameters())).step(None)
+    assert board.state.tolist() == list(board.reading) and board.trouble() is None
+    board.reading = (1, 0, 0, 0, 0, 1.2, 0)
+    board.step(None)
+    assert board.trouble() == "a joint went too far from its pose"
 
 
 def test_a_snapshot_continues_exactly_and_the_terms_add_up_to_the_reward():

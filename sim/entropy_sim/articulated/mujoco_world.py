@@ -9,6 +9,7 @@ import numpy as np
 from entropy_sim.articulated.description import Description
 from entropy_sim.articulated.mjcf import mjcf_text, require_mujoco, substeps
 from entropy_sim.articulated.world import ArticulatedWorld
+from entropy_sim.errors import InputError
 from entropy_sim.faults import Fault
 
 _PER_THREAD, _MOST_THREADS = 16, 8
@@ -22,7 +23,10 @@ class MujocoWorld(ArticulatedWorld):
         self._mujoco = mujoco = require_mujoco()
         from mujoco.rollout import Rollout
 
-        self._nominal = model = mujoco.MjModel.from_xml_string(mjcf_text(robot))
+        try:
+            self._nominal = model = mujoco.MjModel.from_xml_string(mjcf_text(robot))
+        except ValueError as error:
+            raise InputError(f"MuJoCo cannot simulate the {robot.name}: {' '.join(str(error).split())}") from None
         self._models, threads = [copy.copy(model) for _ in range(count)], _threads(count)
         self._pool, self._data = (
             Rollout(nthread=threads * (threads > 1)),

@@ -31,11 +31,15 @@ class Driver(Link):
     has_port: ClassVar[bool] = True
 
     def __init__(self, robot: "Robot", parameters: "DriverParameters") -> None:
-        if robot.spec.state != state.ODOMETRY:
+        if robot.spec.state != state.ODOMETRY and not robot.spec.state.joint_velocities.stop:
             raise InputError(f"the {robot.name} has no odometry, so the {parameters.driver} driver must be a Link")
+        if np.isnan(robot.rest).any() and type(self).rest is Driver.rest:
+            raise InputError(
+                f"the {parameters.driver} driver needs a `rest` of its own, to let the {robot.name} go limp"
+            )
         # 2.5 periods: a state is one period old when it is checked, and one lost state must not stop a slow robot.
         self._robot, self._state_timeout = robot, Timeout(max(parameters.state_timeout, 2.5 * robot.period))
-        self.state, self._state_count = np.zeros(state.STATE_SIZE), 0
+        self.state, self._state_count = np.zeros(len(robot.spec.state.names)), 0
         self._invalid: str | None = None
         self._lost: str | None = None
         self._commanded = False  # until then, nothing is written
@@ -106,11 +110,11 @@ class Driver(Link):
         try:
             if (sensed := self.read()) is None:
                 return
-            row = np.array(sensed, float).reshape(state.STATE_SIZE)
+            row = np.array(sensed, float).reshape(self.state.shape)
         except ValueError as error:
             self._invalid = f"the robot's state cannot be read: {error}"
             return
-        self._invalid = state.validate(row.tolist())
+        self._invalid = self._robot.spec.state.validate(row.tolist())
         if not self._invalid:
             self.state, self._state_count = row, self._state_count + 1
             self._state_timeout.restart()
