@@ -224,3 +224,8 @@ def test_live_changes_are_events_and_each_policy_has_its_own_signals_and_limits(
     assert drawn == [pytest.approx((0, 1.99, 2)), pytest.approx((2, 4.99, 3))]
     flight.alarms.append(Alarm(flight.time[400], "tilt_rad is 4, above 3"))
     assert flight_page(flight, "").facts["policy"] == "b, at the failure"
+
+
+def test_a_planned_stop_is_in_the_headline_if_the_robot_crashes_in_it():
+    phases = [PhaseChange(0, "stopping", "disarm", 20), PhaseChange(0, "crashed", "it fell", 50)]
+    assert flight_page(make_flight(100, phases=phases), "").headline.details[0] == "0.20 s, stopping: disarm"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Container, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from entropy_policies.bags.layout import MARKED, Phase
 from entropy_policies.bags.moments import ALARM, CLOCK, DRIVER_STOP, END, FAILURES, MONITOR_STOP, Event
 from entropy_training.reports.page import Headline
 
-ROUTINE = (Phase.ARMED, Phase.STOPPING, Phase.DISARMED, CLOCK, END)
+_ROUTINE = (Phase.ARMED, Phase.STOPPING, Phase.DISARMED, CLOCK, END)
 _WORDS = {
     Phase.CRASHED: "Crashed",
     Phase.ESTOP: "Emergency stop",
@@ -45,7 +46,10 @@ class Outcome:
     """
 
     def __init__(self, events: Sequence[Event], signals: Container[str]) -> None:
-        self.notable = [event for event in events if event.kind not in ROUTINE]
+        phases = [event for event in events if event.phase]
+        # A planned stop is routine, unless the robot crashes in it.
+        fatal = {one for one, then in pairwise(phases) if (one.kind, then.kind) == (Phase.STOPPING, Phase.CRASHED)}
+        self.notable = [event for event in events if event.kind not in _ROUTINE or event in fatal]
         failures = [event for event in events if event.kind in FAILURES]
         self.failure = failure = min(failures, key=lambda event: FAILURES.index(event.kind), default=None)
         trips = [

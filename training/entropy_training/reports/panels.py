@@ -36,6 +36,7 @@ def panels_of(flight: Recording, poses: Poses, trips: Sequence[Trip]) -> list[Pa
     position = dict(zip("xyz"[: 2 + poses.flies], poses.position.T, strict=False))
     angles = dict(zip(("roll", "pitch", "yaw"), poses.angles.T, strict=True))
     pose = [Panel("position (m)", position)] * poses.located + [Panel("attitude (rad)", angles)]
+    pose += [Panel("joints", dict(list(poses.joints.items())[:MAX_LINES]))] * bool(poses.joints)
     for index, (title, lines, _) in enumerate(pose):
         wanted = {REFERENCE + name: signals.pop(REFERENCE + name) for name in lines if REFERENCE + name in signals}
         pose[index] = Panel(title, {**lines, **wanted})

@@ -61,6 +61,7 @@ def playback(time: np.ndarray, poses: Poses, geometry: Geometry | None, near: np
             for joint in (geometry.joints if geometry else ())
         ],
         "solids": [solids.solid(shape) for shape in (solids.shapes_of(geometry) if geometry else solids.MARKER)],
+        "fixed": bool(geometry and joints) and not (np.diff(position, axis=0).any() or np.diff(angles, axis=0).any()),
         "flies": poses.flies,
         "before": BEFORE_S,
         "after": AFTER_S,

@@ -21,7 +21,8 @@ drawn.then(() => {
     stage.draw(row);
     timeline.placeCursor(time[row]);
     const offset = time[row] - Math.fround(eventTime()), height = position[3 * row + 2];
-    now.textContent = `${time[row].toFixed(2)} s (${offset < 0 ? "" : "+"}${offset.toFixed(2)} s): ${modes[mode[row]][0]}`;
+    const sign = offset < 0 ? "" : "+", [inControl] = modes[mode[row]];
+    now.textContent = `${time[row].toFixed(2)} s (${sign}${offset.toFixed(2)} s): ${inControl}`;
     if (playback.flies) now.textContent += `, ${height.toFixed(2)} m up`;
   }
 
@@ -29,6 +30,10 @@ drawn.then(() => {
     if (range) timeline.zoom(range);
     [frame.min, frame.max] = timeline.range.map(rowAt);
     show(row);
+  }
+
+  function zoomToEvent() {
+    zoom([eventTime() - playback.before, eventTime() + playback.after], rowAt(eventTime()));
   }
 
   function zoomBy(factor) {
@@ -75,7 +80,7 @@ drawn.then(() => {
   }
 
   play.onclick = () => animation ? change() : start();
-  event.onchange = () => change(() => zoom([eventTime() - playback.before, eventTime() + playback.after], rowAt(eventTime())));
+  event.onchange = () => change(zoomToEvent);
   frame.oninput = () => { pause(); show(frame.valueAsNumber); };
   frame.onchange = () => change();
   whole.onclick = () => change(() => zoom(timeline.whole));

@@ -7,8 +7,7 @@ class Stage {
 
   constructor(canvas, playback) {
     Object.assign(this, { canvas, playback, pen: canvas.getContext("2d"), azimuth: 35, row: 0 });
-    const corners = this.#solids(new DOMMatrix()).flatMap(solid => solid.corners);
-    this.size = 2 * Math.max(0.01, ...corners.map(corner => Math.hypot(...corner)).filter(isFinite));
+    this.size = this.#size();
     canvas.onpointerdown = event => canvas.setPointerCapture(event.pointerId);
     canvas.onpointermove = event => {
       if (!canvas.hasPointerCapture(event.pointerId)) return;
@@ -34,7 +33,8 @@ class Stage {
     this.#floor(centre, width);
     const solids = this.solidsAt(row);
     for (const { corners, faces } of solids) {
-      for (const face of faces) this.#fill(face.map(index => this.#seen([...corners[index].slice(0, 2), 0])), "#d5d8dc");
+      const shadow = corners.map(([x, y]) => this.#seen([x, y, 0]));
+      for (const face of faces) this.#fill(face.map(index => shadow[index]), "#d5d8dc");
     }
     this.#paths(row);
     this.#stroke([centre, [centre[0], centre[1], 0]], "#bbb", 1);
@@ -42,12 +42,22 @@ class Stage {
     if (isFinite(error)) this.#ring(wanted);
   }
 
+  // Twice the robot's reach from its base, over ten frames. A fixed base may be a long rail, so it does not count.
+  #size() {
+    const { time, fixed, base } = this.playback;
+    const rows = Array.from({ length: 10 }, (_, tenth) => Math.floor(tenth * time.length / 10));
+    const solids = rows.flatMap(row => this.#solids(new DOMMatrix(), row))
+      .filter(solid => !fixed || solid.link !== base);
+    const reaches = solids.map(({ corners }) => Math.max(...corners.map(corner => Math.hypot(...corner))));
+    return 2 * Math.max(0.01, ...reaches.filter(isFinite));
+  }
+
   #triple(name, row) {
     return [...this.playback[name].subarray(3 * row, 3 * row + 3)];
   }
 
   // Forward kinematics from the base's pose. Joints come after those of their parents.
-  #solids(base, row = 0) {
+  #solids(base, row) {
     const poses = new Map([[this.playback.base, base]]);
     for (const { parent, child, origin, axis, kind, values } of this.playback.joints) {
       const pose = poses.get(parent).multiply(new DOMMatrix(origin)), value = values?.[row] || 0;

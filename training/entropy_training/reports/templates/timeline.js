@@ -33,7 +33,7 @@ class Timeline {
   #fitted(plot) {
     const [from, to] = this.range, lines = plot.data.filter(trace => trace.meta === "values");
     if (!lines.length) return {};
-    const values = lines.flatMap(({ x, y }) => [...y.filter((value, row) => isFinite(value) && x[row] >= from && x[row] <= to)]);
+    const values = lines.flatMap(({ x, y }) => [...y.filter((_, at) => x[at] >= from && x[at] <= to)]).filter(isFinite);
     if (!this.zoomed || !values.length) return { "yaxis.autorange": true };
     const bounds = numbers => [numbers.reduce((a, b) => Math.min(a, b)), numbers.reduce((a, b) => Math.max(a, b))];
     const seen = bounds(values), size = Math.max(...seen.map(Math.abs));
