@@ -10,6 +10,8 @@ from scipy import stats
 
 from entropy_sim.errors import InputError
 from entropy_training.curves import Curves
+from entropy_training.identification.validation import Validation
+from entropy_training.reports import identification
 from entropy_training.reports.improvement import improvement_page
 from entropy_training.reports.report import report
 from entropy_training.reports.run import run_page
@@ -209,3 +211,16 @@ def test_a_stored_improvement_names_its_fault_and_its_monitors_false_alarms(tmp_
     shutil.copy(RELEASED / "improved/policy.onnx", tmp_path)
     with pytest.raises(InputError, match=r"its comparison\.json is missing"):
         report(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("errors", "words", "tone"),
+    [
+        ((0.01, 0.08, 1, 5, 4, 9), "0.01 m, against 0.08 m", "good"),
+        ((None, None, None, 5, 4, None), "5°, against 4°", "bad"),
+        ((*[None] * 6, 0.1, 0.2, 1), "0.1 rad or m, against 0.2", "good"),
+    ],
+)
+def test_an_identification_is_judged_by_what_its_robot_senses(errors, words, tone):
+    headline = identification._headline(Validation(True, 1.0, False, 50, *errors), [])
+    assert words in headline.details[0] and headline.tone == tone

@@ -67,9 +67,12 @@ def identification_page(path: Path) -> Page:
 
 
 def _headline(scores: Validation, undetermined: Sequence[str]) -> Headline:
-    own, stock, unit = scores.attitude_error_deg, scores.stock_attitude_error_deg, "°"
-    if scores.error_m is not None and scores.stock_error_m is not None:
-        own, stock, unit = 100 * scores.error_m, 100 * scores.stock_error_m, " cm"
+    errors = [
+        (scores.error_m, scores.stock_error_m, " m"),
+        (scores.joint_error, scores.stock_joint_error, " rad or m"),
+        (scores.attitude_error_deg, scores.stock_attitude_error_deg, "°"),
+    ]
+    own, stock, unit = next((own, stock, unit) for own, stock, unit in errors if own is not None and stock is not None)
     logs = "held-out logs" if scores.held_out else "its own logs"
     text = f"The fitted model predicts {logs} {'better' if own < stock else 'no better'} than the stock one"
     details = [f"After {scores.horizon_s:g} s it is off by {own:.3g}{unit}, against {stock:.3g}{unit}"]
