@@ -14,6 +14,7 @@ from onnx import numpy_helper, parser
 from scipy.spatial.transform import Rotation
 
 import entropy_ctrl as ec
+from entropy_policies.policy import find_policy
 from entropy_policies.registry import robot_spec
 from entropy_sim.errors import CheckFailed, InputError
 from entropy_sim.quadrotor.constants import ROTORS
@@ -215,6 +216,16 @@ def test_the_recurrent_example_is_evaluated_under_the_monitor(convert):
     policy = convert(graph, EXAMPLES / "recurrent.yaml", weights, task="quadrotor-rates")
     result = ec.evaluate(policy.name, world="batched", episodes=2, reference="hover")
     assert result["alarm_rate"] == 1  # it is untrained
+
+
+def test_our_own_recurrent_actor_flies_the_same_when_imported(convert, tmp_path):
+    ours, model = ec.load_policy("quadrotor-bptt").metadata, onnx.load(find_policy("quadrotor-bptt"))
+    model.ClearField("metadata_props")
+    onnx.save(model, tmp_path / "theirs.onnx")
+    description = {"observations": [{"name": term} for term in ours.task_config.observations], "actions": MIXES}
+    policy = convert(tmp_path / "theirs.onnx", description, task="quadrotor", output="action")
+    flown = [ec.evaluate(each, world="batched", episodes=2, monitor=False) for each in ("quadrotor-bptt", policy.name)]
+    assert flown[1]["rmse_m"] == pytest.approx(flown[0]["rmse_m"], rel=1e-3) and flown[1]["rmse_m"] < 0.01
 
 
 MISTAKES = {

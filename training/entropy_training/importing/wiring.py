@@ -156,7 +156,7 @@ class DescriptionFile(YamlFile):
                 _require_unit(entry, [known[place := places.index(name)]], refuse)
                 bounds = [[each.low[at], each.high[at]] for each, at in ((own, place), (space, len(order)))]
                 is_converted = entry.actuator or entry.model_fields_set & {"scale", "offset"}
-                if not (is_converted or np.allclose(*bounds, rtol=1e-6, atol=0)):
+                if not (is_converted or np.allclose(bounds[0], bounds[1], rtol=1e-6, atol=0)):
                     cause = f"in '{task.name}' their bounds are {bounds[0][0]} to {bounds[0][1]}"
                     raise refuse("low", f"{cause}; to convert, give a scale or an offset")
                 order.append(place)
@@ -170,7 +170,9 @@ class _Library:
 
     def __init__(self, task: TaskSpec, is_declared: bool) -> None:
         self._task, is_robot = task, task.name in ROBOTS and not is_declared
-        self._terms = task.observation_terms() if is_robot else {each.name: (each,) for each in task.observations}
+        self._terms: dict[str, tuple[Channel, ...]] = (
+            task.observation_terms() if is_robot else {each.name: (each,) for each in task.observations}
+        )
         frames = {**_STATE_FRAMES, **robot_spec(task.name).frames} if is_robot else {}
         self._frames = {name: frame for name, frame in frames.items() if len(self._terms.get(name, ())) == 3}
         self._channels = {each.name: (term, each) for term, channels in self._terms.items() for each in channels}
@@ -223,8 +225,10 @@ class _Library:
             if name in self._terms:
                 raise refuse("size", f"the size of {name} is {len(self._terms[name])}, not {entry.size}")
             known = [*self._terms, *self._functions, LAST_OUTPUT]
-            error = unknown("observation of the task", missing[0], [*known, *self._channels])
-            raise refuse(key, error if error.endswith("?") else unknown("observation of the task", missing[0], known))
+            nearest = unknown("observation of the task", missing[0], [*known, *self._channels])
+            raise refuse(
+                key, nearest if nearest.endswith("?") else unknown("observation of the task", missing[0], known)
+            )
         terms, channels = zip(*map(self._channels.__getitem__, names), strict=True)
         self.used |= dict.fromkeys(terms)
         return Term(channels)
