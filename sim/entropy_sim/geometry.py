@@ -71,6 +71,11 @@ class Geometry:
             if len(self.joints) > len(joints):
                 raise InputError(f"{urdf}: its joints form a loop")
 
+    def is_rail(self, shape: Shape) -> bool:
+        """Whether it belongs to a base along which the rest slides. That can be far too long to frame."""
+        slides = [joint.kind == "prismatic" for joint in self.joints if joint.parent == self.base]
+        return shape.link == self.base and slides == [True] and len({each.link for each in self.shapes}) > 1
+
     def link_poses(self, positions: Mapping[str, ArrayLike]) -> dict[str, np.ndarray]:
         """Each link's pose [..., 4, 4] in the base's frame, for positions [...] by joint. Other joints are at 0."""
         shape = np.broadcast_shapes(*map(np.shape, positions.values()))

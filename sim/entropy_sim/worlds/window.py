@@ -87,7 +87,8 @@ def _draw(urdf: Path, joints: Sequence[str]) -> None:
     floor = pybullet.createMultiBody(0, pybullet.createCollisionShape(pybullet.GEOM_PLANE))
     pybullet.changeVisualShape(floor, -1, specularColor=(0, 0, 0))
     bodies = [_add(shape) for shape in geometry.shapes]
-    size = np.linalg.norm(np.ptp(geometry.corners(geometry.link_poses({})).reshape(-1, 3), axis=0))
+    corners = geometry.corners(geometry.link_poses({}))[[not geometry.is_rail(shape) for shape in geometry.shapes]]
+    size = np.linalg.norm(np.ptp(corners.reshape(-1, 3), axis=0))
     pybullet.resetDebugVisualizerCamera(_DISTANCE * max(float(size), _SMALLEST), _YAW, _PITCH, (0, 0, 0))
     pybullet.configureDebugVisualizer(pybullet.COV_ENABLE_RENDERING, True)
     os.write(ready, b"\n")

@@ -10,6 +10,7 @@ from unittest.mock import patch
 import msgspec
 import numpy as np
 import psutil
+import pybullet_data
 import pytest
 from websockets.exceptions import InvalidStatus
 
@@ -104,6 +105,15 @@ def test_meshes_are_drawn_and_a_broken_one_or_a_broken_state_is_left_out(server,
         assert np.isfinite(node(server, "trail").points).all()
 
 
+def test_a_robot_on_a_rail_is_framed_without_it_and_shows_its_joints_reference(server):
+    scene, nowhere = Scene(server, Path(pybullet_data.getDataPath(), "cartpole.urdf")), np.empty((0, 3))
+    now = Snapshot(joints={"slider_to_cart": -1.0, "cart_to_pole": 0.3}, signals={"reference_slider_to_cart": 2.0})
+    scene.draw(now, nowhere, [], nowhere)
+    assert np.linalg.norm(server.initial_camera.position) < 5  # the rail is 30 m long
+    assert node(server, "robot/1").position == pytest.approx([-1, 0, 0])
+    assert node(server, "target").position == pytest.approx([2, 0, 0.5])
+
+
 def test_it_serves_this_machine_alone_and_opens_no_tunnel(server, client):
     listening = [each.laddr for each in psutil.Process().net_connections("inet") if each.status == "LISTEN"]
     assert [address.ip for address in listening if address.port == server.get_port()] == ["127.0.0.1"]
@@ -165,7 +175,7 @@ def test_in_a_browser_it_plays_pauses_and_seeks_offline_and_text_stays_text(serv
         tab.on("pageerror", lambda error: errors.append(error))
         tab.on("console", lambda message: message.type == "error" and errors.append(message.text))  # blocked loads too
         tab.on("request", lambda request: requests.append(request.url))
-        assert "default-src 'self'" in tab.goto(server.url).headers["content-security-policy"]
+        assert "default-src 'self'" in tab.goto(f"{server.url}?fixedDpr=0.2").headers["content-security-policy"]
 
         def until(condition):
             deadline = time.monotonic() + 120

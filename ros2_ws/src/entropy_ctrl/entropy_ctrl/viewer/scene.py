@@ -46,14 +46,16 @@ class Scene:
         for index, shape in enumerate(geometry.shapes):
             placed = rest[shape.link] @ shape.origin
             corners = _add_shape(scene, f"{self._links[shape.link].name}/{index}", shape)
-            points += list(corners @ placed[:3, :3].T + placed[:3, 3])
+            points += [] if geometry.is_rail(shape) else list(corners @ placed[:3, :3].T + placed[:3, 3])
         size = float(np.linalg.norm(np.ptp(points, axis=0))) if points else 0.5  # m
         self._robot.show_axes = not points
 
         cell = 10.0 ** round(math.log10(size))
         lines = {"cell_size": cell, "section_size": 10 * cell, "fade_distance": 60 * size}
         scene.add_grid("/world/floor", infinite_grid=True, section_color=(170, 170, 170), **lines)  # type: ignore[arg-type]
-        self._target = scene.add_icosphere("/world/target", size / 12, _rgb(GREEN), cast_shadow=False, visible=False)
+        self._target = scene.add_icosphere(
+            "/world/target", min(size / 12, 0.06), _rgb(GREEN), cast_shadow=False, visible=False
+        )
         self._plan, self._height, self._trail = (
             scene.add_line_segments(f"/world/{name}", np.zeros((1, 2, 3)), rgb, thickness=px, thickness_units="screen")
             for name, rgb, px in (
@@ -82,9 +84,11 @@ class Scene:
         """
         with self._server.atomic():
             position = self._place(now)
-            self._target.visible = located = bool(np.isfinite(now.target).all())
-            if located:
-                self._target.position = np.array(now.target)
+            located = bool(np.isfinite(now.target).all())
+            target = np.array(now.target) if located else self._joint_target(now)
+            self._target.visible = bool(np.isfinite(target).all())
+            if self._target.visible:
+                self._target.position = target
             elif "reference_yaw_rate" in now.signals:
                 plan = _arc(position, quat2euler(self._robot.wxyz)[2], now)
             self._plan.points = self._segments(plan)
@@ -116,6 +120,16 @@ class Scene:
         elif len(now.attitude):  # it senses no position, so it stands at the origin
             self._robot.position = 0, 0, -float(self._geometry.lowest(quat2mat(self._robot.wxyz), self._poses))
         return np.array(self._robot.position)
+
+    def _joint_target(self, now: Snapshot) -> np.ndarray:
+        """Where the last shape would be with the joints at their reference, or NaN if they have none."""
+        geometry, names = self._geometry, {f"reference_{joint.name}": joint.name for joint in self._geometry.joints}
+        if not (
+            geometry.shapes and (targets := {names[name]: now.signals[name] for name in names.keys() & now.signals})
+        ):
+            return np.full(3, np.nan)
+        placed = geometry.link_poses(targets)[geometry.shapes[-1].link] @ geometry.shapes[-1].origin
+        return self._robot.position + quat2mat(self._robot.wxyz) @ placed[:3, 3]
 
     def _draw_trail(self, trail: np.ndarray, sources: Sequence[str]) -> None:
         # Points and colours travel apart, so both keep one length. Rows before the first repeat it.
