@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 import time
 from pathlib import Path
@@ -13,6 +14,7 @@ from entropy_ctrl.stack import StackOptions, nodes
 from entropy_policies.bags.describe import describe_bag
 from entropy_policies.bags.flight import read_flight
 from entropy_policies.policy import shipped_policies
+from entropy_sim import progress
 from entropy_sim.errors import InputError
 from entropy_sim.quadrotor.airframe import CRAZYFLIE
 from entropy_training.evaluate import evaluate
@@ -28,9 +30,14 @@ def test_the_stack_flies_as_eval_does_and_records_every_step(probe, policy):
     assert flight.states[-1, 2] < 0.05 and not (probe.folder / "bags").exists()
 
 
-def test_the_classical_controller_flies_in_a_policys_place_and_is_scored(probe):
+def test_the_classical_controller_flies_in_a_policys_place_and_is_scored(probe, monkeypatch, capfd):
+    monkeypatch.setenv(progress.SWITCH, "1")
+    for pause in "FIRST_LINE_S", "RAREST_LINE_S":
+        monkeypatch.setattr(progress, pause, 0.1)
     result = run("quadrotor", policy="classical", lockstep=True, namespace=probe.namespace)
     assert 0.003 < result["rmse_m"] < 0.02 and not result["failed"]
+    printed, logged = capfd.readouterr()  # in a file, the status comes as plain lines
+    assert not printed and re.search(r"^[\d.]+ s  \w", logged, re.M) and not re.search("[\r\x1b]", logged)
 
 
 def test_a_fault_hands_over_and_leaves_the_seconds_around_it(probe):

@@ -17,7 +17,6 @@ import pytest
 
 from entropy_ctrl.client import call
 from entropy_ctrl.robots import Robot
-from entropy_ctrl.run import run
 from entropy_sim import progress
 
 TRACK = Path(__file__).parents[3] / "examples/track.csv"
@@ -70,12 +69,3 @@ def test_the_view_and_the_status_line_follow_a_run_that_outlives_the_view(probe,
     *lines, last = (text.rpartition(ERASE)[2] for text in shown.split("\r\n"))
     assert last == "" and any(url in text for text in lines) and any("stopping: shutdown" in text for text in lines)
     assert [text for text in lines if not text.startswith(("[", "the view node", "pybullet"))] == []
-
-
-def test_piped_it_prints_an_occasional_plain_line(probe, monkeypatch, capfd):
-    monkeypatch.setenv(progress.SWITCH, "1")
-    monkeypatch.setattr(progress, "FIRST_LINE_S", 0.2), monkeypatch.setattr(progress, "LINE_S", 0.2)
-    monkeypatch.setattr(progress, "RAREST_LINE_S", 0.2)
-    run("vehicle", policy="classical", duration=3, watchdog=1, namespace=probe.namespace)
-    printed, logged = capfd.readouterr()
-    assert not printed and re.search(f"^{STATUS}$", logged, re.M) and not re.search("[\r\x1b]", logged)
