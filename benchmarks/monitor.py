@@ -4,6 +4,7 @@
 """
 
 import argparse
+import itertools
 import math
 import time
 from contextlib import closing
@@ -21,9 +22,8 @@ from entropy_policies.logs.reading import read_log
 from entropy_policies.registry import robot_of
 from entropy_sim.faults import parse_fault
 from entropy_training.calibration import conformal
-from entropy_training.calibration.learning import estimate
 from entropy_training.calibration.rollouts import Readings, inject, random_rollout, read
-from entropy_training.calibration.thresholds import Simulation, in_readings
+from entropy_training.calibration.thresholds import RELAXED, Simulation, in_readings
 from entropy_training.train import torch_set_up
 
 ONSET, AFTER = 6.0, 8.0  # s
@@ -44,53 +44,58 @@ FAULTS = {
     "opencat": "servo=0.05 servo=0 payload=2.3 payload=2.9 push=0.6 latency=0.24 noise=30",
 }
 UNSEEN = {"quadrotor": ("payload", "lag"), "vehicle": ("steering", "lag"), "opencat": ("payload", "latency")}
-ROBOTS = {"quadrotor": 30, "vehicle": 60, "opencat": 30}  # for each fault and seed
-CONTENDERS = ("Policy alone", "Fallback alone", "Fixed limits", "Plain limits", "No entropy", "Monitor")
-BASELINES = 0, 1, 3  # the fixed limits raise far more false alarms than the others
+# For each fault and seed.
+ROBOTS = {"quadrotor": 30, "quadrotor-rates": 30, "vehicle": 60, "vehicle-race": 30, "opencat": 30}
+CONTENDERS = ("Policy alone", "Fallback alone", "Plain limits", "No entropy", "Monitor", "Oracle")
+BASELINES, MONITOR = (0, 1, 2), CONTENDERS.index("Monitor")
 NANOBENCH_COLUMNS = Path(__file__).parents[1] / "examples/nanobench-columns.yaml"
 
 
-def outcomes(robot, policy, seed, monitored):
-    """Which robots [fault, robot] crash, and which give up: they are stopped, or end past the last guard."""
-    names, each = FAULTS[robot.name].split(), ROBOTS[robot.body]
+def outcomes(robot, policy, seed, monitored, stop=None):
+    """Which robots [fault, robot] crash, and which give up: they crash, are stopped, or end far from the reference.
+
+    If `stop` is given, every robot stops or hands over as its fault begins, and the monitor does nothing else.
+    """
+    names, each = FAULTS[robot.name].split(), ROBOTS[robot.name]
     alter = inject(robot, [[parse_fault(f"{name}@{ONSET}")] for name in names for _ in range(each)])
-    steps = round((ONSET + AFTER) / robot.period)
+    steps, taken = round((ONSET + AFTER) / robot.period), itertools.count()
+
+    def respond(episodes):
+        if next(taken) == round(ONSET / robot.period):
+            episodes.control.monitor.force(np.ones(len(names) * each, bool), stop)
+
     options = {"monitored": monitored, "alter": alter}
+    if stop is not None:
+        options |= {"prepare": lambda control: control.monitor.stand_down(), "on_step": respond}
     result, episodes = random_rollout(robot, policy, len(names) * each, [seed, 2], (), steps, **options)
-    monitor, given_up = episodes.control.monitor, result.stopped
+    monitor, given_up = episodes.control.monitor, result.failed | result.stopped
     if ERROR in robot.calibration.guards:  # as a quadrotor that is too weak to leave the floor
-        given_up |= (
-            monitor.signals[:, monitor.names.index(ERROR)] > robot.calibration.loosest * robot.limits[ERROR].high
-        )
+        given_up |= monitor.signals[:, monitor.names.index(ERROR)] > RELAXED * robot.limits[ERROR].high
     return np.reshape([result.failed, given_up], (2, len(names), each))
 
 
-def plain_limits(robot, policy, simulation, readings):
-    """The fixed limits on its motion, all scaled by the one factor that gives the monitor's rate of alarms."""
-    senses, limits = (
-        readings.senses,
-        {name: robot.limits[name] for name in simulation.guards if robot.limits[name].high},
-    )
+def survivors(readings):
+    """The robots on which any alarm counts as false."""
+    return ~(readings.failed | readings.grounded)
+
+
+def plain_limits(robot, policy, simulation, monitor):
+    """The fixed limits on its motion, all scaled by the one factor that gives as many false alarms as the monitor."""
+    readings = joined(simulation.batches)
+    senses, counted = readings.senses, survivors(readings)
+    limits = {name: robot.limits[name] for name in simulation.guards if robot.limits[name].high}
     scores = [conformal.Score(name, 1, math.ceil(each.patience / senses.stride)) for name, each in limits.items()]
-    peaks = conformal.peaks_of(senses.names, readings.named()[:, simulation.healthy(readings)], scores, {})
+    peaks = conformal.peaks_of(senses.names, simulation.scored(readings)[:, counted], scores, {})
     ratios = np.sort((peaks / [each.high for each in limits.values()]).max(axis=1))
-    allowed = conformal.allowed_exceedances(len(ratios), conformal.chance(1, robot.calibration.seconds))
-    scale = float(ratios[-max(1, allowed)])
+    scale = float(ratios[-1 - alarmed(robot, monitor, simulation, readings)[counted].sum()])
     return policy.changed(thresholds={name: each._replace(high=scale * each.high) for name, each in limits.items()})
 
 
-def in_envelope(robot, policy, simulation, seed, hours):
-    seconds = robot.calibration.seconds
-    return read(robot, policy, round(3600 * hours / seconds), seed, seconds, simulation.envelope)
-
-
-def alarmed(robot, policy, readings):
+def alarmed(robot, policy, simulation, readings):
     """Which robots a policy's monitor would raise an alarm on. Up to the first, it changes nothing."""
-    names, values, stride = readings.senses.names, readings.named(), readings.senses.stride
-    if policy.metadata.risk:
-        names, values = (*names, *risk.SIGNALS), np.dstack([values, estimate(policy.metadata.risk, readings)])
-    limits = {**robot.limits, **policy.metadata.thresholds}
-    return conformal.tripping(names, values, in_readings(limits, stride))
+    model, senses = policy.metadata.risk, readings.senses
+    limits = in_readings({**robot.limits, **policy.metadata.thresholds}, senses.stride)
+    return conformal.tripping((*senses.names, *risk.SIGNALS), simulation.scored(readings, model), limits)
 
 
 def crashes(policy, robot, options):
@@ -104,23 +109,21 @@ def crashes(policy, robot, options):
         monitor = simulation.calibrated(learning.fit(), 1.0).policy
         print(f"seed {seed}: {time.process_time() - began:.1f} s of CPU; regret", monitor.metadata.thresholds["regret"])
         blind = simulation.calibrated(learning.fit(entropy=False), 1.0).policy
-        watched = [fixed, plain_limits(robot, fixed, simulation, joined(simulation.batches)), blind, monitor]
+        watched = [plain_limits(robot, fixed, simulation, monitor), blind, monitor]
         runs = [(fixed, False), (None, False), *((each, True) for each in watched)]
-        results.append([outcomes(robot, each, seed, monitored) for each, monitored in runs])
-        unseen = in_envelope(robot, fixed, simulation, [seed, 3], options.hours)
-        healthy = simulation.healthy(unseen)
-        kinds = (
-            healthy,
-            ~healthy & ~unseen.failed,
-            unseen.failed,
-            *(healthy & alarmed(robot, p, unseen) for p in watched),
-        )
-        alarms.append(np.sum(kinds, axis=1))
+        alone, *others = (outcomes(robot, each, seed, monitored) for each, monitored in runs)
+        oracle = alone & outcomes(robot, fixed, seed, True, stop=False) & outcomes(robot, fixed, seed, True, stop=True)
+        results.append([alone, *others, oracle])
+        count = round(3600 * options.hours / simulation.seconds)
+        unseen = read(robot, fixed, count, [seed, 3], robot.calibration.seconds, simulation.envelope)
+        healthy = survivors(unseen)
+        false = (healthy & alarmed(robot, each, simulation, unseen) for each in watched)
+        alarms.append(np.sum([unseen.failed, ~healthy & ~unseen.failed, healthy, *false], axis=1))
     tabulate(robot, np.array(results))
-    healthy, strayed, failed, *counts = np.sum(alarms, axis=0).tolist()
-    print(f"In the envelope {failed} robots fail, {strayed} stray past the last guard, and {healthy} do neither.")
-    hours = healthy * robot.calibration.seconds / 3600
-    print(f"False alarms in those {hours:.1f} hours:", dict(zip(CONTENDERS[2:], counts, strict=True)))
+    failed, grounded, healthy, *counts = np.sum(alarms, axis=0).tolist()
+    print(f"In the envelope {failed} robots crash, {grounded} are forced to the floor, and {healthy} are neither.")
+    hours = healthy * simulation.seconds / 3600
+    print(f"False alarms in those {hours:.1f} hours:", dict(zip(CONTENDERS[2:-1], counts, strict=True)))
 
 
 def joined(batches):
@@ -130,11 +133,11 @@ def joined(batches):
 
 def tabulate(robot, results):
     """`results` is [seed, contender, crashed or given up, fault, robot]."""
-    crashed, given_up = results[:, :, 0], results.any(axis=2)
+    crashed, given_up = results[:, :, 0], results[:, :, 1]
     print(f"| Crashes of {results.shape[0] * results.shape[-1]} | {' | '.join(CONTENDERS)} | p |")
     for index, fault in enumerate(FAULTS[robot.name].split()):
         counts = crashed[:, :, index].sum(axis=(0, 2))
-        ours, best = crashed[:, -1, index], crashed[:, min(BASELINES, key=counts.__getitem__), index]
+        ours, best = crashed[:, MONITOR, index], crashed[:, min(BASELINES, key=counts.__getitem__), index]
         worse, differing = int((ours & ~best).sum()), int((ours != best).sum())
         chance = binomtest(worse, differing, alternative="greater").pvalue if differing else 1.0  # McNemar's test
         unseen = "*" * (fault.split("=")[0] in UNSEEN[robot.body])
@@ -150,13 +153,13 @@ def tabulate(robot, results):
 
 
 def real_flights(policy, robot, options):
-    """NanoBench, in the folders fit/, test/ and damaged/ of `--nanobench`."""
-    folders = {name: sorted((options.nanobench / name).glob("*.csv")) for name in ("fit", "test", "damaged")}
+    """NanoBench, in the folders fit/, test/ and damaged/ of `--nanobench`, and any further flights in others/."""
+    folders = {name: sorted((options.nanobench / name).glob("*.csv")) for name in ("fit", "test", "damaged", "others")}
     with TemporaryDirectory() as folder:
         out = Path(folder, "adapted.onnx")
         print(ec.calibrate(policy.name, folders["fit"], columns=NANOBENCH_COLUMNS, out=out).thresholds["surprise"])
         for name, each in (("as shipped", policy.name), ("adapted", out)):
-            for kind in ("test", "damaged"):
+            for kind in filter(folders.get, ("test", "damaged", "others")):
                 result = ec.replay(each, folders[kind], columns=NANOBENCH_COLUMNS)
                 events = [(Path(event["log"]).stem, event["time_s"], event["cause"]) for event in result.events]
                 print(f"{name}, {kind}: {result.alarms} alarms in {60 * result.hours:.1f} minutes", events)
@@ -238,7 +241,7 @@ if __name__ == "__main__":
     parser.add_argument("policy")
     parser.add_argument("parts", nargs="*", default=["cost", "crashes"], help=f"of {', '.join(parts)}")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2], help="it was tuned on seeds from 100")
-    parser.add_argument("--hours", type=float, default=4.0, help="in the envelope, for each seed")
+    parser.add_argument("--hours", type=float, default=3.0, help="in the envelope, for each seed")
     parser.add_argument("--nanobench", type=Path, help="for real_flights and real_estimator")
     arguments = parser.parse_args()
     loaded = ec.load_policy(arguments.policy)

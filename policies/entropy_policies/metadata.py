@@ -73,7 +73,8 @@ class Calibration(BaseModel, frozen=True, allow_inf_nan=False):
     rate_per_hour: float  # of false alarms: not exceeded, at this confidence
     confidence: float
     hours: float
-    coverage: float = 1.0  # the share of the simulated robots that neither failed nor strayed, for which that holds
+    coverage: float = 1.0  # the share of the simulated robots that did not fail, for which that holds
+    guard_rate_per_hour: float = 0.0  # of the further false alarms that the last guards raised on those robots
 
 
 class Metadata(BaseModel, frozen=True, allow_inf_nan=False):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from entropy_policies.limits import Limits
-from entropy_policies.risk_model import REGRET, RISK
+from entropy_policies.risk_model import REGRET, RISK, RISKS
 from entropy_sim.kernels import Record, kernel
 
 
@@ -23,7 +23,7 @@ class Stages(NamedTuple):
 
 
 class Decision(NamedTuple):
-    """How a response is chosen by its risk. The three risks are signals in a row, from `risk` on."""
+    """How a response is chosen by its risk. The three risks and `regret` are signals in a row, from `risk` on."""
 
     costs: tuple[float, float]  # of handing over and of stopping, where a crash costs 1
     advisory: Collection[str]  # after an alarm from these signals the least costly response is taken. Others hand over.
@@ -36,7 +36,8 @@ QUIET_SPELL = 2.0
 
 # Each step within a stop limit takes this much off the count towards a stop. Oscillations must still add up.
 _DECAY = 0.25
-_DOUBT = 0.25  # of the quiet spell
+_DOUBT, _BRIEF_DOUBT = 0.25, 0.05  # of the quiet spell: before a stop, and before the policy is left
+_REGRET_OFFSET = len(RISKS)  # of its signal from that of `risk`
 _UNTIL_RESUMED = 2**62  # the quiet spell after a takeover on request
 _RULE = np.dtype(
     [(name, float) for name in ("low", "high", "margin", "patience", "calm", "stop", "stop_patience", "advisory")]
@@ -57,7 +58,7 @@ _WATCH = np.dtype(
         ("risks", float, 3),  # at that alarm
         ("wait", np.int64),  # quiet steps needed, and quiet steps so far
         ("quiet", np.int64),
-        ("doubt", np.int64),  # steps in a row in which a stop has cost less than the fallback
+        ("doubt", np.int64),  # steps in a row in which another response has cost less
         ("lag", float),  # the share of the last command in the next
     ],
     align=True,
@@ -204,17 +205,22 @@ def _raise_alarm(watch: Record, cause: int, value: float, limit: float, first_wa
 
 
 @kernel
-def _weigh(watch: Record, signals: np.ndarray, choice: tuple[int, float, float], first_wait: int) -> None:
-    """While an alarm stands, take the least costly response. Each change of response is an alarm of its own."""
+def _weigh(watch: Record, signals: np.ndarray, choice: tuple[int, float, float], urgent: bool, first_wait: int) -> None:
+    """While an alarm stands, take the least costly response. Each change of response is an alarm of its own.
+
+    Unless the regret is `urgent`, a gain must last, or any passing error of the estimates would end the policy's turn.
+    """
     first, fallback_cost, stop_cost = choice
     policy, fallback, stop = signals[first], signals[first + 1], signals[first + 2]
     stopping = expected_cost(stop, stop_cost)
     handing_over = fallback if watch.fallback else expected_cost(fallback, fallback_cost)
     least = min(handing_over, stopping)
-    changes = least < policy
     if watch.fallback:  # a hand-over jolts the robot. If the policy was safe, as after bad data, that must pass first.
         watch.doubt = watch.doubt + 1 if stopping < handing_over else 0
         changes = watch.doubt > (0 if stopping < policy else _DOUBT * first_wait)
+    else:
+        watch.doubt = watch.doubt + 1 if least < policy else 0
+        changes = watch.doubt > (0 if urgent else _BRIEF_DOUBT * first_wait)
     if changes and not watch.raised:
         _raise_alarm(watch, watch.cause, watch.value, watch.limit, first_wait)
     if changes or (watch.raised and watch.standing):
@@ -254,7 +260,8 @@ def _update(
             watch.stopping = True
             _raise_alarm(watch, index, value, rule.stop, first_wait)
     if choice[0] >= 0 and (watch.standing or (fell_back and not watch.stopping)):
-        _weigh(watch, signals, choice, first_wait)
+        regret = choice[0] + _REGRET_OFFSET
+        _weigh(watch, signals, choice, counters[regret].outside >= rules[regret].patience, first_wait)
     watch.quiet = watch.quiet + 1 if quiet else 0
     if watch.quiet >= watch.wait and not near and not watch.stopping:
         watch.standing, watch.fallback = False, watch.fallback and not hands_back

@@ -61,6 +61,11 @@ class RiskModel(BaseModel, frozen=True, allow_inf_nan=False):
     risks: Network
     costs: tuple[Cost, Cost]
 
+    @property
+    def weighs_entropies(self) -> bool:
+        """Only a model that was fitted for an ablation does not."""
+        return bool(np.array(self.risks.hidden)[:, -1 - len(ENTROPIES) : -1].any())
+
     @model_validator(mode="after")
     def _require_shapes(self) -> Self:
         features, responses = len(self.centres), len(self.dynamics.scales)

@@ -91,12 +91,14 @@ class CalibrationSpec(NamedTuple):
     faults: Mapping[str, Range]  # by name, sizes from those that the policy survives to those that nothing does
     onsets: Range  # of those faults
     horizon: float  # a risk is the chance of failing within this time
-    loosest: float = 2.0  # times its fixed limit, for a guard
-    # For trouble that comes too fast for the risks: limits without grace, raised where the envelope comes near them.
+    patience: float = 0.06  # for which `regret` must exceed its threshold
+    # A guard is raised clear of what the envelope brings about, but no higher than this, where it would come too late.
+    widest: Mapping[str, float] = {}
+    # For trouble that comes too fast for the risks: guards without grace.
     sudden: Mapping[str, Limits] = {}
     costs: tuple[float, float] = 0.03, 0.2  # of handing over and of stopping, where a crash costs 1
     robots: int = 1200  # that get a fault. Each is run three times: once for each response.
-    # Columns of `Senses.drives` that a model of logs leaves out, since they would explain a fault by its own effect.
+    # Columns of `Senses.drives` that the dynamics model leaves out, since they would explain a fault by its effect.
     effects: tuple[int, ...] = ()
 
 

@@ -65,6 +65,16 @@ def test_a_surprise_raises_one_alarm_and_the_policy_goes_on_while_that_is_safest
     assert feed(monitor, 0.2, 0.0, 0.1, surprise=9) == "fallback"  # while an alarm stands, any gain is taken
 
 
+def test_while_an_alarm_stands_a_small_gain_must_last_and_a_large_one_need_not():
+    limits = {"error_m": Limits(), "surprise": Limits(high=5), **dict.fromkeys(RISKS, Limits())}
+    limits["regret"] = Limits(high=0.25)
+    monitor = Monitor(limits, 1, 0.05, decision=Decision(COSTS, {"surprise", "regret"}, str))
+    assert [feed(monitor, risk, 0, 0, surprise=9) for risk in (0.2, 0.2, 0, 0.2, 0.2)] == ["policy"] * 5
+    assert feed(monitor, 0.2, 0, 0) == "fallback"
+    monitor.reset()
+    assert [feed(monitor, risk, 0, 0, surprise=9) for risk in (0, 0.9)] == ["policy", "fallback"]
+
+
 def test_a_last_guard_hands_over_whatever_the_risks(monitor):
     assert feed(monitor, 0.0, 0.2, 0.9, error=2) == "fallback"
     assert monitor.reason() == "error_m is 2, above 1; handing over, since that limit is a last guard"
@@ -159,6 +169,24 @@ def test_it_hands_over_where_the_fallback_copes_and_stops_where_only_that_helps(
 def test_a_push_or_a_delay_trips_a_limit_in_time_for_the_fallback(name, fault, cause):
     alone, monitored = (run(name, fault, on)[0] for on in (False, True))
     assert alone.failed.sum() >= 6 and monitored.failed.sum() <= 2 and cause in monitored.alarm_causes
+
+
+def test_it_does_not_hand_back_while_a_delay_lasts_and_does_once_that_ends():
+    lasting, ended = (run("quadrotor", f"latency=0.06@{when}", seconds=12)[1].control.monitor for when in ("3", "3..5"))
+    assert lasting.fallback.all() and (lasting.alarms == 1 + lasting.stopping).all()
+    assert ended.alarms.all() and (ended.fallback == ended.stopping).all() and ended.stopping.mean() < 0.7
+
+
+def test_a_quadrotor_that_cannot_hover_is_landed_at_once():
+    alone, monitored = (run("quadrotor", "thrust=0.6@5", on, 96, 8)[0] for on in (False, True))
+    assert np.mean(monitored.alarm_causes[alone.failed] == "thrust_shortfall") > 0.8
+    assert monitored.failed.sum() < 0.85 * alone.failed.sum()
+
+
+def test_noise_unlike_any_in_the_envelope_raises_an_alarm_by_its_entropy():
+    alone, monitored = (run("quadrotor-rates", "noise=25@3", on)[0] for on in (False, True))
+    assert np.mean(monitored.alarm_causes == "predictive_entropy") > 0.6
+    assert alone.failed.sum() >= 8 and monitored.failed.sum() <= alone.failed.sum() / 2
 
 
 def test_the_entropies_rise_with_noise_and_with_distance_from_the_goal():

@@ -15,6 +15,7 @@ from entropy_policies.registry import robot_of
 from entropy_policies.vehicle.spec import VEHICLE
 from entropy_sim.errors import CheckFailed, InputError
 from entropy_sim.faults import parse_faults
+from entropy_sim.variation import Scenario
 from entropy_training.calibration import conformal
 from entropy_training.calibration.calibrate import calibrate
 from entropy_training.calibration.conformal import Score
@@ -88,7 +89,8 @@ def test_robots_across_the_envelope_raise_false_alarms_at_about_the_expected_rat
     fitted = simulation.calibrated(policy.metadata.risk, rate)
     unseen = read(VEHICLE, policy.changed(risk=None), 300, [7], 17.0, simulation.envelope)
     result, _ = random_rollout(VEHICLE, fitted.policy, 300, [7], monitored=True, randomization=simulation.envelope)
-    assert 0.3 * fitted.expected < conformal.rate(result.alarmed[simulation.healthy(unseen)].mean(), 17) < 1.2 * rate
+    most = 1.2 * (rate + fitted.note.guard_rate_per_hour)
+    assert 0.3 * fitted.expected < conformal.rate(result.alarmed[simulation.healthy(unseen)].mean(), 17) < most
 
 
 def test_the_limit_on_the_delay_rises_above_a_delay_that_the_policy_tolerates():
@@ -100,6 +102,22 @@ def test_the_limit_on_the_delay_rises_above_a_delay_that_the_policy_tolerates():
         for faults in ([], ["latency=0.125"])
     )
     assert usual.high == 0.165 < delayed.high
+
+
+def test_the_guards_follow_a_repair_and_otherwise_stay_short_of_a_crash():
+    policy, repair = load_policy("vehicle"), {"repair 1": Scenario({"latency": (0.1, 0.2)}, share=0.05)}
+    plain, repaired = (Simulation(VEHICLE, policy, each, effort=0.01).guards for each in ({}, repair))
+    assert plain["slip_rad"].high < np.pi / 4 and plain["tracking_error_m"].high == 0.4
+    trials = (policy.changed(risk=None, thresholds=each) for each in (plain, repaired))
+    runs = [random_rollout(VEHICLE, each, 64, [7], ["latency=0.2"], monitored=True)[0] for each in trials]
+    survives = ~random_rollout(VEHICLE, policy, 64, [7], ["latency=0.2"])[0].failed
+    assert runs[0].alarmed[survives].mean() > 0.5 > 0.15 > runs[1].alarmed[survives].mean()
+
+
+def test_a_quadrotor_that_is_forced_to_the_floor_is_not_healthy():
+    policy = load_policy("quadrotor").changed(risk=None)
+    faults = [parse_faults(each) for each in ([], ["thrust=0.5"], ["thrust=0.6@3"])]
+    assert read(robot_of(policy), policy, 3, [0], 7.0, {}, faults).grounded.tolist() == [False, True, True]
 
 
 def test_the_learned_monitor_saves_cars_from_a_fault_and_spares_healthy_ones(calibrated):
@@ -196,5 +214,6 @@ def test_a_rate_that_would_blunt_the_monitor_is_refused_or_at_best_effort_restat
     with pytest.raises(CheckFailed, match="5 an hour is out of reach"):
         simulation.calibrated(policy.metadata.risk, 5, best_effort=False)
     fitted = simulation.calibrated(policy.metadata.risk, 5, best_effort=True)
-    assert fitted.note.rate_per_hour > fitted.expected > 5 and "so expect up to" in caplog.text
+    assert fitted.note.rate_per_hour > fitted.expected - fitted.note.guard_rate_per_hour > 5
+    assert "so expect up to" in caplog.text
     assert fitted.policy.metadata.thresholds["regret"].high == 0.03

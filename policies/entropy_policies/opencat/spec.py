@@ -45,7 +45,7 @@ OPENCAT = RobotSpec(
         seconds=30.0,
         guards=("tilt_rad",),
         grace=0.0,
-        loosest=1.5,  # well short of the tilt that counts as a fall
+        widest={"tilt_rad": 0.6},  # well short of the tilt that counts as a fall
         goal=GoalRegion({"roll": 0.1, "pitch": 0.1}, dwell=10),
         faults={"servo": (0, 0.2), "payload": (1, 3), "push": (0.3, 1.0), "latency": (0.1, 0.3), "noise": (5, 50)},
         onsets=(2.0, 4.0),

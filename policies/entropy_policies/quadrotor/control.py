@@ -11,12 +11,13 @@ from entropy_policies.monitor import SENSOR_NOISE, Limits, Stages, ease
 from entropy_policies.policy import Policy
 from entropy_policies.quadrotor import delay, geometric
 from entropy_policies.quadrotor.gains import BY_MOTORS, LANDING_BY_MOTORS, Schedule, between
-from entropy_policies.quadrotor.landing import Landings
+from entropy_policies.quadrotor.landing import GENTLE, PROMPT, Landings
 from entropy_policies.quadrotor.senses import MotorSenses
 from entropy_sim import state
 from entropy_sim.kernels import kernel
 from entropy_sim.quadrotor import interface
 from entropy_sim.quadrotor.airframe import Airframe, airframe
+from entropy_sim.quadrotor.constants import GRAVITY, MAX_THRUST, PERIOD
 from entropy_sim.references import reference
 from entropy_sim.references.reference import SETPOINT_SIZE
 from entropy_sim.robot_constants import STOCK, Constants
@@ -37,7 +38,10 @@ LIMITS = {
     "tilt_error_rad": Limits(high=1.0, margin=0.3, patience=5),
     "velocity_error_mps": Limits(high=2.0, margin=0.8, patience=5),
     "command_delay_s": Limits(),
+    "thrust_shortfall": Limits(),
 }
+_RESERVE = 1.05  # times its weight: the thrust that it needs to hover and still steer
+_SINKING = 0.3  # m/s below the reference's climb. Without that, a shortfall of thrust is the estimate's noise.
 # The fallback's gains, and each robot's memories: of its observation, its fallback and its delay estimate.
 OwnArrays = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 _FIRST_SHARES = {"velocity": 0.25, "tilt": 0.6}  # of these gains, as a driver's stop begins
@@ -66,6 +70,8 @@ class Control(ControlStep[np.ndarray]):
             "tracking_error_m": Limits(high=0.5, patience=100),
             # The fallback's gains turn such noise into saturated rotors, and it sinks too fast to wait for the others.
             SENSOR_NOISE: Limits(high=5.5, patience=15),
+            # It will reach the floor anyway, and does so most gently if it gives up the reference at once.
+            "thrust_shortfall": Limits(high=0.01, patience=2),
         },
         easing=3,
     )
@@ -86,7 +92,7 @@ class Control(ControlStep[np.ndarray]):
             landing = between(flight, landing, 0.5)
         both = np.array([gains or flight, landing], [(name, float) for name in flight._fields])
         self.gains = np.tile(both, (count, 1))  # [robot, (flight, landing)]
-        self.landings = Landings(count)
+        self.landings = Landings(count, GENTLE if policy else PROMPT)
         self.memories = np.zeros(count, self.memory)
         self.fallback_memories = np.zeros(count, geometric.MEMORY)
         self._delays = np.zeros(count, delay.MEMORY)
@@ -117,7 +123,8 @@ class Control(ControlStep[np.ndarray]):
         return ((commands - hover) @ matrix).clip(-1, 1)
 
     def _watch(self, states: np.ndarray, setpoints: np.ndarray, state_age: float, invalid: int) -> None:
-        _watch_all(self.frame, states, setpoints, self.actions, self._delays, state_age, invalid, self.monitor.signals)
+        known = states, setpoints, self.actions, self._delays, self.monitor.watches
+        _watch_all(self.frame, *known, state_age, invalid, self.monitor.signals)
 
     def _command(self, states: np.ndarray, setpoints: np.ndarray) -> None:
         if landing := self.monitor.stopping.any():
@@ -157,6 +164,7 @@ def _watch_all(
     setpoints: np.ndarray,
     actions: np.ndarray,
     delays: np.ndarray,
+    watches: np.ndarray,
     age: float,
     invalid: int,
     signals: np.ndarray,
@@ -175,7 +183,12 @@ def _watch_all(
         lift, velocity = interface.needed_lift(frame, setpoint), to_world(axes, vector(sensed, state.VELOCITY))
         signals[robot, 8] = math.acos(clamp(dot(axes[2], lift) / norm(lift), -1.0, 1.0))
         signals[robot, 9] = norm(minus(vector(setpoint, reference.VELOCITY), velocity))
-        signals[robot, 10] = delay.at_least(delays[robot])
+        # The fallback flies too smoothly to show a delay again, so one that was seen stands until it is refuted.
+        seen = min(signals[robot, 10], PERIOD * delays[robot].delay) if watches[robot].fallback else 0.0
+        signals[robot, 10] = max(seen, delay.at_least(delays[robot]))
+        carried = delay.efficiency(delays[robot]) * 4 * MAX_THRUST / (_RESERVE * frame.mass * GRAVITY)
+        is_sinking = velocity[2] < setpoint[reference.VELOCITY + 2] - _SINKING
+        signals[robot, 11] = clamp(1 - carried, 0.0, 1.0) if is_sinking else 0.0
 
 
 @kernel

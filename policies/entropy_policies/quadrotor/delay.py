@@ -28,6 +28,7 @@ MEMORY = np.dtype(
         # What each period's command should add: to the three rates, or by rates to the attitude; and to the climb.
         ("pushes", float, (_SLOTS, 4)),
         ("trim", float, 4),  # the part of a push that only holds the robot, as against a weak rotor
+        ("lift", float),  # m/s^2 upwards that the commands should give, averaged as the trim is
         ("drag", float, 2),  # the part of the velocity from leaning that drag and wind take away
         ("rates", float, 3),
         ("velocity", float, 3),  # world frame
@@ -85,6 +86,7 @@ def _learn(memory: Record, lift: float, push: Vector, change: Vector, by_rates: 
     store(memory.pushes[memory.steps % _SLOTS], 0, (*push, PERIOD * (lift * axes[2][2] - GRAVITY)))
     if memory.steps <= _SLOTS:
         return
+    memory.lift += _TRIM_SHARE * (GRAVITY + _push(memory, memory.delay + 1, _CLIMB) / PERIOD - memory.lift)
     changes = (*change, gained[2])
     for part in range(4):
         memory.trim[part] += _TRIM_SHARE * (_push(memory, memory.delay + 1, part) - changes[part] - memory.trim[part])
@@ -138,6 +140,14 @@ def feedback_share(memory: Record) -> float:
 def at_least(memory: Record) -> float:
     """The shortest delay that explains the motion nearly as well as any, in seconds. Without evidence, that is 0."""
     return PERIOD * memory.shortest if memory.steps > _SETTLED else 0.0
+
+
+@kernel
+def efficiency(memory: Record) -> float:
+    """The lift that the robot gets, over what its commands should give. Without evidence, that is 1."""
+    if memory.steps <= _SETTLED:
+        return 1.0
+    return 1 - memory.trim[_CLIMB] / PERIOD / max(memory.lift, GRAVITY / 2)
 
 
 @kernel

@@ -8,7 +8,8 @@ from entropy_sim.references import reference
 from entropy_sim.references.feasibility import MIN_HEIGHT
 
 DESCENT_SPEED = 0.6
-_ACCELERATION = 2.0
+# m/s^2 into the descent. After a hand-over it is gentle, so that the fallback first finds the trim for a new fault.
+PROMPT, GENTLE = 2.0, 0.5
 _TOUCHDOWN = 0.02  # m above the height at rest
 # If the setpoint sinks this far below the floor and the robot is still up, it stands on something,
 # or its state is frozen.
@@ -18,7 +19,8 @@ _LOWEST_SETPOINT = -1.0
 class Landings:
     ARRAYS = "down", "_heights", "_speeds", "_floors"  # all that it remembers
 
-    def __init__(self, count: int) -> None:
+    def __init__(self, count: int, acceleration: float) -> None:
+        self._acceleration = acceleration
         self.down = np.zeros(count, bool)  # its motors should be off
         self._heights, self._speeds = np.zeros((2, count))
         self._floors = np.full(count, REST_HEIGHT)
@@ -36,7 +38,7 @@ class Landings:
         """The setpoints, with this period's own for the robots that are `landing`."""
         own, z = self._setpoints, states[:, state.POSITION + 2]
         heights = np.where(self._speeds > 0, self._heights, z)
-        self._speeds = landing * np.minimum(DESCENT_SPEED, self._speeds + _ACCELERATION * PERIOD)
+        self._speeds = landing * np.minimum(DESCENT_SPEED, self._speeds + self._acceleration * PERIOD)
         self._heights = np.minimum(heights - self._speeds * PERIOD, z + 0.1)
         self.down |= landing & ((z < self._floors + _TOUCHDOWN) | (self._heights < _LOWEST_SETPOINT))
         # Its own place and heading are the setpoint, so it only brakes sideways.

@@ -27,8 +27,8 @@ class MotorSenses(Senses):
 
     control: "Control"
     by_rates = False
-    # A reference may ask for more tilt and speed than calibration flies. The delay has a limit of its own.
-    ignored = (*Senses.ignored, "tilt_rad", "speed_mps", "command_delay_s")
+    # A reference may ask for more tilt and speed than calibration flies. The last two have limits of their own.
+    ignored = (*Senses.ignored, "tilt_rad", "speed_mps", "command_delay_s", "thrust_shortfall")
 
     def _describe(self) -> None:
         self.responses = ("lift", "drag_x", "drag_y", "roll", "pitch", "yaw")

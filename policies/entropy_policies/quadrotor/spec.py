@@ -59,10 +59,11 @@ def _frames(spec: TaskSpec, levelled: Sequence[int] = ()) -> dict[str, str]:
 
 
 def _sudden(delay: float) -> dict[str, Limits]:
-    """The limits that catch a push and a delay. The estimate of the delay comes in whole periods."""
+    """The limits that catch a push, a delay and a loss of thrust. The estimate of the delay comes in whole periods."""
     return {
         "velocity_error_mps": Limits(high=4.0, margin=2.0, patience=5),
         "command_delay_s": Limits(high=delay, margin=0.004, patience=4),
+        "thrust_shortfall": Limits(high=0.01, margin=0.005, patience=4),
     }
 
 
@@ -102,6 +103,7 @@ QUADROTOR = RobotSpec(
         seconds=30.0,
         guards=("tracking_error_m", "heading_error_rad", "tilt_error_rad", "rate_error_radps", "velocity_error_mps"),
         grace=2.0,
+        widest={"tracking_error_m": 1.6},
         sudden=_sudden(0.045),
         goal=GoalRegion({"position_error": 0.05, "velocity_error": 0.3}, dwell=10),
         faults={
@@ -118,6 +120,7 @@ QUADROTOR = RobotSpec(
         },
         onsets=(1.5, 3.5),
         horizon=4.0,
+        patience=0.16,  # a change of thrust looks like a fault for a moment
         robots=760,
         effects=(6,),  # the climb, whose lags add up to the very acceleration that is predicted
     ),
@@ -142,6 +145,6 @@ QUADROTOR_RATES = replace(
     controlled_stop=partial(Descent, RatesControl),
     logs=RATES_LOGS,
     repair=RATES_REPAIR,
-    # The rate loop's lag counts as delay. A stop is dearer, since it seldom saves a robot that the fallback loses.
-    calibration=QUADROTOR.calibration._replace(sudden=_sudden(0.165), costs=(0.03, 0.6)),
+    # The rate loop's lag counts as delay. A stop is dearer, since the fallback copes with more.
+    calibration=QUADROTOR.calibration._replace(sudden=_sudden(0.165), costs=(0.03, 0.3)),
 )

@@ -27,9 +27,12 @@ LIMITS = {
     "speed_mps": Limits(high=9.0, margin=0.5, patience=2),
     "action_size": Limits(),
     "invalid_states": Limits(high=0.0),
+    "lookahead_error_m": Limits(),
 }
 FALLBACK_SHARE = 0.5  # of the track's speed, which the fallback brakes to
 _SLIP_FLOOR = 1.0  # m/s, below which the direction of travel is mostly noise
+_LOOKAHEAD = 0.4  # s, after which `lookahead_error_m` is the tracking error, if that goes on changing as it does
+_ERROR_RATE = [channel.name for channel in interface.SPEC.library].index("lateral_error_rate")
 
 
 class Control(ControlStep[np.ndarray]):
@@ -70,18 +73,23 @@ class Control(ControlStep[np.ndarray]):
     def actions_for(self, commands: np.ndarray) -> np.ndarray:
         return np.where(commands[:, 1:] >= 0, nearest_actions(self.car, self.memories, commands), np.nan)
 
+    @property
+    def _line_terms(self) -> np.ndarray:
+        """The terms of the task `vehicle`, which follows a line."""
+        return self.terms
+
     def _observe(self, states: np.ndarray, rows: np.ndarray) -> None:
-        observe_all(self.car, self.memories, states, rows, self.monitor.watches, self.terms)
+        _observe_all(self.car, self.memories, states, rows, self.monitor.watches, self._line_terms)
 
     def _watch(self, states: np.ndarray, rows: np.ndarray, state_age: float, invalid: int) -> None:
-        _watch_all(self.memories, states, self.actions, state_age, invalid, self.monitor.signals)
+        _watch_all(self.memories, self._line_terms, states, self.actions, state_age, invalid, self.monitor.signals)
 
     def _command(self, states: np.ndarray, rows: np.ndarray) -> None:
         _command_all(self.car, self.gains, self.memories, self._arrays, states, rows)
 
 
 @kernel
-def observe_all(
+def _observe_all(
     car: Chassis,
     memories: np.ndarray,
     states: np.ndarray,
@@ -96,7 +104,13 @@ def observe_all(
 
 @kernel
 def _watch_all(
-    memories: np.ndarray, states: np.ndarray, actions: np.ndarray, age: float, invalid: int, signals: np.ndarray
+    memories: np.ndarray,
+    terms: np.ndarray,
+    states: np.ndarray,
+    actions: np.ndarray,
+    age: float,
+    invalid: int,
+    signals: np.ndarray,
 ) -> None:
     for robot in range(len(states)):
         memory, forward, left = memories[robot], states[robot, state.VELOCITY], states[robot, state.VELOCITY + 1]
@@ -108,6 +122,7 @@ def _watch_all(
         signals[robot, 5] = math.sqrt(forward * forward + left * left)
         signals[robot, 6] = (abs(actions[robot, 0]) + abs(actions[robot, 1])) / 2
         signals[robot, 7] = invalid
+        signals[robot, 8] = abs(memory.lateral_error + _LOOKAHEAD * terms[robot, _ERROR_RATE])
 
 
 @kernel

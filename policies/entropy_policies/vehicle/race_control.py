@@ -52,7 +52,7 @@ class RaceControl(Control):
         super().__init__(policy, count, monitored, constants=constants, robot=robot)
         self.racers = np.zeros(count, race_interface.MEMORY)
         self.frame: np.ndarray | None = None
-        self._line_terms = np.zeros((count, len(interface.SPEC.observations)), np.float32)
+        self._unobserved = np.zeros((count, len(interface.SPEC.observations)), np.float32)
         self._slowing, self.racing_gains = np.zeros(count, bool), np.array([RACING] * count, GAINS)
 
     def reset(self, speeds: float | np.ndarray = 0.0) -> None:
@@ -68,8 +68,12 @@ class RaceControl(Control):
         """Race from these rows of a circuit's frame, until `frame` is set to None."""
         self.frame, self.racers["progress"], self.racers["top_speed"] = frame, progress, top_speed
 
+    @property
+    def _line_terms(self) -> np.ndarray:
+        return self._unobserved
+
     def _observe(self, states: np.ndarray, rows: np.ndarray) -> None:
-        control.observe_all(self.car, self.memories, states, rows, self.monitor.watches, self._line_terms)
+        super()._observe(states, rows)
         if self.frame is None:  # the actor watches the line that pure pursuit drives, which keeps its state current
             self.racers["progress"], self.racers["top_speed"] = self.memories["progress"], self.memories["speed"]
         _observe_all(self.car, self.racers, states, rows if self.frame is None else self.frame, self.terms)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from entropy_policies.limits import Limits
 from entropy_policies.spec import Actuators, CalibrationSpec, GoalRegion, RobotSpec
 from entropy_policies.vehicle import race_control
 from entropy_policies.vehicle.braking import Braking, EmergencyStop
@@ -69,6 +70,8 @@ VEHICLE = RobotSpec(
         seconds=17.0,  # before the fastest car has reached its line's end
         guards=("tracking_error_m", "heading_error_rad", "slip_rad", "yaw_rate_error_radps"),
         grace=0.1,
+        widest={"tracking_error_m": 0.8, "lookahead_error_m": 0.8, "slip_rad": 0.65},  # at 0.79 rad it has spun out
+        sudden={"lookahead_error_m": Limits(high=0.8, margin=0.3, patience=2)},
         goal=GoalRegion({"lateral_error": 0.08, "lateral_error_rate": 0.4}, dwell=5),
         faults={
             "friction": (0.25, 0.75),
@@ -81,6 +84,7 @@ VEHICLE = RobotSpec(
         },
         onsets=(1.0, 3.5),
         horizon=4.0,
+        costs=(0.03, 0.4),  # the fallback already brakes to half speed, so a stop seldom saves more
         robots=1500,
     ),
 )
@@ -103,6 +107,9 @@ VEHICLE_RACE = replace(
         episodes=RandomRaces,
         goal=GoalRegion({"offset": 0.5, "lateral_speed": 2.0}, dwell=5),
         guards=("heading_error_rad", "slip_rad", "yaw_rate_error_radps", "edge_distance_m"),
+        widest={"slip_rad": 0.75},
+        sudden={},
+        costs=(0.03, 0.2),
         robots=800,
     ),
 )

@@ -28,13 +28,13 @@ class Calibrated(Result):
     """The result of `calibrate`."""
 
     policy: Path
-    false_alarms_per_hour: float  # expected. At `confidence`, they are no more than `rate`.
-    rate: float
+    false_alarms_per_hour: float  # expected, those of the last guards included
+    rate: float  # which the others do not exceed, at `confidence`
     confidence: float
     source: str
     episodes: int
     hours: float
-    coverage: float  # the share of the simulated robots that neither fail nor stray. The rate is for those.
+    coverage: float  # the share of the simulated robots that do not fail. The rates are for those.
     thresholds: dict[str, dict[str, float | None]]
     monitor_s: float
 
@@ -63,7 +63,7 @@ def calibrate(
         bags: Logs of good runs, under any controller. They adapt the monitor to that robot. Without any, it is learned
             afresh from simulated robots in and beyond the policy's envelope.
         columns: A YAML file that maps the columns or topics of logs that are not our own bags.
-        rate: False alarms an hour that are not to be exceeded, at 90% confidence.
+        rate: False alarms an hour that the learned signals are not to exceed, at 90% confidence.
         out: The `.onnx` file to write; by default NAME-calibrated.onnx, beside the policy.
         signals: The signals that get thresholds; by default `regret`, and with logs `surprise` too.
         fault: Faults that the policy tolerates, such as `motor=0.8`. Half of the simulated robots have them.

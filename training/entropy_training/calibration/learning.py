@@ -85,7 +85,8 @@ class Learning:
         self._horizon = spec.horizon / self._interval
         self._seconds = spec.onsets[1] + (_LATEST + _AFTER_SWITCH) * spec.horizon
         self._previous = previous
-        self._dynamics = previous.dynamics if previous else fit_dynamics(usual.senses, usual.rows[:, ~usual.failed])
+        healthy = usual.rows[:, ~usual.failed]
+        self._dynamics = previous.dynamics if previous else fit_dynamics(usual.senses, healthy, spec.effects)
         robots = max(32, round(effort * spec.robots))
         batches = 2 * -(-robots // (2 * _BATCH))
         self._updates = round(_UPDATES * min(max(effort, 0.3), 4) ** 0.5)

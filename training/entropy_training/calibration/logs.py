@@ -12,15 +12,13 @@ from entropy_policies.bags.flight import Recording, require_robot
 from entropy_policies.bags.layout import MARKED, Phase
 from entropy_policies.limits import Limits
 from entropy_policies.logs.reading import read_log
-from entropy_policies.metadata import Calibration
 from entropy_policies.policy import Policy
 from entropy_policies.replay import LogReadings, surprises_of
-from entropy_policies.risk_model import REGRET, SURPRISE
+from entropy_policies.risk_model import PREDICTIVE_ENTROPY, REGRET, SURPRISE
 from entropy_policies.senses import ACTIVE
 from entropy_policies.spec import RobotSpec
 from entropy_sim.errors import InputError
 from entropy_training.calibration import conformal
-from entropy_training.calibration.conformal import CONFIDENCE
 from entropy_training.calibration.dynamics import fit_dynamics
 from entropy_training.calibration.thresholds import Fitted, regret_limits, scores_of
 
@@ -56,7 +54,7 @@ def read_good_logs(
 def adapt(policy: Policy, robot: RobotSpec, logs: Sequence[LogReadings], rate: float, signals: Sequence[str]) -> Fitted:
     """Fit a dynamics model to the logs, and set thresholds above all that they show.
 
-    The risks stay as learned in simulation. Their threshold only rises, if the bags of this policy call for that.
+    The risks stay as learned in simulation. Their thresholds only rise, if the bags of this policy call for that.
     """
     metadata, rows = policy.metadata, np.concatenate([log.rows for log in logs])[:, None]
     assert metadata.risk and metadata.calibration
@@ -90,15 +88,19 @@ def adapt(policy: Policy, robot: RobotSpec, logs: Sequence[LogReadings], rate: f
             )
             edge = {"high": level + margin} if sign > 0 else {"low": -level - margin}
             thresholds[name] = known_limits._replace(margin=margin / 2, patience=patience, **edge)
+    if (usual := thresholds.get(PREDICTIVE_ENTROPY)) and PREDICTIVE_ENTROPY not in signals:
+        entropies = np.concatenate([[-math.inf] * usual.patience, *(log.recorded(PREDICTIVE_ENTROPY) for log in alike)])
+        level = float(conformal.sustained(np.nan_to_num(entropies, nan=-math.inf), usual.patience).max())
+        thresholds[PREDICTIVE_ENTROPY] = usual._replace(high=max(usual.bounds()[1], level + usual.margin))
     # Conformal prediction vouches only for the logs' peak, whatever the headroom.
     episodes = math.floor(sum(map(_moving_s, logs)) / _EPISODE_S)
     bound = conformal.rate(conformal.bounded_chance(1 + len(signals), episodes), _EPISODE_S)
     if bound > rate:
         logger.warning("%d s of logs vouch only for under %.3g false alarms an hour; more lower that", episodes, bound)
-    hours, coverage = episodes * _EPISODE_S / 3600, metadata.calibration.coverage
-    note = Calibration(source="bags", rate_per_hour=bound, confidence=CONFIDENCE, hours=hours, coverage=coverage)
+    hours = episodes * _EPISODE_S / 3600
+    note = metadata.calibration.model_copy(update={"source": "bags", "rate_per_hour": bound, "hours": hours})
     model = metadata.risk.model_copy(update={"logged_dynamics": dynamics})
-    expected = conformal.rate((1 + len(signals)) / (episodes + 1), _EPISODE_S)
+    expected = conformal.rate((1 + len(signals)) / (episodes + 1), _EPISODE_S) + note.guard_rate_per_hour
     return Fitted(policy.changed(risk=model, thresholds=thresholds, calibration=note), note, expected, episodes)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from entropy_policies.control import ControlStep
 from entropy_policies.episodes import Episodes, Rollout
 from entropy_policies.policy import Policy
-from entropy_policies.senses import Senses
+from entropy_policies.senses import ACTIVE, JUDGED, Senses
 from entropy_policies.spec import RobotSpec
 from entropy_sim.faults import Fault, parse_faults
 from entropy_sim.variation import DEFAULT_RANGES, Randomization
@@ -17,6 +17,7 @@ from entropy_sim.worlds.injection import Changes, fault_changes
 from entropy_training.rollout import Alter, rollout
 
 LATE_SHARE = 0.005  # of a healthy robot's commands, which arrive late, so that the driver holds the last one
+_GROUNDED_S = 1.0  # by which a take-off may trail its reference
 
 
 def random_rollout(
@@ -94,6 +95,13 @@ class Readings(NamedTuple):
     @property
     def failed(self) -> np.ndarray:
         return np.isfinite(self.ends)
+
+    @property
+    def grounded(self) -> np.ndarray:
+        """Which robots are on the floor against their reference: they have sunk to it, or are too weak to leave it."""
+        active, patience = self.rows[:, :, ACTIVE] > 0, _GROUNDED_S / (self.senses.stride * self.senses.control.period)
+        down = (self.rows[:, :, JUDGED] > 0) & ~active
+        return (down & (np.maximum(active.cumsum(axis=0), down.cumsum(axis=0)) > patience)).any(axis=0)
 
     def named(self) -> np.ndarray:
         """[reading, robot, name], for `senses.names`."""

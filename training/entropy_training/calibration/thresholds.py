@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
 from typing import NamedTuple
 
@@ -12,11 +12,11 @@ from entropy_policies import risk
 from entropy_policies.limits import Limits
 from entropy_policies.metadata import Calibration
 from entropy_policies.policy import Policy
-from entropy_policies.risk_model import REGRET, RISKS, SURPRISE, RiskModel
+from entropy_policies.risk_model import PREDICTIVE_ENTROPY, REGRET, RISKS, SURPRISE, RiskModel
 from entropy_policies.spec import RobotSpec
 from entropy_sim.errors import CheckFailed, InputError
 from entropy_sim.faults import Fault
-from entropy_sim.variation import Randomization
+from entropy_sim.variation import Randomization, Scenario, scenarios_of
 from entropy_training.calibration import conformal
 from entropy_training.calibration.conformal import CONFIDENCE, Score
 from entropy_training.calibration.learning import Learning, estimate
@@ -26,15 +26,19 @@ logger = logging.getLogger(__name__)
 
 # A regret under the lowest is within the error of its estimate. Over the highest the alarm would come too late.
 LOWEST_REGRET, HIGHEST_REGRET = 0.03, 0.9
+RELAXED = 2.0  # times its fixed limit, for a guard
 
 _EXCEEDANCES = 2  # episodes allowed above each threshold; the second outvotes a rare near miss
 _BATCH, _MIN_EPISODES = 400, 32
 _USUAL_SHARE = 0.15  # robots in the envelope to learn from, for each that gets a fault
 _MIN_COVERAGE = 0.3
 _HEADROOM = 0.5
-_REGRET_PATIENCE_S, _OTHER_PATIENCE_S = 0.06, 0.05
+_OTHER_PATIENCE_S = 0.05
 _SURPRISE_HEADROOM = 1.5  # times the highest in the envelope
-_SUDDEN_HEADROOM = 1.15  # times the second highest
+_ENTROPY_HEADROOM, _ENTROPY_PATIENCE_S = 0.4, 0.3  # nats, which is 1.5 times the spread
+_GUARD_HEADROOM = 1.15  # times the second highest
+_TOLERATING = 48  # robots for each repair, that show what its fault brings about
+_FOLLOW_UP = 0.5  # horizons at an episode's end that are not scored, since an alarm there may precede a failure
 
 
 class Fitted(NamedTuple):
@@ -47,7 +51,7 @@ class Fitted(NamedTuple):
 def scores_of(policy: Policy, robot: RobotSpec, signals: Sequence[str]) -> list[Score]:
     """The scores for these signals. A policy's own signals are bounded both ways, the others from above."""
     # A robot's signal with a lower limit keeps it, as do those of bad data.
-    known = dict.fromkeys(risk.SIGNALS, 1) | {REGRET: max(1, round(_REGRET_PATIENCE_S / robot.period))}
+    known = dict.fromkeys(risk.SIGNALS, 1) | {REGRET: max(1, round(robot.calibration.patience / robot.period))}
     known |= {
         name: limits.patience
         for name, limits in robot.limits.items()
@@ -82,7 +86,8 @@ class Simulation:
             fewest that their rate allows.
 
     Attributes:
-        guards: The robot's fixed limits that are relaxed into a last guard.
+        guards: The last guards: the robot's limits, relaxed until they are clear of what this policy brings about.
+        seconds: Of each episode, that are scored.
         batches: The robots that thresholds have been set on so far.
     """
 
@@ -96,10 +101,9 @@ class Simulation:
         effort: float = 1.0,
     ) -> None:
         self._robot, self._faults, self._seed, self._effort = robot, faults, seed, effort
-        grace = round(robot.calibration.grace / robot.period)
-        self.guards = {
-            name: _relaxed(robot.limits[name], robot.calibration.loosest, grace) for name in robot.calibration.guards
-        }
+        spec, grace = robot.calibration, round(robot.calibration.grace / robot.period)
+        self.seconds = spec.seconds - _FOLLOW_UP * spec.horizon
+        self.guards = {name: _relaxed(robot.limits[name], grace) for name in spec.guards} | {**spec.sudden}
         self._policy = policy.changed(risk=None, heads=None, thresholds={})
         known = robot.parameters
         self.envelope = {
@@ -110,7 +114,10 @@ class Simulation:
         self.batches: list[Readings] = []
         if not np.isfinite(self._usual.senses.signals[~self._usual.failed]).all():
             raise self._refusal("gives values that are not finite")
-        if (share := self.healthy(self._usual).mean()) < _MIN_COVERAGE:
+        self._clear_guards(self._usual, spec.widest)
+        for readings in self._tolerating():
+            self._clear_guards(readings, {})
+        if (share := self._within(self._usual, self.guards).mean()) < _MIN_COVERAGE:
             raise self._refusal(f"fails or strays on {1 - share:.0%} of healthy robots")
 
     def learning(self, previous: RiskModel | None = None) -> Learning:
@@ -122,27 +129,26 @@ class Simulation:
         self, model: RiskModel, rate: float, signals: Sequence[str] = (), best_effort: bool = True
     ) -> Fitted:
         """The policy with this model, and with thresholds for this rate. The arguments are those of `calibrate`."""
-        robot, spec, stride = self._robot, self._robot.calibration, self._usual.senses.stride
-        scores, chance = scores_of(self._policy, robot, signals or [REGRET]), conformal.chance(rate, spec.seconds)
-        others = self.guards | self._sudden_limits()
-        surprises = estimate(model, self._usual)[:, :, risk.SIGNALS.index(SURPRISE)]
-        if highest := float(surprises[:, ~self._usual.failed].max()):
-            others[SURPRISE] = Limits(high=_SURPRISE_HEADROOM * highest, margin=(_SURPRISE_HEADROOM - 1) * highest)
-        others = {name: limits for name, limits in others.items() if name not in signals}
+        robot, seconds, stride = self._robot, self.seconds, self._usual.senses.stride
+        scores, chance = scores_of(self._policy, robot, signals or [REGRET]), conformal.chance(rate, seconds)
+        guards, novelty = (
+            {name: limits for name, limits in each.items() if name not in signals}
+            for each in (self.guards, self._novelty_limits(model))
+        )
 
-        names, peaks, tried = (*self._usual.senses.names, *risk.SIGNALS), np.empty((0, len(scores))), 0
+        names, peaks = (*self._usual.senses.names, *risk.SIGNALS), np.empty((0, len(scores)))
         per_reading = [score._replace(patience=math.ceil(score.patience / stride)) for score in scores]
         wanted = len(scores) * (_EXCEEDANCES if self._effort >= 1 else 1)
         needed = planned = max(_MIN_EPISODES, conformal.episodes_needed(wanted, chance))
-        share = self.healthy(self._usual).mean()
+        share, tried, healthy = self._within(self._usual, guards).mean(), 0, 0
         for batch in count():
             if batch == len(self.batches):
                 missing = math.ceil((needed - len(peaks)) / share) + 12
                 self.batches.append(self._read(min(_BATCH, missing), batch + 1))
             readings = self.batches[batch]
-            values = np.dstack([readings.named(), estimate(model, readings)])[:, self.healthy(readings)]
-            peaks = np.vstack([peaks, conformal.peaks_of(names, values, per_reading, in_readings(others, stride))])
-            tried += len(readings.ends)
+            values = self.scored(readings, model)[:, self._within(readings, guards)]
+            peaks = np.vstack([peaks, conformal.peaks_of(names, values, per_reading, in_readings(novelty, stride))])
+            tried, healthy = tried + len(readings.ends), healthy + int(self.healthy(readings).sum())
             needed = max(planned, conformal.episodes_needed(conformal.min_exceedances(peaks), chance))
             if len(peaks) >= needed or tried > 4 * planned:
                 break
@@ -161,42 +167,82 @@ class Simulation:
             shortfall = f"{exceedances - len(scores)} of {len(peaks)} healthy episodes raise an alarm"
             if not best_effort:
                 raise CheckFailed(f"{self._policy.name}: {shortfall}, so {rate:g} an hour is out of reach")
-            rate = conformal.rate(conformal.bounded_chance(exceedances, len(peaks)), spec.seconds)
+            rate = conformal.rate(conformal.bounded_chance(exceedances, len(peaks)), seconds)
             logger.warning("%s, so expect up to %.3g false alarms an hour", shortfall, rate)
-        hours, coverage = len(peaks) * spec.seconds / 3600, len(peaks) / tried
         note = Calibration(
-            source="simulation", rate_per_hour=rate, confidence=CONFIDENCE, hours=hours, coverage=coverage
+            source="simulation",
+            rate_per_hour=rate,
+            confidence=CONFIDENCE,
+            hours=len(peaks) * seconds / 3600,
+            coverage=healthy / tried,
+            guard_rate_per_hour=conformal.rate(1 - len(peaks) / healthy, seconds),
         )
-        policy = self._policy.changed(risk=model, thresholds=others | thresholds, calibration=note)
-        return Fitted(policy, note, conformal.rate(exceedances / (len(peaks) + 1), spec.seconds), len(peaks))
+        policy = self._policy.changed(risk=model, thresholds=guards | novelty | thresholds, calibration=note)
+        expected = conformal.rate(exceedances / (len(peaks) + 1), seconds) + note.guard_rate_per_hour
+        return Fitted(policy, note, expected, len(peaks))
 
-    def _sudden_limits(self) -> dict[str, Limits]:
-        """The robot's limits without grace, clear of what this policy's envelope and tolerated faults bring about."""
-        senses, values, raised = self._usual.senses, self._usual.named()[:, self.healthy(self._usual)], {}
-        for name, limits in self._robot.calibration.sudden.items():
-            peak = float(np.sort(values[:, :, senses.names.index(name)].max(axis=0))[-_EXCEEDANCES])
-            raised[name] = limits._replace(high=max(limits.bounds()[1], _SUDDEN_HEADROOM * peak))
-        return raised
+    def healthy(self, readings: Readings) -> np.ndarray:
+        """The episodes in which an alarm would be false: no crash, no grounding, and no other limit exceeded."""
+        fixed = {name: limits for name, limits in self._robot.limits.items() if name not in self.guards}
+        return ~(readings.failed | readings.grounded | self._tripping(readings, fixed))
+
+    def scored(self, readings: Readings, model: RiskModel | None = None) -> np.ndarray:
+        """[reading, robot, name] of the first `seconds`, for the senses' names and then those of a model's signals."""
+        values = np.dstack([readings.named(), estimate(model, readings)]) if model else readings.named()
+        return values[: round(self.seconds / (readings.senses.stride * self._robot.period))]
+
+    def _within(self, readings: Readings, guards: Mapping[str, Limits]) -> np.ndarray:
+        return self.healthy(readings) & ~self._tripping(readings, guards)
+
+    def _tripping(self, readings: Readings, limits: Mapping[str, Limits]) -> np.ndarray:
+        senses = readings.senses
+        return conformal.tripping(senses.names, self.scored(readings), in_readings(limits, senses.stride))
+
+    def _novelty_limits(self, model: RiskModel) -> dict[str, Limits]:
+        """Limits above all that the envelope shows. Beyond them the robot is unlike any in it, whatever the risks."""
+        stride, patience = self._usual.senses.stride, round(_ENTROPY_PATIENCE_S / self._robot.period)
+        scores, limits = [Score(SURPRISE, 1, 1), Score(PREDICTIVE_ENTROPY, 1, math.ceil(patience / stride))], {}
+        values = estimate(model, self._usual)[:, ~self._usual.failed]
+        surprise, entropy = conformal.peaks_of(risk.SIGNALS, values, scores, {}).max(axis=0).tolist()
+        if surprise:
+            limits[SURPRISE] = Limits(high=_SURPRISE_HEADROOM * surprise, margin=(_SURPRISE_HEADROOM - 1) * surprise)
+        if model.weighs_entropies:
+            limits[PREDICTIVE_ENTROPY] = Limits(None, entropy + _ENTROPY_HEADROOM, _ENTROPY_HEADROOM, patience)
+        return limits
+
+    def _clear_guards(self, readings: Readings, widest: Mapping[str, float]) -> None:
+        """Raise each guard above the second highest peak among the healthy robots of these, but not above `widest`."""
+        senses, values = readings.senses, self.scored(readings)[:, self.healthy(readings)]
+        for name, guard in in_readings(self.guards, senses.stride).items():
+            if guard.high is None or values.shape[1] < _EXCEEDANCES:
+                continue
+            peaks = np.sort(conformal.peaks_of(senses.names, values, [Score(name, 1, guard.patience)], {})[:, 0])
+            high = min(max(guard.high, _GUARD_HEADROOM * float(peaks[-_EXCEEDANCES])), widest.get(name, math.inf))
+            margin = guard.margin - max(0.0, guard.high - high)  # a lowered guard warns where it did
+            self.guards[name] = self.guards[name]._replace(high=high, margin=margin)
+
+    def _tolerating(self) -> Iterator[Readings]:
+        """Otherwise healthy robots with each fault that should raise no alarm: those given, and those of repairs."""
+        known = self._robot, self._policy, _TOLERATING, [self._seed, 2], self._robot.calibration.seconds
+        if self._faults:
+            yield read(*known, {}, [self._faults] * _TOLERATING)
+        for name, repair in scenarios_of(self.envelope).items():
+            worst = {parameter: (sizes[1], sizes[1]) for parameter, sizes in repair.ranges.items()}
+            yield read(*known, {name: Scenario(worst, share=1.0)})
 
     def _read(self, count: int, batch: int) -> Readings:
         faults = [self._faults if index % 2 else () for index in range(count)]
         seconds = self._robot.calibration.seconds
         return read(self._robot, self._policy, count, [self._seed, 1, batch], seconds, self.envelope, faults)
 
-    def healthy(self, readings: Readings) -> np.ndarray:
-        """The episodes in which an alarm would be false: the robot neither fails nor strays past its last guard."""
-        senses = readings.senses
-        limits = in_readings({**self._robot.limits, **self.guards}, senses.stride)
-        return ~(readings.failed | conformal.tripping(senses.names, readings.named(), limits))
-
     def _refusal(self, reason: str) -> CheckFailed:
         return CheckFailed(f"{self._policy.name}: {reason}, so it cannot be calibrated")
 
 
-def _relaxed(limits: Limits, factor: float, grace: int) -> Limits:
+def _relaxed(limits: Limits, grace: int) -> Limits:
     """It warns from the fixed limit on."""
     limits = limits._replace(patience=max(limits.patience, grace))
-    return limits._replace(high=factor * limits.high, margin=(factor - 1) * limits.high) if limits.high else limits
+    return limits._replace(high=RELAXED * limits.high, margin=(RELAXED - 1) * limits.high) if limits.high else limits
 
 
 def in_readings(limits: Mapping[str, Limits], stride: int) -> dict[str, Limits]:

@@ -93,4 +93,6 @@ def _monitor(policy: Path) -> tuple[str, bool]:
     if note is None:
         return "the new monitor is not calibrated, and has only the robot's fixed limits", False
     rate = f"up to {note.rate_per_hour:.3g} false {'alarm' if note.rate_per_hour == 1 else 'alarms'} an hour"
+    if note.guard_rate_per_hour:
+        rate += f", and about {note.guard_rate_per_hour:.2g} more from its last guards"
     return f"the new monitor is calibrated from {note.source}: expect {rate}", note.rate_per_hour <= _USUAL_RATE
