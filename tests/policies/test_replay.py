@@ -57,10 +57,12 @@ def test_only_its_own_bags_raise_the_threshold_of_regret(logs, tmp_path, monkeyp
     own, noted = (ec.load_policy(name).metadata.thresholds["regret"] for name in (ROBOT, flown_by))
     log = read_log(logs["good"], logs["columns"], robot_spec(ROBOT))
     sources, signals = np.full(len(log.time), "policy"), {"regret": np.full(len(log.time), own.high)}
+    signals["predictive_entropy"] = np.full(len(log.time), 9.0)
     bag = replace(log, sources=sources, signals=signals, limits={"regret": noted.bounds()})
     monkeypatch.setattr("entropy_training.calibration.logs.read_log", lambda *given: bag)
-    high = ec.calibrate(ROBOT, ["bag"], out=tmp_path / "p.onnx").thresholds["regret"]["high"]
-    assert high == pytest.approx(own.high * (1.5 if flown_by == ROBOT else 1))
+    thresholds = ec.calibrate(ROBOT, ["bag"], out=tmp_path / "p.onnx").thresholds
+    assert thresholds["regret"]["high"] == pytest.approx(own.high * (1.5 if flown_by == ROBOT else 1))
+    assert (thresholds["predictive_entropy"]["high"] > 9) == (flown_by == ROBOT)
 
 
 def test_a_fine_tuned_policy_stays_adapted(adapted, tmp_path):

@@ -89,7 +89,10 @@ def adapt(policy: Policy, robot: RobotSpec, logs: Sequence[LogReadings], rate: f
             edge = {"high": level + margin} if sign > 0 else {"low": -level - margin}
             thresholds[name] = known_limits._replace(margin=margin / 2, patience=patience, **edge)
     if (usual := thresholds.get(PREDICTIVE_ENTROPY)) and PREDICTIVE_ENTROPY not in signals:
-        entropies = np.concatenate([[-math.inf] * usual.patience, *(log.recorded(PREDICTIVE_ENTROPY) for log in alike)])
+        own = [
+            log.recorded(PREDICTIVE_ENTROPY)[log.recording.rows_in(its)] for log, its in zip(logs, alike, strict=True)
+        ]
+        entropies = np.concatenate([[-math.inf] * usual.patience, *own])
         level = float(conformal.sustained(np.nan_to_num(entropies, nan=-math.inf), usual.patience).max())
         thresholds[PREDICTIVE_ENTROPY] = usual._replace(high=max(usual.bounds()[1], level + usual.margin))
     # Conformal prediction vouches only for the logs' peak, whatever the headroom.
@@ -110,7 +113,12 @@ def adapted_like(policy: Policy, previous: Policy) -> Policy:
     if not (model and before.risk and before.risk.logged_dynamics and SURPRISE in before.thresholds):
         return policy
     model = model.model_copy(update={"logged_dynamics": before.risk.logged_dynamics})
-    return policy.changed(risk=model, thresholds=policy.metadata.thresholds | {SURPRISE: before.thresholds[SURPRISE]})
+    thresholds = policy.metadata.thresholds | {SURPRISE: before.thresholds[SURPRISE]}
+    if entropies := [
+        each[PREDICTIVE_ENTROPY] for each in (thresholds, before.thresholds) if PREDICTIVE_ENTROPY in each
+    ]:
+        thresholds[PREDICTIVE_ENTROPY] = max(entropies, key=Limits.bounds)
+    return policy.changed(risk=model, thresholds=thresholds)
 
 
 def _moving_s(log: LogReadings) -> float:
