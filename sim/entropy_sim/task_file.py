@@ -134,7 +134,7 @@ class TaskFile(YamlFile):
         return ("observations", index) if is_list else ("observations", key, index)
 
     def _numbers(self, base: "RobotTask", section: str) -> dict[str, float]:
-        built_in, numbers = getattr(base.default, section), {}
+        built_in, numbers = getattr(base.default, section), dict[str, float]()
         for name, value in getattr(self.sections, section).items():
             if name in built_in and section != "start":
                 self._require_unambiguous(name, section, name)
@@ -166,9 +166,9 @@ class TaskFile(YamlFile):
 
     def _tried(self, config: TaskConfig, constants: Constants) -> TaskConfig:
         """Step robots with random actions, to meet a term that is NaN for some states. Returns every term."""
-        random = np.random.default_rng(0)
+        random, options = np.random.default_rng(0), {"constants": constants} if constants else {}
         try:
-            with closing(make_task(self.task, _TRIED_ROBOTS, 0, config, constants=constants)) as task:
+            with closing(make_task(self.task, _TRIED_ROBOTS, 0, config, **options)) as task:
                 space: Any = task.spec.action_space
                 task.reset()
                 for _ in range(_TRIED_STEPS if task.spec.config.functions else 0):
