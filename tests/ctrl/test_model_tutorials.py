@@ -12,8 +12,10 @@ from sensor_msgs.msg import Imu, JointState
 
 import entropy_ctrl as ec
 from entropy_ctrl.nodes import messages
+from entropy_policies.registry import robot_of
 from entropy_sim.custom import including
 from entropy_sim.errors import InputError
+from entropy_training.rollout import rollout
 
 pytest.importorskip("mujoco")
 pytestmark = pytest.mark.slow
@@ -113,6 +115,14 @@ def test_the_quadruped_walks_in_pybullet_and_follows_cmd_vel_over_ros(quadruped,
     probe.until(lambda: states and states[-1].pose.pose.position.x > 1, lambda: twists.publish(twist))
     probe.until(lambda: abs(np.mean([state.twist.twist.linear.x for state in states[-50:]])) < 0.1)
     assert probe.phases()[-1][0] == "armed" and any(record.angular_velocity.y for record in records)
+
+
+def test_the_quadruped_stops_from_any_phase_of_its_gait_without_tipping_over(quadruped):
+    robot = robot_of(policy := ec.load_policy(quadruped))
+    episodes, steps = robot.episodes(robot.open_control(policy, 10, False), (0.5, 0.0)), iter(range(165))
+    episodes.steps, starts = 165, np.arange(60, 80, 2)
+    result = rollout(robot, episodes, "mujoco", on_step=lambda _: episodes.control.monitor.force(starts == next(steps)))
+    assert not result.failed.any() and episodes.world.robots["position"][:, 2].max() < 0.15
 
 
 def test_the_quadruped_rises_before_its_policy_acts_and_lies_down_on_an_alarm(quadruped):

@@ -5,6 +5,7 @@ import numpy as np
 from entropy_sim.articulated.interface import Interface
 
 _MOVING = 0.75  # the share of a stop's time in which the joints move. They settle in the rest.
+_FEET_DOWN = 0.1  # s
 
 
 class Stop:
@@ -12,7 +13,7 @@ class Stop:
 
     def __init__(self, interface: Interface) -> None:
         self._interface, robot = interface, interface.robot
-        self._pose = np.array([one.stop for one in robot.actuators])
+        self._pose = interface.by_position * np.array([one.stop for one in robot.actuators])
         self._brakes = np.array([one.kd * (one.control == "effort") for one in robot.actuators])
         self.steps = round(robot.stop_s / robot.period)
 
@@ -23,9 +24,17 @@ class Stop:
     def commands(self, states: np.ndarray, starts: np.ndarray, steps: np.ndarray) -> np.ndarray:
         """[robot, actuator], for stops that began `steps` [robot] ago at the commands `starts`."""
         interface = self._interface
+        if interface.robot.feet:  # on two legs it would tip over before it had lain down
+            starts = starts - np.minimum(1, steps * interface.robot.period / _FEET_DOWN)[:, None] * self._stride(starts)
         moved = starts + self.progress(steps)[:, None] * (self._pose - starts)
         braking = -self._brakes * states[:, interface.velocities][:, interface.actuated]
         return np.clip(np.where(interface.by_position, moved, np.nan_to_num(braking)), *interface.limits)
+
+    def _stride(self, commands: np.ndarray) -> np.ndarray:
+        """The part of these commands that is not on the way from standing to the stop's pose, up to an action of 1."""
+        way, offsets = self._pose - self._interface.neutral, commands - self._interface.neutral
+        along = np.clip(offsets @ way / (way @ way + 1e-9), 0, 1)
+        return np.clip(offsets - along[:, None] * way, -self._interface.scales, self._interface.scales)
 
 
 class TimedStop(Stop):

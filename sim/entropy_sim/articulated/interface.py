@@ -23,6 +23,7 @@ class Interface:
         pose: That of the sensed joints.
         has_position: Which of those have a position that means anything, as a wheel's does not.
         neutral: The command for an action of 0.
+        scales: What an action of 1 adds to that.
         limits: The lowest and the highest command, as [2, actuator].
         asked: By name, the range of each number of a reference: a speed and yaw rate, or joints' targets, or none.
         asked_limits: The same, as [2, number].
@@ -37,7 +38,7 @@ class Interface:
         self.pose, self.limits = np.array([joint.pose for joint in joints]), robot.command_limits()
         self.by_position = np.array([one.control == "position" for one in robot.actuators])
         self.neutral = self.by_position * self.pose[self.actuated]
-        self._scales = np.array([one.scale for one in robot.actuators])
+        self.scales = np.array([one.scale for one in robot.actuators])
         self.has_position = np.isfinite(robot.spans()[robot.sensed])
         self._placed = np.flatnonzero(self.has_position)
         self._turning = np.array([not (joint.slides or joint.limits) for joint in joints])
@@ -104,7 +105,7 @@ class Interface:
         With a gait, actions are added to stepping on the spot. Left to find that itself, a policy shuffles for long.
         """
         memories["action"] = np.clip(actions, -1, 1)
-        commands = self.neutral + self._scales * memories["action"]
+        commands = self.neutral + self.scales * memories["action"]
         if self.robot.feet:
             memories["phase"] = (memories["phase"] + self.robot.period / self.robot.gait_period) % 1
             memories["phase"] *= self.is_moving(memories)
