@@ -126,7 +126,7 @@ def test_a_plugins_driver_is_hardware_whatever_it_says_and_may_serve_several_rob
 
 def test_a_plugins_task_trains_and_is_scored(install, tmp_path):
     install("lab", f"{TOY}class Bandit(Toy): spec = Toy.spec._replace(name='bandit')", tasks="bandit = Bandit")
-    trained = train("bandit", steps=256, out=tmp_path / "run", settings={"rollout": 16}, progress=False)
+    trained = train("bandit", steps=256, out=tmp_path / "run", settings={"rollout": 16, "num_envs": 8}, progress=False)
     scores = evaluate(trained.policy, episodes=2)
     assert (trained.steps, scores["task"], scores["failure_rate"]) == (256, "bandit", None)
 
