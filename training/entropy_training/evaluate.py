@@ -18,7 +18,7 @@ from entropy_sim.results import Result
 from entropy_training import goals
 from entropy_training.forks import in_parallel
 from entropy_training.gym_object import EnvSource
-from entropy_training.gym_task import open_task
+from entropy_training.gym_task import open_task, require_named_module
 from entropy_training.rollout import rollout
 from entropy_training.video import VideoRecorder
 
@@ -194,6 +194,8 @@ def _per_episode(outcome: Rollout, error_name: str) -> dict[str, np.ndarray]:
 def _task_rollouts(policy: Policy, episodes: int, seed: int, env: EnvSource | None) -> Iterator[goals.Rollout]:
     """Run the episodes in turn, in one environment: a Gymnasium environment may not allow copies."""
     metadata, env_kwargs = policy.metadata, policy.metadata.training.get("env_kwargs")
+    if env is None:
+        require_named_module(metadata.task, policy.name)
     with closing(open_task(metadata.task, 1, seed, metadata.constants, env_kwargs, probe=False, env=env)) as task:
         policy.check_compatible(task.spec)
         for episode in counted(range(episodes), "simulating", "episodes"):

@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from copy import deepcopy
@@ -14,6 +15,7 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete, flatdim, flatten
 
 from entropy_sim.catalogue import TASKS, make_task
+from entropy_sim.custom.including import included_modules
 from entropy_sim.errors import InputError
 from entropy_sim.robot_constants import STOCK, BadConstant, Constants
 from entropy_sim.task import Channel, Step, Task, TaskSpec
@@ -28,11 +30,22 @@ MAX_OBSERVATION_SIZE = 4096
 MAX_COPIES = 4096  # each is an environment of its own
 MAX_PROCESSES = 256
 
+_opened: set[str] = set()  # the Gymnasium ids that this process has made
+
 
 def task_name(name: str) -> str:
     """Map our own Gymnasium ids to the batched task behind them. Other names stay as they are."""
     short = name.removeprefix("entropy_sim:").removeprefix("entropy/").removesuffix("-v0")
     return short if short in TASKS else name
+
+
+def require_named_module(name: str, where: str | Path) -> None:
+    """Gymnasium imports the module of an id `MODULE:ID`. Refuse a stored one, unless the user has named it too."""
+    module, has_module, _ = name.partition(":")
+    if has_module and not name.startswith(OBJECT) and name not in _opened:
+        list(included_modules())  # imports them
+        if module not in sys.modules:
+            raise InputError(f"{where}: its task '{name}' needs the module {module}; name it with --include {module}")
 
 
 def open_task(
@@ -77,6 +90,7 @@ def open_task(
     elif name.startswith(OBJECT):
         raise InputError(f"task '{name}' was an environment object, which no file holds; give it again, from Python")
     else:
+        _opened.add(name)
         make = partial(_make, name, env_kwargs)
         isolate = not (_is_gymnasiums_own(name) or (probe and copies_are_independent(make)))
     with ExitStack() as on_error:

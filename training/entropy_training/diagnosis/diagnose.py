@@ -20,6 +20,7 @@ from entropy_training.diagnosis.pictures import draw_landscapes, draw_rollouts
 from entropy_training.diagnosis.q_values import Comparison, plain_landscapes
 from entropy_training.diagnosis.visits import roll_out
 from entropy_training.gym_object import EnvSource
+from entropy_training.gym_task import require_named_module
 from entropy_training.learners.ddpg import Ddpg
 from entropy_training.learners.learner import Learner
 from entropy_training.learners.off_policy import OffPolicy
@@ -110,6 +111,8 @@ def diagnose(
     if out.exists() and not out.is_dir():
         raise InputError(f"{out}: not a folder, so the pictures cannot go in it")
     require_writable(out)
+    if env is None:
+        require_named_module(config.task, folder)
     with torch_set_up(1), open_learner(folder, config, seed, env) as learner:
         with closing(config.open_task(_EPISODES, seed, env)) as task:
             visits = roll_out(learner, learner.history.wrap(task))
