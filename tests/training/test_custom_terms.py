@@ -160,10 +160,32 @@ def test_a_sweep_takes_task_files_and_notices_a_change(write, tmp_path, monkeypa
     assert (first.algo, first.settings["gamma"], second.algo) == ("ppo", 0.9, "bptt")
     assert second.task_config.rewards["calm"] == 0.1 and all(run.is_finished(out / run.folder) for run in runs)
     write("quadrotor", "observations: {add: upright}", "b.yaml")
-    with pytest.raises(InputError, match=r"b\.yaml or its terms have changed"):
+    with pytest.raises(InputError, match=r"b\.yaml, its model or its terms have changed"):
         read_runs(file)[1].is_finished(out / runs[1].folder)
     with pytest.raises(InputError, match=r"mine\.py is not sent to a cluster"):
         ec.sweep(file, out=out, address="127.0.0.1:1", dry_run=True)
+
+
+def test_each_task_file_of_a_sweep_keeps_its_own_function_of_a_shared_name(tmp_path):
+    for name, value in (("a", 1), ("b", 2)):
+        (tmp_path / f"{name}.py").write_text(f"def calm(true_mass): return {value} + 0 * true_mass")
+        (tmp_path / f"{name}.yaml").write_text(f"base: quadrotor\nterms: {name}.py\nrewards: {{calm: 1}}")
+    (file := tmp_path / "sweep.yaml").write_text("tasks: [a.yaml, b.yaml]")
+    assert [run.variant.terms.functions["calm"].samples[0] for run in read_runs(file)] == [1, 2]
+
+
+def test_a_stored_gymnasium_id_imports_its_module_only_if_the_user_names_it(tmp_path, monkeypatch):
+    (tmp_path / "own_envs.py").write_text("")
+    monkeypatch.syspath_prepend(tmp_path)
+    run = ec.train("own_envs:Pendulum-v1", out=tmp_path / "run", **BRIEF).run
+    assert ec.evaluate(run, episodes=1).return_mean < 0
+    monkeypatch.setattr("entropy_training.gym_task._opened", set())  # as in a new process
+    sys.modules.pop("own_envs", None)
+    for command in (ec.evaluate, ec.diagnose):
+        with pytest.raises(InputError, match="name it with --include own_envs"):
+            command(run)
+    assert "own_envs" not in sys.modules
+    assert main(["eval", str(run), "--episodes", "1", "--include", "own_envs"]) == 0
 
 
 def test_imitation_observes_custom_terms(write, tmp_path):

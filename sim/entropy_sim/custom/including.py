@@ -71,7 +71,7 @@ def is_task_file(name: object) -> bool:
 def included_modules() -> Iterator[ModuleType]:
     """The modules that the user named, latest first, and then those of installed plugins."""
     for named in reversed(_sources()):
-        for source in _terms_of(named) if _may_hold_robot(named) else [named]:
+        for source in reversed(_terms_of(named)) if _may_hold_robot(named) else [named]:
             if source not in _modules:
                 _modules[source] = _imported(source)
             yield _modules[source]

@@ -121,12 +121,13 @@ def _learners(file: YamlFile, grid: Grid, tasks: dict[str, _Task]) -> dict[str, 
 
 
 def _variant(task: _Task, algo: str, constants: Constants) -> Variant | None:
-    if (file := task.file) is None:
+    if task.file is None:
         return None
+    file = read_task_file(task.file.path)  # again, since a later file may have a robot or a term of the same name
     changes = file.config(defaults := learner_config(task.name, algo), constants)
     with closing(open_task(task.name, 1, 0, constants, config=changes.over(defaults))) as opened:
         included = [str(file.path.absolute())] if file.sections.robot else file.modules
-        return Variant(task.name, changes, opened.spec.config, included)
+        return Variant(task.name, changes, opened.spec.config, opened.spec.description, included)
 
 
 def _require_known_names(file: YamlFile, grid: Grid, algos: list[str]) -> None:

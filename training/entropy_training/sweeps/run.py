@@ -30,6 +30,7 @@ class Variant(NamedTuple):
     task: str
     changes: TaskConfig
     terms: TaskConfig  # all of them, as a run stores them
+    description: str  # of a robot from a URDF or an MJCF
     included: Sequence[str]  # the modules and the robot that it needs
 
 
@@ -75,8 +76,8 @@ class Run:
             return False
         saved = runs.read_config(folder)
         found = saved.model_dump() | saved.settings
-        if self.variant and saved.task_config != self.variant.terms:
-            raise InputError(f"{folder}: {self.task} or its terms have changed since; remove it to run it again")
+        if self.variant and (saved.task_config, saved.description) != (self.variant.terms, self.variant.description):
+            raise InputError(f"{folder}: {self.task}, its model or its terms have changed; remove it to run it again")
         planned = {"task": self._task, "algo": self.algo, "seed": self.seed, "constants": self.constants}
         if same_config(saved.task, self.constants, saved.constants):
             del planned["constants"]
