@@ -15,7 +15,7 @@ from entropy_sim.catalogue import TASKS, make_task
 from entropy_sim.custom.functions import OBSERVATION, TermError, functions_of
 from entropy_sim.custom.including import include, included_modules
 from entropy_sim.errors import InputError
-from entropy_sim.plugins.table import ROBOT, Plugin
+from entropy_sim.plugins.table import NAME, NAME_RULE, ROBOT, TASK, Plugin, installed
 from entropy_sim.robot_constants import STOCK, Constants
 from entropy_sim.terms import TaskConfig, require_terms
 from entropy_sim.variation import Scenario, Variation
@@ -27,6 +27,7 @@ if TYPE_CHECKING:  # it would import numba
 # Makes a RobotSpec from the file and its `robot` section.
 ROBOT_BUILDER = "entropy_policies.articulated.spec:spec_from_file"
 NEVER = 1e9  # the threshold of a termination that is turned off
+_LOWER_BOUNDS = ("height_share",)  # terminations that end an episode below their threshold
 _TRIED_ROBOTS, _TRIED_STEPS = 32, 40
 
 _Names = Annotated[list[str], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)]
@@ -76,6 +77,10 @@ class TaskFile(YamlFile):
         """Its robot, as an entry for the tables of tasks and robots. It is built on first use."""
         if not self.sections.robot:
             return None
+        taken = [*TASKS.own, *(plugin.name for plugin in installed() if plugin.kind in (ROBOT, TASK))]
+        if self.task in taken or not NAME.fullmatch(self.task):
+            cause = "another task has that name" if self.task in taken else NAME_RULE
+            raise self.error(["robot", "name"], f"the robot cannot be called '{self.task}': {cause}; give it a `name`")
         section = {**self.sections.robot, "name": self.task}
         build = cache(lambda: resolve_name(ROBOT_BUILDER)(self, section))
         return Plugin(ROBOT, self.task, ROBOT_BUILDER, self.path.name, build)
@@ -142,7 +147,7 @@ class TaskFile(YamlFile):
                 if section == "start":
                     require_terms(self.task, "start setting", [name], built_in)
                 if value is False and section != "start":
-                    value = NEVER if section == "terminations" else 0.0
+                    value = 0.0 if section == "rewards" else 1 / NEVER if name in _LOWER_BOUNDS else NEVER
                 elif isinstance(value, bool) and (section != "terminations" or name in built_in):
                     raise InputError(f"'{name}' needs a number, not {str(value).lower()}")
                 elif section == "rewards" and isinstance(value, int | float) and value < 0:
@@ -189,6 +194,7 @@ def read_task_file(path: str | Path) -> TaskFile:
     """Read a task file, and include its terms and its robot."""
     file = TaskFile(path)
     if file.sections.robot:
+        file.robot()  # refuses its name
         with file.blame("terms"):
             include(file.path)
     elif file.task not in TASKS:

@@ -18,9 +18,11 @@ from entropy_policies.registry import robot_spec
 from entropy_sim.articulated.description import Description
 from entropy_sim.articulated.mjcf import mjcf_text
 from entropy_sim.catalogue import make_task
+from entropy_sim.environments import TaskEnv
 from entropy_sim.errors import InputError
 from entropy_sim.faults import parse_faults
 from entropy_sim.task_file import read_task_file
+from entropy_training.sweeps.grid import read_runs
 
 mujoco = pytest.importorskip("mujoco")
 
@@ -250,6 +252,12 @@ LIMIT = '<limit lower="-2" upper="2" effort="30" velocity="9"/>'
         (PENDULUM, LIMIT, "", "line 9: the revolute joint 'shoulder' has no limits"),
         (PENDULUM, 'lower="-2" upper="2"', 'lower="0" upper="0"', "line 9: .* has no limits"),
         (PENDULUM, 'effort="30"', 'effort="0"', "line 9: the joint 'shoulder' has no effort limit"),
+        (PENDULUM, 'effort="30"', 'effort="-1"', "line 9: the joint 'shoulder' has no effort limit"),
+        (PENDULUM, LIMIT, LIMIT + '<dynamics damping="-1"/>', "line 9: .*cannot be negative"),
+        (PENDULUM, 'xyz="0 1 0"', 'xyz="0 1"', "line 10: attribute 'xyz'"),
+        (PENDULUM, '<geometry><sphere radius="0.1"/></geometry>', "", "line 7: missing element: 'geometry'"),
+        (PENDULUM, "</robot>", '<link name="camera"/></robot>', "line 13: no joint attaches the link 'camera'"),
+        (PENDULUM, "</robot>", '<link name="arm"/></robot>', "line 13: there are two links called 'arm'"),
         (PENDULUM, 'value="2"', 'value="0"', "line 4: the link 'arm' moves but has no mass"),
         (PENDULUM, "inertial>", "other>", "line 4: the link 'arm' moves but has no mass"),
         (PENDULUM, 'value="2"', 'value="2,5"', "line 5: .*'2,5'"),
@@ -283,6 +291,8 @@ def test_a_mistake_in_the_model_is_named_with_its_line(tmp_path, model, old, new
         ("control: effort", "kpp: 3", "line 4: unknown key 'kpp'; did you mean 'kp'"),
         ("control: effort", "kp: .nan, kd: 1", "line 4: .*finite"),
         ("model.xml", "modle.xml", "line 2: the model modle.xml is missing"),
+        ("robot:", "robot:\n  name: arm", "line 2: .*'arm': another task has that name; give it a `name`"),
+        ("robot:", "robot:\n  name: My Arm", "line 2: .*'My Arm': a name is of lower-case letters"),
         ("robot:", "robot:\n  pose: {shoulder: 45}", "line 2: .*goes from -2 to 2, and cannot be at 45"),
         ("robot:", "robot:\n  stop: {pose: {shoulder: 1}}", "line 2: a stop cannot move 'shoulder'"),
         ("robot:", "robot:\n  cmd_vel: {speed: [0, 1]}", "line 2: cmd_vel needs .*floating: true"),
@@ -292,6 +302,44 @@ def test_a_mistake_in_the_model_is_named_with_its_line(tmp_path, model, old, new
 def test_a_mistake_in_the_section_is_named_with_its_line(tmp_path, old, new, cause):
     with pytest.raises(InputError, match=rf"^\S*thing\.yaml: {cause}"):
         load(tmp_path, SECTION.replace(old, new))
+
+
+def test_a_limit_that_is_left_out_is_zero(tmp_path):
+    assert described(load(tmp_path, model=PENDULUM.replace('lower="-2" ', ""))).joints[0].limits == (0, 2)
+
+
+def test_mujocos_warnings_are_logged_and_leave_no_file(tmp_path, monkeypatch, caplog):
+    monkeypatch.chdir(tmp_path)
+    with exact_world(load(tmp_path), "mujoco", count=32) as world:
+        world.robots["joint_velocities"] = 1e12
+        world.step(np.zeros((32, 1)))
+        assert world.robots["crashed"].all()
+    assert caplog.text.count("unstable") == 1 and not (tmp_path / "MUJOCO_LOG.TXT").exists()
+
+
+def test_a_floating_robots_height_need_not_end_its_episodes(tmp_path):
+    (path := tmp_path / "dog.yaml").write_text(
+        (EXAMPLES / "quadruped.yaml").read_text() + "terminations: {height_share: false}"
+    )
+    assert read_task_file(path).config().terminations["height_share"] < 1e-6
+
+
+def test_its_gymnasium_environment_gives_the_joints_true_state():
+    with closing(TaskEnv("cartpole", "rgb_array", EXAMPLES / "cartpole.yaml")) as env:
+        env.reset(seed=0)
+        observation, reward, *_, info = env.step(np.ones(1))
+        assert info["true_state"][13:] == pytest.approx(observation[1:5], abs=0.2) and env.render().std()
+        assert sum(info["reward_terms"].values()) == pytest.approx(reward)
+
+
+def test_sweeps_tell_robots_of_one_name_apart(tmp_path):
+    (tmp_path / "model.xml").write_text(PENDULUM)
+    for effort in (1, 2):
+        section = SECTION.replace("effort", f"effort, effort: {effort}") + "  name: thing"
+        (tmp_path / f"{effort}.yaml").write_text(section)
+    (file := tmp_path / "sweep.yaml").write_text("tasks: [1.yaml, 2.yaml]")
+    robots = [Description.model_validate_json(run.variant.description) for run in read_runs(file)]
+    assert [robot.actuators[0].effort for robot in robots] == [1, 2]
 
 
 def test_a_misspelt_foot_gets_the_nearest_link(tmp_path):

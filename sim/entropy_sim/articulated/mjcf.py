@@ -1,6 +1,8 @@
 """A description as MJCF, for training."""
 
+import logging
 import math
+from functools import cache
 from types import ModuleType
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
@@ -10,6 +12,8 @@ import numpy as np
 from entropy_sim.articulated.description import Description, Link
 from entropy_sim.errors import InputError
 
+logger = logging.getLogger(__name__)
+
 GRAVITY = 9.81
 
 
@@ -18,7 +22,14 @@ def require_mujoco() -> ModuleType:
         import mujoco
     except ImportError:
         raise InputError("to read a robot's model or to simulate it in MuJoCo, install the `mujoco` extra") from None
+    if mujoco.get_mju_user_warning() is None:  # or MuJoCo prints them, and writes a log into the working directory
+        mujoco.set_mju_user_warning(lambda text: _warn_once(text.partition(" Time =")[0]))
     return mujoco
+
+
+@cache
+def _warn_once(text: str) -> None:
+    logger.warning("MuJoCo: %s", text)
 
 
 def add(parent: Element, tag: str, **attributes: object) -> Element:

@@ -20,7 +20,7 @@ MAX_BYTES, MAX_FILES = 2**23, 100
 NO_MASS = 1e-10  # kg, which MuJoCo gives a body that has none, so that it compiles
 _JOINT_TYPES = ("revolute", "continuous", "prismatic", "fixed", "floating")
 _NUMBERS = {"xyz", "rpy", "value", "size", "radius", "length", "scale", "lower", "upper", "effort", "damping"}
-_NUMBERS |= {"ixx", "ixy", "ixz", "iyy", "iyz", "izz"}
+_NUMBERS |= {"friction", "ixx", "ixy", "ixz", "iyy", "iyz", "izz"}
 _READ = ("link/inertial", "link/collision", "joint/origin", "joint/axis", "joint/limit", "joint/dynamics")
 _XACRO = "is xacro, and not yet a URDF; expand it first, with `xacro {0} > {1}.urdf`"
 
@@ -34,9 +34,11 @@ class Source:
         if self._root.tag not in ("robot", "mujoco"):
             raise self._error(self._root, f"is neither a URDF nor an MJCF: it begins with <{self._root.tag}>")
         self.is_urdf = self._root.tag == "robot"
+        self._compiled: list[Element | None] = []  # the element on each line of the URDF that MuJoCo gets
         if self.is_urdf:
             self._check_numbers()
             self._check_joints()
+            self._check_tree()
             self._find_meshes()
         else:
             self._include()
@@ -77,10 +79,12 @@ class Source:
             )
         if line := re.search(r",? line (\d+)", cause):
             cause = cause.replace(line[0], "")
+            if self.is_urdf:
+                return self._error(self._compiled[int(line[1]) - 1], cause)
         for name in re.findall(r"'([^']+)'", cause):
             for element in self._places:
                 file = element.get("file") or element.get("filename")
-                if (file and name.endswith(file)) or (element.get("name") == name and (self.is_urdf or not line)):
+                if (file and name.endswith(file)) or (element.get("name") == name and not line):
                     return self._error(element, cause)
         return InputError(f"{self.path}: {f'line {line[1]}: ' if line else ''}{cause}")
 
@@ -131,6 +135,10 @@ class Source:
                     kind == "revolute"
                 )
                 raise self._error(joint, f"the {kind} joint '{name}' has no limits; {advice}")
+            if limit is not None:  # a missing end is 0, and a negative effort means that none is given
+                limit.attrib |= {end: str(_end(limit, end)) for end in ("lower", "upper")}
+                if _end(limit, "effort") < 0:
+                    del limit.attrib["effort"]
             for end in ("parent", "child"):
                 if (link := joint.find(end)) is None:
                     raise self._error(joint, f"the joint '{name}' has no <{end}>")
@@ -139,6 +147,20 @@ class Source:
             if named in children:
                 raise self._error(link, f"the link '{named}' has two parents, and closed chains are not simulated")
             children.add(named)
+
+    def _check_tree(self) -> None:
+        """MuJoCo would rename a joint whose name is taken, and leave out a link that no joint holds."""
+        for tag in ("link", "joint"):
+            first: dict[str | None, Element] = {}
+            for element in self._root.iterfind(tag):
+                if first.setdefault(name := element.get("name"), element) is not element:
+                    raise self._error(element, f"there are two {tag}s called '{name}'")
+        children = {child.get("link") for child in self._root.iterfind("joint/child")} | {"world"}
+        parents = {parent.get("link") for parent in self._root.iterfind("joint/parent")}
+        roots = [link for link in self._root.iterfind("link") if link.get("name") not in children]
+        roots.sort(key=lambda link: link.get("name") not in parents)
+        for link in roots["world" not in parents :]:
+            raise self._error(link, f"no joint attaches the link '{link.get('name')}' to the rest")
 
     def _find_meshes(self) -> None:
         for mesh in self._root.iterfind("link/*/geometry/mesh"):
@@ -163,6 +185,9 @@ class Source:
                 part[:] = [one for one in part if one.tag in ("origin", "geometry")]
                 if part.tag == "visual" and (link.find("collision"), part.find("*/mesh")) != (None, None):
                     link.remove(part)
+        self._compiled = [element if element in self._places else None for element in robot.iter()]
+        for element in robot.iter():
+            element.text, element.tail = "\n", None
         return ElementTree.tostring(robot, "unicode")
 
 

@@ -82,6 +82,8 @@ class Tree:
             raise error("", "", f"has {model.njnt} joints, and {MAX_JOINTS} are the most")
         for index in np.flatnonzero(model.jnt_type == _BALL):
             raise error("joint", model.joint(index).name, "a ball joint is not simulated; use three hinges")
+        for index in model.dof_jntid[(model.dof_damping < 0) | (model.dof_frictionloss < 0) | (model.dof_armature < 0)]:
+            raise error("joint", model.joint(index).name, "a joint's damping, friction and armature cannot be negative")
         if model.neq:
             raise error("connect weld joint", model.eq(0).name or "?", "equality constraints are not simulated")
         if model.tendon_stiffness.any() or model.tendon_limited.any() or model.tendon_damping.any():

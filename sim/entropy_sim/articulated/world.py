@@ -45,6 +45,7 @@ class ArticulatedWorld(World):
             ("joint_positions", float, (len(joints),)),
             ("joint_velocities", float, (len(joints),)),
             ("angles", float, (len(robot.sensed),)),  # the true positions of the joints that are sensed
+            ("speeds", float, (len(robot.sensed),)),  # and their velocities
             ("link_poses", float, (len(robot.links), 7)),
             ("feet", float, (len(robot.feet), 3)),  # the lowest point of each
             ("powered", float),
@@ -186,9 +187,9 @@ def _sense(robot: Record, arrays: _Arrays, constants: _Constants, row: np.ndarra
         robot.crashed |= abs(robot.joint_positions[at] - joints[at].pose) > joints[at].crash
     for at in range(count):
         first, second, _ = normal_vector(robot, noise)
-        robot.angles[at] = robot.joint_positions[sensed[at]]
+        robot.angles[at], robot.speeds[at] = robot.joint_positions[sensed[at]], robot.joint_velocities[sensed[at]]
         row[state.JOINT_TARGETS + at] = robot.angles[at] + sigmas[0] * first
-        row[state.JOINT_TARGETS + count + at] = robot.joint_velocities[sensed[at]] + sigmas[2] * second
+        row[state.JOINT_TARGETS + count + at] = robot.speeds[at] + sigmas[2] * second
     store(row, 0, turned(attitude, normal_vector(robot, noise * sigmas[1])) if has_imu else (1.0, 0.0, 0.0, 0.0))
     if has_imu:
         store(row, len(row) - 3, plus(vector(robot.rates), normal_vector(robot, noise * sigmas[3])))

@@ -10,7 +10,8 @@ from entropy_sim.errors import InputError
 
 # A kind's group of entry points is `entropy_ctrl.KINDs`.
 ROBOT, TASK, DRIVER, TERM = KINDS = "robot", "task", "driver", "term"
-_NAME = re.compile(r"[a-z][a-z0-9]*([-_][a-z0-9]+)*")  # it must do as a ROS namespace and as a folder
+NAME = re.compile(r"[a-z][a-z0-9]*([-_][a-z0-9]+)*")  # it must do as a ROS namespace and as a folder
+NAME_RULE = "a name is of lower-case letters and digits, joined by - or _"
 
 Entry = TypeVar("Entry")
 
@@ -30,8 +31,8 @@ class Plugin(NamedTuple):
 
     def resolve(self) -> object:
         """Import what it names."""
-        if not _NAME.fullmatch(self.name):
-            raise self.error("a name is of lower-case letters and digits, joined by - or _")
+        if not NAME.fullmatch(self.name):
+            raise self.error(NAME_RULE)
         if self.build:
             return self.build()
         try:
