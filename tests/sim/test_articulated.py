@@ -156,6 +156,25 @@ def test_the_quadruped_stands_and_its_stop_lays_it_down(world):
         assert robots["position"][0, 2] < 0.13 and not robots["crashed"][0]
 
 
+def test_a_robot_whose_simulation_diverges_crashes_alone_and_quietly(tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    with exact_world(load(tmp_path), "mujoco", count=2) as world:
+        world.robots["joint_velocities"][0] = 1e12
+        assert np.isfinite(world.step(np.zeros((2, 1)))).all() and world.robots["crashed"].tolist() == [True, False]
+    assert "WARNING" not in "".join(capfd.readouterr()) and not list(tmp_path.glob("MUJOCO*"))
+
+
+def test_the_number_of_threads_changes_no_result(tmp_path, monkeypatch):
+    spec, states = load(tmp_path), []
+    for threads in "12":
+        monkeypatch.setenv("OMP_NUM_THREADS", threads)
+        with closing(spec.open_world("mujoco", 64, 0, (), {})) as world:
+            world.reset()
+            world.robots["joint_velocities"][::16] = 1e12  # so that the threads have something to warn of
+            states.append([world.step(np.ones((64, 1))).copy() for _ in range(5)])
+    assert np.array_equal(*states)
+
+
 def test_without_a_policy_it_only_stops(tmp_path):
     spec = load(tmp_path, SECTION.replace("effort", "effort, kd: 2"))
     assert Controller("classical", robot=spec.name).step([1, 0, 0, 0, 0, 0.3, 1.5], 0) == pytest.approx([-3])

@@ -9,8 +9,9 @@ from entropy_sim.rotations import quaternion
 from entropy_sim.state import JOINT_TARGETS
 from entropy_sim.vectors import vector
 
-# Simulators and robots disagree on each impact with the floor by more than any sensor's noise.
-_CONTACT_ERRORS = 0.025, 0.9, 0.015, 0.3
+# Simulators and robots disagree on each impact with the floor by more than any sensor's noise. With larger values,
+# a wrong fit to a walk passes for a good one.
+_CONTACT_ERRORS = 0.01, 0.25, 0.005, 0.1
 
 
 def sigmas_of(robot: Description) -> tuple[float, ...]:
