@@ -145,6 +145,8 @@ class Controller:
             raise InputError(f"{successor.name}: is for another robot than {self.name}")
         if self.swapping:
             raise InputError("another swap is under way")
+        if self.tracker.begun and not (successor.policy or self.robot.has_classical):
+            raise InputError(f"the {name} has no classical controller; to stop it, disarm")
         if self.tracker.begun and (both := self._step_s + successor._step_s) > _BUSIEST * self.robot.period:
             raise InputError(f"{successor.name}: too slow to swap in under way: both take {1e3 * both:.1f} ms a step")
         self._successor, self.swapping = successor, (swap := Swap(self.control, new))

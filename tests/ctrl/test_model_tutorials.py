@@ -102,6 +102,21 @@ def test_efforts_answer_joint_states_that_come_in_any_order(cartpole, probe):
     assert list(commands[0].name) == ["slider_to_cart"] and 1 < commands[0].effort[0] <= 10  # under the falling pole
 
 
+def test_the_cartpole_takes_a_new_policy_and_reference_while_it_balances(cartpole, probe):
+    ec.include(cartpole)
+    probe.start("driver", robot="cartpole", lockstep=True)
+    probe.start("policy", robot="cartpole", policy=str(cartpole), reference="hold")
+    probe.until_said("the policy is in control")
+    assert "has no classical controller" in probe.set("policy", "policy", "classical").reason
+    shutil.copy(cartpole, "new.onnx")
+    assert probe.set("policy", "policy", "new.onnx").reason == "the policy is now new.onnx"
+    Path("new.onnx").unlink()  # no later change may read it again
+    assert probe.set("policy", "reference", "slider_to_cart=1").successful
+    joints = probe.joints("joint_states")
+    probe.until(lambda: joints and joints[-1].position[0] > 0.85)
+    assert probe.phases()[-1][0] == "armed"
+
+
 def test_the_quadruped_walks_in_pybullet_and_follows_cmd_vel_over_ros(quadruped, probe):
     scores = ec.evaluate(quadruped, episodes=2, reference="speed=0.5")
     assert (scores.world, scores.failure_rate) == ("pybullet", 0) and scores.slowest_mps > 0.25

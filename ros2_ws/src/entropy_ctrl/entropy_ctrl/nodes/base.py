@@ -17,9 +17,11 @@ from std_srvs.srv import SetBool, Trigger
 from entropy_ctrl.node_lock import acquire_lock
 from entropy_ctrl.nodes import messages
 from entropy_ctrl.nodes.settable import offer_changes
+from entropy_ctrl.parameter_types import MAX_TEXT
 from entropy_ctrl.parameters import Model, misspellings, validated
 from entropy_ctrl.rclpy_compat import given_parameters, require_supported
 from entropy_policies.bags import layout
+from entropy_sim.errors import InputError
 
 # Deep, so that a recorder that falls behind in lockstep loses nothing.
 KEEP_ALL = QoSProfile(depth=4000)
@@ -56,7 +58,7 @@ def reply(response: Response, refusal: str | None) -> Response:
 
 
 class StackNode(Node, Generic[Model]):
-    settable: tuple[str, ...] = ()  # the parameters that `change` takes. The others are read-only.
+    settable: tuple[str, ...] = ()  # the string parameters that `change` takes. The others are read-only.
 
     def __init__(self, name: str, model: type[Model]) -> None:
         require_supported()
@@ -129,7 +131,10 @@ class StackNode(Node, Generic[Model]):
         self._diagnostics.publish(self.report(self.get_clock().now().nanoseconds, level, sentence, self.summary()))
 
     async def _set(self, name: str, value: object) -> str:
-        parameters = validated(type(self.parameters), self.parameters.model_dump() | {name: value})
+        # The model is not validated again, since that may load a policy file, and this is the control thread.
+        if not isinstance(value, str) or len(value) > MAX_TEXT:
+            raise InputError(f"{name} must be a string of at most {MAX_TEXT} characters")
+        parameters = self.parameters.model_copy(update={name: value})
         done = await self.change(name, parameters)
         self.parameters = parameters
         return done
