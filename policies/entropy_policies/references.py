@@ -139,6 +139,10 @@ class Tracker(ABC, Generic[R]):
         self.first = self.default = self.current = reference
         self.next = None
 
+    def approach_time(self) -> float:
+        """Seconds that it takes to reach the reference that has just been joined."""
+        return 0.0
+
     def attach(self, control: Any) -> None:
         """Go on with the control step of another policy. Override it if `_control` is not all that refers to that."""
         self._control = control

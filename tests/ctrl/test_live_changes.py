@@ -82,6 +82,7 @@ def test_each_change_is_made_and_recorded_and_the_bag_is_read_rightly(probe, rob
         ("policy", "cut.onnx", "cut.onnx: not a whole ONNX model"),
         ("policy", "vehicle-race", "does not fit the task"),
         ("reference", "absent.csv", "absent.csv: "),
+        ("reference", 5, "must be a string"),
         ("monitor", False, "read-only"),
     ]:
         result = probe.set("policy", name, value)
@@ -143,6 +144,19 @@ def test_each_change_is_made_and_recorded_and_the_bag_is_read_rightly(probe, rob
         assert not replay_bag("bag", robot).strayed
         outcomes = [episode.outcome.name for episode in read_episodes(Path("bag"), spec.task, failed=True)[0]]
         assert outcomes[:4] == ["UNKNOWN", "UNKNOWN", "UNKNOWN", "FAILED"]
+
+
+@pytest.mark.slow
+def test_run_goes_on_until_a_new_reference_has_had_its_pass(probe, command):
+    Path("short.csv").write_text("x,y\n0,0\n1,0\n2,0\n")
+    Path("long.csv").write_text("x,y\n0,0\n8,0\n16,0\n")
+    settings = "--set", f"namespace={probe.namespace}", "--set", "auto_arm=false"
+    run = command("run", "vehicle", "--reference", "short.csv", "--lockstep", "--record", "bag", *settings)
+    probe.until_said("recording")
+    probe.until_said("idle until the driver is armed")
+    assert probe.set("policy", "reference", "long.csv").successful and probe.call("arm", True).success
+    assert run.wait(120) == 0, run.stderr.read()
+    assert ec.read_bag("bag").states[-1, :2] == pytest.approx((16, 0), abs=0.3)
 
 
 @pytest.mark.slow

@@ -128,3 +128,13 @@ def test_a_car_eases_into_a_new_reference_and_keeps_it_for_later_episodes():
     assert (loop.run(0.2) <= (1, 1.5) * usual).all() and not loop.alarms
     loop.controller.restart()
     assert loop.controller.tracker.current.name == "slalom"
+
+
+@pytest.mark.parametrize(("robot", "reference"), [("quadrotor", "hover"), ("vehicle", "slalom")])
+def test_a_new_reference_is_over_within_its_approach_and_one_pass(robot, reference):
+    loop = Loop(robot, robot)
+    references, tracker = loop.controller.references, loop.controller.tracker
+    loop.controller.follow(reference, lasting=True)
+    approach = tracker.approach_time()
+    loop.run(approach + references.duration(tracker.current, ()))
+    assert approach > 0 and tracker.finished

@@ -7,6 +7,7 @@ FORMAT_VERSION, VERSION_KEY = 1, "entropy_ctrl_format"
 NOMINAL_VERSION, NOMINAL_KEY = 4, "entropy_ctrl_nominal"  # of the nominal robots. Bags without it had the former.
 DESCRIPTION = "description"  # the note that holds a robot from a URDF or an MJCF
 STOPPING_MODE = 2.0  # the signal `mode` while the monitor stops the robot. 0 is the policy, and 1 the fallback.
+PASS_TIME = "pass_s"  # the key on `settings` for the seconds that a new reference takes, with the way to it
 SIMULATED = "simulated_s"  # in a simulation's `status`: the time by which its faults are scheduled
 MARKED = "mark_failure"  # the message of the `alarm` that the recorder files when a person marks a failure
 

@@ -70,6 +70,9 @@ class RouteTracker(Tracker[Route | None]):
     def join(self, reference: Route | None) -> None:
         self._set_out(reference, self._targets[:, :3])
 
+    def approach_time(self) -> float:
+        return float(np.linalg.norm(self._route.points[0] - self._start[0])) / self._model.speed
+
     def halt_if_lost(self) -> str | None:
         """A robot that is too far from its target must not rush after it."""
         if not self._control.distances[0] > self._model.lost_m:

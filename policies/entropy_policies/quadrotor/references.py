@@ -120,6 +120,9 @@ class TrajectoryTracker(Tracker[Reference]):
     def join(self, reference: Reference) -> None:
         self.course, self.row = Course(self.course.at(self.row), reference, self._control.frame), 0
 
+    def approach_time(self) -> float:
+        return self.course.approach_steps * PERIOD
+
     def seek(self, recorded: np.ndarray, times: np.ndarray) -> None:
         self.course = from_the_floor(self.first, self._control.frame)
         line = np.array([self.course.at(step) for step in range(self.course.steps + 2 * MATCHED_STEPS)])

@@ -176,6 +176,9 @@ class TrackTracker(Tracker[Track | None]):
         self._track, self.arc, self.scored, self._lap_end = track, None, False, math.inf
         self.rows, self.memory["progress"] = (way.track.rows, 0) if way.track else (track.rows, way.entry)
 
+    def approach_time(self) -> float:
+        return self.approach.track.duration if self.approach.track else 0.0
+
     def drive(self, speed: float, yaw_rate: float) -> None:
         if not self.begun:
             return

@@ -125,6 +125,8 @@ class NodeParameters(RobotOptions, frozen=True):
 
 
 class DriverParameters(NodeParameters, DriverOptions, frozen=True):
+    extend_duration: bool = Field(False, description="go on past `duration` until a new reference has had one pass")
+
     @property
     def state_timeout(self) -> float:
         """Seconds without a new state before a controlled stop. It exceeds `watchdog`, to allow for sensor jitter."""

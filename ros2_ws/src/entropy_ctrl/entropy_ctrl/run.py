@@ -122,6 +122,7 @@ def _prepare(asked: StackOptions, timed: bool) -> tuple[StackOptions, dict[str, 
     if not timed and not by_progress and (asked.reference or not stack.hardware):
         stack = stack.model_copy(update={"duration": one_pass})
     parameters = node_parameters(stack)
+    parameters["driver"]["extend_duration"] = not timed
     parameters["policy"]["one_pass"] = by_progress and not timed
     return stack, parameters
 

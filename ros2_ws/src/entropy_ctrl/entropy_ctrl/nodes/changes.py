@@ -135,27 +135,30 @@ class Changes:
 
     def _require_swappable(self) -> None:
         if self._hardware and self.armed and self._controller.source is not Source.FALLBACK:
-            raise InputError("on hardware, swap the policy only when disarmed or under the fallback; call take_over")
+            advice = "call take_over" if self._controller.policy else "disarm first"
+            raise InputError(f"on hardware, swap the policy only when disarmed or under the fallback; {advice}")
 
     async def _follow(self, name: str) -> str:
         references, tracker = self._robot.references, self._controller.tracker
 
-        def load(armed: bool) -> object:
+        def load(armed: bool) -> tuple[object, float]:
             if armed and (file := Path(name.partition("#")[0])).is_file():
                 _require_small(file, MOST_REFERENCE_BYTES)
             reference = self._robot.load_reference(name, self._hardware)
             references.swept_points(reference)  # slow at first, and then cached
-            return reference
+            return reference, references.duration(reference, ())
 
         if self._hardware and self.armed is None:
             raise InputError("the driver has not given its limits yet")
-        reference = await self._off_thread(name, load, tracker.begun)
+        reference, seconds = await self._off_thread(name, load, tracker.begun)
         if self._hardware and self.armed:
             self._require_safe(name, reference)
         self._controller.follow(references.still if reference is None else reference, lasting=True)
         self._robot.set_reference(name, reference)
         self._reference_changed = True
-        self._announce(ChangeKind.REFERENCE, text := f"the reference is now {name}")
+        seconds += tracker.approach_time() if tracker.begun else 0.0
+        text = f"the reference is now {name}"
+        self._announce(ChangeKind.REFERENCE, text, more={layout.PASS_TIME: f"{seconds:.3f}"})
         return text
 
     def _require_safe(self, name: str, reference: object) -> None:
@@ -187,7 +190,7 @@ class Changes:
         self._limits.publish(self._node.report(stamp_ns, OK, controller.name, bounds))
         self._announce(kind, f"the policy is now {controller.name}" * (kind is ChangeKind.POLICY), stamp_ns)
 
-    def _announce(self, kind: str, text: str, stamp_ns: int | None = None) -> None:
+    def _announce(self, kind: str, text: str, stamp_ns: int | None = None, more: dict[str, str] | None = None) -> None:
         """Publish all the settings, since a failure bag keeps only the last such message from before it began."""
         if text:
             self._node.get_logger().info(text)
@@ -197,7 +200,7 @@ class Changes:
         values = {"reason": text, "policy": policy.name if policy else CLASSICAL, "fingerprint": self._in_use}
         values |= {"reference": self._robot.reference_name, "taken_over": str(self._taken_over)}
         stamp_ns = self._next_stamp() if stamp_ns is None else stamp_ns
-        self._settings.publish(self._node.report(stamp_ns, OK, str(kind), values))
+        self._settings.publish(self._node.report(stamp_ns, OK, str(kind), values | (more or {})))
 
     def _announce_plan(self, stamp_ns: int) -> None:
         references, self._planned = self._robot.references, (reference := self._controller.tracker.current)

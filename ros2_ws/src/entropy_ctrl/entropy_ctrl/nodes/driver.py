@@ -11,7 +11,7 @@ from entropy_ctrl.drivers.link import open_link
 from entropy_ctrl.nodes import messages
 from entropy_ctrl.nodes.base import COMMANDS, RESENDING, WARN, StackNode, polled, reply
 from entropy_ctrl.nodes.command_inbox import CommandInbox
-from entropy_ctrl.nodes.driver_changes import AnnouncedReference, Faults
+from entropy_ctrl.nodes.driver_changes import AnnouncedReference, Duration, Faults
 from entropy_ctrl.nodes.stamps import ClockStamps, Stamps
 from entropy_ctrl.nodes.state_publisher import StatePublisher
 from entropy_ctrl.nodes.status import Status
@@ -67,7 +67,7 @@ class DriverNode(StackNode[DriverParameters]):
             self._link.connect(self)
             self._states = StatePublisher(self, robot, self._link)
             on_failure.pop_all()
-        self._faults = Faults(self, self._link)
+        self._faults, self._duration = Faults(self, self._link), Duration(self, robot.period)
         self._reference = AnnouncedReference(self, robot) if parameters.hardware else None
         # Only once the link is open: an earlier request would be queued, and arm it after its caller had given up.
         self.create_service(SetBool, "arm", lambda request, response: reply(response, self._arm(request.data)))
@@ -244,8 +244,7 @@ class DriverNode(StackNode[DriverParameters]):
         self._states.prepare(self._stamps.now_ns)
         stopped_first = self._auto_arm and not self._may_arm_itself and supervisor.phase is not Phase.ARMED
         self._elapsed_steps += self._has_moved or stopped_first
-        duration = self.parameters.duration
-        self.finished = self.finished or (duration > 0 and self._elapsed_steps >= max(1, round(duration / period)))
+        self.finished = self.finished or self._duration.is_over(self._elapsed_steps)
         self._inbox.expect(self._stamps.now_ns)
         self._asked_at = time.monotonic()
         self._states.publish_state()

@@ -1,7 +1,9 @@
 """The driver's part in the changes to a running stack."""
 
+import math
 from collections import Counter
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 
 from diagnostic_msgs.msg import DiagnosticArray
 
@@ -60,6 +62,23 @@ class Faults:
         if text:
             self._node.get_logger().info(text)
         self._unsent.append((kind, text, faults))
+
+
+class Duration:
+    """Says when the run is over. With `extend_duration`, that is not before a new reference has had one pass."""
+
+    def __init__(self, node: StackNode[DriverParameters], period: float) -> None:
+        seconds, extends = node.parameters.duration, node.parameters.extend_duration
+        self._period, self._last_step = period, max(1, round(seconds / period)) if seconds else math.inf
+        self._settings = polled(node, DiagnosticArray, layout.SETTINGS, LATCHED_CHANGES) if extends else None
+
+    def is_over(self, steps: int) -> bool:
+        """Call it at every step, with the number of steps since arming."""
+        for settings, _ in take_all(self._settings) if self._settings else ():
+            with suppress(KeyError, ValueError):  # only a change of reference has it
+                seconds = float(messages.read_values(settings)[layout.PASS_TIME])
+                self._last_step = max(self._last_step, steps + seconds / self._period)
+        return steps >= self._last_step
 
 
 class AnnouncedReference:
