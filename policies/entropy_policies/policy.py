@@ -19,7 +19,7 @@ from entropy_policies.metadata import ACTION, CHUNK, NEXT_STATE, NOISE, OBSERVAT
 from entropy_policies.risk_model import ENTROPIES, REGRET, RISKS, SURPRISE
 from entropy_policies.shipped import SHIPPED, default_policy, shipped_policies
 from entropy_sim.catalogue import TASKS
-from entropy_sim.custom.including import declare
+from entropy_sim.custom.including import declare, is_task_file
 from entropy_sim.errors import InputError
 from entropy_sim.plugins.table import Plugin
 from entropy_sim.task import TaskSpec
@@ -52,6 +52,8 @@ def find_policy(source: str | Path) -> Path:
         path /= "policy.onnx"
     if not path.is_file():
         raise InputError(f"{path}: no such policy file; the shipped policies are {', '.join(shipped_policies())}")
+    if is_task_file(path):
+        raise InputError(f"{path}: not a policy file; for a task file, give the run folder that `train` made from it")
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path}: a policy file may hold {MAX_BYTES >> 20} MiB at most")
     return path

@@ -10,6 +10,7 @@ import numpy as np
 import pybullet_data
 import pytest
 
+from entropy_ctrl.cli import main
 from entropy_ctrl.drivers.polled import Driver
 from entropy_ctrl.parameters import DriverParameters
 from entropy_ctrl.robots import Robot
@@ -22,6 +23,7 @@ from entropy_sim.environments import TaskEnv
 from entropy_sim.errors import InputError
 from entropy_sim.faults import parse_faults
 from entropy_sim.task_file import read_task_file
+from entropy_sim.terms import TaskConfig
 from entropy_training.sweeps.grid import read_runs
 
 mujoco = pytest.importorskip("mujoco")
@@ -359,6 +361,22 @@ def test_sweeps_tell_robots_of_one_name_apart(tmp_path):
     (file := tmp_path / "sweep.yaml").write_text("tasks: [1.yaml, 2.yaml]")
     robots = [Description.model_validate_json(run.variant.description) for run in read_runs(file)]
     assert [robot.actuators[0].effort for robot in robots] == [1, 2]
+
+
+def test_editing_a_task_file_does_not_disturb_a_process_that_has_included_it(tmp_path):
+    (tmp_path / "mine.py").write_text("def calm(action): return -action**2")
+    load(tmp_path, SECTION + "terms: mine.py")
+    (tmp_path / "thing.yaml").write_text("robot: [")
+    with closing(make_task("thing", 1, 0, TaskConfig(rewards={"calm": 1}))) as task:
+        assert "calm" in task.spec.config.functions
+
+
+@pytest.mark.parametrize(
+    ("command", "file", "advice"),
+    [("train", BULLET / "cartpole.urdf", "needs a task file"), ("eval", EXAMPLES / "cartpole.yaml", "the run folder")],
+)
+def test_a_file_of_the_wrong_kind_gets_advice(capsys, command, file, advice):
+    assert main([command, str(file)]) == 2 and advice in capsys.readouterr().err
 
 
 def test_a_misspelt_foot_gets_the_nearest_link(tmp_path):

@@ -15,7 +15,7 @@ import torch
 
 from entropy_policies.policy import Policy
 from entropy_policies.registry import ROBOTS, robot_spec
-from entropy_sim.custom.including import is_task_file
+from entropy_sim.custom.including import is_task_file, refuse_model
 from entropy_sim.errors import CheckFailed, InputError, require_choice
 from entropy_sim.files import write_atomically
 from entropy_sim.former import same_config
@@ -108,6 +108,7 @@ def train(
     folder, env = None if out is None else Path(out), None
     if not isinstance(task_config, TaskConfig | None):
         raise InputError(f"task_config must be a TaskConfig, not a {type(task_config).__name__}")
+    refuse_model(task)
     if isinstance(task, str | Path) and is_task_file(task):
         file = read_task_file(task)
         saved = runs.read_config(folder).algo if resume and folder else None

@@ -17,10 +17,12 @@ from entropy_sim.plugins.table import TERM, Plugin, installed
 
 VARIABLE = "ENTROPY_CTRL_INCLUDE"
 TASK_FILE_SUFFIXES = (".yaml", ".yml")
+_MODEL_SUFFIXES = (".urdf", ".xacro", ".xml")
 _POLICY_LOADER = "entropy_policies.policy:load_policy"
 
 _modules: dict[str, ModuleType] = {}  # by source
 _robots: dict[str, Plugin | None] = {}  # by task file or policy file
+_terms: dict[str, list[str]] = {}  # the modules of each of those files, as it was when included
 _declared: dict[str, Plugin] = {}  # by name
 
 
@@ -40,7 +42,8 @@ def include(*sources: str | Path) -> None:
             raise InputError(f"{source}: cannot be included, since its path holds '{os.pathsep}'")
         if _may_hold_robot(source):
             _robots[source] = robot = _robot_of(source)
-            include(*_terms_of(source))
+            _terms[source] = _terms_of(source)
+            include(*_terms[source])
             if not robot:
                 continue
             _declared.pop(robot.name, None)
@@ -55,8 +58,15 @@ def declare(robot: Plugin) -> None:
     _declared[robot.name] = robot
 
 
+def refuse_model(name: object) -> None:
+    """Refuse a robot's model where a task belongs."""
+    if isinstance(name, str | Path) and str(name).lower().endswith(_MODEL_SUFFIXES):
+        raise InputError(f"{name}: a robot's model needs a task file, which names it as `model` in a `robot` section")
+
+
 def included_task(name: str | Path) -> str:
     """A task's name as it is. For a task file, include it and return the name of its task."""
+    refuse_model(name)
     if not is_task_file(name):
         return str(name)
     from entropy_sim.task_file import read_task_file
@@ -71,7 +81,9 @@ def is_task_file(name: object) -> bool:
 def included_modules() -> Iterator[ModuleType]:
     """The modules that the user named, latest first, and then those of installed plugins."""
     for named in reversed(_sources()):
-        for source in reversed(_terms_of(named)) if _may_hold_robot(named) else [named]:
+        if _may_hold_robot(named) and named not in _terms:
+            _terms[named] = _terms_of(named)
+        for source in reversed(_terms.get(named, [named])):
             if source not in _modules:
                 _modules[source] = _imported(source)
             yield _modules[source]

@@ -73,7 +73,8 @@ class Robot:
         if source == CLASSICAL:
             return None
         if not (found := source or default_policy(self.name)):
-            raise InputError(f"no policy is shipped for the {self.name}; name one that you trained, or {CLASSICAL}")
+            other = f", or {CLASSICAL}" * self.spec.has_classical
+            raise InputError(f"no policy is shipped for the {self.name}; name one that you trained{other}")
         policy = found if isinstance(found, Policy) else load_policy(found)
         policy.variant_of(self.spec.task)
         if not same_config(self.name, policy.metadata.constants, self.constants):
