@@ -136,7 +136,9 @@ def test_the_quadruped_stops_from_any_phase_of_its_gait_without_tipping_over(qua
     robot = robot_of(policy := ec.load_policy(quadruped))
     episodes, steps = robot.episodes(robot.open_control(policy, 10, False), (0.5, 0.0)), iter(range(165))
     episodes.steps, starts = 165, np.arange(60, 80, 2)
-    result = rollout(robot, episodes, "mujoco", on_step=lambda _: episodes.control.monitor.force(starts == next(steps)))
+    result = rollout(
+        robot, episodes, "mujoco", on_step=lambda _: episodes.control.monitor.force(starts == next(steps), stop=True)
+    )
     assert not result.failed.any() and episodes.world.robots["position"][:, 2].max() < 0.15
 
 

@@ -104,7 +104,8 @@ class RandomEpisodes(PoseEpisodes):
         super().__init__(control, control.interface.at_rest)
         self.steps, self._held = steps, round(_HELD / control.period)
         shape = math.ceil(steps / self._held), len(self.now), len(control.interface.asked)
-        drawn = random.uniform(*control.interface.asked_limits, shape)
+        lowest, highest = control.interface.asked_limits
+        drawn = random.uniform(lowest, highest, shape)
         self._asked = np.where(random.random(shape) < _RESTING, control.interface.at_rest, drawn)
 
     def reference(self, step: int) -> np.ndarray:

@@ -106,7 +106,7 @@ class BulletWorld(BulletBackend, ArticulatedWorld):
 
     def _adopt(self, rows: np.ndarray) -> None:
         robot, motors, (gains, efforts) = self.robot, self._motors, self._actuation(rows)
-        places = np.ix_(rows, self._actuated)
+        places = rows[:, None], np.array(self._actuated)
         motors["gain"][places], motors["kp"][places], motors["kd"][places] = np.moveaxis(gains, -1, 0)
         motors["effort"][places] = efforts
         for name in ("damping", "friction"):

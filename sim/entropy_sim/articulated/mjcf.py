@@ -4,6 +4,7 @@ import logging
 import math
 from functools import cache
 from types import ModuleType
+from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
@@ -32,7 +33,7 @@ def _warn_once(text: str) -> None:
     logger.warning("MuJoCo: %s", text)
 
 
-def add(parent: Element, tag: str, **attributes: object) -> Element:
+def add(parent: Element, tag: str, **attributes: Any) -> Element:
     """Add an XML element. Numbers are written in full, and sequences of them with spaces between."""
     texts = {name: " ".join(map(str, np.ravel(value).tolist())) for name, value in attributes.items()}
     return ElementTree.SubElement(parent, tag, texts)

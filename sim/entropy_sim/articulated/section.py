@@ -130,7 +130,7 @@ class _Reader:
                 noise=d.Noise(**dict(given.sensors.noise)),
                 crash_tilt=given.crash.tilt,
                 stop_s=given.stop.seconds,
-                speeds=given.cmd_vel and given.cmd_vel.speed,
+                speeds=given.cmd_vel.speed if given.cmd_vel else None,
                 top_yaw_rate=given.cmd_vel.yaw_rate if given.cmd_vel else 0.0,
                 feet=tuple(self._feet(links)),
                 gait_period=given.gait.period,

@@ -73,7 +73,7 @@ class ArticulatedTask(RobotTask):
         )
         self.urdf, self.joints = urdf_file(robot), robot.layout.joints
         super().__init__(count, seed, config=config, **options)
-        self.resized = partial(type(self), robot, seed=seed, config=self.spec.config, **options)
+        self.resized = partial(self.resized, robot)
 
     def reward_terms(self) -> dict[str, np.ndarray]:
         return {name: values.copy() for name, values in self._earned.items()} | super().reward_terms()

@@ -130,7 +130,7 @@ class Tree:
             part.masses.append((model.body_mass[body], centre, model.body_inertia[body]))
         geoms = [geom for geom in np.flatnonzero(model.geom_bodyid == body) if model.geom_type[geom] > 1]
         solid = [geom for geom in geoms if model.geom_contype[geom] or model.geom_conaffinity[geom]]
-        shapes = [_shape(model, geom, frame, bool(solid)) for geom in solid or geoms]
+        shapes = [_shape(model, int(geom), frame, bool(solid)) for geom in solid or geoms]
         part.shapes += shapes
         self.bodies[name] = link, shapes
 
@@ -192,4 +192,4 @@ def _shape(model: "MjModel", geom: int, frame: np.ndarray, collides: bool) -> Sh
         points = points[np.unique((points / (np.ptp(points, axis=0) + 1e-9) @ _DIRECTIONS.T).argmax(axis=0))]
     if np.linalg.matrix_rank(points - points[0], 1e-4) < 3:  # flat, so that it has no hull
         return Shape.model_validate(placed | {"kind": "box", "size": np.maximum(size, 1e-4).tolist()})
-    return Shape(kind="hull", vertices=points[:HULL_VERTICES].round(5).tolist(), **placed)
+    return Shape.model_validate(placed | {"kind": "hull", "vertices": points[:HULL_VERTICES].round(5).tolist()})
