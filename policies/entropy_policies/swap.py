@@ -52,7 +52,8 @@ class Swap:
         except Exception as error:  # whatever is wrong with it, the robot must get its command
             problem: str | None = f"it fails: {' '.join(str(error).split())}"
         else:
-            problem = None if np.isfinite([shadow.actions, shadow.commands]).all() else "its action is not finite"
+            is_finite = np.isfinite(shadow.actions).all() and np.isfinite(shadow.commands).all()
+            problem = None if is_finite else "its action is not finite"
         shadow.overruled()
         if shadow is self._new:
             self.in_charge.step(states, reference, state_age, invalid)

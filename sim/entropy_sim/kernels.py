@@ -14,6 +14,8 @@ from typing import Any, TypeAlias, TypeVar, cast
 import numba
 from numba.core.caching import FunctionCache
 
+from entropy_sim.progress import note
+
 # One element of a structured array. Inside a kernel its fields are attributes, which no static type can express.
 Record: TypeAlias = Any
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -64,6 +66,11 @@ def _warn_uncached() -> None:
     logging.getLogger(__name__).warning("every start will be slow: set NUMBA_CACHE_DIR to a folder that can be written")
 
 
+@cache
+def _announce_compiling() -> None:
+    note("compiling on first use, which can take a minute; `entropy-ctrl precompile` does it ahead")
+
+
 class _Cache(FunctionCache):
     def load_overload(self, types: tuple[object, ...], context: object) -> object:
         """numba would first import all that it can compile, and SciPy's BLAS: 0.3 s and 40 MB, for nothing."""
@@ -74,7 +81,10 @@ class _Cache(FunctionCache):
                 self.flush()
             return None
         # Two processes that compile at once, for different types, can give their files one name. numba takes no lock.
-        return loaded if loaded is not None and loaded.signature.args == tuple(types) else None
+        if loaded is not None and loaded.signature.args == tuple(types):
+            return loaded
+        _announce_compiling()
+        return None
 
     def save_overload(self, types: tuple[object, ...], compiled: object) -> None:
         try:

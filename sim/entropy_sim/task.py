@@ -89,7 +89,7 @@ class TaskSpec(NamedTuple):
         if not channels.keys() >= {*terms}:
             from entropy_sim.custom.observations import with_custom_terms
 
-            spec, channels = with_custom_terms(spec, terms)  # type: ignore[assignment]
+            spec, channels = with_custom_terms(spec, terms)
         return spec._replace(
             observations=tuple(channel for term in terms for channel in channels[term]),
             config=replace(spec.config, observations=tuple(terms)),

@@ -14,7 +14,8 @@ from typing import NoReturn, TypeVar
 
 from entropy_sim.progress import stage
 
-_Item, _Result = TypeVar("_Item"), TypeVar("_Result")
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 MAX_PROCESSES = 8  # each holds a simulator of its own
 _CLOSE_TIMEOUT = 10.0  # s

@@ -38,7 +38,12 @@ def precompile(robots: Sequence[str] = (), *, progress: bool = True) -> Precompi
     bodies: dict[str, list[str]] = {}  # robots of one body share most of their kernels
     for name in names:
         bodies.setdefault(robot_spec(name).body, []).append(name)
-    in_parallel(lambda group: [_exercise(name, training) for name in group], [*bodies.values()], "compiling", "robots")
+
+    def exercise(group: list[str]) -> None:
+        for name in group:
+            _exercise(name, training)
+
+    in_parallel(exercise, [*bodies.values()], "compiling", "robots")
     return Precompiled(names, training)
 
 

@@ -121,7 +121,7 @@ class TrackTracker(Tracker[Track | None]):
     def take_limits(self, status: Mapping[str, str]) -> None:
         self.top_speed = float(status.get("top_speed", math.inf))  # m/s
         steering = {name: float(status[name]) for name in ("max_steering", "max_steering_right") if name in status}
-        self._car = self._control.car._replace(**steering)  # type: ignore[arg-type]
+        self._car = self._control.car._replace(**steering)
         self._curvatures = right, left = curvature_limits(self._car)
         self._radius = max(TURNING_RADIUS, 1 / min(-right, left))
 

@@ -35,7 +35,7 @@ def _warn_once(text: str) -> None:
 
 def add(parent: Element, tag: str, **attributes: Any) -> Element:
     """Add an XML element. Numbers are written in full, and sequences of them with spaces between."""
-    texts = {name: " ".join(map(str, np.ravel(value).tolist())) for name, value in attributes.items()}
+    texts = {name: " ".join(map(str, np.asarray(value).ravel().tolist())) for name, value in attributes.items()}
     return ElementTree.SubElement(parent, tag, texts)
 
 

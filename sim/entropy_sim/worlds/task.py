@@ -2,7 +2,7 @@
 
 import zlib
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -114,7 +114,9 @@ class RobotTask(Task):
         if (len(config.rewards), len(config.terminations)) != (len(default.rewards), len(default.terminations)):
             self._open_custom()
         config = self.spec.config
-        self.resized = partial(type(self), seed=seed, world=world, faults=faults, constants=constants, config=config)
+        self.resized: Callable[[int], RobotTask] = partial(
+            type(self), seed=seed, world=world, faults=faults, constants=constants, config=config
+        )
         self._batch = self.world.robots, self.world.states, self._episodes, self._memories, self._buffer.terms
         # Load the kernels now, so that the first step costs what any other does.
         self.reset()

@@ -38,9 +38,9 @@ def validate(datasets: Sequence[Dataset], fitted: Constants, origin: str, held_o
         own, other = (round(math.degrees(rms(angles)), 3) for angles in scores)
         return Validation(held_out, spec.horizon_s, False, len(scores[0]), None, None, None, own, other, None)
     if spec.sigmas:
-        (own, still), (other, _) = (Forecast(datasets, values).joint_misses() for values in (fitted, stock))
-        joints = (float(f"{rms(misses.ravel()):.4g}") for misses in (own, other, still))
-        return Validation(held_out, spec.horizon_s, False, len(own), None, None, None, None, None, None, *joints)
+        (ours, still), (theirs, _) = (Forecast(datasets, values).joint_misses() for values in (fitted, stock))
+        joints = (float(f"{rms(misses.ravel()):.4g}") for misses in (ours, theirs, still))
+        return Validation(held_out, spec.horizon_s, False, len(ours), None, None, None, None, None, None, *joints)
     metres, degrees = [], []
     for logs, values in ((centred(datasets, origin), fitted), (datasets, stock)):
         forecast = Forecast(logs, values)

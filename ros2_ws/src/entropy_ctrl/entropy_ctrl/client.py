@@ -78,8 +78,8 @@ def call(namespace: str, request: str, value: str | Path | None = None, *, netwo
         if value:
             granted, message = _set(node, request, str(value) if network else _located(request, str(value)))
         else:
-            service = (SetBool, "arm") if request in _ARMING else (Trigger, request)
-            response = _ask(node, *service, **{"data": _ARMING[request]} if request in _ARMING else {})
+            is_arming = request in _ARMING
+            response = _ask(node, SetBool, "arm", data=_ARMING[request]) if is_arming else _ask(node, Trigger, request)
             granted, message = response.success, response.message
     if not granted:
         raise CheckFailed(f"{request}: refused: {message}")
@@ -110,7 +110,8 @@ def _ask(node: "Node", kind: Any, service: str, timeout: float = _TIMEOUT, **fie
     """Call a service of this type with these fields, and return its response."""
     from rclpy.executors import SingleThreadedExecutor
 
-    client, name = node.create_client(kind, service), node.resolve_service_name(service)
+    client: Any = node.create_client(kind, service)
+    name = node.resolve_service_name(service)
     if not client.wait_for_service(_TIMEOUT):
         raise InputError(f"{name}: no node offers it")
     future, executor = client.call_async(kind.Request(**fields)), SingleThreadedExecutor(context=node.context)
