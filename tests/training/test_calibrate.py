@@ -11,7 +11,7 @@ from entropy_policies.bags.flight import PhaseChange
 from entropy_policies.logs.reading import read_log
 from entropy_policies.monitor import Limits
 from entropy_policies.policy import load_policy
-from entropy_policies.registry import robot_of
+from entropy_policies.registry import robot_of, robot_spec
 from entropy_policies.vehicle.spec import VEHICLE
 from entropy_sim.errors import CheckFailed, InputError
 from entropy_sim.faults import parse_faults
@@ -217,3 +217,13 @@ def test_a_rate_that_would_blunt_the_monitor_is_refused_or_at_best_effort_restat
     assert fitted.note.rate_per_hour > fitted.expected - fitted.note.guard_rate_per_hour > 5
     assert "so expect up to" in caplog.text
     assert fitted.policy.metadata.thresholds["regret"].high == 0.03
+
+
+def test_an_imported_actor_gets_no_grace(altered_policy):
+    robot = robot_spec("quadrotor")
+    fixed = robot.limits["rate_error_radps"]
+    ours, imported = (
+        Simulation(robot, load_policy(altered_policy(training=origin)), {}, effort=0.01).guards["rate_error_radps"]
+        for origin in ({}, {"sha256": "0"})
+    )
+    assert imported.patience == fixed.patience < ours.patience and fixed.high <= imported.high < ours.high

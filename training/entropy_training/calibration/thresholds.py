@@ -103,7 +103,12 @@ class Simulation:
         self._robot, self._faults, self._seed, self._effort = robot, faults, seed, effort
         spec, grace = robot.calibration, round(robot.calibration.grace / robot.period)
         self.seconds = spec.seconds - _FOLLOW_UP * spec.horizon
-        self.guards = {name: _relaxed(robot.limits[name], grace) for name in spec.guards} | {**spec.sudden}
+        # An actor from elsewhere may fail within the grace, so its limits rise only as far as its envelope needs.
+        is_imported = "sha256" in policy.metadata.training
+        fixed = {name: robot.limits[name] for name in spec.guards}
+        self.guards = {name: one if is_imported else _relaxed(one, grace) for name, one in fixed.items()} | {
+            **spec.sudden
+        }
         self._policy = policy.changed(risk=None, heads=None, thresholds={})
         known = robot.parameters
         self.envelope = {
