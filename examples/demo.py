@@ -55,7 +55,7 @@ def plot(flights: dict[str, ec.Recording], path: Path) -> None:
 
 def main() -> None:
     folder = create_dated_folder(Path("demo"), "demo")
-    print("1. Training a policy. The first time, compiling the simulation takes longer than that.")
+    print("1. Training a policy.")
     trained = ec.train(ROBOT, out=folder / "run")
     print(f"   {trained.steps:,} steps in {trained.learn_s:.1f} s: {trained.policy}")
 
@@ -72,8 +72,8 @@ def main() -> None:
     if improved.policy is None:
         print("4. There is no new policy to fly.")
     else:
-        print("4. Flying the new policy through the same fault, in simulation.")
-        fly(improved.policy, folder / "after")
+        print("4. Flying the new policy through the same fault, faster than real time.")
+        fly(improved.policy, folder / "after", lockstep=True)
         titles["after"] = f"Fine-tuned from that flight's bag (verdict: {improved.verdict})"
     plot({title: ec.read_bag(folder / name / "flight") for name, title in titles.items()}, folder / "handover.png")
     print(f"5. The flights are plotted in {folder / 'handover.png'}")
