@@ -166,20 +166,17 @@ def test_noise_and_builds_have_their_stated_spread():
         assert (shares.min(), shares.max()) == pytest.approx((1 - spread, 1 + spread), abs=0.002)
 
 
-# A rigid body's gyroscopic torque is integrated implicitly, so only a multibody agrees closely in a fast tumble.
-@pytest.mark.parametrize(("rigid", "jolts", "spin"), [(False, 200, 1), (True, 10, 0.1)])
-def test_the_two_worlds_fly_alike(monkeypatch, rigid, jolts, spin):
-    monkeypatch.setattr("entropy_sim.quadrotor.bullet_world.BulletWorld.rigid", rigid)
+def test_the_two_worlds_fly_alike():
     worlds = [
         open_world(WORLDS, name, 4, 1, parse_faults(["payload=0.1@0.2 push=1@0.4"])) for name in ("batched", "pybullet")
     ]
     for world in worlds:
         world.reset()
         world.robots["position"], world.robots["rotors"] = (0, 0, 4), CRAZYFLIE.hover_speed
-    for commands in np.random.default_rng(0).normal(CRAZYFLIE.hover_speed, jolts, (70, 4, 4)):
+    for commands in np.random.default_rng(0).normal(CRAZYFLIE.hover_speed, 200, (70, 4, 4)):
         first, second = (world.step(commands) for world in worlds)
     worlds[1].close()
-    assert np.abs(first[:, 10:]).max() > spin
+    assert np.abs(first[:, 10:]).max() > 1
     assert np.delete(first, range(3, 7), 1) == pytest.approx(np.delete(second, range(3, 7), 1), abs=1e-4)
     assert np.abs((first[:, 3:7] * second[:, 3:7]).sum(axis=1)) == pytest.approx(1)
 

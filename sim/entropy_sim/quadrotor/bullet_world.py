@@ -14,7 +14,6 @@ from entropy_sim.worlds.bullet import BulletBackend
 
 
 class BulletWorld(BulletBackend, QuadrotorWorld):
-    rigid = True
     urdf, substep, gravity = c.URDF, SUBSTEP, c.GRAVITY
 
     def _integrate(self, substeps: int) -> None:

@@ -30,7 +30,9 @@ class BulletBackend(World):
     """
 
     urdf: Path
-    rigid = False  # it has no joints. A plain rigid body takes 0.6 of the time of PyBullet's multibody.
+    # A plain rigid body takes 0.6 of the time of PyBullet's multibody. It suits only a jointless robot that stays level:
+    # for one substep after an edit, it keeps its former inertia in the world frame.
+    rigid = False
     substep: float  # s
     gravity: float  # m/s^2
     joint_names: Sequence[str] = ()  # of the record's `angles`, if it has any
