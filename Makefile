@@ -12,7 +12,7 @@ install: .venv/installed
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) .ci/check-python
 	$(PYTHON) -m venv $(if $(ROS_DISTRO),--system-site-packages) .venv
-	$(BIN)/pip install --quiet -c constraints.txt -e ".[train,view,datasets,pusht,crazyflie,rotorpy,mujoco,ray,docs,dev$(if $(ROS_DISTRO),,$(COMMA)ros)]"
+	$(BIN)/pip install --quiet --no-compile -c constraints.txt -e ".[train,view,datasets,pusht,crazyflie,rotorpy,mujoco,ray,docs,dev$(if $(ROS_DISTRO),,$(COMMA)ros)]"
 	$(BIN)/python -m compileall -q sim policies training ros2_ws/src
 	$(BIN)/entropy-ctrl precompile
 	touch $@

@@ -139,7 +139,7 @@ def test_set_takes_every_launch_argument_and_node_parameter(probe):
 
 
 def test_the_keyword_fault_is_injected(probe):
-    assert run("quadrotor", fault="motor=0.2@3", duration=5, lockstep=True, namespace=probe.namespace)["alarms"]
+    assert run("quadrotor", fault="motor=0.2@3", duration=5, lockstep=True, namespace=probe.namespace)["failed"]
 
 
 def test_a_ctrl_c_that_a_finaliser_would_swallow_stops_the_run_before_it_starts(monkeypatch):

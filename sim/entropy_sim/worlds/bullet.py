@@ -30,7 +30,7 @@ class BulletBackend(World):
     """
 
     urdf: Path
-    # A plain rigid body takes 0.6 of the time of PyBullet's multibody. It suits only a jointless robot that stays level:
+    # A plain rigid body takes 0.6 of the time of PyBullet's multibody. It suits only one link that stays level:
     # for one substep after an edit, it keeps its former inertia in the world frame.
     rigid = False
     substep: float  # s

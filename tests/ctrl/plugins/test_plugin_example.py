@@ -111,10 +111,11 @@ def test_a_sweeps_worker_finds_it(tmp_path):
 def test_over_ros_a_weak_motor_brings_a_hand_over_and_a_bag(policy, probe):
     fault = ["motor=0.4@2"]
     result = run("rover", policy=policy, faults=fault, duration=4, lockstep=True, namespace=probe.namespace)
-    assert (result["steps"], result["missed"], result["alarms"], result["failed"]) == (200, 0, 1, False)
+    assert (result["steps"], result["missed"], result["failed"]) == (200, 0, False)
+    assert result["alarms"] in (1, 2)  # the first may come while going on still costs least
     (bag,) = result["bags"]
     flight = read_flight(bag)
-    moves, (alarm,) = flight.transitions(), flight.alarms
+    moves, alarm = flight.transitions(), flight.alarms[0]
     assert alarm.reason.startswith("surprise") and flight.limits["surprise"][1] < np.inf
     assert list(dict.fromkeys(moves.sources)) == ["policy", "fallback", "stop"]
     assert 100 < (moves.sources == "policy").sum() < 130  # sooner than its fixed limits would
