@@ -21,6 +21,7 @@ from entropy_ctrl.drivers.opencat.emulated import EmulatedLink
 from entropy_ctrl.drivers.opencat.link import SerialLink
 from entropy_ctrl.drivers.opencat.replies import Angles
 from entropy_ctrl.parameters import DriverParameters
+from entropy_ctrl.robots import Robot
 from entropy_sim.errors import InputError
 from entropy_sim.opencat.constants import REST, STAND
 from entropy_sim.opencat.state import PERIOD, TARGETS
@@ -34,7 +35,7 @@ def serial_link(port):
 
 
 def emulated_link(**parameters):
-    return EmulatedLink(None, DriverParameters(robot="opencat", driver="emulator", **parameters))
+    return EmulatedLink(Robot("opencat"), DriverParameters(robot="opencat", driver="emulator", **parameters))
 
 
 def step_until(link, command, condition):
@@ -97,7 +98,8 @@ def test_the_emulator_runs_by_itself_and_the_driver_leaves_it_lying():
 def test_the_emulator_ends_with_a_driver_that_is_killed():
     code = (
         "from entropy_ctrl.drivers.opencat.emulated import *; from entropy_ctrl.drivers.opencat import handshake;"
-        "handshake.SLOWEST_FRAME = 1; link = EmulatedLink(None, DriverParameters(robot='opencat', driver='emulator'));"
+        "handshake.SLOWEST_FRAME = 1;"
+        "link = EmulatedLink(Robot('opencat'), DriverParameters(robot='opencat', driver='emulator'));"
         "print(link._process.pid, flush=True); input()"
     )
     with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as driver:

@@ -18,8 +18,11 @@ from entropy_sim.errors import InputError
 
 PACKAGE = Path(compat.__file__).parent
 # Public modules that Humble, Jazzy and Kilted all have.
-COMMON = "callback_groups clock context duration executors logging node parameter publisher qos serialization signals"
-COMMON_MODULES = {"rclpy", *(f"rclpy.{name}" for name in f"{COMMON} client service subscription time timer".split())}
+COMMON = (
+    "callback_groups client clock context duration exceptions executors logging node parameter publisher qos "
+    "serialization service signals subscription task time timer"
+)
+COMMON_MODULES = {"rclpy", *(f"rclpy.{name}" for name in COMMON.split())}
 
 
 @pytest.mark.parametrize("raw", [False, True])

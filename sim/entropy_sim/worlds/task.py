@@ -114,7 +114,7 @@ class RobotTask(Task):
         if (len(config.rewards), len(config.terminations)) != (len(default.rewards), len(default.terminations)):
             self._open_custom()
         config = self.spec.config
-        self.resized: Callable[[int], RobotTask] = partial(
+        self.resized: Callable[..., RobotTask] = partial(
             type(self), seed=seed, world=world, faults=faults, constants=constants, config=config
         )
         self._batch = self.world.robots, self.world.states, self._episodes, self._memories, self._buffer.terms

@@ -54,7 +54,7 @@ def test_a_policy_that_cannot_be_calibrated_keeps_the_models_limits(tmp_path, ca
 
 def test_it_is_calibrated_from_a_bag(policy, bag, tmp_path):
     result = calibrate(policy, [bag], rate=3600, effort=0.01, out=tmp_path / "calibrated.onnx")
-    assert result.source == "bags" and set(result.thresholds) == {"regret", "surprise"}
+    assert result.source == "bags" and set(result.thresholds) == {"regret", "surprise", "predictive_entropy"}
     assert load_policy(result.policy).metadata.risk.logged_dynamics and not replay(result.policy, [bag]).alarms
 
 
