@@ -17,7 +17,7 @@ from entropy_ctrl.robots import Robot
 from entropy_policies.controller import Controller
 from entropy_policies.registry import robot_spec
 from entropy_sim.articulated.description import Description
-from entropy_sim.articulated.mjcf import mjcf_text
+from entropy_sim.articulated.mjcf import _warn_once, mjcf_text
 from entropy_sim.catalogue import make_task
 from entropy_sim.environments import TaskEnv
 from entropy_sim.errors import InputError
@@ -331,6 +331,7 @@ def test_a_limit_that_is_left_out_is_zero(tmp_path):
 
 def test_mujocos_warnings_are_logged_and_leave_no_file(tmp_path, monkeypatch, caplog):
     monkeypatch.chdir(tmp_path)
+    _warn_once.cache_clear()
     with exact_world(load(tmp_path), "mujoco", count=32) as world:
         world.robots["joint_velocities"] = 1e12
         world.step(np.zeros((32, 1)))

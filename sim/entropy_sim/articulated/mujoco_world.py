@@ -1,7 +1,6 @@
 """The batched world: MuJoCo's rollouts, with a model for each robot."""
 
 import copy
-import logging
 import os
 from collections.abc import Sequence
 
@@ -24,8 +23,6 @@ class MujocoWorld(ArticulatedWorld):
         self._mujoco = mujoco = require_mujoco()
         from mujoco.rollout import Rollout
 
-        if mujoco.get_mju_user_warning() is None:  # or it would print each robot that diverges, and write a log file
-            mujoco.set_mju_user_warning(logging.getLogger(__name__).debug)
         try:
             self._nominal = model = mujoco.MjModel.from_xml_string(mjcf_text(robot))
         except ValueError as error:
