@@ -42,6 +42,7 @@ class Graph:
         return outputs
 
     def columns(self, value: str, start: int, end: int) -> str:
+        """ONNX Runtime slices ten times faster than it gathers."""
         return self.node("Slice", value, np.array([start]), np.array([end]), np.array([1]))
 
     def double(self, value: str | torch.Tensor | float) -> str:

@@ -96,7 +96,7 @@ class StateDependentGaussian(Gaussian):
 
     def build(self, graph: Graph, output: str) -> dict[str, str]:
         node, size = graph.node, self.draw_size
-        mean, free = (node("Gather", output, start + np.arange(size), axis=1) for start in (0, size))
+        mean, free = (graph.columns(output, start, start + size) for start in (0, size))
         offset = node("ReduceSum", node("Tanh", free), np.array([1]), keepdims=0)
         return super().build(graph, mean) | {"entropy": node("Add", offset, self._level())}
 

@@ -52,7 +52,7 @@ class SquashedGaussianGraph:
 
     def __init__(self, graph: Graph, output: str, size: int) -> None:
         self._graph, self._size = graph, size
-        self.mean, free = (graph.node("Gather", output, start + np.arange(size), axis=1) for start in (0, size))
+        self.mean, free = (graph.columns(output, start, start + size) for start in (0, size))
         self.log_std = graph.node("Clip", free, *LOG_STD_RANGE)
         self.std = graph.node("Exp", self.log_std)
 

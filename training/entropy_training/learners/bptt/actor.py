@@ -56,7 +56,7 @@ class RecurrentActor:
 
         def halves(values: str, half: int) -> list[str]:
             squashed = node("Tanh", values)
-            return [node("Gather", squashed, start + np.arange(half), axis=1) for start in (0, half)]
+            return [graph.columns(squashed, start, start + half) for start in (0, half)]
 
         def product(weight: Tensor, bias: int, *parts: str) -> str:
             others = torch.cat([weight[:, :bias], weight[:, bias + 1 :]], dim=1)

@@ -208,7 +208,7 @@ class Bptt(Learner):
 
     def build(self, graph: Graph) -> dict[str, str]:
         output, state = self.actor.build(graph, self.normaliser.build(graph, OBSERVATION), STATE)
-        output = graph.node("Gather", output, self._estimates + np.arange(2 * self._actions), axis=1)
+        output = graph.columns(output, self._estimates, self._estimates + 2 * self._actions)
         policy = SquashedGaussianGraph(graph, output, self._actions)
         return {
             ACTION: self._bounds.build(graph, graph.node("Tanh", policy.mean)),
