@@ -42,6 +42,7 @@ CAUSES = {
 }
 
 
+@pytest.mark.slow
 def test_an_input_past_a_limit_gets_one_error_within_the_memory_cap():
     pytest.importorskip("zarr"), pytest.importorskip("pyarrow")
     script = Path(__file__).parents[1] / "benchmarks" / "limits.py"

@@ -155,6 +155,7 @@ def test_a_base_that_takes_another_type_than_the_one_chosen_is_named(probe, base
         probe.until(lambda: "it takes base_message=twist" in link.refusal(), lambda: link.step(None))
 
 
+@pytest.mark.slow
 def test_the_guard_sends_zero_speed_when_the_driver_hangs_and_when_it_is_killed(probe, base):
     driver = probe.start("driver", robot="vehicle", driver="base", watchdog=0.5, geofence=500, **base.topics)
     commands, command = probe.node.create_publisher(JointState, "command", 1), JointState(name=["steering", "speed"])
@@ -185,6 +186,7 @@ def test_the_guard_sends_zero_speed_when_the_driver_hangs_and_when_it_is_killed(
     probe.until(lambda: not guard.is_running() or guard.status() == psutil.STATUS_ZOMBIE)
 
 
+@pytest.mark.slow
 def test_a_base_on_simulated_time_is_stepped_by_its_clock_and_watched_by_the_steady_one(probe):
     """The simulator runs at half speed, and is then paused."""
     car, now_ns = Car(Pose(), deadman=True, negated=False), 5 * 10**9
@@ -222,6 +224,7 @@ def test_a_base_on_simulated_time_is_stepped_by_its_clock_and_watched_by_the_ste
     node.destroy_node()
 
 
+@pytest.mark.slow
 def test_run_drives_the_stock_car_one_lap_in_the_map_and_refuses_goals_beyond_it(probe, command):
     angles = np.linspace(0, math.tau, 40)
     np.savetxt("ring.csv", np.column_stack([5 + 2 * np.sin(angles), -1 - 2 * np.cos(angles)]), delimiter=",")
@@ -249,6 +252,7 @@ def test_run_drives_the_stock_car_one_lap_in_the_map_and_refuses_goals_beyond_it
     assert result["rmse_m"] < 0.1
 
 
+@pytest.mark.slow
 def test_hardware_waits_to_be_armed_holds_still_and_stops_by_itself(probe, base, command):
     hardware = {"robot": "vehicle", "driver": "base"}
     driver = probe.start("driver", watchdog=1.0, **hardware, **base.topics)
@@ -335,6 +339,7 @@ def test_on_hardware_no_live_change_bypasses_a_check(probe, base, tmp_path, comm
     assert [phase for phase, _ in probe.phases()] == ["disarmed", "armed"]
 
 
+@pytest.mark.slow
 def test_doctor_reads_the_base_and_sends_it_nothing(probe, base, command):
     settings = [f"{key}={value}" for key, value in base.topics.items()]
     process = command(

@@ -113,6 +113,7 @@ def test_a_bag_replayed_beside_armed_hardware_stops_it(probe, car, moving):
     probe.until_said("it can be armed", moving.executor.spin_once)
 
 
+@pytest.mark.slow
 def test_a_second_controller_stops_it_but_a_silent_publisher_does_not(probe, car, moving):
     second, executor = probe.node.create_publisher(JointState, "command", 1), moving.executor
     probe.until(lambda: moving.count_publishers(second.topic_name) == 2 and len(car.sent) > 10, executor.spin_once)

@@ -98,6 +98,7 @@ def test_it_follows_a_foreign_controller_only_when_armed_and_obeys_the_emergency
     probe.until(lambda: applied[-1].header.frame_id == "idle")
 
 
+@pytest.mark.slow
 def test_the_driver_lands_by_itself_when_the_policy_is_killed(probe):
     # A long watchdog, so that a busy machine cannot set it off before the kill.
     probe.start("driver", watchdog=0.25, await_recorder=True)
@@ -123,6 +124,7 @@ def test_the_driver_lands_by_itself_when_the_policy_is_killed(probe):
     probe.until(lambda: position(states)[2] > 0.3)
 
 
+@pytest.mark.slow
 def test_goals_paths_marks_and_resets_in_flight(probe):
     probe.start("driver", lockstep=True, await_recorder=True)
     probe.start("policy", reference="hover")

@@ -1,8 +1,11 @@
+import pytest
+
 from entropy_ctrl.run import run
 from entropy_policies.bags.flight import read_flight
 from entropy_training.train import train
 
 
+@pytest.mark.slow
 def test_the_car_learns_from_its_own_bags_and_drives_through_ros(probe):
     options = {"lockstep": True, "namespace": probe.namespace, "speed_scale": 0.8}
     pushes = [f"push={0.6 * (-1) ** index}@{3 * index}" for index in range(1, 8)]

@@ -40,6 +40,7 @@ def plain_environment(monkeypatch):
     return os.environ
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NODES)
 def test_a_node_listens_on_loopback_only(probe, name):
     # As `ros2 run` would: the node has to confine itself, whatever the user has exported.
@@ -92,6 +93,7 @@ def test_rviz_is_set_to_the_drivers_topics_and_frames(probe):
     assert model["TF Prefix"] == StackOptions().robot
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("window", ["exec sleep 600", "exit"])
 def test_run_starts_rviz_ends_it_and_outlives_its_window(probe, monkeypatch, window):
     stub = probe.folder / "rviz2"

@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from entropy_ctrl.run import run
 from entropy_policies.bags.flight import read_flight
@@ -11,6 +12,7 @@ from entropy_sim.references.curves import figure_eight
 from entropy_training.calibration.calibrate import calibrate
 
 
+@pytest.mark.slow
 def test_replaying_a_bag_gives_the_live_commands_signals_and_decisions(probe):
     options = {"duration": 14, "record": "bag", "lockstep": True, "namespace": probe.namespace}
     result = run("quadrotor-rates", faults=["latency=0.15@4", "thrust=0.6@8"], **options)
@@ -31,6 +33,7 @@ def test_replaying_a_bag_gives_the_live_commands_signals_and_decisions(probe):
     probe.until_said("the fallback is in control: command_delay_s is")
 
 
+@pytest.mark.slow
 def test_a_stored_policys_thresholds_wait_on_hardware_until_a_bag_adapts_it(probe):
     stored = Path(__file__).parents[1] / "released/policies/vehicle-ppo.onnx"
     run("vehicle", policy=str(stored), duration=12, record="good", lockstep=True, namespace=probe.namespace)

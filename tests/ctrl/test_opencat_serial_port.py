@@ -61,6 +61,7 @@ def bare_port():
     os.close(master)
 
 
+@pytest.mark.slow
 def test_the_emulated_robot_stands_falls_is_reset_and_loses_its_cable():
     with closing(emulated_link(fault="push=3@2")) as link:
         lying = link.truth[HEIGHT]
@@ -77,6 +78,7 @@ def test_the_emulated_robot_stands_falls_is_reset_and_loses_its_cable():
         assert np.isfinite(link.state).all()
 
 
+@pytest.mark.slow
 def test_the_emulator_runs_by_itself_and_the_driver_leaves_it_lying():
     line = [sys.executable, "-m", "entropy_ctrl.drivers.opencat.emulator", "--firmware=B10_251121", "--quick-boot"]
     heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background job ignores it
@@ -95,6 +97,7 @@ def test_the_emulator_runs_by_itself_and_the_driver_leaves_it_lying():
     assert emulator.returncode == 0
 
 
+@pytest.mark.slow
 def test_the_emulator_ends_with_a_driver_that_is_killed():
     code = (
         "from entropy_ctrl.drivers.opencat.emulated import *; from entropy_ctrl.drivers.opencat import handshake;"

@@ -13,6 +13,7 @@ from entropy_sim.opencat import state
 from entropy_sim.opencat.constants import JOINTS, REST
 
 
+@pytest.mark.slow
 def test_it_stands_up_walks_lies_down_and_its_bag_holds_only_what_the_board_senses(probe):
     result = run("opencat", lockstep=True, duration=10, record="bag", namespace=probe.namespace)
     assert (result["missed"], result["alarms"], result["failed"], result["rmse_m"]) == (0, 0, False, None)
@@ -58,6 +59,7 @@ def test_joints_go_by_name_and_the_imu_ages_by_itself(probe):
     probe.until_said("imu_age", lambda: send(JOINTS, with_imu=False))
 
 
+@pytest.mark.slow
 def test_through_the_emulator_it_lies_down_when_the_policy_is_killed(probe):
     emulated = {"robot": "opencat", "driver": "emulator"}
     probe.start("driver", watchdog=0.5, **emulated)

@@ -51,6 +51,7 @@ def test_the_message_of_a_crash_is_shown():
     assert b"Fatal Python error: Aborted" in start(crash, stderr=subprocess.PIPE).communicate(timeout=60)[1]
 
 
+@pytest.mark.slow
 def test_the_watchdog_works_under_a_paused_terminal(probe, paused):
     screen, device = paused
     arguments = ["--ros-args", "-r", f"__ns:=/{probe.namespace}", "-p", "robot:=vehicle"]

@@ -86,6 +86,7 @@ def test_poses_are_found_behind_any_frame_names(length):
     assert messages.read_poses(serialize_message(poses[0]), is_path=False) == ("x" * length, expected[:1])
 
 
+@pytest.mark.slow
 def test_a_path_larger_than_a_sockets_buffer_is_flown_and_recorded(probe):
     recorder, source, stamps = probe.start("recorder", record="bag"), Source(probe), count(10, 0.01)
     publisher, signals, far = probe.node.create_publisher(Path, "path", 1), probe.joints("signals"), PoseStamped()
@@ -100,6 +101,7 @@ def test_a_path_larger_than_a_sockets_buffer_is_flown_and_recorded(probe):
     assert recorder.wait() == 0 and describe_bag("bag")["topics"][f"/{probe.namespace}/path"] == 1
 
 
+@pytest.mark.slow
 def test_the_recorder_keeps_best_effort_states(probe):
     recorder = probe.start("recorder", record="bag")
     source, stamps = Source(probe, ReliabilityPolicy.BEST_EFFORT), count(10, 0.01)
@@ -109,6 +111,7 @@ def test_the_recorder_keeps_best_effort_states(probe):
     assert recorder.wait() == 0 and describe_bag("bag")["topics"][f"/{probe.namespace}/odom"] > 50
 
 
+@pytest.mark.slow
 def test_bad_sources_are_reported_and_get_no_command(probe):
     source, alarms = Source(probe), probe.listen(DiagnosticArray, "alarm")
     source.ask(HOVERING, 10)

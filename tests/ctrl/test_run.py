@@ -20,6 +20,7 @@ from entropy_sim.quadrotor.airframe import CRAZYFLIE
 from entropy_training.evaluate import evaluate
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", [name for name in shipped_policies() if name.startswith("quadrotor-")])
 def test_the_stack_flies_as_eval_does_and_records_every_step(probe, policy):
     result = run("quadrotor", policy=policy, lockstep=True, record="bag", namespace=probe.namespace)
@@ -30,6 +31,7 @@ def test_the_stack_flies_as_eval_does_and_records_every_step(probe, policy):
     assert flight.states[-1, 2] < 0.05 and not (probe.folder / "bags").exists()
 
 
+@pytest.mark.slow
 def test_the_classical_controller_flies_in_a_policys_place_and_is_scored(probe, monkeypatch, capfd):
     monkeypatch.setenv(progress.SWITCH, "1")
     for pause in "FIRST_LINE_S", "RAREST_LINE_S":
@@ -40,6 +42,7 @@ def test_the_classical_controller_flies_in_a_policys_place_and_is_scored(probe, 
     assert not printed and re.search(r"^[\d.]+ s  \w", logged, re.M) and not re.search("[\r\x1b]", logged)
 
 
+@pytest.mark.slow
 def test_a_fault_hands_over_and_leaves_the_seconds_around_it(probe):
     stored = str(Path(__file__).parents[1] / "released/policies/quadrotor-ppo.onnx")  # today's fly through this delay
     result = run(
@@ -55,6 +58,7 @@ def test_a_fault_hands_over_and_leaves_the_seconds_around_it(probe):
     assert flight.sources[flight.time >= alarm_time][0] == "fallback"
 
 
+@pytest.mark.slow
 def test_a_crash_is_a_failure_with_a_bag_that_ends_in_it(probe):
     result = run(
         "quadrotor", faults=["motor=0.2@3"], duration=6, monitor=False, lockstep=True, namespace=probe.namespace
@@ -63,6 +67,7 @@ def test_a_crash_is_a_failure_with_a_bag_that_ends_in_it(probe):
     assert read_flight(*result["bags"]).transitions().terminated.sum() == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "signals", [[signal.SIGTSTP], [signal.SIGINT] * 2, [signal.SIGTERM], [signal.SIGKILL], [signal.SIGINT]], ids=str
 )
@@ -84,6 +89,7 @@ def test_a_signal_lands_the_robot_closes_the_bag_and_leaves_no_process(probe, co
     assert flight.sources[last] == "stop" and not flight.applied[last].any() and flight.states[last, 2] < 0.05
 
 
+@pytest.mark.slow
 def test_a_second_stack_in_one_namespace_is_refused_and_the_first_flies_on(probe):
     probe.start("driver", lockstep=True), probe.start("policy")
     probe.until_phase("armed")
@@ -95,6 +101,7 @@ def test_a_second_stack_in_one_namespace_is_refused_and_the_first_flies_on(probe
     assert probe.phases()[-1][0] == "armed" and states[-1].pose.pose.position.z > 0.5
 
 
+@pytest.mark.slow
 def test_a_run_stopped_before_it_flies_still_ends_and_leaves_no_empty_bag(probe):
     recorder = probe.start("recorder", record="unused")
     probe.until_said("recording")
@@ -104,6 +111,7 @@ def test_a_run_stopped_before_it_flies_still_ends_and_leaves_no_empty_bag(probe)
     assert probe.call("estop").success and driver.wait(60) == 0
 
 
+@pytest.mark.slow
 def test_every_node_takes_the_constants_of_the_policys_robot(probe, altered_policy):
     """Lighter by a third, it would leap if the world, the control step or the landing took it for a Crazyflie."""
     policy = altered_policy(constants={"mass": 0.021}, thresholds={})
@@ -130,6 +138,7 @@ def test_a_setting_that_has_an_option_of_its_own_is_not_dropped_in_silence(name,
         run("quadrotor", settings={name: value}, duration=2, fault="motor=0.9")
 
 
+@pytest.mark.slow
 def test_set_takes_every_launch_argument_and_node_parameter(probe):
     settings = {"fault": "motor=0.2@3", "duration": 5, "watchdog": 0.2, "before": 1, "after": 0, "monitor": False}
     result = run("quadrotor", settings=settings, lockstep=True, namespace=probe.namespace)
@@ -138,6 +147,7 @@ def test_set_takes_every_launch_argument_and_node_parameter(probe):
     assert nodes(StackOptions(watchdog=0.2))["driver"]["watchdog"] == 0.2
 
 
+@pytest.mark.slow
 def test_the_keyword_fault_is_injected(probe):
     assert run("quadrotor", fault="motor=0.2@3", duration=5, lockstep=True, namespace=probe.namespace)["failed"]
 

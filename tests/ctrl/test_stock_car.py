@@ -322,6 +322,7 @@ def test_without_steering_limits_in_its_config_a_car_is_held_to_a_stock_ones(rig
         rig().controller.follow(tight_circle)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("topic", ["/odom", "/cmd_vel"])
 def test_the_stand_in_refuses_to_run_beside_a_base(probe, topic):
     probe.node.create_publisher(Odometry, topic, 1) if topic == "/odom" else probe.listen(TwistStamped, topic)

@@ -17,6 +17,7 @@ from entropy_sim.worlds.world import open_world
 from entropy_training.evaluate import evaluate
 
 
+@pytest.mark.slow
 def test_the_car_laps_as_eval_does_and_brakes_to_rest(probe):
     result = run("vehicle", lockstep=True, record="bag", namespace=probe.namespace)
     assert (result["missed"], result["alarms"], result["failed"]) == (0, 0, False)
@@ -28,6 +29,7 @@ def test_the_car_laps_as_eval_does_and_brakes_to_rest(probe):
     assert abs(flight.states[-1, 7]) < 0.2
 
 
+@pytest.mark.slow
 def test_the_racing_car_laps_under_its_monitor_and_brakes_to_rest(probe):
     result = run("vehicle-race", lockstep=True, record="bag", namespace=probe.namespace)
     assert (result["missed"], result["alarms"], result["failed"]) == (0, 0, False)
@@ -36,6 +38,7 @@ def test_the_racing_car_laps_under_its_monitor_and_brakes_to_rest(probe):
     assert abs(flight.states[-1, 7]) < 0.2
 
 
+@pytest.mark.slow
 def test_leaving_the_track_is_a_failure_with_a_bag(probe):
     result = run(
         "vehicle", faults=["steering=0@4"], duration=12, monitor=False, lockstep=True, namespace=probe.namespace
@@ -44,6 +47,7 @@ def test_leaving_the_track_is_a_failure_with_a_bag(probe):
     assert abs(read_flight(result["bags"][0]).states[-1, 7]) < 0.2
 
 
+@pytest.mark.slow
 def test_cmd_vel_drives_it_and_expires_and_a_goal_is_reached(probe):
     probe.start("driver", robot="vehicle", lockstep=True), probe.start("policy", robot="vehicle")
     states = probe.listen(Odometry, "odom", 1)

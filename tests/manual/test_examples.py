@@ -103,6 +103,7 @@ def quick_start(tmp_path_factory):
         yield folder, printed
 
 
+@pytest.mark.slow
 def test_the_quick_start_runs_and_goes_as_it_says(quick_start):
     folder, printed = quick_start
     assert [line for line in commands(QUICK_START) if line not in printed] == [
@@ -120,6 +121,7 @@ def test_the_quick_start_runs_and_goes_as_it_says(quick_start):
     assert (folder / "bags" / "flight.html").is_file()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if page != QUICK_START and any(runnable(text) for _, text in examples(page))]
 )

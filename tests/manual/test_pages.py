@@ -52,6 +52,7 @@ def test_no_two_pages_have_one_name():
     assert set(ROOT.glob("docs/**/*.md")) <= set(PAGES.values())
 
 
+@pytest.mark.slow
 def test_the_site_builds_with_its_generated_pages_and_loads_nothing_from_the_network(tmp_path):
     subprocess.run([sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path], cwd=ROOT, check=True)
     site = {path.stem: path.read_text() for path in tmp_path.rglob("*.html")}

@@ -59,6 +59,7 @@ def use_or_refuse(text):
     assert not any(math.isnan(bound) for bounds in monitor.bounds().values() for bound in bounds)
 
 
+@pytest.mark.slow
 @SEEDED
 @given(
     st.fixed_dictionaries(
@@ -78,6 +79,7 @@ def test_metadata_comes_back_from_a_file_exactly(fields):
     assert loaded(metadata.model_dump_json()).metadata == metadata
 
 
+@pytest.mark.slow
 @settings(SEEDED, max_examples=250)
 @given(st.sampled_from(list(places(json.loads(TEXT)))), st.sampled_from([*ODD, REMOVED]))
 def test_any_changed_value_gives_a_policy_or_one_error(keys, value):

@@ -78,6 +78,7 @@ def test_on_zero_it_does_not_move_at_all():
     assert max(cat.run(50, (0, 0))) == 0 and cat.stands
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["opencat-ppo", "opencat-sac-adaent"])
 def test_after_ten_minutes_of_standing_it_has_not_moved_and_walks_as_before(name):
     control, world = Control(load_policy(name), monitored=False), open_world(WORLDS, "stiff", 1, 0)

@@ -65,6 +65,7 @@ def test_only_its_own_bags_raise_the_threshold_of_regret(logs, tmp_path, monkeyp
     assert (thresholds["predictive_entropy"]["high"] > 9) == (flown_by == ROBOT)
 
 
+@pytest.mark.slow
 def test_a_fine_tuned_policy_stays_adapted(adapted, tmp_path):
     result = ec.calibrate(ROBOT, out=tmp_path / "new.onnx", previous=adapted.policy, rate=3600, effort=0.01)
     before, after = (ec.load_policy(each.policy).metadata for each in (adapted, result))

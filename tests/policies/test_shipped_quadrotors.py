@@ -28,6 +28,7 @@ def test_it_beats_the_classical_controller_across_the_envelope(task, fault):
     assert not own.failed.any() and np.median(own.errors) < 0.8 * np.median(classical.errors)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", TASKS)
 def test_it_does_not_drift_in_ten_minutes_of_hover_or_of_standing_on_the_floor(task):
     """Robot 0 hovers throughout. Robot 1 is held on the floor while it is asked to hover, and is then let go."""

@@ -146,6 +146,7 @@ def test_a_restart_forgets_the_episode():
     assert np.array_equal(car.controller.control.observations, first)
 
 
+@pytest.mark.slow
 def test_after_ten_minutes_at_rest_it_has_not_moved_and_drives_as_well_as_ever():
     car = Car(start=LAP.start)
     for step in range(1, 30_000):

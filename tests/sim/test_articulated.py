@@ -66,6 +66,7 @@ def exact_world(spec, name, faults=(), count=1):
     return closing(world)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("world", ["mujoco", "pybullet"])
 def test_a_pendulum_swings_with_its_known_period(tmp_path, world):
     with exact_world(load(tmp_path), world) as opened:
@@ -117,6 +118,7 @@ def test_an_mjcf_keeps_its_dynamics(tmp_path, name):
     assert described(spec).actuators[0].effort == original.actuator_gear[0, 0] * original.actuator_ctrlrange[0, 1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "settings"),
     [
@@ -201,6 +203,7 @@ def test_a_plugins_driver_reads_its_state_and_must_say_how_it_goes_limp(tmp_path
     assert board.trouble() == "a joint went too far from its pose"
 
 
+@pytest.mark.slow
 def test_a_snapshot_continues_exactly_and_the_terms_add_up_to_the_reward():
     name = read_task_file(EXAMPLES / "quadruped.yaml").task
     first, second, actions = (
@@ -346,6 +349,7 @@ def test_a_floating_robots_height_need_not_end_its_episodes(tmp_path):
     assert read_task_file(path).config().terminations["height_share"] < 1e-6
 
 
+@pytest.mark.slow
 def test_its_gymnasium_environment_gives_the_joints_true_state():
     with closing(TaskEnv("cartpole", "rgb_array", EXAMPLES / "cartpole.yaml")) as env:
         env.reset(seed=0)

@@ -47,6 +47,7 @@ def test_with_nowhere_to_write_it_runs_and_says_so(package):
     assert result == 20 and logged.count("set NUMBA_CACHE_DIR") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("pattern", "kept"), [("*.nbi", 0), ("*.nbi", 30), ("*.nbc", 200)])
 def test_a_damaged_cache_is_compiled_again_and_mended(package, tmp_path, pattern, kept):
     call(package, tmp_path)

@@ -74,6 +74,7 @@ def tables(draw, *headers):
     return "\n".join([header, *map(",".join, draw(st.lists(row, max_size=5)))])
 
 
+@pytest.mark.slow
 @settings(SEEDED, max_examples=150)
 @given(tables("x,y", "x,y,v", "x,y,w_tr_right,w_tr_left"))
 def test_any_table_is_a_finite_track_or_is_refused(path, text):

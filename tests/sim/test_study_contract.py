@@ -29,6 +29,7 @@ def play(task, actions):
     return np.array(rows)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error", "ignore::ResourceWarning", "ignore:.*symmetric and normalized")
 def test_passes_gymnasiums_checker(name):
     with gymnasium.make(f"entropy_sim:entropy/{name}-v0") as environment:

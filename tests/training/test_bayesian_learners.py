@@ -138,6 +138,7 @@ def test_bad_settings_are_refused_before_a_folder_is_made(tmp_path, changes, cau
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("task", "algo"), [("vehicle", "mebac"), ("CartPole-v1", "bac")])
 def test_resuming_gives_the_same_state_as_not_stopping(tmp_path, task, algo):
     settings = {"num_envs": 4, "rollout": 50, "window": 3, "waves": 3, "dictionary": 16}
@@ -157,6 +158,7 @@ def test_it_balances_the_cart_pole(tmp_path):
     assert "entropy" in load_policy(trained.policy).describe()["monitored_signals"]
 
 
+@pytest.mark.slow
 def test_it_learns_to_lap_on_healthy_cars_within_200_episodes(tmp_path):
     healthy = TaskConfig(rewards=DEFAULT.rewards, inherit_randomization=False)
     options = {"settings": BAYESIAN, "task_config": healthy, "robot_config": {"steering_lag": 0.03}, "monitor": False}

@@ -71,6 +71,7 @@ def test_the_gradient_through_the_simulator_predicts_the_change_of_cost(name):
     assert np.median(np.abs(predicted / measured - 1)) < 0.05
 
 
+@pytest.mark.slow
 def test_it_learns_to_fly_in_wind_with_an_entropy_that_depends_on_the_state(tmp_path):
     trained = train("quadrotor-rates", steps=400_000, out=tmp_path, monitor=False, progress=False)
     options = {"episodes": 8, "world": "batched", "fault": "wind=5@3"}

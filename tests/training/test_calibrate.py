@@ -75,6 +75,7 @@ def calibrated(imported):
     return calibrate(imported, rate=RATE, effort=0.3)
 
 
+@pytest.mark.slow
 def test_the_input_is_kept_and_the_graph_is_the_same(imported, calibrated):
     assert calibrated.policy == imported.with_name("car-calibrated.onnx") and not load_policy(imported).metadata.risk
     assert onnx.load(calibrated.policy).graph == onnx.load(imported).graph
@@ -93,6 +94,7 @@ def test_robots_across_the_envelope_raise_false_alarms_at_about_the_expected_rat
     assert 0.3 * fitted.expected < conformal.rate(result.alarmed[simulation.healthy(unseen)].mean(), 17) < most
 
 
+@pytest.mark.slow
 def test_the_limit_on_the_delay_rises_above_a_delay_that_the_policy_tolerates():
     policy = load_policy("quadrotor-rates")
     usual, delayed = (
@@ -120,6 +122,7 @@ def test_a_quadrotor_that_is_forced_to_the_floor_is_not_healthy():
     assert read(robot_of(policy), policy, 3, [0], 7.0, {}, faults).grounded.tolist() == [False, True, True]
 
 
+@pytest.mark.slow
 def test_the_learned_monitor_saves_cars_from_a_fault_and_spares_healthy_ones(calibrated):
     policy, fault = load_policy(calibrated.policy), ["steering=0.2@2"]
     alone, monitored = (random_rollout(VEHICLE, policy, 64, [7], fault, 400, monitored=on)[0] for on in (False, True))
@@ -140,6 +143,7 @@ def test_a_stored_file_loses_its_heads_and_keeps_its_actions_and_out_may_name_th
     assert np.array_equal(before(observations)["action"], after(observations)["action"])
 
 
+@pytest.mark.slow
 def test_without_entropy_the_risks_depend_on_none_and_a_seed_gives_one_model():
     policy = load_policy("vehicle")
     simulation = Simulation(VEHICLE, policy, {}, effort=0.01)
@@ -175,6 +179,7 @@ def test_bad_input_is_refused_and_nothing_is_written(tmp_path, monkeypatch, opti
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_policy_that_fails_on_healthy_robots_is_not_calibrated(tmp_path, caplog):
     trained = train("quadrotor", steps=1, settings={"num_envs": 8}, out=tmp_path / "run", progress=False)
     assert load_policy(trained.policy).metadata.calibration is None and "keeps the robot's fixed limits" in caplog.text
@@ -182,6 +187,7 @@ def test_a_policy_that_fails_on_healthy_robots_is_not_calibrated(tmp_path, caplo
         calibrate(trained.policy, effort=0.01)
 
 
+@pytest.mark.slow
 def test_training_leaves_a_calibrated_policy(tmp_path, monkeypatch):
     monkeypatch.setattr(
         "entropy_training.calibration.calibrate.Simulation", lambda *given: Simulation(*given[:-1], 0.01)

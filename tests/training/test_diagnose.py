@@ -64,6 +64,7 @@ def short_fit(monkeypatch):
     monkeypatch.setattr(entropy_value, "_TRANSITIONS", 256)
 
 
+@pytest.mark.slow
 def test_sac_is_misled_at_the_toys_start_and_the_run_is_left_alone(misled_run, tmp_path, capsys):
     before = contents(misled_run)
     assert main(["diagnose", str(misled_run), "--out", str(tmp_path / "new" / "place"), "--json"]) == 0
@@ -89,6 +90,7 @@ def test_the_toy_is_clear_at_a_tiny_temperature(tmp_path):
     assert (diagnosis.verdict, diagnosis.parted_share, diagnosis.fix) == ("clear", 0, None)
 
 
+@pytest.mark.slow
 def test_a_good_pendulum_is_clear(tmp_path):
     diagnosis = diagnose(trained(tmp_path, "Pendulum-v1", "sac", {}))
     assert diagnosis.return_mean > -300
@@ -125,6 +127,7 @@ def test_ppos_advantage_holds_the_toys_rewards(tmp_path):
     assert np.count_nonzero(np.abs(np.diff(start.surfaces["advantage"])) > 1e-5) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "algo"),
     [

@@ -106,6 +106,7 @@ def test_one_copy_is_the_object_itself(tmp_path):
     assert env.steps == 64 and not env.closed
 
 
+@pytest.mark.slow
 def test_a_run_resumes_exactly_when_given_its_environment_again(tmp_path):
     whole = train(Walk, steps=192, out=tmp_path / "whole", **SMALL)
     train(Walk(), steps=64, out=tmp_path / "halves", **SMALL)

@@ -128,6 +128,7 @@ def test_a_pybullet_client_that_the_caller_has_open_changes_nothing(tmp_path):
     pybullet.disconnect(client)
 
 
+@pytest.mark.slow
 def test_resuming_and_diagnosing_keep_the_copies_apart(tmp_path, caplog):
     run = train("Drop-v0", out=tmp_path / "run", steps=60, settings={"num_envs": 2, "rollout": 30}).run
     assert train("Drop-v0", out=run, steps=120, resume=True).steps == 120 and "not exact" not in caplog.text
@@ -159,6 +160,7 @@ def test_only_an_environment_that_needs_them_gets_processes_and_none_is_left(mon
     open_task("CartPole-v1", 2, 0).close()
 
 
+@pytest.mark.slow
 def test_numpys_global_generator_differs_between_copies_and_follows_the_seed():
     def draws(seed):
         task = open_task("Noisy-v0", 2, seed)

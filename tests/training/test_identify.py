@@ -45,6 +45,7 @@ def assert_recovers(found, build):
     assert build.keys().isdisjoint(found.undetermined)
 
 
+@pytest.mark.slow
 def test_recovers_a_quadrotor_and_leaves_the_wind_out_of_its_config(tmp_path):
     found = identified(tmp_path, "quadrotor", record("quadrotor", QUADROTOR | {"wind_x": 3.0}, 20))
     assert_recovers(found, QUADROTOR)
@@ -69,6 +70,7 @@ def test_takes_odometry_at_the_rear_axle_without_a_sideways_velocity(drive, tmp_
     assert_recovers(found, {name: CAR[name] for name in ("steering", "trim", "speed_gain")})
 
 
+@pytest.mark.slow
 def test_what_a_gentle_drive_cannot_show_stays_nominal_and_is_named(tmp_path):
     found = identified(tmp_path, "vehicle", record("vehicle", {"friction": 0.7, "steering": 0.8}, 15, speed_scale=0.3))
     assert found.parameters["friction"] == pytest.approx(robot_spec("vehicle").parameters["friction"].nominal)
@@ -157,6 +159,7 @@ def test_the_report_draws_the_held_out_log_for_both_models(car):
     assert all(f'"{name}"' in page for name in ("measured", "fitted", "stock"))
 
 
+@pytest.mark.slow
 def test_real_flights_are_predicted_better_than_by_a_linear_fit(shared, tmp_path):
     """A linear fit misses by 2.8 cm. The damaged flights are given too: one never climbs, and one is extrapolated."""
     folder = shared / "data" / "logs" / "nanobench"
@@ -167,6 +170,7 @@ def test_real_flights_are_predicted_better_than_by_a_linear_fit(shared, tmp_path
     assert found.dropped_by_cause["extrapolated"] > 5 and 0.02 < found.sensors.parameters["drift"] < 0.06
 
 
+@pytest.mark.slow
 def test_real_runs_show_a_car_s_steering_and_nothing_of_its_tyres(shared, tmp_path):
     runs, columns = sorted(shared.glob("data/logs/f1tenth/measurement_*")), ROOT / "examples/f1tenth-runs-columns.yaml"
     found = ec.identify("vehicle", runs[::2], columns=columns, validate=runs[1::2], out=tmp_path / "robot.yaml")

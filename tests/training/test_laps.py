@@ -31,6 +31,7 @@ def test_the_policy_halves_pure_pursuits_error_on_peoples_tracks(shared, file):
     assert scores["failure_rate"] == scores["alarm_rate"] == 0
 
 
+@pytest.mark.slow
 def test_a_track_of_kilometres_is_lapped(shared):
     scores = evaluate("vehicle", reference=shared / "data/tracks/tumftm/Norisring.csv", world="batched", episodes=2)
     assert scores["rmse_m"] < 0.01 and scores["lap_time_s"] == pytest.approx(2260 / 6, rel=0.01)
@@ -94,6 +95,7 @@ def test_a_short_training_learns_to_hold_the_line(tmp_path):
     assert scores["rmse_m"] < 0.05 and scores["failure_rate"] == 0
 
 
+@pytest.mark.slow
 def test_a_short_training_learns_to_race(tmp_path):
     scores = after_short_training("vehicle-race", 600_000, tmp_path)
     assert scores["lap_time_s"] < 0.9 * scores["classical"]["lap_time_s"] and scores["failure_rate"] < 0.3

@@ -103,6 +103,7 @@ def tiny_alpha(algo):
     return {} if algo == "ddpg" else {"alpha": 1e-6} | ({"alpha_lr": 1e-9} if algo == "sac-auto" else {})
 
 
+@pytest.mark.slow
 @each_learner
 def test_export_keeps_normaliser_and_bounds(algo, register, tmp_path):
     changes = SMALL | {"steps": 1600, "updates": 6, "gamma": 0, "critic_lr": 1e-2, "actor_lr": 3e-3}
@@ -165,6 +166,7 @@ def test_a_bfloat16_run_exports_and_resumes_exactly(algo, tmp_path):
     assert all(map(torch.equal, whole.state_tensors(), halves.state_tensors()))
 
 
+@pytest.mark.slow
 @each_learner
 @pytest.mark.parametrize("task", ["Pendulum-v1", "quadrotor"])
 def test_resume_is_exact_and_survives_a_kill_while_saving(algo, task, tmp_path, monkeypatch):
@@ -236,6 +238,7 @@ def test_bad_settings_are_refused_before_training(algo, name, value, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.slow
 @each_learner
 @pytest.mark.parametrize(("reward", "cause"), [(np.nan, "rewards"), (1e30, "critic loss")])
 def test_a_non_finite_value_stops_the_run_and_keeps_the_checkpoint(
@@ -273,6 +276,7 @@ def test_the_toys_defaults_give_the_papers_outcome_for_ppo_and_the_papers_settin
     assert SacSettings.paper("Pendulum-v1")["actor"] == (256, 256)
 
 
+@pytest.mark.slow
 def test_adaent_takes_the_good_branch_of_the_toy():
     learner = learned("toy", "sac-adaent", **TOY, actor_batch=128)
     assert learner.act(START)["action"] < 0

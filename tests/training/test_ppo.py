@@ -183,6 +183,7 @@ def test_it_balances_the_cart_pole_and_exports_a_varying_entropy(tmp_path):
     assert load_policy(trained.policy).describe()["monitored_signals"] == ["entropy"]
 
 
+@pytest.mark.slow
 def test_it_learns_to_fly_healthy_robots_better_than_the_fallback(tmp_path):
     linear = {"actor": (), "history": (), "state_dependent_std": False, "actor_lr": 6e-3, "steps": 2_500_000}
     options = {"settings": linear, "task_config": TaskConfig(inherit_randomization=False), "monitor": False}

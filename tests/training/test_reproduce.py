@@ -66,6 +66,7 @@ def test_the_control_starts_where_sac_does(tmp_path, method, speed):
     assert load_policy(trained.policy)(np.zeros((1, 9)))["action"] == pytest.approx(speed, abs=0.2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("method", "ending"), [("sac", -1), ("ppo", 1)])
 def test_on_the_toy_sac_is_misled_and_ppo_is_not(tmp_path, method, ending):
     trial = Trial(tmp_path, "small", Cell(TOY, method), 0)
@@ -136,6 +137,7 @@ def test_a_diverged_learner_fails_its_cell_alone(tmp_path, monkeypatch):
     assert "failed: non-finite critic loss" in result.as_text()
 
 
+@pytest.mark.slow
 def test_a_killed_command_leaves_no_worker_and_continues(tmp_path, capsys):
     options = ["--tasks", QUADROTOR, "--out", str(tmp_path)]
     script = "import sys; from entropy_ctrl.cli import main; main(sys.argv[1:])"

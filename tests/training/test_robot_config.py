@@ -63,6 +63,7 @@ def test_a_slow_car_turns_by_its_wheelbase_and_lock(name):
     assert state[12] / state[7] == pytest.approx(math.tan(0.6) / 0.5, rel=0.04)
 
 
+@pytest.mark.slow
 def test_a_car_with_the_steering_limits_of_a_stock_f1tenth_trains_and_is_asked_only_for_bends_it_can_take(tmp_path):
     limits = {"max_steering": 0.31, "max_steering_right": 0.26}
     world = open_world(WORLDS, "batched", 2, 0, constants=limits)
@@ -97,6 +98,7 @@ def test_a_brushless_crazyflie_that_hovers_on_a_third_of_its_thrust_trains(tmp_p
     assert trained.updates and load_policy(trained.policy).metadata.constants == brushless
 
 
+@pytest.mark.slow
 def test_the_policy_carries_its_constants_to_every_later_command(tmp_path):
     trained = train("quadrotor", robot_config=EXAMPLE, out=tmp_path, progress=False, monitor=False)
     policy = load_policy(trained.policy)

@@ -268,6 +268,7 @@ def trainers(nodes):
     return found
 
 
+@pytest.mark.slow
 def test_on_ray_a_killed_worker_and_a_killed_driver_lose_no_finished_run(write, tmp_path):
     pytest.importorskip("ray")
     helper, out = runpy.run_path(f"{ROOT}/benchmarks/ray_nodes.py"), tmp_path / "out"

@@ -50,6 +50,7 @@ def test_the_quick_worlds_walk_as_pybullet_does(policy, name):
         assert scores.return_mean == pytest.approx(bullet.return_mean, rel=0.06)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("faults", ["servo=0", "servo=0.05", "payload=2", "servo=0.15,payload=1"])
 def test_overloaded_servos_give_way_in_the_batched_world_as_in_pybullet(faults):
     """All get the same commands. Roll and pitch are compared over the 1.2 s of walking after the faults."""
@@ -73,6 +74,7 @@ def test_overloaded_servos_give_way_in_the_batched_world_as_in_pybullet(faults):
     assert np.count_nonzero(gaps < 0.6 * effects) >= 9
 
 
+@pytest.mark.slow
 def test_the_monitor_saves_some_from_a_weak_hip_and_no_fewer_than_the_tilt_limit_does():
     """Today's policy walks on under these faults, so it is the stored one that needs saving."""
     policy, faults = load_policy(IDEAL_IMU_POLICY), ["servo=0.15@3", "payload=1@3"]
@@ -83,6 +85,7 @@ def test_the_monitor_saves_some_from_a_weak_hip_and_no_fewer_than_the_tilt_limit
     assert alone > 120 and calibrated < 0.88 * alone and calibrated <= fixed
 
 
+@pytest.mark.slow
 def test_sound_robots_are_not_dropped_even_by_a_head_that_was_fitted_to_an_ideal_imu(monkeypatch):
     """Of 96 in 30 s, about 0.3 are dropped. With no allowance for the attitude filter, the old head drops about 14."""
 
@@ -143,6 +146,7 @@ def test_a_file_is_no_reference_for_it():
         evaluate("opencat-ppo", reference="figure8.csv")
 
 
+@pytest.mark.slow
 def test_ppo_finds_a_gait_in_a_few_seconds(tmp_path):
     trained = train(
         "opencat", steps=700_000, out=tmp_path / "run", settings={"decay_steps": 900_000}, progress=False, monitor=False

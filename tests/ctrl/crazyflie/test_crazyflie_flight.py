@@ -9,6 +9,7 @@ from entropy_sim import state
 STOP = b"\x7c\x00"
 
 
+@pytest.mark.slow
 def test_it_takes_off_flies_a_figure_eight_and_lands_through_cflib(bench):
     bench.board.body.thrust_scale, bench.air.delay = 0.9, 1
     link = bench.open("figure-eight")

@@ -21,6 +21,7 @@ def fade(bench, seconds):
     bench.dongle.faded = False
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seconds", [0.3, 1.2, 1.8])
 def test_after_a_fade_it_lands_by_its_state_and_can_be_armed_again(radio_bench, seconds):
     bench, link = radio_bench, hover_high(radio_bench)
@@ -32,6 +33,7 @@ def test_after_a_fade_it_lands_by_its_state_and_can_be_armed_again(radio_bench, 
     bench.until(lambda: not link.refusal())
 
 
+@pytest.mark.slow
 def test_after_a_fade_that_locks_the_firmware_it_says_to_restart(radio_bench):
     bench, link = radio_bench, hover_high(radio_bench)
     fade(bench, 2.2)

@@ -150,6 +150,7 @@ def test_doctor_finds_other_gains_and_commands_no_motion(bench, monkeypatch):
         open_link(bench.server.uri)
 
 
+@pytest.mark.slow
 def test_old_firmware_is_refused(bench):
     bench.board.protocol = 9
     with pytest.raises(InputError, match="too old"):
@@ -167,6 +168,7 @@ def test_a_wrong_uri_and_a_silent_board_are_refused(monkeypatch):
             open_link(f"udp://127.0.0.1:{silent.getsockname()[1]}")
 
 
+@pytest.mark.slow
 def test_the_stand_in_runs_by_itself():
     command = [sys.executable, "-m", "entropy_ctrl.drivers.crazyflie.standin", "--volts=3.9"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pytest
 from sensor_msgs.msg import BatteryState
 
 SETPOINT, STOP = 0x7C, b"\x7c\x00"
@@ -21,6 +22,7 @@ def move_only_on_setpoints(bench):
     bench.board.body.step = step_if_told
 
 
+@pytest.mark.slow
 def test_it_waits_to_be_armed_takes_off_and_lands_when_the_policy_is_killed(bench, probe):
     hardware = {"robot": "quadrotor-rates", "driver": "crazyflie"}
     answers, batteries = probe.joints("command"), probe.listen(BatteryState, "battery")

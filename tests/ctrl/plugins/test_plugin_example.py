@@ -83,6 +83,7 @@ def test_the_whole_package_has_under_150_lines():
     assert len(files) == 2 and sum(len(path.read_text().splitlines()) for path in files) < 150
 
 
+@pytest.mark.slow
 def test_it_learns_to_follow_more_closely_than_its_fallback(policy):
     scores = evaluate(policy, monitor=False)
     assert scores["failure_rate"] == scores["classical"]["failure_rate"] == 0
@@ -92,6 +93,7 @@ def test_it_learns_to_follow_more_closely_than_its_fallback(policy):
     assert described["observations"][0] == ["target_ahead", "m"] and described["actions"][1] == ["right", "m/s"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", [name for name in ALGORITHMS if name != "bptt"])  # a model lists no dynamic fields
 def test_every_learner_takes_it_and_exports(algo, tmp_path):
     settings = {"steps": 1000, "num_envs": 4} | ({} if algo in ("ppo", "bac", "mebac") else {"warm_up": 800})
@@ -101,6 +103,7 @@ def test_every_learner_takes_it_and_exports(algo, tmp_path):
     assert trained.updates and inspect(trained.policy)["task"] == "rover"
 
 
+@pytest.mark.slow
 def test_a_sweeps_worker_finds_it(tmp_path):
     (grid := tmp_path / "grid.yaml").write_text("tasks: rover\nsettings: {steps: 8192}\n")
     assert sweep(grid, out=tmp_path / "out", jobs=2).passed
@@ -108,6 +111,7 @@ def test_a_sweeps_worker_finds_it(tmp_path):
     assert inspect(trained)["plugin"] == "entropy-rover"
 
 
+@pytest.mark.slow
 def test_over_ros_a_weak_motor_brings_a_hand_over_and_a_bag(policy, probe):
     fault = ["motor=0.4@2"]
     result = run("rover", policy=policy, faults=fault, duration=4, lockstep=True, namespace=probe.namespace)
@@ -123,6 +127,7 @@ def test_over_ros_a_weak_motor_brings_a_hand_over_and_a_bag(policy, probe):
     assert inspect(bag)["lacks"] == [] and "turn_error_radps" in Path(report(bag)["report"]).read_text()
 
 
+@pytest.mark.slow
 def test_a_bag_of_a_weak_motor_gives_its_size_and_a_better_policy(probe, tmp_path):
     # Fully trained, as in the tutorial. A briefly trained rover has high gains, and leaves little to repair.
     policy = str(train("rover", out=tmp_path / "old", progress=False, monitor=False).policy)
@@ -136,6 +141,7 @@ def test_a_bag_of_a_weak_motor_gives_its_size_and_a_better_policy(probe, tmp_pat
     assert compare(result.policy, policy, faults=result.faults, episodes=10).verdict == "worse"
 
 
+@pytest.mark.slow
 def test_its_driver_moves_only_while_armed_and_stops_by_itself(policy, probe, line, board):
     setting = {"robot": "rover", "driver": "rover-serial"}
     probe.start("driver", **setting, port=line[1], watchdog=1.0, auto_arm=True)
@@ -172,6 +178,7 @@ def test_its_driver_moves_only_while_armed_and_stops_by_itself(policy, probe, li
     probe.until(lambda: not np.any(board.commands[-5:]))
 
 
+@pytest.mark.slow
 def test_doctor_checks_it_and_sends_nothing(probe, line, board):
     checkup = doctor("rover", driver="rover-serial", port=line[1], policy="classical", namespace=probe.namespace)
     assert {"link": True, "policy": True}.items() <= {row["check"]: row["passed"] for row in checkup.findings}.items()

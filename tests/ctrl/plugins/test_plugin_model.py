@@ -35,6 +35,7 @@ def exact_world(model, *faults):
     return world
 
 
+@pytest.mark.slow
 def test_a_steady_twist_goes_round_its_circle(model):
     world = exact_world(model)
     for _ in range(101):  # the first period waits for the command

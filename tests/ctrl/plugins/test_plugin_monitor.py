@@ -38,6 +38,7 @@ def test_the_errors_among_its_observations_and_its_own_faults_are_found():
     assert "motor" in calibration.faults
 
 
+@pytest.mark.slow
 def test_false_alarms_keep_to_their_rate_and_a_weak_motor_raises_an_alarm(policy, tmp_path):
     result = calibrate(policy, rate=10, effort=0.3, out=tmp_path / "calibrated.onnx")
     robot, calibrated = robot_spec("rover"), load_policy(result.policy)
@@ -52,6 +53,7 @@ def test_a_policy_that_cannot_be_calibrated_keeps_the_models_limits(tmp_path, ca
     assert not load_policy(trained.policy).metadata.thresholds and "keeps the robot's fixed limits" in caplog.text
 
 
+@pytest.mark.slow
 def test_it_is_calibrated_from_a_bag(policy, bag, tmp_path):
     result = calibrate(policy, [bag], rate=3600, effort=0.01, out=tmp_path / "calibrated.onnx")
     assert result.source == "bags" and set(result.thresholds) == {"regret", "surprise", "predictive_entropy"}

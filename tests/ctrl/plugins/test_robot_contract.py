@@ -52,6 +52,7 @@ def stamp(spec, step):
     return round(step * spec.period * 1e9)
 
 
+@pytest.mark.slow
 def test_its_task_and_worlds_have_the_shapes_that_it_states(spec):
     task = make_task(spec.name, 3, 0)
     assert task.reset().shape == (3, len(spec.task.observations)) and task.spec.period == spec.period

@@ -122,6 +122,7 @@ def test_the_controller_builds_the_observation_that_the_file_lists(tmp_path, nam
     assert all(built[channel] == usual[channel] for channel in built.keys() & usual.keys()) and any(built.values())
 
 
+@pytest.mark.slow
 def test_a_variant_trains_evaluates_and_calibrates(tmp_path):
     dropped = {"near_position_error", "reference_snap", "extra_lift"}
     terms = ("velocity", *(term for term in reversed(QuadrotorTask.spec.terms) if term not in dropped))

@@ -90,6 +90,7 @@ def test_it_pauses_at_the_end_and_plays_again_from_the_start(server):
     assert (player.playing, player.seconds) == (True, 0)
 
 
+@pytest.mark.slow
 def test_meshes_are_drawn_and_a_broken_one_or_a_broken_state_is_left_out(server, tmp_path, caplog):
     (tmp_path / "good.obj").write_text("v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\n")
     solids = ['mesh filename="good.obj" scale="2 2 2"', 'mesh filename="lost.stl"', 'capsule radius="1" length="3"']

@@ -234,6 +234,7 @@ def test_a_comparison_without_the_newer_fields_opens(tmp_path):
     assert report(tmp_path)["kind"] == "comparison"
 
 
+@pytest.mark.slow
 def test_a_policy_against_itself_differs_in_nothing(tmp_path):
     out = tmp_path / "gate" / "comparison.json"
     result = compare(CAR, CAR, faults=["friction=0.5@2"], episodes=10, out=out)

@@ -37,6 +37,7 @@ def finding(task, path):
     return describe(data, identify(data), usual_reference(data.robot))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "fault", "name", "change"),
     [
@@ -61,6 +62,7 @@ def two_at_once(robots, seconds):
         robots["strength"][:, 2], robots["wind"][:, 1] = 0.85, -3.0
 
 
+@pytest.mark.slow
 def test_finds_two_changes_that_no_fault_can_name(bag):
     found = finding("quadrotor", bag("quadrotor", meddle=two_at_once))
     assert found.changed == pytest.approx({"motor_back_left": 0.85, "wind_y": -3.0}, rel=0.05)
@@ -72,12 +74,14 @@ def test_finds_a_change_that_was_there_throughout(bag):
     assert found.words[0].startswith("Throughout, the front right rotor's thrust is 8")
 
 
+@pytest.mark.slow
 def test_finds_a_fault_that_comes_and_goes(bag):
     found = finding("quadrotor", bag("quadrotor", "motor=0.93@2.5..3.5", "motor=0.93@4.5..5.2"))
     assert found.changed == pytest.approx({"motor_front_right": 0.93}, abs=0.01)
     assert [found.onset_s, *found.switches_s] == pytest.approx([2.5, 3.5, 4.5, 5.2], abs=0.05)
 
 
+@pytest.mark.slow
 def test_finds_a_weak_rotor_that_the_rate_loop_hides_between_its_switches(bag):
     found = finding("quadrotor-rates", bag("quadrotor-rates", "motor=0.8@2.5..3.2", "motor=0.8@4..5"))
     assert found.changed == pytest.approx({"motor_front_right": 0.8}, abs=0.02) and found.explains_well
@@ -92,6 +96,7 @@ def test_a_fault_that_replaces_a_value_is_given_as_that_value(bag):
     assert found.onset_s == pytest.approx(3, abs=0.1) and not found.switches_s
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("task", "name", "size"), [("quadrotor", "gust", 3.0), ("vehicle", "drift", 0.1)])
 def test_takes_a_random_disturbance_for_no_change(bag, task, name, size):
     """A few seconds hold few independent gusts, and their mean is a steady force."""
@@ -115,6 +120,7 @@ def test_blames_nothing_in_a_healthy_flight_whatever_its_notes_say(bag):
     assert not found.found and found.explains_well and found.misfit == pytest.approx(1, abs=0.3)
 
 
+@pytest.mark.slow
 def test_tells_noise_and_an_impact_from_a_changed_body(bag):
     assert finding("quadrotor", bag("quadrotor", "noise=4@2")).changed == pytest.approx({"noise": 4}, rel=0.1)
     loud = finding("quadrotor", bag("quadrotor", "noise=15@5", seconds=10.0, seed=101))
@@ -141,6 +147,7 @@ def wobbling(robots, seconds):
     robots["strength"][:, 1] = 1 + 0.1 * math.sin(9 * seconds)
 
 
+@pytest.mark.slow
 def test_says_when_no_parameter_explains_the_bag(bag):
     found = finding("quadrotor", bag("quadrotor", seconds=4.0, meddle=wobbling))
     assert not found.explains_well and "explains the bag badly" in " ".join(found.words)

@@ -42,6 +42,7 @@ def short_gate(monkeypatch, uncalibrated):
     return names
 
 
+@pytest.mark.slow
 def test_a_stored_policy_and_its_bag_give_an_adaptive_policy_that_survives(tmp_path, short_gate):
     old, failure = RELEASED / "policies/quadrotor-ppo.onnx", RELEASED / "bags/quadrotor-failure"
     content = old.read_bytes()
@@ -56,6 +57,7 @@ def test_a_stored_policy_and_its_bag_give_an_adaptive_policy_that_survives(tmp_p
     assert "wind_speed" in new.metadata.task_config.randomization and old.read_bytes() == content
 
 
+@pytest.mark.slow
 def test_a_second_repair_keeps_the_first_without_its_bag(bag, tmp_path, short_gate):
     def failures(policy):
         return evaluate(policy, world="batched", faults=["latency=0.16@4"], episodes=20, monitor=False)["failure_rate"]
@@ -72,6 +74,7 @@ def test_a_second_repair_keeps_the_first_without_its_bag(bag, tmp_path, short_ga
     assert f"latency={delay['latency']:g}@4, monitor on" in short_gate
 
 
+@pytest.mark.slow
 def test_each_bags_fault_is_a_target_with_its_timing_and_its_gusts(bag, tmp_path, short_gate):
     flickering = bag(RATES, "payload=0.25@3..4", "payload=0.25@5..6", seconds=7.0, policy=RATES)
     result = improve(
@@ -113,6 +116,7 @@ def test_new_weights_keep_what_real_logs_taught_the_monitor(tmp_path, uncalibrat
     assert new.risk.logged_dynamics == risk.dynamics and new.thresholds["surprise"].high == 123
 
 
+@pytest.mark.slow
 def test_a_poor_fit_is_never_better(bag, tmp_path, monkeypatch, short_gate):
     def shaking(robots, seconds):
         robots["rates"][:, 0] += 0.3 * np.sin(30 * seconds) * (seconds > 3)

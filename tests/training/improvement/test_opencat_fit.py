@@ -10,6 +10,7 @@ from entropy_training.opencat.replay import Replay
 from entropy_training.robot_config import read_robot_config
 
 
+@pytest.mark.slow
 def test_finds_the_weak_hip_that_tipped_an_opencat(bag):
     """The fit samples, and finds it in about four bags of five. So one of three must name that hip alone, on time."""
 
