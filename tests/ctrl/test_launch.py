@@ -10,6 +10,7 @@ import sys
 import warnings
 from importlib.util import find_spec
 from pathlib import Path
+from urllib.request import urlopen
 from xml.etree import ElementTree
 
 import psutil
@@ -173,6 +174,17 @@ def test_launch_runs_for_its_duration_and_records(launch, probe, robot):
     assert (
         sum(message.topic.endswith(layout.SIGNALS) for message in BagReader(probe.folder / "flight").messages()) >= 100
     )
+
+
+def test_launch_serves_the_view(launch, monkeypatch):
+    pytest.importorskip("viser")
+    monkeypatch.setenv("BROWSER", "true")
+    process = launch("view:=true", "view_port:=0", "duration:=5")
+    url = next(found[0] for line in process.stdout if (found := re.search(r"http://127\.0\.0\.1:\d+", line)))
+    with urlopen(url, timeout=30) as page:
+        assert b"<html" in page.read(1000).lower()
+    output = process.communicate(timeout=120)[0]
+    assert process.returncode == 0 and "Traceback" not in output, output
 
 
 @pytest.mark.parametrize(("argument", "cause"), [("seed:=x", "seed=x"), ("policy:=absent", "no such policy")])
