@@ -34,9 +34,7 @@ demo: install
 docs: install
 	$(BIN)/mkdocs build --strict
 
-# Rewrites docs/results/performance.md. REFERENCE is the trajectory file that the quadrotor flies.
-REFERENCE ?= figure8.csv
+# Remeasures docs/results/performance.md, but for its last two sections. `functions` needs stable-baselines3.
 figures: install
-	$(BIN)/python benchmarks/quadrotor.py
-	$(BIN)/python benchmarks/stack.py $(REFERENCE)
-	$(BIN)/python benchmarks/breadth.py
+	for name in training latency topics stopping periods jumps functions; do $(BIN)/python -m benchmarks $$name || exit; done
+	for group in files learning scoring running; do $(BIN)/python -m benchmarks commands $$group || exit; done

@@ -111,3 +111,4 @@ nav:
       - results/learning.md
       - results/reproduction.md
       - results/efp-reproduction.md
+      - results/benchmarks.md

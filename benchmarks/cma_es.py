@@ -1,9 +1,18 @@
 """CMA-ES, with the default weights and rates of Hansen's tutorial (arXiv 1604.00772), for a noisy cost."""
 
+from collections.abc import Callable, Iterator
+
 import numpy as np
 
 
-def search(costs, start, step, population, generations, seed):
+def search(
+    costs: Callable[[np.ndarray, int], np.ndarray],
+    start: np.ndarray,
+    step: float,
+    population: int,
+    generations: int,
+    seed: int,
+) -> Iterator[tuple[np.ndarray, float]]:
     """Yield each generation's mean, and the median cost of its candidates.
 
     Args:

@@ -1,45 +1,50 @@
-"""`identify` on real logs, on robots hidden in independent simulators, and its time and memory.
+"""`identify` on real logs, on robots hidden in independent simulators, and its time and memory."""
 
-    python benchmarks/identify.py real --logs FOLDER    # FOLDER holds nanobench/fit, nanobench/test and f1tenth
-    python benchmarks/identify.py hidden quadrotor      # in RotorPy; `vehicle` needs f1tenth_gym
-    python benchmarks/identify.py policy quadrotor      # trains on each config that `hidden` wrote
-    python benchmarks/identify.py time
-
-Logs, configs and runs are kept in --work, and are used again.
-"""
-
-import argparse
-import json
 import math
-import os
-import subprocess
-import sys
-import time
-from collections import deque
+from collections import defaultdict, deque
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
-from simulated_logs import record, write_log
 
 import entropy_ctrl as ec
+from benchmarks import EXAMPLES
+from benchmarks.cells import number
+from benchmarks.processes import timed_command
+from benchmarks.run import CAR_RUNS, NANOBENCH, Run
+from benchmarks.simulated_logs import record, write_log
+from benchmarks.tracking.f1tenth import GYM_CAR, TICK, gym_car, rms_offset, state_of
 from entropy_policies.registry import robot_spec
+from entropy_sim.errors import require_choice
 from entropy_sim.quadrotor import constants as quadrotor
 from entropy_sim.vehicle import constants as car
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
-SECONDS = 60.0
+Robot = Literal["quadrotor", "vehicle"]
+Build = dict[str, Any]
+SIMULATORS = {"quadrotor": "rotorpy", "vehicle": "f110_gym"}
 WEIGHED = ("mass", "arm", "max_thrust")  # what a user knows of a quadrotor: from scales, a ruler and a data sheet
 _ROTORS = [name.replace("rotor", "motor") for name in quadrotor.ROTORS]
 
 
-def _quadrotor(mass, arm, max_thrust, inertia, motor_lag, thrust, drag, motors, latency):
+def _quadrotor(
+    mass: float,
+    arm: float,
+    max_thrust: float,
+    inertia: tuple,
+    motor_lag: float,
+    thrust: float,
+    drag: tuple,
+    motors: tuple,
+    latency: float,
+) -> Build:
     named = {"mass": mass, "arm": arm, "max_thrust": max_thrust, "motor_lag": motor_lag, "thrust": thrust}
     named |= {"latency": latency, "drag_xy": drag[0], "drag_z": drag[1], **dict(zip(_ROTORS, motors, strict=True))}
     return named | {f"inertia_{axis}": one for axis, one in zip("xyz", inertia, strict=True)}
 
 
-def _car(steering, trim, lag, ticks, speed_gain, **gym):
+def _car(steering: float, trim: float, lag: float, ticks: int, speed_gain: float, **gym: float) -> Build:
     """f1tenth_gym's own parameters, behind a linkage, a servo's lag and a delay of some ticks, which it lacks."""
     return {"steering": steering, "trim": trim, "lag": lag, "ticks": ticks, "speed_gain": speed_gain, "gym": gym}
 
@@ -62,29 +67,36 @@ BUILDS = {
 }
 
 
-def table(*rows):
-    print("\n".join(f"| {' | '.join(map(str, row))} |" for row in (rows[0], ["---"] * len(rows[0]), *rows[1:])) + "\n")
-
-
-def real(logs, work):
-    """A quarter of the car's runs is held out: every fourth."""
-    flights = [sorted((logs / "nanobench" / part).glob("*.csv")) for part in ("fit", "test")]
-    runs = [logs / "f1tenth" / f"measurement_{number}" for number in range(1, 42)]
-    split = [run for run in runs if run not in runs[3::4]], runs[3::4]
-    for name, (fit, test), columns in (("quadrotor", flights, "nanobench"), ("vehicle", split, "f1tenth-runs")):
-        out, mapping = work / f"{columns}.yaml", EXAMPLES / f"{columns}-columns.yaml"
+def identify_real(run: Run) -> None:
+    """The error of the fitted robot's predictions, on held-out logs of a real Crazyflie and a real car."""
+    flights = [sorted(run.file(f"{NANOBENCH}/{part}").glob("*.csv")) for part in ("fit", "test")]
+    runs = [run.file(CAR_RUNS) / f"measurement_{number}" for number in range(1, run.size(42, 6))]
+    cases = {
+        "Car": ("vehicle", "f1tenth-runs", [it for it in runs if it not in runs[3::4]], runs[3::4]),
+        "Crazyflie": ("quadrotor", "nanobench", flights[0], flights[1]),
+    }
+    add = run.table("errors", "Error", "Fitted", "Stock model", "Constant velocity or attitude")
+    fitted = run.table("parameters", "Robot", "Parameter", "Value", "Standard error", "Determined")
+    for label in run.size(["Crazyflie", "Car"], ["Car"]):
+        name, columns, fit, test = cases[label]
+        out, mapping = run.folder / f"{columns}.yaml", EXAMPLES / f"{columns}-columns.yaml"
         found = ec.identify(name, fit, columns=mapping, validate=test, out=out)
-        print(found.as_text(), found.validation, found.sensors, sep="\n", end="\n\n")
+        scores, after = found["validation"], f"after {found.validation.horizon_s:g} s"
+        cm = [100 * scores[f"{kind}error_m"] for kind in ("", "stock_", "constant_velocity_")]
+        given = ", given the attitude" * scores["given_attitude"]
+        add(f"{label}, position {after}{given}", *(f"{number(it)} cm" for it in cm))
+        degrees = (scores[f"{kind}attitude_error_deg"] for kind in ("", "stock_", "constant_"))
+        add(f"{label}, attitude {after}, from the commands alone", *(f"{number(it)}°" for it in degrees))
+        for key, value in (found.parameters | found.sensors.parameters).items():
+            error = number(found.uncertainty[key], 2) if key in found.uncertainty else ""
+            fitted(label, f"`{key}`", number(value), error, "No" if key in found.undetermined else "Yes")
+        if label == "Crazyflie" or run.mini:
+            run.figure("headline", f"{cm[0]:.1f} cm after `identify`, against {cm[2]:.0f} cm for constant velocity")
 
 
-def gym_rollout(controller, build, seconds, seed):
+def gym_rollout(controller: Any, build: Build, seconds: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Rows of time, noisy state and command, and the true positions, in f1tenth_gym."""
-    from f1tenth import GYM_CAR, NO_LASER, TICK, state_of
-    from f110_gym.envs.base_classes import Integrator, RaceCar
-
-    RaceCar.scan_simulator = NO_LASER
-    body, random = RaceCar(GYM_CAR | build["gym"], 0, integrator=Integrator.RK4), np.random.default_rng(seed)
-    body.reset(np.array(controller.tracker.first.start))
+    body, random = gym_car(build["gym"], controller.tracker.first), np.random.default_rng(seed)
     position, attitude, velocity, rates = car.SIGMAS
     queue, servo, rows, places = deque([(0.0, 0.0)] * build["ticks"], build["ticks"] + 1), 0.0, [], []
     for tick in range(round(seconds / TICK)):
@@ -100,13 +112,13 @@ def gym_rollout(controller, build, seconds, seed):
     return np.array(rows), np.array(places)
 
 
-def known_of(name, build):
+def known_of(name: str, build: Build) -> dict[str, float]:
     if name == "quadrotor":
         return {key: build[key] for key in WEIGHED}
     return {"mass": build["gym"].get("m", car.MASS)}
 
 
-def truth_of(name, build, fitted):
+def truth_of(name: str, build: Build, fitted: dict[str, float]) -> dict[str, float]:
     """The hidden values, in our parameters' terms. Those without a counterpart are left out."""
     if name == "quadrotor":
         from rotorpy.vehicles.crazyflie_params import quad_params
@@ -119,8 +131,6 @@ def truth_of(name, build, fitted):
         mean = math.prod(build[key] for key in _ROTORS) ** 0.25
         rotors = {key: build[key] / mean for key in _ROTORS} | {"thrust": thrust * mean, "rotor_drag": 1.0}
         return {key: one for key, one in build.items() if key not in WEIGHED} | drags | absent | rotors
-    from f1tenth import GYM_CAR
-
     # Its tyres never saturate, so only the product of grip and stiffness is defined.
     gym, own = GYM_CAR | build["gym"], {key: build[key] for key in ("steering", "trim", "speed_gain")}
     for axle, key in (("front", "C_Sf"), ("rear", "C_Sr")):
@@ -129,110 +139,90 @@ def truth_of(name, build, fitted):
     return own | {"braking": -gym["v_max"] / gym["v_min"]} | ({"steering_lag": build["lag"]} if build["lag"] else {})
 
 
-def hidden_log(name, label, build, seed, work):
-    path = work / f"{name}-{label}-{seed}.csv"
-    if path.exists():
-        return path, path.with_name(f"{name}-columns.yaml")
-    if name == "quadrotor":  # whoever built it has tuned its controller for it
+def builds_of(run: Run, name: str, labels: Sequence[str]) -> dict[str, Build]:
+    run.require(SIMULATORS[name])
+    for label in labels:
+        require_choice("build", label, BUILDS[name])
+    return {label: BUILDS[name][label] for label in list(labels or BUILDS[name])[: run.size(None, 1)]}
+
+
+def identified(run: Run, name: str, label: str, seed: int) -> ec.Identified:
+    """From a minute's log of a hidden build."""
+    build, path, seconds = BUILDS[name][label], run.folder / f"{name}-{label}-{seed}.csv", run.size(60, 4)
+    if not path.exists() and name == "quadrotor":  # whoever built it has tuned its controller for it
         tuned = {key: one for key, one in build.items() if key in (*WEIGHED, "motor_lag") or "inertia" in key}
-        return write_log(path, name, record(name, build, SECONDS, seed, "rotorpy", tuned))
-    controller = ec.Controller("classical", "slalom", robot=name, monitor=False)
-    return write_log(path, name, gym_rollout(controller, build, SECONDS, seed)[0])
+        write_log(path, name, record(name, build, seconds, seed, "rotorpy", tuned))
+    elif not path.exists():
+        controller = ec.Controller("classical", "slalom", robot=name, monitor=False)
+        write_log(path, name, gym_rollout(controller, build, seconds, seed)[0])
+    columns = path.with_name(f"{name}-columns.yaml")
+    return ec.identify(name, path, columns=columns, robot_config=known_of(name, build), out=path.with_suffix(".yaml"))
 
 
-def hidden(name, builds, seeds, work):
-    parameters, scores = robot_spec(name).parameters, {}
-    for label, build in builds.items():
+def identify_hidden(
+    run: Run, robot: Robot = "quadrotor", *, seeds: Sequence[int] = (2,), builds: Sequence[str] = ()
+) -> None:
+    """The error of each fitted parameter, for five builds hidden in RotorPy or f1tenth_gym."""
+    parameters, scores = robot_spec(robot).parameters, defaultdict(list)
+    for label, build in builds_of(run, robot, builds).items():
         for seed in seeds:
-            log, columns = hidden_log(name, label, build, seed, work)
-            out = log.with_suffix(".yaml")
-            found = ec.identify(name, log, columns=columns, robot_config=known_of(name, build), out=out)
-            for key, value in truth_of(name, build, found.parameters).items():
+            found = identified(run, robot, label, seed)
+            for key, value in truth_of(robot, build, found.parameters).items():
                 miss = found.parameters[key] - value
                 size = abs(miss / value) if parameters[key].is_factor else abs(miss)
-                row = size, abs(miss) <= 1.645 * found.uncertainty[key], key not in found.undetermined
-                scores.setdefault(key, []).append(row)
-    rows, factors = [], []
-    for key, (sizes, held, determined) in ((key, np.transpose(own)) for key, own in scores.items()):
-        relative = parameters[key].is_factor
-        form = "{:.1%}" if relative else f"{{:.2g}} {parameters[key].unit}"
-        ends = map(form.format, np.percentile(sizes, [50, 100]))
-        rows.append([f"`{key}`", *ends, *(f"{part.sum():.0f} of {len(part)}" for part in (determined, held))])
-        factors += [*sizes[determined > 0]] * relative
-    table(["Parameter", "Median error", "Worst", "Called determined", "90% interval holds the truth"], *rows)
-    held = [row[1] for own in scores.values() for row in own]
-    print(f"Determined factors within 10%: {np.sum(np.less(factors, 0.1))} of {len(factors)}.")
-    print(f"Intervals that hold the truth: {sum(held)} of {len(held)}.")
+                scores[key].append((size, key not in found.undetermined, abs(miss) <= 1.645 * found.uncertainty[key]))
+    header = "Parameter", "Median error", "Worst", "Called determined", "90% interval holds the truth"
+    add, factors = run.table("errors", *header), []
+    for key, (sizes, *counted) in ((key, np.transpose(own)) for key, own in scores.items()):
+        form = "{:.1%}" if parameters[key].is_factor else f"{{:.2g}} {parameters[key].unit}"
+        add(f"`{key}`", *map(form.format, np.percentile(sizes, [50, 100])), *map(_share, counted))
+        factors += [*sizes[counted[0] > 0]] * parameters[key].is_factor
+    add = run.table("summary", "Determined factors within 10%", "Intervals that hold the truth")
+    add(_share(np.less(factors, 0.1)), _share(np.array([row[2] for own in scores.values() for row in own])))
 
 
-def tracking_error(name, policy, build, seed, seconds=16.0):
+def _share(flags: np.ndarray) -> str:
+    return f"{flags.sum():.0f} of {len(flags)}"
+
+
+def tracking_error(name: str, policy: str | Path, build: Build, seed: int, seconds: float) -> float:
     """The RMS distance from the reference in cm, with the monitor off. A crash, or a metre off, is infinity."""
-    controller = ec.Controller(policy, "figure-eight" if name == "quadrotor" else "lap", monitor=False)
+    controller: Any = ec.Controller(policy, "figure-eight" if name == "quadrotor" else "lap", monitor=False)
     if name == "vehicle":
-        from scipy.spatial import KDTree
-
-        places, line = gym_rollout(controller, build, seconds, seed)[1][100:], controller.tracker.first.rows
-        nearest = line[KDTree(line[:, :2]).query(places)[1]]
-        (x, y), (cosine, sine) = (places - nearest[:, :2]).T, nearest[:, 2:4].T
-        errors = np.abs(cosine * y - sine * x)
-    else:
-        errors = []
-        with closing(robot_spec(name).open_world("rotorpy", 1, seed, (), build)) as world:
-            states = world.reset()
-            for step in range(round(seconds / quadrotor.PERIOD)):
-                controller.step(states[0].tolist(), round(step * quadrotor.PERIOD * 1e9))
-                if (error := math.dist(world.robots["position"][0], controller.signals()[-4:-1])) > 1:
-                    return math.inf
-                if world.robots["crashed"][0]:
-                    return math.inf
-                errors += [error] * controller.tracker.scored
-                states = world.step(controller.command[None])
-    return 100 * math.sqrt(np.mean(np.square(errors))) if np.max(errors) < 1 else math.inf
+        return rms_offset(controller.tracker.first, gym_rollout(controller, build, seconds, seed)[1][100:])
+    errors: list[float] = []
+    with closing(robot_spec(name).open_world("rotorpy", 1, seed, (), build)) as world:
+        states = world.reset()
+        for step in range(round(seconds / quadrotor.PERIOD)):
+            controller.step(states[0].tolist(), round(step * quadrotor.PERIOD * 1e9))
+            error = math.dist(world.robots["position"][0], controller.signals()[-4:-1])
+            if error > 1 or world.robots["crashed"][0]:
+                return math.inf
+            errors += [error] * controller.tracker.scored
+            states = world.step(controller.command[None])
+    return 100 * math.sqrt(np.mean(np.square(errors or [error])))
 
 
-def policy(name, builds, seeds, work):
-    rows = []
-    for label, build in builds.items():
+def identify_policy(
+    run: Run, robot: Robot = "quadrotor", *, seeds: Sequence[int] = (2,), builds: Sequence[str] = ()
+) -> None:
+    """A policy trained on each hidden build's fitted config, against the default policy."""
+    add = run.table("errors", "Build", "Seed", "Default policy, RMS cm", "Trained on the config", "Less by")
+    seconds = run.size(16, 0.1 if robot == "quadrotor" else 3)
+    for label, build in builds_of(run, robot, builds).items():
         for seed in seeds:
-            if not (run := work / f"{name}-{label}-{seed}").exists():
-                ec.train(name, robot_config=run.with_suffix(".yaml"), out=run, seed=seed, monitor=False, progress=False)
-            default, own = (tracking_error(name, one, build, seed) for one in (name, run))
-            shown = (f"{one:.2f}" if one < math.inf else "crash" for one in (default, own))
-            rows.append([label, seed, *shown, f"{1 - own / default:.0%}" if max(default, own) < math.inf else ""])
-    table(["Build", "Seed", "Default policy, cm", "Trained on the config, cm", "Less by"], *rows)
+            config = known_of(robot, build) if run.mini else identified(run, robot, label, seed).config
+            trained = run.trained(f"{robot}-{label}-{seed}", robot, robot_config=config, seed=seed)
+            default, own = (tracking_error(robot, one, build, seed, seconds) for one in (robot, trained))
+            shown = (f"{one:.2f}" if one < math.inf else "Crashes" for one in (default, own))
+            add(f"`{label}`", seed, *shown, f"{1 - own / default:.0%}" if max(default, own) < math.inf else "")
 
 
-def cost(work):
-    """The whole command, in a process of its own, once its kernels are compiled."""
-    rows = []
-    for name, minutes in (("quadrotor", 3), ("quadrotor", 30), ("vehicle", 3)):
-        path = work / f"{name}-{minutes}-minutes.csv"
-        if not path.exists():
-            write_log(path, name, record(name, {}, 60 * minutes))
-        columns, began = work / f"{name}-columns.yaml", time.perf_counter()
-        command = "identify", name, path, "--columns", columns, "--out", path.with_suffix(".yaml"), "--json"
-        with subprocess.Popen([sys.executable, "-m", "entropy_ctrl", *command], stdout=subprocess.PIPE) as process:
-            used = json.load(process.stdout)["used_s"]
-            usage = os.wait4(process.pid, 0)[2]
-        seconds = f"{usage.ru_utime + usage.ru_stime:.1f}", f"{time.perf_counter() - began:.1f}"
-        rows.append([name, round(used), *seconds, round(usage.ru_maxrss / 1e3)])
-    table(["Robot", "Log, s", "CPU, s", "Wall, s", "Peak memory, MB"], *rows)
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("check", choices=["real", "hidden", "policy", "time"])
-    parser.add_argument("robot", nargs="?", choices=BUILDS, default="quadrotor")
-    parser.add_argument("--logs", type=Path)
-    parser.add_argument("--work", type=Path, default=Path("runs/identify"))
-    parser.add_argument("--builds", nargs="+", help="only these")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1])
-    given = parser.parse_args()
-    given.work.mkdir(parents=True, exist_ok=True)
-    if given.check == "real":
-        real(given.logs, given.work)
-    elif given.check == "time":
-        cost(given.work)
-    else:
-        chosen = {label: BUILDS[given.robot][label] for label in given.builds or BUILDS[given.robot]}
-        (hidden if given.check == "hidden" else policy)(given.robot, chosen, given.seeds, given.work)
+def identify_time(run: Run) -> None:
+    """The time and memory of the whole command, on simulated logs."""
+    add = run.table("cost", "Log", "CPU time", "Peak memory")
+    for name, minutes in run.size([("quadrotor", 3.0), ("quadrotor", 30), ("vehicle", 3)], [("vehicle", 0.1)]):
+        log, columns = write_log(run.folder / f"{name}.csv", name, record(name, {}, 60 * minutes))
+        cost = timed_command(["identify", name, log, "--columns", columns, "--out", f"{name}.yaml"], run.folder)
+        label = "Car" if name == "vehicle" else "Quadrotor"
+        add(f"{label}, {minutes:g} minutes", f"{number(cost['cpu'], 2)} s", f"{cost['mb']:.0f} MB")

@@ -1,45 +1,47 @@
-"""The tutorials' robots from a URDF: the time to train, the scores in both simulators, and the cart-pole's repair."""
+"""The tutorials' robots from a URDF."""
 
 import os
-import time
-from argparse import ArgumentParser
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import mkdtemp
+from typing import Literal
 
 import entropy_ctrl as ec
+from benchmarks import EXAMPLES
+from benchmarks.cells import number
+from benchmarks.run import Run
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
 REFERENCES = {"cartpole": "steps", "quadruped": "speed=0.5"}
 SHOWN = ("failure_rate", "alarm_rate", "target_error", "speed_mps", "slowest_mps", "fastest_mps")
 
 
-def timed(function, *arguments, **options):
-    wall, cpu = time.perf_counter(), sum(os.times()[:4])
-    result = function(*arguments, **options)
-    print(
-        f"{function.__name__}: {time.perf_counter() - wall:.0f} s, {sum(os.times()[:4]) - cpu:.0f} s of CPU", flush=True
+def cpu_s() -> float:
+    return sum(os.times()[:4])
+
+
+def models(run: Run, robot: Literal["cartpole", "quadruped"] = "cartpole", *, seed: int = 0) -> None:
+    """A robot from its URDF: its training, its scores in both simulators and over ROS, and the cart-pole's repair."""
+    run.require("mujoco", "rclpy")
+    add, folder, began = run.table("steps", "Step", "Result"), Path(mkdtemp(dir=run.folder)), cpu_s()
+    file = EXAMPLES / f"{robot}.yaml"
+    trained = ec.train(file, seed=seed, out=folder / "run", steps=run.size(None, 1), monitor=not run.mini)
+    training_s = cpu_s() - began
+    add(
+        "`train`",
+        f"{training_s:.0f} s of CPU. Learning took {trained.learn_s:.0f} s, and calibrating {trained.monitor_s:.0f}",
     )
-    return result
-
-
-def main():
-    parser = ArgumentParser(description=__doc__)
-    parser.add_argument("robot", choices=REFERENCES)
-    parser.add_argument("--seed", type=int, default=0)
-    options = parser.parse_args()
-    name = options.robot
-    with TemporaryDirectory() as folder:
-        trained = timed(ec.train, EXAMPLES / f"{name}.yaml", seed=options.seed, out=Path(folder, "run"))
-        print(f"learning took {trained.learn_s:.0f} s of that, and calibrating {trained.monitor_s:.0f}")
-        for world in ("mujoco", "pybullet"):
-            scores = ec.evaluate(trained.policy, world=world, reference=REFERENCES[name], seed=1000)
-            print(world, {key: round(scores[key], 3) for key in SHOWN if key in scores}, flush=True)
-        fault = "mass_pole=20@4" if name == "cartpole" else ()
-        ran = ec.run(name, policy=trained.policy, fault=fault, lockstep=True, failure_folder=Path(folder, "bags"))
-        print("over ROS", {key: ran[key] for key in ("speed_mps", "alarms", "failure")}, flush=True)
-        if fault:
-            print(timed(ec.improve, trained.policy, ran.bags, out=Path(folder, "repaired")).as_text())
-
-
-if __name__ == "__main__":
-    main()
+    for world in ("mujoco", "pybullet"):
+        scores = ec.evaluate(
+            trained.policy, world=world, reference=REFERENCES[robot], seed=1000, episodes=run.size(20, 1)
+        )
+        add(f"`eval --world {world}`", ", ".join(f"`{key}` {number(scores[key])}" for key in SHOWN if key in scores))
+    falls = f"{scores.failure_rate:.0%} falls" if scores.failure_rate else "no fall"
+    speed = f"{scores.get('speed_mps', 0):.2f} m/s in PyBullet with {falls}"
+    run.figure("headline", f"{speed}, after {training_s:.0f} s of training in MuJoCo")
+    if run.mini:
+        return
+    fault = "mass_pole=20@4" if robot == "cartpole" else ()
+    ran = ec.run(robot, policy=trained.policy, fault=fault, lockstep=True, failure_folder=folder / "bags")
+    add("`run --lockstep`", ", ".join(f"`{key}` {ran[key]}" for key in ("speed_mps", "alarms", "failure")))
+    if fault:
+        began, improved = cpu_s(), ec.improve(trained.policy, ran.bags, out=folder / "repaired")
+        add(f"`improve`, from a bag of `{fault}`", f"`{improved.verdict}`, in {cpu_s() - began:.0f} s of CPU")

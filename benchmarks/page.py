@@ -1,45 +1,51 @@
-"""Rewriting the tables of docs/results/performance.md, each of which stands between two comments that name it."""
+"""Filling the manual from the results. A page marks a place with `<!-- RESULT/TABLE -->` and `<!-- end -->`."""
 
-import os
+import json
 import re
-from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-PAGE = Path(__file__).parents[1] / "docs" / "results" / "performance.md"
+from benchmarks import ROOT
+from entropy_sim.files import write_atomically
 
-
-def fill(name, header, rows, note=""):
-    lines = [f"| {' | '.join(row)} |" for row in (header, *rows)]
-    lines.insert(1, "|---" * len(header) + "|")
-    start, end = f"<!-- {name} -->", f"<!-- end of {name} -->"
-    table = "\n\n".join(filter(None, [start, "\n".join(lines), note, end]))
-    text, found = re.subn(f"{start}.*?{end}", lambda _: table, PAGE.read_text(), flags=re.DOTALL)
-    if found != 1:
-        raise SystemExit(f"{PAGE}: needs one {start} and one {end}")
-    partial = PAGE.with_suffix(".partial")
-    partial.write_text(text)
-    partial.replace(PAGE)
+RESULTS = "benchmarks/results"
+MARKED = re.compile(r"<!-- (?P<result>[\w.=-]+)/(?P<name>[\w-]+) -->(?P<text>.*?)<!-- end -->", re.DOTALL)
 
 
-@contextmanager
-def table(name, *header):
-    """Gives a function that adds a row. The page changes only once all are there, and says how busy the machine was."""
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # as after `pip install`, the code has its bytecode
-    rows, before = [], _seconds()
-
-    def add(*row):
-        rows.append(row)
-        print(" | ".join(row), flush=True)
-
-    yield add
-    wall, others = (now - then for now, then in zip(_seconds(), before, strict=True))
-    fill(
-        name, header, rows, f"This table took {wall:.0f} s, in which other work used {max(0, others) / wall:.1f} cores."
-    )
+def pages(root: Path = ROOT) -> list[Path]:
+    return [root / "README.md", *sorted(root.glob("docs/**/*.md"))]
 
 
-def _seconds():
-    """On the clock, and of the CPU for anything but this process and its children."""
-    user, nice, system = map(int, Path("/proc/stat").read_text().split()[1:4])
-    own = os.times()
-    return own.elapsed, (user + nice + system) / os.sysconf("SC_CLK_TCK") - sum(own[:4])
+def markdown(table: dict[str, list]) -> str:
+    rows = [table["header"], *([it if isinstance(it, str) else it["text"] for it in row] for row in table["rows"])]
+    lines = [f"| {' | '.join(row)} |" for row in rows]
+    return "\n".join([lines[0], "|---" * len(table["header"]) + "|", *lines[1:]])
+
+
+def generated(record: dict[str, Any], name: str) -> str:
+    """One of a result's figures, or one of its tables and where that came from."""
+    if name in record["figures"]:
+        return record["figures"][name]
+    commit = record["commit"][:7] + " with changes" * record["dirty"] if record["commit"] else "unknown"
+    machine = "{cores} cores of {processor}".format(**record["machine"])
+    cost = "It took {wall_s:,.0f} s, and other work used {other_cores:.1f} cores.".format(**record)
+    source = f"Measured by `{record['command']}` at commit {commit}, on {machine}.\n{cost}"
+    return f"\n\n{markdown(record['tables'][name])}\n\n{source}\n\n"
+
+
+def filled(text: str, root: Path = ROOT) -> str:
+    """A place whose benchmark has no result yet is left as it is."""
+
+    def fill(place: re.Match[str]) -> str:
+        if not (path := root / RESULTS / f"{place['result']}.json").exists():
+            return place[0]
+        content = generated(json.loads(path.read_bytes()), place["name"])
+        return f"<!-- {place['result']}/{place['name']} -->{content}<!-- end -->"
+
+    return MARKED.sub(fill, text)
+
+
+def fill_pages(root: Path = ROOT) -> None:
+    for page in pages(root):
+        if (new := filled(old := page.read_text("utf-8"), root)) != old:
+            write_atomically(page, new.encode())

@@ -5,7 +5,9 @@ import secrets
 import shlex
 import subprocess
 import sys
+from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 from unittest.mock import patch
@@ -20,12 +22,12 @@ class Nodes(NamedTuple):
     environment: dict[str, str]
 
 
-def _isolated(hidden, command):
+def _isolated(hidden: Path, command: list[str]) -> list[str]:
     script = f"ip link set lo up && mount -t tmpfs none {shlex.quote(str(hidden))} && exec {shlex.join(command)}"
     return [*UNSHARE, "sh", "-c", script]
 
 
-def can_isolate(hidden):
+def can_isolate(hidden: Path) -> bool:
     try:
         return subprocess.run(_isolated(hidden, ["true"]), capture_output=True).returncode == 0
     except FileNotFoundError:
@@ -33,7 +35,7 @@ def can_isolate(hidden):
 
 
 @contextmanager
-def two_nodes(hidden):
+def two_nodes(hidden: Path) -> Iterator[Nodes]:
     with TemporaryDirectory(prefix="ray") as scratch:  # a short path, as its sockets need
         environment = os.environ | {
             "RAY_TMPDIR": scratch,
@@ -46,13 +48,13 @@ def two_nodes(hidden):
         }
         command = _isolated(hidden, [sys.executable, __file__])
         with subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
-            if not (address := server.stdout.readline().decode().strip()):
+            if not (server.stdout and (address := server.stdout.readline().decode().strip())):
                 raise RuntimeError("the Ray nodes did not start")
             prefix = ["nsenter", f"--target={server.pid}", "--user", "--net", "--preserve-credentials"]
             yield Nodes(address, server.pid, prefix, environment)
 
 
-def _serve():
+def _serve() -> None:
     """Until standard input closes."""
     import ray.cluster_utils
 

@@ -2,12 +2,14 @@
 
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 import entropy_ctrl as ec
 from entropy_policies.registry import robot_spec
 from entropy_sim.faults import parse_faults
+from entropy_sim.robot_constants import Constants
 
 STATE = ("x", "y", "z", "qw", "qx", "qy", "qz", "vx", "vy", "vz", "wx", "wy", "wz")
 COLUMNS = """time: {columns: t, unit: s}
@@ -19,7 +21,17 @@ commands:
 """
 
 
-def record(name, build, seconds, seed=0, world="batched", known=None, reference=None, faults="", **driving):
+def record(
+    name: str,
+    build: Constants,
+    seconds: float,
+    seed: int = 0,
+    world: str = "batched",
+    known: Constants | None = None,
+    reference: object = None,
+    faults: str = "",
+    **driving: Any,
+) -> np.ndarray:
     """Rows of time, state and command, under the classical controller of a robot with the `known` constants.
 
     In our own worlds the robot has exactly the values of `build`, and the nominal ones besides.
@@ -41,10 +53,26 @@ def record(name, build, seconds, seed=0, world="batched", known=None, reference=
     return np.array(rows)
 
 
-def write_log(path, name, rows):
+def write_log(path: str | Path, name: str, rows: np.ndarray) -> tuple[Path, Path]:
     """Write the rows, and their mapping beside them. Return both paths."""
     path, actuators = Path(path), robot_spec(name).actuators.names
     np.savetxt(path, rows, "%.7g", ",", header=",".join(["t", *STATE, *actuators]), comments="")
     columns = path.with_name(f"{name}-columns.yaml")
     columns.write_text(COLUMNS + "".join(f"  {actuator}: {actuator}\n" for actuator in actuators))
     return path, columns
+
+
+def write_thrust_loss(source: Path, out: Path, start: float, way: str, kept: float = 0.85) -> None:
+    """A NanoBench log that ends 1.2 s after `start`. From then it takes higher `commands`, or its `motion` sinks."""
+    header = source.read_text().partition("\n")[0]
+    rows = np.loadtxt(source, delimiter=",", skiprows=1)
+    columns = dict(zip(header.split(","), rows.T, strict=True))
+    since = (columns["t"] - columns["t"][0] - start).clip(0)
+    if way == "commands":
+        for rotor in "1234":  # the least that it could take, were thrust the square of the duty
+            columns[f"motor_motor_m{rotor}"][since > 0] /= kept**0.5
+    else:
+        for height, climb in (("pz", "vz"), ("est_stateEstimate_z", "est_stateEstimate_vz")):
+            columns[height] -= (1 - kept) * 9.81 * since**2 / 2
+            columns[climb] -= (1 - kept) * 9.81 * since
+    np.savetxt(out, rows[since < 1.2], "%.9f", ",", header=header, comments="")

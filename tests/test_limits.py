@@ -45,7 +45,7 @@ CAUSES = {
 @pytest.mark.slow
 def test_an_input_past_a_limit_gets_one_error_within_the_memory_cap():
     pytest.importorskip("zarr"), pytest.importorskip("pyarrow")
-    script = Path(__file__).parents[1] / "benchmarks" / "limits.py"
+    script = Path(__file__).with_name("past_limits.py")
     rows = [line.split("\t") for line in subprocess.check_output([sys.executable, script], text=True).splitlines()]
     assert len(rows) == len(CAUSES)
     for case, status, _, error in rows:

@@ -13,24 +13,24 @@ SCHEDULE = 100_000  # steps, over which the rate and the clip fall to 0
 
 
 class _Snapshots(BaseCallback):
-    def __init__(self, steps):
+    def __init__(self, steps: int) -> None:
         super().__init__()
-        self.snapshots, self._steps = [], steps
+        self.snapshots, self._steps = list[tuple](), steps
 
-    def _on_training_start(self):
+    def _on_training_start(self) -> None:
         self._began = time.process_time()
 
-    def _on_rollout_start(self):
+    def _on_rollout_start(self) -> None:
         now, policy = time.process_time(), self.model.policy
         actor = deepcopy(torch.nn.Sequential(policy.mlp_extractor.policy_net, policy.action_net))
         self.snapshots.append((self.model.num_timesteps, now - self._began, lambda rows: actor(torch.from_numpy(rows))))
         self._began += time.process_time() - now
 
-    def _on_step(self):
+    def _on_step(self) -> bool:
         return self.model.num_timesteps <= self._steps
 
 
-def learn(seed, steps):
+def learn(seed: int, steps: int) -> list[tuple]:
     """After each update: its steps, its CPU seconds, and a function from observations to logits."""
     torch.distributions.Distribution.set_default_validate_args(False)
     model = PPO(

@@ -11,7 +11,7 @@ from entropy_training import gym_task
 CONSTANTS = former_constants("quadrotor", {})
 CONFIG = former_config("quadrotor", TaskConfig())
 # How our settings for it differ from those for the envelope.
-OUR_PPO = {
+OUR_PPO: dict[str, object] = {
     "steps": 2_500_000,
     "decay_steps": 2_500_000,
     "actor": (),
@@ -37,5 +37,6 @@ OUR_SAC = {
 
 def open_task(name: str, count: int, seed: int) -> Task:
     """Any task, and the narrow one for `quadrotor`."""
-    narrow = {"constants": CONSTANTS, "config": CONFIG} if name == "quadrotor" else {}
-    return gym_task.open_task(name, count, seed, **narrow)
+    if name == "quadrotor":
+        return gym_task.open_task(name, count, seed, constants=CONSTANTS, config=CONFIG)
+    return gym_task.open_task(name, count, seed)

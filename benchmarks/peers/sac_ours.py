@@ -3,9 +3,9 @@
 from types import SimpleNamespace
 
 import torch
-from peers.narrow import open_task
-from peers.sac_trials import Trial
 
+from benchmarks.peers.narrow import open_task
+from benchmarks.peers.sac_trials import Trial
 from entropy_policies.metadata import ACTION
 from entropy_training.learners.off_policy_settings import SacSettings
 from entropy_training.learners.sac import Sac

@@ -9,12 +9,13 @@ import sys
 from contextlib import redirect_stdout
 from itertools import count
 from types import SimpleNamespace
+from typing import Any
 
 import gymnasium
 import numpy as np
-from peers.sac_trials import Trial
 from rltools import SAC
 
+from benchmarks.peers.sac_trials import Trial
 from entropy_sim.catalogue import TASKS
 
 _ASK_EVERY = 16  # steps, since reading the clock takes a share of so short a step
@@ -22,7 +23,7 @@ _ASK_EVERY = 16  # steps, since reading the clock takes a share of so short a st
 
 def _environment(task: str, length: int, seed: int) -> SimpleNamespace:
     """Bare, as RLtools counts steps itself, and with actions from -1 to 1, as it demands."""
-    environment = gymnasium.make(f"entropy_sim:entropy/{task}-v0" if task in TASKS else task).unwrapped
+    environment: Any = gymnasium.make(f"entropy_sim:entropy/{task}-v0" if task in TASKS else task).unwrapped
     environment.reset(seed=seed)
     reach, step = environment.action_space.high, environment.step
     return SimpleNamespace(

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import torch
 from gymnasium.spaces import Box
-from peers.common import CRITIC_GAIN
-from peers.narrow import open_task
-from peers.sac_trials import Trial
 from stable_baselines3 import SAC
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import update_learning_rate
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
+from benchmarks.peers.narrow import open_task
+from benchmarks.peers.ppo_common import CRITIC_GAIN
+from benchmarks.peers.sac_trials import Trial
 from entropy_sim.task import Task
 
 ACTOR_GAIN = 0.01  # of its last layer at the start, as in ours

@@ -5,10 +5,11 @@ from types import SimpleNamespace
 from typing import Any
 
 import jax
-from peers import sac_sb3
-from peers.common import CRITIC_GAIN
-from peers.sac_trials import Trial
 from sbx import SAC
+
+from benchmarks.peers import sac_sb3
+from benchmarks.peers.ppo_common import CRITIC_GAIN
+from benchmarks.peers.sac_trials import Trial
 
 jax.config.update("jax_cpu_enable_async_dispatch", False)  # on one core, a second thread only adds hand-overs
 _first_states: dict[tuple, tuple] = {}

@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from peers.narrow import open_task
+
+from benchmarks.peers.narrow import open_task
 
 Actor = Callable[[np.ndarray], np.ndarray]  # the mean actions, as the task takes them, for a batch of observations
 TEST_SEED = 1000
@@ -36,7 +37,7 @@ class Trial:
     """
 
     def __init__(self, task: str) -> None:
-        self.goal, self.result = GOALS[task], {}
+        self.goal, self.result = GOALS[task], dict[str, float]()
         self._test = open_task(task, self.goal.episodes, TEST_SEED)
 
     def start(self, actor: Actor) -> None:

@@ -42,7 +42,7 @@ NOT_RUN = {
     r"improve runs/rover": "needs a fully trained rover; the plugins' tests take it through `improve`",
     r"run examples/task/": "needs a trained policy; tests/ctrl/test_task_tutorial.py flies one",
     r"runs/(cartpole|quadruped)": "needs trained policies; tests/ctrl/test_model_tutorials.py takes the same steps",
-    r"benchmarks/": "times things, for minutes",
+    r"-m benchmarks": "minutes each; tests/test_benchmarks.py runs their miniatures",
     r"^entropy-ctrl view |--view --duration 0": "serves until Ctrl-C; tests/ctrl/view runs both",
     r"^tensorboard ": "another project's server",
 }

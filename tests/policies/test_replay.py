@@ -113,7 +113,5 @@ def test_real_flights_raise_no_alarm_until_their_telemetry_ends_or_their_thrust_
     (event,) = ec.replay(policy, [folder / "damaged/B6_linear_ramp_rep4.csv"], **options).events
     assert 23 < event["time_s"] < 23.5
     for way in ("motion", "commands"):
-        runpy.run_path(str(ROOT / "benchmarks/monitor.py"))["write_thrust_loss"](
-            healthy[1], tmp_path / "weak.csv", 10, way
-        )
+        SIMULATED["write_thrust_loss"](healthy[1], tmp_path / "weak.csv", 10, way)
         assert 10 < ec.replay(policy, [tmp_path / "weak.csv"], **options).events[0]["time_s"] < 11

@@ -1,0 +1,1 @@
+"""Races against other libraries, and an adapter for each."""

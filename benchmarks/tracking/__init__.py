@@ -1,0 +1,1 @@
+"""Policies against classical controllers, in our simulators and in others."""
