@@ -165,6 +165,12 @@ def test_the_controller_refuses_a_misspelt_keyword_and_takes_another_robots_defa
     assert ec.Controller("quadrotor-ppo", speed_scale=1.0).step([0, 0, 1, 1, *[0] * 9], 0).shape == (4,)
 
 
+def test_inspect_says_what_checks_a_task_file(tmp_path):
+    (path := tmp_path / "task.yaml").write_text("base: vehicle\n")
+    with pytest.raises(ec.InputError, match=r"task\.yaml: is not a policy.*`train` checks a task file"):
+        ec.inspect(path)
+
+
 def test_inspect_asks_each_robot_about_a_reference():
     assert (ec.inspect("lap")["format"], ec.inspect("figure-eight").feasible) == ("track", True)
 

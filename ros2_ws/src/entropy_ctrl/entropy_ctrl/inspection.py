@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from entropy_policies.spec import RobotSpec
 
 _NETWORKS = (".onnx", ".zip", ".h5", ".hdf5", ".pt", ".pth")  # loading any but our own says how to import it
+_CONFIGS = (".yaml", ".yml", ".urdf", ".xml")
 
 
 class Description(Result):
@@ -109,6 +110,9 @@ def _describe_reference(source: str, absolute: bool, robot_config: str | Path | 
         if path.is_dir():
             advice = "; map its CSV files with --columns FILE" * holds_tables(path)
             raise InputError(f"{path}: this folder holds neither a bag nor a policy.onnx{advice}")
+        if path.suffix.lower() in _CONFIGS and path.is_file():
+            advice = "`train` checks a task file, its model and a robot config before it starts"
+            raise InputError(f"{path}: is not a policy, a bag, a log or a reference; {advice}")
         raise errors[0]
     if len(readings) == 1:
         return Description(*readings.values())
