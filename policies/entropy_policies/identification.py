@@ -31,6 +31,7 @@ class IdentificationSpec(NamedTuple):
         method: A module of the training package whose `fit` and `attitude_errors` take the place of least squares and
             of the validation. Needed for a robot that has neither odometry nor `sigmas`.
         sigmas: For a robot that measures its joints, the usual size of each part of `RepairSpec.correct`'s residuals.
+        predictor: "module:class" in the training package, whose residuals are fitted in place of a replay's.
     """
 
     reference: str = ""
@@ -49,3 +50,4 @@ class IdentificationSpec(NamedTuple):
     advice: Mapping[str, str] = {}
     method: str = ""
     sigmas: tuple[float, ...] = ()
+    predictor: str = ""

@@ -70,7 +70,7 @@ def spec_of(robot: Description) -> RobotSpec:
         falls_in_stop=any(joint.crash and joint.name not in names for joint in robot.joints),
         urdf=urdf_file(robot),
         hyperparameters=hyperparameters_of(robot),
-        identification=IdentificationSpec(horizon_s=0.2, sigmas=sigmas_of(robot)),
+        identification=_identification(robot),
         repair=RepairSpec(
             correct=partial(correct_joints, np.array(robot.sensed), robot.imu),
             fine_tuning={} if robot.floating else {"ppo": {"steps": 800_000}},  # 40 rollouts go to warming up
@@ -78,6 +78,14 @@ def spec_of(robot: Description) -> RobotSpec:
         ),
         calibration=_calibration(robot),
     )
+
+
+def _identification(robot: Description) -> IdentificationSpec:
+    spec = IdentificationSpec(horizon_s=0.2, sigmas=sigmas_of(robot))
+    if not robot.walks:
+        return spec
+    advice = {"mass_": "weigh it", "friction": "measure it, since the fit takes the feet not to slip"}
+    return spec._replace(predictor="entropy_training.identification.force_balance:ForceBalance", advice=advice)
 
 
 def _standard_faults(robot: Description) -> str:

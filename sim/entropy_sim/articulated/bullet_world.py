@@ -105,7 +105,7 @@ class BulletWorld(BulletBackend, ArticulatedWorld):
             pybullet.resetBaseVelocity(body, motion[7:10], motion[10:], client)
 
     def _adopt(self, rows: np.ndarray) -> None:
-        robot, motors, (gains, efforts) = self.robot, self._motors, self._actuation(rows)
+        robot, motors, (gains, efforts) = self.robot, self._motors, self.actuation(rows)
         places = rows[:, None], np.array(self._actuated)
         motors["gain"][places], motors["kp"][places], motors["kd"][places] = np.moveaxis(gains, -1, 0)
         motors["effort"][places] = efforts

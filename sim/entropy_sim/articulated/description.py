@@ -186,6 +186,11 @@ class Description(Data, frozen=True):
         return self.links[not self.floating :]
 
     @property
+    def walks(self) -> bool:
+        """Whether it has feet, and the sensors for leg odometry."""
+        return bool(self.feet) and self.imu and all(joint.sensed for joint in self.joints)
+
+    @property
     def layout(self) -> StateLayout:
         return measured_joints(tuple(joint.name for joint in self.joints if joint.sensed), self.imu)
 

@@ -59,7 +59,7 @@ class MujocoWorld(ArticulatedWorld):
     def _adopt(self, rows: np.ndarray) -> None:
         """Write these robots' parameters into their models. A link's inertia follows its mass."""
         nominal, first, robots = self._nominal, 2 - self.robot.floating, self.robots
-        for row, masses, gains, efforts in zip(rows.tolist(), self.masses(rows), *self._actuation(rows), strict=True):
+        for row, masses, gains, efforts in zip(rows.tolist(), self.masses(rows), *self.actuation(rows), strict=True):
             model, damping = self._models[row], robots["damping"][row]
             model.body_mass[first:] = masses
             model.body_inertia[first:] = nominal.body_inertia[first:] * (masses / nominal.body_mass[first:])[:, None]

@@ -43,10 +43,11 @@ def _drawn(
 
 
 def table_of(robot: Description) -> Parameters:
-    """Of a floating robot's masses only the base's is identified, since its sensors hardly tell them apart."""
+    """Unless a floating robot walks, only its base's mass is identified: a replay hardly tells the others apart."""
     rows, controls = [], {one.control for one in robot.actuators}
     for name, link in zip(mass_names(robot), robot.moving, strict=True):
-        row = _drawn(name, f"the mass of {link.name}", 0.1, not (robot.floating and link.joint), link.mass, "kg")
+        fitted = robot.walks or not (robot.floating and link.joint)
+        row = _drawn(name, f"the mass of {link.name}", 0.1, fitted, link.mass, "kg")
         rows.append(replace(row, bounds=(_LIGHTEST * link.mass, _HEAVIEST * link.mass), search=(_LIGHTEST, _HEAVIEST)))
     for name, joint in zip(motor_names(robot), robot.actuated, strict=True):
         rows.append(_drawn(name, f"the effort of {joint.name}", 0.05 if controls == {"effort"} else 0.1))

@@ -114,7 +114,7 @@ class ArticulatedWorld(World):
         """[robot, moving link], in kg."""
         return self._physical[rows, 1 : 1 + len(self.robot.moving)].clip(min=1e-9)
 
-    def _actuation(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def actuation(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The gains [robot, actuator, (command, position, velocity)], and the largest efforts [robot, actuator]."""
         physical, kp, kd = self._physical[rows], self.robots["kp"][rows, None], self.robots["kd"][rows, None]
         strengths = physical[:, :1] * physical[:, 1 + len(self.robot.moving) : -len(_SHARED)]

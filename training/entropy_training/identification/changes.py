@@ -15,7 +15,7 @@ from entropy_training.identification.dataset import Dataset, centred, origins_of
 from entropy_training.identification.disturbances import Disturbances, measure_disturbances, noise_level
 from entropy_training.identification.least_squares import Candidate
 from entropy_training.identification.noise_model import NoiseModel
-from entropy_training.identification.predictor import Predictor
+from entropy_training.identification.predictor import Predictor, predictor_of
 from entropy_training.identification.search import Search
 
 POOR_FIT = 2.0  # sigmas, beyond which a fit does not explain its bag
@@ -47,7 +47,7 @@ def identify(data: Dataset) -> Estimate:
     nominal = np.zeros(len(parameters))
     if len(origins := origins_of([data])) > 1:
         data = min((centred([data], origin)[0] for origin in origins), key=_steady_cost)
-    search = Search(Predictor([data], parameters))
+    search = Search(predictor_of([data], parameters))
     steady = search.solve(Candidate(nominal, nominal), evaluations=8)
     fit = _find_change(search, steady)
     estimate = _assess(search, fit, measure_disturbances(data, search, fit))
@@ -118,17 +118,19 @@ def _assess(search: Search, fit: Candidate, disturbances: Disturbances) -> Estim
         return float(np.sqrt(squares / (1 + disturbances.variances)).max())
 
     changeable = np.isin(np.arange(size), search.changeable)
-    early = np.abs(before) > tolerances + 2 * np.sqrt(np.diag(covariance(np.append(np.zeros(size, bool), late))))[:size]
+    healthy = (1 + search.predictor.bias) * tolerances
+    early = np.abs(before) > healthy + 2 * np.sqrt(np.diag(covariance(np.append(np.zeros(size, bool), late))))[:size]
     early &= changeable
     # Where a fault replaces a value in which healthy robots differ, its size is that value, and not a ratio to it.
     replaces = np.array([one.fault_sets and bool(one.randomization) for one in search.predictor.parameters])
     change = (after - before * ~(early | (late & replaces))).clip(search.lowest, search.highest)
     places, free = np.arange(size) + size * late, np.append(early, late)
     confounded = {}
+    rivals = changeable & [one.name not in search.predictor.redundant for one in search.predictor.parameters]
     for index in np.flatnonzero(change).tolist():
         place = places[index]
         alike = np.arange(2 * size) // size == place // size
-        loose = covariance(free | (alike & np.tile(changeable, 2)))[place]
+        loose = covariance(free | (alike & np.tile(rivals, 2)))[place]
         if 2 * np.sqrt(loose[place]) > abs(change[index]) / 2:
             moves = np.abs(loose[alike] / loose[place] * change[index]) / tolerances  # if this one had not changed
             moves *= changeable

@@ -74,7 +74,7 @@ def measure_disturbances(data: Dataset, search: Search, fit: Candidate) -> Distu
 
 
 def _drift(data: Dataset, search: Search, fit: Candidate) -> Disturbances:
-    period, none = data.robot.period, Disturbances({}, np.zeros(len(data.sigmas)))
+    period, none = data.robot.period, Disturbances({}, np.zeros(len(search.predictor.sigmas)))
     if DRIFT not in data.robot.parameters or "velocity" in data.recording.derived:
         return none
     usable = np.where(data.weights.any(axis=1, keepdims=True), data.states, np.nan)

@@ -14,7 +14,7 @@ from entropy_training.identification.coordinates import Coordinates, fitted_para
 from entropy_training.identification.dataset import GAIN, Dataset, centred, origins_of
 from entropy_training.identification.least_squares import Candidate, Problem
 from entropy_training.identification.noise_model import NoiseModel
-from entropy_training.identification.predictor import LATENCY, Predictor
+from entropy_training.identification.predictor import LATENCY, Predictor, predictor_of
 from entropy_training.identification.sensors import white_noise
 from entropy_training.identification.uncertainty import Uncertainty
 
@@ -43,7 +43,7 @@ class _Solver:
     def __init__(self, datasets: Sequence[Dataset], parameters: Sequence[Parameter], start: np.ndarray) -> None:
         robot, self.datasets, self.deviations = datasets[0].robot, datasets, start
         self.coordinates = Coordinates(robot, datasets[0].constants, parameters)
-        self.problem = Problem(Predictor(datasets, parameters), self.coordinates.limits())
+        self.problem = Problem(predictor_of(datasets, parameters), self.coordinates.limits())
         self._retune()
 
     def solve(self, rounds: Sequence[int]) -> "_Solver":

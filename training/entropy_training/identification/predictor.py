@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from pkgutil import resolve_name
 
 import numpy as np
 
@@ -49,10 +50,16 @@ class Predictor:
         rows: The first row of each block of residuals.
         states: The sensed ones, by row.
         commands: Those that answer them.
+        sigmas: The usual size of each part of a residual.
+        redundant: Parameters that others can stand in for exactly. If free, they would make all those look uncertain.
+        bias: The tolerances by which a fitted parameter may be off, however long the logs are.
     """
 
+    redundant: tuple[str, ...] = ()
+    bias = 0.0
+
     def __init__(self, datasets: Sequence[Dataset], parameters: Sequence[Parameter]) -> None:
-        self.robot, self.parameters = robot, _ = datasets[0].robot, parameters
+        self.robot, self.parameters, self.sigmas = robot, _, sigmas = datasets[0].robot, parameters, datasets[0].sigmas
         self.states, self.commands, gains, weights = (
             np.concatenate([getattr(data, part) for data in datasets])
             for part in ("states", "commands", "gains", "weights")
@@ -60,7 +67,7 @@ class Predictor:
         rows, self._own, restarts = _lanes([len(data.states) for data in datasets], robot.period)  # [step, lane]
         self._rows, self._sensed, self._commands = rows, self.states[rows], self.commands[rows]
         self._gains, self._weights = np.where(restarts, 1.0, gains[rows]), weights[rows] * self._own[..., None]
-        self._weights = np.tile(self._weights, len(datasets[0].sigmas))[:, :, None]
+        self._weights = np.tile(self._weights, len(sigmas))[:, :, None]
         self._clocks = np.concatenate([(data.rows - data.rows[0]) * robot.period for data in datasets])[rows]
         positions = self._sensed[..., state.ODOMETRY.position]
         self._moves = np.diff(positions, axis=0, prepend=positions[:1])
@@ -69,7 +76,7 @@ class Predictor:
 
         counts = self._weights.any(axis=(2, 3)).T.reshape(-1, BLOCK).sum(axis=1)
         self._kept = counts > 0
-        self._scales = 1 / (np.sqrt(counts[self._kept])[:, None, None] * datasets[0].sigmas[:, None])
+        self._scales = 1 / (np.sqrt(counts[self._kept])[:, None, None] * sigmas[:, None])
         self.rows = rows.T.ravel()[::BLOCK][self._kept]
         self.centre(datasets[0].constants, np.zeros(len(parameters)))
 
@@ -166,6 +173,12 @@ class Predictor:
                 for step in np.unique(steps).tolist():
                     due[step].append((changes[index % 2], np.flatnonzero(steps == step)))
         return due
+
+
+def predictor_of(datasets: Sequence[Dataset], parameters: Sequence[Parameter]) -> Predictor:
+    """The kind of predictor that this robot's parameters are fitted with."""
+    own = datasets[0].robot.identification.predictor
+    return (resolve_name(own) if own else Predictor)(datasets, parameters)
 
 
 def _lanes(lengths: Sequence[int], period: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
