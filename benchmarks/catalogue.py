@@ -28,6 +28,7 @@ _FUNCTIONS = {
     "monitor": "monitor monitor_cost monitor_real",
     "improve": "repair repair_rotorpy",
     "models": "models",
+    "walker": "walker",
     "learning.adaent": "adaent",
     "learning.mebac": "mebac_cartpole mebac_gradient",
     "learning.efp": "efp_robots efp_estimator efp_latency",

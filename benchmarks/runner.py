@@ -74,6 +74,18 @@ def measure(name: str, given: argparse.Namespace) -> dict[str, Any]:
     return record | times | {"seeds": run.seeds, "figures": run.figures, "tables": run.tables}
 
 
+def as_json(value: Any, indent: str = "") -> str:
+    """With a line for each key, and for each row of a table."""
+    inner = f"{indent}  "
+    if isinstance(value, dict) and value:
+        brackets, lines = "{}", [f"{json.dumps(key)}: {as_json(each, inner)}" for key, each in value.items()]
+    elif isinstance(value, list) and value and isinstance(value[0], list):
+        brackets, lines = "[]", [json.dumps(row, ensure_ascii=False) for row in value]
+    else:
+        return json.dumps(value, ensure_ascii=False)
+    return f"{brackets[0]}\n{inner}" + f",\n{inner}".join(lines) + f"\n{indent}{brackets[1]}"
+
+
 def main(arguments: Sequence[str], root: Path = ROOT) -> int:
     if not arguments or arguments[0] in ("-h", "--help"):
         print(USAGE, "", *(f"{name:18}{catalogue.summary(name)}" for name in catalogue.MODULES), sep="\n")
@@ -90,7 +102,7 @@ def main(arguments: Sequence[str], root: Path = ROOT) -> int:
     print("", *map(page.markdown, record["tables"].values()), *record["figures"].values(), sep="\n\n")
     if not given.mini:
         path = root / page.RESULTS / f"{result_name(words_of(name, given))}.json"
-        write_atomically(path, f"{json.dumps(record, indent=1, ensure_ascii=False)}\n".encode())
+        write_atomically(path, f"{as_json(record)}\n".encode())
         page.fill_pages(root)
         print(f"\nwrote {path}")
     return 0

@@ -1,10 +1,10 @@
 """System identification of the tutorial's quadruped, on PyBullet bags with known faults."""
 
 import time
-from argparse import ArgumentParser
-from pathlib import Path
 
 import entropy_ctrl as ec
+from benchmarks import EXAMPLES
+from benchmarks.run import Run
 from entropy_policies.registry import robot_of
 from entropy_training.identification.changes import identify
 from entropy_training.identification.dataset import TooShort, read_dataset
@@ -40,31 +40,29 @@ FAULTS = [
 ]
 
 
-def main() -> None:
-    parser = ArgumentParser(description=__doc__)
-    parser.add_argument("policy", help="trained from examples/quadruped.yaml")
-    parser.add_argument("folder", type=Path, help="for the bags. Those that are there are used again.")
-    parser.add_argument("--seed", type=int, default=3003, help="of the first bag. Each has its own, and its own robot.")
-    options = parser.parse_args()
-    for seed, faults in enumerate(FAULTS, options.seed):
-        if not (bag := options.folder / str(seed)).exists():
-            run = {"reference": REFERENCES[seed % len(REFERENCES)], "seed": seed, "lockstep": True}
-            run |= {"record": bag, "failure_folder": options.folder / f"{seed}-failures"}
-            ec.run("quadruped", policy=options.policy, fault=faults.split(), duration=7, settings=run)
-        began = time.process_time()
+def walker(run: Run, *, policy: str | None = None, seed: int = 3003) -> None:
+    """What the fit finds in bags of the tutorial's quadruped with known faults.
+
+    It trains the policy, unless given one. --seed is that of the first bag. Each has its own, and its own robot.
+    """
+    run.require("mujoco", "rclpy")
+    task, faults = EXAMPLES / "quadruped.yaml", FAULTS[: run.size(None, 1)]
+    if not (policy or (run.folder / "run").exists()):
+        ec.train(task, out=run.folder / "run", steps=run.size(None, 1), monitor=not run.mini)
+    policy, run.seeds = policy or str(run.folder / "run"), list(range(seed, seed + len(faults)))
+    add = run.table("bags", "Seed", "Fault", "Found", "Onset, s", "Misfit", "In doubt", "CPU, s")
+    for own_seed, fault in zip(run.seeds, faults, strict=True):
+        if not (bag := run.folder / str(own_seed)).exists():
+            settings = {"reference": REFERENCES[own_seed % len(REFERENCES)], "seed": own_seed, "lockstep": True}
+            settings |= {"record": bag, "failure_folder": run.folder / f"{own_seed}-failures"}
+            ec.run("quadruped", policy=policy, fault=fault.split(), duration=7, settings=settings)
+        began, named = time.process_time(), f"`{fault}`" if fault else "None"
         try:
-            data = read_dataset(bag, robot_of(ec.load_policy(options.policy)))
+            data = read_dataset(bag, robot_of(ec.load_policy(policy)))
             found = describe(data, identify(data), None)
-        except TooShort as error:
-            print(f"{faults or 'healthy'} -> {error}")
+        except TooShort:
+            add(own_seed, named, "Refused, for too little motion", "", "", "", "")
             continue
-        changed = " ".join(f"{name}={value:.3g}" for name, value in found.changed.items())
-        fit = f"onset {found.onset_s}, misfit {found.misfit:.1f}, {time.process_time() - began:.1f} s"
-        print(
-            f"{faults or 'healthy'} -> {changed or 'nothing'}; {fit}; {len(found.cannot_tell_apart)} in doubt",
-            flush=True,
-        )
-
-
-if __name__ == "__main__":
-    main()
+        changed = ", ".join(f"`{name}` {value:.3g}" for name, value in found.changed.items()) or "Nothing"
+        fit = found.onset_s, f"{found.misfit:.1f}", len(found.cannot_tell_apart)
+        add(own_seed, named, changed, *fit, f"{time.process_time() - began:.1f}")
