@@ -30,6 +30,7 @@ _FUNCTIONS = {
     "models": "models",
     "walker": "walker",
     "learning.adaent": "adaent",
+    "learning.misleading": "misleading",
     "learning.mebac": "mebac_cartpole mebac_gradient",
     "learning.efp": "efp_robots efp_estimator efp_latency",
     "learning.devices": "devices",
