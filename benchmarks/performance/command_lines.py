@@ -17,6 +17,7 @@ BAG = "10 s; 10 min at 100 Hz"
 TRACK, REFERENCE = "400 m; 4 km, a point every 0.2 m", "10 s; 10 min of timed points at 100 Hz"
 FLOWN = "those two bags"
 TRAIN, SAC = "train quadrotor --no-monitor", "--algo sac --steps {} --out sac"
+CALIBRATE = "calibrate quadrotor --rate 10"  # a lower rate can be out of reach
 RUN = "run quadrotor --lockstep --namespace benchmark"
 
 COMMANDS = {
@@ -37,7 +38,7 @@ COMMANDS = {
         Case("`report` a run", "those two runs", "report run"),
         Case("The same `train`, by SAC", "250,000; 2.5 million steps", f"{TRAIN} {SAC}", (250_000, 2_500_000)),
         Case("`diagnose`", "those two runs", "diagnose sac --out diagnosis"),
-        Case("`calibrate`", "`--rate` 10; 0.1", "calibrate quadrotor --rate {} --out calibrated.onnx", (10, 0.1)),
+        Case("`calibrate --rate 10`", "`--effort` 0.3; 3", f"{CALIBRATE} --effort {{}} --out new.onnx", (0.3, 3)),
         Case("`sweep`", "2; 160 runs of one PPO rollout", "sweep grid.yaml --out sweep", inputs=("grid.yaml",)),
         Case("`report` a sweep", "those two sweeps", "report sweep"),
         Case("`reproduce toy`", "`--size quick`", "reproduce toy --out reproduction", ONCE),
