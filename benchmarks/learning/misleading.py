@@ -36,7 +36,8 @@ def trial(run: Run, task: str, algo: str, alpha: float | None, seed: int) -> Tri
 
 def misleading(run: Run, *, tasks: Sequence[str] = TASKS, seeds: Sequence[int] = SEEDS) -> None:
     """SAC and AdaEnt on the envelope at four temperatures, with the verdicts of `diagnose`."""
-    add = run.table("runs", "Task", "α", "Learner", "RMSE, cm", "Failures, %", "Misled states, %", "Verdicts")
+    header = "Task", "α", "Learner", "RMSE, cm", "Failures, %", "Misled states, %", "Verdicts"  # noqa: RUF001
+    add = run.table("runs", *header)
     for task in run.size(tasks, tasks[-1:]):
         for alpha, algo in run.size(SETTINGS, SETTINGS[-1:]):
             trials = [trial(run, task, algo, alpha, seed) for seed in seeds]
