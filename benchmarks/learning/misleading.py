@@ -31,6 +31,7 @@ def trial(run: Run, task: str, algo: str, alpha: float | None, seed: int) -> Tri
     envelope = policy.metadata.task_config.randomization
     flown, _ = random_rollout(robot_spec(task), policy, run.size(ROBOTS, 2), [ROBOTS_SEED], randomization=envelope)
     healthy = ec.evaluate(policy, world="batched", monitor=False, seed=ROBOTS_SEED, progress=False)
+    assert found.alpha is not None  # both learners have a temperature
     return Trial(found.alpha, found.verdict, found.misled_share, healthy.rmse_m, flown.failed.mean())
 
 
