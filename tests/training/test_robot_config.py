@@ -155,3 +155,11 @@ def test_a_bad_config_is_refused_by_its_line_before_any_work(tmp_path, task, tex
     with pytest.raises(InputError, match=f"robot.yaml:.*{cause}"):
         train(task, robot_config=path, out=tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.slow
+def test_a_heavy_weak_quadrotor_learns_to_fly_by_rates(tmp_path):
+    config = {"mass": 2.5, "arm": 0.35, "max_thrust": 10.0, "motor_lag": 0.08}
+    trained = train("quadrotor-rates", robot_config=config, steps=1_000_000, out=tmp_path / "run", monitor=False)
+    scores = evaluate(trained.policy, world="batched", monitor=False)
+    assert scores.failure_rate == 0 and scores.rmse_m < scores.classical.rmse_m

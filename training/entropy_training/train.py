@@ -209,6 +209,14 @@ def file_settings(file: TaskFile, algo: str) -> Json:
     return settings
 
 
+def implied_settings(task: str, algo: str, constants: Constants, demonstrated: bool = False) -> Json:
+    """The changes to a learner's defaults that a robot config or given demonstrations call for."""
+    kind = learner_class(algo)
+    table = robot_spec(task).configured_hyperparameters if constants and task in ROBOTS else {}
+    imitating = demonstrated and issubclass(kind, Imitator)
+    return kind.settings_class.select(task, table) | (FOR_GIVEN_DEMONSTRATIONS if imitating else {})
+
+
 def require_own_settings(default: str, names: Iterable[str], remedy: str) -> None:
     """Raise InputError for a setting that PPO has and the default learner lacks. Every task used to default to PPO."""
     own, of_ppo = (learner_class(algo).settings_class.model_fields for algo in (default, "ppo"))
@@ -267,9 +275,8 @@ def _new_config(given: Json, changes: Json, folder: Path | None) -> tuple[runs.R
     kind = learner_class(given["algo"])
     if given["task"] in ROBOTS:
         given["task_config"] = given.get("task_config", TaskConfig()).over(learner_config(given["task"], given["algo"]))
-    if demonstrated and issubclass(kind, Imitator):
-        changes = FOR_GIVEN_DEMONSTRATIONS | changes
-    settings = kind.settings_class.for_task(given["task"], changes)
+    implied = implied_settings(given["task"], given["algo"], given.get("constants", {}), demonstrated)
+    settings = kind.settings_class.for_task(given["task"], implied | changes)
     return runs.RunConfig(**given, settings=settings.model_dump(mode="json")), settings
 
 

@@ -37,6 +37,8 @@ BY_RATES: Hyperparameters = {
     "adaent": ENVELOPE_ADAENT,
     "imitation": _IMITATION,
 }
+# A heavy or weak frame's rate loop often saturates its rotors. A Jacobian from then misleads the steps that share it.
+CONFIGURED_BY_RATES: Hyperparameters = {"bptt": {"jacobian_every": 8}}
 # The whole envelope, but in flight and upright. Steps on the floor or in a tumble would fill the data, and SAC would
 # never learn to hover. The heading costs more, or a learner may leave it to drift.
 FEEDFORWARD_CONFIG = TaskConfig(

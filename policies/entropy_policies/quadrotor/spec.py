@@ -12,6 +12,7 @@ from entropy_policies.quadrotor.episodes import RandomTrajectories, TrajectoryEp
 from entropy_policies.quadrotor.hyperparameters import (
     BY_MOTORS,
     BY_RATES,
+    CONFIGURED_BY_RATES,
     FEEDFORWARD_CONFIG,
     RECURRENT_BY_MOTORS,
     RECURRENT_BY_RATES,
@@ -141,6 +142,7 @@ QUADROTOR_RATES = replace(
     control=RatesControl,
     demonstrator=GeometricRatesTask,
     hyperparameters=BY_RATES,
+    configured_hyperparameters=CONFIGURED_BY_RATES,
     recurrent_config=RECURRENT_BY_RATES,
     controlled_stop=partial(Descent, RatesControl),
     logs=RATES_LOGS,

@@ -23,7 +23,7 @@ from entropy_training.learners.bounds import Bounds
 from entropy_training.learners.bptt.learner import Bptt, BpttSettings
 from entropy_training.learners.defaults import default_learner
 from entropy_training.learners.ppo import Ppo, PpoSettings
-from entropy_training.train import torch_set_up
+from entropy_training.train import implied_settings, torch_set_up
 
 BPTT, PPO = "bptt", "ppo"
 _NETWORK = {BPTT: ("state", "hidden"), PPO: ("actor", "history", "state_dependent_std", "scale_actions")}
@@ -63,10 +63,10 @@ class FineTuning:
         self.algo = BPTT if training.get("algo") == BPTT else default_learner(task)
         self._continues, kind = training.get("algo") == self.algo, BpttSettings if self.algo == BPTT else PpoSettings
         self.kept_weights, self._anew = False, self.algo == BPTT and not self._continues
-        chosen, stored = dict[str, object](), training.get("settings")
+        chosen, stored = implied_settings(task, self.algo, self.old.metadata.constants), training.get("settings")
         if not self._anew:
             usual = dict(kind.for_task(task, {}))
-            chosen = {name: type(usual[name])(usual[name] * factor) for name, factor in _FACTORS[self.algo].items()}
+            chosen |= {name: type(usual[name])(usual[name] * factor) for name, factor in _FACTORS[self.algo].items()}
             if self.algo == PPO:
                 chosen["history"] = usual["history"] or _HISTORY
             chosen |= self._robot.repair.fine_tuning.get(self.algo, {})

@@ -23,12 +23,18 @@ from entropy_training.gym_task import open_task, task_name
 from entropy_training.json_file import Json
 from entropy_training.learners.defaults import default_learner
 from entropy_training.learners.imitation.imitator import Imitator
-from entropy_training.learners.imitation.settings import FOR_GIVEN_DEMONSTRATIONS
 from entropy_training.learners.settings import check_setting_names
 from entropy_training.robot_config import read_robot_config
 from entropy_training.sweeps.index import MAX_RUNS
 from entropy_training.sweeps.run import Run, Variant
-from entropy_training.train import file_learner, file_settings, learner_class, learner_config, require_own_settings
+from entropy_training.train import (
+    file_learner,
+    file_settings,
+    implied_settings,
+    learner_class,
+    learner_config,
+    require_own_settings,
+)
 
 
 def _require_list(values: object) -> object:
@@ -89,7 +95,7 @@ def read_runs(path: Path, stored: bool = False) -> list[Run]:
     shown = grid.demos, grid.failures
     demos = {algo: shown if _imitates(algo) else ([], []) for algo in algos}
     cells = [
-        (label, algo, variant, *_resolve(file, grid, tasks[label], algo, values, stored))
+        (label, algo, variant, *_resolve(file, grid, tasks[label], algo, values, constants, stored))
         for label, own in learners.items()
         for algo, variant in ((algo, _variant(tasks[label], algo, constants)) for algo in own)
         for values in product(*grid.vary.values())
@@ -179,13 +185,15 @@ def _check_compatible(
                 script(task.spec.name, good=0, failed=0, seed=0)  # it refuses a task that has none
 
 
-def _resolve(file: YamlFile, grid: Grid, of: _Task, algo: str, values: tuple, stored: bool) -> tuple[Json, Json, Json]:
+def _resolve(
+    file: YamlFile, grid: Grid, of: _Task, algo: str, values: tuple, constants: Constants, stored: bool
+) -> tuple[Json, Json, Json]:
     """Return the learner's defaults, the file's settings that it has, and all of its settings."""
     settings_class, task = learner_class(algo).settings_class, of.name
     offered = (file_settings(of.file, algo) if of.file else {}) | grid.settings
     offered |= dict(zip(grid.vary, values, strict=True))
     given = {key: value for key, value in offered.items() if key in settings_class.model_fields}
-    implied = FOR_GIVEN_DEMONSTRATIONS if _imitates(algo) and (grid.demos or grid.failures) else {}
+    implied = implied_settings(task, algo, constants, bool(grid.demos or grid.failures))
     defaults = settings_class.for_task(task, implied).model_dump(mode="json")
     fixed = stored and defaults.get("decay_steps") and not _imitates(algo)
     schedule = {"decay_steps": defaults["decay_steps"]} if fixed else {}
