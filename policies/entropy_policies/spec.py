@@ -134,7 +134,7 @@ class RobotSpec:
         identification: How its parameters are fitted to logs.
         repair: How `improve` and `compare` identify, fine-tune and gate it.
         hyperparameters: Default settings, by family of learners.
-        configured_hyperparameters: How those differ when there is a robot config.
+        configured_hyperparameters: Gives the changes to those that a robot config calls for.
         recurrent_config: How its task differs for an actor that learns its own memory, which needs no observers.
         feedforward_config: How its task differs for every other learner.
         off_policy_config: How it differs from that for the off-policy learners.
@@ -167,7 +167,7 @@ class RobotSpec:
     identification: IdentificationSpec = field(default_factory=IdentificationSpec)
     repair: RepairSpec = field(default_factory=RepairSpec)
     hyperparameters: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
-    configured_hyperparameters: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
+    configured_hyperparameters: Callable[[Constants], Mapping[str, Mapping[str, object]]] = lambda constants: {}
     recurrent_config: TaskConfig = field(default_factory=TaskConfig)
     feedforward_config: TaskConfig = field(default_factory=TaskConfig)
     off_policy_config: TaskConfig = field(default_factory=TaskConfig)

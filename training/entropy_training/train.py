@@ -212,7 +212,7 @@ def file_settings(file: TaskFile, algo: str) -> Json:
 def implied_settings(task: str, algo: str, constants: Constants, demonstrated: bool = False) -> Json:
     """The changes to a learner's defaults that a robot config or given demonstrations call for."""
     kind = learner_class(algo)
-    table = robot_spec(task).configured_hyperparameters if constants and task in ROBOTS else {}
+    table = robot_spec(task).configured_hyperparameters(constants) if constants and task in ROBOTS else {}
     imitating = demonstrated and issubclass(kind, Imitator)
     return kind.settings_class.select(task, table) | (FOR_GIVEN_DEMONSTRATIONS if imitating else {})
 

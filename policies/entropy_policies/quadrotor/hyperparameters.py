@@ -12,7 +12,10 @@ from entropy_policies.hyperparameters import (
     Hyperparameters,
     schedule,
 )
+from entropy_sim.quadrotor.airframe import airframe
+from entropy_sim.quadrotor.constants import GRAVITY, MAX_THRUST
 from entropy_sim.quadrotor.parameters import ENVELOPE
+from entropy_sim.robot_constants import Constants
 from entropy_sim.terms import TaskConfig
 from entropy_sim.variation import Scenario, Variation
 
@@ -37,8 +40,6 @@ BY_RATES: Hyperparameters = {
     "adaent": ENVELOPE_ADAENT,
     "imitation": _IMITATION,
 }
-# A heavy or weak frame's rate loop often saturates its rotors. A Jacobian from then misleads the steps that share it.
-CONFIGURED_BY_RATES: Hyperparameters = {"bptt": {"jacobian_every": 8}}
 # The whole envelope, but in flight and upright. Steps on the floor or in a tumble would fill the data, and SAC would
 # never learn to hover. The heading costs more, or a learner may leave it to drift.
 FEEDFORWARD_CONFIG = TaskConfig(
@@ -54,6 +55,15 @@ _HARDER = {
     "any_motor": replace(ENVELOPE["any_motor"], low=0.78, share=0.35),
     "drift": replace(ENVELOPE["drift"], share=0.08),
 }
+
+
+def configured_by_rates(constants: Constants) -> Hyperparameters:
+    """A frame with a thrust-to-weight ratio under 2 is linearized more often. Stronger ones learn worse that way.
+
+    Its rate loop often saturates its rotors, and a Jacobian from such a moment misleads the steps that share it.
+    """
+    is_weak = 2 * airframe(constants).mass * GRAVITY > 4 * MAX_THRUST
+    return {"bptt": {"jacobian_every": 8}} if is_weak else {}
 
 
 def _recurrent_config(terms: tuple[str, ...], longest_delay: float, own: TaskConfig) -> TaskConfig:

@@ -12,10 +12,10 @@ from entropy_policies.quadrotor.episodes import RandomTrajectories, TrajectoryEp
 from entropy_policies.quadrotor.hyperparameters import (
     BY_MOTORS,
     BY_RATES,
-    CONFIGURED_BY_RATES,
     FEEDFORWARD_CONFIG,
     RECURRENT_BY_MOTORS,
     RECURRENT_BY_RATES,
+    configured_by_rates,
 )
 from entropy_policies.quadrotor.identification import IDENTIFICATION
 from entropy_policies.quadrotor.imitation import GeometricRatesTask, GeometricTask
@@ -142,7 +142,7 @@ QUADROTOR_RATES = replace(
     control=RatesControl,
     demonstrator=GeometricRatesTask,
     hyperparameters=BY_RATES,
-    configured_hyperparameters=CONFIGURED_BY_RATES,
+    configured_hyperparameters=configured_by_rates,
     recurrent_config=RECURRENT_BY_RATES,
     controlled_stop=partial(Descent, RatesControl),
     logs=RATES_LOGS,
