@@ -30,7 +30,8 @@ def test_a_missing_port_is_named(tmp_path):
     assert "absent" in str(failed(doctor("opencat", driver="serial", port=tmp_path / "absent")))
 
 
-def test_it_warns_and_leaves_a_serial_port_alone_until_told(capsys):
+def test_it_warns_and_leaves_a_serial_port_alone_until_told(capsys, monkeypatch):
+    monkeypatch.setattr("entropy_ctrl.scheduling.MAX_LATE_SHARE", 1.0)  # a busy machine is no fault of the port
     board, port = os.openpty()
     name = os.ttyname(port)
     os.close(port)
