@@ -134,7 +134,7 @@ class RobotSpec:
         identification: How its parameters are fitted to logs.
         repair: How `improve` and `compare` identify, fine-tune and gate it.
         hyperparameters: Default settings, by family of learners.
-        configured_hyperparameters: Gives the changes to those that a robot config calls for.
+        configured_hyperparameters: Takes a robot config's constants, and returns overrides of `hyperparameters`.
         recurrent_config: How its task differs for an actor that learns its own memory, which needs no observers.
         feedforward_config: How its task differs for every other learner.
         off_policy_config: How it differs from that for the off-policy learners.

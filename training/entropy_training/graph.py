@@ -42,7 +42,7 @@ class Graph:
         return outputs
 
     def columns(self, value: str, start: int, end: int) -> str:
-        """ONNX Runtime slices ten times faster than it gathers."""
+        """The columns from `start` up to `end`. ONNX Runtime's Slice is about ten times faster than its Gather."""
         return self.node("Slice", value, np.array([start]), np.array([end]), np.array([1]))
 
     def double(self, value: str | torch.Tensor | float) -> str:

@@ -62,8 +62,8 @@ def configured_by_rates(constants: Constants) -> Hyperparameters:
 
     Its rate loop often saturates its rotors, and a Jacobian from such a moment misleads the steps that share it.
     """
-    is_weak = 2 * airframe(constants).mass * GRAVITY > 4 * MAX_THRUST
-    return {"bptt": {"jacobian_every": 8}} if is_weak else {}
+    thrust_to_weight = 4 * MAX_THRUST / (airframe(constants).mass * GRAVITY)  # the mass is scaled to stock rotors
+    return {"bptt": {"jacobian_every": 8}} if thrust_to_weight < 2 else {}
 
 
 def _recurrent_config(terms: tuple[str, ...], longest_delay: float, own: TaskConfig) -> TaskConfig:

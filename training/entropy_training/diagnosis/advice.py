@@ -38,7 +38,7 @@ def advise(learner: Sac, comparison: Comparison) -> Advice:
     remedy = cooler if isinstance(learner, SacAdaEnt) else adaptive
     if disagreement.misled.mean() >= MISLED_FROM:
         cause = "Entropy misleads this run: its policy gives up reward to reach states where it can act more randomly."
-        either = " or with ".join(dict.fromkeys((cooler, remedy)))
+        either = cooler if remedy == cooler else f"{cooler} or with {remedy}"
         return Advice("misled", f"{cause} If its return is too low, train again with {either}.", remedy)
     if cost > TOO_RANDOM_FROM * max(reward, comparison.q_range):
         cause = f"Entropy outweighs the reward: acting randomly costs {cost:.3g} a step, and a step's reward is about"

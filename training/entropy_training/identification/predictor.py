@@ -59,7 +59,8 @@ class Predictor:
     bias = 0.0
 
     def __init__(self, datasets: Sequence[Dataset], parameters: Sequence[Parameter]) -> None:
-        self.robot, self.parameters, self.sigmas = robot, _, sigmas = datasets[0].robot, parameters, datasets[0].sigmas
+        robot, sigmas = datasets[0].robot, datasets[0].sigmas
+        self.robot, self.parameters, self.sigmas = robot, parameters, sigmas
         self.states, self.commands, gains, weights = (
             np.concatenate([getattr(data, part) for data in datasets])
             for part in ("states", "commands", "gains", "weights")
