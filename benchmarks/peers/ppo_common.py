@@ -15,6 +15,7 @@ from entropy_policies.metadata import ACTION, METADATA_KEY, OBSERVATION, Metadat
 from entropy_sim.task import Step
 from entropy_training.graph import Graph
 from entropy_training.learners.normaliser import Normaliser
+from entropy_training.task_wrapper import TaskWrapper
 
 SNAPSHOT_INTERVAL = 0.025  # seconds of learning
 CRITIC_GAIN = 0.1  # of its last layer at the start, as in ours: a noisy critic misleads the first updates
@@ -46,25 +47,25 @@ class PeerSettings(NamedTuple):
         return self.final_rate_share + (1 - self.final_rate_share) * max(0.0, remaining_share)
 
 
-class Worlds:
-    """The batched world as peers want it: restarting by itself, with normalised observations and scaled rewards.
+class Worlds(TaskWrapper):
+    """The batched world as peers want it: with normalised observations and scaled rewards.
 
     It uses our normaliser, updated about as often as our PPO does, which is cheaper than updating at every step.
     """
 
     def __init__(self, settings: PeerSettings, seed: int) -> None:
-        self.task = open_task("quadrotor", settings.num_envs, seed)
+        super().__init__(open_task("quadrotor", settings.num_envs, seed))
         self.normaliser = Normaliser(OBSERVATIONS, torch.device("cpu"))
         self._reward_scale = settings.value_scale * (1 - settings.gamma)
         self._rollout, self._steps, self._seen = settings.rollout, 0, list[np.ndarray]()
 
-    def reset(self) -> np.ndarray:
-        observations = self.task.reset()
-        self.normaliser.update(torch.from_numpy(observations))
+    def reset(self, which: np.ndarray | None = None) -> np.ndarray:
+        observations = self.task.reset(which)
+        if which is None:
+            self.normaliser.update(torch.from_numpy(observations))
         return self._normalised(observations)
 
-    def step(self, actions: np.ndarray) -> tuple[Step, np.ndarray, np.ndarray]:
-        """The step after any restarts, which episodes ended, and the observations before the restarts."""
+    def step(self, actions: np.ndarray) -> Step:
         if self._steps and self._steps % self._rollout == 0:
             self.normaliser.update(torch.from_numpy(np.concatenate(self._seen)))
             self._seen.clear()
@@ -72,11 +73,7 @@ class Worlds:
         if self._steps % self._rollout % 8 == 0:
             self._seen.append(raw.copy())
         self._steps += 1
-        ended = terminated | truncated
-        observations = last = self._normalised(raw)
-        if ended.any():
-            observations = self._normalised(self.task.reset(ended))
-        return Step(observations, rewards * self._reward_scale, terminated, truncated), ended, last
+        return Step(self._normalised(raw), rewards * self._reward_scale, terminated, truncated)
 
     def _normalised(self, observations: np.ndarray) -> np.ndarray:
         return self.normaliser(torch.from_numpy(observations)).numpy()

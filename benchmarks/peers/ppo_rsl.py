@@ -14,7 +14,7 @@ from benchmarks.peers.ppo_common import ACTIONS, GroupedAdam, PeerSettings, Stop
 
 class BatchedVecEnv(VecEnv):
     def __init__(self, worlds: Worlds) -> None:
-        self.worlds, self.num_envs, self.num_actions = worlds, worlds.task.count, ACTIONS
+        self.worlds, self.num_envs, self.num_actions = worlds, worlds.count, ACTIONS
         self.device, self.cfg = "cpu", dict[str, object]()
         self._observations = worlds.reset()
 
@@ -22,8 +22,9 @@ class BatchedVecEnv(VecEnv):
         return TensorDict({"policy": torch.from_numpy(self._observations)}, [self.num_envs])
 
     def step(self, actions: torch.Tensor) -> tuple[TensorDict, torch.Tensor, torch.Tensor, dict]:
-        step, ended, _ = self.worlds.step(actions.numpy())
-        self._observations = step.observations
+        step = self.worlds.step(actions.numpy())
+        ended = step.terminated | step.truncated
+        self._observations = self.worlds.reset(ended) if ended.any() else step.observations
         extras = {"time_outs": torch.from_numpy(step.truncated)} if step.truncated.any() else {}
         return self.get_observations(), torch.from_numpy(step.rewards), torch.from_numpy(ended), extras
 

@@ -4,18 +4,12 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
-from gymnasium.spaces import Box
 from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.logger import Logger
-from stable_baselines3.common.vec_env import VecEnv
 
 from benchmarks.peers.ppo_common import (
     CRITIC_GAIN,
-    OBSERVATIONS,
-    SPEC,
     GroupedAdam,
     Layers,
     PeerSettings,
@@ -23,27 +17,7 @@ from benchmarks.peers.ppo_common import (
     Worlds,
     linear_layers,
 )
-
-
-class BatchedVecEnv(VecEnv):
-    def __init__(self, worlds: Worlds) -> None:
-        self.worlds = worlds
-        super().__init__(worlds.task.count, Box(-np.inf, np.inf, (OBSERVATIONS,), np.float32), SPEC.action_space)
-
-    def reset(self) -> np.ndarray:
-        return self.worlds.reset()
-
-    def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[dict]]:
-        step, ended, last = self.worlds.step(actions)
-        infos: list[dict] = [{}] * self.num_envs
-        for index in step.truncated.nonzero()[0]:
-            infos[index] = {"TimeLimit.truncated": True, "terminal_observation": last[index]}
-        return step.observations, step.rewards, ended, infos
-
-    def get_attr(self, attr_name: str, indices: object = None) -> list[None]:
-        return [None] * self.num_envs  # asked only for the render mode
-
-    step_async = step_wait = close = set_attr = env_method = env_is_wrapped = None  # PPO calls none of these
+from benchmarks.peers.sb3_common import TaskVecEnv, silenced
 
 
 class _Snapshots(BaseCallback):
@@ -52,7 +26,7 @@ class _Snapshots(BaseCallback):
         self._stopwatch, self._layers = stopwatch, layers
 
     def _on_training_start(self) -> None:
-        self._stopwatch.start(self.model.env.worlds.normaliser, self._layers)
+        self._stopwatch.start(self.model.env.task.normaliser, self._layers)
 
     def _on_rollout_start(self) -> None:
         self._stopwatch.updated(self.model.num_timesteps)
@@ -68,7 +42,7 @@ def build(algorithm: type, settings: PeerSettings, seed: int, **policy: Any) -> 
     policy |= {"net_arch": {"pi": list(settings.actor), "vf": list(settings.critic)}, "ortho_init": True}
     model = algorithm(
         "MlpPolicy",
-        BatchedVecEnv(Worlds(settings, seed)),
+        TaskVecEnv(Worlds(settings, seed)),
         learning_rate=settings.rate_share,
         n_steps=settings.rollout,
         batch_size=settings.minibatch,
@@ -81,9 +55,7 @@ def build(algorithm: type, settings: PeerSettings, seed: int, **policy: Any) -> 
         seed=seed,
         device="cpu",
     )
-    model.set_logger(Logger(None, []))
-    model._update_info_buffer = lambda *_: None  # a Python loop over the worlds, which only feeds the log
-    return model
+    return silenced(model)
 
 
 def run(model: Any, steps: int, stopwatch: Stopwatch, layers: Callable[[], Layers]) -> None:

@@ -6,45 +6,17 @@ from typing import Any
 
 import numpy as np
 import torch
-from gymnasium.spaces import Box
 from stable_baselines3 import SAC
-from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import update_learning_rate
-from stable_baselines3.common.vec_env import VecEnv, VecNormalize
+from stable_baselines3.common.vec_env import VecNormalize
 
 from benchmarks.peers.narrow import open_task
 from benchmarks.peers.ppo_common import CRITIC_GAIN
 from benchmarks.peers.sac_trials import Trial
-from entropy_sim.task import Task
+from benchmarks.peers.sb3_common import TaskVecEnv, silenced
 
 ACTOR_GAIN = 0.01  # of its last layer at the start, as in ours
 _ENDLESS = 10**9  # steps; the trial ends the run
-
-
-class TaskVecEnv(VecEnv):
-    def __init__(self, task: Task) -> None:
-        self._task = task
-        observations = Box(-np.inf, np.inf, (len(task.spec.observations),), np.float32)
-        super().__init__(task.count, observations, task.spec.action_space)
-
-    def reset(self) -> np.ndarray:
-        return self._task.reset().copy()
-
-    def step_async(self, actions: np.ndarray) -> None:
-        self._actions = actions
-
-    def step_wait(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[dict]]:
-        observations, rewards, terminated, truncated = self._task.step(self._actions)
-        rewards, ended = rewards.copy(), terminated | truncated
-        infos: list[dict] = [{}] * self.num_envs
-        for index in (truncated & ~terminated).nonzero()[0]:
-            infos[index] = {"TimeLimit.truncated": True, "terminal_observation": observations[index].copy()}
-        return (self._task.reset(ended) if ended.any() else observations).copy(), rewards, ended, infos
-
-    def get_attr(self, attr_name: str, indices: object = None) -> list[None]:
-        return [None] * self.num_envs  # asked only for the render mode
-
-    close = set_attr = env_method = env_is_wrapped = None  # SAC calls none of these
 
 
 def build(algorithm: type, task: str, settings: SimpleNamespace, seed: int, policy: dict, **options: Any) -> Any:
@@ -69,9 +41,7 @@ def build(algorithm: type, task: str, settings: SimpleNamespace, seed: int, poli
         device="cpu",
         **options,
     )
-    model.set_logger(Logger(None, []))
-    model._update_info_buffer = lambda *_: None  # a Python loop over the worlds, which only feeds the log
-    return model
+    return silenced(model)
 
 
 def run(model: Any, trial: Trial) -> None:
