@@ -80,7 +80,9 @@ def test_foxy_is_refused_and_a_release_after_kilted_is_named(monkeypatch):
 def test_the_loopback_profile_is_in_the_variable_that_each_distribution_reads(monkeypatch, version, variable):
     monkeypatch.setattr(compat, "version", lambda: version)
     monkeypatch.setattr("os.environ", {"ROS_LOCALHOST_ONLY": "1"})
-    assert environment()[f"{variable}_DEFAULT_PROFILES_FILE"] == str(PACKAGE / "loopback.xml")
+    heartbeat = {"FASTRTPS": "heartbeatPeriod", "FASTDDS": "heartbeat_period"}[variable]
+    profile = Path(environment()[f"{variable}_DEFAULT_PROFILES_FILE"]).read_text()
+    assert profile == (PACKAGE / "loopback.xml").read_text().replace("heartbeat_period", heartbeat)
     assert environment()["ROS_LOCALHOST_ONLY"] == ""
 
 

@@ -90,6 +90,22 @@ def test_a_signal_lands_the_robot_closes_the_bag_and_leaves_no_process(probe, co
 
 
 @pytest.mark.slow
+def test_a_recorder_that_is_held_up_past_the_landing_loses_nothing(probe, command):
+    options = ["--duration", 15, "--record", "bag", "--lockstep", "--json", "--namespace", probe.namespace]
+    process, states = command("run", "quadrotor", *options), probe.states()
+    probe.until(lambda: states and states[-1].pose.pose.position.z > 0.5)
+    (recorder,) = (child for child in psutil.Process(process.pid).children() if "recorder" in child.cmdline())
+    recorder.suspend()
+    try:
+        probe.until(lambda: ("disarmed", "the duration is over") in probe.phases())
+    finally:
+        recorder.resume()
+    steps = json.loads(process.communicate(timeout=60)[0])["steps"]
+    flight = read_flight("bag")
+    assert (flight.transitions().sources == "policy").sum() == steps and flight.states[-1, 2] < 0.05
+
+
+@pytest.mark.slow
 def test_a_second_stack_in_one_namespace_is_refused_and_the_first_flies_on(probe):
     probe.start("driver", lockstep=True), probe.start("policy")
     probe.until_phase("armed")

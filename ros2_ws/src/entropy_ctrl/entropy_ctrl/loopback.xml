@@ -30,4 +30,8 @@
       </builtin>
     </rtps>
   </participant>
+  <data_writer profile_name="resending" is_default_profile="true">
+    <!-- A lost message is sent again only after a heartbeat, which by default comes every 3 s. -->
+    <times><heartbeat_period><sec>0</sec><nanosec>100000000</nanosec></heartbeat_period></times>
+  </data_writer>
 </profiles>

@@ -8,7 +8,7 @@ from entropy_ctrl.rclpy_compat import fast_dds_profile
 
 SWITCH = "ENTROPY_CTRL_NETWORK"
 
-_PROFILE = str(Path(__file__).with_name("loopback.xml"))
+_PROFILES = [str(Path(__file__).with_name(name)) for name in ("loopback.xml", "loopback_fast_dds_2.xml")]
 _LOOPBACK = {
     "CYCLONEDDS_URI": (
         "<General><Interfaces><NetworkInterface address='127.0.0.1'/></Interfaces>"
@@ -34,4 +34,4 @@ def environment(network: bool = False) -> dict[str, str]:
     if middleware and "fastrtps" not in middleware and not already_confined:
         # Cyclone sends on loopback alone when told to, but binds its ports on every interface.
         warnings.warn(f"{middleware} may listen on every interface; only Fast DDS is kept on 127.0.0.1", stacklevel=1)
-    return {**inherited, **_LOOPBACK, **fast_dds_profile(_PROFILE)}
+    return {**inherited, **_LOOPBACK, **fast_dds_profile(*_PROFILES)}

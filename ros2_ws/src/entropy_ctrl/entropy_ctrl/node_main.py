@@ -48,6 +48,7 @@ def run_node(target: str) -> int:
                 node.work(executor)
         finally:
             node.wind_down()
+        node.await_delivery()
         if node.parameters.summary_file:
             write_atomically(Path(node.parameters.summary_file), json.dumps(node.summary()).encode())
         node.destroy_node()

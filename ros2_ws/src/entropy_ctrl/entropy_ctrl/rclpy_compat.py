@@ -41,10 +41,13 @@ def require_supported() -> None:
         warnings.warn(f"{name} is newer than ROS 2 Kilted, the last that this was checked against", stacklevel=1)
 
 
-def fast_dds_profile(path: str) -> dict[str, str]:
-    """The environment variables that select a profile. Kilted renamed the variable, and warns about the old name."""
+def fast_dds_profile(path: str, older: str) -> dict[str, str]:
+    """The environment variables that select a profile: `path` for Fast DDS 3, and `older` for 2.
+
+    Fast DDS 3 renamed the variable and some XML elements. Kilted has that version, and warns about the old variable.
+    """
     renamed = (version() or HUMBLE) >= KILTED
-    return {"FASTDDS_DEFAULT_PROFILES_FILE": path, "FASTRTPS_DEFAULT_PROFILES_FILE": "" if renamed else path}
+    return {"FASTDDS_DEFAULT_PROFILES_FILE": path, "FASTRTPS_DEFAULT_PROFILES_FILE": "" if renamed else older}
 
 
 def given_parameters(node: "Node") -> list[str]:

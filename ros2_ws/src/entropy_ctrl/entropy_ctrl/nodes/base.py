@@ -1,5 +1,6 @@
 """What the nodes share: parameters, health reports, and subscriptions that are polled."""
 
+import time
 from collections.abc import Callable, Mapping
 from typing import Generic, TypeVar
 
@@ -7,6 +8,7 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.callback_groups import CallbackGroup
 from rclpy.clock import Clock, ClockType
+from rclpy.duration import Duration
 from rclpy.executors import Executor
 from rclpy.node import Node
 from rclpy.parameter import Parameter
@@ -23,10 +25,8 @@ from entropy_ctrl.rclpy_compat import given_parameters, require_supported
 from entropy_policies.bags import layout
 from entropy_sim.errors import InputError
 
-# Deep, so that a recorder that falls behind in lockstep loses nothing.
+# Deep, so that a recorder that falls behind in lockstep loses nothing. A publisher keeps only what is unacknowledged.
 KEEP_ALL = QoSProfile(depth=4000)
-# A publisher keeps messages only to send a lost one again.
-RESENDING = QoSProfile(depth=500)
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 LATCHED_CHANGES = QoSProfile(depth=20, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 # Best effort matches reliable and best-effort publishers alike.
@@ -35,6 +35,7 @@ COMMANDS = QoSProfile(depth=20, reliability=ReliabilityPolicy.BEST_EFFORT)
 
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
 HEALTH_PERIOD = 0.5  # s
+DELIVERY_WAIT = 4.0  # s, longer than Fast DDS's default time between heartbeats
 
 Response = TypeVar("Response", Trigger.Response, SetBool.Response)
 
@@ -120,6 +121,13 @@ class StackNode(Node, Generic[Model]):
 
     def wind_down(self) -> None:
         """Called once before the process exits, however that comes about."""
+
+    def await_delivery(self) -> None:
+        """Wait until subscribers have what the bag needs. A message that was lost is gone once this node has exited."""
+        deadline = time.monotonic() + DELIVERY_WAIT
+        for publisher in self.publishers:
+            if publisher.topic in layout.TOPIC_TYPES and publisher is not self._diagnostics:
+                publisher.wait_for_all_acked(Duration(seconds=max(0.0, deadline - time.monotonic())))
 
     def report_health(self) -> None:
         level, sentence = health = self.health()

@@ -9,7 +9,7 @@ from std_srvs.srv import SetBool, Trigger
 
 from entropy_ctrl.drivers.link import open_link
 from entropy_ctrl.nodes import messages
-from entropy_ctrl.nodes.base import COMMANDS, RESENDING, WARN, StackNode, polled, reply
+from entropy_ctrl.nodes.base import COMMANDS, KEEP_ALL, WARN, StackNode, polled, reply
 from entropy_ctrl.nodes.command_inbox import CommandInbox
 from entropy_ctrl.nodes.driver_changes import AnnouncedReference, Duration, Faults
 from entropy_ctrl.nodes.stamps import ClockStamps, Stamps
@@ -49,7 +49,7 @@ class DriverNode(StackNode[DriverParameters]):
         self._start_episode()
 
         self._applied_message = JointState(name=robot.actuators)
-        self._applied = self.create_publisher(JointState, layout.APPLIED, RESENDING)
+        self._applied = self.create_publisher(JointState, layout.APPLIED, KEEP_ALL)
         self._status = Status(self)
         if parameters.lockstep:
             self._commands = self.create_subscription(JointState, layout.COMMAND, self._step_on_answer, COMMANDS)

@@ -14,7 +14,7 @@ from std_srvs.srv import SetBool, Trigger
 
 from entropy_ctrl.drivers import is_hardware
 from entropy_ctrl.nodes import messages
-from entropy_ctrl.nodes.base import ERROR, LATCHED_CHANGES, OK, RESENDING, WARN, StackNode, polled, reply
+from entropy_ctrl.nodes.base import ERROR, KEEP_ALL, LATCHED_CHANGES, OK, WARN, StackNode, polled, reply
 from entropy_ctrl.nodes.changes import Changes
 from entropy_ctrl.nodes.requests import Requests
 from entropy_ctrl.nodes.state_messages import JointStateReader, OdometryReader
@@ -67,8 +67,8 @@ class PolicyNode(StackNode[PolicyParameters]):
 
         self._command_message = JointState(name=robot.actuators)
         self._attach_monitor()
-        self._command = self.create_publisher(JointState, layout.COMMAND, RESENDING)
-        self._signals = self.create_publisher(JointState, layout.SIGNALS, RESENDING)
+        self._command = self.create_publisher(JointState, layout.COMMAND, KEEP_ALL)
+        self._signals = self.create_publisher(JointState, layout.SIGNALS, KEEP_ALL)
         self._alarm = self.create_publisher(DiagnosticArray, layout.ALARM, 10)
         self._requests = Requests(self, self._controller)
         self._changes = Changes(self, robot, self._controller, self._requests)

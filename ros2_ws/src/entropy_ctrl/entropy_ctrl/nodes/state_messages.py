@@ -10,7 +10,7 @@ from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import Imu, JointState
 
 from entropy_ctrl.nodes import messages
-from entropy_ctrl.nodes.base import NEWEST, RESENDING, StackNode, polled
+from entropy_ctrl.nodes.base import KEEP_ALL, NEWEST, StackNode, polled
 from entropy_ctrl.rclpy_compat import take_all
 from entropy_policies.bags import layout
 from entropy_sim import state
@@ -74,8 +74,8 @@ class JointStateWriter:
         # By the message's convention, -1 marks what the sensor does not give.
         self._record.angular_velocity_covariance[0] = 0 if columns.rates.stop else -1
         self._record.linear_acceleration_covariance[0] = -1
-        self._joint_states = node.create_publisher(JointState, layout.JOINT_STATES, RESENDING)
-        self._imu = node.create_publisher(Imu, layout.IMU, RESENDING)
+        self._joint_states = node.create_publisher(JointState, layout.JOINT_STATES, KEEP_ALL)
+        self._imu = node.create_publisher(Imu, layout.IMU, KEEP_ALL)
         self._last = np.full(state.JOINT_TARGETS, np.nan)
 
     def publish(self, sensed: np.ndarray, stamp_ns: int) -> None:

@@ -12,7 +12,7 @@ from std_msgs.msg import String
 
 from entropy_ctrl.drivers.link import Link
 from entropy_ctrl.nodes import messages
-from entropy_ctrl.nodes.base import HEALTH_PERIOD, LATCHED, RESENDING, StackNode
+from entropy_ctrl.nodes.base import HEALTH_PERIOD, KEEP_ALL, LATCHED, StackNode
 from entropy_ctrl.nodes.state_messages import JointStateWriter
 from entropy_ctrl.robots import Robot
 from entropy_policies.bags import layout
@@ -25,7 +25,7 @@ class StatePublisher:
         self._link, self._stamp_ns = link, 0
         frame = f"{node.get_namespace()}/base_link".lstrip("/")
         self._odometry = Odometry(child_frame_id=frame)
-        self._odom = node.create_publisher(Odometry, layout.ODOM, RESENDING)
+        self._odom = node.create_publisher(Odometry, layout.ODOM, KEEP_ALL)
         joints = robot.spec.state.joints
         self._joints = JointStateWriter(node, robot.spec.state, frame) if joints else None
         self._clock = node.create_publisher(Clock, "/clock", 10) if node.sim_time and not link.paced else None
