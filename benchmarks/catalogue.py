@@ -31,6 +31,7 @@ _FUNCTIONS = {
     "walker": "walker",
     "learning.adaent": "adaent",
     "learning.misleading": "misleading",
+    "learning.reproduction": "reproduction",
     "learning.mebac": "mebac_cartpole mebac_gradient",
     "learning.efp": "efp_robots efp_estimator efp_latency",
     "learning.devices": "devices",

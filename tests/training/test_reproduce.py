@@ -50,6 +50,12 @@ def test_claims_and_printed_returns_are_of_cells_that_run():
         assert {cell for claim in experiment.claims for cell in claim[:2]} <= set(experiment.cells)
 
 
+@pytest.mark.parametrize("size", ["small", "paper"])
+def test_on_a_task_every_method_has_the_same_hidden_layers_in_its_actor(size):
+    actors = {(cell.task, tuple(settings_of(cell, size)["actor"])) for cell in CELLS if cell.task != TOY}
+    assert len(actors) == len(dict(actors)) and all(widths for _, widths in actors)
+
+
 @pytest.mark.parametrize("size", SIZES)
 @pytest.mark.parametrize(
     ("method", "control", "key"), [("ppo", "ppo-scaled", "scale_actions"), ("sac", "sac-no-entropy", "alpha")]
@@ -99,6 +105,7 @@ def test_verdicts_come_only_from_cells_that_levelled_off(tmp_path):
     assert [cell["status"] for cell in result.cells] == ["levelled off", "not run", "levelled off", "trial run"]
     assert list(verdicts_of(result).values()) == ["reversed", "no verdict"]
     assert result.claims[0]["gap"]["mean"] == -400
+    assert result.claims[1]["gap"]["mean"] == pytest.approx(RISING[-3:].mean() + 490)
     assert result.cells[0]["return"]["low"] < -498 == result.cells[0]["return"]["mean"]
     assert result.cells[0]["paper"] == {"mean": -475.29, "std": 244.96}
     assert result.cpu_s == 30
@@ -122,6 +129,14 @@ def test_only_cells_that_have_not_levelled_off_get_more_budgets(tmp_path, monkey
     budgets = [cell["steps"] / settings_of(Cell(QUADROTOR, cell["method"]), "small")["steps"] for cell in result.cells]
     assert budgets == [1, 2]
     assert verdicts_of(result) == {"ppo beats sac on quadrotor-line": "holds"}
+
+
+def test_more_seeds_join_those_that_have_run(tmp_path, monkeypatch):
+    for method in ("sac", "ppo"):
+        write_curves(tmp_path, Cell(QUADROTOR, method), FLAT - 500)
+    monkeypatch.setattr(Trial, "_score_at", lambda trial, steps: -100.0)
+    result = reproduce("sac-ppo", size="small", out=tmp_path, tasks=[QUADROTOR], seeds=7)
+    assert [cell["returns"] for cell in result.cells] == [[-500, -499, -498, -497, -496, -100, -100]] * 2
 
 
 def test_a_diverged_learner_fails_its_cell_alone(tmp_path, monkeypatch):
@@ -175,6 +190,7 @@ def is_alive(process):
         (["toy", "--tasks", "acrobot"], "unknown task 'acrobot'; choose from toy"),
         (["toy", "--jobs", "0"], "jobs must be"),
         (["toy", "--budgets", "-1"], "budgets must be"),
+        (["toy", "--seeds", "1"], "seeds must be from 2 to 100"),
     ],
 )
 def test_bad_options_are_refused(tmp_path, capsys, arguments, cause):

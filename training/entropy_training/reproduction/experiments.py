@@ -114,6 +114,11 @@ EXPERIMENTS = {
         [*_claims("sac-adaent", "sac", QUADROTOR, VEHICLE), *_claims("sql-adaent", "sql", QUADROTOR, VEHICLE)],
     ),
 }
+EXPERIMENTS["misleading"] = Experiment(
+    "When Maximum Entropy Misleads: every experiment",
+    list(dict.fromkeys(cell for each in EXPERIMENTS.values() for cell in each.cells)),
+    list(dict.fromkeys(claim for each in EXPERIMENTS.values() for claim in each.claims)),
+)
 
 # Mean and standard deviation, from Tables 3 and 4. The toy's are the endings that Section 4 reports.
 PAPER_RETURNS = {

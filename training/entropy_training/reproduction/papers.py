@@ -44,6 +44,7 @@ def reproduce(
     out: str | Path = "runs/reproduction",
     tasks: Sequence[str] = (),
     budgets: int | None = None,
+    seeds: int | None = None,
     demos: Sequence[str | Path] = (),
     jobs: int | None = None,
     address: str | None = None,
@@ -55,8 +56,9 @@ def reproduce(
         name: The experiment, such as `toy`, `mebac` or `efp-navigation`.
         size: `quick`, `small` or `paper`.
         out: The folder in which experiments share their runs.
-        tasks: Only these of its tasks. For the paper on misleading entropy, as is `budgets`.
+        tasks: Only these of its tasks. For the paper on misleading entropy, as are `budgets` and `seeds`.
         budgets: How many budgets of steps a cell may get until it levels off. The default is 1, and 0 only reports.
+        seeds: How many seeds each cell gets. The default is 5, or 2 at the `quick` size.
         demos: The human Push-T demonstrations, for the experiments that learn from them.
         jobs: Trials at once. The default is 1, or all that a cluster can take.
         address: A Ray cluster to run on, as HOST:PORT.
@@ -65,7 +67,7 @@ def reproduce(
     require_choice("experiment", name, _PAPERS)
     paper, out = _PAPERS[name], Path(out)
     require_choice("size", size, paper.SIZES)
-    given = {"tasks": tasks or None, "budgets": budgets, "demos": demos or None}
+    given = {"tasks": tasks or None, "budgets": budgets, "seeds": seeds, "demos": demos or None}
     options = {key: value for key, value in given.items() if value is not None}
     if foreign := options.keys() - signature(paper.run).parameters.keys():
         raise InputError(f"the experiment '{name}' takes no --{min(foreign)}")

@@ -68,11 +68,11 @@ def tables(cells: Sequence[Json], claims: Sequence[Json]) -> str:
     """Markdown tables of the cells' returns, and of the verdicts."""
     rows = [["Task", "Method", "Return [95% interval]", "Paper", "Steps", "CPU s", "Status"]]
     for cell in cells:
-        paper = " ± ".join(_number(part) for part in (cell["paper"] or {}).values() if part is not None)
+        ours = interval_text(cell["return"], return_text)
         status = f"{cell['status']}: {cell['failure']}" if cell["failure"] else cell["status"]
         budget = f"{cell['steps']:,}", f"{cell['cpu_s']:.0f}"
-        rows.append([cell["task"], cell["method"], interval_text(cell["return"], _number), paper, *budget, status])
-    return with_claims(rows, claims, "Gap [95% interval]", _number)
+        rows.append([cell["task"], cell["method"], ours, paper_text(cell), *budget, status])
+    return with_claims(rows, claims, "Gap [95% interval]", return_text)
 
 
 def with_claims(rows: list[list[str]], claims: Sequence[Json], gap: str, number: Callable[[float], str]) -> str:
@@ -85,9 +85,14 @@ def interval_text(interval: Mapping[str, float] | None, number: Callable[[float]
     return "{} [{}, {}]".format(*map(number, interval.values())) if interval else ""
 
 
+def paper_text(cell: Json) -> str:
+    """The paper's mean and standard deviation, where it prints them."""
+    return " ± ".join(return_text(part) for part in (cell["paper"] or {}).values() if part is not None)
+
+
 def _table(header: list[str], *rows: list[str]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
 
 
-def _number(value: float) -> str:
+def return_text(value: float) -> str:
     return f"{value:,.{0 if abs(value) >= 1000 else 1}f}"

@@ -13,26 +13,38 @@ from entropy_training.reproduction.sizes import SIZES
 from entropy_training.reproduction.trials import run_trials
 from entropy_training.sweeps.executor import Workers
 
+MAX_SEEDS = 100
 
-def run(name: str, size: str, out: Path, workers: Workers, tasks: Sequence[str] = (), budgets: int = 1) -> Outcome:
+
+def run(
+    name: str,
+    size: str,
+    out: Path,
+    workers: Workers,
+    tasks: Sequence[str] = (),
+    budgets: int = 1,
+    seeds: int | None = None,
+) -> Outcome:
     """Give each cell its budget of steps until it levels off, `budgets` times at most."""
     experiment = EXPERIMENTS[name]
     for task in tasks:
         require_choice("task", task, dict.fromkeys(cell.task for cell in experiment.cells))
     if budgets < 0:
         raise InputError(f"budgets must be 0 or more, not {budgets}")
+    if seeds is not None and not 2 <= seeds <= MAX_SEEDS:
+        raise InputError(f"seeds must be from 2 to {MAX_SEEDS}, not {seeds}")
     cells = [cell for cell in experiment.cells if not tasks or cell.task in tasks]
     for budget in range(1, budgets + 1):
-        unsettled = [cell for cell in cells if Result.read(out, size, cell).status not in (LEVELLED_OFF, FAILED)]
+        unsettled = [cell for cell in cells if Result.read(out, size, cell, seeds).status not in (LEVELLED_OFF, FAILED)]
         if not unsettled:
             break
-        trials = [trial for cell in unsettled for trial in trials_of(out, size, cell)]
+        trials = [trial for cell in unsettled for trial in trials_of(out, size, cell, seeds)]
         trials = [trial for trial in trials if len(trial.curve().returns) < budget * SIZES[size].points]
         if any(trial.cell.task == HOPPER for trial in trials):
             _require_hopper()
         run_trials(trials, workers, budget)
 
-    results = {cell: Result.read(out, size, cell) for cell in cells}
+    results = {cell: Result.read(out, size, cell, seeds) for cell in cells}
     claims = [judge(claim, results) for claim in experiment.claims if {claim.first, claim.second} <= results.keys()]
     drawn, cpu_s = [each for each in results.values() if each.steps], sum(each.cpu_s for each in results.values())
     png = draw_curves(experiment.title, drawn) if drawn else None

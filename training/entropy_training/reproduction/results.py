@@ -29,8 +29,8 @@ def verdict(gap: intervals.Interval, bar: float) -> str:
     return HOLDS if gap.low > bar else REVERSED if gap.high < bar else NOT_SHOWN
 
 
-def trials_of(out: Path, size: str, cell: Cell) -> list[Trial]:
-    return [Trial(out, size, cell, seed) for seed in range(SIZES[size].seeds)]
+def trials_of(out: Path, size: str, cell: Cell, seeds: int | None = None) -> list[Trial]:
+    return [Trial(out, size, cell, seed) for seed in range(seeds or SIZES[size].seeds)]
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,8 @@ class Result:
     failure: str | None
 
     @classmethod
-    def read(cls, out: Path, size: str, cell: Cell) -> "Result":
-        saved, points = [trial.curve() for trial in trials_of(out, size, cell)], SIZES[size].points
+    def read(cls, out: Path, size: str, cell: Cell, seeds: int | None = None) -> "Result":
+        saved, points = [trial.curve() for trial in trials_of(out, size, cell, seeds)], SIZES[size].points
         budgets = min(len(curve.returns) for curve in saved) // points
         curves = np.array([curve.returns[: budgets * points] for curve in saved])
         if failure := next((curve.failure for curve in saved if curve.failure), None):
@@ -67,10 +67,12 @@ class Result:
 
 
 def judge(claim: Claim, results: Mapping[Cell, Result]) -> Json:
+    """The gap between the claim's cells. It gets a verdict only if both have levelled off."""
     pair = (results[claim.first], results[claim.second])
-    if any(result.status != LEVELLED_OFF for result in pair):
+    if any(result.status in (FAILED, NOT_RUN) for result in pair):
         return {"claim": str(claim), "verdict": NO_VERDICT, "gap": None}
     first, second = (intervals.final_returns(result.curves) for result in pair)
     gap = intervals.gap_interval(first, second)
     bar = -claim.slack * abs(float(second.mean()))
-    return {"claim": str(claim), "verdict": verdict(gap, bar), "gap": gap._asdict()}
+    settled = all(result.status == LEVELLED_OFF for result in pair)
+    return {"claim": str(claim), "verdict": verdict(gap, bar) if settled else NO_VERDICT, "gap": gap._asdict()}

@@ -61,8 +61,6 @@ _PAPER_TOY = off_policy(steps=100_000, warm_up=0, actor=(32, 32), critic=(32, 32
 # Every state of a batch is judged, which AdaEnt's own defaults find too slow.
 _PAPER_OFF_POLICY: Table = {_EVERY_TASK: {"actor_batch": None, "switch_samples": 100, "bfloat16": False}}
 
-# On the quadrotors every method has a linear actor. With hidden layers, SAC's is still far off after as long.
-_LINEAR_PPO = {"actor": (), "actor_lr": 4e-3}
 _SMALL_PPO: Table = {
     _EVERY_TASK: {
         "steps": 1_800_000,
@@ -86,26 +84,29 @@ _SMALL_PPO: Table = {
         "critic_lr": 1e-3,
         "std_lr": 3e-3,
     },
-    QUADROTOR: _LINEAR_PPO,
-    SIMPLE: _LINEAR_PPO,
+    QUADROTOR: {"steps": 3_072_000},
+    SIMPLE: {"steps": 3_072_000},
     OPENCAT: {"steps": 24_000, "num_envs": 4, "rollout": 125, "minibatch": 250},
     OBSTACLE: {"steps": 120_000, "rollout": 16},
     HOPPER: {"steps": 60_000, "num_envs": 8, "rollout": 125, "minibatch": 250},
 }
 # Where a step costs next to nothing, fresh steps teach more in a second than further updates on old ones.
 _MANY_STEPS = {
+    "steps": 1_228_800,
     "num_envs": 64,
     "rollout": 40,
     "updates": 48,
     "batch": 256,
     "actor_batch": 128,
     "buffer_size": 50_000,
-    "n_step": 4,
-    "tau": 0.2,
+    "switch_samples": 12,
+    "tau": 0.1,
     "critic": (32, 32),
+    "actor_lr": 3e-3,
     "critic_lr": 1e-2,
 }
-_LINEAR_OFF_POLICY = _MANY_STEPS | {"steps": 1_536_000, "warm_up": 2000, "actor": (), "actor_lr": 2e-3}
+# A slower actor is still tumbling, or has its rotors off, when the steps run out.
+_FLYING = _MANY_STEPS | {"warm_up": 2000, "n_step": 4, "actor_lr": 6e-3}
 _SMALL_OFF_POLICY: Table = {
     _EVERY_TASK: {
         "steps": 60_000,
@@ -126,9 +127,10 @@ _SMALL_OFF_POLICY: Table = {
         "critic_lr": 3e-3,
     },
     TOY: {"steps": 72_000, "updates": 40, "critic": (32, 32)},
-    QUADROTOR: _LINEAR_OFF_POLICY,
-    SIMPLE: _LINEAR_OFF_POLICY,
-    VEHICLE: _MANY_STEPS | {"steps": 1_228_800, "n_step": 8},
+    QUADROTOR: _FLYING,
+    SIMPLE: _FLYING,
+    VEHICLE: _MANY_STEPS | {"n_step": 8},
+    ACROBOT: _MANY_STEPS | {"buffer_size": 200_000},
     OPENCAT: {"steps": 24_000, "num_envs": 4, "rollout": 80, "buffer_size": 100_000, "optimiser": "adam"},
     HOPPER: {"num_envs": 4, "rollout": 80},
 }

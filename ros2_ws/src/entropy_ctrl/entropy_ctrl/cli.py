@@ -242,6 +242,7 @@ def _parser() -> ArgumentParser:
     add("--tasks", nargs="+", metavar="TASK", help="only these of its tasks")
     add("--demos", nargs="+", metavar="PATH", help="the human Push-T demonstrations, where they are needed")
     add("--budgets", type=int, metavar="N", help="the most step budgets until convergence (default 1; 0: only report)")
+    add("--seeds", type=int, metavar="N", help="how many seeds each method gets (default 5, or 2 if quick)")
     add("--jobs", type=int, metavar="N", help="runs at once (default 1, or all that a cluster can take)")
     add("--address", metavar="HOST:PORT", help="run on this Ray cluster")
 
