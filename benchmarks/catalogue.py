@@ -22,6 +22,8 @@ _FUNCTIONS = {
     "performance.logs": "logs",
     "tracking.envelope": "envelope learners rotorpy gains",
     "tracking.f1tenth": "f1tenth_track f1tenth_race",
+    "tracking.racing": "racing",
+    "tracking.raptor": "raptor",
     "tracking.opencat": "opencat stock_trot",
     "tracking.robot_configs": "robot_configs airframes",
     "identify": "identify_real identify_hidden identify_policy identify_time",

@@ -137,26 +137,32 @@ def repair(
 ) -> None:
     """Repairs of a robot's faults in turn, each from its own bag. The first seed also trains blind."""
     episodes, faults = run.size(episodes, 1), faults or FAILING[task].split()
-    made = run.table("repairs", "Seed", "Fault", "Fitted", "Identify, train and calibrate, s")
-    add = run.table("tests", "Seed", "Policy", "Fault", f"Failures of {episodes}", "Alarms", "Error")
+    failures = f"Failures of {episodes}: before", "Blind", "After, monitor on"
+    header = "Seed", "Fault", "Fitted", "Identify, train and calibrate, s", *failures, "Alarms", "Error"
+    add = run.table("first", *header)
     kept = run.table("envelope", "Seed", "Repairs", "Geometric mean", "Nominal", "Worst", "Failures before, and after")
+    last = run.table("last", "Seed", "Fault", failures[0], "After all", "Alarms", "Error")
     for seed in seeds:
-        policy, order = str(task), np.roll(faults, -seed).tolist()  # each seed begins with another
-        for turn, fault in enumerate(order, 1):
-            policy, seconds, fitted = repaired(run, policy, fault, seed)
-            made(seed, f"`{fault}`", fitted, ", ".join(f"{it:.1f}" for it in seconds))
-            add(seed, "Before", f"`{fault}`", *tested(task, fault, episodes, seed))
-            if (turn, seed) == (1, seeds[0]):
-                add(
-                    seed,
-                    "Blind",
-                    f"`{fault}`",
-                    *tested(trained_blind(run, task, seed, *seconds[:2]), fault, episodes, seed),
-                )
-            if turn in (1, len(order)):
-                for each in order[:turn]:
-                    add(seed, f"After {turn}, monitor on", f"`{each}`", *tested(policy, each, episodes, seed, True))
-                kept(seed, turn, *envelope_afterwards(task, policy, seed, episodes))
+        order = np.roll(faults, -seed).tolist()  # each seed begins with another
+        before = {fault: tested(task, fault, episodes, seed)[0] for fault in order}
+        policy, seconds, fitted = repaired(run, task, first := order[0], seed)
+        blind: object = ""
+        if seed == seeds[0]:
+            blind = tested(trained_blind(run, task, seed, *seconds[:2]), first, episodes, seed)[0]
+        times, after = ", ".join(f"{it:.0f}" for it in seconds), tested(policy, first, episodes, seed, True)
+        add(seed, f"`{first}`", fitted, times, before[first], blind, *after)
+        kept(seed, 1, *envelope_afterwards(task, policy, seed, episodes))
+        for fault in order[1:]:
+            policy, _, _ = repaired(run, policy, fault, seed)
+        for fault in order:
+            last(
+                seed,
+                f"`{fault}`",
+                before[fault],
+                *(tested(policy, fault, episodes, seed, True) if order[1:] else after),
+            )
+        if order[1:]:
+            kept(seed, len(order), *envelope_afterwards(task, policy, seed, episodes))
 
 
 def repair_rotorpy(run: Run, task: Quadrotor = "quadrotor", *, seed: int = 21) -> None:

@@ -25,10 +25,7 @@ def models(run: Run, robot: Literal["cartpole", "quadruped"] = "cartpole", *, se
     file = EXAMPLES / f"{robot}.yaml"
     trained = ec.train(file, seed=seed, out=folder / "run", steps=run.size(None, 1), monitor=not run.mini)
     training_s = cpu_s() - began
-    add(
-        "`train`",
-        f"{training_s:.0f} s of CPU. Learning took {trained.learn_s:.0f} s, and calibrating {trained.monitor_s:.0f}",
-    )
+    add("`train`, with calibration", f"{training_s:.0f} s of CPU")
     for world in ("mujoco", "pybullet"):
         scores = ec.evaluate(
             trained.policy, world=world, reference=REFERENCES[robot], seed=1000, episodes=run.size(20, 1)
@@ -41,7 +38,9 @@ def models(run: Run, robot: Literal["cartpole", "quadruped"] = "cartpole", *, se
         return
     fault = "mass_pole=20@4" if robot == "cartpole" else ()
     ran = ec.run(robot, policy=trained.policy, fault=fault, lockstep=True, failure_folder=folder / "bags")
-    add("`run --lockstep`", ", ".join(f"`{key}` {ran[key]}" for key in ("speed_mps", "alarms", "failure")))
+    shown = [f"`speed_mps` {number(ran.speed_mps)}"] if ran.speed_mps else []
+    shown += [f"`{key}` {ran[key]}" for key in ("alarms", "failure")]
+    add("`run --lockstep`", ", ".join(shown))
     if fault:
         began, improved = cpu_s(), ec.improve(trained.policy, ran.bags, out=folder / "repaired")
         add(f"`improve`, from a bag of `{fault}`", f"`{improved.verdict}`, in {cpu_s() - began:.0f} s of CPU")

@@ -1,4 +1,7 @@
-"""Filling the manual from the results. A page marks a place with `<!-- RESULT/TABLE -->` and `<!-- end -->`."""
+"""Filling the manual from the results. A page marks a place with `<!-- RESULT/TABLE -->` and `<!-- end -->`.
+
+`<!-- RESULT+RESULT/TABLE -->` stacks the rows of several results, each labelled with its arguments.
+"""
 
 import json
 import re
@@ -9,7 +12,7 @@ from benchmarks import ROOT
 from entropy_sim.files import write_atomically
 
 RESULTS = "benchmarks/results"
-MARKED = re.compile(r"<!-- (?P<result>[\w.=-]+)/(?P<name>[\w-]+) -->(?P<text>.*?)<!-- end -->", re.DOTALL)
+MARKED = re.compile(r"<!-- (?P<result>[\w.=+-]+)/(?P<name>[\w-]+) -->(?P<text>.*?)<!-- end -->", re.DOTALL)
 
 
 def pages(root: Path = ROOT) -> list[Path]:
@@ -22,24 +25,46 @@ def markdown(table: dict[str, list]) -> str:
     return "\n".join([lines[0], "|---" * len(table["header"]) + "|", *lines[1:]])
 
 
-def generated(record: dict[str, Any], name: str) -> str:
-    """One of a result's figures, or one of its tables and where that came from."""
-    if name in record["figures"]:
-        return record["figures"][name]
+def stacked(records: list[dict[str, Any]], name: str) -> dict[str, list]:
+    """One table of them all. A heading that they do not share is left blank."""
+    tables = [record["tables"][name] for record in records]
+    header = [first * (set(rest) <= {first}) for first, *rest in zip(*(it["header"] for it in tables), strict=True)]
+    rows = [row for table in tables for row in table["rows"]]
+    if len(records) == 1 or header[0] in ("Task", "Robot"):
+        return {"header": header, "rows": rows}
+    commands = [record["command"].split(" --")[0].split()[-1] for record in records]
+    if len(set(commands)) < len(commands):
+        commands = [" ".join(record["command"].split()[4:]) for record in records]
+    labels = [
+        f"`{command}`" * (not at) for command, it in zip(commands, tables, strict=True) for at in range(len(it["rows"]))
+    ]
+    return {"header": ["", *header], "rows": [[label, *row] for label, row in zip(labels, rows, strict=True)]}
+
+
+def source(record: dict[str, Any]) -> str:
     commit = record["commit"][:7] + " with changes" * record["dirty"] if record["commit"] else "unknown"
     machine = "{cores} cores of {processor}".format(**record["machine"])
     cost = "It took {wall_s:,.0f} s, and other work used {other_cores:.1f} cores.".format(**record)
-    source = f"Measured by `{record['command']}` at commit {commit}, on {machine}.\n{cost}"
-    return f"\n\n{markdown(record['tables'][name])}\n\n{source}\n\n"
+    return f"Measured by `{record['command']}` at commit {commit}, on {machine}.\n{cost}"
+
+
+def generated(records: list[dict[str, Any]], name: str) -> str:
+    """One of a result's figures, or a table and where that came from."""
+    if name in records[0]["figures"]:
+        return records[0]["figures"][name]
+    commands = ", ".join(f"`{it['command'].removeprefix('python -m benchmarks ')}`" for it in records)
+    note = source(records[0]) if len(records) == 1 else f"Measured by the benchmarks {commands}."
+    return f"\n\n{markdown(stacked(records, name))}\n\n{note}\n\n"
 
 
 def filled(text: str, root: Path = ROOT) -> str:
-    """A place whose benchmark has no result yet is left as it is."""
+    """A place whose benchmarks lack a result is left as it is."""
 
     def fill(place: re.Match[str]) -> str:
-        if not (path := root / RESULTS / f"{place['result']}.json").exists():
+        paths = [root / RESULTS / f"{result}.json" for result in place["result"].split("+")]
+        if not all(path.exists() for path in paths):
             return place[0]
-        content = generated(json.loads(path.read_bytes()), place["name"])
+        content = generated([json.loads(path.read_bytes()) for path in paths], place["name"])
         return f"<!-- {place['result']}/{place['name']} -->{content}<!-- end -->"
 
     return MARKED.sub(fill, text)

@@ -19,7 +19,12 @@ from benchmarks.performance.command_lines import COMMANDS  # noqa: E402
 from benchmarks.run import Missing  # noqa: E402
 
 PAGES = {path.name: path.read_text() for path in page.pages()}
-PLACES = [place for text in PAGES.values() for place in page.MARKED.finditer(text)]
+PLACES = [
+    place.groupdict() | {"result": result}
+    for text in PAGES.values()
+    for place in page.MARKED.finditer(text)
+    for result in place["result"].split("+")
+]
 RESULTS = {path.stem: path.read_text() for path in (ROOT / page.RESULTS).glob("*.json")}
 QUOTED = [
     shlex.split(line.replace("\n", " "))
@@ -84,6 +89,18 @@ def test_a_full_run_keeps_its_result_and_fills_its_own_places_alone(tmp_path, ca
     text = readme.read_text()
     assert "| {} | {} |".format(*record["tables"]["times"]["rows"][0]) in text
     assert "old" not in text and text.endswith(" b <!-- soak/periods -->kept<!-- end -->")
+
+
+def test_a_place_stacks_several_results_and_waits_until_it_has_them_all(tmp_path):
+    (tmp_path / page.RESULTS).mkdir(parents=True)
+    text = "<!-- fly.a+fly.b.hours.2/rows -->old<!-- end -->"
+    for result, words, rows in ("fly.a", "a", [["x", "1"], ["y", "2"]]), ("fly.b.hours.2", "b --hours 2", [["x", "3"]]):
+        assert page.filled(text, tmp_path) == text
+        tables = {"rows": {"header": ["Case", result], "rows": rows}}
+        record = {"command": f"python -m benchmarks fly {words}", "figures": {}, "tables": tables}
+        (tmp_path / page.RESULTS / f"{result}.json").write_text(json.dumps(record))
+    table = "|  | Case |  |\n|---|---|---|\n| `a` | x | 1 |\n|  | y | 2 |\n| `b` | x | 3 |"
+    assert f"{table}\n\nMeasured by the benchmarks `fly a`, `fly b --hours 2`." in page.filled(text, tmp_path)
 
 
 def test_the_list_describes_each_benchmark(capsys):

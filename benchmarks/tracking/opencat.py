@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import closing
-from pathlib import Path
 
 import numpy as np
 
@@ -45,7 +44,7 @@ def opencat(
     """
     robots, steady, seconds = run.size((robots, max(4, robots // 32), 10.0), (1, 1, 3.0))
     falls = f"Falls of {robots}", f"The same, up to {TROT_SPEED} m/s"
-    header = f"`{Path(controller).stem}`: speeds", "Turns", "At the limit", "Roughness, °", *falls
+    header = "Speeds", "Turns", "At the limit", "Roughness, °", *falls
     add = run.table("conditions", "Condition", *header)
     for condition in run.size(conditions, ["Nominal"]):
         require_choice("condition", condition, CONDITIONS)
