@@ -55,6 +55,7 @@ class Changes:
         self.stamp_ns: int | None = None  # of the last state
         self._answered_at = time.monotonic()
         self._reference_changed = self._taken_over = False
+        self._loading_any_size = ""  # the name of a file that began to load at rest, and so has no limit of size
         self._control, self._planned = controller.control, object()  # as last announced
         # Of the policy in use, and of the one that will be once a swap is over.
         self._in_use = self._fingerprint = controller.policy.fingerprint if controller.policy else ""
@@ -93,8 +94,10 @@ class Changes:
             (_, future), self._waiting = self._waiting, None
             future.set_result(None)
 
-    def unsafe_reference(self) -> str | None:
-        """Why hardware that has just been armed must not follow a reference that was changed meanwhile."""
+    def refusal_to_start(self) -> str | None:
+        """Why hardware that has just been armed must stay idle, after a change that began while it was disarmed."""
+        if self._hardware and self._loading_any_size:
+            return f"{self._loading_any_size} is still loading; arm again once it is in use"
         try:
             if (
                 self._hardware
@@ -170,8 +173,9 @@ class Changes:
 
     async def _off_thread(self, name: str, load: Callable[[bool], _T], armed: bool) -> _T:
         gc.disable()  # a collection over the rows of a long file would hold the GIL for several periods
-        loading = self._loader.submit(load, armed)
+        loading, self._loading_any_size = self._loader.submit(load, armed), "" if armed else name or "the policy"
         await self._until(loading.done)
+        self._loading_any_size = ""
         gc.enable()
         if (error := loading.exception()) and not isinstance(error, InputError):  # the node must go on regardless
             raise InputError(f"{name}: {getattr(error, 'strerror', None) or repr(error)}")

@@ -165,7 +165,7 @@ class PolicyNode(StackNode[PolicyParameters]):
         self._armed, self._source = phase == Phase.ARMED, Source.POLICY
         self._controller.restart() if reason == "reset" else self._controller.reset()
         self._changes.armed = self._armed
-        self._unsafe = self._changes.unsafe_reference() if self._armed else None
+        self._unsafe = self._changes.refusal_to_start() if self._armed else None
         self._armed &= not self._unsafe  # the driver then disarms, since no command comes
 
     def _attach_monitor(self) -> None:
