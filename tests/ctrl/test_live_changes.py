@@ -1,10 +1,12 @@
 """Changing a running stack, and reading the bags that it leaves."""
 
 import json
+import threading
 import time
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -19,6 +21,8 @@ from sensor_msgs.msg import JointState
 import entropy_ctrl as ec
 from entropy_ctrl.nodes import messages
 from entropy_ctrl.nodes.base import LATCHED, NEWEST, OK, polled
+from entropy_ctrl.nodes.changes import Changes
+from entropy_ctrl.nodes.settable import offer_changes
 from entropy_ctrl.rclpy_compat import take_all
 from entropy_ctrl.stack import StackOptions, nodes
 from entropy_policies import replay as replay_module
@@ -216,3 +220,35 @@ def test_a_plan_is_serialised_as_ros_would(length):
     assert (path.header.frame_id, path.poses[3].header.stamp.nanosec) == ("x" * length, 500_000_000)
     points = [(each.pose.position.x, each.pose.position.y, each.pose.orientation.w) for each in path.poses]
     assert points == [(0, 1, 1), (6, 7, 1), (12, 13, 1), (18, 19, 1)]
+
+
+def test_hardware_does_not_start_while_a_file_of_any_size_is_loading():
+    robot, controller, read = Mock(period=0.01), Mock(), threading.Event()
+    controller.tracker.begun = False
+    robot.load_reference = lambda *_: read.wait()
+    robot.references.duration.return_value = 1.0
+    changes = Changes(Mock(), robot, controller, Mock(unlocalized="", fence=None))
+    changes.armed = False
+    change = changes.change("reference", Mock(chosen_reference="long.csv"))
+    change.send(None)
+    refusal = changes.refusal_to_start()
+    read.set()
+    with pytest.raises(StopIteration, match=r"the reference is now long\.csv"):
+        while True:
+            changes.poll()
+            change.send(None)
+    assert "long.csv is still loading" in refusal and changes.refusal_to_start() is None
+
+
+def test_a_request_that_comes_while_a_node_starts_is_answered(probe):
+    async def change(name, value):
+        return f"the {name} is now {value}"
+
+    probe.node.declare_parameter("reference", "hover")
+    client = probe.node.create_client(SetParameters, "probe/set_parameters")
+    assert client.wait_for_service(60)
+    parameters = [Parameter("reference", value="circle").to_parameter_msg()]
+    future = client.call_async(SetParameters.Request(parameters=parameters))
+    offer_changes(probe.node, ["reference"], change)
+    probe.until(future.done)
+    assert future.result().results[0].reason == "the reference is now circle"

@@ -22,7 +22,7 @@ Change = Callable[[str, object], Awaitable[str]]
 
 
 def offer_changes(node: Node, names: Collection[str], change: Change) -> None:
-    """Replace the node's two services that set parameters. They take one request at a time."""
+    """Answer the node's two services that set parameters. They take one request at a time."""
 
     async def set_together(messages: Sequence[ParameterMessage]) -> SetParametersResult:
         parameters, done = [Parameter.from_parameter_msg(message) for message in messages], ""
@@ -49,7 +49,8 @@ def offer_changes(node: Node, names: Collection[str], change: Change) -> None:
 
     callbacks: dict[type, Any] = {SetParameters: set_each, SetParametersAtomically: set_all}
     group = MutuallyExclusiveCallbackGroup()
-    for service in [service for service in node.services if service.srv_type in callbacks]:
-        kind, name, qos = service.srv_type, service.srv_name, service.qos_profile
-        node.destroy_service(service)
-        node.create_service(kind, name, callbacks[kind], qos_profile=qos, callback_group=group)
+    # The services themselves stay, since a request may be waiting in them already.
+    for service in node.services:
+        if service.srv_type in callbacks:
+            service.callback, service.callback_group = callbacks[service.srv_type], group
+            group.add_entity(service)
