@@ -1,6 +1,6 @@
 """The quadrotor task that libraries are compared on: that of release 0.1.0, with healthy robots only.
 
-Every library's settings were searched on it, ours included. It imports no torch.
+It imports no torch.
 """
 
 from entropy_sim.former import former_config, former_constants

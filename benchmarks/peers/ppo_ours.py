@@ -1,23 +1,26 @@
-"""Our PPO, stepped as `train` steps it, without the log."""
+"""Our PPO and BPTT, stepped as `train` steps them, without the log."""
+
+from functools import partial
 
 import torch
 
-from benchmarks.peers.narrow import OUR_PPO, open_task
-from benchmarks.peers.ppo_common import Stopwatch
-from entropy_training.learners.ppo import Ppo, PpoSettings
-
-
-def configure(changes: dict) -> PpoSettings:
-    return PpoSettings.for_task("quadrotor", OUR_PPO | changes)
+from benchmarks.peers.ppo_common import policy_file
+from benchmarks.peers.ppo_runs import Stopwatch
+from benchmarks.peers.search import Settings
+from entropy_sim.task import Task
+from entropy_training.learners.bptt.learner import Bptt
+from entropy_training.learners.learner import Learner
+from entropy_training.learners.ppo import Ppo
 
 
 @torch.inference_mode()
-def learn(settings: PpoSettings, seed: int, stopwatch: Stopwatch) -> None:
-    learner = Ppo(open_task("quadrotor", settings.num_envs, seed), settings, seed, torch.device("cpu"))
-    if learner.actor.shortcut:
-        raise NotImplementedError("a snapshot cannot hold an actor with a shortcut")
-    layers = [(weight[:, :-1].numpy(), weight[:, -1].numpy()) for weight in learner.actor.weights]
-    stopwatch.start(learner.normaliser, lambda: layers)
-    while learner.steps < settings.steps:
+def _learn(kind: type[Learner], task: Task, changes: Settings, seed: int, stopwatch: Stopwatch) -> None:
+    settings = kind.settings_class.for_task(task.spec.name, changes | {"decay_steps": changes["steps"]})
+    learner = kind(task, settings, seed, torch.device("cpu"))
+    stopwatch.start(partial(policy_file, learner.history, learner.build, getattr(settings, "state", 0)))
+    while True:
         learner.train_step()
-        stopwatch.updated(learner.steps, final=learner.steps >= settings.steps)
+        stopwatch.updated(learner.steps)
+
+
+ppo, bptt = partial(_learn, Ppo), partial(_learn, Bptt)

@@ -1,6 +1,5 @@
 """rsl_rl on the batched world."""
 
-import math
 from contextlib import redirect_stdout
 from io import StringIO
 
@@ -9,12 +8,15 @@ from rsl_rl.env import VecEnv
 from rsl_rl.runners import OnPolicyRunner
 from tensordict import TensorDict
 
-from benchmarks.peers.ppo_common import ACTIONS, GroupedAdam, PeerSettings, Stopwatch, Worlds, linear_layers
+from benchmarks.peers.ppo_common import ENDLESS, GroupedAdam, PeerSettings, PeerTask, linear_layers
+from benchmarks.peers.ppo_runs import Stopwatch
+from benchmarks.peers.search import Settings
+from entropy_sim.task import Task
 
 
 class BatchedVecEnv(VecEnv):
-    def __init__(self, worlds: Worlds) -> None:
-        self.worlds, self.num_envs, self.num_actions = worlds, worlds.count, ACTIONS
+    def __init__(self, worlds: Task) -> None:
+        self.worlds, self.num_envs, self.num_actions = worlds, worlds.count, len(worlds.spec.actions)
         self.device, self.cfg = "cpu", dict[str, object]()
         self._observations = worlds.reset()
 
@@ -36,10 +38,11 @@ def _network(widths: tuple[int, ...]) -> dict:
     return {"class_name": "MLPModel", **shape}
 
 
-def learn(settings: PeerSettings, seed: int, stopwatch: Stopwatch) -> None:
+def learn(task: Task, fields: Settings, seed: int, stopwatch: Stopwatch) -> None:
+    settings = PeerSettings(**fields)
+    worlds = PeerTask(task, settings)
     torch.manual_seed(seed)
     batch = settings.num_envs * settings.rollout
-    updates = math.ceil(settings.steps / batch)
     spread = {"class_name": "GaussianDistribution", "init_std": settings.std, "std_type": "log"}
     config = {
         "num_steps_per_env": settings.rollout,
@@ -50,7 +53,7 @@ def learn(settings: PeerSettings, seed: int, stopwatch: Stopwatch) -> None:
         "algorithm": {
             "class_name": "PPO",
             "num_learning_epochs": settings.epochs,
-            "num_mini_batches": batch // settings.minibatch,
+            "num_mini_batches": max(1, batch // settings.minibatch),
             "clip_param": settings.clip,
             "gamma": settings.gamma,
             "lam": settings.gae_lambda,
@@ -60,19 +63,18 @@ def learn(settings: PeerSettings, seed: int, stopwatch: Stopwatch) -> None:
             "schedule": "fixed",
         },
     }
-    worlds = Worlds(settings, seed)
     with redirect_stdout(StringIO()):
         runner = OnPolicyRunner(BatchedVecEnv(worlds), config)
     ppo = runner.alg
     groups = ([*part.parameters()] for part in (ppo.actor.mlp, ppo.critic, ppo.actor.distribution))
-    ppo.optimizer = GroupedAdam(settings, *groups)
+    ppo.optimizer = GroupedAdam(settings, worlds.mask, *groups)
     for values in linear_layers(ppo.actor)[-1]:
         values *= 0.01  # start near hover, as the others do
 
     def updated(_: OnPolicyRunner, index: int, *__: dict) -> None:
-        ppo.optimizer.decay(1 - (index + 1) / updates)
-        stopwatch.updated((index + 1) * batch, final=index + 1 == updates)
+        stopwatch.updated((index + 1) * batch)
+        ppo.optimizer.decay(stopwatch.remaining)
 
     runner.iteration_callbacks.append(updated)
-    stopwatch.start(worlds.normaliser, lambda: linear_layers(ppo.actor))
-    runner.learn(updates)
+    stopwatch.start(lambda: worlds.policy_file(linear_layers(ppo.actor)))
+    runner.learn(ENDLESS)
