@@ -18,6 +18,7 @@ FIGURE_EIGHT, SPIELBERG = "tracks/crazyswarm/figure8.csv", "tracks/f1tenth_racet
 WAYPOINTS, RACE_MAPS = "tracks/f1tenth_gym/example_waypoints.csv", "f1tenth_benchmarks"
 NANOBENCH, CAR_RUNS = "logs/nanobench", "logs/f1tenth"
 STOCK_TROT, PUSH_T = "opencat/bittle_trF_biboard.csv", "pusht/pusht_cchi_v7_replay.zarr"
+PUSH_T_ARRAYS = "pusht/pusht_human_206.npz"
 _WHERE = "docs/results/benchmarks.md says where to get it"
 
 

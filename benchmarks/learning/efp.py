@@ -1,8 +1,10 @@
-"""EFP on the robots: its tracking error, its estimator and its cost."""
+"""EFP: its tracking error on the robots, its score on Push-T, its estimator and its cost."""
 
 import time
 from collections.abc import Sequence
 from contextlib import closing
+from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,7 +12,7 @@ from scipy.stats import spearmanr
 
 import entropy_ctrl as ec
 from benchmarks.cells import spread
-from benchmarks.run import PUSH_T, SEEDS, Run
+from benchmarks.run import PUSH_T, PUSH_T_ARRAYS, SEEDS, Run
 from entropy_policies.registry import CLASSICAL, ROBOTS, robot_spec
 from entropy_sim.catalogue import make_task
 from entropy_sim.task import TaskSpec
@@ -22,6 +24,7 @@ from entropy_training.learners.imitation.dataset import DemonstrationDataset
 from entropy_training.learners.imitation.guide import Guide
 from entropy_training.learners.imitation.methods import Efp
 from entropy_training.learners.imitation.settings import ImitationSettings
+from entropy_training.reproduction.efp.trials import SCORING_SEED
 from entropy_training.train import torch_set_up
 
 CPU = torch.device("cpu")
@@ -31,6 +34,7 @@ VARIANTS: dict[str, dict] = {
     "`guidance=1`": {"guidance": 1.0},
     "`noise_scaling=false`": {"noise_scaling": False},
 }
+RAW_STATE = {"task_features": False, "observation_noise": (3, 3, 3, 3, 0.05, 3, 3), "steps": 4500}
 _TINY = {"steps": 1, "head_steps": 1, "scripted": 5, "scripted_failures": 0}
 
 
@@ -72,12 +76,34 @@ def correlation(spec: TaskSpec, episodes: Sequence[Episode], settings: Imitation
     return spearmanr(guide.entropy(test.features[under_way])[:, 0], test.steps_left[under_way]).statistic
 
 
+def human_demonstrations(run: Run) -> list[str]:
+    """Push-T's, as published or repacked. A miniature takes none."""
+    return [] if run.mini else [str(run.file(PUSH_T_ARRAYS if (run.data / PUSH_T_ARRAYS).exists() else PUSH_T))]
+
+
+def efp_pusht(run: Run, *, seeds: Sequence[int] = SEEDS[:3]) -> None:
+    """EFP's score on Push-T from the raw state, on starts that no demonstration and no tuning had."""
+    run.require("gym_pusht")
+    add = run.table("scores", "Seed", "Score", "Episodes that reach 95% coverage", "Training, CPU s")
+    options: dict[str, Any] = {"demos": human_demonstrations(run), "settings": RAW_STATE | run.size({}, _TINY)}
+    scores = []
+    for seed in seeds:
+        with TemporaryDirectory() as folder:
+            began = time.process_time()
+            trained = ec.train("pusht", "efp", seed=seed, out=folder, **options)
+            seconds = time.process_time() - began
+            found = ec.evaluate(trained.policy, episodes=run.size(100, 1), seed=SCORING_SEED + seed)
+        scores.append(found["score"])
+        add(seed, spread(scores[-1], 3), f"{found['success_rate']:.0%}", f"{seconds:.0f}")
+    add("**Mean**", f"**{np.mean(scores):.3f}**", "", "")
+
+
 def efp_estimator(run: Run, *, seeds: Sequence[int] = SEEDS) -> None:
     """The rank correlation of the reachability entropy with the steps left, on every fifth good episode, held out.
 
     States at the goal are left out: in a tracking task most are, and all tie.
     """
-    add, human = run.table("correlations", "Task", "Rank correlation"), [] if run.mini else [str(run.file(PUSH_T))]
+    add, human = run.table("correlations", "Task", "Rank correlation"), human_demonstrations(run)
     for task in run.size(["arm", "nav-open", "nav-closed", "vehicle", "quadrotor", "pusht"], ["nav-open"]):
         settings, values = ImitationSettings.for_task(task, run.size({}, _TINY)), []
         config = robot_spec(task).feedforward_config if task in ROBOTS else None

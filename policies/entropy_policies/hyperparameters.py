@@ -108,7 +108,14 @@ RENAMED = {
 _ADDED: dict[str, dict[str, object]] = {
     "ppo": {"history": [], "state_dependent_std": False, "privileged": False},
     **{algo: {"history": []} for algo in ("sac", "sac-auto", "sac-adaent", "ddpg", "sql", "sql-adaent")},
-    **{algo: {"history": []} for algo in ("efp", "bc", "mdn-bc", "diffusion", "guided-bc")},
+    **{
+        algo: {"decay_steps": None, "final_rate_share": 0.05, "damping": 0.0, "quadratic": False}
+        for algo in ("bac", "mebac")
+    },
+    **{
+        algo: {"history": [], "task_features": True, "observation_noise": []}
+        for algo in ("efp", "bc", "mdn-bc", "diffusion", "guided-bc")
+    },
 }
 
 

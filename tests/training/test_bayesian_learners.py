@@ -18,6 +18,7 @@ from entropy_training.evaluate import evaluate
 from entropy_training.export import export_policy
 from entropy_training.gym_task import GymTask
 from entropy_training.learners.bayesian.actor_critic import Mebac
+from entropy_training.learners.bayesian.quadrature import Gradient
 from entropy_training.reproduction.papers import reproduce
 from entropy_training.train import train
 
@@ -78,6 +79,34 @@ def test_the_export_keeps_the_normaliser_and_the_bounds_and_doubts_what_it_has_n
 def test_a_time_limit_is_not_an_ending(critic, ends, value):
     learner = learned([Scripted(5, ends, lambda step, cue: step * ends)], 2, gamma=0.9, critic=critic)
     assert learner.value().mean(learner.actor.states(torch.zeros(1, 1))).item() == pytest.approx(value, abs=0.01)
+
+
+def test_a_quadratic_kernel_fits_what_one_inducing_point_cannot_and_is_exported(tmp_path):
+    def bowl():
+        return Scripted(see=lambda step, cue: cue, pay=lambda action, cue: np.tanh(cue) ** 2)
+
+    cues, errors = torch.linspace(-2, 2, 9)[:, None], {}
+    for quadratic in (False, True):
+        learner = learned([bowl()], 8, dictionary=1, quadratic=quadratic)
+        errors[quadratic] = (learner.value().mean(learner.actor.states(cues)) - cues[:, 0].tanh() ** 2).abs().max()
+    assert errors[True] < 0.1 < errors[False]
+    export_policy(learner, path := tmp_path / "policy.onnx", {})
+    expected = learner.act(cues.numpy())["value_spread"]
+    assert load_policy(path)(cues.numpy())["value_spread"] == pytest.approx(expected, abs=1e-4)
+    with pytest.raises(InputError, match="quadratic: task 'test' has over 40"):
+        learned([Scripted(size=41)], 0, quadratic=True)
+
+
+def test_damping_turns_the_natural_gradient_towards_the_conventional_and_the_budget_decays():
+    def step(steps=0, **changes):
+        learner = learned([Scripted(actions=UNEVEN)], 0, gradient="natural", kl=1e-4, decay_steps=100, **changes)
+        start, learner.steps, fisher = learner.actor.weights.clone(), steps, torch.eye(6).double() * 0.1 + 0.9
+        learner.ascend(Gradient(torch.eye(6).double()[0], 0 * fisher, fisher), torch.zeros(1, 1, 1))
+        return (learner.actor.weights - start)[0]
+
+    natural, damped = step(), step(damping=1e4)
+    assert natural[1] < -0.1 * natural[0] and abs(damped[1]) < 1e-3 * damped[0]
+    assert step(100, damping=1e4, final_rate_share=0.25)[0] == pytest.approx(damped[0] / 2)
 
 
 def test_no_step_crosses_a_reset_and_the_window_keeps_the_latest():

@@ -6,6 +6,7 @@ import pytest
 import torch
 from torch.nn.functional import softplus
 
+from entropy_sim.errors import InputError
 from entropy_sim.study import pusht
 from entropy_sim.vehicle.interface import SPEC
 from entropy_training.demonstrations.episodes import Episode, Outcome, steps_left
@@ -127,6 +128,23 @@ def test_with_a_perfect_guess_each_step_lands_on_the_next_level_of_noise(schedul
     assert schedule.keep * schedule.signal + schedule.take == pytest.approx([*schedule.signal[1:], 1])
     assert np.hypot(schedule.keep * schedule.noise, schedule.fresh) == pytest.approx([*schedule.noise[1:], 0])
     assert schedule.signal[0] < 0.25
+
+
+def test_a_raw_push_is_not_varied_and_its_noisy_copies_keep_their_actions():
+    random = np.random.default_rng(0)
+    states = np.cumsum(random.normal(0, (9, 9, 5, 5, 0.1), (40, 5)), axis=0) + 200
+    episode = Episode(pusht.with_moves(states), states[:, :2] + random.normal(0, 9, (40, 2)), Outcome.GOOD)
+    settings = ImitationSettings.for_task("pusht", {"task_features": False, "chunk": 1, "play": 1})
+    dataset, seen = DemonstrationDataset(pusht.PushT.spec, [episode], settings, CPU), episode.observations
+    raw = np.column_stack([seen[:, :4], np.cos(seen[:, 4]), np.sin(seen[:, 4]), seen[:, 5:]])
+    assert dataset.features.numpy() == pytest.approx(raw, abs=1e-4)
+
+    features, codes = dataset.examples((3, 1, 0, 0, 0, 0, 0), seeded())
+    noisy = features / dataset.normaliser.scale + dataset.normaliser.mean
+    assert (noisy.numpy() - np.tile(raw[:-1], (32, 1))).std(0) == pytest.approx([3, 1, *[0] * 6], rel=0.1, abs=1e-3)
+    assert dataset.chunks(noisy, codes).numpy() == pytest.approx(np.tile(episode.actions[:-1], (32, 1)), abs=1e-2)
+    with pytest.raises(InputError, match="observation_noise: has 2 numbers, and needs 7"):
+        dataset.examples((3, 3), seeded())
 
 
 def test_a_varied_push_ends_on_the_goal_and_keeps_its_shape():

@@ -8,12 +8,13 @@ import torch
 from torch import Tensor
 
 from entropy_policies.metadata import OBSERVATION
+from entropy_sim.errors import InputError
 from entropy_sim.task import Task
 from entropy_training.graph import Graph
 from entropy_training.learners.bayesian.actor import Actor, make_head
 from entropy_training.learners.bayesian.experience import Collector, Steps, Window
 from entropy_training.learners.bayesian.quadrature import Gradient, Value, estimate, fisher_root
-from entropy_training.learners.bayesian.settings import BacSettings, MebacSettings
+from entropy_training.learners.bayesian.settings import MAX_QUADRATIC, BacSettings, MebacSettings
 from entropy_training.learners.learner import Learner
 
 VALUE_STD = "value_spread"
@@ -27,6 +28,8 @@ class Bac(Learner):
     def __init__(self, task: Task, settings: BacSettings, seed: int, device: torch.device) -> None:
         super().__init__(task, settings, seed, device)
         self.settings, self.alpha = settings, settings.alpha if isinstance(settings, MebacSettings) else 0.0
+        if settings.quadratic and len(task.spec.observations) > MAX_QUADRATIC:
+            raise InputError(f"setting quadratic: task '{task.spec.name}' has over {MAX_QUADRATIC} observations")
         self.actor = Actor(task.spec, settings.waves, settings.std, self.generator)
         self.collector = Collector(self, self.actor)
         sizes = (len(task.spec.observations), self.actor.head.draw_size)
@@ -53,19 +56,21 @@ class Bac(Learner):
 
     def ascend(self, gradient: Gradient, observations: Tensor) -> None:
         """Step along the gradient. The KL budget is scaled by the share of its expected square that is its mean's."""
-        actor, root = self.actor, fisher_root(gradient.fisher)
+        actor, settings, fisher = self.actor, self.settings, gradient.fisher
+        root = fisher_root(fisher + settings.damping * fisher.diagonal().diag())
+        budget = settings.kl * settings.lr_share(self.steps)
         natural = torch.cholesky_solve(gradient.mean[:, None], root)[:, 0]
         signal = float(gradient.mean @ natural)
         variance = float(torch.cholesky_solve(gradient.covariance, root).trace())
         confidence = signal / (signal + max(0.0, variance)) if signal > 0 else 0.0
-        direction = natural if self.settings.gradient == "natural" else gradient.mean
-        if curvature := float((direction @ root).square().sum()):
+        direction = natural if settings.gradient == "natural" else gradient.mean
+        if curvature := float((direction @ fisher_root(fisher)).square().sum()):
             # KL = curvature * lr^2 / 2. `growth` keeps a vanishing gradient from being scaled up to a full step.
-            self.lr.mul_(self.settings.growth).clamp_(max=math.sqrt(2 * self.settings.kl) / math.sqrt(curvature))
+            self.lr.mul_(settings.growth).clamp_(max=math.sqrt(2 * budget) / math.sqrt(curvature))
             direction = direction * self.lr * math.sqrt(confidence)
         features = actor.features(actor.states(observations.flatten(0, 1)))
-        kl = actor.move(direction, features, _OVERSHOOT * self.settings.kl)
-        latest = features[-self.settings.rollout * self.task.count :]
+        kl = actor.move(direction, features, _OVERSHOOT * budget)
+        latest = features[-settings.rollout * self.task.count :]
         entropy = float(actor.head.entropy(actor.outputs(latest))[0].mean())
         self._metrics = {"entropy": entropy, "kl": kl, "confidence": confidence, "episodes": int(self.episodes)}
         self.updates += 1

@@ -1,7 +1,8 @@
 """Gaussian-process temporal differences, with Q(s, a) = level + V(s) + A(s, a).
 
-V has the state kernel, through a dictionary, and A the Fisher kernel, which is a product of whitened scores. So Q is
-linear in the features x = (1, state features, whitened score), and a few sums over steps say all there is to know.
+V has the Gaussian state kernel, through a dictionary, and may have a quadratic one. A has the Fisher kernel, which is a
+product of whitened scores. So Q is linear in the features x = (1, state features, whitened score), and a few sums over
+steps say all there is to know.
 Each step gives an equation, reward = (x - gamma x') . weights + noise. The next state depends on that noise, so the
 equations are projected onto instruments that do not: features of the step and of those before it.
 """
@@ -19,6 +20,7 @@ from entropy_training.learners.bayesian.doubles import cholesky, constant
 _ROUNDING = 1e-10  # a novelty below this is a repeated state
 _CANDIDATES = 8  # for each slot. Neighbouring steps are alike, so more would only cost time.
 _REFITS = 4
+_QUADRATIC_SCALE = 0.1  # of each such feature's prior std, over the Gaussian kernel's
 _LEAST_NOISE = 1e-10  # of the mean squared reward
 
 
@@ -79,6 +81,30 @@ class Dictionary:
         return node("MatMul", node("Exp", node("Sub", exponents, own)), constant(graph, self._whitening))
 
 
+class Quadratic:
+    """The features of a quadratic kernel: each tanh(state), and each product of two. Size 0 gives none.
+
+    A tracking task's value is near a quadratic of its errors, which few inducing points cannot express.
+    """
+
+    def __init__(self, size: int, device: torch.device) -> None:
+        self._left, self._right = torch.triu_indices(size, size, device=device)
+        self.count = size + len(self._left)
+
+    def features(self, states: Tensor) -> Tensor:
+        if not self.count:
+            return states[:, :0]
+        bounded = states.tanh().T.contiguous()  # rows are gathered several times quicker than columns
+        return torch.cat([bounded, bounded[self._left] * bounded[self._right]]).mul_(_QUADRATIC_SCALE).T
+
+    def build(self, graph: Graph, states: str) -> str:
+        """Write `features` into an ONNX graph."""
+        bounded = graph.node("Tanh", states)
+        pairs = (graph.node("Gather", bounded, side.cpu().numpy(), axis=1) for side in (self._left, self._right))
+        terms = graph.node("Concat", bounded, graph.node("Mul", *pairs), axis=1)
+        return graph.node("Mul", terms, constant(graph, torch.tensor(_QUADRATIC_SCALE, dtype=torch.float64)))
+
+
 class Variances(NamedTuple):
     """The weight of each kernel in the prior, and the noise."""
 
@@ -111,9 +137,14 @@ class Critic:
     model is the paper's: the noise of each return is independent, and x' has the next action taken.
     """
 
-    def __init__(self, dictionary: Dictionary, parameters: int, gamma: float, trace: float | None) -> None:
+    def __init__(
+        self, dictionary: Dictionary, parameters: int, gamma: float, trace: float | None, quadratic: int = 0
+    ) -> None:
+        """`quadratic` is the state's size, for a quadratic kernel, or else 0."""
         self.dictionary, self._gamma, self._trace = dictionary, gamma, trace
-        self._sizes = [1, dictionary.capacity, parameters]
+        self._quadratic = Quadratic(quadratic, dictionary.device)
+        self._sizes = [1, dictionary.capacity + self._quadratic.count, parameters]
+        self.gaussian = slice(1, 1 + dictionary.capacity)
         self.values, self.advantages = slice(0, -parameters), slice(-parameters, None)
         self._count, size = 0, sum(self._sizes)
         # Z^T Z, Z^T E and E^T E, for instruments Z and equations E, whose last column is the reward.
@@ -123,7 +154,15 @@ class Critic:
         )
 
     def value_features(self, states: Tensor) -> Tensor:
-        return torch.nn.functional.pad(self.dictionary.features(states), (1, 0), value=1.0)
+        ones = states.new_ones(len(states), 1)
+        return torch.cat([ones, self.dictionary.features(states), self._quadratic.features(states)], 1)
+
+    def build(self, graph: Graph, states: str) -> str:
+        """Write `value_features`, less the leading 1, into an ONNX graph."""
+        features = self.dictionary.build(graph, states)
+        if not self._quadratic.count:
+            return features
+        return graph.node("Concat", features, self._quadratic.build(graph, states), axis=1)
 
     def observe(
         self, states: Tensor, scores: Tensor, rewards: Tensor, next_states: Tensor, terminated: Tensor, ended: Tensor
@@ -134,10 +173,11 @@ class Critic:
         cut[-1] = True
         goes_on = self._gamma * (~cut).double()
         equations = torch.cat([features, rewards[..., None]], 2)
-        followed = slice(0, features.shape[2] if self._trace is None else self.dictionary.capacity + 1)
+        valued = sum(self._sizes[:2])
+        followed = slice(0, features.shape[2] if self._trace is None else valued)
         equations[:-1, :, followed].addcmul_(features[1:, :, followed], goes_on[:-1, :, None], value=-1)
         cut &= ~terminated
-        equations[..., : self.dictionary.capacity + 1][cut] -= self._gamma * self.value_features(next_states[cut])
+        equations[..., :valued][cut] -= self._gamma * self.value_features(next_states[cut])
         if self._trace is None:
             # The noise has the covariance H H^T, and H^-1 sums each equation with those after it.
             equations = _accumulate(equations.flip(0), goes_on.flip(0)[1:]).flip(0)

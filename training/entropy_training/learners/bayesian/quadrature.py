@@ -36,7 +36,7 @@ class Value(NamedTuple):
 
     def metric(self, states: Tensor, focus: float) -> Tensor:
         """A metric of trace 1 for the state kernel, with the share `focus` along the value's gradients."""
-        grads = self.critic.dictionary.state_grads(states, self.posterior.mean[self.critic.values][1:])
+        grads = self.critic.dictionary.state_grads(states, self.posterior.mean[self.critic.gaussian])
         products, even = grads.T @ grads, torch.full_like(grads[0], 1 / grads.shape[1]).diag()
         return even.lerp(products / products.trace(), focus) if products.trace() > 1e-200 else even
 
@@ -46,7 +46,7 @@ class Value(NamedTuple):
         return ((features @ self._change()) * features).sum(1).clamp_min(0).sqrt()
 
     def build_std(self, graph: Graph, states: str) -> str:
-        change, features = self._change(), self.critic.dictionary.build(graph, states)
+        change, features = self._change(), self.critic.build(graph, states)
         # The first feature is 1, so it gives a constant and a linear term.
         grads = graph.node("Gemm", features, constant(graph, change[1:, 1:]), constant(graph, 2 * change[0, 1:]))
         terms = graph.node("ReduceSum", graph.node("Mul", grads, features), np.array([1]), keepdims=0)
@@ -54,10 +54,10 @@ class Value(NamedTuple):
         return graph.node("Sqrt", graph.node("Relu", variance))
 
     def _change(self) -> Tensor:
-        """The matrix M for which the variance, x^T Cov x + prior * (1 - |state features|^2), is x^T M x."""
+        """The matrix M for which the variance, x^T Cov x + prior * (1 - |Gaussian features|^2), is x^T M x."""
         covariance = self.posterior.covariance[self.critic.values, self.critic.values]
-        signs = -torch.ones_like(covariance[0])
-        signs[0] = 1
+        signs = torch.zeros_like(covariance[0])
+        signs[0], signs[self.critic.gaussian] = 1, -1
         return covariance + self.posterior.variances.state * signs.diag()
 
 
@@ -80,7 +80,8 @@ def estimate(
 
     dictionary = Dictionary(settings.dictionary, torch.linalg.cholesky(metric) / settings.width, settings.novelty)
     dictionary.admit(states.transpose(0, 1).flatten(0, 1))
-    critic = Critic(dictionary, len(fisher), settings.gamma, settings.trace if settings.critic == "steps" else None)
+    trace = settings.trace if settings.critic == "steps" else None
+    critic = Critic(dictionary, len(fisher), settings.gamma, trace, states.shape[2] * settings.quadratic)
     rewards, next_states = steps.rewards + alpha * entropies.view(shape), actor.states(steps.next_observations)
     columns = (states, scores.unflatten(0, shape), rewards, next_states, steps.terminated, steps.ended)
     for block in zip(*(column.split(_BLOCK // shape[1]) for column in columns), strict=True):

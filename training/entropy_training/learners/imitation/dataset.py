@@ -15,8 +15,12 @@ from entropy_training.learners.history import History
 from entropy_training.learners.imitation.regressor import as_rows, normaliser_of
 from entropy_training.learners.imitation.settings import ImitationSettings
 
-# By name, so that the product does not import the papers' experiments.
-VIEWS = {"pusht": "entropy_training.reproduction.efp.block_view:BlockView"}
+# By task and `task_features`. They are names, so that the product does not import the papers' experiments.
+VIEWS = {
+    ("pusht", True): "entropy_training.reproduction.efp.block_view:BlockView",
+    ("pusht", False): "entropy_training.reproduction.efp.state_view:StateView",
+}
+_NOISY_COPIES, _NOISY_NUMBERS = 32, 2**25  # the most copies of each example, and numbers in all of them
 _MIN_STD = 1e-4  # of an action that the demonstrations never vary
 
 
@@ -52,10 +56,11 @@ class DemonstrationDataset:
     def __init__(
         self, spec: TaskSpec, episodes: Sequence[Episode], settings: ImitationSettings, device: torch.device
     ) -> None:
-        if settings.history and spec.name in VIEWS:
+        own_view = VIEWS.get((spec.name, settings.task_features))
+        if settings.history and own_view:
             raise InputError(f"setting history: the task '{spec.name}' has an encoding of its own, which takes none")
         history = History(spec, settings.history)
-        view_class: type[View] = resolve_name(VIEWS[spec.name]) if spec.name in VIEWS else View
+        view_class: type[View] = resolve_name(own_view) if own_view else View
         self.view = view = view_class(settings.chunk, device)
         episodes = [varied for episode in episodes for varied in view.variations(episode, settings.hindsight)]
         lengths = np.array([len(episode.observations) for episode in episodes])
@@ -94,9 +99,22 @@ class DemonstrationDataset:
         self.codes = (codes - self._mean) / self._std
         self.normaliser = normaliser_of(self.features[self.starts[self.good]])
 
-    def examples(self) -> tuple[Tensor, Tensor]:
-        """The good demonstrations' normalised features, and their codes."""
-        return self.normaliser(self.features[self.starts[self.good]]), self.codes[self.good]
+    def examples(self, noise: Sequence[float], generator: torch.Generator) -> tuple[Tensor, Tensor]:
+        """The good demonstrations' normalised features, and their codes.
+
+        With `noise`, each comes in several copies, whose observations are disturbed and whose actions are the same.
+        """
+        rows, codes = self.starts[self.good], self.codes[self.good]
+        if not noise:
+            return self.normaliser(self.features[rows]), codes
+        observations = self.observations[rows]
+        if len(noise) != observations.shape[1]:
+            raise InputError(f"setting observation_noise: has {len(noise)} numbers, and needs {observations.shape[1]}")
+        copies = max(1, min(_NOISY_COPIES, _NOISY_NUMBERS // (observations.numel() + codes.numel())))
+        chunks, stds = self.chunks(observations, codes).repeat(copies, 1), observations.new_tensor(noise)
+        observations = torch.normal(observations.repeat(copies, 1), stds, generator=generator)
+        codes = (self.view.encode(observations, chunks) - self._mean) / self._std
+        return self.normaliser(self.view.features(observations)), codes
 
     def chunks(self, observations: Tensor, codes: Tensor) -> Tensor:
         return self.view.decode(observations, codes * self._std + self._mean)

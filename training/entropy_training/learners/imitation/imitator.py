@@ -50,7 +50,8 @@ class Imitator(Learner):
         super().__init__(task, settings, seed, device)
         self.settings, self.playback, space = settings, settings.playback, task.spec.action_space
         self.dataset = DemonstrationDataset(task.spec, episodes, settings, device)
-        self.policy_net = self.policy_class(*self.dataset.examples(), settings, self.generator)
+        examples = self.dataset.examples(settings.observation_noise, self.generator)
+        self.policy_net = self.policy_class(*examples, settings, self.generator)
         self.policy_net.weight_decay = settings.weight_decay
         # A stream of its own, so that guidance leaves the policy network's weights as they are without it.
         self._guide_generator = torch.Generator(device).manual_seed(seed + 2**63)

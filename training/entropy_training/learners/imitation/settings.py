@@ -9,7 +9,7 @@ from typing_extensions import Self
 from entropy_policies.hyperparameters import Hyperparameters
 from entropy_policies.metadata import Playback
 from entropy_policies.registry import CLASSICAL
-from entropy_training.learners.settings import Settings, TimeConstants, Widths, has_bfloat16
+from entropy_training.learners.settings import Costs, Settings, TimeConstants, Widths, has_bfloat16
 
 _Scripted = Annotated[int, Field(ge=0, le=10_000)]
 # A robot's history is for scripted demonstrations of its envelope. With a few of one robot, it costs accuracy.
@@ -36,7 +36,9 @@ class ImitationSettings(Settings, frozen=True):
     chunk: int = Field(1, gt=0, le=64)
     play: PositiveInt = 1
     blend: int = Field(0, ge=0)
+    task_features: bool = True  # if false, Push-T is seen by its state alone
     hindsight: int = Field(0, ge=0)
+    observation_noise: Costs = ()  # a std for each observation, in its own unit
 
     sampler: Literal["flow", "ddpm"] = "flow"
     denoising_steps: int = Field(10, ge=2, le=100)

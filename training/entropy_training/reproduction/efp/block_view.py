@@ -9,13 +9,13 @@ from torch.nn.functional import linear
 
 from entropy_sim.study import pusht
 from entropy_training.demonstrations.episodes import Episode, Outcome
-from entropy_training.learners.imitation.dataset import View
+from entropy_training.reproduction.efp.state_view import StateView
 
 _QUARTER_TURN = ((0.0, -1.0), (1.0, 0.0))
 _AT_REST = 0.5  # px that the ends of the T move in a step
 
 
-class BlockView(View):
+class BlockView(StateView):
     """Push-T from the block's own frame, in which a push is the same wherever on the field it happens."""
 
     def features(self, observations: Tensor) -> Tensor:
@@ -35,10 +35,10 @@ class BlockView(View):
         return torch.cat(parts, 1)
 
     def encode(self, observations: Tensor, chunks: Tensor) -> Tensor:
-        return self._turned(chunks - self._origins(observations), -observations[:, 4:5], self._chunk)
+        return self._turned(super().encode(observations, chunks), -observations[:, 4:5], self._chunk)
 
     def decode(self, observations: Tensor, codes: Tensor) -> Tensor:
-        return self._turned(codes, observations[:, 4:5], self._chunk) + self._origins(observations)
+        return super().decode(observations, self._turned(codes, observations[:, 4:5], self._chunk))
 
     def variations(self, episode: Episode, hindsight: int) -> list[Episode]:
         """Augment by hindsight relabelling, with each resting place of the block as a goal, and by mirroring.
@@ -62,9 +62,6 @@ class BlockView(View):
     def _turned(self, points: Tensor, angle: Tensor, count: int = 1) -> Tensor:
         quarter_turns = torch.block_diag(*[self._constant(_QUARTER_TURN)] * count)
         return points * angle.cos() + linear(points, quarter_turns) * angle.sin()
-
-    def _origins(self, observations: Tensor) -> Tensor:
-        return torch.cat([observations[:, :2]] * self._chunk, 1)
 
 
 def _rotation(angle: float) -> np.ndarray:

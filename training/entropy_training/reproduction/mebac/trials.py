@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from pydantic import ValidationError
 
+from entropy_policies.hyperparameters import complete_settings
 from entropy_sim.files import write_atomically
 from entropy_training.gym_task import open_task
 from entropy_training.json_file import Json
@@ -63,7 +64,7 @@ class PoleTrial(Trial):
         settings = kind.settings_class.for_task(TASK, changes | {"steps": SIZES[self.size].steps}).model_dump()
         with suppress(FileNotFoundError, ValidationError):
             saved = PoleCurve.model_validate_json((self.folder / CURVE).read_bytes())
-            if saved.settings == settings:
+            if complete_settings("mebac", saved.settings) == settings:
                 return saved
         return PoleCurve(settings=settings)
 

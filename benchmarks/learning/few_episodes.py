@@ -1,0 +1,140 @@
+"""MEBAC, PPO and SAC on the car, when episodes are what counts."""
+
+import math
+import random
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+import torch
+
+import entropy_ctrl as ec
+from benchmarks.cells import spread
+from benchmarks.run import SEEDS, SPIELBERG, WAYPOINTS, Run
+from benchmarks.tracking.envelope import Course
+from entropy_sim.catalogue import make_task
+from entropy_sim.tracks.files import load_track
+from entropy_training.export import export_policy
+from entropy_training.train import learner_class, learner_config, torch_set_up
+
+Changes = dict[str, Any]
+# The episodes after which a policy is tested. A run goes on to `_COMPARED`, and until `_STREAK` tests in a row pass.
+TESTED_AT = (8, 12, 16, 20, 25, 30, 40, 50, 60, 80, 100, 120, 160, 200, 240, 320, 400, 480, 640)
+_COMPARED, _STREAK = 80, 3
+_TUNED_AT, _FINALISTS = (15, 30, 60), 4
+CARS, SPEED_SCALE = 5, 0.85
+
+_SHARED = {"num_envs": (2, 4), "gamma": (0.95, 0.97, 0.98), "decay_steps": (10_000, 20_000, 40_000)}
+_NETWORKS = {"actor": ((), (32,)), "history": ((), (20,))}
+CHOICES: dict[str, dict[str, tuple]] = {
+    "mebac": _SHARED
+    | {"rollout": (60, 125), "window": (8, 16, 32), "kl": (0.1, 0.2, 0.4), "damping": (0.5, 2.0, 8.0)}
+    | {"std": (0.5, 0.8), "trace": (0.7, 0.8, 0.9), "alpha": (0.0, 0.01), "growth": (1.0, 10.0)}
+    | {"quadratic": (True,), "dictionary": (16,)},
+    "ppo": _SHARED
+    | _NETWORKS
+    | {"rollout": (32, 64, 128), "epochs": (2, 4, 8), "minibatch": (64, 128), "gae_lambda": (0.8, 0.9, 0.95)}
+    | {"std": (0.3, 0.5, 0.8), "actor_lr": (1e-3, 3e-3, 1e-2), "critic_lr": (3e-3, 1e-2)}
+    | {"optimiser": ("soap", "adam"), "state_dependent_std": (False,)},
+    "sac": _SHARED
+    | _NETWORKS
+    | {"rollout": (16,), "updates": (8, 16), "batch": (128, 256), "n_step": (4, 8, 16), "warm_up": (250, 500)}
+    | {"std": (0.5, 0.8), "actor_lr": (1e-3, 3e-3, 1e-2), "critic_lr": (2e-3, 5e-3), "alpha": (0.01, 0.03)}
+    | {"tau": (0.05, 0.15)},
+}
+# MEBAC's quadratic kernel and damping were developed in 28 runs, so the others get as many more tries.
+TRIES = {"mebac": 16, "ppo": 44, "sac": 44}
+# What `few-episodes-tuning` chose.
+TUNED: dict[str, Changes] = {algo: {name: it[0] for name, it in each.items()} for algo, each in CHOICES.items()}
+
+
+def snapshots(run: Run, algo: str, changes: Changes, seed: int, at: Sequence[int]) -> Iterator[tuple[int, ec.Policy]]:
+    """Train on the envelope. Yields the episodes begun and the policy, at the first update from each count on."""
+    kind, path = learner_class(algo), run.folder / "policy.onnx"
+    settings = kind.settings_class.for_task("vehicle", changes)
+    with closing(make_task("vehicle", settings.num_envs, seed, learner_config("vehicle", algo))) as task:
+        with torch_set_up(1):
+            learner, begun = kind(task, settings, seed, torch.device("cpu")), settings.num_envs
+        for episodes in at:
+            with torch_set_up(1):
+                while begun < episodes or not learner.updates:
+                    learner.train_step()
+                    begun += len(learner.take_returns())
+                export_policy(learner, path, {})
+            yield begun, ec.load_policy(path)
+
+
+def _written(value: object) -> str:
+    """As `--set` takes it."""
+    return ",".join(map(str, value)) if isinstance(value, tuple) else str(value).lower()
+
+
+def nominal(course: Course) -> Course:
+    course.conditions = course.conditions[:1]
+    return course
+
+
+def few_episodes_tuning(run: Run, *, seeds: Sequence[int] = (100, 101, 102)) -> None:
+    """A random search for each learner's settings for few episodes, on the tuning tracks.
+
+    Every try runs on the first seed, and the best four on the others too.
+    """
+    add = run.table("settings", "Learner", "Tries", "Cost", "Settings")
+    course = nominal(Course("vehicle", None, run.size(4, 1), tune=True))
+
+    def cost(algo: str, changes: Changes, seed: int) -> float:
+        """The logarithm of the error, plus the share of laps lost."""
+        found = course.score_policies([it for _, it in snapshots(run, algo, changes, seed, run.size(_TUNED_AT, [1]))])
+        return float(np.mean(np.log(found.errors) + found.failed / course.robots))
+
+    for algo, choices in CHOICES.items():
+        draw = random.Random(seeds[0]).choice
+        tries = [{name: draw(values) for name, values in choices.items()} for _ in range(run.size(TRIES[algo], 1))]
+        costs = [[cost(algo, changes, seeds[0])] for changes in tries]
+        finalists = np.argsort(np.ravel(costs))[:_FINALISTS]
+        for index in finalists:
+            costs[index] += [cost(algo, tries[index], seed) for seed in seeds[1:]]
+        best = min(finalists, key=lambda index: np.mean(costs[index]))
+        listed = " ".join(f"{name}={_written(value)}" for name, value in tries[best].items())
+        add(f"`{algo}`", len(tries), spread(np.exp(costs[best]), 1), f"`{listed}`")
+
+
+class Laps:
+    """Cars like the stock one, on tracks that no training or tuning has used, with the monitor off."""
+
+    def __init__(self, run: Run) -> None:
+        self._course = nominal(Course("vehicle", None, run.size(CARS, 1)))
+        if not run.mini:
+            self._course.references = [load_track(run.file(name), SPEED_SCALE) for name in (SPIELBERG, WAYPOINTS)]
+
+    def error(self, policy: ec.Policy, world: str = "batched") -> float:
+        """The RMSE in cm. It is infinite if any lap is lost."""
+        self._course.world = world
+        found = self._course.score_policies([policy])
+        return math.inf if found.failed.any() else found.errors.item()
+
+
+def race(run: Run, laps: Laps, algo: str, seed: int) -> tuple[float, float, float]:
+    """The episodes until it laps for good, its error then, and its error after `_COMPARED` episodes."""
+    at, tests = run.size(TESTED_AT, [1]), list[tuple[int, ec.Policy, float]]()
+    compared, streak = min(_COMPARED, at[-1]), 0
+    for planned, (begun, policy) in zip(at, snapshots(run, algo, TUNED[algo], seed, at), strict=False):
+        tests.append((begun, policy, error := laps.error(policy)))
+        streak = streak + 1 if math.isfinite(error) else 0
+        if planned >= compared and streak >= _STREAK:
+            break
+    later = tests[at.index(compared)][2]
+    for begun, policy, _ in tests[len(tests) - streak :]:
+        if math.isfinite(error := laps.error(policy, "pybullet")):
+            return begun, error, later
+    return math.inf, math.inf, later
+
+
+def few_episodes(run: Run, *, seeds: Sequence[int] = SEEDS) -> None:
+    """The episodes that MEBAC, PPO and SAC begin before the car laps two unseen tracks."""
+    errors = "RMSE then, cm", f"RMSE after {_COMPARED} episodes, cm"
+    add, laps = run.table("laps", "Learner", "Episodes until it laps", *errors), Laps(run)
+    for algo in TUNED:
+        episodes, *found = np.transpose([race(run, laps, algo, seed) for seed in seeds])
+        add(f"`{algo}`", spread(episodes, 0), *(spread(each, 1) for each in found))
