@@ -58,12 +58,12 @@ class Table:
     names: tuple[str, ...]
     units: tuple[str, ...]
     header_line: int
-    rows: list[list[str]]
+    rows: np.ndarray  # of numbers if every cell is a finite one, and else of the cells' text
     lines: list[int]
 
     @property
     def width(self) -> int:
-        return len(self.rows[0])
+        return self.rows.shape[1]
 
     def error(self, cause: str, row: int | None = None) -> InputError:
         """An error that names the line of this row or, without one, of the header."""
@@ -80,14 +80,23 @@ class Table:
 
     def take(self, rows: np.ndarray) -> "Table":
         """The table of the rows at these indices."""
-        return replace(self, rows=[self.rows[row] for row in rows], lines=[self.lines[row] for row in rows])
+        return replace(self, rows=self.rows[rows], lines=[self.lines[row] for row in rows])
 
     def column(self, key: str | int, unit: str | None = None) -> np.ndarray:
         """The finite numbers under this name or at this index, converted to `unit`, a key of UNITS."""
         if isinstance(key, str) and self.names.count(key) != 1:
             raise self.error(f"needs one column named {key}, and has {self.names.count(key)}")
         index = self.names.index(key) if isinstance(key, str) else key
-        cells = [row[index] for row in self.rows]
+        values = self._parsed(index) if self.rows.dtype == object else self.rows[:, index].copy()
+        given = self.units[index] if self.units else ""
+        if not (unit and given):
+            return values
+        if given not in UNITS[unit]:
+            raise self.error(f"column {index + 1} is in {given!r}, and must be in one of {', '.join(UNITS[unit])}")
+        return values * UNITS[unit][given]
+
+    def _parsed(self, index: int) -> np.ndarray:
+        cells = self.rows[:, index].tolist()
         if not _NOT_A_NUMBER.search(lines := "\n".join(cells)):
             values = np.fromiter(map(float, lines.replace(",", ".").split()), float)
         else:  # only to find the bad cell
@@ -95,12 +104,7 @@ class Table:
         for row in np.flatnonzero(~np.isfinite(values))[:1]:
             found = f"holds {cells[row][:40]!r}" if cells[row] else "is empty"
             raise self.error(f"column {index + 1} {found}, and needs a finite number", row)
-        given = self.units[index] if self.units else ""
-        if not (unit and given):
-            return values
-        if given not in UNITS[unit]:
-            raise self.error(f"column {index + 1} is in {given!r}, and must be in one of {', '.join(UNITS[unit])}")
-        return values * UNITS[unit][given]
+        return values
 
 
 def read_table(path: str | Path) -> Table:
@@ -113,7 +117,9 @@ def read_table(path: str | Path) -> Table:
     path = Path(file if named else path)
     lines = _read_lines(path)
     start, separator = _find_first_row(path, lines)
-    body = [(number, _split(text, separator)) for number, text in lines[start:] if not _is_comment(text)]
+    numbers = _plain_numbers(lines[start:], separator)
+    unsplit = lines[start:] if numbers is None else [lines[start], lines[-1]]  # plain rows are all alike
+    body = [(number, _split(text, separator)) for number, text in unsplit if not _is_comment(text)]
     first_line, first_row = body[0]
     header_line, header = _find_header(path, lines[:start], separator, _filled_width(first_row)) or (first_line, [])
     _require_names(path, header_line, header)
@@ -128,16 +134,25 @@ def read_table(path: str | Path) -> Table:
         if len(given) != width:
             raise _error(path, header_line, f"has {width} columns, and #{suffix} names {len(given)}")
         labels = [(name, unit or own) for (name, unit), (_, own) in zip_longest(given, labels, fillvalue=("", ""))]
-    table = Table(
+    _require_clear_commas(path, body)
+    return Table(
         path,
         names=tuple(name for name, _ in labels),
         units=tuple(unit for _, unit in labels),
         header_line=header_line,
-        rows=[cells[:width] for _, cells in body],
-        lines=[number for number, _ in body],
+        rows=np.array([cells[:width] for _, cells in body], object) if numbers is None else numbers,
+        lines=[number for number, _ in (body if numbers is None else lines[start:])],
     )
-    _require_clear_commas(table)
-    return table
+
+
+def _plain_numbers(lines: list[Line], separator: str) -> np.ndarray | None:
+    """The rows, if they hold only finite numbers with decimal points. NumPy reads those ten times as fast."""
+    with suppress(ValueError):
+        delimiter = None if separator == " " else separator
+        numbers = np.loadtxt([text for _, text in lines], delimiter=delimiter, comments=None, ndmin=2)
+        if numbers.shape == (len(lines), len(_split(lines[0][1], separator))) and np.isfinite(numbers).all():
+            return numbers
+    return None
 
 
 class LogTable:
@@ -160,7 +175,7 @@ class LogTable:
         self.labels = [_name_and_unit(cell) for cell in self.header]
         self.width = len(self.header) or _filled_width(first_row)
         head = [(number, _split(text, self._separator)) for number, text in lines[start : start + MAX_TITLE_LINES]]
-        _require_clear_commas(Table(path, (), (), 0, [cells for _, cells in head], [number for number, _ in head]))
+        _require_clear_commas(path, head)
 
     def matches(self, label: str) -> list[int]:
         """The columns of this name. Its case does not count, nor its unit unless that tells them apart."""
@@ -328,13 +343,11 @@ def _name_and_unit(label: str) -> tuple[str, str]:
     return re.sub(r"[- ]+", "_", name), given
 
 
-def _require_clear_commas(table: Table) -> None:
+def _require_clear_commas(path: Path, rows: list[tuple[int, list[str]]]) -> None:
     """Refuse a table whose commas could as well group thousands as mark decimals."""
-    commas = [
-        (row, cell) for row, cells in enumerate(table.rows) for cell in cells if "," in cell and _NUMBER.fullmatch(cell)
-    ]
-    ambiguous = [(row, cell) for row, cell in commas if _THOUSANDS.fullmatch(cell)]
+    commas = [(line, cell) for line, cells in rows for cell in cells if "," in cell and _NUMBER.fullmatch(cell)]
+    ambiguous = [(line, cell) for line, cell in commas if _THOUSANDS.fullmatch(cell)]
     if ambiguous and len(ambiguous) == len(commas):
-        row, cell = ambiguous[0]
+        line, cell = ambiguous[0]
         decimal, whole = cell.replace(",", "."), cell.replace(",", "")
-        raise table.error(f"{cell} could mean {decimal} or {whole}; write it as one of these", row)
+        raise _error(path, line, f"{cell} could mean {decimal} or {whole}; write it as one of these")

@@ -49,6 +49,7 @@ REFUSED = {
     "is empty": "\n \n",
     "has no rows of numbers": "x,y,z\n",
     "line 4: has 2 values.*cut short": CLEAN + "1,2",
+    "line 2: has 2 values, and line 1 has 3$": "x,y,z\n1,2\n3,4\n",
     "line 4: has 4 values": CLEAN + "1,2,3,4\n",
     "line 4: column 2 is empty": CLEAN + "1,,3\n",
     "line 4: column 3 holds 'nan'": CLEAN + "1,2,nan\n",

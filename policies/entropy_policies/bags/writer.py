@@ -76,8 +76,11 @@ class BagWriter:
         if self._chunks >= CHUNKS_PER_FILE:
             self._finish_file()
             self._start_file()
-        with self._closing_on_failure():
+        try:
             self._mcap.add_message(self._channel(topic, type_name), time_ns, data, publish_time=time_ns)
+        except OSError:
+            with self._closing_on_failure():  # entered for every message, it would take a quarter of the time
+                raise
         self._counts[topic, type_name] += 1
         self._first_ns = min(self._first_ns, time_ns) if self._file_count else time_ns
         self._last_ns = max(self._last_ns, time_ns)
