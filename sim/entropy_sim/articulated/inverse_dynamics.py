@@ -1,6 +1,7 @@
 """The forces that a walking robot's measured motion took, with the base's velocity from leg odometry."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.ndimage import maximum_filter1d
@@ -44,28 +45,27 @@ def inverse_dynamics(robot: Description, states: np.ndarray) -> Steps:
     """Of a robot that `walks`, on point feet and a level floor."""
     mujoco, count = require_mujoco(), len(robot.joints)
     model = mujoco.MjModel.from_xml_string(mjcf_text(robot))
-    data, none = mujoco.MjData(model), np.zeros((len(states), 3))
+    # The forces are linear in the masses, so each link is taken at 1 kg.
+    model.body_inertia[1:] /= model.body_mass[1:, None].clip(min=1e-12)
+    model.body_mass[1:] = 1
+    moved, none = _moved(model), np.zeros((len(states), 3))
     attitudes = (
         states[:, :4] * np.cumprod(np.where((states[:, :4] * _previous(states[:, :4])).sum(1) < 0, -1, 1))[:, None]
     )
     poses = np.hstack([none, attitudes, states[:, JOINT_TARGETS:][:, :count]])
     speeds = np.hstack([none, states[:, -3:], states[:, JOINT_TARGETS + count : -3]])
 
-    def place(pose: np.ndarray) -> None:
-        data.qpos[:] = pose
-        mujoco.mj_kinematics(model, data)
-        mujoco.mj_comPos(model, data)
-
     feet, support = np.array([(*foot.sphere, foot.link) for foot in robot.feet]), Kinematics(robot.links).support
     spheres = np.vstack([feet, support[~np.isin(support[:, 4], feet[:, 4])]])
     bodies = spheres[:, 4].astype(int) + 1
-    heights, jacobians = np.zeros((len(states), len(spheres))), np.zeros((len(states), len(feet), 3, model.nv))
-    for row, pose in enumerate(poses):
-        place(pose)
-        bottoms = data.xpos[bodies] + (data.xmat[bodies].reshape(-1, 3, 3) @ spheres[:, :3, None])[..., 0]
-        heights[row] = bottoms[:, 2] = bottoms[:, 2] - spheres[:, 3]
-        for jacobian, bottom, body in zip(jacobians[row], bottoms, bodies, strict=False):
-            mujoco.mj_jac(model, data, jacobian, None, bottom, body)
+    origins, turns, axes, centres = _stepped(model, ("xpos", "xmat", "cdof", "subtree_com"), poses)
+    upwards = np.einsum("rsa,sa->rs", turns[:, bodies, 6:], spheres[:, :3])
+    heights, links = origins[:, bodies, 2] + upwards - spheres[:, 3], bodies[: len(feet)]
+    bottoms = origins[:, links] + (turns[:, links].reshape(len(states), -1, 3, 3) @ feet[:, :3, None])[..., 0]
+    bottoms[..., 2] = heights[:, : len(feet)]
+    # An axis is a turn, and the motion that it gives the tree's centre.
+    levers = (bottoms - centres[:, model.body_rootid[links]])[:, :, None]
+    jacobians = ((axes[:, None, :, 3:] + np.cross(axes[:, None, :, :3], levers)) * moved[links, :, None]).swapaxes(2, 3)
     heights = (heights - heights[:, : len(feet)].min(axis=1, keepdims=True)) / robot.clearance
     # A foot that is also down a period before and after is at rest.
     standing = softmax(-maximum_filter1d(heights[:, : len(feet)], 3, axis=0) / _STANDING, axis=1)
@@ -74,16 +74,10 @@ def inverse_dynamics(robot: Description, states: np.ndarray) -> Steps:
     changes, middles, means = speeds - _previous(speeds), _mean(poses), _mean(speeds)
     middles[:, 7:] -= robot.period / 12 * changes[:, 6:]  # the mean of the cubic through both ends
     means[:, 6:] = (poses - _previous(poses))[:, 7:] / robot.period
-    # The forces are linear in the masses, so each link is taken alone, at 1 kg.
-    inertias, per_kg = model.body_inertia / model.body_mass[:, None].clip(min=1e-12), []
-    for alone in np.eye(model.nbody)[1:]:
-        model.body_mass[:], model.body_inertia[:] = alone, alone[:, None] * inertias
-        per_kg.append(forces := np.zeros_like(speeds))
-        for pose, speed, acceleration, found in zip(middles, means, changes / robot.period, forces, strict=True):
-            place(pose)
-            data.qvel, data.qacc = speed, acceleration
-            mujoco.mj_comVel(model, data)
-            mujoco.mj_rne(model, data, 1, found)
+    wrenches, axes = _stepped(model, ("cfrc_int", "cdof"), middles, means, changes / robot.period)
+    for link, parent in enumerate(model.body_parentid[1:], 1):  # each includes its children's, which come after it
+        wrenches[:, parent] -= wrenches[:, link]
+    per_kg = np.ascontiguousarray((wrenches @ axes.swapaxes(1, 2) * moved).swapaxes(0, 1)[1:])
     own = model.dof_armature * changes / robot.period
     own[:, 6:] += model.jnt_stiffness[1:] * (middles - model.qpos_spring)[:, 7:]
     dissipated = model.dof_damping * means + model.dof_frictionloss * np.sign(means)
@@ -94,7 +88,32 @@ def inverse_dynamics(robot: Description, states: np.ndarray) -> Steps:
     stopped = _mean(1.0 * (np.minimum(poses[:, 7:] - low, high - poses[:, 7:]) < _AT_LIMIT))
     constraints = np.hstack([contacts, stopped[..., None] * np.eye(model.nv)[6:]]).transpose(0, 2, 1)
     on_feet, stepping = ~touching[:, len(feet) :].any(axis=1), ~touching[:, : len(feet)].all(axis=1)
-    return Steps(middles[:, 7:], means[:, 6:], own, np.array(per_kg), dissipated, constraints, on_feet, stepping)
+    return Steps(middles[:, 7:], means[:, 6:], own, per_kg, dissipated, constraints, on_feet, stepping)
+
+
+def _moved(model: Any) -> np.ndarray:
+    """[link, coordinate]: whether the one moves with the other."""
+    moved = np.arange(model.nbody)[:, None] == model.dof_bodyid
+    for link, parent in enumerate(model.body_parentid):
+        moved[link] |= moved[parent]
+    return moved
+
+
+def _stepped(model: Any, names: Sequence[str], *motion: np.ndarray) -> list[np.ndarray]:
+    """These arrays of MuJoCo's data for each row of the poses, and if given of the speeds and accelerations."""
+    mujoco = require_mujoco()
+    data, stages = mujoco.MjData(model), [mujoco.mj_kinematics, mujoco.mj_comPos]
+    stages += [mujoco.mj_comVel, mujoco.mj_rnePostConstraint] * (len(motion) > 1)
+    inputs, outputs = (data.qpos, data.qvel, data.qacc), [getattr(data, name) for name in names]
+    found = [np.empty((len(motion[0]), *output.shape)) for output in outputs]
+    for row in range(len(motion[0])):
+        for target, rows in zip(inputs, motion, strict=False):
+            target[:] = rows[row]
+        for stage in stages:
+            stage(model, data)
+        for rows, output in zip(found, outputs, strict=True):
+            rows[row] = output
+    return found
 
 
 def _previous(rows: np.ndarray) -> np.ndarray:

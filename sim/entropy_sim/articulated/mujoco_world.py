@@ -3,6 +3,7 @@
 import copy
 import os
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -27,7 +28,7 @@ class MujocoWorld(ArticulatedWorld):
             self._nominal = model = mujoco.MjModel.from_xml_string(mjcf_text(robot))
         except ValueError as error:
             raise InputError(f"MuJoCo cannot simulate the {robot.name}: {' '.join(str(error).split())}") from None
-        self._models, threads = [copy.copy(model) for _ in range(count)], _threads(count)
+        threads = _threads(count)
         self._pool, self._data = (
             Rollout(nthread=threads * (threads > 1)),
             [mujoco.MjData(model) for _ in range(threads)],
@@ -42,6 +43,11 @@ class MujocoWorld(ArticulatedWorld):
 
     def close(self) -> None:
         self._pool.close()
+
+    @cached_property
+    def _models(self) -> list:
+        """Made at the first step. System identification opens large worlds only to draw their robots."""
+        return [copy.copy(self._nominal) for _ in self.robots]
 
     def _move(self) -> None:
         if len(changed := self._changed()):

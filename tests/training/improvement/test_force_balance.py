@@ -14,6 +14,7 @@ from entropy_sim.errors import InputError
 from entropy_sim.faults import parse_faults
 from entropy_sim.state import JOINT_TARGETS
 from entropy_sim.task_file import read_task_file
+from entropy_training.identification import force_balance
 from entropy_training.identification.changes import POOR_FIT, identify
 from entropy_training.identification.dataset import Dataset, TooShort
 from entropy_training.identification.fitting import fit_robot
@@ -76,6 +77,18 @@ def test_a_robot_that_lies_or_stands_is_refused(faults, speed):
         identify(steps_on_the_spot(*faults, speed=speed))
 
 
-def test_long_logs_are_refused():
-    with pytest.raises(InputError, match="at most 120 s"):
-        fit_robot([steps_on_the_spot()] * 31)
+def test_long_logs_are_worked_through_in_parts_with_the_same_result(monkeypatch):
+    data, found = steps_on_the_spot(), []
+    parameters = data.robot.parameters.identifiable
+    before, after = np.random.default_rng(0).normal(0, [one.tolerance for one in parameters], (2, 5, len(parameters)))
+    for at_once, projected in ((10**6, STEPS), (2 * STEPS, 70)):
+        monkeypatch.setattr(force_balance, "_AT_ONCE", at_once)
+        monkeypatch.setattr(force_balance, "_PROJECTED", projected)
+        predictor = force_balance.ForceBalance([data], parameters)
+        found.append([predictor.residuals(before, after, rows) for rows in ([ONSET], [[60], [80], [90], [120], [150]])])
+    assert np.allclose(*found) and not np.allclose(*found[0])
+
+
+def test_logs_of_over_half_an_hour_are_refused():
+    with pytest.raises(InputError, match="at most 1800 s"):
+        fit_robot([steps_on_the_spot()] * 451)

@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import chain
 from typing import cast
 
 import numpy as np
@@ -25,7 +26,9 @@ from entropy_sim.state import JOINT_TARGETS
 from entropy_training.identification.dataset import SHORTEST, Dataset, TooShort, rotations
 from entropy_training.identification.predictor import BLOCK, Predictor, open_replay
 
-_LONGEST = 120.0  # seconds of logs, since every row has its own projection
+_LONGEST = 1800.0  # seconds of logs, since every row has its own projection
+_AT_ONCE = 50_000  # rows times candidates, which bounds the memory
+_PROJECTED = 1000  # rows at once
 _DRAWS = 4  # of the sensors' noise
 _BEFORE, _AFTER = 0.1, 0.3  # seconds around the body's meeting the floor, in which the feet may not carry it alone
 _LIGHTEST_LIMB = 0.9  # of its mass. Lag in a servo's damping would pass for a lighter one.
@@ -66,18 +69,19 @@ class ForceBalance(Predictor):
 
         # What the sensors' noise does to the forces is found by adding as much again to the log.
         nominal, random = np.zeros((1, len(self.parameters))), np.random.default_rng(0)
-        noisy = [inverse_dynamics(robot, _with_noise(robot, states, random)) for _ in range(_DRAWS)]
-        errors = np.vstack([self._unbalanced(nominal, steps) for steps in noisy])
+        noisy = (inverse_dynamics(robot, _with_noise(robot, states, random)) for _ in range(_DRAWS))
+        self._noisy = next(noisy)._replace(constraints=np.empty(0))
+        errors = np.vstack([self._unbalanced(nominal, steps) for steps in chain([self._noisy], noisy)])
         errors -= self._unbalanced(nominal, self._steps)
         errors = errors[:, used].reshape(-1, size)
         squares, axes = np.linalg.eigh(np.corrcoef(errors.T))
         whitening = axes / np.sqrt(squares) @ axes.T / errors.std(axis=0)
-        pushes = whitening @ self._steps.constraints
-        projection = np.eye(size) - pushes @ np.linalg.pinv(pushes, 1e-6)
+        parts = (whitening @ part for part in np.split(self._steps.constraints, range(0, len(states), _PROJECTED)[1:]))
+        projection = np.vstack([np.eye(size) - pushes @ np.linalg.pinv(pushes, 1e-6) for pushes in parts])
         # The projection also removes noise, so what it leaves is scaled back to a variance of 1.
         projection /= np.sqrt(np.diag(projection[used].mean(axis=0)) + _LEAST_VARIANCE)[:, None]
         self._projection = np.eye(3 * len(sigmas), size) @ projection @ whitening
-        self._noisy = noisy[0]
+        self._steps = self._steps._replace(constraints=np.empty(0))
         self._usual_noise = self._residuals(nominal)[1]
 
     def _run(
@@ -88,11 +92,16 @@ class ForceBalance(Predictor):
             residuals, noise = self._residuals(deviations)
             return residuals * (self._usual_noise / noise).clip(min=1)[:, None]
 
-        residuals = scaled(before)
-        if after is not None:
-            changed = (switches < self._rows[..., None, None]).sum(axis=3) % 2 == 1
-            residuals = np.where(changed[..., None], scaled(after), residuals)
-        return residuals.reshape(len(residuals) // BLOCK, BLOCK, self._rows.shape[1], len(before), -1, 3).sum(axis=1)
+        def summed(part: slice) -> np.ndarray:
+            residuals = scaled(before[part])
+            if after is not None:
+                own = switches[part] if len(switches) > 1 else switches
+                changed = (own < self._rows[..., None, None]).sum(axis=3) % 2 == 1
+                residuals = np.where(changed[..., None], scaled(after[part]), residuals)
+            return residuals.reshape(len(residuals) // BLOCK, BLOCK, *residuals.shape[1:3], -1, 3).sum(axis=1)
+
+        count = max(1, _AT_ONCE // len(self.states))
+        return np.concatenate([summed(slice(first, first + count)) for first in range(0, len(before), count)], axis=2)
 
     def _residuals(self, deviations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return them as [step, lane, candidate, coordinate], and each candidate's noise in a block of them."""

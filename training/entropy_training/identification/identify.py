@@ -18,7 +18,7 @@ from entropy_training.gym_task import open_task
 from entropy_training.identification.dataset import centred
 from entropy_training.identification.explanation import unexplained
 from entropy_training.identification.fitting import Fit, fit_robot
-from entropy_training.identification.logs import read_logs, robot_in
+from entropy_training.identification.logs import read_first_log, read_logs
 from entropy_training.identification.predictor import LATENCY
 from entropy_training.identification.residual import fit_residual
 from entropy_training.identification.sensors import Sensors, measure_sensors
@@ -113,13 +113,13 @@ def identify(
         raise InputError("give at least one log")
     if both := [path for path in others if path in paths]:
         raise InputError(f"{others[both[0]]}: is both fitted and held out")
-    spec, noted = robot_in(next(iter(paths.values())), wanted, columns)
+    spec, noted, first = read_first_log(next(iter(paths.values())), wanted, columns)
     method = spec.identification.method
     if spec.state is not state.ODOMETRY and not (method or spec.identification.sigmas):
         raise InputError(f"the {robot} has no odometry, so its spec must give `identification.method`")
     given = dict(noted) if robot_config is None else read_robot_config(robot_config, robot)
     shared = {name: value for name, value in given.items() if name in spec.parameters or name not in wanted.parameters}
-    datasets, dropped = read_logs(list(paths.values()), spec, shared, columns)
+    datasets, dropped = read_logs(list(paths.values()), spec, shared, columns, first)
     held_out = read_logs(list(others.values()), spec, shared, columns).datasets if others else []
 
     try:

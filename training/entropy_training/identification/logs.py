@@ -23,23 +23,36 @@ class Logs(NamedTuple):
     dropped_s: dict[str, float]  # by cause
 
 
-def robot_in(path: str | Path, robot: RobotSpec, columns: str | Path | None) -> tuple[RobotSpec, Constants]:
-    """Return the way of commanding this robot that a log holds, and the robot config that a bag of ours notes."""
-    recording = read_log(path, columns, None if Path(path).exists() and is_ours(Path(path)) else robot)
-    if recording.unlogged or recording.about.get("robot", robot.name) != robot.name:
-        for other in (robot_spec(name) for name in ROBOTS.own if name != robot.name):
-            if other.body == robot.body and recording.about.get("robot") in (other.name, robot.name, None):
-                return other, recording.constants or STOCK
-    return robot, recording.constants or STOCK
+class FirstLog(NamedTuple):
+    robot: RobotSpec  # the way of commanding the robot that the log holds
+    constants: Constants  # the robot config that a bag of ours notes
+    recording: Recording | None  # if it was read as `read_logs` would read it for that robot
 
 
-def read_logs(paths: Sequence[str | Path], robot: RobotSpec, constants: Constants, columns: str | Path | None) -> Logs:
-    """Read logs. One that holds too little motion is dropped whole, unless all do."""
+def read_first_log(path: str | Path, robot: RobotSpec, columns: str | Path | None) -> FirstLog:
+    ours, found = Path(path).exists() and is_ours(Path(path)), robot
+    recording = read_log(path, columns, None if ours else robot)
+    noted = recording.about.get("robot")
+    if recording.unlogged or noted not in (robot.name, None):
+        others = (robot_spec(name) for name in ROBOTS.own if name != robot.name)
+        found = next((one for one in others if one.body == robot.body and noted in (one.name, robot.name, None)), robot)
+    fits = (noted, recording.actuators) == (found.name, found.actuators.names) if ours else found is robot
+    return FirstLog(found, recording.constants or STOCK, recording if fits else None)
+
+
+def read_logs(
+    paths: Sequence[str | Path],
+    robot: RobotSpec,
+    constants: Constants,
+    columns: str | Path | None,
+    first: Recording | None = None,
+) -> Logs:
+    """Read logs, but for a `first` that is given. One with too little motion is dropped whole, unless all are so."""
     if not 1 <= len(paths) <= MAX_LOGS:
         raise InputError(f"give from 1 to {MAX_LOGS} logs, not {len(paths)}")
     datasets, dropped, seconds, refusal = [], Counter[str](), 0.0, None
     for path in paths:
-        recording = read_log(path, columns, robot)
+        recording, first = first or read_log(path, columns, robot), None
         _require_commands(path, recording)
         dropped.update(recording.dropped_s())
         usable = float(recording.usable_steps().sum()) * robot.period
