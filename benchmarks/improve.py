@@ -1,6 +1,5 @@
 """How well `improve` repairs faults. Its gate is left out: the repaired policies are tested here on the true faults."""
 
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import mkdtemp
@@ -9,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 import entropy_ctrl as ec
+from benchmarks.processes import cpu_s
 from benchmarks.run import Run
 from benchmarks.simulated_bags import record, write_bag
 from benchmarks.tracking.conditions import SCORED
@@ -69,13 +69,13 @@ def repaired(run: Run, policy: str, fault: str, seed: int, world: str = "") -> t
     for bag in range(BAGS.get(robot.name, 1)):
         messages = record(policy, timed, seed + 100 * bag, seconds, world=world)
         bags.append(write_bag(folder / f"bag-{bag}", messages, robot=robot.name))
-    times = [time.process_time()]
+    times = [cpu_s()]
     findings = [describe(data, identify(data), reference) for data in (read_dataset(bag, robot) for bag in bags)]
     earlier = repairs.repairs_of(robot, tuning.old)
     every = repairs.distinct(robot, [*earlier, *(repairs.repair_of(robot, found) for found in findings)])
-    times.append(time.process_time())
+    times.append(cpu_s())
     tuning.run(repairs.repair_scenarios(robot, every, reference, {}, earlier), seed, path)
-    times.append(time.process_time())
+    times.append(cpu_s())
     if not run.mini:
         recalibrate(path, seed, tuning)
     path.write_bytes(repairs.with_repairs(path, every))
@@ -84,7 +84,7 @@ def repaired(run: Run, policy: str, fault: str, seed: int, world: str = "") -> t
         + f"misfit {it.misfit:.1f}"
         for it in findings
     )
-    return str(path), np.diff([*times, time.process_time()]), fitted
+    return str(path), np.diff([*times, cpu_s()]), fitted
 
 
 def trained_blind(run: Run, task: str, seed: int, identify_s: float, train_s: float) -> str:

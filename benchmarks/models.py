@@ -1,6 +1,5 @@
 """The tutorials' robots from a URDF."""
 
-import os
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Literal
@@ -8,14 +7,11 @@ from typing import Literal
 import entropy_ctrl as ec
 from benchmarks import EXAMPLES
 from benchmarks.cells import number
+from benchmarks.processes import cpu_s
 from benchmarks.run import Run
 
 REFERENCES = {"cartpole": "steps", "quadruped": "speed=0.5"}
 SHOWN = ("failure_rate", "alarm_rate", "target_error", "speed_mps", "slowest_mps", "fastest_mps")
-
-
-def cpu_s() -> float:
-    return sum(os.times()[:4])
 
 
 def models(run: Run, robot: Literal["cartpole", "quadruped"] = "cartpole", *, seed: int = 0) -> None:

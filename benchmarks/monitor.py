@@ -17,6 +17,7 @@ from scipy.stats import binomtest
 import entropy_ctrl as ec
 from benchmarks import EXAMPLES
 from benchmarks.cells import spread
+from benchmarks.processes import cpu_s
 from benchmarks.run import NANOBENCH, Run
 from benchmarks.simulated_logs import write_thrust_loss
 from entropy_policies import risk
@@ -242,8 +243,8 @@ def monitor_cost(run: Run) -> None:
                 commands = control.step(states, reference)
                 durations.append(1e3 * (time.thread_time() - began))
                 states = episodes.world.step(commands)
-        began = time.process_time()
+        began = cpu_s()
         if not run.mini:
             ec.calibrate(task, out=run.folder / f"{task}.onnx", best_effort=True)
         step_ms = f"{np.mean(durations[50:]):.3f} ms, {np.percentile(durations[50:], 95):.3f} ms"
-        add(f"`{task}`", step_ms, f"{time.process_time() - began:.0f} s")
+        add(f"`{task}`", step_ms, f"{cpu_s() - began:.0f} s")

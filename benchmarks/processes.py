@@ -16,6 +16,11 @@ from typing import Any
 from benchmarks import ROOT
 
 
+def cpu_s() -> float:
+    """Of this process, and of its children that have ended."""
+    return sum(os.times()[:4])
+
+
 def module_path() -> dict[str, str]:
     """The variable with which a child process finds this package."""
     return {"PYTHONPATH": os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))}

@@ -43,6 +43,12 @@ class BoundPolicy:
     def drop_chunk(self) -> None:
         """Plan afresh at the next step, as when periods have passed without one."""
 
+    def with_graph(self, session: "onnxruntime.InferenceSession") -> "BoundPolicy":
+        """An actor on the same buffers, whose graph gives only some of the outputs."""
+        return BoundPolicy(
+            session, self._inputs, {port.name: self.outputs[port.name] for port in session.get_outputs()}
+        )
+
 
 class ChunkPlayer(BoundPolicy):
     """Draws a sampler's noise, and plays chunks of actions. Signals stay those of the chunk's first step.

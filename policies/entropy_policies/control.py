@@ -109,6 +109,9 @@ class ControlStep(ABC, Generic[Reference]):
             if (fitted := policy.metadata.heads) and not decision:
                 columns = self.monitor.signals[:, -len(heads.SIGNALS) :]
                 self._heads = heads.HeadSignals(fitted, actor, self.period, columns)
+        # A signal with limits of its own is needed at every step.
+        unlimited = policy and not self._heads and all(watched[name] == Limits() for name in policy.signals)
+        self._bare_actor = actor.with_graph(policy.bare) if actor and policy and policy.bare and unlimited else None
         self._in_charge = self.monitor.fallback if policy else np.ones(count, bool)
         self._arrays = self.monitor.watches, self._in_charge, self.actions, self._last_commands, self.commands
 
@@ -234,7 +237,10 @@ class ControlStep(ABC, Generic[Reference]):
         """Run the actor on `observations`, and hand its signals to the monitor."""
         if self._actor is None:
             return
-        self._actor.run()
+        if self._bare_actor and self._reader and not self._reader.is_next:
+            self._bare_actor.run()
+        else:
+            self._actor.run()
         for column, values in self._signals:
             self.monitor.signals[:, column] = values
         if self._heads is not None:

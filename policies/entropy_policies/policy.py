@@ -76,10 +76,13 @@ class Policy:
         metadata: Its task, terms, training and monitor thresholds.
         signals: The names of its outputs that the monitor can watch.
         recurrent: Whether it takes a `state` and gives a `next_state`.
+        bare: Its graph without the signals, if that was made. A control step runs it between the monitor's readings.
     """
 
+    bare: "onnxruntime.InferenceSession | None" = None
+
     def __init__(self, name: str, content: bytes, replay: bool = True) -> None:
-        self.name = name
+        self.name, self.content = name, content
         self._session = open_session(name, content)
         self.metadata = _read_metadata(name, self._session)
         self.outputs = tuple(output.name for output in self._session.get_outputs())

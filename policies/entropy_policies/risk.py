@@ -28,6 +28,11 @@ class Reader:
     def reset(self) -> None:
         self._before: np.ndarray | None = None
 
+    @property
+    def is_next(self) -> bool:
+        """Whether the next call of `due` takes a reading."""
+        return self._before is not None and self._steps + 1 >= self.senses.stride
+
     def due(self, states: np.ndarray, commands: np.ndarray, elapsed: float) -> bool:
         """Take the states, and the commands for the `elapsed` s before them. If due, fill in the senses' motion."""
         if self._before is not None:

@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from itertools import chain
 from multiprocessing import Pipe
@@ -19,7 +19,7 @@ _Result = TypeVar("_Result")
 
 MAX_PROCESSES = 8  # each holds a simulator of its own
 _CLOSE_TIMEOUT = 10.0  # s
-_nested = ContextVar("nested", default=False)  # in `in_parallel`, or in one of its forks
+_nested = ContextVar("nested", default=False)  # in an item's work, which must not fork again
 
 
 def in_parallel(
@@ -34,10 +34,28 @@ def in_parallel(
     The results must pickle, and must not depend on what an earlier call left behind. If an item fails in a fork, it is
     tried again here, so errors are raised as from a plain loop. With a `name`, the items are a stage of the progress.
     """
+    with in_background(function, items, name, unit, cores, kept=1) as finish:
+        return finish()
+
+
+@contextmanager
+def in_background(
+    function: Callable[[_Item], _Result],
+    items: Sequence[_Item],
+    name: str = "",
+    unit: str = "",
+    cores: int = MAX_PROCESSES,
+    kept: int = 0,
+) -> Iterator[Callable[[], list[_Result]]]:
+    """Begin `in_parallel` on the other cores, and leave this one free. The first `kept` items wait for this process.
+
+    It yields a function, to be called once, that takes its share of what is left and returns all the results.
+    """
     # A sweep's workers have a core each.
     cores = 1 if _nested.get() or multiprocessing.parent_process() else min(cores, len(os.sched_getaffinity(0)))
     results: dict[int, _Result] = {}
-    taken = multiprocessing.get_context("fork").Value("q", 1)
+    children: list[Child] = []
+    taken = multiprocessing.get_context("fork").Value("q", kept)
 
     def untaken() -> Iterator[int]:
         while True:
@@ -49,6 +67,7 @@ def in_parallel(
             yield index
 
     def work(pipe: Connection) -> None:
+        _nested.set(True)
         with suppress(Exception):
             for index in untaken():
                 if pipe.poll():  # the parent has died
@@ -56,21 +75,24 @@ def in_parallel(
                 results[index] = function(items[index])
         pipe.send(results)
 
+    def finish() -> list[_Result]:
+        with ExitStack() as exits:
+            shown = exits.enter_context(stage(name, len(items), unit)) if name else None
+            exits.callback(_nested.reset, _nested.set(True))
+            for index in chain(range(len(items))[:kept], untaken()):
+                if shown:
+                    shown.done = max(0, index - len(children))
+                results[index] = function(items[index])
+            for child in children:
+                with suppress(EOFError, OSError):
+                    results.update(child.pipe.recv())
+        return [results[index] if index in results else function(item) for index, item in enumerate(items)]
+
     with ExitStack() as exits:
-        shown = exits.enter_context(stage(name, len(items), unit)) if name else None
-        exits.callback(_nested.reset, _nested.set(True))
-        children = []
-        for _ in range(min(cores, len(items)) - 1):
+        for _ in range(min(cores - 1, len(items) - kept)):
             children.append(Child(work))
             exits.callback(children[-1].kill)
-        for index in chain(range(len(items))[:1], untaken()):
-            if shown:
-                shown.done = max(0, index - len(children))
-            results[index] = function(items[index])
-        for child in children:
-            with suppress(EOFError, OSError):
-                results |= child.pipe.recv()
-    return [results[index] if index in results else function(item) for index, item in enumerate(items)]
+        yield finish
 
 
 class Child:

@@ -7,10 +7,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from entropy_policies.limits import Limits
 from entropy_policies.policy import load_policy
 from entropy_policies.registry import robot_spec
 from entropy_sim.errors import InputError
 from entropy_sim.faults import parse_faults
+from entropy_training.calibration.compose import with_bare_graph
 from entropy_training.evaluate import evaluate
 from entropy_training.improvement.cases import Case, fault_case, from_the_start, under_way
 from entropy_training.improvement.compare import UNSEEN, compare, load_reference
@@ -32,6 +34,22 @@ def outcomes(task, case, count, seed, world="", steps=None):
     episodes = case.episodes(robot, policy, load_reference(policy, None), count, False)
     episodes.steps = steps or episodes.steps
     return rollout(robot, episodes, world, seed, alter=case.alter)
+
+
+@pytest.mark.parametrize("name", ["quadrotor-bptt", "quadrotor-sac-adaent"])
+@pytest.mark.parametrize("thresholds", [{}, {"entropy": Limits(high=-1e3, patience=2)}])
+def test_skipping_the_signals_between_readings_changes_no_episode(name, thresholds):
+    whole, found = load_policy(name), []
+    whole = whole.changed(thresholds=whole.metadata.thresholds | thresholds)
+    for policy in (whole, with_bare_graph(whole)):
+        episodes = fault_case(*parse_faults("motor=0.6@1")).episodes(
+            QUADROTOR, policy, load_reference(policy, None), 4, True
+        )
+        episodes.steps = 200
+        found.append(rollout(QUADROTOR, episodes, "batched", record=["commands", "signals"]).trajectories)
+    assert np.array_equal(*(each["commands"] for each in found))
+    assert np.array_equal(*(each["signals"][4::4] for each in found))
+    assert np.array_equal(*(each["signals"] for each in found)) == bool(thresholds)
 
 
 def condition(name, failures=(0, 0), error=1.0, stops=None, target=True):

@@ -105,9 +105,10 @@ def calibrate(
         loaded = Policy(str(policy), content)
     if not (logs and loaded.metadata.risk):
         simulation = Simulation(robot, loaded, loaded.metadata.task_config.randomization, tolerated, seed, effort)
-        with torch_set_up(1):
+        own_signals = () if logs else signals
+        with simulation.reading_ahead(rate, own_signals), torch_set_up(1):
             model = simulation.learning(before.metadata.risk if before else None).fit()
-        fitted = simulation.calibrated(model, rate, () if logs else signals, best_effort or bool(logs))
+        fitted = simulation.calibrated(model, rate, own_signals, best_effort or bool(logs))
         if before:
             fitted = fitted._replace(policy=adapted_like(fitted.policy, before))
         loaded = fitted.policy

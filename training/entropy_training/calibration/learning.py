@@ -23,7 +23,8 @@ from entropy_sim.progress import counted
 from entropy_sim.variation import DEFAULT_RANGES, Randomization
 from entropy_training.calibration.dynamics import fit_dynamics
 from entropy_training.calibration.networks import EntropyNetwork, RiskNetwork
-from entropy_training.calibration.rollouts import Readings, read
+from entropy_training.calibration.rollouts import Readings, read, without_senses
+from entropy_training.forks import in_parallel
 
 _BATCH = 400  # robots simulated at once
 _FROM_START = 0.12  # the share of faults that are there from the first step
@@ -181,7 +182,8 @@ class Learning:
         switches, is_late = due.argmax(axis=0), random.random(count) < _LATE_STOPS
         stops = switches + is_late * np.ceil(0.2 * self._horizon * random.random(count) ** 2)
         same = self._robot, self._policy, count, trial.seed, self._seconds, trial.randomization, trial.faults
-        handed, stopped = read(*same, switches), read(*same, switches, stops)
+        both = in_parallel(lambda moments: without_senses(read(*same, switches, moments)), [None, stops])
+        handed, stopped = (Readings(self._senses, *parts) for parts in both)
 
         def just_before(moments: np.ndarray) -> np.ndarray:
             return (now <= moments) & (now > moments - _BEFORE_SWITCH) & (now >= trial.onsets)

@@ -108,6 +108,11 @@ class Readings(NamedTuple):
         return self.rows[:, :, self.senses.first_named :]
 
 
+def without_senses(readings: Readings) -> tuple[np.ndarray, ...]:
+    """What a fork can send back. The senses hold a live policy, and any others of that policy can take their place."""
+    return readings[1:]
+
+
 def read(
     robot: RobotSpec,
     policy: Policy,

@@ -2,7 +2,9 @@
 
 import logging
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
 from itertools import count
 from typing import NamedTuple
 
@@ -18,9 +20,11 @@ from entropy_sim.errors import CheckFailed, InputError
 from entropy_sim.faults import Fault
 from entropy_sim.variation import Randomization, Scenario, scenarios_of
 from entropy_training.calibration import conformal
+from entropy_training.calibration.compose import with_bare_graph
 from entropy_training.calibration.conformal import CONFIDENCE, Score
 from entropy_training.calibration.learning import Learning, estimate
-from entropy_training.calibration.rollouts import Readings, read
+from entropy_training.calibration.rollouts import Readings, read, without_senses
+from entropy_training.forks import in_background
 
 logger = logging.getLogger(__name__)
 
@@ -30,6 +34,7 @@ RELAXED = 2.0  # times its fixed limit, for a guard
 
 _EXCEEDANCES = 2  # episodes allowed above each threshold; the second outvotes a rare near miss
 _BATCH, _MIN_EPISODES = 400, 32
+_AHEAD = 8  # batches that are simulated in one go. On their way from a fork they take several times their memory.
 _USUAL_SHARE = 0.15  # robots in the envelope to learn from, for each that gets a fault
 _MIN_COVERAGE = 0.3
 _HEADROOM = 0.5
@@ -109,18 +114,20 @@ class Simulation:
         self.guards = {name: one if is_imported else _relaxed(one, grace) for name, one in fixed.items()} | {
             **spec.sudden
         }
-        self._policy = policy.changed(risk=None, heads=None, thresholds={})
+        self._policy = with_bare_graph(policy).changed(risk=None, heads=None, thresholds={})
         known = robot.parameters
         self.envelope = {
             name: each for name, each in envelope.items() if not (name in known and known[name].is_impulse)
         }
         usual = round(effort * _USUAL_SHARE * robot.calibration.robots)
-        self._usual = self._read(min(max(usual, _MIN_EPISODES), 4 * _BATCH), 0)
+        with in_background(lambda job: without_senses(job()), list(self._tolerating())) as finish:
+            self._usual = self._read(min(max(usual, _MIN_EPISODES), 4 * _BATCH), 0)
+            tolerating = [Readings(self._usual.senses, *parts) for parts in finish()]
         self.batches: list[Readings] = []
         if not np.isfinite(self._usual.senses.signals[~self._usual.failed]).all():
             raise self._refusal("gives values that are not finite")
         self._clear_guards(self._usual, spec.widest)
-        for readings in self._tolerating():
+        for readings in tolerating:
             self._clear_guards(readings, {})
         if (share := self._within(self._usual, self.guards).mean()) < _MIN_COVERAGE:
             raise self._refusal(f"fails or strays on {1 - share:.0%} of healthy robots")
@@ -129,6 +136,16 @@ class Simulation:
         """`previous` is the model to start from. One that reads what this policy lacks is left aside."""
         fitting = previous if previous and {*previous.inputs} <= {*self._usual.senses.names} else None
         return Learning(self._robot, self._policy, self.envelope, self._usual, [self._seed, 0], self._effort, fitting)
+
+    @contextmanager
+    def reading_ahead(self, rate: float, signals: Sequence[str] = ()) -> Iterator[None]:
+        """Meanwhile, simulate on the other cores the next full batches that `calibrated` is sure to need."""
+        planned, share = self._plan(rate, signals)
+        numbers = range(len(self.batches), len(self.batches) + _AHEAD)
+        sure = [batch for batch in numbers if _batch_size(planned - batch * _BATCH, share) == _BATCH]
+        with in_background(lambda batch: without_senses(self._read(_BATCH, batch + 1)), sure) as finish:
+            yield
+            self.batches += [Readings(self._usual.senses, *parts) for parts in finish()]
 
     def calibrated(
         self, model: RiskModel, rate: float, signals: Sequence[str] = (), best_effort: bool = True
@@ -143,13 +160,14 @@ class Simulation:
 
         names, peaks = (*self._usual.senses.names, *risk.SIGNALS), np.empty((0, len(scores)))
         per_reading = [score._replace(patience=math.ceil(score.patience / stride)) for score in scores]
-        wanted = len(scores) * (_EXCEEDANCES if self._effort >= 1 else 1)
-        needed = planned = max(_MIN_EPISODES, conformal.episodes_needed(wanted, chance))
-        share, tried, healthy = self._within(self._usual, guards).mean(), 0, 0
+        planned, share = self._plan(rate, signals)
+        needed, tried, healthy = planned, 0, 0
         for batch in count():
             if batch == len(self.batches):
-                missing = math.ceil((needed - len(peaks)) / share) + 12
-                self.batches.append(self._read(min(_BATCH, missing), batch + 1))
+                with self.reading_ahead(rate, signals):
+                    pass
+            if batch == len(self.batches):
+                self.batches.append(self._read(_batch_size(needed - len(peaks), share), batch + 1))
             readings = self.batches[batch]
             values = self.scored(readings, model)[:, self._within(readings, guards)]
             peaks = np.vstack([peaks, conformal.peaks_of(names, values, per_reading, in_readings(novelty, stride))])
@@ -196,6 +214,14 @@ class Simulation:
         values = np.dstack([readings.named(), estimate(model, readings)]) if model else readings.named()
         return values[: round(self.seconds / (readings.senses.stride * self._robot.period))]
 
+    def _plan(self, rate: float, signals: Sequence[str]) -> tuple[int, float]:
+        """The fewest healthy episodes that this rate takes, and the share of robots that give one."""
+        scores = scores_of(self._policy, self._robot, signals or [REGRET])
+        wanted = len(scores) * (_EXCEEDANCES if self._effort >= 1 else 1)
+        episodes = conformal.episodes_needed(wanted, conformal.chance(rate, self.seconds))
+        guards = {name: limits for name, limits in self.guards.items() if name not in signals}
+        return max(_MIN_EPISODES, episodes), self._within(self._usual, guards).mean()
+
     def _within(self, readings: Readings, guards: Mapping[str, Limits]) -> np.ndarray:
         return self.healthy(readings) & ~self._tripping(readings, guards)
 
@@ -226,14 +252,14 @@ class Simulation:
             margin = guard.margin - max(0.0, guard.high - high)  # a lowered guard warns where it did
             self.guards[name] = self.guards[name]._replace(high=high, margin=margin)
 
-    def _tolerating(self) -> Iterator[Readings]:
+    def _tolerating(self) -> Iterator[Callable[[], Readings]]:
         """Otherwise healthy robots with each fault that should raise no alarm: those given, and those of repairs."""
         known = self._robot, self._policy, _TOLERATING, [self._seed, 2], self._robot.calibration.seconds
         if self._faults:
-            yield read(*known, {}, [self._faults] * _TOLERATING)
+            yield partial(read, *known, {}, [self._faults] * _TOLERATING)
         for name, repair in scenarios_of(self.envelope).items():
             worst = {parameter: (sizes[1], sizes[1]) for parameter, sizes in repair.ranges.items()}
-            yield read(*known, {name: Scenario(worst, share=1.0)})
+            yield partial(read, *known, {name: Scenario(worst, share=1.0)})
 
     def _read(self, count: int, batch: int) -> Readings:
         faults = [self._faults if index % 2 else () for index in range(count)]
@@ -242,6 +268,11 @@ class Simulation:
 
     def _refusal(self, reason: str) -> CheckFailed:
         return CheckFailed(f"{self._policy.name}: {reason}, so it cannot be calibrated")
+
+
+def _batch_size(missing: int, share: float) -> int:
+    """The robots to simulate next, if this many episodes are missing and this share of robots gives one."""
+    return min(_BATCH, math.ceil(missing / share) + 12)
 
 
 def _relaxed(limits: Limits, grace: int) -> Limits:

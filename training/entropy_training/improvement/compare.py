@@ -1,6 +1,7 @@
 """The promotion gate: two policies on the same robots with the same noise, under each of several conditions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +17,9 @@ from entropy_sim.former import same_config
 from entropy_sim.progress import counted, shows_progress
 from entropy_sim.randomness import require_seed
 from entropy_sim.results import Result
-from entropy_training.forks import in_parallel
+from entropy_sim.robot_constants import Constants
+from entropy_training.calibration.compose import with_bare_graph
+from entropy_training.forks import in_background, in_parallel
 from entropy_training.improvement import cases
 from entropy_training.improvement.cases import Case, from_the_start, under_way
 from entropy_training.improvement.comparison_file import Comparison, Condition
@@ -31,6 +34,7 @@ _BATCHED = "batched"
 # Episodes in the batched world, as multiples of `episodes`. Under the monitor, crashes are rare.
 _SOME, _MANY = 2, 20
 _AGAIN = ", more robots"
+_Outcome = tuple[Rollout, str]  # with the name of its error
 
 
 class Gate(Comparison):
@@ -128,8 +132,11 @@ def compare(
         require_writable(Path(out).parent)
     robot = robot_of(policies[0])
     robot.open_world(_BATCHED, 1, seed, parsed, constants).close()  # refuses a fault that it lacks
-    targets = [cases.fault_case(*parsed)] if parsed else under_way(robot, _latest_repairs(*policies))
-    gate = run_gate(*policies, loaded, targets, episodes, seed, monitor=monitor)
+    before, after = (repairs_of(robot_of(policy), policy) for policy in policies)
+    latest = [repair for repair in after if repair not in before]
+    targets = [cases.fault_case(*parsed)] if parsed else under_way(robot, latest)
+    with open_gate(policies[0], latest, constants, loaded, targets, episodes, seed, monitor=monitor) as judged:
+        gate = judged(policies[1])
     if out is not None:
         Path(out).parent.mkdir(parents=True, exist_ok=True)
         write_atomically(Path(out), gate.model_dump_json(indent=2).encode())
@@ -150,9 +157,11 @@ def require_gate(episodes: int, seed: int) -> None:
         raise InputError(f"episodes must be from {FEWEST} to {MOST}, not {episodes}")
 
 
-def run_gate(
+@contextmanager
+def open_gate(
     old: Policy,
-    new: Policy,
+    latest: Sequence[Repair],
+    constants: Constants,
     reference: object,
     targets: Sequence[Case],
     episodes: int,
@@ -161,52 +170,55 @@ def run_gate(
     monitor: bool = False,
     others: Sequence[Case] = (),
     doubts: Sequence[str] = (),
-) -> Gate:
-    """Run both policies under each condition, and judge them.
+) -> Iterator[Callable[[Policy], Gate]]:
+    """Begin the old policy's rollouts on the other cores. Yield a function that runs the new one's, and judges them.
 
-    Only the nominal case and the `targets` can make `new` better, and any case can make it worse. The robot's standard
-    faults and both policies' repairs are added to the `others`. One of the `doubts` rules out `better`.
-    The robots are those that `new` was trained for, since an earlier release had other nominal values.
+    Only the nominal case and the `targets` can make the new policy better, and any case can make it worse. The robot's
+    standard faults, the old policy's repairs and the `latest` ones, which only the new policy has, are added to the
+    `others`. One of the `doubts` rules out `better`.
+    The `constants` are those that the new policy is trained for, since an earlier release had other nominal values.
     """
-    robot, many = robot_of(old), min(MOST, _MANY * episodes)
-    earlier, latest = repairs_of(robot, old), _latest_repairs(old, new)
-    repaired = [*under_way(robot, latest), *from_the_start(robot, latest)]
+    robot, old, many = robot_of(old), with_bare_graph(old), min(MOST, _MANY * episodes)
+    earlier, repaired = repairs_of(robot, old), [*under_way(robot, latest), *from_the_start(robot, latest)]
     standard = [cases.fault_case(fault._replace(start=cases.ONSET)) for fault in cases.standard_faults(robot)]
     others = [*others, *under_way(robot, earlier), *from_the_start(robot, earlier), *standard]
     runs = _plan(robot.default_world, [Case(NOMINAL), *targets], repaired, others, episodes, monitor)
 
-    def simulate(run: _Run, policy: Policy, seed: int) -> tuple[Rollout, str]:
+    def simulate(run: _Run, policy: Policy, seed: int) -> _Outcome:
         batch = run.case.episodes(robot_of(policy), policy, reference, run.episodes, run.monitor, run.hardware)
-        outcome = rollout(robot, batch, run.world, seed, constants=new.metadata.constants, alter=run.case.alter)
+        outcome = rollout(robot, batch, run.world, seed, constants=constants, alter=run.case.alter)
         if name := robot.repair.judged_time:  # an episode that never finishes takes all the time that it has
             outcome.errors = np.nan_to_num(outcome.extra[name], nan=batch.steps * robot.period)
         return outcome, name or batch.error_name
 
-    def measure(runs: Sequence[_Run], seed: int) -> Iterator[Condition]:
-        jobs = [(run, policy, seed) for run in runs for policy in (old, new)]
-        done = in_parallel(lambda job: simulate(*job), jobs, "testing", "rollouts")
-        for run, (before, error_name), (after, _) in zip(runs, done[::2], done[1::2], strict=True):
-            fields = {key: getattr(run, key) for key in ("name", "world", "episodes", "monitor", "target")}
-            yield Condition(measures=measures(before, after, error_name, run.monitor), **fields)
+    def look_again(run: _Run, new: Policy) -> Condition:
+        return _condition(run, *in_parallel(lambda policy: simulate(run, policy, seed ^ 1), [old, new]))
 
-    conditions = list(measure(runs, seed))
-    # A second look, on many new robots, at each condition that is in doubt. A target's first figures stay beside it.
-    for index, run in enumerate(counted(runs, "testing again", "conditions")):
-        verdicts = [verdict for verdict, _ in judge_each(conditions)]
-        if "worse" not in verdicts and verdicts[index] == "unclear" and run.episodes < many:
-            again = run._replace(world=_BATCHED, episodes=many, target=False)
-            if not run.target:
-                (conditions[index],) = measure([again], seed ^ 1)
-            elif not monitor:
-                conditions += measure([again._replace(name=run.name + _AGAIN)], seed ^ 1)
-    verdict, reason = judge(conditions, doubts)
-    fields = {"old": old.name, "new": new.name, "episodes": episodes, "monitor": monitor, "conditions": conditions}
-    return Gate.model_validate(fields | {"verdict": verdict, "reason": reason, "passed": verdict == "better"})
+    def judged(new: Policy) -> Gate:
+        new = with_bare_graph(new)
+        afters = in_parallel(lambda run: simulate(run, new, seed), runs, "testing the new policy", "rollouts")
+        conditions = in_parallel(lambda paired: _condition(*paired), list(zip(runs, befores(), afters, strict=True)))
+        # A second look, on many new robots, at each condition in doubt. A target's first figures stay beside it.
+        for index, run in enumerate(counted(runs, "testing again", "conditions")):
+            verdicts = [verdict for verdict, _ in judge_each(conditions)]
+            if "worse" not in verdicts and verdicts[index] == "unclear" and run.episodes < many:
+                again = run._replace(world=_BATCHED, episodes=many, target=False)
+                if not run.target:
+                    conditions[index] = look_again(again, new)
+                elif not monitor:
+                    conditions.append(look_again(again._replace(name=run.name + _AGAIN), new))
+        verdict, reason = judge(conditions, doubts)
+        fields = {"old": old.name, "new": new.name, "episodes": episodes, "monitor": monitor, "conditions": conditions}
+        return Gate.model_validate(fields | {"verdict": verdict, "reason": reason, "passed": verdict == "better"})
+
+    with in_background(lambda run: simulate(run, old, seed), runs, "testing the old policy", "rollouts") as befores:
+        yield judged
 
 
-def _latest_repairs(old: Policy, new: Policy) -> list[Repair]:
-    before, after = (repairs_of(robot_of(policy), policy) for policy in (old, new))
-    return [repair for repair in after if repair not in before]
+def _condition(run: _Run, old: _Outcome, new: _Outcome) -> Condition:
+    (before, error_name), (after, _) = old, new
+    fields = {key: getattr(run, key) for key in ("name", "world", "episodes", "monitor", "target")}
+    return Condition(measures=measures(before, after, error_name, run.monitor), **fields)
 
 
 def _plan(

@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from gymnasium.spaces import Box
 
-from entropy_policies.policy import Policy, find_policy
+from entropy_policies.policy import load_policy
 from entropy_policies.registry import robot_spec
 from entropy_sim.catalogue import make_task
 from entropy_sim.errors import InputError
@@ -55,8 +55,7 @@ class FineTuning:
     """
 
     def __init__(self, source: str | Path, changes: Mapping[str, object]) -> None:
-        self._content = find_policy(source).read_bytes()
-        self.old = Policy(str(source), self._content)
+        self.old = load_policy(source)
         self.old.require_plugin()
         task, training = self.old.metadata.task, self.old.metadata.training
         self._robot = robot_spec(task)
@@ -117,13 +116,13 @@ class FineTuning:
         settings, device = self.settings, torch.device("cpu")
         if isinstance(settings, BpttSettings):
             bptt = Bptt(task, settings, seed, device)
-            self.kept_weights = self._continues and copy_weights(bptt, self.old, self._content)
+            self.kept_weights = self._continues and copy_weights(bptt, self.old, self.old.content)
             if self._continues and not self.kept_weights:
                 raise InputError(f"{self.old.name}: its graph is not one that bptt wrote, so it cannot be fine-tuned")
             return bptt
         assert isinstance(settings, PpoSettings) and isinstance(task.spec.action_space, Box)
         ppo = Ppo(task, settings, seed, device)
-        self.kept_weights = self._continues and copy_weights(ppo, self.old, self._content)
+        self.kept_weights = self._continues and copy_weights(ppo, self.old, self.old.content)
         if not self.kept_weights:
             ppo = Ppo(task, settings, seed, device)  # without what was copied before it turned out not to fit
             distil(ppo, self.old, Bounds(task.spec.action_space, settings.scale_actions), seed)

@@ -22,7 +22,7 @@ from entropy_training.identification.changes import identify
 from entropy_training.identification.dataset import read_dataset
 from entropy_training.improvement import imitate
 from entropy_training.improvement.cases import under_way
-from entropy_training.improvement.compare import EPISODES, UNSEEN, Gate, load_reference, require_gate, run_gate
+from entropy_training.improvement.compare import EPISODES, UNSEEN, Gate, load_reference, open_gate, require_gate
 from entropy_training.improvement.findings import Finding, describe, nearest_faults
 from entropy_training.improvement.fine_tuning import FineTuning
 from entropy_training.improvement.repairs import distinct, repair_of, repair_scenarios, repairs_of, with_repairs
@@ -147,9 +147,12 @@ def _improve(
         verdict, method = _untrained(findings)
         return Improved(None, fitted, faults, verdict, False, findings, method, None, 0.0), files
 
-    with TemporaryDirectory() as scratch:
+    every = distinct(robot, [*earlier, *repairs])
+    # Nothing is trained for an infeasible fault, but the new policy must not fare worse under it.
+    others = under_way(robot, distinct(robot, [repair_of(robot, one) for one in findings if one.beyond_help]))
+    plan = every[len(earlier) :], constants, loaded, under_way(robot, repairs), episodes, UNSEEN + seed
+    with open_gate(old, *plan, others=others, doubts=doubts) as run_gate, TemporaryDirectory() as scratch:
         began, path = time.perf_counter(), Path(scratch, POLICY)
-        every = distinct(robot, [*earlier, *repairs])
         scenarios = repair_scenarios(robot, every, loaded, constants, earlier)
         method = tuning.run(scenarios, seed, path)
         if imitate.takes_failures(old):
@@ -160,10 +163,7 @@ def _improve(
         learn_s = time.perf_counter() - began
         recalibrate(path, seed, tuning)
         files[POLICY] = with_repairs(path, every, improved_from=Path(old.name).name, fitted=fitted)
-    new = Policy(str(folder / POLICY), files[POLICY])
-    # Nothing was trained for an infeasible fault, but the new policy must not fare worse under it.
-    others = under_way(robot, distinct(robot, [repair_of(robot, one) for one in findings if one.beyond_help]))
-    gate = run_gate(old, new, loaded, under_way(robot, repairs), episodes, UNSEEN + seed, others=others, doubts=doubts)
+        gate = run_gate(Policy(str(folder / POLICY), files[POLICY]))
     files[COMPARISON] = gate.model_dump_json(indent=2).encode()
     method += _shortfall(gate)
     judged = gate.verdict, gate.passed
