@@ -36,5 +36,5 @@ docs: install
 
 # Remeasures docs/results/performance.md, but for its last two sections. `functions` needs stable-baselines3.
 figures: install
-	for name in training latency topics stopping periods jumps functions; do $(BIN)/python -m benchmarks $$name || exit; done
-	for group in files learning scoring running; do $(BIN)/python -m benchmarks commands $$group || exit; done
+	for name in demo training latency topics stopping periods jumps functions; do $(BIN)/python -m benchmarks $$name || exit; done
+	for group in files learning scoring running logs own; do $(BIN)/python -m benchmarks commands $$group || exit; done

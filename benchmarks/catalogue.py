@@ -10,6 +10,7 @@ from types import UnionType
 from typing import Any, Literal, get_args, get_origin
 
 _FUNCTIONS = {
+    "performance.demo": "demo",
     "performance.training": "training",
     "performance.latency": "latency",
     "performance.commands": "commands",

@@ -6,6 +6,7 @@ import sys
 import time
 from collections import deque
 from collections.abc import Callable
+from itertools import count
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -19,6 +20,7 @@ Side = Callable[[Path], Call]  # from the folder of the inputs
 ACTOR = "PPO, 2 layers of 64; of 640"
 DECODED = ("odom", "applied", "signals")  # those that a flight is made of
 STEPS, EPISODES = 100, {"small": 2, "large": 200}
+SHIPPED = {"small": "quadrotor-ppo", "large": "quadrotor-bptt"}
 
 
 def read_ours(inputs: Path) -> Call:
@@ -161,6 +163,30 @@ def step_onnxruntime(inputs: Path) -> Call:
     return lambda: [session.run(None, feed) for _ in range(STEPS)]
 
 
+def control_ours(inputs: Path) -> Call:
+    from entropy_ctrl import Controller
+
+    controller, stamps = Controller(SHIPPED[inputs.name], "hover"), count(0, 10_000_000)
+    resting = [0.0, 0.0, 0.0, 1.0, *[0.0] * 9]
+
+    def call() -> None:
+        controller.reset()
+        for _ in range(STEPS):
+            controller.step(resting, next(stamps))
+
+    return call
+
+
+def control_onnxruntime(inputs: Path) -> Call:
+    import numpy as np
+
+    from entropy_policies.policy import find_policy, open_session
+
+    session = open_session("", find_policy(SHIPPED[inputs.name]).read_bytes())
+    feed = {port.name: np.zeros((1, *port.shape[1:]), np.float32) for port in session.get_inputs()}
+    return lambda: [session.run(None, feed) for _ in range(STEPS)]
+
+
 def import_ours(inputs: Path) -> Call:
     from entropy_ctrl import import_policy
 
@@ -201,6 +227,11 @@ ROWS: list[tuple[str, list[str], dict[str, Side]]] = [
     ),
     (ACTOR, MODELS, {"`load_policy`": load_ours, "ONNX Runtime": load_onnxruntime}),
     (ACTOR, MODELS, {f"{STEPS} steps of a bound policy": step_ours, "ONNX Runtime's `run`": step_onnxruntime}),
+    (
+        "`quadrotor-ppo`; `quadrotor-bptt`",
+        [],
+        {f"{STEPS} of `Controller.step`": control_ours, "ONNX Runtime's `run` of the actor alone": control_onnxruntime},
+    ),
     (ACTOR, MODELS, {"`import_policy`": import_ours, "SB3's `PPO.load`": load_sb3}),
     ("2; 200 episodes of Pendulum", MODELS, {"`evaluate`": evaluate_ours, "SB3's `evaluate_policy`": evaluate_sb3}),
 ]

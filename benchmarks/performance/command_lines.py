@@ -1,6 +1,9 @@
 """The command lines of each table. They run in order, so one may read what an earlier one wrote."""
 
+from shlex import quote
 from typing import NamedTuple
+
+from benchmarks import EXAMPLES
 
 
 class Case(NamedTuple):
@@ -19,6 +22,12 @@ FLOWN = "those two bags"
 TRAIN, SAC = "train quadrotor --no-monitor", "--algo sac --steps {} --out sac"
 CALIBRATE = "calibrate quadrotor --rate 10"  # a lower rate can be out of reach
 RUN = "run quadrotor --lockstep --namespace benchmark"
+LOG, MAPPED = "20 s; 10 min of CSV at 100 Hz", "log.csv --columns quadrotor-columns.yaml"
+CARRIER, QUADRUPED, RECURRENT = (
+    quote(str(EXAMPLES / f"{name}.yaml")) for name in ("task/carrier", "quadruped", "recurrent")
+)
+GRU = f"gru.onnx --task quadrotor-rates --description {RECURRENT} --normaliser none --actions direct"
+WALK = "run quadruped --policy walker --reference speed=0.5 --lockstep --namespace benchmark"
 
 COMMANDS = {
     "files": [
@@ -55,5 +64,31 @@ COMMANDS = {
         Case("`run --lockstep --record`", "15; 150 s of flight", f"{RUN} --duration {{}} --record flown", (15, 150)),
         Case("`calibrate` from a bag", FLOWN, "calibrate quadrotor flown --rate 3600 --out from-bag.onnx"),
         Case("`train --demos --steps 100`", FLOWN, f"{TRAIN} --demos flown --steps 100 --out imitation"),
+    ],
+    "logs": [
+        Case("`replay` a bag", BAG, "replay quadrotor bag", inputs=("bag",)),
+        Case("`view` a bag, until its page is ready", BAG, "view bag --port 0", inputs=("bag",)),
+        Case("`inspect --columns`", LOG, f"inspect {MAPPED}", inputs=("log.csv",)),
+        Case("`replay --columns`", LOG, f"replay quadrotor {MAPPED}", inputs=("log.csv",)),
+        Case("`report --columns`", LOG, f"report {MAPPED}", inputs=("log.csv",)),
+    ],
+    "own": [
+        Case("`import` a GRU", "64; 640 units", f"import {GRU} --out imported.onnx", inputs=("gru.onnx",)),
+        Case(
+            "`train --no-monitor` a task file",
+            "200,000; 2 million steps",
+            f"train {CARRIER} --no-monitor --steps {{}} --out carrier",
+            (200_000, 2_000_000),
+        ),
+        Case(
+            "The same, for the quadruped",
+            "20,000; 200,000 steps",
+            f"train {QUADRUPED} --no-monitor --steps {{}} --out quadruped",
+            (20_000, 200_000),
+        ),
+        Case("`eval` the quadruped", "2; 20 episodes", "eval walker --episodes {}", (2, 20), ("walker",)),
+        Case("`run --lockstep --record` it", "18; 180 s", f"{WALK} --duration {{}} --record walked", (18, 180)),
+        Case("`identify` it", FLOWN, f"identify {QUADRUPED} walked --out identified.yaml"),
+        Case("`report` its config", "those two configs", "report identified.yaml"),
     ],
 }

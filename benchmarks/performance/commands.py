@@ -49,7 +49,7 @@ def time_case(case: Case, value: object, folder: Path, repeats: int) -> list[Mea
     return runs
 
 
-def commands(run: Run, group: Literal["files", "learning", "scoring", "running"] = "files") -> None:
+def commands(run: Run, group: Literal["files", "learning", "scoring", "running", "logs", "own"] = "files") -> None:
     """The time and memory of a group of commands, each on a small input and a large one."""
     add = run.table("times", "Command", "Input", "Wall, s", "CPU, s", "Function, s", "Peak, MB")
     for case in run.size(COMMANDS[group], COMMANDS[group][:2]):

@@ -4,9 +4,12 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
+import onnx
 
 import entropy_ctrl as ec
+from benchmarks import EXAMPLES
 from benchmarks.performance.made_up_bag import write_made_up_bag
+from benchmarks.simulated_logs import record, write_log
 from entropy_sim.quadrotor.interface import SPEC
 
 SIZES = ["small", "large"]
@@ -25,6 +28,13 @@ def by_size(path: Path, small: int, large: int) -> int:
 
 def bag(path: Path) -> None:
     write_made_up_bag(path, by_size(path, 10, 600), by_size(path, 1, 10))
+
+
+def log(path: Path) -> None:
+    """One flight of 20 s, again and again. Its mapping is written beside it."""
+    rows = np.tile(record("quadrotor", {}, 20), (by_size(path, 1, 30), 1))
+    rows[:, 0] = np.arange(len(rows)) / 100
+    write_log(path, "quadrotor", rows)
 
 
 def track(path: Path) -> None:
@@ -57,6 +67,28 @@ def model(path: Path) -> None:
 
 def actor(path: Path) -> None:
     ec.import_policy(path.with_name("model.zip"), task="Pendulum-v1", normaliser="none", out=path)
+
+
+def gru(path: Path) -> None:
+    """An actor with the ports of `examples/recurrent.yaml`, as rsl_rl exports one."""
+    units, random = by_size(path, 64, 640), np.random.default_rng(0)
+    graph = onnx.parser.parse_model(f"""<ir_version: 8, opset_import: ["": 18]>
+        actor (float[1, 16] obs, float[1, 1, {units}] h_in) => (float[1, 4] actions, float[1, 1, {units}] h_out)
+        <int64[1] first = {{0}}, int64[2] leading = {{0, 1}}> {{
+            x = Unsqueeze(obs, first)
+            y, h_out = GRU<hidden_size = {units}, linear_before_reset = 1>(x, w, r, , , h_in)
+            features = Squeeze(y, leading)
+            actions = MatMul(features, head)
+        }}""")
+    for name, shape in {"w": (1, 3 * units, 16), "r": (1, 3 * units, units), "head": (units, 4)}.items():
+        weights = random.normal(0, 0.5 / units**0.5, shape).astype(np.float32)
+        graph.graph.initializer.append(onnx.numpy_helper.from_array(weights, name))
+    onnx.save(graph, path)
+
+
+def walker(path: Path) -> None:
+    """An untrained policy, under which the quadruped's gait alone moves it."""
+    ec.train(EXAMPLES / "quadruped.yaml", out=path, steps=1, monitor=False)
 
 
 def grid(path: Path) -> None:

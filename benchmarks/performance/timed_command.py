@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import redirect_stdout
+from signal import SIGINT, raise_signal
 
 import entropy_ctrl
 from benchmarks.performance import peak_mb
@@ -20,6 +21,10 @@ class TimedApi:
 
         def call(*arguments: object, **options: object) -> object:
             began = time.perf_counter()
+            if name == "view":  # it ends as soon as its page is ready
+                from entropy_ctrl.viewer.server import Server
+
+                Server.open_browser = lambda self: raise_signal(SIGINT)  # type: ignore[method-assign]
             result = function(*arguments, **options)
             figures.update(function=time.perf_counter() - began, result=result)
             return result
