@@ -87,8 +87,8 @@ _SMALL_PPO: Table = {
     QUADROTOR: {"steps": 3_072_000},
     SIMPLE: {"steps": 3_072_000},
     OPENCAT: {"steps": 24_000, "num_envs": 4, "rollout": 125, "minibatch": 250},
-    OBSTACLE: {"steps": 120_000, "rollout": 16},
-    HOPPER: {"steps": 60_000, "num_envs": 8, "rollout": 125, "minibatch": 250},
+    OBSTACLE: {"steps": 288_000, "rollout": 16},
+    HOPPER: {"steps": 240_000, "num_envs": 8, "rollout": 125, "minibatch": 250, "actor": (64, 64)},
 }
 # Where a step costs next to nothing, fresh steps teach more in a second than further updates on old ones.
 _MANY_STEPS = {
@@ -105,7 +105,7 @@ _MANY_STEPS = {
     "actor_lr": 3e-3,
     "critic_lr": 1e-2,
 }
-# A slower actor is still tumbling, or has its rotors off, when the steps run out.
+# With a slower actor, the rotors are often still off when the steps run out.
 _FLYING = _MANY_STEPS | {"warm_up": 2000, "n_step": 4, "actor_lr": 6e-3}
 _SMALL_OFF_POLICY: Table = {
     _EVERY_TASK: {
@@ -129,10 +129,15 @@ _SMALL_OFF_POLICY: Table = {
     TOY: {"steps": 72_000, "updates": 40, "critic": (32, 32)},
     QUADROTOR: _FLYING,
     SIMPLE: _FLYING,
-    VEHICLE: _MANY_STEPS | {"n_step": 8},
+    VEHICLE: _MANY_STEPS | {"n_step": 8, "actor_lr": 6e-3},
     ACROBOT: _MANY_STEPS | {"buffer_size": 200_000},
+    # The goal is rarely met, so the buffer keeps every step. With a shortcut or fast targets, Q diverges.
+    OBSTACLE: _MANY_STEPS
+    | {"steps": 288_000, "num_envs": 48, "rollout": 10, "buffer_size": 1_000_000, "actor_every": 4, "tau": 0.005}
+    | {"shortcut": False, "normalise": False},
     OPENCAT: {"steps": 24_000, "num_envs": 4, "rollout": 80, "buffer_size": 100_000, "optimiser": "adam"},
-    HOPPER: {"num_envs": 4, "rollout": 80},
+    HOPPER: {"steps": 240_000, "num_envs": 8, "rollout": 32, "updates": 32, "batch": 256, "actor_batch": 128}
+    | {"buffer_size": 10_000, "warm_up": 2000, "n_step": 10, "tau": 0.05, "switch_samples": 12, "actor": (64, 64)},
 }
 
 _QUICK_PPO: Table = {_EVERY_TASK: {"steps": 8192, "num_envs": 8, "rollout": 64, "minibatch": 256}}
