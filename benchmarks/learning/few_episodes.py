@@ -1,5 +1,6 @@
 """MEBAC, PPO and SAC on the car, when episodes are what counts."""
 
+import json
 import math
 import random
 from collections.abc import Iterator, Sequence
@@ -10,7 +11,9 @@ import numpy as np
 import torch
 
 import entropy_ctrl as ec
+from benchmarks import ROOT
 from benchmarks.cells import spread
+from benchmarks.page import RESULTS
 from benchmarks.run import SEEDS, SPIELBERG, WAYPOINTS, Run
 from benchmarks.tracking.envelope import Course
 from entropy_sim.catalogue import make_task
@@ -24,6 +27,7 @@ TESTED_AT = (8, 12, 16, 20, 25, 30, 40, 50, 60, 80, 100, 120, 160, 200, 240, 320
 _COMPARED, _STREAK = 80, 3
 _TUNED_AT, _FINALISTS = (15, 30, 60), 4
 CARS, SPEED_SCALE = 5, 0.85
+_ALPHA = 0.005  # the car's default
 
 _SHARED = {"num_envs": (2, 4), "gamma": (0.95, 0.97, 0.98), "decay_steps": (10_000, 20_000, 40_000)}
 _NETWORKS = {"actor": ((), (32,)), "history": ((), (20,))}
@@ -45,8 +49,12 @@ CHOICES: dict[str, dict[str, tuple]] = {
 }
 # MEBAC's quadratic kernel and damping were developed in 28 runs, so the others get as many more tries.
 TRIES = {"mebac": 16, "ppo": 44, "sac": 44}
-# What `few-episodes-tuning` chose.
-TUNED: dict[str, Changes] = {algo: {name: it[0] for name, it in each.items()} for algo, each in CHOICES.items()}
+
+
+def tuned() -> dict[str, Changes]:
+    """Each learner's settings, from the stored result of `few-episodes-tuning`."""
+    rows = json.loads((ROOT / RESULTS / "few-episodes-tuning.json").read_bytes())["tables"]["settings"]["rows"]
+    return {algo.strip("`"): dict(it.split("=") for it in listed.strip("`").split()) for algo, *_, listed in rows}
 
 
 def snapshots(run: Run, algo: str, changes: Changes, seed: int, at: Sequence[int]) -> Iterator[tuple[int, ec.Policy]]:
@@ -115,11 +123,11 @@ class Laps:
         return math.inf if found.failed.any() else found.errors.item()
 
 
-def race(run: Run, laps: Laps, algo: str, seed: int) -> tuple[float, float, float]:
+def race(run: Run, laps: Laps, algo: str, changes: Changes, seed: int) -> tuple[float, float, float]:
     """The episodes until it laps for good, its error then, and its error after `_COMPARED` episodes."""
     at, tests = run.size(TESTED_AT, [1]), list[tuple[int, ec.Policy, float]]()
     compared, streak = min(_COMPARED, at[-1]), 0
-    for planned, (begun, policy) in zip(at, snapshots(run, algo, TUNED[algo], seed, at), strict=False):
+    for planned, (begun, policy) in zip(at, snapshots(run, algo, changes, seed, at), strict=False):
         tests.append((begun, policy, error := laps.error(policy)))
         streak = streak + 1 if math.isfinite(error) else 0
         if planned >= compared and streak >= _STREAK:
@@ -135,6 +143,9 @@ def few_episodes(run: Run, *, seeds: Sequence[int] = SEEDS) -> None:
     """The episodes that MEBAC, PPO and SAC begin before the car laps two unseen tracks."""
     errors = "RMSE then, cm", f"RMSE after {_COMPARED} episodes, cm"
     add, laps = run.table("laps", "Learner", "Episodes until it laps", *errors), Laps(run)
-    for algo in TUNED:
-        episodes, *found = np.transpose([race(run, laps, algo, seed) for seed in seeds])
-        add(f"`{algo}`", spread(episodes, 0), *(spread(each, 1) for each in found))
+    rows = [(f"`{algo}`", algo, changes) for algo, changes in tuned().items()]
+    # The search may turn the entropy bonus off.
+    rows.insert(1, (f"`mebac`, `alpha={_ALPHA}`", "mebac", tuned()["mebac"] | {"alpha": _ALPHA}))
+    for label, algo, changes in rows:
+        episodes, *found = np.transpose([race(run, laps, algo, changes, seed) for seed in seeds])
+        add(label, spread(episodes, 0), *(spread(each, 1) for each in found))
