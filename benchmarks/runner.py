@@ -88,7 +88,7 @@ def as_json(value: Any, indent: str = "") -> str:
 
 def main(arguments: Sequence[str], root: Path = ROOT) -> int:
     if not arguments or arguments[0] in ("-h", "--help"):
-        print(USAGE, "", *(f"{name:18}{catalogue.summary(name)}" for name in catalogue.MODULES), sep="\n")
+        print(USAGE, "", *(f"{name:20} {catalogue.summary(name)}" for name in catalogue.MODULES), sep="\n")
         return 0
     if list(arguments) == ["--fill"]:
         page.fill_pages(root)
