@@ -48,25 +48,14 @@ def inverse_dynamics(robot: Description, states: np.ndarray) -> Steps:
     # The forces are linear in the masses, so each link is taken at 1 kg.
     model.body_inertia[1:] /= model.body_mass[1:, None].clip(min=1e-12)
     model.body_mass[1:] = 1
-    moved, none = _moved(model), np.zeros((len(states), 3))
+    none = np.zeros((len(states), 3))
     attitudes = (
         states[:, :4] * np.cumprod(np.where((states[:, :4] * _previous(states[:, :4])).sum(1) < 0, -1, 1))[:, None]
     )
     poses = np.hstack([none, attitudes, states[:, JOINT_TARGETS:][:, :count]])
     speeds = np.hstack([none, states[:, -3:], states[:, JOINT_TARGETS + count : -3]])
 
-    feet, support = np.array([(*foot.sphere, foot.link) for foot in robot.feet]), Kinematics(robot.links).support
-    spheres = np.vstack([feet, support[~np.isin(support[:, 4], feet[:, 4])]])
-    bodies = spheres[:, 4].astype(int) + 1
-    origins, turns, axes, centres = _stepped(model, ("xpos", "xmat", "cdof", "subtree_com"), poses)
-    upwards = np.einsum("rsa,sa->rs", turns[:, bodies, 6:], spheres[:, :3])
-    heights, links = origins[:, bodies, 2] + upwards - spheres[:, 3], bodies[: len(feet)]
-    bottoms = origins[:, links] + (turns[:, links].reshape(len(states), -1, 3, 3) @ feet[:, :3, None])[..., 0]
-    bottoms[..., 2] = heights[:, : len(feet)]
-    # An axis is a turn, and the motion that it gives the tree's centre.
-    levers = (bottoms - centres[:, model.body_rootid[links]])[:, :, None]
-    jacobians = ((axes[:, None, :, 3:] + np.cross(axes[:, None, :, :3], levers)) * moved[links, :, None]).swapaxes(2, 3)
-    heights = (heights - heights[:, : len(feet)].min(axis=1, keepdims=True)) / robot.clearance
+    feet, (heights, jacobians) = robot.feet, _feet(robot, model, poses)
     # A foot that is also down a period before and after is at rest.
     standing = softmax(-maximum_filter1d(heights[:, : len(feet)], 3, axis=0) / _STANDING, axis=1)
     speeds[:, :3] = -np.einsum("rf,rfac,rc->ra", standing, jacobians, speeds)
@@ -74,10 +63,7 @@ def inverse_dynamics(robot: Description, states: np.ndarray) -> Steps:
     changes, middles, means = speeds - _previous(speeds), _mean(poses), _mean(speeds)
     middles[:, 7:] -= robot.period / 12 * changes[:, 6:]  # the mean of the cubic through both ends
     means[:, 6:] = (poses - _previous(poses))[:, 7:] / robot.period
-    wrenches, axes = _stepped(model, ("cfrc_int", "cdof"), middles, means, changes / robot.period)
-    for link, parent in enumerate(model.body_parentid[1:], 1):  # each includes its children's, which come after it
-        wrenches[:, parent] -= wrenches[:, link]
-    per_kg = np.ascontiguousarray((wrenches @ axes.swapaxes(1, 2) * moved).swapaxes(0, 1)[1:])
+    per_kg = _link_forces(model, middles, means, changes / robot.period)
     own = model.dof_armature * changes / robot.period
     own[:, 6:] += model.jnt_stiffness[1:] * (middles - model.qpos_spring)[:, 7:]
     dissipated = model.dof_damping * means + model.dof_frictionloss * np.sign(means)
@@ -89,6 +75,31 @@ def inverse_dynamics(robot: Description, states: np.ndarray) -> Steps:
     constraints = np.hstack([contacts, stopped[..., None] * np.eye(model.nv)[6:]]).transpose(0, 2, 1)
     on_feet, stepping = ~touching[:, len(feet) :].any(axis=1), ~touching[:, : len(feet)].all(axis=1)
     return Steps(middles[:, 7:], means[:, 6:], own, per_kg, dissipated, constraints, on_feet, stepping)
+
+
+def _feet(robot: Description, model: Any, poses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each sphere's height over the lowest foot, in clearances, with the feet first; and the feet's Jacobians."""
+    feet, support = np.array([(*foot.sphere, foot.link) for foot in robot.feet]), Kinematics(robot.links).support
+    spheres = np.vstack([feet, support[~np.isin(support[:, 4], feet[:, 4])]])
+    bodies = spheres[:, 4].astype(int) + 1
+    origins, turns, axes, centres = _stepped(model, ("xpos", "xmat", "cdof", "subtree_com"), poses)
+    upwards = np.einsum("rsa,sa->rs", turns[:, bodies, 6:], spheres[:, :3])
+    heights, links = origins[:, bodies, 2] + upwards - spheres[:, 3], bodies[: len(feet)]
+    bottoms = origins[:, links] + (turns[:, links].reshape(len(poses), -1, 3, 3) @ feet[:, :3, None])[..., 0]
+    bottoms[..., 2] = heights[:, : len(feet)]
+    # An axis is a turn, and the motion that it gives the tree's centre.
+    levers = (bottoms - centres[:, model.body_rootid[links]])[:, :, None]
+    motions = axes[:, None, :, 3:] + np.cross(axes[:, None, :, :3], levers)
+    jacobians = (motions * _moved(model)[links, :, None]).swapaxes(2, 3)
+    return (heights - heights[:, : len(feet)].min(axis=1, keepdims=True)) / robot.clearance, jacobians
+
+
+def _link_forces(model: Any, *motion: np.ndarray) -> np.ndarray:
+    """[link, row, coordinate]: what each link's share of these poses, speeds and accelerations took."""
+    wrenches, axes = _stepped(model, ("cfrc_int", "cdof"), *motion)
+    for link, parent in enumerate(model.body_parentid[1:], 1):  # each includes its children's, which come after it
+        wrenches[:, parent] -= wrenches[:, link]
+    return np.ascontiguousarray((wrenches @ axes.swapaxes(1, 2) * _moved(model)).swapaxes(0, 1)[1:])
 
 
 def _moved(model: Any) -> np.ndarray:

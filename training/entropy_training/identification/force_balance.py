@@ -69,8 +69,8 @@ class ForceBalance(Predictor):
 
         # What the sensors' noise does to the forces is found by adding as much again to the log.
         nominal, random = np.zeros((1, len(self.parameters))), np.random.default_rng(0)
-        noisy = (inverse_dynamics(robot, _with_noise(robot, states, random)) for _ in range(_DRAWS))
-        self._noisy = next(noisy)._replace(constraints=np.empty(0))
+        noisy = (_slim(inverse_dynamics(robot, _with_noise(robot, states, random))) for _ in range(_DRAWS))
+        self._noisy = next(noisy)
         errors = np.vstack([self._unbalanced(nominal, steps) for steps in chain([self._noisy], noisy)])
         errors -= self._unbalanced(nominal, self._steps)
         errors = errors[:, used].reshape(-1, size)
@@ -81,7 +81,7 @@ class ForceBalance(Predictor):
         # The projection also removes noise, so what it leaves is scaled back to a variance of 1.
         projection /= np.sqrt(np.diag(projection[used].mean(axis=0)) + _LEAST_VARIANCE)[:, None]
         self._projection = np.eye(3 * len(sigmas), size) @ projection @ whitening
-        self._steps = self._steps._replace(constraints=np.empty(0))
+        self._steps = _slim(self._steps)
         self._usual_noise = self._residuals(nominal)[1]
 
     def _run(
@@ -128,6 +128,11 @@ class ForceBalance(Predictor):
         forces += robots["damping"][:, None, None] * steps.dissipated
         forces[..., 6 + self._actuated] -= efforts.clip(-most, most)
         return forces
+
+
+def _slim(steps: Steps) -> Steps:
+    """Without the constraints, which take over half of the memory."""
+    return steps._replace(constraints=np.empty(0))
 
 
 def _stopping(data: Dataset) -> np.ndarray:
