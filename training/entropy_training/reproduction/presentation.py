@@ -57,6 +57,7 @@ def _draw_task(axes: Axes, results: Sequence[Result]) -> None:
     returns = np.concatenate([result.curves.ravel() for result in results])
     if returns.max() < 0 and returns.min() < _WIDE_RANGE * returns.max():
         axes.set_yscale("symlog")
+        axes.autoscale(axis="y")  # or the margins of the linear axis stay, and reach far above 0
     if len({result.steps for result in results}) > 1:
         axes.set_xscale("log")
         axes.xaxis.set(major_locator=LogLocator(subs=(1, 3)), minor_formatter=NullFormatter())
