@@ -11,11 +11,12 @@ from benchmarks.processes import cpu_s
 from benchmarks.run import Run
 
 REFERENCES = {"cartpole": "steps", "quadruped": "speed=0.5"}
+FAULTS = {"cartpole": "mass_pole=20@4", "quadruped": "motor_rl_lower_joint=0.3@4"}
 SHOWN = ("failure_rate", "alarm_rate", "target_error", "speed_mps", "slowest_mps", "fastest_mps")
 
 
 def models(run: Run, robot: Literal["cartpole", "quadruped"] = "cartpole", *, seed: int = 0) -> None:
-    """A robot from its URDF: its training, its scores in both simulators and over ROS, and the cart-pole's repair."""
+    """A robot from its URDF: its training, its scores in both simulators and over ROS, and a repair."""
     run.require("mujoco", "rclpy")
     add, folder, began = run.table("steps", "Step", "Result"), Path(mkdtemp(dir=run.folder)), cpu_s()
     file = EXAMPLES / f"{robot}.yaml"
@@ -32,11 +33,16 @@ def models(run: Run, robot: Literal["cartpole", "quadruped"] = "cartpole", *, se
     run.figure("headline", f"{speed}, after {training_s:.0f} s of training in MuJoCo")
     if run.mini:
         return
-    fault = "mass_pole=20@4" if robot == "cartpole" else ()
-    ran = ec.run(robot, policy=trained.policy, fault=fault, lockstep=True, failure_folder=folder / "bags")
+    ran = ec.run(robot, policy=trained.policy, lockstep=True, failure_folder=folder / "healthy")
     shown = [f"`speed_mps` {number(ran.speed_mps)}"] if ran.speed_mps else []
-    shown += [f"`{key}` {ran[key]}" for key in ("alarms", "failure")]
-    add("`run --lockstep`", ", ".join(shown))
-    if fault:
-        began, improved = cpu_s(), ec.improve(trained.policy, ran.bags, out=folder / "repaired")
-        add(f"`improve`, from a bag of `{fault}`", f"`{improved.verdict}`, in {cpu_s() - began:.0f} s of CPU")
+    add("`run --lockstep`", ", ".join([*shown, *(f"`{key}` {ran[key]}" for key in ("alarms", "failed"))]))
+    fault, episodes = FAULTS[robot], 10
+    ran = ec.run(robot, policy=trained.policy, fault=fault, duration=10, lockstep=True, failure_folder=folder / "bags")
+    began, improved = cpu_s(), ec.improve(trained.policy, ran.bags, out=folder / "repaired", episodes=episodes)
+    found = ", ".join(f"`{name}`" for name in improved.faults) or "nothing"
+    verdict = f"`{improved.verdict}`" + (f": {improved.comparison['reason']}" if improved.comparison else "")
+    add(
+        f"`improve --episodes {episodes}`, from a bag of `{fault}`",
+        f"Finds {found}. All takes {cpu_s() - began:.0f} s of CPU",
+    )
+    add("Its verdict", verdict)

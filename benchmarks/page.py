@@ -34,7 +34,8 @@ def stacked(records: list[dict[str, Any]], name: str) -> dict[str, list]:
         return {"header": header, "rows": rows}
     commands = [record["command"].split(" --")[0].split()[-1] for record in records]
     if len(set(commands)) < len(commands):
-        commands = [" ".join(record["command"].split()[4:]) for record in records]
+        words = [record["command"].split() for record in records]
+        commands = [" ".join(it for it in each if not all(it in other for other in words)) for each in words]
     labels = [
         f"`{command}`" * (not at) for command, it in zip(commands, tables, strict=True) for at in range(len(it["rows"]))
     ]
