@@ -12,7 +12,7 @@ import torch
 
 import entropy_ctrl as ec
 from benchmarks import ROOT
-from benchmarks.cells import spread
+from benchmarks.cells import Spread, spread
 from benchmarks.page import RESULTS
 from benchmarks.run import SEEDS, SPIELBERG, WAYPOINTS, Run
 from benchmarks.tracking.envelope import Course
@@ -22,12 +22,11 @@ from entropy_training.export import export_policy
 from entropy_training.train import learner_class, learner_config, torch_set_up
 
 Changes = dict[str, Any]
-# The episodes after which a policy is tested. A run goes on to `_COMPARED`, and until `_STREAK` tests in a row pass.
-TESTED_AT = (8, 12, 16, 20, 25, 30, 40, 50, 60, 80, 100, 120, 160, 200, 240, 320, 400, 480, 640)
-_COMPARED, _STREAK = 80, 3
+# The episodes after which a policy is tested. A run goes on to `_AT_LEAST`, and until `_STREAK` tests in a row pass.
+TESTED_AT = (15, 20, 30, 40, 60, 80, 120, 160)
+_AT_LEAST, _STREAK = 80, 3
 _TUNED_AT, _FINALISTS = (15, 30, 60), 4
 CARS, SPEED_SCALE = 5, 0.85
-_ALPHA = 0.005  # the car's default
 
 _SHARED = {"num_envs": (2, 4), "gamma": (0.95, 0.97, 0.98), "decay_steps": (10_000, 20_000, 40_000)}
 _NETWORKS = {"actor": ((), (32,)), "history": ((), (20,))}
@@ -124,28 +123,34 @@ class Laps:
 
 
 def race(run: Run, laps: Laps, algo: str, changes: Changes, seed: int) -> tuple[float, float, float]:
-    """The episodes until it laps for good, its error then, and its error after `_COMPARED` episodes."""
-    at, tests = run.size(TESTED_AT, [1]), list[tuple[int, ec.Policy, float]]()
-    compared, streak = min(_COMPARED, at[-1]), 0
-    for planned, (begun, policy) in zip(at, snapshots(run, algo, changes, seed, at), strict=False):
-        tests.append((begun, policy, error := laps.error(policy)))
-        streak = streak + 1 if math.isfinite(error) else 0
-        if planned >= compared and streak >= _STREAK:
+    """The episodes until it first laps, those until it laps for good, and its error then."""
+    at, first, streak = run.size(TESTED_AT, [1]), math.inf, list[tuple[int, ec.Policy]]()
+    for begun, policy in snapshots(run, algo, changes, seed, at):
+        if streak and begun == streak[-1][0]:  # one update passed two counts
+            continue
+        streak = [*streak, (begun, policy)] if math.isfinite(laps.error(policy)) else []
+        first = min(first, begun) if streak else first
+        if begun >= _AT_LEAST and len(streak) >= _STREAK:
             break
-    later = tests[at.index(compared)][2]
-    for begun, policy, _ in tests[len(tests) - streak :]:
+    for begun, policy in streak:
         if math.isfinite(error := laps.error(policy, "pybullet")):
-            return begun, error, later
-    return math.inf, math.inf, later
+            return first, begun, error
+    return first, math.inf, math.inf
+
+
+def counts(episodes: np.ndarray) -> Spread:
+    """The median and range, in which a run that never laps is the slowest."""
+    plain = spread(episodes, 0)
+    cell = Spread(plain.replace("inf", f"over {TESTED_AT[-1]}"))
+    cell.values = plain.values
+    return cell
 
 
 def few_episodes(run: Run, *, seeds: Sequence[int] = SEEDS) -> None:
     """The episodes that MEBAC, PPO and SAC begin before the car laps two unseen tracks."""
-    errors = "RMSE then, cm", f"RMSE after {_COMPARED} episodes, cm"
-    add, laps = run.table("laps", "Learner", "Episodes until it laps", *errors), Laps(run)
-    rows = [(f"`{algo}`", algo, changes) for algo, changes in tuned().items()]
-    # The search may turn the entropy bonus off.
-    rows.insert(1, (f"`mebac`, `alpha={_ALPHA}`", "mebac", tuned()["mebac"] | {"alpha": _ALPHA}))
-    for label, algo, changes in rows:
-        episodes, *found = np.transpose([race(run, laps, algo, changes, seed) for seed in seeds])
-        add(label, spread(episodes, 0), *(spread(each, 1) for each in found))
+    columns = "Episodes until it first laps", "Until it laps for good", "Seeds that do", "Their RMSE then, cm"
+    add, laps = run.table("laps", "Learner", *columns), Laps(run)
+    for algo, changes in tuned().items():
+        first, lasting, errors = np.transpose([race(run, laps, algo, changes, seed) for seed in seeds])
+        errors = errors[np.isfinite(errors)]
+        add(f"`{algo}`", counts(first), counts(lasting), len(errors), spread(errors, 1) if len(errors) else "")
