@@ -46,6 +46,8 @@ def source(record: dict[str, Any]) -> str:
     commit = record["commit"][:7] + " with changes" * record["dirty"] if record["commit"] else "unknown"
     machine = "{cores} cores of {processor}".format(**record["machine"])
     cost = "It took {wall_s:,.0f} s, and other work used {other_cores:.1f} cores.".format(**record)
+    if record["resumed"]:  # so its time is not that of a whole run
+        cost = "It used what an earlier run had left under `--keep`."
     return f"Measured by `{record['command']}` at commit {commit}, on {machine}.\n{cost}"
 
 
