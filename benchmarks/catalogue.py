@@ -42,7 +42,7 @@ _FUNCTIONS = {
     "learning.task_file": "task_file",
     "peers.ppo": "ppo_search ppo_race",
     "peers.ppo_envelope": "envelope_search envelope_race",
-    "peers.sac": "sac_race",
+    "peers.sac": "sac_search sac_race",
     "tune_geometric": "tune_geometric",
     "tune_pursuit": "tune_pursuit",
     "tune_trot": "tune_trot",

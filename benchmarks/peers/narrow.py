@@ -20,19 +20,6 @@ OUR_PPO: dict[str, object] = {
     "actor_lr": 6e-3,
     "std": 0.45,
 }
-OUR_SAC = {
-    "steps": 900_000,
-    "decay_steps": 900_000,
-    "history": (),
-    "num_envs": 128,
-    "updates": 24,
-    "actor_every": 2,
-    "batch": 512,
-    "buffer_size": 20_480,
-    "tau": 0.1,
-    "critic_lr": 3e-3,
-    "alpha": 0.02,
-}
 
 
 def open_task(name: str, count: int, seed: int) -> Task:

@@ -1,100 +1,142 @@
-"""Our SAC against other libraries. The method is in docs/results/learning.md."""
+"""The race of SAC to a return, and the search for its settings. The method is in docs/results/learning.md."""
 
 import hashlib
-import importlib
 import json
-from collections.abc import Callable, Sequence
+import math
+import os
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
+from contextlib import contextmanager
 from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from pkgutil import resolve_name
+from statistics import median
 from types import SimpleNamespace
-from typing import Literal
+from typing import Literal, NamedTuple
 
-import numpy as np
-
-from benchmarks.cells import spread
-from benchmarks.peers.narrow import OUR_SAC
-from benchmarks.peers.sac_settings import EQUAL, PEERS_BEST, SPEED
-from benchmarks.peers.sac_trials import GOALS, Compilation, Race, Returns, Speed, Trial
+from benchmarks.cells import Spread, number, spread
+from benchmarks.peers.sac_settings import COURSES, space_of
+from benchmarks.peers.sac_trials import Goal, Outcome, Trial, WarmUp
+from benchmarks.peers.search import TUNING_SEEDS, Searches, Settings, chosen, time_score
 from benchmarks.processes import contestants
 from benchmarks.run import SEEDS, Run
-from entropy_sim.errors import require_choice
 from entropy_sim.files import write_atomically
-from entropy_training.intervals import gap_interval
 
-MODULES = {"sbx": "sbx", "sb3": "stable_baselines3", "rltools": "rltools"}
-LIBRARIES = ("ours", *MODULES)
-EXPERIMENTS = ("speed", "float32", *(f"race:{task}" for task in PEERS_BEST), *(f"equal:{task}" for task in EQUAL))
-_compiled: set[str] = set()
+Course = Literal["pendulum", "hopper"]
+Peer = Literal["rltools", "sbx", "crossq", "droq", "sb3"]
+PEERS: tuple[Peer, ...] = ("rltools", "sbx", "crossq", "droq", "sb3")
 
 
-def measure(library: str, task: str, fields: dict, seed: int, new_trial: Callable[[str], Trial]) -> dict[str, float]:
-    """Each library has a process of its own, and is imported here."""
-    learn = partial(importlib.import_module(f"benchmarks.peers.sac_{library}").learn, task, SimpleNamespace(**fields))
-    if (key := repr((library, task, fields))) not in _compiled:
-        learn(100, Compilation(task))
-        _compiled.add(key)
-    learn(seed, trial := new_trial(task))
-    return trial.result
+class Contestant(NamedTuple):
+    title: str
+    learn: str
+    module: str = ""
+    package: str = ""
 
 
-def plan(experiment: str) -> tuple[str, Callable[[str], Trial], dict[str, dict]]:
-    """The task, what is measured, and each library's settings."""
-    from entropy_training.learners.off_policy_settings import SacSettings  # with torch, which RLtools must not meet
-    from entropy_training.reproduction.sizes import paper_settings
-
-    kind, _, task = experiment.partition(":")
-    task = task or "Hopper-v5"
-    paper = SacSettings(**paper_settings(SacSettings, task)).model_dump()
-    peer = paper | {"small_start": False}
-    if kind == "speed":
-        return task, Speed, {library: (paper if library == "ours" else peer) | SPEED for library in LIBRARIES}
-    if kind == "float32":
-        return task, Speed, {"ours": paper | SPEED | {"bfloat16": False}}
-    if kind == "race":
-        peers = {library: peer | changes for library, changes in PEERS_BEST[task].items()}
-        ours = SacSettings.for_task(task, OUR_SAC if task == "quadrotor" else {})
-        return task, Race, {"ours": ours.model_dump(), **peers}
-    marks, changes = EQUAL[task]
-    return task, partial(Returns, marks=marks), {"ours": paper | changes, "sb3": peer | changes}
+CONTESTANTS = {
+    "ours": Contestant("Ours", "sac_ours:learn"),
+    "rltools": Contestant("RLtools {}", "sac_rltools:learn", "rltools", "rltools"),
+    "sbx": Contestant("SBX {} SAC", "sac_sbx:learn_sac", "sbx", "sbx-rl"),
+    "crossq": Contestant("SBX {} CrossQ", "sac_sbx:learn_crossq", "sbx", "sbx-rl"),
+    "droq": Contestant("SBX {} DroQ", "sac_sbx:learn_droq", "sbx", "sbx-rl"),
+    "sb3": Contestant("Stable-Baselines3 {}", "sac_sb3:learn", "stable_baselines3", "stable-baselines3"),
+}
+_start_ups: dict[str, float] = {}  # this process's CPU seconds after each warm-up
 
 
-def results_of(run: Run, experiment: str, processes: dict[str, Executor]) -> dict[str, list]:
-    task, new_trial, settings = plan(experiment)
-    results: dict[str, list] = {library: [] for library in settings if library in processes}
-    if run.mini:
-        new_trial = partial(Returns, marks=[1])
-    # Taking turns spreads any drift of the machine's speed over all of them.
-    for seed in run.seeds:
-        for library, found in results.items():
-            digest = hashlib.sha256(repr((settings[library], GOALS[task], run.mini)).encode()).hexdigest()[:8]
-            path = run.folder / f"{experiment.replace(':', '-')}-{library}-{seed}-{digest}.json"
-            if not path.exists():
-                result = processes[library].submit(measure, library, task, settings[library], seed, new_trial).result()
-                write_atomically(path, json.dumps(result).encode())
-            found.append(json.loads(path.read_text()))
-    return results
+def measure(name: str, goal: Goal, settings: Settings, seed: int) -> tuple[float, Outcome]:
+    """In the contestant's own process: its start-up, and a run with no import or compilation in it."""
+    learn = partial(resolve_name(f"benchmarks.peers.{CONTESTANTS[name].learn}"), goal.task, SimpleNamespace(**settings))
+    if (key := repr((name, goal.task, settings))) not in _start_ups:
+        learn(TUNING_SEEDS[0], WarmUp(goal))
+        _start_ups[key] = sum(os.times()[:4])
+    learn(seed, trial := Trial(goal))
+    return _start_ups[key], trial.outcome
+
+
+@contextmanager
+def _processes(run: Run, peers: Sequence[Peer]) -> Iterator[dict[str, Executor]]:
+    """A miniature has ours alone, since a peer compiles for longer than it may take."""
+    run.require(*(CONTESTANTS[it].module for it in run.size(peers, ())))
+    with contestants(run.size(peers, ()), run.mini) as processes:
+        yield processes
+
+
+def sac_search(run: Run, course: Course = "pendulum", *, peers: Sequence[Peer] = PEERS) -> None:
+    """The same search for each contestant of sac-race, by its seconds to the return."""
+    plan = COURSES[course]
+    # On other test episodes than the race's.
+    goal = plan.goal._replace(cap=run.size(plan.search_cap, 0.01), test_seed=TUNING_SEEDS[0])
+
+    def score(name: str, settings: Settings, seed: int) -> float:
+        _, outcome = processes[name].submit(measure, name, goal, settings, seed).result()
+        return time_score(outcome.seconds, plan.search_cap, (goal.target - outcome.best_return) / abs(goal.target))
+
+    searches = Searches(run, plan.trials, TUNING_SEEDS[: plan.tuning_seeds])
+    with _processes(run, peers) as processes:
+        for name, process in processes.items():
+            searches.tune(name, partial(score, name), plan.starts[name], space_of(plan.starts[name]))
+            process.shutdown()
+
+
+def _kept(
+    folder: Path, process: Executor, name: str, goal: Goal, settings: Settings, seed: int
+) -> tuple[float, Outcome]:
+    path = folder / f"{name}-{seed}-{hashlib.sha256(repr((goal, settings)).encode()).hexdigest()[:12]}.json"
+    if not path.exists():
+        write_atomically(path, json.dumps(process.submit(measure, name, goal, settings, seed).result()).encode())
+    start_up, outcome = json.loads(path.read_bytes())
+    return start_up, Outcome(*outcome)
+
+
+def _bounded(text: str, cap: float) -> str:
+    return text.replace("inf", f"over {cap:g}")
+
+
+def _times(outcomes: Sequence[Outcome], cap: float) -> Spread:
+    exact = spread(it.seconds for it in outcomes)
+    cell = Spread(_bounded(exact, cap))
+    cell.values = exact.values
+    return cell
+
+
+def ratio(ours: float, theirs: float, cap: float) -> str:
+    """Of two medians. A capped one gives only a bound."""
+    if math.isinf(ours):
+        return "unknown" if math.isinf(theirs) else f"over {cap / theirs:.2f}"
+    return f"under {ours / cap:.2f}" if math.isinf(theirs) else f"{ours / theirs:.2f}"
 
 
 def sac_race(
-    run: Run,
-    *,
-    seeds: Sequence[int] = SEEDS,
-    experiments: Sequence[str] = EXPERIMENTS,
-    peers: Sequence[Literal["sbx", "sb3", "rltools"]] = ("sbx", "sb3", "rltools"),
+    run: Run, course: Course = "pendulum", *, seeds: Sequence[int] = SEEDS, peers: Sequence[Peer] = PEERS
 ) -> None:
-    """SAC's CPU time on one core: ours, SBX's, Stable-Baselines3's and RLtools'.
+    """SAC's CPU time to a return on one core: ours, RLtools, SBX's SAC, CrossQ and DroQ, and Stable-Baselines3.
 
     With --keep, the same command resumes from the runs that have finished.
     """
-    for experiment in experiments:
-        require_choice("experiment", experiment, EXPERIMENTS)
-    with contestants([it for it in peers if run.has(MODULES[it])], run.mini) as processes:
-        add = run.table("results", "Experiment", "Measure", *processes)
-        for experiment in run.size(experiments, ["race:Pendulum-v1"]):
-            results = results_of(run, experiment, processes)
-            for key in results["ours"][0]:
-                columns = {library: np.array([each[key] for each in found]) for library, found in results.items()}
-                add(f"`{experiment}`", key, *(spread(columns[it]) if it in columns else "" for it in processes))
-                if experiment.startswith("equal") and len(columns) == 2 and len(seeds) > 1:
-                    gap = "{:.0f} ({:.0f} to {:.0f})".format(*gap_interval(*columns.values()))
-                    add("", "our mean less sb3's, with its 95% interval", gap, *[""] * (len(processes) - 1))
+    goal = COURSES[course].goal._replace(cap=run.size(COURSES[course].goal.cap, 0.01))
+    settings = chosen(f"sac-search.{course}") | {"ours": {}}  # the task's defaults
+    header = "Seconds", "Our time over it", "Seeds finished", "Steps, thousands", "Return at the cap", "Start-up, s"
+    add, medians = run.table("times", "Learner", *header), dict[str, float]()
+    with _processes(run, peers) as processes:
+        for name, process in processes.items():
+            runs = [_kept(run.folder, process, name, goal, settings[name], seed) for seed in seeds]
+            process.shutdown()
+            outcomes = [outcome for _, outcome in runs]
+            capped = [it.last_return for it in outcomes if math.isinf(it.seconds)]
+            medians[name] = median(it.seconds for it in outcomes)
+            title, _, _, package = CONTESTANTS[name]
+            add(
+                title.format(version(package)) if package else title,
+                _times(outcomes, goal.cap),
+                ratio(medians["ours"], medians[name], goal.cap) if package else "",
+                f"{len(outcomes) - len(capped)} of {len(outcomes)}",
+                spread(it.steps / 1000 for it in outcomes),
+                spread(capped) if capped else "",
+                number(runs[0][0], 2),
+            )
+    ours = medians.pop("ours")
+    best = min(medians.values(), default=math.inf)
+    run.figure("headline", _bounded(f"{number(ours, 2)} s, against {number(best, 2)} s", goal.cap))

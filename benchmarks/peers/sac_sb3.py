@@ -1,6 +1,5 @@
-"""Stable-Baselines3's SAC on our tasks, and what SBX shares with it. It updates the actor at every update."""
+"""Stable-Baselines3's SAC and what SBX shares with it. It updates the actor at every update."""
 
-import math
 from types import SimpleNamespace
 from typing import Any
 
@@ -10,10 +9,10 @@ from stable_baselines3 import SAC
 from stable_baselines3.common.utils import update_learning_rate
 from stable_baselines3.common.vec_env import VecNormalize
 
-from benchmarks.peers.narrow import open_task
 from benchmarks.peers.ppo_common import CRITIC_GAIN
 from benchmarks.peers.sac_trials import Trial
 from benchmarks.peers.sb3_common import TaskVecEnv, silenced
+from entropy_training.gym_task import open_task
 
 ACTOR_GAIN = 0.01  # of its last layer at the start, as in ours
 _ENDLESS = 10**9  # steps; the trial ends the run
@@ -25,12 +24,11 @@ def build(algorithm: type, task: str, settings: SimpleNamespace, seed: int, poli
     widths = {"pi": list(settings.actor), "qf": list(settings.critic)}
     model = algorithm(
         "MlpPolicy",
-        VecNormalize(worlds, norm_reward=False) if settings.normalise else worlds,
+        VecNormalize(worlds, norm_reward=False),
         learning_rate=settings.actor_lr,
         buffer_size=settings.buffer_size,
         learning_starts=settings.warm_up,
         batch_size=settings.batch,
-        tau=settings.tau,
         gamma=settings.gamma,
         train_freq=settings.rollout,
         gradient_steps=settings.updates,
@@ -48,8 +46,7 @@ def run(model: Any, trial: Trial) -> None:
     normaliser, train, going = model.get_vec_normalize_env(), model.train, True
 
     def act(observations: np.ndarray) -> np.ndarray:
-        scaled = normaliser.normalize_obs(observations) if normaliser else observations
-        return model.predict(scaled, deterministic=True)[0]
+        return model.predict(normaliser.normalize_obs(observations), deterministic=True)[0]
 
     def train_then_ask(**sizes: int) -> None:
         nonlocal going
@@ -63,13 +60,11 @@ def run(model: Any, trial: Trial) -> None:
 
 def learn(task: str, settings: SimpleNamespace, seed: int, trial: Trial) -> None:
     torch.distributions.Distribution.set_default_validate_args(False)
-    model = build(SAC, task, settings, seed, {"optimizer_kwargs": {"fused": True}})
+    model = build(SAC, task, settings, seed, {"optimizer_kwargs": {"fused": True}}, tau=settings.tau)
     update_learning_rate(model.critic.optimizer, settings.critic_lr)
     model._update_learning_rate = lambda _: None  # it would give the critics the actor's rate
-    if settings.small_start:
-        for values in (*model.actor.mu.parameters(), *model.actor.log_std.parameters()):
-            values.data *= ACTOR_GAIN
-        model.actor.log_std.bias.data += math.log(settings.std)
-        for network in (*model.critic.q_networks, *model.critic_target.q_networks):
-            network[-1].weight.data *= CRITIC_GAIN
+    for values in (*model.actor.mu.parameters(), *model.actor.log_std.parameters()):
+        values.data *= ACTOR_GAIN
+    for network in (*model.critic.q_networks, *model.critic_target.q_networks):
+        network[-1].weight.data *= CRITIC_GAIN
     run(model, trial)

@@ -1,33 +1,35 @@
-"""What is measured of a SAC run. It imports no torch, since RLtools with MKL refuses to load beside it."""
+"""One SAC run, timed to a return. It imports no torch, since RLtools with MKL refuses to load beside it."""
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.peers.narrow import open_task
+from entropy_training.gym_task import open_task
 
 Actor = Callable[[np.ndarray], np.ndarray]  # the mean actions, as the task takes them, for a batch of observations
-TEST_SEED = 1000
 CHECK_GROWTH = 1.1
+WARM_UP_ROUNDS = 4  # of updates; they leave nothing to compile
 
 
 class Goal(NamedTuple):
+    task: str
     target: float  # mean return
     cap: float  # seconds
     first_check: float  # seconds
     episodes: int
     length: int  # most steps in an episode
     best_reward: float  # of one step
+    test_seed: int = 1000
 
 
-GOALS = {
-    "Pendulum-v1": Goal(-200, 10, 0.05, 10, 200, 0),
-    "quadrotor": Goal(250, 20, 0.3, 32, 400, 1),
-    "Hopper-v5": Goal(1500, 45, 4, 3, 1000, math.inf),  # standing still earns about 1,000
-}
+class Outcome(NamedTuple):
+    seconds: float  # infinite if the run met its cap
+    steps: int
+    last_return: float
+    best_return: float
 
 
 class Trial:
@@ -36,26 +38,30 @@ class Trial:
     The clock is the CPU time of the whole process, and stands still during a test of the actor.
     """
 
-    def __init__(self, task: str) -> None:
-        self.goal, self.result = GOALS[task], dict[str, float]()
-        self._test = open_task(task, self.goal.episodes, TEST_SEED)
+    def __init__(self, goal: Goal) -> None:
+        self.goal, self.outcome = goal, Outcome(math.inf, 0, -math.inf, -math.inf)
+        self._test, self._due = open_task(goal.task, goal.episodes, goal.test_seed), goal.first_check
 
     def start(self, actor: Actor) -> None:
         self._actor, self._began = actor, time.process_time()
 
     def goes_on(self, steps: int, updates: int) -> bool:
-        now = time.process_time()
-        finished = self.finished(now - self._began, steps, updates)
-        self._began += time.process_time() - now
-        return not finished
+        goal, seconds = self.goal, time.process_time() - self._began
+        if seconds < min(self._due, goal.cap):
+            return True
+        while self._due <= seconds:
+            self._due *= CHECK_GROWTH
+        capped = seconds >= goal.cap
+        earned = self._mean_return(-math.inf if capped else goal.target)
+        reached = earned >= goal.target
+        self.outcome = Outcome(seconds if reached else math.inf, steps, earned, max(earned, self.outcome.best_return))
+        self._began = time.process_time() - seconds
+        return not (reached or capped)
 
-    def finished(self, seconds: float, steps: int, updates: int) -> bool:
-        raise NotImplementedError
-
-    def mean_return(self, needed: float = -math.inf) -> float:
+    def _mean_return(self, needed: float) -> float:
         """Over the same episodes every time. It gives up, with -inf, once `needed` is out of reach."""
         test, goal = self._test, self.goal
-        test.seed(TEST_SEED)
+        test.seed(goal.test_seed)
         observations, running, total = test.reset(), np.ones(test.count, bool), 0.0
         for left in reversed(range(goal.length)):
             observations, rewards, terminated, truncated = test.step(self._actor(observations))
@@ -71,53 +77,11 @@ class Trial:
         return total
 
 
-class Compilation(Trial):
-    """Long enough to leave nothing to compile."""
+class WarmUp(Trial):
+    """A few updates, and no test."""
 
     _rounds = 0
 
-    def finished(self, seconds: float, steps: int, updates: int) -> bool:
+    def goes_on(self, steps: int, updates: int) -> bool:
         self._rounds += updates > 0
-        return self._rounds > 3
-
-
-class Speed(Trial):
-    SKIPPED, SECONDS = 20, 3.0
-    _first: tuple[float, int] | None = None
-
-    def finished(self, seconds: float, steps: int, updates: int) -> bool:
-        if self._first is None:
-            self._first = (seconds, updates) if updates >= self.SKIPPED else None
-            return False
-        elapsed = seconds - self._first[0]
-        self.result = {"updates a second": (updates - self._first[1]) / elapsed}
-        return elapsed >= self.SECONDS
-
-
-class Race(Trial):
-    """A run that meets the cap takes infinitely long."""
-
-    _due = 0.0
-
-    def finished(self, seconds: float, steps: int, updates: int) -> bool:
-        goal = self.goal
-        if seconds < min(max(self._due, goal.first_check), goal.cap):
-            return False
-        self._due = seconds * CHECK_GROWTH
-        reached = self.mean_return(goal.target) >= goal.target
-        self.result = {
-            "seconds": seconds if reached else math.inf,
-            "steps, thousands": steps / 1000 if reached else math.inf,
-        }
-        return reached or seconds >= goal.cap
-
-
-class Returns(Trial):
-    def __init__(self, task: str, marks: Sequence[int]) -> None:
-        super().__init__(task)
-        self._marks = list(marks)
-
-    def finished(self, seconds: float, steps: int, updates: int) -> bool:
-        if steps >= self._marks[0]:
-            self.result[f"return at {self._marks.pop(0)} steps"] = self.mean_return()
-        return not self._marks
+        return self._rounds < WARM_UP_ROUNDS

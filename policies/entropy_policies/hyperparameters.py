@@ -107,7 +107,10 @@ RENAMED = {
 # Settings that earlier releases lacked, by learner, with the values that describe what those releases did.
 _ADDED: dict[str, dict[str, object]] = {
     "ppo": {"history": [], "state_dependent_std": False, "privileged": False},
-    **{algo: {"history": []} for algo in ("sac", "sac-auto", "sac-adaent", "ddpg", "sql", "sql-adaent")},
+    "ddpg": {"history": []},
+    **{
+        algo: {"history": [], "n_step_entropy": True} for algo in ("sac", "sac-auto", "sac-adaent", "sql", "sql-adaent")
+    },
     **{
         algo: {"decay_steps": None, "final_rate_share": 0.05, "damping": 0.0, "quadratic": False}
         for algo in ("bac", "mebac")

@@ -10,6 +10,7 @@ import pytest
 import torch
 from gymnasium.spaces import Box
 
+from entropy_policies.hyperparameters import complete_settings
 from entropy_policies.policy import load_policy
 from entropy_sim.errors import CheckFailed, InputError
 from entropy_training import runs
@@ -295,6 +296,12 @@ def test_the_learned_temperature_meets_its_entropy(register):
     assert learner.act(learner.recent_observations())["entropy"].mean() == pytest.approx(-1, abs=0.25)
     # For Q = -2.5 (action - aim)^2, a Gaussian of entropy -0.5 is best at alpha = 5 exp(-1) / (2 pi e).
     assert float(learner.alpha) == pytest.approx(0.108, rel=0.4)
+
+
+def test_older_runs_and_the_papers_settings_keep_n_step_entropy_where_the_task_turns_it_off():
+    assert not SacSettings.for_task("Pendulum-v1", {}).n_step_entropy
+    assert SacSettings.for_task("Pendulum-v1", complete_settings("sac", {"n_step": 3})).n_step_entropy
+    assert SacSettings.for_task("Hopper-v5", SacSettings.paper("Hopper-v5")).n_step_entropy
 
 
 def test_sac_swings_the_pendulum_up(tmp_path):

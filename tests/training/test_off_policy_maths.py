@@ -116,17 +116,19 @@ def test_actor_gradient_matches_autograd(algo, changes):
     assert_close(learner.actor.gradient, parameters.grad)
 
 
-def test_critic_gradients_match_autograd():
-    learner = scrambled("sac", plain_critic=True)
+@pytest.mark.parametrize("changes", [{}, {"n_step": 4}, {"n_step": 4, "n_step_entropy": False}])
+def test_critic_gradients_match_autograd(changes):
+    learner = scrambled("sac", plain_critic=True, **changes)
     batch, before = learner.batch, learner.generator.get_state()
     actions, log_pi = log_density(traced(learner.actor, batch.next.actor), learner.noise(4, 64))
     expected = []
     for critics, alpha in ((learner.critics, 0.2), (learner.plain, 0.0)):
         critics.start_from(critics)
         value = least(critics, torch.cat([actions, batch.next.actor])) - alpha * log_pi
+        rewards = batch.rewards - alpha * log_pi * batch.skipped * changes.get("n_step_entropy", True)
         for network in critics.networks:
             parameters = network.parameters.clone().requires_grad_()
-            errors = traced(network, batch.now.critic, parameters) - (batch.rewards + batch.discounts * value)
+            errors = traced(network, batch.now.critic, parameters) - (rewards + batch.discounts * value)
             (errors.square().sum() / 2).backward()
             expected.append((network, parameters.grad))
     learner.generator.set_state(before)

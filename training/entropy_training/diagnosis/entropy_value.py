@@ -32,7 +32,7 @@ class EntropyValue:
         buffer.draw()
         policy, noise = learner.policy(buffer.next.actor), learner.noise(*buffer.next.actions.shape)
         policy.actions(noise, out=buffer.next.actions)
-        earned = (buffer.skipped + buffer.discounts) * policy.entropy()
+        earned = (buffer.skipped * learner.settings.n_step_entropy + buffer.discounts) * policy.entropy()
 
         # The network learns only departures from H's level, which can be a hundred times larger than they are.
         # Inputs and values near 1 let one network and one rate suit every task.

@@ -11,20 +11,24 @@ _GYMNASIUM: dict[str, dict[str, object]] = {
     "Pendulum-v1": {
         "steps": 8000,
         "decay_steps": 8000,
-        "num_envs": 16,
-        "rollout": 4,
+        "num_envs": 8,
+        "rollout": 8,
+        "updates": 12,
         "actor_every": 2,
-        "batch": 64,
-        "warm_up": 256,
+        "batch": 128,
+        "buffer_size": 20_000,
+        "warm_up": 128,
         "gamma": 0.95,
-        "n_step": 3,
-        "tau": 0.2,
+        "n_step": 4,
+        "tau": 0.3,
         "actor": (32,),
         "critic": (32, 32),
         "critics": 1,
-        "actor_lr": 4e-2,
-        "critic_lr": 8e-2,
-        "alpha": 0.05,
+        "actor_lr": 0.1,
+        "critic_lr": 0.12,
+        "alpha": 0.02,
+        "std": 2.0,
+        "n_step_entropy": False,
     },
     "Hopper-v5": {
         "steps": 200_000,
@@ -36,6 +40,22 @@ _GYMNASIUM: dict[str, dict[str, object]] = {
         "warm_up": 2000,
         "n_step": 10,
         "tau": 0.05,
+        "alpha": 0.6,
+        "n_step_entropy": False,
+    },
+}
+# What differs for DDPG. With SAC's settings, some seeds never swing the pendulum up.
+_GYMNASIUM_DDPG: dict[str, dict[str, object]] = {
+    "Pendulum-v1": {
+        "num_envs": 16,
+        "rollout": 4,
+        "updates": 16,
+        "batch": 64,
+        "warm_up": 256,
+        "n_step": 3,
+        "tau": 0.2,
+        "actor_lr": 0.04,
+        "critic_lr": 0.08,
     },
 }
 
@@ -46,7 +66,7 @@ def task_hyperparameters(task: str) -> Hyperparameters:
         return robot_spec(task).hyperparameters
     if task in TASKS:
         return getattr(resolve_name(TASKS[task].target), "hyperparameters", {})
-    return {"off-policy": _GYMNASIUM.get(task, {})}
+    return {"off-policy": _GYMNASIUM.get(task, {}), "ddpg": _GYMNASIUM_DDPG.get(task, {})}
 
 
 def default_learner(task: str, demonstrated: bool = False) -> str:

@@ -58,6 +58,7 @@ class DdpgSettings(OffPolicySettings, frozen=True):
 class SacSettings(OffPolicySettings, frozen=True):
     alpha: NonNegativeFloat = 0.2
     std: float = Field(1.0, ge=1e-3, le=5)
+    n_step_entropy: bool = True  # whether the inner steps of an n-step return earn the entropy at its end
     plain_critic: bool = False
 
 

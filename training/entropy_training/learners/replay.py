@@ -50,7 +50,8 @@ class ReplayBuffer:
         self.added += len(rows)
 
     def draw(self, generator: torch.Generator, out: Tensor) -> None:
-        chosen = torch.randint(len(self.filled), out.shape[:1], generator=generator, device=generator.device)
+        filled = min(self.added, self._rows.shape[0])
+        chosen = torch.randint(filled, out.shape[:1], generator=generator, device=generator.device)
         torch.index_select(self._rows, 0, chosen, out=out)
 
     def empty_rows(self, *shape: int) -> Tensor:

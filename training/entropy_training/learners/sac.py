@@ -40,8 +40,9 @@ class Sac(OffPolicy):
 
     def update_critics(self, batch: Batch, lr: float) -> None:
         soft_value, self.next_entropy = self.soft_value(batch.next)
-        # The intermediate steps of an n-step transition are credited with the entropy at its end.
-        target_q = batch.backed_up(soft_value).addcmul_(batch.skipped, self.next_entropy * self.alpha)
+        target_q = batch.backed_up(soft_value)
+        if self.settings.n_step_entropy:
+            target_q.addcmul_(batch.skipped, self.next_entropy * self.alpha)
         self.critics.fit(batch.now.critic, target_q, lr, self.settings.tau)
         if self.plain is not None:
             self._update_plain(self.plain, batch, lr, self.settings.tau)

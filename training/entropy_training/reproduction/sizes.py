@@ -169,7 +169,7 @@ def paper_settings(settings_class: type[OffPolicySettings], task: str) -> Json:
     if task == TOY:  # its own defaults are made for speed
         return settings_class.select(task, _PAPER_TOY)
     studied = task in (VEHICLE, QUADROTOR, SIMPLE, OPENCAT, ACROBOT, OBSTACLE)
-    return settings_class.select(task, task_hyperparameters(task) if studied else off_policy())
+    return settings_class.select(task, task_hyperparameters(task) if studied else off_policy(n_step_entropy=True))
 
 
 def settings_of(cell: Cell, size: str) -> Json:
