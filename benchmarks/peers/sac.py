@@ -117,7 +117,7 @@ def sac_race(
     With --keep, the same command resumes from the runs that have finished.
     """
     goal = COURSES[course].goal._replace(cap=run.size(COURSES[course].goal.cap, 0.01))
-    settings = chosen(f"sac-search.{course}") | {"ours": {}}  # the task's defaults
+    settings: dict[str, Settings] = chosen(f"sac-search.{course}") | {"ours": {}}  # the task's defaults
     header = "Seconds", "Our time over it", "Seeds finished", "Steps, thousands", "Return at the cap", "Start-up, s"
     add, medians = run.table("times", "Learner", *header), dict[str, float]()
     with _processes(run, peers) as processes:
