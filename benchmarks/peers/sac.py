@@ -117,17 +117,20 @@ def sac_race(
     With --keep, the same command resumes from the runs that have finished.
     """
     goal = COURSES[course].goal._replace(cap=run.size(COURSES[course].goal.cap, 0.01))
-    settings: dict[str, Settings] = chosen(f"sac-search.{course}") | {"ours": {}}  # the task's defaults
+    settings = chosen(f"sac-search.{course}")
+    rows = [(name, CONTESTANTS[name].title, settings[name]) for name in ("ours", *run.size(peers, ()))]
+    if settings["ours"] != COURSES[course].starts["ours"]:
+        rows.append(("ours", "Ours, with the defaults of `train`", {}))
     header = "Seconds", "Our time over it", "Seeds finished", "Steps, thousands", "Return at the cap", "Start-up, s"
     add, medians = run.table("times", "Learner", *header), dict[str, float]()
     with _processes(run, peers) as processes:
-        for name, process in processes.items():
-            runs = [_kept(run.folder, process, name, goal, settings[name], seed) for seed in seeds]
-            process.shutdown()
+        for name, title, own in rows:
+            runs = [_kept(run.folder, processes[name], name, goal, own, seed) for seed in seeds]
+            if package := CONTESTANTS[name].package:
+                processes[name].shutdown()
             outcomes = [outcome for _, outcome in runs]
             capped = [it.last_return for it in outcomes if math.isinf(it.seconds)]
-            medians[name] = median(it.seconds for it in outcomes)
-            title, _, _, package = CONTESTANTS[name]
+            medians.setdefault(name, median(it.seconds for it in outcomes))
             add(
                 title.format(version(package)) if package else title,
                 _times(outcomes, goal.cap),
@@ -135,7 +138,7 @@ def sac_race(
                 f"{len(outcomes) - len(capped)} of {len(outcomes)}",
                 spread(it.steps / 1000 for it in outcomes),
                 spread(capped) if capped else "",
-                number(runs[0][0], 2),
+                number(runs[0][0], 2) if own else "",
             )
     ours = medians.pop("ours")
     best = min(medians.values(), default=math.inf)
