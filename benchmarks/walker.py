@@ -1,5 +1,6 @@
 """System identification of the tutorial's quadruped, on PyBullet bags with known faults."""
 
+import os
 import time
 
 import entropy_ctrl as ec
@@ -55,6 +56,7 @@ def walker(run: Run, *, policy: str | None = None, seed: int = 3003) -> None:
         if not (bag := run.folder / str(own_seed)).exists():
             settings = {"reference": REFERENCES[own_seed % len(REFERENCES)], "seed": own_seed, "lockstep": True}
             settings |= {"record": bag, "failure_folder": run.folder / f"{own_seed}-failures"}
+            settings["namespace"] = f"walker_{os.getpid()}"
             ec.run("quadruped", policy=policy, fault=fault.split(), duration=7, settings=settings)
         began, named = time.process_time(), f"`{fault}`" if fault else "None"
         try:
