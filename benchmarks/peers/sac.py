@@ -3,7 +3,6 @@
 import hashlib
 import json
 import math
-import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
@@ -19,7 +18,7 @@ from benchmarks.cells import Spread, number, spread
 from benchmarks.peers.sac_settings import COURSES, space_of
 from benchmarks.peers.sac_trials import Goal, Outcome, Trial, WarmUp
 from benchmarks.peers.search import TUNING_SEEDS, Searches, Settings, chosen, time_score
-from benchmarks.processes import contestants
+from benchmarks.processes import contestants, cpu_s
 from benchmarks.run import SEEDS, Run
 from entropy_sim.files import write_atomically
 
@@ -51,7 +50,7 @@ def measure(name: str, goal: Goal, settings: Settings, seed: int) -> tuple[float
     learn = partial(resolve_name(f"benchmarks.peers.{CONTESTANTS[name].learn}"), goal.task, SimpleNamespace(**settings))
     if (key := repr((name, goal.task, settings))) not in _start_ups:
         learn(TUNING_SEEDS[0], WarmUp(goal))
-        _start_ups[key] = sum(os.times()[:4])
+        _start_ups[key] = cpu_s()
     learn(seed, trial := Trial(goal))
     return _start_ups[key], trial.outcome
 

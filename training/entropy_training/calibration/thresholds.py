@@ -164,9 +164,9 @@ class Simulation:
         needed, tried, healthy = planned, 0, 0
         for batch in count():
             if batch == len(self.batches):
-                with self.reading_ahead(rate, signals):
+                with self.reading_ahead(rate, signals):  # with nothing to do meanwhile, this core helps
                     pass
-            if batch == len(self.batches):
+            if batch == len(self.batches):  # no full batch was certain to be needed
                 self.batches.append(self._read(_batch_size(needed - len(peaks), share), batch + 1))
             readings = self.batches[batch]
             values = self.scored(readings, model)[:, self._within(readings, guards)]

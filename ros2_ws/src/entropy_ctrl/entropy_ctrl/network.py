@@ -8,6 +8,7 @@ from entropy_ctrl.rclpy_compat import fast_dds_profile
 
 SWITCH = "ENTROPY_CTRL_NETWORK"
 
+# For Fast DDS 3 and 2. They differ only in the name of one XML element, which version 3 renamed.
 _PROFILES = [str(Path(__file__).with_name(name)) for name in ("loopback.xml", "loopback_fast_dds_2.xml")]
 _LOOPBACK = {
     "CYCLONEDDS_URI": (

@@ -55,7 +55,7 @@ class Changes:
         self.stamp_ns: int | None = None  # of the last state
         self._answered_at = time.monotonic()
         self._reference_changed = self._taken_over = False
-        self._loading_any_size = ""  # the name of a file that began to load at rest, and so has no limit of size
+        self._loading_any_size = ""  # the name of a file that began to load while disarmed, with no size limit
         self._control, self._planned = controller.control, object()  # as last announced
         # Of the policy in use, and of the one that will be once a swap is over.
         self._in_use = self._fingerprint = controller.policy.fingerprint if controller.policy else ""
@@ -173,7 +173,8 @@ class Changes:
 
     async def _off_thread(self, name: str, load: Callable[[bool], _T], armed: bool) -> _T:
         gc.disable()  # a collection over the rows of a long file would hold the GIL for several periods
-        loading, self._loading_any_size = self._loader.submit(load, armed), "" if armed else name or "the policy"
+        loading = self._loader.submit(load, armed)
+        self._loading_any_size = "" if armed else (name or "the policy")
         await self._until(loading.done)
         self._loading_any_size = ""
         gc.enable()
