@@ -55,3 +55,11 @@ def _nothing_stays_included():
     yield
     os.environ[VARIABLE] = before
     _declared.clear()
+
+
+@pytest.fixture(autouse=True)
+def _the_priority_stays():
+    """Later tests and their processes would inherit a real-time priority, and hold up the other workers' nodes."""
+    before = os.sched_getscheduler(0), os.nice(0)
+    yield
+    assert (os.sched_getscheduler(0), os.nice(0)) == before, "the test changed the priority of its process"

@@ -77,6 +77,10 @@ class Probe:
         self.until(future.done)
         return future.result()
 
+    def arm(self):
+        """Arm hardware. It asks again after a refusal, which a busy computer can cause at any time."""
+        self.until(lambda: self.call("arm", True).success)
+
     def set(self, node, name, value):
         """Set a parameter through the standard service, and return the result."""
         client = self.node.create_client(SetParameters, f"{node}/set_parameters")

@@ -206,7 +206,7 @@ def test_a_base_on_simulated_time_is_stepped_by_its_clock_and_watched_by_the_ste
     probe.until_said("nothing has come on /clock")
     timer, states, answers = probe.node.create_timer(0.04, simulate), probe.states(), probe.joints("command")
     probe.until(lambda: answers), probe.until_said("it can be armed")
-    assert probe.call("arm", True).success
+    probe.arm()
     twists, twist = probe.connect(probe.node.create_publisher(TwistStamped, "cmd_vel", 1)), TwistStamped()
     twist.twist.linear.x = 1.0
     probe.until(lambda: car.true_speed > 0.9 and len(states) > 30, lambda: twists.publish(twist))
@@ -237,7 +237,7 @@ def test_run_drives_the_stock_car_one_lap_in_the_map_and_refuses_goals_beyond_it
     probe.until_said("idle until the driver is armed")
     said = len(probe.sentences())
     probe.until(lambda: any("it can be armed" in sentence for sentence in probe.sentences()[said:]))
-    assert probe.call("arm", True).success
+    probe.arm()
 
     goals, goal = probe.connect(probe.node.create_publisher(PoseStamped, "goal_pose", 1)), PoseStamped()
     for frame, x, cause in [("map", 150.0, "beyond the geofence"), ("odom", 1.0, "pose is in 'map'")]:
@@ -264,9 +264,14 @@ def test_hardware_waits_to_be_armed_holds_still_and_stops_by_itself(probe, base,
     probe.connect(goals).publish(goal)  # kept, it would drive off on arming
     probe.until_said("only while it is armed")
 
-    arming = command("call", probe.namespace, "arm")
-    probe.until(lambda: arming.poll() is not None and len(base.commands) > 25)
-    assert arming.returncode == 0 and abs(base.place - (3 + 2j)) < 0.02
+    def arm_by_command():
+        arming = command("call", probe.namespace, "arm")
+        probe.until(lambda: arming.poll() is not None)
+        return arming.returncode == 0
+
+    probe.until(arm_by_command)
+    probe.until(lambda: len(base.commands) > 25)
+    assert abs(base.place - (3 + 2j)) < 0.02
     assert "disarm it first" in probe.call("reset").message
 
     twists, twist = probe.connect(probe.node.create_publisher(TwistStamped, "cmd_vel", 1)), TwistStamped()
@@ -274,7 +279,7 @@ def test_hardware_waits_to_be_armed_holds_still_and_stops_by_itself(probe, base,
     teleop = lambda: twists.publish(twist)  # noqa: E731
 
     def drive_off():
-        probe.until(lambda: probe.call("arm", True).success)
+        probe.arm()
         probe.until(lambda: base.speed > 0.5, teleop)
 
     def stops_for(reason):
@@ -326,7 +331,7 @@ def test_on_hardware_no_live_change_bypasses_a_check(probe, base, tmp_path, comm
     probe.until_said("far.csv begins 37 m away")
     assert "beyond the geofence" in probe.call("arm", True).message and not base.commands
     assert probe.set("policy", "reference", "still").successful
-    probe.until(lambda: probe.call("arm", True).success)
+    probe.arm()
     probe.until(lambda: answers[-1].header.frame_id == "policy")
 
     assert "beyond the geofence" in probe.set("policy", "reference", far).reason

@@ -3,6 +3,7 @@
 import sys
 import time
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from entropy_ctrl.drivers.link import Link, open_link
 from entropy_ctrl.nodes import driver
 from entropy_ctrl.nodes.base import COMMANDS
 from entropy_ctrl.parameters import DriverParameters
+from entropy_ctrl.scheduling import Jitter
 from entropy_sim.errors import InputError
 
 
@@ -44,6 +46,9 @@ def car(probe, monkeypatch):
     rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
     car = Car()
     monkeypatch.setattr(driver, "open_link", lambda *_: car)
+    # This process must keep its normal priority, and the computer's load must not decide whether it arms.
+    monkeypatch.setattr(driver, "request_real_time", lambda: True)
+    monkeypatch.setattr(driver, "Jitter", lambda _: Mock(refusal=lambda: None))
     yield car
     rclpy.shutdown()
 
@@ -73,6 +78,15 @@ def test_it_cannot_be_asked_to_arm_until_its_link_is_open_and_a_failed_start_clo
     with pytest.raises(RuntimeError):
         driver.DriverNode()
     assert offered and "arm" not in [name.rpartition("/")[2] for name in offered] and car.sent == ["closed"]
+
+
+def test_it_is_not_armed_on_a_computer_that_runs_late(car):
+    node = driver.DriverNode()
+    node._jitter = Jitter(0.02)
+    for step in range(100):
+        node._jitter.tick(0.04 * step)
+    assert "begin late" in node._arm(True) and node._supervisor.phase == "disarmed"
+    node.destroy_node()
 
 
 def test_an_error_that_recurs_does_not_cut_the_controlled_stop_short(car, moving):

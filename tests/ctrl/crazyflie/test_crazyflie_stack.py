@@ -42,7 +42,7 @@ def test_it_waits_to_be_armed_takes_off_and_lands_when_the_policy_is_killed(benc
         assert "beyond the ceiling" in probe.call("arm", True).message
         assert probe.set("policy", "reference", "").successful
         assert probe.set("policy", "policy", "quadrotor-rates-ppo").successful
-        assert probe.call("arm", True).message == ""
+        probe.arm()
         probe.until(lambda: bench.body["position"][2] > 0.38 or len(probe.phases()) > 2)
         assert probe.phases()[1:] == [("armed", "arm")]
         assert "beyond the ceiling" in probe.set("policy", "reference", "high.csv").reason

@@ -156,7 +156,7 @@ def test_its_driver_moves_only_while_armed_and_stops_by_itself(policy, probe, li
 
     def drive_to(x):
         answers.clear()
-        assert probe.call("arm", True).success
+        probe.arm()
         probe.until(lambda: answers and answers[-1].header.frame_id == "policy")
         (goal := PoseStamped()).pose.position.x = x
         goals.publish(goal)
