@@ -26,12 +26,10 @@ def markdown(table: dict[str, list]) -> str:
 
 
 def stacked(records: list[dict[str, Any]], name: str) -> dict[str, list]:
-    """One table of them all. A heading that they do not share is left blank."""
+    """One table of them all. A heading that they do not share is left blank, and no label is given twice."""
     tables = [record["tables"][name] for record in records]
     header = [first * (set(rest) <= {first}) for first, *rest in zip(*(it["header"] for it in tables), strict=True)]
     rows = [row for table in tables for row in table["rows"]]
-    if len(records) == 1 or header[0] in ("Task", "Robot"):
-        return {"header": header, "rows": rows}
     commands = [record["command"].split(" --")[0].split()[-1] for record in records]
     if len(set(commands)) < len(commands):
         words = [record["command"].split() for record in records]
@@ -39,6 +37,8 @@ def stacked(records: list[dict[str, Any]], name: str) -> dict[str, list]:
     labels = [
         f"`{command}`" * (not at) for command, it in zip(commands, tables, strict=True) for at in range(len(it["rows"]))
     ]
+    if len(records) == 1 or labels == [row[0] for row in rows]:
+        return {"header": header, "rows": rows}
     return {"header": ["", *header], "rows": [[label, *row] for label, row in zip(labels, rows, strict=True)]}
 
 

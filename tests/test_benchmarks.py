@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 import sys
+from math import inf
 from pathlib import Path
 from unittest.mock import patch
 
@@ -103,6 +104,12 @@ def test_a_place_stacks_several_results_and_waits_until_it_has_them_all(tmp_path
     assert f"{table}\n\nMeasured by the benchmarks `fly a`, `fly b --hours 2`." in page.filled(text, tmp_path)
 
 
+def test_stacked_rows_that_name_their_result_get_no_label():
+    tables = {it: {"rows": {"header": ["Vehicle", "Laps"], "rows": [[f"`{it}`", "1"]]}} for it in "ab"}
+    records = [{"command": f"python -m benchmarks drive {it}", "tables": own} for it, own in tables.items()]
+    assert page.stacked(records, "rows") == {"header": ["Vehicle", "Laps"], "rows": [["`a`", "1"], ["`b`", "1"]]}
+
+
 def test_the_list_describes_each_benchmark(capsys):
     assert runner.main([]) == 0
     assert re.findall(r"^([\w-]+) +[A-Z]", capsys.readouterr().out, re.MULTILINE) == list(catalogue.MODULES)
@@ -117,4 +124,10 @@ def test_an_unknown_benchmark_or_an_absent_file_is_one_error(line, said, tmp_pat
 def test_a_cell_gives_the_median_and_range_and_keeps_its_values():
     assert spread([1234.4, 0.012345, 2], unit="s") == "2.00 s (0.0123 to 1,234)"
     assert spread([0.251, 0.249], 2) == "0.25"
-    assert spread([1, 2, float("inf")], 1).values == [1, 2, None]
+    assert spread([1, 2, inf], 1).values == [1, 2, None]
+
+
+def test_a_run_that_ended_short_of_its_goal_is_over_its_limit():
+    assert spread([1, 2, inf], 1, limit=2.4371) == "2.0 (1.0 to over 2.44)"
+    assert spread([18.1, inf, inf], limit=30.02) == "over 30 (18.1 to over 30)"
+    assert spread([inf, inf], 0, limit=1600) == "over 1,600"

@@ -12,7 +12,7 @@ import torch
 
 import entropy_ctrl as ec
 from benchmarks import ROOT
-from benchmarks.cells import Spread, spread
+from benchmarks.cells import spread
 from benchmarks.page import RESULTS
 from benchmarks.run import SEEDS, SPIELBERG, WAYPOINTS, Run
 from benchmarks.tracking.envelope import Course
@@ -138,14 +138,6 @@ def race(run: Run, laps: Laps, algo: str, changes: Changes, seed: int) -> tuple[
     return first, math.inf, math.inf
 
 
-def counts(episodes: np.ndarray) -> Spread:
-    """The median and range, in which a run that never laps is the slowest."""
-    plain = spread(episodes, 0)
-    cell = Spread(plain.replace("inf", f"over {TESTED_AT[-1]}"))
-    cell.values = plain.values
-    return cell
-
-
 def few_episodes(run: Run, *, seeds: Sequence[int] = SEEDS) -> None:
     """The episodes that MEBAC, PPO and SAC begin before the car laps two unseen tracks."""
     columns = "Episodes until it first laps", "Until it laps for good", "Seeds that do", "Their RMSE then, cm"
@@ -153,4 +145,5 @@ def few_episodes(run: Run, *, seeds: Sequence[int] = SEEDS) -> None:
     for algo, changes in tuned().items():
         first, lasting, errors = np.transpose([race(run, laps, algo, changes, seed) for seed in seeds])
         errors = errors[np.isfinite(errors)]
-        add(f"`{algo}`", counts(first), counts(lasting), len(errors), spread(errors, 1) if len(errors) else "")
+        counts = (spread(it, 0, limit=TESTED_AT[-1]) for it in (first, lasting))
+        add(f"`{algo}`", *counts, len(errors), spread(errors, 1) if len(errors) else "")

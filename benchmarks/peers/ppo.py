@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cache, partial
-from itertools import pairwise
+from itertools import chain, pairwise
 from statistics import median
 
 import entropy_ctrl as ec
@@ -119,7 +119,11 @@ def ppo_race(run: Run, *, seeds: Sequence[int] = SEEDS, peers: Sequence[Peer] = 
     best = min((median(found[name][0]) for name in found if name in PEERS), default=math.inf)
     header = "Time to 2 cm, s", "Over the best peer's", "Steps, millions", "RMSE at the end, cm", "Start-up, s"
     add = run.table("times", "Learner", *header)
-    for name, (seconds, *rest) in found.items():
-        ratio = f"{median(seconds) / best:.2f}"
-        add(title(name), spread(seconds, 2), ratio, *(spread(it, 2) for it in rest), f"{field.start_up[name]:.1f}")
+    for name, (seconds, steps, errors) in found.items():
+        # A run ends with its steps, often well before the cap.
+        missed = [rounds[seed][name][-1:] for seed, it in zip(seeds, seconds, strict=True) if it == math.inf]
+        end = min(chain(*missed), default=NEVER)
+        times = spread(seconds, 2, limit=end.seconds), spread(median(seconds) / best, 2, limit=end.seconds / best)
+        rest = spread(steps, 2, limit=end.steps / 1e6), spread(errors, 2)
+        add(title(name), *times, *rest, f"{field.start_up[name]:.1f}")
     run.figure("headline", f"{median(found['ppo'][0]):.2f} s, against {best:.2f} s")

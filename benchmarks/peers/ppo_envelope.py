@@ -121,7 +121,7 @@ def envelope_race(run: Run, *, seeds: Sequence[int] = SEEDS, peers: Sequence[Pee
         runs = [each[name] for each in rounds]
         times = [list(map(line, runs)) for line in (judge.seconds_to_finish, judge.seconds_to_easy_line)]
         ends, finishes[name] = [copies[-1] for copies in runs], median(times[0])
-        cells = (spread(it, 1) if min(it) < math.inf else "Not reached" for it in times)
+        cells = (spread(it, 1, limit=min(end.seconds for end in ends)) for it in times)
         whole = spread([it.seconds for it in ends], 1), spread([it.steps / 1e6 for it in ends], 1)
         add_times(title(name), *cells, *whole, f"{field.start_up[name]:.1f}")
         add_figures(title(name), *map(spread, zip(*map(judge.figures, ends), strict=True), (2, 2, 2, 1, 0)))

@@ -14,7 +14,7 @@ from statistics import median
 from types import SimpleNamespace
 from typing import Literal, NamedTuple
 
-from benchmarks.cells import Spread, number, spread
+from benchmarks.cells import number, spread
 from benchmarks.peers.sac_settings import COURSES, space_of
 from benchmarks.peers.sac_trials import Goal, Outcome, Trial, WarmUp
 from benchmarks.peers.search import TUNING_SEEDS, Searches, Settings, chosen, time_score
@@ -90,17 +90,6 @@ def _kept(
     return start_up, Outcome(*outcome)
 
 
-def _bounded(text: str, cap: float) -> str:
-    return text.replace("inf", f"over {cap:g}")
-
-
-def _times(outcomes: Sequence[Outcome], cap: float) -> Spread:
-    exact = spread(it.seconds for it in outcomes)
-    cell = Spread(_bounded(exact, cap))
-    cell.values = exact.values
-    return cell
-
-
 def ratio(ours: float, theirs: float, cap: float) -> str:
     """Of two medians. A capped one gives only a bound."""
     if math.isinf(ours):
@@ -132,7 +121,7 @@ def sac_race(
             medians.setdefault(name, median(it.seconds for it in outcomes))
             add(
                 title.format(version(package)) if package else title,
-                _times(outcomes, goal.cap),
+                spread((it.seconds for it in outcomes), limit=goal.cap),
                 ratio(medians["ours"], medians[name], goal.cap) if package else "",
                 f"{len(outcomes) - len(capped)} of {len(outcomes)}",
                 spread(it.steps / 1000 for it in outcomes),
@@ -141,4 +130,4 @@ def sac_race(
             )
     ours = medians.pop("ours")
     best = min(medians.values(), default=math.inf)
-    run.figure("headline", _bounded(f"{number(ours, 2)} s, against {number(best, 2)} s", goal.cap))
+    run.figure("headline", f"{number(ours, 2, goal.cap)} s, against {number(best, 2, goal.cap)} s")
