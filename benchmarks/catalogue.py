@@ -38,6 +38,7 @@ _FUNCTIONS = {
     "learning.mebac": "mebac_cartpole mebac_gradient",
     "learning.few_episodes": "few_episodes few_episodes_tuning",
     "learning.efp": "efp_pusht efp_robots efp_estimator efp_latency",
+    "learning.paper_tables": "efp_reproduction mebac_reproduction",
     "learning.devices": "devices",
     "learning.task_file": "task_file",
     "peers.ppo": "ppo_search ppo_race",

@@ -76,9 +76,11 @@ def correlation(spec: TaskSpec, episodes: Sequence[Episode], settings: Imitation
     return spearmanr(guide.entropy(test.features[under_way])[:, 0], test.steps_left[under_way]).statistic
 
 
-def human_demonstrations(run: Run) -> list[str]:
-    """Push-T's, as published or repacked. A miniature takes none."""
-    return [] if run.mini else [str(run.file(PUSH_T_ARRAYS if (run.data / PUSH_T_ARRAYS).exists() else PUSH_T))]
+def human_demonstrations(run: Run, needed: bool = False) -> list[str]:
+    """Push-T's, as published or repacked. A miniature takes none, unless they are `needed`."""
+    if run.mini and not needed:
+        return []
+    return [str(run.file(PUSH_T_ARRAYS if (run.data / PUSH_T_ARRAYS).exists() else PUSH_T))]
 
 
 def efp_pusht(run: Run, *, seeds: Sequence[int] = SEEDS[:3]) -> None:

@@ -82,3 +82,4 @@ def stock_trot(run: Run, *, seed: int = SEED) -> None:
             fallen += body.fallen
     speed = speeds[:, round(2.5 / FRAME_TIME) :].mean()
     run.table("walk", "Speed, m/s", "Falls")(f"{speed:.3f}", f"{fallen} of {episodes}")
+    run.figure("speed", f"{speed:.3f}")

@@ -78,8 +78,11 @@ def tables(cells: Sequence[Json], claims: Sequence[Json]) -> str:
 
 def with_claims(rows: list[list[str]], claims: Sequence[Json], gap: str, number: Callable[[float], str]) -> str:
     """A Markdown table of `rows`, the first of which is its header, and then one of any claims."""
-    judged = [[claim["claim"], interval_text(claim["gap"], number), claim["verdict"]] for claim in claims]
-    return _table(*rows) + ("\n\n" + _table(["Claim", gap, "Verdict"], *judged) if claims else "")
+    return _table(*rows) + ("\n\n" + _table(["Claim", gap, "Verdict"], *claim_rows(claims, number)) if claims else "")
+
+
+def claim_rows(claims: Sequence[Json], number: Callable[[float], str]) -> list[list[str]]:
+    return [[claim["claim"], interval_text(claim["gap"], number), claim["verdict"]] for claim in claims]
 
 
 def interval_text(interval: Mapping[str, float] | None, number: Callable[[float], str]) -> str:

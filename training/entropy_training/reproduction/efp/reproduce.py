@@ -19,6 +19,8 @@ from entropy_training.reproduction.results import NO_VERDICT, verdict
 from entropy_training.reproduction.trials import run_trials
 from entropy_training.sweeps.executor import Workers
 
+FIGURES = {"score": "Score", "success_rate": "Success", "paper_success_rate": "Score above 0.35"}
+
 
 def run(name: str, size: str, out: Path, workers: Workers, demos: Sequence[str | Path] = ()) -> Outcome:
     """`demos` are the human Push-T demonstrations, for the experiments that learn from them."""
@@ -68,9 +70,8 @@ def _claims(cells: Sequence[Json], first: str, judged: bool) -> list[Json]:
 
 
 def tables(cells: Sequence[Json], claims: Sequence[Json]) -> str:
-    titles = {"score": "Score", "success_rate": "Success", "paper_success_rate": "Score above 0.35"}
-    figures = [name for name in titles if name in cells[0]]
-    rows = [["Study", "Starts", "Method", *(f"{titles[name]} [95% interval]" for name in figures), "Paper"]]
+    figures = [name for name in FIGURES if name in cells[0]]
+    rows = [["Study", "Starts", "Method", *(f"{FIGURES[name]} [95% interval]" for name in figures), "Paper"]]
     for cell in cells:
         own = (interval_text(cell[name], "{:.3f}".format) for name in figures)
         rows.append([cell["study"], cell["starts"], cell["method"], *own, cell["paper"] or ""])
