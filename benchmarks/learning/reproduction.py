@@ -20,10 +20,13 @@ STUCK_BELOW = {
     paper.OPENCAT: 100,  # about the body's length, in mm
     paper.TOY: 0,
 }
+COSTLY = paper.HOPPER, paper.OPENCAT
 
 
-def reproduction(run: Run, task: str = paper.OBSTACLE, *, seed_count: int = 5, budgets: int = 1) -> None:
+def reproduction(run: Run, task: str = paper.OBSTACLE, *, seed_count: int | None = None, budgets: int = 1) -> None:
     """Every method that the paper on misleading entropy, or a control, has on one task, and the claims on them.
+
+    It runs ten seeds, or five on Hopper and the OpenCat, whose steps cost far more.
 
     --budgets gives a method that has not levelled off up to that many times its steps. With --keep, more seeds or
     budgets add to the earlier runs, and the picture of the curves stays in that folder.
@@ -35,7 +38,7 @@ def reproduction(run: Run, task: str = paper.OBSTACLE, *, seed_count: int = 5, b
         raise ec.InputError(f"budgets must be 1 or more, not {budgets}")
     # The claim on the simple quadrotor compares it with the other.
     name, tasks = ("dynamics", []) if task == paper.SIMPLE else ("misleading", [task])
-    size, seeds = run.size(("small", seed_count), ("quick", 2))
+    size, seeds = run.size(("small", seed_count or (5 if task in COSTLY else 10)), ("quick", 2))
     result = ec.reproduce(name, size=size, out=run.folder, tasks=tasks, budgets=budgets, seeds=seeds, progress=False)
     run.seeds = list(range(seeds))
 

@@ -58,7 +58,8 @@ def test_on_a_task_every_method_has_the_same_hidden_layers_in_its_actor(size):
 
 @pytest.mark.parametrize("size", SIZES)
 @pytest.mark.parametrize(
-    ("method", "control", "key"), [("ppo", "ppo-scaled", "scale_actions"), ("sac", "sac-no-entropy", "alpha")]
+    ("method", "control", "key"),
+    [("ppo", "ppo-scaled", "scale_actions"), ("ppo", "ppo-wide", "std"), ("sac", "sac-no-entropy", "alpha")],
 )
 def test_a_control_changes_one_setting(size, method, control, key):
     first, second = (settings_of(Cell(QUADROTOR, name), size) for name in (method, control))
@@ -102,8 +103,9 @@ def test_verdicts_come_only_from_cells_that_levelled_off(tmp_path):
     for method, returns in {"sac": FLAT - 500, "ppo-scaled": FLAT - 900, "sac-no-entropy": RISING - 10}.items():
         write_curves(tmp_path, Cell(QUADROTOR, method), returns)
     result = reproduce("control", size="small", out=tmp_path, tasks=[QUADROTOR], budgets=0)
-    assert [cell["status"] for cell in result.cells] == ["levelled off", "not run", "levelled off", "trial run"]
-    assert list(verdicts_of(result).values()) == ["reversed", "no verdict"]
+    statuses = ["levelled off", "not run", "levelled off", "trial run", "not run"]
+    assert [cell["status"] for cell in result.cells] == statuses
+    assert list(verdicts_of(result).values()) == ["reversed", "no verdict", "no verdict"]
     assert result.claims[0]["gap"]["mean"] == -400
     assert result.claims[1]["gap"]["mean"] == pytest.approx(RISING[-3:].mean() + 490)
     assert result.cells[0]["return"]["low"] < -498 == result.cells[0]["return"]["mean"]

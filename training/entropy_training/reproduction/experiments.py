@@ -85,11 +85,12 @@ EXPERIMENTS = {
         [*_claims("ppo", "sac", *SAC_FAILS), *_claims("sac", "ppo", *SAC_SUCCEEDS)],
     ),
     "control": Experiment(
-        "SAC against PPO with the same action scaling and bounds, and against itself without entropy",
-        [*_grid(_RESCALED, "sac", "ppo", "ppo-scaled"), Cell(QUADROTOR, "sac-no-entropy")],
+        "SAC against PPO with SAC's action scaling or first spread, and against itself without entropy",
+        [*_grid(_RESCALED, "sac", "ppo", "ppo-scaled"), *_grid((QUADROTOR,), "sac-no-entropy", "ppo-wide")],
         [
             *_claims("ppo-scaled", "sac", QUADROTOR),
             *_claims("sac-no-entropy", "sac", QUADROTOR),
+            *_claims("ppo-wide", "sac", QUADROTOR),
             *_claims("sac", "ppo-scaled", ACROBOT, OBSTACLE),
         ],
     ),

@@ -61,6 +61,7 @@ _PAPER_TOY = off_policy(steps=100_000, warm_up=0, actor=(32, 32), critic=(32, 32
 # Every state of a batch is judged, which AdaEnt's own defaults find too slow.
 _PAPER_OFF_POLICY: Table = {_EVERY_TASK: {"actor_batch": None, "switch_samples": 100, "bfloat16": False}}
 
+_FLYING_PPO = {"steps": 3_072_000, "minibatch": 256, "gae_lambda": 0.8, "actor_lr": 5e-4, "std_lr": 3e-4}
 _SMALL_PPO: Table = {
     _EVERY_TASK: {
         "steps": 1_800_000,
@@ -84,11 +85,11 @@ _SMALL_PPO: Table = {
         "critic_lr": 1e-3,
         "std_lr": 3e-3,
     },
-    QUADROTOR: {"steps": 3_072_000},
-    SIMPLE: {"steps": 3_072_000},
-    OPENCAT: {"steps": 24_000, "num_envs": 4, "rollout": 125, "minibatch": 250},
+    QUADROTOR: _FLYING_PPO,
+    SIMPLE: _FLYING_PPO,
+    OPENCAT: {"steps": 156_000, "num_envs": 4, "rollout": 125, "minibatch": 250, "actor_lr": 1e-3},
     OBSTACLE: {"steps": 288_000, "rollout": 16},
-    HOPPER: {"steps": 240_000, "num_envs": 8, "rollout": 125, "minibatch": 250, "actor": (64, 64)},
+    HOPPER: {"steps": 480_000, "num_envs": 8, "rollout": 125, "minibatch": 250, "actor": (64, 64)},
 }
 # Where a step costs next to nothing, fresh steps teach more in a second than further updates on old ones.
 _MANY_STEPS = {
@@ -105,8 +106,8 @@ _MANY_STEPS = {
     "actor_lr": 3e-3,
     "critic_lr": 1e-2,
 }
-# With a slower actor, the rotors are often still off when the steps run out.
-_FLYING = _MANY_STEPS | {"warm_up": 2000, "n_step": 4, "actor_lr": 6e-3}
+# An actor that outruns its critic saturates its tanh, and most seeds then end in a tumble.
+_FLYING = _MANY_STEPS | {"warm_up": 2000, "n_step": 4, "tau": 0.3, "actor_lr": 1e-3, "shortcut": False}
 _SMALL_OFF_POLICY: Table = {
     _EVERY_TASK: {
         "steps": 60_000,
@@ -135,7 +136,8 @@ _SMALL_OFF_POLICY: Table = {
     OBSTACLE: _MANY_STEPS
     | {"steps": 288_000, "num_envs": 48, "rollout": 10, "buffer_size": 1_000_000, "actor_every": 4, "tau": 0.005}
     | {"shortcut": False, "normalise": False},
-    OPENCAT: {"steps": 24_000, "num_envs": 4, "rollout": 80, "buffer_size": 100_000, "optimiser": "adam"},
+    OPENCAT: {"steps": 156_000, "num_envs": 4, "rollout": 80, "updates": 40, "n_step": 4}
+    | {"buffer_size": 100_000, "optimiser": "adam"},
     HOPPER: {"steps": 240_000, "num_envs": 8, "rollout": 32, "updates": 32, "batch": 256, "actor_batch": 128}
     | {"buffer_size": 10_000, "warm_up": 2000, "n_step": 10, "tau": 0.05, "switch_samples": 12, "actor": (64, 64)},
 }
