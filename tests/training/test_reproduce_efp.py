@@ -1,9 +1,12 @@
 import json
+from unittest.mock import Mock
 
+import numpy as np
 import pytest
 
 from entropy_sim.errors import InputError
-from entropy_training.reproduction.efp import experiments
+from entropy_training.demonstrations.episodes import Episode, Outcome
+from entropy_training.reproduction.efp import experiments, trials
 from entropy_training.reproduction.efp.reproduce import _claims
 from entropy_training.reproduction.efp.trials import Trial
 from entropy_training.reproduction.papers import reproduce
@@ -36,6 +39,16 @@ def test_a_quick_experiment_reports_beside_the_paper_and_is_not_run_twice(tmp_pa
     path.write_text(json.dumps(saved))
     with pytest.raises(InputError, match="'bc' ran with other settings"):
         reproduce("efp-arm", out=tmp_path)
+
+
+def test_a_trial_whose_one_demonstration_fails_draws_another(tmp_path, monkeypatch):
+    failed, good = (Episode(np.zeros((2, 1)), np.zeros((2, 1)), it) for it in (Outcome.FAILED, Outcome.GOOD))
+    script = Mock(side_effect=[[failed], [good, failed]])
+    monkeypatch.setattr(trials, "script", script)
+    trial = Trial(tmp_path, "paper", experiments.EXPERIMENTS["efp-failures"].studies[-1], 9, ("efp",), ())
+    assert [episode.outcome for episode in trial._episodes()] == [Outcome.GOOD, Outcome.FAILED]
+    first, second = (call.args[3] for call in script.call_args_list)
+    assert first == 9 != second
 
 
 def test_pairing_shows_a_small_gap_between_seeds_that_differ_widely():

@@ -33,6 +33,7 @@ from entropy_training.reproduction.efp.experiments import METHODS, PUSHED, SIZES
 from entropy_training.train import learner_class, torch_set_up
 
 SCORING_SEED = 1_000_000  # starts that no demonstration has
+_REDRAW = SCORING_SEED // 10  # between the seeds of a trial's draws
 _RESULTS = "results.json"
 
 
@@ -99,7 +100,11 @@ class Trial(NamedTuple):
     def _episodes(self) -> list[Episode]:
         task, settings = self.cell.task, self.settings(self.methods[0])
         good = 0 if self.cell.human else settings.scripted
-        scripted = script(task, good, settings.scripted_failures, self.seed, settings.demonstrator)
+        # A study of very few demonstrations may draw none that succeeds, and then draws again.
+        for seed in range(self.seed, SCORING_SEED, _REDRAW):
+            scripted = script(task, good, settings.scripted_failures, seed, settings.demonstrator)
+            if not good or any(episode.outcome is Outcome.GOOD for episode in scripted):
+                break
         return (read_demonstrations(PushT.spec, self.demos) if self.cell.human else []) + scripted
 
     def _train(self, name: str, episodes: Sequence[Episode], path: Path) -> None:
