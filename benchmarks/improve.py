@@ -23,6 +23,7 @@ from entropy_training.improvement.compare import load_reference
 from entropy_training.improvement.findings import describe
 from entropy_training.improvement.fine_tuning import FineTuning
 from entropy_training.improvement.improve import recalibrate
+from entropy_training.improvement.marginal import marginal_repairs
 from entropy_training.rollout import rollout
 
 Task = Literal["quadrotor", "quadrotor-rates", "vehicle", "vehicle-race", "opencat"]
@@ -74,7 +75,8 @@ def repaired(run: Run, policy: str, fault: str, seed: int, world: str = "") -> t
     earlier = repairs.repairs_of(robot, tuning.old)
     every = repairs.distinct(robot, [*earlier, *(repairs.repair_of(robot, found) for found in findings)])
     times.append(cpu_s())
-    tuning.run(repairs.repair_scenarios(robot, every, reference, {}, earlier), seed, path)
+    marginal = marginal_repairs(tuning.old, reference, seed)
+    tuning.run(repairs.repair_scenarios(robot, every, reference, {}, earlier, marginal), seed, path)
     times.append(cpu_s())
     if not run.mini:
         recalibrate(path, seed, tuning)

@@ -15,6 +15,7 @@ from entropy_training.evaluate import evaluate
 from entropy_training.improvement import compare
 from entropy_training.improvement.fine_tuning import FineTuning
 from entropy_training.improvement.improve import improve, recalibrate
+from entropy_training.improvement.marginal import marginal_repairs
 from entropy_training.improvement.repairs import Repair, repair_scenarios
 from entropy_training.learners.imitation import imitator
 
@@ -98,10 +99,20 @@ def test_a_scenario_goes_beyond_its_fault_only_as_far_as_the_robot_could_hover()
     assert severe.ranges[motor][1] == pytest.approx(edge)
 
 
-def test_a_new_repair_gets_more_episodes_than_an_earlier_one():
+def test_an_earlier_repair_gets_fewer_episodes_than_a_new_one_unless_it_is_marginal():
     repairs = [Repair(changed={"latency": 0.1}), Repair(changed={"noise": 20}), Repair(changed={"payload": 0.3})]
     scenarios = repair_scenarios(robot_spec(RATES), repairs, None, {}, earlier=repairs[:2])
     assert [one.share for one in scenarios.values()] == pytest.approx([0.1125, 0.1125, 0.225])
+    scenarios = repair_scenarios(robot_spec(RATES), repairs, None, {}, earlier=repairs[:2], marginal=repairs[:1])
+    assert [one.share for one in scenarios.values()] == pytest.approx([0.225, 0.1125, 0.225])
+
+
+@pytest.mark.slow
+def test_a_repair_is_marginal_if_its_largest_size_still_fails():
+    policy = load_policy(RATES)
+    repairs = [Repair(changed={"latency": 0.04}), Repair(changed={"motor_lag": 6.3}), Repair(push=0.5)]
+    repaired = policy.changed(training=policy.metadata.training | {"repairs": [one.model_dump() for one in repairs]})
+    assert marginal_repairs(repaired, compare.load_reference(policy, None), 0) == [repairs[1]]
 
 
 def test_new_weights_keep_what_real_logs_taught_the_monitor(tmp_path, uncalibrated):

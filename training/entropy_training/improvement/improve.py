@@ -25,6 +25,7 @@ from entropy_training.improvement.cases import under_way
 from entropy_training.improvement.compare import EPISODES, UNSEEN, Gate, load_reference, open_gate, require_gate
 from entropy_training.improvement.findings import Finding, describe, nearest_faults
 from entropy_training.improvement.fine_tuning import FineTuning
+from entropy_training.improvement.marginal import marginal_repairs
 from entropy_training.improvement.repairs import distinct, repair_of, repair_scenarios, repairs_of, with_repairs
 from entropy_training.improvement.summary import (
     COMPARISON,
@@ -153,7 +154,7 @@ def _improve(
     plan = every[len(earlier) :], constants, loaded, under_way(robot, repairs), episodes, UNSEEN + seed
     with open_gate(old, *plan, others=others, doubts=doubts) as run_gate, TemporaryDirectory() as scratch:
         began, path = time.perf_counter(), Path(scratch, POLICY)
-        scenarios = repair_scenarios(robot, every, loaded, constants, earlier)
+        scenarios = repair_scenarios(robot, every, loaded, constants, earlier, marginal_repairs(old, loaded, seed))
         method = tuning.run(scenarios, seed, path)
         if imitate.takes_failures(old):
             terms = old.metadata.task_config.observations

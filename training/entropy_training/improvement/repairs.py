@@ -21,6 +21,7 @@ from entropy_training.improvement.findings import Finding
 WIND = "wind"  # the first word of its parameters' names
 REPAIRS = "repairs"  # a key of the policy file's `training`
 _TOGETHER, _MOST = 1.8, 0.7  # the share of the episodes for all repairs: over that for one, and at most
+_WITH_MARGINAL = 2.25  # in place of `_TOGETHER`, so that a marginal repair does not take a new one's episodes
 _KEPT = 0.5  # an earlier repair's share over a new one's, since keeping a skill takes less than learning it
 EVERY = 3.0  # seconds between draws of a lasting fault, so that training often meets its onset
 _BRIEFEST = 0.2  # seconds
@@ -92,15 +93,21 @@ def distinct(robot: RobotSpec, repairs: Iterable[Repair]) -> list[Repair]:
 
 
 def repair_scenarios(
-    robot: RobotSpec, repairs: Sequence[Repair], reference: object, constants: Constants, earlier: Sequence[Repair] = ()
+    robot: RobotSpec,
+    repairs: Sequence[Repair],
+    reference: object,
+    constants: Constants,
+    earlier: Sequence[Repair] = (),
+    marginal: Sequence[Repair] = (),
 ) -> dict[str, Scenario]:
     """A scenario for each repair, from a milder fault to a somewhat worse one. It comes and goes in an episode.
 
-    Those that are among the `earlier` ones get fewer episodes, unless nothing is new.
+    Those that are among the `earlier` ones get fewer episodes, unless they are `marginal` or nothing is new.
     """
-    is_new = [repair not in earlier for repair in repairs]
-    weights = [1.0 if new or not any(is_new) else _KEPT for new in is_new]
-    share = min(robot.repair.share, min(_TOGETHER * robot.repair.share, _MOST) / max(sum(weights), 1))
+    any_new = any(repair not in earlier for repair in repairs)
+    weights = [_KEPT if any_new and repair in earlier and repair not in marginal else 1.0 for repair in repairs]
+    together = min((_WITH_MARGINAL if marginal else _TOGETHER) * robot.repair.share, _MOST)
+    share = min(robot.repair.share, together / max(sum(weights), 1))
     return {
         f"repair {number}": Scenario(
             _ranges(robot, repair, reference, constants), weight * share, repair.every_s or EVERY
@@ -109,17 +116,24 @@ def repair_scenarios(
     }
 
 
-def _ranges(robot: RobotSpec, repair: Repair, reference: object, constants: Constants) -> dict[str, Range]:
-    def scaled(size: float) -> dict[str, float]:
-        rows = repair.rows(robot)
-        values = (one.value(size * deviation) for one, deviation in zip(rows, repair.deviations(rows), strict=True))
-        return {one.name: float(np.clip(value, *one.relative_limits)) for one, value in zip(rows, values, strict=True)}
-
+def at_worst(robot: RobotSpec, repair: Repair, reference: object, constants: Constants) -> Repair:
+    """The repair's fault at the largest size that is trained for."""
     healthy = {one.name: one.healthy for one in robot.parameters.identifiable}
-    feasible = (size for size in _MARGINS if not robot.repair.infeasible(healthy | scaled(size), reference, constants))
-    mildest, worst = scaled(_MILDEST), scaled(next(feasible, 1.0))
-    ranges = {name: (mildest[name], worst[name]) for name in repair.changed}
+    sizes = (_scaled(robot, repair, size) for size in _MARGINS)
+    feasible = (changed for changed in sizes if not robot.repair.infeasible(healthy | changed, reference, constants))
+    push = min(_MARGINS[0] * repair.push, KINDS["push"].highest)
+    return Repair(changed=next(feasible, _scaled(robot, repair, 1.0)), push=push, every_s=repair.every_s)
+
+
+def _scaled(robot: RobotSpec, repair: Repair, size: float) -> dict[str, float]:
+    rows = repair.rows(robot)
+    values = (one.value(size * deviation) for one, deviation in zip(rows, repair.deviations(rows), strict=True))
+    return {one.name: float(np.clip(value, *one.relative_limits)) for one, value in zip(rows, values, strict=True)}
+
+
+def _ranges(robot: RobotSpec, repair: Repair, reference: object, constants: Constants) -> dict[str, Range]:
+    mildest, worst = _scaled(robot, repair, _MILDEST), at_worst(robot, repair, reference, constants)
+    ranges = {name: (mildest[name], worst.changed[name]) for name in repair.changed}
     if repair.push:  # from either side
-        push = min(_MARGINS[0] * repair.push, KINDS["push"].highest)
-        ranges[robot.parameters.faults[PUSH.fault].name] = -push, push
+        ranges[robot.parameters.faults[PUSH.fault].name] = -worst.push, worst.push
     return ranges
