@@ -39,8 +39,7 @@ def efp_reproduction(run: Run, experiment: EfpExperiment = "arm") -> None:
     if studies[0].task == "pusht":
         run.require("gym_pusht")
     demos = human_demonstrations(run, needed=True) if studies[0].human else []
-    # At the paper's size, one of the car's policies in `failures` is refused by the export's check.
-    size = run.size("small" if demos or experiment == "failures" else "paper", "quick")
+    size = run.size("small" if demos else "paper", "quick")
     result = ec.reproduce(name, size=size, out=run.folder, demos=demos, progress=False)
     run.seeds = list(range(len(result.cells[0]["seeds"]["success_rate"])))
 

@@ -6,7 +6,7 @@ from benchmarks.run import Run
 from entropy_sim.errors import require_choice
 from entropy_training.json_file import Json
 from entropy_training.reproduction import experiments as paper
-from entropy_training.reproduction.presentation import interval_text, paper_text, return_text
+from entropy_training.reproduction.presentation import claim_rows, interval_text, paper_text, return_text
 from entropy_training.reproduction.results import FAILED, LEVELLED_OFF
 
 # A seed whose return is below this has not learned the task at all.
@@ -49,8 +49,8 @@ def reproduction(run: Run, task: str = paper.OBSTACLE, *, seed_count: int | None
             cost = f"{cell['steps']:,}", f"{cell['cpu_s'] / seeds:.0f}"
             add(f"`{cell['method']}`", *outcome(cell), paper_text(cell), *cost)
     add = run.table("claims", "Claim", "Gap [95% interval]", "Verdict")
-    for claim in result.claims:
-        add(claim["claim"], interval_text(claim["gap"], return_text), claim["verdict"])
+    for row in claim_rows(result.claims, return_text):
+        add(*row)
 
 
 def outcome(cell: Json) -> tuple[str, Spread | str, str, str]:

@@ -134,8 +134,11 @@ class Imitator(Learner):
 
     @property
     def magnification(self) -> float:
-        """Strong guidance amplifies the rounding error in its gradient's direction."""
-        return min(max(1.0, self._guidance**2), _MOST_MAGNIFICATION)
+        """Strong guidance amplifies the rounding error in its gradient's direction.
+
+        At `guidance=1`, a change in the last bit of the input can move the trainer's own action by 1e-4.
+        """
+        return min(max(1.0, 10 * self._guidance**2), _MOST_MAGNIFICATION)
 
     @property
     def _guidance(self) -> float:
