@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import entropy_ctrl as ec
-from benchmarks.performance.nodes import NAMESPACE, ending, start_stack
+from benchmarks.performance.nodes import NAMESPACE, ending, start_stack, watchdog
 from benchmarks.run import Run
 from entropy_ctrl import client
 from entropy_ctrl.rclpy_compat import take_all
@@ -85,7 +85,7 @@ def periods(run: Run, *, changes: int = 9) -> None:
         "A fault": ("fault", ["wind=2", "none"]),
         "A new client": ("resume", [""]),  # `call` joins the network anew for each request
     }
-    processes = start_stack(run.folder, robot="quadrotor")
+    processes = start_stack(run.folder, robot="quadrotor", watchdog=watchdog(run))
     with ending(*processes), client.client_node(f"/{NAMESPACE}", False) as node:
         health = polled(node, DiagnosticArray, "/diagnostics", KEEP_ALL)
 

@@ -13,7 +13,7 @@ import numpy as np
 import entropy_ctrl as ec
 from benchmarks.cells import spread
 from benchmarks.performance import browser
-from benchmarks.performance.nodes import NAMESPACE, ending, start, summary
+from benchmarks.performance.nodes import NAMESPACE, ending, start, summary, watchdog
 from benchmarks.processes import module_path
 from benchmarks.run import SEEDS, Run
 from entropy_ctrl.network import environment
@@ -25,7 +25,7 @@ Flight = Mapping[str, Any]
 
 def fly(run: Run, seed: int, view: bool = False) -> Flight:
     options: dict[str, Any] = {"namespace": NAMESPACE, "failure_folder": str(run.folder), "view": view, "view_port": 0}
-    return ec.run(ROBOT, seed=seed, duration=run.size(None, 1.0), **options)
+    return ec.run(ROBOT, seed=seed, duration=run.size(None, 1.0), watchdog=watchdog(run), **options)
 
 
 def fly_watched(run: Run, seed: int, stalled: bool = False) -> Flight:
@@ -44,7 +44,7 @@ def fly_echo(run: Run, steps: int) -> Flight:
     robot = robot_spec(ROBOT)
     command = [sys.executable, "-m", "benchmarks.performance.echo", NAMESPACE, *robot.actuators.names]
     with ending(start("recorder", run.folder), Popen(command, env=environment() | module_path())):
-        start("driver", run.folder, duration=steps * robot.period, await_recorder=True).wait()
+        start("driver", run.folder, duration=steps * robot.period, await_recorder=True, watchdog=watchdog(run)).wait()
     return summary("driver", run.folder)
 
 

@@ -8,10 +8,17 @@ from pathlib import Path
 from subprocess import Popen
 from typing import Any
 
+from benchmarks.run import Run
+from entropy_ctrl.parameters import DriverParameters
 from entropy_ctrl.run import start_node
 from entropy_ctrl.stack import StackOptions, nodes
 
 NAMESPACE = f"benchmark_{os.getpid()}"
+
+
+def watchdog(run: Run) -> float:
+    """The default, except in a miniature, which must also work on a busy machine."""
+    return run.size(DriverParameters.model_fields["watchdog"].default, 1.0)
 
 
 def start(name: str, folder: Path, **parameters: object) -> Popen:

@@ -11,7 +11,7 @@ from tempfile import mkdtemp
 import psutil
 
 from benchmarks.cells import listed
-from benchmarks.performance.nodes import NAMESPACE, ending
+from benchmarks.performance.nodes import NAMESPACE, ending, watchdog
 from benchmarks.run import Missing, Run
 
 BUSY, REAL_TIME = [sys.executable, "-c", "while True: pass"], ["chrt", "--rr", "20"]
@@ -27,7 +27,16 @@ def soak(run: Run, *, seconds: float = 600, load: int = 2) -> None:
     add = run.table("periods", "Robot", "Periods missed", "Latency p50, p99, ms", "Alarms", "Failure", "Growth, MB")
     for name, (robot, prefix) in list(CASES.items())[: run.size(None, 1)]:
         options = [f"--duration={run.size(seconds, 0.5)}", "--record=bag", f"--namespace={NAMESPACE}", "--json"]
-        command = [*prefix, sys.executable, "-m", "entropy_ctrl", "run", robot, *options]
+        command = [
+            *prefix,
+            sys.executable,
+            "-m",
+            "entropy_ctrl",
+            "run",
+            robot,
+            *options,
+            f"--set=watchdog={watchdog(run)}",
+        ]
         sizes = defaultdict(list)
         stack = subprocess.Popen(command, cwd=mkdtemp(dir=run.folder), stdout=subprocess.PIPE)
         with ending(stack, *(subprocess.Popen(BUSY, start_new_session=True) for _ in range(run.size(load, 0)))):

@@ -19,7 +19,7 @@ from std_srvs.srv import SetBool, Trigger
 
 from benchmarks.cells import listed
 from benchmarks.performance import peak_mb
-from benchmarks.performance.nodes import NAMESPACE, ending, start_stack, summary
+from benchmarks.performance.nodes import NAMESPACE, ending, start_stack, summary, watchdog
 from benchmarks.run import Run
 from entropy_ctrl.client import client_node
 from entropy_policies.registry import robot_spec
@@ -123,7 +123,8 @@ def services(visitor: Visitor, from_outside: bool) -> Rows:
 
 def visit(run: Run, robot: str, node: Node, folder: Path) -> Rows:
     visitor = Visitor(node, ("reference_x", "reference_z") if robot == "quadrotor" else ())
-    processes = start_stack(folder, robot=robot, reference=robot_spec(robot).open_references().still)
+    still = robot_spec(robot).open_references().still
+    processes = start_stack(folder, robot=robot, reference=still, watchdog=watchdog(run))
     with ending(*processes):
         rows = {"Start to the first step, s": [visitor.until(lambda: visitor.heard_at) / 1000]}
         ready = visitor.heard_at + 3  # it takes off, or stands up
