@@ -16,7 +16,7 @@ STUCK_BELOW = {
     paper.OBSTACLE: 100,  # no scored episode reached the goal
     paper.ACROBOT: -500,  # swinging round costs more, and balancing less
     paper.VEHICLE: -10_000,  # on average 6 m or more outside the circle
-    paper.HOPPER: 1000,  # what standing still earns
+    paper.HOPPER: 1100,  # a little more than standing still earns
     paper.OPENCAT: 100,  # about the body's length, in mm
     paper.TOY: 0,
 }

@@ -129,6 +129,17 @@ def test_export_keeps_normaliser_and_bounds(algo, register, tmp_path):
         export_policy(learner, tmp_path / "lost.onnx", {})
 
 
+def test_an_actor_whose_large_weights_cancel_is_exported_despite_its_rounding(tmp_path):
+    learner = learned("Pendulum-v1", "ddpg", **SMALL | {"actor": (64,), "shortcut": False}, steps=600)
+    hidden, output = learner.actor.weights
+    hidden[32:] = hidden[:32]
+    output[0, :32] += 12
+    output[0, 32:64] -= 12
+    export_policy(learner, tmp_path / "policy.onnx", {})
+    observations = learner.recent_observations()
+    assert np.abs(load_policy(tmp_path)(observations)["action"] - learner.act(observations)["action"]).max() < 6e-4
+
+
 @each_learner
 @pytest.mark.parametrize(("terminates", "span", "value"), [(False, 1, 10), (False, 3, 10), (True, 3, 4.095)])
 def test_a_time_limit_is_not_an_ending(algo, terminates, span, value, register):

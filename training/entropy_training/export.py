@@ -15,6 +15,9 @@ from entropy_training.graph import Graph
 from entropy_training.learners.learner import Learner
 
 TOLERANCE = 1e-5
+# Large weights and strong guidance amplify rounding. So the tolerance grows to a multiple of what a change in the
+# input's last bit does to the trainer's own output, but no further than lets the file pass its replay on loading.
+_ROUNDING_FACTOR, _WIDEST_TOLERANCE = 4, 3e-4
 # Signals pass through logarithms and critics, and only meet thresholds.
 SIGNAL_TOLERANCE = 1e-4
 _CHECKED_ROWS, _STORED_ROWS = 1024, 8
@@ -27,6 +30,7 @@ def export_policy(learner: Learner, path: Path, training: Mapping[str, object]) 
     further = learner.further_inputs(len(features))
     expected = learner.act(features, **further)
     examples |= further | expected
+    nudged = examples | learner.act(np.nextafter(features.astype(np.float32), np.float32(np.inf)), **further)
     signals = {name: values for name, values in expected.items() if name not in (ACTION, CHUNK, NEXT_STATE)}
     thresholds = {name: _limits(values) for name, values in signals.items() if varies(values)}
     graph = Graph()
@@ -47,9 +51,9 @@ def export_policy(learner: Learner, path: Path, training: Mapping[str, object]) 
         # A continuous action near 0 is a difference of numbers as large as its largest, and has their rounding.
         unit = max(1.0, float(np.abs(actual).max())) if name == ACTION and actual.dtype.kind == "f" else 1.0
         gaps = row_gaps(actual, examples[name], unit)
-        tolerance, outliers = (
-            (SIGNAL_TOLERANCE, 0.0) if name in signals else (TOLERANCE * learner.magnification, learner.outliers)
-        )
+        least, outliers = (SIGNAL_TOLERANCE, 0.0) if name in signals else (TOLERANCE, learner.outliers)
+        rounding = np.quantile(row_gaps(nudged[name], examples[name], unit), 1 - outliers)
+        tolerance = np.clip(_ROUNDING_FACTOR * rounding, least, _WIDEST_TOLERANCE)
         if not (gap := np.quantile(gaps, 1 - outliers)) <= tolerance:
             raise CheckFailed(f"{path}: not written: its output '{name}' is off by {gap:.2g} from the trainer's")
         agreeing &= gaps <= tolerance

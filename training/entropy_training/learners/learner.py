@@ -66,11 +66,6 @@ class Learner(ABC):
     def build(self, graph: Graph) -> dict[str, str]:
         """Write `act` into the graph, and return the value for each output."""
 
-    @property
-    def magnification(self) -> float:
-        """The factor on the export's tolerance, for a policy that amplifies rounding errors."""
-        return 1.0
-
     def further_inputs(self, count: int) -> dict[str, np.ndarray]:
         """Example values of the policy's inputs other than the observation, such as a sampler's noise."""
         return {}

@@ -32,7 +32,6 @@ logger = logging.getLogger(__name__)
 
 _Value = TypeVar("_Value")
 _UPDATES_AT_ONCE = 20
-_MOST_MAGNIFICATION = 30.0  # so that a policy file still passes its self-check on loading
 
 
 class Imitator(Learner):
@@ -131,14 +130,6 @@ class Imitator(Learner):
         bounded = self._bounds.build(graph, name_of(chunks))
         first = graph.node("Gather", bounded, np.array(0), axis=1)
         return self._outputs(first, bounded) | {name: name_of(value) for name, value in signals.items()}
-
-    @property
-    def magnification(self) -> float:
-        """Strong guidance amplifies the rounding error in its gradient's direction.
-
-        At `guidance=1`, a change in the last bit of the input can move the trainer's own action by 1e-4.
-        """
-        return min(max(1.0, 10 * self._guidance**2), _MOST_MAGNIFICATION)
 
     @property
     def _guidance(self) -> float:
