@@ -23,7 +23,7 @@ def number(value: float, significant: int = 3, limit: float = math.inf) -> str:
 
     A run that ended at `limit`, short of its goal, has an infinite value. All that is known is that it needs more.
     """
-    if value == math.inf > limit:
+    if value == math.inf and limit < math.inf:
         return f"over {round(limit, 1 if limit >= 10 else 2):,g}"
     if not value or not math.isfinite(value):
         return f"{value:g}"

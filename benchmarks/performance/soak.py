@@ -27,16 +27,8 @@ def soak(run: Run, *, seconds: float = 600, load: int = 2) -> None:
     add = run.table("periods", "Robot", "Periods missed", "Latency p50, p99, ms", "Alarms", "Failure", "Growth, MB")
     for name, (robot, prefix) in list(CASES.items())[: run.size(None, 1)]:
         options = [f"--duration={run.size(seconds, 0.5)}", "--record=bag", f"--namespace={NAMESPACE}", "--json"]
-        command = [
-            *prefix,
-            sys.executable,
-            "-m",
-            "entropy_ctrl",
-            "run",
-            robot,
-            *options,
-            f"--set=watchdog={watchdog(run)}",
-        ]
+        options.append(f"--set=watchdog={watchdog(run)}")
+        command = [*prefix, sys.executable, "-m", "entropy_ctrl", "run", robot, *options]
         sizes = defaultdict(list)
         stack = subprocess.Popen(command, cwd=mkdtemp(dir=run.folder), stdout=subprocess.PIPE)
         with ending(stack, *(subprocess.Popen(BUSY, start_new_session=True) for _ in range(run.size(load, 0)))):

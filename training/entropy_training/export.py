@@ -15,8 +15,9 @@ from entropy_training.graph import Graph
 from entropy_training.learners.learner import Learner
 
 TOLERANCE = 1e-5
-# Large weights and strong guidance amplify rounding. So the tolerance grows to a multiple of what a change in the
-# input's last bit does to the trainer's own output, but no further than lets the file pass its replay on loading.
+# Large weights and strong guidance amplify rounding errors. They are measured as the change in the trainer's output
+# when its input moves by one ulp, and the tolerance grows to a multiple of that. It stays below REPLAY_TOLERANCE, so
+# that the file still loads.
 _ROUNDING_FACTOR, _WIDEST_TOLERANCE = 4, 3e-4
 # Signals pass through logarithms and critics, and only meet thresholds.
 SIGNAL_TOLERANCE = 1e-4

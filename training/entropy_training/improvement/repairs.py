@@ -119,8 +119,8 @@ def repair_scenarios(
 def at_worst(robot: RobotSpec, repair: Repair, reference: object, constants: Constants) -> Repair:
     """The repair's fault at the largest size that is trained for."""
     healthy = {one.name: one.healthy for one in robot.parameters.identifiable}
-    sizes = (_scaled(robot, repair, size) for size in _MARGINS)
-    feasible = (changed for changed in sizes if not robot.repair.infeasible(healthy | changed, reference, constants))
+    faults = (_scaled(robot, repair, size) for size in _MARGINS)
+    feasible = (changed for changed in faults if not robot.repair.infeasible(healthy | changed, reference, constants))
     push = min(_MARGINS[0] * repair.push, KINDS["push"].highest)
     return Repair(changed=next(feasible, _scaled(robot, repair, 1.0)), push=push, every_s=repair.every_s)
 

@@ -85,7 +85,7 @@ EXPERIMENTS = {
         [*_claims("ppo", "sac", *SAC_FAILS), *_claims("sac", "ppo", *SAC_SUCCEEDS)],
     ),
     "control": Experiment(
-        "SAC against PPO with SAC's action scaling or first spread, and against itself without entropy",
+        "SAC against PPO with SAC's action scaling or initial standard deviation, and against itself without entropy",
         [*_grid(_RESCALED, "sac", "ppo", "ppo-scaled"), *_grid((QUADROTOR,), "sac-no-entropy", "ppo-wide")],
         [
             *_claims("ppo-scaled", "sac", QUADROTOR),

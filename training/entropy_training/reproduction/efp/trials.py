@@ -33,7 +33,7 @@ from entropy_training.reproduction.efp.experiments import METHODS, PUSHED, SIZES
 from entropy_training.train import learner_class, torch_set_up
 
 SCORING_SEED = 1_000_000  # starts that no demonstration has
-_REDRAW = SCORING_SEED // 10  # between the seeds of a trial's draws
+_SEED_STEP = SCORING_SEED // 10  # added to the seed each time that the demonstrations are drawn again
 _RESULTS = "results.json"
 
 
@@ -101,7 +101,7 @@ class Trial(NamedTuple):
         task, settings = self.cell.task, self.settings(self.methods[0])
         good = 0 if self.cell.human else settings.scripted
         # A study of very few demonstrations may draw none that succeeds, and then draws again.
-        for seed in range(self.seed, SCORING_SEED, _REDRAW):
+        for seed in range(self.seed, SCORING_SEED, _SEED_STEP):
             scripted = script(task, good, settings.scripted_failures, seed, settings.demonstrator)
             if not good or any(episode.outcome is Outcome.GOOD for episode in scripted):
                 break
